@@ -17,9 +17,9 @@ from sensor_msgs.msg import Imu, JointState
 from tf2_msgs.msg import TFMessage
 
 from robo_sim import Parameters
-from robo_sim.core.loop_timing import LoopStatistics
-from robo_sim.core.simulator import Simulator
-from robo_sim.nodes.messages import fill_pose
+from robo_sim.core.sim.simulator import Simulator
+from robo_sim.core.timing.statistics import LoopStatistics
+from robo_sim.nodes.support.messages import fill_pose
 
 
 def bare_loop(seconds: float) -> list[float]:

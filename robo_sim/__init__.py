@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from robo_sim.core.geometry import Pose, Waypoint
     from robo_sim.core.parameters import Parameters
     from robo_sim.files.parameter_files import load_parameters
-    from robo_sim.studies.mission import run_mission
-    from robo_sim.studies.result import MissionResult
-    from robo_sim.studies.robot import Robot
+    from robo_sim.studies.mission.mission import run_mission
+    from robo_sim.studies.mission.result import MissionResult
+    from robo_sim.studies.mission.robot import Robot
 
 __all__ = [
     "InputError",
@@ -29,13 +29,13 @@ __all__ = [
 # Loaded on first use, so that --help answers at once and a node catches Ctrl-C from its start.
 _HOMES = {
     "InputError": "core.errors",
-    "MissionResult": "studies.result",
+    "MissionResult": "studies.mission.result",
     "Parameters": "core.parameters",
     "Pose": "core.geometry",
-    "Robot": "studies.robot",
+    "Robot": "studies.mission.robot",
     "Waypoint": "core.geometry",
     "load_parameters": "files.parameter_files",
-    "run_mission": "studies.mission",
+    "run_mission": "studies.mission.mission",
 }
 
 

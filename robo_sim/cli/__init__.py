@@ -1,1 +1,1 @@
-"""The robo_sim command, one module a subcommand."""
+"""The robo_sim command; and the options and printing that its subcommands share."""

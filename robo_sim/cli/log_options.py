@@ -6,8 +6,8 @@ from pathlib import Path
 from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.bags import is_bag, read_bag
-from robo_sim.files.logs import Log, read_table_log
+from robo_sim.files.logs.bags import is_bag, read_bag
+from robo_sim.files.logs.log import Log, read_table_log
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

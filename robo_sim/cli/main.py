@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         name = _choose(words[:1])
-        command = importlib.import_module(f"robo_sim.cli.{name}")
+        command = importlib.import_module(f"robo_sim.cli.commands.{name}")
         parser = _Parser(prog=f"robo_sim {name}", description=command.__doc__, allow_abbrev=False)
         command.add_arguments(parser)
         status: int = command.execute(parser.parse_intermixed_args(words[1:]))

@@ -8,8 +8,8 @@ from robo_sim.cli import options as shared
 from robo_sim.cli.report import centimetres, pose_text, print_json, print_table
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.exports import write_csv, write_tum
-from robo_sim.files.routes import Route, route_of
-from robo_sim.studies.result import MissionResult, summary
+from robo_sim.files.routes.route import Route, route_of
+from robo_sim.studies.mission.result import MissionResult, summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
+from robo_sim.core.control.progress import MAX_WAYPOINTS
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import ALL, RULES, Parameters, changed, unknown_name
-from robo_sim.core.progress import MAX_WAYPOINTS
 from robo_sim.files.access import replacing
 from robo_sim.files.shipped import config_folder
 from robo_sim.files.yaml_tree import read_yaml

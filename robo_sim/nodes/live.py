@@ -3,14 +3,14 @@
 import dataclasses
 
 from robo_sim.core.geometry import Pose, Twist, wrap
-from robo_sim.core.loop_timing import TimingSummary
 from robo_sim.core.parameters import Parameters
-from robo_sim.nodes.main import StopRequest
-from robo_sim.nodes.odometry_node import OdometryNode
-from robo_sim.nodes.runtime import ros_session, spin
-from robo_sim.nodes.sim_node import SimNode
-from robo_sim.nodes.waypoint_controller_node import WaypointControllerNode
-from robo_sim.studies.result import Recording
+from robo_sim.core.timing.statistics import TimingSummary
+from robo_sim.nodes.controller.node import WaypointControllerNode
+from robo_sim.nodes.odometry.node import OdometryNode
+from robo_sim.nodes.sim.node import SimNode
+from robo_sim.nodes.support.runtime import ros_session, spin
+from robo_sim.nodes.support.stop import StopRequest
+from robo_sim.studies.mission.result import Recording
 
 
 @dataclasses.dataclass(frozen=True)

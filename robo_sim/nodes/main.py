@@ -4,24 +4,9 @@ import importlib
 import os
 import signal
 import sys
-from types import FrameType
 
 from robo_sim.core.errors import InputError
-
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
-
-class StopRequest:
-    """Notes Ctrl-C and SIGTERM. rclpy's own handler would close the context before a last zero
-    command could be sent."""
-
-    def __init__(self) -> None:
-        self.made = False
-        for number in _SIGNALS:
-            signal.signal(number, self._note)
-
-    def _note(self, _number: int, _frame: FrameType | None) -> None:
-        self.made = True
+from robo_sim.nodes.support.stop import STOP_SIGNALS, StopRequest
 
 
 def require_ros() -> None:
@@ -29,7 +14,7 @@ def require_ros() -> None:
     # ROS's wheels need this variable, and nothing sets it after a plain pip install.
     os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
     try:
-        importlib.import_module("robo_sim.nodes.messages")
+        importlib.import_module("robo_sim.nodes.support.messages")
         importlib.import_module("rclpy")
     except ImportError as error:
         raise InputError(
@@ -49,7 +34,7 @@ def _own_arguments(words: list[str]) -> list[str]:
     return own
 
 
-def _run(name: str, class_name: str) -> int:
+def _run(name: str, folder: str, class_name: str) -> int:
     stop = StopRequest()
     usage = f"usage: {name} [--ros-args -p NAME:=VALUE --params-file FILE -r TOPIC:=OTHER ...]"
     try:
@@ -59,9 +44,9 @@ def _run(name: str, class_name: str) -> int:
             print(usage)
             return 0
         require_ros()
-        from robo_sim.nodes.runtime import ros_session, spin
+        from robo_sim.nodes.support.runtime import ros_session, spin
 
-        node_class = getattr(importlib.import_module(f"robo_sim.nodes.{name}"), class_name)
+        node_class = getattr(importlib.import_module(f"robo_sim.nodes.{folder}.node"), class_name)
         with ros_session(sys.argv) as nodes:
             nodes.append(node_class())
             return spin(nodes, stop)
@@ -70,20 +55,20 @@ def _run(name: str, class_name: str) -> int:
         return 2
     finally:
         # Python restores the default handlers on its way out, when a second Ctrl-C would kill it.
-        for number in _SIGNALS:
+        for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
 
 
 def sim_node() -> int:
     """Run the simulator."""
-    return _run("sim_node", "SimNode")
+    return _run("sim_node", "sim", "SimNode")
 
 
 def odometry_node() -> int:
     """Run the odometry."""
-    return _run("odometry_node", "OdometryNode")
+    return _run("odometry_node", "odometry", "OdometryNode")
 
 
 def waypoint_controller_node() -> int:
     """Run the controller."""
-    return _run("waypoint_controller_node", "WaypointControllerNode")
+    return _run("waypoint_controller_node", "controller", "WaypointControllerNode")

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from robo_sim.core.drift_theory import CHI2_95
 from robo_sim.plots import style
 from robo_sim.plots.style import BELIEF, TRUTH
-from robo_sim.studies.drift import DriftStudy
+from robo_sim.studies.drift.study import DriftStudy
+from robo_sim.studies.drift.theory import CHI2_95
 
 _MAX_PATHS, _MAX_PATH_POINTS, _MAX_DOTS = 15, 100_000, 3000
 

@@ -7,9 +7,9 @@ import numpy as np
 from robo_sim.plots import style
 from robo_sim.plots.mission import compare_paths
 from robo_sim.plots.style import BELIEF, GREY, TRUTH
-from robo_sim.studies.calibration import Calibration
-from robo_sim.studies.replay import Replay
-from robo_sim.studies.stretches import LONGEST_RUN, Factors, Stretch
+from robo_sim.studies.calibration.calibration import Calibration
+from robo_sim.studies.calibration.replay import Replay
+from robo_sim.studies.calibration.stretches import LONGEST_RUN, Factors, Stretch
 
 _MAX_DRAWN = 24
 

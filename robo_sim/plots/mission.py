@@ -14,7 +14,7 @@ from robo_sim.core.geometry import Floats, wrap_all
 from robo_sim.files.access import replacing
 from robo_sim.plots import style
 from robo_sim.plots.style import ACCENT, BELIEF, TRUTH
-from robo_sim.studies.result import MissionResult
+from robo_sim.studies.mission.result import MissionResult
 
 _FRAMES, _FRAME_MILLISECONDS = 90, 80
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from robo_sim.core.geometry import Floats
-from robo_sim.core.loop_timing import MISSED_FACTOR
+from robo_sim.core.timing.statistics import MISSED_FACTOR
 from robo_sim.plots import style
 from robo_sim.plots.style import ACCENT, BELIEF, GREY, PALE, TRUTH
 

@@ -4,7 +4,7 @@ import pytest
 
 from robo_sim import InputError, Parameters
 from robo_sim.core.parameters import changed
-from robo_sim.core.urdf import ghost_urdf, robot_urdf
+from robo_sim.core.sim.urdf import ghost_urdf, robot_urdf
 
 
 def test_whole_numbers_and_text_become_the_parameters_type():

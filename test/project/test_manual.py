@@ -52,7 +52,7 @@ def test_python_examples_run(text):
     examples = doctest.DocTestParser().get_doctest(session, {}, "manual", None, 0)
     assert doctest.DocTestRunner().run(examples).failed == 0
     for language, block in blocks:
-        if language == "python" and block not in files:  # the files are nodes, run in ros/
+        if language == "python" and block not in files:  # the files are nodes, run in nodes/
             exec(block, {})
 
 

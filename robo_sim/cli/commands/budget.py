@@ -1,0 +1,59 @@
+"""Work out what a control loop can afford. All times are in seconds."""
+
+import argparse
+import dataclasses
+
+from robo_sim.cli import options as shared
+from robo_sim.cli.report import milliseconds, print_json, print_table, print_warnings
+from robo_sim.core.timing.budget import loop_budget
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The loop, its delays and the robot's speed."""
+    add, delay = parser.add_argument, shared.ranged(0.0, 1e3, "s")
+    add("--rate", type=shared.ranged(1e-3, 1e7, "Hz"), required=True, metavar="HZ", help="nominal")
+    add("--work", type=shared.ranged(1e-9, 1e3, "s"), nargs="+", action="extend", required=True,
+        metavar="S", help="the time that each task of one pass takes")  # fmt: skip
+    add("--sensor-delay", type=delay, default=0.0, metavar="S", help="a reading's age (0)")
+    add("--actuator-delay", type=delay, default=0.0, metavar="S", help="until a command acts (0)")
+    add("--speed", type=shared.ranged(0.0, 1e4, "m/s"), default=0.2, metavar="V", help="m/s (0.2)")
+    add("--duration", type=shared.ranged(1e-6, 1e9, "s"), default=300.0, metavar="S",
+        help="how long the work-then-sleep loop runs (300)")  # fmt: skip
+    add("--target-utilization", type=shared.ranged(1e-3, 1.0), default=0.5, metavar="U",
+        help="the share of a period that work may take (0.5)")  # fmt: skip
+    shared.add_output(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    """Print the budget."""
+    shared.check_files(options, [], [])
+    rate, duration, target = options.rate, options.duration, options.target_utilization
+    delays = (options.sensor_delay, options.actuator_delay)
+    budget = loop_budget(rate, sum(options.work), sum(delays), options.speed, duration, target)
+    if options.plot:
+        from robo_sim.plots.timing import plot_budget
+
+        latency = f"{budget.latency * 1e3:.4g} ms"
+        title = f"A {rate:g} Hz loop: {budget.utilization:.0%} used, latency {latency}"
+        plot_budget(rate, options.work, *delays, title, options.plot)
+    if options.json:
+        print_json(dataclasses.asdict(budget))
+    else:
+        lost = budget.naive_time_lost
+        behind = f"believes {duration - lost:.2f} s, {lost:.2f} s ({lost / duration:.1%}) behind"
+        reaction = f"{budget.reaction_distance * 1e3:.1f} mm at {options.speed:g} m/s"
+        print_table(
+            [
+                ("utilisation", f"{budget.utilization:.1%}"),
+                ("headroom", milliseconds(budget.headroom)),
+                ("highest rate", f"{budget.max_rate:.1f} Hz"),
+                (f"rate at {target:.0%}", f"{budget.rate_at_target:.1f} Hz"),
+                ("work, then sleep", f"{budget.naive_passes:,} passes in {duration:g} s"),
+                ("", behind),
+                ("latency", milliseconds(budget.latency)),
+                ("reaction distance", reaction),
+            ]
+        )
+    if budget.headroom < 0.0:
+        print_warnings(["the work doesn't fit in a period (--work is in seconds: 1 ms is 0.001)"])
+    return 0

@@ -1,0 +1,140 @@
+"""Drive a straight by odometry, or a route, many times, and compare the drift with theory."""
+
+import argparse
+import math
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from robo_sim.cli import options as shared
+from robo_sim.cli.report import centimetres, print_json, print_table, print_warnings
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import wrap_all
+from robo_sim.core.parameters import RULES
+from robo_sim.files.exports import write_csv
+from robo_sim.files.routes.route import route_of
+from robo_sim.studies.drift.experiment import Experiment
+from robo_sim.studies.drift.study import MAX_RUNS, DriftStudy, study_drift
+from robo_sim.studies.drift.summary import summarise
+
+_ROWS = (  # key, name, factor to the shown unit, decimals
+    ("odom_distance", "odometry distance (m)", 1.0, 4),
+    ("true_distance", "true distance (m)", 1.0, 4),
+    ("distance_ratio", "ratio", 1.0, 5),
+    ("heading_mean", "heading error, mean (deg)", math.degrees(1.0), 3),
+    ("heading_std", "heading error, std (deg)", math.degrees(1.0), 3),
+    ("lateral_rms", "sideways error, rms (cm)", 100.0, 2),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The experiment, and how often to do it."""
+    add = parser.add_argument
+    add("--runs", type=shared.ranged(1, MAX_RUNS), default=200, help="how many runs (200)")
+    add("--distance", type=shared.ranged(0.001, 1e5, "m"), metavar="M", help="of the straight (3)")
+    add("--duty", type=shared.ranged(0.001, 1.0), help="on the straight (0.5)")
+    shared.add_route(parser)
+    shared.add_parameters(parser)
+    shared.add_output(parser)
+    add("--output", type=Path, metavar="FILE", help="write each run's end poses as CSV")
+    add("--jobs", type=shared.ranged(1, 256), help="how many cores to use (all)")
+
+
+def execute(options: argparse.Namespace) -> int:
+    """Study, and report."""
+    parameters = shared.parameters_from(options)
+    RULES["seed"].check("the last run's seed", parameters.seed + options.runs - 1)
+    straight = {name: value for name in ("distance", "duty") if (value := getattr(options, name))}
+    on_route = bool(options.route) or (
+        not straight and bool(parameters.route or parameters.waypoints)
+    )
+    if on_route and straight:
+        raise InputError("--distance and --duty are for the straight, and can't go with --route")
+    route = route_of(parameters) if on_route else None
+    experiment = Experiment(
+        parameters, route.waypoints * parameters.laps if route else None, **straight
+    )
+    shared.check_files(options, [options.output], [route.path if route else None])
+
+    pace = 0.1 if sys.stderr.isatty() else 5.0
+    with tqdm(total=options.runs, unit="run", delay=2.0, mininterval=pace, leave=False) as bar:
+        study = study_drift(experiment, options.runs, options.jobs, bar.update)
+    figures = summarise(study)
+    figures["worst"]["command"] = _replay_command(options, on_route, figures["worst"]["seed"])
+    what = route.title if route else f"{experiment.distance:g} m straight"
+    title = (
+        f"{what}, {options.runs:,} runs, seeds {figures['first_seed']} to {figures['last_seed']}"
+    )
+
+    if options.output:
+        _write_ends(options.output, study)
+    if options.plot:
+        from robo_sim.plots.drift import plot_drift
+
+        plot_drift(study, title, options.plot)
+    if options.json:
+        print_json(figures)
+    else:
+        _print(title, figures)
+    print_warnings(figures["warnings"])
+    return int(not study.finished)
+
+
+def _replay_command(options: argparse.Namespace, on_route: bool, seed: int) -> str:
+    words = ["robo_sim", "run"] if on_route else ["robo_sim", "drift", "--runs", "1"]
+    for flag in ("route", "columns", "distance", "duty"):
+        if (value := getattr(options, flag)) is not None:
+            words += [f"--{flag}", str(value)]
+    for path in options.params:
+        words += ["--params", str(path)]
+    for setting in [
+        *(item for item in options.set if not item.startswith("seed=")),
+        f"seed={seed}",
+    ]:
+        words += ["--set", setting]
+    return shlex.join(words)
+
+
+def _write_ends(path: Path, study: DriftStudy) -> None:
+    first_seed = study.experiment.parameters.seed
+    columns: dict[str, Any] = {"seed": first_seed + np.arange(len(study.truth))}
+    for name, ends in (("true", study.truth), ("odom", study.belief)):
+        columns |= {f"{name}_x_m": ends[:, 0], f"{name}_y_m": ends[:, 1]}
+        columns[f"{name}_yaw_rad"] = wrap_all(ends[:, 2])
+    write_csv(path, columns)
+
+
+def _print(title: str, figures: dict[str, Any]) -> None:
+    print(title)
+    rows = [["", "measured", "std error", "theory"]]
+    for key, name, factor, decimals in _ROWS:
+        values = (figures[key], figures["standard_errors"][key], figures["theory"].get(key))
+        texts = [
+            "-" if v is None else f"{round(v * factor, decimals) + 0.0:.{decimals}f}"
+            for v in values
+        ]
+        rows.append([name, *texts])
+    print_table(rows, numbers_right=True)
+
+    systematic, random, coverage = figures["systematic"], figures["random"], figures["coverage"]
+    notes = [("theory", figures["theory"]["method"])]
+    if figures["runs"] > 1:
+        for name, part, remedy in (
+            ("systematic", systematic, "the mean; calibration removes it"),
+            ("random", random, "the deviation; calibration can't remove it"),
+        ):
+            ahead, lateral = centimetres(part["ahead"]), centimetres(part["lateral"])
+            notes.append((name, f"{ahead} ahead, {lateral} to the left ({remedy})"))
+    shares = ", ".join(f"{name} {share:.1%}" for name, share in coverage.items())
+    worst = figures["worst"]
+    notes += [
+        ("coverage", f"{shares} (inside the odometry's own 95% bounds)"),
+        ("worst run", f"seed {worst['seed']}, {centimetres(worst['end_error'])} off"),
+        ("replay it", worst["command"]),
+    ]
+    print()
+    print_table(notes)

@@ -1,0 +1,28 @@
+"""Drive a route with the three real ROS nodes in one process, until it ends."""
+
+import argparse
+import dataclasses
+
+from robo_sim.cli import missions
+from robo_sim.cli.main import INTERRUPTED
+from robo_sim.nodes.main import require_ros
+from robo_sim.nodes.support.stop import StopRequest
+
+add_arguments = missions.add_arguments
+
+
+def execute(options: argparse.Namespace) -> int:
+    """Drive, and report; after Ctrl-C, on the part that was driven."""
+    parameters, route = missions.prepare(options)
+    stop = StopRequest()
+    require_ros()
+    from robo_sim.nodes.live import run_live
+
+    run = run_live(parameters, stop)
+    if not run.recording.samples:
+        raise KeyboardInterrupt
+    timing = {"timing": {**dataclasses.asdict(run.timing), "clock": run.clock}}
+    row = (f"loop ({run.clock})", str(run.timing))
+    result = run.recording.result()
+    status = missions.conclude(options, route, result, timing, [row], interrupted=stop.made)
+    return INTERRUPTED if stop.made else status

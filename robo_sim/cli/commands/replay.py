@@ -1,0 +1,58 @@
+"""Run the odometry node's own odometry over a log: robo_sim's CSV, any table, or a ROS 2 bag."""
+
+import argparse
+import math
+from pathlib import Path
+
+import numpy as np
+
+from robo_sim.cli import log_options, missions
+from robo_sim.cli import options as shared
+from robo_sim.cli.report import pose_text, print_json, print_table, print_warnings
+from robo_sim.core.geometry import Pose, wrapped_pose
+from robo_sim.files.exports import write_tum
+from robo_sim.studies.calibration.replay import replay
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The log, and how to read it."""
+    parser.add_argument("log", type=Path, metavar="LOG", help="a table, or a bag")
+    log_options.add_arguments(parser)
+    missions.add_tum(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    """Replay, and report."""
+    parameters = shared.parameters_from(options)
+    shared.check_files(options, options.tum, [options.log])
+    log = log_options.read_log(options.log, options, parameters)
+    result = replay(log, parameters)
+    pose, errors = wrapped_pose(Pose(*result.path[-1].tolist())), result.figures()
+
+    for path, poses in zip(options.tum, (log.truth, result.path), strict=False):
+        if np.isfinite(poses).any():
+            write_tum(path, log.time, poses)
+    if options.plot:
+        from robo_sim.plots.logs import plot_replay
+
+        plot_replay(result, f"Replay of {options.log.name}", options.plot)
+    if options.json:
+        figures = {"readings": len(log.time), "odom_pose": list(pose), **errors}
+        print_json({**figures, "warnings": result.warnings})
+    else:
+        rows = [
+            ("readings", f"{len(log.time):,} over {np.ptp(log.time):.1f} s"),
+            ("odometry ends at", pose_text(pose)),
+        ]
+        if errors:
+            heading = math.degrees(errors["end_heading_error"])
+            rms, worst = errors["rms_error"] * 1e3, errors["max_error"] * 1e3
+            rows += [
+                ("end error", f"{errors['end_error'] * 1e3:.1f} mm, {heading:.2f} deg"),
+                ("along the path", f"rms {rms:.1f} mm, at most {worst:.1f} mm"),
+            ]
+        else:
+            rows.append(("errors", "unknown: the log has no ground truth"))
+        print_table(rows)
+    print_warnings(result.warnings)
+    return 0

@@ -1,0 +1,17 @@
+"""Drive a route without ROS, as fast as possible. Lock-step under ROS gives the same result."""
+
+import argparse
+
+from robo_sim.cli import missions
+from robo_sim.cli.report import print_warnings
+from robo_sim.studies.mission.mission import run_mission
+
+add_arguments = missions.add_arguments
+
+
+def execute(options: argparse.Namespace) -> int:
+    """Drive, and report."""
+    parameters, route = missions.prepare(options)
+    if parameters.timing_log:
+        print_warnings(["timing_log is not written: only the nodes, as in 'live', have a loop"])
+    return missions.conclude(options, route, run_mission(route.waypoints, parameters))

@@ -1,0 +1,56 @@
+"""Give a loop's statistics, from the controller's timing_log or from any column of periods."""
+
+import argparse
+import dataclasses
+import itertools
+from pathlib import Path
+
+from robo_sim.cli import options as shared
+from robo_sim.cli.report import milliseconds, print_json, print_table, print_warnings
+from robo_sim.core.timing.statistics import MISSED_FACTOR, LoopStatistics
+from robo_sim.files.logs.timing_log import read_periods
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The file, and the rate that the loop was meant to have."""
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE", help="a timing log, or a table of periods")
+    add("--rate", type=shared.ranged(1e-3, 1e7, "Hz"), required=True, metavar="HZ", help="nominal")
+    add("--unit", choices=("s", "ms", "us", "ns"), help="of values whose header names none (s)")
+    add("--columns", default="", metavar="C", help="the columns in order: period, work, time, _")
+    shared.add_output(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    """Summarise the periods as the controller itself does."""
+    shared.check_files(options, [], [options.file])
+    log = read_periods(options.file, options.rate, options.unit, options.columns)
+    statistics = LoopStatistics(options.rate)
+    work = itertools.repeat(None) if log.work is None else log.work.tolist()
+    for period, worked in zip(log.periods.tolist(), work, strict=False):
+        statistics.add(period, worked)
+    timing = statistics.summary()
+
+    if options.plot:
+        from robo_sim.plots.timing import plot_timing
+
+        title = f"{options.file.name}: {timing.count:,} periods of a {options.rate:g} Hz loop"
+        plot_timing(log.periods, options.rate, title, options.plot)
+    if options.json:
+        print_json(dataclasses.asdict(timing) | {"warnings": log.notes})
+    else:
+        rows = [
+            ("periods", f"{timing.count}"),
+            ("mean", milliseconds(timing.mean)),
+            ("standard deviation", milliseconds(timing.std)),
+            ("longest", milliseconds(timing.max)),
+            ("worst jitter", milliseconds(timing.max_jitter)),
+            ("p99 jitter", milliseconds(timing.p99_jitter)),
+            ("effective rate", f"{timing.rate:.2f} Hz"),
+            ("missed deadlines", f"{timing.missed} (periods over {MISSED_FACTOR} times nominal)"),
+        ]
+        if timing.work_mean is not None:
+            rows.append(("work", f"{milliseconds(timing.work_mean)}, {timing.utilization:.1%}"))
+        print_table(rows)
+    print_warnings(log.notes)
+    return 0

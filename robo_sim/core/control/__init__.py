@@ -1,0 +1,1 @@
+"""From a pose and a route to a command."""

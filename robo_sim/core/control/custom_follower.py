@@ -1,0 +1,76 @@
+"""Lets a user's own function steer a mission."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from robo_sim.core.control.progress import Progress, standstill
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import (
+    Pose,
+    Twist,
+    Waypoint,
+    closest_approach,
+    distance_between,
+    wrap,
+    wrapped_pose,
+)
+from robo_sim.core.parameters import Parameters
+
+Controller = Callable[[Pose, Waypoint, float], tuple[float, float]]
+
+
+class CustomFollower:
+    """Keeps the books on the route, and asks `controller(pose, goal, dt)` for each command."""
+
+    def __init__(
+        self, waypoints: Sequence[Waypoint], parameters: Parameters, controller: Controller
+    ) -> None:
+        self.progress = Progress(waypoints)
+        self.heading_error = 0.0
+        self._parameters = parameters
+        self._controller = controller
+        self._waiting = standstill(parameters)
+        self._previous = Pose(*parameters.initial_pose)
+
+    def update(self, pose: Pose, dt: float) -> Twist:
+        """One control pass. The controller is never called with a dt of zero."""
+        previous, self._previous = self._previous, pose
+        if self._waiting > 0.0 or dt <= 0.0:
+            self._waiting -= dt
+            return Twist()
+        progress = self.progress
+        while progress.driving:
+            goal = progress.waypoints[progress.reached]
+            near = closest_approach(previous, pose, goal) <= self._parameters.goal_tolerance
+            if not near:
+                bearing = math.atan2(goal.y - pose.y, goal.x - pose.x)
+                self.heading_error = wrap(bearing - pose.yaw)
+                progress.watch(
+                    distance_between(pose, goal),
+                    self.heading_error,
+                    dt,
+                    self._parameters.stuck_timeout,
+                )
+                return self._ask(pose, goal, dt)
+            self.heading_error = 0.0 if goal.yaw is None else wrap(goal.yaw - pose.yaw)
+            if abs(self.heading_error) > self._parameters.yaw_tolerance:
+                # The turn that is left stands in for the distance, below any seen on the way.
+                left = abs(self.heading_error) - math.pi
+                progress.watch(left, math.inf, dt, self._parameters.stuck_timeout)
+                return self._ask(pose, goal, dt)
+            progress.arrive()
+        progress.settle(pose, dt)
+        return Twist()
+
+    def _ask(self, pose: Pose, goal: Waypoint, dt: float) -> Twist:
+        answer = self._controller(wrapped_pose(pose), goal, dt)
+        try:
+            speed, turn_rate = map(float, answer)
+        except (TypeError, ValueError):
+            speed = turn_rate = math.nan
+        if not math.isfinite(speed + turn_rate):
+            raise InputError(
+                f"the controller returned {answer!r}, but must return two finite numbers: "
+                "speed and turn rate"
+            )
+        return Twist(speed, turn_rate)

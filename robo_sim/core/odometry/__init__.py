@@ -1,0 +1,1 @@
+"""From encoder readings to a believed pose. Start with pose_update.py."""

@@ -1,0 +1,67 @@
+"""What the robot can measure: quantised encoders and a cheap gyro, both possibly late."""
+
+import math
+import random
+from collections import deque
+from typing import NamedTuple
+
+from robo_sim.core.odometry.wheel_counter import resolution
+from robo_sim.core.parameters import Parameters
+from robo_sim.core.sim.drivetrain import Drivetrain
+
+
+class Reading(NamedTuple):
+    """Cumulative counts, and the mean turn rate since the reading before if there is a gyro."""
+
+    stamp: int  # ns
+    left: float
+    right: float
+    gyro_rate: float | None = None
+
+
+class Sensors:
+    """Reads a drivetrain. The encoders count the wheels' turning, so they never see slip."""
+
+    def __init__(self, drivetrain: Drivetrain, parameters: Parameters) -> None:
+        self._drivetrain = drivetrain
+        self._parameters = parameters
+        self._steps_per_metre = resolution(parameters) / (math.tau * parameters.wheel_radius)
+        self._step = parameters.ticks_per_revolution / resolution(parameters)
+        self.delay_steps = round(parameters.encoder_latency * parameters.physics_rate)
+        self._history = deque([(0.0, 0.0, 0.0)], maxlen=self.delay_steps + 1)
+
+        # The gyro has a random stream of its own, so that using it leaves the slips unchanged.
+        self._gauss = random.Random(parameters.seed).gauss
+        self._bias = self._gauss(0.0, parameters.gyro_bias_std)
+        self._gyro_rate = self._bias
+        self._last_stamp, self._last_turned = 0, 0.0
+
+    def remember(self) -> None:
+        """Note the present state. With latency, call this after every step."""
+        drivetrain = self._drivetrain
+        self._history.append((drivetrain.left_rolled, drivetrain.right_rolled, drivetrain.turned))
+
+    def catch_up(self) -> None:
+        """Deliver at once the ticks that latency still holds back, and drop the gyro's turn."""
+        self._last_turned = self._drivetrain.turned
+        self._history.clear()
+        self.remember()
+
+    def read(self, stamp: int) -> Reading:
+        """The reading at `stamp`. Reading twice at one stamp gives the same values."""
+        if not self.delay_steps:
+            self.remember()
+        left, right, turned = self._history[0]
+        if stamp > self._last_stamp:
+            dt = (stamp - self._last_stamp) * 1e-9
+            noise = self._gauss(0.0, self._parameters.gyro_noise_density / math.sqrt(dt))
+            # The mean over the interval: a momentary sample would miss most slips.
+            self._gyro_rate = (turned - self._last_turned) / dt + self._bias + noise
+        if stamp != self._last_stamp:
+            self._last_stamp, self._last_turned = stamp, turned
+        return Reading(stamp, self._count(left), self._count(right), self._gyro_rate)
+
+    def _count(self, rolled: float) -> float:
+        count = math.floor(rolled * self._steps_per_metre + 0.5) * self._step
+        modulus = self._parameters.encoder_modulus
+        return count % modulus if modulus else count

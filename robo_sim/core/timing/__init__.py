@@ -1,0 +1,1 @@
+"""When a loop runs, how punctual it is, and what it can afford."""

@@ -1,0 +1,1 @@
+"""Recordings: encoder logs, bags, timing logs and measured end points."""

@@ -1,0 +1,162 @@
+"""Encoder logs, with or without ground truth, from robo_sim's CSV or anyone's table."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import Floats, wrap_all
+from robo_sim.core.odometry.wheel_counter import counts_radians
+from robo_sim.core.parameters import Parameters
+from robo_sim.files.logs.truth import GAP, LARGEST, align_truth
+from robo_sim.files.tables.columns import METRES, RADIANS, SECONDS, TURN_RATES, Vocabulary
+from robo_sim.files.tables.table import Table
+
+_FASTEST_TURN = 12.0  # rad/s; a truth that often turns faster is probably in degrees
+_WHEEL_UNITS = {**dict.fromkeys(("ticks", "tick", "counts", "count", "pulses"), 1.0), **RADIANS}
+_VOCABULARY = Vocabulary(
+    units={
+        "time": SECONDS,
+        "left": _WHEEL_UNITS,
+        "right": _WHEEL_UNITS,
+        "x": METRES,
+        "y": METRES,
+        "yaw": RADIANS,
+        "gyro": TURN_RATES,
+    },
+    aliases={
+        "time": "t stamp timestamp",
+        "left": "l",
+        "right": "r",
+        "yaw": "theta θ th heading",
+        "gyro": "gyrorate gyroz",
+    },
+    fillers=frozenset(
+        "true truth ground gt mocap ref pose pos position wheel encoder enc ticks tick count "
+        "counts joint".split()
+    ),
+    example="time,x,y,yaw,right,left",
+)
+
+
+@dataclass(frozen=True)
+class Log:
+    """One run. All arrays have a row for each encoder reading; counts are cumulative."""
+
+    name: str
+    time: Floats
+    left: Floats
+    right: Floats
+    truth: Floats  # x, y and unwrapped yaw; NaN where it is not known
+    gyro: Floats | None = None
+    in_radians: bool = False  # left and right are wheel angles rather than counts
+    notes: list[str] = field(default_factory=list)
+
+
+def read_table_log(
+    path: Path, parameters: Parameters, columns: str = "", ticks: str | None = None
+) -> Log:
+    """Read a log. `ticks` is cumulative or incremental; unsaid, it must look cumulative."""
+    table = Table(path, _VOCABULARY, columns)
+    table.require("time", "left", "right")
+    if {"x", "y", "yaw"} & table.columns.keys():
+        table.require("x", "y", "yaw")
+    values = table.numbers(list(_VOCABULARY.units), may_be_cut_off=True)
+    time, left, right = values["time"], values["left"], values["right"]
+    if not np.all(np.abs(time) < LARGEST * 1e4):
+        raise table.error_at(int(np.argmin(np.abs(time) < LARGEST * 1e4)), "time is missing")
+    if len(time) > 10 and not table.columns["time"].unit and np.median(np.diff(time)) >= 2.0:
+        raise InputError(
+            f"{path}: rows are {np.median(np.diff(time)):g} apart in time, which can hardly be "
+            "seconds; give the unit in the header or --columns: time_ms, time_ns or time_s"
+        )
+
+    usable = (np.abs(left) < LARGEST) & (np.abs(right) < LARGEST)
+    counts = np.column_stack((left[usable], right[usable]))
+    if ticks == "incremental":
+        counts = np.cumsum(counts, axis=0)
+    elif ticks is None and _looks_incremental(counts):
+        raise InputError(
+            f"{path}: the counts look like ticks per row rather than running totals; say "
+            "--ticks incremental or --ticks cumulative"
+        )
+    notes, units = table.notes, [table.columns[wheel].unit for wheel in ("left", "right")]
+    in_radians = units[0] in RADIANS
+    if in_radians != (units[1] in RADIANS):
+        raise InputError(f"{path}: one wheel is in angles and one in counts; name both units")
+    if not any(units):
+        notes += doubts_about_unit(str(path), counts, parameters)
+    if not usable.all():
+        first = table.line_numbers[int(usable.argmin())]
+        notes.append(f"{path}: {np.sum(~usable)} row(s) without both counts, from line {first}")
+
+    truth = None
+    if "x" in values:
+        truth = np.column_stack((time, values["x"], values["y"], values["yaw"]))
+        if not table.columns["yaw"].unit and _looks_like_degrees(truth):
+            raise InputError(
+                f"{path}: yaw could be in degrees; call it yaw_deg or yaw_rad, in the header or "
+                "in --columns"
+            )
+    gyro = values["gyro"][usable] if "gyro" in values else None
+    return assemble_log(
+        str(path), time[usable], counts, truth, gyro, notes=notes, in_radians=in_radians
+    )
+
+
+def assemble_log(
+    name: str,
+    time: Floats,
+    counts: Floats,
+    truth: Floats | None,
+    gyro: Floats | None,
+    *,
+    notes: list[str],
+    in_radians: bool = False,
+) -> Log:
+    """Bring `truth` (rows of time, x, y, yaw, at its own rate) to the readings' times."""
+    if len(time) < 2:
+        raise InputError(f"{name}: has {len(time)} encoder reading(s), but needs at least 2")
+    intervals = np.diff(time)
+    gaps = intervals[intervals > GAP * np.median(intervals)]
+    if len(gaps) and np.median(intervals) > 0.0:
+        notes.append(f"{name}: {len(gaps)} gap(s) in the readings, the longest {gaps.max():.3g} s")
+    if not np.ptp(counts, axis=0).any():
+        notes.append(f"{name}: the counts never change (if they are per row, --ticks incremental)")
+
+    aligned = np.full((len(time), 3), np.nan)
+    if truth is not None:
+        aligned, flaws = align_truth(truth, time, counts)
+        notes += [f"{name}: {flaw}" for flaw in flaws]
+    return Log(name, time - time[0], counts[:, 0], counts[:, 1], aligned, gyro, in_radians, notes)
+
+
+def doubts_about_unit(name: str, counts: Floats, parameters: Parameters) -> list[str]:
+    """For values that no unit was given for, and that are taken as counts."""
+    if counts_radians(parameters) or np.array_equal(counts, np.round(counts)):
+        return []
+    return [
+        f"{name}: the wheels' values are read as counts, but are not whole numbers; if they are "
+        f"radians, set ticks_per_revolution to {math.tau:.9f}"
+    ]
+
+
+def _looks_incremental(counts: Floats) -> bool:
+    """Running totals drift one way for long stretches; counts per row jitter up and down."""
+    verdicts = []
+    for wheel in counts.T:
+        changes = np.diff(wheel)
+        signs = np.sign(changes[changes != 0.0])
+        verdicts.append(len(signs) >= 10 and np.mean(signs[1:] != signs[:-1]) > 0.25)
+    return all(verdicts)
+
+
+def _looks_like_degrees(truth: Floats) -> bool:
+    truth = truth[np.isfinite(truth).all(axis=1)]
+    if len(truth) < 3 or np.abs(truth[:, 3]).max() <= 1.1 * math.tau:
+        return False
+    turns, intervals = np.diff(truth[:, 3]), np.abs(np.diff(truth[:, 0]))
+    too_fast = (np.abs(turns) > _FASTEST_TURN * intervals) & (np.abs(wrap_all(turns)) > 0.01)
+    return bool(np.mean(too_fast) > 0.02)

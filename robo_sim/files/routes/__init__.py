@@ -1,0 +1,1 @@
+"""Route files, as tables or as YAML."""

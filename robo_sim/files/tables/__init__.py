@@ -1,0 +1,1 @@
+"""The one reader for text tables, however they were saved."""

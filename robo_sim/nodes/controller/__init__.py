@@ -1,0 +1,1 @@
+"""waypoint_controller_node."""

@@ -1,0 +1,184 @@
+"""waypoint_controller_node: odometry in, cmd_vel out, on a timer or in lock-step."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from nav_msgs.msg import Odometry
+from rclpy.duration import Duration
+
+from robo_sim.core.control.follower import RouteFollower
+from robo_sim.core.geometry import Pose, Twist
+from robo_sim.core.parameters import Parameters
+from robo_sim.files.access import check_outputs
+from robo_sim.files.routes.route import route_of
+from robo_sim.nodes.controller.loop_monitor import LoopMonitor
+from robo_sim.nodes.controller.route_inputs import RouteInputs
+from robo_sim.nodes.support import messages
+from robo_sim.nodes.support.base import Report, RoboNode
+from robo_sim.nodes.support.topics import RELIABLE, Mailbox, incoming
+
+_REPORTS_PER_LOG_LINE = 5
+# In lock-step, a reading that keeps coming back for seconds means that its answer was lost.
+_REPEATS_UNTIL_LOST, _REPEAT_SPACING = 24, 0.15
+
+
+class WaypointControllerNode(RoboNode):
+    """Steers by whichever Odometry it is given."""
+
+    def __init__(self, overrides: Mapping[str, Any] | None = None) -> None:
+        super().__init__("waypoint_controller_node", overrides)
+        settings = self.settings
+        route = route_of(settings)
+        if settings.timing_log:
+            check_outputs([Path(settings.timing_log).expanduser()], filter(None, [route.path]))
+        self.follower = RouteFollower(route.waypoints * settings.laps, settings)
+        self.monitor = LoopMonitor(settings, self.sim_time)
+        self.on_pass: Callable[[int, Pose, Twist], None] | None = None
+        self.get_logger().info(str(route))
+
+        self._pose: Pose | None = None
+        self._stamp: int | None = None
+        self._heard_at = 0
+        self._blind = True
+        self._repeats, self._repeated_at = 0, 0.0
+        self._logged = (self.follower.progress, 0, False)
+        self._reports = 0
+
+        self._inputs = RouteInputs(self, self.follower, route.waypoints)
+        self._command = messages.command_type(settings)()
+        self._publisher = self.create_publisher(type(self._command), "cmd_vel", RELIABLE)
+        if settings.lockstep:
+            self.subscribe(Odometry, "odom", self._on_lockstep_odometry)
+        else:
+            self._odometry = Mailbox(self, Odometry, "odom", incoming(depth=1))
+
+    def start(self) -> None:
+        if not self.settings.lockstep:
+            self.create_timer(1.0 / self.settings.control_rate, self._on_timer)
+        super().start()  # second, so that the chores fall just after a pass and not just before
+
+    def now(self) -> int:
+        return (self._stamp or 0) if self.settings.lockstep else super().now()
+
+    def retune(self, settings: Parameters) -> None:
+        self.follower.retune(settings)
+
+    def housekeep(self) -> None:
+        self._inputs.housekeep()
+        self._log_progress()
+
+    def report(self) -> Report:
+        progress, timing = self.follower.progress, self.monitor.statistics.summary()
+        self._reports += 1
+        if self._reports % _REPORTS_PER_LOG_LINE == 0 and not progress.finished:
+            if self.sim_time and not self.settings.lockstep and not self.now():
+                self.warn("use_sim_time is true: waiting for /clock")
+            elif self._pose is None:
+                self.warn(f"waiting for odometry on {self.resolve_topic_name('odom')}")
+            self.get_logger().info(self.monitor.describe())
+        figures = {"reached": progress.reached, "total": len(progress.waypoints)}
+        state = "driving" if progress.driving else "waypoint missed" if progress.missed else "done"
+        return (
+            not self._blind and not progress.missed,
+            "no odometry" if self._blind else state,
+            {**figures, "clock": self.monitor.clock, **dataclasses.asdict(timing)},
+        )
+
+    def finish(self) -> None:
+        # In lock-step a finished route's last answer was zero; another would be one step too many.
+        if not (self.settings.lockstep and self.follower.progress.finished):
+            self._send(Twist(), self.now())
+        self._publisher.wait_for_all_acked(Duration(seconds=1))
+        self.monitor.close()
+        self._log_progress()
+        self.get_logger().info(self.monitor.describe())
+
+    def _on_timer(self) -> None:
+        began, now = time.monotonic(), self.now()
+        for message in self._odometry:
+            if self._take(message):
+                self._heard_at = now
+        silence = abs(now - self._heard_at) * 1e-9
+        if self._pose is not None and silence <= self.settings.odom_timeout:
+            self._control(self._pose, now)
+        else:
+            if not self._blind:
+                self._blind = True
+                self.follower.halt()
+                self.get_logger().warning(
+                    f"no odometry for {silence:.1f} s: stopping until it returns"
+                )
+            if not self.follower.progress.finished:
+                self._send(Twist(), now)
+        self.monitor.record(now, began)
+
+    def _on_lockstep_odometry(self, message: Odometry) -> None:
+        began, stamp = time.monotonic(), messages.stamp_of(message)
+        if not self._publisher.get_subscription_count():
+            return  # nobody would hear the answer yet; the simulator will ask again
+        if stamp != self._stamp:
+            self._repeats, self._repeated_at = 0, began
+            if self._take(message) and self._pose:
+                self._control(self._pose, stamp)
+            else:
+                self._stamp = stamp
+                self._send(Twist(), stamp)
+            self.monitor.record(stamp, began)
+        elif began - self._repeated_at > _REPEAT_SPACING:
+            self._repeats, self._repeated_at = self._repeats + 1, began
+            if self._repeats % _REPEATS_UNTIL_LOST == 0:
+                self._publisher.publish(self._command)
+
+    def _take(self, message: Odometry) -> bool:
+        pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
+        if pose is None:
+            self.warn("dropped odometry that is not finite")
+            return False
+        self._pose, self._stamp = pose, messages.stamp_of(message)
+        self._inputs.frame = message.header.frame_id or self._inputs.frame
+        return True
+
+    def _control(self, pose: Pose, now: int) -> None:
+        self._blind = False
+        was_finished = self.follower.progress.finished
+        command = self.follower.update(pose, self.monitor.interval(now))
+        # Once done it keeps quiet, so that teleop can take over. Lock-step always needs an answer.
+        if not was_finished or self.settings.lockstep:
+            self._send(command, now)
+        if self.on_pass:
+            self.on_pass(self._stamp or 0, pose, command)
+        if self.follower.progress.finished and self.settings.exit_when_done:
+            self.exit_status = int(self.follower.progress.missed)
+
+    def _send(self, command: Twist, now: int) -> None:
+        twist = messages.twist_in(self._command)
+        twist.linear.x, twist.angular.z = command
+        if self.settings.enable_stamped_cmd_vel:
+            self._command.header.frame_id = self.frame("base_link")
+            self._command.header.stamp = messages.time_message(now)
+        self._publisher.publish(self._command)
+
+    def _log_progress(self) -> None:
+        progress = self.follower.progress
+        logged, reached, missed = self._logged
+        self._logged = (progress, progress.reached, progress.missed)
+        if logged is not progress:
+            reached, missed = 0, False
+        total = len(progress.waypoints)
+        # A dense route gets a line for every twentieth of its length.
+        every = total // 20 if total > 100 else 1
+        if progress.reached // every > reached // every or reached < progress.reached == total:
+            done = ": route finished" if progress.reached == total else ""
+            self.get_logger().info(f"reached waypoint {progress.reached} of {total}{done}")
+        if progress.missed and not missed:
+            rate = self.monitor.statistics.summary().rate
+            slow = f"; the loop kept up only {rate:.1f} Hz (is real_time_factor too high?)"
+            self.get_logger().error(
+                f"missed waypoint {progress.reached + 1} of {total}: no progress for "
+                f"{self.settings.stuck_timeout:g} s, so the route ends here"
+                + slow
+                * (self.sim_time and rate < 0.5 * self.settings.control_rate)
+            )

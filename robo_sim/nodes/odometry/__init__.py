@@ -1,0 +1,1 @@
+"""odometry_node."""

@@ -1,0 +1,1 @@
+"""What the nodes share: parameters, messages, TF, and running them."""

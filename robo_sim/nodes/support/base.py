@@ -1,0 +1,149 @@
+"""What the three nodes share: parameters from the table, warnings and diagnostics."""
+
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from rclpy.clock import Clock, ClockType  # type: ignore[attr-defined]
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.parameters import RULES, Parameters, changed, unknown_name
+from robo_sim.nodes.support.overrides import latest
+from robo_sim.nodes.support.topics import RELIABLE, Delivery, Mailbox, incoming
+
+HOUSEKEEPING_RATE = 4  # Hz, on the wall clock
+_WARNING_PAUSE = 30.0  # s between two warnings of one kind
+_DECLARED_BY_ROS = re.compile(r"use_sim_time|start_type_description_service|qos_overrides\..*")
+
+Report = tuple[bool, str, Mapping[str, object]]  # all is well, a summary, the figures
+
+
+class RoboNode(Node):
+    """A node whose `settings` are its rows of the parameter table, checked."""
+
+    def __init__(self, name: str, overrides: Mapping[str, Any] | None = None) -> None:
+        super().__init__(
+            name,
+            parameter_overrides=[_parameter(*item) for item in (overrides or {}).items()],
+            automatically_declare_parameters_from_overrides=True,  # the way to see misspelt ones
+        )
+        self.exit_status: int | None = None
+        self._rules = {key: rule for key, rule in RULES.items() if name in rule.nodes}
+        self._last_warned: dict[str, float] = {}
+        self._housekeepings = 0
+        self.settings = self._declare_table()
+        self.sim_time = self.settings.use_sim_time or self.settings.lockstep
+        self.set_parameters([_parameter("use_sim_time", self.sim_time)])
+        if self.settings.lockstep:
+            self.ignore_clock_topic()
+        self.express: list[Delivery] = []
+        self.add_on_set_parameters_callback(self._on_set_parameters)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", RELIABLE)
+
+    def start(self) -> None:
+        """Begin to work; all of the process's nodes exist by now."""
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self.create_timer(1.0 / HOUSEKEEPING_RATE, self._on_housekeeping, clock=steady)
+
+    def housekeep(self) -> None:
+        """Slow chores, a few times a second, also while simulated time stands."""
+
+    def report(self) -> Report:
+        """What goes to /diagnostics."""
+        raise NotImplementedError
+
+    def retune(self, settings: Parameters) -> None:
+        """Apply parameters that changed while running."""
+
+    def finish(self) -> None:
+        """Last words and last messages, while ROS is still up."""
+
+    def subscribe(
+        self, message_type: Any, topic: str, callback: Callable[[Any], None], depth: int = 10
+    ) -> None:
+        """Subscribe to a stream of the control cycle: in lock-step, reliably and by express."""
+        if self.settings.lockstep:
+            mailbox = Mailbox(self, message_type, topic, incoming(reliable=True, depth=depth))
+            self.express.append((mailbox, callback))
+        else:
+            self.create_subscription(message_type, topic, callback, incoming(depth=depth))
+
+    def frame(self, name: str) -> str:
+        """The name of one of this robot's frames."""
+        return self.settings.frame_prefix + name
+
+    def now(self) -> int:
+        """The node's time in nanoseconds."""
+        return self.get_clock().now().nanoseconds
+
+    def warn(self, message: str) -> None:
+        """Log a warning, unless one of its kind was logged a moment ago."""
+        kind, now = re.sub(r"[-\d.]+|nan|inf", "", message)[:40], time.monotonic()
+        if now - self._last_warned.get(kind, -_WARNING_PAUSE) >= _WARNING_PAUSE:
+            self._last_warned[kind] = now
+            self.get_logger().warning(message)
+
+    def ignore_clock_topic(self) -> None:
+        """Stop listening to /clock: a node that has the time from elsewhere saves wake-ups."""
+        for subscription in list(self.subscriptions):
+            if subscription.topic == "/clock":
+                self.destroy_subscription(subscription)
+
+    def _declare_table(self) -> Parameters:
+        given = {key: item.value for key, item in self.get_parameters_by_prefix("").items()}
+        for key in given:
+            if not _DECLARED_BY_ROS.fullmatch(key):
+                self.undeclare_parameter(key)
+        given = latest(given)
+        for key in given:
+            if key not in RULES and not _DECLARED_BY_ROS.fullmatch(key):
+                self.get_logger().warning(unknown_name(key))
+        settings = Parameters(**{key: given[key] for key in given if key in self._rules})
+        for key, rule in self._rules.items():
+            if not _DECLARED_BY_ROS.fullmatch(key):
+                descriptor = ParameterDescriptor(
+                    description=rule.description,
+                    additional_constraints=rule.allowed,
+                    read_only=not rule.live,
+                    dynamic_typing=True,  # or a double would refuse 1
+                )
+                value = _parameter(key, getattr(settings, key)).value
+                self.declare_parameter(key, value, descriptor, ignore_override=True)
+        return settings
+
+    def _on_set_parameters(self, parameters: Sequence[Any]) -> SetParametersResult:
+        values = {item.name: item.value for item in parameters if item.name in self._rules}
+        try:
+            if values.pop("use_sim_time", self.sim_time) != self.sim_time:
+                raise InputError("use_sim_time can be set only at start-up")
+            self.settings = changed(self.settings, values)
+        except InputError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self.retune(self.settings)
+        return SetParametersResult(successful=True)
+
+    def _on_housekeeping(self) -> None:
+        self.housekeep()
+        self._housekeepings += 1
+        if self._housekeepings % HOUSEKEEPING_RATE == 0:
+            well, summary, figures = self.report()
+            status = DiagnosticStatus(
+                level=DiagnosticStatus.OK if well else DiagnosticStatus.WARN,
+                name=self.get_fully_qualified_name().lstrip("/"),
+                message=summary,
+                hardware_id=self.frame("base_link"),
+                values=[KeyValue(key=key, value=str(value)) for key, value in figures.items()],
+            )
+            message = DiagnosticArray(status=[status])
+            message.header.stamp.sec, message.header.stamp.nanosec = divmod(self.now(), 10**9)
+            self._diagnostics.publish(message)
+
+
+def _parameter(name: str, value: Any) -> "Parameter[Any]":
+    # ROS has no empty list of numbers; the table reads empty text as one.
+    return Parameter(name, value=(list(value) or "") if isinstance(value, tuple) else value)

@@ -1,0 +1,1 @@
+"""Recorded runs: replaying them, and finding the wheels' geometry from them."""

@@ -1,0 +1,62 @@
+"""A log's counts as the odometry's own counter takes them: wraps, resets, lost readings and all."""
+
+import math
+from array import array
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import Floats
+from robo_sim.core.odometry.wheel_counter import WheelCounter
+from robo_sim.core.parameters import Parameters
+from robo_sim.files.logs.log import Log
+
+_SHOWN_FAULTS = 3
+_BLOCK = 10_000
+
+
+class WheelChanges(NamedTuple):
+    """Seconds and metres from each row to the next. Where the counts break off, dt is infinite."""
+
+    dt: Floats
+    left: Floats
+    right: Floats
+    warnings: list[str]
+
+
+def wheel_changes(log: Log, parameters: Parameters) -> WheelChanges:
+    """Raises InputError if so many readings are bad that the log must be misread."""
+    if log.in_radians:
+        parameters = replace(parameters, ticks_per_revolution=math.tau)
+    changes, faults, fault_count = array("d"), [], 0
+
+    def note(warning: str) -> None:
+        nonlocal fault_count
+        fault_count += 1
+        if fault_count <= _SHOWN_FAULTS:
+            faults.append(f"{log.name}, at {log.time[len(changes) // 3]:.2f} s: {warning}")
+
+    counter = WheelCounter(parameters, note)
+    for stamp, left_count, right_count in _rows(log):
+        change = counter.update(stamp, left_count, right_count)
+        changes.fromlist([*change] if change else [math.inf, 0.0, 0.0])
+
+    if fault_count > max(0.05 * len(log.time), _SHOWN_FAULTS):
+        raise InputError(
+            f"{faults[0]}; with {fault_count} such readings the tick units are probably wrong: "
+            "check ticks_per_revolution, --ticks and the unit of time"
+        )
+    if fault_count > _SHOWN_FAULTS:
+        faults.append(f"{log.name}: {fault_count - _SHOWN_FAULTS} more such readings")
+    dt, left, right = np.frombuffer(changes).reshape(-1, 3)[1:].T
+    return WheelChanges(dt, left, right, log.notes + faults)
+
+
+def _rows(log: Log) -> Iterator[tuple[int, float, float]]:
+    for start in range(0, len(log.time), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        stamps = map(round, (log.time[rows] * 1e9).tolist())
+        yield from zip(stamps, log.left[rows].tolist(), log.right[rows].tolist(), strict=True)

@@ -1,0 +1,1 @@
+"""Many seeded runs, the theory to hold them against, and the fast way to do them."""

@@ -1,0 +1,94 @@
+"""Many slipping runs at once, at the cost of their slips rather than their steps.
+
+Without a gyro nothing on board sees slip, so the wheels turn alike in every run. After a slip the
+robot therefore follows the rest of the no-slip path, only turned and shifted a little. That rigid
+motion, z -> rotation * z + shift in the complex plane, depends only on the step and the wheel. It
+is tabulated once, and a run's end pose is the chain of its slips' motions. Nothing is approximated.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robo_sim.core.geometry import Floats, Pose, follow_arcs
+from robo_sim.core.parameters import Parameters
+from robo_sim.core.sim.slip import clean_trials, slip_keys, slips_happen
+
+Complexes = NDArray[np.complex128]
+
+BATCH = 8192  # values worked on at once: they then stay in the processor's cache
+
+
+class WheelSteps(NamedTuple):
+    """The ground that each wheel would cover in each step without slip, and the true track."""
+
+    left: Floats
+    right: Floats
+    track: float
+
+    def motion(self, left_grip: float = 1.0, right_grip: float = 1.0) -> tuple[Floats, Floats]:
+        """Each step's distance and turn, if the wheels cover these shares of their ground."""
+        left, right = left_grip * self.left, right_grip * self.right
+        return 0.5 * (left + right), (right - left) / self.track
+
+
+class SlipEnsemble:
+    """The true end of a mission for any seed, given how its wheels turned."""
+
+    def __init__(self, steps: WheelSteps, parameters: Parameters, *, with_length: bool) -> None:
+        self._probability = parameters.slip_probability
+        self._trials = 2 * len(steps.left)
+        self._origin = complex(*parameters.initial_pose[:2])
+        distances, turns = steps.motion()
+        path = follow_arcs(Pose(yaw=parameters.initial_pose[2]), distances, turns)
+        points = path[:, 0] + 1j * path[:, 1]
+        self._end, self._end_yaw = points[-1], path[-1, 2]
+        self._length = float(np.abs(distances).sum())
+
+        def effect(left_grip: float, right_grip: float) -> tuple[Complexes, Complexes, Floats]:
+            distance, turn = steps.motion(left_grip, right_grip)
+            chord = distance * np.sinc(turn / (2 * np.pi)) * np.exp(1j * (path[:-1, 2] + turn / 2))
+            rotation = np.exp(1j * (turn - turns))
+            shift = points[:-1] + chord - rotation * points[1:]
+            return rotation, shift, np.abs(distance) - np.abs(distances)
+
+        grip = 1.0 - parameters.slip_loss
+        left, right, both = effect(grip, 1.0), effect(1.0, grip), effect(grip, grip)
+        right_after_left = (both[0] / left[0], (both[1] - left[1]) / left[0], both[2] - left[2])
+        # Entry 2 * trial, plus 1 if the trial before slipped too. One last entry does nothing.
+        kinds = (left, left, right, right_after_left)
+        self._rotations, self._shifts, lengths = (
+            np.append(np.column_stack([kind[part] for kind in kinds]), nothing)
+            for part, nothing in enumerate((1.0, 0.0, 0.0))
+        )
+        self._lengths = lengths if with_length else None
+
+    def ends(self, first_seed: int, runs: int) -> Floats:
+        """Rows of x, y, yaw (up to whole turns) and, if asked for, the length of the path."""
+        # NumPy rounds a product differently in an array of one, and a run must not depend on that.
+        count = max(runs, 2)
+        keys = slip_keys(first_seed, count)
+        rotation, shift = np.ones(count, dtype=complex), np.zeros(count, dtype=complex)
+        length = np.full(count, self._length)
+        last_trial = np.full(count, -1)
+        numbers = np.arange(max(BATCH // count, 1), dtype=np.uint64)[:, None]
+
+        while slips_happen(self._probability) and last_trial.min() < self._trials:
+            clean = clean_trials(keys, numbers, self._probability)
+            numbers += np.uint64(len(numbers))
+            for gaps in clean:
+                last_trial += gaps
+                last_trial += 1
+                entries = last_trial + last_trial
+                entries += gaps == 0
+                moved = self._shifts.take(entries, mode="clip")
+                moved *= rotation
+                shift += moved
+                rotation *= self._rotations.take(entries, mode="clip")
+                if self._lengths is not None:
+                    length += self._lengths.take(entries, mode="clip")
+
+        end = self._origin + rotation * self._end + shift
+        yaw = self._end_yaw + np.angle(rotation)
+        return np.column_stack((end.real, end.imag, yaw, length))[:runs]

@@ -1,0 +1,177 @@
+"""A Monte-Carlo study of drift: many seeded runs, and the theory to hold them against."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import Floats, Pose, distance_between, wrap_all
+from robo_sim.studies.drift.experiment import COASTING, Experiment
+from robo_sim.studies.drift.slip_ensemble import BATCH, SlipEnsemble
+from robo_sim.studies.drift.theory import (
+    Spread,
+    count_inside,
+    in_frame_of,
+    propagate,
+    sideways_variance,
+    straight_line,
+)
+from robo_sim.studies.mission.mission import Rig
+from robo_sim.studies.workers import available_cores, in_order
+
+MAX_RUNS = 10_000_000
+_STEPWISE_BATCH = 4
+
+# For some runs: the truth's and the odometry's x, y, yaw and distance; three coverage counts.
+Outcome = tuple[Floats, Floats, Floats]
+
+
+@dataclass(frozen=True)
+class Theory:
+    """The predicted end of a run: `spread` is the truth's, about the odometry's `belief`."""
+
+    method: str
+    belief: Pose
+    spread: Spread
+    distance_ratio: float
+    heading_mean: float
+    heading_std: float
+    lateral_rms: float
+
+
+@dataclass(frozen=True)
+class DriftStudy:
+    """Row i of `truth` and `belief` is the run with seed `parameters.seed + i`."""
+
+    experiment: Experiment
+    truth: Floats  # x, y, yaw, distance
+    belief: Floats
+    coverage: Floats  # heading, lateral, position
+    theory: Theory
+    finished: bool
+
+    def errors(self) -> tuple[Floats, Floats, Floats]:
+        """Truth minus odometry: ahead and to the left of the believed pose, and in heading."""
+        dx, dy = (self.truth[:, axis] - self.belief[:, axis] for axis in (0, 1))
+        ahead, lateral = in_frame_of(self.belief[:, 2], dx, dy)
+        # Wrapping about the expected error keeps a large systematic one in one piece.
+        expected = self.theory.heading_mean
+        return ahead, lateral, expected + wrap_all(self.truth[:, 2] - self.belief[:, 2] - expected)
+
+
+def study_drift(
+    experiment: Experiment,
+    runs: int,
+    workers: int | None = None,
+    on_progress: Callable[[int], object] = lambda _: None,
+) -> DriftStudy:
+    """Do the runs. Each comes out the same whatever their number and the number of workers."""
+    parameters = experiment.parameters
+    job: Callable[[int, int], Outcome]
+    if parameters.use_gyro:  # then slip steers the robot, and each run must be driven
+        rig, finished = experiment.on_average()
+        assert rig.odometry.fusion
+        drivetrain = rig.simulator.drivetrain
+        spread = Spread(
+            drivetrain.pose, rig.odometry.fusion.random_covariance(), drivetrain.travelled
+        )
+        job, size = functools.partial(stepwise_runs, experiment), _STEPWISE_BATCH
+    else:
+        rig, steps, finished = experiment.without_slip()
+        spread = propagate(steps, parameters)
+        ensemble = SlipEnsemble(steps, parameters, with_length=experiment.waypoints is not None)
+        belief = np.array([[*rig.odometry.pose, rig.odometry.travelled]])
+        job = functools.partial(
+            _ensemble_runs, experiment, ensemble, belief, rig.odometry.pose_covariance()
+        )
+        size = BATCH
+    theory = _theory(experiment, rig, spread)
+
+    batches = [(parameters.seed + first, min(size, runs - first)) for first in range(0, runs, size)]
+    truth, beliefs, inside, done = np.empty((runs, 4)), [], np.zeros(3), 0
+    with contextlib.closing(in_order(job, batches, workers or available_cores())) as outcomes:
+        for true_ends, believed_ends, counts in outcomes:
+            truth[done : done + len(true_ends)] = true_ends
+            beliefs.append(believed_ends)
+            inside += counts
+            done += len(true_ends)
+            on_progress(len(true_ends))
+    belief = np.vstack(beliefs) if parameters.use_gyro else np.broadcast_to(beliefs[0], truth.shape)
+    return DriftStudy(experiment, truth, belief, inside / runs, theory, finished)
+
+
+def stepwise_runs(experiment: Experiment, first_seed: int, runs: int) -> Outcome:
+    """Drive each run with the real drivetrain, odometry and controller."""
+    truth, belief, covariances = [], [], []
+    for seed in range(first_seed, first_seed + runs):
+        rig = experiment.rig(seed)
+        experiment.drive(rig)
+        truth.append((*rig.simulator.drivetrain.pose, rig.simulator.drivetrain.travelled))
+        belief.append((*rig.odometry.pose, rig.odometry.travelled))
+        covariances.append(rig.odometry.pose_covariance())
+    return _outcome(experiment, np.array(truth), np.array(belief), np.array(covariances))
+
+
+def _ensemble_runs(
+    experiment: Experiment,
+    ensemble: SlipEnsemble,
+    belief: Floats,
+    covariance: Floats,
+    first_seed: int,
+    runs: int,
+) -> Outcome:
+    return _outcome(experiment, ensemble.ends(first_seed, runs), belief.copy(), covariance)
+
+
+def _outcome(experiment: Experiment, truth: Floats, belief: Floats, covariance: Floats) -> Outcome:
+    if experiment.waypoints is None:  # on a straight, distance is from start to end
+        x, y, _ = experiment.parameters.initial_pose
+        for ends in (truth, belief):
+            ends[:, 3] = np.hypot(ends[:, 0] - x, ends[:, 1] - y)
+    errors = truth[:, :3] - belief[:, :3]
+    errors[:, 2] = wrap_all(errors[:, 2])
+    return truth, belief, count_inside(errors, belief[:, 2], covariance)
+
+
+def _theory(experiment: Experiment, rig: Rig, spread: Spread) -> Theory:
+    parameters, belief = experiment.parameters, rig.odometry.pose
+    start = Pose(*parameters.initial_pose)
+    straight = experiment.waypoints is None
+    believed = distance_between(start, belief) if straight else rig.odometry.travelled
+    if believed == 0.0:
+        raise InputError("the robot doesn't move on this route, so there is no drift to study")
+    ratio = (distance_between(start, spread.mean) if straight else spread.length) / believed
+
+    method = "from the odometry's filter" if parameters.use_gyro else "propagated along the path"
+    heading_std = math.sqrt(max(spread.covariance[2, 2], 0.0))
+    lateral_variance = float(sideways_variance(belief.yaw, spread.covariance))
+    lateral_std = math.sqrt(max(lateral_variance, 0.0))
+    if _has_closed_form(experiment):
+        scale = parameters.left_wheel_scale
+        rolled = scale * rig.simulator.drivetrain.left_rolled
+        heading_std, lateral_std = straight_line(rolled, scale * experiment.speed, parameters)
+        grip = 1.0 - parameters.slip_probability * parameters.slip_loss
+        ratio = grip * scale / parameters.left_wheel_radius_multiplier
+        method = "closed form"
+    dx, dy = np.subtract(spread.mean[:2], belief[:2])
+    lateral_rms = math.hypot(in_frame_of(belief.yaw, dx, dy)[1], lateral_std)
+    return Theory(
+        method, belief, spread, ratio, spread.mean.yaw - belief.yaw, heading_std, lateral_rms
+    )
+
+
+def _has_closed_form(experiment: Experiment) -> bool:
+    """A true straight, mostly at full speed, that coasts to rest."""
+    parameters, lag = experiment.parameters, experiment.parameters.motor_time_constant
+    return (
+        experiment.waypoints is None
+        and not parameters.use_gyro
+        and parameters.left_wheel_scale == parameters.right_wheel_scale
+        and parameters.left_wheel_radius_multiplier == parameters.right_wheel_radius_multiplier
+        and 4.0 * lag + parameters.command_latency <= COASTING
+        and experiment.distance >= 20.0 * lag * experiment.speed
+    )

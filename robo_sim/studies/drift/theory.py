@@ -1,0 +1,96 @@
+"""What slip should do to a mission, worked out instead of simulated. For small heading errors."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from robo_sim.core.geometry import Floats, Pose, follow_arcs
+from robo_sim.core.parameters import Parameters
+from robo_sim.studies.drift.slip_ensemble import WheelSteps
+
+SMALL_ANGLE = math.radians(10)  # the theory holds while the heading's deviation is below this
+
+
+class Spread(NamedTuple):
+    """Where the robot really ends: on average, and the covariance of x, y and yaw about that."""
+
+    mean: Pose
+    covariance: Floats
+    length: float  # the mean length of the true path
+
+
+def propagate(steps: WheelSteps, parameters: Parameters) -> Spread:
+    """Add up what each step's slip does to the end of the mean path."""
+    p, loss = parameters.slip_probability, parameters.slip_loss
+    grip = 1.0 - p * loss
+    path = follow_arcs(Pose(*parameters.initial_pose), *steps.motion(grip, grip))
+    middle = 0.5 * (path[1:] + path[:-1])
+    lever_x, lever_y = path[-1, 0] - middle[:, 0], path[-1, 1] - middle[:, 1]
+
+    covariance = np.zeros((3, 3))
+    for ground, turn in ((steps.left, -1.0 / steps.track), (steps.right, 1.0 / steps.track)):
+        # A metre more on this wheel: half a metre ahead, and a turn that swings the rest round.
+        effect = np.column_stack(
+            (
+                0.5 * np.cos(middle[:, 2]) - turn * lever_y,
+                0.5 * np.sin(middle[:, 2]) + turn * lever_x,
+                np.full(len(ground), turn),
+            )
+        )
+        effect *= (loss * math.sqrt(p * (1.0 - p)) * ground)[:, None]
+        covariance += np.einsum("ki,kj->ij", effect, effect)
+
+    outcomes = ((1.0, 1.0 - p), (1.0 - loss, p))  # a wheel's grip, and its probability
+    length = sum(
+        left_chance * right_chance * np.abs(steps.motion(left, right)[0]).sum()
+        for left, left_chance in outcomes
+        for right, right_chance in outcomes
+    )
+    return Spread(Pose(*path[-1].tolist()), covariance, float(length))
+
+
+def straight_line(distance: float, speed: float, parameters: Parameters) -> tuple[float, float]:
+    """The deviations of heading and of sideways position after a straight, in closed form.
+
+    `distance` and `speed` are what the wheels roll. Speeding up and coasting take short steps,
+    which scatter less: each costs the variance of half a `ramp`.
+    """
+    p, loss = parameters.slip_probability, parameters.slip_loss
+    track = parameters.wheel_separation * parameters.separation_scale
+    step = speed / parameters.physics_rate
+    per_metre = step * (loss / track) ** 2 * 2.0 * p * (1.0 - p)
+    ramp = speed * parameters.motor_time_constant
+    heading = math.sqrt(per_metre * (distance - ramp))
+    sideways = (1.0 - p * loss) * distance * math.sqrt(per_metre * (distance / 3.0 - ramp / 2.0))
+    return heading, sideways
+
+
+def in_frame_of(yaw: Floats | float, dx: Floats, dy: Floats) -> tuple[Floats, Floats]:
+    """Position errors as ahead and to the left of a heading."""
+    cos, sin = np.cos(yaw), np.sin(yaw)
+    return cos * dx + sin * dy, cos * dy - sin * dx
+
+
+def sideways_variance(yaw: Floats | float, covariance: Floats) -> Floats:
+    """The variance across a heading, from one covariance or from a stack of them."""
+    cos, sin = np.cos(yaw), np.sin(yaw)
+    xx, xy, yy = covariance[..., 0, 0], covariance[..., 0, 1], covariance[..., 1, 1]
+    variance: Floats = sin * sin * xx - 2.0 * sin * cos * xy + cos * cos * yy
+    return variance
+
+
+Z_95 = 1.959964  # a normal value lies within this many deviations 95% of the time
+CHI2_95 = 5.991465  # and a normal point within this squared Mahalanobis distance
+
+
+def count_inside(errors: Floats, yaw: Floats, covariance: Floats) -> Floats:
+    """How many errors lie in the 95% bounds of heading, of sideways position, and the ellipse."""
+    dx, dy, heading = errors.T
+    xx, xy, yy = covariance[..., 0, 0], covariance[..., 0, 1], covariance[..., 1, 1]
+    inside = (
+        heading**2 <= Z_95**2 * covariance[..., 2, 2],
+        in_frame_of(yaw, dx, dy)[1] ** 2 <= Z_95**2 * sideways_variance(yaw, covariance),
+        yy * dx * dx - 2.0 * xy * dx * dy + xx * dy * dy <= CHI2_95 * (xx * yy - xy * xy),
+    )
+    return np.array([np.count_nonzero(flags) for flags in inside], dtype=float)

@@ -1,0 +1,1 @@
+"""One robot driven without ROS, and what it leaves behind."""

@@ -1,0 +1,170 @@
+"""What a mission leaves behind, and how well it went."""
+
+import math
+from array import array
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from robo_sim.core.control.custom_follower import CustomFollower
+from robo_sim.core.control.follower import RouteFollower
+from robo_sim.core.geometry import Floats, Pose, Twist, Waypoint, distance_between, wrapped_pose
+from robo_sim.core.parameters import Parameters
+from robo_sim.core.sim.sensors import Reading
+
+# One sample for each control pass. Yaws are not wrapped.
+SAMPLE_FIELDS = (
+    "time_s",
+    "left_ticks",
+    "right_ticks",
+    "gyro_radps",
+    "true_x_m",
+    "true_y_m",
+    "true_yaw_rad",
+    "odom_x_m",
+    "odom_y_m",
+    "odom_yaw_rad",
+    "cmd_speed_mps",
+    "cmd_turn_rate_radps",
+    "heading_error_rad",
+    "waypoints_reached",
+)
+SWING = math.radians(1.0)  # smaller heading errors are neither overshoot nor weaving
+_LEAP = 0.3  # rad
+_MAX_LEGS_BACK = 200
+
+
+@dataclass(frozen=True)
+class MissionResult:
+    """The outcome of one mission. Paths are arrays of x, y, yaw, one row for each `time`."""
+
+    reached: int
+    waypoints: list[Waypoint] = field(repr=False)
+    _samples: Floats = field(repr=False)
+    _tolerance: float = field(repr=False)
+
+    @property
+    def total(self) -> int:
+        """How many waypoints there were, over all laps."""
+        return len(self.waypoints)
+
+    @property
+    def time(self) -> Floats:
+        """The time of each control pass."""
+        return self._samples[:, 0]
+
+    @property
+    def true_path(self) -> Floats:
+        """Where the robot was."""
+        return self._samples[:, 4:7]
+
+    @property
+    def odom_path(self) -> Floats:
+        """Where it believed it was."""
+        return self._samples[:, 7:10]
+
+    @property
+    def duration(self) -> float:
+        """Simulated seconds, until the robot had come to rest."""
+        return float(self.time[-1] - self.time[0])
+
+    @property
+    def true_pose(self) -> Pose:
+        """The true end pose."""
+        return wrapped_pose(Pose(*self.true_path[-1].tolist()))
+
+    @property
+    def odom_pose(self) -> Pose:
+        """The believed end pose."""
+        return wrapped_pose(Pose(*self.odom_path[-1].tolist()))
+
+    @property
+    def end_error(self) -> float:
+        """The distance between the two end poses."""
+        return distance_between(self.true_pose, self.odom_pose)
+
+    @cached_property
+    def cross_track_max(self) -> float:
+        """The odometry's largest distance from the route."""
+        return float(cross_track(self).max())
+
+    def columns(self) -> dict[str, Floats]:
+        """Everything that was recorded, by the names that `run --log` gives it."""
+        return dict(zip(SAMPLE_FIELDS, self._samples.T, strict=True))
+
+
+class Recording:
+    """Collects one sample for each control pass."""
+
+    def __init__(self, follower: RouteFollower | CustomFollower, parameters: Parameters) -> None:
+        self.samples = array("d")
+        self._follower, self._tolerance = follower, parameters.goal_tolerance
+
+    def add(self, reading: Reading, truth: Pose, belief: Pose, command: Twist) -> None:
+        """Note a pass, in the order of SAMPLE_FIELDS."""
+        stamp, left, right, gyro_rate = reading
+        steering = (self._follower.heading_error, self._follower.progress.reached)
+        sensors = (stamp / 1e9, left, right, gyro_rate or 0.0)
+        self.samples.fromlist([*sensors, *truth, *belief, *command, *steering])
+
+    def result(self) -> MissionResult:
+        """The mission so far."""
+        progress = self._follower.progress
+        table = np.frombuffer(self.samples).reshape(-1, len(SAMPLE_FIELDS))
+        return MissionResult(progress.reached, progress.waypoints, table, self._tolerance)
+
+
+def cross_track(result: MissionResult) -> Floats:
+    """For each pass, the odometry's distance from the legs that it is on or has just left."""
+    position = result.odom_path[:, 0] + 1j * result.odom_path[:, 1]
+    points = np.array([position[0], *(complex(x, y) for x, y, _ in result.waypoints)])
+    if len(points) < 2:
+        return np.zeros(len(position))
+    along = np.concatenate(([0.0], np.cumsum(np.abs(np.diff(points)))))
+    current = np.minimum(result.columns()["waypoints_reached"].astype(int), len(points) - 2)
+    # A waypoint counts as reached a tolerance early, when the robot is still on an earlier leg.
+    oldest = np.searchsorted(along, along[current] - 2.0 * result._tolerance) - 1
+    distances: Floats = np.full(len(position), np.inf)
+    for back in range(min(int((current - oldest).max()), _MAX_LEGS_BACK) + 1):
+        leg = np.maximum(current - back, np.maximum(oldest, 0))
+        line, offset = points[leg + 1] - points[leg], position - points[leg]
+        share = (offset * line.conj()).real / np.maximum(np.abs(line) ** 2, 1e-30)
+        distances = np.minimum(distances, np.abs(offset - np.clip(share, 0.0, 1.0) * line))
+    return distances
+
+
+def steering_quality(result: MissionResult) -> tuple[float, int]:
+    """Overshoot (the widest swing past the wanted heading) and weaving (how many such swings)."""
+    columns = result.columns()
+    errors, reached = columns["heading_error_rad"], columns["waypoints_reached"]
+    # Where the error leaps, the target moved and not the robot: a new approach begins.
+    leap = np.abs(np.diff(errors, prepend=0.0) + np.diff(result.odom_path[:, 2], prepend=0.0))
+    approach = np.cumsum((leap > _LEAP) | (np.diff(reached, prepend=0.0) > 0) & (leap > SWING))
+    clear = np.abs(errors) > SWING
+    errors, approach = errors[clear], approach[clear]
+    same_approach = approach[1:] == approach[:-1]
+    swings = np.flatnonzero(same_approach & (errors[1:] * errors[:-1] < 0.0)) + 1
+    # A swing's size is its first peak; after that, a bend in the route may widen the error.
+    peaks = np.flatnonzero(
+        np.append(~same_approach | (np.abs(errors[1:]) < np.abs(errors[:-1])), True)
+    )
+    sizes = np.abs(errors[peaks[np.searchsorted(peaks, swings)]])
+    return float(sizes.max(initial=0.0)), len(swings)
+
+
+def summary(result: MissionResult) -> dict[str, Any]:
+    """The mission's figures, for JSON."""
+    overshoot, weaving = steering_quality(result)
+    return {
+        "reached": result.reached,
+        "total": result.total,
+        "duration": result.duration,
+        "true_pose": list(result.true_pose),
+        "odom_pose": list(result.odom_pose),
+        "end_error": result.end_error,
+        "cross_track_max": result.cross_track_max,
+        "overshoot": overshoot,
+        "weaving": weaving,
+    }

@@ -1,0 +1,57 @@
+"""The bare robot, for experiments of your own."""
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import Pose, wrapped_pose
+from robo_sim.core.odometry.odometry import Odometry
+from robo_sim.core.parameters import Parameters
+from robo_sim.core.sim.simulator import Simulator, steps_per_reading
+from robo_sim.studies.mission.mission import MAX_STEPS
+
+
+class Robot:
+    """A slipping robot and its odometry, driven by duty, with no controller."""
+
+    def __init__(self, parameters: Parameters | None = None) -> None:
+        self._parameters = parameters or Parameters()
+        self._simulator = Simulator(self._parameters)
+        self._odometry = Odometry(self._parameters)
+        self._odometry.update(self._simulator.read())
+        self._steps_per_reading = round(steps_per_reading(self._parameters, "control_rate"))
+        self._time_asked = 0.0
+
+    @property
+    def time(self) -> float:
+        """Simulated seconds so far."""
+        return self._simulator.stamp / 1e9
+
+    @property
+    def true_pose(self) -> Pose:
+        """Where the robot is."""
+        return wrapped_pose(self._simulator.drivetrain.pose)
+
+    @property
+    def odom_pose(self) -> Pose:
+        """Where its odometry says it is."""
+        return wrapped_pose(self._odometry.pose)
+
+    @property
+    def ticks(self) -> tuple[int, int]:
+        """The left and right encoder counts."""
+        reading = self._simulator.read()
+        return int(reading.left), int(reading.right)
+
+    def drive(self, left_duty: float, right_duty: float, seconds: float) -> None:
+        """Hold these duties, each from -1 to 1, for this long."""
+        if not (abs(left_duty) <= 1.0 and abs(right_duty) <= 1.0):
+            raise InputError(f"duties are {left_duty} and {right_duty}, but must be from -1 to 1")
+        rate = self._parameters.physics_rate
+        if not 0.0 <= seconds <= MAX_STEPS / rate:
+            raise InputError(f"seconds is {seconds}, but must be from 0 to {MAX_STEPS / rate:g}")
+        simulator = self._simulator
+        simulator.set_duty(left_duty, right_duty)
+        # Rounding the total keeps many short drives from losing or gaining time.
+        self._time_asked += seconds
+        last_step = round(self._time_asked * rate)
+        while simulator.steps < last_step:
+            simulator.advance_to(min(simulator.steps + self._steps_per_reading, last_step))
+            self._odometry.update(simulator.read())

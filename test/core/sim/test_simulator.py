@@ -1,0 +1,148 @@
+import itertools
+import math
+import random
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from robo_sim import Parameters, Pose, Robot
+from robo_sim.core.sim.drivetrain import duty_for
+from robo_sim.core.sim.simulator import Simulator
+from robo_sim.core.sim.slip import slips_by_step
+from robo_sim.studies.drift.experiment import Experiment
+
+
+def test_the_published_slip_table():
+    experiment, truths, beliefs = Experiment(Parameters()), [], []
+    for run in range(200):
+        draw = random.Random(run).random
+        rig = experiment.rig(run)
+        rig.simulator.slips = ((draw() < 0.05, draw() < 0.05) for _ in itertools.count())
+        experiment.drive(rig)
+        truths.append(rig.simulator.drivetrain.pose)
+        beliefs.append(rig.odometry.pose)
+    truth, belief = np.array(truths), np.array(beliefs)
+    true_distance, odom_distance = (np.hypot(*ends[:, :2].T).mean() for ends in (truth, belief))
+    heading = np.degrees(truth[:, 2] - belief[:, 2])
+
+    for measured, published, last_digit in (
+        (odom_distance, 3.020, 0.001),
+        (true_distance, 2.944, 0.001),
+        (true_distance / odom_distance, 0.9750, 0.0001),
+        (heading.mean(), -0.02, 0.01),
+        (heading.std(ddof=1), 3.17, 0.01),
+        (math.sqrt(np.mean((truth[:, 1] - belief[:, 1]) ** 2)), 0.092, 0.001),
+    ):
+        assert abs(round(measured / last_digit) - round(published / last_digit)) <= 1, measured
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_wheel_one_percent_larger_gives_the_same_curve_in_every_run(seed):
+    experiment = Experiment(Parameters(slip_probability=0, right_wheel_scale=1.01))
+    truth, belief = experiment.paths(seed)
+    assert math.degrees(truth[-1, 2]) == approx(11.5, abs=0.05)
+    assert truth[-1, 1] == approx(0.30, abs=0.005)
+    assert belief[-1, 1:] == approx((0, 0))
+
+
+def test_saturation_keeps_the_curvature():
+    left, right = duty_for(1.0, 4.0, Parameters())
+    assert right == approx(1.0)
+    assert (right - left) / 0.15 / (0.5 * (left + right)) == approx(4.0)
+    assert duty_for(0.2, 0.0, Parameters()) == approx((0.5, 0.5))
+    assert duty_for(1.7e308, 0.0, Parameters()) == approx((1.0, 1.0))
+
+
+def test_a_motor_makes_63_percent_of_a_change_in_one_time_constant():
+    simulator = Simulator(Parameters())
+    simulator.set_duty(1.0, 1.0)
+    simulator.advance_to(20)
+    assert simulator.drivetrain.left_speed == approx(0.4 * (1 - math.exp(-1)))
+
+
+def test_encoders_count_the_turn_and_not_the_ground():
+    gripping, slipping = (Robot(Parameters(slip_probability=p)) for p in (0, 1))
+    for robot in (gripping, slipping):
+        robot.drive(0.5, 0.5, 2.0)
+    assert slipping.ticks == gripping.ticks
+    assert gripping.ticks[0] == round(gripping.true_pose.x / (math.tau * 0.033) * 1440)
+    assert slipping.true_pose.x == approx(0.5 * gripping.true_pose.x)
+
+
+def test_a_wider_track_turns_less():
+    robot = Robot(Parameters(slip_probability=0, separation_scale=1.25))
+    robot.drive(-0.2, 0.2, 2.0)
+    assert robot.true_pose.yaw == approx(robot.odom_pose.yaw / 1.25, abs=0.002)
+
+
+@pytest.mark.parametrize("probability", [0.0, 0.05, 0.5, 1.0])
+def test_wheels_slip_independently_with_their_probability(probability):
+    slips = np.array(list(itertools.islice(slips_by_step(3, probability), 100_000)))
+    assert slips.mean(axis=0) == approx(probability, abs=0.005)
+    assert slips.all(axis=1).mean() == approx(probability**2, abs=0.005)
+    assert (slips[1:, 0] & slips[:-1, 0]).mean() == approx(probability**2, abs=0.005)
+
+
+def test_waiting_and_resetting_leave_a_seeds_slips_alone():
+    def drive(simulator):
+        simulator.set_duty(0.5, 0.6)
+        simulator.advance_to(simulator.steps + 500)
+        return simulator.drivetrain.pose
+
+    waited = Simulator(Parameters())
+    waited.advance_to(333)
+    assert drive(waited) == drive(Simulator(Parameters())) != drive(Simulator(Parameters(seed=1)))
+    waited.reset()
+    assert drive(waited) == drive(Simulator(Parameters()))
+
+
+@pytest.mark.parametrize(("timeout", "distance"), [(0.5, 0.1), (0.0, 0.6)])
+def test_a_command_holds_until_its_timeout(timeout, distance):
+    simulator = Simulator(
+        Parameters(cmd_vel_timeout=timeout, slip_probability=0, motor_time_constant=0)
+    )
+    simulator.command(0.2, 0.0)
+    simulator.advance_to(600)
+    assert simulator.drivetrain.pose.x == approx(distance)
+
+
+def test_latencies_delay_the_motion_and_the_reading():
+    def after(seconds, **latency):
+        robot = Robot(Parameters(**latency))
+        robot.drive(0.5, 0.7, seconds)
+        return robot
+
+    earlier, now = after(0.9), after(1.0)
+    late_command, late_reading = after(1.0, command_latency=0.1), after(1.0, encoder_latency=0.1)
+    assert late_command.true_pose == earlier.true_pose
+    assert (late_reading.true_pose, late_reading.ticks) == (now.true_pose, earlier.ticks)
+
+
+def test_the_gyro_has_its_noise_and_bias_and_leaves_slip_alone():
+    def rates(**values):
+        simulator = Simulator(Parameters(**values))
+        simulator.set_duty(0.3, 0.5)
+        found = []
+        for step in range(4, 4001, 4):
+            simulator.advance_to(step)
+            found.append(simulator.read().gyro_rate)
+        return np.array(found), simulator.drivetrain.pose
+
+    exact, pose = rates(gyro_noise_density=0, gyro_bias_std=0)
+    noisy, same_pose = rates()
+    assert pose == same_pose
+    assert exact.sum() * 0.02 == approx(pose.yaw)
+    assert np.std(noisy - exact) == approx(1.75e-4 * math.sqrt(50), rel=0.1)
+    biases = [Simulator(Parameters(seed=seed)).read().gyro_rate for seed in range(300)]
+    assert np.std(biases) == approx(0.01, rel=0.15)
+
+
+def test_a_placed_robot_stands_and_keeps_its_counts():
+    simulator = Simulator(Parameters())
+    simulator.set_duty(1.0, 1.0)
+    simulator.advance_to(100)
+    counts = simulator.read()[1:3]
+    simulator.place(Pose(2.0, 3.0, 1.0))
+    simulator.advance_to(200)
+    assert (simulator.drivetrain.pose, simulator.read()[1:3]) == ((2.0, 3.0, 1.0), counts)

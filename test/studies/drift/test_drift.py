@@ -1,0 +1,117 @@
+import math
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from robo_sim import Parameters
+from robo_sim.core.geometry import wrap_all
+from robo_sim.files.routes.route import read_route
+from robo_sim.studies.drift.experiment import Experiment
+from robo_sim.studies.drift.study import stepwise_runs, study_drift
+
+from helpers import sets
+
+AWKWARD = {
+    "slip_probability": 0.6,
+    "left_wheel_scale": 1.02,
+    "separation_scale": 0.97,
+    "initial_pose": (1, -2, 0.7),
+    "command_latency": 0.05,
+    "seed": 12345,
+}
+
+
+@pytest.mark.parametrize("route", [None, "square", "figure_eight"])
+@pytest.mark.parametrize("values", [{}, AWKWARD, {"slip_probability": 1}, {"slip_probability": 0}])
+def test_the_fast_path_equals_the_stepwise_drivetrain(route, values):
+    parameters = Parameters(**values)
+    experiment = Experiment(parameters, route and read_route(route).waypoints)
+    fast = study_drift(experiment, 3)
+    truth, belief, _ = stepwise_runs(experiment, parameters.seed, 3)
+    difference = fast.truth - truth
+    difference[:, 2] = wrap_all(difference[:, 2])
+    assert np.abs(difference).max() < 1e-9
+    assert np.array_equal(fast.belief, belief)
+
+
+def test_a_run_is_the_same_whatever_the_number_of_runs_and_workers():
+    experiment = Experiment(Parameters(), distance=0.5)
+    many = study_drift(experiment, 20_000, workers=2).truth
+    assert np.array_equal(many[:9000], study_drift(experiment, 9000, workers=1).truth)
+    alone = study_drift(Experiment(Parameters(seed=17_000), distance=0.5), 1).truth
+    assert np.array_equal(alone[0], many[17_000])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {},
+        {"slip_probability": 0.2, "slip_loss": 0.3},
+        {"max_wheel_speed": 1.0},
+        {"wheel_separation": 0.3},
+        {"physics_rate": 100},
+    ],
+)
+def test_a_hundred_thousand_runs_match_the_theory(cli, values):
+    figures = cli.json("drift", "--runs", 100_000, *sets(**values))
+    assert figures["theory"]["method"] == "closed form"
+    for key in ("distance_ratio", "heading_std", "lateral_rms"):
+        assert figures[key] == approx(figures["theory"][key], rel=0.02)
+
+
+def test_the_default_theory_is_the_published_one(cli):
+    theory = cli.json("drift", "--runs", 1)["theory"]
+    assert theory["distance_ratio"] == approx(0.975)
+    assert math.degrees(theory["heading_std"]) == approx(3.22, abs=0.01)
+    assert theory["lateral_rms"] == approx(0.095, abs=0.001)
+
+
+def test_theory_and_coverage_hold_along_the_square(cli):
+    figures = cli.json("drift", "--runs", 30_000, "--route", "square")
+    for key in ("distance_ratio", "heading_mean", "heading_std", "lateral_rms"):
+        assert figures[key] == approx(figures["theory"][key], rel=0.02)
+    assert figures["coverage"]["position"] >= 0.90
+
+
+def test_large_angles_are_flagged(cli):
+    assert "small-angle" in cli("drift", *sets(slip_probability=0.5, slip_loss=1)).err
+    assert cli("drift").err == ""
+
+
+def test_systematic_error_is_told_from_random(cli):
+    figures = cli.json("drift", *sets(slip_probability=0, right_wheel_scale=1.01))
+    assert figures["systematic"]["lateral"] == approx(0.30, abs=0.005)
+    assert figures["random"]["lateral"] == approx(0, abs=1e-12)
+
+
+def test_the_covariance_is_honest_once_the_mean_is_calibrated_out(cli):
+    calibrated = sets(
+        left_wheel_radius_multiplier=0.975, right_wheel_radius_multiplier=0.975, wheel_scale_std=0
+    )
+    coverage = cli.json("drift", "--runs", 10_000, *calibrated)["coverage"]
+    assert 0.93 <= coverage["heading"] <= 0.97
+    assert 0.93 <= coverage["lateral"] <= 0.97
+    assert 0.90 <= coverage["position"] <= 0.97
+
+
+def test_uncalibrated_it_is_the_doubt_about_scale_that_holds_the_truth(cli):
+    assert cli.json("drift", "--runs", 10_000)["coverage"]["position"] >= 0.90
+    assert cli.json("drift", *sets(wheel_scale_std=0))["coverage"]["position"] < 0.1
+
+
+def test_the_gyro_cuts_the_heading_error_tenfold_and_stays_honest(cli):
+    wheels, gyro = (cli.json("drift", "--runs", 120, *sets(use_gyro=on)) for on in (False, True))
+    assert gyro["heading_std"] < wheels["heading_std"] / 10
+    assert gyro["heading_std"] == approx(gyro["theory"]["heading_std"], rel=0.25)
+    assert min(gyro["coverage"].values()) >= 0.88
+
+
+@pytest.mark.parametrize("route", [[], ["--route", "zigzag"]])
+def test_the_named_command_replays_the_worst_run(cli, route):
+    worst = cli.json("drift", *route, "--output", "ends.csv", *sets(seed=5, slip_loss=0.7))["worst"]
+    again = cli.json(*worst["command"].split()[1:])
+    assert again.get("worst", again)["end_error"] == approx(worst["end_error"], abs=1e-9)
+    ends = np.genfromtxt("ends.csv", delimiter=",", names=True)
+    misses = np.hypot(ends["true_x_m"] - ends["odom_x_m"], ends["true_y_m"] - ends["odom_y_m"])
+    assert (ends["seed"][misses.argmax()], misses.max()) == approx(tuple(worst.values())[:2])
