@@ -64,7 +64,7 @@ def plain_node(seconds: float) -> list[float]:
         simulator.advance_to(simulator.steps + 1)
         if simulator.steps % 4:
             return
-        reading, pose, names = simulator.read(), simulator.drivetrain.pose, ["left", "right"]
+        reading, pose, names = simulator.read(), simulator.body.pose, ["left", "right"]
         names = [f"{side}_wheel_joint" for side in names]
         ticks = JointState(name=names, position=[reading.left, reading.right])
         joints = JointState(name=names, position=[count / 229.18 for count in ticks.position])

@@ -66,8 +66,11 @@ def conclude(
     if options.json:
         print_json(summary(result) | (more or {}))
     else:
-        unreached = f"; waypoint {result.reached + 1} was missed" * (result.reached < result.total)
-        unreached = "; interrupted" if interrupted else unreached
+        unreached = ""
+        if interrupted:
+            unreached = "; interrupted"
+        elif result.reached < result.total:
+            unreached = f"; waypoint {result.reached + 1} was missed"
         rows = [
             ("route", route.name),
             (

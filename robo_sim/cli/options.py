@@ -9,7 +9,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.access import check_outputs
-from robo_sim.files.parameter_files import load_parameters
+from robo_sim.files.parameter_files import resolve
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -47,7 +47,7 @@ def add_route(parser: argparse.ArgumentParser) -> None:
 
 def add_output(parser: argparse.ArgumentParser, *, animated: bool = False) -> None:
     """--json and --plot."""
-    endings = (*_PICTURES, *[".gif"] * animated)
+    endings = (*_PICTURES, ".gif") if animated else _PICTURES
 
     def picture(name: str) -> Path:
         if Path(name).suffix.lower() not in endings:
@@ -62,18 +62,16 @@ def add_output(parser: argparse.ArgumentParser, *, animated: bool = False) -> No
 
 def parameters_from(options: argparse.Namespace, **last: Any) -> Parameters:
     """The defaults, then --params, then --set, then --route, then `last`."""
-    values: dict[str, Any] = {}
+    layers = []
     for setting in options.set:
         name, equals, value = setting.partition("=")
         if not equals:
             raise InputError(f"--set is {setting}, but must be NAME=VALUE")
-        values[name.removesuffix(":").strip()] = value
+        layers.append({name.removesuffix(":").strip(): value})
     if "route" in options:
-        if options.route is not None:
-            values |= {"route": options.route, "waypoints": ()}
-        if options.columns is not None:
-            values["route_columns"] = options.columns
-    return load_parameters(*options.params, **(values | last))
+        flags = {"route": options.route, "route_columns": options.columns}
+        layers.append({name: value for name, value in flags.items() if value is not None})
+    return resolve(options.params, *layers, last)
 
 
 def check_files(

@@ -1,5 +1,13 @@
-"""The one exception that robo_sim raises on purpose."""
+"""The one exception that robo_sim raises on purpose, and the way it warns."""
+
+from collections.abc import Callable
+
+Warn = Callable[[str], None]
 
 
 class InputError(ValueError):
     """A parameter, file or argument can't be used. The message is one line and says why."""
+
+
+def ignore(_message: str) -> None:
+    """For callers that have no use for warnings."""

@@ -100,3 +100,9 @@ def closest_approach(start: Pose, end: Pose, goal: Waypoint) -> float:
 def yaw_of_quaternion(x: float, y: float, z: float, w: float) -> float:
     """The heading of an orientation, which need not be normalised."""
     return math.atan2(2.0 * (w * z + x * y), w * w + x * x - y * y - z * z)
+
+
+def in_frame_of(yaw: Floats | float, dx: Floats, dy: Floats) -> tuple[Floats, Floats]:
+    """Position errors as ahead and to the left of a heading."""
+    cos, sin = np.cos(yaw), np.sin(yaw)
+    return cos * dx + sin * dy, cos * dy - sin * dx

@@ -14,6 +14,7 @@ CONTROLLER = ("waypoint_controller_node",)
 ALL = SIM + ODOMETRY + CONTROLLER
 
 MAX_COORDINATE = 1e7  # m; UTM coordinates fit
+_RIVALS = {"route": "waypoints", "waypoints": "route"}
 
 
 # fmt: off
@@ -191,3 +192,17 @@ def changed(parameters: Parameters, values: Mapping[str, Any]) -> Parameters:
         if name not in RULES:
             raise InputError(unknown_name(name))
     return dataclasses.replace(parameters, **values)
+
+
+def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """The one rule for files, options and launch arguments: a later layer wins.
+
+    Where two parameters exclude each other, setting one drops the other from earlier layers.
+    """
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for name, rival in _RIVALS.items():
+            if name in layer and RULES[name].check(name, layer[name]):
+                merged[rival] = RULES[rival].default
+        merged |= layer
+    return merged

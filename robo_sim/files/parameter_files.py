@@ -1,7 +1,8 @@
 """ROS 2 parameter files, read as the nodes would get them, and written for calibrations."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import yaml
 
 from robo_sim.core.control.progress import MAX_WAYPOINTS
 from robo_sim.core.errors import InputError
-from robo_sim.core.parameters import ALL, RULES, Parameters, changed, unknown_name
+from robo_sim.core.parameters import ALL, RULES, Parameters, changed, layered, unknown_name
 from robo_sim.files.access import replacing
 from robo_sim.files.shipped import config_folder
 from robo_sim.files.yaml_tree import read_yaml
@@ -19,10 +20,17 @@ _SECTION = "ros__parameters"
 
 def load_parameters(*files: str | Path, **values: Any) -> Parameters:
     """The shipped defaults, then each parameter file, then `values`: later ones win."""
-    merged: dict[str, Any] = {}
-    for path in (config_folder() / "params.yaml", *map(Path, files)):
-        merged.update(read_parameter_file(path))
-    return changed(Parameters(), {**merged, **values})
+    return resolve(files, values)
+
+
+def files_in_order(files: Iterable[str | Path]) -> list[Path]:
+    """The parameter files that make up a robot: the shipped one, then the user's."""
+    return [config_folder() / "params.yaml", *(Path(os.path.expanduser(file)) for file in files)]
+
+
+def resolve(files: Iterable[str | Path], *values: Mapping[str, Any]) -> Parameters:
+    """The defaults, then the files, then each layer of values."""
+    return changed(Parameters(), layered(*map(read_parameter_file, files_in_order(files)), *values))
 
 
 def read_parameter_file(path: Path) -> dict[str, Any]:

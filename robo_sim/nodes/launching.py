@@ -13,7 +13,8 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.parameters import CONTROLLER, RULES
+from robo_sim.core.parameters import CONTROLLER, RULES, layered
+from robo_sim.files.parameter_files import files_in_order
 from robo_sim.files.shipped import config_folder
 
 _NEAR_MISS = 0.85
@@ -44,57 +45,68 @@ def given_parameters(context: Any) -> dict[str, Any]:
     for name in given.keys() - RULES.keys():
         if difflib.get_close_matches(name.lower(), RULES, cutoff=_NEAR_MISS):
             values[name] = given[name]
-    if "route" in values:
-        values.setdefault("waypoints", ())
-    elif "waypoints" in values:
-        values["route"] = ""
-    return values
+    return layered(values)
+
+
+def node_options(context: Any) -> dict[str, Any]:
+    """What each Node of a robot takes: its namespace and parameters, and what its exit means."""
+    return Robots(context).options(_namespace(context), given_parameters(context))
+
+
+def robot_view(context: Any) -> list[Node]:
+    """RViz for one robot, if it was asked for or can be shown."""
+    return rviz(context, "robo_sim.rviz", _namespace(context), given_parameters(context))
+
+
+def one_robot(context: Any, executables: Sequence[str]) -> list[Node]:
+    """These nodes of one robot, and RViz. Users' copies of earlier launch files call it."""
+    nodes = Robots(context).nodes(executables, _namespace(context), given_parameters(context))
+    return nodes + robot_view(context)
 
 
 class Robots:
     """Starts robots' nodes, and ends the launch when one fails or all controllers are done."""
 
     def __init__(self, context: Any) -> None:
-        self._files = [str(config_folder() / "params.yaml")]
-        if own := context.launch_configurations.get("params_file"):
-            self._files.append(os.path.expanduser(own))
-            if not Path(self._files[-1]).is_file():
-                raise InputError(f"params_file is {own}, but must be an existing file")
+        own = context.launch_configurations.get("params_file")
+        self._files = files_in_order([own] if own else [])
+        if not self._files[-1].is_file():
+            raise InputError(f"params_file is {own}, but must be an existing file")
         self._controllers = 0
 
     def nodes(
         self, executables: Sequence[str], namespace: str, values: dict[str, Any]
     ) -> list[Node]:
-        """One robot. `values` win over the parameter files."""
+        """One robot of several."""
         self._controllers += len(set(executables) & set(CONTROLLER))
-        # As text, which the nodes read by the parameter table; launch would guess at types.
-        texts = {name: ParameterValue(str(value), value_type=str) for name, value in values.items()}
-        return [
-            Node(
-                package="robo_sim",
-                executable=executable,
-                name=executable,
-                namespace=namespace or None,
-                parameters=[*self._files, *[texts] * bool(texts)],
-                output="screen",
-                on_exit=self._exit_handler(executable),
-            )
-            for executable in executables
-        ]
+        options = self.options(namespace, values)
+        return [Node(package="robo_sim", executable=name, **options) for name in executables]
 
-    def _exit_handler(self, executable: str) -> Any:
-        def on_exit(event: Any, context: Any) -> list[Shutdown]:
-            if context.is_shutdown:
-                return []
-            if event.returncode:
-                # Only an exception makes ros2 launch exit with a non-zero status.
-                raise RuntimeError(f"{executable} failed with exit status {event.returncode}")
-            if executable in CONTROLLER:
-                self._controllers -= 1
-                return [] if self._controllers else [Shutdown(reason="the route has ended")]
+    def options(self, namespace: str, values: dict[str, Any]) -> dict[str, Any]:
+        """The keyword arguments of a Node. `values` win over the parameter files."""
+        parameters: list[Any] = [str(path) for path in self._files]
+        if values:
+            # As text, which the nodes read by the parameter table; launch would guess at types.
+            texts = {key: ParameterValue(str(values[key]), value_type=str) for key in values}
+            parameters.append(texts)
+        return {
+            "namespace": namespace or None,
+            "parameters": parameters,
+            "output": "screen",
+            "on_exit": self._on_exit,
+        }
+
+    def _on_exit(self, event: Any, context: Any) -> list[Shutdown]:
+        executable = Path(event.cmd[0]).stem
+        if context.is_shutdown:
             return []
-
-        return on_exit
+        if event.returncode:
+            # Only an exception makes ros2 launch exit with a non-zero status.
+            raise RuntimeError(f"{executable} failed with exit status {event.returncode}")
+        if executable not in CONTROLLER:
+            return []
+        self._controllers -= 1
+        return [] if self._controllers > 0 else [Shutdown(reason="the route has ended")]
 
 
 def rviz(context: Any, view: str, namespace: str, values: dict[str, Any]) -> list[Node]:
@@ -118,8 +130,5 @@ def rviz(context: Any, view: str, namespace: str, values: dict[str, Any]) -> lis
     ]
 
 
-def one_robot(context: Any, executables: Sequence[str]) -> list[Node]:
-    """These nodes of one robot, and RViz."""
-    namespace, values = context.launch_configurations["namespace"], given_parameters(context)
-    nodes = Robots(context).nodes(executables, namespace, values)
-    return nodes + rviz(context, "robo_sim.rviz", namespace, values)
+def _namespace(context: Any) -> str:
+    return str(context.launch_configurations.get("namespace", ""))

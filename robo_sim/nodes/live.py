@@ -33,7 +33,7 @@ def run_live(parameters: Parameters, stop: StopRequest) -> LiveRun:
         stamps: list[int] = []  # the first, and the latest
 
         def record(stamp: int, belief: Pose, command: Twist) -> None:
-            sent = simulator.outputs.sent.get(stamp)
+            sent = simulator.bridge.outputs.sent.get(stamp)
             if sent and stamp not in stamps[-1:]:
                 stamps[1:] = [stamp]
                 reading, truth = sent

@@ -9,7 +9,6 @@ import numpy as np
 from robo_sim.plots import style
 from robo_sim.plots.style import BELIEF, TRUTH
 from robo_sim.studies.drift.study import DriftStudy
-from robo_sim.studies.drift.theory import CHI2_95
 
 _MAX_PATHS, _MAX_PATH_POINTS, _MAX_DOTS = 15, 100_000, 3000
 
@@ -53,13 +52,10 @@ def _ends(axes: Any, study: DriftStudy) -> None:
     axes.plot(*errors.T, ".", color=TRUTH, markersize=4, alpha=alpha, label="truth")
     axes.plot(0, 0, "P", color=BELIEF, markersize=9, label="odometry")
 
-    spread, belief = study.theory.spread, study.theory.belief
-    variances, directions = np.linalg.eigh(spread.covariance[:2, :2])
-    angles = np.linspace(0, math.tau, 200)
-    radii = np.sqrt(CHI2_95 * np.maximum(variances, 0.0))[:, None]
-    outline = directions @ (radii * (np.cos(angles), np.sin(angles)))
-    outline += np.subtract(spread.mean[:2], belief[:2])[:, None]
-    axes.plot(*(100 * outline), color="black", linewidth=1.2, label="theory, 95%")
+    if theory := study.theory:
+        centre = np.subtract(theory.spread.mean[:2], theory.belief[:2])
+        outline = 100 * style.ellipse(centre, theory.spread.covariance)
+        axes.plot(*outline, color="black", linewidth=1.2, label="theory, 95%")
     style.plan_view(axes, f"End points of {len(errors):,} runs")
     axes.set(xlabel="x error (cm)", ylabel="y error (cm)")
     style.legend_below(axes)
@@ -67,9 +63,9 @@ def _ends(axes: Any, study: DriftStudy) -> None:
 
 def _headings(axes: Any, study: DriftStudy) -> None:
     errors = np.degrees(study.errors()[2])
+    theory = study.theory
     mean, deviation = (
-        math.degrees(study.theory.heading_mean),
-        math.degrees(study.theory.heading_std),
+        np.degrees((theory.heading_mean, theory.heading_std)) if theory else (errors.mean(), 0.0)
     )
     reach = max(4.0 * deviation, float(np.abs(errors - mean).max()) * 1.05, 0.01)
     bins = min(max(round(1.5 * math.sqrt(len(errors))), 11), 61)
@@ -81,7 +77,7 @@ def _headings(axes: Any, study: DriftStudy) -> None:
         angles = np.linspace(mean - reach, mean + reach, 300)
         curve = np.exp(-0.5 * ((angles - mean) / deviation) ** 2) / (deviation * math.tau**0.5)
         axes.plot(angles, curve, color="black", linewidth=1.2, label="theory")
-    else:
+    elif theory:
         axes.axvline(mean, color="black", linewidth=1.2, label="theory")
     style.label(axes, "heading error (°)", "density (1/°)", "Heading at the end")
     style.legend_below(axes)

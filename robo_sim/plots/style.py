@@ -1,5 +1,6 @@
 """What all figures share: colours that colour-blind readers can tell apart, axes, and saving."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 
 from robo_sim.core.geometry import Floats, Waypoint
 from robo_sim.files.access import replacing
+from robo_sim.studies.drift.theory import CHI2_95
 
 # From Okabe and Ito's palette. Belief and truth have the same colours in RViz.
 BELIEF, TRUTH, ACCENT, PALE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#666666"
@@ -56,6 +58,15 @@ def draw_path(axes: Any, path: Floats, colour: str, name: str | None, **style: A
     """A path, with a dot at its end."""
     x, y = thinned(path[np.isfinite(path[:, 0])])[:, :2].T
     return axes.plot(x, y, color=colour, label=name, marker="o", markevery=[-1], **style)[0]
+
+
+def ellipse(centre: Floats, covariance: Floats) -> Floats:
+    """The x and the y of the outline that holds 95% of positions with this covariance."""
+    variances, directions = np.linalg.eigh(covariance[:2, :2])
+    angles = np.linspace(0, math.tau, 200)
+    radii = np.sqrt(CHI2_95 * np.maximum(variances, 0.0))[:, None]
+    outline: Floats = centre[:2, None] + directions @ (radii * (np.cos(angles), np.sin(angles)))
+    return outline
 
 
 def draw_route(axes: Any, start: Floats, waypoints: Sequence[Waypoint]) -> None:

@@ -1,7 +1,9 @@
 import ast
+import graphlib
 import re
 import subprocess
 import sys
+from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
@@ -18,13 +20,22 @@ LIBRARIES = {
 }
 
 
+PACKAGE = ROOT / "robo_sim"
+MODULES = {".".join(p.relative_to(ROOT).with_suffix("").parts): p for p in PACKAGE.rglob("*.py")}
+
+
+def imported_by(module):
+    """Also inside functions and under TYPE_CHECKING, which only hide a circle."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+
+
 def imports_of(layer):
-    for path in (ROOT / "robo_sim" / layer).glob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from (alias.name.split(".") for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                yield node.module.split(".")
+    inside = [module for module in MODULES if module.split(".")[1] == layer]
+    return [name.split(".") for module in inside for name in imported_by(module)]
 
 
 def libraries_of(layer):
@@ -40,6 +51,17 @@ def test_imports_point_one_way(layer):
 @pytest.mark.parametrize("layer", LIBRARIES)
 def test_only_the_nodes_import_ros(layer):
     assert libraries_of(layer) == LIBRARIES[layer]
+
+
+def test_no_imports_go_round_in_a_circle():
+    graph = {module: set(imported_by(module)) & MODULES.keys() for module in MODULES}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == MODULES.keys()
+
+
+def test_a_folder_holds_about_a_dozen_files_and_says_what_they_are():
+    for folder, files in Counter(path.parent for path in MODULES.values()).items():
+        assert files <= 14, folder
+        assert ast.get_docstring(ast.parse((folder / "__init__.py").read_text())), folder
 
 
 def test_package_xml_names_every_dependency():

@@ -10,7 +10,7 @@ from robo_sim.cli import log_options
 from robo_sim.cli import options as shared
 from robo_sim.cli.report import print_json, print_table, print_warnings
 from robo_sim.core.errors import InputError
-from robo_sim.core.odometry.wheel_counter import Geometry
+from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import RULES, Parameters
 from robo_sim.files.logs.end_points import holds_end_points, read_end_points
 from robo_sim.files.parameter_files import write_parameter_file
@@ -92,7 +92,7 @@ def _read_runs(
 def _figures(result: Calibration, parameters: Parameters) -> dict[str, Any]:
     figures: dict[str, Any] = {"intervals": {}, "multipliers": {}}
     for name, before, factor, margin in zip(
-        _VALUES, Geometry.of(parameters), result.factors, result.margins, strict=True
+        _VALUES, WheelGeometry.of(parameters), result.factors, result.margins, strict=True
     ):
         figures[name] = before * factor
         interval = (
@@ -116,7 +116,7 @@ def _figures(result: Calibration, parameters: Parameters) -> dict[str, Any]:
 
 def _print(figures: dict[str, Any], parameters: Parameters, pieces: str) -> None:
     rows = [("", "before (mm)", "after (mm)", "95% interval")]
-    for name, before in zip(_VALUES, Geometry.of(parameters), strict=True):
+    for name, before in zip(_VALUES, WheelGeometry.of(parameters), strict=True):
         interval = figures["intervals"][name]
         margin = f"+/- {(interval[1] - interval[0]) * 500:.3f}" if interval else "-"
         rows.append((name, f"{before * 1e3:.3f}", f"{figures[name] * 1e3:.3f}", margin))

@@ -121,7 +121,7 @@ def _print(title: str, figures: dict[str, Any]) -> None:
     print_table(rows, numbers_right=True)
 
     systematic, random, coverage = figures["systematic"], figures["random"], figures["coverage"]
-    notes = [("theory", figures["theory"]["method"])]
+    notes = [("theory", figures["theory"]["method"] or "none for these parameters")]
     if figures["runs"] > 1:
         for name, part, remedy in (
             ("systematic", systematic, "the mean; calibration removes it"),

@@ -6,7 +6,7 @@ import math
 from robo_sim.cli import options as shared
 from robo_sim.cli.report import print_json, print_table, print_warnings
 from robo_sim.core.errors import InputError
-from robo_sim.core.sim.simulator import steps_per_reading
+from robo_sim.core.timing.schedule import steps_per_reading
 from robo_sim.files.routes.route import route_of
 from robo_sim.studies.mission.mission import check_length, run_mission
 from robo_sim.studies.mission.result import summary
@@ -31,9 +31,7 @@ def execute(options: argparse.Namespace) -> int:
     name, most = options.name, MAX_DRAWN if options.plot else MAX_VALUES
     if len(options.values) > most:
         raise InputError(f"{len(options.values)} values are past the limit of {most}")
-    # A swept route replaces any other that is set. Empty text is an empty list too.
-    instead = {"route": {"waypoints": ""}, "waypoints": {"route": ""}}.get(name, {})
-    settings = [shared.parameters_from(options, **instead, **{name: v}) for v in options.values]
+    settings = [shared.parameters_from(options, **{name: v}) for v in options.values]
     routes = [route_of(parameters) for parameters in settings]
     for parameters, route in zip(settings, routes, strict=True):
         steps_per_reading(parameters, "control_rate")
@@ -49,7 +47,7 @@ def execute(options: argparse.Namespace) -> int:
     if options.plot:
         from robo_sim.plots.mission import plot_sweep
 
-        where = "" if instead else f" on {routes[0].title}"
+        where = "" if name in ("route", "waypoints") else f" on {routes[0].title}"
         plot_sweep(drawn, f"The effect of {name}{where}", options.plot)
 
     if options.json:

@@ -7,6 +7,7 @@ works off the heading error to that point. Speed comes from the plan.
 import math
 from collections.abc import Sequence
 
+from robo_sim.core.control.goals import Ending
 from robo_sim.core.control.pid import HeadingPid, heading_error
 from robo_sim.core.control.plan import Plan, braking_speed
 from robo_sim.core.control.progress import Progress, standstill
@@ -33,12 +34,13 @@ class RouteFollower:
         self._waiting = standstill(parameters)
         self._previous: Pose | None = None
         self._turning = False  # on the spot
-        self.replace(waypoints)
+        self.progress = Progress(waypoints)
+        self._plan: Plan | None = None
 
     def replace(self, waypoints: Sequence[Waypoint]) -> None:
         """Drop the route and drive these waypoints from wherever the robot is."""
-        self.progress = Progress(waypoints)
-        self._plan: Plan | None = None
+        self.progress.goal.end(Ending.REPLACED if waypoints else Ending.CANCELLED)
+        self.progress, self._plan = Progress(waypoints), None
 
     def append(self, waypoint: Waypoint) -> None:
         """Add a waypoint at the end of the route."""
@@ -106,7 +108,7 @@ class RouteFollower:
 
     def _begin_leg(self, plan: Plan, *, from_rest: bool) -> None:
         self._point = self.progress.reached - self._plan_offset
-        self._goal = self.progress.waypoints[self.progress.reached]
+        self._target = self.progress.waypoints[self.progress.reached]
         self._set_line(plan.arriving[self._point])
         self._must_stop = plan.stops[self._point]
         self._turning = from_rest or self._turning
@@ -118,10 +120,10 @@ class RouteFollower:
 
     def _remaining(self, pose: Pose) -> float:
         """The way left to the goal along the line; negative once past it."""
-        return (self._goal.x - pose.x) * self._cos + (self._goal.y - pose.y) * self._sin
+        return (self._target.x - pose.x) * self._cos + (self._target.y - pose.y) * self._sin
 
     def _has_arrived(self, plan: Plan, previous: Pose, pose: Pose) -> bool:
-        goal, tolerance = self._goal, self._parameters.goal_tolerance
+        goal, tolerance = self._target, self._parameters.goal_tolerance
         # The whole move counts, so a fast robot can't jump over a small goal between passes.
         if not self._in_position and closest_approach(previous, pose, goal) <= tolerance:
             # Creep well into a corner, or the next leg would start a tolerance off its line.
@@ -137,9 +139,9 @@ class RouteFollower:
 
     def _steer(self, plan: Plan, pose: Pose, dt: float) -> tuple[float, float]:
         parameters = self._parameters
-        distance = distance_between(pose, self._goal)
-        if self._in_position and self._goal.yaw is not None:
-            error = heading_error(self._goal.yaw, pose.yaw)
+        distance = distance_between(pose, self._target)
+        if self._in_position and self._target.yaw is not None:
+            error = heading_error(self._target.yaw, pose.yaw)
             if not self._turning:
                 self.progress.start_afresh()
             self._turning = True
@@ -163,7 +165,7 @@ class RouteFollower:
 
     def _bearing(self, plan: Plan, pose: Pose, distance: float) -> float:
         """The direction of the point to aim at."""
-        parameters, goal = self._parameters, self._goal
+        parameters, goal = self._parameters, self._target
         to_x, to_y = goal.x - pose.x, goal.y - pose.y
         remaining = self._remaining(pose)
         if remaining < 0.0:

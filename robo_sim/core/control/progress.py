@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from robo_sim.core.control.goals import Ending, Goal
 from robo_sim.core.geometry import Pose, Waypoint, distance_between, wrap
 from robo_sim.core.parameters import Parameters
 
@@ -21,18 +22,28 @@ class Progress:
     def __init__(self, waypoints: Sequence[Waypoint]) -> None:
         self.waypoints = list(waypoints)
         self.reached = 0
-        self.missed = self.finished = False
+        self.goal = Goal()
+        self.finished = False
         self._rest_pose: Pose | None = None
         self._still = self._settling = 0.0
         self.start_afresh()
+        if not waypoints:
+            self.goal.end(Ending.REACHED)
+
+    @property
+    def missed(self) -> bool:
+        """Whether the robot got stuck on the way to a waypoint."""
+        return self.goal.ending is Ending.MISSED
 
     @property
     def driving(self) -> bool:
         """Whether there is a waypoint to go to. A missed one ends the route."""
-        return not self.missed and self.reached < len(self.waypoints)
+        return self.goal.ending is None
 
     def append(self, waypoint: Waypoint) -> None:
-        """Add a waypoint at the end."""
+        """Add a waypoint at the end. After the last one was reached, that is a new goal."""
+        if self.goal.ending is Ending.REACHED:
+            self.goal = Goal()
         self.waypoints.append(waypoint)
         self.finished, self._rest_pose, self._settling = False, None, 0.0
         self.start_afresh()
@@ -41,6 +52,8 @@ class Progress:
         """The current waypoint is reached."""
         self.reached += 1
         self.start_afresh()
+        if self.reached == len(self.waypoints):
+            self.goal.end(Ending.REACHED)
 
     def start_afresh(self) -> None:
         """Judge progress from here on."""
@@ -54,7 +67,8 @@ class Progress:
             self._nearest, self._stalled = distance, 0.0
         if abs(heading_error) < self._straightest - _STRAIGHTER:
             self._straightest, self._stalled = abs(heading_error), 0.0
-        self.missed = self._stalled > timeout
+        if self._stalled > timeout:
+            self.goal.end(Ending.MISSED)
 
     def settle(self, pose: Pose, dt: float) -> None:
         """After the route, with the command at zero: finish once the robot stands."""

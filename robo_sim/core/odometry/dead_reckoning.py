@@ -1,4 +1,4 @@
-"""Pose and covariance from the wheels alone.
+"""The pose from the wheels alone, and how its covariance grows.
 
 The error has two parts. Each wheel adds a random error whose variance is wheel_variance times the
 distance it rolled; that covariance P moves on as F P F' + Q, written out below for speed. Both
@@ -9,7 +9,8 @@ depends on it.
 import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose, arc
-from robo_sim.core.odometry.wheel_counter import Geometry
+from robo_sim.core.kinematics import WheelGeometry
+from robo_sim.core.odometry.pose_update import next_pose
 from robo_sim.core.parameters import Parameters
 
 
@@ -17,7 +18,7 @@ class DeadReckoning:
     """Adds up arcs, and the doubt about them."""
 
     def __init__(self, parameters: Parameters) -> None:
-        self._track = Geometry.of(parameters).track
+        self._track = WheelGeometry.of(parameters).track
         self._wheel_variance = parameters.wheel_variance
         self._scale_std = parameters.wheel_scale_std
         self.restart(Pose(*parameters.initial_pose))
@@ -30,12 +31,16 @@ class DeadReckoning:
 
     def move(self, left: float, right: float) -> float:
         """Roll the wheels by these distances. Returns the turn."""
+        before, self.pose = self.pose, next_pose(self.pose, left, right, self._track)
         x, y, yaw = self.pose
-        track = self._track
-        turn = (right - left) / track
-        dx, dy = arc(yaw, 0.5 * (left + right), turn)
-        self.pose = Pose(x + dx, y + dy, yaw + turn)
+        turn = yaw - before.yaw
+        self._add_doubt(left, right, before.yaw, x - before.x, y - before.y, turn)
+        return turn
 
+    def _add_doubt(
+        self, left: float, right: float, yaw: float, dx: float, dy: float, turn: float
+    ) -> None:
+        track = self._track
         # F: an error in heading swings this move sideways, by (-dy, dx) for each radian.
         xx, xy, yy, xt, yt, tt = self._random
         xx += dy * (dy * tt - 2.0 * xt)
@@ -60,7 +65,6 @@ class DeadReckoning:
         scale_x, scale_y, scale_t = self._per_scale
         swing = scale_t + 0.5 * turn
         self._per_scale = (scale_x + dx - dy * swing, scale_y + dy + dx * swing, scale_t + turn)
-        return turn
 
     def covariance(self) -> Floats:
         """The first-order 3 x 3 covariance of x, y and yaw."""

@@ -10,8 +10,9 @@ import math
 import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose, arc
+from robo_sim.core.kinematics import WheelGeometry, body_motion, rounding_variance
 from robo_sim.core.odometry.gyro_check import GyroCheck
-from robo_sim.core.odometry.wheel_counter import Geometry, is_outage, rounding_variance
+from robo_sim.core.odometry.wheel_counter import is_outage
 from robo_sim.core.parameters import Parameters
 
 X, Y, SCALE, YAW, BIAS, WHEEL_YAW = range(6)
@@ -30,7 +31,7 @@ class GyroFusion:
 
     def __init__(self, parameters: Parameters) -> None:
         self._parameters = parameters
-        self._track = Geometry.of(parameters).track
+        self._track = WheelGeometry.of(parameters).track
         self._rounding = 2.0 * rounding_variance(parameters) / self._track**2
         self.bias = 0.0
         self._interval = math.inf
@@ -56,10 +57,10 @@ class GyroFusion:
         if is_outage(dt, usual):
             gyro_rate = None  # the counts add up what was missed, but the last rate doesn't
         x, y, yaw = self.pose
-        wheel_turn = (right - left) / self._track
+        distance, wheel_turn = body_motion(left, right, self._track)
         turn = wheel_turn if gyro_rate is None else (gyro_rate - self.bias) * dt
-        dx, dy = arc(yaw, 0.5 * (left + right), turn)
-        self._predict(left, right, dt, (dx, dy, turn), with_gyro=gyro_rate is not None)
+        dx, dy = arc(yaw, distance, turn)
+        self._predict(left, right, dt, (dx, dy, turn, wheel_turn), with_gyro=gyro_rate is not None)
         if gyro_rate is not None:
             self.check.add(wheel_turn, turn)
             self._surplus += turn - wheel_turn
@@ -88,8 +89,7 @@ class GyroFusion:
     def _predict(
         self, left: float, right: float, dt: float, move: tuple[float, ...], *, with_gyro: bool
     ) -> None:
-        dx, dy, turn = move
-        wheel_turn = (right - left) / self._track
+        dx, dy, turn, wheel_turn = move
         # The wheels' errors go into the heading only if the gyro is not there to keep them out.
         by_gyro, by_wheels = (1.0, 0.0) if with_gyro else (0.0, 1.0)
         yaw_by_scale, yaw_by_bias = by_wheels * wheel_turn, -by_gyro * dt

@@ -2,8 +2,8 @@
 
 from collections import deque
 
-from robo_sim.core.odometry.wheel_counter import Warn
-from robo_sim.core.sim.sensors import Reading
+from robo_sim.core.errors import Warn
+from robo_sim.core.kinematics import Reading
 
 SILENCE = 250_000_000  # ns without a sample before the gyro counts as gone
 FASTEST_RATE = 1e3  # rad/s

@@ -1,19 +1,16 @@
 """Encoder readings in; pose, twist and an honest covariance out. It knows no simulator."""
 
+from robo_sim.core.errors import Warn, ignore
 from robo_sim.core.geometry import Floats, Pose, Twist
+from robo_sim.core.kinematics import Reading, WheelGeometry, body_motion, rounding_variance
 from robo_sim.core.odometry.dead_reckoning import DeadReckoning
 from robo_sim.core.odometry.gyro_fusion import GyroFusion
-from robo_sim.core.odometry.wheel_counter import Geometry, Warn, WheelCounter, rounding_variance
+from robo_sim.core.odometry.wheel_counter import WheelCounter
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.sensors import Reading
 
 _MIN_VARIANCE = 1e-9  # a filter takes a variance of zero as absolute truth
 _MANY_READINGS = 20
 _USUAL_INTERVAL = 0.02  # s; stands in until two readings have come
-
-
-def ignore(_message: str) -> None:
-    """For callers that have no use for warnings."""
 
 
 class Odometry:
@@ -25,7 +22,7 @@ class Odometry:
         self._estimator = self.fusion or DeadReckoning(parameters)
         self._counter = WheelCounter(parameters, warn)
         self._parameters = parameters
-        self._track = Geometry.of(parameters).track
+        self._track = WheelGeometry.of(parameters).track
         self._rounding = rounding_variance(parameters)
         # The last interval with a length: seconds, distance, turn, both wheels' rolling.
         self._interval = (_USUAL_INTERVAL, 0.0, 0.0, 0.0)
@@ -49,15 +46,19 @@ class Odometry:
         """Move on to this reading."""
         stamp, left_count, right_count, gyro_rate = reading
         change = self._counter.update(stamp, left_count, right_count)
-        if change is None or not any(change):
+        if change is not None:
+            self.move(*change, gyro_rate)
+
+    def move(self, dt: float, left: float, right: float, gyro_rate: float | None) -> None:
+        """Move on by what the wheel counter made of a reading: seconds, and each wheel's metres."""
+        if not (dt or left or right):
             return  # a repeat, as lock-step sends, must not count as a second measurement
-        dt, left, right = change
         if self.fusion:
             turn = self.fusion.move(left, right, dt, gyro_rate)
             self._gyro_was_used = gyro_rate is not None
         else:
             turn = self._estimator.move(left, right)
-        distance = 0.5 * (left + right)
+        distance, _ = body_motion(left, right, self._track)
         self.travelled += abs(distance)
 
         # Motion under a repeated stamp counts towards the next interval's twist.

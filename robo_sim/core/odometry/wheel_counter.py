@@ -1,33 +1,13 @@
 """Turns raw encoder counts into distances rolled, whatever the counters get up to."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
 
+from robo_sim.core.errors import Warn
+from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import Parameters
-
-Warn = Callable[[str], None]
 
 _SHORTEST_INTERVAL = 0.02  # s; readings that arrive in a burst are not a counter reset
 _QUICK = 0.3  # s; too short for a wheel's whole first turn, and for an outage
-_ASSUMED_TICKS = 1440.0  # the resolution behind wheel angles that come as radians
-
-
-class Geometry(NamedTuple):
-    """The robot as the odometry believes it to be: nominal values times their multipliers."""
-
-    left_radius: float
-    right_radius: float
-    track: float
-
-    @classmethod
-    def of(cls, parameters: Parameters) -> "Geometry":
-        """The effective geometry under these parameters."""
-        return cls(
-            parameters.wheel_radius * parameters.left_wheel_radius_multiplier,
-            parameters.wheel_radius * parameters.right_wheel_radius_multiplier,
-            parameters.wheel_separation * parameters.wheel_separation_multiplier,
-        )
 
 
 def is_outage(dt: float, usual_dt: float) -> bool:
@@ -35,26 +15,11 @@ def is_outage(dt: float, usual_dt: float) -> bool:
     return dt > _QUICK and dt > 5.0 * usual_dt
 
 
-def counts_radians(parameters: Parameters) -> bool:
-    """Whether the "counts" are wheel angles."""
-    return math.isclose(parameters.ticks_per_revolution, math.tau, rel_tol=0.01)
-
-
-def resolution(parameters: Parameters) -> float:
-    """The steps that the encoder really has in one turn."""
-    return _ASSUMED_TICKS if counts_radians(parameters) else parameters.ticks_per_revolution
-
-
-def rounding_variance(parameters: Parameters) -> float:
-    """The variance (m^2) of one wheel's distance that comes from counting whole ticks."""
-    return (math.tau * parameters.wheel_radius / resolution(parameters)) ** 2 / 12.0
-
-
 class WheelCounter:
     """Differences of cumulative counts. The first reading is only a baseline."""
 
     def __init__(self, parameters: Parameters, warn: Warn) -> None:
-        geometry = Geometry.of(parameters)
+        geometry = WheelGeometry.of(parameters)
         self._left_tick = math.tau * geometry.left_radius / parameters.ticks_per_revolution
         self._right_tick = math.tau * geometry.right_radius / parameters.ticks_per_revolution
         self._modulus = parameters.encoder_modulus

@@ -3,27 +3,18 @@
 import math
 import random
 from collections import deque
-from typing import NamedTuple
 
-from robo_sim.core.odometry.wheel_counter import resolution
+from robo_sim.core.kinematics import Reading, resolution
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.drivetrain import Drivetrain
-
-
-class Reading(NamedTuple):
-    """Cumulative counts, and the mean turn rate since the reading before if there is a gyro."""
-
-    stamp: int  # ns
-    left: float
-    right: float
-    gyro_rate: float | None = None
+from robo_sim.core.sim.body import Body
+from robo_sim.core.sim.motors import Motors
 
 
 class Sensors:
-    """Reads a drivetrain. The encoders count the wheels' turning, so they never see slip."""
+    """The encoders count the wheels' turning, so they never see slip."""
 
-    def __init__(self, drivetrain: Drivetrain, parameters: Parameters) -> None:
-        self._drivetrain = drivetrain
+    def __init__(self, motors: Motors, body: Body, parameters: Parameters) -> None:
+        self._motors, self._body = motors, body
         self._parameters = parameters
         self._steps_per_metre = resolution(parameters) / (math.tau * parameters.wheel_radius)
         self._step = parameters.ticks_per_revolution / resolution(parameters)
@@ -38,12 +29,12 @@ class Sensors:
 
     def remember(self) -> None:
         """Note the present state. With latency, call this after every step."""
-        drivetrain = self._drivetrain
-        self._history.append((drivetrain.left_rolled, drivetrain.right_rolled, drivetrain.turned))
+        motors = self._motors
+        self._history.append((motors.left_rolled, motors.right_rolled, self._body.turned))
 
     def catch_up(self) -> None:
         """Deliver at once the ticks that latency still holds back, and drop the gyro's turn."""
-        self._last_turned = self._drivetrain.turned
+        self._last_turned = self._body.turned
         self._history.clear()
         self.remember()
 

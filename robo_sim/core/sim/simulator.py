@@ -3,30 +3,28 @@
 import math
 from collections import deque
 
-from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
+from robo_sim.core.kinematics import Reading
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.drivetrain import Drivetrain, duty_for
-from robo_sim.core.sim.sensors import Reading, Sensors
-from robo_sim.core.sim.slip import NO_SLIP, Slips, slips_by_step
+from robo_sim.core.sim.body import Body
+from robo_sim.core.sim.grip import Grip
+from robo_sim.core.sim.motors import Motors, duty_for
+from robo_sim.core.sim.sensors import Sensors
 
 
 class Simulator:
-    """A drivetrain with its slips, its sensors, command latency and the command timeout."""
+    """Motors, grip and body, with their sensors, command latency and the command timeout."""
 
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
-        self.drivetrain = Drivetrain(parameters)
-        self.slips: Slips = slips_by_step(parameters.seed, parameters.slip_probability)
+        self.motors, self.grip, self.body = Motors(parameters), Grip(parameters), Body(parameters)
         self.steps = 0
-        self._sensors = Sensors(self.drivetrain, parameters)
+        self._sensors = Sensors(self.motors, self.body, parameters)
         self._command_delay = round(parameters.command_latency * parameters.physics_rate)
         timeout = parameters.cmd_vel_timeout * parameters.physics_rate
         self._command_life = max(round(timeout), 1) if timeout else math.inf
         self._on_the_way: deque[tuple[int, float, float, float]] = deque()
         self._expiry = math.inf
-        # Slips are drawn from the first non-zero duty on, so that waiting changes nothing.
-        self._started = False
 
     @property
     def stamp(self) -> int:
@@ -44,18 +42,18 @@ class Simulator:
 
     def advance_to(self, last_step: int) -> None:
         """Run physics steps until `last_step` of them are done."""
-        drivetrain, on_the_way, slips = self.drivetrain, self._on_the_way, self.slips
+        motors, grip, body, on_the_way = self.motors, self.grip, self.body, self._on_the_way
+        delayed = self._sensors.delay_steps
         for step in range(self.steps, last_step):
             while on_the_way and on_the_way[0][0] <= step:
-                _, drivetrain.left_duty, drivetrain.right_duty, life = on_the_way.popleft()
+                _, motors.left_duty, motors.right_duty, life = on_the_way.popleft()
                 self._expiry = step + life
             if step >= self._expiry:
-                drivetrain.left_duty = drivetrain.right_duty = 0.0
-            if not self._started:
-                self._started = bool(drivetrain.left_duty or drivetrain.right_duty)
-            left_slips, right_slips = next(slips) if self._started else NO_SLIP
-            drivetrain.step(left_slips, right_slips)
-            if self._sensors.delay_steps:
+                motors.left_duty = motors.right_duty = 0.0
+            left, right = motors.roll()
+            left, right = grip.ground(left, right)
+            body.move(left, right)
+            if delayed:
                 self._sensors.remember()
         self.steps = max(self.steps, last_step)
 
@@ -65,32 +63,17 @@ class Simulator:
 
     def retune(self, parameters: Parameters) -> None:
         """Take new slip parameters while running."""
-        if parameters.slip_probability != self.parameters.slip_probability:
-            unused_slip = 2 * self.steps if self._started else 0
-            self.slips = slips_by_step(parameters.seed, parameters.slip_probability, unused_slip)
-        self.drivetrain.slip_loss = parameters.slip_loss
+        self.grip.retune(parameters, self.steps)
         self.parameters = parameters
 
     def place(self, pose: Pose) -> None:
         """Put the robot down at rest at `pose`. The encoders keep their counts."""
-        self.drivetrain.place(pose)
+        self.motors.stop()
+        self.body.place(pose)
         self._on_the_way.clear()
         self._sensors.catch_up()
 
     def reset(self) -> None:
         """Go back to the initial pose and to the seed's first slip. Time goes on."""
         self.place(Pose(*self.parameters.initial_pose))
-        self.slips = slips_by_step(self.parameters.seed, self.parameters.slip_probability)
-        self._started = False
-
-
-def steps_per_reading(parameters: Parameters, rate_name: str, *, whole: bool = False) -> float:
-    """Physics steps in one period of the rate parameter `rate_name`."""
-    rate: float = getattr(parameters, rate_name)
-    steps = parameters.physics_rate / rate
-    if steps < 1.0 or (whole and not math.isclose(steps, round(steps))):
-        need = "in lock-step it must divide" if whole else "must be at most"
-        raise InputError(
-            f"{rate_name} is {rate:g}, but {need} physics_rate ({parameters.physics_rate:g})"
-        )
-    return steps
+        self.grip = Grip(self.parameters)

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from robo_sim.core.errors import InputError
+from robo_sim.core.errors import InputError, ignore
 from robo_sim.core.geometry import Floats, yaw_of_quaternion
+from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
-from robo_sim.core.odometry.odometry import ignore
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.sensors import Reading
 from robo_sim.files.logs.log import Log, assemble_log, doubts_about_unit
 from robo_sim.files.tables.table import MAX_ROWS
 
@@ -96,7 +95,7 @@ def _read(name: str, reader: Any, parameters: Parameters, ticks: str, truth: str
         )
     if len(readings) > 1 and readings[0].stamp == readings[-1].stamp:
         raise InputError(f"{name}: the messages on {ticks} all carry the same stamp")
-    notes = [f"{name}: {unusable} message(s) on {ticks} without both wheels"] * bool(unusable)
+    notes = [f"{name}: {unusable} message(s) on {ticks} without both wheels"] if unusable else []
     table: Floats = np.array(readings, dtype=float)
     in_radians = ticks.endswith("joint_states")
     if not in_radians:

@@ -8,7 +8,7 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, wrap_all
-from robo_sim.core.odometry.wheel_counter import counts_radians
+from robo_sim.core.kinematics import counts_radians
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.truth import GAP, LARGEST, align_truth
 from robo_sim.files.tables.columns import METRES, RADIANS, SECONDS, TURN_RATES, Vocabulary

@@ -182,7 +182,8 @@ def _describe(columns: dict[str, Column], labels: Sequence[str]) -> str:
         for role, usual in (("x", "m"), ("y", "m"), ("yaw", "rad"))
         if (column := used.get(role))
     ]
-    parts += ["yaw from the quaternion"] * turned
+    if turned:
+        parts.append("yaw from the quaternion")
     positions = {column.position for column in used.values()}
     ignored = [label for i, label in enumerate(labels) if label and i not in positions]
     return ", ".join(parts) + (f"; ignored: {', '.join(ignored[:12])}" if ignored else "")

@@ -68,7 +68,8 @@ class Table:
         parts = [
             "one column" if self.width == 1 else f"{cells.SEPARATORS[self.separator]} between cells"
         ]
-        parts += ["decimal commas"] * (self.decimal_mark == ",")
+        if self.decimal_mark == ",":
+            parts.append("decimal commas")
         parts.append(f"header in line {self._header_line}" if self.labels else "no header")
         return ", ".join(parts)
 

@@ -175,10 +175,10 @@ class WaypointControllerNode(RoboNode):
             self.get_logger().info(f"reached waypoint {progress.reached} of {total}{done}")
         if progress.missed and not missed:
             rate = self.monitor.statistics.summary().rate
-            slow = f"; the loop kept up only {rate:.1f} Hz (is real_time_factor too high?)"
+            slow = ""
+            if self.sim_time and rate < 0.5 * self.settings.control_rate:
+                slow = f"; the loop kept up only {rate:.1f} Hz (is real_time_factor too high?)"
             self.get_logger().error(
                 f"missed waypoint {progress.reached + 1} of {total}: no progress for "
-                f"{self.settings.stuck_timeout:g} s, so the route ends here"
-                + slow
-                * (self.sim_time and rate < 0.5 * self.settings.control_rate)
+                f"{self.settings.stuck_timeout:g} s, so the route ends here{slow}"
             )

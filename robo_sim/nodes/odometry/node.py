@@ -8,9 +8,9 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from sensor_msgs.msg import Imu, JointState
 
 from robo_sim.core.geometry import wrap
+from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
 from robo_sim.core.odometry.odometry import Odometry
-from robo_sim.core.sim.sensors import Reading
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import Report, RoboNode
 from robo_sim.nodes.support.topics import RELIABLE

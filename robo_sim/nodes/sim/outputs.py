@@ -10,7 +10,7 @@ from sensor_msgs.msg import Imu, JointState
 from std_msgs.msg import String
 
 from robo_sim.core.geometry import Pose, compose, inverse
-from robo_sim.core.sim.sensors import Reading
+from robo_sim.core.kinematics import Reading
 from robo_sim.core.sim.simulator import Simulator
 from robo_sim.core.sim.urdf import TRUTH_LINK, WHEELS, axle_end, ghost_urdf, robot_urdf
 from robo_sim.nodes.support import messages
@@ -63,8 +63,8 @@ class SimOutputs:
 
     def publish(self, stamp: int) -> None:
         """Send the sensors' readings and the truth. What has no listener is not built."""
-        drivetrain, settings = self._simulator.drivetrain, self._node.settings
-        reading, pose = self._simulator.read(stamp), drivetrain.pose
+        motors, body, settings = self._simulator.motors, self._simulator.body, self._node.settings
+        reading, pose = self._simulator.read(stamp), body.pose
         time = messages.time_message(stamp)
         self.sent[stamp] = (reading, pose)
         if len(self.sent) > _REMEMBERED:
@@ -77,16 +77,16 @@ class SimOutputs:
         self._ticks_out.publish(self._ticks)
 
         radius = settings.wheel_radius
-        angles = [drivetrain.left_rolled / radius, drivetrain.right_rolled / radius]
+        angles = [motors.left_rolled / radius, motors.right_rolled / radius]
         if self._joints_out.get_subscription_count():
             self._joints.header.stamp, self._joints.position = time, angles
             self._joints.velocity = [
-                drivetrain.left_speed / radius,
-                drivetrain.right_speed / radius,
+                motors.left_speed / radius,
+                motors.right_speed / radius,
             ]
             self._joints_out.publish(self._joints)
         if self._truth_out.get_subscription_count():
-            messages.fill_odometry(self._truth, time, pose, drivetrain.twist)
+            messages.fill_odometry(self._truth, time, pose, body.twist)
             self._truth_out.publish(self._truth)
 
         truth, *wheels = self._tf.transforms

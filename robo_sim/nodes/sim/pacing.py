@@ -3,18 +3,17 @@
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rosgraph_msgs.msg import Clock
 
-from robo_sim.core.sim.simulator import steps_per_reading
 from robo_sim.core.timing.deadlines import Deadlines
+from robo_sim.core.timing.schedule import control_periods, steps_per_reading
 from robo_sim.core.timing.statistics import LoopStatistics
+from robo_sim.nodes.sim.bridge import SimBridge
+from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.messages import command_type, time_message
 from robo_sim.nodes.support.topics import RELIABLE, Mailbox, incoming
-
-if TYPE_CHECKING:
-    from robo_sim.nodes.sim.node import SimNode
 
 MAX_LAG = 0.5  # s; a longer stall is skipped instead of being made up in a rush
 SWITCH_INTERVAL = 1e-4  # s that a step waits for the interpreter; the default is a whole step
@@ -23,20 +22,14 @@ COMPLAIN_AFTER = 3.0  # s
 
 
 class Pacing:
-    """What the three have in common. `stamp` is the time that the robot's state belongs to."""
+    """What the three have in common."""
 
-    def __init__(self, node: "SimNode") -> None:
+    def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
         self.statistics: LoopStatistics | None = None
-        self._node, self._simulator = node, node.simulator
-        self._offset = 0
+        self._node, self._bridge, self._simulator = node, bridge, bridge.simulator
         owns_clock = node.sim_time and node.settings.publish_clock
         self._clock_out = node.create_publisher(Clock, "/clock", RELIABLE) if owns_clock else None
         node.ignore_clock_topic()
-
-    @property
-    def stamp(self) -> int:
-        """In nanoseconds."""
-        return self._simulator.stamp + self._offset
 
     def start(self) -> None:
         """Begin to step."""
@@ -52,16 +45,16 @@ class Pacing:
 
     def _publish_clock(self) -> None:
         if self._clock_out and self._clock_out.get_subscription_count():
-            self._clock_out.publish(Clock(clock=time_message(self.stamp)))
+            self._clock_out.publish(Clock(clock=time_message(self._bridge.stamp)))
 
 
 class _FreeRunning(Pacing):
     """Time passes whether or not commands come."""
 
-    def __init__(self, node: "SimNode") -> None:
+    def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
         settings = node.settings
         self._steps_per_reading = steps_per_reading(settings, "publish_rate")
-        super().__init__(node)
+        super().__init__(node, bridge)
         self._commands = Mailbox(node, command_type(settings), "cmd_vel", incoming())
         self._readings = 0
         # Far above real time, a tick for every step would swamp the other nodes.
@@ -75,21 +68,21 @@ class _FreeRunning(Pacing):
     def _run(self, steps: int) -> None:
         simulator = self._simulator
         for message in self._commands:
-            self._node.obey(message)
+            self._bridge.obey(message)
         for _ in range(steps):
             simulator.advance_to(simulator.steps + 1)
             if self._clock_out and simulator.steps % self._steps_per_tick == 0:
                 self._publish_clock()
             if simulator.steps >= int(self._readings * self._steps_per_reading + 1e-6):
                 self._readings += 1
-                self._node.publish()
+                self._bridge.publish()
 
 
 class WallPacing(_FreeRunning):
     """A thread that sleeps to absolute deadlines: cheaper and more punctual than a timer."""
 
-    def __init__(self, node: "SimNode") -> None:
-        super().__init__(node)
+    def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
+        super().__init__(node, bridge)
         settings = node.settings
         self._rate = settings.physics_rate * (settings.real_time_factor if node.sim_time else 1.0)
         if settings.real_time_factor != 1.0 and not node.sim_time:
@@ -125,8 +118,8 @@ class WallPacing(_FreeRunning):
             steps = deadlines.due(woke)
             if not steps:
                 continue
-            with node.lock:
-                if not node.paused:
+            with self._bridge.lock:
+                if not self._bridge.paused:
                     if not node.sim_time:
                         self._stay_on_wall(deadlines.next - (steps + 1) / self._rate)
                     self._run(steps)
@@ -137,29 +130,29 @@ class WallPacing(_FreeRunning):
     def _stay_on_wall(self, last_deadline: float) -> None:
         """After a pause, a skipped stall or a change of the system's clock, move the stamps."""
         due = time.time_ns() - round((time.monotonic() - last_deadline) * 1e9)
-        error = due - self.stamp
+        error = due - self._bridge.stamp
         # Going back would upset every listener, so only a real change of the clock does that.
         if error > 0.5e9 / self._rate or error < -MAX_LAG * 1e9:
-            self._offset += error
+            self._bridge.offset += error
 
 
 class ClockPacing(_FreeRunning):
     """Follows a /clock that someone else owns, such as another robot's simulator."""
 
-    def __init__(self, node: "SimNode") -> None:
-        super().__init__(node)
-        self._joined = False
+    def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
+        super().__init__(node, bridge)
+        self._joined, self._born = False, time.monotonic()
         node.create_subscription(Clock, "/clock", self._on_clock, incoming(depth=1))
 
     def housekeep(self) -> None:
-        if not self._joined and self._node.uptime() > COMPLAIN_AFTER:
+        if not self._joined and time.monotonic() - self._born > COMPLAIN_AFTER:
             self._node.warn("publish_clock is false: waiting for another node's /clock")
 
     def _on_clock(self, message: Any) -> None:
-        ahead = message.clock.sec * 10**9 + message.clock.nanosec - self.stamp
+        ahead = message.clock.sec * 10**9 + message.clock.nanosec - self._bridge.stamp
         longest = MAX_LAG * max(self._node.settings.real_time_factor, 1.0) * 1e9
-        if self._node.paused or not self._joined or not -1e6 < ahead < longest:
-            self._offset += ahead
+        if self._bridge.paused or not self._joined or not -1e6 < ahead < longest:
+            self._bridge.offset += ahead
             self._joined = True
         else:
             self._run(int(ahead * 1e-9 * self._node.settings.physics_rate + 1e-3))
@@ -168,42 +161,42 @@ class ClockPacing(_FreeRunning):
 class LockstepPacing(Pacing):
     """One control period for each command. The reading is repeated until its answer comes."""
 
-    def __init__(self, node: "SimNode") -> None:
-        self._steps = round(steps_per_reading(node.settings, "control_rate", whole=True))
-        super().__init__(node)
+    def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
+        self._periods = control_periods(node.settings, whole=True)
+        super().__init__(node, bridge)
         self._answered = False
         self._sent_at = time.monotonic()
         node.subscribe(command_type(node.settings), "cmd_vel", self._on_answer)
 
     def housekeep(self) -> None:
         node, waited = self._node, time.monotonic() - self._sent_at
-        if node.paused:
+        if self._bridge.paused:
             self._sent_at = time.monotonic()
         elif self._answered:
             self._advance()
         elif waited > RESEND_AFTER:
             self._send()
             if waited > COMPLAIN_AFTER:
-                heard = "has" if node.odometry_stamp == self.stamp else "has not"
+                heard = "has" if self._bridge.odometry_stamp == self._bridge.stamp else "has not"
                 node.warn(
                     f"lock-step is waiting for a command on {node.resolve_topic_name('cmd_vel')} "
                     f"({node.count_publishers('cmd_vel')} publisher(s); it must be reliable) in "
-                    f"answer to the reading at {self.stamp * 1e-9:.3f} s, which the odometry "
-                    f"{heard} passed on"
+                    f"answer to the reading at {self._bridge.stamp * 1e-9:.3f} s, which the "
+                    f"odometry {heard} passed on"
                 )
 
     def _on_answer(self, message: Any) -> None:
-        self._node.obey(message)
+        self._bridge.obey(message)
         self._answered = True
-        if not self._node.paused:
+        if not self._bridge.paused:
             self._advance()
 
     def _advance(self) -> None:
         self._answered = False
-        self._simulator.advance_to(self._simulator.steps + self._steps)
+        self._simulator.advance_to(self._simulator.steps + next(self._periods))
         self._send()
         self._sent_at = time.monotonic()
 
     def _send(self) -> None:
-        self._node.publish()
+        self._bridge.publish()
         self._publish_clock()

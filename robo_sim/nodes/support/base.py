@@ -41,7 +41,7 @@ class RoboNode(Node):
         self.set_parameters([_parameter("use_sim_time", self.sim_time)])
         if self.settings.lockstep:
             self.ignore_clock_topic()
-        self.express: list[Delivery] = []
+        self.lockstep_inputs: list[Delivery] = []
         self.add_on_set_parameters_callback(self._on_set_parameters)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", RELIABLE)
 
@@ -66,10 +66,10 @@ class RoboNode(Node):
     def subscribe(
         self, message_type: Any, topic: str, callback: Callable[[Any], None], depth: int = 10
     ) -> None:
-        """Subscribe to a stream of the control cycle: in lock-step, reliably and by express."""
+        """Subscribe to a stream of the control cycle: in lock-step, reliably and directly."""
         if self.settings.lockstep:
             mailbox = Mailbox(self, message_type, topic, incoming(reliable=True, depth=depth))
-            self.express.append((mailbox, callback))
+            self.lockstep_inputs.append((mailbox, callback))
         else:
             self.create_subscription(message_type, topic, callback, incoming(depth=depth))
 

@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from robo_sim.core.control.progress import MAX_WAYPOINTS
-from robo_sim.core.parameters import RULES
+from robo_sim.core.parameters import RULES, layered
 from robo_sim.files.access import read_text
 from robo_sim.files.yaml_tree import MAX_BYTES, read_yaml
 
@@ -43,8 +43,11 @@ def with_places(arguments: Sequence[str], folder: Path) -> Iterator[str]:
 
 def latest(given: Mapping[str, Any]) -> dict[str, Any]:
     """The values under their own names again. Later places win."""
-    parts = {key: key.partition(_PLACE) for key in given}
-    return {parts[key][0]: given[key] for key in sorted(given, key=lambda k: int(parts[k][2] or 0))}
+    layers: dict[int, dict[str, Any]] = {}
+    for key, value in given.items():
+        name, _, place = key.partition(_PLACE)
+        layers.setdefault(int(place or 0), {})[name] = value
+    return layered(*(layers[place] for place in sorted(layers)))
 
 
 def _mark(node: yaml.Node, place: int, *, in_section: bool = False) -> None:

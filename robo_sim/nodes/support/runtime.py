@@ -15,7 +15,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.overrides import with_places
 from robo_sim.nodes.support.stop import StopRequest
-from robo_sim.nodes.support.topics import Express
+from robo_sim.nodes.support.topics import MailboxWaiter
 
 _EXECUTOR_PERIOD = 0.02  # s; how often lock-step makes way for services and timers
 
@@ -55,14 +55,14 @@ def spin(nodes: Sequence[RoboNode], stop: StopRequest) -> int:
 
 
 def _serve(executor: SingleThreadedExecutor, nodes: Sequence[RoboNode], stop: StopRequest) -> None:
-    deliveries = [delivery for node in nodes for delivery in node.express]
-    express = Express(deliveries, executor.context) if deliveries else None
+    deliveries = [delivery for node in nodes for delivery in node.lockstep_inputs]
+    waiter = MailboxWaiter(deliveries, executor.context) if deliveries else None
     executors_turn = 0.0
     while not stop.made and all(node.exit_status is None for node in nodes):
-        if express is None:
+        if waiter is None:
             executor.spin_once()  # every node's housekeeping timer ends this wait
         elif time.monotonic() < executors_turn:
-            express.deliver(_EXECUTOR_PERIOD)
+            waiter.deliver(_EXECUTOR_PERIOD)
         else:
             executor.spin_once(timeout_sec=0.0)
             executors_turn = time.monotonic() + _EXECUTOR_PERIOD

@@ -51,7 +51,7 @@ class Mailbox:
 Delivery = tuple[Mailbox, Callable[[Any], None]]
 
 
-class Express:
+class MailboxWaiter:
     """Waits on a few mailboxes alone. The executor looks at all of a node's services, timers and
     topics for each message, which would take most of a lock-step period."""
 

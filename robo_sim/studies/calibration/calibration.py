@@ -19,7 +19,7 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.studies.calibration.estimators import SCALE, TRACK, Estimate, fit_paths, fit_umbmark
 from robo_sim.studies.calibration.stretches import Factors, Stretch, cut_up, window_starts
 from robo_sim.studies.calibration.truth_checks import truth_warnings
-from robo_sim.studies.calibration.wheel_mixups import check_wiring, rough_factors
+from robo_sim.studies.calibration.wheel_mixups import refuse_mixups, rough_factors
 
 MAX_FOLDS = 12
 SUSPECT, GROSS = 5.0, 25.0  # times the other runs' usual error: name the run; leave it out
@@ -47,7 +47,7 @@ def calibrate(
     runs: list[Stretch], parameters: Parameters, side: float | None = None
 ) -> Calibration:
     """By a fit of whole paths; or, given the side of the squares, by UMBmark."""
-    check_wiring(runs, parameters)
+    refuse_mixups(runs, parameters)
     stretches = runs if side else cut_up(runs)
     segmented = len(stretches) > len(runs)
     guess = rough_factors(runs)

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats
+from robo_sim.core.geometry import Floats, in_frame_of
+from robo_sim.core.kinematics import body_motion
 from robo_sim.studies.calibration.stretches import Factors, Stretch
 from robo_sim.studies.calibration.umbmark import umbmark
-from robo_sim.studies.drift.theory import in_frame_of
 
 SCALE, IMBALANCE, TRACK = range(3)  # the fit's unknowns, which are easier to tell apart
 _BOUNDS = np.array([(0.25, -0.5, 0.2), (4.0, 0.5, 5.0)])
@@ -85,7 +85,8 @@ def fit_umbmark(runs: list[Stretch], side: float) -> Estimate:
     errors: dict[bool, list[float]] = {True: [], False: []}
     for run in runs:
         path = run.path(Factors())
-        turned, length = path[-1, 2] - path[0, 2], abs(0.5 * np.sum(run.left + run.right))
+        ahead, turned = body_motion(float(run.left.sum()), float(run.right.sum()), run.track)
+        length = abs(ahead)
         if not (1.25 * math.pi < abs(turned) < 2.5 * math.pi and 3.4 < length / side < 4.6):
             raise InputError(
                 f"{run.name}: drives {length:.2f} m and turns {math.degrees(turned):.0f} degrees, "

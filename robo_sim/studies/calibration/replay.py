@@ -1,4 +1,7 @@
-"""The odometry node's own odometry, run over a log."""
+"""The odometry node's own odometry, run over a log.
+
+Without a gyro all arcs are chained at once, for speed. A test holds that to the odometry itself.
+"""
 
 import math
 from array import array
@@ -7,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose, compose, follow_arcs, inverse, wrap
-from robo_sim.core.odometry.gyro_fusion import GyroFusion
+from robo_sim.core.kinematics import WheelGeometry, body_motion
 from robo_sim.core.odometry.gyro_pairing import FASTEST_RATE
-from robo_sim.core.odometry.wheel_counter import Geometry
+from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.log import Log
 from robo_sim.studies.calibration.wheel_changes import WheelChanges, wheel_changes
@@ -48,12 +51,13 @@ def replay(log: Log, parameters: Parameters) -> Replay:
     _, left, right, warnings = changes
     if parameters.use_gyro and log.gyro is not None:
         path, complaint = _fused(changes, log.gyro[1:], parameters)
-        warnings += [f"{log.name}: {complaint}"] * bool(complaint)
+        if complaint:
+            warnings.append(f"{log.name}: {complaint}")
     else:
         if parameters.use_gyro:
             warnings.append(f"{log.name}: use_gyro is true, but it has no gyro; using the wheels")
-        turns = (right - left) / Geometry.of(parameters).track
-        path = follow_arcs(Pose(*parameters.initial_pose), 0.5 * (left + right), turns)
+        motion = body_motion(left, right, WheelGeometry.of(parameters).track)
+        path = follow_arcs(Pose(*parameters.initial_pose), *motion)
 
     known = np.flatnonzero(np.isfinite(log.truth[:, 0]))
     if len(known):
@@ -69,12 +73,13 @@ def replay(log: Log, parameters: Parameters) -> Replay:
 
 def _fused(changes: WheelChanges, rates: Floats, parameters: Parameters) -> tuple[Floats, str]:
     """The path, and the first complaint about the gyro."""
-    fusion, complaint = GyroFusion(parameters), ""
-    poses = array("d", fusion.pose)
+    odometry, complaint = Odometry(parameters), ""
+    assert odometry.fusion
+    poses = array("d", odometry.pose)
     for row in np.column_stack((*changes[:3], rates)):
         dt, left, right, rate = row.tolist()
         if math.isfinite(dt):
-            fusion.move(left, right, dt, rate if abs(rate) <= FASTEST_RATE else None)
-            complaint = complaint or fusion.check.complaint
-        poses.extend(fusion.pose)
+            odometry.move(dt, left, right, rate if abs(rate) <= FASTEST_RATE else None)
+            complaint = complaint or odometry.fusion.check.complaint
+        poses.extend(odometry.pose)
     return np.array(poses).reshape(-1, 3), complaint

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, follow_arcs
-from robo_sim.core.odometry.wheel_counter import Geometry
+from robo_sim.core.kinematics import WheelGeometry, body_motion, wheel_motion
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.end_points import EndPoint
 from robo_sim.files.logs.log import Log
@@ -52,7 +52,7 @@ class Stretch:
         """The odometry's whole path with these corrections."""
         left, right = factors[0] * self.left, factors[1] * self.right
         start = Pose(*self.truth[0].tolist())
-        return follow_arcs(start, 0.5 * (left + right), (right - left) / (factors[2] * self.track))
+        return follow_arcs(start, *body_motion(left, right, factors[2] * self.track))
 
     def errors(self, factors: Floats | Factors) -> Floats:
         """Truth minus odometry at each row with a truth."""
@@ -91,7 +91,7 @@ def stretches_of(log: Log, parameters: Parameters) -> tuple[list[Stretch], list[
             f"{log.name}: has no ground truth to calibrate against: the columns x, y and yaw, or "
             "in a bag the topic ground_truth or --truth-topic"
         )
-    track = Geometry.of(parameters).track
+    track = WheelGeometry.of(parameters).track
     whole = Stretch(log.name, track, left, right, rows, log.truth[rows], log.time[rows])
     losses = np.cumsum(np.append(False, lost))[rows]
     breaks = [0, *(np.flatnonzero(np.diff(losses)) + 1).tolist(), len(rows)]
@@ -128,9 +128,10 @@ def _coarsened(stretch: Stretch) -> Stretch:
 
 def stretch_to(end: EndPoint, side: float, parameters: Parameters) -> Stretch:
     """The square or straight that the odometry believed it drove, and where it really ended."""
-    track = Geometry.of(parameters).track
-    corner = end.turn * 0.25 * math.pi * track
-    left, right = ([side, -corner] * 4, [side, corner] * 4) if end.turn else ([side], [side])
+    track = WheelGeometry.of(parameters).track
+    moves = [(side, 0.0), (0.0, end.turn * 0.5 * math.pi)] * 4 if end.turn else [(side, 0.0)]
+    distances, turns = np.array(moves).T
+    left, right = wheel_motion(distances, turns, track)
     miss = math.hypot(end.x - (0.0 if end.turn else side), end.y)
     if miss > 0.75 * side:
         raise InputError(
@@ -139,7 +140,7 @@ def stretch_to(end: EndPoint, side: float, parameters: Parameters) -> Stretch:
         )
     truth = np.array([(0.0, 0.0, 0.0), (end.x, end.y, math.nan)])
     rows, time = np.array([0, len(left)]), np.full(2, math.nan)
-    return Stretch(end.name, track, np.array(left), np.array(right), rows, truth, time)
+    return Stretch(end.name, track, left, right, rows, truth, time)
 
 
 def cut_up(runs: list[Stretch]) -> list[Stretch]:

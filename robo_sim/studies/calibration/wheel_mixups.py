@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats
+from robo_sim.core.geometry import Floats, in_frame_of
+from robo_sim.core.kinematics import body_motion
 from robo_sim.core.parameters import Parameters
 from robo_sim.studies.calibration.stretches import Factors, Stretch, window_starts
-from robo_sim.studies.drift.theory import in_frame_of
 
 WINDOW = 0.5  # s
 PLAUSIBLE_SCALE = (0.8, 1.25)
@@ -58,7 +58,7 @@ def windows_of(stretch: Stretch) -> Windows | None:
     return Windows(wheels[:, short], ahead[short], sideways[short], turn[short])
 
 
-def check_wiring(runs: list[Stretch], parameters: Parameters) -> None:
+def refuse_mixups(runs: list[Stretch], parameters: Parameters) -> None:
     """Raise InputError for a mistake that most runs show."""
     judged = [(run, windows) for run in runs if (windows := windows_of(run))]
     if not judged:
@@ -117,9 +117,10 @@ def _verdict(windows: Windows, track: float) -> str:
 
     def agreement(wiring: tuple[tuple[int, int], ...]) -> float:
         left, right = np.array(wiring) @ windows.wheels
-        pairs = [(windows.ahead, left + right)] * bool(moves) + [
-            (windows.turn, right - left)
-        ] * bool(turns)
+        distance, turn = body_motion(left, right, track)
+        pairs = [(windows.ahead, distance)] if moves else []
+        if turns:
+            pairs.append((windows.turn, turn))
         cosines = [a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or 1.0) for a, b in pairs]
         return float(np.mean(cosines)) if cosines else 0.0
 

@@ -1,7 +1,6 @@
 """One run of a drift study, step by step: a straight by odometry, or a route."""
 
 from array import array
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,10 +9,12 @@ from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import standstill
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, Waypoint
+from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.slip import NO_SLIP
+from robo_sim.core.sim.grip import Grip
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
-from robo_sim.studies.mission.mission import Rig, check_length, follow
+from robo_sim.studies.mission.headless import HeadlessRobot
+from robo_sim.studies.mission.mission import check_length, follow
 
 MAX_STEPS = 2_000_000  # in one run: nearly three hours at 200 Hz
 COASTING = 1.0  # s
@@ -45,54 +46,52 @@ class Experiment:
         """The wheels' speed on the straight."""
         return self.duty * self.parameters.max_wheel_speed
 
-    def rig(self, seed: int) -> Rig:
+    def robot(self, seed: int) -> HeadlessRobot:
         """A robot for one run."""
-        return Rig(replace(self.parameters, seed=seed))
+        return HeadlessRobot(replace(self.parameters, seed=seed))
 
-    def drive(self, rig: Rig) -> bool:
+    def drive(self, robot: HeadlessRobot) -> bool:
         """Do the run. Returns whether it got to its end."""
         if self.waypoints is not None:
             follower = RouteFollower(self.waypoints, self.parameters)
-            follow(rig, follower, max_steps=MAX_STEPS)
+            follow(robot, follower, max_steps=MAX_STEPS)
             return not follower.progress.missed
-        _wait(rig, standstill(self.parameters))
-        rig.simulator.set_duty(self.duty, self.duty)
-        while rig.odometry.travelled < self.distance:
-            rig.next_period()
-            if rig.simulator.steps > MAX_STEPS:
+        _wait(robot, standstill(self.parameters))
+        robot.simulator.set_duty(self.duty, self.duty)
+        while robot.odometry.travelled < self.distance:
+            robot.next_period()
+            if robot.simulator.steps > MAX_STEPS:
                 raise InputError(f"the run is past the limit of {MAX_STEPS:,} physics steps")
-        rig.simulator.set_duty(0.0, 0.0)
-        _wait(rig, COASTING)
+        robot.simulator.set_duty(0.0, 0.0)
+        _wait(robot, COASTING)
         return True
 
     def paths(self, seed: int) -> tuple[Floats, Floats]:
         """One run's true and believed paths."""
-        rig = self.rig(seed)
-        rig.trace = [(Pose(*self.parameters.initial_pose),) * 2]
-        self.drive(rig)
-        both = np.array(rig.trace)
+        robot = self.robot(seed)
+        robot.trace = [(Pose(*self.parameters.initial_pose),) * 2]
+        self.drive(robot)
+        both = np.array(robot.trace)
         return both[:, 0], both[:, 1]
 
-    def without_slip(self) -> tuple[Rig, WheelSteps, bool]:
+    def without_slip(self) -> tuple[HeadlessRobot, WheelSteps, bool]:
         """The run with no slip at all, and its steps from the first that could have slipped."""
-        rig = Rig(self.parameters)
-        drivetrain, rolled = rig.simulator.drivetrain, array("d")
+        robot = HeadlessRobot(self.parameters)
+        ground = array("d")
 
-        def watch() -> Iterator[tuple[bool, bool]]:
-            while True:
-                rolled.extend((drivetrain.left_rolled, drivetrain.right_rolled))
-                yield NO_SLIP
+        class Noting(Grip):
+            def ground(self, left: float, right: float) -> tuple[float, float]:
+                covered = super().ground(left, right)
+                if ground or any(covered):
+                    ground.extend(covered)
+                return covered
 
-        rig.simulator.slips = watch()
-        finished = self.drive(rig)
-        next(rig.simulator.slips)
-        left, right = np.diff(np.frombuffer(rolled).reshape(-1, 2), axis=0).T
-        parameters = self.parameters
-        track = parameters.wheel_separation * parameters.separation_scale
-        ground = (left * parameters.left_wheel_scale, right * parameters.right_wheel_scale)
-        return rig, WheelSteps(*ground, track), finished
+        robot.simulator.grip = Noting(replace(self.parameters, slip_probability=0.0))
+        finished = self.drive(robot)
+        left, right = np.frombuffer(ground).reshape(-1, 2).T
+        return robot, WheelSteps(left, right, true_track(self.parameters)), finished
 
-    def on_average(self) -> tuple[Rig, bool]:
+    def on_average(self) -> tuple[HeadlessRobot, bool]:
         """The run with slip's mean and nothing random, seen by the odometry that expects noise."""
         parameters = self.parameters
         average = replace(
@@ -102,11 +101,11 @@ class Experiment:
             gyro_noise_density=0.0,
             gyro_bias_std=0.0,
         )
-        rig = Rig(average, believed=parameters)
-        return rig, self.drive(rig)
+        robot = HeadlessRobot(average, believed=parameters)
+        return robot, self.drive(robot)
 
 
-def _wait(rig: Rig, seconds: float) -> None:
-    end = rig.reading.stamp + round(seconds * 1e9)
-    while rig.reading.stamp < end:
-        rig.next_period()
+def _wait(robot: HeadlessRobot, seconds: float) -> None:
+    end = robot.reading.stamp + round(seconds * 1e9)
+    while robot.reading.stamp < end:
+        robot.next_period()

@@ -12,12 +12,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Floats, Pose, follow_arcs
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.kinematics import body_motion
+from robo_sim.core.parameters import RULES, Parameters
 from robo_sim.core.sim.slip import clean_trials, slip_keys, slips_happen
 
 Complexes = NDArray[np.complex128]
 
 BATCH = 8192  # values worked on at once: they then stay in the processor's cache
+
+
+# Under these, nothing on board sees slip and the ground is the same everywhere.
+_HARMLESS = frozenset(
+    """wheel_radius wheel_separation ticks_per_revolution encoder_modulus left_wheel_joint
+    right_wheel_joint initial_pose frame_prefix enable_stamped_cmd_vel use_sim_time lockstep
+    physics_rate publish_rate max_wheel_speed motor_time_constant slip_probability slip_loss seed
+    cmd_vel_timeout encoder_latency command_latency map_to_odom real_time_factor publish_clock
+    left_wheel_scale right_wheel_scale separation_scale gyro_noise_density gyro_bias_std
+    left_wheel_radius_multiplier right_wheel_radius_multiplier wheel_separation_multiplier
+    enable_odom_tf wheel_variance wheel_scale_std max_plausible_wheel_speed control_rate route
+    route_columns waypoints laps kp ki kd max_linear_speed max_angular_speed
+    max_linear_acceleration max_angular_acceleration lookahead_time goal_tolerance yaw_tolerance
+    stuck_timeout odom_timeout timing_log exit_when_done""".split()
+)
+
+
+def only_slip_varies(parameters: Parameters) -> bool:
+    """Whether this shortcut is right. A parameter that it doesn't know must be at its default."""
+    return all(
+        getattr(parameters, name) == RULES[name].default for name in RULES.keys() - _HARMLESS
+    )
 
 
 class WheelSteps(NamedTuple):
@@ -29,8 +52,7 @@ class WheelSteps(NamedTuple):
 
     def motion(self, left_grip: float = 1.0, right_grip: float = 1.0) -> tuple[Floats, Floats]:
         """Each step's distance and turn, if the wheels cover these shares of their ground."""
-        left, right = left_grip * self.left, right_grip * self.right
-        return 0.5 * (left + right), (right - left) / self.track
+        return body_motion(left_grip * self.left, right_grip * self.right, self.track)
 
 
 class SlipEnsemble:

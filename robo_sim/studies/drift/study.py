@@ -9,18 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Pose, distance_between, wrap_all
+from robo_sim.core.geometry import Floats, Pose, distance_between, in_frame_of, wrap_all
 from robo_sim.studies.drift.experiment import COASTING, Experiment
-from robo_sim.studies.drift.slip_ensemble import BATCH, SlipEnsemble
+from robo_sim.studies.drift.slip_ensemble import BATCH, SlipEnsemble, only_slip_varies
 from robo_sim.studies.drift.theory import (
     Spread,
     count_inside,
-    in_frame_of,
     propagate,
     sideways_variance,
     straight_line,
 )
-from robo_sim.studies.mission.mission import Rig
+from robo_sim.studies.mission.headless import HeadlessRobot
 from robo_sim.studies.workers import available_cores, in_order
 
 MAX_RUNS = 10_000_000
@@ -51,7 +50,7 @@ class DriftStudy:
     truth: Floats  # x, y, yaw, distance
     belief: Floats
     coverage: Floats  # heading, lateral, position
-    theory: Theory
+    theory: Theory | None
     finished: bool
 
     def errors(self) -> tuple[Floats, Floats, Floats]:
@@ -59,7 +58,7 @@ class DriftStudy:
         dx, dy = (self.truth[:, axis] - self.belief[:, axis] for axis in (0, 1))
         ahead, lateral = in_frame_of(self.belief[:, 2], dx, dy)
         # Wrapping about the expected error keeps a large systematic one in one piece.
-        expected = self.theory.heading_mean
+        expected = self.theory.heading_mean if self.theory else 0.0
         return ahead, lateral, expected + wrap_all(self.truth[:, 2] - self.belief[:, 2] - expected)
 
 
@@ -72,24 +71,25 @@ def study_drift(
     """Do the runs. Each comes out the same whatever their number and the number of workers."""
     parameters = experiment.parameters
     job: Callable[[int, int], Outcome]
-    if parameters.use_gyro:  # then slip steers the robot, and each run must be driven
-        rig, finished = experiment.on_average()
-        assert rig.odometry.fusion
-        drivetrain = rig.simulator.drivetrain
-        spread = Spread(
-            drivetrain.pose, rig.odometry.fusion.random_covariance(), drivetrain.travelled
-        )
-        job, size = functools.partial(stepwise_runs, experiment), _STEPWISE_BATCH
-    else:
-        rig, steps, finished = experiment.without_slip()
-        spread = propagate(steps, parameters)
+    fast = only_slip_varies(parameters)
+    if fast:
+        robot, steps, finished = experiment.without_slip()
+        spread: Spread | None = propagate(steps, parameters)
         ensemble = SlipEnsemble(steps, parameters, with_length=experiment.waypoints is not None)
-        belief = np.array([[*rig.odometry.pose, rig.odometry.travelled]])
-        job = functools.partial(
-            _ensemble_runs, experiment, ensemble, belief, rig.odometry.pose_covariance()
+        belief = np.array([[*robot.odometry.pose, robot.odometry.travelled]])
+        covariance = robot.odometry.pose_covariance()
+        job, size = (
+            functools.partial(_ensemble_runs, experiment, ensemble, belief, covariance),
+            BATCH,
         )
-        size = BATCH
-    theory = _theory(experiment, rig, spread)
+    else:
+        robot, finished = experiment.on_average()
+        body, fusion = robot.simulator.body, robot.odometry.fusion
+        spread = Spread(body.pose, fusion.random_covariance(), body.travelled) if fusion else None
+        job, size = functools.partial(stepwise_runs, experiment), _STEPWISE_BATCH
+    if not robot.odometry.travelled:
+        raise InputError("the robot doesn't move on this route, so there is no drift to study")
+    theory = _theory(experiment, robot, spread) if spread else None
 
     batches = [(parameters.seed + first, min(size, runs - first)) for first in range(0, runs, size)]
     truth, beliefs, inside, done = np.empty((runs, 4)), [], np.zeros(3), 0
@@ -100,19 +100,19 @@ def study_drift(
             inside += counts
             done += len(true_ends)
             on_progress(len(true_ends))
-    belief = np.vstack(beliefs) if parameters.use_gyro else np.broadcast_to(beliefs[0], truth.shape)
+    belief = np.broadcast_to(beliefs[0], truth.shape) if fast else np.vstack(beliefs)
     return DriftStudy(experiment, truth, belief, inside / runs, theory, finished)
 
 
 def stepwise_runs(experiment: Experiment, first_seed: int, runs: int) -> Outcome:
-    """Drive each run with the real drivetrain, odometry and controller."""
+    """Drive each run with the real simulator, odometry and controller."""
     truth, belief, covariances = [], [], []
     for seed in range(first_seed, first_seed + runs):
-        rig = experiment.rig(seed)
-        experiment.drive(rig)
-        truth.append((*rig.simulator.drivetrain.pose, rig.simulator.drivetrain.travelled))
-        belief.append((*rig.odometry.pose, rig.odometry.travelled))
-        covariances.append(rig.odometry.pose_covariance())
+        robot = experiment.robot(seed)
+        experiment.drive(robot)
+        truth.append((*robot.simulator.body.pose, robot.simulator.body.travelled))
+        belief.append((*robot.odometry.pose, robot.odometry.travelled))
+        covariances.append(robot.odometry.pose_covariance())
     return _outcome(experiment, np.array(truth), np.array(belief), np.array(covariances))
 
 
@@ -137,13 +137,11 @@ def _outcome(experiment: Experiment, truth: Floats, belief: Floats, covariance: 
     return truth, belief, count_inside(errors, belief[:, 2], covariance)
 
 
-def _theory(experiment: Experiment, rig: Rig, spread: Spread) -> Theory:
-    parameters, belief = experiment.parameters, rig.odometry.pose
+def _theory(experiment: Experiment, robot: HeadlessRobot, spread: Spread) -> Theory:
+    parameters, belief = experiment.parameters, robot.odometry.pose
     start = Pose(*parameters.initial_pose)
     straight = experiment.waypoints is None
-    believed = distance_between(start, belief) if straight else rig.odometry.travelled
-    if believed == 0.0:
-        raise InputError("the robot doesn't move on this route, so there is no drift to study")
+    believed = distance_between(start, belief) if straight else robot.odometry.travelled
     ratio = (distance_between(start, spread.mean) if straight else spread.length) / believed
 
     method = "from the odometry's filter" if parameters.use_gyro else "propagated along the path"
@@ -152,7 +150,7 @@ def _theory(experiment: Experiment, rig: Rig, spread: Spread) -> Theory:
     lateral_std = math.sqrt(max(lateral_variance, 0.0))
     if _has_closed_form(experiment):
         scale = parameters.left_wheel_scale
-        rolled = scale * rig.simulator.drivetrain.left_rolled
+        rolled = scale * robot.simulator.motors.left_rolled
         heading_std, lateral_std = straight_line(rolled, scale * experiment.speed, parameters)
         grip = 1.0 - parameters.slip_probability * parameters.slip_loss
         ratio = grip * scale / parameters.left_wheel_radius_multiplier

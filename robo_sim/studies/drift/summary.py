@@ -9,6 +9,8 @@ from robo_sim.core.geometry import Floats
 from robo_sim.studies.drift.study import DriftStudy
 from robo_sim.studies.drift.theory import SMALL_ANGLE
 
+_PREDICTED = ("method", "distance_ratio", "heading_mean", "heading_std", "lateral_rms")
+
 
 def summarise(study: DriftStudy) -> dict[str, Any]:
     """The figures, for JSON. What one run can't show is None."""
@@ -24,7 +26,7 @@ def summarise(study: DriftStudy) -> dict[str, Any]:
         return None if deviation is None else deviation / math.sqrt(runs)
 
     warnings = []
-    if theory.heading_std > SMALL_ANGLE:
+    if theory and theory.heading_std > SMALL_ANGLE:
         warnings.append(
             f"the heading scatters by {math.degrees(theory.heading_std):.0f} degrees, and the "
             "small-angle theory holds only below 10: trust the runs, not the theory"
@@ -49,13 +51,7 @@ def summarise(study: DriftStudy) -> dict[str, Any]:
             "heading_std": None if heading_std is None else heading_std / math.sqrt(2 * runs - 2),
             "lateral_rms": standard_error(lateral**2 / (2.0 * lateral_rms or 1.0)),
         },
-        "theory": {
-            "method": theory.method,
-            "distance_ratio": theory.distance_ratio,
-            "heading_mean": theory.heading_mean,
-            "heading_std": theory.heading_std,
-            "lateral_rms": theory.lateral_rms,
-        },
+        "theory": {key: getattr(theory, key, None) for key in _PREDICTED},
         "systematic": {"ahead": float(ahead.mean()), "lateral": float(lateral.mean())},
         "random": {"ahead": _std(ahead), "lateral": _std(lateral)},
         "coverage": dict(

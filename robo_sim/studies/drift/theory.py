@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robo_sim.core.geometry import Floats, Pose, follow_arcs
+from robo_sim.core.geometry import Floats, Pose, follow_arcs, in_frame_of
+from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
 
@@ -57,19 +58,13 @@ def straight_line(distance: float, speed: float, parameters: Parameters) -> tupl
     which scatter less: each costs the variance of half a `ramp`.
     """
     p, loss = parameters.slip_probability, parameters.slip_loss
-    track = parameters.wheel_separation * parameters.separation_scale
+    track = true_track(parameters)
     step = speed / parameters.physics_rate
     per_metre = step * (loss / track) ** 2 * 2.0 * p * (1.0 - p)
     ramp = speed * parameters.motor_time_constant
     heading = math.sqrt(per_metre * (distance - ramp))
     sideways = (1.0 - p * loss) * distance * math.sqrt(per_metre * (distance / 3.0 - ramp / 2.0))
     return heading, sideways
-
-
-def in_frame_of(yaw: Floats | float, dx: Floats, dy: Floats) -> tuple[Floats, Floats]:
-    """Position errors as ahead and to the left of a heading."""
-    cos, sin = np.cos(yaw), np.sin(yaw)
-    return cos * dx + sin * dy, cos * dy - sin * dx
 
 
 def sideways_variance(yaw: Floats | float, covariance: Floats) -> Floats:

@@ -8,43 +8,11 @@ from pathlib import Path
 from robo_sim.core.control.custom_follower import Controller, CustomFollower
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Pose, Waypoint, distance_between
-from robo_sim.core.odometry.odometry import Odometry
+from robo_sim.core.geometry import Waypoint, distance_between
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
-from robo_sim.core.sim.sensors import Reading
-from robo_sim.core.sim.simulator import Simulator, steps_per_reading
 from robo_sim.files.routes.route import check_size, read_route, route_of
+from robo_sim.studies.mission.headless import MAX_STEPS, HeadlessRobot
 from robo_sim.studies.mission.result import MissionResult, Recording
-
-MAX_STEPS = 20_000_000  # 27 hours at 200 Hz
-
-
-class Rig:
-    """A simulated robot with its odometry, read once in each control period."""
-
-    def __init__(self, parameters: Parameters, believed: Parameters | None = None) -> None:
-        self.simulator = Simulator(parameters)
-        self.odometry = Odometry(believed or parameters, self._refuse)
-        self.reading = self.simulator.read()
-        self.odometry.update(self.reading)
-        self._steps_per_period = steps_per_reading(parameters, "control_rate")
-        self._periods = 0
-        self.trace: list[tuple[Pose, Pose]] | None = None  # truth and belief, if it is a list
-
-    def next_period(self) -> float:
-        """Run to the next reading and give it to the odometry. Returns the time that passed."""
-        self._periods += 1
-        self.simulator.advance_to(int(self._periods * self._steps_per_period + 1e-6))
-        before: Reading = self.reading
-        self.reading = self.simulator.read()
-        self.odometry.update(self.reading)
-        if self.trace is not None:
-            self.trace.append((self.simulator.drivetrain.pose, self.odometry.pose))
-        return (self.reading.stamp - before.stamp) * 1e-9
-
-    @staticmethod
-    def _refuse(warning: str) -> None:
-        raise InputError(f"the odometry can't follow this robot: {warning}")
 
 
 def run_mission(
@@ -75,28 +43,28 @@ def run_mission(
         else CustomFollower(waypoints, parameters, controller)
     )
     recording = Recording(follower, parameters)
-    follow(Rig(parameters), follower, recording)
+    follow(HeadlessRobot(parameters), follower, recording)
     return recording.result()
 
 
 def follow(
-    rig: Rig,
+    robot: HeadlessRobot,
     follower: RouteFollower | CustomFollower,
     recording: Recording | None = None,
     max_steps: int = MAX_STEPS,
 ) -> None:
     """The control cycle, until the route has ended and the robot stands."""
-    simulator, odometry = rig.simulator, rig.odometry
+    simulator, odometry = robot.simulator, robot.odometry
     dt = 0.0
     while simulator.steps <= max_steps:
         belief = odometry.pose
         command = follower.update(belief, dt)
         if recording:
-            recording.add(rig.reading, simulator.drivetrain.pose, belief, command)
+            recording.add(robot.reading, simulator.body.pose, belief, command)
         if follower.progress.finished:
             return
         simulator.command(*command)
-        dt = rig.next_period()
+        dt = robot.next_period()
     raise InputError(f"the mission runs past the limit of {max_steps:,} physics steps")
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from robo_sim.core.control.custom_follower import CustomFollower
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.geometry import Floats, Pose, Twist, Waypoint, distance_between, wrapped_pose
+from robo_sim.core.kinematics import Reading
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.sensors import Reading
 
 # One sample for each control pass. Yaws are not wrapped.
 SAMPLE_FIELDS = (

@@ -2,10 +2,9 @@
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose, wrapped_pose
-from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.simulator import Simulator, steps_per_reading
-from robo_sim.studies.mission.mission import MAX_STEPS
+from robo_sim.core.timing.schedule import steps_per_reading
+from robo_sim.studies.mission.headless import MAX_STEPS, HeadlessRobot
 
 
 class Robot:
@@ -13,31 +12,29 @@ class Robot:
 
     def __init__(self, parameters: Parameters | None = None) -> None:
         self._parameters = parameters or Parameters()
-        self._simulator = Simulator(self._parameters)
-        self._odometry = Odometry(self._parameters)
-        self._odometry.update(self._simulator.read())
+        self._robot = HeadlessRobot(self._parameters)
         self._steps_per_reading = round(steps_per_reading(self._parameters, "control_rate"))
         self._time_asked = 0.0
 
     @property
     def time(self) -> float:
         """Simulated seconds so far."""
-        return self._simulator.stamp / 1e9
+        return self._robot.simulator.stamp / 1e9
 
     @property
     def true_pose(self) -> Pose:
         """Where the robot is."""
-        return wrapped_pose(self._simulator.drivetrain.pose)
+        return wrapped_pose(self._robot.simulator.body.pose)
 
     @property
     def odom_pose(self) -> Pose:
         """Where its odometry says it is."""
-        return wrapped_pose(self._odometry.pose)
+        return wrapped_pose(self._robot.odometry.pose)
 
     @property
     def ticks(self) -> tuple[int, int]:
         """The left and right encoder counts."""
-        reading = self._simulator.read()
+        reading = self._robot.reading
         return int(reading.left), int(reading.right)
 
     def drive(self, left_duty: float, right_duty: float, seconds: float) -> None:
@@ -47,11 +44,10 @@ class Robot:
         rate = self._parameters.physics_rate
         if not 0.0 <= seconds <= MAX_STEPS / rate:
             raise InputError(f"seconds is {seconds}, but must be from 0 to {MAX_STEPS / rate:g}")
-        simulator = self._simulator
+        simulator = self._robot.simulator
         simulator.set_duty(left_duty, right_duty)
         # Rounding the total keeps many short drives from losing or gaining time.
         self._time_asked += seconds
         last_step = round(self._time_asked * rate)
         while simulator.steps < last_step:
-            simulator.advance_to(min(simulator.steps + self._steps_per_reading, last_step))
-            self._odometry.update(simulator.read())
+            self._robot.run_to(min(simulator.steps + self._steps_per_reading, last_step))

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from robo_sim import Parameters, Pose
+from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.dead_reckoning import DeadReckoning
 from robo_sim.core.odometry.gyro_fusion import GyroFusion
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
 from robo_sim.core.odometry.odometry import Odometry
-from robo_sim.core.sim.sensors import Reading
 from robo_sim.core.sim.simulator import Simulator
 
 from helpers import FIELD_ROBOT, TICK, ns
@@ -178,4 +178,4 @@ def test_the_gyros_heading_survives_an_event_in_mid_turn(event):
         reading = simulator.read(simulator.stamp + paused)
         if event != "lost readings" or not 150 < period < 250:
             odometry.update(reading)
-    assert odometry.pose.yaw == approx(simulator.drivetrain.yaw, abs=0.01)
+    assert odometry.pose.yaw == approx(simulator.body.yaw, abs=0.01)

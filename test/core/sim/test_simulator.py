@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from robo_sim import Parameters, Pose, Robot
-from robo_sim.core.sim.drivetrain import duty_for
+from robo_sim.core.sim.motors import duty_for
 from robo_sim.core.sim.simulator import Simulator
 from robo_sim.core.sim.slip import slips_by_step
 from robo_sim.studies.drift.experiment import Experiment
@@ -17,11 +17,11 @@ def test_the_published_slip_table():
     experiment, truths, beliefs = Experiment(Parameters()), [], []
     for run in range(200):
         draw = random.Random(run).random
-        rig = experiment.rig(run)
-        rig.simulator.slips = ((draw() < 0.05, draw() < 0.05) for _ in itertools.count())
-        experiment.drive(rig)
-        truths.append(rig.simulator.drivetrain.pose)
-        beliefs.append(rig.odometry.pose)
+        robot = experiment.robot(run)
+        robot.simulator.grip.slips = ((draw() < 0.05, draw() < 0.05) for _ in itertools.count())
+        experiment.drive(robot)
+        truths.append(robot.simulator.body.pose)
+        beliefs.append(robot.odometry.pose)
     truth, belief = np.array(truths), np.array(beliefs)
     true_distance, odom_distance = (np.hypot(*ends[:, :2].T).mean() for ends in (truth, belief))
     heading = np.degrees(truth[:, 2] - belief[:, 2])
@@ -58,7 +58,7 @@ def test_a_motor_makes_63_percent_of_a_change_in_one_time_constant():
     simulator = Simulator(Parameters())
     simulator.set_duty(1.0, 1.0)
     simulator.advance_to(20)
-    assert simulator.drivetrain.left_speed == approx(0.4 * (1 - math.exp(-1)))
+    assert simulator.motors.left_speed == approx(0.4 * (1 - math.exp(-1)))
 
 
 def test_encoders_count_the_turn_and_not_the_ground():
@@ -88,7 +88,7 @@ def test_waiting_and_resetting_leave_a_seeds_slips_alone():
     def drive(simulator):
         simulator.set_duty(0.5, 0.6)
         simulator.advance_to(simulator.steps + 500)
-        return simulator.drivetrain.pose
+        return simulator.body.pose
 
     waited = Simulator(Parameters())
     waited.advance_to(333)
@@ -104,7 +104,7 @@ def test_a_command_holds_until_its_timeout(timeout, distance):
     )
     simulator.command(0.2, 0.0)
     simulator.advance_to(600)
-    assert simulator.drivetrain.pose.x == approx(distance)
+    assert simulator.body.pose.x == approx(distance)
 
 
 def test_latencies_delay_the_motion_and_the_reading():
@@ -127,7 +127,7 @@ def test_the_gyro_has_its_noise_and_bias_and_leaves_slip_alone():
         for step in range(4, 4001, 4):
             simulator.advance_to(step)
             found.append(simulator.read().gyro_rate)
-        return np.array(found), simulator.drivetrain.pose
+        return np.array(found), simulator.body.pose
 
     exact, pose = rates(gyro_noise_density=0, gyro_bias_std=0)
     noisy, same_pose = rates()
@@ -145,4 +145,4 @@ def test_a_placed_robot_stands_and_keeps_its_counts():
     counts = simulator.read()[1:3]
     simulator.place(Pose(2.0, 3.0, 1.0))
     simulator.advance_to(200)
-    assert (simulator.drivetrain.pose, simulator.read()[1:3]) == ((2.0, 3.0, 1.0), counts)
+    assert (simulator.body.pose, simulator.read()[1:3]) == ((2.0, 3.0, 1.0), counts)

@@ -6,8 +6,8 @@ from pytest import approx
 
 from robo_sim import Parameters, run_mission
 from robo_sim.core.geometry import wrapped_pose
+from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.odometry import Odometry
-from robo_sim.core.sim.sensors import Reading
 
 from helpers import ns, sets
 

@@ -9,7 +9,8 @@ from robo_sim import InputError, Parameters, Pose, Robot, Waypoint, run_mission
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.geometry import wrap
 from robo_sim.files.shipped import shipped_routes
-from robo_sim.studies.mission.mission import Rig, follow
+from robo_sim.studies.mission.headless import HeadlessRobot
+from robo_sim.studies.mission.mission import follow
 
 from helpers import FIELD_ROBOT
 
@@ -102,9 +103,12 @@ def test_a_goal_inside_the_turning_circle_is_not_orbited():
 def test_a_small_goal_is_not_skipped_and_stays_done():
     parameters = Parameters(**FIELD_ROBOT, max_linear_speed=0.5, control_rate=10,
                             goal_tolerance=0.01)  # fmt: skip
-    rig, follower = Rig(parameters), RouteFollower([Waypoint(1, 0), Waypoint(2, 0.2)], parameters)
-    follow(rig, follower)
-    x, y, yaw = rig.odometry.pose
+    robot, follower = (
+        HeadlessRobot(parameters),
+        RouteFollower([Waypoint(1, 0), Waypoint(2, 0.2)], parameters),
+    )
+    follow(robot, follower)
+    x, y, yaw = robot.odometry.pose
     assert math.hypot(x - 2, y - 0.2) < 0.01
     assert follower.update(Pose(x + 0.05, y, yaw), 0.1) == (0, 0)
     assert (follower.progress.reached, follower.progress.finished) == (2, True)

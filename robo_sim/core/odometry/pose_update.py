@@ -1,0 +1,11 @@
+"""The heart of odometry: where the robot is after its wheels have rolled on."""
+
+from robo_sim.core.geometry import Pose, arc
+from robo_sim.core.kinematics import body_motion
+
+
+def next_pose(pose: Pose, left: float, right: float, track: float) -> Pose:
+    """Each wheel rolled this many metres at a steady ratio, so the robot drove along a circle."""
+    distance, turn = body_motion(left, right, track)
+    dx, dy = arc(pose.yaw, distance, turn)
+    return Pose(pose.x + dx, pose.y + dy, pose.yaw + turn)

@@ -1,0 +1,39 @@
+"""The last part of a physics step: the body moves along the arc that its wheels cover."""
+
+from robo_sim.core.geometry import Pose, Twist, arc
+from robo_sim.core.kinematics import body_motion, true_track
+from robo_sim.core.parameters import Parameters
+
+
+class Body:
+    """Where the robot truly is."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.travelled = self.turned = 0.0
+        self._rate, self._track = parameters.physics_rate, true_track(parameters)
+        self.place(Pose(*parameters.initial_pose))
+
+    @property
+    def pose(self) -> Pose:
+        """The true pose. Its yaw is not wrapped."""
+        return Pose(self.x, self.y, self.yaw)
+
+    @property
+    def twist(self) -> Twist:
+        """The true motion during the last step."""
+        return Twist(self._distance * self._rate, self._turn * self._rate)
+
+    def place(self, pose: Pose) -> None:
+        """Pick the robot up and put it down at `pose`."""
+        self.x, self.y, self.yaw = pose
+        self._distance = self._turn = 0.0
+
+    def move(self, left: float, right: float) -> None:
+        """Move on by the ground that each wheel covers."""
+        self._distance, self._turn = distance, turn = body_motion(left, right, self._track)
+        dx, dy = arc(self.yaw, distance, turn)
+        self.x += dx
+        self.y += dy
+        self.yaw += turn
+        self.travelled += abs(distance)
+        self.turned += turn

@@ -1,0 +1,51 @@
+"""The first part of a physics step: two motors turn their wheels."""
+
+import math
+
+from robo_sim.core.kinematics import wheel_motion
+from robo_sim.core.parameters import Parameters
+
+# Friction holds an unpowered wheel below this speed (m/s), so a run has an exact end pose.
+STALL_SPEED = 2e-4
+
+
+def duty_for(speed: float, turn_rate: float, parameters: Parameters) -> tuple[float, float]:
+    """Left and right duty for a twist. Both saturate together, so the curvature holds."""
+    # Shrink first, so that an absurd but finite command can't overflow.
+    size = max(abs(speed), abs(turn_rate), 1.0)
+    left, right = wheel_motion(speed / size, turn_rate / size, parameters.wheel_separation)
+    full = max(parameters.max_wheel_speed / size, abs(left), abs(right))
+    return left / full, right / full
+
+
+class Motors:
+    """Speeds and distances are those of a wheel of nominal radius: what an encoder sees."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.left_rolled = self.right_rolled = 0.0
+        self._dt = 1.0 / parameters.physics_rate
+        lag = parameters.motor_time_constant
+        self._response = 1.0 - math.exp(-self._dt / lag) if lag else 1.0
+        self._full_speed = parameters.max_wheel_speed
+        self.stop()
+
+    def stop(self) -> None:
+        """Stand still at once."""
+        self.left_duty = self.right_duty = self.left_speed = self.right_speed = 0.0
+
+    def roll(self) -> tuple[float, float]:
+        """Run for one step. Returns the distance that each wheel rolled."""
+        left, right = self.left_speed, self.right_speed
+        if self.left_duty or abs(left) >= STALL_SPEED:
+            left += (self.left_duty * self._full_speed - left) * self._response
+        else:
+            left = 0.0
+        if self.right_duty or abs(right) >= STALL_SPEED:
+            right += (self.right_duty * self._full_speed - right) * self._response
+        else:
+            right = 0.0
+        self.left_speed, self.right_speed = left, right
+        left, right = left * self._dt, right * self._dt
+        self.left_rolled += left
+        self.right_rolled += right
+        return left, right
