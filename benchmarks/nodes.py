@@ -1,6 +1,6 @@
 """CPU, jitter and memory of the three nodes, beside baselines measured in the same run. Linux.
 
-scripts/env python benchmarks/nodes.py          (about five minutes)
+scripts/env python benchmarks/nodes.py          (about six minutes)
 scripts/env python benchmarks/nodes.py --soak   (ten minutes on the wall clock)
 """
 
@@ -29,7 +29,7 @@ os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID="93")
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
 
-ROUNDS, SECONDS, WARM_UP = 3, 30.0, 6.0
+ROUNDS, SECONDS, WARM_UP = 15, 12.0, 3.0
 SIM, ODOMETRY, CONTROLLER = ALL
 BEST_EFFORT = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 
@@ -87,15 +87,13 @@ def next_report(probe: Node, name: str) -> dict[str, str]:
 
 
 def one_round(probe: Node) -> list[float]:
-    """Pairs of ours and the baseline's: CPU, the simulator's jitter, the controller's."""
+    """sim_node's CPU; then pairs of ours and the baseline's jitter, simulator and controller."""
     with running(nodes(*ALL) | baseline("bare_loop") | baseline("empty_timer")) as run:
         cpu = cpu_share(run[SIM])
         bare, empty = (float(run[name].stdout.read()) for name in ("bare_loop", "empty_timer"))
         step = float(next_report(probe, SIM)["step_p99_jitter"])
         control = float(next_report(probe, CONTROLLER)["p99_jitter"])
-    with running(nodes(ODOMETRY, CONTROLLER) | baseline("plain_node")) as run:
-        plain = cpu_share(run["plain_node"])
-    return [cpu, plain, step, bare, control, empty]
+    return [cpu, step, bare, control, empty]
 
 
 def lockstep_speed() -> float:
@@ -113,10 +111,12 @@ def compare(probe: Node) -> None:
     topics = {"joint_states": JointState, "ground_truth": Odometry, "imu": Imu, "/tf": TFMessage}
     for topic, kind in topics.items():
         deaf.create_subscription(kind, topic, lambda _: None, BEST_EFFORT)
-    rounds = [one_round(probe) for _ in range(ROUNDS)]
+    with running(nodes(ODOMETRY, CONTROLLER) | baseline("plain_node")) as run:
+        plain = cpu_share(run["plain_node"])
+    rounds = [[cpu, plain, *rest] for cpu, *rest in (one_round(probe) for _ in range(ROUNDS))]
     deaf.destroy_node()
 
-    rows = [("", "robo_sim", "baseline", "ratio", "each round")]
+    rows = [("", "robo_sim", "baseline", "ratio", "middle half of the rounds")]
     for index, (name, factor, unit) in enumerate(
         (
             ("sim_node CPU, against a plain node", 100, "%"),
@@ -127,8 +127,9 @@ def compare(probe: Node) -> None:
         pairs = [figures[2 * index : 2 * index + 2] for figures in rounds]
         ratios = [ours / theirs for ours, theirs in pairs]
         middle = statistics.median_low(ratios)
+        low, _, high = statistics.quantiles(ratios)
         shown = [f"{value * factor:.2f}{unit}" for value in pairs[ratios.index(middle)]]
-        rows.append((name, *shown, f"{middle:.2f}", " ".join(f"{r:.2f}" for r in ratios)))
+        rows.append((name, *shown, f"{middle:.2f}", f"{low:.2f} to {high:.2f}"))
     rows.append(("lock-step, against real time", "", "", f"{lockstep_speed():.1f}"))
     print_table(rows, numbers_right=True)
 

@@ -18,5 +18,5 @@ def blocks(text):
 
 def files(text):
     """The blocks that begin with a comment that names a file."""
-    named = (re.match(r"# (\w+\.\w+)\n.*", block, re.DOTALL) for _, block in blocks(text))
+    named = (re.match(r"# (\w+[\w.]+\.\w+)\n.*", block, re.DOTALL) for _, block in blocks(text))
     return {found[1]: found[0] for found in named if found}

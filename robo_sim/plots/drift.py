@@ -1,14 +1,19 @@
 """The figure of a drift study."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from robo_sim.core.geometry import Floats
 from robo_sim.plots import style
-from robo_sim.plots.style import BELIEF, TRUTH
-from robo_sim.studies.drift.study import DriftStudy
+from robo_sim.plots.style import BELIEF, GREY, TRUTH
+from robo_sim.studies.drift.experiment import Experiment
+from robo_sim.studies.drift.slip_ensemble import only_slip_varies
+from robo_sim.studies.drift.study import DriftStudy, Theory, study_drift
+from robo_sim.studies.drift.theory import Z_95
 
 _MAX_PATHS, _MAX_PATH_POINTS, _MAX_DOTS = 15, 100_000, 3000
 
@@ -27,6 +32,10 @@ def plot_drift(study: DriftStudy, title: str, path: Path) -> None:
     _paths(paths, study)
     _ends(ends, study)
     _headings(headings, study)
+    if study.experiment.parameters.use_gyro:
+        _without_gyro(ends, headings, study.experiment)
+    for axes in (ends, headings):
+        style.legend_below(axes, ncol=2 if study.experiment.parameters.use_gyro else 3)
     style.save(figure, path)
 
 
@@ -34,7 +43,10 @@ def _paths(axes: Any, study: DriftStudy) -> None:
     experiment, points, count = study.experiment, 0, 0
     while count < min(len(study.truth), _MAX_PATHS) and points < _MAX_PATH_POINTS:
         truth, belief = experiment.paths(experiment.parameters.seed + count)
-        if count == 0:
+        if not only_slip_varies(experiment.parameters):  # then each run has a belief of its own
+            name = None if count else "odometry"
+            style.draw_path(axes, belief, BELIEF, name, linewidth=0.8, alpha=0.6, markersize=3)
+        elif count == 0:
             style.draw_path(axes, belief, BELIEF, "odometry", zorder=3)
         name = None if count else "truth"
         style.draw_path(axes, truth, TRUTH, name, linewidth=0.8, alpha=0.6, markersize=3)
@@ -52,13 +64,10 @@ def _ends(axes: Any, study: DriftStudy) -> None:
     axes.plot(*errors.T, ".", color=TRUTH, markersize=4, alpha=alpha, label="truth")
     axes.plot(0, 0, "P", color=BELIEF, markersize=9, label="odometry")
 
-    if theory := study.theory:
-        centre = np.subtract(theory.spread.mean[:2], theory.belief[:2])
-        outline = 100 * style.ellipse(centre, theory.spread.covariance)
-        axes.plot(*outline, color="black", linewidth=1.2, label="theory, 95%")
+    if study.theory:
+        axes.plot(*_outline(study.theory), color="black", linewidth=1.2, label="theory, 95%")
     style.plan_view(axes, f"End points of {len(errors):,} runs")
     axes.set(xlabel="x error (cm)", ylabel="y error (cm)")
-    style.legend_below(axes)
 
 
 def _headings(axes: Any, study: DriftStudy) -> None:
@@ -80,4 +89,19 @@ def _headings(axes: Any, study: DriftStudy) -> None:
     elif theory:
         axes.axvline(mean, color="black", linewidth=1.2, label="theory")
     style.label(axes, "heading error (°)", "density (1/°)", "Heading at the end")
-    style.legend_below(axes)
+
+
+def _without_gyro(ends: Any, headings: Any, experiment: Experiment) -> None:
+    """The same robot's drift by its wheels alone, to show what the gyro is worth."""
+    parameters = replace(experiment.parameters, use_gyro=False)
+    if theory := study_drift(replace(experiment, parameters=parameters), 1, 1).theory:
+        look = {"color": GREY, "linestyle": "--", "label": "95% without the gyro"}
+        ends.plot(*_outline(theory), **look)
+        bounds = theory.heading_mean + Z_95 * theory.heading_std * np.array((-1, 1))
+        headings.vlines(np.degrees(bounds), *headings.get_ylim(), **look)
+
+
+def _outline(theory: Theory) -> Floats:
+    """The predicted ellipse of errors, in centimetres."""
+    centre = np.subtract(theory.spread.mean[:2], theory.belief[:2])
+    return 100 * style.ellipse(centre, theory.spread.covariance)

@@ -14,7 +14,8 @@ from robo_sim.core.geometry import Floats, wrap_all
 from robo_sim.files.access import replacing
 from robo_sim.plots import style
 from robo_sim.plots.style import ACCENT, BELIEF, TRUTH
-from robo_sim.studies.mission.result import MissionResult
+from robo_sim.studies.drift.theory import Z_95
+from robo_sim.studies.mission.result import MissionResult, covariances, cross_track
 
 _FRAMES, _FRAME_MILLISECONDS = 90, 80
 
@@ -41,7 +42,6 @@ def compare_paths(
     style.draw_path(plan, belief, BELIEF, "odometry")
     style.draw_path(plan, truth, TRUTH, "truth")
     style.plan_view(plan)
-    style.legend_below(plan)
 
     errors = truth - belief
     rows = style.thinned(np.column_stack((time, errors)))
@@ -51,7 +51,22 @@ def compare_paths(
     heading.plot(rows[:, 0], np.degrees(wrap_all(rows[:, 3])), color=ACCENT, marker=dots)
     style.label(position, "time (s)", "position error (cm)", "Truth minus odometry")
     style.label(heading, "time (s)", "heading error (°)")
+    if result:
+        _draw_covariance(plan, heading, result)
+    style.legend_below(plan, ncol=4)
     return figure
+
+
+def _draw_covariance(plan: Any, heading: Any, result: MissionResult) -> None:
+    """Where the odometry expects the truth to be: at some moments, and in heading throughout."""
+    rows = np.unique(np.linspace(0, len(result.time) - 1, 201).astype(int))
+    matrices = covariances(result, rows.tolist())
+    for index in range(len(rows) - 1, 0, -50):
+        outline = style.ellipse(result.odom_path[rows[index]], matrices[index])
+        name = "95% bound" if index == len(rows) - 1 else None
+        plan.fill(*outline, color=BELIEF, alpha=0.13, linewidth=0, label=name)
+    bound = np.degrees(Z_95 * np.sqrt(matrices[:, 2, 2]))
+    heading.fill_between(result.time[rows], -bound, bound, color=BELIEF, alpha=0.13, linewidth=0)
 
 
 def _animate(result: MissionResult, title: str, path: Path) -> None:
@@ -98,29 +113,36 @@ def _animate(result: MissionResult, title: str, path: Path) -> None:
 
 
 def plot_sweep(results: Mapping[str, MissionResult], title: str, path: Path) -> None:
-    """For each value, the paths above the controller's heading error."""
+    """For each value: the paths, the odometry's distance from the route, the steering error."""
     columns = min(len(results), 4)
     bands = math.ceil(len(results) / columns)
-    figure = style.new_figure(max(3.4 * columns, 5.0), 5.4 * bands + 0.5, title)
-    grid = figure.add_gridspec(2 * bands, columns, height_ratios=(2, 1) * bands)
+    figure = style.new_figure(max(3.4 * columns, 5.0), 6.6 * bands + 0.5, title)
+    grid = figure.add_gridspec(3 * bands, columns, height_ratios=(2.2, 1, 1) * bands)
     everything = np.vstack(
         [poses[:, :2] for r in results.values() for poses in (r.true_path, r.odom_path)]
     )
-    first_errors = None
+    shared: dict[int, Any] = {}
     for index, (name, result) in enumerate(results.items()):
         band, column = divmod(index, columns)
-        plan = figure.add_subplot(grid[2 * band, column])
+        plan = figure.add_subplot(grid[3 * band, column])
         style.draw_route(plan, result.odom_path[0], result.waypoints)
         style.draw_path(plan, result.true_path, TRUTH, "truth", linewidth=1, alpha=0.6)
         style.draw_path(plan, result.odom_path, BELIEF, "odometry")
         plan.update_datalim([everything.min(axis=0), everything.max(axis=0)])
         style.plan_view(plan, name)
+        if np.ptp(everything[:, 1]) < 0.1 * np.ptp(everything[:, 0]):
+            plan.set_aspect("auto")  # or a straight route would be one flat line
         if index == 0:
-            style.legend_below(plan, fontsize="small", columnspacing=1.0)
+            plan.legend(fontsize="x-small", loc="best")
 
-        errors = figure.add_subplot(grid[2 * band + 1, column], sharey=first_errors)
-        first_errors = first_errors or errors
-        rows = style.thinned(np.column_stack((result.time, result.columns()["heading_error_rad"])))
-        errors.plot(rows[:, 0], np.degrees(rows[:, 1]), color=ACCENT, linewidth=1)
-        style.label(errors, "time (s)", "steering error (°)")
+        for row, errors, meaning in (
+            (1, 100 * cross_track(result), "cross-track (cm)"),
+            (2, np.degrees(result.columns()["heading_error_rad"]), "steering error (°)"),
+        ):
+            axes = figure.add_subplot(grid[3 * band + row, column], sharey=shared.get(row))
+            shared.setdefault(row, axes)
+            axes.plot(
+                *style.thinned(np.column_stack((result.time, errors))).T, color=ACCENT, linewidth=1
+            )
+            style.label(axes, "time (s)" if row == 2 else "", meaning)
     style.save(figure, path)

@@ -44,9 +44,9 @@ def plan_view(axes: Any, title: str = "") -> None:
     axes.set_aspect("equal", adjustable="datalim")
 
 
-def legend_below(axes: Any, **style: Any) -> None:
+def legend_below(axes: Any, ncol: int = 3) -> None:
     """A legend where it can't cover a path."""
-    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncol=3, frameon=False, **style)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncol=ncol, frameon=False)
 
 
 def thinned(rows: Floats, most: int = MAX_POINTS) -> Floats:

@@ -61,3 +61,14 @@ amcl:
 def test_a_bad_file_names_its_cause(write, text, cause):
     with pytest.raises(InputError, match=cause):
         load_parameters(write("a.yaml", text))
+
+
+def test_the_later_of_route_and_waypoints_wins(write):
+    route = write("a.yaml", "/**: {ros__parameters: {route: zigzag}}")
+    points = write("b.yaml", "/**: {ros__parameters: {waypoints: [1, 0]}}")
+    for loaded, expected in (
+        (load_parameters(route, points), ("", (1, 0))),
+        (load_parameters(points, route), ("zigzag", ())),
+        (load_parameters(points, route=""), ("", (1, 0))),
+    ):
+        assert (loaded.route, loaded.waypoints) == expected

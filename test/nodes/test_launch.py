@@ -14,7 +14,9 @@ from rcl_interfaces.srv import GetParameters
 
 from robo_sim import Parameters, run_mission
 
+import manual
 from graph import CONTROLLER, SIM, pose_of
+from helpers import ROOT
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("ros2") and importlib.util.find_spec("ros2launch")),
@@ -84,3 +86,27 @@ def test_two_robots(graph):
     for (name, odometry), y in zip(heard.items(), (0.0, -0.5), strict=True):
         assert {message.header.frame_id for message in odometry} == {f"{name}/odom"}
         assert math.dist(pose_of(odometry[-1])[:2], (0, y)) == approx(0, abs=0.02)
+
+
+@pytest.mark.parametrize("name", ["waypoints", "two_robots"])
+def test_a_copy_of_a_released_launch_file_still_launches(graph, name):
+    copy = ROOT / "test/release/launch" / f"{name}.launch.py"
+    words = ("rviz:=false", "lockstep:=true", "exit_when_done:=true", "route:=zigzag")
+    launched = graph.run("ros2", "launch", copy, f"namespace:={graph.namespace}", *words)
+    assert (graph.exit_status(launched), "route finished" in launched.log) == (0, True)
+
+
+def test_a_copy_of_the_released_sim_launch_file_still_launches(graph):
+    odometry = graph.listen(Odometry, "odom")
+    copy = ROOT / "test/release/launch/sim.launch.py"
+    graph.run("ros2", "launch", copy, f"namespace:={graph.namespace}", "rviz:=false")
+    assert graph.until(lambda: odometry)[0].child_frame_id == "base_link"
+
+
+@pytest.mark.parametrize("name", ["mine.launch.py", "mine.launch.xml"])
+def test_the_manuals_launch_files_include_ours(graph, write, name):
+    blocks = manual.blocks(manual.text_of("how-to.md"))
+    text = next(block for _, block in blocks if name in block.splitlines()[0])
+    odometry = graph.listen(Odometry, "/rover/odom")
+    graph.run("ros2", "launch", write(name, text))
+    assert pose_of(graph.until(lambda: odometry)[0]) == (1, 2, 0)

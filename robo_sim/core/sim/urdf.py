@@ -1,9 +1,10 @@
 """URDF models made from the parameters: the robot, and a ghost for its true pose."""
 
 import math
+from dataclasses import replace
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.parameters import RULES, Parameters
 
 WHEELS = (("left_wheel", 1.0), ("right_wheel", -1.0))  # link, and its side along y
 TRUTH_LINK = "base_link_truth"
@@ -34,6 +35,12 @@ def robot_urdf(parameters: Parameters) -> str:
 
 def ghost_urdf(parameters: Parameters) -> str:
     """The same shape in one piece, on base_link_truth."""
+    # A little smaller: two faces in one plane flicker where robot and ghost overlap.
+    parameters = replace(
+        parameters,
+        wheel_radius=max(0.93 * parameters.wheel_radius, RULES["wheel_radius"].low),
+        wheel_separation=max(0.96 * parameters.wheel_separation, RULES["wheel_separation"].low),
+    )
     robot = Element("robot", name="robo_sim_truth")
     link = SubElement(robot, "link", name=parameters.frame_prefix + TRUTH_LINK)
     _body(link, parameters, "truth")

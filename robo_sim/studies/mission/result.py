@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from robo_sim.core.control.custom_follower import CustomFollower
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.geometry import Floats, Pose, Twist, Waypoint, distance_between, wrapped_pose
 from robo_sim.core.kinematics import Reading
+from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
 
 # One sample for each control pass. Yaws are not wrapped.
@@ -43,7 +45,7 @@ class MissionResult:
     reached: int
     waypoints: list[Waypoint] = field(repr=False)
     _samples: Floats = field(repr=False)
-    _tolerance: float = field(repr=False)
+    _parameters: Parameters = field(repr=False)
 
     @property
     def total(self) -> int:
@@ -100,7 +102,7 @@ class Recording:
 
     def __init__(self, follower: RouteFollower | CustomFollower, parameters: Parameters) -> None:
         self.samples = array("d")
-        self._follower, self._tolerance = follower, parameters.goal_tolerance
+        self._follower, self._parameters = follower, parameters
 
     def add(self, reading: Reading, truth: Pose, belief: Pose, command: Twist) -> None:
         """Note a pass, in the order of SAMPLE_FIELDS."""
@@ -113,7 +115,18 @@ class Recording:
         """The mission so far."""
         progress = self._follower.progress
         table = np.frombuffer(self.samples).reshape(-1, len(SAMPLE_FIELDS))
-        return MissionResult(progress.reached, progress.waypoints, table, self._tolerance)
+        return MissionResult(progress.reached, progress.waypoints, table, self._parameters)
+
+
+def covariances(result: MissionResult, rows: Iterable[int]) -> Floats:
+    """The odometry's covariance at these passes. Only figures need it, so it is not recorded."""
+    odometry, wanted, found = Odometry(result._parameters), set(rows), []
+    for row, sample in enumerate(result._samples):
+        time, left, right, gyro_rate = sample[:4].tolist()
+        odometry.update(Reading(round(time * 1e9), left, right, gyro_rate))
+        if row in wanted:
+            found.append(odometry.pose_covariance())
+    return np.array(found)
 
 
 def cross_track(result: MissionResult) -> Floats:
@@ -125,7 +138,7 @@ def cross_track(result: MissionResult) -> Floats:
     along = np.concatenate(([0.0], np.cumsum(np.abs(np.diff(points)))))
     current = np.minimum(result.columns()["waypoints_reached"].astype(int), len(points) - 2)
     # A waypoint counts as reached a tolerance early, when the robot is still on an earlier leg.
-    oldest = np.searchsorted(along, along[current] - 2.0 * result._tolerance) - 1
+    oldest = np.searchsorted(along, along[current] - 2.0 * result._parameters.goal_tolerance) - 1
     distances: Floats = np.full(len(position), np.inf)
     for back in range(min(int((current - oldest).max()), _MAX_LEGS_BACK) + 1):
         leg = np.maximum(current - back, np.maximum(oldest, 0))

@@ -48,3 +48,10 @@ def test_a_new_integral_gain_causes_no_bump():
     before = pid.update(1.0, 0.0, 0.5, 10)
     pid.ki = 8
     assert pid.update(0.0, 0.0, 0.02, 10) == before
+
+
+def test_the_integral_does_not_grow_while_the_proportional_term_saturates():
+    pid = HeadingPid(4, 1, 0)
+    for _ in range(100):
+        pid.update(1.0, 0.0, 0.02, 2.0)
+    assert pid.update(0.0, 0.0, 0.02, 2.0) == 0

@@ -13,6 +13,7 @@ from robo_sim.core.odometry.gyro_fusion import GyroFusion
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.sim.simulator import Simulator
+from robo_sim.studies.mission.headless import HeadlessRobot
 
 from helpers import FIELD_ROBOT, TICK, ns
 
@@ -179,3 +180,16 @@ def test_the_gyros_heading_survives_an_event_in_mid_turn(event):
         if event != "lost readings" or not 150 < period < 250:
             odometry.update(reading)
     assert odometry.pose.yaw == approx(simulator.body.yaw, abs=0.01)
+
+
+def test_the_twists_variance_is_that_of_its_error():
+    parameters = Parameters(wheel_scale_std=0, motor_time_constant=0)
+    robot, errors, claimed = HeadlessRobot(parameters), [], []
+    robot.simulator.set_duty(0.5, 0.5)
+    for _ in range(3000):
+        body = robot.simulator.body
+        before = np.array((body.travelled, body.turned))
+        dt = robot.next_period()
+        errors.append(robot.odometry.twist - ((body.travelled, body.turned) - before) / dt)
+        claimed.append(robot.odometry.twist_variances()[::2])
+    assert np.mean(claimed, axis=0) == approx(np.var(errors, axis=0), rel=0.2)

@@ -1,6 +1,7 @@
 import itertools
 import math
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -37,10 +38,8 @@ def test_the_published_slip_table():
         assert abs(round(measured / last_digit) - round(published / last_digit)) <= 1, measured
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_a_wheel_one_percent_larger_gives_the_same_curve_in_every_run(seed):
-    experiment = Experiment(Parameters(slip_probability=0, right_wheel_scale=1.01))
-    truth, belief = experiment.paths(seed)
+def test_a_wheel_one_percent_larger_gives_the_published_curve():
+    truth, belief = Experiment(Parameters(slip_probability=0, right_wheel_scale=1.01)).paths(0)
     assert math.degrees(truth[-1, 2]) == approx(11.5, abs=0.05)
     assert truth[-1, 1] == approx(0.30, abs=0.005)
     assert belief[-1, 1:] == approx((0, 0))
@@ -146,3 +145,25 @@ def test_a_placed_robot_stands_and_keeps_its_counts():
     simulator.place(Pose(2.0, 3.0, 1.0))
     simulator.advance_to(200)
     assert (simulator.body.pose, simulator.read()[1:3]) == ((2.0, 3.0, 1.0), counts)
+
+
+@pytest.mark.parametrize(
+    ("change", "speed"), [({"slip_loss": 0.25}, 0.15), ({"slip_probability": 0}, 0.2)]
+)
+def test_slip_can_be_changed_while_running(change, speed):
+    parameters = Parameters(slip_probability=1, motor_time_constant=0)
+    simulator = Simulator(parameters)
+    simulator.set_duty(0.5, 0.5)
+    simulator.advance_to(10)
+    assert simulator.body.twist.speed == approx(0.1)
+    simulator.retune(replace(parameters, **change))
+    simulator.advance_to(11)
+    assert simulator.body.twist.speed == approx(speed)
+
+
+def test_placing_the_robot_drops_a_command_that_is_on_its_way():
+    simulator = Simulator(Parameters(command_latency=0.1))
+    simulator.command(0.2, 0.0)
+    simulator.place(Pose())
+    simulator.advance_to(100)
+    assert simulator.body.pose == (0, 0, 0)

@@ -53,7 +53,7 @@ def test_it_stops_when_the_sender_dies_and_obeys_the_next_command(graph):
     graph.until_more(truth, 5)
     assert pose_of(truth[-1]) == stopped
     drive(graph, talker, truth, -0.2)
-    assert {message.twist.twist.linear.y for message in truth} == {0}
+    assert pose_of(truth[-1]).y < stopped.y
 
 
 def test_ticks_and_joint_states_agree_and_keep_to_the_wall(graph):

@@ -2,12 +2,16 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pytest import approx
 
 from robo_sim import Parameters, run_mission
 from robo_sim.core.geometry import wrapped_pose
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.odometry import Odometry
+from robo_sim.files.logs.log import Log
+from robo_sim.studies.calibration.replay import replay
 
 from helpers import ns, sets
 
@@ -47,6 +51,21 @@ def test_a_counter_reset_and_a_clock_going_back_replay_as_in_the_node(cli):
     figures = cli.json("replay", save(time, ticks, header="time left right"))
     assert figures["odom_pose"] == approx(wrapped_pose(odometry.pose), abs=1e-9)
     assert len(figures["warnings"]) == 2
+
+
+@given(
+    st.lists(st.tuples(*[st.integers(-400, 400)] * 2, st.integers(-1, 3)), min_size=2, max_size=4)
+)
+def test_the_vectorised_replay_is_the_odometry(changes):
+    parameters = Parameters(initial_pose=(1, 2, 3), left_wheel_radius_multiplier=1.1,
+                            wheel_separation_multiplier=0.9, encoder_modulus=1024)  # fmt: skip
+    left, right, beats = np.cumsum(changes, axis=0).T
+    log = Log("log", 0.02 * beats, left % 1024, right % 1024, np.full((len(left), 3), np.nan))
+    odometry, poses = Odometry(parameters), []
+    for seconds, *counts in zip(log.time, log.left, log.right, strict=True):
+        odometry.update(Reading(ns(seconds), *counts))
+        poses.append(odometry.pose)
+    assert replay(log, parameters).path == approx(np.array(poses), abs=1e-9)
 
 
 def test_a_headerless_log_of_ticks_per_row(cli):

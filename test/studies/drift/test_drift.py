@@ -7,6 +7,7 @@ from pytest import approx
 from robo_sim import Parameters
 from robo_sim.core.geometry import wrap_all
 from robo_sim.files.routes.route import read_route
+from robo_sim.studies.drift import slip_ensemble
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.study import stepwise_runs, study_drift
 
@@ -115,3 +116,11 @@ def test_the_named_command_replays_the_worst_run(cli, route):
     ends = np.genfromtxt("ends.csv", delimiter=",", names=True)
     misses = np.hypot(ends["true_x_m"] - ends["odom_x_m"], ends["true_y_m"] - ends["odom_y_m"])
     assert (ends["seed"][misses.argmax()], misses.max()) == approx(tuple(worst.values())[:2])
+
+
+def test_a_parameter_that_the_fast_path_does_not_know_sends_it_stepwise(cli, monkeypatch):
+    fast = cli.json("drift", "--runs", 3, *sets(slip_loss=0.4))
+    monkeypatch.setattr(slip_ensemble, "_HARMLESS", slip_ensemble._HARMLESS - {"slip_loss"})
+    stepwise = cli.json("drift", "--runs", 3, *sets(slip_loss=0.4), "--plot", "drift.png")
+    assert stepwise["lateral_rms"] == approx(fast["lateral_rms"], abs=1e-9)
+    assert set(stepwise["theory"].values()) == {None}

@@ -11,6 +11,7 @@ from robo_sim.core.geometry import wrap
 from robo_sim.files.shipped import shipped_routes
 from robo_sim.studies.mission.headless import HeadlessRobot
 from robo_sim.studies.mission.mission import follow
+from robo_sim.studies.mission.result import covariances
 
 from helpers import FIELD_ROBOT
 
@@ -167,3 +168,22 @@ def test_a_users_controller_steers_the_mission():
 def test_bad_arguments_raise_input_error(call):
     with pytest.raises(InputError):
         call()
+
+
+def test_the_bare_robot_and_a_mission_both_refuse_wheels_too_fast_for_the_odometry():
+    parameters = Parameters(max_wheel_speed=6, max_linear_speed=6, max_linear_acceleration=50)
+    for call in (
+        lambda: Robot(parameters).drive(1, 1, 2),
+        lambda: run_mission([(20, 0)], parameters),
+    ):
+        with pytest.raises(InputError, match="max_plausible_wheel_speed"):
+            call()
+
+
+def test_the_drawn_covariance_is_the_odometrys_own():
+    parameters = Parameters(use_gyro=True)
+    robot, route = HeadlessRobot(parameters), [Waypoint(0.5, 0), Waypoint(0.5, 0.5)]
+    follow(robot, RouteFollower(route, parameters))
+    result = run_mission(route, parameters)
+    (drawn,) = covariances(result, [len(result.time) - 1])
+    assert drawn == approx(robot.odometry.pose_covariance(), rel=1e-9)
