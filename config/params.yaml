@@ -46,6 +46,7 @@
     wheel_scale_std: 0.025
     max_plausible_wheel_speed: 5.0
     use_gyro: false
+    gyro_scale: 1.0
 
     # The controller
     control_rate: 50.0

@@ -6,7 +6,8 @@ from pathlib import Path
 from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.logs.bags import is_bag, read_bag
+from robo_sim.files.logs.bag_file import is_bag
+from robo_sim.files.logs.bags import read_bag
 from robo_sim.files.logs.log import Log, read_table_log
 
 
@@ -29,6 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="in a bag (encoder_ticks or joint_states)",
     )
     add("--truth-topic", default="", metavar="TOPIC", help="in a bag (ground_truth)")
+    add("--imu-topic", default="", metavar="TOPIC", help="in a bag (imu, or its only Imu)")
+    add(
+        "--rate", type=shared.ranged(1e-3, 1e6, "Hz"), metavar="HZ", help="of a table without times"
+    )
     shared.add_parameters(parser)
     shared.add_output(parser)
 
@@ -36,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def read_log(path: Path, options: argparse.Namespace, parameters: Parameters) -> Log:
     """A table or a bag."""
     if not is_bag(path):
-        return read_table_log(path, parameters, options.columns, options.ticks)
+        return read_table_log(path, parameters, options.columns, options.ticks, options.rate)
     if options.ticks == "incremental":
         raise InputError(f"{path}: a bag's positions are cumulative; leave out --ticks incremental")
-    return read_bag(path, parameters, options.ticks_topic, options.truth_topic)
+    return read_bag(path, parameters, options.ticks_topic, options.truth_topic, options.imu_topic)

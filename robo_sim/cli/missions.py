@@ -7,6 +7,7 @@ from typing import Any
 from robo_sim.cli import options as shared
 from robo_sim.cli.report import centimetres, pose_text, print_json, print_table
 from robo_sim.core.parameters import Parameters
+from robo_sim.files.access import user_path
 from robo_sim.files.exports import write_csv, write_tum
 from robo_sim.files.routes.route import Route, route_of
 from robo_sim.studies.mission.result import MissionResult, summary
@@ -38,7 +39,7 @@ def prepare(options: argparse.Namespace) -> tuple[Parameters, Route]:
     """Read and check everything before the robot moves."""
     parameters = shared.parameters_from(options)
     route = route_of(parameters)
-    timing_log = Path(parameters.timing_log).expanduser() if parameters.timing_log else None
+    timing_log = user_path(parameters.timing_log) if parameters.timing_log else None
     shared.check_files(options, [options.log, *options.tum, timing_log], [route.path])
     return parameters, route
 

@@ -1,7 +1,7 @@
 """The options that several subcommands share."""
 
 import argparse
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,7 @@ def add_output(parser: argparse.ArgumentParser, *, animated: bool = False) -> No
     )
 
 
-def parameters_from(options: argparse.Namespace, **last: Any) -> Parameters:
+def parameters_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Parameters:
     """The defaults, then --params, then --set, then --route, then `last`."""
     layers = []
     for setting in options.set:
@@ -71,7 +71,7 @@ def parameters_from(options: argparse.Namespace, **last: Any) -> Parameters:
     if "route" in options:
         flags = {"route": options.route, "route_columns": options.columns}
         layers.append({name: value for name, value in flags.items() if value is not None})
-    return resolve(options.params, *layers, last)
+    return resolve(options.params, *layers, *last)
 
 
 def check_files(

@@ -1,4 +1,4 @@
-"""The one exception that robo_sim raises on purpose, and the way it warns."""
+"""The exceptions that robo_sim raises on purpose, and the way it warns."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,10 @@ Warn = Callable[[str], None]
 
 class InputError(ValueError):
     """A parameter, file or argument can't be used. The message is one line and says why."""
+
+
+class JobError(RuntimeError):
+    """The input was good, but the work could not be finished. The message is one line."""
 
 
 def ignore(_message: str) -> None:

@@ -25,6 +25,17 @@ class Waypoint(NamedTuple):
     yaw: float | None = None
 
 
+class Stop(Waypoint):
+    """A waypoint at which to stand for `wait` seconds. It still unpacks into three values."""
+
+    wait = 0.0
+
+
+def wait_at(waypoint: Waypoint) -> float:
+    """How long the robot stands at this waypoint."""
+    return waypoint.wait if isinstance(waypoint, Stop) else 0.0
+
+
 class Twist(NamedTuple):
     """Forward speed and turn rate, in the robot's own frame."""
 

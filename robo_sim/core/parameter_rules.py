@@ -23,6 +23,7 @@ class Rule:
     high: float = math.inf
     choices: tuple[str, ...] = ()
     live: bool = False
+    signed: bool = False  # the range is that of the size
 
     @property
     def allowed(self) -> str:
@@ -32,6 +33,8 @@ class Rule:
         if isinstance(self.default, str):
             return "one of " + ", ".join(self.choices) if self.choices else "text"
         span = f"from {self.low:g} to {self.high:g} {self.unit}".rstrip()
+        if self.signed:
+            span += ", or its negative"
         if isinstance(self.default, tuple):
             return f"a list of {len(self.default) or 'pairs of'} numbers {span}"
         return f"a {'whole ' if isinstance(self.default, int) else ''}number {span}"
@@ -68,7 +71,8 @@ class Rule:
         return str(value)
 
     def _number(self, value: Any) -> float:
-        if isinstance(value, bool) or not self.low <= float(value) <= self.high:
+        size = abs(float(value)) if self.signed else float(value)
+        if isinstance(value, bool) or not self.low <= size <= self.high:
             raise ValueError
         return float(value)
 

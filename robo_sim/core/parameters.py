@@ -94,11 +94,11 @@ class Parameters:
         "rad/s", 0, 1)
 
     left_wheel_radius_multiplier: float = parameter(
-        1.0, ODOMETRY, "Correction to the left radius. If wrong, straight lines bend.",
-        "", 0.1, 10)
+        1.0, ODOMETRY, "Correction to the left radius. If wrong, straight lines bend. "
+        "Negative for an encoder that counts down.", "", 0.1, 10, signed=True)
     right_wheel_radius_multiplier: float = parameter(
-        1.0, ODOMETRY, "Correction to the right radius. If wrong, straight lines bend.",
-        "", 0.1, 10)
+        1.0, ODOMETRY, "Correction to the right radius. If wrong, straight lines bend. "
+        "Negative for an encoder that counts down.", "", 0.1, 10, signed=True)
     wheel_separation_multiplier: float = parameter(
         1.0, ODOMETRY, "Correction to the track. If wrong, turns are over- or underestimated.",
         "", 0.1, 10)
@@ -114,6 +114,9 @@ class Parameters:
         "m/s", 0.001, 1e9)
     use_gyro: bool = parameter(
         False, ODOMETRY + CONTROLLER, "Fuse imu with the wheels. A mission first stands for 2 s.")
+    gyro_scale: float = parameter(
+        1.0, ODOMETRY, "Multiplies the gyro's rate: -1 if it is upside down, 0.0174533 for deg/s.",
+        "", 1e-6, 1e6, signed=True)
 
     control_rate: float = parameter(
         50.0, CONTROLLER + SIM, "Control passes a second. Lock-step needs it to divide "

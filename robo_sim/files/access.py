@@ -1,61 +1,127 @@
 """Reads input files and replaces output files, with one clear line when that can't be done."""
 
 import contextlib
+import math
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from robo_sim.core.errors import InputError
 
 MEGABYTE = 1_000_000
 
 
-def read_text(path: Path, max_bytes: int) -> str:
+def user_path(name: str | Path) -> Path:
+    """A name as typed. Unlike Path.expanduser, this leaves ~route.csv as it is."""
+    return Path(os.path.expanduser(name))
+
+
+def read_text(path: Path, max_bytes: int, max_lines: float = math.inf) -> str:
     """The text of a UTF-8 file. Other bytes can only spoil labels, never numbers."""
+    parts, size, lines = [], 0, 0
     try:
-        if path.stat().st_size > max_bytes:
-            raise InputError(f"{path}: larger than the limit of {max_bytes // MEGABYTE} MB")
+        stated_size = path.stat().st_size  # a pipe states none
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(max_bytes)
+            while part := file.read(MEGABYTE):
+                parts.append(part)
+                size += len(part)
+                lines += part.count("\n") - part.count("\n\n")
+                if max(size, stated_size) > max_bytes:
+                    raise InputError(f"{path}: larger than the limit of {max_bytes // MEGABYTE} MB")
+                if "\0" in part:
+                    raise InputError(
+                        f"{path}: not UTF-8 text (UTF-16 or a workbook?); save it as UTF-8"
+                    )
+                if lines > max_lines:
+                    raise TooManyLinesError
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    if "\0" in text:
-        raise InputError(f"{path}: not UTF-8 text (UTF-16 or a workbook?); save it as UTF-8")
-    return text
+    return "".join(parts)
+
+
+class TooManyLinesError(Exception):
+    """Whoever set the limit says what it is a limit of."""
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
     """Before any long work: every output can be written, and overwrites no input."""
-    sources = [path.resolve() for path in inputs]
+    sources = [file for path in inputs for file in _files_of(path)]
     targets: set[Path] = set()
     for path in filter(None, outputs):
-        target = path.resolve()
-        if any(
-            target == source or (target.exists() and source in target.parents) for source in sources
-        ):
-            raise InputError(f"{path}: is an input too; choose another name for the output")
+        target = Path(os.path.realpath(path))
+        try:
+            found = os.stat(path) if os.path.lexists(target) or os.path.exists(path) else None
+            if found and stat.S_ISREG(found.st_mode) and any(map(path.samefile, sources)):
+                raise InputError(f"{path}: is an input too; choose another name for the output")
+            if is_stream(path):
+                continue
+            if found and not (target.is_file() and os.access(target, os.W_OK)):
+                raise InputError(f"{path}: can't be written: not a writable file")
+            with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft-") as folder:
+                Path(folder, target.name).touch()
+        except OSError as error:
+            raise InputError(f"{path}: can't be written: {error.strerror}") from None
         if target in targets:
             raise InputError(f"{path}: is named for two outputs")
         targets.add(target)
-        try:
-            if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-                raise InputError(f"{path}: can't be written: not a writable file")
-            tempfile.TemporaryFile(dir=target.parent).close()
-        except OSError as error:
-            raise InputError(f"{path}: can't be written: {error.strerror}") from None
+
+
+def _files_of(path: Path) -> list[Path]:
+    """An input's files. A bag is all of its folder's, whichever of them was named."""
+    if os.path.isdir(path):
+        files = list(path.glob("*"))
+    elif path.suffix in (".db3", ".mcap") or path.name == "metadata.yaml":
+        patterns = ("*.db3*", "*.mcap*", "metadata.yaml")
+        files = [file for pattern in patterns for file in path.parent.glob(pattern)]
+    else:
+        files = [path]
+    return [file for file in files if os.path.exists(file)]
+
+
+def is_stream(path: Path) -> bool:
+    """Whether this is a pipe, a device or an open descriptor, which is written to, not replaced."""
+    if not os.path.exists(path) or os.path.isdir(path):
+        return False
+    opened = os.path.abspath(path).startswith(("/dev/fd/", "/proc/"))
+    return opened or not path.is_file() or _standard_descriptor(path) is not None
+
+
+def _standard_descriptor(path: Path) -> int | None:
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.fstat(descriptor), path.stat()):
+                return descriptor
+    return None
+
+
+def open_stream(path: Path) -> BinaryIO:
+    """To write after what is there. Standard output keeps its own place in its file."""
+    descriptor = _standard_descriptor(path)
+    return path.open("ab", 0) if descriptor is None else os.fdopen(os.dup(descriptor), "wb", 0)
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a draft file, which takes the place of `path` only once it is whole."""
     check_outputs([path])
-    target = path.resolve()
+    target = None if is_stream(path) else Path(os.path.realpath(path))
     try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft-") as folder:
+        with tempfile.TemporaryDirectory(dir=target and target.parent, prefix=".draft-") as folder:
             draft = Path(folder, path.name)
             yield draft
+            if target is None:
+                # A reader that has seen enough, such as head, is no failure.
+                with (
+                    contextlib.suppress(BrokenPipeError),
+                    draft.open("rb") as source,
+                    open_stream(path) as stream,
+                ):
+                    shutil.copyfileobj(source, stream)
+                return
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)

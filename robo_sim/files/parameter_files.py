@@ -1,7 +1,6 @@
 """ROS 2 parameter files, read as the nodes would get them, and written for calibrations."""
 
 import difflib
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import yaml
 from robo_sim.core.control.progress import MAX_WAYPOINTS
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import ALL, RULES, Parameters, changed, layered, unknown_name
-from robo_sim.files.access import replacing
+from robo_sim.files.access import replacing, user_path
 from robo_sim.files.shipped import config_folder
 from robo_sim.files.yaml_tree import read_yaml
 
@@ -25,7 +24,7 @@ def load_parameters(*files: str | Path, **values: Any) -> Parameters:
 
 def files_in_order(files: Iterable[str | Path]) -> list[Path]:
     """The parameter files that make up a robot: the shipped one, then the user's."""
-    return [config_folder() / "params.yaml", *(Path(os.path.expanduser(file)) for file in files)]
+    return [config_folder() / "params.yaml", *map(user_path, files)]
 
 
 def resolve(files: Iterable[str | Path], *values: Mapping[str, Any]) -> Parameters:

@@ -3,6 +3,7 @@
 Scalars stay text, because YAML 1.1 would read `off` as false, `1e-3` as text and `010` as eight.
 """
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from robo_sim.files.access import MEGABYTE, read_text
 
 MAX_BYTES = 50 * MEGABYTE
 MAX_DEPTH = 20
+MAX_REPEATED = 1_000_000  # values that aliases may stand for, in all
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")  # half of an emoji, as JSON writes it
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -25,7 +28,7 @@ class Scalar(str):
 
 def read_yaml(path: Path, max_entries: int) -> Any:
     """The one document in a file. A list may hold `max_entries` entries of up to three values."""
-    events = yaml.parse(read_text(path, MAX_BYTES), Loader=_LOADER)
+    events = yaml.parse(_SURROGATE.sub("?", read_text(path, MAX_BYTES)), Loader=_LOADER)
     builder = _Builder(path, events, max_entries)
     try:
         documents = [
@@ -47,23 +50,36 @@ def read_yaml(path: Path, max_entries: int) -> Any:
 class _Builder:
     def __init__(self, path: Path, events: Iterator[Any], max_entries: int) -> None:
         self._path, self._events, self._max_entries = path, events, max_entries
-        self._anchors: dict[str, Any] = {}
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # with its size and its depth
+        self._values = self._repeated = self._deepest = 0
 
     def value(self, event: Any, depth: int) -> Any:
         value: Any
+        values_before, deepest_before = self._values, self._deepest
+        self._values, self._deepest = values_before + 1, depth
         if isinstance(event, yaml.ScalarEvent):
             value = Scalar(event.value)
             value.line = event.start_mark.line + 1 if event.start_mark else 0
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(event, f"*{event.anchor} is not defined above")
-            return self._anchors[event.anchor]
+            value, size, height = self._anchors[event.anchor]
+            self._values, self._deepest = values_before + size, depth + height
+            self._repeated += size
+            if self._repeated > MAX_REPEATED or self._deepest > MAX_DEPTH + 1:
+                limits = f"{MAX_REPEATED:,} values, nested {MAX_DEPTH} deep"
+                raise self._error(event, f"its aliases stand for more than the limit of {limits}")
         elif depth > MAX_DEPTH:
             raise self._error(event, f"nested more than {MAX_DEPTH} deep")
         else:
             value = self._collection(event, depth)
         if event.anchor:
-            self._anchors[event.anchor] = value
+            self._anchors[event.anchor] = (
+                value,
+                self._values - values_before,
+                self._deepest - depth,
+            )
+        self._deepest = max(self._deepest, deepest_before)
         return value
 
     def _collection(self, start: Any, depth: int) -> Any:
@@ -84,7 +100,12 @@ class _Builder:
             if key in mapping:
                 raise InputError(f"{self._path}, line {key.line}: {key} is given twice")
             mapping[key] = value
-        return {**mapping.pop("<<"), **mapping} if isinstance(mapping.get("<<"), dict) else mapping
+        merged = mapping.pop("<<", [])
+        for source in merged if isinstance(merged, list) else [merged]:  # the earlier ones win
+            if not isinstance(source, dict):
+                raise self._error(start, "<< must be given a mapping, or a list of mappings")
+            mapping = {**source, **mapping}
+        return mapping
 
     def _error(self, event: Any, cause: str) -> InputError:
         return InputError(f"{self._path}, line {event.start_mark.line + 1}: {cause}")

@@ -70,7 +70,7 @@ class Robots:
     def __init__(self, context: Any) -> None:
         own = context.launch_configurations.get("params_file")
         self._files = files_in_order([own] if own else [])
-        if not self._files[-1].is_file():
+        if not os.path.isfile(self._files[-1]):
             raise InputError(f"params_file is {own}, but must be an existing file")
         self._controllers = 0
 

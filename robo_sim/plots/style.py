@@ -27,7 +27,7 @@ def new_figure(width: float, height: float, title: str) -> Figure:
 
 def literal(text: str) -> str:
     """Users' text, which Matplotlib would otherwise read as a formula."""
-    return text.replace("$", r"\$")
+    return text.encode(errors="replace").decode().replace("$", r"\$")
 
 
 def label(axes: Any, x: str, y: str, title: str = "") -> None:

@@ -1,15 +1,16 @@
 """Spreads batches of seeded runs over the processor's cores."""
 
+import contextlib
 import multiprocessing
 import os
 import signal
 from collections.abc import Callable, Generator, Sequence
+from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-Result = TypeVar("Result")
-Batch = tuple[int, int]  # first seed, and how many
+from robo_sim.core.errors import JobError
 
-_job: Any = None
+Result = TypeVar("Result")
 
 
 def available_cores() -> int:
@@ -18,7 +19,7 @@ def available_cores() -> int:
 
 
 def in_order(
-    job: Callable[[int, int], Result], batches: Sequence[Batch], workers: int
+    job: Callable[..., Result], batches: Sequence[tuple[Any, ...]], workers: int
 ) -> Generator[Result, None, None]:
     """The job's result for each batch. Closing the iterator ends the workers."""
     workers = min(workers, len(batches))
@@ -26,16 +27,45 @@ def in_order(
         yield from (job(*batch) for batch in batches)
         return
     # Processes, because these jobs hold Python's lock too often for threads to help.
-    with multiprocessing.Pool(workers, _prepare, (job,)) as pool:
-        yield from pool.imap(_work, batches)
+    # Each has its own pipe and its own share: a pool's common queue hangs when a worker dies.
+    pipes, processes = [], []
+    try:
+        for first in range(workers):
+            ours, theirs = multiprocessing.Pipe(duplex=False)
+            share = (job, batches[first::workers], ours, theirs)
+            process = multiprocessing.Process(target=_work, args=share, daemon=True)
+            process.start()
+            theirs.close()
+            pipes.append(ours)
+            processes.append(process)
+        for index in range(len(batches)):
+            try:
+                outcome = pipes[index % workers].recv()
+            except (EOFError, OSError):
+                raise JobError(
+                    "a worker process died, perhaps for want of memory; try --jobs 1"
+                ) from None
+            if isinstance(outcome, Exception):
+                raise outcome
+            yield outcome
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()
 
 
-def _prepare(job: Any) -> None:
-    global _job
-    _job = job
+def _work(
+    job: Callable[..., Any],
+    batches: Sequence[tuple[Any, ...]],
+    parents: Connection,
+    pipe: Connection,
+) -> None:
+    parents.close()  # so that sending fails, and ends this process, once the parent is gone
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-
-def _work(batch: Batch) -> Any:
-    return _job(*batch)
+    with contextlib.suppress(BrokenPipeError):
+        try:
+            for batch in batches:
+                pipe.send(job(*batch))
+        except Exception as error:
+            pipe.send(error)

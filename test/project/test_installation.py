@@ -48,3 +48,12 @@ def test_from_a_wheel_and_then_from_git_with_the_ros_extra(tmp_path):
     live = run(robo_sim, "live", "--route", "zigzag", "--set", "lockstep=true", "--json")
     assert json.loads(live.stdout)["true_pose"] == expected
     assert "running without TF" in live.stderr
+
+
+def test_the_scripts_ignore_another_rmw_in_the_users_shell():
+    shell = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+    shell |= {"RMW_IMPLEMENTATION": "rmw_cyclonedds_cpp", "PYTHON": sys.executable}
+    program = "import rclpy; print(rclpy.get_rmw_implementation_identifier())"
+    words = [ROOT / "scripts/env", "python", "-c", program]
+    done = subprocess.run(words, env=shell, capture_output=True, text=True, timeout=600)
+    assert done.stdout == "rmw_fastrtps_cpp\n", done.stderr

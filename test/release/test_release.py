@@ -19,7 +19,8 @@ PINNED = json.loads((HERE / "results.json").read_text())
 def assert_keeps(now, then, where="", tolerance=1e-9):
     if isinstance(then, dict):
         for key, value in then.items():
-            assert_keeps(now[key], value, f"{where}.{key}", tolerance)
+            if key != "warnings":  # more may be said
+                assert_keeps(now[key], value, f"{where}.{key}", tolerance)
     elif isinstance(then, list):
         assert len(now) == len(then), where
         for index, pair in enumerate(zip(now, then, strict=True)):

@@ -2,9 +2,12 @@
 
 import argparse
 import math
+import os
 import statistics
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from robo_sim.cli import log_options
 from robo_sim.cli import options as shared
@@ -69,7 +72,7 @@ def _read_runs(
     options: argparse.Namespace, parameters: Parameters
 ) -> tuple[list[Stretch], list[str]]:
     runs, warnings = [], []
-    if len({path.resolve() for path in options.logs}) < len(options.logs):
+    if len({os.path.realpath(path) for path in options.logs}) < len(options.logs):
         raise InputError("a log is named twice, which would make the intervals too narrow")
     for path in options.logs:
         if holds_end_points(path):
@@ -92,7 +95,11 @@ def _read_runs(
 def _figures(result: Calibration, parameters: Parameters) -> dict[str, Any]:
     figures: dict[str, Any] = {"intervals": {}, "multipliers": {}}
     for name, before, factor, margin in zip(
-        _VALUES, WheelGeometry.of(parameters), result.factors, result.margins, strict=True
+        _VALUES,
+        np.abs(WheelGeometry.of(parameters)).tolist(),
+        result.factors,
+        result.margins,
+        strict=True,
     ):
         figures[name] = before * factor
         interval = (
@@ -116,7 +123,7 @@ def _figures(result: Calibration, parameters: Parameters) -> dict[str, Any]:
 
 def _print(figures: dict[str, Any], parameters: Parameters, pieces: str) -> None:
     rows = [("", "before (mm)", "after (mm)", "95% interval")]
-    for name, before in zip(_VALUES, WheelGeometry.of(parameters), strict=True):
+    for name, before in zip(_VALUES, np.abs(WheelGeometry.of(parameters)).tolist(), strict=True):
         interval = figures["intervals"][name]
         margin = f"+/- {(interval[1] - interval[0]) * 500:.3f}" if interval else "-"
         rows.append((name, f"{before * 1e3:.3f}", f"{figures[name] * 1e3:.3f}", margin))

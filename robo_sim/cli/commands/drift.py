@@ -64,6 +64,7 @@ def execute(options: argparse.Namespace) -> int:
     with tqdm(total=options.runs, unit="run", delay=2.0, mininterval=pace, leave=False) as bar:
         study = study_drift(experiment, options.runs, options.jobs, bar.update)
     figures = summarise(study)
+    figures["warnings"] += route.notes if route else ()
     figures["worst"]["command"] = _replay_command(options, on_route, figures["worst"]["seed"])
     what = route.title if route else f"{experiment.distance:g} m straight"
     title = (

@@ -31,7 +31,7 @@ def execute(options: argparse.Namespace) -> int:
 
     for path, poses in zip(options.tum, (log.truth, result.path), strict=False):
         if np.isfinite(poses).any():
-            write_tum(path, log.time, poses)
+            write_tum(path, log.time, np.column_stack((poses[:, :2], np.nan_to_num(poses[:, 2]))))
     if options.plot:
         from robo_sim.plots.logs import plot_replay
 
@@ -45,10 +45,11 @@ def execute(options: argparse.Namespace) -> int:
             ("odometry ends at", pose_text(pose)),
         ]
         if errors:
-            heading = math.degrees(errors["end_heading_error"])
+            turn = errors["end_heading_error"]
+            heading = "" if turn is None else f", {math.degrees(turn):.2f} deg"
             rms, worst = errors["rms_error"] * 1e3, errors["max_error"] * 1e3
             rows += [
-                ("end error", f"{errors['end_error'] * 1e3:.1f} mm, {heading:.2f} deg"),
+                ("end error", f"{errors['end_error'] * 1e3:.1f} mm{heading}"),
                 ("along the path", f"rms {rms:.1f} mm, at most {worst:.1f} mm"),
             ]
         else:

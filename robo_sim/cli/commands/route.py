@@ -2,8 +2,10 @@
 
 import argparse
 import math
+from collections.abc import Sequence
 
-from robo_sim.cli.report import print_json, print_table
+from robo_sim.cli.report import print_json, print_table, print_warnings
+from robo_sim.core.geometry import Stop
 from robo_sim.files.routes.route import read_route
 
 _SHOWN = 40
@@ -19,14 +21,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     """List the waypoints; of a long route, the first and the last."""
     route = read_route(options.file, options.columns)
+    print_warnings(route.notes)
     if options.json:
-        print_json({"waypoints": [point._asdict() for point in route.waypoints], "how": route.how})
+        points = [point._asdict() | getattr(point, "__dict__", {}) for point in route.waypoints]
+        print_json({"waypoints": points, "how": route.how})
         return 0
-    rows = [("", "x (m)", "y (m)", "yaw (deg)")]
-    for number, (x, y, yaw) in enumerate(route.waypoints, 1):
+    rows: list[Sequence[str]] = [("", "x (m)", "y (m)", "yaw (deg)")]
+    for number, point in enumerate(route.waypoints, 1):
+        x, y, yaw = point
+        wait = [f"wait {point.wait:g} s"] if isinstance(point, Stop) else []
         if number < _SHOWN or number == len(route.waypoints):
             heading = "-" if yaw is None else f"{math.degrees(yaw):.1f}"
-            rows.append((str(number), f"{x:.4f}", f"{y:.4f}", heading))
+            rows.append((str(number), f"{x:.4f}", f"{y:.4f}", heading, *wait))
         elif number == _SHOWN:
             rows.append(("...", "", "", ""))
     print(route)

@@ -4,6 +4,7 @@ import argparse
 
 from robo_sim.cli import missions
 from robo_sim.cli.report import print_warnings
+from robo_sim.core.timing.schedule import rounded_to_steps
 from robo_sim.studies.mission.mission import run_mission
 
 add_arguments = missions.add_arguments
@@ -12,6 +13,7 @@ add_arguments = missions.add_arguments
 def execute(options: argparse.Namespace) -> int:
     """Drive, and report."""
     parameters, route = missions.prepare(options)
+    print_warnings([*route.notes, *rounded_to_steps(parameters)])
     if parameters.timing_log:
         print_warnings(["timing_log is not written: only the nodes, as in 'live', have a loop"])
     return missions.conclude(options, route, run_mission(route.waypoints, parameters))

@@ -6,7 +6,7 @@ import math
 from robo_sim.cli import options as shared
 from robo_sim.cli.report import print_json, print_table, print_warnings
 from robo_sim.core.errors import InputError
-from robo_sim.core.timing.schedule import steps_per_reading
+from robo_sim.core.timing.schedule import rounded_to_steps, steps_per_reading
 from robo_sim.files.routes.route import route_of
 from robo_sim.studies.mission.mission import check_length, run_mission
 from robo_sim.studies.mission.result import summary
@@ -31,7 +31,7 @@ def execute(options: argparse.Namespace) -> int:
     name, most = options.name, MAX_DRAWN if options.plot else MAX_VALUES
     if len(options.values) > most:
         raise InputError(f"{len(options.values)} values are past the limit of {most}")
-    settings = [shared.parameters_from(options, **{name: v}) for v in options.values]
+    settings = [shared.parameters_from(options, {name: v}) for v in options.values]
     routes = [route_of(parameters) for parameters in settings]
     for parameters, route in zip(settings, routes, strict=True):
         steps_per_reading(parameters, "control_rate")
@@ -66,6 +66,9 @@ def execute(options: argparse.Namespace) -> int:
             for text, item in zip(options.values, figures, strict=True)
         ]
         print_table([(name, *_HEADINGS), *rows], numbers_right=True)
+    warnings = [note for route in routes for note in route.notes]
+    warnings += [note for parameters in settings for note in rounded_to_steps(parameters)]
     if len(set(options.values)) > 1 and len({str(item | {"value": 0}) for item in figures}) == 1:
-        print_warnings([f"these values of {name} make no difference to a mission without ROS"])
+        warnings.append(f"these values of {name} make no difference to a mission without ROS")
+    print_warnings(dict.fromkeys(warnings))
     return int(any(item["reached"] < item["total"] for item in figures))

@@ -42,7 +42,7 @@ class CustomFollower:
         while progress.driving:
             goal = progress.waypoints[progress.reached]
             near = closest_approach(previous, pose, goal) <= self._parameters.goal_tolerance
-            if not near:
+            if not (near or progress.waited):
                 bearing = math.atan2(goal.y - pose.y, goal.x - pose.x)
                 self.heading_error = wrap(bearing - pose.yaw)
                 progress.watch(
@@ -53,11 +53,13 @@ class CustomFollower:
                 )
                 return self._ask(pose, goal, dt)
             self.heading_error = 0.0 if goal.yaw is None else wrap(goal.yaw - pose.yaw)
-            if abs(self.heading_error) > self._parameters.yaw_tolerance:
+            if not progress.waited and abs(self.heading_error) > self._parameters.yaw_tolerance:
                 # The turn that is left stands in for the distance, below any seen on the way.
                 left = abs(self.heading_error) - math.pi
                 progress.watch(left, math.inf, dt, self._parameters.stuck_timeout)
                 return self._ask(pose, goal, dt)
+            if progress.waits(dt):
+                return Twist()
             progress.arrive()
         progress.settle(pose, dt)
         return Twist()

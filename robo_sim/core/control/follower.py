@@ -20,6 +20,7 @@ ASTRAY = 1.0  # rad; and one begins above this
 STEADY = 0.3  # rad/s; a yaw swept past faster than this is not yet reached
 JUMP = 0.1  # m beyond what driving explains: the pose was set, so plan again
 MAX_DT = 1.0  # s; a longer pause says nothing about the robot
+STALLED = 1.0  # s without progress; real wheels don't turn at a creep
 MAX_RETRIES = 3
 
 
@@ -27,9 +28,18 @@ class RouteFollower:
     """Drives through waypoints. The caller passes the measured time since its last call."""
 
     def __init__(self, waypoints: Sequence[Waypoint], parameters: Parameters) -> None:
+        self._parameters = parameters
+        self._start(waypoints)
+
+    def restart(self, waypoints: Sequence[Waypoint]) -> None:
+        """Forget everything but the parameters, as for a robot that was put back at its start."""
+        self.progress.goal.end(Ending.REPLACED)
+        self._start(waypoints)
+
+    def _start(self, waypoints: Sequence[Waypoint]) -> None:
+        parameters = self._parameters
         self.command = Twist()
         self.heading_error = 0.0
-        self._parameters = parameters
         self._pid = HeadingPid(parameters.kp, parameters.ki, parameters.kd)
         self._waiting = standstill(parameters)
         self._previous: Pose | None = None
@@ -80,10 +90,12 @@ class RouteFollower:
                 self._pid.reset()
                 progress.start_afresh()
             while progress.driving and self._has_arrived(self._plan, previous, pose):
+                if progress.waits(dt):
+                    break
                 progress.arrive()
                 if progress.driving:
                     self._begin_leg(self._plan, from_rest=self._must_stop)
-            if progress.driving:
+            if progress.driving and not progress.waited:
                 speed, turn_rate = self._steer(self._plan, pose, dt)
         elif self.command == (0.0, 0.0):
             self.heading_error = 0.0
@@ -124,6 +136,8 @@ class RouteFollower:
 
     def _has_arrived(self, plan: Plan, previous: Pose, pose: Pose) -> bool:
         goal, tolerance = self._target, self._parameters.goal_tolerance
+        if self.progress.waited:
+            return True
         # The whole move counts, so a fast robot can't jump over a small goal between passes.
         if not self._in_position and closest_approach(previous, pose, goal) <= tolerance:
             # Creep well into a corner, or the next leg would start a tolerance off its line.
@@ -131,6 +145,7 @@ class RouteFollower:
                 not self._must_stop
                 or plan.run_up[self._point] <= tolerance
                 or self._remaining(pose) <= 0.25 * tolerance
+                or self.progress.stalled > min(STALLED, 0.5 * self._parameters.stuck_timeout)
             )
         if self._in_position and self._must_stop and goal.yaw is not None:
             facing = abs(heading_error(goal.yaw, pose.yaw)) <= self._parameters.yaw_tolerance

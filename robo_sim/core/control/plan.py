@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from robo_sim.core.geometry import Floats, Pose, Waypoint, wrap_all
+from robo_sim.core.geometry import Floats, Pose, Stop, Waypoint, wrap_all
 from robo_sim.core.parameters import Parameters
 
 SHARP_CORNER = math.radians(40)  # beyond this, stop and turn on the spot
@@ -44,6 +44,7 @@ class Plan:
 
         arriving, leaving = direction(along - WINDOW, along), direction(along, along + WINDOW)
         stops = _stops(along, arriving, leaving, yaws, parameters)
+        stops[1:] |= np.array([isinstance(waypoint, Stop) for waypoint in waypoints])
 
         # The robot turns on the spot at a stop, so from here on no window reaches past one.
         last_stop = np.maximum.accumulate(np.where(stops, along, 0.0))

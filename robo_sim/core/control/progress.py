@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from robo_sim.core.control.goals import Ending, Goal
-from robo_sim.core.geometry import Pose, Waypoint, distance_between, wrap
+from robo_sim.core.geometry import Pose, Waypoint, distance_between, wait_at, wrap
 from robo_sim.core.parameters import Parameters
 
 GYRO_STANDSTILL = 2.0  # s at the start, for the odometry to learn the gyro's bias
@@ -22,6 +22,7 @@ class Progress:
     def __init__(self, waypoints: Sequence[Waypoint]) -> None:
         self.waypoints = list(waypoints)
         self.reached = 0
+        self.waited = 0.0  # s at the current waypoint
         self.goal = Goal()
         self.finished = False
         self._rest_pose: Pose | None = None
@@ -48,9 +49,16 @@ class Progress:
         self.finished, self._rest_pose, self._settling = False, None, 0.0
         self.start_afresh()
 
+    def waits(self, dt: float) -> bool:
+        """At the current waypoint: whether it asks the robot to stand for longer yet."""
+        if self.waited >= wait_at(self.waypoints[self.reached]):
+            return False
+        self.waited += dt
+        return True
+
     def arrive(self) -> None:
         """The current waypoint is reached."""
-        self.reached += 1
+        self.reached, self.waited = self.reached + 1, 0.0
         self.start_afresh()
         if self.reached == len(self.waypoints):
             self.goal.end(Ending.REACHED)
@@ -58,16 +66,16 @@ class Progress:
     def start_afresh(self) -> None:
         """Judge progress from here on."""
         self._nearest = self._straightest = math.inf
-        self._stalled = 0.0
+        self.stalled = 0.0
 
     def watch(self, distance: float, heading_error: float, dt: float, timeout: float) -> None:
         """Miss the waypoint if the robot neither nears nor faces it better for `timeout`."""
-        self._stalled += dt
+        self.stalled += dt
         if distance < self._nearest - _NEARER:
-            self._nearest, self._stalled = distance, 0.0
+            self._nearest, self.stalled = distance, 0.0
         if abs(heading_error) < self._straightest - _STRAIGHTER:
-            self._straightest, self._stalled = abs(heading_error), 0.0
-        if self._stalled > timeout:
+            self._straightest, self.stalled = abs(heading_error), 0.0
+        if self.stalled > timeout:
             self.goal.end(Ending.MISSED)
 
     def settle(self, pose: Pose, dt: float) -> None:

@@ -1,6 +1,7 @@
 """Matches gyro samples to encoder readings, which arrive apart and maybe at other rates."""
 
 from collections import deque
+from typing import Any
 
 from robo_sim.core.errors import Warn
 from robo_sim.core.kinematics import Reading
@@ -34,6 +35,16 @@ class GyroPairing:
             self.silent = False
         return self._release()
 
+    def add_imu(self, stamp: int, imu: Any) -> list[Reading]:
+        """The same from an Imu message, which may say that it has no gyro."""
+        if imu.angular_velocity_covariance[0] != -1.0:
+            return self.add_gyro(stamp, imu.angular_velocity.z)
+        self._warn(
+            "the IMU has no gyro, says its angular_velocity_covariance of -1: using the wheels "
+            "alone; mend the driver, or turn use_gyro off"
+        )
+        return self.flush()
+
     def add_ticks(self, reading: Reading) -> list[Reading]:
         """Take an encoder reading. Returns the readings that are now complete."""
         if self._waiting and reading.stamp <= self._waiting[-1].stamp:
@@ -50,6 +61,10 @@ class GyroPairing:
         """Stop waiting for the gyro until it is heard again."""
         if not self.silent:
             self._warn("no gyro data on imu for these readings; using the wheels alone")
+        return self.flush()
+
+    def flush(self) -> list[Reading]:
+        """The same without a word, as at the end of a recording."""
         self.silent = True
         return self._release()
 

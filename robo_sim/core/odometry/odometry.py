@@ -5,12 +5,12 @@ from robo_sim.core.geometry import Floats, Pose, Twist
 from robo_sim.core.kinematics import Reading, WheelGeometry, body_motion, rounding_variance
 from robo_sim.core.odometry.dead_reckoning import DeadReckoning
 from robo_sim.core.odometry.gyro_fusion import GyroFusion
+from robo_sim.core.odometry.twist import TwistEstimator
 from robo_sim.core.odometry.wheel_counter import WheelCounter
 from robo_sim.core.parameters import Parameters
 
 _MIN_VARIANCE = 1e-9  # a filter takes a variance of zero as absolute truth
 _MANY_READINGS = 20
-_USUAL_INTERVAL = 0.02  # s; stands in until two readings have come
 
 
 class Odometry:
@@ -18,14 +18,13 @@ class Odometry:
 
     def __init__(self, parameters: Parameters, warn: Warn = ignore) -> None:
         self.fusion = GyroFusion(parameters) if parameters.use_gyro else None
-        self.travelled = 0.0
+        self.travelled = self.rolled = 0.0  # by the body, and by both wheels together
         self._estimator = self.fusion or DeadReckoning(parameters)
         self._counter = WheelCounter(parameters, warn)
         self._parameters = parameters
         self._track = WheelGeometry.of(parameters).track
         self._rounding = rounding_variance(parameters)
-        # The last interval with a length: seconds, distance, turn, both wheels' rolling.
-        self._interval = (_USUAL_INTERVAL, 0.0, 0.0, 0.0)
+        self._twist = TwistEstimator(parameters)
         self._untimed = (0.0, 0.0, 0.0)
         self._untimed_readings = 0
         self._gyro_was_used = False
@@ -38,9 +37,13 @@ class Odometry:
 
     @property
     def twist(self) -> Twist:
-        """The mean motion between the last two stamps, in the robot's frame."""
-        dt, distance, turn, _ = self._interval
-        return Twist(distance / dt, turn / dt)
+        """The latest motion, in the robot's frame."""
+        return self._twist.twist()
+
+    def doubts(self) -> list[str]:
+        """What seems wrong with the sensors, each with its likely cause."""
+        found = [self._counter.doubt(), self.fusion.check.complaint if self.fusion else ""]
+        return [doubt for doubt in found if doubt]
 
     def update(self, reading: Reading) -> None:
         """Move on to this reading."""
@@ -54,21 +57,24 @@ class Odometry:
         if not (dt or left or right):
             return  # a repeat, as lock-step sends, must not count as a second measurement
         if self.fusion:
-            turn = self.fusion.move(left, right, dt, gyro_rate)
-            self._gyro_was_used = gyro_rate is not None
+            rate = None if gyro_rate is None else gyro_rate * self._parameters.gyro_scale
+            turn = self.fusion.move(left, right, dt, rate)
+            self._gyro_was_used = rate is not None and not self.fusion.check.gyro_is_wrong
         else:
             turn = self._estimator.move(left, right)
         distance, _ = body_motion(left, right, self._track)
         self.travelled += abs(distance)
+        self.rolled += abs(left) + abs(right)
 
         # Motion under a repeated stamp counts towards the next interval's twist.
-        earlier = self._untimed
-        motion = (earlier[0] + distance, earlier[1] + turn, earlier[2] + abs(left) + abs(right))
+        if self._untimed_readings:
+            earlier = self._untimed
+            left, right, turn = left + earlier[0], right + earlier[1], turn + earlier[2]
         if dt > 0.0:
-            self._interval, self._untimed = (dt, *motion), (0.0, 0.0, 0.0)
+            self._twist.intervals.appendleft((dt, left, right, turn))
             self._untimed_readings = 0
         else:
-            self._untimed = motion
+            self._untimed = (left, right, turn)
             self._untimed_readings += 1
             if self._untimed_readings == _MANY_READINGS:
                 self._warn("the counts change but their stamp doesn't, so the twist is unknown")
@@ -93,15 +99,8 @@ class Odometry:
 
     def twist_variances(self) -> tuple[float, float, float]:
         """The variances of forward speed, sideways speed and turn rate."""
-        parameters = self._parameters
-        dt, distance, turn, rolled = self._interval
-        # Two wheels, each rounded at both ends of the interval.
-        wheels = parameters.wheel_variance * rolled + 4.0 * self._rounding
-        scale = parameters.wheel_scale_std**2
-        forward = (0.25 * wheels + scale * distance**2) / dt**2
+        forward, sideways, turning = self._twist.variances()
         if self.fusion and self._gyro_was_used:
-            turning = parameters.gyro_noise_density**2 / dt + self.fusion.bias_variance
-        else:
-            turning = (wheels / self._track**2 + scale * turn**2) / dt**2
-        sideways = self._rounding / dt**2
+            noise = self._parameters.gyro_noise_density**2 / self._twist.timing()[0]
+            turning = noise + self.fusion.bias_variance
         return forward + _MIN_VARIANCE, sideways + _MIN_VARIANCE, turning + _MIN_VARIANCE

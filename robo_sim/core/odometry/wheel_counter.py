@@ -4,9 +4,11 @@ import math
 
 from robo_sim.core.errors import Warn
 from robo_sim.core.kinematics import WheelGeometry
+from robo_sim.core.odometry.counter_check import CounterCheck
 from robo_sim.core.parameters import Parameters
 
 _SHORTEST_INTERVAL = 0.02  # s; readings that arrive in a burst are not a counter reset
+_LASTING_ZEROS = 1.5e9  # ns; with nothing else for this long, zeros are the real counts
 _QUICK = 0.3  # s; too short for a wheel's whole first turn, and for an outage
 
 
@@ -29,17 +31,35 @@ class WheelCounter:
         self._interval = math.inf
         self._warn = warn
         self._last: tuple[int, float, float] | None = None
+        self._zeros: tuple[int, int] | None = None  # stamps: since when and until when
+        self._two_publishers = False
+        self._changes = (0.0, 0.0)  # the last accepted ones, in counts
+        self._fastest = 0.0  # counts a second
+        self._check = CounterCheck(parameters)
+
+    def doubt(self) -> str:
+        """What the counts so far suggest is wrong with the encoders' settings, if anything."""
+        if self._two_publishers:
+            return (
+                "counts of zero come in between the real ones, and are left out: stop the second "
+                "publisher (joint_state_publisher?), or give it another topic"
+            )
+        return self._check.doubt()
 
     def update(self, stamp: int, left: float, right: float) -> tuple[float, float, float] | None:
         """Seconds, left metres and right metres since the last reading; None if unknown."""
         if not math.isfinite(left + right):
             self._warn(f"dropped a reading that is not finite (counts {left} and {right})")
             return None
+        if (self._zeros or not (left or right)) and self._sets_zeros_aside(stamp, left, right):
+            return None
         last, self._last = self._last, (stamp, left, right)
         if last is None:
             return None
         dt = (stamp - last[0]) * 1e-9
-        if dt < 0.0:
+        if -_QUICK < dt < 0.0:  # the stamp before was late; the wheels have rolled all the same
+            dt, self._last = 0.0, (last[0], left, right)
+        elif dt < 0.0:
             self._warn(f"time went back by {-dt:.3f} s; counting on from this reading")
             return None
 
@@ -66,9 +86,46 @@ class WheelCounter:
             )
             advice = " (if it wraps, set encoder_modulus)"
         else:
+            if dt and jump > self._fastest * dt:
+                self._fastest = jump / dt
+            # Only a wheel that turns back, or a narrow counter, needs a closer look.
+            before, self._changes = self._changes, (left_change, right_change)
+            if left_change * before[0] < 0.0 or right_change * before[1] < 0.0 or self._modulus:
+                self._check.look_for_wraps(dt, usual, last[1:], before, self._changes)
+            self._check.ahead += abs(left_metres + right_metres)
+            self._check.left += left_metres
+            self._check.right += right_metres
             return dt, left_metres, right_metres
         self._warn(f"counts {what}: taken for a counter reset{advice}")
         return None
+
+    def _sets_zeros_aside(self, stamp: int, left: float, right: float) -> bool:
+        """Sudden zeros are a counter reset or another publisher's. Only what follows can tell."""
+        if self._last is None:
+            return False
+        _, *old = self._last
+        if left or right:
+            assert self._zeros
+            (_, latest), self._zeros = self._zeros, None
+            if math.dist((left, right), old) < math.hypot(left, right):
+                self._two_publishers = True
+            else:
+                self._restart_from_zero(latest)
+            return False
+        if self._modulus:
+            old = [math.remainder(count, self._modulus) for count in old]
+        dt = min(abs(stamp - self._last[0]) * 1e-9, 3.0 * self._interval)
+        expected = 1.5 * self._fastest * max(dt, _SHORTEST_INTERVAL) + 0.02 * self._turn
+        if max(map(abs, old)) <= expected and not self._zeros:
+            return False
+        self._zeros = (self._zeros[0] if self._zeros else stamp, stamp)
+        if abs(stamp - self._zeros[0]) > _LASTING_ZEROS:
+            self._restart_from_zero(stamp)
+        return True
+
+    def _restart_from_zero(self, stamp: int) -> None:
+        self._warn("the counts start from zero again: taken for a counter reset")
+        self._last, self._zeros, self._changes = (stamp, 0.0, 0.0), None, (0.0, 0.0)
 
     def _in_a_turn(self, *counts: float) -> bool:
         return max(map(abs, counts)) <= 1.001 * self._turn

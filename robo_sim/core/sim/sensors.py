@@ -20,12 +20,25 @@ class Sensors:
         self._step = parameters.ticks_per_revolution / resolution(parameters)
         self.delay_steps = round(parameters.encoder_latency * parameters.physics_rate)
         self._history = deque([(0.0, 0.0, 0.0)], maxlen=self.delay_steps + 1)
+        self._origins = (0.0, 0.0)  # the distances at which the counts were `_bases`
+        self._bases = (0, 0)
+        self._start_gyro(parameters.seed)
+        self._last_stamp: int | None = 0
+        self._last_turned = 0.0
 
+    def restart(self, seed: int) -> None:
+        """Read from here on as a new robot would, except that the counts carry on."""
+        self.catch_up()
+        left, right, _ = self._history[0]
+        self._bases = (self._whole_steps(left, 0), self._whole_steps(right, 1))
+        self._origins, self._last_stamp = (left, right), None
+        self._start_gyro(seed)
+
+    def _start_gyro(self, seed: int) -> None:
         # The gyro has a random stream of its own, so that using it leaves the slips unchanged.
-        self._gauss = random.Random(parameters.seed).gauss
-        self._bias = self._gauss(0.0, parameters.gyro_bias_std)
+        self._gauss = random.Random(seed).gauss
+        self._bias = self._gauss(0.0, self._parameters.gyro_bias_std)
         self._gyro_rate = self._bias
-        self._last_stamp, self._last_turned = 0, 0.0
 
     def remember(self) -> None:
         """Note the present state. With latency, call this after every step."""
@@ -43,16 +56,21 @@ class Sensors:
         if not self.delay_steps:
             self.remember()
         left, right, turned = self._history[0]
-        if stamp > self._last_stamp:
+        if self._last_stamp is not None and stamp > self._last_stamp:
             dt = (stamp - self._last_stamp) * 1e-9
             noise = self._gauss(0.0, self._parameters.gyro_noise_density / math.sqrt(dt))
             # The mean over the interval: a momentary sample would miss most slips.
             self._gyro_rate = (turned - self._last_turned) / dt + self._bias + noise
         if stamp != self._last_stamp:
             self._last_stamp, self._last_turned = stamp, turned
-        return Reading(stamp, self._count(left), self._count(right), self._gyro_rate)
+        return Reading(stamp, self._count(left, 0), self._count(right, 1), self._gyro_rate)
 
-    def _count(self, rolled: float) -> float:
-        count = math.floor(rolled * self._steps_per_metre + 0.5) * self._step
+    def _whole_steps(self, rolled: float, side: int) -> int:
+        return self._bases[side] + math.floor(
+            (rolled - self._origins[side]) * self._steps_per_metre + 0.5
+        )
+
+    def _count(self, rolled: float, side: int) -> float:
+        count = self._whole_steps(rolled, side) * self._step
         modulus = self._parameters.encoder_modulus
         return count % modulus if modulus else count

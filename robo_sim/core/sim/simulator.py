@@ -77,3 +77,4 @@ class Simulator:
         """Go back to the initial pose and to the seed's first slip. Time goes on."""
         self.place(Pose(*self.parameters.initial_pose))
         self.grip = Grip(self.parameters)
+        self._sensors.restart(self.parameters.seed)

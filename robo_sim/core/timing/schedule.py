@@ -25,3 +25,14 @@ def steps_per_reading(parameters: Parameters, rate_name: str, *, whole: bool = F
             f"{rate_name} is {rate:g}, but {need} physics_rate ({parameters.physics_rate:g})"
         )
     return steps
+
+
+def rounded_to_steps(parameters: Parameters) -> Iterator[str]:
+    """A warning for each delay that the physics can't keep to."""
+    for name in ("command_latency", "encoder_latency"):
+        steps = getattr(parameters, name) * parameters.physics_rate
+        if abs(steps - round(steps)) > 1e-6:
+            yield (
+                f"{name} {getattr(parameters, name):g} is rounded to whole physics steps, "
+                f"{round(steps) / parameters.physics_rate:g} s; raise physics_rate for finer ones"
+            )

@@ -50,9 +50,9 @@ def holds_end_points(path: Path) -> bool:
 
 def read_end_points(path: Path, columns: str = "") -> list[EndPoint]:
     """Read rows of direction (cw, ccw or straight), x and y."""
-    table = Table(path, _VOCABULARY, columns)
+    table = Table(path, _VOCABULARY, columns, max_rows=MAX_END_POINTS)
     table.require("direction", "x", "y")
-    values = table.numbers(["x", "y"], MAX_END_POINTS)
+    values = table.numbers(["x", "y"])
     rows = dict(table.rows())
     position = table.columns["direction"].position
     points = []

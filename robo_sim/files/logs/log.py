@@ -11,11 +11,20 @@ from robo_sim.core.geometry import Floats, wrap_all
 from robo_sim.core.kinematics import counts_radians
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.truth import GAP, LARGEST, align_truth
-from robo_sim.files.tables.columns import METRES, RADIANS, SECONDS, TURN_RATES, Vocabulary
-from robo_sim.files.tables.table import Table
+from robo_sim.files.tables.columns import (
+    METRES,
+    RADIANS,
+    SECONDS,
+    TIME_NAMES,
+    TURN_RATES,
+    Vocabulary,
+)
+from robo_sim.files.tables.table import Table, past_midnight
 
 _FASTEST_TURN = 12.0  # rad/s; a truth that often turns faster is probably in degrees
-_WHEEL_UNITS = {**dict.fromkeys(("ticks", "tick", "counts", "count", "pulses"), 1.0), **RADIANS}
+_ANGLES = {**RADIANS, **dict.fromkeys(("rev", "revs", "turns"), math.tau)}
+_COUNTS = dict.fromkeys(("ticks", "tick", "counts", "count", "pulses"), 1.0)
+_WHEEL_UNITS = {**_COUNTS, **_ANGLES, **METRES}
 _VOCABULARY = Vocabulary(
     units={
         "time": SECONDS,
@@ -27,7 +36,7 @@ _VOCABULARY = Vocabulary(
         "gyro": TURN_RATES,
     },
     aliases={
-        "time": "t stamp timestamp",
+        "time": TIME_NAMES,
         "left": "l",
         "right": "r",
         "yaw": "theta θ th heading",
@@ -35,7 +44,7 @@ _VOCABULARY = Vocabulary(
     },
     fillers=frozenset(
         "true truth ground gt mocap ref pose pos position wheel encoder enc ticks tick count "
-        "counts joint".split()
+        "counts joint distance dist".split()
     ),
     example="time,x,y,yaw,right,left",
 )
@@ -49,29 +58,32 @@ class Log:
     time: Floats
     left: Floats
     right: Floats
-    truth: Floats  # x, y and unwrapped yaw; NaN where it is not known
+    truth: Floats  # x, y and unwrapped yaw; NaN where it is not known, which yaw may never be
     gyro: Floats | None = None
     in_radians: bool = False  # left and right are wheel angles rather than counts
     notes: list[str] = field(default_factory=list)
 
 
 def read_table_log(
-    path: Path, parameters: Parameters, columns: str = "", ticks: str | None = None
+    path: Path,
+    parameters: Parameters,
+    columns: str = "",
+    ticks: str | None = None,
+    rate: float | None = None,
 ) -> Log:
     """Read a log. `ticks` is cumulative or incremental; unsaid, it must look cumulative."""
-    table = Table(path, _VOCABULARY, columns)
-    table.require("time", "left", "right")
+    joints = (parameters.left_wheel_joint, parameters.right_wheel_joint)
+    table = Table(path, _VOCABULARY, columns, joints=joints)
+    table.require("left", "right")
     if {"x", "y", "yaw"} & table.columns.keys():
-        table.require("x", "y", "yaw")
+        table.require("x", "y")
     values = table.numbers(list(_VOCABULARY.units), may_be_cut_off=True)
-    time, left, right = values["time"], values["left"], values["right"]
-    if not np.all(np.abs(time) < LARGEST * 1e4):
-        raise table.error_at(int(np.argmin(np.abs(time) < LARGEST * 1e4)), "time is missing")
-    if len(time) > 10 and not table.columns["time"].unit and np.median(np.diff(time)) >= 2.0:
-        raise InputError(
-            f"{path}: rows are {np.median(np.diff(time)):g} apart in time, which can hardly be "
-            "seconds; give the unit in the header or --columns: time_ms, time_ns or time_s"
-        )
+    time = _times(table, values, rate)
+    units = [table.columns[wheel].unit for wheel in ("left", "right")]
+    left, right = (
+        values[wheel] / (parameters.wheel_radius if unit in METRES else 1.0)
+        for wheel, unit in zip(("left", "right"), units, strict=True)
+    )
 
     usable = (np.abs(left) < LARGEST) & (np.abs(right) < LARGEST)
     counts = np.column_stack((left[usable], right[usable]))
@@ -82,10 +94,10 @@ def read_table_log(
             f"{path}: the counts look like ticks per row rather than running totals; say "
             "--ticks incremental or --ticks cumulative"
         )
-    notes, units = table.notes, [table.columns[wheel].unit for wheel in ("left", "right")]
-    in_radians = units[0] in RADIANS
-    if in_radians != (units[1] in RADIANS):
-        raise InputError(f"{path}: one wheel is in angles and one in counts; name both units")
+    notes = table.notes
+    in_radians, right_too = (unit in _ANGLES or unit in METRES for unit in units)
+    if in_radians != right_too:
+        raise InputError(f"{path}: only one wheel is in counts; name both units")
     if not any(units):
         notes += doubts_about_unit(str(path), counts, parameters)
     if not usable.all():
@@ -94,8 +106,8 @@ def read_table_log(
 
     truth = None
     if "x" in values:
-        truth = np.column_stack((time, values["x"], values["y"], values["yaw"]))
-        if not table.columns["yaw"].unit and _looks_like_degrees(truth):
+        truth = np.column_stack((time, values["x"], values["y"], values.get("yaw", time * np.nan)))
+        if "yaw" in values and not table.columns["yaw"].unit and _looks_like_degrees(truth):
             raise InputError(
                 f"{path}: yaw could be in degrees; call it yaw_deg or yaw_rad, in the header or "
                 "in --columns"
@@ -104,6 +116,38 @@ def read_table_log(
     return assemble_log(
         str(path), time[usable], counts, truth, gyro, notes=notes, in_radians=in_radians
     )
+
+
+def _times(table: Table, values: dict[str, Floats], rate: float | None) -> Floats:
+    if rate:
+        return np.arange(len(values["left"]), dtype=float) / rate
+    if "time" in values:
+        time = values["time"]
+    elif table.arrival_times:
+        return past_midnight(
+            np.array([table.arrival_times.get(n, np.nan) for n in table.line_numbers])
+        )
+    else:
+        raise InputError(
+            f"{table.path}: has no column of times; name it with --columns (such as "
+            "time,left,right), or give the rows in a second with --rate"
+        )
+    if table.is_labelled:  # a line that lost its time is left out with those that lost a count
+        values["left"][np.isnan(time)] = np.nan
+    elif not np.all(np.abs(time) < LARGEST * 1e4):
+        raise table.error_at(int(np.argmin(np.abs(time) < LARGEST * 1e4)), "time is missing")
+    step = np.nanmedian(np.diff(time)) if len(time) > 2 and not table.columns["time"].unit else 0.0
+    if table.is_labelled and 2.0 <= step < 2000.0:
+        table.notes.append(
+            f"{table.path}: time is taken for milliseconds; else name its unit with --columns"
+        )
+        return time / 1000.0
+    if len(time) > 10 and step >= 2.0:
+        raise InputError(
+            f"{table.path}: rows are {step:g} apart in time, which can hardly be seconds; give "
+            "the unit in the header or --columns: time_ms, time_ns or time_s"
+        )
+    return time
 
 
 def assemble_log(
@@ -139,7 +183,8 @@ def doubts_about_unit(name: str, counts: Floats, parameters: Parameters) -> list
         return []
     return [
         f"{name}: the wheels' values are read as counts, but are not whole numbers; if they are "
-        f"radians, set ticks_per_revolution to {math.tau:.9f}"
+        f"radians, set ticks_per_revolution to {math.tau:.9f}; if metres, call them left_m and "
+        "right_m"
     ]
 
 

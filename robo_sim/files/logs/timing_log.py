@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from robo_sim.core.errors import InputError
+from robo_sim.core.errors import InputError, Warn
 from robo_sim.core.geometry import Floats
-from robo_sim.files.access import check_outputs
-from robo_sim.files.tables.columns import SECONDS, Column, Vocabulary
+from robo_sim.files.access import check_outputs, is_stream, open_stream
+from robo_sim.files.tables.columns import SECONDS, TIME_NAMES, Column, Vocabulary
 from robo_sim.files.tables.table import Table
 
 _VOCABULARY = Vocabulary(
     units=dict.fromkeys(("time", "period", "work"), SECONDS),
     aliases={
-        "time": "t stamp timestamp",
+        "time": TIME_NAMES,
         "period": "periods dt delta deltat interval looptime cycletime loopperiod",
         "work": "worktime",
     },
@@ -28,21 +28,31 @@ _UNIT_SLIP = 30.0  # periods this far from the nominal one are probably in anoth
 class TimingLogWriter:
     """One row for each pass: seconds since the first, the period before it, and its work."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, warn: Warn) -> None:
         check_outputs([path])
-        # Line buffering leaves whole rows behind even if the process is killed.
-        self._file = path.open("w", buffering=1)
-        self._file.write("time_s,period_s,work_s\n")
-        self._time = 0.0
+        # Unbuffered, which leaves whole rows behind even if the process is killed.
+        self._file = open_stream(path) if is_stream(path) else path.open("wb", 0)
+        self._path, self._warn, self._time = path, warn, 0.0
+        self._write("time_s,period_s,work_s\n")
 
     def write(self, period: float, work: float) -> None:
         """Add a pass."""
         self._time += period
-        self._file.write(f"{self._time:.9f},{period:.9f},{work:.9f}\n")
+        self._write(f"{self._time:.9f},{period:.9f},{work:.9f}\n")
 
     def close(self) -> None:
         """Finish the file."""
         self._file.close()
+
+    def _write(self, line: str) -> None:
+        try:
+            if not self._file.closed:
+                self._file.write(line.encode())
+        except OSError as error:
+            self._warn(
+                f"timing_log ends here, and the robot drives on: {self._path}: {error.strerror}"
+            )
+            self._file.close()
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,7 @@ def read_periods(path: Path, rate: float, unit: str | None = None, columns: str 
     if unit and column.unit and SECONDS[unit] != column.factor:
         raise InputError(f"{path}: the file says {column.unit}, but --unit says {unit}")
     for name in values:
+        values[name] = np.clip(values[name], -1e100, 1e100)  # so that no difference overflows
         values[name] *= 1.0 if table.columns[name].unit else SECONDS[unit or column.unit or "s"]
     stamps = role == "time" or (unnamed and _are_stamps(path, values[role], rate))
     periods = np.diff(values[role]) if stamps else values[role]

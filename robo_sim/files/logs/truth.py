@@ -16,6 +16,10 @@ Flags = NDArray[np.bool_]
 def align_truth(truth: Floats, time: Floats, counts: Floats) -> tuple[Floats, list[str]]:
     """From rows of time, x, y and yaw: a pose or NaN for each reading, and what was wrong."""
     notes = []
+    headless = _has_no_heading(truth)
+    if headless:
+        notes.append("the truth has no heading, so only its positions are compared")
+        truth[:, 3] = 0.0
     known = np.all(np.abs(truth[:, 1:]) < LARGEST, axis=1)
     if not known.all():
         notes.append(f"the truth is NaN or empty in {np.sum(~known)} row(s), skipped")
@@ -39,7 +43,21 @@ def align_truth(truth: Floats, time: Floats, counts: Floats) -> tuple[Floats, li
         aligned = _interpolate(truth, time)
         if missing := int(np.isnan(aligned[:, 0]).sum()):
             notes.append(f"{missing} reading(s) fall in a gap in the truth, or outside it")
+    if headless:
+        aligned[:, 2] = np.nan
     return aligned, notes
+
+
+def _has_no_heading(truth: Floats) -> bool:
+    """None at all, or one that never changes along a path that is far from straight."""
+    yaws, points = (
+        truth[np.isfinite(truth[:, 3]), 3],
+        truth[np.all(np.abs(truth[:, 1:3]) < LARGEST, axis=1), 1:3],
+    )
+    if len(points) < 3 or (len(yaws) and np.ptp(yaws)):
+        return False
+    across, along = np.linalg.eigvalsh(np.cov(points.T))
+    return not len(yaws) or bool(across > 0.01 * along + 1e-3)
 
 
 def _stale(truth: Floats, counts: Floats) -> Flags:

@@ -1,6 +1,7 @@
 """Routes as people keep them, read into waypoints."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,23 +11,40 @@ import numpy as np
 
 from robo_sim.core.control.progress import MAX_VISITS, MAX_WAYPOINTS
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Waypoint, yaw_of_quaternion
+from robo_sim.core.geometry import Floats, Stop, Waypoint, yaw_of_quaternion
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
+from robo_sim.files.access import user_path
 from robo_sim.files.routes.yaml_records import read_records
 from robo_sim.files.shipped import shipped_routes
 from robo_sim.files.tables import cells
-from robo_sim.files.tables.columns import METRES, PLAIN, RADIANS, Column, Vocabulary, identify
+from robo_sim.files.tables.columns import (
+    METRES,
+    PLAIN,
+    RADIANS,
+    SECONDS,
+    Column,
+    Vocabulary,
+    identify,
+)
 from robo_sim.files.tables.table import Table
 from robo_sim.files.yaml_tree import MAX_BYTES
 
 DEFAULT_ROUTE = "square"
 _QUATERNION = ("qx", "qy", "qz", "qw")
+_WAITS = {**SECONDS, "min": 60.0}
 _GEOGRAPHIC = re.compile(r"(?<![a-z])(lat|latitude|lon|lng|longitude)(?![a-z])", re.IGNORECASE)
 _VOCABULARY = Vocabulary(
-    units={"x": METRES, "y": METRES, "yaw": RADIANS, **dict.fromkeys(_QUATERNION, PLAIN)},
+    units={
+        "x": METRES,
+        "y": METRES,
+        "yaw": RADIANS,
+        "wait": _WAITS,
+        **dict.fromkeys(_QUATERNION, PLAIN),
+    },
     aliases={
         "x": "xs px",
         "y": "ys py",
+        "wait": "waittime pause dwell dwelltime",
         "yaw": "theta θ th heading angle orientation orientationyaw rotation rotationyaw",
         **{
             f"q{a}": f"o{a} quat{a} quaternion{a} rot{a} rotation{a} orientation{a}" for a in "xyzw"
@@ -50,6 +68,7 @@ class Route:
     name: str
     how: str
     path: Path | None = None
+    notes: tuple[str, ...] = ()  # what in the file is not driven
 
     @property
     def title(self) -> str:
@@ -83,8 +102,8 @@ def check_size(waypoints: Sequence[Waypoint], laps: int) -> None:
 
 def read_route(name: str, columns: str = "") -> Route:
     """Read a route file, or the shipped route of that name."""
-    path = Path(name).expanduser()
-    if not path.is_file():
+    path = user_path(name)
+    if not os.path.exists(path) or path.is_dir():
         shipped = shipped_routes()
         key = re.sub(r"[- ]", "_", name.lower()).removesuffix(".yaml")
         if key not in shipped:
@@ -93,25 +112,26 @@ def read_route(name: str, columns: str = "") -> Route:
             )
         path = shipped[key]
     is_yaml = path.suffix.lower() in (".yaml", ".yml", ".json")
-    waypoints, how = (_from_yaml if is_yaml else _from_table)(path, columns)
+    waypoints, how, notes = (_from_yaml if is_yaml else _from_table)(path, columns)
     check_size(waypoints, 1)
-    return Route(waypoints, name, how, path)
+    return Route(waypoints, name, how, path, tuple(notes))
 
 
-def _from_table(path: Path, given: str) -> tuple[list[Waypoint], str]:
-    table = Table(path, _VOCABULARY, given, MAX_BYTES)
+def _from_table(path: Path, given: str) -> tuple[list[Waypoint], str, list[str]]:
+    table = Table(path, _VOCABULARY, given, MAX_BYTES, MAX_WAYPOINTS)
     if not given and not table.labels and len(positions := table.numeric_positions()) == 2:
         for role, position in zip("xy", positions, strict=True):
             table.columns[role] = Column(position, role, "", 1.0)
     _refuse_geographic(path, table.labels, table.columns)
     table.require("x", "y")
-    values = table.numbers(list(_VOCABULARY.units), MAX_WAYPOINTS)
+    values = table.numbers(list(_VOCABULARY.units))
     waypoints = _waypoints(values, table.columns, table.error_at)
-    return waypoints, f"a table ({table.describe()}); {_describe(table.columns, table.labels)}"
+    how, notes = _describe(path, table.columns, table.labels)
+    return waypoints, f"a table ({table.describe()}); {how}", table.notes + notes
 
 
-def _from_yaml(path: Path, given: str) -> tuple[list[Waypoint], str]:
-    form, labels, rows = read_records(path, given)
+def _from_yaml(path: Path, given: str) -> tuple[list[Waypoint], str, list[str]]:
+    form, labels, rows, beside = read_records(path, given)
     positional = form != "named fields" or len(labels) >= len(given.split(","))
     columns = identify(str(path), labels, given if positional else "", _VOCABULARY)
     _refuse_geographic(path, labels, columns)
@@ -135,7 +155,8 @@ def _from_yaml(path: Path, given: str) -> tuple[list[Waypoint], str]:
         role: np.array([number(row, role) for row in range(len(rows))]) * column.factor
         for role, column in columns.items()
     }
-    return _waypoints(values, columns, error_at), f"YAML ({form}); {_describe(columns, labels)}"
+    how, notes = _describe(path, columns, labels, beside)
+    return _waypoints(values, columns, error_at), f"YAML ({form}); {how}", notes
 
 
 def _refuse_geographic(path: Path, labels: Sequence[str], columns: dict[str, Column]) -> None:
@@ -168,22 +189,34 @@ def _waypoints(
         parts = [np.nan_to_num(values.get(role, 0.0 * values["x"])) for role in _QUATERNION]
         quaternions = np.column_stack(parts).tolist()
         yaws = np.array([yaw_of_quaternion(*q) if any(q) else math.nan for q in quaternions])
-    return [
+    waypoints = [
         Waypoint(x, y, None if math.isnan(yaw) else yaw)
         for x, y, yaw in np.column_stack((values["x"], values["y"], yaws)).tolist()
     ]
+    for row in np.flatnonzero(np.nan_to_num(values.get("wait", 0.0))).tolist():
+        waypoints[row] = stop = Stop(*waypoints[row])
+        stop.wait = float(values["wait"][row])
+        if stop.wait < 0.0:
+            raise error_at(row, f"wait is {stop.wait:g}, but can't be negative")
+    return waypoints
 
 
-def _describe(columns: dict[str, Column], labels: Sequence[str]) -> str:
+def _describe(
+    path: Path, columns: dict[str, Column], labels: Sequence[str], beside: Sequence[str] = ()
+) -> tuple[str, list[str]]:
+    """Where the values came from, and a warning about what was not used."""
     turned = "yaw" not in columns and {"qz", "qw"} <= columns.keys()
     used = {role: c for role, c in columns.items() if turned or role not in _QUATERNION}
     parts = [
         f"{role} from column {column.position + 1} in {column.unit or usual}"
-        for role, usual in (("x", "m"), ("y", "m"), ("yaw", "rad"))
+        for role, usual in (("x", "m"), ("y", "m"), ("yaw", "rad"), ("wait", "s"))
         if (column := used.get(role))
     ]
     if turned:
         parts.append("yaw from the quaternion")
     positions = {column.position for column in used.values()}
     ignored = [label for i, label in enumerate(labels) if label and i not in positions]
-    return ", ".join(parts) + (f"; ignored: {', '.join(ignored[:12])}" if ignored else "")
+    how = ", ".join(parts) + (f"; ignored: {', '.join(ignored[:12])}" if ignored else "")
+    unused = ", ".join([*ignored, *beside][:40])
+    note = f"{path}: ignored: {unused}; only x, y, the heading and wait are driven"
+    return how, [note] if unused else []

@@ -1,5 +1,6 @@
 """Finds the waypoints in a YAML or JSON file, and lays them out as named columns."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from robo_sim.files.yaml_tree import Scalar, read_yaml
 _USUAL_KEYS = {"waypoints", "poses", "points", "route", "path", "goals"}
 _UNIT_KEYS = {"unit", "units"}
 _SI_UNITS = {"m", "meter", "meters", "metre", "metres", "rad", "radians", "si"}
+_HEADING = re.compile("orientation|rotation|quaternion|yaw|theta|heading", re.IGNORECASE)
 _MAX_FIELDS = 200
 
 
@@ -20,6 +22,7 @@ class Records(NamedTuple):
     form: str
     labels: list[str]
     rows: list[dict[str, Scalar]]
+    ignored: tuple[str, ...] = ()  # what stands beside the list
 
 
 def read_records(path: Path, given: str) -> Records:
@@ -33,10 +36,23 @@ def read_records(path: Path, given: str) -> Records:
         raise InputError(f"{path}: has several lists ({names}); keep one route in a file")
     if not found:
         raise InputError(f"{path}: has no waypoints; write them as 'waypoints: [[x, y], ...]'")
-    entries = found[0][1]
+    name, entries = found[0]
+    return _records(path, entries, given)._replace(ignored=tuple(_beside(tree, name)))
+
+
+def _beside(tree: Any, name: str) -> Iterator[str]:
+    """The keys that are passed on the way down to the list at `name`."""
+    for key, value in tree.items() if name and isinstance(tree, dict) else ():
+        if f"{name}/".startswith(f"/{key}/"):
+            yield from _beside(value, name[len(key) + 1 :])
+        elif key.lower() not in _UNIT_KEYS:
+            yield key
+
+
+def _records(path: Path, entries: Any, given: str) -> Records:
     if isinstance(entries, dict):
         if all(_is_nav2(key, entry) for key, entry in entries.items()):
-            return _from_nav2(list(entries.values()))
+            return _from_nav2(path, list(entries.values()))
         entries = list(entries.values())
 
     if all(isinstance(entry, Scalar) for entry in entries):
@@ -102,10 +118,17 @@ def _is_nav2(key: str, entry: Any) -> bool:
     )
 
 
-def _from_nav2(entries: list[Any]) -> Records:
+def _from_nav2(path: Path, entries: list[Any]) -> Records:
     labels = ["x", "y", "z", "qw", "qx", "qy", "qz"]  # the panel writes w first
-    rows = [dict(zip(labels, item["pose"] + item["orientation"], strict=True)) for item in entries]
-    return Records("a file from Nav2's RViz panel", labels, rows)
+    named = [
+        {
+            **item,
+            "pose": dict(zip(labels, item["pose"] + item["orientation"], strict=True)),
+            "orientation": {},
+        }
+        for item in entries
+    ]
+    return _from_named_fields(path, named)._replace(form="a file from Nav2's RViz panel")
 
 
 def _grouped(path: Path, numbers: list[Scalar], given: str) -> list[list[Scalar]]:
@@ -155,7 +178,10 @@ def _fields(path: Path, value: Any, name: str) -> Iterator[tuple[str, Scalar]]:
     elif len(value) > _MAX_FIELDS or name.count(".") > 4:
         raise InputError(f"{path}: '{name}' is too large or too deep for a field of a waypoint")
     elif isinstance(value, dict):
+        turned = any(_HEADING.match(key) for key in value)
         for key, item in value.items():
+            if turned and key.lower() == "pose" and _is_flat_list(item):
+                key = Scalar("position")  # the heading has its own field, so a third number is z
             # A waypoint may be wrapped in its own name: "- dock: {x: 0, y: 0}".
             wrapper = not name and len(value) == 1 and not isinstance(item, Scalar)
             inner = "pose" if wrapper and key.lower() != "position" else key
@@ -170,3 +196,7 @@ def _fields(path: Path, value: Any, name: str) -> Iterator[tuple[str, Scalar]]:
         if last in ("", "pose", "position", "pos", "point", "xy") and len(value) <= 3:
             third = "yaw" if last in ("", "pose") else "z"
             yield from zip(("x", "y", third), value, strict=False)
+        else:
+            yield name, Scalar("[...]")
+    else:
+        yield name, Scalar("[...]")  # so that it is named among the ignored fields

@@ -13,7 +13,12 @@ _TRAILING_COMMENT = re.compile(r"(?<=\d)\s+#.*")
 _SPACED_CELL = re.compile(r'"[^"]*"|\S+(?:\s+[(\[][^)\]]*[)\]])?')
 _NUMBER = re.compile(r"[-+\u2212]?(?:\d+(?:[.,]\d+)?|\d+\.|[.,]\d+)(?:[eE][-+]?\d+)?")
 _NUMBER_OR_TYPO = re.compile(r"[-+\u2212(\[]*[.,]?\d[\w.,+-]*[)\]]*(?<![a-zA-Z]{2})")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_CLOCK = re.compile(
+    r"(?:\d+[-/.]\d+[-/.]\d+[T ]+)?(?:(\d\d?):|(?=\d+:\d\d[.,]))(\d\d?):(\d\d(?:[.,]\d+)?)"
+    r" ?(?:([AP])M|Z|UTC|[-+]\d\d:?\d\d)?",
+    re.IGNORECASE,
+)
 _EMPTY = {"", "-", "~", "null", "none", "na", "n/a", "#n/a"}
 
 
@@ -23,10 +28,18 @@ def comment_in(line: str) -> str | None:
     return line[mark.end() :] if mark else None
 
 
-def split(line: str, separator: str) -> list[str]:
-    """The cells of a line, unquoted but not stripped."""
-    if "#" in line:
-        line = _TRAILING_COMMENT.sub("", line)
+def split(line: str, separator: str, width: int = 0) -> list[str]:
+    """The cells of a line, unquoted but not stripped. `width` is the table's, if it is known."""
+    whole = _split(line, separator)
+    if "#" not in line:
+        return whole
+    before_comment = _split(_TRAILING_COMMENT.sub("", line), separator)
+    # In "1,0,bay 2 #left,90" the mark is part of a cell, since the row isn't over yet.
+    goes_on = any(map(is_number, whole[len(before_comment) : width]))
+    return whole if goes_on and (separator != " " or len(whole) == width) else before_comment
+
+
+def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
         if '"' in line or "(" in line or "[" in line:
             return [cell.strip('"') for cell in _SPACED_CELL.findall(line)]
@@ -52,11 +65,15 @@ def is_number(cell: str) -> bool:
 def is_meant_as_number(cell: str) -> bool:
     """Whether a cell is a number or a mistyped one, which must not pass for a title."""
     cell = cell.strip()
-    return _NUMBER_OR_TYPO.fullmatch(cell) is not None or cell.lower() in ("nan", "inf", "-inf")
+    return (
+        _NUMBER_OR_TYPO.fullmatch(cell) is not None
+        or cell.lower() in ("nan", "inf", "-inf")
+        or time_of_day(cell) is not None
+    )
 
 
 def could_be_thousands(cell: str) -> bool:
-    """Whether the comma in a cell like 1,234 may group thousands."""
+    """Whether the mark in a cell like 1,234 or 1.234 may group thousands."""
     return _THOUSANDS.fullmatch(cell.strip()) is not None
 
 
@@ -70,10 +87,19 @@ def to_number(cell: str, decimal_mark: str) -> float:
     return float(text.replace(decimal_mark, "."))
 
 
+def time_of_day(cell: str) -> float | None:
+    """The seconds since midnight of a clock time, with or without a date; None for other cells."""
+    if not (found := _CLOCK.fullmatch(cell.strip())):
+        return None
+    hours, minutes, seconds, half = found.groups("0")
+    hour = int(hours) if half == "0" else int(hours) % 12 + 12 * (half.upper() == "P")
+    return 3600.0 * hour + 60.0 * int(minutes) + float(seconds.replace(",", "."))
+
+
 def find_separator(lines: Sequence[str]) -> str:
     """The separator that uncovers the most numbers in most lines."""
     counts = [
-        {separator: sum(map(is_number, split(line, separator))) for separator in SEPARATORS}
+        {separator: sum(map(_is_value, split(line, separator))) for separator in SEPARATORS}
         for line in lines
     ]
     # A title with a number in it gets no vote, unless the table has only one column.
@@ -91,3 +117,7 @@ def find_separator(lines: Sequence[str]) -> str:
         return "\t"  # one column: a space in its name separates nothing
     majority = (separator for separator in votes if 2 * votes[separator] >= len(voters))
     return next(majority, max(votes, key=votes.__getitem__, default=","))
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or time_of_day(cell) is not None

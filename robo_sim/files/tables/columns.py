@@ -27,8 +27,14 @@ METRES = _units(
 )
 RADIANS = _units({"rad radian radians": 1.0, "deg degree degrees °": math.pi / 180})
 SECONDS = _units(
-    {"s sec secs seconds": 1.0, "ms msec millis": 1e-3, "us µs μs usec": 1e-6, "ns nsec": 1e-9}
+    {
+        "s sec secs seconds": 1.0,
+        "ms msec millis": 1e-3,
+        "us µs μs usec micros": 1e-6,
+        "ns nsec": 1e-9,
+    }
 )
+TIME_NAMES = "t stamp timestamp datetime clock"
 TURN_RATES = _units({"rad/s radps": 1.0, "deg/s °/s dps": math.pi / 180})
 PLAIN = _units({"- 1": 1.0})
 
@@ -60,6 +66,8 @@ class Vocabulary:
         bracket = _BRACKETS.search(spaced)
         words = _WORDS.findall(_BRACKETS.sub(" ", spaced))
         unit, suffix = bracket.group(1).strip("-") if bracket else "", ""
+        if words in (["millis"], ["micros"]):  # Arduino's clocks
+            words.insert(0, "time")
         if len(words) > 1 and (self.is_unit(words[-1]) or words[-1] == "\ufffd"):
             suffix = words.pop()
             words = words[:-1] if words[-1] == "in" else words

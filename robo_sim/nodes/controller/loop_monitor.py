@@ -1,22 +1,23 @@
 """Measures the control loop: its periods and its work."""
 
 import time
-from pathlib import Path
 
+from robo_sim.core.errors import Warn
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.timing.statistics import LoopStatistics
+from robo_sim.files.access import user_path
 from robo_sim.files.logs.timing_log import TimingLogWriter
 
 
 class LoopMonitor:
     """Periods are monotonic on wall time, and the node's under sim time. Work always is."""
 
-    def __init__(self, settings: Parameters, sim_time: bool) -> None:
+    def __init__(self, settings: Parameters, sim_time: bool, warn: Warn) -> None:
         self.statistics = LoopStatistics(settings.control_rate)
         self.clock = "sim time" if sim_time else "wall time"
         self._sim_time = sim_time
         log = settings.timing_log
-        self._log = TimingLogWriter(Path(log).expanduser()) if log else None
+        self._log = TimingLogWriter(user_path(log), warn) if log else None
         self._last: tuple[int, float] | None = None
 
     def interval(self, now: int) -> float:
@@ -32,6 +33,10 @@ class LoopMonitor:
             if self._log:
                 self._log.write(period, work)
         self._last = (now, began)
+
+    def start_afresh(self) -> None:
+        """The next pass has none before it."""
+        self._last = None
 
     def describe(self) -> str:
         """One line for the log."""

@@ -3,7 +3,6 @@
 import dataclasses
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from nav_msgs.msg import Odometry
@@ -12,17 +11,17 @@ from rclpy.duration import Duration
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.access import check_outputs
+from robo_sim.files.access import check_outputs, user_path
 from robo_sim.files.routes.route import route_of
 from robo_sim.nodes.controller.loop_monitor import LoopMonitor
 from robo_sim.nodes.controller.route_inputs import RouteInputs
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import Report, RoboNode
+from robo_sim.nodes.support.marks import mark_for, set_mark
 from robo_sim.nodes.support.topics import RELIABLE, Mailbox, incoming
 
 _REPORTS_PER_LOG_LINE = 5
-# In lock-step, a reading that keeps coming back for seconds means that its answer was lost.
-_REPEATS_UNTIL_LOST, _REPEAT_SPACING = 24, 0.15
+_REPEAT_SPACING = 0.1  # s; in lock-step, a reading that comes back means a lost answer
 
 
 class WaypointControllerNode(RoboNode):
@@ -33,21 +32,23 @@ class WaypointControllerNode(RoboNode):
         settings = self.settings
         route = route_of(settings)
         if settings.timing_log:
-            check_outputs([Path(settings.timing_log).expanduser()], filter(None, [route.path]))
+            check_outputs([user_path(settings.timing_log)], filter(None, [route.path]))
         self.follower = RouteFollower(route.waypoints * settings.laps, settings)
-        self.monitor = LoopMonitor(settings, self.sim_time)
+        self.monitor = LoopMonitor(settings, self.sim_time, self.warn)
         self.on_pass: Callable[[int, Pose, Twist], None] | None = None
         self.get_logger().info(str(route))
+        for note in route.notes:
+            self.get_logger().warning(note)
 
         self._pose: Pose | None = None
         self._stamp: int | None = None
         self._heard_at = 0
         self._blind = True
-        self._repeats, self._repeated_at = 0, 0.0
+        self._answered_at = 0.0
         self._logged = (self.follower.progress, 0, False)
         self._reports = 0
 
-        self._inputs = RouteInputs(self, self.follower, route.waypoints)
+        self._inputs = RouteInputs(self, self.follower, route.waypoints, self.monitor)
         self._command = messages.command_type(settings)()
         self._publisher = self.create_publisher(type(self._command), "cmd_vel", RELIABLE)
         if settings.lockstep:
@@ -120,17 +121,16 @@ class WaypointControllerNode(RoboNode):
         if not self._publisher.get_subscription_count():
             return  # nobody would hear the answer yet; the simulator will ask again
         if stamp != self._stamp:
-            self._repeats, self._repeated_at = 0, began
+            self._answered_at = began
             if self._take(message) and self._pose:
                 self._control(self._pose, stamp)
             else:
                 self._stamp = stamp
                 self._send(Twist(), stamp)
             self.monitor.record(stamp, began)
-        elif began - self._repeated_at > _REPEAT_SPACING:
-            self._repeats, self._repeated_at = self._repeats + 1, began
-            if self._repeats % _REPEATS_UNTIL_LOST == 0:
-                self._publisher.publish(self._command)
+        elif began - self._answered_at > _REPEAT_SPACING:
+            self._answered_at = began
+            self._publisher.publish(self._command)
 
     def _take(self, message: Odometry) -> bool:
         pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
@@ -156,6 +156,8 @@ class WaypointControllerNode(RoboNode):
     def _send(self, command: Twist, now: int) -> None:
         twist = messages.twist_in(self._command)
         twist.linear.x, twist.angular.z = command
+        if self.settings.lockstep:
+            set_mark(twist, mark_for(now, self.settings.control_rate))
         if self.settings.enable_stamped_cmd_vel:
             self._command.header.frame_id = self.frame("base_link")
             self._command.header.stamp = messages.time_message(now)

@@ -13,6 +13,7 @@ from robo_sim.core.control.progress import MAX_VISITS
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Waypoint, compose, inverse
 from robo_sim.files.routes.route import check_size
+from robo_sim.nodes.controller.loop_monitor import LoopMonitor
 from robo_sim.nodes.controller.markers import route_markers
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.messages import MAP, read_pose
@@ -25,7 +26,14 @@ _RESET_TRAVELS = 0.3  # s; until then odom may still show the pose from before t
 class RouteInputs:
     """goal_pose, clicked_point, route and restart_route. `frame` is the odometry's."""
 
-    def __init__(self, node: RoboNode, follower: RouteFollower, first_lap: list[Waypoint]) -> None:
+    def __init__(
+        self,
+        node: RoboNode,
+        follower: RouteFollower,
+        first_lap: list[Waypoint],
+        monitor: LoopMonitor,
+    ) -> None:
+        self._monitor = monitor
         self.frame = node.frame("odom")
         self._node, self._follower, self._first_lap = node, follower, first_lap
         self._lap_size, self._laps = len(first_lap), node.settings.laps
@@ -85,7 +93,11 @@ class RouteInputs:
 
     def _on_restart(self, _request: Any, reply: Any) -> Any:
         self._replace(self._first_lap, self._node.settings.laps)
-        self._follower.halt(_RESET_TRAVELS)
+        if self._node.settings.lockstep:  # where the next reading is the first after a reset
+            self._follower.restart(self._follower.progress.waypoints)
+            self._monitor.start_afresh()
+        else:
+            self._follower.halt(_RESET_TRAVELS)
         reply.success, reply.message = True, "driving the first route again"
         return reply
 

@@ -6,16 +6,18 @@ from typing import Any
 
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from sensor_msgs.msg import Imu, JointState
+from std_srvs.srv import Trigger
 
-from robo_sim.core.geometry import wrap
+from robo_sim.core.geometry import Pose, compose, inverse, wrap, wrapped_pose
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
+from robo_sim.core.odometry.joints import JointReader
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import Report, RoboNode
 from robo_sim.nodes.support.topics import RELIABLE
 from robo_sim.nodes.support.trail import Trail
-from robo_sim.nodes.support.transforms import TransformSender
+from robo_sim.nodes.support.transforms import MapListener, TransformSender
 
 # In lock-step no later stamp can show that the gyro is silent; only repeated readings can.
 _REPEATS_WITHOUT_GYRO = 20
@@ -28,8 +30,10 @@ class OdometryNode(RoboNode):
     def __init__(self, overrides: Mapping[str, Any] | None = None) -> None:
         super().__init__("odometry_node", overrides)
         settings = self.settings
-        self.odometry = Odometry(settings, self.warn)
-        self._pairing = GyroPairing(self.warn) if settings.use_gyro else None
+        self._start_afresh()
+        self._restarted_at: int | None = None
+        self._last_stamps: dict[type, int] = {}
+        self._map = MapListener(self)
         self._stamp = self._heard_stamp = self._repeats = self._readings = self._reported = 0
         self._reports = 0
         self.ignore_clock_topic()  # all time comes from the stamps
@@ -43,12 +47,16 @@ class OdometryNode(RoboNode):
             self.subscribe(Imu, "imu", self._on_imu, depth=100)
         self.subscribe(JointState, "encoder_ticks", self._on_ticks)
         self.subscribe(PoseWithCovarianceStamped, "set_pose", self._on_pose)
+        self.create_service(Trigger, "restart_odometry", self._on_restart)
 
     def now(self) -> int:
         return self._stamp if self.sim_time else super().now()
 
     def housekeep(self) -> None:
         self._trail.publish()
+        self._map.poll(self.frame("odom"))
+        for doubt in self.odometry.doubts():
+            self.warn(doubt)
 
     def report(self) -> Report:
         fresh, self._reported = self._readings > self._reported, self._readings
@@ -70,25 +78,18 @@ class OdometryNode(RoboNode):
             return False, "no encoder readings", figures
         if self._pairing and self._pairing.silent:
             return False, "no gyro: using the wheels alone", figures
-        if self.odometry.fusion and (complaint := self.odometry.fusion.check.complaint):
-            self.warn(complaint)
+        if self.odometry.fusion and self.odometry.fusion.check.complaint:
             return False, "the gyro disagrees with the wheels", figures
+        for doubt in self.odometry.doubts():
+            return False, doubt, figures
         return True, "tracking", figures
 
     def _on_ticks(self, message: JointState) -> None:
-        joints = (self.settings.left_wheel_joint, self.settings.right_wheel_joint)
-        positions = dict(zip(message.name, message.position, strict=False))
-        if missing := [joint for joint in joints if joint not in positions]:
-            self.warn(
-                f"encoder_ticks has no position for {' and '.join(missing)}, only for "
-                f"{', '.join(positions) or 'nothing'}; the names come from the parameters "
-                "left_wheel_joint and right_wheel_joint"
-            )
+        stamp = self._stamp_of(message)
+        reading = self._joints.take(stamp, message.name, message.position, message.velocity)
+        if reading is None or stamp == self._restarted_at:
             return
-        reading = Reading(messages.stamp_of(message), positions[joints[0]], positions[joints[1]])
-        if not math.isfinite(reading.left + reading.right):
-            self.warn(f"dropped counts that are not finite ({reading.left}, {reading.right})")
-        elif self._pairing is None:
+        if self._pairing is None:
             self._advance([reading])
         else:
             self._repeats = self._repeats + 1 if reading.stamp == self._heard_stamp else 0
@@ -100,9 +101,8 @@ class OdometryNode(RoboNode):
 
     def _on_imu(self, message: Imu) -> None:
         assert self._pairing
-        self._advance(
-            self._pairing.add_gyro(messages.stamp_of(message), message.angular_velocity.z)
-        )
+        if (stamp := self._stamp_of(message)) != self._restarted_at:
+            self._advance(self._pairing.add_imu(stamp, message))
 
     def _on_pose(self, message: PoseWithCovarianceStamped) -> None:
         pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
@@ -111,13 +111,42 @@ class OdometryNode(RoboNode):
         elif message.header.frame_id not in ("", messages.MAP, self.frame("odom")):
             self.warn(
                 f"refused set_pose in frame '{message.header.frame_id}': it must be in "
-                f"{self.frame('odom')}"
+                f"{self.frame('odom')} or {messages.MAP}"
             )
-        else:
+        elif not self._is_part_of_restart(message, pose):
+            if message.header.frame_id == messages.MAP:
+                pose = compose(inverse(self._map.origin_of(self.frame("odom"))), pose)
             self.odometry.set_pose(pose)
             self._trail.clear()
             if self._readings:
                 self._publish()  # no reading may follow for a while, as during a pause
+
+    def _on_restart(self, _request: Any, reply: Any) -> Any:
+        self._start_afresh()
+        self._restarted_at = self._stamp if self._readings else None
+        self._trail.clear()
+        reply.success, reply.message = True, "the next reading is at initial_pose"
+        return reply
+
+    def _is_part_of_restart(self, message: PoseWithCovarianceStamped, pose: Pose) -> bool:
+        """The simulator's reset also sends set_pose, which must not act once the robot drives."""
+        start = wrapped_pose(Pose(*self.settings.initial_pose))
+        return messages.stamp_of(message) == self._restarted_at and math.dist(pose, start) < 1e-9
+
+    def _start_afresh(self) -> None:
+        self.odometry = Odometry(self.settings, self.warn)
+        self._joints = JointReader(self.settings, self.warn)
+        self._pairing = GyroPairing(self.warn) if self.settings.use_gyro else None
+
+    def _stamp_of(self, message: Any) -> int:
+        stamp, before = messages.stamp_of(message), self._last_stamps.get(type(message))
+        self._last_stamps[type(message)] = stamp
+        if stamp or before != 0 or self.sim_time:  # a clock may start at zero, but not stay there
+            return stamp
+        self.warn(
+            "messages come without a stamp, so their arrival times them; stamp them if you can"
+        )
+        return self.now()
 
     def _advance(self, readings: Iterable[Reading]) -> None:
         for reading in readings:
@@ -134,7 +163,5 @@ class OdometryNode(RoboNode):
         )
         self._publisher.publish(self._message)
         if self._tf:
-            transform = self._tf.transforms[0]
-            messages.fill_pose(transform.translation, transform.rotation, odometry.pose)
-            self._tf.send(time)
+            self._tf.send(time, odometry.pose)
         self._trail.add(self._stamp, odometry.pose)

@@ -6,12 +6,14 @@ from typing import Any
 
 from nav_msgs.msg import Odometry
 
-from robo_sim.core.geometry import distance_between, wrap
+from robo_sim.core.geometry import Pose, distance_between, wrap
+from robo_sim.core.kinematics import wheel_motion
 from robo_sim.core.sim.simulator import Simulator
 from robo_sim.nodes.sim.outputs import SimOutputs
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.topics import Mailbox, incoming
+from robo_sim.nodes.support.transforms import LinkListener
 
 
 class SimBridge:
@@ -27,10 +29,12 @@ class SimBridge:
         self.error: tuple[float, float] | None = None
         rate = settings.control_rate if settings.lockstep else settings.publish_rate
         self.outputs = SimOutputs(node, self.simulator, rate)
-        self._node, self._localising = node, settings.map_to_odom == "truth"
-        self._odometry = Mailbox(
-            node, Odometry, "odom", incoming(depth=10 if self._localising else 1)
-        )
+        self._node, self._has_warned_of_speed = node, False
+        self._odometry = Mailbox(node, Odometry, "odom", incoming(depth=1))
+        # A localiser corrects whatever is in TF, which may be a filter's and not odom's.
+        self._believed = None
+        if settings.map_to_odom == "truth":
+            self._believed = LinkListener(node, node.frame("odom"), node.frame("base_link"))
 
     @property
     def stamp(self) -> int:
@@ -43,6 +47,15 @@ class SimBridge:
         speed, turn_rate = twist.linear.x, twist.angular.z
         if math.isfinite(speed) and math.isfinite(turn_rate):
             self.simulator.command(speed, turn_rate)
+            settings = self._node.settings
+            fastest = max(map(abs, wheel_motion(speed, turn_rate, settings.wheel_separation)))
+            if fastest > 1.001 * settings.max_wheel_speed and not self._has_warned_of_speed:
+                self._has_warned_of_speed = True
+                self._node.warn(
+                    f"cmd_vel asks a wheel for {fastest:.3g} m/s, but max_wheel_speed is "
+                    f"{settings.max_wheel_speed:g}: such commands are scaled down, keeping their "
+                    f"curve"
+                )
         else:
             self._node.warn(
                 f"dropped a command that is not finite (speed {speed}, turn {turn_rate})"
@@ -51,21 +64,34 @@ class SimBridge:
     def publish(self) -> None:
         """Send one reading."""
         self.outputs.publish(self.stamp)
-        if self._localising:
-            self.compare_odometry()
+        self._localise()
 
     def compare_odometry(self) -> None:
         """Hold what came on odom against the truth at its stamp."""
+        self._localise()
         for message in self._odometry:
-            belief = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
             self.odometry_stamp = messages.stamp_of(message)
-            # A filter stamps its output itself; then the present truth is the nearest there is.
-            sent = self.outputs.sent.get(self.odometry_stamp)
-            truth = sent[1] if sent else self.simulator.body.pose
-            if belief:
+            if belief := messages.read_pose(
+                message.pose.pose.position, message.pose.pose.orientation
+            ):
+                truth = self._truth_at(self.odometry_stamp)
                 self.error = (distance_between(truth, belief), wrap(truth.yaw - belief.yaw))
-                if self._localising:
-                    self.outputs.localise(message.header.stamp, truth, belief)
+
+    def _localise(self) -> None:
+        for link, belief in self._believed or ():
+            self.outputs.localise(
+                link.header.stamp, self._truth_at(messages.stamp_of(link)), belief
+            )
+
+    def _truth_at(self, stamp: int) -> Pose:
+        """A filter stamps its output itself, so it may lie between two readings or after all."""
+        later, after = self.stamp, self.simulator.body.pose
+        for sent, (_, before) in reversed(self.outputs.sent.items()):
+            if sent <= stamp:
+                share = min((stamp - sent) / max(later - sent, 1), 1.0)
+                return Pose(*(a + share * (b - a) for a, b in zip(before, after, strict=True)))
+            later, after = sent, before
+        return after
 
     def describe_error(self) -> str:
         """The odometry's error, in words."""

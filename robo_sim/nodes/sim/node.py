@@ -10,7 +10,8 @@ from std_srvs.srv import Trigger
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import Parameters
 from robo_sim.nodes.sim.bridge import SimBridge
-from robo_sim.nodes.sim.pacing import ClockPacing, LockstepPacing, Pacing, WallPacing
+from robo_sim.nodes.sim.lockstep import LockstepPacing
+from robo_sim.nodes.sim.pacing import ClockPacing, Pacing, WallPacing
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import Report, RoboNode
 from robo_sim.nodes.support.topics import incoming
@@ -33,10 +34,14 @@ class SimNode(RoboNode):
         self.create_subscription(
             PoseWithCovarianceStamped, "initialpose", self._on_pose, incoming()
         )
-        self.create_service(Trigger, "pause", lambda _, reply: self._set_paused(True, reply))
-        self.create_service(Trigger, "resume", lambda _, reply: self._set_paused(False, reply))
-        self.create_service(Trigger, "reset", self._on_reset)
-        self._restart_route: Any = self.create_client(Trigger, "restart_route")
+        for scope in ("", "~/"):  # robot_localization has a /reset of another type
+            self.create_service(
+                Trigger, f"{scope}pause", lambda _, reply: self._set_paused(True, reply)
+            )
+            self.create_service(
+                Trigger, f"{scope}resume", lambda _, reply: self._set_paused(False, reply)
+            )
+            self.create_service(Trigger, f"{scope}reset", self._on_reset)
 
     def start(self) -> None:
         self._pacing.start()
@@ -101,8 +106,7 @@ class SimNode(RoboNode):
         with self.bridge.lock:
             self.bridge.simulator.reset()
             self._announce_move(Pose(*self.settings.initial_pose))
-        if self._restart_route.service_is_ready():
-            self._restart_route.call_async(Trigger.Request())
+        self._pacing.restart()
         reply.success, reply.message = True, "back at initial_pose"
         return reply
 

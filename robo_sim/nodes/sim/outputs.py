@@ -59,7 +59,7 @@ class SimOutputs:
             fixed = settings.map_to_odom == "fixed"
             self._map_to_odom = TransformSender(node, [(MAP, node.frame("odom"))], static=fixed)
             if fixed:
-                self._map_to_odom.send(Time())
+                self._map_to_odom.send(Time(), Pose())
 
     def publish(self, stamp: int) -> None:
         """Send the sensors' readings and the truth. What has no listener is not built."""
@@ -89,20 +89,14 @@ class SimOutputs:
             messages.fill_odometry(self._truth, time, pose, body.twist)
             self._truth_out.publish(self._truth)
 
-        truth, *wheels = self._tf.transforms
-        messages.fill_pose(truth.translation, truth.rotation, pose)
-        for wheel, angle in zip(wheels, angles, strict=True):
+        for wheel, angle in zip(self._tf.transforms[1:], angles, strict=True):
             wheel.rotation.y, wheel.rotation.w = math.sin(0.5 * angle), math.cos(0.5 * angle)
-        self._tf.send(time)
+        self._tf.send(time, pose)
         self.trail.add(stamp, pose)
 
     def localise(self, stamp: Time, truth: Pose, belief: Pose) -> None:
         """Send the map -> odom that puts the belief on the truth."""
-        transform = self._map_to_odom.transforms[0]
-        messages.fill_pose(
-            transform.translation, transform.rotation, compose(truth, inverse(belief))
-        )
-        self._map_to_odom.send(stamp)
+        self._map_to_odom.send(stamp, compose(truth, inverse(belief)))
 
     def set_odometry_pose(self, stamp: int, pose: Pose) -> None:
         """Tell the odometry where the robot has been put."""

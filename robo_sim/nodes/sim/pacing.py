@@ -1,4 +1,4 @@
-"""Three ways to decide when the simulator steps: by the wall, by /clock, or by the answers."""
+"""When the simulator steps: by the wall, or by /clock. lockstep.py has the third way."""
 
 import sys
 import threading
@@ -6,9 +6,10 @@ import time
 from typing import Any
 
 from rosgraph_msgs.msg import Clock
+from std_srvs.srv import Trigger
 
 from robo_sim.core.timing.deadlines import Deadlines
-from robo_sim.core.timing.schedule import control_periods, steps_per_reading
+from robo_sim.core.timing.schedule import steps_per_reading
 from robo_sim.core.timing.statistics import LoopStatistics
 from robo_sim.nodes.sim.bridge import SimBridge
 from robo_sim.nodes.support.base import RoboNode
@@ -17,7 +18,6 @@ from robo_sim.nodes.support.topics import RELIABLE, Mailbox, incoming
 
 MAX_LAG = 0.5  # s; a longer stall is skipped instead of being made up in a rush
 SWITCH_INTERVAL = 1e-4  # s that a step waits for the interpreter; the default is a whole step
-RESEND_AFTER = 0.2  # s without an answer in lock-step
 COMPLAIN_AFTER = 3.0  # s
 
 
@@ -29,6 +29,7 @@ class Pacing:
         self._node, self._bridge, self._simulator = node, bridge, bridge.simulator
         owns_clock = node.sim_time and node.settings.publish_clock
         self._clock_out = node.create_publisher(Clock, "/clock", RELIABLE) if owns_clock else None
+        self._restart_route: Any = node.create_client(Trigger, "restart_route")
         node.ignore_clock_topic()
 
     def start(self) -> None:
@@ -42,6 +43,11 @@ class Pacing:
 
     def drop_commands(self) -> None:
         """Forget the commands that have not been obeyed yet, as during a pause."""
+
+    def restart(self) -> None:
+        """The robot is back at its start: have the route driven again."""
+        if self._restart_route.service_is_ready():
+            self._restart_route.call_async(Trigger.Request())
 
     def _publish_clock(self) -> None:
         if self._clock_out and self._clock_out.get_subscription_count():
@@ -156,47 +162,3 @@ class ClockPacing(_FreeRunning):
             self._joined = True
         else:
             self._run(int(ahead * 1e-9 * self._node.settings.physics_rate + 1e-3))
-
-
-class LockstepPacing(Pacing):
-    """One control period for each command. The reading is repeated until its answer comes."""
-
-    def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
-        self._periods = control_periods(node.settings, whole=True)
-        super().__init__(node, bridge)
-        self._answered = False
-        self._sent_at = time.monotonic()
-        node.subscribe(command_type(node.settings), "cmd_vel", self._on_answer)
-
-    def housekeep(self) -> None:
-        node, waited = self._node, time.monotonic() - self._sent_at
-        if self._bridge.paused:
-            self._sent_at = time.monotonic()
-        elif self._answered:
-            self._advance()
-        elif waited > RESEND_AFTER:
-            self._send()
-            if waited > COMPLAIN_AFTER:
-                heard = "has" if self._bridge.odometry_stamp == self._bridge.stamp else "has not"
-                node.warn(
-                    f"lock-step is waiting for a command on {node.resolve_topic_name('cmd_vel')} "
-                    f"({node.count_publishers('cmd_vel')} publisher(s); it must be reliable) in "
-                    f"answer to the reading at {self._bridge.stamp * 1e-9:.3f} s, which the "
-                    f"odometry {heard} passed on"
-                )
-
-    def _on_answer(self, message: Any) -> None:
-        self._bridge.obey(message)
-        self._answered = True
-        if not self._bridge.paused:
-            self._advance()
-
-    def _advance(self) -> None:
-        self._answered = False
-        self._simulator.advance_to(self._simulator.steps + next(self._periods))
-        self._send()
-        self._sent_at = time.monotonic()
-
-    def _send(self) -> None:
-        self._bridge.publish()
-        self._publish_clock()

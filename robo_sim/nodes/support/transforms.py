@@ -1,6 +1,7 @@
 """TF, as plain TFMessage. Without tf2_msgs the nodes warn once and run without it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import TransformStamped
@@ -9,7 +10,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.serialization import deserialize_message
 
 from robo_sim.core.geometry import Pose
-from robo_sim.nodes.support.messages import MAP, read_pose
+from robo_sim.nodes.support.messages import MAP, fill_pose, read_pose
 from robo_sim.nodes.support.topics import LATCHED, Mailbox, incoming
 
 try:
@@ -27,7 +28,7 @@ def _available(node: Node) -> bool:
 
 
 class TransformSender:
-    """Sends a fixed set of (parent, child) transforms. Fill `transforms`, then `send`."""
+    """Sends a fixed set of (parent, child) transforms. `send` moves the first of them."""
 
     def __init__(
         self, node: Node, links: Sequence[tuple[str, str]], *, static: bool = False
@@ -37,21 +38,22 @@ class TransformSender:
             message.header.frame_id = parent
         self.transforms = [message.transform for message in self._messages]
         self._static = static
-        self._last_stamp: Time | None = None
+        self._sent: tuple[Time, Pose] | None = None
         self._publisher = None
         if _available(node):
             topic, qos = ("/tf_static", LATCHED) if static else ("/tf", QoSProfile(depth=_DEPTH))
             self._publisher = node.create_publisher(TFMessage, topic, qos)
             self._bundle = TFMessage(transforms=self._messages)
 
-    def send(self, stamp: Time) -> None:
-        """Publish, unless this stamp has been sent: TF warns about repeats."""
-        repeated, self._last_stamp = stamp == self._last_stamp, stamp
+    def send(self, stamp: Time, pose: Pose) -> None:
+        """Publish, with `pose` as the first. TF warns about a repeat, but takes a new value."""
+        repeated, self._sent = (stamp, pose) == self._sent, (stamp, pose)
         if (
             self._publisher
             and not repeated
             and (self._static or self._publisher.get_subscription_count())
         ):
+            fill_pose(self.transforms[0].translation, self.transforms[0].rotation, pose)
             for message in self._messages:
                 message.header.stamp = stamp
             self._publisher.publish(self._bundle)
@@ -91,12 +93,34 @@ class MapListener:
         return self._fixed.get(frame) or self._moving.get(frame, Pose())
 
 
+class LinkListener:
+    """Hears one link of the tree, whoever sends it."""
+
+    def __init__(self, node: Node, parent: str, child: str) -> None:
+        self._parent, self._child = parent, child
+        self._mailbox = (
+            Mailbox(node, TFMessage, "/tf", incoming(depth=_DEPTH), raw=True)
+            if _available(node)
+            else None
+        )
+
+    def __iter__(self) -> Iterator[tuple[Any, Pose]]:
+        """Each TransformStamped since the last look, and its pose."""
+        for link, pose in _links(self._mailbox or (), self._parent, self._child):
+            if link.child_frame_id == self._child:
+                yield link, pose
+
+
 def _children_of_map(mailbox: Mailbox, mentioning: str) -> Iterator[tuple[str, Pose]]:
-    names = [name.encode() + b"\0" for name in (MAP, mentioning)]
+    return ((link.child_frame_id, pose) for link, pose in _links(mailbox, MAP, mentioning))
+
+
+def _links(mailbox: Iterable[bytes], parent: str, mentioning: str) -> Iterator[tuple[Any, Pose]]:
+    names = [name.encode() + b"\0" for name in (parent, mentioning)]
     for raw in mailbox:
         # Nearly all of TF is about other frames, and not worth unpacking.
         if all(name in raw for name in names):
             for link in deserialize_message(raw, TFMessage).transforms:
                 pose = read_pose(link.transform.translation, link.transform.rotation)
-                if pose and link.header.frame_id == MAP:
-                    yield link.child_frame_id, pose
+                if pose and link.header.frame_id == parent:
+                    yield link, pose

@@ -6,11 +6,13 @@ Without a gyro all arcs are chained at once, for speed. A test holds that to the
 import math
 from array import array
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose, compose, follow_arcs, inverse, wrap
 from robo_sim.core.kinematics import WheelGeometry, body_motion
+from robo_sim.core.odometry.gyro_check import GyroCheck
 from robo_sim.core.odometry.gyro_pairing import FASTEST_RATE
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
@@ -31,15 +33,16 @@ class Replay:
         distances: Floats = np.hypot(*(self.log.truth[:, :2] - self.path[:, :2]).T)
         return distances
 
-    def figures(self) -> dict[str, float]:
+    def figures(self) -> dict[str, Any]:
         """The errors against the truth; nothing if there is none."""
         errors = self.errors()
         known = np.flatnonzero(np.isfinite(errors))
         if not len(known):
             return {}
+        heading = self.log.truth[known[-1], 2] - self.path[known[-1], 2]
         return {
             "end_error": float(errors[known[-1]]),
-            "end_heading_error": wrap(self.log.truth[known[-1], 2] - self.path[known[-1], 2]),
+            "end_heading_error": None if math.isnan(heading) else wrap(heading),
             "rms_error": math.sqrt(np.mean(errors[known] ** 2)),
             "max_error": float(errors[known].max()),
         }
@@ -50,9 +53,8 @@ def replay(log: Log, parameters: Parameters) -> Replay:
     changes = wheel_changes(log, parameters)
     _, left, right, warnings = changes
     if parameters.use_gyro and log.gyro is not None:
-        path, complaint = _fused(changes, log.gyro[1:], parameters)
-        if complaint:
-            warnings.append(f"{log.name}: {complaint}")
+        path, complaints = _fused(changes, log.gyro[1:], parameters)
+        warnings += [f"{log.name}, at {log.time[row]:.2f} s: {text}" for row, text in complaints]
     else:
         if parameters.use_gyro:
             warnings.append(f"{log.name}: use_gyro is true, but it has no gyro; using the wheels")
@@ -61,7 +63,7 @@ def replay(log: Log, parameters: Parameters) -> Replay:
 
     known = np.flatnonzero(np.isfinite(log.truth[:, 0]))
     if len(known):
-        frame = compose(Pose(*log.truth[known[0]]), inverse(Pose(*path[known[0]])))
+        frame = compose(_start(log.truth[known], path[known]), inverse(Pose(*path[known[0]])))
         points = complex(*frame[:2]) + np.exp(1j * frame.yaw) * (path[:, 0] + 1j * path[:, 1])
         path = np.column_stack((points.real, points.imag, path[:, 2] + frame.yaw))
         if early := log.time[-1] - log.time[known[-1]]:
@@ -71,15 +73,38 @@ def replay(log: Log, parameters: Parameters) -> Replay:
     return Replay(log, path, warnings)
 
 
-def _fused(changes: WheelChanges, rates: Floats, parameters: Parameters) -> tuple[Floats, str]:
-    """The path, and the first complaint about the gyro."""
-    odometry, complaint = Odometry(parameters), ""
+def _start(truth: Floats, path: Floats) -> Pose:
+    """The first true pose. Without a heading, the one that lays the first metre on the truth."""
+    x, y, yaw = truth[0].tolist()
+    if math.isnan(yaw):
+        true, believed = (
+            rows[:, 0] - rows[0, 0] + 1j * (rows[:, 1] - rows[0, 1]) for rows in (truth, path)
+        )
+        early = np.maximum.accumulate(np.abs(believed)) <= max(1.0, abs(believed[:2][-1]))
+        yaw = path[0, 2] + float(np.angle(np.sum(true[early] * believed[early].conj())))
+    return Pose(x, y, yaw)
+
+
+def _fused(
+    changes: WheelChanges, rates: Floats, parameters: Parameters
+) -> tuple[Floats, list[tuple[int, str]]]:
+    """The path; and each kind of complaint about the gyro, with the row of its first time."""
+    odometry = Odometry(parameters)
+    complaints: dict[str, tuple[int, str]] = {}
     assert odometry.fusion
     poses = array("d", odometry.pose)
     for row in np.column_stack((*changes[:3], rates)):
         dt, left, right, rate = row.tolist()
         if math.isfinite(dt):
             odometry.move(dt, left, right, rate if abs(rate) <= FASTEST_RATE else None)
-            complaint = complaint or odometry.fusion.check.complaint
+            if complaint := odometry.fusion.check.complaint:
+                complaints.setdefault(complaint[:15], (len(poses) // 3, complaint))
         poses.extend(odometry.pose)
-    return np.array(poses).reshape(-1, 3), complaint
+    return np.array(poses).reshape(-1, 3), _telling(
+        odometry.fusion.check, list(complaints.values())
+    )
+
+
+def _telling(check: GyroCheck, complaints: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """A gyro that turned out to be set up wrongly explains the earlier complaints too."""
+    return [(complaints[-1][0], check.complaint)] if check.gyro_is_wrong else complaints

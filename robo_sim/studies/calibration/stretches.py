@@ -85,11 +85,11 @@ def stretches_of(log: Log, parameters: Parameters) -> tuple[list[Stretch], list[
     dt, left, right, warnings = wheel_changes(log, parameters)
     late = dt > max(_LONGEST_GAP, 5.0 * np.median(np.diff(log.time)))
     lost = np.isinf(dt) | (late & ((left != 0.0) | (right != 0.0)))
-    rows = np.flatnonzero(np.isfinite(log.truth[:, 0]))
+    rows = np.flatnonzero(np.isfinite(log.truth).all(axis=1))
     if len(rows) < 2:
         raise InputError(
-            f"{log.name}: has no ground truth to calibrate against: the columns x, y and yaw, or "
-            "in a bag the topic ground_truth or --truth-topic"
+            f"{log.name}: has no ground truth with a heading to calibrate against: the columns x, "
+            f"y and yaw, or in a bag the topic ground_truth or --truth-topic"
         )
     track = WheelGeometry.of(parameters).track
     whole = Stretch(log.name, track, left, right, rows, log.truth[rows], log.time[rows])

@@ -30,7 +30,9 @@ class WheelChanges(NamedTuple):
 def wheel_changes(log: Log, parameters: Parameters) -> WheelChanges:
     """Raises InputError if so many readings are bad that the log must be misread."""
     if log.in_radians:
-        parameters = replace(parameters, ticks_per_revolution=math.tau)
+        parameters = replace(
+            parameters, ticks_per_revolution=math.tau, encoder_modulus=_in_radians(parameters)
+        )
     changes, faults, fault_count = array("d"), [], 0
 
     def note(warning: str) -> None:
@@ -51,8 +53,16 @@ def wheel_changes(log: Log, parameters: Parameters) -> WheelChanges:
         )
     if fault_count > _SHOWN_FAULTS:
         faults.append(f"{log.name}: {fault_count - _SHOWN_FAULTS} more such readings")
+    if doubt := counter.doubt():
+        faults.append(f"{log.name}: {doubt}")
     dt, left, right = np.frombuffer(changes).reshape(-1, 3)[1:].T
     return WheelChanges(dt, left, right, log.notes + faults)
+
+
+def _in_radians(parameters: Parameters) -> float:
+    """The modulus of wheel angles. A whole number is that of the counts behind them."""
+    modulus = parameters.encoder_modulus
+    return modulus * math.tau / parameters.ticks_per_revolution if modulus.is_integer() else modulus
 
 
 def _rows(log: Log) -> Iterator[tuple[int, float, float]]:

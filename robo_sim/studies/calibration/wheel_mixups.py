@@ -24,9 +24,9 @@ _SOME_TURNING = 1.0  # rad
 _WIRINGS = {
     ((1, 0), (0, 1)): "",
     ((0, 1), (1, 0)): "the left and right wheels are swapped (or the truth's frame is mirrored)",
-    ((-1, 0), (0, 1)): "the left wheel is reversed: it counts down when driving forward",
-    ((1, 0), (0, -1)): "the right wheel is reversed: it counts down when driving forward",
-    ((-1, 0), (0, -1)): "both wheels are reversed: they count down when driving forward",
+    ((-1, 0), (0, 1)): "the left wheel is reversed: negate left_wheel_radius_multiplier",
+    ((1, 0), (0, -1)): "the right wheel is reversed: negate right_wheel_radius_multiplier",
+    ((-1, 0), (0, -1)): "both wheels are reversed: negate both radius multipliers",
     ((0, -1), (-1, 0)): "the wheels are swapped and reversed (or the truth faces backwards)",
     ((0, -1), (1, 0)): "the wheels are swapped, and the one logged as right is reversed",
     ((0, 1), (-1, 0)): "the wheels are swapped, and the one logged as left is reversed",

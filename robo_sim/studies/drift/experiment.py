@@ -46,6 +46,13 @@ class Experiment:
         """The wheels' speed on the straight."""
         return self.duty * self.parameters.max_wheel_speed
 
+    @property
+    def comes_to_rest(self) -> bool:
+        """Whether the robot stops while it coasts, and the odometry hears of it."""
+        parameters = self.parameters
+        latency = parameters.command_latency + parameters.encoder_latency
+        return 4.0 * parameters.motor_time_constant + latency <= COASTING
+
     def robot(self, seed: int) -> HeadlessRobot:
         """A robot for one run."""
         return HeadlessRobot(replace(self.parameters, seed=seed))

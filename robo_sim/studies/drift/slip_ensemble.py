@@ -32,7 +32,7 @@ _HARMLESS = frozenset(
     enable_odom_tf wheel_variance wheel_scale_std max_plausible_wheel_speed control_rate route
     route_columns waypoints laps kp ki kd max_linear_speed max_angular_speed
     max_linear_acceleration max_angular_acceleration lookahead_time goal_tolerance yaw_tolerance
-    stuck_timeout odom_timeout timing_log exit_when_done""".split()
+    stuck_timeout odom_timeout timing_log exit_when_done gyro_scale""".split()
 )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, distance_between, in_frame_of, wrap_all
-from robo_sim.studies.drift.experiment import COASTING, Experiment
+from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.slip_ensemble import BATCH, SlipEnsemble, only_slip_varies
 from robo_sim.studies.drift.theory import (
     Spread,
@@ -52,6 +52,7 @@ class DriftStudy:
     coverage: Floats  # heading, lateral, position
     theory: Theory | None
     finished: bool
+    rolled: float  # by both wheels together, in a run
 
     def errors(self) -> tuple[Floats, Floats, Floats]:
         """Truth minus odometry: ahead and to the left of the believed pose, and in heading."""
@@ -101,7 +102,9 @@ def study_drift(
             done += len(true_ends)
             on_progress(len(true_ends))
     belief = np.broadcast_to(beliefs[0], truth.shape) if fast else np.vstack(beliefs)
-    return DriftStudy(experiment, truth, belief, inside / runs, theory, finished)
+    return DriftStudy(
+        experiment, truth, belief, inside / runs, theory, finished, robot.odometry.rolled
+    )
 
 
 def stepwise_runs(experiment: Experiment, first_seed: int, runs: int) -> Outcome:
@@ -170,6 +173,6 @@ def _has_closed_form(experiment: Experiment) -> bool:
         and not parameters.use_gyro
         and parameters.left_wheel_scale == parameters.right_wheel_scale
         and parameters.left_wheel_radius_multiplier == parameters.right_wheel_radius_multiplier
-        and 4.0 * lag + parameters.command_latency <= COASTING
+        and experiment.comes_to_rest
         and experiment.distance >= 20.0 * lag * experiment.speed
     )

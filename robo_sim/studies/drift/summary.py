@@ -1,14 +1,20 @@
 """A drift study's statistics, each with its standard error."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from robo_sim.core.geometry import Floats
+from robo_sim.core.kinematics import WheelGeometry
+from robo_sim.core.timing.schedule import rounded_to_steps
+from robo_sim.studies.drift.experiment import COASTING
 from robo_sim.studies.drift.study import DriftStudy
 from robo_sim.studies.drift.theory import SMALL_ANGLE
 
+_HONEST = 0.9  # the coverage that a 95% bound must reach
+_OVERCONFIDENT = 1.25  # a variance this many times too small falls to about 92%
 _PREDICTED = ("method", "distance_ratio", "heading_mean", "heading_std", "lateral_rms")
 
 
@@ -25,12 +31,10 @@ def summarise(study: DriftStudy) -> dict[str, Any]:
         deviation = _std(values)
         return None if deviation is None else deviation / math.sqrt(runs)
 
-    warnings = []
-    if theory and theory.heading_std > SMALL_ANGLE:
-        warnings.append(
-            f"the heading scatters by {math.degrees(theory.heading_std):.0f} degrees, and the "
-            "small-angle theory holds only below 10: trust the runs, not the theory"
-        )
+    warnings = [
+        *_about_theory(study),
+        *_about_covariance(study, heading_std, float(np.hypot(ahead.mean(), lateral.mean()))),
+    ]
     if not study.finished:
         warnings.append("the controller misses a waypoint, so the runs end there")
     return {
@@ -60,6 +64,51 @@ def summarise(study: DriftStudy) -> dict[str, Any]:
         "worst": {"seed": first_seed + worst, "end_error": float(misses[worst])},
         "warnings": warnings,
     }
+
+
+def _about_theory(study: DriftStudy) -> Iterator[str]:
+    experiment = study.experiment
+    yield from rounded_to_steps(experiment.parameters)
+    if study.theory and study.theory.heading_std > SMALL_ANGLE:
+        yield (
+            f"the heading scatters by {math.degrees(study.theory.heading_std):.0f} degrees, and "
+            f"the small-angle theory holds only below 10: trust the runs, not the theory"
+        )
+    if experiment.waypoints is None and not experiment.comes_to_rest:
+        yield (
+            "the closed-form theory doesn't apply: a run ends before the robot or its odometry is "
+            "at rest, so the errors include that lag; keep encoder_latency + command_latency + 4 "
+            f"motor_time_constant under {COASTING:g} s, or use --route"
+        )
+
+
+def _about_covariance(
+    study: DriftStudy, heading_std: float | None, mean_error: float
+) -> Iterator[str]:
+    """Whether the odometry is too sure of itself, and the value that would mend that."""
+    parameters, runs = study.experiment.parameters, len(study.truth)
+    lowest = float(study.coverage.min())
+    too_low = lowest < _HONEST - 2.0 * math.sqrt(_HONEST * (1.0 - _HONEST) / runs)
+    if study.theory or too_low:
+        deviation = study.theory.heading_std if study.theory else heading_std or 0.0
+        needed = (deviation * WheelGeometry.of(parameters).track) ** 2 / study.rolled
+        if not parameters.use_gyro and needed > _OVERCONFIDENT * parameters.wheel_variance:
+            yield (
+                f"the covariance is overconfident (coverage {lowest:.0%}), because this robot "
+                f"slips more than its odometry expects: set wheel_variance={1.02 * needed:.3g}"
+            )
+            too_low = too_low and mean_error > 1.5 * parameters.wheel_scale_std * study.belief[0, 3]
+    if too_low:
+        loss = parameters.slip_probability * parameters.slip_loss
+        scale = (
+            f"set wheel_scale_std={loss:.3g} for slip's mean loss, or "
+            if loss > 1.2 * parameters.wheel_scale_std
+            else ""
+        )
+        yield (
+            f"the covariance is overconfident (coverage {lowest:.0%}), with a mean error of "
+            f"{mean_error * 100:.1f} cm that it doesn't allow for: {scale}calibrate the odometry"
+        )
 
 
 def _std(values: Floats) -> float | None:

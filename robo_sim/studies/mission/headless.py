@@ -1,5 +1,7 @@
 """The simulator and the odometry, joined without ROS. Missions, drift and `Robot` all drive it."""
 
+import math
+
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
 from robo_sim.core.odometry.odometry import Odometry
@@ -18,11 +20,15 @@ class HeadlessRobot:
         self.odometry = Odometry(believed or parameters, _refuse)
         self.trace: list[tuple[Pose, Pose]] | None = None  # truth and belief, if it is a list
         self._periods = control_periods(parameters)
+        tick = math.tau * parameters.wheel_radius / parameters.ticks_per_revolution
+        self._wrap_distance, self._rolled = parameters.encoder_modulus * tick, (0.0, 0.0)
         self.run_to(0)
 
     def run_to(self, step: int) -> None:
         """Run the physics up to this step, and give the odometry a reading."""
         self.simulator.advance_to(step)
+        if self._wrap_distance:
+            self._refuse_aliasing()
         self.reading = self.simulator.read()
         self.odometry.update(self.reading)
         if self.trace is not None:
@@ -33,6 +39,18 @@ class HeadlessRobot:
         before = self.reading.stamp
         self.run_to(self.simulator.steps + next(self._periods))
         return (self.reading.stamp - before) * 1e-9
+
+    def _refuse_aliasing(self) -> None:
+        motors = self.simulator.motors
+        (left, right), self._rolled = self._rolled, (motors.left_rolled, motors.right_rolled)
+        if (
+            max(abs(motors.left_rolled - left), abs(motors.right_rolled - right))
+            > self._wrap_distance / 2
+        ):
+            _refuse(
+                "the counts change by over half of encoder_modulus in one reading, so they wrap "
+                "too fast to tell; raise it or control_rate"
+            )
 
 
 def _refuse(warning: str) -> None:

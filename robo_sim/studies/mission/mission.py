@@ -1,6 +1,7 @@
 """A whole mission without ROS: physics steps, reading, odometry, controller, command."""
 
 import itertools
+import logging
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from robo_sim.core.control.custom_follower import Controller, CustomFollower
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Waypoint, distance_between
+from robo_sim.core.geometry import Stop, Waypoint, distance_between, wait_at
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.files.routes.route import check_size, read_route, route_of
 from robo_sim.studies.mission.headless import MAX_STEPS, HeadlessRobot
@@ -27,10 +28,15 @@ def run_mission(
     built-in one.
     """
     parameters = parameters or Parameters()
-    if route is None:
-        lap = route_of(parameters).waypoints
-    elif isinstance(route, str | Path):
-        lap = read_route(str(route), parameters.route_columns).waypoints
+    if route is None or isinstance(route, str | Path):
+        read = (
+            route_of(parameters)
+            if route is None
+            else read_route(str(route), parameters.route_columns)
+        )
+        for note in read.notes:
+            logging.getLogger("robo_sim").warning(note)
+        lap = read.waypoints
     else:
         lap = [_waypoint(item) for item in route]
     check_size(lap, parameters.laps)
@@ -75,14 +81,17 @@ def check_length(
     points = [Waypoint(*parameters.initial_pose), *waypoints]
     length = sum(itertools.starmap(distance_between, itertools.pairwise(points)))
     speed = parameters.max_linear_speed
-    if length / speed * parameters.physics_rate > max_steps:
+    waiting = sum(map(wait_at, waypoints))
+    if (length / speed + waiting) * parameters.physics_rate > max_steps:
         raise InputError(
-            f"the route is {length:,.0f} m long from initial_pose, which at {speed:g} m/s is past "
-            f"the limit of {max_steps:,} physics steps"
+            f"the route is {length:,.0f} m long from initial_pose, which at {speed:g} m/s and "
+            f"with {waiting:,.0f} s of waiting is past the limit of {max_steps:,} physics steps"
         )
 
 
 def _waypoint(item: Sequence[float | None]) -> Waypoint:
+    if isinstance(item, Stop):
+        return item
     try:
         x, y, yaw = item if len(item) == 3 else (*item, None)
         point = Waypoint(float(x), float(y), None if yaw is None else float(yaw))  # type: ignore[arg-type]

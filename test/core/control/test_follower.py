@@ -115,3 +115,11 @@ def test_retuning_changes_the_gains():
     follower.update(Pose(), 1.0)
     follower.retune(Parameters(kp=1, ki=0))
     assert follower.update(Pose(), 1.0).turn_rate == approx(math.pi / 2)
+
+
+def test_wheels_that_stall_at_a_creep_still_reach_a_goal_within_its_tolerance():
+    follower, pose = RouteFollower([Waypoint(0.5, 0)], Parameters()), Pose()
+    while not follower.progress.finished:
+        speed = follower.update(pose, 0.02).speed
+        pose = Pose(pose.x + (0.02 * speed if speed > 0.03 else 0.0))
+    assert (follower.progress.goal.ending, pose.x) == (Ending.REACHED, approx(0.49, abs=0.003))

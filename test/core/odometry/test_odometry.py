@@ -1,4 +1,5 @@
 import math
+import random
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from robo_sim import Parameters, Pose
+from robo_sim import Parameters, Pose, run_mission
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.dead_reckoning import DeadReckoning
 from robo_sim.core.odometry.gyro_fusion import GyroFusion
@@ -192,4 +193,32 @@ def test_the_twists_variance_is_that_of_its_error():
         dt = robot.next_period()
         errors.append(robot.odometry.twist - ((body.travelled, body.turned) - before) / dt)
         claimed.append(robot.odometry.twist_variances()[::2])
-    assert np.mean(claimed, axis=0) == approx(np.var(errors, axis=0), rel=0.2)
+    ratios = np.mean(claimed, axis=0) / np.var(errors, axis=0)
+    assert 1.0 <= ratios.min() <= ratios.max() < 1.5
+
+
+def test_twists_weighted_by_their_variance_still_average_to_the_motion():
+    """A filter weights them so. With variances that follow the motion, the turns come out short."""
+    columns = run_mission("square").columns()
+    odometry, twists, variances = Odometry(Parameters()), [], []
+    for seconds, left, right in zip(*(columns[name] for name in list(columns)[:3]), strict=True):
+        odometry.update(Reading(ns(seconds), left, right))
+        twists.append(odometry.twist)
+        variances.append(odometry.twist_variances()[::2])
+    weighted = np.average(twists[1:], axis=0, weights=1 / np.array(variances[1:]))
+    assert weighted * columns["time_s"][-1] == approx((4.0, odometry.pose.yaw), rel=0.005)
+
+
+@pytest.mark.parametrize(("late", "bound"), [(0.018, 0.04), (0.025, 0.1)])
+def test_late_stamps_give_about_the_real_speed_or_a_variance_that_covers_it(late, bound):
+    draw, odometry, errors = random.Random(1), Odometry(Parameters(**FIELD_ROBOT)), []
+    for row in range(500):
+        count = round(0.2 * 0.02 * row / TICK)
+        odometry.update(
+            Reading(ns(0.02 * row + late * (row > 1 and draw.random() < 0.3)), count, count)
+        )
+        errors.append((abs(odometry.twist.speed - 0.2), math.sqrt(odometry.twist_variances()[0])))
+    errors, claimed = np.array(errors[1:]).T
+    assert (errors < 3 * claimed).all()
+    assert errors[20:].max() < bound
+    assert odometry.pose.x == approx(0.2 * 0.02 * 499, abs=TICK)

@@ -1,12 +1,13 @@
 import json
 import math
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from robo_sim import InputError
+from robo_sim import InputError, run_mission
 from robo_sim.files.routes.route import read_route
 
 reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -181,3 +182,82 @@ def test_any_text_gives_finite_waypoints_or_one_line(write, name, pieces):
     assert bool(waypoints) != bool(refusal)
     assert "\n" not in refusal
     assert all(math.isfinite(x + y + (yaw or 0)) for x, y, yaw in waypoints)
+
+
+UP = (1, 2, math.pi / 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.yaml", f"- {{pose: [1, 2, 0.3], orientation: {{z: {HALF}, w: {HALF}}}}}", [UP]),
+        ("a.yaml", "- {yaw_deg: 90, pose: [1, 2, 0.3]}", [UP]),
+        (
+            "a.yaml",
+            "a: &a {yaw_deg: 90}\nb: &b {yaw_deg: 5, y: 2}\nroute: [{<<: [*a, *b], x: 1}]",
+            [UP],
+        ),
+        ("a.json", json.dumps([{"name": "\U0001f916", "x": 1, "y": 2, "yaw_deg": 90}]), [UP]),
+        ("a.csv", "x,y,note,yaw_deg\n1,2,gate 4 #north,90\n", [UP]),
+        ("a.csv", "x,y,yaw_deg\n1,2,90 # then 3, 4\n#5,6,0\n", [UP]),
+        ("a.csv", "name,x,y\nA,0,0\n#7 door,1,2\n", [(0, 0, None), (1, 2, None)]),
+        ("a.csv", "x,y,,\n1,2,slow,beep\n", [(1, 2, None)]),
+        ("a.csv", "x;y\n0;1.125\n1.500;2\n", [(0, 1.125, None), (1.5, 2, None)]),
+    ],
+)
+def test_what_could_be_misread_is_read_whole(write, name, text, expected):
+    assert read(write(name, text)) == close_to(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.csv", "x (mm),y (mm)\n750,0\n1.250,0\n", "line 3.*group thousands"),
+        ("a.csv", "stop,x,y\nA,1,2\nB,3,4\nSUM:,4,6\n", "line 4.*totals"),
+        ("a.csv", "x,y,,\n1,5,2,5\n", "decimal comma"),
+        ("a.csv", "x,y,wait\n1,2,-3\n", "negative"),
+        (
+            "a.yaml",
+            "a0: &a0 [1]\n"
+            + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}1]\n" for i in range(9)),
+            "limit",
+        ),
+        (
+            "a.yaml",
+            "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} {{b: *a{i}}}\n" for i in range(900)),
+            "limit",
+        ),
+    ],
+    ids=range(6),
+)
+def test_what_could_be_misread_is_refused(write, name, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(write(name, text))
+
+
+@pytest.mark.parametrize("controller", [None, lambda pose, goal, _: (min(goal.x - pose.x, 0.2), 0)])
+def test_the_robot_waits_where_the_route_says(write, controller):
+    route = write("a.csv", "x,y,wait (min)\n0.5,0,0.1\n1,0,\n")
+    result = run_mission(route, controller=controller)
+    near = np.abs(result.odom_path[:, 0] - 0.5) < 0.02
+    standing = near & (result.columns()["cmd_speed_mps"] == 0)
+    assert (result.reached, standing.sum() * 0.02) == (2, approx(6, abs=0.2))
+
+
+def test_what_is_ignored_is_named_wherever_a_route_is_loaded(cli, write, caplog):
+    route = write("a.yaml", "laps: 3\nwaypoints: [{x: 0.2, y: 0, speed: 1, actions: [beep]}]")
+    for words in (
+        ["run", "--route"],
+        ["drift", "--route"],
+        ["sweep", "kp", 4, "--route"],
+        ["route"],
+    ):
+        assert "ignored: speed, actions, laps" in cli(*words, route).err
+    run_mission(route)
+    assert "ignored: speed" in caplog.text
+
+
+def test_a_row_that_is_taken_for_a_comment_is_named(cli, write):
+    assert (
+        "line 3: taken for a comment" in cli("route", write("a.csv", "id,x,y\n1,0,0\n#2,1,0\n")).err
+    )

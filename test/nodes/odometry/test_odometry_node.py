@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 import pytest
-from geometry_msgs.msg import PoseWithCovarianceStamped
+from geometry_msgs.msg import PoseWithCovarianceStamped, TransformStamped
 from nav_msgs.msg import Odometry
 from pytest import approx
 from sensor_msgs.msg import Imu, JointState
+from tf2_msgs.msg import TFMessage
 
-from graph import ODOMETRY, pose_of, seconds_of, time_of
+from graph import BEST_EFFORT, ODOMETRY, RELIABLE, pose_of, seconds_of, time_of
 from helpers import FIELD_ROBOT, TICK
 
 WHEELS = ["left_wheel_joint", "right_wheel_joint"]
@@ -18,16 +19,18 @@ WHEELS = ["left_wheel_joint", "right_wheel_joint"]
 class Bench:
     """An odometry node that has had its first reading."""
 
-    def __init__(self, graph, first, *ros_arguments, topic="encoder_ticks", **parameters):
+    def __init__(
+        self, graph, first, *ros_arguments, topic="encoder_ticks", qos=BEST_EFFORT, **parameters
+    ):
         self.graph = graph
         self.node = graph.start(ODOMETRY, *ros_arguments, **FIELD_ROBOT | parameters)
         self.heard = graph.listen(Odometry, "odom")
-        self._ticks = graph.talker(JointState, topic)
+        self._ticks = graph.talker(JointState, topic, qos)
         graph.repeat_until(lambda: self.send(*first), lambda: self.heard)
 
-    def send(self, seconds, *positions, names=WHEELS):
+    def send(self, seconds, *positions, names=WHEELS, field="position"):
         counts = [float(count) for count in (positions * 2)[: len(names)]]
-        message = JointState(name=names, position=counts)
+        message = JointState(name=names, **{field: counts})
         message.header.stamp = time_of(seconds)
         self._ticks.publish(message)
 
@@ -144,3 +147,65 @@ def test_the_gyro_is_fused_until_it_goes_silent(graph):
     graph.repeat_until(lambda: drive(False), turn_rate_is(0.0), 0.02)
     stamps = [seconds_of(message) for message in bench.heard]
     assert stamps == sorted(stamps)
+
+
+def test_wheels_one_a_message_or_by_velocity(graph):
+    bench = Bench(graph, (1.0, 0), left_wheel_radius_multiplier=-1)
+    for seconds in (1.1, 1.2):
+        bench.send(seconds, -500, names=WHEELS[:1], field="velocity")
+        odometry = bench.answer_to(seconds, 500, names=WHEELS[1:], field="velocity")
+    assert pose_of(odometry) == approx((50 * TICK, 0, 0))
+    assert bench.node.warnings == []
+
+
+def test_a_second_publishers_zeros_are_left_out_and_named(graph):
+    bench = Bench(graph, (1.0, 5000))
+    for row in range(1, 20):
+        x = bench.x_after(1 + 0.02 * row, 0 if row % 3 == 0 else 5000 + 10 * row)
+    assert x == approx(190 * TICK)
+    graph.until_logged(bench.node, "second publisher")
+
+
+def test_readings_without_stamps_are_timed_by_their_arrival(graph):
+    bench, counts = Bench(graph, (0.0, 0)), iter(range(1, 10**6))
+    graph.repeat_until(
+        lambda: bench.send(0.0, next(counts)), lambda: bench.heard[-1].twist.twist.linear.x > 0
+    )
+    assert seconds_of(bench.heard[-1]) > 1e9
+    assert "without a stamp" in bench.node.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("variance", "yaw", "said"), [(0.0, 1.0, "turned by hand"), (-1.0, 0.0, "has no gyro")]
+)
+def test_a_turn_by_hand_is_followed_if_the_imu_has_a_gyro(graph, variance, yaw, said):
+    bench = Bench(graph, (1.0, 0), use_gyro=True, lockstep=True, qos=RELIABLE)
+    imu, message = graph.talker(Imu, "imu", RELIABLE), Imu()
+    message.angular_velocity_covariance[0] = variance
+    for row in range(1, 121):
+        seconds = 1 + 0.05 * row
+        message.header.stamp, message.angular_velocity.z = (
+            time_of(seconds),
+            0.5 if 60 < row <= 100 else 0.0,
+        )
+        imu.publish(message)
+        odometry = bench.answer_to(seconds, 0)
+        if row == 100:
+            graph.until_logged(bench.node, said)
+    assert pose_of(odometry).yaw == approx(yaw, abs=0.01)
+
+
+def test_a_pose_set_in_the_map_is_converted(graph):
+    bench, message = Bench(graph, (1.0, 0)), PoseWithCovarianceStamped()
+    message.header.frame_id, message.pose.pose.position.y = "map", 2.0
+    link = TransformStamped(child_frame_id="odom")
+    link.header.frame_id = "map"
+    link.transform.rotation.z = link.transform.rotation.w = math.sqrt(0.5)
+    transforms, poses = (
+        graph.talker(TFMessage, "/tf"),
+        graph.talker(PoseWithCovarianceStamped, "set_pose"),
+    )
+    graph.repeat_until(
+        lambda: (transforms.publish(TFMessage(transforms=[link])), poses.publish(message)),
+        lambda: pose_of(bench.heard[-1]) == approx((2, 0, -math.pi / 2)),
+    )

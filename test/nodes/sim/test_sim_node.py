@@ -4,12 +4,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from geometry_msgs.msg import PoseWithCovarianceStamped, Twist, TwistStamped
+from geometry_msgs.msg import PoseWithCovarianceStamped, TransformStamped, Twist, TwistStamped
 from nav_msgs.msg import Odometry
 from pytest import approx
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
+from tf2_msgs.msg import TFMessage
 
 from graph import LATCHED, ODOMETRY, SIM, pose_of, seconds_of
 from helpers import FIELD_ROBOT
@@ -116,3 +117,53 @@ def test_slip_changes_live_and_a_bad_value_is_rejected(graph):
         lambda: talker.publish(command(0.2)),
         lambda: [m.twist.twist.linear.x for m in truth[-20:]] == approx([0.1] * 20, abs=1e-3),
     )
+
+
+def links_to(child, messages):
+    return [
+        link for message in messages for link in message.transforms if link.child_frame_id == child
+    ]
+
+
+def test_tf_follows_a_reset_during_a_pause(graph):
+    graph.start(SIM, slip_probability=0), graph.start(ODOMETRY)
+    transforms, truth = graph.listen(TFMessage, "/tf"), graph.listen(Odometry, "ground_truth")
+    graph.until(lambda: links_to("base_link", transforms))
+    drive(graph, graph.talker(Twist, "cmd_vel"), truth, 0.2)
+    assert graph.call(f"{SIM}/pause").success
+    message = PoseWithCovarianceStamped()
+    message.header.frame_id, message.pose.pose.position.x = "map", 3.0
+
+    def both_at(x):
+        frames = ("base_link", "base_link_truth")
+        return lambda: (
+            [links_to(name, transforms)[-1].transform.translation.x for name in frames] == [x, x]
+        )
+
+    talker = graph.talker(PoseWithCovarianceStamped, "initialpose")
+    graph.repeat_until(lambda: talker.publish(message), both_at(3.0), 1.0)
+    assert graph.call(f"{SIM}/reset").success
+    graph.until(both_at(0.0))
+
+
+def test_the_perfect_localiser_corrects_the_filter_that_owns_tf(graph):
+    graph.start(SIM, map_to_odom="truth", initial_pose=[5, 0, 0])
+    graph.start(ODOMETRY, enable_odom_tf=False)
+    transforms, truth = graph.listen(TFMessage, "/tf"), graph.listen(Odometry, "ground_truth")
+    talker, link = graph.talker(TFMessage, "/tf"), TransformStamped(child_frame_id="base_link")
+    link.header.frame_id, link.transform.translation.x = "odom", 2.0
+    link.header.stamp = graph.until(lambda: truth)[0].header.stamp
+    graph.repeat_until(
+        lambda: talker.publish(TFMessage(transforms=[link])), lambda: links_to("odom", transforms)
+    )
+    assert {item.transform.translation.x for item in links_to("odom", transforms)} == {3.0}
+
+
+def test_a_command_above_the_top_speed_is_named_once(graph):
+    sim, truth = graph.start(SIM, slip_probability=0), graph.listen(Odometry, "ground_truth")
+    talker = graph.talker(Twist, "cmd_vel")
+    graph.repeat_until(
+        lambda: talker.publish(command(0.5)),
+        lambda: truth and truth[-1].twist.twist.linear.x > 0.399,
+    )
+    assert ["max_wheel_speed is 0.4" in warning for warning in sim.warnings] == [True]

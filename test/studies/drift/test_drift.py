@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -124,3 +125,20 @@ def test_a_parameter_that_the_fast_path_does_not_know_sends_it_stepwise(cli, mon
     stepwise = cli.json("drift", "--runs", 3, *sets(slip_loss=0.4), "--plot", "drift.png")
     assert stepwise["lateral_rms"] == approx(fast["lateral_rms"], abs=1e-9)
     assert set(stepwise["theory"].values()) == {None}
+
+
+@pytest.mark.parametrize(
+    "words", [["--duty", 1], sets(physics_rate=50), sets(slip_probability=0.3, slip_loss=0.4)]
+)
+def test_an_overconfident_covariance_is_named_with_the_values_that_mend_it(cli, words):
+    figures = cli.json("drift", "--runs", 4000, *words)
+    advice = re.findall(r"set (\w+=[\d.e-]+)", " ".join(figures["warnings"]))
+    assert (min(figures["coverage"].values()) < 0.9, advice[0][:14]) == (True, "wheel_variance")
+    mended = cli.json("drift", "--runs", 4000, *words, *(f"--set={item}" for item in advice))
+    assert (min(mended["coverage"].values()) > 0.92, mended["warnings"]) == (True, [])
+
+
+def test_a_run_that_ends_before_its_readings_arrive_says_that_the_theory_does_not_apply(cli):
+    figures = cli.json("drift", *sets(encoder_latency=2))
+    assert "doesn't apply" in figures["warnings"][0]
+    assert figures["distance_ratio"] == approx(figures["theory"]["distance_ratio"], rel=0.002)

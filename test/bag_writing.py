@@ -1,0 +1,84 @@
+"""Writes the bags that the tests read."""
+
+import numpy as np
+import pytest
+
+WHEELS = ["left_wheel_joint", "right_wheel_joint"]
+START = 1_700_000_000 * 10**9
+
+
+class BagWriter:
+    """Each method records one message at this many seconds."""
+
+    def __init__(self, path, storage="MCAP"):
+        pytest.importorskip("rosbags", reason="the optional rosbags is not installed")
+        from rosbags import rosbag1, rosbag2, typesys
+
+        self._old = storage == "ROS1"
+        stores = typesys.Stores
+        self._store = typesys.get_typestore(stores.ROS1_NOETIC if self._old else stores.ROS2_HUMBLE)
+        if self._old:
+            self._writer = rosbag1.Writer(path)
+        else:
+            plugin = rosbag2.StoragePlugin[storage]
+            self._writer = rosbag2.Writer(path, version=8, storage_plugin=plugin)
+        self._connections = {}
+        self.stamped = True
+
+    def __enter__(self):
+        self._writer.open()
+        return self
+
+    def __exit__(self, *_):
+        self._writer.close()
+
+    def make(self, name, *fields):
+        return self._store.types[name.replace("/", "/msg/")](*fields)
+
+    def header(self, seconds, frame=""):
+        time = self.make(
+            "builtin_interfaces/Time",
+            *divmod(START + round(seconds * 1e9) if self.stamped else 0, 10**9),
+        )
+        return self.make("std_msgs/Header", *((0,) if self._old else ()), time, frame)
+
+    def add(self, topic, seconds, message):
+        kind = message.__msgtype__
+        if topic not in self._connections:
+            self._connections[topic] = self._writer.add_connection(
+                topic, kind, typestore=self._store
+            )
+        serialize = self._store.serialize_ros1 if self._old else self._store.serialize_cdr
+        self._writer.write(
+            self._connections[topic], START + round(seconds * 1e9), serialize(message, kind)
+        )
+
+    def joints(self, seconds, positions=(), velocities=(), names=WHEELS, topic="/joint_states"):
+        arrays = (np.array(values, dtype=float) for values in (positions, velocities, ()))
+        self.add(
+            topic,
+            seconds,
+            self.make("sensor_msgs/JointState", self.header(seconds), names, *arrays),
+        )
+
+    def vector(self, x=0.0, y=0.0, z=0.0):
+        return self.make("geometry_msgs/Vector3", x, y, z)
+
+    def turn(self, yaw):
+        """Without a yaw, all zeros."""
+        z, w = (0.0, 0.0) if yaw is None else (np.sin(yaw / 2), np.cos(yaw / 2))
+        return self.make("geometry_msgs/Quaternion", 0.0, 0.0, z, w)
+
+    def imu(self, seconds, rate, topic="/imu", variance=0.0):
+        none, covariance = np.zeros(9), np.full(9, variance)
+        parts = (self.turn(0), none, self.vector(z=rate), covariance, self.vector(), none)
+        self.add(topic, seconds, self.make("sensor_msgs/Imu", self.header(seconds), *parts))
+
+    def pose_message(self, x, y, yaw):
+        return self.make(
+            "geometry_msgs/Pose", self.make("geometry_msgs/Point", x, y, 0.0), self.turn(yaw)
+        )
+
+    def pose(self, seconds, x, y, yaw, topic="/ground_truth"):
+        pose = self.pose_message(x, y, yaw)
+        self.add(topic, seconds, self.make("geometry_msgs/PoseStamped", self.header(seconds), pose))

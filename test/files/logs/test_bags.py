@@ -1,0 +1,124 @@
+"""Bags as they come. The wheels drive 1 m straight in 2 s."""
+
+import re
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from bag_writing import WHEELS, BagWriter
+from helpers import FIELD_ROBOT, sets
+
+TIMES = (np.arange(101) * 0.02).tolist()
+
+
+def record(
+    path, each=lambda bag, t: bag.joints(t, [10 * t] * 2), storage="MCAP", times=TIMES, stamped=True
+):
+    with BagWriter(Path(path), storage) as bag:
+        bag.stamped = stamped
+        for seconds in times:
+            each(bag, seconds)
+    return path
+
+
+def replayed(cli, *words):
+    figures = cli.json("replay", *words, *sets(**FIELD_ROBOT))
+    return figures["odom_pose"], " ".join(figures["warnings"])
+
+
+ONE_METRE = approx((1, 0, 0), abs=1e-6)
+
+
+def test_a_ros_1_bag(cli):
+    assert replayed(cli, record("old.bag", storage="ROS1")) == (ONE_METRE, "")
+
+
+def test_velocities_only(cli):
+    assert replayed(cli, record("bag", lambda bag, t: bag.joints(t, (), [10, 10]))) == (
+        ONE_METRE,
+        "",
+    )
+
+
+def test_one_wheel_a_message(cli):
+    bag = record("bag", lambda bag, t: [bag.joints(t, [10 * t], names=[name]) for name in WHEELS])
+    assert replayed(cli, bag) == (ONE_METRE, "")
+
+
+def test_without_stamps_the_recorders_times_count(cli):
+    pose, said = replayed(
+        cli, record("bag", lambda bag, t: bag.joints(t, (), [10, 10]), stamped=False)
+    )
+    assert (pose, "recorder's times" in said) == (ONE_METRE, True)
+
+
+@pytest.mark.parametrize(("storage", "suffix"), [("MCAP", "mcap"), ("SQLITE3", "db3")])
+def test_a_split_bag_without_metadata_is_read_whole_and_one_part_says_so(cli, storage, suffix):
+    Path("bag").mkdir()
+    for part, times in ((9, TIMES[:51]), (10, TIMES[51:])):
+        record(f"part{part}", storage=storage, times=times)
+        next(Path(f"part{part}").glob(f"*.{suffix}")).rename(f"bag/run_{part}.{suffix}")
+    assert replayed(cli, "bag")[0] == ONE_METRE
+    pose, said = replayed(cli, f"bag/run_9.{suffix}")
+    assert (pose[0], "one of 2 files of a split bag" in said) == (approx(0.5), True)
+
+
+@pytest.mark.parametrize("storage", ["MCAP", "SQLITE3", "ROS1"])
+def test_a_bag_cut_off_in_mid_write_says_so(cli, storage):
+    bag = Path(record("a.bag" if storage == "ROS1" else "bag", storage=storage))
+    data = max(bag.glob("*"), key=lambda file: file.stat().st_size) if bag.is_dir() else bag
+    data.write_bytes(data.read_bytes()[: data.stat().st_size * 2 // 3])
+    assert "cut off" in cli.refusal("replay", bag)
+
+
+def turning(*topics, variance=0.0):
+    def each(bag, seconds):
+        for number, topic in enumerate(topics, 1):
+            bag.imu(seconds, 0.1 * number, topic, variance)
+        bag.joints(seconds, [10 * seconds] * 2)
+
+    return each
+
+
+GYRO = sets(use_gyro=True, gyro_bias_std=0)
+
+
+@pytest.mark.parametrize("topic", ["/imu/data_raw", "/camera/gyro"])
+def test_the_gyro_is_found_under_another_name(cli, topic):
+    assert replayed(cli, record("bag", turning(topic)), *GYRO)[0][2] == approx(0.2, abs=0.005)
+
+
+def test_one_of_several_gyros_must_be_chosen(cli):
+    assert "--imu-topic" in cli.refusal("replay", record("bag", turning("/a", "/b")), *GYRO)
+    assert replayed(cli, "bag", *GYRO, "--imu-topic", "b")[0][2] == approx(0.4, abs=0.01)
+
+
+def test_an_imu_that_says_it_has_no_gyro_is_not_used(cli):
+    pose, said = replayed(cli, record("bag", turning("/imu", variance=-1.0)), *GYRO)
+    assert (pose, "has no gyro" in said) == (ONE_METRE, True)
+
+
+def test_a_truth_with_zero_quaternions_has_no_heading(cli):
+    bag = record(
+        "bag", lambda bag, t: (bag.joints(t, [10 * t] * 2), bag.pose(t, 3.0, 0.45 * t, None))
+    )
+    figures = cli.json("replay", bag, *sets(**FIELD_ROBOT), "--plot", "replay.png", "--tum", "out")
+    assert (figures["end_error"], figures["end_heading_error"]) == (approx(0.1), None)
+    assert "no heading" in figures["warnings"][0]
+
+
+def test_no_file_of_a_bag_is_overwritten(cli):
+    (data,) = Path(record("bag")).glob("*.mcap")
+    for named, output in ((data, "bag/metadata.yaml"), ("bag/metadata.yaml", data), ("bag", data)):
+        assert "is an input" in cli.refusal("calibrate", named, "--output", output)
+
+
+def test_an_old_rosbags_is_named_with_advice(cli, monkeypatch):
+    record("bag")
+    monkeypatch.setattr(metadata, "version", lambda _: "0.9.23")
+    assert re.search(
+        "0.11 or later, but found 0.9.23.*python3-rosbags-pip", cli.refusal("replay", "bag")
+    )

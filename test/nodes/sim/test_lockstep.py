@@ -1,0 +1,85 @@
+"""Lock-step stays exact, or says that it doesn't."""
+
+import random
+
+import pytest
+from geometry_msgs.msg import Twist
+from nav_msgs.msg import Odometry
+from pytest import approx
+from sensor_msgs.msg import JointState
+
+from robo_sim import Parameters, run_mission
+
+from graph import CONTROLLER, ODOMETRY, RELIABLE, SIM, pose_of, seconds_of
+
+SHORT = {"waypoints": [0.15, 0.02], "control_rate": 10}
+
+
+def end_of(graph, truth, values, began=0.0):
+    expected = run_mission(parameters=Parameters(**values))
+    graph.until(lambda: truth and seconds_of(truth[-1]) > began + expected.duration + 1)
+    return pose_of(truth[-1]), approx(expected.true_pose, abs=1e-9)
+
+
+def start_behind_relays(graph, passes):
+    """The ticks, the odometry and the commands each go through this process."""
+    for kind, topic in ((JointState, "encoder_ticks"), (Odometry, "odom"), (Twist, "cmd_vel")):
+        onward = graph.node.create_publisher(kind, f"relayed/{topic}", RELIABLE)
+        graph.node.create_subscription(
+            kind, topic, lambda m, out=onward: [out.publish(item) for item in passes(m)], RELIABLE
+        )
+    for name, topic in ((SIM, "cmd_vel"), (ODOMETRY, "encoder_ticks"), (CONTROLLER, "odom")):
+        graph.start(name, "-r", f"{topic}:=relayed/{topic}", lockstep=True, **SHORT)
+    return graph.listen(Odometry, "ground_truth")
+
+
+def test_it_stays_exact_when_a_fifth_of_all_messages_are_lost(graph):
+    draw = random.Random(0)
+    truth = start_behind_relays(graph, lambda message: [] if draw.random() < 0.2 else [message])
+    pose, expected = end_of(graph, truth, SHORT)
+    assert pose == expected
+
+
+def test_it_stays_exact_when_commands_are_held_up_and_then_all_arrive(graph):
+    held = []
+
+    def passes(message):
+        if isinstance(message, Twist) and message.linear.x > 0.1 and len(held) < 8:
+            held.append(message)
+            return held if len(held) == 8 else []
+        return [message]
+
+    pose, expected = end_of(graph, start_behind_relays(graph, passes), SHORT)
+    assert (pose, len(held)) == (expected, 8)
+
+
+def test_a_stray_command_is_named(graph):
+    sim, *_ = graph.start_all(lockstep=True, laps=1000)
+    truth = graph.listen(Odometry, "ground_truth")
+    graph.until(lambda: truth and seconds_of(truth[-1]) > 1)
+    assert "no longer exact" not in sim.log
+    graph.talker(Twist, "cmd_vel", RELIABLE).publish(Twist())
+    graph.until_logged(sim, "no longer exact")
+    graph.until_more(truth, 50)
+
+
+@pytest.mark.parametrize("values", [{}, {"use_gyro": True, "encoder_latency": 0.04}])
+def test_after_a_reset_it_drives_as_run_does(graph, values):
+    values = {"waypoints": [0.6, 0.0, 0.6, 0.3], "initial_pose": [0.1, 0.1, 0.3], **values}
+    sim, *_ = graph.start_all(lockstep=True, **values)
+    truth, reports = graph.listen(Odometry, "ground_truth"), graph.diagnostics()
+    graph.until(lambda: reports[SIM] and truth and pose_of(truth[-1]).x > 0.2)
+    for _ in range(3):  # the first is probably on the move, the others are at rest
+        truth.clear()
+        assert graph.call("reset").success
+        back = graph.until(lambda: [m for m in truth if pose_of(m).x == 0.1])[0]
+        pose, expected = end_of(graph, truth, values, seconds_of(back))
+        assert pose == expected
+    assert "no longer exact" not in sim.log
+
+
+def test_it_says_that_a_timer_may_be_why_nothing_moves(graph):
+    sim = graph.start(SIM, lockstep=True)
+    graph.start(ODOMETRY, lockstep=True)
+    graph.start(CONTROLLER, "-r", "odom:=odometry/filtered", lockstep=True)
+    graph.until_logged(sim, "a filter before it, runs on a timer")
