@@ -30,7 +30,10 @@ setup(
         ("share/robo_sim", ["package.xml"]),
         ("share/robo_sim/launch", glob("launch/*.launch.py")),
         ("share/robo_sim/config", glob("config/*.*")),
-        ("share/robo_sim/config/routes", glob("config/routes/*.yaml")),
+        *(
+            (f"share/robo_sim/config/{folder}", glob(f"config/{folder}/*"))
+            for folder in ("floors", "maps", "robots", "routes")
+        ),
     ],
     install_requires=["numpy>=1.21", "PyYAML", "scipy", "matplotlib", "pillow", "tqdm"],
     extras_require={"ros": ROS_WHEELS, "bags": ["rosbags>=0.11"], "test": ["pytest", "hypothesis"]},

@@ -68,3 +68,36 @@
     odom_timeout: 0.5
     timing_log: ""
     exit_when_done: false
+
+    # Frames and joints
+    base_frame_id: base_link
+    odom_frame_id: odom
+    imu_frame_id: ""
+    scan_frame_id: base_scan
+    publish_description: true
+    # left_wheel_names: [front_left, rear_left]  # instead of left_wheel_joint
+    # right_wheel_names: [front_right, rear_right]
+
+    # Body and ground
+    robot_radius: 0.0
+    # footprint: [0.1, 0.1, -0.1, 0.1, -0.1, -0.1, 0.1, -0.1]  # instead of robot_radius
+    motor_deadband: 0.0
+    slip_length: 0.0
+    floor: ""
+    max_traction: 0.0
+
+    # The world
+    map: ""
+    publish_map: true
+    teleport_on_initialpose: true
+
+    # The lidar, which needs a map
+    scan_rate: 10.0
+    scan_beams: 360
+    scan_angle_min: 0.0
+    scan_field_of_view: 6.283185307179586
+    scan_range_min: 0.05
+    scan_range_max: 12.0
+    scan_noise_std: 0.0
+    scan_pose: [0.0, 0.0, 0.0]
+    scan_height: 0.08

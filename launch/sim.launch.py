@@ -20,5 +20,5 @@ def nodes(context: LaunchContext) -> list[Node]:
 def generate_launch_description() -> LaunchDescription:
     """Any other parameter can be given as an argument too."""
     declared = arguments("params_file", "seed", "namespace", "rviz")
-    declared += arguments("use_sim_time", "real_time_factor", "lockstep")
+    declared += arguments("robot", "map", "use_sim_time", "real_time_factor", "lockstep")
     return LaunchDescription([*declared, OpaqueFunction(function=nodes)])

@@ -21,5 +21,5 @@ def nodes(context: LaunchContext) -> list[Node]:
 def generate_launch_description() -> LaunchDescription:
     """Any other parameter can be given as an argument too."""
     declared = arguments("params_file", "route", "seed", "namespace", "rviz", "exit_when_done")
-    declared += arguments("use_sim_time", "real_time_factor", "lockstep")
+    declared += arguments("robot", "map", "use_sim_time", "real_time_factor", "lockstep")
     return LaunchDescription([*declared, OpaqueFunction(function=nodes)])

@@ -17,6 +17,7 @@ COMMANDS = {
     "run": "drive a route without ROS, as fast as possible",
     "live": "drive a route with the three ROS nodes in one process",
     "route": "show how a route file is read",
+    "map": "show how a map file is read",
     "drift": "study drift over many seeded runs, beside the theory",
     "sweep": "drive one mission for each value of a parameter",
     "timing": "give a loop's statistics from a log of its periods",

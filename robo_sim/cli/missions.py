@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from robo_sim.cli import options as shared
-from robo_sim.cli.report import centimetres, pose_text, print_json, print_table
+from robo_sim.cli.report import centimetres, pose_text, print_json, print_table, print_warnings
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.access import user_path
 from robo_sim.files.exports import write_csv, write_tum
+from robo_sim.files.maps import scene_files, scene_warnings
 from robo_sim.files.routes.route import Route, route_of
 from robo_sim.studies.mission.result import MissionResult, summary
 
@@ -40,7 +41,10 @@ def prepare(options: argparse.Namespace) -> tuple[Parameters, Route]:
     parameters = shared.parameters_from(options)
     route = route_of(parameters)
     timing_log = user_path(parameters.timing_log) if parameters.timing_log else None
-    shared.check_files(options, [options.log, *options.tum, timing_log], [route.path])
+    shared.check_files(
+        options, [options.log, *options.tum, timing_log], [route.path, *scene_files(parameters)]
+    )
+    print_warnings(scene_warnings(parameters))
     return parameters, route
 
 
@@ -83,5 +87,7 @@ def conclude(
             ("end error", centimetres(result.end_error)),
             ("cross-track", f"at most {centimetres(result.cross_track_max)} by odometry"),
         ]
+        if result.collisions:
+            rows.append(("collisions", str(result.collisions)))
         print_table(rows + (more_rows or []))
     return int(result.reached < result.total)

@@ -10,6 +10,7 @@ from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.access import check_outputs
 from robo_sim.files.parameter_files import resolve
+from robo_sim.files.shipped import file_or_shipped
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -28,7 +29,8 @@ def ranged(low: float, high: float, unit: str = "") -> Callable[[str], Any]:
 
 
 def add_parameters(parser: argparse.ArgumentParser) -> None:
-    """--params and --set."""
+    """--robot, --params and --set."""
+    parser.add_argument("--robot", metavar="NAME", help="a preset, such as turtlebot3_burger")
     parser.add_argument(
         "--params", action="append", default=[], type=Path, metavar="FILE",
         help="a ROS parameter file, laid over the defaults; repeatable, later wins",
@@ -40,9 +42,10 @@ def add_parameters(parser: argparse.ArgumentParser) -> None:
 
 
 def add_route(parser: argparse.ArgumentParser) -> None:
-    """--route and its --columns."""
+    """--route, its --columns, and the --map that it runs through."""
     parser.add_argument("--route", metavar="FILE", help="a route file, or a shipped route's name")
     parser.add_argument("--columns", metavar="C", help="the route's columns in order, as _,x,y")
+    parser.add_argument("--map", metavar="FILE", help="a Nav2 map file, or a shipped map's name")
 
 
 def add_output(parser: argparse.ArgumentParser, *, animated: bool = False) -> None:
@@ -61,15 +64,15 @@ def add_output(parser: argparse.ArgumentParser, *, animated: bool = False) -> No
 
 
 def parameters_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Parameters:
-    """The defaults, then --params, then --set, then --route, then `last`."""
-    layers = []
+    """The defaults, then --robot, --params, --set, --route and --map, then `last`."""
+    layers = [{"robot": options.robot}]
     for setting in options.set:
         name, equals, value = setting.partition("=")
         if not equals:
             raise InputError(f"--set is {setting}, but must be NAME=VALUE")
         layers.append({name.removesuffix(":").strip(): value})
     if "route" in options:
-        flags = {"route": options.route, "route_columns": options.columns}
+        flags = {"route": options.route, "route_columns": options.columns, "map": options.map}
         layers.append({name: value for name, value in flags.items() if value is not None})
     return resolve(options.params, *layers, *last)
 
@@ -79,4 +82,6 @@ def check_files(
 ) -> None:
     """Before the work: --plot and `outputs` can be written, and none of them is an input."""
     read = [*getattr(options, "params", []), *filter(None, inputs)]
+    if getattr(options, "robot", None):
+        read.append(file_or_shipped("robot", options.robot))
     check_outputs([options.plot, *outputs], read)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,6 +24,7 @@ class Rule:
     high: float = math.inf
     choices: tuple[str, ...] = ()
     live: bool = False
+    names: bool = False  # a list of text, not of numbers
     signed: bool = False  # the range is that of the size
 
     @property
@@ -32,6 +34,8 @@ class Rule:
             return "true or false"
         if isinstance(self.default, str):
             return "one of " + ", ".join(self.choices) if self.choices else "text"
+        if self.names:
+            return "a list of names"
         span = f"from {self.low:g} to {self.high:g} {self.unit}".rstrip()
         if self.signed:
             span += ", or its negative"
@@ -54,6 +58,9 @@ class Rule:
             return _BOOLEANS[str(value).strip().lower()]
         if isinstance(self.default, str):
             return self._text(value)
+        if self.names:
+            items = value.strip("[]() ").split(",") if isinstance(value, str) else value
+            return tuple(filter(None, (self._text(item).strip("'\" ") for item in items)))
         if isinstance(self.default, tuple):
             return self._numbers(value)
         number = self._number(value)
@@ -78,8 +85,11 @@ class Rule:
 
     def _numbers(self, value: str | Iterable[Any]) -> tuple[float, ...]:
         if isinstance(value, str):
-            items = value.strip("[]() ")
+            items = re.sub(r"[\[\]()]", " ", value).strip()  # Nav2 nests a footprint's corners
             value = items.split("," if "," in items else None)
+        value = [
+            part for item in value for part in (item if isinstance(item, list | tuple) else [item])
+        ]
         numbers = tuple(self._number(item) for item in value)
         if len(numbers) != len(self.default) if self.default else len(numbers) % 2:
             raise ValueError

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ ALL = SIM + ODOMETRY + CONTROLLER
 
 MAX_COORDINATE = 1e7  # m; UTM coordinates fit
 _RIVALS = {"route": "waypoints", "waypoints": "route"}
+_RIVALS |= {"robot_radius": "footprint", "footprint": "robot_radius"}
 
 
 # fmt: off
@@ -51,7 +53,7 @@ class Parameters:
         False, ALL, "Advance one control period for each command. Implies use_sim_time.")
 
     physics_rate: float = parameter(
-        200.0, SIM, "Physics steps a second. Slip is drawn per step, so more steps drift less.",
+        200.0, SIM, "Physics steps a second. Without slip_length, more steps drift less.",
         "Hz", 1, 1e4)
     publish_rate: float = parameter(
         50.0, SIM, "Sensor readings a second. Lock-step and headless runs use control_rate.",
@@ -62,7 +64,7 @@ class Parameters:
     motor_time_constant: float = parameter(
         0.1, SIM, "The time a motor takes to make 63% of a change in speed.", "s", 0, 1000)
     slip_probability: float = parameter(
-        0.05, SIM, "The chance that a wheel slips in one physics step.", "", 0, 1, live=True)
+        0.05, SIM, "The chance that a wheel slips in one step or slip_length.", "", 0, 1, live=True)
     slip_loss: float = parameter(
         0.5, SIM, "The share of a step's ground that a slipping wheel loses.", "", 0, 1, live=True)
     seed: int = parameter(
@@ -163,23 +165,124 @@ class Parameters:
         "", CONTROLLER, "A CSV file that gets one row for each control pass.")
     exit_when_done: bool = parameter(
         False, CONTROLLER, "Exit after the route: with 0, or with 1 if a waypoint was missed.")
-    # fmt: on
+
+    base_frame_id: str = parameter(
+        "base_link", ALL, "The frame on the ground between the wheels, which odom follows.")
+    odom_frame_id: str = parameter(
+        "odom", ALL, "The frame in which the odometry counts.")
+    imu_frame_id: str = parameter(
+        "", SIM, "The gyro's frame; empty for the base frame.")
+    scan_frame_id: str = parameter(
+        "base_scan", SIM, "The lidar's frame.")
+    publish_description: bool = parameter(
+        True, SIM, "Publish a URDF and its frames. Turn it off for your own robot_state_publisher.")
+    left_wheel_names: tuple[str, ...] = parameter(
+        (), ALL, "Several left wheels' joints, averaged. Replaces left_wheel_joint.", names=True)
+    right_wheel_names: tuple[str, ...] = parameter(
+        (), ALL, "Several right wheels' joints, averaged. Replaces right_wheel_joint.", names=True)
+
+    robot_radius: float = parameter(
+        0.0, SIM, "A round body about the axle's middle; 0 for one that just covers the wheels.",
+        "m", 0, 20)
+    footprint: tuple[float, ...] = parameter(
+        (), SIM, "The body's corners, x, y, x, y, ... instead of robot_radius.", "m", -20, 20)
+    motor_deadband: float = parameter(
+        0.0, SIM, "A duty below this doesn't turn a wheel.", "", 0, 1)
+    slip_length: float = parameter(
+        0.0, SIM, "Draw slip for each such length rolled, at least 0.0001; 0 for each step.",
+        "m", 0, 10)
+    floor: str = parameter(
+        "", SIM, "A map file or a shipped name whose darkness is the slip probability there.")
+    max_traction: float = parameter(
+        0.0, SIM, "The fastest change of a wheel's speed over the ground; 0 for no limit.",
+        "m/s^2", 0, 1000)
+
+    map: str = parameter(
+        "", SIM, "A Nav2 map file or a shipped name. With none there is no wall and no scan.")
+    publish_map: bool = parameter(
+        True, SIM, "Publish the map on map. Turn it off when map_server or SLAM does.")
+    teleport_on_initialpose: bool = parameter(
+        True, SIM, "Move the robot to each initialpose. Turn it off when AMCL listens there.")
+
+    scan_rate: float = parameter(
+        10.0, SIM, "Scans a second, at most one for each reading; 0 for none.", "Hz", 0, 1000)
+    scan_beams: int = parameter(
+        360, SIM, "Beams in a scan.", "", 1, 20_000)
+    scan_angle_min: float = parameter(
+        0.0, SIM, "The first beam's direction in the lidar's frame.", "rad", -6.2832, 6.2832)
+    scan_field_of_view: float = parameter(
+        math.tau, SIM, "From the first beam to the last. A full turn doesn't repeat the first.",
+        "rad", 1e-3, 6.2832)
+    scan_range_min: float = parameter(
+        0.05, SIM, "Anything nearer reads -inf.", "m", 0, 200)
+    scan_range_max: float = parameter(
+        12.0, SIM, "Anything further reads inf.", "m", 0.01, 200)
+    scan_noise_std: float = parameter(
+        0.0, SIM, "The deviation of each range's noise.", "m", 0, 10)
+    scan_pose: tuple[float, ...] = parameter(
+        (0.0, 0.0, 0.0), SIM, "The lidar's x, y and yaw in the base frame.", "", -20, 20)
+    scan_height: float = parameter(
+        0.08, SIM, "The lidar's height, for TF. It sees the walls at any.", "m", 0, 20)
 
     def __post_init__(self) -> None:
         for name, rule in RULES.items():
             object.__setattr__(self, name, rule.check(name, getattr(self, name)))
-        if self.route and self.waypoints:
-            raise InputError(f"route is {self.route} and waypoints is set too: set only one")
-        joints = {self.left_wheel_joint, self.right_wheel_joint}
-        if len(joints - {""}) < 2:
+        _check_together(self)
+
+
+# fmt: on
+def _check_together(parameters: Parameters) -> None:
+    for name, rival in _RIVALS.items():
+        if getattr(parameters, name) and getattr(parameters, rival):
             raise InputError(
-                f"left_wheel_joint is '{self.left_wheel_joint}' and right_wheel_joint is "
-                f"'{self.right_wheel_joint}', but they must be two different names"
+                f"{name} is {getattr(parameters, name)} and {rival} is set too: set only one"
             )
+    left, right = wheel_joints(parameters)
+    if len({*left, *right} - {""}) < len(left) + len(right):
+        raise InputError(
+            f"the left wheel's joint is '{', '.join(left)}' and the right one's is "
+            f"'{', '.join(right)}', but they must be different names"
+        )
+    frames = {"map", parameters.odom_frame_id, parameters.base_frame_id, ""}
+    sensors = {parameters.scan_frame_id, parameters.imu_frame_id or parameters.base_frame_id}
+    if len(frames) < 4 or sensors & {"map", parameters.odom_frame_id, ""}:
+        raise InputError(
+            "no frame may be unnamed or map, and none of the robot's may be odom_frame_id"
+        )
+    corners = list(zip(parameters.footprint[::2], parameters.footprint[1::2], strict=True))
+    if corners and not 3 <= len(set(corners)) <= len(corners) <= 200:
+        raise InputError(f"footprint has {len(set(corners))} corners, but must have 3 to 200")
+    if 0.0 < parameters.slip_length < 1e-4:
+        raise InputError(
+            f"slip_length is {parameters.slip_length:g}, but must be 0 or at least 0.0001 m"
+        )
+    if parameters.scan_range_min >= parameters.scan_range_max:
+        raise InputError("scan_range_min must be below scan_range_max")
+
+
+def wheel_joints(parameters: Parameters) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The joints of the left wheels and of the right ones."""
+    return (
+        parameters.left_wheel_names or (parameters.left_wheel_joint,),
+        parameters.right_wheel_names or (parameters.right_wheel_joint,),
+    )
 
 
 RULES: dict[str, Rule] = {
     field.name: field.metadata["rule"] for field in dataclasses.fields(Parameters)
+}
+
+
+# The manual's sections, each by its first parameter.
+GROUPS = {
+    "wheel_radius": "All nodes",
+    "physics_rate": "The simulator",
+    "left_wheel_radius_multiplier": "The odometry",
+    "control_rate": "The controller",
+    "base_frame_id": "Frames and joints",
+    "robot_radius": "Body and ground",
+    "map": "The world",
+    "scan_rate": "The lidar",
 }
 
 

@@ -9,27 +9,32 @@ import yaml
 
 from robo_sim.core.control.progress import MAX_WAYPOINTS
 from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import ALL, RULES, Parameters, changed, layered, unknown_name
-from robo_sim.files.access import replacing, user_path
-from robo_sim.files.shipped import config_folder
-from robo_sim.files.yaml_tree import read_yaml
+from robo_sim.files.access import read_text, replacing, user_path
+from robo_sim.files.shipped import config_folder, file_or_shipped
+from robo_sim.files.yaml_tree import MAX_BYTES, read_yaml
 
 _SECTION = "ros__parameters"
 
 
 def load_parameters(*files: str | Path, **values: Any) -> Parameters:
-    """The shipped defaults, then each parameter file, then `values`: later ones win."""
+    """The defaults, the preset `robot`, each parameter file, then `values`: later ones win."""
     return resolve(files, values)
 
 
-def files_in_order(files: Iterable[str | Path]) -> list[Path]:
-    """The parameter files that make up a robot: the shipped one, then the user's."""
-    return [config_folder() / "params.yaml", *map(user_path, files)]
+def files_in_order(robot: str, files: Iterable[str | Path]) -> list[Path]:
+    """The parameter files that make up a robot: the shipped one, its preset, then the user's."""
+    preset = [file_or_shipped("robot", robot)] if robot else []
+    return [config_folder() / "params.yaml", *preset, *map(user_path, files)]
 
 
 def resolve(files: Iterable[str | Path], *values: Mapping[str, Any]) -> Parameters:
-    """The defaults, then the files, then each layer of values."""
-    return changed(Parameters(), layered(*map(read_parameter_file, files_in_order(files)), *values))
+    """The defaults, the preset that the values name as `robot`, the files, then the values."""
+    paths = files_in_order(str(layered(*values).get("robot") or ""), files)
+    merged = layered(*map(read_parameter_file, paths), *values)
+    merged.pop("robot", None)
+    return changed(Parameters(), merged)
 
 
 def read_parameter_file(path: Path) -> dict[str, Any]:
@@ -100,3 +105,18 @@ def write_parameter_file(path: Path, values: Mapping[str, float]) -> None:
     """Write values for every node, in any namespace."""
     with replacing(path) as draft:
         draft.write_text(yaml.safe_dump({"/**": {_SECTION: dict(values)}}, sort_keys=False))
+
+
+def copy_with_start(source: Path, copy: Path, start: Pose) -> bool | None:
+    """Copy Nav2's parameters, with AMCL's start. Returns their enable_stamped_cmd_vel, if set."""
+    read_yaml(source, MAX_WAYPOINTS)  # says what is wrong, and keeps to the limits
+    tree = yaml.safe_load(read_text(source, MAX_BYTES))
+    try:
+        amcl = tree.setdefault("amcl", {}).setdefault(_SECTION, {})
+        amcl |= {"set_initial_pose": True, "initial_pose": {**start._asdict(), "z": 0.0}}
+        sender = tree.get("collision_monitor") or tree.get("controller_server") or {}
+        stamped: bool | None = sender.get(_SECTION, {}).get("enable_stamped_cmd_vel")
+    except (AttributeError, TypeError):
+        raise InputError(f"{source}: not a parameter file for Nav2") from None
+    copy.write_text(yaml.safe_dump(tree, sort_keys=False))
+    return stamped

@@ -1,5 +1,6 @@
 """What the launch files share: their arguments, a robot's nodes, RViz and the exit status."""
 
+import contextlib
 import difflib
 import os
 from collections.abc import Sequence
@@ -14,12 +15,16 @@ from launch_ros.parameter_descriptions import ParameterValue
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import CONTROLLER, RULES, layered
-from robo_sim.files.parameter_files import files_in_order
+from robo_sim.files.parameter_files import files_in_order, read_parameter_file
 from robo_sim.files.shipped import config_folder
 
 _NEAR_MISS = 0.85
 _OWN_ARGUMENTS = {
     "params_file": "A parameter file, laid over the shipped one.",
+    "robot": "A preset, such as turtlebot3_burger, laid under params_file.",
+    "slam": "true for slam_toolbox, false for AMCL.",
+    "nav2_params_file": "Nav2's parameter file; by default its stock one.",
+    "use_composition": "false to run Nav2's nodes as separate processes.",
     "namespace": "The namespace of the nodes and their topics.",
     "rviz": "true or false; by default, true where RViz and a display exist.",
 }
@@ -55,7 +60,9 @@ def node_options(context: Any) -> dict[str, Any]:
 
 def robot_view(context: Any) -> list[Node]:
     """RViz for one robot, if it was asked for or can be shown."""
-    return rviz(context, "robo_sim.rviz", _namespace(context), given_parameters(context))
+    values = all_values(context)
+    view = "world.rviz" if values.get("map") or values.get("floor") else "robo_sim.rviz"
+    return rviz(context, view, _namespace(context), values)
 
 
 def one_robot(context: Any, executables: Sequence[str]) -> list[Node]:
@@ -68,10 +75,7 @@ class Robots:
     """Starts robots' nodes, and ends the launch when one fails or all controllers are done."""
 
     def __init__(self, context: Any) -> None:
-        own = context.launch_configurations.get("params_file")
-        self._files = files_in_order([own] if own else [])
-        if not os.path.isfile(self._files[-1]):
-            raise InputError(f"params_file is {own}, but must be an existing file")
+        self._files = _files(context)
         self._controllers = 0
 
     def nodes(
@@ -128,6 +132,26 @@ def rviz(context: Any, view: str, namespace: str, values: dict[str, Any]) -> lis
             parameters=[{"use_sim_time": sim_time}],
         )
     ]
+
+
+def _files(context: Any) -> list[Path]:
+    given = context.launch_configurations
+    own = given.get("params_file")
+    files = files_in_order(given.get("robot", ""), [own] if own else [])
+    if not os.path.isfile(files[-1]):
+        raise InputError(f"params_file is {own}, but must be an existing file")
+    return files
+
+
+def all_values(context: Any) -> dict[str, Any]:
+    """What the simulator will get, as far as launch can tell."""
+    layers = []
+    for path in _files(context):
+        with contextlib.suppress(
+            InputError
+        ):  # the nodes take more than this reader, or say why not
+            layers.append(read_parameter_file(path))
+    return layered(*layers, given_parameters(context))
 
 
 def _namespace(context: Any) -> str:

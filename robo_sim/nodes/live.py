@@ -10,14 +10,14 @@ from robo_sim.nodes.odometry.node import OdometryNode
 from robo_sim.nodes.sim.node import SimNode
 from robo_sim.nodes.support.runtime import ros_session, spin
 from robo_sim.nodes.support.stop import StopRequest
-from robo_sim.studies.mission.result import Recording
+from robo_sim.studies.mission.result import MissionResult, Recording
 
 
 @dataclasses.dataclass(frozen=True)
 class LiveRun:
     """What happened, as far as it got."""
 
-    recording: Recording
+    result: MissionResult
     timing: TimingSummary
     clock: str
 
@@ -43,4 +43,8 @@ def run_live(parameters: Parameters, stop: StopRequest) -> LiveRun:
 
         controller.on_pass = record
         spin(nodes, stop)
-    return LiveRun(recording, controller.monitor.statistics.summary(), controller.monitor.clock)
+    return LiveRun(
+        recording.result(simulator.bridge.simulator.body.collisions),
+        controller.monitor.statistics.summary(),
+        controller.monitor.clock,
+    )

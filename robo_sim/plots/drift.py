@@ -9,6 +9,7 @@ import numpy as np
 
 from robo_sim.core.geometry import Floats
 from robo_sim.plots import style
+from robo_sim.plots.maps import draw_scene
 from robo_sim.plots.style import BELIEF, GREY, TRUTH
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.slip_ensemble import only_slip_varies
@@ -51,6 +52,7 @@ def _paths(axes: Any, study: DriftStudy) -> None:
         name = None if count else "truth"
         style.draw_path(axes, truth, TRUTH, name, linewidth=0.8, alpha=0.6, markersize=3)
         points, count = points + len(truth), count + 1
+    draw_scene(axes, experiment.parameters, np.vstack((truth, belief)))
     style.plan_view(axes, f"The first {count} runs" if count > 1 else "The first run")
     if experiment.waypoints is None:
         axes.legend(loc="upper left")

@@ -11,13 +11,16 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from robo_sim.core.geometry import Floats, wrap_all
+from robo_sim.core.world.collisions import outline_of
 from robo_sim.files.access import replacing
 from robo_sim.plots import style
+from robo_sim.plots.maps import draw_scene
 from robo_sim.plots.style import ACCENT, BELIEF, TRUTH
 from robo_sim.studies.drift.theory import Z_95
 from robo_sim.studies.mission.result import MissionResult, covariances, cross_track
 
 _FRAMES, _FRAME_MILLISECONDS = 90, 80
+_MAX_COLLISIONS = 200
 
 
 def plot_mission(result: MissionResult, title: str, path: Path) -> None:
@@ -38,7 +41,7 @@ def compare_paths(
     grid = figure.add_gridspec(2, 2, width_ratios=(1.15, 1))
     plan = figure.add_subplot(grid[:, 0])
     if result:
-        style.draw_route(plan, belief[0], result.waypoints)
+        _draw_setting(plan, result)
     style.draw_path(plan, belief, BELIEF, "odometry")
     style.draw_path(plan, truth, TRUTH, "truth")
     style.plan_view(plan)
@@ -53,8 +56,27 @@ def compare_paths(
     style.label(heading, "time (s)", "heading error (°)")
     if result:
         _draw_covariance(plan, heading, result)
-    style.legend_below(plan, ncol=4)
+    style.legend_below(plan, ncol=3 if result and result.collisions else 4)
     return figure
+
+
+def _draw_setting(axes: Any, result: MissionResult) -> None:
+    """The world, the route, and the body's outline where it ran into a wall."""
+    draw_scene(axes, result._parameters, np.vstack((result.true_path, result.odom_path)))
+    style.draw_route(axes, result.odom_path[0], result.waypoints)
+    outline = outline_of(result._parameters) @ (1.0, 1j)
+    for number, (x, y, yaw) in enumerate(result._contacts[:_MAX_COLLISIONS]):
+        corners = complex(x, y) + outline * np.exp(1j * yaw)
+        name = None if number else "collision"
+        axes.fill(
+            corners.real,
+            corners.imag,
+            fill=False,
+            color=style.ALARM,
+            linewidth=1.5,
+            label=name,
+            zorder=4,
+        )
 
 
 def _draw_covariance(plan: Any, heading: Any, result: MissionResult) -> None:
@@ -72,7 +94,7 @@ def _draw_covariance(plan: Any, heading: Any, result: MissionResult) -> None:
 def _animate(result: MissionResult, title: str, path: Path) -> None:
     figure = style.new_figure(5.5, 5.8, title)
     axes = figure.add_subplot()
-    style.draw_route(axes, result.odom_path[0], result.waypoints)
+    _draw_setting(axes, result)
     tracks = [
         (
             poses,
@@ -125,7 +147,7 @@ def plot_sweep(results: Mapping[str, MissionResult], title: str, path: Path) -> 
     for index, (name, result) in enumerate(results.items()):
         band, column = divmod(index, columns)
         plan = figure.add_subplot(grid[3 * band, column])
-        style.draw_route(plan, result.odom_path[0], result.waypoints)
+        _draw_setting(plan, result)
         style.draw_path(plan, result.true_path, TRUTH, "truth", linewidth=1, alpha=0.6)
         style.draw_path(plan, result.odom_path, BELIEF, "odometry")
         plan.update_datalim([everything.min(axis=0), everything.max(axis=0)])

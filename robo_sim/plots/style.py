@@ -14,6 +14,7 @@ from robo_sim.studies.drift.theory import CHI2_95
 
 # From Okabe and Ito's palette. Belief and truth have the same colours in RViz.
 BELIEF, TRUTH, ACCENT, PALE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#666666"
+ALARM = "#CC79A7"
 MAX_POINTS = 20_000
 _MAX_NUMBERED = 30
 

@@ -9,7 +9,10 @@ from robo_sim.files.shipped import config_folder
 def test_the_shipped_file_holds_the_tables_defaults():
     assert load_parameters() == Parameters()
     shipped = read_parameter_file(config_folder() / "params.yaml")
-    assert RULES.keys() - shipped.keys() == {"waypoints", "use_sim_time"}
+    assert RULES.keys() - shipped.keys() == {
+        "use_sim_time",
+        *(name for name in RULES if RULES[name].default == ()),
+    }
 
 
 def test_later_files_and_then_values_win(write):

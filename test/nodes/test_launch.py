@@ -11,6 +11,7 @@ from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from pytest import approx
 from rcl_interfaces.srv import GetParameters
+from sensor_msgs.msg import LaserScan
 
 from robo_sim import Parameters, run_mission
 
@@ -110,3 +111,23 @@ def test_the_manuals_launch_files_include_ours(graph, write, name):
     odometry = graph.listen(Odometry, "/rover/odom")
     graph.run("ros2", "launch", write(name, text))
     assert pose_of(graph.until(lambda: odometry)[0]) == (1, 2, 0)
+
+
+def test_a_preset_lies_under_the_users_file(graph, write):
+    own = write("own.yaml", "/**: {ros__parameters: {scan_beams: 90}}")
+    launch(graph, "sim", "robot:=turtlebot4", "map:=room", f"params_file:={own}")
+    scans = graph.listen(LaserScan, "scan")
+    scan = graph.until(lambda: scans)[0]
+    assert (scan.header.frame_id, len(scan.ranges)) == ("rplidar_link", 90)
+
+
+def test_without_nav2_one_line_says_what_to_install(graph):
+    from ament_index_python.packages import get_packages_with_prefixes
+
+    if "nav2_bringup" in get_packages_with_prefixes():
+        pytest.skip("Nav2 is installed")
+    launched = graph.run("ros2", "launch", "robo_sim", "nav2.launch.py")
+    assert (
+        graph.exit_status(launched),
+        "apt install ros-$ROS_DISTRO-nav2-bringup" in launched.log,
+    ) == (1, True)

@@ -194,6 +194,8 @@ def test_map_to_odom_truth_puts_the_belief_on_the_truth(graph):
     [
         (SIM, {"slip_probability": 2}, "slip_probability is 2, but must be a number from 0 to 1"),
         (SIM, {"lockstep": True, "control_rate": 60}, "must divide physics_rate"),
+        (SIM, {"map": "room", "initial_pose": [4, 0, 0]}, "inside a wall"),
+        (SIM, {"map": "nowhere"}, "map is nowhere"),
         (ODOMETRY, {"wheel_radius": "wide"}, "wheel_radius is wide"),
         (CONTROLLER, {"route": "nowhere"}, "route is nowhere"),
         (CONTROLLER, {"timing_log": "no/such/log.csv"}, "can't be written"),

@@ -8,7 +8,7 @@ import shlex
 import pytest
 
 import robo_sim
-from robo_sim.core.parameters import RULES
+from robo_sim.core.parameters import GROUPS, RULES
 
 import manual
 
@@ -59,6 +59,10 @@ def test_python_examples_run(text):
 def test_the_parameter_table_is_the_codes():
     shown = re.findall(r"^\| `.*", manual.text_of("parameters.md"), re.MULTILINE)
     assert shown == [parameter_row(*item) for item in RULES.items()]
+    sections = re.findall(
+        r"^## (.*)\n\n.*\n.*\n\| `(\w+)`", manual.text_of("parameters.md"), re.MULTILINE
+    )
+    assert {first: title for title, first in sections} == GROUPS
 
 
 def test_every_exported_name_is_described():
@@ -71,6 +75,7 @@ def test_every_json_key_is_listed(cli):
     for line in (
         "run --log run.csv",
         "route square",
+        "map room",
         "drift",
         "sweep kp 4",
         "timing run.csv --rate 50",

@@ -13,7 +13,7 @@ from helpers import ROOT
 LAYERS = {"core": 0, "files": 1, "studies": 2, "plots": 3, "nodes": 3, "cli": 4}
 LIBRARIES = {
     "core": {"numpy"},
-    "files": {"numpy", "yaml", "rosbags"},
+    "files": {"numpy", "yaml", "rosbags", "PIL"},
     "studies": {"numpy", "scipy"},
     "plots": {"numpy", "matplotlib", "PIL"},
     "cli": {"numpy", "tqdm"},

@@ -16,6 +16,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import wrap_all
 from robo_sim.core.parameters import RULES
 from robo_sim.files.exports import write_csv
+from robo_sim.files.maps import scene_files, scene_warnings
 from robo_sim.files.routes.route import route_of
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.study import MAX_RUNS, DriftStudy, study_drift
@@ -58,13 +59,15 @@ def execute(options: argparse.Namespace) -> int:
     experiment = Experiment(
         parameters, route.waypoints * parameters.laps if route else None, **straight
     )
-    shared.check_files(options, [options.output], [route.path if route else None])
+    shared.check_files(
+        options, [options.output], [route.path if route else None, *scene_files(parameters)]
+    )
 
     pace = 0.1 if sys.stderr.isatty() else 5.0
     with tqdm(total=options.runs, unit="run", delay=2.0, mininterval=pace, leave=False) as bar:
         study = study_drift(experiment, options.runs, options.jobs, bar.update)
     figures = summarise(study)
-    figures["warnings"] += route.notes if route else ()
+    figures["warnings"] += [*(route.notes if route else ()), *scene_warnings(parameters)]
     figures["worst"]["command"] = _replay_command(options, on_route, figures["worst"]["seed"])
     what = route.title if route else f"{experiment.distance:g} m straight"
     title = (
@@ -87,7 +90,7 @@ def execute(options: argparse.Namespace) -> int:
 
 def _replay_command(options: argparse.Namespace, on_route: bool, seed: int) -> str:
     words = ["robo_sim", "run"] if on_route else ["robo_sim", "drift", "--runs", "1"]
-    for flag in ("route", "columns", "distance", "duty"):
+    for flag in ("robot", "map", "route", "columns", "distance", "duty"):
         if (value := getattr(options, flag)) is not None:
             words += [f"--{flag}", str(value)]
     for path in options.params:

@@ -19,10 +19,9 @@ def execute(options: argparse.Namespace) -> int:
     from robo_sim.nodes.live import run_live
 
     run = run_live(parameters, stop)
-    if not run.recording.samples:
+    if not len(run.result.time):
         raise KeyboardInterrupt
     timing = {"timing": {**dataclasses.asdict(run.timing), "clock": run.clock}}
     row = (f"loop ({run.clock})", str(run.timing))
-    result = run.recording.result()
-    status = missions.conclude(options, route, result, timing, [row], interrupted=stop.made)
+    status = missions.conclude(options, route, run.result, timing, [row], interrupted=stop.made)
     return INTERRUPTED if stop.made else status

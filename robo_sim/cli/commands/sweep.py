@@ -7,6 +7,7 @@ from robo_sim.cli import options as shared
 from robo_sim.cli.report import print_json, print_table, print_warnings
 from robo_sim.core.errors import InputError
 from robo_sim.core.timing.schedule import rounded_to_steps, steps_per_reading
+from robo_sim.files.maps import scene_files
 from robo_sim.files.routes.route import route_of
 from robo_sim.studies.mission.mission import check_length, run_mission
 from robo_sim.studies.mission.result import summary
@@ -36,12 +37,19 @@ def execute(options: argparse.Namespace) -> int:
     for parameters, route in zip(settings, routes, strict=True):
         steps_per_reading(parameters, "control_rate")
         check_length(route.waypoints * parameters.laps, parameters)
-    shared.check_files(options, [], [route.path for route in routes])
+    shared.check_files(
+        options,
+        [],
+        [
+            *(route.path for route in routes),
+            *(file for item in settings for file in scene_files(item)),
+        ],
+    )
 
     figures, drawn = [], {}
     for text, parameters, route in zip(options.values, settings, routes, strict=True):
         result = run_mission(route.waypoints, parameters)
-        figures.append({"value": getattr(parameters, name), **summary(result)})
+        figures.append({"value": getattr(parameters, name, text), **summary(result)})
         if options.plot:
             drawn[f"{name} = {text}"] = result
     if options.plot:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from robo_sim.core.errors import Warn
 from robo_sim.core.kinematics import Reading
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.parameters import Parameters, wheel_joints
 
 _LONGEST_GAP = 2.0  # s; a velocity says nothing about a longer one
 
@@ -14,7 +14,11 @@ class JointReader:
     """Collects the wheels from one message or from several, by position or else by velocity."""
 
     def __init__(self, parameters: Parameters, warn: Warn) -> None:
-        self._wheels = (parameters.left_wheel_joint, parameters.right_wheel_joint)
+        self._sides = wheel_joints(parameters)
+        self._wheels = [*self._sides[0], *self._sides[1]]
+        self._modulus = parameters.encoder_modulus
+        self._earlier: dict[str, float] = {}
+        self._means = [0.0, 0.0]
         self._warn = warn
         self._fresh: dict[str, float] = {}  # what has come since the last reading
         self._counting: set[str] = set()  # the joints whose position has shown life
@@ -49,14 +53,28 @@ class JointReader:
             self._alone |= found.keys()
         if not missing:
             fresh, self._fresh, self._has_read = self._fresh, {}, True
-            return Reading(stamp, fresh[self._wheels[0]], fresh[self._wheels[1]])
+            return self._averaged(stamp, fresh)
         if (repeated and not self._alone.issuperset(missing)) or not (found or self._has_read):
             self._warn(
                 f"the joint states have no position for {' and '.join(missing)}, only for "
                 f"{', '.join(names) or 'nothing'}; the names come from the parameters "
-                "left_wheel_joint and right_wheel_joint"
+                "left_wheel_joint and right_wheel_joint, or the *_wheel_names"
             )
         return None
+
+    def _averaged(self, stamp: int, counts: dict[str, float]) -> Reading:
+        for side, names in enumerate(self._sides):
+            if len(names) > 1 and self._modulus and self._earlier:
+                # Each wheel wraps in its own time, so it is their changes that are averaged.
+                changes = [
+                    math.remainder(counts[name] - self._earlier[name], self._modulus)
+                    for name in names
+                ]
+                self._means[side] += sum(changes) / len(names)
+            else:
+                self._means[side] = sum(counts[name] for name in names) / len(names)
+        self._earlier = counts
+        return Reading(stamp, self._means[0], self._means[1])
 
     def _count(self, stamp: int, name: str, position: float, velocity: float) -> float:
         # A driver that only measures speed leaves the position out, or at zero, or NaN.

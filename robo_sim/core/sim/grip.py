@@ -1,16 +1,28 @@
 """The second part of a physics step: how much of each wheel's rolling reaches the ground."""
 
+import math
+
+from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.slip import Slips, slips_by_step
+from robo_sim.core.sim.body import Body
+from robo_sim.core.sim.slip import Slips, chances_in_turn, slips_by_step
+from robo_sim.core.world.grid import Grid
 
 
 class Grip:
-    """Knows what the encoders don't: the wheels' true size, and which of them slips."""
+    """Knows what the encoders don't: the wheels' true size, their traction, and which one slips."""
 
-    def __init__(self, parameters: Parameters) -> None:
+    def __init__(self, parameters: Parameters, body: Body, floor: Grid | None = None) -> None:
         self.slips: Slips = slips_by_step(parameters.seed, parameters.slip_probability)
-        self._parameters = parameters
+        self._parameters, self._body, self._floor = parameters, body, floor
         self._started = False  # slips are drawn from the first move on, so waiting changes nothing
+        self._most_change = parameters.max_traction / parameters.physics_rate**2
+        self._wheels = [_Wheel(parameters.seed, side) for side in (0, 1)]
+        self.stop()
+
+    def stop(self) -> None:
+        """The robot was put down at rest."""
+        self._last_ground = (0.0, 0.0)
 
     def retune(self, parameters: Parameters, steps_done: int) -> None:
         """Take new slip parameters while running."""
@@ -28,9 +40,60 @@ class Grip:
         parameters = self._parameters
         left *= parameters.left_wheel_scale
         right *= parameters.right_wheel_scale
-        left_slips, right_slips = next(self.slips)
+        if most := self._most_change:  # a hard start spins the wheels, and a hard stop skids
+            last_left, last_right = self._last_ground
+            left = min(max(left, last_left - most), last_left + most)
+            right = min(max(right, last_right - most), last_right + most)
+            self._last_ground = (left, right)
+
+        left_slips: float
+        right_slips: float
+        if parameters.slip_length:
+            left_slips = self._wheels[0].slipping_share(
+                left, self._chance(1.0), parameters.slip_length
+            )
+            right_slips = self._wheels[1].slipping_share(
+                right, self._chance(-1.0), parameters.slip_length
+            )
+        else:
+            left_slips, right_slips = next(self.slips)
+            if self._floor:
+                left_slips = left_slips or self._slips_on_floor(self._wheels[0], 1.0)
+                right_slips = right_slips or self._slips_on_floor(self._wheels[1], -1.0)
         if left_slips:
-            left *= 1.0 - parameters.slip_loss
+            left *= 1.0 - left_slips * parameters.slip_loss
         if right_slips:
-            right *= 1.0 - parameters.slip_loss
+            right *= 1.0 - right_slips * parameters.slip_loss
         return left, right
+
+    def _chance(self, side: float) -> float:
+        """The slip probability under the wheel on the left (1) or on the right (-1)."""
+        usual, body = self._parameters.slip_probability, self._body
+        if self._floor is None:
+            return usual
+        out = 0.5 * side * true_track(self._parameters)
+        x, y = body.x - out * math.sin(body.yaw), body.y + out * math.cos(body.yaw)
+        return max(usual, self._floor.darkness_at(x, y))
+
+    def _slips_on_floor(self, wheel: "_Wheel", side: float) -> bool:
+        """A second chance on top of the usual one, so that a white floor changes no run."""
+        usual = self._parameters.slip_probability
+        return next(wheel.chances) * (1.0 - usual) < self._chance(side) - usual
+
+
+class _Wheel:
+    """Its way is cut into equal pieces, each of which slips or doesn't."""
+
+    def __init__(self, seed: int, side: int) -> None:
+        self.chances = chances_in_turn(seed, side)
+        self._left_of_piece, self._slipping = 0.0, False
+
+    def slipping_share(self, ground: float, chance: float, piece: float) -> float:
+        way, slipped = abs(ground), 0.0
+        while way > self._left_of_piece:
+            way -= self._left_of_piece
+            slipped += self._left_of_piece if self._slipping else 0.0
+            self._left_of_piece, self._slipping = piece, next(self.chances) < chance
+        self._left_of_piece -= way
+        slipped += way if self._slipping else 0.0
+        return slipped / abs(ground) if slipped else 0.0

@@ -27,11 +27,17 @@ class Motors:
         lag = parameters.motor_time_constant
         self._response = 1.0 - math.exp(-self._dt / lag) if lag else 1.0
         self._full_speed = parameters.max_wheel_speed
+        self._deadband = parameters.motor_deadband
         self.stop()
 
     def stop(self) -> None:
         """Stand still at once."""
         self.left_duty = self.right_duty = self.left_speed = self.right_speed = 0.0
+
+    def power(self, left: float, right: float) -> None:
+        """Set the duties. One inside the dead band is as good as none."""
+        self.left_duty = left if abs(left) >= self._deadband else 0.0
+        self.right_duty = right if abs(right) >= self._deadband else 0.0
 
     def roll(self) -> tuple[float, float]:
         """Run for one step. Returns the distance that each wheel rolled."""

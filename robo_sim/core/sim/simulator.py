@@ -10,14 +10,18 @@ from robo_sim.core.sim.body import Body
 from robo_sim.core.sim.grip import Grip
 from robo_sim.core.sim.motors import Motors, duty_for
 from robo_sim.core.sim.sensors import Sensors
+from robo_sim.core.world.lidar import Lidar
+from robo_sim.core.world.walls import EMPTY_PLANE, Scene
 
 
 class Simulator:
     """Motors, grip and body, with their sensors, command latency and the command timeout."""
 
-    def __init__(self, parameters: Parameters) -> None:
-        self.parameters = parameters
-        self.motors, self.grip, self.body = Motors(parameters), Grip(parameters), Body(parameters)
+    def __init__(self, parameters: Parameters, scene: Scene = EMPTY_PLANE) -> None:
+        self.parameters, self.scene = parameters, scene
+        self.motors, self.body = Motors(parameters), Body(parameters, scene.walls)
+        self.grip = Grip(parameters, self.body, scene.floor)
+        self.lidar = Lidar(scene.walls, parameters) if scene.walls else None
         self.steps = 0
         self._sensors = Sensors(self.motors, self.body, parameters)
         self._command_delay = round(parameters.command_latency * parameters.physics_rate)
@@ -46,7 +50,8 @@ class Simulator:
         delayed = self._sensors.delay_steps
         for step in range(self.steps, last_step):
             while on_the_way and on_the_way[0][0] <= step:
-                _, motors.left_duty, motors.right_duty, life = on_the_way.popleft()
+                _, left_duty, right_duty, life = on_the_way.popleft()
+                motors.power(left_duty, right_duty)
                 self._expiry = step + life
             if step >= self._expiry:
                 motors.left_duty = motors.right_duty = 0.0
@@ -68,13 +73,17 @@ class Simulator:
 
     def place(self, pose: Pose) -> None:
         """Put the robot down at rest at `pose`. The encoders keep their counts."""
-        self.motors.stop()
         self.body.place(pose)
+        self.motors.stop()
+        self.grip.stop()
         self._on_the_way.clear()
         self._sensors.catch_up()
 
     def reset(self) -> None:
         """Go back to the initial pose and to the seed's first slip. Time goes on."""
         self.place(Pose(*self.parameters.initial_pose))
-        self.grip = Grip(self.parameters)
+        self.body.collisions.clear()
+        self.grip = Grip(self.parameters, self.body, self.scene.floor)
+        if self.lidar:
+            self.lidar.restart(self.parameters.seed)
         self._sensors.restart(self.parameters.seed)

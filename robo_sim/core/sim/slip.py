@@ -86,3 +86,18 @@ def _stretches(seed: int, probability: float, first_slip: int) -> Iterator[Itera
         for clean in clean_trials(key, numbers, probability).tolist():
             yield itertools.repeat(False, clean)
             yield itertools.repeat(True, 1)
+
+
+def chances(keys: Words, stream: int, numbers: Words) -> NDArray[np.float64]:
+    """Numbers from 0 to 1, hashed like the gaps but unrelated to them. The arrays broadcast."""
+    stream_keys = _scramble(keys ^ np.uint64(stream + 1))
+    bits = _scramble(stream_keys + numbers * _INCREMENT)
+    found: NDArray[np.float64] = (bits >> np.uint64(11)) * 2.0**-53
+    return found
+
+
+def chances_in_turn(seed: int, stream: int) -> Iterator[float]:
+    """One run's `chances`, without end."""
+    key = slip_keys(seed, 1)
+    for first in itertools.count(0, _BATCH):
+        yield from chances(key, stream, np.arange(first, first + _BATCH, dtype=np.uint64)).tolist()

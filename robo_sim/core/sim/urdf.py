@@ -1,14 +1,17 @@
-"""URDF models made from the parameters: the robot, and a ghost for its true pose."""
+"""The robot's frames, and URDF models made from them: the robot, and a ghost for its true pose."""
 
 import math
-from dataclasses import replace
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from robo_sim.core.parameters import RULES, Parameters
+import numpy as np
 
-WHEELS = (("left_wheel", 1.0), ("right_wheel", -1.0))  # link, and its side along y
+from robo_sim.core.geometry import Pose
+from robo_sim.core.parameters import Parameters, wheel_joints
+from robo_sim.core.world.collisions import outline_of
+
 TRUTH_LINK = "base_link_truth"
-
+_GHOST_SIZE = 0.95  # two faces in one plane would flicker where robot and ghost overlap
 _COLOURS = {
     "belief": "0.0 0.45 0.70 1",
     "truth": "0.84 0.37 0.0 1",
@@ -16,56 +19,101 @@ _COLOURS = {
 }
 
 
+class Link(NamedTuple):
+    """A frame of the robot, without frame_prefix. A wheel has its joint's name."""
+
+    parent: str
+    name: str
+    pose: Pose = Pose()
+    height: float = 0.0
+    joint: str = ""
+
+
+def wheel_links(parameters: Parameters) -> list[Link]:
+    """The left wheels and then the right ones, each side from front to back."""
+    links, radius = [], parameters.wheel_radius
+    for side, out, joints in zip(
+        ("left", "right"), (0.5, -0.5), wheel_joints(parameters), strict=True
+    ):
+        for index, joint in enumerate(joints):
+            ahead = 2.2 * radius * (0.5 * (len(joints) - 1) - index)
+            name = f"{side}_wheel_{index + 1}" if len(joints) > 1 else f"{side}_wheel"
+            pose = Pose(ahead, out * parameters.wheel_separation)
+            links.append(Link("base_link", name, pose, radius, joint))
+    return links
+
+
+def fixed_links(parameters: Parameters) -> list[Link]:
+    """The sensors' frames, and the usual base frames: Nav2 as it comes looks for both."""
+    base = parameters.base_frame_id
+    links = [Link(base, "base_link"), Link("base_link", parameters.imu_frame_id or base)]
+    if parameters.map:
+        lidar = Link(
+            "base_link",
+            parameters.scan_frame_id,
+            Pose(*parameters.scan_pose),
+            parameters.scan_height,
+        )
+        links = [lidar, *links, Link(base, "base_footprint")]
+    # A name that is used twice is one frame. base_link can't hang from itself.
+    unique = {link.name: link for link in reversed(links) if link.parent != link.name != base}
+    return list(unique.values())[::-1]
+
+
 def robot_urdf(parameters: Parameters) -> str:
-    """base_link, on the ground between the wheels, and the two wheels."""
-    robot = Element("robot", name="robo_sim")
-    base = parameters.frame_prefix + "base_link"
-    _body(SubElement(robot, "link", name=base), parameters, "belief")
-    joints = (parameters.left_wheel_joint, parameters.right_wheel_joint)
-    for (name, side), joint_name in zip(WHEELS, joints, strict=True):
-        link = SubElement(robot, "link", name=parameters.frame_prefix + name)
-        _wheel(link, parameters, (0.0, 0.0, 0.0), "tyre")
-        joint = SubElement(robot, "joint", name=joint_name, type="continuous")
-        SubElement(joint, "parent", link=base)
-        SubElement(joint, "child", link=parameters.frame_prefix + name)
-        SubElement(joint, "origin", xyz=_numbers(*axle_end(parameters, side)))
-        SubElement(joint, "axis", xyz="0 1 0")
+    """The base, on the ground between the wheels, and all that hangs from it."""
+    robot, prefix = Element("robot", name="robo_sim"), parameters.frame_prefix
+    base = SubElement(robot, "link", name=prefix + parameters.base_frame_id)
+    _body(base, parameters, "belief", 1.0)
+    for link in wheel_links(parameters) + fixed_links(parameters):
+        element = SubElement(robot, "link", name=prefix + link.name)
+        kind = "continuous" if link.joint else "fixed"
+        joint = SubElement(robot, "joint", name=link.joint or f"{link.name}_mount", type=kind)
+        SubElement(joint, "parent", link=prefix + link.parent)
+        SubElement(joint, "child", link=prefix + link.name)
+        x, y, yaw = link.pose
+        SubElement(joint, "origin", xyz=_numbers(x, y, link.height), rpy=_numbers(0, 0, yaw))
+        if link.joint:
+            SubElement(joint, "axis", xyz="0 1 0")
+            _wheel(element, parameters, (0.0, 0.0, 0.0), "tyre", 1.0)
+        elif link.name == parameters.scan_frame_id:
+            radius = 0.15 * parameters.wheel_separation
+            _visual(element, (0, 0, 0), "tyre", "cylinder", radius=f"{radius}", length=f"{radius}")
     return tostring(robot, encoding="unicode")
 
 
 def ghost_urdf(parameters: Parameters) -> str:
     """The same shape in one piece, on base_link_truth."""
-    # A little smaller: two faces in one plane flicker where robot and ghost overlap.
-    parameters = replace(
-        parameters,
-        wheel_radius=max(0.93 * parameters.wheel_radius, RULES["wheel_radius"].low),
-        wheel_separation=max(0.96 * parameters.wheel_separation, RULES["wheel_separation"].low),
-    )
     robot = Element("robot", name="robo_sim_truth")
-    link = SubElement(robot, "link", name=parameters.frame_prefix + TRUTH_LINK)
-    _body(link, parameters, "truth")
-    for _, side in WHEELS:
-        _wheel(link, parameters, axle_end(parameters, side), "truth")
+    element = SubElement(robot, "link", name=parameters.frame_prefix + TRUTH_LINK)
+    _body(element, parameters, "truth", _GHOST_SIZE)
+    for link in wheel_links(parameters):
+        _wheel(element, parameters, (*link.pose[:2], link.height), "truth", _GHOST_SIZE)
     return tostring(robot, encoding="unicode")
 
 
-def axle_end(parameters: Parameters, side: float) -> tuple[float, float, float]:
-    """A wheel's centre in base_link."""
-    return 0.0, 0.5 * side * parameters.wheel_separation, parameters.wheel_radius
-
-
-def _body(link: Element, parameters: Parameters, colour: str) -> None:
+def _body(link: Element, parameters: Parameters, colour: str, size: float) -> None:
     track, radius = parameters.wheel_separation, parameters.wheel_radius
-    _visual(link, (0, 0, radius), colour, "cylinder", radius=f"{0.43 * track}", length=f"{radius}")
-    _visual(link, (-0.33 * track, 0, 0.3 * radius), colour, "sphere", radius=f"{0.3 * radius}")
+    if parameters.footprint:
+        corners = outline_of(parameters)
+        middle = 0.5 * (corners.min(axis=0) + corners.max(axis=0))
+        sides = _numbers(*size * np.ptp(corners, axis=0), size * radius)
+        _visual(link, (*middle, radius), colour, "box", size=sides)
+    else:
+        across = size * (parameters.robot_radius or 0.43 * track)
+        _visual(
+            link, (0, 0, radius), colour, "cylinder", radius=f"{across}", length=f"{size * radius}"
+        )
+    _visual(
+        link, (-0.33 * track, 0, 0.3 * radius), colour, "sphere", radius=f"{0.3 * size * radius}"
+    )
 
 
-def _wheel(link: Element, parameters: Parameters, centre: tuple[float, ...], colour: str) -> None:
-    size = {
-        "radius": f"{parameters.wheel_radius}",
-        "length": f"{0.13 * parameters.wheel_separation}",
-    }
-    _visual(link, centre, colour, "cylinder", math.pi / 2, **size)
+def _wheel(
+    link: Element, parameters: Parameters, centre: tuple[float, ...], colour: str, size: float
+) -> None:
+    radius, width = size * parameters.wheel_radius, 0.13 * size * parameters.wheel_separation
+    _visual(link, centre, colour, "cylinder", math.pi / 2, radius=f"{radius}", length=f"{width}")
 
 
 def _visual(

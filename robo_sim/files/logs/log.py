@@ -9,7 +9,7 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, wrap_all
 from robo_sim.core.kinematics import counts_radians
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.parameters import Parameters, wheel_joints
 from robo_sim.files.logs.truth import GAP, LARGEST, align_truth
 from robo_sim.files.tables.columns import (
     METRES,
@@ -72,7 +72,7 @@ def read_table_log(
     rate: float | None = None,
 ) -> Log:
     """Read a log. `ticks` is cumulative or incremental; unsaid, it must look cumulative."""
-    joints = (parameters.left_wheel_joint, parameters.right_wheel_joint)
+    joints = [names[0] for names in wheel_joints(parameters)]
     table = Table(path, _VOCABULARY, columns, joints=joints)
     table.require("left", "right")
     if {"x", "y", "yaw"} & table.columns.keys():

@@ -1,7 +1,6 @@
 """Routes as people keep them, read into waypoints."""
 
 import math
-import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,9 +12,8 @@ from robo_sim.core.control.progress import MAX_VISITS, MAX_WAYPOINTS
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Stop, Waypoint, yaw_of_quaternion
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
-from robo_sim.files.access import user_path
 from robo_sim.files.routes.yaml_records import read_records
-from robo_sim.files.shipped import shipped_routes
+from robo_sim.files.shipped import file_or_shipped
 from robo_sim.files.tables import cells
 from robo_sim.files.tables.columns import (
     METRES,
@@ -102,15 +100,7 @@ def check_size(waypoints: Sequence[Waypoint], laps: int) -> None:
 
 def read_route(name: str, columns: str = "") -> Route:
     """Read a route file, or the shipped route of that name."""
-    path = user_path(name)
-    if not os.path.exists(path) or path.is_dir():
-        shipped = shipped_routes()
-        key = re.sub(r"[- ]", "_", name.lower()).removesuffix(".yaml")
-        if key not in shipped:
-            raise InputError(
-                f"route is {name}, but must be an existing file or one of {', '.join(shipped)}"
-            )
-        path = shipped[key]
+    path = file_or_shipped("route", name)
     is_yaml = path.suffix.lower() in (".yaml", ".yml", ".json")
     waypoints, how, notes = (_from_yaml if is_yaml else _from_table)(path, columns)
     check_size(waypoints, 1)

@@ -159,7 +159,7 @@ class WaypointControllerNode(RoboNode):
         if self.settings.lockstep:
             set_mark(twist, mark_for(now, self.settings.control_rate))
         if self.settings.enable_stamped_cmd_vel:
-            self._command.header.frame_id = self.frame("base_link")
+            self._command.header.frame_id = self.base_frame
             self._command.header.stamp = messages.time_message(now)
         self._publisher.publish(self._command)
 

@@ -34,7 +34,7 @@ class RouteInputs:
         monitor: LoopMonitor,
     ) -> None:
         self._monitor = monitor
-        self.frame = node.frame("odom")
+        self.frame = node.odom_frame
         self._node, self._follower, self._first_lap = node, follower, first_lap
         self._lap_size, self._laps = len(first_lap), node.settings.laps
         self._map = MapListener(node)

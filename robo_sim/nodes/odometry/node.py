@@ -38,7 +38,7 @@ class OdometryNode(RoboNode):
         self._reports = 0
         self.ignore_clock_topic()  # all time comes from the stamps
 
-        link = (self.frame("odom"), self.frame("base_link"))
+        link = (self.odom_frame, self.base_frame)
         self._message = messages.odometry_message(*link)
         self._publisher = self.create_publisher(type(self._message), "odom", RELIABLE)
         self._tf = TransformSender(self, [link]) if settings.enable_odom_tf else None
@@ -54,7 +54,7 @@ class OdometryNode(RoboNode):
 
     def housekeep(self) -> None:
         self._trail.publish()
-        self._map.poll(self.frame("odom"))
+        self._map.poll(self.odom_frame)
         for doubt in self.odometry.doubts():
             self.warn(doubt)
 
@@ -108,14 +108,14 @@ class OdometryNode(RoboNode):
         pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
         if pose is None:
             self.warn("dropped a set_pose that is not finite")
-        elif message.header.frame_id not in ("", messages.MAP, self.frame("odom")):
+        elif message.header.frame_id not in ("", messages.MAP, self.odom_frame):
             self.warn(
                 f"refused set_pose in frame '{message.header.frame_id}': it must be in "
-                f"{self.frame('odom')} or {messages.MAP}"
+                f"{self.odom_frame} or {messages.MAP}"
             )
         elif not self._is_part_of_restart(message, pose):
             if message.header.frame_id == messages.MAP:
-                pose = compose(inverse(self._map.origin_of(self.frame("odom"))), pose)
+                pose = compose(inverse(self._map.origin_of(self.odom_frame)), pose)
             self.odometry.set_pose(pose)
             self._trail.clear()
             if self._readings:

@@ -9,7 +9,9 @@ from nav_msgs.msg import Odometry
 from robo_sim.core.geometry import Pose, distance_between, wrap
 from robo_sim.core.kinematics import wheel_motion
 from robo_sim.core.sim.simulator import Simulator
+from robo_sim.files.maps import scene_of, scene_warnings
 from robo_sim.nodes.sim.outputs import SimOutputs
+from robo_sim.nodes.sim.world_outputs import WorldOutputs
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.topics import Mailbox, incoming
@@ -21,7 +23,9 @@ class SimBridge:
 
     def __init__(self, node: RoboNode) -> None:
         settings = node.settings
-        self.simulator = Simulator(settings)
+        self.simulator = Simulator(settings, scene_of(settings))
+        for warning in scene_warnings(settings):
+            node.get_logger().warning(warning)
         self.lock = threading.Lock()
         self.paused = False
         self.offset = 0  # ns from the simulator's own time to the stamps
@@ -29,17 +33,23 @@ class SimBridge:
         self.error: tuple[float, float] | None = None
         rate = settings.control_rate if settings.lockstep else settings.publish_rate
         self.outputs = SimOutputs(node, self.simulator, rate)
+        self.world = WorldOutputs(node, self.simulator)
         self._node, self._has_warned_of_speed = node, False
         self._odometry = Mailbox(node, Odometry, "odom", incoming(depth=1))
         # A localiser corrects whatever is in TF, which may be a filter's and not odom's.
         self._believed = None
         if settings.map_to_odom == "truth":
-            self._believed = LinkListener(node, node.frame("odom"), node.frame("base_link"))
+            self._believed = LinkListener(node, node.odom_frame, node.base_frame)
 
     @property
     def stamp(self) -> int:
         """The time that the robot's state belongs to, in nanoseconds."""
         return self.simulator.stamp + self.offset
+
+    def reset(self) -> None:
+        """Put the robot back at its start, with its seed's first slip and first scan."""
+        self.simulator.reset()
+        self.world.restart()
 
     def obey(self, command: Any) -> None:
         """Pass a cmd_vel message on to the motors."""
@@ -64,6 +74,7 @@ class SimBridge:
     def publish(self) -> None:
         """Send one reading."""
         self.outputs.publish(self.stamp)
+        self.world.note(self.stamp)
         self._localise()
 
     def compare_odometry(self) -> None:

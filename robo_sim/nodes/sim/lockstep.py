@@ -74,7 +74,7 @@ class LockstepPacing(Pacing):
             self._last_was_marked and not self._answered
         ):
             self._say_inexact("not all nodes took part in the reset; call it again")
-        self._simulator.reset()
+        self._bridge.reset()
         self._periods = control_periods(node.settings, whole=True)
         self._bridge.offset += round(
             1e9 / node.settings.control_rate
@@ -111,6 +111,7 @@ class LockstepPacing(Pacing):
 
     def _send(self) -> None:
         self._bridge.publish()
+        self._bridge.world.send_scans()
         self._publish_clock()
 
     def _say_inexact(self, cause: str) -> None:

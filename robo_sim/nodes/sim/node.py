@@ -7,6 +7,7 @@ from typing import Any
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from std_srvs.srv import Trigger
 
+from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import Parameters
 from robo_sim.nodes.sim.bridge import SimBridge
@@ -31,9 +32,10 @@ class SimNode(RoboNode):
             self._pacing = ClockPacing(self, bridge)
         else:
             self._pacing = WallPacing(self, bridge)
-        self.create_subscription(
-            PoseWithCovarianceStamped, "initialpose", self._on_pose, incoming()
-        )
+        if settings.teleport_on_initialpose:
+            self.create_subscription(
+                PoseWithCovarianceStamped, "initialpose", self._on_pose, incoming()
+            )
         for scope in ("", "~/"):  # robot_localization has a /reset of another type
             self.create_service(
                 Trigger, f"{scope}pause", lambda _, reply: self._set_paused(True, reply)
@@ -59,6 +61,7 @@ class SimNode(RoboNode):
     def report(self) -> Report:
         self._check_command_type()
         figures: dict[str, object] = {"simulated_time": self.bridge.simulator.stamp * 1e-9}
+        figures["collisions"] = len(self.bridge.simulator.body.collisions)
         if self.bridge.error:
             figures["position_error"], figures["heading_error"] = self.bridge.error
         if self._pacing.statistics:
@@ -88,7 +91,7 @@ class SimNode(RoboNode):
 
     def _on_pose(self, message: PoseWithCovarianceStamped) -> None:
         fixed = self.settings.map_to_odom == "fixed"
-        frames = [messages.MAP, self.frame("odom")] if fixed else [messages.MAP]
+        frames = [messages.MAP, self.odom_frame] if fixed else [messages.MAP]
         pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
         if message.header.frame_id not in frames:
             self.get_logger().warning(
@@ -99,12 +102,16 @@ class SimNode(RoboNode):
             self.warn("dropped an initialpose that is not finite")
         else:
             with self.bridge.lock:
-                self.bridge.simulator.place(pose)
+                try:
+                    self.bridge.simulator.place(pose)
+                except InputError as error:
+                    self.get_logger().warning(f"refused initialpose: {error}")
+                    return
                 self._announce_move(pose if fixed else None)
 
     def _on_reset(self, _request: Any, reply: Any) -> Any:
         with self.bridge.lock:
-            self.bridge.simulator.reset()
+            self.bridge.reset()
             self._announce_move(Pose(*self.settings.initial_pose))
         self._pacing.restart()
         reply.success, reply.message = True, "back at initial_pose"

@@ -1,7 +1,8 @@
-"""Everything that the simulator publishes."""
+"""What the simulator publishes about the robot."""
 
 import math
 from collections import OrderedDict
+from collections.abc import Sequence
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -12,7 +13,14 @@ from std_msgs.msg import String
 from robo_sim.core.geometry import Pose, compose, inverse
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.sim.simulator import Simulator
-from robo_sim.core.sim.urdf import TRUTH_LINK, WHEELS, axle_end, ghost_urdf, robot_urdf
+from robo_sim.core.sim.urdf import (
+    TRUTH_LINK,
+    Link,
+    fixed_links,
+    ghost_urdf,
+    robot_urdf,
+    wheel_links,
+)
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.messages import MAP
@@ -33,12 +41,14 @@ class SimOutputs:
         self.sent: OrderedDict[int, tuple[Reading, Pose]] = OrderedDict()
         self._node, self._simulator = node, simulator
 
-        joints = [settings.left_wheel_joint, settings.right_wheel_joint]
+        wheels = wheel_links(settings)
+        joints = [link.joint for link in wheels]
+        self._sides = [int(link.pose.y < 0.0) for link in wheels]
         self._ticks, self._joints = JointState(name=joints), JointState(name=joints)
         self._truth = messages.odometry_message(MAP, node.frame(TRUTH_LINK))
         messages.fill_covariances(self._truth, _EXACT * np.eye(3), (_EXACT,) * 3)
         self._imu = Imu()
-        self._imu.header.frame_id = node.frame("base_link")
+        self._imu.header.frame_id = node.frame(settings.imu_frame_id or settings.base_frame_id)
         self._imu.orientation_covariance[0] = self._imu.linear_acceleration_covariance[0] = -1.0
         noise = settings.gyro_noise_density**2 * reading_rate
         self._imu.angular_velocity_covariance[::4] = max(noise, _EXACT)
@@ -48,18 +58,23 @@ class SimOutputs:
         self._joints_out = node.create_publisher(JointState, "joint_states", RELIABLE)
         self._truth_out = node.create_publisher(type(self._truth), "ground_truth", RELIABLE)
         self._set_pose_out = node.create_publisher(PoseWithCovarianceStamped, "set_pose", RELIABLE)
-        for topic, urdf in (("robot_description", robot_urdf), ("truth_description", ghost_urdf)):
-            node.create_publisher(String, topic, LATCHED).publish(String(data=urdf(settings)))
-
-        wheels = [(node.frame("base_link"), node.frame(name)) for name, _ in WHEELS]
-        self._tf = TransformSender(node, [(MAP, node.frame(TRUTH_LINK)), *wheels])
-        for transform, (_, side) in zip(self._tf.transforms[1:], WHEELS, strict=True):
-            _, transform.translation.y, transform.translation.z = axle_end(settings, side)
-        if settings.map_to_odom != "none":
-            fixed = settings.map_to_odom == "fixed"
-            self._map_to_odom = TransformSender(node, [(MAP, node.frame("odom"))], static=fixed)
-            if fixed:
-                self._map_to_odom.send(Time(), Pose())
+        node.create_publisher(String, "truth_description", LATCHED).publish(
+            String(data=ghost_urdf(settings))
+        )
+        moving, fixed = [Link(MAP, TRUTH_LINK)], []
+        if settings.publish_description:
+            node.create_publisher(String, "robot_description", LATCHED).publish(
+                String(data=robot_urdf(settings))
+            )
+            moving, fixed = moving + wheels, fixed_links(settings)
+        if settings.map_to_odom == "fixed":
+            fixed.append(Link(MAP, settings.odom_frame_id))
+        elif settings.map_to_odom == "truth":
+            self._map_to_odom = TransformSender(node, [(MAP, node.odom_frame)])
+        self._tf = _sender(node, moving, static=False)
+        if fixed:
+            self._fixed = _sender(node, fixed, static=True)
+            self._fixed.send(Time(), fixed[0].pose)
 
     def publish(self, stamp: int) -> None:
         """Send the sensors' readings and the truth. What has no listener is not built."""
@@ -73,26 +88,31 @@ class SimOutputs:
         if self._imu_out.get_subscription_count():
             self._imu.header.stamp, self._imu.angular_velocity.z = time, reading.gyro_rate
             self._imu_out.publish(self._imu)
-        self._ticks.header.stamp, self._ticks.position = time, [reading.left, reading.right]
+        self._ticks.header.stamp, self._ticks.position = (
+            time,
+            self._each_wheel(reading.left, reading.right),
+        )
         self._ticks_out.publish(self._ticks)
 
         radius = settings.wheel_radius
-        angles = [motors.left_rolled / radius, motors.right_rolled / radius]
+        angles = self._each_wheel(motors.left_rolled / radius, motors.right_rolled / radius)
         if self._joints_out.get_subscription_count():
             self._joints.header.stamp, self._joints.position = time, angles
-            self._joints.velocity = [
-                motors.left_speed / radius,
-                motors.right_speed / radius,
-            ]
+            self._joints.velocity = self._each_wheel(
+                motors.left_speed / radius, motors.right_speed / radius
+            )
             self._joints_out.publish(self._joints)
         if self._truth_out.get_subscription_count():
             messages.fill_odometry(self._truth, time, pose, body.twist)
             self._truth_out.publish(self._truth)
 
-        for wheel, angle in zip(self._tf.transforms[1:], angles, strict=True):
+        for wheel, angle in zip(self._tf.transforms[1:], angles, strict=False):
             wheel.rotation.y, wheel.rotation.w = math.sin(0.5 * angle), math.cos(0.5 * angle)
         self._tf.send(time, pose)
         self.trail.add(stamp, pose)
+
+    def _each_wheel(self, left: float, right: float) -> list[float]:
+        return [right if side else left for side in self._sides]
 
     def localise(self, stamp: Time, truth: Pose, belief: Pose) -> None:
         """Send the map -> odom that puts the belief on the truth."""
@@ -101,7 +121,19 @@ class SimOutputs:
     def set_odometry_pose(self, stamp: int, pose: Pose) -> None:
         """Tell the odometry where the robot has been put."""
         message = PoseWithCovarianceStamped()
-        message.header.frame_id = self._node.frame("odom")
+        message.header.frame_id = self._node.odom_frame
         message.header.stamp = messages.time_message(stamp)
         messages.fill_pose(message.pose.pose.position, message.pose.pose.orientation, pose)
         self._set_pose_out.publish(message)
+
+
+def _sender(node: RoboNode, links: Sequence[Link], *, static: bool) -> TransformSender:
+    names = [
+        (MAP if link.parent == MAP else node.frame(link.parent), node.frame(link.name))
+        for link in links
+    ]
+    sender = TransformSender(node, names, static=static)
+    for transform, link in zip(sender.transforms, links, strict=True):
+        messages.fill_pose(transform.translation, transform.rotation, link.pose)
+        transform.translation.z = link.height
+    return sender

@@ -129,6 +129,7 @@ class WallPacing(_FreeRunning):
                     if not node.sim_time:
                         self._stay_on_wall(deadlines.next - (steps + 1) / self._rate)
                     self._run(steps)
+            self._bridge.world.send_scans()
             if woke_before is not None:
                 self.statistics.add(woke - woke_before, time.monotonic() - woke)
             woke_before = woke
@@ -162,3 +163,4 @@ class ClockPacing(_FreeRunning):
             self._joined = True
         else:
             self._run(int(ahead * 1e-9 * self._node.settings.physics_rate + 1e-3))
+            self._bridge.world.send_scans()

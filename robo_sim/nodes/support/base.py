@@ -37,6 +37,8 @@ class RoboNode(Node):
         self._last_warned: dict[str, float] = {}
         self._housekeepings = 0
         self.settings = self._declare_table()
+        self.odom_frame = self.frame(self.settings.odom_frame_id)
+        self.base_frame = self.frame(self.settings.base_frame_id)
         self.sim_time = self.settings.use_sim_time or self.settings.lockstep
         self.set_parameters([_parameter("use_sim_time", self.sim_time)])
         if self.settings.lockstep:
@@ -136,7 +138,7 @@ class RoboNode(Node):
                 level=DiagnosticStatus.OK if well else DiagnosticStatus.WARN,
                 name=self.get_fully_qualified_name().lstrip("/"),
                 message=summary,
-                hardware_id=self.frame("base_link"),
+                hardware_id=self.base_frame,
                 values=[KeyValue(key=key, value=str(value)) for key, value in figures.items()],
             )
             message = DiagnosticArray(status=[status])

@@ -33,6 +33,10 @@ class Experiment:
         parameters = self.parameters
         if parameters.slip_probability * parameters.slip_loss == 1.0:
             raise InputError("slip_probability and slip_loss are both 1, so the robot can't move")
+        if self.waypoints is None and self.duty < parameters.motor_deadband:
+            raise InputError(
+                f"duty {self.duty:g} is inside motor_deadband, so the robot can't move"
+            )
         if self.waypoints is not None:
             check_length(self.waypoints, parameters, MAX_STEPS)
         elif self.distance / self.speed * parameters.physics_rate > MAX_STEPS:
@@ -51,7 +55,8 @@ class Experiment:
         """Whether the robot stops while it coasts, and the odometry hears of it."""
         parameters = self.parameters
         latency = parameters.command_latency + parameters.encoder_latency
-        return 4.0 * parameters.motor_time_constant + latency <= COASTING
+        skid = self.speed / parameters.max_traction if parameters.max_traction else 0.0
+        return max(4.0 * parameters.motor_time_constant, skid) + latency <= COASTING
 
     def robot(self, seed: int) -> HeadlessRobot:
         """A robot for one run."""
@@ -93,7 +98,9 @@ class Experiment:
                     ground.extend(covered)
                 return covered
 
-        robot.simulator.grip = Noting(replace(self.parameters, slip_probability=0.0))
+        robot.simulator.grip = Noting(
+            replace(self.parameters, slip_probability=0.0), robot.simulator.body
+        )
         finished = self.drive(robot)
         left, right = np.frombuffer(ground).reshape(-1, 2).T
         return robot, WheelSteps(left, right, true_track(self.parameters)), finished

@@ -32,7 +32,11 @@ _HARMLESS = frozenset(
     enable_odom_tf wheel_variance wheel_scale_std max_plausible_wheel_speed control_rate route
     route_columns waypoints laps kp ki kd max_linear_speed max_angular_speed
     max_linear_acceleration max_angular_acceleration lookahead_time goal_tolerance yaw_tolerance
-    stuck_timeout odom_timeout timing_log exit_when_done gyro_scale""".split()
+    stuck_timeout odom_timeout timing_log exit_when_done gyro_scale base_frame_id odom_frame_id
+    imu_frame_id scan_frame_id publish_description left_wheel_names right_wheel_names robot_radius
+    footprint motor_deadband slip_length max_traction publish_map teleport_on_initialpose scan_rate
+    scan_beams scan_angle_min scan_field_of_view scan_range_min scan_range_max scan_noise_std
+    scan_pose scan_height""".split()
 )
 
 

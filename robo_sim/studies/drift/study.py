@@ -4,13 +4,14 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, distance_between, in_frame_of, wrap_all
 from robo_sim.studies.drift.experiment import Experiment
+from robo_sim.studies.drift.length_ensemble import LengthEnsemble
 from robo_sim.studies.drift.slip_ensemble import BATCH, SlipEnsemble, only_slip_varies
 from robo_sim.studies.drift.theory import (
     Spread,
@@ -76,7 +77,11 @@ def study_drift(
     if fast:
         robot, steps, finished = experiment.without_slip()
         spread: Spread | None = propagate(steps, parameters)
-        ensemble = SlipEnsemble(steps, parameters, with_length=experiment.waypoints is not None)
+        ensemble = (
+            LengthEnsemble(steps, parameters)
+            if parameters.slip_length
+            else SlipEnsemble(steps, parameters, with_length=experiment.waypoints is not None)
+        )
         belief = np.array([[*robot.odometry.pose, robot.odometry.travelled]])
         covariance = robot.odometry.pose_covariance()
         job, size = (
@@ -86,7 +91,9 @@ def study_drift(
     else:
         robot, finished = experiment.on_average()
         body, fusion = robot.simulator.body, robot.odometry.fusion
-        spread = Spread(body.pose, fusion.random_covariance(), body.travelled) if fusion else None
+        spread = None
+        if fusion and only_slip_varies(replace(parameters, use_gyro=False)):
+            spread = Spread(body.pose, fusion.random_covariance(), body.travelled)
         job, size = functools.partial(stepwise_runs, experiment), _STEPWISE_BATCH
     if not robot.odometry.travelled:
         raise InputError("the robot doesn't move on this route, so there is no drift to study")
@@ -121,7 +128,7 @@ def stepwise_runs(experiment: Experiment, first_seed: int, runs: int) -> Outcome
 
 def _ensemble_runs(
     experiment: Experiment,
-    ensemble: SlipEnsemble,
+    ensemble: SlipEnsemble | LengthEnsemble,
     belief: Floats,
     covariance: Floats,
     first_seed: int,
@@ -170,7 +177,7 @@ def _has_closed_form(experiment: Experiment) -> bool:
     parameters, lag = experiment.parameters, experiment.parameters.motor_time_constant
     return (
         experiment.waypoints is None
-        and not parameters.use_gyro
+        and not (parameters.use_gyro or parameters.max_traction)
         and parameters.left_wheel_scale == parameters.right_wheel_scale
         and parameters.left_wheel_radius_multiplier == parameters.right_wheel_radius_multiplier
         and experiment.comes_to_rest

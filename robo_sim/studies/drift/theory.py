@@ -39,7 +39,10 @@ def propagate(steps: WheelSteps, parameters: Parameters) -> Spread:
                 np.full(len(ground), turn),
             )
         )
-        effect *= (loss * math.sqrt(p * (1.0 - p)) * ground)[:, None]
+        drawn = (
+            np.sqrt(parameters.slip_length * np.abs(ground)) if parameters.slip_length else ground
+        )
+        effect *= (loss * math.sqrt(p * (1.0 - p)) * drawn)[:, None]
         covariance += np.einsum("ki,kj->ij", effect, effect)
 
     outcomes = ((1.0, 1.0 - p), (1.0 - loss, p))  # a wheel's grip, and its probability
@@ -55,13 +58,13 @@ def straight_line(distance: float, speed: float, parameters: Parameters) -> tupl
     """The deviations of heading and of sideways position after a straight, in closed form.
 
     `distance` and `speed` are what the wheels roll. Speeding up and coasting take short steps,
-    which scatter less: each costs the variance of half a `ramp`.
+    which scatter less: each costs the variance of half a `ramp`, unless slip is drawn by length.
     """
     p, loss = parameters.slip_probability, parameters.slip_loss
     track = true_track(parameters)
-    step = speed / parameters.physics_rate
+    step = parameters.slip_length or speed / parameters.physics_rate
     per_metre = step * (loss / track) ** 2 * 2.0 * p * (1.0 - p)
-    ramp = speed * parameters.motor_time_constant
+    ramp = 0.0 if parameters.slip_length else speed * parameters.motor_time_constant
     heading = math.sqrt(per_metre * (distance - ramp))
     sideways = (1.0 - p * loss) * distance * math.sqrt(per_metre * (distance / 3.0 - ramp / 2.0))
     return heading, sideways

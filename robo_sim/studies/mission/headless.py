@@ -8,6 +8,7 @@ from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.sim.simulator import Simulator
 from robo_sim.core.timing.schedule import control_periods
+from robo_sim.files.maps import scene_of
 
 MAX_STEPS = 20_000_000  # 27 hours at 200 Hz
 
@@ -16,7 +17,7 @@ class HeadlessRobot:
     """`believed` is for an odometry whose parameters are not the simulator's."""
 
     def __init__(self, parameters: Parameters, believed: Parameters | None = None) -> None:
-        self.simulator = Simulator(parameters)
+        self.simulator = Simulator(parameters, scene_of(parameters))
         self.odometry = Odometry(believed or parameters, _refuse)
         self.trace: list[tuple[Pose, Pose]] | None = None  # truth and belief, if it is a list
         self._periods = control_periods(parameters)

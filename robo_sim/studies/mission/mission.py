@@ -49,8 +49,9 @@ def run_mission(
         else CustomFollower(waypoints, parameters, controller)
     )
     recording = Recording(follower, parameters)
-    follow(HeadlessRobot(parameters), follower, recording)
-    return recording.result()
+    robot = HeadlessRobot(parameters)
+    follow(robot, follower, recording)
+    return recording.result(robot.simulator.body.collisions)
 
 
 def follow(

@@ -46,6 +46,12 @@ class MissionResult:
     waypoints: list[Waypoint] = field(repr=False)
     _samples: Floats = field(repr=False)
     _parameters: Parameters = field(repr=False)
+    _contacts: list[Pose] = field(repr=False)
+
+    @property
+    def collisions(self) -> int:
+        """How often the robot ran into a wall."""
+        return len(self._contacts)
 
     @property
     def total(self) -> int:
@@ -111,11 +117,13 @@ class Recording:
         sensors = (stamp / 1e9, left, right, gyro_rate or 0.0)
         self.samples.fromlist([*sensors, *truth, *belief, *command, *steering])
 
-    def result(self) -> MissionResult:
+    def result(self, collisions: Iterable[Pose]) -> MissionResult:
         """The mission so far."""
         progress = self._follower.progress
         table = np.frombuffer(self.samples).reshape(-1, len(SAMPLE_FIELDS))
-        return MissionResult(progress.reached, progress.waypoints, table, self._parameters)
+        return MissionResult(
+            progress.reached, progress.waypoints, table, self._parameters, list(collisions)
+        )
 
 
 def covariances(result: MissionResult, rows: Iterable[int]) -> Floats:
@@ -178,6 +186,7 @@ def summary(result: MissionResult) -> dict[str, Any]:
         "odom_pose": list(result.odom_pose),
         "end_error": result.end_error,
         "cross_track_max": result.cross_track_max,
+        "collisions": result.collisions,
         "overshoot": overshoot,
         "weaving": weaving,
     }

@@ -1,7 +1,7 @@
 """The bare robot, for experiments of your own."""
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Pose, wrapped_pose
+from robo_sim.core.geometry import Floats, Pose, wrapped_pose
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.timing.schedule import steps_per_reading
 from robo_sim.studies.mission.headless import MAX_STEPS, HeadlessRobot
@@ -37,6 +37,11 @@ class Robot:
         reading = self._robot.reading
         return int(reading.left), int(reading.right)
 
+    @property
+    def collisions(self) -> int:
+        """How often it has run into a wall."""
+        return len(self._robot.simulator.body.collisions)
+
     def drive(self, left_duty: float, right_duty: float, seconds: float) -> None:
         """Hold these duties, each from -1 to 1, for this long."""
         if not (abs(left_duty) <= 1.0 and abs(right_duty) <= 1.0):
@@ -51,3 +56,10 @@ class Robot:
         last_step = round(self._time_asked * rate)
         while simulator.steps < last_step:
             self._robot.run_to(min(simulator.steps + self._steps_per_reading, last_step))
+
+    def scan(self) -> Floats:
+        """The lidar's ranges now: inf where there is no return, and -inf where it is too near."""
+        simulator = self._robot.simulator
+        if simulator.lidar is None:
+            raise InputError("there is nothing to scan: set the parameter map")
+        return simulator.lidar.scan(simulator.body.pose)

@@ -84,3 +84,12 @@ def test_wheels_may_come_one_a_message_between_other_joints():
     names = [LEFT, RIGHT, "elbow", LEFT, LEFT, RIGHT]
     readings = [joints.take(row, [name], [10.0 * row], []) for row, name in enumerate(names)]
     assert [reading[:3] for reading in readings if reading] == [(1, 0, 10), (5, 40, 50)]
+
+
+@pytest.mark.parametrize("modulus", [0, 100])
+def test_a_sides_wheels_are_averaged(modulus):
+    values = {"left_wheel_names": "[a, b]", "right_wheel_names": ["c"], "encoder_modulus": modulus}
+    joints = JointReader(Parameters(**values), pytest.fail)
+    counts = [np.array((90 + 10 * row, 20 * row, 5 * row)) % (modulus or 1e9) for row in range(4)]
+    readings = [joints.take(row, ["a", "b", "c"], counts[row], []) for row in range(4)]
+    assert np.diff([reading[1:3] for reading in readings], axis=0).tolist() == [[15, 5]] * 3

@@ -22,10 +22,14 @@ AWKWARD = {
     "command_latency": 0.05,
     "seed": 12345,
 }
+BY_LENGTH = AWKWARD | {"slip_length": 0.00037, "max_traction": 0.8}
+SKIDDING = {"max_traction": 0.3, "motor_deadband": 0.02}
 
 
 @pytest.mark.parametrize("route", [None, "square", "figure_eight"])
-@pytest.mark.parametrize("values", [{}, AWKWARD, {"slip_probability": 1}, {"slip_probability": 0}])
+@pytest.mark.parametrize(
+    "values", [{}, AWKWARD, {"slip_probability": 1}, {"slip_probability": 0}, BY_LENGTH, SKIDDING]
+)
 def test_the_fast_path_equals_the_stepwise_drivetrain(route, values):
     parameters = Parameters(**values)
     experiment = Experiment(parameters, route and read_route(route).waypoints)

@@ -8,7 +8,7 @@ from pytest import approx
 from robo_sim import InputError, Parameters, Pose, Robot, Waypoint, run_mission
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.geometry import wrap
-from robo_sim.files.shipped import shipped_routes
+from robo_sim.files.shipped import shipped
 from robo_sim.studies.mission.headless import HeadlessRobot
 from robo_sim.studies.mission.mission import follow
 from robo_sim.studies.mission.result import covariances
@@ -30,7 +30,7 @@ def speeds(result):
     return result.columns()["cmd_speed_mps"]
 
 
-@pytest.mark.parametrize("name", shipped_routes())
+@pytest.mark.parametrize("name", shipped("routes"))
 def test_shipped_routes_are_driven(name):
     assert_visits_each_waypoint(run_mission(name))
 

@@ -1,0 +1,7 @@
+# A slippery patch under the right wheel, on the square's first side.
+image: puddle.png
+resolution: 0.05
+origin: [0.0, -0.75, 0.0]
+negate: 0
+occupied_thresh: 0.65
+free_thresh: 0.196

@@ -1,0 +1,36 @@
+"""A picture laid on the ground: the walls of a map, or the slippery patches of a floor."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from robo_sim.core.geometry import Pose
+
+OCCUPIED, UNKNOWN = 100, -1
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Row 0 of `cells` is the lowest y. `origin` is the outer corner of its first cell."""
+
+    cells: NDArray[Any]
+    resolution: float
+    origin: Pose
+
+    def local(self, x: float, y: float) -> tuple[float, float]:
+        """A point of the map's frame, in metres along the grid's own axes."""
+        left, bottom, yaw = self.origin
+        cos, sin = math.cos(yaw), math.sin(yaw)
+        return cos * (x - left) + sin * (y - bottom), cos * (y - bottom) - sin * (x - left)
+
+    def value_at(self, x: float, y: float) -> int:
+        """The cell at a point on the grid's own axes; 0 outside it."""
+        row, column = math.floor(y / self.resolution), math.floor(x / self.resolution)
+        height, width = self.cells.shape
+        return int(self.cells[row, column]) if 0 <= row < height and 0 <= column < width else 0
+
+    def darkness_at(self, x: float, y: float) -> float:
+        """On a floor, from 0 to 1 at a point of the map's frame."""
+        return self.value_at(*self.local(x, y)) / 255.0

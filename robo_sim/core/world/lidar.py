@@ -1,0 +1,99 @@
+"""Exact ranges to the walls, without following any ray through the grid.
+
+Each edge that faces the lidar covers a span of beams. A beam at an angle to the edge's normal meets
+it at the perpendicular distance over that angle's cosine, and the nearest edge wins.
+"""
+
+import functools
+import math
+
+import numpy as np
+
+from robo_sim.core.geometry import Floats, Pose, compose, wrap
+from robo_sim.core.parameters import Parameters
+from robo_sim.core.world.walls import HIGH_X, HIGH_Y, LOW_X, LOW_Y, SIDE, Walls
+
+_TILE = 1.0  # m; the edges that matter are picked once for each such square
+_OVERLAP = 1e-12  # rad; spans reach this much further, so no beam slips through a corner
+_EDGE_ON = 1e-9  # m; from nearer to its line than this, an edge covers nothing
+_STREAM = 1  # the noise's own, beside the seed
+
+
+def beam_spacing(parameters: Parameters) -> float:
+    """The angle between beams. Round a full turn, the last beam stops short of the first."""
+    beams = parameters.scan_beams
+    return min(parameters.scan_field_of_view / max(beams - 1, 1), math.tau / beams)
+
+
+class Lidar:
+    """Too far reads inf and too near -inf, as REP 117 asks. It doesn't see the robot's own body."""
+
+    def __init__(self, walls: Walls, parameters: Parameters) -> None:
+        self._walls, self._parameters = walls, parameters
+        self._mount = Pose(*parameters.scan_pose)
+        beams = np.arange(parameters.scan_beams)
+        # Three turns of beams, so that no span has to wrap.
+        self._angles = np.concatenate(
+            [beams * beam_spacing(parameters) + turn * math.tau for turn in (-1, 0, 1)]
+        )
+        self._beams = np.tile(beams, 3)
+        self._overlap = np.array([[-_OVERLAP], [_OVERLAP]])
+        self._tile = functools.lru_cache(maxsize=256)(self._edges_of_tile)
+        self.restart(parameters.seed)
+
+    def restart(self, seed: int) -> None:
+        """Begin the noise anew."""
+        self._random = np.random.default_rng((seed, _STREAM))
+
+    def scan(self, robot: Pose) -> Floats:
+        """The ranges with the robot at this pose."""
+        parameters, grid = self._parameters, self._walls.grid
+        x, y, yaw = compose(robot, self._mount)
+        ranges = self._cast(*grid.local(x, y), yaw + parameters.scan_angle_min - grid.origin.yaw)
+        if parameters.scan_noise_std:
+            ranges += self._random.normal(0.0, parameters.scan_noise_std, len(ranges))
+        ranges[ranges > parameters.scan_range_max] = math.inf
+        ranges[ranges <= parameters.scan_range_min] = -math.inf
+        return ranges
+
+    def _cast(self, x: float, y: float, first_beam: float) -> Floats:
+        ranges = np.empty(self._parameters.scan_beams)
+        if self._walls.contains(x, y):
+            ranges.fill(-math.inf)
+            return ranges
+        ranges.fill(math.inf)
+        # For each edge: its perpendicular distance, its two ends to the left of that, its normal.
+        first_beam = wrap(first_beam)
+        table = self._tile(math.floor(x / _TILE), math.floor(y / _TILE))
+        seen = np.dot((1.0, x, y, first_beam), table).reshape(4, -1)
+        seen = seen.compress(seen[0] > _EDGE_ON, axis=1)
+        ends = np.arctan(seen[1:3] / seen[0])
+        ends += seen[3]
+        ends += self._overlap
+        first, end = self._angles.searchsorted(ends)
+        counts = end - first
+
+        # One entry for each pair of an edge and a beam in its span.
+        end -= counts.cumsum()
+        hits = end.repeat(counts)
+        hits += np.arange(len(hits))
+        slant = self._angles.take(hits)
+        slant -= seen[3].repeat(counts)
+        np.minimum.at(ranges, self._beams.take(hits), seen[0].repeat(counts) / np.cos(slant))
+        return ranges
+
+    def _edges_of_tile(self, column: int, row: int) -> Floats:
+        """A matrix that turns (1, x, y, the first beam's direction) into what `_cast` needs."""
+        x, y = (column + 0.5) * _TILE, (row + 0.5) * _TILE
+        reach = self._parameters.scan_range_max + 6.0 * self._parameters.scan_noise_std
+        edges = self._walls.near(x, y, reach + _TILE * math.sqrt(0.5))
+        side = edges[SIDE].astype(int)
+        cos, sin = np.array((1, 0, -1, 0))[side], np.array((0, 1, 0, -1))[side]
+        ahead = cos * edges[LOW_X] + sin * edges[LOW_Y]
+        ends = np.sort(cos * edges[[LOW_Y, HIGH_Y]] - sin * edges[[LOW_X, HIGH_X]], axis=0)
+        table = np.zeros((4, 4, len(side)))
+        table[:3, 0] = ahead, -cos, -sin
+        table[0, 1:3], table[1, 1:3], table[2, 1:3] = ends, sin, -cos
+        table[0, 3], table[3, 3] = side * 0.5 * math.pi, -1.0
+        may_face = ahead - cos * x - sin * y > -0.5 * _TILE
+        return np.ascontiguousarray(table[:, :, may_face]).reshape(4, -1)

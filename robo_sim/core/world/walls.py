@@ -1,0 +1,92 @@
+"""The borders of a map's occupied cells, as straight edges.
+
+A long wall is one edge and not hundreds of cells. Edges are worked out block by block when the
+robot first comes near, so neither time nor memory depends on how large the map is.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robo_sim.core.geometry import Floats
+from robo_sim.core.world.grid import OCCUPIED, Grid
+
+BLOCK = 512  # cells a side
+
+# An edge is a column of these. `SIDE` is the way into the wall, in quarter turns from +x.
+LOW_X, LOW_Y, HIGH_X, HIGH_Y, SIDE = range(5)
+
+
+class Walls:
+    """All in metres along the grid's own axes."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        self._block = functools.lru_cache(maxsize=256)(self._edges_of_block)
+
+    def contains(self, x: float, y: float) -> bool:
+        """Whether a point is inside a wall."""
+        return self.grid.value_at(x, y) == OCCUPIED
+
+    def near(self, x: float, y: float, reach: float) -> Floats:
+        """The edges that come within `reach` of a point."""
+        size = BLOCK * self.grid.resolution
+        rows, columns = (
+            range(
+                max(math.floor((middle - reach) / size), 0),
+                min(math.floor((middle + reach) / size), (cells - 1) // BLOCK) + 1,
+            )
+            for middle, cells in zip((y, x), self.grid.cells.shape, strict=True)
+        )
+        blocks = [self._block(row, column) for row in rows for column in columns]
+        edges: Floats = np.hstack([np.empty((5, 0)), *blocks])
+        return edges[:, distances_to(edges, x, y) <= reach]
+
+    def _edges_of_block(self, row: int, column: int) -> Floats:
+        bottom, left = row * BLOCK, column * BLOCK
+        # With one more cell all round, to see where a wall goes on in the next block.
+        part = self.grid.cells[
+            max(bottom - 1, 0) : bottom + BLOCK + 1, max(left - 1, 0) : left + BLOCK + 1
+        ]
+        wall = np.pad(part == OCCUPIED, ((int(not row), 1), (int(not column), 1)))[
+            : BLOCK + 2, : BLOCK + 2
+        ]
+        inner, found = wall[1:-1, 1:-1], []
+        for side, neighbour in enumerate(
+            (wall[1:-1, :-2], wall[:-2, 1:-1], wall[1:-1, 2:], wall[2:, 1:-1])
+        ):
+            faces, upright = inner & ~neighbour, side % 2 == 0
+            line, start, end = _runs(faces.T if upright else faces)
+            line += side // 2
+            corners = (line, start, line, end) if upright else (start, line, end, line)
+            metres = (np.array(corners) + [[left], [bottom]] * 2) * self.grid.resolution
+            found.append(np.vstack((metres, np.full(len(line), side))))
+        return np.hstack(found)
+
+
+def distances_to(edges: Floats, x: Floats | float, y: Floats | float) -> Floats:
+    """From a point, or a column of points, to each edge."""
+    across = np.maximum(np.maximum(edges[LOW_X] - x, x - edges[HIGH_X]), 0.0)
+    along = np.maximum(np.maximum(edges[LOW_Y] - y, y - edges[HIGH_Y]), 0.0)
+    distances: Floats = np.hypot(across, along)
+    return distances
+
+
+def _runs(flags: NDArray[np.bool_]) -> tuple[NDArray[np.intp], ...]:
+    """For each unbroken run in a row: that row, its first column, and the one after its last."""
+    padded = np.pad(flags, ((0, 0), (1, 1)))
+    rows, columns = np.nonzero(padded[:, 1:] != padded[:, :-1])
+    return rows[::2], columns[::2], columns[1::2]
+
+
+class Scene(NamedTuple):
+    """All that is round the robot."""
+
+    walls: Walls | None = None
+    floor: Grid | None = None
+
+
+EMPTY_PLANE = Scene()

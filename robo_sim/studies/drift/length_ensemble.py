@@ -1,0 +1,69 @@
+"""Many runs at once where slip is drawn by length: all steps of a few runs side by side.
+
+The wheels turn alike in every run, so each step covers the same pieces of each wheel's way.
+"""
+
+import math
+
+import numpy as np
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import Floats
+from robo_sim.core.kinematics import body_motion
+from robo_sim.core.parameters import Parameters
+from robo_sim.core.sim.slip import Words, chances, slip_keys
+from robo_sim.studies.drift.slip_ensemble import WheelSteps
+
+MAX_PIECES = 20_000_000
+_AT_ONCE = 100_000  # values; they then stay in the processor's cache
+
+
+class LengthEnsemble:
+    """The true end of a mission for any seed, given how its wheels turned."""
+
+    def __init__(self, steps: WheelSteps, parameters: Parameters) -> None:
+        self._steps, self._parameters = steps, parameters
+        # Where each step ends on each wheel's way: in which piece, and how far into it.
+        self._ways = [
+            np.divmod(np.append(0.0, np.cumsum(np.abs(ground))) / parameters.slip_length, 1.0)
+            for ground in (steps.left, steps.right)
+        ]
+        self._size = max(len(steps.left), *(int(pieces[-1]) for pieces, _ in self._ways), 1)
+        if self._size > MAX_PIECES:
+            raise InputError(f"a run is past the limit of {MAX_PIECES:,} times slip_length")
+
+    def ends(self, first_seed: int, runs: int) -> Floats:
+        """Rows of x, y, yaw and the length of the path."""
+        keys, count = slip_keys(first_seed, runs)[:, None], max(_AT_ONCE // self._size, 1)
+        return np.vstack(
+            [self._ends(keys[first : first + count]) for first in range(0, runs, count)]
+        )
+
+    def _ends(self, keys: Words) -> Floats:
+        distances, turns = body_motion(
+            self._ground(keys, 0), self._ground(keys, 1), self._steps.track
+        )
+        x, y, yaw = self._parameters.initial_pose
+        directions = yaw + np.cumsum(turns, axis=1) - 0.5 * turns
+        chords = distances * np.sinc(turns / math.tau)
+        moves = (chords * np.cos(directions), chords * np.sin(directions), turns, np.abs(distances))
+        ends: Floats = np.column_stack([move.sum(axis=1) for move in moves]) + np.array(
+            (x, y, yaw, 0.0)
+        )
+        return ends
+
+    def _ground(self, keys: Words, side: int) -> Floats:
+        parameters, (whole, part) = self._parameters, self._ways[side]
+        pieces = whole.astype(int)
+        slips = (
+            chances(keys, side, np.arange(pieces[-1] + 1, dtype=np.uint64))
+            < parameters.slip_probability
+        )
+        slipped = np.cumsum(slips, axis=1).take(pieces, axis=1) - slips.take(pieces, axis=1) * (
+            1.0 - part
+        )
+        ground: Floats = self._steps.right if side else self._steps.left
+        lost: Floats = np.diff(slipped, axis=1) * (
+            parameters.slip_loss * parameters.slip_length * np.sign(ground)
+        )
+        return ground - lost

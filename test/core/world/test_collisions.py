@@ -1,0 +1,119 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+
+from robo_sim import InputError, Parameters, Pose, Robot
+from robo_sim.core.geometry import compose
+from robo_sim.core.sim.simulator import Simulator
+from robo_sim.core.world.collisions import outline_of
+from robo_sim.core.world.grid import OCCUPIED, Grid
+from robo_sim.core.world.walls import Scene, Walls
+
+from helpers import sets
+from maps import write_box, write_map
+
+SQUARE = {"footprint": "[[0.1, 0.15], [-0.2, 0.15], [-0.2, -0.15], [0.1, -0.15]]"}
+NOTCHED = {"footprint": [0.2, 0.15, -0.15, 0.15, -0.15, -0.15, 0.2, -0.15, 0.0, 0.0]}
+ROUND = {"robot_radius": 0.1}
+FAST = {"max_plausible_wheel_speed": 1000, "motor_time_constant": 0}
+
+
+@pytest.mark.parametrize("body", [ROUND, SQUARE])
+@pytest.mark.parametrize(("speed", "rate"), [(0.4, 200), (90, 50), (5, 1)])
+def test_a_thin_wall_stops_it_at_any_speed_while_the_wheels_turn_on(tmp_path, body, speed, rate):
+    values = {
+        "max_wheel_speed": speed,
+        "physics_rate": rate,
+        "control_rate": 1,
+        "slip_probability": 0,
+    }
+    robot = Robot(Parameters(map=write_box(tmp_path / "box.yaml"), **body, **FAST, **values))
+    robot.drive(1, 1, 8)
+    assert robot.true_pose == approx((1.9, 0, 0), abs=1e-3)
+    assert (robot.odom_pose.x, robot.collisions) == (approx(8 * speed, abs=1e-3), 1)
+    robot.drive(-0.2 / speed, -0.2 / speed, 1)
+    assert robot.true_pose.x == approx(1.7, abs=1e-3)
+    robot.drive(1, 1, 1)
+    assert robot.collisions == 2
+
+
+def test_a_round_body_turns_against_a_wall_and_a_square_one_does_not(tmp_path):
+    for body, turn in ((ROUND, 1.07), (SQUARE, 0.0)):
+        robot = Robot(
+            Parameters(map=write_box(tmp_path / "box.yaml"), slip_probability=0, **body, **FAST)
+        )
+        robot.drive(1, 1, 5)
+        robot.drive(-0.2, 0.2, 1)
+        assert robot.true_pose.yaw == approx(turn, abs=0.01)
+
+
+@settings(max_examples=30)
+@given(
+    st.integers(0, 10**6), st.sampled_from([ROUND, SQUARE, NOTCHED]), st.sampled_from([0.4, 3, 30])
+)
+def test_no_drive_ends_in_a_wall_or_beyond_one_and_it_can_always_back_off(seed, body, speed):
+    draw = np.random.default_rng(seed)
+    flags = np.pad(draw.random((50, 50)) < 0.01, 1, constant_values=True)
+    flags[18:34, 18:34] = False
+    grid = Grid(np.where(flags, OCCUPIED, 0), 0.04, Pose(*draw.uniform(-3, 3, 3)))
+    start = compose(grid.origin, Pose(1.04, 1.04, draw.uniform(-3, 3)))
+    parameters = Parameters(
+        **body,
+        **FAST,
+        max_wheel_speed=speed,
+        initial_pose=start,
+        physics_rate=50,
+        slip_probability=0,
+    )
+    simulator = Simulator(parameters, Scene(Walls(grid)))
+    corners = outline_of(parameters)
+    points = np.linspace(corners, np.roll(corners, 1, axis=0), 20).reshape(-1, 2).tolist()
+
+    def drive(duties, steps):
+        before = np.array(simulator.body.pose)
+        simulator.set_duty(*duties)
+        simulator.advance_to(simulator.steps + steps)
+        return np.abs(simulator.body.pose - before).max()
+
+    for _ in range(8):
+        duties = draw.uniform(0.3, 1, 2) * draw.choice([-1, 1], 2, p=(0.2, 0.8))
+        moved = drive(duties, int(150 / speed))
+        for point in points:
+            x, y = grid.local(*compose(simulator.body.pose, Pose(*point))[:2])
+            assert 0 < x < 2.08
+            assert 0 < y < 2.08
+            assert grid.value_at(x, y) == 0
+        if simulator.body.bumper.touching and moved > 0.01:
+            assert drive(-0.1 * duties / speed, 1) > 0
+    assert simulator.body.collisions or simulator.body.travelled > 0
+
+
+@pytest.mark.parametrize("body", [ROUND, SQUARE])
+@pytest.mark.parametrize(
+    ("wall", "x"),
+    [(np.s_[:, 20:], 1.5), (np.s_[:, 20:], 0.95), (np.s_[20, 20], 1.05), (np.s_[:, 20], 1.07)],
+)
+def test_a_start_in_a_wall_is_refused(tmp_path, body, wall, x):
+    pixels = np.full((41, 41), 254)
+    pixels[wall] = 0
+    parameters = Parameters(
+        map=write_map(tmp_path / "a.yaml", pixels, 0.05), initial_pose=(x, 1.02, 0), **body
+    )
+    with pytest.raises(
+        InputError, match=r"inside a wall of .*a\.yaml: choose another initial_pose"
+    ):
+        Robot(parameters)
+
+
+def test_a_mission_into_a_wall_counts_and_draws_its_collision(cli):
+    words = ("run", "--map", "room", *sets(waypoints="2.4,0,2.4,2.5"))
+    figures = json.loads(cli(*words, "--json", "--plot", "run.png").out)
+    assert (figures["collisions"], figures["true_pose"][1] < 1.12 < figures["odom_pose"][1]) == (
+        1,
+        True,
+    )
+    assert cli.json("run", "--map", "room") == cli.json("run")
