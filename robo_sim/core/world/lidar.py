@@ -1,7 +1,8 @@
 """Exact ranges to the walls, without following any ray through the grid.
 
 Each edge that faces the lidar covers a span of beams. A beam at an angle to the edge's normal meets
-it at the perpendicular distance over that angle's cosine, and the nearest edge wins.
+it at the perpendicular distance over that angle's cosine. There are only four normals, so for each
+the edges are painted over the beams from far to near, and the nearest of the four wins.
 """
 
 import functools
@@ -14,7 +15,8 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.core.world.walls import HIGH_X, HIGH_Y, LOW_X, LOW_Y, SIDE, Walls
 
 _TILE = 1.0  # m; the edges that matter are picked once for each such square
-_OVERLAP = 1e-12  # rad; spans reach this much further, so no beam slips through a corner
+_NEVER = 1e-9  # 1/m; the nearness of nothing
+_OVERLAP = 1e-11  # rad; spans reach this much further, so no beam slips through a corner
 _EDGE_ON = 1e-9  # m; from nearer to its line than this, an edge covers nothing
 _STREAM = 1  # the noise's own, beside the seed
 
@@ -31,13 +33,14 @@ class Lidar:
     def __init__(self, walls: Walls, parameters: Parameters) -> None:
         self._walls, self._parameters = walls, parameters
         self._mount = Pose(*parameters.scan_pose)
-        beams = np.arange(parameters.scan_beams)
-        # Three turns of beams, so that no span has to wrap.
-        self._angles = np.concatenate(
-            [beams * beam_spacing(parameters) + turn * math.tau for turn in (-1, 0, 1)]
-        )
-        self._beams = np.tile(beams, 3)
-        self._overlap = np.array([[-_OVERLAP], [_OVERLAP]])
+        count, self._spacing = parameters.scan_beams, beam_spacing(parameters)
+        angles = np.arange(count) * self._spacing
+        # Three turns of beams for each normal, so that no span has to wrap.
+        self._angles = np.concatenate([angles + turn * math.tau for turn in range(-1, 11)])
+        self._slots = np.tile(np.arange(4 * count).reshape(4, 1, count), (1, 3, 1)).ravel()
+        self._is_even = math.isclose(count * self._spacing, math.tau, rel_tol=1e-14)
+        slants = (angles - 0.5 * math.pi * np.arange(4)[:, None]).ravel()
+        self._directions = np.array((np.cos(slants), -np.sin(slants)))
         self._tile = functools.lru_cache(maxsize=256)(self._edges_of_tile)
         self.restart(parameters.seed)
 
@@ -57,33 +60,38 @@ class Lidar:
         return ranges
 
     def _cast(self, x: float, y: float, first_beam: float) -> Floats:
-        ranges = np.empty(self._parameters.scan_beams)
+        count = self._parameters.scan_beams
         if self._walls.contains(x, y):
-            ranges.fill(-math.inf)
-            return ranges
-        ranges.fill(math.inf)
-        # For each edge: its perpendicular distance, its two ends to the left of that, its normal.
+            return np.full(count, -math.inf)
         first_beam = wrap(first_beam)
         table = self._tile(math.floor(x / _TILE), math.floor(y / _TILE))
-        seen = np.dot((1.0, x, y, first_beam), table).reshape(4, -1)
-        seen = seen.compress(seen[0] > _EDGE_ON, axis=1)
-        ends = np.arctan(seen[1:3] / seen[0])
-        ends += seen[3]
-        ends += self._overlap
-        first, end = self._angles.searchsorted(ends)
-        counts = end - first
+        # For each edge: its perpendicular distance, its two ends to the left of that, its normal.
+        seen = np.dot((1.0, x, y), table[:3]).reshape(3, -1)
+        facing = (seen[0] > _EDGE_ON).nonzero()[0]
+        seen = seen.take(facing, axis=1)
+        nearness = np.reciprocal(seen[0])
+        ends = np.arctan(seen[1:] * nearness)
+        ends += table[3].reshape(3, -1)[1:].take(facing, axis=1)
+        ends -= first_beam
+        if self._is_even:
+            ends *= 1.0 / self._spacing
+            first, end = np.ceil(ends).astype(np.intp) + count
+        else:
+            first, end = self._angles.searchsorted(ends)
 
-        # One entry for each pair of an edge and a beam in its span.
+        # One entry for each pair of an edge and a beam in its span. The last for a slot stays.
+        counts = end - first
         end -= counts.cumsum()
         hits = end.repeat(counts)
         hits += np.arange(len(hits))
-        slant = self._angles.take(hits)
-        slant -= seen[3].repeat(counts)
-        np.minimum.at(ranges, self._beams.take(hits), seen[0].repeat(counts) / np.cos(slant))
+        nearest = np.zeros(4 * count)
+        nearest[self._slots.take(hits)] = nearness.repeat(counts)
+        nearest *= np.dot((math.cos(first_beam), math.sin(first_beam)), self._directions)
+        ranges: Floats = np.reciprocal(nearest.reshape(4, count).max(axis=0, initial=_NEVER))
         return ranges
 
     def _edges_of_tile(self, column: int, row: int) -> Floats:
-        """A matrix that turns (1, x, y, the first beam's direction) into what `_cast` needs."""
+        """Three rows that turn (1, x, y) into what `_cast` needs, and one with the normals."""
         x, y = (column + 0.5) * _TILE, (row + 0.5) * _TILE
         reach = self._parameters.scan_range_max + 6.0 * self._parameters.scan_noise_std
         edges = self._walls.near(x, y, reach + _TILE * math.sqrt(0.5))
@@ -91,9 +99,10 @@ class Lidar:
         cos, sin = np.array((1, 0, -1, 0))[side], np.array((0, 1, 0, -1))[side]
         ahead = cos * edges[LOW_X] + sin * edges[LOW_Y]
         ends = np.sort(cos * edges[[LOW_Y, HIGH_Y]] - sin * edges[[LOW_X, HIGH_X]], axis=0)
-        table = np.zeros((4, 4, len(side)))
+        table = np.zeros((4, 3, len(side)))
         table[:3, 0] = ahead, -cos, -sin
-        table[0, 1:3], table[1, 1:3], table[2, 1:3] = ends, sin, -cos
-        table[0, 3], table[3, 3] = side * 0.5 * math.pi, -1.0
-        may_face = ahead - cos * x - sin * y > -0.5 * _TILE
-        return np.ascontiguousarray(table[:, :, may_face]).reshape(4, -1)
+        table[0, 1:], table[1, 1:], table[2, 1:] = ends, sin, -cos
+        table[3, 1:] = side * (0.5 * math.pi + 3.0 * math.tau) + np.array([[-_OVERLAP], [_OVERLAP]])
+        distances = ahead - cos * x - sin * y
+        far_to_near = np.argsort(-distances)[: np.count_nonzero(distances > -0.5 * _TILE)]
+        return table.take(far_to_near, axis=2).reshape(4, -1)
