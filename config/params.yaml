@@ -101,3 +101,9 @@
     scan_noise_std: 0.0
     scan_pose: [0.0, 0.0, 0.0]
     scan_height: 0.08
+
+    # Testing controllers
+    max_odometry_error: 0.0
+    lockstep_timeout: 0.0
+    control_jitter: 0.0
+    autostart: true

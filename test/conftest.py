@@ -17,7 +17,7 @@ if os.environ.get("ROS_DISTRO") == "humble":
 os.environ["ROS_DOMAIN_ID"] = os.environ.get("ROBO_SIM_TEST_DOMAIN", str(20 + os.getpid() % 70))
 
 ROS = os.environ.get("ROBO_SIM_ROS") or ("sourced" if importlib.util.find_spec("rclpy") else "none")
-collect_ignore = ["nodes"] if ROS == "none" else []
+collect_ignore = ["nodes", "testing"] if ROS == "none" else []
 if ROS != "kilted":  # only there are the wheels known to be at hand
     collect_ignore.append("project/test_installation.py")
 

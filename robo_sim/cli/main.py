@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from robo_sim.core.errors import InputError, JobError
+from robo_sim.core.errors import ControllerError, InputError, JobError
 
 BAD_INPUT, INTERRUPTED, TERMINATED = 2, 130, 143
 
@@ -73,6 +73,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             status = _execute(words)
             if output.failure and not isinstance(output.failure, BrokenPipeError):  # as from head
                 raise InputError(f"standard output can't be written: {output.failure.strerror}")
+        except ControllerError as error:
+            print(error, end="", file=sys.stderr)
+            status = 1
         except (InputError, OSError, JobError) as error:
             print("robo_sim:", *str(error).splitlines(), file=sys.stderr)
             status = 1 if isinstance(error, JobError) else BAD_INPUT

@@ -11,7 +11,9 @@ from robo_sim.files.access import user_path
 from robo_sim.files.exports import write_csv, write_tum
 from robo_sim.files.maps import scene_files, scene_warnings
 from robo_sim.files.routes.route import Route, route_of
-from robo_sim.studies.mission.result import MissionResult, summary
+from robo_sim.studies.mission.result import MissionResult, failure, summary
+
+_SHOWN_MISSES = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,11 +73,10 @@ def conclude(
     if options.json:
         print_json(summary(result) | (more or {}))
     else:
-        unreached = ""
-        if interrupted:
-            unreached = "; interrupted"
-        elif result.reached < result.total:
-            unreached = f"; waypoint {result.reached + 1} was missed"
+        why = "interrupted" if interrupted else failure(result)
+        unreached = f"; {why}" if why else ""
+        misses = ", ".join(f"{miss * 100:.1f}" for miss in result.true_misses)
+        each = f" ({misses})" if 1 < result.reached <= _SHOWN_MISSES else ""
         rows = [
             ("route", route.name),
             (
@@ -85,9 +86,14 @@ def conclude(
             ("odometry says", pose_text(result.odom_pose)),
             ("truth", pose_text(result.true_pose)),
             ("end error", centimetres(result.end_error)),
-            ("cross-track", f"at most {centimetres(result.cross_track_max)} by odometry"),
+            ("true miss", f"at most {centimetres(result.true_miss_max)} at a waypoint{each}"),
+            (
+                "cross-track",
+                f"at most {centimetres(result.cross_track_max)} by odometry, "
+                f"{centimetres(result.true_cross_track_max)} in truth",
+            ),
         ]
-        if result.collisions:
+        if result._parameters.map:
             rows.append(("collisions", str(result.collisions)))
         print_table(rows + (more_rows or []))
-    return int(result.reached < result.total)
+    return int(result.failed)

@@ -11,6 +11,7 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.files.access import check_outputs
 from robo_sim.files.parameter_files import resolve
 from robo_sim.files.shipped import file_or_shipped
+from robo_sim.studies.mission.controller_file import controller_path
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -46,6 +47,18 @@ def add_route(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--route", metavar="FILE", help="a route file, or a shipped route's name")
     parser.add_argument("--columns", metavar="C", help="the route's columns in order, as _,x,y")
     parser.add_argument("--map", metavar="FILE", help="a Nav2 map file, or a shipped map's name")
+
+
+def add_controller(parser: argparse.ArgumentParser) -> None:
+    """--controller."""
+    parser.add_argument(
+        "--controller", metavar="FILE:FUNCTION", help="your own function(pose, goal, dt) steers"
+    )
+
+
+def add_jobs(parser: argparse.ArgumentParser) -> None:
+    """--jobs."""
+    parser.add_argument("--jobs", type=ranged(1, 256), help="how many cores to use (all)")
 
 
 def add_output(parser: argparse.ArgumentParser, *, animated: bool = False) -> None:
@@ -84,4 +97,6 @@ def check_files(
     read = [*getattr(options, "params", []), *filter(None, inputs)]
     if getattr(options, "robot", None):
         read.append(file_or_shipped("robot", options.robot))
+    if getattr(options, "controller", None):
+        read.append(controller_path(options.controller))
     check_outputs([options.plot, *outputs], read)

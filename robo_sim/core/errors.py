@@ -13,5 +13,9 @@ class JobError(RuntimeError):
     """The input was good, but the work could not be finished. The message is one line."""
 
 
+class ControllerError(JobError):
+    """A user's controller raised an exception. The message is its own traceback."""
+
+
 def ignore(_message: str) -> None:
     """For callers that have no use for warnings."""

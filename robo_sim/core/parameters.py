@@ -68,7 +68,8 @@ class Parameters:
     slip_loss: float = parameter(
         0.5, SIM, "The share of a step's ground that a slipping wheel loses.", "", 0, 1, live=True)
     seed: int = parameter(
-        0, SIM, "Picks the slips and the gyro's errors.", "", 0, 1e15)
+        0, SIM + CONTROLLER, "Picks all that is random. A new one counts from the next reset.",
+        "", 0, 1e15, live=True)
     cmd_vel_timeout: float = parameter(
         0.5, SIM, "Stop when no command came for this long; 0 for never.", "s", 0, 3600)
     encoder_latency: float = parameter(
@@ -224,6 +225,18 @@ class Parameters:
     scan_height: float = parameter(
         0.08, SIM, "The lidar's height, for TF. It sees the walls at any.", "m", 0, 20)
 
+    max_odometry_error: float = parameter(
+        0.0, SIM, "A mission fails once the odometry is this far from the truth; 0 for never.",
+        "m", 0, 1e6)
+    lockstep_timeout: float = parameter(
+        0.0, SIM + ODOMETRY, "Wall time after which lock-step goes on unanswered; 0 for never. "
+        "Nodes on a timer need it.", "s", 0, 3600)
+    control_jitter: float = parameter(
+        0.0, SIM + CONTROLLER, "The deviation of the control period, drawn from the seed.",
+        "s", 0, 1)
+    autostart: bool = parameter(
+        True, CONTROLLER, "Drive the route at once. If false, stand until given a goal.")
+
     def __post_init__(self) -> None:
         for name, rule in RULES.items():
             object.__setattr__(self, name, rule.check(name, getattr(self, name)))
@@ -283,6 +296,7 @@ GROUPS = {
     "robot_radius": "Body and ground",
     "map": "The world",
     "scan_rate": "The lidar",
+    "max_odometry_error": "Testing controllers",
 }
 
 

@@ -1,7 +1,6 @@
-"""Figures of missions: one, one as a film, and several side by side."""
+"""Figures of missions: as a picture, or as a film."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +16,23 @@ from robo_sim.plots import style
 from robo_sim.plots.maps import draw_scene
 from robo_sim.plots.style import ACCENT, BELIEF, TRUTH
 from robo_sim.studies.drift.theory import Z_95
-from robo_sim.studies.mission.result import MissionResult, covariances, cross_track
+from robo_sim.studies.mission.result import MissionResult, covariances
 
 _FRAMES, _FRAME_MILLISECONDS = 90, 80
 _MAX_COLLISIONS = 200
 
 
 def plot_mission(result: MissionResult, title: str, path: Path) -> None:
-    """The route, both paths and the error over time. A .gif plays the run."""
+    """Save the mission's figure. A .gif plays the run."""
     if path.suffix.lower() == ".gif":
         _animate(result, title, path)
     else:
-        style.save(
-            compare_paths(result.time, result.true_path, result.odom_path, title, result), path
-        )
+        style.save(mission_figure(result, title), path)
+
+
+def mission_figure(result: MissionResult, title: str) -> Figure:
+    """The route, both paths and the error over time."""
+    return compare_paths(result.time, result.true_path, result.odom_path, title, result)
 
 
 def compare_paths(
@@ -41,7 +43,7 @@ def compare_paths(
     grid = figure.add_gridspec(2, 2, width_ratios=(1.15, 1))
     plan = figure.add_subplot(grid[:, 0])
     if result:
-        _draw_setting(plan, result)
+        draw_setting(plan, result)
     style.draw_path(plan, belief, BELIEF, "odometry")
     style.draw_path(plan, truth, TRUTH, "truth")
     style.plan_view(plan)
@@ -60,7 +62,7 @@ def compare_paths(
     return figure
 
 
-def _draw_setting(axes: Any, result: MissionResult) -> None:
+def draw_setting(axes: Any, result: MissionResult) -> None:
     """The world, the route, and the body's outline where it ran into a wall."""
     draw_scene(axes, result._parameters, np.vstack((result.true_path, result.odom_path)))
     style.draw_route(axes, result.odom_path[0], result.waypoints)
@@ -94,7 +96,7 @@ def _draw_covariance(plan: Any, heading: Any, result: MissionResult) -> None:
 def _animate(result: MissionResult, title: str, path: Path) -> None:
     figure = style.new_figure(5.5, 5.8, title)
     axes = figure.add_subplot()
-    _draw_setting(axes, result)
+    draw_setting(axes, result)
     tracks = [
         (
             poses,
@@ -132,39 +134,3 @@ def _animate(result: MissionResult, title: str, path: Path) -> None:
     durations = [_FRAME_MILLISECONDS] * (len(frames) - 1) + [2000]
     with replacing(path) as draft:
         frames[0].save(draft, save_all=True, append_images=frames[1:], duration=durations, loop=0)
-
-
-def plot_sweep(results: Mapping[str, MissionResult], title: str, path: Path) -> None:
-    """For each value: the paths, the odometry's distance from the route, the steering error."""
-    columns = min(len(results), 4)
-    bands = math.ceil(len(results) / columns)
-    figure = style.new_figure(max(3.4 * columns, 5.0), 6.6 * bands + 0.5, title)
-    grid = figure.add_gridspec(3 * bands, columns, height_ratios=(2.2, 1, 1) * bands)
-    everything = np.vstack(
-        [poses[:, :2] for r in results.values() for poses in (r.true_path, r.odom_path)]
-    )
-    shared: dict[int, Any] = {}
-    for index, (name, result) in enumerate(results.items()):
-        band, column = divmod(index, columns)
-        plan = figure.add_subplot(grid[3 * band, column])
-        _draw_setting(plan, result)
-        style.draw_path(plan, result.true_path, TRUTH, "truth", linewidth=1, alpha=0.6)
-        style.draw_path(plan, result.odom_path, BELIEF, "odometry")
-        plan.update_datalim([everything.min(axis=0), everything.max(axis=0)])
-        style.plan_view(plan, name)
-        if np.ptp(everything[:, 1]) < 0.1 * np.ptp(everything[:, 0]):
-            plan.set_aspect("auto")  # or a straight route would be one flat line
-        if index == 0:
-            plan.legend(fontsize="x-small", loc="best")
-
-        for row, errors, meaning in (
-            (1, 100 * cross_track(result), "cross-track (cm)"),
-            (2, np.degrees(result.columns()["heading_error_rad"]), "steering error (°)"),
-        ):
-            axes = figure.add_subplot(grid[3 * band + row, column], sharey=shared.get(row))
-            shared.setdefault(row, axes)
-            axes.plot(
-                *style.thinned(np.column_stack((result.time, errors))).T, color=ACCENT, linewidth=1
-            )
-            style.label(axes, "time (s)" if row == 2 else "", meaning)
-    style.save(figure, path)

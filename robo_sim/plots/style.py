@@ -1,5 +1,6 @@
 """What all figures share: colours that colour-blind readers can tell apart, axes, and saving."""
 
+import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,9 +20,17 @@ MAX_POINTS = 20_000
 _MAX_NUMBERED = 30
 
 
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows a figure by itself only once pyplot is in use."""
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
 def new_figure(width: float, height: float, title: str) -> Figure:
     """An empty figure, sized in inches."""
-    figure = Figure(figsize=(width, height), dpi=110, constrained_layout=True)
+    figure = _Figure(figsize=(width, height), dpi=110, constrained_layout=True)
     figure.suptitle(literal(title), wrap=True)
     return figure
 

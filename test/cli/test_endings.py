@@ -35,7 +35,7 @@ def test_a_log_on_standard_output_comes_after_what_is_there(mode):
         text = run(*words).stdout if mode == "pipe" else run(*words, stdout=notes).stderr
     text += "" if mode == "pipe" else Path("notes.txt").read_text()
     assert text.startswith("mine\ntime_s," if mode == "a" else "time_s,")
-    assert ("\n0.02," in text, text.endswith("by odometry\n")) == (True, True)
+    assert ("\n0.02," in text, text.endswith("in truth\n")) == (True, True)
 
 
 @pytest.mark.parametrize(("values", "status"), [({"max_wheel_speed": 1e-6}, 1), ({}, 0)])

@@ -71,6 +71,16 @@ def test_arguments_beat_the_users_file_which_beats_the_shipped_one(graph, write)
     [
         (["route:=nowhere"], "route is nowhere"),
         (["seed:=many"], "seed is many"),
+        (["robot:=r2d2"], "robot is r2d2"),
+        (
+            [
+                "slip_probability:=1",
+                "max_odometry_error:=0.2",
+                "lockstep:=true",
+                "exit_when_done:=true",
+            ],
+            "past max_odometry_error",
+        ),
         (["params_file:=nowhere.yaml"], "params_file is nowhere.yaml"),
         (["max_wheel_speed:=1e-6", "lockstep:=true", "exit_when_done:=true"], "missed waypoint 1"),
     ],

@@ -20,7 +20,6 @@ from tf2_msgs.msg import TFMessage
 from robo_sim import Parameters, Pose, Robot, run_mission
 from robo_sim.core.geometry import compose, wrapped_pose
 
-import manual
 from graph import CONTROLLER, LATCHED, ODOMETRY, SIM, pose_of, seconds_of
 from helpers import ROOT, sets
 
@@ -98,8 +97,8 @@ def test_lockstep_equals_the_headless_run_in_any_starting_order(graph, order, va
         assert pose_of(message) == approx(wrapped_pose(Pose(*expected.true_path[row])), abs=1e-9)
 
 
-def test_the_manuals_own_controller_joins_lockstep(graph, write):
-    script = write("own.py", manual.files(manual.text_of("how-to.md"))["one_metre.py"])
+def test_a_controller_that_answers_each_reading_joins_lockstep(graph):
+    script = ROOT / "test/release/stored/one_metre.py"
     truth = graph.listen(Odometry, "ground_truth")
     graph.run(sys.executable, script, "--ros-args", "-r", f"__ns:={graph.namespace}")
     for name in (ODOMETRY, SIM):

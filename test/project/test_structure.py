@@ -10,7 +10,7 @@ import pytest
 
 from helpers import ROOT
 
-LAYERS = {"core": 0, "files": 1, "studies": 2, "plots": 3, "nodes": 3, "cli": 4}
+LAYERS = {"core": 0, "files": 1, "studies": 2, "plots": 3, "nodes": 3, "cli": 4, "testing": 4}
 LIBRARIES = {
     "core": {"numpy"},
     "files": {"numpy", "yaml", "rosbags", "PIL"},
@@ -66,7 +66,7 @@ def test_a_folder_holds_about_a_dozen_files_and_says_what_they_are():
 
 def test_package_xml_names_every_dependency():
     declared = {item.text for item in ElementTree.parse(ROOT / "package.xml").iter("exec_depend")}
-    used = set().union(*map(libraries_of, LAYERS)) - {"rosbags"}  # optional, and from pip
+    used = set().union(*map(libraries_of, LAYERS)) - {"rosbags", "nav2_msgs", "pytest"}  # optional
     assert {name for name in used if not {name, f"python3-{name.lower()}"} & declared} == set()
 
 
@@ -75,3 +75,10 @@ def test_help_loads_no_heavy_library():
     helped = subprocess.run(words, cwd=ROOT, capture_output=True, text=True, check=True, timeout=60)
     assert "calibrate" in helped.stdout
     assert not re.search("numpy|scipy|matplotlib", helped.stderr)
+
+
+def test_importing_robo_sim_needs_neither_ros_nor_pytest():
+    program = (
+        "import sys; from robo_sim import *; assert not {'rclpy', 'pytest'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True, timeout=60)

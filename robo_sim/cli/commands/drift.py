@@ -3,14 +3,13 @@
 import argparse
 import math
 import shlex
-import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from robo_sim.cli import options as shared
+from robo_sim.cli.progress import progress_bar
 from robo_sim.cli.report import centimetres, print_json, print_table, print_warnings
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import wrap_all
@@ -42,7 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_parameters(parser)
     shared.add_output(parser)
     add("--output", type=Path, metavar="FILE", help="write each run's end poses as CSV")
-    add("--jobs", type=shared.ranged(1, 256), help="how many cores to use (all)")
+    shared.add_controller(parser)
+    shared.add_jobs(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -50,21 +50,25 @@ def execute(options: argparse.Namespace) -> int:
     parameters = shared.parameters_from(options)
     RULES["seed"].check("the last run's seed", parameters.seed + options.runs - 1)
     straight = {name: value for name in ("distance", "duty") if (value := getattr(options, name))}
-    on_route = bool(options.route) or (
+    on_route = bool(options.route or options.controller) or (
         not straight and bool(parameters.route or parameters.waypoints)
     )
     if on_route and straight:
-        raise InputError("--distance and --duty are for the straight, and can't go with --route")
+        raise InputError(
+            "--distance and --duty are for the straight, and can't go with --route or --controller"
+        )
     route = route_of(parameters) if on_route else None
     experiment = Experiment(
-        parameters, route.waypoints * parameters.laps if route else None, **straight
+        parameters,
+        route.waypoints * parameters.laps if route else None,
+        controller=options.controller,
+        **straight,
     )
     shared.check_files(
         options, [options.output], [route.path if route else None, *scene_files(parameters)]
     )
 
-    pace = 0.1 if sys.stderr.isatty() else 5.0
-    with tqdm(total=options.runs, unit="run", delay=2.0, mininterval=pace, leave=False) as bar:
+    with progress_bar(options.runs, "run") as bar:
         study = study_drift(experiment, options.runs, options.jobs, bar.update)
     figures = summarise(study)
     figures["warnings"] += [*(route.notes if route else ()), *scene_warnings(parameters)]
@@ -90,7 +94,7 @@ def execute(options: argparse.Namespace) -> int:
 
 def _replay_command(options: argparse.Namespace, on_route: bool, seed: int) -> str:
     words = ["robo_sim", "run"] if on_route else ["robo_sim", "drift", "--runs", "1"]
-    for flag in ("robot", "map", "route", "columns", "distance", "duty"):
+    for flag in ("robot", "map", "controller", "route", "columns", "distance", "duty"):
         if (value := getattr(options, flag)) is not None:
             words += [f"--{flag}", str(value)]
     for path in options.params:

@@ -1,82 +1,164 @@
-"""Drive one mission for each value of a parameter, and compare them."""
+"""Drive missions for each value of a parameter, or of two, and rank them by the truth."""
 
 import argparse
+import contextlib
+import itertools
 import math
+from collections.abc import Iterator
 
 from robo_sim.cli import options as shared
+from robo_sim.cli.progress import progress_bar
 from robo_sim.cli.report import print_json, print_table, print_warnings
 from robo_sim.core.errors import InputError
+from robo_sim.core.parameters import RULES, Parameters
 from robo_sim.core.timing.schedule import rounded_to_steps, steps_per_reading
-from robo_sim.files.maps import scene_files
-from robo_sim.files.routes.route import route_of
-from robo_sim.studies.mission.mission import check_length, run_mission
-from robo_sim.studies.mission.result import summary
+from robo_sim.files.maps import scene_files, scene_warnings
+from robo_sim.files.routes.route import Route, route_of
+from robo_sim.studies.mission.mission import check_length
+from robo_sim.studies.mission.result import MissionResult
+from robo_sim.studies.mission.sweep import Figures, averaged, drive_all, ranking
 
-MAX_VALUES, MAX_DRAWN = 1000, 24
-_HEADINGS = (
-    "reached", "time (s)", "cross-track (cm)", "overshoot (deg)", "weaving", "end error (cm)",
-)  # fmt: skip
+MAX_VALUES, MAX_DRAWN, MAX_MISSIONS = 1000, 24, 100_000
+_COLUMNS = (  # key, heading, factor to the shown unit, decimals
+    ("duration", "time (s)", 1.0, 1),
+    ("cross_track_max", "cross-track (cm)", 100.0, 2),
+    ("overshoot", "overshoot (deg)", math.degrees(1.0), 1),
+    ("weaving", "weaving", 1.0, 0),
+    ("end_error", "end error (cm)", 100.0, 1),
+    ("true_miss_max", "true miss (cm)", 100.0, 1),
+    ("true_cross_track_max", "true cross-track (cm)", 100.0, 1),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The parameter and its values."""
-    parser.add_argument("name", metavar="NAME", help="any parameter")
-    parser.add_argument("values", nargs="+", metavar="VALUE", help="its values")
+    add = parser.add_argument
+    add("name", metavar="NAME", help="any parameter, or robot")
+    add("values", nargs="+", metavar="VALUE", help="its values")
+    add("--by", nargs="+", default=[], metavar=("NAME", "VALUE"), help="a second one, for a grid")
+    add("--seeds", type=shared.ranged(1, MAX_MISSIONS), metavar="N", help="average over N seeds")
     shared.add_route(parser)
     shared.add_parameters(parser)
+    shared.add_controller(parser)
+    shared.add_jobs(parser)
     shared.add_output(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
-    """Check every value first, then drive. The status is 1 if any mission missed a waypoint."""
-    name, most = options.name, MAX_DRAWN if options.plot else MAX_VALUES
-    if len(options.values) > most:
-        raise InputError(f"{len(options.values)} values are past the limit of {most}")
-    settings = [shared.parameters_from(options, {name: v}) for v in options.values]
+    """Check every value first, then drive. The status is 1 if any mission failed."""
+    cells, seeds = _cells(options), options.seeds or 1
+    settings = [shared.parameters_from(options, cell) for cell in cells]
     routes = [route_of(parameters) for parameters in settings]
     for parameters, route in zip(settings, routes, strict=True):
         steps_per_reading(parameters, "control_rate")
         check_length(route.waypoints * parameters.laps, parameters)
-    shared.check_files(
-        options,
-        [],
-        [
-            *(route.path for route in routes),
-            *(file for item in settings for file in scene_files(item)),
-        ],
+        RULES["seed"].check("the last seed", parameters.seed + seeds - 1)
+    maps = [file for parameters in settings for file in scene_files(parameters)]
+    shared.check_files(options, [], [*(route.path for route in routes), *maps])
+
+    side_by_side = bool(options.plot) and not (options.by or options.seeds)
+    missions = drive_all(
+        settings, routes, seeds, options.controller, options.jobs, keep_results=side_by_side
     )
+    results, drawn = [], {}
+    with contextlib.closing(missions), progress_bar(len(cells) * seeds, "mission") as bar:
+        for cell, parameters in zip(cells, settings, strict=True):
+            runs = []
+            for figures, result in itertools.islice(missions, seeds):
+                runs.append(figures)
+                bar.update()
+                if result:
+                    drawn[f"{options.name} = {cell[options.name]}"] = result
+            values = [getattr(parameters, name, text) for name, text in cell.items()]
+            named = dict(zip(("value", "by_value"), values, strict=False))
+            results.append(named | (averaged(runs) if options.seeds else runs[0]))
 
-    figures, drawn = [], {}
-    for text, parameters, route in zip(options.values, settings, routes, strict=True):
-        result = run_mission(route.waypoints, parameters)
-        figures.append({"value": getattr(parameters, name, text), **summary(result)})
-        if options.plot:
-            drawn[f"{name} = {text}"] = result
     if options.plot:
-        from robo_sim.plots.mission import plot_sweep
-
-        where = "" if name in ("route", "waypoints") else f" on {routes[0].title}"
-        plot_sweep(drawn, f"The effect of {name}{where}", options.plot)
-
+        _plot(options, routes[0], results, drawn)
+    order = ranking(results)
     if options.json:
-        print_json({"name": name, "results": figures})
+        by = options.by[0] if options.by else None
+        print_json({"name": options.name, "by": by, "results": results, "ranking": order})
     else:
-        rows = [
-            (
-                text,
-                f"{item['reached']} of {item['total']}",
-                f"{item['duration']:.1f}",
-                f"{item['cross_track_max'] * 100:.2f}",
-                f"{math.degrees(item['overshoot']):.1f}",
-                str(item["weaving"]),
-                f"{item['end_error'] * 100:.1f}",
-            )
-            for text, item in zip(options.values, figures, strict=True)
+        _print(cells, results, order, sort=bool(options.by or options.seeds))
+    print_warnings(dict.fromkeys(_warnings(options, settings, routes, results)))
+    return int(any(item["failed"] for item in results))
+
+
+def _cells(options: argparse.Namespace) -> list[dict[str, str]]:
+    """Each combination of values, by name."""
+    axes = {options.name: options.values}
+    if options.by:
+        if len(options.by) < 2 or options.by[0] == options.name:
+            raise InputError("--by needs another parameter's name, and then its values")
+        axes[options.by[0]] = options.by[1:]
+    count = math.prod(map(len, axes.values()))
+    most = MAX_DRAWN if options.plot and not (options.by or options.seeds) else MAX_VALUES
+    if count > most:
+        raise InputError(f"{count} values are past the limit of {most}")
+    if count * (options.seeds or 1) > MAX_MISSIONS:
+        raise InputError(
+            f"{count} values times --seeds is past the limit of {MAX_MISSIONS:,} missions"
+        )
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def _plot(
+    options: argparse.Namespace,
+    route: Route,
+    results: list[Figures],
+    drawn: dict[str, MissionResult],
+) -> None:
+    from robo_sim.plots import sweep
+
+    names = [options.name, *options.by[:1]]
+    title = f"The effect of {' and '.join(names)}"
+    title += "" if {"route", "waypoints"} & set(names) else f" on {route.title}"
+    title += f", over {options.seeds} seeds" if options.seeds else ""
+    if options.by:
+        sweep.plot_grid(
+            results,
+            (options.name, options.values),
+            (options.by[0], options.by[1:]),
+            title,
+            options.plot,
+        )
+    elif options.seeds:
+        sweep.plot_means(results, options.name, options.values, title, options.plot)
+    else:
+        sweep.plot_side_by_side(drawn, title, options.plot)
+
+
+def _print(
+    cells: list[dict[str, str]], results: list[Figures], order: list[int], *, sort: bool
+) -> None:
+    columns = list(_COLUMNS)
+    if any(item["collisions"] for item in results):
+        columns.append(("collisions", "collisions", 1.0, 1 if "std" in results[0] else 0))
+    rows = [[*cells[0], "rank", "reached", *(column[1] for column in columns)]]
+    for index in order if sort else range(len(results)):
+        item = results[index]
+        row = [
+            *cells[index].values(),
+            str(order.index(index) + 1),
+            f"{round(item['reached'], 2):.10g} of {item['total']}",
         ]
-        print_table([(name, *_HEADINGS), *rows], numbers_right=True)
-    warnings = [note for route in routes for note in route.notes]
-    warnings += [note for parameters in settings for note in rounded_to_steps(parameters)]
-    if len(set(options.values)) > 1 and len({str(item | {"value": 0}) for item in figures}) == 1:
-        warnings.append(f"these values of {name} make no difference to a mission without ROS")
-    print_warnings(dict.fromkeys(warnings))
-    return int(any(item["reached"] < item["total"] for item in figures))
+        row[-1] += ", failed" if item["failed"] else ""
+        for key, _, factor, decimals in columns:
+            spread = item.get("std", {}).get(key) if key.startswith("true") else None
+            row.append(f"{item[key] * factor:.{decimals}f}")
+            row[-1] += "" if spread is None else f" +/- {spread * factor:.{decimals}f}"
+        rows.append(row)
+    print_table(rows, numbers_right=True)
+
+
+def _warnings(
+    options: argparse.Namespace,
+    settings: list[Parameters],
+    routes: list[Route],
+    results: list[Figures],
+) -> Iterator[str]:
+    for parameters, route in zip(settings, routes, strict=True):
+        yield from (*route.notes, *scene_warnings(parameters), *rounded_to_steps(parameters))
+    if len(set(options.values)) > 1 and len({str(item | {"value": 0}) for item in results}) == 1:
+        yield f"these values of {options.name} make no difference to a mission without ROS"

@@ -84,6 +84,10 @@ class Simulator:
         self.place(Pose(*self.parameters.initial_pose))
         self.body.collisions.clear()
         self.grip = Grip(self.parameters, self.body, self.scene.floor)
+        self.restart_noise()
+
+    def restart_noise(self) -> None:
+        """Let the sensors go on as those of a new robot would."""
         if self.lidar:
             self.lidar.restart(self.parameters.seed)
         self._sensors.restart(self.parameters.seed)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 from collections.abc import Iterator
 
 from robo_sim.core.errors import InputError
@@ -11,8 +12,19 @@ from robo_sim.core.parameters import Parameters
 def control_periods(parameters: Parameters, *, whole: bool = False) -> Iterator[int]:
     """The physics steps in each control period, without end. Headless and lock-step share it."""
     steps = steps_per_reading(parameters, "control_rate", whole=whole)
+    if parameters.control_jitter:
+        times = itertools.accumulate(control_intervals(parameters), initial=0.0)
+        ends = (round(time * parameters.physics_rate) for time in times)
+        return (max(end - start, 1) for start, end in itertools.pairwise(ends))
     ends = (int(period * steps + 1e-6) for period in itertools.count())
     return (end - start for start, end in itertools.pairwise(ends))
+
+
+def control_intervals(parameters: Parameters) -> Iterator[float]:
+    """The seconds in each control period, with control_jitter from a random stream of its own."""
+    gauss, period = random.Random(f"jitter {parameters.seed}").gauss, 1.0 / parameters.control_rate
+    while True:
+        yield max(gauss(period, parameters.control_jitter), 0.1 * period)
 
 
 def steps_per_reading(parameters: Parameters, rate_name: str, *, whole: bool = False) -> float:

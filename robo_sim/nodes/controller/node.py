@@ -7,18 +7,22 @@ from typing import Any
 
 from nav_msgs.msg import Odometry
 from rclpy.duration import Duration
+from std_msgs.msg import String
 
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.timing.schedule import control_intervals
 from robo_sim.files.access import check_outputs, user_path
 from robo_sim.files.routes.route import route_of
+from robo_sim.nodes.controller.follow_waypoints import WaypointAction
 from robo_sim.nodes.controller.loop_monitor import LoopMonitor
+from robo_sim.nodes.controller.marking import Marking
 from robo_sim.nodes.controller.route_inputs import RouteInputs
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import Report, RoboNode
 from robo_sim.nodes.support.marks import mark_for, set_mark
-from robo_sim.nodes.support.topics import RELIABLE, Mailbox, incoming
+from robo_sim.nodes.support.topics import LATCHED, RELIABLE, Mailbox, incoming
 
 _REPORTS_PER_LOG_LINE = 5
 _REPEAT_SPACING = 0.1  # s; in lock-step, a reading that comes back means a lost answer
@@ -33,10 +37,15 @@ class WaypointControllerNode(RoboNode):
         route = route_of(settings)
         if settings.timing_log:
             check_outputs([user_path(settings.timing_log)], filter(None, [route.path]))
-        self.follower = RouteFollower(route.waypoints * settings.laps, settings)
+        self.follower = RouteFollower(
+            route.waypoints * settings.laps if settings.autostart else [], settings
+        )
+        self.follower.progress.finished = (
+            not settings.autostart
+        )  # idle, it leaves cmd_vel to others
         self.monitor = LoopMonitor(settings, self.sim_time, self.warn)
         self.on_pass: Callable[[int, Pose, Twist], None] | None = None
-        self.get_logger().info(str(route))
+        self.get_logger().info(str(route) if settings.autostart else "idle until given a goal")
         for note in route.notes:
             self.get_logger().warning(note)
 
@@ -48,7 +57,15 @@ class WaypointControllerNode(RoboNode):
         self._logged = (self.follower.progress, 0, False)
         self._reports = 0
 
-        self._inputs = RouteInputs(self, self.follower, route.waypoints, self.monitor)
+        # The default square is for show: a controller that starts idle goes back to idle.
+        has_route = settings.autostart or settings.route or settings.waypoints
+        self._inputs = RouteInputs(
+            self, self.follower, route.waypoints if has_route else [], self.monitor
+        )
+        self._action = WaypointAction(self, self.follower, self._inputs)
+        self._marking = Marking(self)
+        self._status, self._status_out = "", self.create_publisher(String, "route_status", LATCHED)
+        self._intervals = control_intervals(settings)
         self._command = messages.command_type(settings)()
         self._publisher = self.create_publisher(type(self._command), "cmd_vel", RELIABLE)
         if settings.lockstep:
@@ -58,7 +75,7 @@ class WaypointControllerNode(RoboNode):
 
     def start(self) -> None:
         if not self.settings.lockstep:
-            self.create_timer(1.0 / self.settings.control_rate, self._on_timer)
+            self._timer = self.create_timer(1.0 / self.settings.control_rate, self._on_timer)
         super().start()  # second, so that the chores fall just after a pass and not just before
 
     def now(self) -> int:
@@ -69,6 +86,9 @@ class WaypointControllerNode(RoboNode):
 
     def housekeep(self) -> None:
         self._inputs.housekeep()
+        self._marking.catch_up()
+        self._action.update(remind=True)
+        self._publish_status()
         self._log_progress()
 
     def report(self) -> Report:
@@ -80,7 +100,11 @@ class WaypointControllerNode(RoboNode):
             elif self._pose is None:
                 self.warn(f"waiting for odometry on {self.resolve_topic_name('odom')}")
             self.get_logger().info(self.monitor.describe())
-        figures = {"reached": progress.reached, "total": len(progress.waypoints)}
+        figures = {
+            "reached": progress.reached,
+            "total": len(progress.waypoints),
+            **self._marking.figures(),
+        }
         state = "driving" if progress.driving else "waypoint missed" if progress.missed else "done"
         return (
             not self._blind and not progress.missed,
@@ -95,10 +119,15 @@ class WaypointControllerNode(RoboNode):
         self._publisher.wait_for_all_acked(Duration(seconds=1))
         self.monitor.close()
         self._log_progress()
+        self._marking.catch_up()
+        if self._marking.score:
+            self.get_logger().info(self._marking.describe())
         self.get_logger().info(self.monitor.describe())
 
     def _on_timer(self) -> None:
         began, now = time.monotonic(), self.now()
+        if self.settings.control_jitter:
+            self._timer.timer_period_ns = round(1e9 * next(self._intervals))
         for message in self._odometry:
             if self._take(message):
                 self._heard_at = now
@@ -150,8 +179,21 @@ class WaypointControllerNode(RoboNode):
             self._send(command, now)
         if self.on_pass:
             self.on_pass(self._stamp or 0, pose, command)
-        if self.follower.progress.finished and self.settings.exit_when_done:
+        self._marking.note(self._stamp or 0, self.follower.progress, self._inputs.origin)
+        self._action.update()
+        self._publish_status()
+        if self.follower.progress.finished and not was_finished and self.settings.exit_when_done:
             self.exit_status = int(self.follower.progress.missed)
+
+    def _publish_status(self) -> None:
+        progress = self.follower.progress
+        if progress.waypoints:
+            status = progress.goal.ending.value if progress.goal.ending else "driving"
+        else:
+            status = "cancelled" if self._inputs.cancelled else "idle"
+        if status != self._status:
+            self._status = status
+            self._status_out.publish(String(data=status))
 
     def _send(self, command: Twist, now: int) -> None:
         twist = messages.twist_in(self._command)

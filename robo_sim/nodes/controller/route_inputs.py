@@ -11,7 +11,7 @@ from visualization_msgs.msg import MarkerArray
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import MAX_VISITS
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Waypoint, compose, inverse
+from robo_sim.core.geometry import Pose, Waypoint, compose, inverse
 from robo_sim.files.routes.route import check_size
 from robo_sim.nodes.controller.loop_monitor import LoopMonitor
 from robo_sim.nodes.controller.markers import route_markers
@@ -36,8 +36,13 @@ class RouteInputs:
         self._monitor = monitor
         self.frame = node.odom_frame
         self._node, self._follower, self._first_lap = node, follower, first_lap
-        self._lap_size, self._laps = len(first_lap), node.settings.laps
+        self._lap_size, self._laps = (
+            len(first_lap) if follower.progress.driving else 0,
+            node.settings.laps,
+        )
         self._map = MapListener(node)
+        self.origin = Pose()  # where the route's frame was meant to lie in the map
+        self.cancelled = False
         self._shown: object = None
         self._markers = node.create_publisher(MarkerArray, "waypoint_markers", LATCHED)
         node.create_subscription(PoseStamped, "goal_pose", self._on_goal, incoming())
@@ -67,13 +72,13 @@ class RouteInputs:
     def _on_goal(self, message: PoseStamped) -> None:
         places = [(message.pose.position, message.pose.orientation)]
         if goals := self._accept("goal", message.header.frame_id, places):
-            self._replace(goals, 1)
+            self.replace(goals, 1, message.header.frame_id)
 
     def _on_point(self, message: PointStamped) -> None:
         if points := self._accept("point", message.header.frame_id, [(message.point, None)]):
             progress = self._follower.progress
             if progress.missed or len(progress.waypoints) >= MAX_VISITS:
-                self._replace(points, 1)
+                self.replace(points, 1, message.header.frame_id)
             else:
                 self._follower.append(points[0])
 
@@ -82,9 +87,10 @@ class RouteInputs:
         places = [(item.pose.position, None) for item in message.poses[:-1]]
         places += [(item.pose.position, item.pose.orientation) for item in message.poses[-1:]]
         frames = {message.header.frame_id, *(item.header.frame_id for item in message.poses)}
-        waypoints = self._accept("route", " and ".join(sorted(frames - {""})), places)
+        frame = " and ".join(sorted(frames - {""}))
+        waypoints = self._accept("route", frame, places)
         if waypoints is not None:
-            self._replace(waypoints, 1)
+            self.replace(waypoints, 1, frame)
 
     def _on_best_effort_path(self, message: Path) -> None:
         senders = self._node.get_publishers_info_by_topic(self._node.resolve_topic_name("route"))
@@ -92,7 +98,7 @@ class RouteInputs:
             self._on_path(message)
 
     def _on_restart(self, _request: Any, reply: Any) -> Any:
-        self._replace(self._first_lap, self._node.settings.laps)
+        self.replace(self._first_lap, self._node.settings.laps)
         if self._node.settings.lockstep:  # where the next reading is the first after a reset
             self._follower.restart(self._follower.progress.waypoints)
             self._monitor.start_afresh()
@@ -101,7 +107,16 @@ class RouteInputs:
         reply.success, reply.message = True, "driving the first route again"
         return reply
 
-    def _replace(self, lap: list[Waypoint], laps: int) -> None:
+    def goals_of(self, poses: Sequence[Any]) -> list[Waypoint] | None:
+        """PoseStamped messages as waypoints with their headings, or None if they are refused."""
+        frames = " and ".join(sorted({item.header.frame_id for item in poses}))
+        places = [(item.pose.position, item.pose.orientation) for item in poses]
+        return self._accept("list of goals", frames, places)
+
+    def replace(self, lap: list[Waypoint], laps: int, given_in: str = "") -> None:
+        """Drive this instead. It is in the odometry's frame, and was given in `given_in`."""
+        self.origin = self._map.origin_of(self.frame) if given_in == MAP else Pose()
+        self.cancelled = not lap and (self._follower.progress.driving or self.cancelled)
         self._lap_size, self._laps = len(lap), laps
         self._follower.replace(lap * laps)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from builtin_interfaces.msg import Time
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from sensor_msgs.msg import Imu, JointState
 from std_srvs.srv import Trigger
@@ -15,7 +16,7 @@ from robo_sim.core.odometry.joints import JointReader
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import Report, RoboNode
-from robo_sim.nodes.support.topics import RELIABLE
+from robo_sim.nodes.support.topics import ODOMETRY_SENT, RELIABLE
 from robo_sim.nodes.support.trail import Trail
 from robo_sim.nodes.support.transforms import MapListener, TransformSender
 
@@ -27,8 +28,8 @@ _REPORTS_UNTIL_IMPATIENT = 5
 class OdometryNode(RoboNode):
     """Answers each reading with one odom message."""
 
-    def __init__(self, overrides: Mapping[str, Any] | None = None) -> None:
-        super().__init__("odometry_node", overrides)
+    def __init__(self, overrides: Mapping[str, Any] | None = None, context: Any = None) -> None:
+        super().__init__("odometry_node", overrides, context)
         settings = self.settings
         self._start_afresh()
         self._restarted_at: int | None = None
@@ -42,6 +43,11 @@ class OdometryNode(RoboNode):
         self._message = messages.odometry_message(*link)
         self._publisher = self.create_publisher(type(self._message), "odom", RELIABLE)
         self._tf = TransformSender(self, [link]) if settings.enable_odom_tf else None
+        self._sent = (
+            self.create_publisher(Time, ODOMETRY_SENT, RELIABLE)
+            if settings.lockstep and settings.lockstep_timeout
+            else None
+        )
         self._trail = Trail(self, "odom_path", link[0])
         if self._pairing:
             self.subscribe(Imu, "imu", self._on_imu, depth=100)
@@ -51,6 +57,10 @@ class OdometryNode(RoboNode):
 
     def now(self) -> int:
         return self._stamp if self.sim_time else super().now()
+
+    def has_read(self, stamp: int) -> bool:
+        """Whether the latest reading is that of this stamp."""
+        return self._readings > 0 and self._stamp == stamp
 
     def housekeep(self) -> None:
         self._trail.publish()
@@ -164,4 +174,6 @@ class OdometryNode(RoboNode):
         self._publisher.publish(self._message)
         if self._tf:
             self._tf.send(time, odometry.pose)
+        if self._sent:
+            self._sent.publish(time)
         self._trail.add(self._stamp, odometry.pose)

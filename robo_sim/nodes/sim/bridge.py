@@ -6,7 +6,7 @@ from typing import Any
 
 from nav_msgs.msg import Odometry
 
-from robo_sim.core.geometry import Pose, distance_between, wrap
+from robo_sim.core.geometry import Pose, Twist, distance_between, wrap
 from robo_sim.core.kinematics import wheel_motion
 from robo_sim.core.sim.simulator import Simulator
 from robo_sim.files.maps import scene_of, scene_warnings
@@ -16,6 +16,8 @@ from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.topics import Mailbox, incoming
 from robo_sim.nodes.support.transforms import LinkListener
+
+_FORGIVEN = 500_000_000  # ns
 
 
 class SimBridge:
@@ -28,6 +30,7 @@ class SimBridge:
             node.get_logger().warning(warning)
         self.lock = threading.Lock()
         self.paused = False
+        self.command = Twist()
         self.offset = 0  # ns from the simulator's own time to the stamps
         self.odometry_stamp: int | None = None
         self.error: tuple[float, float] | None = None
@@ -35,7 +38,10 @@ class SimBridge:
         self.outputs = SimOutputs(node, self.simulator, rate)
         self.world = WorldOutputs(node, self.simulator)
         self._node, self._has_warned_of_speed = node, False
-        self._odometry = Mailbox(node, Odometry, "odom", incoming(depth=1))
+        self._odometry = Mailbox(
+            node, Odometry, "odom", incoming(depth=10 if settings.max_odometry_error else 1)
+        )
+        self._judged_from = 0
         # A localiser corrects whatever is in TF, which may be a filter's and not odom's.
         self._believed = None
         if settings.map_to_odom == "truth":
@@ -51,11 +57,22 @@ class SimBridge:
         self.simulator.reset()
         self.world.restart()
 
+    def restart_noise(self) -> None:
+        """The clock has run on without the physics, which must leave no trace."""
+        self.simulator.restart_noise()
+        self.world.restart()
+        self.simulator.read(self.stamp)
+
+    def forgive(self) -> None:
+        """The robot was moved: the odometry may be far off until it has heard of that."""
+        self._judged_from = self.stamp + _FORGIVEN
+
     def obey(self, command: Any) -> None:
         """Pass a cmd_vel message on to the motors."""
         twist = messages.twist_in(command)
         speed, turn_rate = twist.linear.x, twist.angular.z
         if math.isfinite(speed) and math.isfinite(turn_rate):
+            self.command = Twist(speed, turn_rate)
             self.simulator.command(speed, turn_rate)
             settings = self._node.settings
             fastest = max(map(abs, wheel_motion(speed, turn_rate, settings.wheel_separation)))
@@ -75,7 +92,10 @@ class SimBridge:
         """Send one reading."""
         self.outputs.publish(self.stamp)
         self.world.note(self.stamp)
-        self._localise()
+        if self._node.settings.max_odometry_error:
+            self.compare_odometry()
+        else:
+            self._localise()
 
     def compare_odometry(self) -> None:
         """Hold what came on odom against the truth at its stamp."""
@@ -87,6 +107,17 @@ class SimBridge:
             ):
                 truth = self._truth_at(self.odometry_stamp)
                 self.error = (distance_between(truth, belief), wrap(truth.yaw - belief.yaw))
+                self._judge(self.odometry_stamp, self.error[0])
+
+    def _judge(self, stamp: int, error: float) -> None:
+        node = self._node
+        if (
+            0.0 < node.settings.max_odometry_error < error
+            and stamp >= self._judged_from
+            and not node.exit_status
+        ):
+            node.get_logger().error(f"the odometry is {error:.3g} m off, past max_odometry_error")
+            node.exit_status = 1
 
     def _localise(self) -> None:
         for link, belief in self._believed or ():

@@ -1,9 +1,17 @@
-"""Lock-step: the simulator advances one control period for each command."""
+"""Lock-step: the simulator advances one control period for each command.
+
+A node on a timer waits for /clock while the simulator waits for its command. lockstep_timeout
+breaks that deadlock, and two rules keep such a run repeatable: until the first command only the
+clock moves, and /clock goes out only after the odometry of that moment.
+"""
 
 import time
 from collections.abc import Iterator
 from typing import Any
 
+from builtin_interfaces.msg import Time
+from nav_msgs.msg import Odometry
+from rclpy.serialization import deserialize_message
 from std_srvs.srv import Trigger
 
 from robo_sim.core.timing.schedule import control_periods
@@ -11,9 +19,13 @@ from robo_sim.nodes.sim.bridge import SimBridge
 from robo_sim.nodes.sim.pacing import COMPLAIN_AFTER, Pacing
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.marks import mark_for, mark_in
-from robo_sim.nodes.support.messages import command_type, twist_in
+from robo_sim.nodes.support.messages import command_type, stamp_of, time_message, twist_in
+from robo_sim.nodes.support.topics import ODOMETRY_SENT, Mailbox, incoming
 
 RESEND_AFTER = 0.2  # s without an answer
+SETTLING = (
+    0.25  # s after the first command, for answers to earlier ticks that are still on their way
+)
 RESTART_PATIENCE = 10.0  # s
 
 
@@ -23,11 +35,25 @@ class LockstepPacing(Pacing):
     def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
         self._periods = control_periods(node.settings, whole=True)
         super().__init__(node, bridge)
-        self._answered = self._last_was_marked = False
+        self._answered = self._last_was_marked = self._odometry_is_ours = False
         self._sent_at = time.monotonic()
         self._restarting: Iterator[None] | None = None
         self._restart_odometry: Any = node.create_client(Trigger, "restart_odometry")
         node.subscribe(command_type(node.settings), "cmd_vel", self._on_answer)
+        self._timeout, self._waiting_since = node.settings.lockstep_timeout, time.monotonic()
+        self._clock_stamp: int | None = None
+        self._under_way = not self._timeout
+        self._first_command: Any = None
+        if self._timeout:
+            self.timeouts = 0
+            node.subscribe(Time, ODOMETRY_SENT, self._on_odometry_sent)
+            others = Mailbox(node, Odometry, "odom", incoming(), raw=True)
+            node.lockstep_inputs.append((others, self._on_odometry))
+
+    @property
+    def is_restarting(self) -> bool:
+        """Whether a reset is still under way."""
+        return self._restarting is not None
 
     def housekeep(self) -> None:
         waited = time.monotonic() - self._sent_at
@@ -36,14 +62,35 @@ class LockstepPacing(Pacing):
             self._go_on_restarting()
         elif self._bridge.paused:
             self._sent_at = time.monotonic()
-        elif self._answered:
-            self._advance()
         elif waited > RESEND_AFTER:
             self._send()
             if waited > COMPLAIN_AFTER:
                 self._say_why_it_waits()
         if self._simulator.steps and self._node.count_publishers("cmd_vel") > 1:
             self._say_inexact("cmd_vel has a second publisher, whose commands are taken as answers")
+
+    def after_delivery(self) -> None:
+        waited = time.monotonic() - self._waiting_since
+        if self._restarting or self._bridge.paused:
+            self._waiting_since = time.monotonic()
+        elif self._answered:
+            self.advance()
+        elif self._first_command is not None:
+            if waited > min(self._timeout, SETTLING):
+                self._get_under_way(self._first_command)
+        elif self._timeout and waited > self._timeout:
+            self._time_out()
+
+    def await_new_controller(self) -> None:
+        """The controller has gone. Until the next one answers, only the clock moves."""
+        self._under_way = self._answered = self._last_was_marked = False
+        self._first_command = None
+
+    def advance(self) -> None:
+        """Run one control period, and offer its reading."""
+        self._send_clock()
+        self._simulator.advance_to(self._simulator.steps + next(self._periods))
+        self._offer()
 
     def restart(self) -> None:
         self._restarting = self._restart_in_order()
@@ -52,9 +99,10 @@ class LockstepPacing(Pacing):
     def _restart_in_order(self) -> Iterator[None]:
         """Nothing may be on its way when the others start anew, or it would join the new run."""
         node, began = self._node, time.monotonic()
-        patience = RESTART_PATIENCE if self._last_was_marked else COMPLAIN_AFTER
+        patience = RESTART_PATIENCE if self._last_was_marked else self._timeout or COMPLAIN_AFTER
         while (
-            not self._answered
+            self._under_way
+            and not self._answered
             and node.count_publishers("cmd_vel")
             and time.monotonic() < began + patience
         ):
@@ -75,7 +123,7 @@ class LockstepPacing(Pacing):
         ):
             self._say_inexact("not all nodes took part in the reset; call it again")
         self._bridge.reset()
-        self._periods = control_periods(node.settings, whole=True)
+        self._periods, self._first_command = control_periods(node.settings, whole=True), None
         self._bridge.offset += round(
             1e9 / node.settings.control_rate
         )  # a new stamp, to be answered
@@ -95,24 +143,65 @@ class LockstepPacing(Pacing):
         self._answered, self._last_was_marked = True, mark is not None
         if self._restarting:
             self._go_on_restarting()
-        else:
+        elif self._under_way or mark is not None:
+            self._under_way = True
             self._bridge.obey(message)
             if not self._bridge.paused:
-                self._advance()
+                self.advance()
+        else:
+            self._answered, self._first_command = False, message
+            self._waiting_since = time.monotonic()
 
-    def _advance(self) -> None:
-        self._simulator.advance_to(self._simulator.steps + next(self._periods))
-        self._offer()
+    def _get_under_way(self, command: Any) -> None:
+        self._under_way, self._first_command = True, None
+        self._bridge.restart_noise()
+        self._bridge.obey(command)
+        self.advance()
+
+    def _time_out(self) -> None:
+        if self._under_way and self._clock_stamp == self._bridge.stamp:
+            self.timeouts = (self.timeouts or 0) + 1
+            self._node.warn(
+                f"lock-step got no command within lockstep_timeout, {self.timeouts} time(s) so "
+                f"far, so this run may not repeat; control_rate should be the rate of the "
+                f"controller's timer"
+            )
+            self.advance()
+        elif self._clock_stamp != self._bridge.stamp:  # the odometry may be waiting for it too
+            self._send_clock()
+        else:
+            self._bridge.offset += round(1e9 / self._node.settings.control_rate)
+            self._offer()
+
+    def _on_odometry_sent(self, stamp: Time) -> None:
+        self._odometry_is_ours = True
+        if stamp == time_message(self._bridge.stamp):
+            self._send_clock()
+
+    def _on_odometry(self, raw: bytes) -> None:
+        """Ours says when it has sent odom to all, since we may be the first to hear."""
+        if (
+            not self._odometry_is_ours
+            and stamp_of(deserialize_message(raw, Odometry)) == self._bridge.stamp
+        ):
+            self._send_clock()
 
     def _offer(self) -> None:
         self._answered = False
         self._send()
-        self._sent_at = time.monotonic()
+        self._sent_at = self._waiting_since = time.monotonic()
 
     def _send(self) -> None:
         self._bridge.publish()
         self._bridge.world.send_scans()
-        self._publish_clock()
+        if not self._timeout or self._clock_stamp == self._bridge.stamp:
+            self._clock_stamp = self._bridge.stamp
+            self._publish_clock()
+
+    def _send_clock(self) -> None:
+        if self._clock_stamp != self._bridge.stamp:
+            self._clock_stamp, self._waiting_since = self._bridge.stamp, time.monotonic()
+            self._publish_clock()
 
     def _say_inexact(self, cause: str) -> None:
         self._node.warn(f"lock-step is no longer exact: {cause}")
@@ -123,7 +212,7 @@ class LockstepPacing(Pacing):
         if bridge.odometry_stamp == bridge.stamp:
             cause = (
                 "which the odometry has passed on. If the controller, or a filter before it, runs "
-                "on a timer, it waits for a clock that waits for it: answer each message instead"
+                "on a timer, it waits for a clock that waits for it: set lockstep_timeout"
             )
         node.warn(
             f"lock-step is waiting for a command on {node.resolve_topic_name('cmd_vel')} "

@@ -21,17 +21,17 @@ from robo_sim.nodes.support.topics import incoming
 class SimNode(RoboNode):
     """The simulator, a way of pacing it, and the services that move and pause it."""
 
-    def __init__(self, overrides: Mapping[str, Any] | None = None) -> None:
-        super().__init__("sim_node", overrides)
+    def __init__(self, overrides: Mapping[str, Any] | None = None, context: Any = None) -> None:
+        super().__init__("sim_node", overrides, context)
         settings = self.settings
         self.bridge = bridge = SimBridge(self)
-        self._pacing: Pacing
+        self.pacing: Pacing
         if settings.lockstep:
-            self._pacing = LockstepPacing(self, bridge)
+            self.pacing = LockstepPacing(self, bridge)
         elif self.sim_time and not settings.publish_clock:
-            self._pacing = ClockPacing(self, bridge)
+            self.pacing = ClockPacing(self, bridge)
         else:
-            self._pacing = WallPacing(self, bridge)
+            self.pacing = WallPacing(self, bridge)
         if settings.teleport_on_initialpose:
             self.create_subscription(
                 PoseWithCovarianceStamped, "initialpose", self._on_pose, incoming()
@@ -46,7 +46,7 @@ class SimNode(RoboNode):
             self.create_service(Trigger, f"{scope}reset", self._on_reset)
 
     def start(self) -> None:
-        self._pacing.start()
+        self.pacing.start()
         super().start()  # second, so that the chores fall just after a step and not just before
 
     def now(self) -> int:
@@ -55,17 +55,22 @@ class SimNode(RoboNode):
     def housekeep(self) -> None:
         with self.bridge.lock:
             self.bridge.compare_odometry()
-        self._pacing.housekeep()
+        self.pacing.housekeep()
         self.bridge.outputs.trail.publish()
+
+    def after_delivery(self) -> None:
+        self.pacing.after_delivery()
 
     def report(self) -> Report:
         self._check_command_type()
         figures: dict[str, object] = {"simulated_time": self.bridge.simulator.stamp * 1e-9}
         figures["collisions"] = len(self.bridge.simulator.body.collisions)
+        if self.pacing.timeouts is not None:
+            figures["lockstep_timeouts"] = self.pacing.timeouts
         if self.bridge.error:
             figures["position_error"], figures["heading_error"] = self.bridge.error
-        if self._pacing.statistics:
-            timing = dataclasses.asdict(self._pacing.statistics.summary())
+        if self.pacing.statistics:
+            timing = dataclasses.asdict(self.pacing.statistics.summary())
             figures |= {f"step_{key}": value for key, value in timing.items()}
         return True, "paused" if self.bridge.paused else self.bridge.describe_error(), figures
 
@@ -74,10 +79,14 @@ class SimNode(RoboNode):
             self.bridge.simulator.retune(settings)
 
     def finish(self) -> None:
-        self._pacing.stop()
+        self.pacing.stop()
         self.bridge.compare_odometry()
-        travelled = self.bridge.simulator.body.travelled
-        self.get_logger().info(f"after {travelled:.2f} m: {self.bridge.describe_error()}")
+        body = self.bridge.simulator.body
+        line = f"after {body.travelled:.2f} m: {self.bridge.describe_error()}"
+        line += f", {len(body.collisions)} collision(s)" if body.bumper else ""
+        if self.pacing.timeouts is not None:
+            line += f", {self.pacing.timeouts} period(s) timed out"
+        self.get_logger().info(line)
 
     def _check_command_type(self) -> None:
         expected = messages.command_type(self.settings).__name__
@@ -109,16 +118,21 @@ class SimNode(RoboNode):
                     return
                 self._announce_move(pose if fixed else None)
 
-    def _on_reset(self, _request: Any, reply: Any) -> Any:
+    def reset(self) -> None:
+        """Put robot and odometry back at initial_pose, and have the route driven again."""
         with self.bridge.lock:
             self.bridge.reset()
             self._announce_move(Pose(*self.settings.initial_pose))
-        self._pacing.restart()
+        self.pacing.restart()
+
+    def _on_reset(self, _request: Any, reply: Any) -> Any:
+        self.reset()
         reply.success, reply.message = True, "back at initial_pose"
         return reply
 
     def _announce_move(self, odometry_pose: Pose | None) -> None:
-        self._pacing.drop_commands()
+        self.pacing.drop_commands()
+        self.bridge.forgive()
         self.bridge.outputs.trail.clear()
         # The last ticks go out first, or the odometry would add them to its new pose.
         self.bridge.publish()

@@ -26,6 +26,7 @@ class Pacing:
 
     def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
         self.statistics: LoopStatistics | None = None
+        self.timeouts: int | None = None  # control periods that went on without their answer
         self._node, self._bridge, self._simulator = node, bridge, bridge.simulator
         owns_clock = node.sim_time and node.settings.publish_clock
         self._clock_out = node.create_publisher(Clock, "/clock", RELIABLE) if owns_clock else None
@@ -40,6 +41,9 @@ class Pacing:
 
     def housekeep(self) -> None:
         """Called a few times a second."""
+
+    def after_delivery(self) -> None:
+        """In lock-step, called whenever the node has looked for messages."""
 
     def drop_commands(self) -> None:
         """Forget the commands that have not been obeyed yet, as during a pause."""

@@ -26,9 +26,12 @@ Report = tuple[bool, str, Mapping[str, object]]  # all is well, a summary, the f
 class RoboNode(Node):
     """A node whose `settings` are its rows of the parameter table, checked."""
 
-    def __init__(self, name: str, overrides: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, name: str, overrides: Mapping[str, Any] | None = None, context: Any = None
+    ) -> None:
         super().__init__(
             name,
+            context=context,
             parameter_overrides=[_parameter(*item) for item in (overrides or {}).items()],
             automatically_declare_parameters_from_overrides=True,  # the way to see misspelt ones
         )
@@ -54,6 +57,9 @@ class RoboNode(Node):
 
     def housekeep(self) -> None:
         """Slow chores, a few times a second, also while simulated time stands."""
+
+    def after_delivery(self) -> None:
+        """In lock-step: after each look for messages, which is at least 50 times a second."""
 
     def report(self) -> Report:
         """What goes to /diagnostics."""

@@ -43,26 +43,36 @@ def ros_session(arguments: Sequence[str]) -> Iterator[list[RoboNode]]:
 
 def spin(nodes: Sequence[RoboNode], stop: StopRequest) -> int:
     """Run until a node wants to exit, or a signal comes. Returns the exit status."""
-    executor = SingleThreadedExecutor()
-    try:
-        for node in nodes:
-            executor.add_node(node)
-            node.start()
-        _serve(executor, nodes, stop)
-    finally:
-        executor.shutdown()  # left to the garbage collector, it can end in a traceback
+    with contextlib.closing(Spinner(nodes)) as spinner:
+        while not stop.made and all(node.exit_status is None for node in nodes):
+            spinner.turn()
     return max(node.exit_status or 0 for node in nodes)
 
 
-def _serve(executor: SingleThreadedExecutor, nodes: Sequence[RoboNode], stop: StopRequest) -> None:
-    deliveries = [delivery for node in nodes for delivery in node.lockstep_inputs]
-    waiter = MailboxWaiter(deliveries, executor.context) if deliveries else None
-    executors_turn = 0.0
-    while not stop.made and all(node.exit_status is None for node in nodes):
-        if waiter is None:
-            executor.spin_once()  # every node's housekeeping timer ends this wait
-        elif time.monotonic() < executors_turn:
-            waiter.deliver(_EXECUTOR_PERIOD)
+class Spinner:
+    """Starts nodes, and lets them work a little at a time."""
+
+    def __init__(self, nodes: Sequence[RoboNode]) -> None:
+        self._nodes, self._executors_turn = nodes, 0.0
+        self._executor = SingleThreadedExecutor(context=nodes[0].context)
+        for node in nodes:
+            self._executor.add_node(node)
+            node.start()
+        deliveries = [delivery for node in nodes for delivery in node.lockstep_inputs]
+        self._waiter = MailboxWaiter(deliveries, nodes[0].context) if deliveries else None
+
+    def turn(self) -> None:
+        """Wait for something to do, and do it."""
+        if self._waiter is None:
+            self._executor.spin_once()  # every node's housekeeping timer ends this wait
+        elif time.monotonic() < self._executors_turn:
+            self._waiter.deliver(_EXECUTOR_PERIOD)
+            for node in self._nodes:
+                node.after_delivery()
         else:
-            executor.spin_once(timeout_sec=0.0)
-            executors_turn = time.monotonic() + _EXECUTOR_PERIOD
+            self._executor.spin_once(timeout_sec=0.0)
+            self._executors_turn = time.monotonic() + _EXECUTOR_PERIOD
+
+    def close(self) -> None:
+        """Left to the garbage collector, this can end in a traceback."""
+        self._executor.shutdown()

@@ -8,6 +8,9 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
+# Hidden, between our own nodes: odom with this stamp has gone out to all of its subscribers.
+ODOMETRY_SENT = "_odom_sent"
+
 # Reliable out and best-effort in match every peer.
 RELIABLE = QoSProfile(depth=10)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

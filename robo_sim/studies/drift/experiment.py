@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import standstill
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, Waypoint
@@ -13,8 +12,9 @@ from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.sim.grip import Grip
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
+from robo_sim.studies.mission.controller_file import load_controller
 from robo_sim.studies.mission.headless import HeadlessRobot
-from robo_sim.studies.mission.mission import check_length, follow
+from robo_sim.studies.mission.mission import check_length, follow, follower_for
 
 MAX_STEPS = 2_000_000  # in one run: nearly three hours at 200 Hz
 COASTING = 1.0  # s
@@ -28,6 +28,7 @@ class Experiment:
     waypoints: list[Waypoint] | None = None
     distance: float = 3.0
     duty: float = 0.5
+    controller: str | None = None  # FILE:FUNCTION
 
     def __post_init__(self) -> None:
         parameters = self.parameters
@@ -65,7 +66,9 @@ class Experiment:
     def drive(self, robot: HeadlessRobot) -> bool:
         """Do the run. Returns whether it got to its end."""
         if self.waypoints is not None:
-            follower = RouteFollower(self.waypoints, self.parameters)
+            follower = follower_for(
+                self.waypoints, self.parameters, load_controller(self.controller)
+            )
             follow(robot, follower, max_steps=MAX_STEPS)
             return not follower.progress.missed
         _wait(robot, standstill(self.parameters))

@@ -95,6 +95,8 @@ def study_drift(
         if fusion and only_slip_varies(replace(parameters, use_gyro=False)):
             spread = Spread(body.pose, fusion.random_covariance(), body.travelled)
         job, size = functools.partial(stepwise_runs, experiment), _STEPWISE_BATCH
+    if experiment.controller:  # the theory may hold, but who knows what else it depends on
+        fast, job, size = False, functools.partial(stepwise_runs, experiment), _STEPWISE_BATCH
     if not robot.odometry.travelled:
         raise InputError("the robot doesn't move on this route, so there is no drift to study")
     theory = _theory(experiment, robot, spread) if spread else None

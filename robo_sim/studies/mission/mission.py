@@ -43,15 +43,20 @@ def run_mission(
     waypoints = lap * parameters.laps
     check_length(waypoints, parameters)
 
-    follower = (
-        RouteFollower(waypoints, parameters)
-        if controller is None
-        else CustomFollower(waypoints, parameters, controller)
-    )
+    follower = follower_for(waypoints, parameters, controller)
     recording = Recording(follower, parameters)
     robot = HeadlessRobot(parameters)
     follow(robot, follower, recording)
     return recording.result(robot.simulator.body.collisions)
+
+
+def follower_for(
+    waypoints: Sequence[Waypoint], parameters: Parameters, controller: Controller | None
+) -> RouteFollower | CustomFollower:
+    """The built-in controller, or the user's."""
+    if controller is None:
+        return RouteFollower(waypoints, parameters)
+    return CustomFollower(waypoints, parameters, controller)
 
 
 def follow(

@@ -1,5 +1,6 @@
 """What a mission leaves behind, and how well it went."""
 
+import importlib
 import math
 from array import array
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ import numpy as np
 
 from robo_sim.core.control.custom_follower import CustomFollower
 from robo_sim.core.control.follower import RouteFollower
+from robo_sim.core.control.score import RouteScore
 from robo_sim.core.geometry import Floats, Pose, Twist, Waypoint, distance_between, wrapped_pose
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.odometry import Odometry
@@ -35,7 +37,6 @@ SAMPLE_FIELDS = (
 )
 SWING = math.radians(1.0)  # smaller heading errors are neither overshoot nor weaving
 _LEAP = 0.3  # rad
-_MAX_LEGS_BACK = 200
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,35 @@ class MissionResult:
         """The odometry's largest distance from the route."""
         return float(cross_track(self).max())
 
+    @property
+    def true_misses(self) -> list[float]:
+        """The truth's distance from each waypoint when it was called reached."""
+        return self._true_score.misses
+
+    @property
+    def true_miss_max(self) -> float:
+        """The largest of those; 0 if none was reached."""
+        return max(self.true_misses, default=0.0)
+
+    @property
+    def true_cross_track_max(self) -> float:
+        """The truth's largest distance from the route."""
+        return self._true_score.cross_track_max
+
+    @property
+    def failed(self) -> bool:
+        """Whether a waypoint was missed, or the odometry's error passed max_odometry_error."""
+        return bool(failure(self))
+
+    @cached_property
+    def _true_score(self) -> RouteScore:
+        return _scored(self, self.true_path)[0]
+
+    def plot(self) -> Any:
+        """A Matplotlib figure of the paths and the errors."""
+        # By name, because the figures are a layer above this one, and slow to load.
+        return importlib.import_module("robo_sim.plots.mission").mission_figure(self, "The mission")
+
     def columns(self) -> dict[str, Floats]:
         """Everything that was recorded, by the names that `run --log` gives it."""
         return dict(zip(SAMPLE_FIELDS, self._samples.T, strict=True))
@@ -139,21 +169,20 @@ def covariances(result: MissionResult, rows: Iterable[int]) -> Floats:
 
 def cross_track(result: MissionResult) -> Floats:
     """For each pass, the odometry's distance from the legs that it is on or has just left."""
-    position = result.odom_path[:, 0] + 1j * result.odom_path[:, 1]
-    points = np.array([position[0], *(complex(x, y) for x, y, _ in result.waypoints)])
-    if len(points) < 2:
-        return np.zeros(len(position))
-    along = np.concatenate(([0.0], np.cumsum(np.abs(np.diff(points)))))
-    current = np.minimum(result.columns()["waypoints_reached"].astype(int), len(points) - 2)
-    # A waypoint counts as reached a tolerance early, when the robot is still on an earlier leg.
-    oldest = np.searchsorted(along, along[current] - 2.0 * result._parameters.goal_tolerance) - 1
-    distances: Floats = np.full(len(position), np.inf)
-    for back in range(min(int((current - oldest).max()), _MAX_LEGS_BACK) + 1):
-        leg = np.maximum(current - back, np.maximum(oldest, 0))
-        line, offset = points[leg + 1] - points[leg], position - points[leg]
-        share = (offset * line.conj()).real / np.maximum(np.abs(line) ** 2, 1e-30)
-        distances = np.minimum(distances, np.abs(offset - np.clip(share, 0.0, 1.0) * line))
-    return distances
+    return _scored(result, result.odom_path)[1]
+
+
+def _scored(result: MissionResult, path: Floats) -> tuple[RouteScore, Floats]:
+    score = RouteScore(Pose(*path[0]), result.waypoints, result._parameters.goal_tolerance)
+    return score, score.add(path, result.columns()["waypoints_reached"])
+
+
+def failure(result: MissionResult) -> str:
+    """Why the mission failed; empty if it didn't."""
+    limit = result._parameters.max_odometry_error
+    if limit and (worst := np.hypot(*(result.true_path - result.odom_path)[:, :2].T).max()) > limit:
+        return f"the odometry was {worst:.3g} m off, past max_odometry_error"
+    return f"waypoint {result.reached + 1} was missed" if result.reached < result.total else ""
 
 
 def steering_quality(result: MissionResult) -> tuple[float, int]:
@@ -186,7 +215,11 @@ def summary(result: MissionResult) -> dict[str, Any]:
         "odom_pose": list(result.odom_pose),
         "end_error": result.end_error,
         "cross_track_max": result.cross_track_max,
+        "true_misses": result.true_misses,
+        "true_miss_max": result.true_miss_max,
+        "true_cross_track_max": result.true_cross_track_max,
         "collisions": result.collisions,
+        "failed": result.failed,
         "overshoot": overshoot,
         "weaving": weaving,
     }

@@ -1,6 +1,8 @@
 """Lock-step stays exact, or says that it doesn't."""
 
+import math
 import random
+import sys
 
 import pytest
 from geometry_msgs.msg import Twist
@@ -10,6 +12,7 @@ from sensor_msgs.msg import JointState
 
 from robo_sim import Parameters, run_mission
 
+import manual
 from graph import CONTROLLER, ODOMETRY, RELIABLE, SIM, pose_of, seconds_of
 
 SHORT = {"waypoints": [0.15, 0.02], "control_rate": 10}
@@ -83,3 +86,71 @@ def test_it_says_that_a_timer_may_be_why_nothing_moves(graph):
     graph.start(ODOMETRY, lockstep=True)
     graph.start(CONTROLLER, "-r", "odom:=odometry/filtered", lockstep=True)
     graph.until_logged(sim, "a filter before it, runs on a timer")
+
+
+TIMED = {"lockstep": True, "lockstep_timeout": 1.0, "control_rate": 20}
+FILTER = """
+import rclpy
+from nav_msgs.msg import Odometry
+rclpy.init()
+node, latest = rclpy.create_node("filter"), []
+out = node.create_publisher(Odometry, "filtered", 10)
+node.create_subscription(Odometry, "odom", latest.append, 10)
+node.create_timer(0.05, lambda: latest and out.publish(latest[-1]))
+rclpy.spin(node)
+"""
+
+
+def on_sim_time(graph, script, namespace=""):
+    words = ("--ros-args", "-p", "use_sim_time:=true", "-r", f"__ns:={graph.namespace}{namespace}")
+    return graph.run(sys.executable, script, *words)
+
+
+def test_a_timer_node_ends_at_the_same_pose_however_late_and_busy(graph, write):
+    script, ends = write("square.py", manual.files(manual.text_of("how-to.md"))["square.py"]), []
+    for namespace, ticks_before in (("/prompt", 0), ("/late", 3)):
+        truth = graph.listen(Odometry, f"{namespace[1:]}/ground_truth")
+        nodes = [graph.start(name, namespace=namespace, **TIMED) for name in (SIM, ODOMETRY)]
+        if ticks_before:
+            graph.until(lambda t=truth: t and seconds_of(t[-1]) > 0.05 * 3)
+            nodes.append(graph.run(sys.executable, "-c", "while True: pass"))
+        nodes.append(on_sim_time(graph, script, namespace))
+        graph.until(lambda t=truth: t and seconds_of(t[-1]) > 35)
+        assert "no command within" not in nodes[0].log
+        ends.append(pose_of(truth[-1]))
+        for node in nodes:
+            node.kill()
+    assert ends[0] == approx(ends[1], abs=1e-9)
+    assert 0.02 < math.hypot(*ends[0][:2]) < 0.3
+
+
+def test_a_filter_on_a_timer_between_odometry_and_controller_works(graph, write):
+    values, truth = SHORT | {"control_rate": 20}, graph.listen(Odometry, "ground_truth")
+    on_sim_time(graph, write("filter.py", FILTER))
+    for name in (SIM, ODOMETRY):
+        graph.start(name, **values | TIMED)
+    graph.start(CONTROLLER, "-r", "odom:=filtered", **values | TIMED)
+    pose, expected = end_of(graph, truth, values, began=2.0)
+    assert pose == expected
+
+
+def test_a_period_that_times_out_is_counted_but_not_the_wait_for_the_first_command(graph):
+    values = TIMED | {"lockstep_timeout": 0.05}
+    sim, reports = graph.start(SIM, **values), graph.diagnostics()[SIM]
+    graph.start(ODOMETRY, **values)
+    truth = graph.listen(Odometry, "ground_truth")
+    graph.until(lambda: reports and truth and seconds_of(truth[-1]) > 0.5)
+    assert (reports[-1]["lockstep_timeouts"], float(reports[-1]["simulated_time"])) == ("0", 0)
+    graph.talker(Twist, "cmd_vel", RELIABLE).publish(Twist())
+    graph.until(lambda: int(reports[-1]["lockstep_timeouts"]) > 3)
+    assert "may not repeat" in sim.log
+
+
+def test_jitter_is_the_same_as_without_ros(graph):
+    values, truth = (
+        SHORT | {"control_jitter": 0.02, "seed": 3},
+        graph.listen(Odometry, "ground_truth"),
+    )
+    graph.start_all(lockstep=True, **values)
+    pose, expected = end_of(graph, truth, values)
+    assert pose == expected

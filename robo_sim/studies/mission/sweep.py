@@ -1,0 +1,78 @@
+"""Many missions side by side: each setting with each seed, averaged and ranked by the truth."""
+
+import functools
+import statistics
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from robo_sim.core.parameters import Parameters
+from robo_sim.files.routes.route import Route
+from robo_sim.studies.mission.controller_file import load_controller
+from robo_sim.studies.mission.mission import run_mission
+from robo_sim.studies.mission.result import MissionResult, summary
+from robo_sim.studies.workers import available_cores, in_order
+
+Figures = dict[str, Any]
+
+AVERAGED = (
+    "reached", "duration", "end_error", "cross_track_max", "true_miss_max", "true_cross_track_max",
+    "collisions", "overshoot", "weaving",
+)  # fmt: skip
+
+
+def drive_all(
+    settings: Sequence[Parameters],
+    routes: Sequence[Route],
+    seeds: int,
+    controller: str | None,
+    workers: int | None,
+    *,
+    keep_results: bool,
+) -> Generator[tuple[Figures, MissionResult | None], None, None]:
+    """Setting by setting, each mission's figures; if asked for, the first seed's result too."""
+
+    missions = [(index, seed) for index in range(len(settings)) for seed in range(seeds)]
+    job = functools.partial(_drive, settings, routes, controller, keep_results)
+    return in_order(job, missions, workers or available_cores())
+
+
+def _drive(
+    settings: Sequence[Parameters],
+    routes: Sequence[Route],
+    controller: str | None,
+    keep_results: bool,
+    index: int,
+    seed: int,
+) -> tuple[Figures, MissionResult | None]:
+    parameters = replace(settings[index], seed=settings[index].seed + seed)
+    result = run_mission(routes[index].waypoints, parameters, load_controller(controller))
+    return summary(result), result if keep_results and not seed else None
+
+
+def averaged(runs: Sequence[Figures]) -> Figures:
+    """The means under the usual keys, their deviations under `std`, and how many runs failed."""
+    columns = {key: [run[key] for run in runs] for key in AVERAGED}
+    deviations = {
+        key: statistics.stdev(values) if len(runs) > 1 else None for key, values in columns.items()
+    }
+    means = {key: statistics.fmean(values) for key, values in columns.items()}
+    failed = sum(run["failed"] for run in runs)
+    return {
+        "seeds": len(runs),
+        "total": runs[0]["total"],
+        **means,
+        "failed": failed,
+        "std": deviations,
+    }
+
+
+def true_score(figures: Figures) -> float:
+    """How far the robot really strayed, from a waypoint or from the route. Lower is better."""
+    return float(max(figures["true_miss_max"], figures["true_cross_track_max"]))
+
+
+def ranking(results: Sequence[Figures]) -> list[int]:
+    """Their indices, best first: by failures, then by collisions, then by the true score."""
+    keys = [(item["failed"], item["collisions"], true_score(item)) for item in results]
+    return sorted(range(len(results)), key=keys.__getitem__)

@@ -1,0 +1,261 @@
+"""What the fixture gives a test. Time passes only while the test waits, so it can look in peace."""
+
+import contextlib
+import copy
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pytest
+import rclpy
+from rclpy.signals import SignalHandlerOptions
+
+from robo_sim.core.control.follower import RouteFollower
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import Floats, Pose, wrapped_pose
+from robo_sim.core.parameters import RULES, changed
+from robo_sim.files.exports import write_csv
+from robo_sim.files.parameter_files import load_parameters
+from robo_sim.nodes.odometry.node import OdometryNode
+from robo_sim.nodes.sim.lockstep import LockstepPacing
+from robo_sim.nodes.sim.node import SimNode
+from robo_sim.nodes.support.runtime import Spinner
+from robo_sim.studies.mission.result import MissionResult, Recording
+from robo_sim.testing.processes import NodeProcess, command_for
+
+_DEFAULTS = {"lockstep_timeout": 1.0, "control_rate": 20.0}
+_MOST_TIMEOUTS = 5  # with the default timeout, more would only make the test crawl
+
+
+class Bench:
+    """Simulator and odometry run in the test's process, and the user's nodes in their own."""
+
+    def __init__(self, folder: Path, domain: int) -> None:
+        self.patience = 30.0  # wall seconds without a command before a node counts as hung
+        self._folder, self._domain = folder, domain
+        self._processes: list[NodeProcess] = []
+        self._tidy_up = contextlib.ExitStack()
+        self._started: tuple[SimNode, OdometryNode, Spinner] | None = None
+
+    def start(self, *files: str | Path, **values: Any) -> None:
+        """Takes what `load_parameters` does: files, `robot`, and any parameter."""
+        if self._started:
+            raise InputError("the simulator has been started already; use reset")
+        given = load_parameters(*files, **values)
+        unset = {
+            name: value
+            for name, value in _DEFAULTS.items()
+            if name not in values and getattr(given, name) == RULES[name].default
+        }
+        parameters = changed(given, {**unset, "lockstep": True})
+        self._most_timeouts = _MOST_TIMEOUTS if "lockstep_timeout" in unset else math.inf
+        context = rclpy.context.Context()
+        rclpy.init(
+            args=[],
+            context=context,
+            domain_id=self._domain,
+            signal_handler_options=SignalHandlerOptions.NO,
+        )
+        self._tidy_up.callback(context.try_shutdown)
+        simulator = SimNode(vars(parameters), context)
+        self._tidy_up.callback(simulator.destroy_node)
+        odometry = OdometryNode(vars(parameters), context)
+        self._tidy_up.callback(odometry.destroy_node)
+        simulator.bridge.paused = True
+        spinner = self._tidy_up.enter_context(contextlib.closing(Spinner([simulator, odometry])))
+        self._started = (simulator, odometry, spinner)
+        self.reset()
+
+    def run(self, node: type | str | Sequence[Any]) -> None:
+        """Start a node on simulated time: a command, or a class of Node that takes no arguments."""
+        if not self._started:
+            self.start()
+        self._launch(command_for(node))
+
+    def wait(self, seconds: float) -> None:
+        """Let this much simulated time pass."""
+        __tracebackhide__ = True
+        end = self.time + seconds - 1e-9
+        while self.time < end:
+            self._next_period()
+
+    def wait_until(self, condition: Callable[[], object], timeout: float = 60.0) -> None:
+        """Go on until the condition holds; fail after `timeout` simulated seconds."""
+        __tracebackhide__ = True
+        end = self.time + timeout - 1e-9
+        while not condition():
+            if self.time >= end:
+                self._fail(f"the condition did not come true within {timeout:g} s")
+            self._next_period()
+
+    def reset(self, seed: int | None = None) -> None:
+        """Put the robot back at its start, with this seed. No process restarts."""
+        simulator = self._simulator
+        if seed is not None:
+            simulator.settings = changed(simulator.settings, {"seed": seed})
+            simulator.retune(simulator.settings)
+        simulator.reset()
+        self._spin_until(lambda: not self._pacing.is_restarting)
+        self._first_step, self._earlier_timeouts = (
+            simulator.bridge.simulator.steps,
+            self._pacing.timeouts or 0,
+        )
+        self._recording = Recording(RouteFollower([], simulator.settings), simulator.settings)
+        self._record()
+
+    def seeds(self, seeds: int | Iterable[int]) -> Iterator[int]:
+        """For each seed: reset, and start the nodes anew, so that none remembers the last run."""
+        for number, seed in enumerate(range(seeds) if isinstance(seeds, int) else seeds):
+            stale = self._processes if number or self.time else []
+            commands = [node.command for node in stale]
+            if stale:
+                self._stop_nodes()
+                self._pacing.await_new_controller()
+            self.reset(seed)
+            for command in commands:
+                self._launch(command)
+            yield seed
+
+    @property
+    def time(self) -> float:
+        """Simulated seconds of driving since the start or the last reset."""
+        simulator = self._simulator
+        return (
+            simulator.bridge.simulator.steps - self._first_step
+        ) / simulator.settings.physics_rate
+
+    @property
+    def true_pose(self) -> Pose:
+        """Where the robot is."""
+        return wrapped_pose(self._simulator.bridge.simulator.body.pose)
+
+    @property
+    def odom_pose(self) -> Pose:
+        """Where its odometry says it is."""
+        return wrapped_pose(self._nodes[1].odometry.pose)
+
+    @property
+    def true_path(self) -> Floats:
+        """Rows of x, y and yaw, one for each control period."""
+        return self._result().true_path
+
+    @property
+    def collisions(self) -> int:
+        """How often it has run into a wall."""
+        return len(self._simulator.bridge.simulator.body.collisions)
+
+    @property
+    def timeouts(self) -> int:
+        """Control periods that went on without a command. With none, the run repeats exactly."""
+        return (self._pacing.timeouts or 0) - self._earlier_timeouts
+
+    def describe_failure(self) -> str:
+        """Write the run as a CSV and a picture, and say where they are."""
+        if not self._started or not hasattr(self, "_recording"):
+            return "the simulator did not start"
+        from robo_sim.plots.mission import plot_mission
+
+        seed, result = self._simulator.settings.seed, self._result()
+        table, picture = (self._folder / f"seed{seed}.{kind}" for kind in ("csv", "png"))
+        write_csv(table, result.columns())
+        plot_mission(result, f"seed {seed}", picture)
+        x, y, yaw = self.true_pose
+        state = f"seed {seed}, after {self.time:g} s: truly at x {x:.3f}, y {y:.3f}, yaw {yaw:.3f}"
+        counts = f"{self.collisions} collision(s), {self.timeouts} period(s) timed out"
+        return "\n".join(
+            [
+                f"{state}; {counts}",
+                str(table),
+                str(picture),
+                *(node.output() for node in self._processes),
+            ]
+        )
+
+    def close(self) -> None:
+        """End all that was started."""
+        with self._tidy_up:
+            self._stop_nodes()
+
+    @property
+    def _nodes(self) -> tuple[SimNode, OdometryNode, Spinner]:
+        if not self._started:
+            raise InputError("call start or run first")
+        return self._started
+
+    @property
+    def _simulator(self) -> SimNode:
+        return self._nodes[0]
+
+    @property
+    def _pacing(self) -> LockstepPacing:
+        assert isinstance(self._simulator.pacing, LockstepPacing)
+        return self._simulator.pacing
+
+    def _launch(self, command: list[str]) -> None:
+        self._processes.append(
+            NodeProcess(command, self._folder / f"node{len(self._processes)}.log")
+        )
+
+    def _stop_nodes(self) -> None:
+        while self._processes:
+            self._processes.pop().stop()
+
+    def _next_period(self) -> None:
+        __tracebackhide__ = True
+        bridge, before = self._simulator.bridge, self.time
+
+        def has_advanced() -> bool:
+            if self.time == before and all(node.process.poll() == 0 for node in self._processes):
+                self._pacing.advance()  # nobody is left to wait for
+            return self.time > before
+
+        self._pacing.after_delivery()  # while it is paused, which restarts its wait for an answer
+        bridge.paused = False
+        try:
+            self._spin_until(has_advanced)
+        finally:
+            bridge.paused = True
+        self._record()
+        if self._simulator.exit_status:
+            self._fail("the odometry's error is past max_odometry_error")
+        if self.timeouts > self._most_timeouts:
+            self._fail(
+                f"no command came in {self.timeouts} periods: the node hangs, or it doesn't "
+                f"publish in each one (control_rate is {self._simulator.settings.control_rate:g}). "
+                f"If it is quiet on purpose, set a short lockstep_timeout"
+            )
+
+    def _record(self) -> None:
+        simulator, odometry, _ = self._nodes
+        bridge = simulator.bridge
+        self._spin_until(lambda: odometry.has_read(bridge.stamp))
+        reading, truth = bridge.outputs.sent[bridge.stamp]
+        reading = reading._replace(stamp=round(self.time * 1e9))
+        self._recording.add(reading, truth, odometry.odometry.pose, bridge.command)
+
+    def _result(self) -> MissionResult:
+        # A copy, since an array that is looked at can't grow.
+        return copy.deepcopy(self._recording).result(
+            self._simulator.bridge.simulator.body.collisions
+        )
+
+    def _spin_until(self, condition: Callable[[], bool]) -> None:
+        __tracebackhide__ = True
+        deadline = time.monotonic() + self.patience
+        while True:
+            for node in self._processes:
+                if status := node.process.poll():
+                    self._fail(f"the node crashed with status {status}")
+            if condition():
+                return
+            if time.monotonic() > deadline:
+                self._fail(f"no command came on cmd_vel for {self.patience:g} s: the node hangs")
+            self._nodes[2].turn()
+
+    def _fail(self, cause: str) -> NoReturn:
+        __tracebackhide__ = True
+        for node in self._processes:
+            node.stop()
+        pytest.fail(f"seed {self._simulator.settings.seed}: {cause}")

@@ -1,0 +1,53 @@
+"""The fixture itself: it makes the bench, reports on a failure, and tidies up."""
+
+import os
+from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from robo_sim.nodes.main import require_ros
+from robo_sim.testing.processes import private_domain
+
+
+class _FailureReport:
+    """A plugin of its own, so that importing the fixture is all that a user has to do."""
+
+    def __init__(self, item: Any, describe: Callable[[], str]) -> None:
+        self._item, self._describe = item, describe
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if item is self._item and call.when == "call" and report.failed:
+            # With the failure itself, so that it also reaches colcon's test results.
+            add = getattr(
+                report.longrepr, "addsection", lambda *section: report.sections.append(section)
+            )
+            add("robo_sim", self._describe())
+
+
+@pytest.fixture
+def sim(
+    request: pytest.FixtureRequest, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> Iterator[Any]:
+    """A simulator and an odometry in lock-step, on a ROS domain of their own on this machine."""
+    require_ros()
+    from robo_sim.testing.bench import Bench
+
+    with private_domain() as domain:
+        monkeypatch.setenv("ROS_DOMAIN_ID", str(domain))
+        monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
+        if os.environ.get("ROS_DISTRO") == "humble":
+            monkeypatch.setenv("ROS_LOCALHOST_ONLY", "1")
+        for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
+            monkeypatch.delenv(name, raising=False)
+        bench = Bench(tmp_path, domain)
+        report = _FailureReport(request.node, bench.describe_failure)
+        request.config.pluginmanager.register(report)
+        try:
+            yield bench
+        finally:
+            request.config.pluginmanager.unregister(report)
+            bench.close()

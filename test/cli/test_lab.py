@@ -1,0 +1,147 @@
+"""True scores, jitter, sweeps over seeds and grids, and a controller from a file."""
+
+import io
+import json
+import math
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+from pytest import approx
+
+from robo_sim import Parameters, run_mission
+
+from helpers import sets
+
+SPINNING = sets(slip_probability=1, slip_loss=1)
+STEER = """
+import math
+from helper import GAIN
+calls = []
+
+def steer(pose, goal, dt):
+    calls.append(dt)
+    error = math.remainder(math.atan2(goal.y - pose.y, goal.x - pose.x) - pose.yaw, math.tau)
+    return (0.2 if abs(error) < 0.2 and len(calls) > 10 else 0.0), GAIN * error
+
+def broken(pose, goal, dt):
+    return 1 / 0
+"""
+
+
+def test_a_robot_that_never_moves_is_found_out(cli):
+    outcome = cli("run", *SPINNING, *sets(max_odometry_error=0.5), "--json")
+    figures = json.loads(outcome.out)
+    assert (outcome.status, figures["reached"], figures["failed"]) == (1, 4, True)
+    assert figures["true_misses"] == approx([1, math.sqrt(2), 1, 0])
+    assert figures["true_miss_max"] == approx(1.41, abs=0.005)
+    assert "past max_odometry_error" in cli("run", *SPINNING, *sets(max_odometry_error=0.5)).out
+    assert cli("run", *SPINNING).status == 0
+
+
+def test_true_scores_differ_by_seed_and_equal_the_believed_ones_without_slip():
+    results = [run_mission("square", Parameters(seed=seed)) for seed in range(4)]
+    assert len({result.cross_track_max for result in results}) == 1
+    assert len({result.true_miss_max for result in results}) == 4
+    x, y = results[0].true_path[:, :2].T
+    off_the_square = np.abs(np.maximum(np.abs(x - 0.5), np.abs(y - 0.5)) - 0.5).max()
+    assert results[0].true_cross_track_max == approx(off_the_square, abs=0.002)
+    exact = run_mission("square", Parameters(slip_probability=0))
+    assert exact.true_cross_track_max == approx(exact.cross_track_max, abs=5e-4)
+
+
+def test_jitter_has_its_deviation_is_seeded_and_does_harm(cli):
+    def periods(**values):
+        return np.diff(
+            run_mission(None, Parameters(control_rate=10, physics_rate=1000, laps=3, **values)).time
+        )
+
+    jittered = periods(control_jitter=0.02)
+    assert (jittered.mean(), jittered.std()) == approx((0.1, 0.02), rel=0.08)
+    assert jittered.tolist() == periods(control_jitter=0.02).tolist()
+    assert jittered[:50].tolist() != periods(control_jitter=0.02, seed=1)[:50].tolist()
+    steady, shaky = cli.json(
+        "sweep", "control_jitter", 0, 0.1, "--seeds", 3, *sets(control_rate=10)
+    )["results"]
+    assert shaky["cross_track_max"] > 2 * steady["cross_track_max"]
+
+
+def test_a_grid_over_seeds_is_averaged_ranked_and_the_same_on_any_cores(cli):
+    words = (
+        "sweep",
+        "slip_probability",
+        0.3,
+        0.05,
+        "--by",
+        "kp",
+        4,
+        2,
+        "--seeds",
+        3,
+        *sets(waypoints="0.5,0.2", seed=5),
+    )
+    figures = cli.json(*words, "--jobs", 1)
+    assert figures == cli.json(*words, "--jobs", 3)
+    assert [(item["value"], item["by_value"]) for item in figures["results"]] == [
+        (0.3, 4),
+        (0.3, 2),
+        (0.05, 4),
+        (0.05, 2),
+    ]
+    misses = [
+        run_mission([(0.5, 0.2)], Parameters(kp=2, seed=seed)).true_miss_max for seed in (5, 6, 7)
+    ]
+    last = figures["results"][-1]
+    assert (last["true_miss_max"], last["std"]["true_miss_max"]) == approx(
+        (np.mean(misses), np.std(misses, ddof=1))
+    )
+    assert set(figures["ranking"][:2]) == {2, 3}
+    rows = [line.split() for line in cli(*words, "--plot", "grid.png").out.splitlines()[1:]]
+    assert [(row[0], row[2]) for row in rows] == [
+        ("0.05", "1"),
+        ("0.05", "2"),
+        ("0.3", "3"),
+        ("0.3", "4"),
+    ]
+
+
+def test_a_setting_that_fails_ranks_last(cli):
+    outcome = cli(
+        "sweep", "max_wheel_speed", 1e-6, 0.4, "--seeds", 2, "--json", "--plot", "means.png"
+    )
+    assert (outcome.status, json.loads(outcome.out)["ranking"]) == (1, [1, 0])
+
+
+def test_a_controller_from_a_file_steers_run_sweep_and_drift(cli, write):
+    write("mine.py", STEER), write("helper.py", "GAIN = 3.0")
+    words = ("--controller", "mine.py:steer", *sets(waypoints="0.4,0,0.4,0.3"))
+    run = cli.json("run", *words)
+    assert (run["reached"], run == cli.json("run", *words[2:])) == (2, False)
+    assert (
+        cli.json("sweep", "seed", 0, 0, 0, *words, "--jobs", 2)["results"]
+        == [{"value": 0, **run}] * 3
+    )
+    worst = cli.json("drift", "--runs", 6, *words)["worst"]
+    assert cli.json(*worst["command"].split()[1:])["end_error"] == approx(worst["end_error"])
+
+
+@pytest.mark.parametrize("words", ["run", "sweep kp 1 2 --jobs 2", "drift"])
+def test_its_exception_shows_the_users_own_traceback(cli, write, words):
+    write("mine.py", STEER), write("helper.py", "GAIN = 3.0")
+    outcome = cli(*words.split(), "--controller", "mine.py:broken")
+    assert (outcome.status, outcome.err.count("File "), "robo_sim" in outcome.err) == (1, 1, False)
+    assert re.search(
+        r"mine.py\", line 12, in broken\n.*1 / 0.*ZeroDivisionError", outcome.err, re.DOTALL
+    )
+    for name in ("mine.py", "mine.py:gone", "gone.py:steer"):
+        assert (
+            "FUNCTION" in (said := cli.refusal("run", "--controller", name))
+            or "no function" in said
+        )
+
+
+def test_a_result_gives_a_figure_that_a_notebook_can_show():
+    figure = run_mission("zigzag").plot()
+    assert {"odometry", "truth"} <= {line.get_label() for line in figure.axes[0].lines}
+    assert Image.open(io.BytesIO(figure._repr_png_())).width > 500

@@ -1,0 +1,135 @@
+"""The fixture as its users meet it: in a pytest of their own."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import manual
+from helpers import ROOT
+
+EXAMPLES = manual.files(manual.text_of("how-to.md"))
+HEADER = "import math, os, sys, time\nfrom square import Square\nfrom robo_sim.testing import sim\n"
+
+
+@pytest.fixture
+def run_pytest(tmp_path):
+    def run(test, controller=EXAMPLES["square.py"]):
+        (tmp_path / "square.py").write_text(controller)
+        (tmp_path / "test_it.py").write_text(test)
+        words = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "--basetemp",
+            tmp_path / "kept",
+            "-p",
+            "no:launch_testing",
+            "-p",
+            "no:launch_ros",
+        ]
+        env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path[1:]])}
+        done = subprocess.run(
+            words, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=400
+        )
+        running = subprocess.run(
+            ["ps", "-eo", "args", "-ww"], capture_output=True, text=True
+        ).stdout
+        assert str(tmp_path) not in running
+        return done
+
+    return run
+
+
+def test_the_manuals_example_passes(run_pytest):
+    done = run_pytest(EXAMPLES["test_square.py"])
+    assert done.returncode == 0, done.stdout
+
+
+def test_it_fails_when_its_controller_is_broken_and_leaves_the_evidence(run_pytest, tmp_path):
+    done = run_pytest(
+        EXAMPLES["test_square.py"], EXAMPLES["square.py"].replace("3.0 * error", "-3.0 * error")
+    )
+    assert (done.returncode, "seed 0: the condition did not come true" in done.stdout) == (1, True)
+    (table,) = {path.resolve() for path in tmp_path.glob("kept/*/seed0.csv")}
+    assert np.genfromtxt(table, delimiter=",", names=True)["true_x_m"].max() > 0.5
+    assert f"{table.with_suffix('.png')}\n" in done.stdout
+    assert table.with_suffix(".png").stat().st_size > 10_000
+
+
+def test_a_node_that_crashes_or_hangs_fails_with_its_output(run_pytest):
+    done = run_pytest(
+        HEADER
+        + """
+class Crashing(Square):
+    def steer(self):
+        super().steer()
+        assert not self.pose or self.pose.position.x < 0.1, "lost a wheel"
+
+class Hanging(Square):
+    def steer(self):
+        super().steer()
+        if self.pose and self.pose.position.x > 0.1:
+            print("pondering"), time.sleep(1000)
+
+def test_crash(sim):
+    sim.run(Crashing), sim.wait(10)
+
+def test_hang(sim):
+    sim.run(Hanging), sim.wait(10)
+
+def test_silence(sim, tmp_path):
+    sim.start()
+    sim.patience = 3
+    sim.run(["sh", "-c", f"echo mute; trap '' INT; sh -c 'sleep 1000; : {tmp_path}' & wait"])
+    sim.wait(1)
+"""
+    )
+    assert "3 failed" in done.stdout
+    for said in (
+        "crashed with status 1",
+        "Error: lost a wheel",
+        "no command came in 6",
+        "\npondering",
+        "\nmute",
+    ):
+        assert said in done.stdout
+
+
+def test_a_seed_gives_the_same_run_again_and_after_a_reset(run_pytest):
+    done = run_pytest(
+        HEADER
+        + """
+from robo_sim import Robot, load_parameters
+
+def test_seeds(sim):
+    sim.start(robot="turtlebot3_burger")
+    sim.run([sys.executable, "square.py"])
+    ends = []
+    for _ in sim.seeds([4, 5, 4]):
+        sim.wait_until(lambda: sim.odom_pose.y > 0.2)
+        ends.append(sim.true_pose)
+        assert (sim.timeouts, len(sim.true_path)) == (0, round(sim.time * 20) + 1)
+    assert math.dist(ends[0], ends[2]) < 1e-9 < 1e-3 < math.dist(ends[0], ends[1])
+
+class Circle(Square):
+    def steer(self):
+        from geometry_msgs.msg import Twist
+        command = Twist()
+        command.linear.x = 0.2
+        self.commands.publish(command)
+
+def test_reset(sim):
+    sim.run(Circle)
+    for seed in (7, 8):
+        sim.reset(seed)
+        sim.wait(2)
+        robot = Robot(load_parameters(seed=seed))
+        robot.drive(0.5, 0.5, 2)
+        assert math.dist(sim.true_pose, robot.true_pose) < 1e-9
+"""
+    )
+    assert done.returncode == 0, done.stdout
