@@ -1,13 +1,14 @@
 """How replay and calibrate read their logs."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.bag_file import is_bag
-from robo_sim.files.logs.bags import read_bag
+from robo_sim.files.logs.bags import Topics, read_bag
 from robo_sim.files.logs.log import Log, read_table_log
 
 
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--ticks-topic",
         default="",
         metavar="TOPIC",
-        help="in a bag (encoder_ticks or joint_states)",
+        help="in a bag (encoder_ticks, joint_states, two counters as LEFT,RIGHT, or odom)",
     )
     add("--truth-topic", default="", metavar="TOPIC", help="in a bag (ground_truth)")
     add("--imu-topic", default="", metavar="TOPIC", help="in a bag (imu, or its only Imu)")
@@ -38,10 +39,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_output(parser)
 
 
-def read_log(path: Path, options: argparse.Namespace, parameters: Parameters) -> Log:
-    """A table or a bag."""
+def read_log(
+    path: Path,
+    options: argparse.Namespace,
+    parameters: Parameters,
+    references: Sequence[str] | None = None,
+) -> Log:
+    """A table or a bag. For a calibration, `references` are those that may serve, best first."""
     if not is_bag(path):
         return read_table_log(path, parameters, options.columns, options.ticks, options.rate)
     if options.ticks == "incremental":
         raise InputError(f"{path}: a bag's positions are cumulative; leave out --ticks incremental")
-    return read_bag(path, parameters, options.ticks_topic, options.truth_topic, options.imu_topic)
+    topics = Topics(
+        options.ticks_topic,
+        options.truth_topic,
+        options.imu_topic,
+        getattr(options, "scan_topic", ""),
+    )
+    return read_bag(path, parameters, topics, references)

@@ -23,7 +23,7 @@ COMMANDS = {
     "timing": "give a loop's statistics from a log of its periods",
     "budget": "work out what a control loop can afford",
     "replay": "run the odometry over a recorded log or bag",
-    "calibrate": "find wheel radii and track from logs or measured end points",
+    "calibrate": "find wheel radii, track and lidar mount from a bag, logs or end points",
 }
 
 

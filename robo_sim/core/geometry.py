@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Complexes = NDArray[np.complex128]  # points or shifts in the plane, as x + iy
+Flags = NDArray[np.bool_]
 
 
 class Pose(NamedTuple):

@@ -1,5 +1,6 @@
 """Figures of a replayed log and of a calibration."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -7,11 +8,8 @@ import numpy as np
 from robo_sim.plots import style
 from robo_sim.plots.mission import compare_paths
 from robo_sim.plots.style import BELIEF, GREY, TRUTH
-from robo_sim.studies.calibration.calibration import Calibration
+from robo_sim.studies.calibration.outcome import Calibration
 from robo_sim.studies.calibration.replay import Replay
-from robo_sim.studies.calibration.stretches import LONGEST_RUN, Factors, Stretch
-
-_MAX_DRAWN = 24
 
 
 def plot_replay(replay: Replay, title: str, path: Path) -> None:
@@ -27,38 +25,45 @@ def plot_replay(replay: Replay, title: str, path: Path) -> None:
     style.save(figure, path)
 
 
-def plot_calibration(calibration: Calibration, runs: list[Stretch], path: Path) -> None:
-    """The paths before and after, and each run's end error."""
-    figure = style.new_figure(13, 5.2, f"Calibration from {len(runs)} run(s)")
-    stretches = calibration.stretches
-    # Whole runs show the drift best, unless they are so long that slip drowns the geometry.
-    drawn = runs if max(run.rolled()[-1] for run in runs) <= LONGEST_RUN else stretches
-    for column, (name, factors) in enumerate(
-        (("Before", Factors()), ("After", calibration.factors)), 1
-    ):
-        axes = figure.add_subplot(1, 3, column)
-        for index, stretch in enumerate(drawn[:_MAX_DRAWN]):
-            truth, belief = (None, None) if index else ("truth", "odometry")
-            line = "-" if len(stretch.truth) > 2 else ""
-            style.draw_path(axes, stretch.truth, TRUTH, truth, markersize=4, linestyle=line)
-            style.draw_path(
-                axes, stretch.path(factors), BELIEF, belief, linewidth=0.8, markersize=3
-            )
-        style.plan_view(axes, name)
-        style.legend_below(axes)
+def plot_calibration(calibration: Calibration, path: Path) -> None:
+    """The paths before and after, each part's error, and any scans laid over each other."""
+    rows = 2 if calibration.overlays else 1
+    figure = style.new_figure(
+        13, 5.2 * rows, f"Calibration by {calibration.reference}: {calibration.verdict}"
+    )
+    by_gyro, grid = calibration.reference == "gyro", figure.add_gridspec(rows, 6)
+    for column, name in enumerate(("Before", "After")):
+        axes = figure.add_subplot(grid[0, 2 * column : 2 * column + 2])
+        for index, tracks in enumerate(calibration.tracks):
+            truth, belief = (None, None) if index else ("reference", "odometry")
+            line = "-" if len(tracks.reference) > 2 else ""
+            style.draw_path(axes, tracks.reference, TRUTH, truth, markersize=4, linestyle=line)
+            style.draw_path(axes, tracks[1 + column], BELIEF, belief, linewidth=0.8, markersize=3)
+        if by_gyro:
+            style.label(axes, "time (s)", "heading (°)", name)
+        else:
+            style.plan_view(axes, name)
+        if calibration.tracks:
+            style.legend_below(axes)
+        if calibration.overlays:
+            axes = figure.add_subplot(grid[1, 3 * column : 3 * column + 3])
+            axes.plot(*calibration.overlays[column].T, ".", color="black", markersize=1, alpha=0.4)
+            style.plan_view(axes, f"{name}: scans, each placed by the odometry")
+            low, high = np.percentile(calibration.overlays[1], (2, 98), axis=0)
+            axes.set_adjustable("box")
+            axes.set(xlim=(low[0] - 0.5, high[0] + 0.5), ylim=(low[1] - 0.5, high[1] + 0.5))
 
-    axes = figure.add_subplot(1, 3, 3)
-    numbers = np.arange(1, len(stretches) + 1)
-    before = [stretch.end_error(Factors()) for stretch in stretches]
-    after = [
-        calibration.held_out.get(index, stretch.end_error(calibration.factors))
-        for index, stretch in enumerate(stretches)
-    ]
-    unseen = len(calibration.held_out) == len(stretches)
-    axes.bar(numbers - 0.2, 1e3 * np.array(before), 0.4, color=GREY, alpha=0.6, label="before")
-    name = "after, left out of the fit" if unseen else "after"
-    axes.bar(numbers + 0.2, 1e3 * np.array(after), 0.4, color=BELIEF, label=name)
+    axes = figure.add_subplot(grid[0, 4:])
+    before, after = (math.degrees(1.0) if by_gyro else 1e3) * np.reshape(
+        calibration.held_out, (-1, 2)
+    ).T
+    numbers = np.arange(1, len(before) + 1)
+    axes.bar(numbers - 0.2, before, 0.4, color=GREY, alpha=0.6, label="before")
+    axes.bar(numbers + 0.2, after, 0.4, color=BELIEF, label="after, left out of the fit")
     axes.set_xticks(numbers[:: len(numbers) // 13 + 1])
-    style.label(axes, "segment" if calibration.segmented else "run", "end error (mm)", "End errors")
-    style.legend_below(axes)
+    style.label(
+        axes, calibration.pieces[:-1], f"end error ({'°' if by_gyro else 'mm'})", "End errors"
+    )
+    if len(numbers):
+        style.legend_below(axes)
     style.save(figure, path)

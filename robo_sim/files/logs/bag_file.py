@@ -13,6 +13,9 @@ from robo_sim.core.errors import InputError
 from robo_sim.files.tables.table import MAX_ROWS
 
 OLDEST_ROSBAGS = (0, 11)
+COUNTERS = {
+    f"{sign}Int{bits}": 2**bits for sign in ("", "U") for bits in (8, 16, 32, 64)
+}  # and their moduli
 _STORAGE = (".db3", ".mcap")
 
 
@@ -61,16 +64,21 @@ class Bag:
             )
         return ""
 
-    def messages(self, *topics: str) -> Iterator[tuple[str, int, Any]]:
-        """Topic, stamp and message, as recorded. One without a stamp gets the recorder's time."""
+    def messages(self, wheels: Sequence[str], *others: str) -> Iterator[tuple[str, int, Any]]:
+        """Topic, stamp and message, as recorded. One without a stamp gets the recorder's time.
+
+        If the wheels have no stamps, all do, so that they stay on one clock.
+        """
+        topics = (*wheels, *others)
         connections = [item for item in self._reader.connections if item.topic in topics]
         expected, count = sum(item.msgcount for item in connections), 0
         if expected > 3 * MAX_ROWS:
             raise InputError(f"{self.name}: more than the limit of {3 * MAX_ROWS:,} messages")
         unstamped = {item.topic for item in connections if self._is_unstamped(item)}
+        on_stamps = not any(topic in unstamped or self.types[topic] in COUNTERS for topic in wheels)
         for connection, recorded, data in self._reader.messages(connections) if connections else ():
             message, topic = self._reader.deserialize(data, connection.msgtype), connection.topic
-            stamped = hasattr(message, "header") and topic not in unstamped
+            stamped = hasattr(message, "header") and topic not in unstamped and on_stamps
             count += 1
             yield topic, stamp_in(message.header) if stamped else recorded, message
         self.notes += [

@@ -1,76 +1,115 @@
 """Encoder logs from bags, read as the odometry node would have heard them."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, yaw_of_quaternion
-from robo_sim.core.kinematics import Reading
+from robo_sim.core.geometry import Floats, Pose, compose
+from robo_sim.core.kinematics import Reading, WheelGeometry
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
-from robo_sim.core.odometry.joints import JointReader
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.logs.bag_file import Bag, open_bag
-from robo_sim.files.logs.log import Log, assemble_log, doubts_about_unit
+from robo_sim.files.logs.bag_file import Bag, open_bag, stamp_in
+from robo_sim.files.logs.bag_wheels import BagWheels, pose_in, wheel_topics
+from robo_sim.files.logs.log import Log, Scan, assemble_log, doubts_about_unit
 
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
 
 
+class Topics(NamedTuple):
+    """What the user chose; empty for the usual ones."""
+
+    ticks: str = ""
+    truth: str = ""
+    imu: str = ""
+    scan: str = ""
+
+
 def read_bag(
-    path: Path,
-    parameters: Parameters,
-    ticks_topic: str = "",
-    truth_topic: str = "",
-    imu_topic: str = "",
+    path: Path, parameters: Parameters, chosen: Topics, references: Sequence[str] | None = None
 ) -> Log:
-    """Read wheels, truth and gyro. A topic named joint_states holds radians, others counts."""
+    """Read wheels, truth and gyro; for a calibration, the first of `references` that it has."""
     with open_bag(path) as bag:
-        ticks = bag.topic(
-            ("JointState",), ticks_topic, ("encoder_ticks", "joint_states"), "--ticks-topic"
-        )
-        if not ticks:
-            offered = ", ".join(bag.types) or "none"
-            raise InputError(
-                f"{path}: has no encoder_ticks or joint_states (topics: {offered}); choose a "
-                "JointState topic with --ticks-topic"
-            )
-        truth = bag.topic(_POSES, truth_topic, ("ground_truth",), "--truth-topic")
-        imu = ""
-        if parameters.use_gyro:
-            imu = bag.topic(
+        wheels = wheel_topics(bag, chosen.ticks)
+        finders = {
+            "pose": lambda: bag.topic(_POSES, chosen.truth, ("ground_truth",), "--truth-topic"),
+            "scan": lambda: bag.topic(
+                ("LaserScan",), chosen.scan, ("scan",), "--scan-topic", or_only=True
+            ),
+            "tf": lambda: bag.topic(("TFMessage", "tfMessage"), "", ("tf",), "a filtered copy"),
+            "gyro": lambda: bag.topic(
                 ("Imu",),
-                imu_topic,
+                chosen.imu,
                 ("imu", "imu/data", "imu/data_raw"),
                 "--imu-topic",
                 or_only=True,
+            ),
+        }
+        geometry = WheelGeometry.of(parameters)
+        if references is None:
+            topics = {
+                "pose": finders["pose"](),
+                "gyro": finders["gyro"]() if parameters.use_gyro else "",
+            }
+            if chosen.imu and not parameters.use_gyro:
+                bag.notes.append(f"{path}: --imu-topic is not used, because use_gyro is false")
+            # So that replaying with a calibration shows what it would have done.
+            geometry = WheelGeometry(
+                parameters.wheel_radius, parameters.wheel_radius, parameters.wheel_separation
             )
-        elif imu_topic:
-            bag.notes.append(f"{path}: --imu-topic is not used, because use_gyro is false")
-        return _read(bag, parameters, ticks, truth, imu)
+        else:
+            topics = {}
+            for reference in references:
+                topics[reference] = finders[reference]()
+                if topics[reference] and reference != "tf":  # which may not hold map -> odom
+                    break
+        return _read(bag, parameters, geometry, wheels, topics)
 
 
-def _read(bag: Bag, parameters: Parameters, ticks: str, truth: str, imu: str) -> Log:
-    name = bag.name
+def _read(
+    bag: Bag,
+    parameters: Parameters,
+    geometry: WheelGeometry,
+    wheels: list[str],
+    topics: dict[str, str],
+) -> Log:
+    name, ticks = bag.name, " and ".join(wheels)
+    truth, imu = topics.get("pose", ""), topics.get("gyro", "")
     faults: dict[str, str] = {}  # the first of each kind
 
     def note(warning: str) -> None:
         faults.setdefault(warning[:30], f"{name}: {warning}")
 
-    joints, pairing = JointReader(parameters, note), GyroPairing(note)
+    source, pairing = BagWheels(bag, wheels, parameters, geometry, note), GyroPairing(note)
+    localiser = _Localiser(parameters)
     readings: list[Reading] = []
     poses: list[tuple[float, ...]] = []
+    scans: list[Scan] = []
+    is_odometry = "odom" in truth.rpartition("/")[2]
     origin = None  # subtracted while the stamps are still exact integers
-    for topic, stamp, message in bag.messages(ticks, truth, imu):
+    for topic, stamp, message in bag.messages(wheels, *topics.values()):
+        if topic == topics.get("tf"):
+            localiser.take(message)
+            continue
         origin = stamp if origin is None else origin
-        stamp -= origin
-        if topic == truth:
-            poses.append((stamp * 1e-9, *_pose(message)))
-        elif topic == imu:
-            readings += pairing.add_imu(stamp, message)
-        elif reading := joints.take(stamp, message.name, message.position, message.velocity):
+        if topic in wheels and (reading := source.take(topic, stamp - origin, message)):
             readings += pairing.add_ticks(reading) if imu else [reading]
+        if topic == truth:
+            poses.append(((stamp - origin) * 1e-9, *pose_in(message)))
+            is_odometry |= message.header.frame_id.endswith("odom")
+        elif topic == imu:
+            readings += pairing.add_imu(stamp - origin, message)
+        elif topic == topics.get("scan"):
+            scans.append(_scan((stamp - origin) * 1e-9, message))
+    if source.is_odometry:
+        note(
+            f"the wheels are worked out from {ticks}, so multipliers correct that odometry; if its "
+            "heading comes from a gyro, as a TurtleBot3's does, they say nothing of the real track"
+        )
     readings += pairing.flush()
     if not readings:
         raise InputError(next(iter(faults.values()), f"{name}: {ticks} never has both wheels"))
@@ -78,27 +117,77 @@ def _read(bag: Bag, parameters: Parameters, ticks: str, truth: str, imu: str) ->
         raise InputError(f"{name}: the messages on {ticks} all carry the same stamp")
     notes = [*bag.notes, *faults.values()]
     table: Floats = np.array(readings, dtype=float)
-    in_radians = ticks.endswith("joint_states")
-    if not in_radians:
+    if not source.in_radians:
         notes += doubts_about_unit(name, table[:, 1:3], parameters)
     time = table[:, 0] * 1e-9
-    if poses and (min(poses)[0] > time.max() or max(poses)[0] < time.min()):
-        raise InputError(
-            f"{name}: the stamps on {truth} are {poses[0][0] - time[0]:.4g} s from those on "
-            f"{ticks}, so the two never overlap; they must share a clock"
-        )
-    return assemble_log(
+    localised = localiser.rows(origin or 0)
+    for other, rows in (
+        (truth, poses),
+        (topics.get("scan"), scans),
+        (topics.get("tf"), localised.tolist()),
+    ):
+        stamps = [row[0] for row in rows]
+        if stamps and (min(stamps) > time.max() or max(stamps) < time.min()):
+            raise InputError(
+                f"{name}: the stamps on {other} are {stamps[0] - time[0]:.4g} s from those on "
+                f"{ticks}, so the two never overlap; they must share a clock"
+            )
+    log = assemble_log(
         name,
         time,
         table[:, 1:3],
         np.array(poses) if poses else None,
         table[:, 3] if imu else None,
         notes=notes,
-        in_radians=in_radians,
+        in_radians=source.in_radians,
+    )
+    return replace(
+        log,
+        localised=localised - (time[0], 0.0, 0.0, 0.0),
+        scans=[scan._replace(time=scan.time - time[0]) for scan in scans],
+        poses_are_odometry=is_odometry,
     )
 
 
-def _pose(message: Any) -> tuple[float, float, float]:
-    pose = getattr(message.pose, "pose", message.pose)
-    turn = (pose.orientation.x, pose.orientation.y, pose.orientation.z, pose.orientation.w)
-    return pose.position.x, pose.position.y, yaw_of_quaternion(*turn) if any(turn) else math.nan
+def _scan(time: float, message: Any) -> Scan:
+    """Drivers write 0, NaN, inf or range_max where nothing came back."""
+    ranges = np.asarray(message.ranges, dtype=np.float32)
+    returned = (ranges > max(message.range_min, 0.01)) & (ranges < (message.range_max or math.inf))
+    sweep = message.time_increment if 0.0 < message.time_increment * len(ranges) < 1.0 else 0.0
+    angles = (message.angle_min, message.angle_increment)
+    return Scan(
+        time, *angles, sweep, np.where(returned, ranges, np.float32("nan")), message.header.frame_id
+    )
+
+
+class _Localiser:
+    """Poses in the map, from the moments at which map -> odom changed: only those carry news.
+
+    Its own stamps are post-dated, so each gets that of the odometry last heard before it.
+    """
+
+    def __init__(self, parameters: Parameters) -> None:
+        self._odom = parameters.frame_prefix + parameters.odom_frame_id
+        self._correction: Pose | None = None
+        self._believed: tuple[int, Pose] | None = None
+        self._found: dict[int, Pose] = {}
+
+    def take(self, message: Any) -> None:
+        for link in message.transforms:
+            pose = Pose(*pose_in(link))
+            if not math.isfinite(sum(pose)):
+                continue
+            if link.header.frame_id.lstrip("/") == self._odom:
+                self._believed = (stamp_in(link.header), pose)
+            elif link.child_frame_id.lstrip("/") == self._odom and pose != self._correction:
+                self._correction = pose
+                if self._believed:
+                    self._found[self._believed[0]] = compose(pose, self._believed[1])
+
+    def rows(self, origin: int) -> Floats:
+        rows = np.reshape(
+            [((stamp - origin) * 1e-9, *pose) for stamp, pose in sorted(self._found.items())],
+            (-1, 4),
+        )
+        rows[:, 3] = np.unwrap(rows[:, 3])
+        return rows

@@ -1,10 +1,13 @@
 """Encoder logs, with or without ground truth, from robo_sim's CSV or anyone's table."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, wrap_all
@@ -50,6 +53,17 @@ _VOCABULARY = Vocabulary(
 )
 
 
+class Scan(NamedTuple):
+    """One sweep of a lidar, stamped at its first beam. A beam without a return is NaN."""
+
+    time: float
+    angle_min: float
+    angle_increment: float
+    time_increment: float
+    ranges: NDArray[np.float32]
+    frame: str
+
+
 @dataclass(frozen=True)
 class Log:
     """One run. All arrays have a row for each encoder reading; counts are cumulative."""
@@ -62,6 +76,17 @@ class Log:
     gyro: Floats | None = None
     in_radians: bool = False  # left and right are wheel angles rather than counts
     notes: list[str] = field(default_factory=list)
+    # For calibration, at their own `rising` times. Rows are time, x, y and unwrapped yaw.
+    poses: Floats = field(default_factory=lambda: np.empty((0, 4)))
+    localised: Floats = field(default_factory=lambda: np.empty((0, 4)))  # by TF's map -> odom
+    scans: Sequence[Scan] = ()
+    poses_are_odometry: bool = False  # by their topic's name or their frame
+
+
+def rising(time: Floats) -> Floats:
+    """The times, with a second's gap wherever the clock went back."""
+    steps = np.diff(time, prepend=time[:1])
+    return np.maximum.accumulate(time + np.cumsum(np.where(steps < -0.3, 1.0 - steps, 0.0)))
 
 
 def read_table_log(
@@ -170,11 +195,16 @@ def assemble_log(
     if not np.ptp(counts, axis=0).any():
         notes.append(f"{name}: the counts never change (if they are per row, --ticks incremental)")
 
-    aligned = np.full((len(time), 3), np.nan)
+    aligned, poses = np.full((len(time), 3), np.nan), np.empty((0, 4))
     if truth is not None:
-        aligned, flaws = align_truth(truth, time, counts)
+        aligned, poses, flaws = align_truth(truth, time, counts)
+        if np.array_equal(truth[:, 0], time):
+            poses[:, 0] = rising(time)[np.isfinite(aligned[:, 0])]
+        poses = poses[np.argsort(poses[:, 0], kind="stable")] - (time[0], 0.0, 0.0, 0.0)
         notes += [f"{name}: {flaw}" for flaw in flaws]
-    return Log(name, time - time[0], counts[:, 0], counts[:, 1], aligned, gyro, in_radians, notes)
+    return Log(
+        name, time - time[0], counts[:, 0], counts[:, 1], aligned, gyro, in_radians, notes, poses
+    )
 
 
 def doubts_about_unit(name: str, counts: Floats, parameters: Parameters) -> list[str]:

@@ -3,18 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from robo_sim.core.geometry import Floats
+from robo_sim.core.geometry import Flags, Floats
 
 GAP = 5.0  # this many usual intervals without a sample are a gap
 LARGEST = 1e15  # beyond this a value is as unusable as NaN
 _SMALLEST_JUMP, _JUMP_FACTOR = 0.05, 10.0  # m, and times the robot's top speed
 _OFTEN = 0.25
 
-Flags = NDArray[np.bool_]
 
-
-def align_truth(truth: Floats, time: Floats, counts: Floats) -> tuple[Floats, list[str]]:
-    """From rows of time, x, y and yaw: a pose or NaN for each reading, and what was wrong."""
+def align_truth(truth: Floats, time: Floats, counts: Floats) -> tuple[Floats, Floats, list[str]]:
+    """From rows of time, x, y and yaw: a pose or NaN for each reading, the good rows, the flaws."""
     notes = []
     headless = _has_no_heading(truth)
     if headless:
@@ -44,8 +42,8 @@ def align_truth(truth: Floats, time: Floats, counts: Floats) -> tuple[Floats, li
         if missing := int(np.isnan(aligned[:, 0]).sum()):
             notes.append(f"{missing} reading(s) fall in a gap in the truth, or outside it")
     if headless:
-        aligned[:, 2] = np.nan
-    return aligned, notes
+        aligned[:, 2] = truth[:, 3] = np.nan
+    return aligned, truth, notes
 
 
 def _has_no_heading(truth: Floats) -> bool:

@@ -1,183 +1,337 @@
-"""Wheel geometry from runs with ground truth, and how far to trust it.
+"""From logs to a verdict: fit what the drive can fix, and judge that on data left out.
 
-Errors along a path are a random walk, so a fit's own standard errors come out many times too
-small. Instead each run or segment is left out in turn (a jackknife), which gives both honest
-intervals and errors on data that the fit has not seen.
+Neighbouring motions share their errors, so a fit's own standard errors are too small. Instead each
+part of the drive is left out in turn (a jackknife), which gives both honest intervals and errors
+on data that the fit has not seen.
 """
 
-import contextlib
+import itertools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import nnls
 from scipy.special import stdtrit
 
-from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats
+from robo_sim.core.geometry import Floats, wrap
+from robo_sim.core.kinematics import body_motion
 from robo_sim.core.parameters import Parameters
-from robo_sim.studies.calibration.estimators import SCALE, TRACK, Estimate, fit_paths, fit_umbmark
-from robo_sim.studies.calibration.stretches import Factors, Stretch, cut_up, window_starts
-from robo_sim.studies.calibration.truth_checks import truth_warnings
-from robo_sim.studies.calibration.wheel_mixups import refuse_mixups, rough_factors
+from robo_sim.files.logs.log import Log
+from robo_sim.studies.calibration.drive import (
+    AS_GIVEN,
+    GYRO_BIAS,
+    IMBALANCE,
+    LAG,
+    MOUNT_X,
+    MOUNT_Y,
+    MOUNT_YAW,
+    SCALE,
+    TRACK,
+    Drive,
+    factors_of,
+)
+from robo_sim.studies.calibration.findings import (
+    about_left_out,
+    about_mount,
+    about_open_values,
+    about_runs,
+    is_made_of_the_wheels,
+    tracks_of,
+)
+from robo_sim.studies.calibration.fit import Fit, first_guess
+from robo_sim.studies.calibration.motions import Motions
+from robo_sim.studies.calibration.outcome import Calibration
+from robo_sim.studies.calibration.references import OnProgress, ScanReference, samples_of
+from robo_sim.studies.calibration.scan_matching import APART_DISTANCE
+from robo_sim.studies.calibration.wheel_mixups import refuse_mixups
 
-MAX_FOLDS = 12
-SUSPECT, GROSS = 5.0, 25.0  # times the other runs' usual error: name the run; leave it out
-LITTLE_HELP = 0.7  # of the error left after the fit
-UNLIKELY = 3.0  # deviations of the scatter that the other runs show
+PARTS, ENOUGH_RUNS = 12, 5  # with fewer runs than that, the drive is cut into parts of equal length
+_ENOUGH_PAIRS, _MOST_CHAINS = 300, 6
+_FEWEST_STEPS = 8
+_SOME_TURNING, _SOME_DRIVING = 0.06, 0.15  # shares of the wheels' way
+_WIDEST = {SCALE: 0.05, IMBALANCE: 0.02, TRACK: 0.08}  # margins beyond which a value is left alone
+_NOTICEABLE = {SCALE: 1e-3, IMBALANCE: 2e-4, TRACK: 1e-3}  # changes below this are not worth making
+_WORST_SCATTER = 0.25  # of a step's length
+_HOW = "drive for a minute on open floor, with straights and with turns both ways"
 
-Estimator = Callable[[list[Stretch]], Estimate]
-Fold = tuple[range, Estimate]  # the stretches left out, and the estimate without them
 
-
-@dataclass(frozen=True)
-class Calibration:
-    """Corrections to the geometry in the parameters, with what is known about them."""
-
-    factors: Factors
-    margins: list[float | None]  # half-widths of the factors' 95% intervals
-    wheel_variance: float
-    stretches: list[Stretch]
-    segmented: bool
-    held_out: dict[int, float]  # by stretch: its end error under a fit that didn't see it
-    warnings: list[str]
+class _UnreliableError(Exception):
+    """The drive can't tell. The message says why, and what to do."""
 
 
 def calibrate(
-    runs: list[Stretch], parameters: Parameters, side: float | None = None
+    logs: Sequence[Log], parameters: Parameters, reference: str, on_progress: OnProgress
 ) -> Calibration:
-    """By a fit of whole paths; or, given the side of the squares, by UMBmark."""
-    refuse_mixups(runs, parameters)
-    stretches = runs if side else cut_up(runs)
-    segmented = len(stretches) > len(runs)
-    guess = rough_factors(runs)
-
-    def estimate(chosen: list[Stretch]) -> Estimate:
-        return fit_umbmark(chosen, side) if side else fit_paths(chosen, guess)
-
-    whole, folds = estimate(stretches), _folds(stretches, estimate)
-    suspects = _suspects(stretches, folds)
-    gross = {index for index, (ratio, _) in suspects.items() if ratio > GROSS}
-    gross = gross if 3 * len(gross) <= len(stretches) else set()
-    warnings = [
-        f"{stretches[index].name}: its truth disagrees with the rest, by up to {miss * 100:.1f} cm "
-        f"({ratio:.0f} times their error); "
-        + ("it was left out" if index in gross else "it was kept, so try again without it")
-        for index, (ratio, miss) in suspects.items()
-    ]
-    if gross:
-        stretches = [stretch for index, stretch in enumerate(stretches) if index not in gross]
-        whole, folds = estimate(stretches), _folds(stretches, estimate)
-
-    margins = _margins(whole, folds, min(len(stretches), MAX_FOLDS))
-    held_out = {
-        index: stretches[index].end_error(fit.factors)
-        for indices, fit in folds
-        for index in indices
-    }
-    variance = _wheel_variance(stretches, whole, held_out)
-    warnings += _caveats(whole, margins, by_umbmark=side is not None)
-    warnings += truth_warnings(runs, whole.factors) + _doubts_about_ends(stretches, held_out)
-    return Calibration(whole.factors, margins, variance, stretches, segmented, held_out, warnings)
-
-
-def _folds(stretches: list[Stretch], estimate: Estimator) -> list[Fold]:
-    count = min(len(stretches), MAX_FOLDS)
-    folds = []
-    for first in range(count if count > 1 else 0):
-        left_out = range(first, len(stretches), count)
-        rest = [stretch for index, stretch in enumerate(stretches) if index not in left_out]
-        with contextlib.suppress(InputError):  # UMBmark without its only square in one direction
-            folds.append((left_out, estimate(rest)))
-    return folds
-
-
-def _margins(whole: Estimate, folds: list[Fold], expected: int) -> list[float | None]:
-    """None for a value that was left alone, or that rests on too few runs to judge."""
-    count = len(folds)
-    if count < max(expected, 3):
-        return [None] * 3
-    values = np.array([fit.factors for _, fit in folds])
-    margins = (stdtrit(count - 1, 0.975) * math.sqrt(count - 1) * values.std(axis=0)).tolist()
-    shaky = frozenset().union(*(fit.open for _, fit in folds)) - whole.open
-    radii = [None, None] if SCALE in shaky else margins[:2]
-    return [*radii, None if shaky or TRACK in whole.open else margins[2]]
-
-
-def _suspects(stretches: list[Stretch], folds: list[Fold]) -> dict[int, tuple[float, float]]:
-    """Stretches that a fit to the others can't explain: by what ratio, and by how many metres."""
-    if len(stretches) < 3:
-        return {}
-    lengths = np.array([stretch.rolled()[-1] for stretch in stretches])
-    suspects = {}
-    for left_out, fit in folds:
-        errors = [np.hypot(*item.errors(fit.factors)[:, :2].T) for item in stretches]
-        misses = np.array([error.max() for error in errors])
-        relative = misses / np.maximum(lengths, 1e-3) ** 1.5  # as a random walk in heading grows
-        ratios = relative / max(float(np.median(np.delete(relative, left_out))), 1e-9)
-        for index in left_out:
-            if ratios[index] > SUSPECT and misses[index] > 0.01 * max(lengths[index], 1.0):
-                # The others may just have been lucky, so it must also be more than slip explains.
-                others = [item for i, item in enumerate(stretches) if i not in left_out]
-                sensitivity = stretches[index].sensitivity(fit.factors, int(errors[index].argmax()))
-                deviation = math.sqrt(_wheel_variance(others, fit, {}) * sensitivity)
-                if misses[index] > UNLIKELY * deviation:
-                    suspects[index] = (float(ratios[index]), float(misses[index]))
-    return suspects
-
-
-def _wheel_variance(stretches: list[Stretch], fit: Estimate, held_out: dict[int, float]) -> float:
-    """From the heading's error over many windows; with sparse truth, from the end points."""
-    track = fit.factors.track * stretches[0].track
-    total = sum(stretch.rolled()[-1] for stretch in stretches)
-    window = min(max(total / 40.0, 0.1), 1.0)
-    turns: list[Floats] = []
-    rolled = 0.0
-    for stretch in stretches:
-        distances, errors = stretch.rolled(), stretch.errors(fit.factors)[:, 2]
-        if np.isfinite(errors).all() and len(distances) > 2:
-            marks = window_starts(distances, window)
-            turns.append(np.diff(errors[np.append(marks, -1)]))
-            rolled += 2.0 * distances[-1]
-    if rolled:
-        return float(np.sum(np.concatenate(turns) ** 2) * track**2 / rolled)
-
-    squared = sum(
-        held_out.get(index, stretch.end_error(fit.factors)) ** 2
-        for index, stretch in enumerate(stretches)
+    """Raises InputError for mistakes that no multiplier mends."""
+    drive = Drive(logs, parameters)
+    try:
+        result = _calibrate(logs, drive, parameters, reference, on_progress)
+    except _UnreliableError as error:
+        result = Calibration("unreliable", reference, reason=str(error))
+    return replace(
+        result,
+        warnings=drive.warnings + result.warnings,
+        reading_interval=float(np.median(np.diff(drive.time))) or 0.02,
     )
-    return squared / sum(stretch.sensitivity(fit.factors) for stretch in stretches)
 
 
-def _doubts_about_ends(stretches: list[Stretch], held_out: dict[int, float]) -> list[str]:
-    """End points can't be checked for wiring, but a mix-up leaves errors that no geometry mends."""
-    ends = [index for index in held_out if np.isnan(stretches[index].time).all()]
-    before = sum(stretches[index].end_error(Factors()) for index in ends)
-    if sum(held_out[index] for index in ends) <= max(LITTLE_HELP * before, 0.01 * len(ends)):
-        return []
-    return [
-        "the fit hardly reduces the end points' errors: either they are random, or cw and ccw are "
-        "mixed up, or x is not ahead and y to the left"
+def _calibrate(
+    logs: Sequence[Log],
+    drive: Drive,
+    parameters: Parameters,
+    reference: str,
+    on_progress: OnProgress,
+) -> Calibration:
+    doubts = np.array((0.5, 0.2, 0.5, 0.5, 0.5, 2.0, 0.5, max(parameters.gyro_bias_std, 1e-6)))
+    scans = samples = None
+    if reference == "scan":
+        scans = ScanReference(logs, drive, on_progress)
+        all_steps = scans.motions(scans.likeliest_mount())
+        all_steps = scans.motions(_fit_steps(drive, all_steps, doubts).unknowns)
+    else:
+        for log, offset in zip(logs, drive.offsets, strict=True):
+            if reference == "pose":
+                time = offset + log.poses[:, 0]
+                refuse_mixups(log.name, time, drive.wheels_at(time), log.poses[:, 1:], parameters)
+        samples = samples_of(reference, logs, drive, parameters)
+        if len(samples.time) < _FEWEST_STEPS:
+            raise _UnreliableError(f"the reference has only {len(samples.time)} samples; {_HOW}")
+        all_steps = samples.steps()
+    rough = _fit_steps(drive, all_steps, doubts)
+    good = rough.sets[0].chosen(rough.weights[0] > 0.5)
+    if reference in ("pose", "tf") and is_made_of_the_wheels(logs, rough):
+        raise _UnreliableError(
+            "the reference follows the wheels to the last tick, so it is no independent reference, "
+            "but made from the same ticks; record scans, a gyro or a real true pose"
+        )
+
+    cuts = _cuts(drive, good)
+    avoided = _left_out(all_steps, good, drive)
+    sets = [good]
+    if scans:  # a short drive has few pairs, so use the scans in between them too
+        chains = min(_ENOUGH_PAIRS // scans.pairs + 1, _MOST_CHAINS)
+        for chain in range(1, chains):
+            more = ScanReference(logs, drive, lambda *_: None, chain / chains).motions(
+                rough.unknowns
+            )
+            sets.append(more.chosen(~more.are_blocked(drive)))
+        sets = [replace(motions, share=1.0 / chains) for motions in sets if len(motions.times) > 3]
+    if samples:
+        shortest_part = float(
+            np.median(np.diff(drive.rolled_at(np.clip(cuts, 0.0, drive.time[-1]))))
+        )
+        sets = list(samples.longer(shortest_part, avoided)) or sets
+    fit, folds, margins = _fit_what_is_fixed(
+        drive, sets, rough.unknowns, _free(drive, good), doubts, cuts
+    )
+    warnings = [
+        *about_left_out(drive, avoided, logs),
+        *about_open_values(fit, reference),
+        *(about_mount(fit, margins) if reference == "pose" else ()),
+        *(about_runs(fit, logs) if samples else ()),
     ]
 
+    before = fit.unknowns.copy()
+    before[:3] = AS_GIVEN[:3]
+    spans = list(itertools.pairwise(cuts))
+    misfits = np.sum(
+        [
+            (fit.misfit(before, *span), fit.misfit(fold, *span))
+            for span, fold in zip(spans, folds, strict=True)
+        ],
+        axis=0,
+    )
+    # Three values are tested, so each must clear a wider bar than its own 95% interval.
+    bar = stdtrit(len(folds) - 1, 0.995) / stdtrit(len(folds) - 1, 0.975)
+    changes = np.abs(fit.unknowns - before)
+    differs = any(
+        changes[index] > max(bar * margins[index], least) for index, least in _NOTICEABLE.items()
+    )
+    factors = np.array([factors_of(fold) for fold in folds])
+    factor_margins: list[float | None] = _jackknife(factors).tolist()
+    if IMBALANCE not in fit.free and SCALE not in fit.free:
+        factor_margins[:2] = None, None
+    if TRACK not in fit.free:
+        factor_margins[2] = None
+    return Calibration(
+        verdict="use" if differs and misfits[1] < misfits[0] else "keep",
+        reference=reference,
+        factors=factors_of(fit.unknowns),
+        margins=factor_margins,
+        wheel_variance=_wheel_variance(fit),
+        held_out=[
+            errors
+            for span, fold in zip(spans, folds, strict=True)
+            if (errors := _errors(fit, span, before, fold))
+        ],
+        pieces="runs" if len(logs) >= ENOUGH_RUNS else "parts",
+        mount=_mount(fit, good),
+        lag=float(fit.unknowns[LAG]),
+        warnings=warnings,
+        tracks=tracks_of(drive, good, samples, before, fit.unknowns),
+        overlays=_overlays(scans, good, fit.unknowns) if scans else None,
+    )
 
-def _caveats(whole: Estimate, margins: list[float | None], *, by_umbmark: bool) -> list[str]:
-    caveats = []
-    if SCALE in whole.open:
-        remedy = "the default method sees it" if by_umbmark else "add a straight run"
-        caveats.append(
-            "the scale can't be determined from the end points of closed loops or from turns on "
-            f"the spot, so the mean radius is left alone ({remedy})"
+
+def _fit_steps(drive: Drive, steps: Motions, doubts: Floats) -> Fit:
+    """A first fit, to the shortest motions. It tells which of them can be trusted."""
+    moving = steps.chosen(~steps.are_blocked(drive)) if len(steps.times) else steps
+    if len(moving.times) < _FEWEST_STEPS:
+        cause = "the drive is too short"
+        if len(steps.times) > 2 * len(moving.times):
+            cause = "the wheels turn but the robot hardly moves, as if blocked or lifted"
+        elif steps.blind is not None and drive.rolled[-1] > 20.0 * APART_DISTANCE:
+            cause = (
+                "hardly any scans match (no walls in range, a lidar upside down, wheels mixed up?)"
+            )
+        raise _UnreliableError(f"{cause}; {_HOW}")
+    fit = Fit(drive, [moving], first_guess(drive, moving), _free(drive, moving), doubts)
+    ratios = np.array(factors_of(fit.unknowns))
+    if (
+        fit.scatters[0].max() > _WORST_SCATTER * moving.span
+        or fit.weights[0].mean() < 0.5
+        or np.abs(ratios - 1.25).max() > 0.75
+    ):
+        raise _UnreliableError(
+            "no wheel geometry explains the reference; check the wheels' sides and signs, "
+            "ticks_per_revolution, gyro_scale and the clocks, and drive where the wheels grip"
         )
-    if TRACK in whole.open:
-        caveats.append(
-            "wheel_separation can't be determined from these runs (only straight, or always "
-            "turning alike), so it is left alone; add runs that turn both ways"
+    return fit
+
+
+def _free(drive: Drive, steps: Motions) -> list[int]:
+    """The unknowns that such motions can fix at all."""
+    left, right = np.diff(drive.wheels_at(steps.times[:, [0, -1]]))[:, :, 0]
+    distance, swing = body_motion(left, right, 2.0)
+    way = math.hypot(np.linalg.norm(distance), np.linalg.norm(swing)) or 1.0
+    drives = np.linalg.norm(distance) > _SOME_DRIVING * way
+    # Turning that always goes with the same distance could as well be unequal wheels.
+    alike = distance * (swing @ distance) / (distance @ distance) if drives else 0.0
+    turns = np.linalg.norm(swing - alike) > _SOME_TURNING * way
+    has_shifts, has_turns = steps.shifts is not None, steps.turns is not None
+    wanted = {
+        SCALE: drives and has_shifts,
+        IMBALANCE: drives,
+        TRACK: turns and (drives or has_turns),
+        MOUNT_X: turns and has_shifts,
+        MOUNT_Y: turns and has_shifts,
+        MOUNT_YAW: drives and has_shifts and has_turns,
+        LAG: drive.shows_lag,
+        GYRO_BIAS: not has_shifts,
+    }
+    return [index for index, is_wanted in wanted.items() if is_wanted]
+
+
+def _cuts(drive: Drive, steps: Motions) -> Floats:
+    """The times between the parts that are left out in turn."""
+    middles, runs = steps.times.mean(axis=1), len(drive.offsets)
+    if runs >= ENOUGH_RUNS:
+        inner = np.array(drive.offsets[:: math.ceil(runs / PARTS)][1:]) - 1.0
+    else:
+        parts = min(PARTS, len(middles) // 2)
+        inner = np.quantile(middles, np.arange(1, parts) / parts)
+    return np.concatenate(([-math.inf], inner, [math.inf]))
+
+
+def _left_out(steps: Motions, good: Motions, drive: Drive) -> Floats:
+    """The starts and ends of the steps that can't be trusted, or that border a blockage."""
+    beside = np.convolve(steps.are_blocked(drive), (1, 1, 1), "same") > 0
+    return steps.times[beside | ~np.isin(steps.times[:, 0], good.times[:, 0])][:, [0, -1]]
+
+
+def _fit_what_is_fixed(
+    drive: Drive, sets: list[Motions], start: Floats, free: list[int], doubts: Floats, cuts: Floats
+) -> tuple[Fit, Floats, Floats]:
+    """The fit, its unknowns without each part, and their margins. Vague values are left alone."""
+    start = start.copy()
+    while wheels := [index for index in _WIDEST if index in free]:
+        fixed = [index for index in range(MOUNT_YAW) if index not in free]
+        start[fixed] = np.array(AS_GIVEN)[fixed]
+        fit = Fit(drive, sets, start, free, doubts)
+        folds = np.array([fit.without(*span) for span in itertools.pairwise(cuts)])
+        margins, at_least = _jackknife(folds), dict(zip(free, fit.deviations(), strict=True))
+        vagueness = {
+            index: max(margins[index], 2.0 * at_least[index]) / _WIDEST[index] for index in wheels
+        }
+        vaguest = max(wheels, key=vagueness.__getitem__)
+        if vagueness[vaguest] <= 1.0:
+            return fit, folds, margins
+        free = [index for index in free if index != vaguest]
+    raise _UnreliableError(
+        f"the drive is too short or the reference too noisy to fix any value; {_HOW}"
+    )
+
+
+def _jackknife(folds: Floats) -> Floats:
+    """Half the 95% interval of each column."""
+    margins: Floats = stdtrit(len(folds) - 1, 0.975) * math.sqrt(len(folds) - 1) * folds.std(axis=0)
+    return margins
+
+
+def _errors(
+    fit: Fit, span: tuple[float, float], before: Floats, after: Floats
+) -> tuple[float, float] | None:
+    """The mean end error of one part's longest motions: in metres, or a gyro's radians."""
+    index = max(
+        range(len(fit.sets)), key=lambda i: (fit.sets[i].turns is not None, fit.sets[i].span)
+    )
+    middles = fit.sets[index].times.mean(axis=1)
+    motions = fit.sets[index].chosen(
+        (span[0] <= middles) & (middles < span[1]) & (fit.weights[index] > 0.5)
+    )
+    if not len(motions.times):
+        return None
+
+    def mean_error(unknowns: Floats) -> float:
+        residuals = motions.residuals(fit.drive, unknowns)
+        if motions.shifts is None:
+            return float(np.abs(residuals).mean()) * 2.0 / fit.drive.track
+        if motions.turns is None:
+            return float(np.linalg.norm(residuals, axis=1).mean())
+        # As seen from the start's heading, and not from the mean one.
+        swing = (
+            1j
+            * motions.shifts
+            * np.exp(1j * unknowns[MOUNT_YAW])
+            * residuals[:, 2]
+            / fit.drive.track
         )
-    if margins[0] is None or (margins[2] is None and TRACK not in whole.open):
-        caveats.append("too few runs of each kind to say how uncertain the values are; add more")
-    if max(abs(math.log(factor)) for factor in whole.factors) > math.log(1.25):
-        caveats.append(
-            "a correction is over 25%: check wheel_radius, wheel_separation and the logs"
-        )
-    return caveats
+        return float(np.abs(residuals[:, 0] + 1j * residuals[:, 1] + swing).mean())
+
+    return mean_error(before), mean_error(after)
+
+
+def _wheel_variance(fit: Fit) -> float:
+    """The heading's scatter that grows with a motion's length. The rest is the reference's."""
+    track = fit.drive.track * fit.unknowns[TRACK]
+    rows = []
+    for motions, scatter in zip(fit.sets, fit.scatters, strict=True):
+        rolled = np.diff(fit.drive.rolled_at(motions.times[:, [0, -1]])).mean()
+        if motions.turns is not None:
+            row = (2.0 * rolled / track**2, 1.0, 0.0, (2.0 * scatter[-1] / fit.drive.track) ** 2)
+        else:  # a random walk in heading bends the path
+            assert motions.shifts is not None
+            levers = np.abs(motions.shifts).prod(axis=1).mean()
+            row = (rolled * levers / (6.0 * track**2), 0.0, 1.0, float(np.mean(scatter[2:] ** 2)))
+        rows.append(math.sqrt(motions.share * len(motions.times)) * np.array(row) / row[-1])
+    table = np.array(rows)
+    # With motions of only one length, all of it must be put down to the wheels.
+    spans = [motions.span for motions in fit.sets]
+    return float(nnls(table[:, : 3 if max(spans) > 1.4 * min(spans) else 1], table[:, -1])[0][0])
+
+
+def _mount(fit: Fit, steps: Motions) -> tuple[float, float, float | None] | None:
+    if MOUNT_X not in fit.free and MOUNT_YAW not in fit.free:
+        return None
+    x, y, yaw = fit.unknowns[MOUNT_X : MOUNT_YAW + 1].tolist()
+    return x, y, None if steps.turns is None else wrap(yaw)
+
+
+def _overlays(scans: ScanReference, steps: Motions, after: Floats) -> tuple[Floats, Floats]:
+    """Before, the lidar is on the axle's middle, and faces the nearest of the four usual ways."""
+    before = np.array(AS_GIVEN)
+    before[MOUNT_YAW] = 0.5 * math.pi * round(after[MOUNT_YAW] / (0.5 * math.pi))
+    breaks = np.flatnonzero(steps.times[1:, 0] > steps.times[:-1, 1]) + 1
+    first = float(max(np.split(steps.times[:, 0], breaks), key=len)[0])
+    return scans.overlay(before, first), scans.overlay(after, first)

@@ -9,14 +9,11 @@ is tabulated once, and a run's end pose is the chain of its slips' motions. Noth
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from robo_sim.core.geometry import Floats, Pose, follow_arcs
+from robo_sim.core.geometry import Complexes, Floats, Pose, follow_arcs
 from robo_sim.core.kinematics import body_motion
 from robo_sim.core.parameters import RULES, Parameters
 from robo_sim.core.sim.slip import clean_trials, slip_keys, slips_happen
-
-Complexes = NDArray[np.complex128]
 
 BATCH = 8192  # values worked on at once: they then stay in the processor's cache
 

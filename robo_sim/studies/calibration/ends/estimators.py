@@ -9,8 +9,9 @@ from scipy.optimize import least_squares
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, in_frame_of
 from robo_sim.core.kinematics import body_motion
-from robo_sim.studies.calibration.stretches import Factors, Stretch
-from robo_sim.studies.calibration.umbmark import umbmark
+from robo_sim.studies.calibration.ends.stretches import Stretch
+from robo_sim.studies.calibration.ends.umbmark import umbmark
+from robo_sim.studies.calibration.outcome import Factors
 
 SCALE, IMBALANCE, TRACK = range(3)  # the fit's unknowns, which are easier to tell apart
 _BOUNDS = np.array([(0.25, -0.5, 0.2), (4.0, 0.5, 5.0)])
@@ -27,7 +28,7 @@ class Estimate(NamedTuple):
     open: frozenset[int]
 
 
-def fit_paths(stretches: list[Stretch], guess: Factors) -> Estimate:
+def fit_paths(stretches: list[Stretch]) -> Estimate:
     """Least squares on the position errors along all paths. What is left open stays at 1."""
     stride = sum(len(stretch.rows) for stretch in stretches) // _MAX_RESIDUALS + 1
 
@@ -35,11 +36,7 @@ def fit_paths(stretches: list[Stretch], guess: Factors) -> Estimate:
         factors = _factors(unknowns)
         return np.concatenate([item.errors(factors)[::-stride, :2].ravel() for item in stretches])
 
-    neutral = np.array([1.0, 0.0, 1.0])
-    scale = 0.5 * (guess.left + guess.right)
-    guessed = np.array([scale, 0.5 * (guess.right - guess.left) / scale, guess.track])
-    start = min(neutral, guessed, key=lambda unknowns: np.sum(residuals(unknowns) ** 2)).copy()
-
+    start = np.array([1.0, 0.0, 1.0])
     free = [SCALE, IMBALANCE] if _shows_scale(stretches) else [IMBALANCE]
     at_start = residuals(start)
     slopes = np.column_stack(
@@ -51,14 +48,14 @@ def fit_paths(stretches: list[Stretch], guess: Factors) -> Estimate:
         free.append(TRACK)
 
     def completed(values: Floats) -> Floats:
-        unknowns = neutral.copy()
+        unknowns = start.copy()
         unknowns[free] = values
         return unknowns
 
     low, high = _BOUNDS[:, free]
     solution = least_squares(
         lambda values: residuals(completed(values)),
-        np.clip(start[free], low + 1e-3, high - 1e-3),
+        start[free],
         bounds=(low, high),
         x_scale="jac",
         max_nfev=60,

@@ -1,9 +1,8 @@
-"""The unit of calibration: a stretch of driving that starts from a known pose."""
+"""A stretch of driving that starts from a known pose."""
 
 import itertools
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,21 +13,10 @@ from robo_sim.core.kinematics import WheelGeometry, body_motion, wheel_motion
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.end_points import EndPoint
 from robo_sim.files.logs.log import Log
+from robo_sim.studies.calibration.outcome import Factors
 from robo_sim.studies.calibration.wheel_changes import wheel_changes
 
-LONGEST_RUN, LONGEST_PIECE = 12.0, 4.0  # m; a long path's random walk drowns its geometry
-ENOUGH_RUNS = 5  # with fewer, runs are cut up so that there is something to resample
-WANTED_PIECES = 12
 _LONGEST_GAP = 0.5  # s between readings; the wheels' order of moves within a longer one is lost
-_FINE_ENOUGH = 0.05  # s; a robot keeps to one arc for this long
-
-
-class Factors(NamedTuple):
-    """Corrections to the geometry that the parameters describe."""
-
-    left: float = 1.0
-    right: float = 1.0
-    track: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -102,28 +90,7 @@ def stretches_of(log: Log, parameters: Parameters) -> tuple[list[Stretch], list[
     moving = [part for part in parts if part.left.any() or part.right.any()]
     if not moving:
         raise InputError(f"{log.name}: the wheels don't move while there is ground truth")
-    return [_coarsened(part) for part in moving], warnings
-
-
-def window_starts(rising: Floats | NDArray[np.intp], size: float) -> NDArray[np.intp]:
-    """The index of the first value in each window of this size."""
-    return np.unique(np.floor(rising / size), return_index=True)[1]
-
-
-def _coarsened(stretch: Stretch) -> Stretch:
-    """With fast readings merged: the fit drives each path hundreds of times."""
-    steps = len(stretch.left)
-    interval = float(np.ptp(stretch.time)) / steps
-    every = int(_FINE_ENOUGH / interval + 1e-6) if interval else 1
-    if every < 2:
-        return stretch
-    firsts = window_starts(stretch.rows, every)
-    known = np.union1d(firsts, [len(stretch.rows) - 1])
-    kept = np.union1d(np.arange(0, steps, every), stretch.rows[known])
-    left, right = (np.add.reduceat(wheel, kept[:-1]) for wheel in (stretch.left, stretch.right))
-    rows = np.searchsorted(kept, stretch.rows[known])
-    truth, time = stretch.truth[known], stretch.time[known]
-    return Stretch(stretch.name, stretch.track, left, right, rows, truth, time)
+    return moving, warnings
 
 
 def stretch_to(end: EndPoint, side: float, parameters: Parameters) -> Stretch:
@@ -141,24 +108,6 @@ def stretch_to(end: EndPoint, side: float, parameters: Parameters) -> Stretch:
     truth = np.array([(0.0, 0.0, 0.0), (end.x, end.y, math.nan)])
     rows, time = np.array([0, len(left)]), np.full(2, math.nan)
     return Stretch(end.name, track, left, right, rows, truth, time)
-
-
-def cut_up(runs: list[Stretch]) -> list[Stretch]:
-    """Whole runs where there are enough and they are short; otherwise restarted segments."""
-    rolled = [run.rolled() for run in runs]
-    total = sum(distances[-1] for distances in rolled)
-    longest = min(LONGEST_PIECE, total / WANTED_PIECES)
-    pieces = []
-    for run, distances in zip(runs, rolled, strict=True):
-        whole = len(runs) >= ENOUGH_RUNS and distances[-1] <= LONGEST_RUN
-        count = 1 if whole else math.ceil(distances[-1] / longest - 1e-9)
-        inner = np.searchsorted(distances, distances[-1] * np.arange(1, count) / count)
-        cuts = sorted({0, *inner.tolist(), len(distances) - 1})
-        if len(cuts) == 2:
-            pieces.append(run)
-        else:
-            pieces += [run.part(*span, _name(run, *span)) for span in itertools.pairwise(cuts)]
-    return pieces
 
 
 def _name(stretch: Stretch, first: int, last: int) -> str:

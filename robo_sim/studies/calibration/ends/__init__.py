@@ -1,0 +1,1 @@
+"""Calibration from where runs end: by a tape measure, or by UMBmark."""
