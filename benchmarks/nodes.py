@@ -1,6 +1,7 @@
 """CPU, jitter and memory of the three nodes, beside baselines measured in the same run. Linux.
 
 scripts/env python benchmarks/nodes.py          (about six minutes)
+scripts/env python benchmarks/nodes.py --lidar  (the same in a map, with scans at 10 Hz)
 scripts/env python benchmarks/nodes.py --soak   (ten minutes on the wall clock)
 """
 
@@ -19,7 +20,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import Imu, JointState
+from sensor_msgs.msg import Imu, JointState, LaserScan
 from tf2_msgs.msg import TFMessage
 
 from robo_sim.cli.report import print_table
@@ -86,9 +87,9 @@ def next_report(probe: Node, name: str) -> dict[str, str]:
     return {item.key: item.value for item in ours[0].values}
 
 
-def one_round(probe: Node) -> list[float]:
+def one_round(probe: Node, world: dict[str, object]) -> list[float]:
     """sim_node's CPU; then pairs of ours and the baseline's jitter, simulator and controller."""
-    with running(nodes(*ALL) | baseline("bare_loop") | baseline("empty_timer")) as run:
+    with running(nodes(*ALL, **world) | baseline("bare_loop") | baseline("empty_timer")) as run:
         cpu = cpu_share(run[SIM])
         bare, empty = (float(run[name].stdout.read()) for name in ("bare_loop", "empty_timer"))
         step = float(next_report(probe, SIM)["step_p99_jitter"])
@@ -106,14 +107,17 @@ def lockstep_speed() -> float:
 
 
 def compare(probe: Node) -> None:
+    world: dict[str, object] = {"map": "room"} if "--lidar" in sys.argv else {}
     # sim_node skips what nobody hears, so every topic gets a listener, which is never read.
     deaf = rclpy.create_node("listener")
     topics = {"joint_states": JointState, "ground_truth": Odometry, "imu": Imu, "/tf": TFMessage}
-    for topic, kind in topics.items():
+    for topic, kind in (topics | {"scan": LaserScan}).items():
         deaf.create_subscription(kind, topic, lambda _: None, BEST_EFFORT)
     with running(nodes(ODOMETRY, CONTROLLER) | baseline("plain_node")) as run:
         plain = cpu_share(run["plain_node"])
-    rounds = [[cpu, plain, *rest] for cpu, *rest in (one_round(probe) for _ in range(ROUNDS))]
+    rounds = [
+        [cpu, plain, *rest] for cpu, *rest in (one_round(probe, world) for _ in range(ROUNDS))
+    ]
     deaf.destroy_node()
 
     rows = [("", "robo_sim", "baseline", "ratio", "middle half of the rounds")]

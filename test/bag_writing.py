@@ -82,3 +82,22 @@ class BagWriter:
     def pose(self, seconds, x, y, yaw, topic="/ground_truth"):
         pose = self.pose_message(x, y, yaw)
         self.add(topic, seconds, self.make("geometry_msgs/PoseStamped", self.header(seconds), pose))
+
+    def odom(self, seconds, x, y, yaw, topic="/odom"):
+        covariance, still = np.zeros(36), self.make("geometry_msgs/Twist", *[self.vector()] * 2)
+        pose = self.make(
+            "geometry_msgs/PoseWithCovariance", self.pose_message(x, y, yaw), covariance
+        )
+        twist = self.make("geometry_msgs/TwistWithCovariance", still, covariance)
+        header = self.header(seconds, "odom")
+        self.add(topic, seconds, self.make("nav_msgs/Odometry", header, "base_link", pose, twist))
+
+    def count(self, seconds, topic, value):
+        self.add(topic, seconds, self.make("std_msgs/Int16", (int(value) + 2**15) % 2**16 - 2**15))
+
+    def tf(self, seconds, parent, child, x, y, yaw):
+        transform = self.make("geometry_msgs/Transform", self.vector(x, y), self.turn(yaw))
+        link = self.make(
+            "geometry_msgs/TransformStamped", self.header(seconds, parent), child, transform
+        )
+        self.add("/tf", seconds, self.make("tf2_msgs/TFMessage", [link]))

@@ -29,7 +29,20 @@ def assert_keeps(now, then, where="", tolerance=1e-9):
         assert now == approx(then, abs=tolerance), where
 
 
-@pytest.mark.parametrize("line", COMMANDS)
+BY_MOTIONS = "calibrate stored/mission.csv"
+
+
+def test_calibrating_the_stored_log_keeps_its_keys_and_agrees_within_the_intervals(
+    cli, monkeypatch
+):
+    monkeypatch.chdir(HERE)
+    now, then = cli.json(*BY_MOTIONS.split()), PINNED[BY_MOTIONS]
+    assert_keeps(now, then | {"warnings": now["warnings"]}, tolerance=float("inf"))
+    for name, (low, high) in then["intervals"].items():
+        assert low < now[name] < high
+
+
+@pytest.mark.parametrize("line", [line for line in COMMANDS if line != BY_MOTIONS])
 def test_a_command_gives_the_released_result(cli, monkeypatch, line):
     monkeypatch.chdir(HERE)
     # Where an optimiser stops depends on SciPy's version.

@@ -1,19 +1,23 @@
 """Drive a route without ROS, as fast as possible. Lock-step under ROS gives the same result."""
 
 import argparse
+from pathlib import Path
 
 from robo_sim.cli import missions
 from robo_sim.cli import options as shared
 from robo_sim.cli.report import print_warnings
 from robo_sim.core.timing.schedule import rounded_to_steps
+from robo_sim.files.logs.bag_export import check_new_bag, write_bag
 from robo_sim.studies.mission.controller_file import load_controller
 from robo_sim.studies.mission.mission import run_mission
+from robo_sim.studies.mission.sensing import sensed_along
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """A mission's options, and who steers."""
     missions.add_arguments(parser)
     shared.add_controller(parser)
+    parser.add_argument("--bag", type=Path, metavar="FOLDER", help="record joint states and scans")
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -22,5 +26,9 @@ def execute(options: argparse.Namespace) -> int:
     print_warnings([*route.notes, *rounded_to_steps(parameters)])
     if parameters.timing_log:
         print_warnings(["timing_log is not written: only the nodes, as in 'live', have a loop"])
+    if options.bag:
+        check_new_bag(options.bag)
     result = run_mission(route.waypoints, parameters, load_controller(options.controller))
+    if options.bag:
+        write_bag(options.bag, parameters, sensed_along(result))
     return missions.conclude(options, route, result)

@@ -106,7 +106,7 @@ def stamp_in(header: Any) -> int:
 @contextlib.contextmanager
 def open_bag(path: Path) -> Iterator[Bag]:
     """Whatever goes wrong with the bag while it is open becomes one InputError."""
-    _require_rosbags(path)
+    require_rosbags(path)
     from rosbags.highlevel import AnyReader
     from rosbags.typesys import Stores, get_typestore
 
@@ -124,7 +124,7 @@ def open_bag(path: Path) -> Iterator[Bag]:
         ) from None
 
 
-def _require_rosbags(path: Path) -> None:
+def require_rosbags(path: Path) -> None:
     try:
         version = metadata.version("rosbags")
     except metadata.PackageNotFoundError:

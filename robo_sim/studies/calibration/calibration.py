@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import nnls
 from scipy.special import stdtrit
 
-from robo_sim.core.geometry import Floats, wrap
+from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import body_motion
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.log import Log
@@ -45,6 +44,13 @@ from robo_sim.studies.calibration.outcome import Calibration
 from robo_sim.studies.calibration.references import OnProgress, ScanReference, samples_of
 from robo_sim.studies.calibration.scan_matching import APART_DISTANCE
 from robo_sim.studies.calibration.wheel_mixups import refuse_mixups
+from robo_sim.work.main.robo_sim.studies.calibration.ends.whole_runs import refined_over_whole_runs
+from robo_sim.work.main.robo_sim.studies.calibration.measures import (
+    end_errors,
+    mount_of,
+    overlays_of,
+    wheel_variance_of,
+)
 
 PARTS, ENOUGH_RUNS = 12, 5  # with fewer runs than that, the drive is cut into parts of equal length
 _ENOUGH_PAIRS, _MOST_CHAINS = 300, 6
@@ -69,6 +75,8 @@ def calibrate(
         result = _calibrate(logs, drive, parameters, reference, on_progress)
     except _UnreliableError as error:
         result = Calibration("unreliable", reference, reason=str(error))
+    if reference == "pose" and result.verdict == "use" and len(logs) >= ENOUGH_RUNS:
+        result = refined_over_whole_runs(result, logs, parameters)
     return replace(
         result,
         warnings=drive.warnings + result.warnings,
@@ -159,18 +167,18 @@ def _calibrate(
         reference=reference,
         factors=factors_of(fit.unknowns),
         margins=factor_margins,
-        wheel_variance=_wheel_variance(fit),
+        wheel_variance=wheel_variance_of(fit),
         held_out=[
             errors
             for span, fold in zip(spans, folds, strict=True)
-            if (errors := _errors(fit, span, before, fold))
+            if (errors := end_errors(fit, span, before, fold))
         ],
         pieces="runs" if len(logs) >= ENOUGH_RUNS else "parts",
-        mount=_mount(fit, good),
+        mount=mount_of(fit, good),
         lag=float(fit.unknowns[LAG]),
         warnings=warnings,
         tracks=tracks_of(drive, good, samples, before, fit.unknowns),
-        overlays=_overlays(scans, good, fit.unknowns) if scans else None,
+        overlays=overlays_of(scans, good, fit.unknowns) if scans else None,
     )
 
 
@@ -267,71 +275,3 @@ def _jackknife(folds: Floats) -> Floats:
     """Half the 95% interval of each column."""
     margins: Floats = stdtrit(len(folds) - 1, 0.975) * math.sqrt(len(folds) - 1) * folds.std(axis=0)
     return margins
-
-
-def _errors(
-    fit: Fit, span: tuple[float, float], before: Floats, after: Floats
-) -> tuple[float, float] | None:
-    """The mean end error of one part's longest motions: in metres, or a gyro's radians."""
-    index = max(
-        range(len(fit.sets)), key=lambda i: (fit.sets[i].turns is not None, fit.sets[i].span)
-    )
-    middles = fit.sets[index].times.mean(axis=1)
-    motions = fit.sets[index].chosen(
-        (span[0] <= middles) & (middles < span[1]) & (fit.weights[index] > 0.5)
-    )
-    if not len(motions.times):
-        return None
-
-    def mean_error(unknowns: Floats) -> float:
-        residuals = motions.residuals(fit.drive, unknowns)
-        if motions.shifts is None:
-            return float(np.abs(residuals).mean()) * 2.0 / fit.drive.track
-        if motions.turns is None:
-            return float(np.linalg.norm(residuals, axis=1).mean())
-        # As seen from the start's heading, and not from the mean one.
-        swing = (
-            1j
-            * motions.shifts
-            * np.exp(1j * unknowns[MOUNT_YAW])
-            * residuals[:, 2]
-            / fit.drive.track
-        )
-        return float(np.abs(residuals[:, 0] + 1j * residuals[:, 1] + swing).mean())
-
-    return mean_error(before), mean_error(after)
-
-
-def _wheel_variance(fit: Fit) -> float:
-    """The heading's scatter that grows with a motion's length. The rest is the reference's."""
-    track = fit.drive.track * fit.unknowns[TRACK]
-    rows = []
-    for motions, scatter in zip(fit.sets, fit.scatters, strict=True):
-        rolled = np.diff(fit.drive.rolled_at(motions.times[:, [0, -1]])).mean()
-        if motions.turns is not None:
-            row = (2.0 * rolled / track**2, 1.0, 0.0, (2.0 * scatter[-1] / fit.drive.track) ** 2)
-        else:  # a random walk in heading bends the path
-            assert motions.shifts is not None
-            levers = np.abs(motions.shifts).prod(axis=1).mean()
-            row = (rolled * levers / (6.0 * track**2), 0.0, 1.0, float(np.mean(scatter[2:] ** 2)))
-        rows.append(math.sqrt(motions.share * len(motions.times)) * np.array(row) / row[-1])
-    table = np.array(rows)
-    # With motions of only one length, all of it must be put down to the wheels.
-    spans = [motions.span for motions in fit.sets]
-    return float(nnls(table[:, : 3 if max(spans) > 1.4 * min(spans) else 1], table[:, -1])[0][0])
-
-
-def _mount(fit: Fit, steps: Motions) -> tuple[float, float, float | None] | None:
-    if MOUNT_X not in fit.free and MOUNT_YAW not in fit.free:
-        return None
-    x, y, yaw = fit.unknowns[MOUNT_X : MOUNT_YAW + 1].tolist()
-    return x, y, None if steps.turns is None else wrap(yaw)
-
-
-def _overlays(scans: ScanReference, steps: Motions, after: Floats) -> tuple[Floats, Floats]:
-    """Before, the lidar is on the axle's middle, and faces the nearest of the four usual ways."""
-    before = np.array(AS_GIVEN)
-    before[MOUNT_YAW] = 0.5 * math.pi * round(after[MOUNT_YAW] / (0.5 * math.pi))
-    breaks = np.flatnonzero(steps.times[1:, 0] > steps.times[:-1, 1]) + 1
-    first = float(max(np.split(steps.times[:, 0], breaks), key=len)[0])
-    return scans.overlay(before, first), scans.overlay(after, first)

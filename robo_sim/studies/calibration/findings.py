@@ -34,9 +34,9 @@ def is_made_of_the_wheels(logs: Sequence[Log], fit: Fit) -> bool:
     (steps,), (scatter,) = fit.sets, fit.scatters
     if steps.turns is None:
         return False
-    turning = np.abs(fit.residuals[0][np.abs(steps.turns) > 1e-3, -1])
+    turning = np.abs(fit.residuals[0][np.abs(steps.turns) > 1e-3])
     counted = all(np.array_equal(log.left, np.round(log.left)) for log in logs)
-    exact = float(np.median(turning) if len(turning) else scatter.max()) < max(
+    exact = float((np.median(turning, axis=0) if len(turning) else scatter).max()) < max(
         0.02 * fit.drive.tick, 1e-7
     )
     return exact and ((counted and len(turning) > 0) or any(log.poses_are_odometry for log in logs))

@@ -95,9 +95,12 @@ class Samples:
             self._progress = self._progress + 0.05 * self.time
         else:
             noise = _white_noise(self.places.real, self.places.imag)
-        self._shrinking = (
-            math.exp(-0.25 * _white_noise(self.yaws) ** 2) if self.yaws is not None else 1.0
-        )
+        self._shrinking = 1.0
+        if self.yaws is not None:  # sparse samples of real turns look like noise; the wheels tell
+            left, right = drive.wheels_at(self.time)
+            unexplained = self.yaws - (right - left) / drive.track
+            yaw_noise = min(_white_noise(self.yaws), _white_noise(unexplained))
+            self._shrinking = math.exp(-0.25 * yaw_noise**2)
         self._shortest = max(drive.track / 3.0, _NOISE_FREE * noise, shortest)
 
     def steps(self) -> Motions:

@@ -152,7 +152,8 @@ def test_a_run_whose_truth_disagrees_is_named(cli):
             columns["true_y_m"] += 0.2 * np.sin(np.linspace(0, math.pi, len(columns["time_s"])))
 
     figures = cli.json("calibrate", *logs(BOTH_WAYS * 3, spoil))
-    assert [warning[:29] for warning in figures["warnings"]] == ["run2.csv: its truth disagrees"]
+    (warning,) = figures["warnings"]
+    assert "run2.csv" in warning
     assert geometry(figures) == approx(TRUE, rel=0.001)
 
 

@@ -1,0 +1,215 @@
+"""calibrate against references as people really have them."""
+
+import functools
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+from pytest import approx
+
+from robo_sim import Parameters, Pose, run_mission
+from robo_sim.core.geometry import compose
+from robo_sim.files.exports import write_csv
+
+from bag_writing import BagWriter
+from helpers import sets
+
+FLAWED = {"right_wheel_scale": 1.01, "separation_scale": 1.02, "slip_probability": 0}
+TRUE = {"left_wheel_radius": 0.033, "right_wheel_radius": 0.03333, "wheel_separation": 0.153}
+NOMINAL = {"left_wheel_radius": 0.033, "right_wheel_radius": 0.033, "wheel_separation": 0.15}
+BOTH_WAYS = ((1, 0), (1, 1), (0, 1), (0, 0), (0, 1), (1, 1), (1, 0), (0, 0))
+LIDAR = {"map": "room", "scan_noise_std": 0.01, "scan_pose": [0.06, -0.02, 0.3]}
+WHEELS, TRUTH = ("time_s", "left_ticks", "right_ticks"), ("true_x_m", "true_y_m", "true_yaw_rad")
+
+
+@functools.cache
+def drive(**values):
+    return run_mission(BOTH_WAYS, Parameters(**FLAWED | values))
+
+
+def log(result, *, every=1, noise=(0, 0, 0), late=0, mount=(0, 0, 0), names=TRUTH, seed=0):
+    columns, rows = result.columns(), np.arange(len(result.time))
+    x, y, yaw = result.true_path[np.maximum(rows - late, 0)].T
+    place = x + 1j * y + complex(*mount[:2]) * np.exp(1j * yaw)
+    truth = np.column_stack((place.real, place.imag, yaw + mount[2]))
+    truth += np.random.default_rng(seed).normal(size=truth.shape) * noise
+    truth[rows % every > 0] = math.nan
+    columns |= dict(zip(TRUTH, truth.T, strict=True))
+    write_csv(Path("log.csv"), {name: columns[name] for name in (*WHEELS, *names)})
+    return "log.csv"
+
+
+def scan_bag(cli, name="bag", route=BOTH_WAYS, **values):
+    pytest.importorskip("rosbags")
+    waypoints = np.ravel(route).tolist()
+    cli("run", "--bag", name, *sets(**FLAWED | LIDAR | values, waypoints=waypoints))
+    return name
+
+
+def localised_bag(result, name="bag", seed=0):
+    """A localiser that corrects map -> odom every half second, with errors of its own."""
+    random = np.random.default_rng(seed)
+    with BagWriter(Path(name)) as bag:
+        for time, truth, belief in list(
+            zip(result.time, result.true_path, result.odom_path, strict=True)
+        )[::5]:
+            bag.odom(time, *belief)
+            bag.tf(time, "odom", "base_link", *belief)
+            if round(time * 10) % 5 == 0:
+                found = Pose(*truth + random.normal(size=3) * (0.003, 0.003, 0.003))
+                back = compose(Pose(0, 0, -belief[2]), Pose(-belief[0], -belief[1], 0))
+                bag.tf(time + 0.001, "map", "odom", *compose(found, back))
+    return name
+
+
+def geometry(figures):
+    return {name: figures[name] for name in TRUE}
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    [
+        {"every": 50},
+        {"noise": (0.002, 0.002, 0.03)},
+        {"late": 12},
+        {"mount": (0.1, -0.04, 0)},
+        {"mount": (0, 0, math.radians(3))},
+        {"mount": (0, 0, math.radians(90))},
+        {"names": TRUTH[:2]},
+        {"every": 5, "noise": (0.001, 0.001, 0.005), "late": 5, "mount": (0.05, 0.02, 1.0)},
+    ],
+    ids=str,
+)
+def test_the_wheels_are_not_blamed_for_a_poor_pose(cli, flaw):
+    figures = cli.json("calibrate", log(drive(), **flaw))
+    assert (figures["verdict"], figures["reference"]) == ("use", "pose")
+    assert geometry(figures) == approx(TRUE, rel=0.003)
+    assert figures["wheel_variance"] < 1e-6
+    x, y, yaw = flaw.get("mount", (0, 0, 0))
+    assert figures["reference_pose"] == approx([x, y, None if "names" in flaw else yaw], abs=0.005)
+    assert figures["reference_lag"] == approx(0.02 * flaw.get("late", 0), abs=0.02)
+
+
+def test_a_sparse_truth_lies_within_the_intervals(cli):
+    for name, (low, high) in cli.json("calibrate", log(drive(), every=50))["intervals"].items():
+        assert low < TRUE[name] < high
+
+
+def test_right_values_are_kept_and_written_as_they_were(cli):
+    noisy = log(drive(right_wheel_scale=1, separation_scale=1), noise=(0, 0, 0.03))
+    assert cli("calibrate", noisy, "--output", "out.yaml").out.startswith("keep: ")
+    written = yaml.safe_load(Path("out.yaml").read_text())["/**"]["ros__parameters"]
+    assert written.pop("wheel_variance") < 1e-6
+    assert set(written.values()) == {1.0}
+
+
+def test_a_gyro_gives_the_track_and_leaves_the_mean_radius_alone(cli):
+    figures = cli.json(
+        "calibrate", log(drive(right_wheel_scale=1, separation_scale=1.1), names=["gyro_radps"])
+    )
+    assert figures["reference"] == "gyro"
+    assert figures["wheel_separation"] == approx(0.165, rel=0.003)
+    assert figures["left_wheel_radius"] + figures["right_wheel_radius"] == approx(0.066)
+
+
+def test_scans_alone_give_the_wheels_and_the_mount_and_the_bag_is_unchanged(cli):
+    files = sorted(Path(scan_bag(cli)).iterdir())
+    before = [file.read_bytes() for file in files]
+    figures = cli.json("calibrate", "bag", "--plot", "figure.png")
+    assert (figures["verdict"], figures["reference"]) == ("use", "scan")
+    assert geometry(figures) == approx(TRUE, rel=0.003)
+    assert figures["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
+    assert Path("figure.png").stat().st_size > 10_000
+    assert [file.read_bytes() for file in sorted(Path("bag").iterdir())] == before
+    assert "never replaced" in cli.refusal("run", "--bag", "bag")
+
+
+def test_a_robot_that_pushes_at_a_wall_is_calibrated_from_the_rest(cli):
+    figures = cli.json("calibrate", scan_bag(cli, route=(*BOTH_WAYS, (0, -3.5))))
+    assert geometry(figures) == approx(TRUE, rel=0.003)
+    assert "blocked or lifted" in figures["warnings"][0]
+
+
+def test_a_bare_corridor_gives_no_wrong_scale(cli, write):
+    cells = np.full((40, 1200), 255, dtype=np.uint8)
+    cells[[0, -1]] = 0
+    Image.fromarray(cells).save("hall.png")
+    keys = {"image": "hall.png", "resolution": 0.05, "origin": [-30, -1, 0], "negate": 0}
+    write("hall.yaml", yaml.dump(keys | {"occupied_thresh": 0.65, "free_thresh": 0.2}))
+    route = ((2, 0), (0, 0.01), (2, 0), (0, -0.01))
+    figures = cli.json("calibrate", scan_bag(cli, route=route, map="hall.yaml", scan_range_max=4))
+    assert figures["left_wheel_radius"] + figures["right_wheel_radius"] == approx(0.0662, rel=0.01)
+    assert figures["right_wheel_radius"] / figures["left_wheel_radius"] == approx(1.01, abs=0.003)
+
+
+def test_a_localisers_tf_calibrates_a_bag_with_only_odom(cli):
+    figures = cli.json("calibrate", localised_bag(drive()))
+    assert (figures["verdict"], figures["reference"]) == ("use", "tf")
+    assert geometry(figures) == approx(TRUE, rel=0.005)
+
+
+@pytest.mark.parametrize("wheels", ["counters", "odom"])
+def test_replay_takes_the_wheels_from_two_counters_or_from_odom(cli, wheels):
+    result = drive()
+    columns = result.columns()
+    with BagWriter(Path("bag")) as bag:
+        for row, time in enumerate(result.time):
+            bag.pose(time, *result.true_path[row])
+            if wheels == "odom":
+                bag.odom(time, *result.odom_path[row])
+            for side in ("left", "right") * (wheels == "counters"):
+                bag.count(time, f"/{side}_ticks", columns[f"{side}_ticks"][row])
+    assert cli.json("replay", "bag")["end_error"] == approx(result.end_error, abs=1e-3)
+
+
+def test_the_odometry_itself_is_no_reference(cli):
+    result = drive()
+    columns = result.columns()
+    with BagWriter(Path("bag")) as bag:
+        for row, time in enumerate(result.time):
+            bag.joints(time, [columns[name][row] * math.tau / 1440 for name in WHEELS[1:]])
+            bag.odom(time, *result.odom_path[row])
+    outcome = cli("calibrate", "bag", "--truth-topic", "/odom", "--output", "out.yaml")
+    assert outcome.status == 1
+    assert outcome.out.startswith("unreliable: ")
+    assert "no independent reference" in outcome.out
+    assert not Path("out.yaml").exists()
+
+
+def test_too_short_a_drive_is_unreliable_and_says_how_to_drive(cli):
+    outcome = cli("calibrate", scan_bag(cli, route=((0.3, 0),)))
+    assert (outcome.status, outcome.out[:11]) == (1, "unreliable:")
+    assert "turns both ways" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("reference", "trials"), [("pose", 20), ("gyro", 20), ("tf", 10), ("scan", 10)]
+)
+def test_intervals_hold_the_truth_and_right_values_are_seldom_changed(cli, reference, trials):
+    # Wheels that are just as much too large as they lose by slip.
+    scale = 1 / 0.975
+    values = {
+        "left_wheel_scale": scale,
+        "right_wheel_scale": scale,
+        "separation_scale": 1,
+        "slip_probability": 0.05,
+    }
+    held, changed = [], 0
+    for seed in range(trials):
+        if reference == "scan":
+            source = scan_bag(cli, f"bag{seed}", **values, seed=seed, scan_rate=5)
+        elif reference == "tf":
+            source = localised_bag(drive(**values, seed=seed), f"bag{seed}", seed)
+        else:
+            names = TRUTH if reference == "pose" else ["gyro_radps"]
+            source = log(
+                drive(**values, seed=seed), noise=(0.002, 0.002, 0.01), names=names, seed=seed
+            )
+        figures = cli.json("calibrate", source)
+        changed += figures["verdict"] == "use"
+        held += [low < NOMINAL[name] < high for name, (low, high) in figures["intervals"].items()]
+    assert np.mean(held) >= 0.85
+    assert changed <= trials / 10
