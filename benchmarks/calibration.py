@@ -19,7 +19,6 @@ from robo_sim.cli.report import print_table
 
 ROBO_SIM = [sys.executable, "-m", "robo_sim"]
 DRIVE = "run --map room --set scan_noise_std=0.01 --set slip_probability=0 --route figure_eight"
-LAP_SECONDS = 30
 BURGER = "--robot turtlebot3_burger"
 REAL = {
     f"turtlebot3_joints {BURGER}": "radii 32.5 to 33.6, track 170 to 180",
@@ -44,7 +43,7 @@ def speed(folder: Path) -> None:
         [("bag (s)", "calibrate (s)", "MB", "against the first", "against replay")],
         0.0,
     )
-    for laps in (60 // LAP_SECONDS, 600 // LAP_SECONDS):
+    for laps in (3, 30):  # about one minute, and ten
         duration = measured(f"{DRIVE} --set laps={laps} --bag bag{laps}", folder)[0]["duration"]
         replay = measured(f"replay bag{laps}", folder)[1]
         _, seconds, megabytes = measured(f"calibrate bag{laps}", folder)

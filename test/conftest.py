@@ -14,7 +14,10 @@ os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
 # A domain of its own for each test run, among those whose ports are safe on Linux.
-os.environ["ROS_DOMAIN_ID"] = os.environ.get("ROBO_SIM_TEST_DOMAIN", str(20 + os.getpid() % 70))
+# pytest-xdist's workers inherit the first, and take those after it.
+FIRST_DOMAIN = os.environ.setdefault("ROBO_SIM_TEST_DOMAIN", str(20 + os.getpid() % 70))
+WORKER = os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")
+os.environ["ROS_DOMAIN_ID"] = str(int(FIRST_DOMAIN) + int(WORKER))
 
 ROS = os.environ.get("ROBO_SIM_ROS") or ("sourced" if importlib.util.find_spec("rclpy") else "none")
 collect_ignore = ["nodes", "testing"] if ROS == "none" else []

@@ -72,7 +72,7 @@ def plot_means(
         )
         axes.errorbar(places, means, spreads, color=colour, marker="o", capsize=4)
         _ticks(axes.xaxis, values)
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.08 * float(np.max(means + spreads)) or 1.0)
         style.label(axes, style.literal(name), meaning)
     style.save(figure, path)
 

@@ -157,7 +157,8 @@ def _calibrate(
         changes[index] > max(bar * margins[index], least) for index, least in _NOTICEABLE.items()
     )
     factors = np.array([factors_of(fold) for fold in folds])
-    factor_margins: list[float | None] = _jackknife(factors).tolist()
+    rounding = drive.tick / drive.rolled[-1]  # no value is known to better than one tick in all
+    factor_margins: list[float | None] = (_jackknife(factors) + rounding).tolist()
     if IMBALANCE not in fit.free and SCALE not in fit.free:
         factor_margins[:2] = None, None
     if TRACK not in fit.free:
