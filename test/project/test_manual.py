@@ -34,6 +34,8 @@ def parameter_row(name, rule):
 
 @pytest.mark.parametrize("text", pages_with("console"))
 def test_commands_print_what_is_shown(text, cli, write):
+    if " --bag " in text:
+        pytest.importorskip("rosbags", reason="the optional rosbags is not installed")
     for name, content in manual.files(text).items():
         write(name, content)
     sessions = "".join(block for language, block in manual.blocks(text) if language == "console")

@@ -126,6 +126,8 @@ def _by_motions(
 
 
 def _by_ends(options: argparse.Namespace, parameters: Parameters) -> Calibration:
+    if options.reference not in (None, "pose") or options.scan_topic:
+        raise InputError("UMBmark and end points take no other reference than a pose")
     runs, warnings = [], []
     for path in options.logs:
         if holds_end_points(path):

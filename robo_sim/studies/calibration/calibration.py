@@ -189,7 +189,10 @@ def _fit_steps(drive: Drive, steps: Motions, doubts: Floats) -> Fit:
     if len(moving.times) < _FEWEST_STEPS:
         cause = "the drive is too short"
         if len(steps.times) > 2 * len(moving.times):
-            cause = "the wheels turn but the robot hardly moves, as if blocked or lifted"
+            cause = (
+                "the wheels turn but the robot hardly moves: it is blocked or lifted, or "
+                "wheel_radius or ticks_per_revolution is far off"
+            )
         elif steps.blind is not None and drive.rolled[-1] > 20.0 * APART_DISTANCE:
             cause = (
                 "hardly any scans match (no walls in range, a lidar upside down, wheels mixed up?)"

@@ -198,4 +198,6 @@ def test_logs_that_cannot_serve_are_refused(cli, write):
     rows = itertools.chain(["time,left,right"], (f"{i / 50},{i},{i}" for i in range(50)))
     assert "no ground truth" in cli.refusal("calibrate", write("blind.csv", "\n".join(rows)))
     assert "is an input" in cli.refusal("calibrate", "blind.csv", "--output", "blind.csv")
+    by_gyro = ("--method", "umbmark", "--side", 1, "--reference", "gyro")
+    assert "no other reference" in cli.refusal("calibrate", "blind.csv", *by_gyro)
     assert "--side" in cli.refusal("calibrate", "blind.csv", "--method", "umbmark")
