@@ -30,6 +30,7 @@ from robo_sim.studies.calibration.drive import (
     Drive,
     factors_of,
 )
+from robo_sim.studies.calibration.ends.whole_runs import refined_over_whole_runs
 from robo_sim.studies.calibration.findings import (
     about_left_out,
     about_mount,
@@ -39,18 +40,17 @@ from robo_sim.studies.calibration.findings import (
     tracks_of,
 )
 from robo_sim.studies.calibration.fit import Fit, first_guess
-from robo_sim.studies.calibration.motions import Motions
-from robo_sim.studies.calibration.outcome import Calibration
-from robo_sim.studies.calibration.references import OnProgress, ScanReference, samples_of
-from robo_sim.studies.calibration.scan_matching import APART_DISTANCE
-from robo_sim.studies.calibration.wheel_mixups import refuse_mixups
-from robo_sim.work.main.robo_sim.studies.calibration.ends.whole_runs import refined_over_whole_runs
-from robo_sim.work.main.robo_sim.studies.calibration.measures import (
+from robo_sim.studies.calibration.measures import (
     end_errors,
     mount_of,
     overlays_of,
     wheel_variance_of,
 )
+from robo_sim.studies.calibration.motions import Motions
+from robo_sim.studies.calibration.outcome import Calibration
+from robo_sim.studies.calibration.references import OnProgress, ScanReference, samples_of
+from robo_sim.studies.calibration.scan_matching import APART_DISTANCE
+from robo_sim.studies.calibration.wheel_mixups import refuse_mixups
 
 PARTS, ENOUGH_RUNS = 12, 5  # with fewer runs than that, the drive is cut into parts of equal length
 _ENOUGH_PAIRS, _MOST_CHAINS = 300, 6
@@ -158,7 +158,10 @@ def _calibrate(
     )
     factors = np.array([factors_of(fold) for fold in folds])
     rounding = drive.tick / drive.rolled[-1]  # no value is known to better than one tick in all
-    factor_margins: list[float | None] = (_jackknife(factors) + rounding).tolist()
+    # A motion that straddles two parts ties them together, which hides some of their scatter.
+    straddling = max(motions.span for motions in sets) * len(spans) / drive.rolled[-1]
+    seen = 1.0 if len(logs) >= ENOUGH_RUNS else 1.0 - min(straddling, 1.0) / 3.0
+    factor_margins: list[float | None] = (_jackknife(factors) / math.sqrt(seen) + rounding).tolist()
     if IMBALANCE not in fit.free and SCALE not in fit.free:
         factor_margins[:2] = None, None
     if TRACK not in fit.free:
