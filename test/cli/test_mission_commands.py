@@ -144,6 +144,8 @@ def test_a_long_study_shows_progress_and_stops_on_ctrl_c(write):
     with subprocess.Popen(
         [sys.executable, "-m", "robo_sim", *words],
         cwd=ROOT, stderr=subprocess.PIPE, text=True, start_new_session=True,
+        # A test run in the background would pass on that it ignores Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as study:  # fmt: skip
         try:
             assert "%" in study.stderr.read(10)

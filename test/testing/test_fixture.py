@@ -31,7 +31,9 @@ def run_pytest(tmp_path):
             "-p",
             "no:launch_ros",
         ]
-        env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path[1:]])}
+        # colcon passes its options for our own pytest in the environment.
+        env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+        env["PYTHONPATH"] = os.pathsep.join([str(ROOT), *sys.path[1:]])
         done = subprocess.run(
             words, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=400
         )

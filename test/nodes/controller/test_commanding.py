@@ -93,7 +93,7 @@ def test_a_missed_waypoint_is_reported_and_the_next_one_driven(graph):
     truth = graph.listen(Odometry, "ground_truth")
     handle = client.send(at(0.3, 0), at(-3, 0), at(-1.5, 0.3))
     assert client.outcome(handle) == (GoalStatus.STATUS_SUCCEEDED, [1])
-    assert pose_of(truth[-1])[:2] == approx((-1.5, 0.3), abs=0.03)
+    graph.until(lambda: truth and pose_of(truth[-1])[:2] == approx((-1.5, 0.3), abs=0.03))
 
 
 def start_on_truth(start, name, **values):

@@ -54,16 +54,24 @@ def test_a_scan_placed_by_tf_at_its_stamp_lies_on_the_walls(graph, tmp_path, tim
     static = graph.listen(TFMessage, "/tf_static", LATCHED)
     values = {"map": write_box(tmp_path / "box.yaml"), "slip_probability": 0, "laps": 1000}
     graph.start_all(**values, **lidar, **frames, **time, initial_pose=[0.0, 0.0, 0.5])
-    graph.until(
-        lambda: static and scans and "base_footprint" in tree_at(scans[-1].header.stamp, moving, [])
-    )
-    graph.until_more(scans, 12)
-    scan = scans[-3]
-    tree = graph.until(
-        lambda: (
-            (found := tree_at(scan.header.stamp, moving, static)).get("base_footprint") and found
-        )
-    )
+
+    def placed():
+        """The last of three scans in a row that TF has too. A slow listener misses some of both."""
+        stamps = {
+            seconds_of(link)
+            for message in moving[-500:]
+            for link in message.transforms
+            if link.child_frame_id == "base_footprint"
+        }
+        known = [scan for scan in scans[-30:] if seconds_of(scan) in stamps]
+        for first, last in zip(known, known[2:], strict=False):
+            if seconds_of(last) - seconds_of(first) == approx(2 / 5.5, abs=0.03):
+                return last
+        return None
+
+    graph.until(lambda: static and len(scans) > 12)
+    scan = graph.until(placed)
+    tree = tree_at(scan.header.stamp, moving, static)
     assert [tree[name][0] for name in ("laser", "base_link", "base_footprint")] == [
         "base_link",
         "base_footprint",
@@ -73,7 +81,6 @@ def test_a_scan_placed_by_tf_at_its_stamp_lies_on_the_walls(graph, tmp_path, tim
     assert scan.angle_max == approx(scan.angle_min + 180 * scan.angle_increment, abs=1e-5)
     assert scan.angle_increment == approx(min(view / 180, math.tau / 181))
     assert (len(scan.ranges), scan.time_increment, scan.scan_time) == (181, 0, approx(1 / 5.5))
-    assert (seconds_of(scans[-1]) - seconds_of(scans[-12])) == approx(2, abs=0.6)
     ranges, (x, y, yaw) = np.array(scan.ranges), in_map(tree, scan.header.frame_id)
     rays = np.exp(1j * (yaw + scan.angle_min + scan.angle_increment * np.arange(181)))
     to_walls = np.array(
@@ -130,10 +137,9 @@ def test_what_others_own_can_be_left_to_them(graph):
     moving, odometry = graph.listen(TFMessage, "/tf"), graph.listen(Odometry, "odom")
     graph.until(lambda: joints and imu and odometry and pose_of(odometry[-1]).x > 0.1)
     assert (list(joints[-1].name), imu[-1].header.frame_id) == (["lf", "lr", "rf", "rr"], "gyro")
-    assert {link.child_frame_id for message in moving for link in message.transforms} == {
-        "base_link",
-        "base_link_truth",
-    }
+    frames = lambda: {link.child_frame_id for item in moving for link in item.transforms}  # noqa: E731
+    graph.until(lambda: len(frames()) > 1)
+    assert frames() == {"base_link", "base_link_truth"}
     node = graph.node
     assert [
         node.count_publishers(topic) for topic in ("map", "robot_description", "/tf_static", "scan")
