@@ -58,12 +58,12 @@ class LockstepPacing(Pacing):
     def housekeep(self) -> None:
         waited = time.monotonic() - self._sent_at
         if self._restarting:
-            self._send()
+            self._repeat()
             self._go_on_restarting()
         elif self._bridge.paused:
             self._sent_at = time.monotonic()
         elif waited > RESEND_AFTER:
-            self._send()
+            self._repeat()
             if waited > COMPLAIN_AFTER:
                 self._say_why_it_waits()
         if self._simulator.steps and self._node.count_publishers("cmd_vel") > 1:
@@ -190,6 +190,13 @@ class LockstepPacing(Pacing):
         self._answered = False
         self._send()
         self._sent_at = self._waiting_since = time.monotonic()
+
+    def _repeat(self) -> None:
+        if self._timeout and self._under_way and self._clock_stamp == self._bridge.stamp:
+            # Copies of odom would queue up in a slow node, whose timer would then see a stale one.
+            self._publish_clock()
+        else:
+            self._send()
 
     def _send(self) -> None:
         self._bridge.publish()

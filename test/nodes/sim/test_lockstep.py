@@ -8,6 +8,7 @@ import pytest
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from pytest import approx
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 
 from robo_sim import Parameters, run_mission
@@ -122,6 +123,20 @@ def test_a_timer_node_ends_at_the_same_pose_however_late_and_busy(graph, write):
             node.kill()
     assert ends[0] == approx(ends[1], abs=1e-9)
     assert 0.02 < math.hypot(*ends[0][:2]) < 0.3
+
+
+def test_a_slow_node_on_a_timer_gets_no_copies_of_odom_to_fall_behind_on(graph):
+    values = TIMED | {"lockstep_timeout": 60.0}
+    odometry, clock = graph.listen(Odometry, "odom"), graph.listen(Clock, "/clock")
+    for name in (SIM, ODOMETRY):
+        graph.start(name, **values)
+    graph.until(lambda: odometry and clock)
+    graph.talker(Twist, "cmd_vel", RELIABLE).publish(Twist())
+    graph.until(lambda: clock[-1].clock.nanosec and seconds_of(odometry[-1]) > 0)
+    graph.until_more(clock, 2)
+    before = len(odometry)
+    graph.until_more(clock, 4)
+    assert len(odometry) == before
 
 
 def test_a_filter_on_a_timer_between_odometry_and_controller_works(graph, write):

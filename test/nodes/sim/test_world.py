@@ -1,5 +1,6 @@
 """Maps, scans, frames and the bumper, over DDS."""
 
+import bisect
 import math
 from xml.etree import ElementTree
 
@@ -56,20 +57,16 @@ def test_a_scan_placed_by_tf_at_its_stamp_lies_on_the_walls(graph, tmp_path, tim
     graph.start_all(**values, **lidar, **frames, **time, initial_pose=[0.0, 0.0, 0.5])
 
     def placed():
-        """The last of three scans in a row that TF has too. A slow listener misses some of both."""
-        stamps = {
-            seconds_of(link)
-            for message in moving[-500:]
-            for link in message.transforms
-            if link.child_frame_id == "base_footprint"
-        }
-        known = [scan for scan in scans[-30:] if seconds_of(scan) in stamps]
-        for first, last in zip(known, known[2:], strict=False):
-            if seconds_of(last) - seconds_of(first) == approx(2 / 5.5, abs=0.03):
-                return last
+        """A scan that TF has too. A slow listener misses some of both, and lags more on TF."""
+        for link in (link for message in moving[-20:] for link in message.transforms):
+            at = bisect.bisect_left(scans, seconds_of(link), key=seconds_of)
+            if link.child_frame_id == "base_footprint" and 12 <= at < len(scans):
+                since = seconds_of(link) - seconds_of(scans[at - 2])
+                if scans[at].header.stamp == link.header.stamp and abs(since - 2 / 5.5) < 0.03:
+                    return scans[at]
         return None
 
-    graph.until(lambda: static and len(scans) > 12)
+    graph.until(lambda: static)
     scan = graph.until(placed)
     tree = tree_at(scan.header.stamp, moving, static)
     assert [tree[name][0] for name in ("laser", "base_link", "base_footprint")] == [
