@@ -61,6 +61,13 @@ class BagWriter:
             self.make("sensor_msgs/JointState", self.header(seconds), names, *arrays),
         )
 
+    def scan(self, seconds, ranges, sweep):
+        beams, none = np.array(ranges, dtype=np.float32), np.empty(0, dtype=np.float32)
+        angles = (0.0, 2 * np.pi * (1 - 1 / len(beams)), 2 * np.pi / len(beams))
+        fields = (*angles, sweep / len(beams), sweep, 0.1, 12.0, beams, none)
+        message = self.make("sensor_msgs/LaserScan", self.header(seconds, "laser"), *fields)
+        self.add("/scan", seconds, message)
+
     def vector(self, x=0.0, y=0.0, z=0.0):
         return self.make("geometry_msgs/Vector3", x, y, z)
 

@@ -25,7 +25,7 @@ from robo_sim.studies.calibration.calibration import calibrate
 from robo_sim.studies.calibration.ends.calibration import calibrate_by_ends
 from robo_sim.studies.calibration.ends.stretches import stretch_to, stretches_of
 from robo_sim.studies.calibration.outcome import Calibration, amcl_alphas, twist_variances
-from robo_sim.studies.calibration.references import REFERENCES, offered
+from robo_sim.studies.calibration.references.samples import REFERENCES, offered
 
 _VALUES = ("left_wheel_radius", "right_wheel_radius", "wheel_separation")  # in Factors' order
 _NOTICEABLE = math.radians(0.1)  # scatter in heading after one metre

@@ -14,16 +14,12 @@ import numpy as np
 from scipy.special import stdtrit
 
 from robo_sim.core.geometry import Floats
-from robo_sim.core.kinematics import body_motion
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.log import Log
 from robo_sim.studies.calibration.drive import (
     AS_GIVEN,
-    GYRO_BIAS,
     IMBALANCE,
     LAG,
-    MOUNT_X,
-    MOUNT_Y,
     MOUNT_YAW,
     SCALE,
     TRACK,
@@ -39,7 +35,15 @@ from robo_sim.studies.calibration.findings import (
     is_made_of_the_wheels,
     tracks_of,
 )
-from robo_sim.studies.calibration.fit import Fit, first_guess
+from robo_sim.studies.calibration.first_fit import (
+    FEWEST_STEPS,
+    HOW_TO_DRIVE,
+    UnreliableError,
+    fit_steps,
+    fixable,
+    steps_by_scans,
+)
+from robo_sim.studies.calibration.fit import Fit
 from robo_sim.studies.calibration.measures import (
     end_errors,
     mount_of,
@@ -48,22 +52,14 @@ from robo_sim.studies.calibration.measures import (
 )
 from robo_sim.studies.calibration.motions import Motions
 from robo_sim.studies.calibration.outcome import Calibration
-from robo_sim.studies.calibration.references import OnProgress, ScanReference, samples_of
-from robo_sim.studies.calibration.scan_matching import APART_DISTANCE
+from robo_sim.studies.calibration.references.samples import samples_of
+from robo_sim.studies.calibration.references.scans import OnProgress, ScanReference
 from robo_sim.studies.calibration.wheel_mixups import refuse_mixups
 
 PARTS, ENOUGH_RUNS = 12, 5  # with fewer runs than that, the drive is cut into parts of equal length
 _ENOUGH_PAIRS, _MOST_CHAINS = 300, 6
-_FEWEST_STEPS = 8
-_SOME_TURNING, _SOME_DRIVING = 0.06, 0.15  # shares of the wheels' way
 _WIDEST = {SCALE: 0.05, IMBALANCE: 0.02, TRACK: 0.08}  # margins beyond which a value is left alone
 _NOTICEABLE = {SCALE: 1e-3, IMBALANCE: 2e-4, TRACK: 1e-3}  # changes below this are not worth making
-_WORST_SCATTER = 0.25  # of a step's length
-_HOW = "drive for a minute on open floor, with straights and with turns both ways"
-
-
-class _UnreliableError(Exception):
-    """The drive can't tell. The message says why, and what to do."""
 
 
 def calibrate(
@@ -73,7 +69,7 @@ def calibrate(
     drive = Drive(logs, parameters)
     try:
         result = _calibrate(logs, drive, parameters, reference, on_progress)
-    except _UnreliableError as error:
+    except UnreliableError as error:
         result = Calibration("unreliable", reference, reason=str(error))
     if reference == "pose" and result.verdict == "use" and len(logs) >= ENOUGH_RUNS:
         result = refined_over_whole_runs(result, logs, parameters)
@@ -95,21 +91,22 @@ def _calibrate(
     scans = samples = None
     if reference == "scan":
         scans = ScanReference(logs, drive, on_progress)
-        all_steps = scans.motions(scans.likeliest_mount())
-        all_steps = scans.motions(_fit_steps(drive, all_steps, doubts).unknowns)
+        all_steps = steps_by_scans(scans, drive, doubts)
     else:
         for log, offset in zip(logs, drive.offsets, strict=True):
             if reference == "pose":
                 time = offset + log.poses[:, 0]
                 refuse_mixups(log.name, time, drive.wheels_at(time), log.poses[:, 1:], parameters)
         samples = samples_of(reference, logs, drive, parameters)
-        if len(samples.time) < _FEWEST_STEPS:
-            raise _UnreliableError(f"the reference has only {len(samples.time)} samples; {_HOW}")
+        if len(samples.time) < FEWEST_STEPS:
+            raise UnreliableError(
+                f"the reference has only {len(samples.time)} samples; {HOW_TO_DRIVE}"
+            )
         all_steps = samples.steps()
-    rough = _fit_steps(drive, all_steps, doubts)
+    rough = fit_steps(drive, all_steps, doubts)
     good = rough.sets[0].chosen(rough.weights[0] > 0.5)
     if reference in ("pose", "tf") and is_made_of_the_wheels(logs, rough):
-        raise _UnreliableError(
+        raise UnreliableError(
             "the reference follows the wheels to the last tick, so it is no independent reference, "
             "but made from the same ticks; record scans, a gyro or a real true pose"
         )
@@ -120,9 +117,9 @@ def _calibrate(
     if scans:  # a short drive has few pairs, so use the scans in between them too
         chains = min(_ENOUGH_PAIRS // scans.pairs + 1, _MOST_CHAINS)
         for chain in range(1, chains):
-            more = ScanReference(logs, drive, lambda *_: None, chain / chains).motions(
-                rough.unknowns
-            )
+            between = ScanReference(logs, drive, lambda *_: None, chain / chains)
+            between.beam_order = scans.beam_order
+            more = between.motions(rough.unknowns)
             sets.append(more.chosen(~more.are_blocked(drive)))
         sets = [replace(motions, share=1.0 / chains) for motions in sets if len(motions.times) > 3]
     if samples:
@@ -131,7 +128,7 @@ def _calibrate(
         )
         sets = list(samples.longer(shortest_part, avoided)) or sets
     fit, folds, margins = _fit_what_is_fixed(
-        drive, sets, rough.unknowns, _free(drive, good), doubts, cuts
+        drive, sets, rough.unknowns, fixable(drive, good), doubts, cuts
     )
     warnings = [
         *about_left_out(drive, avoided, logs),
@@ -186,58 +183,6 @@ def _calibrate(
     )
 
 
-def _fit_steps(drive: Drive, steps: Motions, doubts: Floats) -> Fit:
-    """A first fit, to the shortest motions. It tells which of them can be trusted."""
-    moving = steps.chosen(~steps.are_blocked(drive)) if len(steps.times) else steps
-    if len(moving.times) < _FEWEST_STEPS:
-        cause = "the drive is too short"
-        if len(steps.times) > 2 * len(moving.times):
-            cause = (
-                "the wheels turn but the robot hardly moves: it is blocked or lifted, or "
-                "wheel_radius or ticks_per_revolution is far off"
-            )
-        elif steps.blind is not None and drive.rolled[-1] > 20.0 * APART_DISTANCE:
-            cause = (
-                "hardly any scans match (no walls in range, a lidar upside down, wheels mixed up?)"
-            )
-        raise _UnreliableError(f"{cause}; {_HOW}")
-    fit = Fit(drive, [moving], first_guess(drive, moving), _free(drive, moving), doubts)
-    ratios = np.array(factors_of(fit.unknowns))
-    if (
-        fit.scatters[0].max() > _WORST_SCATTER * moving.span
-        or fit.weights[0].mean() < 0.5
-        or np.abs(ratios - 1.25).max() > 0.75
-    ):
-        raise _UnreliableError(
-            "no wheel geometry explains the reference; check the wheels' sides and signs, "
-            "ticks_per_revolution, gyro_scale and the clocks, and drive where the wheels grip"
-        )
-    return fit
-
-
-def _free(drive: Drive, steps: Motions) -> list[int]:
-    """The unknowns that such motions can fix at all."""
-    left, right = np.diff(drive.wheels_at(steps.times[:, [0, -1]]))[:, :, 0]
-    distance, swing = body_motion(left, right, 2.0)
-    way = math.hypot(np.linalg.norm(distance), np.linalg.norm(swing)) or 1.0
-    drives = np.linalg.norm(distance) > _SOME_DRIVING * way
-    # Turning that always goes with the same distance could as well be unequal wheels.
-    alike = distance * (swing @ distance) / (distance @ distance) if drives else 0.0
-    turns = np.linalg.norm(swing - alike) > _SOME_TURNING * way
-    has_shifts, has_turns = steps.shifts is not None, steps.turns is not None
-    wanted = {
-        SCALE: drives and has_shifts,
-        IMBALANCE: drives,
-        TRACK: turns and (drives or has_turns),
-        MOUNT_X: turns and has_shifts,
-        MOUNT_Y: turns and has_shifts,
-        MOUNT_YAW: drives and has_shifts and has_turns,
-        LAG: drive.shows_lag,
-        GYRO_BIAS: not has_shifts,
-    }
-    return [index for index, is_wanted in wanted.items() if is_wanted]
-
-
 def _cuts(drive: Drive, steps: Motions) -> Floats:
     """The times between the parts that are left out in turn."""
     middles, runs = steps.times.mean(axis=1), len(drive.offsets)
@@ -273,8 +218,8 @@ def _fit_what_is_fixed(
         if vagueness[vaguest] <= 1.0:
             return fit, folds, margins
         free = [index for index in free if index != vaguest]
-    raise _UnreliableError(
-        f"the drive is too short or the reference too noisy to fix any value; {_HOW}"
+    raise UnreliableError(
+        f"the drive is too short or the reference too noisy to fix any value; {HOW_TO_DRIVE}"
     )
 
 

@@ -14,7 +14,7 @@ from robo_sim.studies.calibration.drive import (
 )
 from robo_sim.studies.calibration.fit import Fit
 from robo_sim.studies.calibration.motions import Motions
-from robo_sim.studies.calibration.references import ScanReference
+from robo_sim.studies.calibration.references.scans import ScanReference
 
 
 def end_errors(

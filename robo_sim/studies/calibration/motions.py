@@ -50,7 +50,9 @@ class Motions:
         places, yaws = drive.sensor(unknowns, self.times)
         columns = []
         if self.shifts is not None and self.turns is None:
-            expected = (places[:, ::2] - places[:, 1:2]) * np.exp(-1j * yaws[:, 1:2])
+            # In the robot's frame, since positions say nothing of the way that a sensor faces.
+            heading = yaws[:, 1:2] - unknowns[MOUNT_YAW]
+            expected = (places[:, ::2] - places[:, 1:2]) * np.exp(-1j * heading)
             turned = np.exp(-1j * np.angle(np.sum(self.shifts * expected.conj(), axis=1)))
             misses = self.shifts * turned[:, None] - expected
             columns += [*misses.real.T, *misses.imag.T]
@@ -95,12 +97,14 @@ class Samples:
             self._progress = self._progress + 0.05 * self.time
         else:
             noise = _white_noise(self.places.real, self.places.imag)
-        self._shrinking = 1.0
+        self._shrinking, self._headings_serve_until = 1.0, 0.0
         if self.yaws is not None:  # sparse samples of real turns look like noise; the wheels tell
             left, right = drive.wheels_at(self.time)
             unexplained = self.yaws - (right - left) / drive.track
             yaw_noise = min(_white_noise(self.yaws), _white_noise(unexplained))
             self._shrinking = math.exp(-0.25 * yaw_noise**2)
+            # Over a longer motion, the headings' noise swings its end further than the positions'.
+            self._headings_serve_until = noise / max(yaw_noise, 1e-12)
         self._shortest = max(drive.track / 3.0, _NOISE_FREE * noise, shortest)
 
     def steps(self) -> Motions:
@@ -126,7 +130,9 @@ class Samples:
             clear &= ends < len(progress)
             starts, middles, ends = evenly[clear], middles[clear], ends[clear]
             sets = [self._between(starts, ends)] if self.yaws is not None else []
-            if self.places is not None and (inner := middles < ends).any():
+            # Positions alone come second: in a turn on the spot, their noise passes for a mount.
+            inner = middles < ends
+            if self.places is not None and span > self._headings_serve_until and inner.any():
                 sets.append(self._between(starts[inner], ends[inner], middles[inner]))
             sets = [motions for motions in sets if motions.share * len(motions.times) >= _FEWEST]
             if sets and sets[0].span > 1.5 * last_span:  # sparse samples make short sets alike

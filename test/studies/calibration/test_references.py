@@ -12,7 +12,9 @@ from pytest import approx
 
 from robo_sim import Parameters, Pose, run_mission
 from robo_sim.core.geometry import compose
+from robo_sim.core.world.lidar import Lidar
 from robo_sim.files.exports import write_csv
+from robo_sim.files.maps import scene_of
 
 from bag_writing import BagWriter
 from helpers import sets
@@ -93,6 +95,20 @@ def test_the_wheels_are_not_blamed_for_a_poor_pose(cli, flaw):
     assert figures["reference_lag"] == approx(0.02 * flaw.get("late", 0), abs=0.02)
 
 
+def test_noisy_positions_in_turns_on_the_spot_are_not_taken_for_a_mount(cli):
+    source = log(drive(), noise=(0.005, 0.005, 0.0005), mount=(0.004, 0, 0))
+    assert cli.json("calibrate", source)["reference_pose"][0] == approx(0.004, abs=0.0002)
+
+
+def test_the_measured_slip_is_the_same_whichever_way_the_marker_faces(cli):
+    slipping = drive(slip_probability=0.05)
+    ahead, sideways = (
+        cli.json("calibrate", log(slipping, noise=(0, 0, 0.05), mount=(0, 0, yaw)))
+        for yaw in (0, math.pi / 2)
+    )
+    assert sideways["wheel_variance"] == approx(ahead["wheel_variance"], rel=0.02)
+
+
 def test_a_sparse_truth_lies_within_the_intervals(cli):
     for name, (low, high) in cli.json("calibrate", log(drive(), every=50))["intervals"].items():
         assert low < TRUE[name] < high
@@ -125,6 +141,23 @@ def test_scans_alone_give_the_wheels_and_the_mount_and_the_bag_is_unchanged(cli)
     assert Path("figure.png").stat().st_size > 10_000
     assert [file.read_bytes() for file in sorted(Path("bag").iterdir())] == before
     assert "never replaced" in cli.refusal("run", "--bag", "bag")
+
+
+@pytest.mark.parametrize("order", ["as listed", "backwards", "at once"])
+def test_a_sweep_is_undone_in_the_order_in_which_its_beams_were_measured(cli, order):
+    result, parameters = drive(), Parameters(**LIDAR, scan_angle_min=0, scan_range_max=12)
+    lidar, columns = Lidar(scene_of(parameters).walls, parameters), result.columns()
+    periods = np.arange(360) // 36  # a sweep takes ten of them
+    periods = {"as listed": periods, "backwards": periods[::-1], "at once": 0 * periods}[order]
+    with BagWriter(Path("bag")) as bag:
+        for row, time in enumerate(result.time[:-10]):
+            bag.joints(time, [columns[name][row] * math.tau / 1440 for name in WHEELS[1:]])
+            if row % 10 == 0:
+                views = np.array([lidar.scan(Pose(*pose)) for pose in result.true_path[row:][:10]])
+                bag.scan(time, views[periods, np.arange(360)], sweep=0.2)
+    figures = cli.json("calibrate", "bag")
+    assert geometry(figures) == approx(TRUE, rel=0.003)
+    assert figures["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
 
 
 def test_a_robot_that_pushes_at_a_wall_is_calibrated_from_the_rest(cli):

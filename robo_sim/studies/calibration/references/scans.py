@@ -1,16 +1,16 @@
-"""The four references, each as motions for the one fit: a pose, TF, scans, or the gyro."""
+"""Raw scans as a reference: which pairs to match, and the motions that they give."""
 
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Complexes, Floats, wrap
-from robo_sim.core.parameters import Parameters
-from robo_sim.files.logs.log import Log, rising
+from robo_sim.files.logs.log import Log
 from robo_sim.studies.calibration.drive import AS_GIVEN, MOUNT_YAW, Drive
-from robo_sim.studies.calibration.motions import Motions, Samples
-from robo_sim.studies.calibration.scan_matching import (
+from robo_sim.studies.calibration.motions import Motions
+from robo_sim.studies.calibration.references.scan_matching import (
     APART_DISTANCE,
     Match,
     key_scans,
@@ -19,52 +19,11 @@ from robo_sim.studies.calibration.scan_matching import (
     points_of,
 )
 
-REFERENCES = {  # from best to worst, and why
-    "pose": "a true pose is the most direct",
-    "scan": "scans are independent of the odometry, and show the lidar's mount",
-    "tf": "map -> odom gives distances and turns",
-    "gyro": "a gyro gives the track and the wheels' ratio, but no scale",
-}
-_SHORTEST_BY_TF = 0.5  # m; over less, a localiser mostly repeats the odometry
 _GOOD_MATCH = 0.25
-_TRIED_PAIRS = 12
+_TRIED_PAIRS, _PAIRS_FOR_ORDER = 12, 60
 _DRAWN_SCANS, _DRAWN_WAY = 60, 5.0  # how many, and over how many metres
 
 OnProgress = Callable[[int, int], object]  # done, and of how many
-
-
-def offered(log: Log) -> list[str]:
-    """The references that a log has."""
-    has = {
-        "pose": len(log.poses) > 1,
-        "scan": len(log.scans) > 1,
-        "tf": len(log.localised) > 1,
-        "gyro": log.gyro is not None and bool(np.nan_to_num(log.gyro).any()),
-    }
-    return [name for name in REFERENCES if has[name]]
-
-
-def samples_of(
-    reference: str, logs: Sequence[Log], drive: Drive, parameters: Parameters
-) -> Samples:
-    """A pose, TF or the gyro, on the drive's axis of time."""
-    parts = []
-    for log, offset in zip(logs, drive.offsets, strict=True):
-        rows = log.localised if reference == "tf" else log.poses
-        if reference == "gyro":
-            rows = _headings(log, parameters)
-        rows = rows[(rows[:, 0] >= 0.0) & (rows[:, 0] <= rising(log.time)[-1])]
-        parts.append(rows + np.array((offset, 0.0, 0.0, 0.0)))
-    return Samples(np.vstack(parts), drive, _SHORTEST_BY_TF if reference == "tf" else 0.0)
-
-
-def _headings(log: Log, parameters: Parameters) -> Floats:
-    """Where a rate is missing the heading leaps, so that those motions are left out."""
-    assert log.gyro is not None
-    time = rising(log.time)
-    turns = parameters.gyro_scale * log.gyro[1:] * np.diff(time)
-    yaws = np.append(0.0, np.cumsum(np.where(np.isfinite(turns), turns, 100.0)))
-    return np.column_stack((time, time * np.nan, time * np.nan, yaws))
 
 
 class ScanReference:
@@ -89,6 +48,7 @@ class ScanReference:
         )
         self._pairs = np.flatnonzero(drive.is_whole(self._times[:-1], self._times[1:]))
         self._drive, self._on_progress, self._done = drive, on_progress, 0
+        self.beam_order = 1
 
     @property
     def pairs(self) -> int:
@@ -117,6 +77,16 @@ class ScanReference:
         best: Floats = max(guesses, key=agreement)
         return best
 
+    @property
+    def is_swept(self) -> bool:
+        """Whether a scan's beams are said to be measured one after another."""
+        return any(scan.time_increment for scan in self._scans)
+
+    def some_motions(self, unknowns: Floats) -> Motions:
+        """Enough of them to try out a `beam_order`."""
+        tried = self._pairs[:: len(self._pairs) // _PAIRS_FOR_ORDER + 1]
+        return self._as_motions(tried, [self._match(pair, unknowns) for pair in tried.tolist()])
+
     def motions(self, unknowns: Floats) -> Motions:
         """Those of the pairs that match."""
         matches = []
@@ -124,9 +94,12 @@ class ScanReference:
             matches.append(self._match(pair, unknowns))
             self._done += 1
             self._on_progress(self._done, 2 * len(self._pairs))
+        return self._as_motions(self._pairs, matches)
+
+    def _as_motions(self, pairs: NDArray[np.intp], matches: list[Match]) -> Motions:
         shifts, turns, blind, quality = np.array(matches, dtype=complex).reshape(-1, 4).T
         to_mean_heading = np.exp(-0.5j * turns.real)
-        times = np.column_stack((self._times[self._pairs], self._times[self._pairs + 1]))
+        times = np.column_stack((self._times[pairs], self._times[pairs + 1]))
         motions = Motions(
             times,
             shifts * to_mean_heading,
@@ -156,7 +129,7 @@ class ScanReference:
         return np.column_stack((points.real, points.imag))
 
     def _points(self, key: int, unknowns: Floats) -> Complexes:
-        return points_of(self._scans[key], self._times[key], self._drive, unknowns)
+        return points_of(self._scans[key], self._times[key], self.beam_order, self._drive, unknowns)
 
     def _guess(self, pair: int, unknowns: Floats) -> tuple[complex, float]:
         places, yaws = self._drive.sensor(unknowns, self._times[pair : pair + 2])

@@ -47,15 +47,20 @@ def keys_between(drive: Drive, times: Floats, keys: list[int], share: float) -> 
     return [int(key) for key in np.unique(between)] or keys
 
 
-def points_of(scan: Scan, time: float, drive: Drive, unknowns: Floats) -> Complexes:
-    """The returns in the lidar's frame at `time`, though it moved on during the sweep."""
+def points_of(scan: Scan, time: float, order: int, drive: Drive, unknowns: Floats) -> Complexes:
+    """The returns in the lidar's frame at `time`, though it moved on during the sweep.
+
+    `order` is 1 if the beams were measured as they are listed, -1 if backwards, 0 if at once.
+    """
     beams = np.flatnonzero(np.isfinite(scan.ranges))
     beams = beams[:: len(beams) // _MOST_POINTS + 1]
     points: Complexes = scan.ranges[beams].astype(complex) * np.exp(
         1j * (scan.angle_min + scan.angle_increment * beams)
     )
     if scan.time_increment:
-        places, yaws = drive.sensor(unknowns, time + scan.time_increment * np.append(0, beams))
+        middle = 0.5 * (len(scan.ranges) - 1)
+        delays = scan.time_increment * (middle + order * (beams - middle))
+        places, yaws = drive.sensor(unknowns, time + np.append(0.0, delays))
         points = (places[1:] - places[0] + points * np.exp(1j * yaws[1:])) * np.exp(-1j * yaws[0])
     return points
 

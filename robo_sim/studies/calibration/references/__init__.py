@@ -1,0 +1,1 @@
+"""What the wheels are compared with: a pose, TF or the gyro as samples, and matched scans."""
