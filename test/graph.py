@@ -88,11 +88,12 @@ class Graph:
         self._folder, self._processes = folder, []
 
     def close(self):
+        # Ours goes first: Fast DDS can crash in closing a port whose lock a killed peer held.
+        self._executor.shutdown()
+        self.node.destroy_node()
         for process in self._processes:
             process.kill()
             print(*process.popen.args, process.log, sep="\n")
-        self._executor.shutdown()
-        self.node.destroy_node()
         assert not any("Traceback" in process.log for process in self._processes)
 
     def run(self, *command):

@@ -35,6 +35,7 @@ def draw_scene(axes: Any, parameters: Parameters, paths: Floats) -> None:
     scene = scene_of(parameters)
     if scene.floor:
         _draw(axes, scene.floor, is_floor=True, around=paths)
+        axes.fill([], [], color=_PATCH, alpha=0.6, linewidth=0, label="slippery floor")
     if scene.walls:
         _draw(axes, scene.walls.grid, is_floor=False, around=paths)
         axes.update_datalim([paths[:, :2].min(axis=0) - 1.0, paths[:, :2].max(axis=0) + 1.0])

@@ -119,7 +119,7 @@ def test_a_timer_node_ends_at_the_same_pose_however_late_and_busy(graph, write):
         graph.until(lambda t=truth: t and seconds_of(t[-1]) > 35)
         assert "no command within" not in nodes[0].log
         ends.append(pose_of(truth[-1]))
-        for node in nodes:
+        for node in nodes if not ticks_before else ():  # they would share /clock with the next
             node.kill()
     assert ends[0] == approx(ends[1], abs=1e-9)
     assert 0.02 < math.hypot(*ends[0][:2]) < 0.3
