@@ -61,10 +61,10 @@ class BagWriter:
             self.make("sensor_msgs/JointState", self.header(seconds), names, *arrays),
         )
 
-    def scan(self, seconds, ranges, sweep):
+    def scan(self, seconds, ranges, sweep, *, says_so=True):
         beams, none = np.array(ranges, dtype=np.float32), np.empty(0, dtype=np.float32)
         angles = (0.0, 2 * np.pi * (1 - 1 / len(beams)), 2 * np.pi / len(beams))
-        fields = (*angles, sweep / len(beams), sweep, 0.1, 12.0, beams, none)
+        fields = (*angles, says_so * sweep / len(beams), sweep, 0.1, 12.0, beams, none)
         message = self.make("sensor_msgs/LaserScan", self.header(seconds, "laser"), *fields)
         self.add("/scan", seconds, message)
 
@@ -102,9 +102,16 @@ class BagWriter:
     def count(self, seconds, topic, value):
         self.add(topic, seconds, self.make("std_msgs/Int16", (int(value) + 2**15) % 2**16 - 2**15))
 
+    def upside_down(self, parent, child):
+        half_roll = self.make("geometry_msgs/Quaternion", 1.0, 0.0, 0.0, 0.0)
+        self.link("/tf_static", 0, parent, child, self.vector(), half_roll)
+
     def tf(self, seconds, parent, child, x, y, yaw):
-        transform = self.make("geometry_msgs/Transform", self.vector(x, y), self.turn(yaw))
+        self.link("/tf", seconds, parent, child, self.vector(x, y), self.turn(yaw))
+
+    def link(self, topic, seconds, parent, child, *parts):
+        transform = self.make("geometry_msgs/Transform", *parts)
         link = self.make(
             "geometry_msgs/TransformStamped", self.header(seconds, parent), child, transform
         )
-        self.add("/tf", seconds, self.make("tf2_msgs/TFMessage", [link]))
+        self.add(topic, seconds, self.make("tf2_msgs/TFMessage", [link]))

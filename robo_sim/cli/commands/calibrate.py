@@ -20,6 +20,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import RULES, Parameters
 from robo_sim.files.logs.end_points import holds_end_points, read_end_points
+from robo_sim.files.logs.log import Scan
 from robo_sim.files.parameter_files import write_parameter_file
 from robo_sim.studies.calibration.calibration import calibrate
 from robo_sim.studies.calibration.ends.calibration import calibrate_by_ends
@@ -29,6 +30,7 @@ from robo_sim.studies.calibration.references.samples import REFERENCES, offered
 
 _VALUES = ("left_wheel_radius", "right_wheel_radius", "wheel_separation")  # in Factors' order
 _NOTICEABLE = math.radians(0.1)  # scatter in heading after one metre
+_SOME_SLIP = 1e-6  # m^2/m
 _VERDICTS = {
     "use": "the new values do better than yours on data that was left out of the fit",
     "keep": "your values do as well as the fit's on data that was left out of it",
@@ -65,14 +67,14 @@ def execute(options: argparse.Namespace) -> int:
         raise InputError("a log is named twice, which would make the intervals too narrow")
     shared.check_files(options, [options.output], options.logs)
     if options.method == "umbmark" or any(map(holds_end_points, options.logs)):
-        result, why, frame = _by_ends(options, parameters), "", ""
+        result, why, scan = _by_ends(options, parameters), "", None
     else:
-        result, why, frame = _by_motions(options, parameters)
+        result, why, scan = _by_motions(options, parameters)
     figures = {"method": options.method, **_figures(result, parameters)}
 
     reliable = result.verdict != "unreliable"
     if options.output and reliable:
-        values = {**figures["multipliers"], "wheel_variance": figures["wheel_variance"]}
+        values = {**figures["multipliers"], "wheel_variance": _safe_variance(result, parameters)}
         write_parameter_file(
             options.output, {key: RULES[key].check(key, values[key]) for key in values}
         )
@@ -88,15 +90,15 @@ def execute(options: argparse.Namespace) -> int:
             print(f"Reference: {result.reference}, {why}.")
         if reliable:
             _print_values(figures, result, parameters)
-            _print_settings(figures, result, parameters, frame)
+            _print_settings(figures, result, parameters, scan)
     print_warnings(figures["warnings"])
     return int(not reliable)
 
 
 def _by_motions(
     options: argparse.Namespace, parameters: Parameters
-) -> tuple[Calibration, str, str]:
-    """Also why that reference was taken, and the lidar's frame."""
+) -> tuple[Calibration, str, Scan | None]:
+    """Also why that reference was taken, and a scan if there is one."""
     named = {"pose": options.truth_topic, "scan": options.scan_topic, "gyro": options.imu_topic}
     asked = options.reference or next((name for name, topic in named.items() if topic), None)
     wanted = [asked] if asked else list(REFERENCES)
@@ -122,7 +124,7 @@ def _by_motions(
             bar.update(done - bar.n)
 
         result = calibrate(logs, parameters, reference, show)
-    return result, "as asked" if asked else why, logs[0].scans[0].frame if logs[0].scans else ""
+    return result, "as asked" if asked else why, next(iter(logs[0].scans), None)
 
 
 def _by_ends(options: argparse.Namespace, parameters: Parameters) -> Calibration:
@@ -184,6 +186,12 @@ def _figures(result: Calibration, parameters: Parameters) -> dict[str, Any]:
     }
 
 
+def _safe_variance(result: Calibration, parameters: Parameters) -> float:
+    """Slip that couldn't be seen is not absent: the user's value is lowered only on evidence."""
+    unseen = min(result.hidden_variance, parameters.wheel_variance)
+    return float(f"{max(result.wheel_variance, unseen):.3g}")
+
+
 def _print_values(figures: dict[str, Any], result: Calibration, parameters: Parameters) -> None:
     rows = [("", "before (mm)", "after (mm)", "95% interval")]
     for name, before in zip(_VALUES, np.abs(WheelGeometry.of(parameters)), strict=True):
@@ -209,7 +217,9 @@ def _print_values(figures: dict[str, Any], result: Calibration, parameters: Para
         )
     scatter = math.sqrt(2.0 * figures["wheel_variance"]) / figures["wheel_separation"]
     print(f"wheel_variance: {figures['wheel_variance']:.3g} m^2/m.", end=" ")
-    if scatter > _NOTICEABLE:
+    if (safe := _safe_variance(result, parameters)) > max(2.0 * result.wheel_variance, _SOME_SLIP):
+        print(f"The reference's noise could hide more, so --output writes {safe:.3g}.")
+    elif scatter > _NOTICEABLE:
         print(
             "Calibration removes the mean error, but this scatter stays:\n"
             f"{math.degrees(scatter):.2f} deg of heading after 1 m, growing with the root of the "
@@ -220,7 +230,7 @@ def _print_values(figures: dict[str, Any], result: Calibration, parameters: Para
 
 
 def _print_settings(
-    figures: dict[str, Any], result: Calibration, parameters: Parameters, lidar_frame: str
+    figures: dict[str, Any], result: Calibration, parameters: Parameters, scan: Scan | None
 ) -> None:
     print("\nFor odometry_node, and under the same names for diff_drive_controller:")
     for name, value in figures["multipliers"].items():
@@ -233,18 +243,19 @@ def _print_settings(
     print("For AMCL, once the odometry has these multipliers:")
     for name, value in figures["amcl"].items():
         print(f"  {name}: {_as_double(value)}")
-    if result.reference == "scan" and result.mount and result.margins[2] is not None:
+    if scan and result.reference == "scan" and result.mount and result.margins[2] is not None:
         x, y, yaw = (f"{round(value or 0.0, 4) + 0.0:.4f}" for value in result.mount)
         frames = [
             "--frame-id",
             parameters.frame_prefix + parameters.base_frame_id,
             "--child-frame-id",
-            lidar_frame or parameters.scan_frame_id,
+            scan.frame or parameters.scan_frame_id,
         ]
+        roll = " --roll 3.1416" if scan.upside_down else ""
         print("The lidar's transform; add its height as --z:")
         print(
-            f"  ros2 run tf2_ros static_transform_publisher --x {x} --y {y} --yaw {yaw} \\\n    "
-            f"{shlex.join(frames)}"
+            f"  ros2 run tf2_ros static_transform_publisher --x {x} --y {y} --yaw {yaw}{roll}"
+            f" \\\n    {shlex.join(frames)}"
         )
 
 

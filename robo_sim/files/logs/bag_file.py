@@ -64,6 +64,14 @@ class Bag:
             )
         return ""
 
+    def named(self, types: Sequence[str], name: str) -> list[str]:
+        """The topics of this name, in any namespace."""
+        return [
+            topic
+            for topic, kind in self.types.items()
+            if kind in types and topic.rpartition("/")[2] == name
+        ]
+
     def messages(self, wheels: Sequence[str], *others: str) -> Iterator[tuple[str, int, Any]]:
         """Topic, stamp and message, as recorded. One without a stamp gets the recorder's time.
 

@@ -13,6 +13,11 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.bag_file import COUNTERS, Bag
 
 USUAL_JOINTS = ("encoder_ticks", "joint_states")
+# Commands, speeds and range finders come as left and right integers too.
+_A_COUNT = re.compile(r"tick|enc|count|pulse|(wheel|wheel_[lr]\w*|/left|/right)$", re.IGNORECASE)
+_NO_COUNT = re.compile(
+    r"(pwm|cmd|command|target|vel|speed|rpm|rate|per_s)[^/]*(/\w+)?$", re.IGNORECASE
+)
 
 
 def wheel_topics(bag: Bag, given: str) -> list[str]:
@@ -24,12 +29,13 @@ def wheel_topics(bag: Bag, given: str) -> list[str]:
         ("JointState", "Odometry") if given else ("JointState",), given, USUAL_JOINTS, flag
     ):
         return [topic]
+    counters = [
+        topic
+        for topic, kind in bag.types.items()
+        if kind in COUNTERS and _A_COUNT.search(topic) and not _NO_COUNT.search(topic)
+    ]
     sides = [
-        [
-            topic
-            for topic, kind in bag.types.items()
-            if kind in COUNTERS and re.search(pattern, topic.lower())
-        ]
+        [topic for topic in counters if re.search(pattern, topic.lower())]
         for pattern in (r"left|[/_]l(wheel|_|$)", r"right|[/_]r(wheel|_|$)")
     ]
     if len(sides[0]) == len(sides[1]) == 1:

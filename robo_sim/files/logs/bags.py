@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Pose, compose
+from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import Reading, WheelGeometry
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.logs.bag_file import Bag, open_bag, stamp_in
+from robo_sim.files.logs.bag_file import Bag, open_bag
+from robo_sim.files.logs.bag_frames import Localiser, Mounts
 from robo_sim.files.logs.bag_wheels import BagWheels, pose_in, wheel_topics
 from robo_sim.files.logs.log import Log, Scan, assemble_log, doubts_about_unit
 
+_TF = ("TFMessage", "tfMessage")
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
 
 
@@ -40,7 +42,7 @@ def read_bag(
             "scan": lambda: bag.topic(
                 ("LaserScan",), chosen.scan, ("scan",), "--scan-topic", or_only=True
             ),
-            "tf": lambda: bag.topic(("TFMessage", "tfMessage"), "", ("tf",), "a filtered copy"),
+            "tf": lambda: bag.topic(_TF, "", ("tf",), "a filtered copy"),
             "gyro": lambda: bag.topic(
                 ("Imu",),
                 chosen.imu,
@@ -85,15 +87,20 @@ def _read(
         faults.setdefault(warning[:30], f"{name}: {warning}")
 
     source, pairing = BagWheels(bag, wheels, parameters, geometry, note), GyroPairing(note)
-    localiser = _Localiser(parameters)
+    localiser, mounts = Localiser(parameters), Mounts()
+    statics = bag.named(_TF, "tf_static") if topics.get("scan") else []
+    located = [topics["tf"], *bag.named(("Odometry",), "odom")] if topics.get("tf") else []
     readings: list[Reading] = []
     poses: list[tuple[float, ...]] = []
     scans: list[Scan] = []
     is_odometry = "odom" in truth.rpartition("/")[2]
     origin = None  # subtracted while the stamps are still exact integers
-    for topic, stamp, message in bag.messages(wheels, *topics.values()):
-        if topic == topics.get("tf"):
+    for topic, stamp, message in bag.messages(wheels, *topics.values(), *statics, *located):
+        if topic in located:
             localiser.take(message)
+        elif topic in statics:
+            mounts.take(message)
+        if bag.types[topic] in _TF:
             continue
         origin = stamp if origin is None else origin
         if topic in wheels and (reading := source.take(topic, stamp - origin, message)):
@@ -115,12 +122,12 @@ def _read(
         raise InputError(next(iter(faults.values()), f"{name}: {ticks} never has both wheels"))
     if len(readings) > 1 and readings[0].stamp == readings[-1].stamp:
         raise InputError(f"{name}: the messages on {ticks} all carry the same stamp")
+    localised = localiser.rows(origin or 0, note)
     notes = [*bag.notes, *faults.values()]
     table: Floats = np.array(readings, dtype=float)
     if not source.in_radians:
         notes += doubts_about_unit(name, table[:, 1:3], parameters)
     time = table[:, 0] * 1e-9
-    localised = localiser.rows(origin or 0)
     for other, rows in (
         (truth, poses),
         (topics.get("scan"), scans),
@@ -132,6 +139,8 @@ def _read(
                 f"{name}: the stamps on {other} are {stamps[0] - time[0]:.4g} s from those on "
                 f"{ticks}, so the two never overlap; they must share a clock"
             )
+    if scans and mounts.is_upside_down(scans[0].frame):
+        scans = [scan.mirrored() for scan in scans]
     log = assemble_log(
         name,
         time,
@@ -153,41 +162,14 @@ def _scan(time: float, message: Any) -> Scan:
     """Drivers write 0, NaN, inf or range_max where nothing came back."""
     ranges = np.asarray(message.ranges, dtype=np.float32)
     returned = (ranges > max(message.range_min, 0.01)) & (ranges < (message.range_max or math.inf))
-    sweep = message.time_increment if 0.0 < message.time_increment * len(ranges) < 1.0 else 0.0
-    angles = (message.angle_min, message.angle_increment)
+    sweeps = 0.0 < message.time_increment * len(ranges) < 1.0
+    turn_time = message.scan_time if 0.0 < message.scan_time < 1.0 else 0.0
     return Scan(
-        time, *angles, sweep, np.where(returned, ranges, np.float32("nan")), message.header.frame_id
+        time,
+        message.angle_min,
+        message.angle_increment,
+        message.time_increment if sweeps else turn_time * abs(message.angle_increment) / math.tau,
+        np.where(returned, ranges, np.float32("nan")),
+        message.header.frame_id,
+        sweeps,
     )
-
-
-class _Localiser:
-    """Poses in the map, from the moments at which map -> odom changed: only those carry news.
-
-    Its own stamps are post-dated, so each gets that of the odometry last heard before it.
-    """
-
-    def __init__(self, parameters: Parameters) -> None:
-        self._odom = parameters.frame_prefix + parameters.odom_frame_id
-        self._correction: Pose | None = None
-        self._believed: tuple[int, Pose] | None = None
-        self._found: dict[int, Pose] = {}
-
-    def take(self, message: Any) -> None:
-        for link in message.transforms:
-            pose = Pose(*pose_in(link))
-            if not math.isfinite(sum(pose)):
-                continue
-            if link.header.frame_id.lstrip("/") == self._odom:
-                self._believed = (stamp_in(link.header), pose)
-            elif link.child_frame_id.lstrip("/") == self._odom and pose != self._correction:
-                self._correction = pose
-                if self._believed:
-                    self._found[self._believed[0]] = compose(pose, self._believed[1])
-
-    def rows(self, origin: int) -> Floats:
-        rows = np.reshape(
-            [((stamp - origin) * 1e-9, *pose) for stamp, pose in sorted(self._found.items())],
-            (-1, 4),
-        )
-        rows[:, 3] = np.unwrap(rows[:, 3])
-        return rows

@@ -62,6 +62,14 @@ class Scan(NamedTuple):
     time_increment: float
     ranges: NDArray[np.float32]
     frame: str
+    says_it_sweeps: bool  # if not, time_increment is what a spinning lidar's would be
+    upside_down: bool = False
+
+    def mirrored(self) -> "Scan":
+        """That of a lidar which hangs upside down, with its angles as seen from above."""
+        return self._replace(
+            angle_min=-self.angle_min, angle_increment=-self.angle_increment, upside_down=True
+        )
 
 
 @dataclass(frozen=True)
@@ -161,6 +169,8 @@ def _times(table: Table, values: dict[str, Floats], rate: float | None) -> Float
         values["left"][np.isnan(time)] = np.nan
     elif not np.all(np.abs(time) < LARGEST * 1e4):
         raise table.error_at(int(np.argmin(np.abs(time) < LARGEST * 1e4)), "time is missing")
+    if len(time) > 2 and np.nanmedian(np.diff(time)) < 0.0:
+        raise InputError(f"{table.path}: time runs backwards; sort the rows with the oldest first")
     step = np.nanmedian(np.diff(time)) if len(time) > 2 and not table.columns["time"].unit else 0.0
     if table.is_labelled and 2.0 <= step < 2000.0:
         table.notes.append(

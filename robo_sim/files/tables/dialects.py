@@ -6,7 +6,11 @@ from collections.abc import Sequence
 
 from robo_sim.files.tables import cells
 
-_RECEIVED = re.compile(r"\[?(\d\d:\d\d:\d\d[.:]\d+)(?:] | ?-> ?| > )")
+_RECEIVED = re.compile(
+    r"\[?(?P<clock>\d\d:\d\d:\d\d[.:]\d+)(?:] | ?-> ?| > )"  # a serial monitor
+    r"|[\d-]{10} (?P<logged>[\d:]{8},\d{3}) .*?(?:DEBUG|INFO|WARNING)[]:\s-]+"  # Python's logging
+    r"|(?:\[\S+] )?\[ ?[A-Z]+] \[(?P<stamp>\d+\.\d+)](?: \[\S+])?: "  # a ROS log
+)
 _LABELLED = re.compile(
     r"\b([^\W\d][\w ()\[\]/]{0,30}?) *[=:] *([-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?![:\d])"
     r"(?: ?(ms|us|s|mm|cm|m|rad|deg|ticks)\b(?! *[=:]))?"
@@ -15,13 +19,16 @@ _SAMPLE = 200
 
 
 def take_arrival_times(lines: list[str]) -> dict[int, float]:
-    """Cut a serial monitor's times off the lines. Returns them by line number."""
+    """Cut a monitor's or a logger's times off the lines. Returns them by line number."""
     if not any(map(_RECEIVED.match, lines[:_SAMPLE])):
         return {}
     times = {}
     for index, line in enumerate(lines):
         if found := _RECEIVED.match(line):
-            times[index + 1] = cells.time_of_day(f"{found[1][:8]}.{found[1][9:]}") or 0.0
+            if clock := found["clock"] or found["logged"]:
+                times[index + 1] = cells.time_of_day(f"{clock[:8]}.{clock[9:]}") or 0.0
+            else:
+                times[index + 1] = float(found["stamp"])
             lines[index] = line[found.end() :]
     return times
 

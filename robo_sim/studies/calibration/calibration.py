@@ -30,6 +30,7 @@ from robo_sim.studies.calibration.ends.whole_runs import refined_over_whole_runs
 from robo_sim.studies.calibration.findings import (
     about_left_out,
     about_mount,
+    about_odometry,
     about_open_values,
     about_runs,
     is_made_of_the_wheels,
@@ -58,6 +59,8 @@ from robo_sim.studies.calibration.wheel_mixups import refuse_mixups
 
 PARTS, ENOUGH_RUNS = 12, 5  # with fewer runs than that, the drive is cut into parts of equal length
 _ENOUGH_PAIRS, _MOST_CHAINS = 300, 6
+_RAW_BIAS = 0.03  # rad/s; what a cheap gyro may have, whatever the parameters say
+_LEANING = 0.1  # of a correction; a localiser leans on the odometry, and understates its errors
 _WIDEST = {SCALE: 0.05, IMBALANCE: 0.02, TRACK: 0.08}  # margins beyond which a value is left alone
 _NOTICEABLE = {SCALE: 1e-3, IMBALANCE: 2e-4, TRACK: 1e-3}  # changes below this are not worth making
 
@@ -87,7 +90,7 @@ def _calibrate(
     reference: str,
     on_progress: OnProgress,
 ) -> Calibration:
-    doubts = np.array((0.5, 0.2, 0.5, 0.5, 0.5, 2.0, 0.5, max(parameters.gyro_bias_std, 1e-6)))
+    doubts = np.array((0.5, 0.2, 0.5, 0.5, 0.5, 2.0, 0.5, max(parameters.gyro_bias_std, _RAW_BIAS)))
     scans = samples = None
     if reference == "scan":
         scans = ScanReference(logs, drive, on_progress)
@@ -107,7 +110,7 @@ def _calibrate(
     good = rough.sets[0].chosen(rough.weights[0] > 0.5)
     if reference in ("pose", "tf") and is_made_of_the_wheels(logs, rough):
         raise UnreliableError(
-            "the reference follows the wheels to the last tick, so it is no independent reference, "
+            "the reference follows the wheels too exactly, so it is no independent reference, "
             "but made from the same ticks; record scans, a gyro or a real true pose"
         )
 
@@ -127,13 +130,14 @@ def _calibrate(
             np.median(np.diff(drive.rolled_at(np.clip(cuts, 0.0, drive.time[-1]))))
         )
         sets = list(samples.longer(shortest_part, avoided)) or sets
-    fit, folds, margins = _fit_what_is_fixed(
+    fit, folds, margins, left_open = _fit_what_is_fixed(
         drive, sets, rough.unknowns, fixable(drive, good), doubts, cuts
     )
     warnings = [
         *about_left_out(drive, avoided, logs),
         *about_open_values(fit, reference),
         *(about_mount(fit, margins) if reference == "pose" else ()),
+        *(about_odometry(logs) if reference == "pose" else ()),
         *(about_runs(fit, logs) if samples else ()),
     ]
 
@@ -158,17 +162,24 @@ def _calibrate(
     # A motion that straddles two parts ties them together, which hides some of their scatter.
     straddling = max(motions.span for motions in sets) * len(spans) / drive.rolled[-1]
     seen = 1.0 if len(logs) >= ENOUGH_RUNS else 1.0 - min(straddling, 1.0) / 3.0
-    factor_margins: list[float | None] = (_jackknife(factors) / math.sqrt(seen) + rounding).tolist()
+    found = np.array(factors_of(fit.unknowns))
+    moves = np.array([factors_of(fit.unknowns + move) for move in fit.unsettled()]) - found
+    widths = np.hypot(_jackknife(factors) / math.sqrt(seen), 2.0 * np.linalg.norm(moves, axis=0))
+    widths += rounding + (_LEANING * np.abs(found - 1.0).max() if reference == "tf" else 0.0)
+    widths[:2] += left_open.get(IMBALANCE, 0.0)
+    factor_margins: list[float | None] = widths.tolist()
     if IMBALANCE not in fit.free and SCALE not in fit.free:
         factor_margins[:2] = None, None
     if TRACK not in fit.free:
         factor_margins[2] = None
+    wheel_variance, hidden_variance = wheel_variance_of(fit)
     return Calibration(
         verdict="use" if differs and misfits[1] < misfits[0] else "keep",
         reference=reference,
         factors=factors_of(fit.unknowns),
         margins=factor_margins,
-        wheel_variance=wheel_variance_of(fit),
+        wheel_variance=wheel_variance,
+        hidden_variance=hidden_variance,
         held_out=[
             errors
             for span, fold in zip(spans, folds, strict=True)
@@ -202,21 +213,24 @@ def _left_out(steps: Motions, good: Motions, drive: Drive) -> Floats:
 
 def _fit_what_is_fixed(
     drive: Drive, sets: list[Motions], start: Floats, free: list[int], doubts: Floats, cuts: Floats
-) -> tuple[Fit, Floats, Floats]:
-    """The fit, its unknowns without each part, and their margins. Vague values are left alone."""
+) -> tuple[Fit, Floats, Floats, dict[int, float]]:
+    """The fit, its unknowns without each part, their margins, and those of what was left alone."""
     start = start.copy()
+    left_open: dict[int, float] = {}
     while wheels := [index for index in _WIDEST if index in free]:
         fixed = [index for index in range(MOUNT_YAW) if index not in free]
         start[fixed] = np.array(AS_GIVEN)[fixed]
         fit = Fit(drive, sets, start, free, doubts)
         folds = np.array([fit.without(*span) for span in itertools.pairwise(cuts)])
-        margins, at_least = _jackknife(folds), dict(zip(free, fit.deviations(), strict=True))
+        margins = np.hypot(_jackknife(folds), 2.0 * np.linalg.norm(fit.unsettled(), axis=0))
+        at_least = dict(zip(free, fit.deviations(), strict=True))
         vagueness = {
             index: max(margins[index], 2.0 * at_least[index]) / _WIDEST[index] for index in wheels
         }
         vaguest = max(wheels, key=vagueness.__getitem__)
         if vagueness[vaguest] <= 1.0:
-            return fit, folds, margins
+            return fit, folds, margins, left_open
+        left_open[vaguest] = vagueness[vaguest] * _WIDEST[vaguest]
         free = [index for index in free if index != vaguest]
     raise UnreliableError(
         f"the drive is too short or the reference too noisy to fix any value; {HOW_TO_DRIVE}"

@@ -25,6 +25,7 @@ from robo_sim.studies.calibration.outcome import Tracks
 NOTICEABLE_OFFSET = 0.05  # of the track
 NOTICEABLE_ANGLE = math.radians(1.0)
 NOTICEABLE_LAG = 0.05  # s
+_SAME_SCALE = 5e-4
 _SUSPECT = 5.0  # times the other runs' error
 _DRAWN_WAY, _MOST_DRAWN = 12.0, 24  # m of one path, since slip drowns a longer one; and paths
 
@@ -34,12 +35,22 @@ def is_made_of_the_wheels(logs: Sequence[Log], fit: Fit) -> bool:
     (steps,), (scatter,) = fit.sets, fit.scatters
     if steps.turns is None:
         return False
+    is_odometry = any(log.poses_are_odometry for log in logs)
+    # One that has its own rate, or a gyro's heading, still has just the wheels' distances.
+    if is_odometry and SCALE in fit.free and abs(fit.unknowns[SCALE] - 1.0) < _SAME_SCALE:
+        return True
     turning = np.abs(fit.residuals[0][np.abs(steps.turns) > 1e-3])
     counted = all(np.array_equal(log.left, np.round(log.left)) for log in logs)
     exact = float((np.median(turning, axis=0) if len(turning) else scatter).max()) < max(
         0.02 * fit.drive.tick, 1e-7
     )
-    return exact and ((counted and len(turning) > 0) or any(log.poses_are_odometry for log in logs))
+    return exact and ((counted and len(turning) > 0) or is_odometry)
+
+
+def about_odometry(logs: Sequence[Log]) -> Iterator[str]:
+    """A truth that differs from the wheels, but is named like something made of them."""
+    if any(log.poses_are_odometry for log in logs):
+        yield "the truth looks like an odometry; one made from these wheels repeats their errors"
 
 
 def about_left_out(drive: Drive, spans: Floats, logs: Sequence[Log]) -> Iterator[str]:
@@ -67,7 +78,10 @@ def about_open_values(fit: Fit, reference: str) -> Iterator[str]:
             "the track is relative to it; add straights, with scans of a room or a true pose"
         )
     if IMBALANCE not in fit.free:
-        yield "the ratio of the radii can't be determined, so it is left alone; add long straights"
+        advice = "add long straights"
+        if reference == "gyro":
+            advice = "stop now and then, which shows the gyro's bias, and " + advice
+        yield f"the ratio of the radii can't be determined, so it is left alone; {advice}"
     if TRACK not in fit.free:
         yield (
             "wheel_separation can't be determined from these runs (only straight, or always "
@@ -75,6 +89,8 @@ def about_open_values(fit: Fit, reference: str) -> Iterator[str]:
         )
     if MOUNT_X not in fit.free and MOUNT_YAW in fit.free:
         yield "without turns the reference's place on the robot is unknown, and taken as x 0, y 0"
+        if reference == "scan":
+            yield "if the lidar is upside down and /tf_static doesn't say so, the radii are swapped"
     if max(abs(math.log(factor)) for factor in factors_of(fit.unknowns)) > math.log(1.25):
         yield "a correction is over 25%: check wheel_radius, wheel_separation and the logs"
 

@@ -9,6 +9,8 @@ from robo_sim.studies.calibration.drive import (
     AS_GIVEN,
     GYRO_BIAS,
     LAG,
+    MOUNT_X,
+    MOUNT_Y,
     MOUNT_YAW,
     SCALE,
     TRACK,
@@ -57,6 +59,16 @@ class Fit:
         information, _ = self._normal_equations(np.ones(len(self._rows), dtype=bool))
         found: Floats = np.sqrt(np.diag(np.linalg.inv(information)))
         return found
+
+    def unsettled(self) -> Floats:
+        """Each row is how far the unknowns move if one of them lies one doubt from its start.
+
+        That is the part of an error which no data decided, so leaving data out can't show it.
+        """
+        information, _ = self._normal_equations(np.ones(len(self._rows), dtype=bool))
+        moves = np.zeros((len(self.free), len(self.unknowns)))
+        moves[:, self.free] = np.linalg.solve(information, np.diag(np.sqrt(self._prior))).T
+        return moves
 
     def without(self, first: float, last: float) -> Floats:
         """The unknowns as they would come out without the motions between these times."""
@@ -125,8 +137,8 @@ class Fit:
         return np.asarray(-np.linalg.solve(information, gradient))
 
 
-def first_guess(drive: Drive, steps: Motions) -> Floats:
-    """The mount's yaw and the lag, which may be too far off for the fit to find."""
+def first_guess(drive: Drive, steps: Motions, free: Sequence[int]) -> Floats:
+    """The mount and the lag, which may be too far off for the fit to find."""
     unknowns = np.array(AS_GIVEN)
     if steps.shifts is not None and steps.turns is not None:
         ahead = np.diff(drive.wheels_at(steps.times).mean(axis=0))[:, 0]
@@ -134,13 +146,18 @@ def first_guess(drive: Drive, steps: Motions) -> Floats:
             np.sum(ahead * steps.shifts / (np.abs(steps.shifts) + steps.span))
         )
 
-    def misfit(lag: float) -> float:
-        residuals = steps.residuals(drive, unknowns + lag * np.eye(len(unknowns))[LAG])
+    def misfit(guess: Floats) -> float:
+        sizes = np.minimum(np.abs(steps.residuals(drive, guess)), 0.5 * steps.span)
         # Where the speed never changes every lag fits alike, so the smallest should win.
-        return float(np.minimum(np.abs(residuals), 0.5 * steps.span).mean()) * (
-            1.0 + 0.2 * abs(lag)
-        )
+        return float(sizes.mean() * (1.0 + 0.2 * abs(guess[LAG])))
 
+    axes = np.eye(len(unknowns))
     if drive.shows_lag:
-        unknowns[LAG] = min(np.linspace(-_LONGEST_LAG, _LONGEST_LAG, 61).tolist(), key=misfit)
+        lags = np.linspace(-_LONGEST_LAG, _LONGEST_LAG, 61)
+        unknowns = min(unknowns + lags[:, None] * axes[LAG], key=misfit)
+    if steps.turns is None and MOUNT_X in free:
+        # In a turn on the spot, positions show how far out the marker is, but not which way.
+        mounts = drive.track * np.outer((0.1, 0.3, 0.8), np.exp(0.25j * np.pi * np.arange(8)))
+        offsets = np.outer(mounts.real, axes[MOUNT_X]) + np.outer(mounts.imag, axes[MOUNT_Y])
+        unknowns = min(unknowns + offsets, key=misfit)
     return unknowns

@@ -50,8 +50,11 @@ def end_errors(
     return mean_error(before), mean_error(after)
 
 
-def wheel_variance_of(fit: Fit) -> float:
-    """The heading's scatter that grows with a motion's length. The rest is the reference's."""
+def wheel_variance_of(fit: Fit) -> tuple[float, float]:
+    """The heading's scatter that grows with a motion's length, and how much more could hide.
+
+    The rest of the scatter is the reference's.
+    """
     track = fit.drive.track * fit.unknowns[TRACK]
     rows = []
     for motions, scatter in zip(fit.sets, fit.scatters, strict=True):
@@ -66,7 +69,9 @@ def wheel_variance_of(fit: Fit) -> float:
     table = np.array(rows)
     # With motions of only one length, all of it must be put down to the wheels.
     spans = [motions.span for motions in fit.sets]
-    return float(nnls(table[:, : 3 if max(spans) > 1.4 * min(spans) else 1], table[:, -1])[0][0])
+    causes = table[:, : 3 if max(spans) > 1.4 * min(spans) else 1]
+    hidden = math.sqrt(2.0) * np.linalg.norm(np.linalg.pinv(causes)[0])
+    return float(nnls(causes, table[:, -1])[0][0]), float(hidden)
 
 
 def mount_of(fit: Fit, steps: Motions) -> tuple[float, float, float | None] | None:

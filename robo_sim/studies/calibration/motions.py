@@ -50,11 +50,11 @@ class Motions:
         places, yaws = drive.sensor(unknowns, self.times)
         columns = []
         if self.shifts is not None and self.turns is None:
-            # In the robot's frame, since positions say nothing of the way that a sensor faces.
-            heading = yaws[:, 1:2] - unknowns[MOUNT_YAW]
-            expected = (places[:, ::2] - places[:, 1:2]) * np.exp(-1j * heading)
-            turned = np.exp(-1j * np.angle(np.sum(self.shifts * expected.conj(), axis=1)))
-            misses = self.shifts * turned[:, None] - expected
+            # The wheels' path is turned to lie on the positions; misses are along and across those.
+            expected = places[:, ::2] - places[:, 1:2]
+            turned = np.exp(1j * np.angle(np.sum(self.shifts * expected.conj(), axis=1)))
+            along = np.exp(-1j * np.angle(np.diff(self.shifts)))
+            misses = (self.shifts - expected * turned[:, None]) * along
             columns += [*misses.real.T, *misses.imag.T]
         elif self.shifts is not None:
             expected = (places[:, 1] - places[:, 0]) * np.exp(-1j * yaws.mean(axis=1))
@@ -115,11 +115,13 @@ class Samples:
         return self._between(marks[:-1], marks[1:])
 
     def longer(self, longest: float, avoided: Floats) -> Iterator[Motions]:
-        """Sets of overlapping motions, each thrice the last. None touches an avoided time span."""
-        progress, span = self._progress, self._shortest
+        """Sets of overlapping motions, up to thrice the last. None touches an avoided time span."""
+        progress, longest = self._progress, max(min(longest, _LONGEST), self._shortest)
+        spans = self._shortest * 3.0 ** np.arange(math.log(longest / self._shortest, 3.0) + 1e-9)
         evenly = np.unique(np.searchsorted(progress, np.linspace(progress[0], progress[-1], _MOST)))
         last_span = 0.0
-        while span <= max(min(longest, _LONGEST), self._shortest):
+        # Without headings, only a long motion bends enough to show unequal wheels.
+        for span in [*spans, longest] if self.yaws is None else spans:
             middles, ends = (
                 np.searchsorted(progress, progress[evenly] + part * span) for part in (0.5, 1.0)
             )
@@ -138,7 +140,6 @@ class Samples:
             if sets and sets[0].span > 1.5 * last_span:  # sparse samples make short sets alike
                 last_span = sets[0].span
                 yield from sets
-            span *= 3.0
 
     def _between(
         self,

@@ -40,6 +40,7 @@ class Calibration:
     factors: Factors = field(default_factory=Factors)
     margins: Sequence[float | None] = (None,) * 3  # half-widths of the factors' 95% intervals
     wheel_variance: float = 0.0
+    hidden_variance: float = 0.0  # a wheel_variance that the reference's noise would drown
     held_out: Sequence[
         tuple[float, float]
     ] = ()  # each piece's error before, and after a fit without it

@@ -44,6 +44,12 @@ LOGS = {
     "arrival times before a table": table(
         "left,right\n", lambda t, n, _: f"{clock(t, '%T.%f')} -> {n},{n}"
     ),
+    "a ROS log": table(
+        "", lambda t, n, _: f"[base-1] [INFO] [{t + 1.7e9:.9f}] [base2]: left: {n} right: {n}"
+    ),
+    "Python's logging": table(
+        "", lambda t, n, _: f"{clock(t, '%F %T,%f')[:-3]} - base - INFO - left={n} right={n}"
+    ),
     "millis": table("millis,left,right\n", lambda t, n, _: f"{t * 1000:.0f},{n},{n}"),
     "micros": table("micros\tL\tR\n", lambda t, n, _: f"{t * 1e6:.0f}\t{n}\t{n}"),
     "clock": table("time left right\n", lambda t, n, _: f"{clock(t, '%T.%f')} {n} {n}"),
@@ -79,6 +85,11 @@ def test_logs_as_they_come(write, kind):
 @pytest.mark.parametrize("kind", ["rostopic", "PlotJuggler", "clock", "millis"])
 def test_timing_reads_them_too(cli, write, kind):
     assert cli.json("timing", write("log.txt", LOGS[kind]), "--rate", 4)["mean"] == approx(0.25)
+
+
+def test_a_log_with_the_newest_row_first_says_so(cli, write):
+    rows = "".join(f"{t},{n},{n}\n" for t, n, _ in reversed(ROWS))
+    assert "runs backwards" in cli.refusal("replay", write("log.csv", "time,left,right\n" + rows))
 
 
 def test_a_log_without_times_needs_its_rate(cli, write):

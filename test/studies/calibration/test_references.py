@@ -10,8 +10,8 @@ import yaml
 from PIL import Image
 from pytest import approx
 
-from robo_sim import Parameters, Pose, run_mission
-from robo_sim.core.geometry import compose
+from robo_sim import Parameters, Pose, load_parameters, run_mission
+from robo_sim.core.geometry import compose, follow_arcs
 from robo_sim.core.world.lidar import Lidar
 from robo_sim.files.exports import write_csv
 from robo_sim.files.maps import scene_of
@@ -51,7 +51,24 @@ def scan_bag(cli, name="bag", route=BOTH_WAYS, **values):
     return name
 
 
-def localised_bag(result, name="bag", seed=0):
+def swept_bag(order, name="bag", *, says_so=True, mirrored=False, static=False):
+    """Its lidar measures the beams as they are listed (1), backwards (-1) or at once (0)."""
+    result, parameters = drive(), Parameters(**LIDAR, scan_angle_min=0, scan_range_max=12)
+    lidar, columns = Lidar(scene_of(parameters).walls, parameters), result.columns()
+    beams = np.arange(360)
+    periods = (beams // 36)[:: order or 1] * abs(order)  # a sweep takes ten of them
+    with BagWriter(Path(name)) as bag:
+        if static:
+            bag.upside_down("base_link", "laser")
+        for row, time in enumerate(result.time[:-10]):
+            bag.joints(time, [columns[wheel][row] * math.tau / 1440 for wheel in WHEELS[1:]])
+            if row % 10 == 0:
+                views = np.array([lidar.scan(Pose(*pose)) for pose in result.true_path[row:][:10]])
+                bag.scan(time, views[periods, -beams if mirrored else beams], 0.2, says_so=says_so)
+    return name
+
+
+def localised_bag(result, name="bag", seed=0, odom="odom", child="base_link"):
     """A localiser that corrects map -> odom every half second, with errors of its own."""
     random = np.random.default_rng(seed)
     with BagWriter(Path(name)) as bag:
@@ -59,11 +76,13 @@ def localised_bag(result, name="bag", seed=0):
             zip(result.time, result.true_path, result.odom_path, strict=True)
         )[::5]:
             bag.odom(time, *belief)
-            bag.tf(time, "odom", "base_link", *belief)
+            bag.tf(time, odom, "dock", 3, 1, 0.5)
+            if child:
+                bag.tf(time, odom, child, *belief)
             if round(time * 10) % 5 == 0:
                 found = Pose(*truth + random.normal(size=3) * (0.003, 0.003, 0.003))
                 back = compose(Pose(0, 0, -belief[2]), Pose(-belief[0], -belief[1], 0))
-                bag.tf(time + 0.001, "map", "odom", *compose(found, back))
+                bag.tf(time + 0.001, "map", odom, *compose(found, back))
     return name
 
 
@@ -143,21 +162,54 @@ def test_scans_alone_give_the_wheels_and_the_mount_and_the_bag_is_unchanged(cli)
     assert "never replaced" in cli.refusal("run", "--bag", "bag")
 
 
-@pytest.mark.parametrize("order", ["as listed", "backwards", "at once"])
-def test_a_sweep_is_undone_in_the_order_in_which_its_beams_were_measured(cli, order):
-    result, parameters = drive(), Parameters(**LIDAR, scan_angle_min=0, scan_range_max=12)
-    lidar, columns = Lidar(scene_of(parameters).walls, parameters), result.columns()
-    periods = np.arange(360) // 36  # a sweep takes ten of them
-    periods = {"as listed": periods, "backwards": periods[::-1], "at once": 0 * periods}[order]
-    with BagWriter(Path("bag")) as bag:
-        for row, time in enumerate(result.time[:-10]):
-            bag.joints(time, [columns[name][row] * math.tau / 1440 for name in WHEELS[1:]])
-            if row % 10 == 0:
-                views = np.array([lidar.scan(Pose(*pose)) for pose in result.true_path[row:][:10]])
-                bag.scan(time, views[periods, np.arange(360)], sweep=0.2)
-    figures = cli.json("calibrate", "bag")
+@pytest.mark.parametrize("says_so", [True, False])
+@pytest.mark.parametrize("order", [1, -1, 0])
+def test_a_sweep_is_undone_in_the_order_in_which_its_beams_were_measured(cli, order, says_so):
+    figures = cli.json("calibrate", swept_bag(order, says_so=says_so))
     assert geometry(figures) == approx(TRUE, rel=0.003)
     assert figures["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
+
+
+def test_a_lidar_that_hangs_upside_down_is_mirrored_or_named(cli):
+    source = swept_bag(0, mirrored=True, static=True)
+    figures = cli.json("calibrate", source)
+    assert geometry(figures) == approx(TRUE, rel=0.003)
+    assert figures["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
+    assert "--roll 3.1416" in cli("calibrate", source).out
+    outcome = cli("calibrate", swept_bag(0, "unsaid", mirrored=True))
+    assert (outcome.status, "upside down" in outcome.out) == (1, True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_noisy_positions_of_a_marker_off_the_axle_give_the_wheels(cli, seed):
+    flaws = {"every": 5, "noise": (0.004, 0.004, 0), "mount": (-0.06, 0.03, 0), "seed": seed}
+    figures = cli.json("calibrate", log(drive(), names=TRUTH[:2], **flaws), "--output", "out.yaml")
+    assert geometry(figures) == approx(TRUE, rel=0.005)
+    assert figures["reference_pose"][:2] == approx((-0.06, 0.03), abs=0.003)
+    assert load_parameters("out.yaml").wheel_variance > 1e-6  # such noise could hide slip
+
+
+def steady_log(left, right, extra):
+    """Exact wheels, given as metres in each of the rows, which are 20 ms apart."""
+    path = follow_arcs(Pose(), (left + right) / 2, (right - left) / 0.15)[1:]
+    columns = dict(zip(TRUTH, path.T, strict=True)) | {"gyro": (right - left) / 0.15 / 0.02}
+    wheels = {"left_m": left.cumsum(), "right_m": right.cumsum()}
+    write_csv(Path("log.csv"), {"time": 0.02 * np.arange(len(left)), **wheels, **extra(columns)})
+    return "log.csv"
+
+
+def test_one_circle_is_unreliable(cli):
+    source = steady_log(np.full(2000, 0.003), np.full(2000, 0.004), lambda columns: columns)
+    outcome = cli("calibrate", source)
+    assert (outcome.status, "on one circle" in outcome.out) == (1, True)
+
+
+def test_a_gyros_bias_at_a_steady_speed_is_not_taken_for_unequal_wheels(cli):
+    swing = np.tile(np.repeat((0, 0.001), 200), 8)  # laps of an oval
+    source = steady_log(0.004 - swing, 0.004 + swing, lambda true: {"gyro": true["gyro"] + 0.03})
+    figures = cli.json("calibrate", source)
+    assert figures["verdict"] == "keep"
+    assert "gyro's bias" in " ".join(figures["warnings"])
 
 
 def test_a_robot_that_pushes_at_a_wall_is_calibrated_from_the_rest(cli):
@@ -178,8 +230,11 @@ def test_a_bare_corridor_gives_no_wrong_scale(cli, write):
     assert figures["right_wheel_radius"] / figures["left_wheel_radius"] == approx(1.01, abs=0.003)
 
 
-def test_a_localisers_tf_calibrates_a_bag_with_only_odom(cli):
-    figures = cli.json("calibrate", localised_bag(drive()))
+@pytest.mark.parametrize(
+    "frames", [{}, {"odom": "robot1/odom_combined", "child": "robot1/base"}, {"child": ""}], ids=str
+)
+def test_a_localisers_tf_calibrates_a_bag_with_only_odom(cli, frames):
+    figures = cli.json("calibrate", localised_bag(drive(), **frames))
     assert (figures["verdict"], figures["reference"]) == ("use", "tf")
     assert geometry(figures) == approx(TRUE, rel=0.005)
 
@@ -193,17 +248,22 @@ def test_replay_takes_the_wheels_from_two_counters_or_from_odom(cli, wheels):
             bag.pose(time, *result.true_path[row])
             if wheels == "odom":
                 bag.odom(time, *result.odom_path[row])
+            for side in ("left", "right"):
+                bag.count(time, f"/{side}_motor_pwm", 120)
+                bag.count(time, f"/{side}_encoder_speed", 40)
             for side in ("left", "right") * (wheels == "counters"):
                 bag.count(time, f"/{side}_ticks", columns[f"{side}_ticks"][row])
     assert cli.json("replay", "bag")["end_error"] == approx(result.end_error, abs=1e-3)
 
 
-def test_the_odometry_itself_is_no_reference(cli):
+@pytest.mark.parametrize("every", [1, 3])
+def test_the_odometry_itself_is_no_reference(cli, every):
     result = drive()
     columns = result.columns()
     with BagWriter(Path("bag")) as bag:
         for row, time in enumerate(result.time):
-            bag.joints(time, [columns[name][row] * math.tau / 1440 for name in WHEELS[1:]])
+            if row % every == 0:
+                bag.joints(time, [columns[name][row] * math.tau / 1440 for name in WHEELS[1:]])
             bag.odom(time, *result.odom_path[row])
     outcome = cli("calibrate", "bag", "--truth-topic", "/odom", "--output", "out.yaml")
     assert outcome.status == 1

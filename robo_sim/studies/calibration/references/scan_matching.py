@@ -57,9 +57,10 @@ def points_of(scan: Scan, time: float, order: int, drive: Drive, unknowns: Float
     points: Complexes = scan.ranges[beams].astype(complex) * np.exp(
         1j * (scan.angle_min + scan.angle_increment * beams)
     )
-    if scan.time_increment:
+    if order or scan.says_it_sweeps:
+        # The middle beam keeps its stated time, so that one lag suits every order.
         middle = 0.5 * (len(scan.ranges) - 1)
-        delays = scan.time_increment * (middle + order * (beams - middle))
+        delays = scan.time_increment * (order * (beams - middle) + scan.says_it_sweeps * middle)
         places, yaws = drive.sensor(unknowns, time + np.append(0.0, delays))
         points = (places[1:] - places[0] + points * np.exp(1j * yaws[1:])) * np.exp(-1j * yaws[0])
     return points

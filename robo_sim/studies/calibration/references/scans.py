@@ -48,7 +48,7 @@ class ScanReference:
         )
         self._pairs = np.flatnonzero(drive.is_whole(self._times[:-1], self._times[1:]))
         self._drive, self._on_progress, self._done = drive, on_progress, 0
-        self.beam_order = 1
+        self.beam_order = int(any(scan.says_it_sweeps for scan in self._scans))
 
     @property
     def pairs(self) -> int:
@@ -79,7 +79,7 @@ class ScanReference:
 
     @property
     def is_swept(self) -> bool:
-        """Whether a scan's beams are said to be measured one after another."""
+        """Whether a scan's beams may have been measured one after another."""
         return any(scan.time_increment for scan in self._scans)
 
     def some_motions(self, unknowns: Floats) -> Motions:
