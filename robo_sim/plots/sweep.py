@@ -86,7 +86,10 @@ def plot_grid(
     failed = np.reshape([bool(item["failed"]) for item in results], shape)
     for number, (meaning, values) in enumerate(
         (
-            ("true score (cm)", [100 * true_score(item) for item in results]),
+            (
+                "true miss or cross-track, the larger (cm)",
+                [100 * true_score(item) for item in results],
+            ),
             ("time (s)", [item["duration"] for item in results]),
         ),
         1,
@@ -95,7 +98,8 @@ def plot_grid(
         image = axes.imshow(
             np.where(failed, np.nan, grid), cmap="YlOrBr", origin="lower", aspect="auto"
         )
-        figure.colorbar(image, ax=axes, label=meaning)
+        if not failed.all():
+            figure.colorbar(image, ax=axes, label=meaning)
         for row, column in np.ndindex(shape) if grid.size <= _MAX_LABELLED else ():
             text = "failed" if failed[row, column] else f"{grid[row, column]:.1f}"
             dark = (
@@ -105,7 +109,7 @@ def plot_grid(
                 column, row, text, ha="center", va="center", color="white" if dark else "black"
             )
         x, y = np.array([(-1, 1, 1, -1), (-1, -1, 1, 1)]) * 0.48 + [[best_column], [best_row]]
-        axes.fill(x, y, fill=False, color=BELIEF, linewidth=2.5)
+        axes.fill(x, y, fill=False, color=BELIEF, linewidth=2.5, visible=not failed.all())
         _ticks(axes.xaxis, columns[1])
         _ticks(axes.yaxis, rows[1])
         axes.set(xlabel=style.literal(columns[0]), ylabel=style.literal(rows[0]))

@@ -15,9 +15,10 @@ from rclpy.signals import SignalHandlerOptions
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, wrapped_pose
-from robo_sim.core.parameters import RULES, changed
+from robo_sim.core.parameters import Parameters, changed
+from robo_sim.files.access import user_path
 from robo_sim.files.exports import write_csv
-from robo_sim.files.parameter_files import load_parameters
+from robo_sim.files.parameter_files import load_parameters, read_parameter_file
 from robo_sim.nodes.odometry.node import OdometryNode
 from robo_sim.nodes.sim.lockstep import LockstepPacing
 from robo_sim.nodes.sim.node import SimNode
@@ -36,6 +37,7 @@ class Bench:
         self.patience = 30.0  # wall seconds without a command before a node counts as hung
         self._folder, self._domain = folder, domain
         self._processes: list[NodeProcess] = []
+        self._silence = 0.0  # wall seconds spent on timeouts since the last command
         self._tidy_up = contextlib.ExitStack()
         self._started: tuple[SimNode, OdometryNode, Spinner] | None = None
 
@@ -44,13 +46,12 @@ class Bench:
         if self._started:
             raise InputError("the simulator has been started already; use reset")
         given = load_parameters(*files, **values)
-        unset = {
-            name: value
-            for name, value in _DEFAULTS.items()
-            if name not in values and getattr(given, name) == RULES[name].default
-        }
-        parameters = changed(given, {**unset, "lockstep": True})
+        named = set(values).union(*(read_parameter_file(user_path(file)) for file in files))
+        unset = {name: value for name, value in _DEFAULTS.items() if name not in named}
         self._most_timeouts = _MOST_TIMEOUTS if "lockstep_timeout" in unset else math.inf
+        self._open(changed(given, {**unset, "lockstep": True}))
+
+    def _open(self, parameters: Parameters) -> None:
         context = rclpy.context.Context()
         rclpy.init(
             args=[],
@@ -97,6 +98,7 @@ class Bench:
             simulator.settings = changed(simulator.settings, {"seed": seed})
             simulator.retune(simulator.settings)
         simulator.reset()
+        self._silence = 0.0
         self._spin_until(lambda: not self._pacing.is_restarting)
         self._first_step, self._earlier_timeouts = (
             simulator.bridge.simulator.steps,
@@ -106,14 +108,14 @@ class Bench:
         self._record()
 
     def seeds(self, seeds: int | Iterable[int]) -> Iterator[int]:
-        """For each seed: reset, and start the nodes anew, so that none remembers the last run."""
-        for number, seed in enumerate(range(seeds) if isinstance(seeds, int) else seeds):
-            stale = self._processes if number or self.time else []
-            commands = [node.command for node in stale]
-            if stale:
-                self._stop_nodes()
-                self._pacing.await_new_controller()
-            self.reset(seed)
+        """For each seed all starts anew, the clock too, so that nothing remembers the last run."""
+        if not self._started:
+            self.start()
+        commands = [node.command for node in self._processes]
+        for seed in range(seeds) if isinstance(seeds, int) else seeds:
+            parameters = changed(self._simulator.settings, {"seed": seed})
+            self.close()
+            self._open(parameters)
             for command in commands:
                 self._launch(command)
             yield seed
@@ -148,7 +150,7 @@ class Bench:
 
     @property
     def timeouts(self) -> int:
-        """Control periods that went on without a command. With none, the run repeats exactly."""
+        """Control periods that went on without a command, which may cost the repeatability."""
         return (self._pacing.timeouts or 0) - self._earlier_timeouts
 
     def describe_failure(self) -> str:
@@ -211,6 +213,9 @@ class Bench:
                 self._pacing.advance()  # nobody is left to wait for
             return self.time > before
 
+        if not before:
+            self._await_nodes()
+        timeouts, began = self.timeouts, time.monotonic()
         self._pacing.after_delivery()  # while it is paused, which restarts its wait for an answer
         bridge.paused = False
         try:
@@ -218,14 +223,37 @@ class Bench:
         finally:
             bridge.paused = True
         self._record()
+        self._silence = (
+            self._silence + time.monotonic() - began if self.timeouts > timeouts else 0.0
+        )
+        if self._silence > self.patience:
+            self._fail(self._hanging)
         if self._simulator.exit_status:
             self._fail("the odometry's error is past max_odometry_error")
         if self.timeouts > self._most_timeouts:
             self._fail(
                 f"no command came in {self.timeouts} periods: the node hangs, or it doesn't "
-                f"publish in each one (control_rate is {self._simulator.settings.control_rate:g}). "
+                f"publish in each one (control_rate is {self._simulator.settings.control_rate:g}, "
+                f"and a timer can't follow control_jitter). "
                 f"If it is quiet on purpose, set a short lockstep_timeout"
             )
+
+    def _await_nodes(self) -> None:
+        """Or a controller would set off without a slow filter. Not every process is a node."""
+        simulator, deadline = self._simulator, time.monotonic() + self.patience / 3.0
+
+        def are_up() -> bool:
+            running = sum(node.process.poll() is None for node in self._processes)
+            return not running or (
+                simulator.count_subscribers("/clock") >= running
+                and simulator.count_publishers("cmd_vel") > 0
+            )
+
+        self._spin_until(lambda: are_up() or time.monotonic() > deadline)
+
+    @property
+    def _hanging(self) -> str:
+        return f"no command came on cmd_vel for {self.patience:g} s (patience): the node hangs"
 
     def _record(self) -> None:
         simulator, odometry, _ = self._nodes
@@ -251,7 +279,7 @@ class Bench:
             if condition():
                 return
             if time.monotonic() > deadline:
-                self._fail(f"no command came on cmd_vel for {self.patience:g} s: the node hangs")
+                self._fail(self._hanging)
             self._nodes[2].turn()
 
     def _fail(self, cause: str) -> NoReturn:

@@ -28,7 +28,11 @@ def _module(file: str, name: str) -> Any:
 if __name__ == "__main__":
     node_class = functools.reduce(getattr, sys.argv[3].split("."), _module(*sys.argv[1:3]))
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    node, executor = node_class(), rclpy.get_global_executor()
+    executor.add_node(node)
     try:
-        rclpy.spin(node_class())
+        while rclpy.ok():
+            executor.spin_once(timeout_sec=0.1)  # an endless wait would not hear Ctrl-C
     finally:
-        rclpy.shutdown()
+        node.destroy_node()
+        rclpy.try_shutdown()

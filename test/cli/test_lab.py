@@ -126,6 +126,31 @@ def test_a_controller_from_a_file_steers_run_sweep_and_drift(cli, write):
     assert cli.json(*worst["command"].split()[1:])["end_error"] == approx(worst["end_error"])
 
 
+def test_a_controllers_prints_and_its_helpers_state_stay_out_of_the_results(cli, write):
+    write(
+        "tired.py", "from body import energy\ndef steer(*_):\n  print(1)\n  return next(energy), 0"
+    )
+    write("body.py", "energy = (0.05 + 0.2 * 0.999**step for step in range(9999))")
+    words = ("--controller", "tired.py:steer", *sets(waypoints="0.4,0"), "--jobs", 1)
+    first, second = cli.json("sweep", "seed", 0, 0, *words)["results"]
+    assert first == second
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"map": "room", "initial_pose": [3.5, 0, 0]}, "8 of 8 runs hit a wall"),
+        ({"floor": "puddle"}, "the floor's patches"),
+        ({"max_traction": 0.02}, "speed / max_traction"),
+    ],
+)
+def test_drift_names_the_wall_or_the_ground_and_not_the_calibration(cli, values, cause):
+    figures = cli.json("drift", "--runs", 8, "--distance", 1, *sets(**values))
+    said = " ".join(figures["warnings"])
+    assert (cause in said, "calibrate the" in said) == (True, False)
+    assert figures["collided"] == (8 if "map" in values else 0)
+
+
 @pytest.mark.parametrize("words", ["run", "sweep kp 1 2 --jobs 2", "drift"])
 def test_its_exception_shows_the_users_own_traceback(cli, write, words):
     write("mine.py", STEER), write("helper.py", "GAIN = 3.0")

@@ -83,6 +83,12 @@ def test_crash(sim):
 def test_hang(sim):
     sim.run(Hanging), sim.wait(10)
 
+def test_hang_with_a_timeout_of_ones_own(sim):
+    sim.start(lockstep_timeout=0.1)
+    sim.run(Hanging), sim.wait(0.05)
+    sim.patience = 2
+    sim.wait(30)
+
 def test_silence(sim, tmp_path):
     sim.start()
     sim.patience = 3
@@ -90,15 +96,77 @@ def test_silence(sim, tmp_path):
     sim.wait(1)
 """
     )
-    assert "3 failed" in done.stdout
+    assert "4 failed" in done.stdout
     for said in (
         "crashed with status 1",
         "Error: lost a wheel",
         "no command came in 6",
+        "for 2 s (patience)",
         "\npondering",
         "\nmute",
     ):
         assert said in done.stdout
+
+
+def test_nodes_that_go_by_scans_or_by_the_clock_repeat(run_pytest):
+    done = run_pytest(
+        HEADER
+        + """
+import pytest
+from geometry_msgs.msg import Twist
+from rclpy.node import Node
+from sensor_msgs.msg import LaserScan
+
+class OnScan(Node):
+    def __init__(self):
+        super().__init__("mine")
+        time.sleep(1.5)  # past the first timeout
+        self.commands, self.command = self.create_publisher(Twist, "cmd_vel", 10), Twist()
+        self.create_subscription(LaserScan, "scan", self.look, 10)
+
+    def look(self, scan):
+        self.command.linear.x = min(scan.ranges) / 5
+        self.send()
+
+    def send(self):
+        self.commands.publish(self.command)
+
+class OnTimer(OnScan):
+    def __init__(self):
+        super().__init__()
+        self.create_timer(0.05, self.send)
+
+    def look(self, scan):
+        self.command.linear.x = min(scan.ranges) / 5
+
+class Timed(Square):
+    def __init__(self):
+        super().__init__()
+        self.began = self.get_clock().now()
+
+    def steer(self):
+        command = Twist()
+        command.linear.x = 0.2 * ((self.get_clock().now() - self.began).nanoseconds < 1e9)
+        self.commands.publish(command)
+
+@pytest.mark.parametrize(("node", "rate"), [(OnScan, 20), (OnTimer, 5), (Timed, 5)])
+def test_repeats(sim, node, rate):
+    sim.start(map="room", scan_rate=rate, scan_noise_std=0.01, lockstep_timeout=5)
+    sim.run(node)
+    ends = [(sim.wait(2), sim.true_pose)[1] for _ in sim.seeds([1, 1])]
+    if node is not Timed:
+        sim.reset(), sim.wait(2)
+        ends.append(sim.true_pose)
+    assert ends[0].x > 0.15
+    assert max(math.dist(ends[0], end) for end in ends) < 1e-9
+
+def test_a_files_rate_counts_even_if_it_is_the_default(sim, tmp_path):
+    (tmp_path / "rate.yaml").write_text("control_rate: 50")
+    sim.start(tmp_path / "rate.yaml"), sim.wait(1)
+    assert len(sim.true_path) == 51
+"""
+    )
+    assert done.returncode == 0, done.stdout
 
 
 def test_a_seed_gives_the_same_run_again_and_after_a_reset(run_pytest):

@@ -87,7 +87,7 @@ def execute(options: argparse.Namespace) -> int:
     if options.json:
         print_json(figures)
     else:
-        _print(title, figures)
+        _print(title, figures, is_even=not (study.collided or parameters.floor))
     print_warnings(figures["warnings"])
     return int(not study.finished)
 
@@ -116,7 +116,7 @@ def _write_ends(path: Path, study: DriftStudy) -> None:
     write_csv(path, columns)
 
 
-def _print(title: str, figures: dict[str, Any]) -> None:
+def _print(title: str, figures: dict[str, Any], *, is_even: bool) -> None:
     print(title)
     rows = [["", "measured", "std error", "theory"]]
     for key, name, factor, decimals in _ROWS:
@@ -132,7 +132,11 @@ def _print(title: str, figures: dict[str, Any]) -> None:
     notes = [("theory", figures["theory"]["method"] or "none for these parameters")]
     if figures["runs"] > 1:
         for name, part, remedy in (
-            ("systematic", systematic, "the mean; calibration removes it"),
+            (
+                "systematic",
+                systematic,
+                "the mean; calibration removes it" if is_even else "the mean",
+            ),
             ("random", random, "the deviation; calibration can't remove it"),
         ):
             ahead, lateral = centimetres(part["ahead"]), centimetres(part["lateral"])

@@ -85,9 +85,13 @@ class Simulator:
         self.body.collisions.clear()
         self.grip = Grip(self.parameters, self.body, self.scene.floor)
         self.restart_noise()
+        self.restart_lidar()
 
     def restart_noise(self) -> None:
-        """Let the sensors go on as those of a new robot would."""
+        """Let the gyro go on as that of a new robot would."""
+        self._sensors.restart(self.parameters.seed)
+
+    def restart_lidar(self) -> None:
+        """The next scan has the noise of the seed's first."""
         if self.lidar:
             self.lidar.restart(self.parameters.seed)
-        self._sensors.restart(self.parameters.seed)

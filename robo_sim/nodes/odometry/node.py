@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from builtin_interfaces.msg import Time
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from sensor_msgs.msg import Imu, JointState
+from std_msgs.msg import Int64MultiArray
 from std_srvs.srv import Trigger
 
 from robo_sim.core.geometry import Pose, compose, inverse, wrap, wrapped_pose
@@ -44,7 +44,7 @@ class OdometryNode(RoboNode):
         self._publisher = self.create_publisher(type(self._message), "odom", RELIABLE)
         self._tf = TransformSender(self, [link]) if settings.enable_odom_tf else None
         self._sent = (
-            self.create_publisher(Time, ODOMETRY_SENT, RELIABLE)
+            self.create_publisher(Int64MultiArray, ODOMETRY_SENT, RELIABLE)
             if settings.lockstep and settings.lockstep_timeout
             else None
         )
@@ -175,5 +175,6 @@ class OdometryNode(RoboNode):
         if self._tf:
             self._tf.send(time, odometry.pose)
         if self._sent:
-            self._sent.publish(time)
+            reached = self._publisher.get_subscription_count()
+            self._sent.publish(Int64MultiArray(data=[self._stamp, reached]))
         self._trail.add(self._stamp, odometry.pose)

@@ -60,8 +60,12 @@ class SimBridge:
     def restart_noise(self) -> None:
         """The clock has run on without the physics, which must leave no trace."""
         self.simulator.restart_noise()
-        self.world.restart()
         self.simulator.read(self.stamp)
+
+    def restart_scans(self) -> None:
+        """The next reading comes with the seed's first scan."""
+        self.simulator.restart_lidar()
+        self.world.restart()
 
     def forgive(self) -> None:
         """The robot was moved: the odometry may be far off until it has heard of that."""

@@ -5,13 +5,14 @@ breaks that deadlock, and two rules keep such a run repeatable: until the first 
 clock moves, and /clock goes out only after the odometry of that moment.
 """
 
+import math
 import time
 from collections.abc import Iterator
 from typing import Any
 
-from builtin_interfaces.msg import Time
 from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message
+from std_msgs.msg import Int64MultiArray
 from std_srvs.srv import Trigger
 
 from robo_sim.core.timing.schedule import control_periods
@@ -19,13 +20,12 @@ from robo_sim.nodes.sim.bridge import SimBridge
 from robo_sim.nodes.sim.pacing import COMPLAIN_AFTER, Pacing
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.marks import mark_for, mark_in
-from robo_sim.nodes.support.messages import command_type, stamp_of, time_message, twist_in
+from robo_sim.nodes.support.messages import command_type, stamp_of, twist_in
 from robo_sim.nodes.support.topics import ODOMETRY_SENT, Mailbox, incoming
 
 RESEND_AFTER = 0.2  # s without an answer
-SETTLING = (
-    0.25  # s after the first command, for answers to earlier ticks that are still on their way
-)
+SETTLING = 0.25  # s for a new node's other topics to connect, and for late answers to arrive
+DISCOVERY = 7.0  # s; DDS may find a node two announcements later for the odometry than for us
 RESTART_PATIENCE = 10.0  # s
 
 
@@ -35,7 +35,7 @@ class LockstepPacing(Pacing):
     def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
         self._periods = control_periods(node.settings, whole=True)
         super().__init__(node, bridge)
-        self._answered = self._last_was_marked = self._odometry_is_ours = False
+        self._answered = self._last_was_marked = False
         self._sent_at = time.monotonic()
         self._restarting: Iterator[None] | None = None
         self._restart_odometry: Any = node.create_client(Trigger, "restart_odometry")
@@ -44,9 +44,11 @@ class LockstepPacing(Pacing):
         self._clock_stamp: int | None = None
         self._under_way = not self._timeout
         self._first_command: Any = None
+        self._listeners, self._joined_at, self._settled_at = 0, 0.0, 0.0
+        self._odometry_reaches: int | None = None  # subscribers; only our own odometry tells
         if self._timeout:
             self.timeouts = 0
-            node.subscribe(Time, ODOMETRY_SENT, self._on_odometry_sent)
+            node.subscribe(Int64MultiArray, ODOMETRY_SENT, self._on_odometry_sent)
             others = Mailbox(node, Odometry, "odom", incoming(), raw=True)
             node.lockstep_inputs.append((others, self._on_odometry))
 
@@ -60,7 +62,7 @@ class LockstepPacing(Pacing):
         if self._restarting:
             self._repeat()
             self._go_on_restarting()
-        elif self._bridge.paused:
+        elif self._bridge.paused or self._first_command is not None:
             self._sent_at = time.monotonic()
         elif waited > RESEND_AFTER:
             self._repeat()
@@ -71,7 +73,7 @@ class LockstepPacing(Pacing):
 
     def after_delivery(self) -> None:
         waited = time.monotonic() - self._waiting_since
-        if self._restarting or self._bridge.paused:
+        if self._is_settling() or self._restarting or self._bridge.paused:
             self._waiting_since = time.monotonic()
         elif self._answered:
             self.advance()
@@ -81,14 +83,10 @@ class LockstepPacing(Pacing):
         elif self._timeout and waited > self._timeout:
             self._time_out()
 
-    def await_new_controller(self) -> None:
-        """The controller has gone. Until the next one answers, only the clock moves."""
-        self._under_way = self._answered = self._last_was_marked = False
-        self._first_command = None
-
     def advance(self) -> None:
         """Run one control period, and offer its reading."""
-        self._send_clock()
+        if self._clock_stamp != self._bridge.stamp:
+            self._send_clock()
         self._simulator.advance_to(self._simulator.steps + next(self._periods))
         self._offer()
 
@@ -122,7 +120,10 @@ class LockstepPacing(Pacing):
             self._last_was_marked and not self._answered
         ):
             self._say_inexact("not all nodes took part in the reset; call it again")
+        self._bridge.world.send_scans()  # or one that is due would take the new run's first noise
         self._bridge.reset()
+        if self._timeout:  # late answers to the last run may still come, so settle as at the start
+            self._under_way = False
         self._periods, self._first_command = control_periods(node.settings, whole=True), None
         self._bridge.offset += round(
             1e9 / node.settings.control_rate
@@ -171,17 +172,18 @@ class LockstepPacing(Pacing):
             self._send_clock()
         else:
             self._bridge.offset += round(1e9 / self._node.settings.control_rate)
+            self._bridge.restart_scans()  # so that the first scan is the same, and is never missed
             self._offer()
 
-    def _on_odometry_sent(self, stamp: Time) -> None:
-        self._odometry_is_ours = True
-        if stamp == time_message(self._bridge.stamp):
+    def _on_odometry_sent(self, message: Int64MultiArray) -> None:
+        stamp, self._odometry_reaches = message.data
+        if stamp == self._bridge.stamp:
             self._send_clock()
 
     def _on_odometry(self, raw: bytes) -> None:
         """Ours says when it has sent odom to all, since we may be the first to hear."""
         if (
-            not self._odometry_is_ours
+            self._odometry_reaches is None
             and stamp_of(deserialize_message(raw, Odometry)) == self._bridge.stamp
         ):
             self._send_clock()
@@ -201,14 +203,28 @@ class LockstepPacing(Pacing):
     def _send(self) -> None:
         self._bridge.publish()
         self._bridge.world.send_scans()
-        if not self._timeout or self._clock_stamp == self._bridge.stamp:
+        if not self._timeout:
             self._clock_stamp = self._bridge.stamp
             self._publish_clock()
 
     def _send_clock(self) -> None:
         if self._clock_stamp != self._bridge.stamp:
             self._clock_stamp, self._waiting_since = self._bridge.stamp, time.monotonic()
+        if not self._is_settling():
             self._publish_clock()
+
+    def _is_settling(self) -> bool:
+        """Whether a node has just joined, and might get a tick without the odom before it."""
+        if self._under_way or not self._clock_out:
+            return False
+        node, now = self._node, time.monotonic()
+        if (listeners := self._clock_out.get_subscription_count()) != self._listeners:
+            self._listeners, self._joined_at, self._settled_at = listeners, now, now + SETTLING
+        reached = self._odometry_reaches or math.inf
+        wanted = node.count_subscribers(node.resolve_topic_name("odom"))
+        if reached < wanted and now < self._joined_at + DISCOVERY:
+            self._settled_at = now + SETTLING
+        return now < self._settled_at
 
     def _say_inexact(self, cause: str) -> None:
         self._node.warn(f"lock-step is no longer exact: {cause}")

@@ -8,7 +8,7 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-# Hidden, between our own nodes: odom with this stamp has gone out to all of its subscribers.
+# Hidden, between our own nodes: odom with this stamp has gone out, to this many subscribers.
 ODOMETRY_SENT = "_odom_sent"
 
 # Reliable out and best-effort in match every peer.

@@ -52,12 +52,21 @@ class Experiment:
         return self.duty * self.parameters.max_wheel_speed
 
     @property
+    def skidding(self) -> float:
+        """The seconds that the ground needs to stop the robot from that speed."""
+        return self.speed / self.parameters.max_traction if self.parameters.max_traction else 0.0
+
+    @property
+    def spins(self) -> bool:
+        """Whether the motors start and stop harder than the ground allows."""
+        return self.skidding > self.parameters.motor_time_constant
+
+    @property
     def comes_to_rest(self) -> bool:
         """Whether the robot stops while it coasts, and the odometry hears of it."""
         parameters = self.parameters
         latency = parameters.command_latency + parameters.encoder_latency
-        skid = self.speed / parameters.max_traction if parameters.max_traction else 0.0
-        return max(4.0 * parameters.motor_time_constant, skid) + latency <= COASTING
+        return max(4.0 * parameters.motor_time_constant, self.skidding) + latency <= COASTING
 
     def robot(self, seed: int) -> HeadlessRobot:
         """A robot for one run."""

@@ -26,7 +26,8 @@ from robo_sim.studies.workers import available_cores, in_order
 MAX_RUNS = 10_000_000
 _STEPWISE_BATCH = 4
 
-# For some runs: the truth's and the odometry's x, y, yaw and distance; three coverage counts.
+# For some runs: the truth's and the odometry's x, y, yaw and distance; how many of them
+# each of the three bounds covers, and how many ran into a wall.
 Outcome = tuple[Floats, Floats, Floats]
 
 
@@ -54,6 +55,7 @@ class DriftStudy:
     theory: Theory | None
     finished: bool
     rolled: float  # by both wheels together, in a run
+    collided: int  # runs
 
     def errors(self) -> tuple[Floats, Floats, Floats]:
         """Truth minus odometry: ahead and to the left of the believed pose, and in heading."""
@@ -102,30 +104,38 @@ def study_drift(
     theory = _theory(experiment, robot, spread) if spread else None
 
     batches = [(parameters.seed + first, min(size, runs - first)) for first in range(0, runs, size)]
-    truth, beliefs, inside, done = np.empty((runs, 4)), [], np.zeros(3), 0
+    truth, beliefs, tallies, done = np.empty((runs, 4)), [], np.zeros(4), 0
     with contextlib.closing(in_order(job, batches, workers or available_cores())) as outcomes:
         for true_ends, believed_ends, counts in outcomes:
             truth[done : done + len(true_ends)] = true_ends
             beliefs.append(believed_ends)
-            inside += counts
+            tallies += counts
             done += len(true_ends)
             on_progress(len(true_ends))
     belief = np.broadcast_to(beliefs[0], truth.shape) if fast else np.vstack(beliefs)
     return DriftStudy(
-        experiment, truth, belief, inside / runs, theory, finished, robot.odometry.rolled
+        experiment,
+        truth,
+        belief,
+        tallies[:3] / runs,
+        theory,
+        finished,
+        robot.odometry.rolled,
+        int(tallies[3]),
     )
 
 
 def stepwise_runs(experiment: Experiment, first_seed: int, runs: int) -> Outcome:
     """Drive each run with the real simulator, odometry and controller."""
-    truth, belief, covariances = [], [], []
+    truth, belief, covariances, collided = [], [], [], 0
     for seed in range(first_seed, first_seed + runs):
         robot = experiment.robot(seed)
         experiment.drive(robot)
         truth.append((*robot.simulator.body.pose, robot.simulator.body.travelled))
         belief.append((*robot.odometry.pose, robot.odometry.travelled))
         covariances.append(robot.odometry.pose_covariance())
-    return _outcome(experiment, np.array(truth), np.array(belief), np.array(covariances))
+        collided += bool(robot.simulator.body.collisions)
+    return _outcome(experiment, np.array(truth), np.array(belief), np.array(covariances), collided)
 
 
 def _ensemble_runs(
@@ -139,14 +149,16 @@ def _ensemble_runs(
     return _outcome(experiment, ensemble.ends(first_seed, runs), belief.copy(), covariance)
 
 
-def _outcome(experiment: Experiment, truth: Floats, belief: Floats, covariance: Floats) -> Outcome:
+def _outcome(
+    experiment: Experiment, truth: Floats, belief: Floats, covariance: Floats, collided: int = 0
+) -> Outcome:
     if experiment.waypoints is None:  # on a straight, distance is from start to end
         x, y, _ = experiment.parameters.initial_pose
         for ends in (truth, belief):
             ends[:, 3] = np.hypot(ends[:, 0] - x, ends[:, 1] - y)
     errors = truth[:, :3] - belief[:, :3]
     errors[:, 2] = wrap_all(errors[:, 2])
-    return truth, belief, count_inside(errors, belief[:, 2], covariance)
+    return truth, belief, np.append(count_inside(errors, belief[:, 2], covariance), collided)
 
 
 def _theory(experiment: Experiment, robot: HeadlessRobot, spread: Spread) -> Theory:

@@ -35,6 +35,8 @@ def summarise(study: DriftStudy) -> dict[str, Any]:
         *_about_theory(study),
         *_about_covariance(study, heading_std, float(np.hypot(ahead.mean(), lateral.mean()))),
     ]
+    if study.experiment.parameters.max_odometry_error:
+        warnings.append("max_odometry_error is for run and sweep; drift fails no run by it")
     if not study.finished:
         warnings.append("the controller misses a waypoint, so the runs end there")
     return {
@@ -61,6 +63,7 @@ def summarise(study: DriftStudy) -> dict[str, Any]:
         "coverage": dict(
             zip(("heading", "lateral", "position"), study.coverage.tolist(), strict=True)
         ),
+        "collided": study.collided,
         "worst": {"seed": first_seed + worst, "end_error": float(misses[worst])},
         "warnings": warnings,
     }
@@ -75,10 +78,12 @@ def _about_theory(study: DriftStudy) -> Iterator[str]:
             f"the small-angle theory holds only below 10: trust the runs, not the theory"
         )
     if experiment.waypoints is None and not experiment.comes_to_rest:
+        skids = experiment.skidding > 4.0 * experiment.parameters.motor_time_constant
+        braking = "speed / max_traction" if skids else "4 motor_time_constant"
         yield (
             "the closed-form theory doesn't apply: a run ends before the robot or its odometry is "
-            "at rest, so the errors include that lag; keep encoder_latency + command_latency + 4 "
-            f"motor_time_constant under {COASTING:g} s, or use --route"
+            f"at rest, so the errors include that lag; keep encoder_latency + command_latency + "
+            f"{braking} under {COASTING:g} s, or use --route"
         )
 
 
@@ -89,6 +94,16 @@ def _about_covariance(
     parameters, runs = study.experiment.parameters, len(study.truth)
     lowest = float(study.coverage.min())
     too_low = lowest < _HONEST - 2.0 * math.sqrt(_HONEST * (1.0 - _HONEST) / runs)
+    if study.collided:
+        yield (
+            f"{study.collided:,} of {runs:,} runs hit a wall, where the wheels turned on; no "
+            "covariance or calibration allows for that"
+        )
+        return
+    if too_low and (parameters.floor or study.experiment.spins):
+        cause = "the floor's patches" if parameters.floor else "spins and skids at max_traction"
+        yield f"the covariance is overconfident (coverage {lowest:.0%}): it can't foresee {cause}"
+        return
     if study.theory or too_low:
         deviation = study.theory.heading_std if study.theory else heading_std or 0.0
         needed = (deviation * WheelGeometry.of(parameters).track) ** 2 / study.rolled

@@ -1,5 +1,7 @@
 """A user's control law, named as FILE:FUNCTION."""
 
+import contextlib
+import functools
 import os
 import sys
 import traceback
@@ -29,6 +31,7 @@ def load_controller(name: str | None) -> Controller | None:
         )
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)  # for what it imports from beside itself
+    _forget_its_helpers(Path(folder))
     module = sys.modules["robo_sim_controller"] = types.ModuleType("robo_sim_controller")
     module.__file__ = str(path)
     code = _showing_errors(compile)(path.read_bytes(), str(path), "exec")
@@ -39,10 +42,24 @@ def load_controller(name: str | None) -> Controller | None:
     return _showing_errors(function)
 
 
+@functools.cache
+def _loaded_at_first() -> frozenset[str]:
+    return frozenset(sys.modules)
+
+
+def _forget_its_helpers(folder: Path) -> None:
+    """What it imports from beside itself may hold state too."""
+    for name in sys.modules.keys() - _loaded_at_first():
+        package, file = name.partition(".")[0], getattr(sys.modules[name], "__file__", None) or ""
+        if package not in _loaded_at_first() and file.startswith(str(folder / package)):
+            del sys.modules[name]
+
+
 def _showing_errors(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
         try:
-            return function(*arguments)
+            with contextlib.redirect_stdout(sys.stderr):  # a print must not spoil --json
+                return function(*arguments)
         except (Exception, SystemExit) as error:
             users_frames = error.__traceback__ and error.__traceback__.tb_next
             text = "".join(traceback.format_exception(type(error), error, users_frames))
