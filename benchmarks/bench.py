@@ -32,10 +32,10 @@ def main() -> None:
             re.search(r"# square.py\n.*?(?=```)", how_to, re.DOTALL)[0]
         )
         Path(folder, "test_it.py").write_text(TEST)
-        words = [sys.executable, "-m", "pytest", "-q", folder]
+        words = [sys.executable, "-m", "pytest", "-qq", "--disable-warnings", folder]
         (seconds,) = best_times(lambda: subprocess.run(words, check=True, timeout=600), rounds=1)
     sweep = "sweep kp 1 2 4 8 --by kd 0 0.1 0.3 --seeds 20 --jobs"
-    one, two = best_times(as_command(f"{sweep} 1"), as_command(f"{sweep} 2"), rounds=2)
+    one, two = best_times(as_command(f"{sweep} 1"), as_command(f"{sweep} 2"))
     rows = [
         ("", "robo_sim", "baseline", "ratio"),
         ("fixture, 20 squares", f"{seconds:.1f} s", "real time 540 s", f"{540 / seconds:.1f}"),

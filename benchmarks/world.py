@@ -81,7 +81,7 @@ def scan_speed(name: str, parameters: Parameters) -> tuple[str, ...]:
     scans = (Lidar(walls, parameters).scan, sampling(walls.grid, parameters.scan_range_max))
     ours, theirs = (
         seconds / POSES * 1e6
-        for seconds in best_times(*(each(scan, poses) for scan in scans), rounds=5)
+        for seconds in best_times(*(each(scan, poses) for scan in scans), rounds=15)
     )
     return f"scan, {name}", f"{ours:.0f} us", f"sampling {theirs:.0f} us", f"{theirs / ours:.1f}"
 
@@ -108,6 +108,7 @@ def step_speed(name: str, parameters: Parameters) -> tuple[str, ...]:
             for r in (robot, fine)
         ),
         lambda: [world.step(np.array([[0.04], [0.53]])) for _ in range(5)],
+        rounds=15,
     )
     ours, ours_fine, theirs = ours / 200e-6, ours_fine / 200e-6, theirs / 5e-6
     ratios = f"{theirs / ours:.0f} ({theirs / ours_fine:.0f})"
@@ -150,7 +151,7 @@ def large_map(depot: Parameters) -> list[tuple[str, ...]]:
     lidars = [Lidar(walls_of(read_map(f"{size}.yaml")), depot) for size in ("large", "small")]
     large, small = (
         seconds / POSES * 1e6
-        for seconds in best_times(*(each(item.scan, poses) for item in lidars), rounds=5)
+        for seconds in best_times(*(each(item.scan, poses) for item in lidars), rounds=15)
     )
     return [
         *rows,

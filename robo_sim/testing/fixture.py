@@ -10,6 +10,15 @@ import pytest
 from robo_sim.nodes.main import require_ros
 from robo_sim.testing.processes import private_domain
 
+_PROFILE = """<profiles xmlns="http://www.eprosima.com">
+  <participant profile_name="robo_sim" is_default_profile="true">
+    <rtps><builtin><discovery_config>
+      <leaseAnnouncement><sec>0</sec><nanosec>200000000</nanosec></leaseAnnouncement>
+    </discovery_config></builtin></rtps>
+  </participant>
+</profiles>
+"""
+
 
 class _FailureReport:
     """A plugin of its own, so that importing the fixture is all that a user has to do."""
@@ -28,6 +37,16 @@ class _FailureReport:
             add("robo_sim", self._describe())
 
 
+def _hasten_discovery(monkeypatch: pytest.MonkeyPatch, folder: Path) -> None:
+    """A new node often misses Fast DDS's greeting, and would wait 3 s for the next one."""
+    names = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+    if not any(map(os.environ.get, names)):
+        (profile := folder / "fastdds.xml").write_text(_PROFILE)
+        prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
+        is_version_3 = any(Path(prefix, "share/fastdds").is_dir() for prefix in prefixes)
+        monkeypatch.setenv(names[is_version_3], str(profile))
+
+
 @pytest.fixture
 def sim(
     request: pytest.FixtureRequest, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
@@ -43,6 +62,7 @@ def sim(
             monkeypatch.setenv("ROS_LOCALHOST_ONLY", "1")
         for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
             monkeypatch.delenv(name, raising=False)
+        _hasten_discovery(monkeypatch, tmp_path)
         bench = Bench(tmp_path, domain)
         report = _FailureReport(request.node, bench.describe_failure)
         request.config.pluginmanager.register(report)

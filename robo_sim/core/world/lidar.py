@@ -36,7 +36,7 @@ class Lidar:
         count, self._spacing = parameters.scan_beams, beam_spacing(parameters)
         angles = np.arange(count) * self._spacing
         # Three turns of beams for each normal, so that no span has to wrap.
-        self._angles = np.concatenate([angles + turn * math.tau for turn in range(-1, 11)])
+        self._angles = np.concatenate([angles + turn * math.tau for turn in range(12)])
         self._slots = np.tile(np.arange(4 * count).reshape(4, 1, count), (1, 3, 1)).ravel()
         self._is_even = math.isclose(count * self._spacing, math.tau, rel_tol=1e-14)
         slants = (angles - 0.5 * math.pi * np.arange(4)[:, None]).ravel()
@@ -65,33 +65,32 @@ class Lidar:
             return np.full(count, -math.inf)
         first_beam = wrap(first_beam)
         table = self._tile(math.floor(x / _TILE), math.floor(y / _TILE))
-        # For each edge: its perpendicular distance, its two ends to the left of that, its normal.
-        seen = np.dot((1.0, x, y), table[:3]).reshape(3, -1)
-        facing = (seen[0] > _EDGE_ON).nonzero()[0]
-        seen = seen.take(facing, axis=1)
+        # For each edge: its perpendicular distance; its two ends to the left of that; and for each
+        # end the normal's angle from the first beam. NumPy's calls cost more here than their sums.
+        seen = np.array((1.0, x, y, first_beam)).dot(table).reshape(5, -1)
+        seen = seen.compress(seen[0] > _EDGE_ON, axis=1)
         nearness = np.reciprocal(seen[0])
-        ends = np.arctan(seen[1:] * nearness)
-        ends += table[3].reshape(3, -1)[1:].take(facing, axis=1)
-        ends -= first_beam
+        ends = np.arctan(seen[1:3] * nearness)
+        ends += seen[3:]
         if self._is_even:
-            ends *= 1.0 / self._spacing
-            first, end = np.ceil(ends).astype(np.intp) + count
+            beams = np.ceil(ends / self._spacing).astype(np.intp)
         else:
-            first, end = self._angles.searchsorted(ends)
+            beams = self._angles.searchsorted(ends)
 
         # One entry for each pair of an edge and a beam in its span. The last for a slot stays.
-        counts = end - first
+        end = beams[1]
+        counts = end - beams[0]
         end -= counts.cumsum()
         hits = end.repeat(counts)
         hits += np.arange(len(hits))
         nearest = np.zeros(4 * count)
         nearest[self._slots.take(hits)] = nearness.repeat(counts)
-        nearest *= np.dot((math.cos(first_beam), math.sin(first_beam)), self._directions)
-        ranges: Floats = np.reciprocal(nearest.reshape(4, count).max(axis=0, initial=_NEVER))
+        nearest *= np.array((math.cos(first_beam), math.sin(first_beam))).dot(self._directions)
+        ranges: Floats = np.reciprocal(np.maximum.reduce(nearest.reshape(4, count), initial=_NEVER))
         return ranges
 
     def _edges_of_tile(self, column: int, row: int) -> Floats:
-        """Three rows that turn (1, x, y) into what `_cast` needs, and one with the normals."""
+        """Four rows that turn (1, x, y, the first beam's angle) into what `_cast` needs."""
         x, y = (column + 0.5) * _TILE, (row + 0.5) * _TILE
         reach = self._parameters.scan_range_max + 6.0 * self._parameters.scan_noise_std
         edges = self._walls.near(x, y, reach + _TILE * math.sqrt(0.5))
@@ -99,10 +98,11 @@ class Lidar:
         cos, sin = np.array((1, 0, -1, 0))[side], np.array((0, 1, 0, -1))[side]
         ahead = cos * edges[LOW_X] + sin * edges[LOW_Y]
         ends = np.sort(cos * edges[[LOW_Y, HIGH_Y]] - sin * edges[[LOW_X, HIGH_X]], axis=0)
-        table = np.zeros((4, 3, len(side)))
+        table = np.zeros((4, 5, len(side)))
         table[:3, 0] = ahead, -cos, -sin
-        table[0, 1:], table[1, 1:], table[2, 1:] = ends, sin, -cos
-        table[3, 1:] = side * (0.5 * math.pi + 3.0 * math.tau) + np.array([[-_OVERLAP], [_OVERLAP]])
+        table[0, 1:3], table[1, 1:3], table[2, 1:3] = ends, sin, -cos
+        normals = side * (0.5 * math.pi + 3.0 * math.tau) + math.tau
+        table[0, 3:], table[3, 3:] = (normals - _OVERLAP, normals + _OVERLAP), -1.0
         distances = ahead - cos * x - sin * y
         far_to_near = np.argsort(-distances)[: np.count_nonzero(distances > -0.5 * _TILE)]
         return table.take(far_to_near, axis=2).reshape(4, -1)

@@ -45,6 +45,7 @@ class LockstepPacing(Pacing):
         self._under_way = not self._timeout
         self._first_command: Any = None
         self._listeners, self._joined_at, self._settled_at = 0, 0.0, 0.0
+        self._was_settling = False
         self._odometry_reaches: int | None = None  # subscribers; only our own odometry tells
         if self._timeout:
             self.timeouts = 0
@@ -73,8 +74,13 @@ class LockstepPacing(Pacing):
 
     def after_delivery(self) -> None:
         waited = time.monotonic() - self._waiting_since
-        if self._is_settling() or self._restarting or self._bridge.paused:
+        settling = self._is_settling()
+        if self._restarting or self._bridge.paused:
             self._waiting_since = time.monotonic()
+        elif settling or self._was_settling:
+            if settling != self._was_settling and self._first_command is None:
+                self._send()  # to hear whom the odometry reaches; and then for the first tick
+            self._was_settling, self._waiting_since = settling, time.monotonic()
         elif self._answered:
             self.advance()
         elif self._first_command is not None:
