@@ -61,6 +61,11 @@ def wrapped_pose(pose: Pose) -> Pose:
     return Pose(pose.x, pose.y, wrap(pose.yaw))
 
 
+def clamp(value: float, lowest: float, highest: float) -> float:
+    """The nearest value within these limits. Several times as fast as min and max."""
+    return lowest if value < lowest else highest if value > highest else value
+
+
 def arc(yaw: float, distance: float, turn: float) -> tuple[float, float]:
     """The change in x and y from driving `distance` along a circle that turns by `turn`."""
     half = 0.5 * turn
@@ -106,7 +111,7 @@ def closest_approach(start: Pose, end: Pose, goal: Waypoint) -> float:
     goal_x, goal_y = goal.x - start.x, goal.y - start.y
     squared_length = move_x * move_x + move_y * move_y
     share = (goal_x * move_x + goal_y * move_y) / squared_length if squared_length else 0.0
-    share = min(max(share, 0.0), 1.0)
+    share = clamp(share, 0.0, 1.0)
     return math.hypot(goal_x - share * move_x, goal_y - share * move_y)
 
 

@@ -22,14 +22,17 @@ def user_path(name: str | Path) -> Path:
 
 def read_text(path: Path, max_bytes: int, max_lines: float = math.inf) -> str:
     """The text of a UTF-8 file. Other bytes can only spoil labels, never numbers."""
-    parts, size, lines = [], 0, 0
+    parts, size, lines, looked_at = [], 0, 0, 0
     try:
         stated_size = path.stat().st_size  # a pipe states none
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             while part := file.read(MEGABYTE):
                 parts.append(part)
                 size += len(part)
-                lines += part.count("\n") - part.count("\n\n")
+                lines += part.count("\n")
+                if lines > max_lines:  # empty ones don't count, but are slow to find
+                    lines -= sum(text.count("\n\n") for text in parts[looked_at:])
+                    looked_at = len(parts)
                 if max(size, stated_size) > max_bytes:
                     raise InputError(f"{path}: larger than the limit of {max_bytes // MEGABYTE} MB")
                 if "\0" in part:

@@ -11,7 +11,7 @@ from robo_sim.core.control.goals import Ending
 from robo_sim.core.control.pid import HeadingPid, heading_error
 from robo_sim.core.control.plan import Plan, braking_speed
 from robo_sim.core.control.progress import Progress, standstill
-from robo_sim.core.geometry import Pose, Twist, Waypoint, closest_approach, distance_between
+from robo_sim.core.geometry import Pose, Twist, Waypoint, clamp, closest_approach, distance_between
 from robo_sim.core.parameters import Parameters
 
 MIN_LOOKAHEAD = 0.06  # m
@@ -74,7 +74,7 @@ class RouteFollower:
 
     def update(self, pose: Pose, dt: float) -> Twist:
         """One control pass."""
-        dt = min(max(dt, 0.0), MAX_DT)
+        dt = clamp(dt, 0.0, MAX_DT)
         previous, self._previous = self._previous or pose, pose
         if self._waiting > 0.0:
             self._waiting -= dt
@@ -209,4 +209,4 @@ class RouteFollower:
 
 
 def _towards(value: float, target: float, most: float) -> float:
-    return min(max(target, value - most), value + most)
+    return clamp(target, value - most, value + most)

@@ -2,7 +2,7 @@
 
 import math
 
-from robo_sim.core.geometry import wrap
+from robo_sim.core.geometry import clamp, wrap
 
 DERIVATIVE_FILTER = 0.04  # s; smooths the steps that whole encoder ticks put in the heading
 
@@ -37,7 +37,8 @@ class HeadingPid:
 
         if dt > 0.0:
             # Anti-windup: the integral grows only into the room that the other terms leave.
-            highest = min(max(limit - without_integral, self.integral), limit)
-            lowest = max(min(-limit - without_integral, self.integral), -limit)
-            self.integral = min(max(self.integral + self.ki * error * dt, lowest), highest)
-        return min(max(without_integral + self.integral, -limit), limit)
+            integral = clamp(self.integral, -limit, limit)
+            highest = clamp(limit - without_integral, integral, limit)
+            lowest = clamp(-limit - without_integral, -limit, integral)
+            self.integral = clamp(self.integral + self.ki * error * dt, lowest, highest)
+        return clamp(without_integral + self.integral, -limit, limit)

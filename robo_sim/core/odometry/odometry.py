@@ -50,7 +50,8 @@ class Odometry:
         stamp, left_count, right_count, gyro_rate = reading
         change = self._counter.update(stamp, left_count, right_count)
         if change is not None:
-            self.move(*change, gyro_rate)
+            dt, left, right = change
+            self.move(dt, left, right, gyro_rate)
 
     def move(self, dt: float, left: float, right: float, gyro_rate: float | None) -> None:
         """Move on by what the wheel counter made of a reading: seconds, and each wheel's metres."""

@@ -6,6 +6,7 @@ from robo_sim.core.kinematics import body_motion
 
 def next_pose(pose: Pose, left: float, right: float, track: float) -> Pose:
     """Each wheel rolled this many metres at a steady ratio, so the robot drove along a circle."""
+    x, y, yaw = pose
     distance, turn = body_motion(left, right, track)
-    dx, dy = arc(pose.yaw, distance, turn)
-    return Pose(pose.x + dx, pose.y + dy, pose.yaw + turn)
+    dx, dy = arc(yaw, distance, turn)
+    return Pose(x + dx, y + dy, yaw + turn)

@@ -69,17 +69,18 @@ class WheelCounter:
             right_change = math.remainder(right_change, self._modulus)
         left_metres, right_metres = left_change * self._left_tick, right_change * self._right_tick
         usual, self._interval = self._interval, dt or self._interval
-        jump = max(abs(left_change), abs(right_change))
+        left_size, right_size = abs(left_change), abs(right_change)
+        jump = left_size if left_size > right_size else right_size  # max() is slow for each reading
         reach = self._max_speed * (dt if dt > _SHORTEST_INTERVAL else _SHORTEST_INTERVAL)
 
         if jump > self._most_of_a_turn and dt < _QUICK and self._in_a_turn(left, right, *last[1:]):
             # An angle that wraps at each turn can slip under the limit on speed.
             what = "jumped by about one turn"
             advice = f" (if they wrap, set encoder_modulus to {self._turn:.10g})"
-        elif is_outage(dt, usual) and max(abs(left), abs(right)) < 0.02 * jump:
+        elif dt > _QUICK and is_outage(dt, usual) and max(abs(left), abs(right)) < 0.02 * jump:
             # Any distance is plausible in a long outage, but hardly the way back to exactly zero.
             what, advice = f"start from zero after {dt:.1f} s", ""
-        elif abs(left_metres) > reach or abs(right_metres) > reach:
+        elif not (-reach <= left_metres <= reach and -reach <= right_metres <= reach):
             what = (
                 f"jumped by {left_change:.0f} and {right_change:.0f} in {dt:.3f} s, beyond "
                 "max_plausible_wheel_speed"
@@ -89,12 +90,12 @@ class WheelCounter:
             if dt and jump > self._fastest * dt:
                 self._fastest = jump / dt
             # Only a wheel that turns back, or a narrow counter, needs a closer look.
-            before, self._changes = self._changes, (left_change, right_change)
+            check, before, self._changes = self._check, self._changes, (left_change, right_change)
             if left_change * before[0] < 0.0 or right_change * before[1] < 0.0 or self._modulus:
-                self._check.look_for_wraps(dt, usual, last[1:], before, self._changes)
-            self._check.ahead += abs(left_metres + right_metres)
-            self._check.left += left_metres
-            self._check.right += right_metres
+                check.look_for_wraps(dt, usual, last[1:], before, self._changes)
+            check.ahead += abs(left_metres + right_metres)
+            check.left += left_metres
+            check.right += right_metres
             return dt, left_metres, right_metres
         self._warn(f"counts {what}: taken for a counter reset{advice}")
         return None

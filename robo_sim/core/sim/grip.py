@@ -2,6 +2,7 @@
 
 import math
 
+from robo_sim.core.geometry import clamp
 from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.sim.body import Body
@@ -42,8 +43,8 @@ class Grip:
         right *= parameters.right_wheel_scale
         if most := self._most_change:  # a hard start spins the wheels, and a hard stop skids
             last_left, last_right = self._last_ground
-            left = min(max(left, last_left - most), last_left + most)
-            right = min(max(right, last_right - most), last_right + most)
+            left = clamp(left, last_left - most, last_left + most)
+            right = clamp(right, last_right - most, last_right + most)
             self._last_ground = (left, right)
 
         left_slips: float

@@ -60,7 +60,8 @@ class Simulator:
             body.move(left, right)
             if delayed:
                 self._sensors.remember()
-        self.steps = max(self.steps, last_step)
+        if last_step > self.steps:
+            self.steps = last_step
 
     def read(self, stamp: int | None = None) -> Reading:
         """What the sensors report now. Give `stamp` if that clock also runs during pauses."""

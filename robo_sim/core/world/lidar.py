@@ -52,7 +52,8 @@ class Lidar:
         """The ranges with the robot at this pose."""
         parameters, grid = self._parameters, self._walls.grid
         x, y, yaw = compose(robot, self._mount)
-        ranges = self._cast(*grid.local(x, y), yaw + parameters.scan_angle_min - grid.origin.yaw)
+        x, y = grid.local(x, y)
+        ranges = self._cast(x, y, yaw + parameters.scan_angle_min - grid.origin.yaw)
         if parameters.scan_noise_std:
             ranges += self._random.normal(0.0, parameters.scan_noise_std, len(ranges))
         ranges[ranges > parameters.scan_range_max] = math.inf

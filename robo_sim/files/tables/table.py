@@ -263,8 +263,10 @@ class Table:
 
     def _read_plain(self, lines: list[str], columns: list[Column]) -> Floats:
         """Full rows of plain numbers, which NumPy reads much faster; else ValueError."""
-        spaced = self.separator == " "
-        widths = {len(line.split()) if spaced else line.count(self.separator) + 1 for line in lines}
+        if self.separator == " ":
+            widths = set(map(len, map(str.split, lines)))
+        else:
+            widths = {n + 1 for n in set(map(str.count, lines, itertools.repeat(self.separator)))}
         text = "".join(lines)
         special = any(mark in text for mark in '#%/"([') or not all(map(str.strip, lines))
         if special or widths != {self.width} or self.decimal_mark != ".":

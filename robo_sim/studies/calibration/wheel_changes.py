@@ -2,7 +2,6 @@
 
 import math
 from array import array
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -42,9 +41,13 @@ def wheel_changes(log: Log, parameters: Parameters) -> WheelChanges:
             faults.append(f"{log.name}, at {log.time[len(changes) // 3]:.2f} s: {warning}")
 
     counter = WheelCounter(parameters, note)
-    for stamp, left_count, right_count in _rows(log):
-        change = counter.update(stamp, left_count, right_count)
-        changes.fromlist([*change] if change else [math.inf, 0.0, 0.0])
+    for start in range(0, len(log.time), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        stamps = map(round, (log.time[rows] * 1e9).tolist())
+        for change in map(
+            counter.update, stamps, log.left[rows].tolist(), log.right[rows].tolist()
+        ):
+            changes.fromlist([*change] if change else [math.inf, 0.0, 0.0])
 
     if fault_count > max(0.05 * len(log.time), _SHOWN_FAULTS):
         raise InputError(
@@ -63,10 +66,3 @@ def _in_radians(parameters: Parameters) -> float:
     """The modulus of wheel angles. A whole number is that of the counts behind them."""
     modulus = parameters.encoder_modulus
     return modulus * math.tau / parameters.ticks_per_revolution if modulus.is_integer() else modulus
-
-
-def _rows(log: Log) -> Iterator[tuple[int, float, float]]:
-    for start in range(0, len(log.time), _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        stamps = map(round, (log.time[rows] * 1e9).tolist())
-        yield from zip(stamps, log.left[rows].tolist(), log.right[rows].tolist(), strict=True)

@@ -75,7 +75,7 @@ def follow(
             recording.add(robot.reading, simulator.body.pose, belief, command)
         if follower.progress.finished:
             return
-        simulator.command(*command)
+        simulator.command(command.speed, command.turn_rate)
         dt = robot.next_period()
     raise InputError(f"the mission runs past the limit of {max_steps:,} physics steps")
 
