@@ -43,7 +43,7 @@ def wheel_changes(log: Log, parameters: Parameters) -> WheelChanges:
     counter = WheelCounter(parameters, note)
     for start in range(0, len(log.time), _BLOCK):
         rows = slice(start, start + _BLOCK)
-        stamps = map(round, (log.time[rows] * 1e9).tolist())
+        stamps = np.rint(log.time[rows] * 1e9).tolist()
         for change in map(
             counter.update, stamps, log.left[rows].tolist(), log.right[rows].tolist()
         ):
