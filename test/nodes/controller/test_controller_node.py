@@ -147,4 +147,9 @@ def test_a_path_arrives_long_or_best_effort(graph, qos, count):
     controller, routes = graph.start(CONTROLLER), graph.talker(Path, "route", qos)
     path = Path(poses=[goal(0.02 * index, 0.0) for index in range(count)])
     arrived = f"new route in map: {count} waypoint"
-    graph.repeat_until(lambda: routes.publish(path), lambda: arrived in controller.log, 5.0)
+    if qos is RELIABLE:  # once: more copies would crowd out the resending of its lost fragments
+        graph.until(lambda: routes.get_subscription_count() == 2)
+        routes.publish(path)
+        graph.until_logged(controller, arrived)
+    else:
+        graph.repeat_until(lambda: routes.publish(path), lambda: arrived in controller.log)
