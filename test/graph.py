@@ -14,6 +14,7 @@ import yaml
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray
 from rcl_interfaces.srv import SetParameters
+from rclpy.action import ActionClient
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
@@ -90,6 +91,9 @@ class Graph:
     def close(self):
         # Ours goes first: Fast DDS can crash in closing a port whose lock a killed peer held.
         self._executor.shutdown()
+        for client in list(self.node.waitables):
+            if isinstance(client, ActionClient):  # it would keep DDS open for all later tests
+                client.destroy()
         self.node.destroy_node()
         for process in self._processes:
             process.kill()

@@ -10,6 +10,7 @@ import pytest
 from robo_sim.nodes.main import require_ros
 from robo_sim.testing.processes import private_domain
 
+_PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 _PROFILE = """<profiles xmlns="http://www.eprosima.com">
   <participant profile_name="robo_sim" is_default_profile="true">
     <rtps><builtin><discovery_config>
@@ -37,14 +38,18 @@ class _FailureReport:
             add("robo_sim", self._describe())
 
 
+def profile_variable() -> str:
+    """The environment variable that names a profile to the installed Fast DDS."""
+    prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
+    is_version_3 = any(Path(prefix, "share/fastdds").is_dir() for prefix in prefixes)
+    return _PROFILE_VARIABLES[is_version_3]
+
+
 def _hasten_discovery(monkeypatch: pytest.MonkeyPatch, folder: Path) -> None:
     """A new node often misses Fast DDS's greeting, and would wait 3 s for the next one."""
-    names = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
-    if not any(map(os.environ.get, names)):
+    if not any(map(os.environ.get, _PROFILE_VARIABLES)):
         (profile := folder / "fastdds.xml").write_text(_PROFILE)
-        prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
-        is_version_3 = any(Path(prefix, "share/fastdds").is_dir() for prefix in prefixes)
-        monkeypatch.setenv(names[is_version_3], str(profile))
+        monkeypatch.setenv(profile_variable(), str(profile))
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """The tests in this folder need ROS 2."""
 
+from pathlib import Path
+
 import pytest
 
 
@@ -14,9 +16,13 @@ def ros():
 
 
 @pytest.fixture
-def graph(ros, tmp_path):
+def graph(ros, tmp_path, monkeypatch):
+    from robo_sim.testing.fixture import profile_variable
+
     from graph import Graph
 
+    # We kill nodes, and then Fast DDS may go on writing to shared memory that nobody reads.
+    monkeypatch.setenv(profile_variable(), str(Path(__file__).with_name("loopback.xml")))
     graph = Graph(tmp_path)
     yield graph
     graph.close()

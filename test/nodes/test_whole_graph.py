@@ -20,10 +20,14 @@ from tf2_msgs.msg import TFMessage
 from robo_sim import Parameters, Pose, Robot, run_mission
 from robo_sim.core.geometry import compose, wrapped_pose
 
-from graph import CONTROLLER, LATCHED, ODOMETRY, SIM, pose_of, seconds_of
+from graph import BEST_EFFORT, CONTROLLER, LATCHED, ODOMETRY, SIM, pose_of, seconds_of
 from helpers import ROOT, sets
 
 CORNER = [0.3, 0.0, 0.3, 0.3]
+
+
+def speed_of(odometry):
+    return odometry.twist.twist.linear.x
 
 
 def links(messages):
@@ -131,14 +135,15 @@ def test_each_node_can_be_killed_and_restarted_mid_route(graph, lockstep):
     odometry, commands = graph.listen(Odometry, "odom"), graph.listen(Twist, "cmd_vel")
 
     def until_driving():
-        graph.until(lambda: odometry and odometry[-1].twist.twist.linear.x > 0.15)
+        """A new subscription has no backlog, and a repeated reading has no new stamp."""
+        fresh = graph.listen(Odometry, "odom", BEST_EFFORT)
+        graph.until(lambda: len({seconds_of(m) for m in fresh if speed_of(m) > 0.15}) >= 20)
 
     until_driving()
     for name in names:
         nodes[name].kill()
         nodes[name], reports = graph.start(name, **values), graph.diagnostics()
         graph.until_more(reports[name], 1)
-        graph.until_more(odometry, 40)
         until_driving()
     assert [node.popen.poll() for node in nodes.values()] == [None] * 3
     assert np.isfinite([[*pose_of(m), *m.pose.covariance] for m in odometry]).all()

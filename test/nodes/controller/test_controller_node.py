@@ -1,6 +1,5 @@
 import math
 import signal
-import sys
 
 import pytest
 from geometry_msgs.msg import PointStamped, PoseStamped, TransformStamped, Twist
@@ -149,31 +148,8 @@ def test_a_path_arrives_best_effort(graph):
     graph.repeat_until(lambda: routes.publish(path), lambda: arrived in controller.log)
 
 
-PLANNER = """
-import time, rclpy
-from geometry_msgs.msg import PoseStamped
-from nav_msgs.msg import Path
-rclpy.init()
-node = rclpy.create_node("planner")
-out, path = node.create_publisher(Path, "route", 10), Path()
-path.header.frame_id, path.poses = "map", [PoseStamped() for _ in range(20_000)]
-for index, item in enumerate(path.poses):
-    item.pose.position.x = 0.02 * index
-while out.get_subscription_count() < 2:
-    time.sleep(0.05)
-out.publish(path)
-rclpy.spin(node)
-"""
-
-
-def test_a_long_path_arrives(graph, write):
-    """Now and then two processes never exchange a message this large, so new ones try again."""
-    script, controllers = write("planner.py", PLANNER), []
-
-    def try_anew():
-        namespace = f"/try{len(controllers)}"
-        controllers.append(graph.start(CONTROLLER, namespace=namespace))
-        graph.run(sys.executable, script, "--ros-args", "-r", f"__ns:={graph.namespace}{namespace}")
-
-    arrived = "new route in map: 20000 waypoint"
-    graph.repeat_until(try_anew, lambda: any(arrived in item.log for item in controllers), 15.0)
+def test_a_long_path_arrives(graph):
+    controller, routes = graph.start(CONTROLLER), graph.talker(Path, "route", RELIABLE)
+    graph.until(lambda: routes.get_subscription_count() == 2)
+    routes.publish(Path(poses=[goal(0.02 * index, 0.0) for index in range(20_000)]))
+    graph.until_logged(controller, "new route in map: 20000 waypoint")
