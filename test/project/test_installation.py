@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from pytest import approx
 
 from robo_sim import run_mission
@@ -14,6 +15,7 @@ from robo_sim import run_mission
 from helpers import ROOT
 
 
+@pytest.mark.long
 def test_from_a_wheel_and_then_from_git_with_the_ros_extra(tmp_path):
     plain = {
         name: value

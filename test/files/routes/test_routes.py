@@ -133,6 +133,7 @@ def test_a_bad_route_names_its_cause(write, name, text, cause):
         read(write(name, text))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("name", "row"), [("a.csv", "1,2\n"), ("a.yaml", "- [1, 2]\n")])
 def test_the_limit_is_a_hundred_thousand_waypoints(write, name, row):
     assert len(read(write(name, row * 100_000))) == 100_000

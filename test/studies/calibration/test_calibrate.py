@@ -53,6 +53,7 @@ def test_calibrating_again_from_the_result_gives_the_same_values(cli):
     assert again["multipliers"] == approx(first["multipliers"], rel=1e-4)
 
 
+@pytest.mark.long
 def test_with_slip_the_mean_goes_and_the_scatter_stays(cli):
     names = logs(BOTH_WAYS * 5, slip_probability=0.05)
     assert "scatter stays" in cli("calibrate", *names, "--output", "robot.yaml").out
@@ -66,6 +67,7 @@ def test_with_slip_the_mean_goes_and_the_scatter_stays(cli):
     assert after["heading_std"] == approx(before["heading_std"], rel=0.2)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("routes", [SHORT_RUNS, ["figure_eight"]])
 def test_the_intervals_hold_the_truth_and_clean_runs_are_not_accused(cli, routes):
     expected = TRUE | {name: 0.975 * TRUE[name] for name in TRUE if "radius" in name}

@@ -162,6 +162,7 @@ def test_scans_alone_give_the_wheels_and_the_mount_and_the_bag_is_unchanged(cli)
     assert "never replaced" in cli.refusal("run", "--bag", "bag")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("says_so", [True, False])
 @pytest.mark.parametrize("order", [1, -1, 0])
 def test_a_sweep_is_undone_in_the_order_in_which_its_beams_were_measured(cli, order, says_so):
@@ -170,6 +171,7 @@ def test_a_sweep_is_undone_in_the_order_in_which_its_beams_were_measured(cli, or
     assert figures["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
 
 
+@pytest.mark.long
 def test_a_lidar_that_hangs_upside_down_is_mirrored_or_named(cli):
     source = swept_bag(0, mirrored=True, static=True)
     figures = cli.json("calibrate", source)
@@ -212,6 +214,7 @@ def test_a_gyros_bias_at_a_steady_speed_is_not_taken_for_unequal_wheels(cli):
     assert "gyro's bias" in " ".join(figures["warnings"])
 
 
+@pytest.mark.long
 def test_a_robot_that_pushes_at_a_wall_is_calibrated_from_the_rest(cli):
     figures = cli.json("calibrate", scan_bag(cli, route=(*BOTH_WAYS, (0, -3.5))))
     assert geometry(figures) == approx(TRUE, rel=0.003)
@@ -278,6 +281,7 @@ def test_too_short_a_drive_is_unreliable_and_says_how_to_drive(cli):
     assert "turns both ways" in outcome.out
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("reference", "trials"), [("pose", 20), ("gyro", 20), ("tf", 10), ("scan", 10)]
 )

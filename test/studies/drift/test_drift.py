@@ -49,6 +49,7 @@ def test_a_run_is_the_same_whatever_the_number_of_runs_and_workers():
     assert np.array_equal(alone[0], many[17_000])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "values",
     [
@@ -106,6 +107,7 @@ def test_uncalibrated_it_is_the_doubt_about_scale_that_holds_the_truth(cli):
     assert cli.json("drift", *sets(wheel_scale_std=0))["coverage"]["position"] < 0.1
 
 
+@pytest.mark.long
 def test_the_gyro_cuts_the_heading_error_tenfold_and_stays_honest(cli):
     wheels, gyro = (cli.json("drift", "--runs", 120, *sets(use_gyro=on)) for on in (False, True))
     assert gyro["heading_std"] < wheels["heading_std"] / 10

@@ -35,6 +35,7 @@ def test_shipped_routes_are_driven(name):
     assert_visits_each_waypoint(run_mission(name))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("first_seed", range(0, 1000, 250))
 def test_random_routes_with_waypoints_behind_beside_and_on_top(first_seed):
     for seed in range(first_seed, first_seed + 250):
