@@ -44,7 +44,8 @@ class LockstepPacing(Pacing):
         self._clock_stamp: int | None = None
         self._under_way = not self._timeout
         self._first_command: Any = None
-        self._listeners, self._joined_at, self._settled_at = 0, 0.0, 0.0
+        self._peers: tuple[int, ...] = ()
+        self._joined_at = self._settled_at = 0.0
         self._was_settling = False
         self._odometry_reaches: int | None = None  # subscribers; only our own odometry tells
         if self._timeout:
@@ -58,6 +59,10 @@ class LockstepPacing(Pacing):
         """Whether a reset is still under way."""
         return self._restarting is not None
 
+    @property
+    def _commanders(self) -> int:
+        return self._node.count_publishers(self._node.resolve_topic_name("cmd_vel"))
+
     def housekeep(self) -> None:
         waited = time.monotonic() - self._sent_at
         if self._restarting:
@@ -69,7 +74,7 @@ class LockstepPacing(Pacing):
             self._repeat()
             if waited > COMPLAIN_AFTER:
                 self._say_why_it_waits()
-        if self._simulator.steps and self._node.count_publishers("cmd_vel") > 1:
+        if self._simulator.steps and self._commanders > 1:
             self._say_inexact("cmd_vel has a second publisher, whose commands are taken as answers")
 
     def after_delivery(self) -> None:
@@ -107,7 +112,7 @@ class LockstepPacing(Pacing):
         while (
             self._under_way
             and not self._answered
-            and node.count_publishers("cmd_vel")
+            and self._commanders
             and time.monotonic() < began + patience
         ):
             yield
@@ -220,15 +225,19 @@ class LockstepPacing(Pacing):
             self._publish_clock()
 
     def _is_settling(self) -> bool:
-        """Whether a node has just joined, and might get a tick without the odom before it."""
+        """Whether a node is still setting up, and might get a tick without the data before it."""
         if self._under_way or not self._clock_out:
             return False
         node, now = self._node, time.monotonic()
-        if (listeners := self._clock_out.get_subscription_count()) != self._listeners:
-            self._listeners, self._joined_at, self._settled_at = listeners, now, now + SETTLING
+        listeners, commanders = self._clock_out.get_subscription_count(), self._commanders
+        wanted, scanning = (
+            node.count_subscribers(node.resolve_topic_name(topic)) for topic in ("odom", "scan")
+        )
+        if (peers := (listeners, commanders, wanted, scanning)) != self._peers:
+            self._peers, self._joined_at, self._settled_at = peers, now, now + SETTLING
         reached = self._odometry_reaches or math.inf
-        wanted = node.count_subscribers(node.resolve_topic_name("odom"))
-        if reached < wanted and now < self._joined_at + DISCOVERY:
+        is_incomplete = reached < wanted or (listeners and not commanders)
+        if is_incomplete and now < self._joined_at + DISCOVERY:
             self._settled_at = now + SETTLING
         return now < self._settled_at
 
@@ -245,6 +254,6 @@ class LockstepPacing(Pacing):
             )
         node.warn(
             f"lock-step is waiting for a command on {node.resolve_topic_name('cmd_vel')} "
-            f"({node.count_publishers('cmd_vel')} publisher(s); it must be reliable) in answer to "
+            f"({self._commanders} publisher(s); it must be reliable) in answer to "
             f"the reading at {bridge.stamp * 1e-9:.3f} s, {cause}"
         )

@@ -9,7 +9,7 @@ from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from pytest import approx
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import JointState
+from sensor_msgs.msg import JointState, LaserScan
 
 from robo_sim import Parameters, run_mission
 
@@ -89,6 +89,12 @@ def test_it_says_that_a_timer_may_be_why_nothing_moves(graph):
     graph.until_logged(sim, "a filter before it, runs on a timer")
 
 
+def test_it_counts_the_publishers_of_a_remapped_cmd_vel(graph):
+    graph.node.create_publisher(Twist, "commands", RELIABLE)
+    sim = graph.start(SIM, "-r", "cmd_vel:=commands", lockstep=True)
+    graph.until_logged(sim, "/commands (1 publisher(s)")
+
+
 TIMED = {"lockstep": True, "lockstep_timeout": 1.0, "control_rate": 20}
 FILTER = """
 import rclpy
@@ -125,13 +131,29 @@ def test_a_timer_node_ends_at_the_same_pose_however_late_and_busy(graph, write):
     assert 0.02 < math.hypot(*ends[0][:2]) < 0.3
 
 
+def test_the_first_tick_waits_for_a_node_that_is_slow_to_set_itself_up(graph):
+    values = TIMED | {"map": "room", "lockstep_timeout": 60.0}
+    graph.start(SIM, **values)
+    graph.start(ODOMETRY, **values)
+    odometry, heard = graph.listen(Odometry, "odom"), []
+    graph.until(lambda: odometry)
+    graph.node.create_subscription(Clock, "/clock", lambda _: heard.append("tick"), RELIABLE)
+    graph.until_more(odometry, 12)  # the reading is repeated a few times a second
+    assert heard == []
+    graph.node.create_subscription(LaserScan, "scan", lambda _: heard.append("scan"), RELIABLE)
+    graph.talker(Twist, "cmd_vel", RELIABLE)
+    graph.until(lambda: "tick" in heard)
+    assert heard[0] == "scan"
+
+
 def test_a_slow_node_on_a_timer_gets_no_copies_of_odom_to_fall_behind_on(graph):
     values = TIMED | {"lockstep_timeout": 60.0}
     odometry, clock = graph.listen(Odometry, "odom"), graph.listen(Clock, "/clock")
     for name in (SIM, ODOMETRY):
         graph.start(name, **values)
+    commands = graph.talker(Twist, "cmd_vel", RELIABLE)
     graph.until(lambda: odometry and clock)
-    graph.talker(Twist, "cmd_vel", RELIABLE).publish(Twist())
+    commands.publish(Twist())
     graph.until(lambda: clock[-1].clock.nanosec and seconds_of(odometry[-1]) > 0)
     graph.until_more(clock, 2)
     before = len(odometry)
