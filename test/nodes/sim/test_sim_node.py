@@ -12,7 +12,7 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 
-from graph import LATCHED, ODOMETRY, SIM, pose_of, seconds_of
+from graph import BEST_EFFORT, LATCHED, ODOMETRY, SIM, pose_of, seconds_of
 from helpers import FIELD_ROBOT
 
 
@@ -149,7 +149,8 @@ def test_tf_follows_a_reset_during_a_pause(graph):
 def test_the_perfect_localiser_corrects_the_filter_that_owns_tf(graph):
     graph.start(SIM, map_to_odom="truth", initial_pose=[5, 0, 0])
     graph.start(ODOMETRY, enable_odom_tf=False)
-    transforms, truth = graph.listen(TFMessage, "/tf"), graph.listen(Odometry, "ground_truth")
+    transforms = graph.listen(TFMessage, "/tf", BEST_EFFORT)  # or it would clash with our talker
+    truth = graph.listen(Odometry, "ground_truth")
     talker, link = graph.talker(TFMessage, "/tf"), TransformStamped(child_frame_id="base_link")
     link.header.frame_id, link.transform.translation.x = "odom", 2.0
     link.header.stamp = graph.until(lambda: truth)[0].header.stamp
