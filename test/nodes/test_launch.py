@@ -99,17 +99,19 @@ def test_two_robots(graph):
         assert math.dist(pose_of(odometry[-1])[:2], (0, y)) == approx(0, abs=0.02)
 
 
+@pytest.mark.parametrize("release", ["first", "second"])
 @pytest.mark.parametrize("name", ["waypoints", "two_robots"])
-def test_a_copy_of_a_released_launch_file_still_launches(graph, name):
-    copy = ROOT / "test/release/launch" / f"{name}.launch.py"
+def test_a_copy_of_a_released_launch_file_still_launches(graph, release, name):
+    copy = ROOT / f"test/release/{release}/launch/{name}.launch.py"
     words = ("rviz:=false", "lockstep:=true", "exit_when_done:=true", "route:=zigzag")
     launched = graph.run("ros2", "launch", copy, f"namespace:={graph.namespace}", *words)
     assert (graph.exit_status(launched), "route finished" in launched.log) == (0, True)
 
 
-def test_a_copy_of_the_released_sim_launch_file_still_launches(graph):
+@pytest.mark.parametrize("release", ["first", "second"])
+def test_a_copy_of_the_released_sim_launch_file_still_launches(graph, release):
     odometry = graph.listen(Odometry, "odom")
-    copy = ROOT / "test/release/launch/sim.launch.py"
+    copy = ROOT / f"test/release/{release}/launch/sim.launch.py"
     graph.run("ros2", "launch", copy, f"namespace:={graph.namespace}", "rviz:=false")
     assert graph.until(lambda: odometry)[0].child_frame_id == "base_link"
 

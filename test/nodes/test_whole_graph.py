@@ -102,7 +102,7 @@ def test_lockstep_equals_the_headless_run_in_any_starting_order(graph, order, va
 
 
 def test_a_controller_that_answers_each_reading_joins_lockstep(graph):
-    script = ROOT / "test/release/stored/one_metre.py"
+    script = ROOT / "test/release/first/stored/one_metre.py"
     truth = graph.listen(Odometry, "ground_truth")
     graph.run(sys.executable, script, "--ros-args", "-r", f"__ns:={graph.namespace}")
     for name in (ODOMETRY, SIM):

@@ -1,4 +1,4 @@
-"""The same seed gives the same run as in release 1, and what users stored then still opens."""
+"""The same seed gives the same run as in each release, and what users stored then still opens."""
 
 import ast
 import importlib.util
@@ -10,13 +10,15 @@ from pytest import approx
 
 import robo_sim
 
-from release.cases import CALLS, COMMANDS
+from release.first import cases as first
+from release.second import cases as second
 
 HERE = Path(__file__).parent
-PINNED = json.loads((HERE / "results.json").read_text())
+RELEASES = {"first": first, "second": second}
 
 
 def assert_keeps(now, then, where="", tolerance=1e-9):
+    """Keys may be added to a result, but not changed."""
     if isinstance(then, dict):
         for key, value in then.items():
             if key != "warnings":  # more may be said
@@ -29,35 +31,51 @@ def assert_keeps(now, then, where="", tolerance=1e-9):
         assert now == approx(then, abs=tolerance), where
 
 
-BY_MOTIONS = "calibrate stored/mission.csv"
+def each(kind):
+    """Each release's folder with each of its cases of this kind."""
+    return [
+        pytest.param(name, case, id=f"{name}-{getattr(case, '__name__', case)}")
+        for name, cases in RELEASES.items()
+        for case in getattr(cases, kind)
+    ]
 
 
-def test_calibrating_the_stored_log_keeps_its_keys_and_agrees_within_the_intervals(
-    cli, monkeypatch
-):
-    monkeypatch.chdir(HERE)
-    now, then = cli.json(*BY_MOTIONS.split()), PINNED[BY_MOTIONS]
-    assert_keeps(now, then | {"warnings": now["warnings"]}, tolerance=float("inf"))
+@pytest.fixture
+def pinned(release, cli, monkeypatch):
+    """The release's results. The test runs in its folder."""
+    monkeypatch.chdir(HERE / release)
+    return json.loads(Path("results.json").read_text())
+
+
+def figures(cli, line):
+    if "stored/drive" in line:
+        pytest.importorskip("rosbags", reason="the optional rosbags is not installed")
+    return cli.json(*line.split())
+
+
+@pytest.mark.parametrize(("release", "line"), each("CALIBRATIONS"))
+def test_a_calibration_keeps_its_keys_and_stays_within_the_released_intervals(cli, pinned, line):
+    now, then = figures(cli, line), pinned[line]
+    assert_keeps(now, then, tolerance=float("inf"))
     for name, (low, high) in then["intervals"].items():
         assert low < now[name] < high
 
 
-@pytest.mark.parametrize("line", [line for line in COMMANDS if line != BY_MOTIONS])
-def test_a_command_gives_the_released_result(cli, monkeypatch, line):
-    monkeypatch.chdir(HERE)
+@pytest.mark.parametrize(("release", "line"), each("COMMANDS"))
+def test_a_command_gives_the_released_result(cli, pinned, line):
     # Where an optimiser stops depends on SciPy's version.
     tolerance = 1e-6 if line.startswith("calibrate") else 1e-9
-    assert_keeps(cli.json(*line.split()), PINNED[line], tolerance=tolerance)
+    assert_keeps(figures(cli, line), pinned[line], tolerance=tolerance)
 
 
-@pytest.mark.parametrize("call", CALLS)
-def test_a_call_gives_the_released_result(monkeypatch, call):
-    monkeypatch.chdir(HERE)
-    assert_keeps(call(), PINNED[call.__name__])
+@pytest.mark.parametrize(("release", "call"), each("CALLS"))
+def test_a_call_gives_the_released_result(pinned, call):
+    assert_keeps(call(), pinned[call.__name__])
 
 
-def test_the_released_names_are_still_exported():
-    assert set(PINNED["exports"]) <= set(robo_sim.__all__)
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_released_names_are_still_exported(pinned):
+    assert set(pinned["exports"]) <= set(robo_sim.__all__)
 
 
 def names_in(module):
@@ -70,12 +88,14 @@ def names_in(module):
             yield node.id
 
 
-@pytest.mark.parametrize("copy", sorted(HERE.glob("launch/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "copy", sorted(HERE.glob("*/launch/*.py")), ids=lambda path: f"{path.parts[-3]}-{path.name}"
+)
 def test_what_a_copied_launch_file_imports_is_still_there(copy):
     imports = [
         node for node in ast.parse(copy.read_text()).body if isinstance(node, ast.ImportFrom)
     ]
     ours = [node for node in imports if node.module.startswith("robo_sim")]
-    assert len(ours) == 2
+    assert ours
     for node in ours:
         assert {alias.name for alias in node.names} <= set(names_in(node.module))

@@ -33,7 +33,7 @@ def run_pytest(tmp_path):
         ]
         # colcon passes its options for our own pytest in the environment.
         env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-        env["PYTHONPATH"] = os.pathsep.join([str(ROOT), *sys.path[1:]])
+        env["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "test"), *sys.path[1:]])
         done = subprocess.run(
             words, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=400
         )
@@ -49,6 +49,11 @@ def run_pytest(tmp_path):
 def test_the_manuals_example_passes(run_pytest):
     done = run_pytest(EXAMPLES["test_square.py"])
     assert done.returncode == 0, done.stdout
+
+
+def test_nodes_end_where_they_did_in_release_2(run_pytest):
+    done = run_pytest("from release.second.fixture_runs import *")
+    assert "2 passed" in done.stdout, done.stdout
 
 
 def test_it_fails_when_its_controller_is_broken_and_leaves_the_evidence(run_pytest, tmp_path):

@@ -1,7 +1,4 @@
-"""What a release's users can rely on: commands and calls whose results are pinned.
-
-results.json holds what release 1 gave for them. Keys may be added to a result, but not changed.
-"""
+"""What release 1's users can rely on. results.json holds what it gave for these."""
 
 import math
 
@@ -28,12 +25,12 @@ COMMANDS = [
     f"replay {LOG}",
     f"replay {LOG} --set use_gyro=true",
     f"replay {LOG} --params stored/calibration.yaml",
-    f"calibrate {LOG}",
     "calibrate stored/ends.csv --side 1",
     "calibrate stored/ends.csv --side 1 --method umbmark",
     "timing stored/timing.csv --rate 50",
     "budget --rate 100 --work 0.0018 --sensor-delay 0.06",
 ]
+CALIBRATIONS = [f"calibrate {LOG}"]
 
 
 def mission():
