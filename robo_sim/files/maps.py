@@ -18,8 +18,6 @@ from robo_sim.files.access import user_path
 from robo_sim.files.shipped import file_or_shipped
 from robo_sim.files.yaml_tree import read_yaml
 
-MAX_CELLS = 200_000_000
-_STRIP = 4_000_000  # cells converted at once, so that memory stays near the image's own size
 _MODES = ("trinary", "scale", "raw")
 
 
@@ -130,40 +128,21 @@ def walls_of(found: MapFile) -> Walls:
 
 @functools.lru_cache(maxsize=4)
 def _decoded(found: MapFile, _version: tuple[int, ...]) -> Walls:
-    from PIL import Image
+    from robo_sim.files.images import grey_strips, open_image  # Pillow is slow to load
 
-    # Pillow's own limit is below ours, and would warn about a warehouse.
-    pillows_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    values, hidden = _values_by_grey(found), 0 if found.mode == "floor" else UNKNOWN
     try:
-        with Image.open(found.image) as image:
-            width, height = image.size
-            if width * height > MAX_CELLS:
-                raise InputError(
-                    f"{found.image}: has {width:,} x {height:,} cells, past the limit of "
-                    f"{MAX_CELLS:,}"
-                )
-            values, hidden = _values_by_grey(found), 0 if found.mode == "floor" else UNKNOWN
-            cells, rows = np.empty((height, width), values.dtype), _STRIP // width + 1
-            for top in range(0, height, rows):
-                grey, opaque = _pixels(image.crop((0, top, width, min(top + rows, height))))
-                cells[::-1][top : top + rows] = np.where(opaque, values[grey], hidden)
+        with open_image(found.image) as image:
+            cells = np.empty(image.size[::-1], values.dtype)
+            for rows, grey, opaque in grey_strips(image):
+                cells[::-1][rows] = np.where(opaque, values[grey], hidden)
     except InputError:
         raise
     except (OSError, ValueError, SyntaxError) as error:
-        raise InputError(f"{found.image}: not a whole, readable image: {error}") from None
-    finally:
-        Image.MAX_IMAGE_PIXELS = pillows_limit
+        raise InputError(
+            f"{found.image}: not a whole, readable image ({error}); save it again as PNG or PGM"
+        ) from None
     return Walls(Grid(cells, found.resolution, found.origin))
-
-
-def _pixels(strip: Any) -> tuple[Any, Any]:
-    """Each pixel's grey from 0 to 255, and whether it is opaque."""
-    if strip.mode.startswith("I"):  # 16 bits
-        return np.clip(np.asarray(strip) // 257, 0, 255), True
-    if "A" in strip.getbands() or "transparency" in strip.info:
-        strip = strip.convert("RGBA")
-        return np.asarray(strip.convert("L")), np.asarray(strip.getchannel("A")) == 255
-    return np.asarray(strip.convert("L")), True
 
 
 def _values_by_grey(found: MapFile) -> NDArray[Any]:

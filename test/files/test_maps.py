@@ -50,6 +50,19 @@ def test_modes(tmp_path, keys, expected):
     assert cells(write_map(tmp_path / "a.yaml", GREYS, **keys)) == expected
 
 
+@pytest.mark.parametrize("kind", ["P2", "P3", "P5", "P6"])
+@pytest.mark.parametrize("white", [15, 100, 255, 1023])
+def test_a_pgm_or_ppm_of_any_depth_as_text_or_bytes(tmp_path, write, kind, white):
+    values = np.repeat([0, white // 2, white, white, 0, 0], 3 if kind in ("P3", "P6") else 1)
+    if kind in ("P2", "P3"):
+        body = "\r\n".join(map(str, values)).replace("\r", " # first\r", 1).encode()
+    else:
+        body = values.astype(">u2" if white > 255 else np.uint8).tobytes()
+    write("b.pgm", f"{kind}\n# by hand, 1 2 3\n3 2\n{white}\n".encode() + body)
+    path = write_map(tmp_path / "a.yaml", GREYS, image="b.pgm")
+    assert cells(path) == [[0, 100, 100], [100, -1, 0]]
+
+
 def test_a_pixel_that_is_not_opaque_is_unknown(tmp_path):
     assert cells(write_map(tmp_path / "a.yaml", [[(0, 0, 0, 255), (0, 0, 0, 254)]])) == [[100, -1]]
 
@@ -84,11 +97,16 @@ def test_the_origins_yaw_is_honoured_with_a_warning(cli, tmp_path):
         ({"image": "gone.pgm"}, "gone.pgm doesn't exist"),
         ({"image": "a.yaml"}, "not a whole, readable image"),
         ({"image": "half.pgm"}, "not a whole, readable image"),
+        ({"image": "short.pgm"}, "header doesn't fit its pixels"),
+        ({"image": "bright.pgm"}, "values outside 0 to 15"),
+        ({"image": "words.pgm"}, "not a whole, readable image"),
         ({"image": "huge.pgm"}, "past the limit of 200,000,000"),
     ],
 )
 def test_a_bad_map_gets_one_line(cli, tmp_path, write, keys, cause):
     write("half.pgm", "P5 100 100 255\nabc"), write("huge.pgm", "P5 100000 100000 255\nabc")
+    write("short.pgm", "P2 2 2 15\n0 0 0"), write("bright.pgm", "P2 2 1 15\n0 16")
+    write("words.pgm", "P2 2 1 15\n0 white")
     assert cause in cli.refusal("map", write_map(tmp_path / "a.yaml", GREYS, **keys))
 
 
