@@ -4,7 +4,6 @@ No point of the body can reach a wall by moving less than the gap between the tw
 taken in parts no longer than the gap, and at no speed can it jump a wall.
 """
 
-import functools
 import math
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, arc
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.world.cache import SquareCache
 from robo_sim.core.world.walls import HIGH_X, HIGH_Y, LOW_X, LOW_Y, Walls, distances_to
 
 SKIN = 2e-4  # m; the gap at which the body counts as against the wall
@@ -42,7 +42,7 @@ class Bumper:
         self._reach = float(np.abs(corners).max())
         self._swing = self._reach if parameters.footprint else 0.0  # metres for a radian of turning
         self._free = 0.0  # what may be driven without another look
-        self._tile = functools.lru_cache(maxsize=256)(self._edges_of_tile)
+        self._tile = SquareCache(self._edges_of_tile)
 
     def place(self, pose: Pose) -> None:
         """Raise InputError if the body would be in a wall there."""

@@ -5,17 +5,17 @@ it at the perpendicular distance over that angle's cosine. There are only four n
 the edges are painted over the beams from far to near, and the nearest of the four wins.
 """
 
-import functools
 import math
 
 import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose, compose, wrap
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.world.cache import SquareCache
 from robo_sim.core.world.walls import HIGH_X, HIGH_Y, LOW_X, LOW_Y, SIDE, Walls
 
 _TILE = 1.0  # m; the edges that matter are picked once for each such square
-_NEVER = 1e-9  # 1/m; the nearness of nothing
+_NEVER = 1e-9  # 1/m; the inverse range of a beam that hits nothing
 _OVERLAP = 1e-11  # rad; spans reach this much further, so no beam slips through a corner
 _EDGE_ON = 1e-9  # m; from nearer to its line than this, an edge covers nothing
 _STREAM = 1  # the noise's own, beside the seed
@@ -41,7 +41,7 @@ class Lidar:
         self._is_even = math.isclose(count * self._spacing, math.tau, rel_tol=1e-14)
         slants = (angles - 0.5 * math.pi * np.arange(4)[:, None]).ravel()
         self._directions = np.array((np.cos(slants), -np.sin(slants)))
-        self._tile = functools.lru_cache(maxsize=256)(self._edges_of_tile)
+        self._tile = SquareCache(self._edges_of_tile)
         self.restart(parameters.seed)
 
     def restart(self, seed: int) -> None:

@@ -4,7 +4,6 @@ A long wall is one edge and not hundreds of cells. Edges are worked out block by
 robot first comes near, so neither time nor memory depends on how large the map is.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Floats
+from robo_sim.core.world.cache import SquareCache
 from robo_sim.core.world.grid import OCCUPIED, Grid
 
 BLOCK = 512  # cells a side
@@ -25,7 +25,7 @@ class Walls:
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
-        self._block = functools.lru_cache(maxsize=256)(self._edges_of_block)
+        self._block = SquareCache(self._edges_of_block)
 
     def contains(self, x: float, y: float) -> bool:
         """Whether a point is inside a wall."""
@@ -41,9 +41,9 @@ class Walls:
             )
             for middle, cells in zip((y, x), self.grid.cells.shape, strict=True)
         )
-        blocks = [self._block(row, column) for row in rows for column in columns]
-        edges: Floats = np.hstack([np.empty((5, 0)), *blocks])
-        return edges[:, distances_to(edges, x, y) <= reach]
+        blocks = (self._block(row, column) for row in rows for column in columns)
+        nearby = [edges[:, distances_to(edges, x, y) <= reach] for edges in blocks]
+        return np.hstack([np.empty((5, 0)), *nearby])
 
     def _edges_of_block(self, row: int, column: int) -> Floats:
         bottom, left = row * BLOCK, column * BLOCK

@@ -1,4 +1,5 @@
 import json
+import math
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from robo_sim import InputError, Parameters, Pose, Robot
+from robo_sim import InputError, Parameters, Pose, Robot, load_parameters
 from robo_sim.core.geometry import compose
 from robo_sim.core.sim.simulator import Simulator
 from robo_sim.core.world.collisions import outline_of
@@ -89,7 +90,11 @@ def test_no_drive_ends_in_a_wall_or_beyond_one_and_it_can_always_back_off(seed, 
             assert grid.value_at(x, y) == 0
         if simulator.body.bumper.touching and moved > 0.01:
             assert drive(-0.1 * duties / speed, 1) > 0
-    assert simulator.body.collisions or simulator.body.travelled > 0
+    # No straight line in the box is as long as this.
+    drive((1, 1), int(150 / speed) + 1)
+    assert simulator.body.bumper.touching
+    assert simulator.body.collisions
+    assert simulator.body.travelled > 0.05
 
 
 @pytest.mark.parametrize("body", [ROUND, SQUARE])
@@ -107,6 +112,21 @@ def test_a_start_in_a_wall_is_refused(tmp_path, body, wall, x):
         InputError, match=r"inside a wall of .*a\.yaml: choose another initial_pose"
     ):
         Robot(parameters)
+
+
+@pytest.mark.parametrize(
+    ("robot", "wheel", "height"),
+    [("turtlebot3_burger", 0.089, 0.182), ("turtlebot3_waffle", 0.153, 0.132)],
+)
+@pytest.mark.parametrize("wall", [-1, 2])
+def test_a_turtlebots_wheels_keep_out_of_the_wall(tmp_path, robot, wheel, height, wall):
+    def beside_it(gap):
+        pose = (0.5, wall - math.copysign(wheel + gap, wall), 0)
+        return load_parameters(robot=robot, map=write_box(tmp_path / "box.yaml"), initial_pose=pose)
+
+    assert (Robot(beside_it(0.001)).collisions, beside_it(0).scan_height) == (0, height)
+    with pytest.raises(InputError, match="inside a wall"):
+        Robot(beside_it(-0.001))
 
 
 def test_a_mission_into_a_wall_counts_and_draws_its_collision(cli):
