@@ -5,7 +5,9 @@
     wheel_separation: 0.16
     ticks_per_revolution: 4096.0
     max_wheel_speed: 0.22
-    footprint: [0.038, 0.07, -0.102, 0.07, -0.102, -0.07, 0.038, -0.07]
+    # The body, with the wheels that stand out of its sides.
+    footprint: [0.038, 0.07, 0.033, 0.07, 0.033, 0.089, -0.033, 0.089, -0.033, 0.07, -0.102, 0.07,
+                -0.102, -0.07, -0.033, -0.07, -0.033, -0.089, 0.033, -0.089, 0.033, -0.07, 0.038, -0.07]
 
     base_frame_id: base_footprint
     imu_frame_id: imu_link
@@ -14,7 +16,7 @@
     right_wheel_joint: wheel_right_joint
 
     scan_pose: [-0.032, 0.0, 0.0]
-    scan_height: 0.172
+    scan_height: 0.182  # above the ground
     scan_beams: 360
     scan_rate: 5.0
     scan_range_min: 0.12

@@ -5,7 +5,9 @@
     wheel_separation: 0.287
     ticks_per_revolution: 4096.0
     max_wheel_speed: 0.26
-    footprint: [0.069, 0.133, -0.197, 0.133, -0.197, -0.133, 0.069, -0.133]
+    # The body, with the wheels that stand out of its sides.
+    footprint: [0.069, 0.133, 0.033, 0.133, 0.033, 0.153, -0.033, 0.153, -0.033, 0.133, -0.197, 0.133,
+                -0.197, -0.133, -0.033, -0.133, -0.033, -0.153, 0.033, -0.153, 0.033, -0.133, 0.069, -0.133]
 
     base_frame_id: base_footprint
     imu_frame_id: imu_link
@@ -14,7 +16,7 @@
     right_wheel_joint: wheel_right_joint
 
     scan_pose: [-0.064, 0.0, 0.0]
-    scan_height: 0.122
+    scan_height: 0.132  # above the ground
     scan_beams: 360
     scan_rate: 5.0
     scan_range_min: 0.12
