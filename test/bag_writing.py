@@ -53,6 +53,14 @@ class BagWriter:
             self._connections[topic], START + round(seconds * 1e9), serialize(message, kind)
         )
 
+    def foreign(self, topic, seconds, kind, definition):
+        """A message of a type that only its definition describes."""
+        if topic not in self._connections:
+            self._connections[topic] = self._writer.add_connection(
+                topic, kind, msgdef=definition, rihs01="RIHS01_" + "0" * 64
+            )
+        self._writer.write(self._connections[topic], START + round(seconds * 1e9), b"\0\1\0\0a")
+
     def joints(self, seconds, positions=(), velocities=(), names=WHEELS, topic="/joint_states"):
         arrays = (np.array(values, dtype=float) for values in (positions, velocities, ()))
         self.add(

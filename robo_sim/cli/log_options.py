@@ -7,7 +7,7 @@ from pathlib import Path
 from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.logs.bag_file import is_bag
+from robo_sim.files.logs.bag_reader import is_bag
 from robo_sim.files.logs.bags import Topics, read_bag
 from robo_sim.files.logs.log import Log, read_table_log
 

@@ -1,6 +1,11 @@
 """Bags as they come. The wheels drive 1 m straight in 2 s."""
 
-import re
+import contextlib
+import os
+import shlex
+import sqlite3
+import sys
+import sysconfig
 from importlib import metadata
 from pathlib import Path
 
@@ -116,9 +121,107 @@ def test_no_file_of_a_bag_is_overwritten(cli):
         assert "is an input" in cli.refusal("calibrate", named, "--output", output)
 
 
-def test_an_old_rosbags_is_named_with_advice(cli, monkeypatch):
+@pytest.mark.parametrize(
+    ("in_venv", "managed", "flags"),
+    [(True, True, ""), (False, False, " --user"), (False, True, " --user --break-system-packages")],
+)
+def test_an_old_rosbags_gets_a_command_for_this_very_python(
+    cli, monkeypatch, tmp_path, in_venv, managed, flags
+):
     record("bag")
     monkeypatch.setattr(metadata, "version", lambda _: "0.9.23")
-    assert re.search(
-        "0.11 or later, but found 0.9.23.*python3-rosbags-pip", cli.refusal("replay", "bag")
-    )
+    monkeypatch.setattr(sys, "base_prefix", "/elsewhere" if in_venv else sys.prefix)
+    monkeypatch.setattr(sysconfig, "get_path", lambda _: tmp_path)
+    Path("EXTERNALLY-MANAGED" if managed else "other").touch()
+    said = cli.refusal("replay", "bag")
+    assert "has 0.9.23" in said
+    assert said.endswith(f"{shlex.quote(sys.executable)} -m pip install 'rosbags>=0.11'{flags}\n")
+
+
+def with_another_topic(storage, kind, definition):
+    def each(bag, seconds):
+        bag.joints(seconds, [10 * seconds] * 2)
+        bag.foreign("/other", seconds, kind, definition)
+
+    return record("bag", each, storage)
+
+
+@pytest.mark.parametrize("storage", ["MCAP", "SQLITE3"])
+@pytest.mark.parametrize(
+    ("kind", "definition"),
+    [
+        ("std_msgs/msg/Char", "char data"),  # whose hash rosbags works out differently from ROS
+        ("my/srv/Ask_Event", "=" * 80 + "\nSRV: my/srv/Ask\nint32 a\n---\nint32 b"),
+        ("my/msg/Outer", "my/Missing inner"),
+    ],
+    ids=["hash", "service", "incomplete"],
+)
+def test_a_topic_that_is_not_needed_is_not_parsed(cli, storage, kind, definition):
+    assert replayed(cli, with_another_topic(storage, kind, definition)) == (ONE_METRE, "")
+
+
+def test_a_topic_without_a_definition_is_named_as_the_cause(cli):
+    (database,) = Path(with_another_topic("SQLITE3", "my/action/Go", "")).glob("*.db3")
+    with contextlib.closing(sqlite3.connect(database)) as connection, connection:
+        connection.execute(
+            "UPDATE message_definitions SET encoding='unknown' WHERE topic_type='my/action/Go'"
+        )
+    said = cli.refusal("replay", "bag")
+    assert ("without its type's definition" in said, "reindex" in said) == (True, False)
+
+
+def test_a_needed_topic_that_cannot_be_parsed_gets_a_short_line(cli):
+    each = lambda bag, t: bag.foreign("/joint_states", t, "my/msg/JointState", "?! " * 2000)  # noqa: E731
+    assert len(cli.refusal("replay", record("bag", each))) < 400
+
+
+ODD_NAMES = ["run#1", "what?", "50%25", "C#/run", "a b: c", "y.bag", "z.db3", "m.mcap", "Büro"]
+
+
+@pytest.mark.parametrize("name", [*ODD_NAMES, pytest.param(os.fsdecode(b"B\xfcro"), id="Latin-1")])
+def test_a_bag_of_any_name_is_written_and_read(cli, name):
+    pytest.importorskip("rosbags")
+    Path("C#").mkdir()
+    driven = cli.json("run", "--bag", name, *sets(waypoints="0.2,0.1"))["odom_pose"]
+    assert {*os.listdir(), *os.listdir("C#")} == {"C#", Path(name).name}
+    (database,) = Path(name).glob("*.db3")
+    for named in (name, database, Path(name, "metadata.yaml")):
+        assert cli.json("replay", named)["odom_pose"] == approx(driven)
+
+
+@pytest.mark.parametrize("name", ["run#1", "what?", "50%25"])
+def test_a_recorders_database_with_an_odd_name_is_read(cli, name):
+    Path(record("bag", storage="SQLITE3"), "bag.db3").rename(f"bag/{name}_0.db3")
+    listing = Path("bag/metadata.yaml")
+    listing.write_text(listing.read_text().replace("bag.db3", f"'{name}_0.db3'"))
+    assert replayed(cli, "bag") == (ONE_METRE, "")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"left_wheel_names": "a,b"},
+        {"left_wheel_names": "a,b,c", "right_wheel_names": "d,e", "encoder_modulus": 256},
+        {"robot": "turtlebot4", "frame_prefix": "one/", "map": "room"},
+    ],
+    ids=str,
+)
+def test_replay_reads_what_run_wrote(cli, values):
+    pytest.importorskip("rosbags")
+    words = sets(waypoints="0.5,0.3", **values)
+    driven = cli.json("run", "--bag", "bag", *words)["odom_pose"]
+    assert cli.json("replay", "bag", *words)["odom_pose"] == approx(driven)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["nowhere/bag"], "No such file"),
+        (["x" * 300], "too long"),
+        (["out", "--log", "out"], "two outputs"),
+    ],
+)
+def test_a_bag_that_cannot_be_written_is_refused_before_the_drive(cli, write, words, cause):
+    pytest.importorskip("rosbags")
+    write("mine.py", "def steer(*_): raise SystemExit")
+    assert cause in cli.refusal("run", "--controller", "mine.py:steer", "--bag", *words)

@@ -1,0 +1,150 @@
+"""Opens a bag, ROS 1 or 2, whole or not, through the optional rosbags library."""
+
+import contextlib
+import heapq
+import os
+import re
+import shlex
+import sys
+import sysconfig
+import textwrap
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from robo_sim.core.errors import InputError
+
+OLDEST_ROSBAGS = (0, 11)
+_STORAGE = (".db3", ".mcap")
+_LONGEST_CAUSE = 200  # characters; some errors quote a whole message definition
+
+
+def is_bag(path: Path) -> bool:
+    """Whether `path` names a bag's folder, or a file in one."""
+    suffixes = (*_STORAGE, ".bag", ".active")
+    return os.path.isdir(path) or path.suffix in suffixes or path.name == "metadata.yaml"
+
+
+def require_rosbags(path: Path) -> None:
+    """The advice names this very Python: ros2 run uses colcon's, whatever environment is active."""
+    try:
+        version = metadata.version("rosbags")
+    except metadata.PackageNotFoundError:
+        version = "none"
+    if tuple(map(int, re.findall(r"\d+", version))) < OLDEST_ROSBAGS:
+        words = [sys.executable, "-m", "pip", "install", "rosbags>=0.11"]
+        if sys.prefix == sys.base_prefix:
+            words.append("--user")
+            if Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED").exists():
+                words.append("--break-system-packages")
+        raise InputError(
+            f"{path}: bags need rosbags 0.11 or later, but the Python that runs robo_sim has "
+            f"{version}; install it with: {shlex.join(words)}"
+        )
+
+
+class SqlitePath(type(Path())):  # type: ignore[misc]
+    """rosbags formats a path into an SQLite URI as it is, but there #, ? and % have meanings."""
+
+    def __format__(self, _spec: str) -> str:
+        return quote(os.fsencode(self))
+
+
+class BagReader:
+    """The open files of one bag. Only the types of the topics that are read are ever parsed."""
+
+    def __init__(self, readers: Sequence[Any], is_ros_1: bool) -> None:
+        self.connections = [item for reader in readers for item in reader.connections]
+        self._readers, self._is_ros_1 = readers, is_ros_1
+        self._decoders: dict[str, Any] = {}
+
+    def messages(self, topics: Sequence[str]) -> Iterator[tuple[str, int, Any]]:
+        """Topic, the recorder's time and the message, in the order of recording."""
+        streams = [
+            reader.messages(wanted)
+            for reader in self._readers
+            if (wanted := [item for item in reader.connections if item.topic in topics])
+        ]
+        for connection, recorded, data in heapq.merge(*streams, key=lambda row: row[1]):
+            kind = connection.msgtype
+            if kind not in self._decoders:
+                self._decoders[kind] = self._decoder(connection)
+            yield connection.topic, recorded, self._decoders[kind](data, kind)
+
+    def _decoder(self, connection: Any) -> Any:
+        from rosbags.interfaces import MessageDefinitionFormat
+        from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+        if connection.msgdef.format == MessageDefinitionFormat.MSG and connection.msgdef.data:
+            store = get_typestore(Stores.EMPTY)
+            store.register(get_types_from_msg(connection.msgdef.data, connection.msgtype))
+        else:  # Humble records no definitions, and the types that we read have not changed since
+            store = get_typestore(Stores.ROS2_HUMBLE)
+        return store.deserialize_ros1 if self._is_ros_1 else store.deserialize_cdr
+
+
+@contextlib.contextmanager
+def reading_bag(path: Path) -> Iterator[tuple[BagReader, list[str]]]:
+    """Also yields what is amiss with the bag. Any failure while it is open is one InputError."""
+    require_rosbags(path)
+    from rosbags import rosbag1, rosbag2
+
+    parts, notes = _parts(path)
+    is_ros_1 = not (parts[0].is_dir() or parts[0].suffix in _STORAGE)
+    try:
+        with contextlib.ExitStack() as stack:
+            readers = [
+                stack.enter_context(
+                    rosbag1.Reader(part) if is_ros_1 else rosbag2.Reader(SqlitePath(part))
+                )
+                for part in parts
+            ]
+            yield BagReader(readers, is_ros_1), notes
+    except InputError:
+        raise
+    except Exception as error:  # each storage format fails in its own way on a damaged file
+        raise InputError(f"{path}: {_explained(error)}") from None
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, KeyError) and error.args == ("unknown",):
+        cause = "a topic was recorded without its type's definition, as an action's may be"
+    elif "Serialization format" in str(error):
+        cause = "a topic is not serialised as CDR"
+    else:
+        cause = textwrap.shorten(str(error), _LONGEST_CAUSE) or type(error).__name__
+        return (
+            f"not a readable bag ({cause}); if the recording was cut off, mend a copy with "
+            "'ros2 bag reindex', 'mcap recover' or 'rosbag reindex'"
+        )
+    return (
+        f"{cause}, and rosbags can't open such a bag; filter that topic out of a copy, or record "
+        "only the wheels and the sensors"
+    )
+
+
+def _parts(path: Path) -> tuple[list[Path], list[str]]:
+    if not path.exists():
+        raise InputError(f"{path}: No such file or directory")
+    folder = path if path.is_dir() else path.parent
+    parts = sorted(file for file in folder.iterdir() if file.suffix in _STORAGE and file.is_file())
+    recordings = [_recording_of(file) for file in parts]
+    if path.is_file() and path.name != "metadata.yaml":
+        count = recordings.count(_recording_of(path)) if path.suffix in _STORAGE else 1
+        note = f"{path}: is one of {count} files of a split bag; name its folder to read them all"
+        return [path], [note] if count > 1 else []
+    if os.path.exists(folder / "metadata.yaml") and (folder / "metadata.yaml").stat().st_size:
+        return [folder], []
+    if len(set(recordings)) != 1:
+        raise InputError(
+            f"{path}: is not one bag's folder: it has no metadata.yaml, and {len(parts)} .db3 or "
+            f".mcap files"
+        )
+    return parts, [f"{path}: has no metadata.yaml, so its recording may have been cut off"]
+
+
+def _recording_of(file: Path) -> str:
+    """The files of a split bag are numbered."""
+    return re.sub(r"_\d+$", "", file.stem)
