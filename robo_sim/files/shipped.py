@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 from robo_sim.core.errors import InputError
 from robo_sim.files.access import user_path
@@ -16,6 +17,11 @@ def config_folder() -> Path:
         if (folder / "robo_sim.rviz").is_file():
             return folder
     raise InputError("robo_sim's config folder is missing: install the package again")
+
+
+def version() -> str:
+    """The release, from package.xml."""
+    return ElementTree.parse(config_folder().parent / "package.xml").findtext("version", "")
 
 
 def shipped(folder: str) -> dict[str, Path]:
@@ -35,3 +41,11 @@ def file_or_shipped(kind: str, name: str) -> Path:
             f"{kind} is {name}, but must be an existing file or one of {', '.join(known)}"
         )
     return known[key]
+
+
+def is_file_or_shipped(kind: str, name: str) -> bool:
+    """Whether `file_or_shipped` finds it."""
+    try:
+        return bool(file_or_shipped(kind, name))
+    except InputError:
+        return False

@@ -3,6 +3,7 @@
 Scalars stay text, because YAML 1.1 would read `off` as false, `1e-3` as text and `010` as eight.
 """
 
+import functools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,12 +25,16 @@ class Scalar(str):
     """A YAML scalar's text, and the line that it stands on."""
 
     line = 0
+    is_quoted = False
 
 
-def read_yaml(path: Path, max_entries: int) -> Any:
-    """The one document in a file. A list may hold `max_entries` entries of up to three values."""
+def read_yaml(path: Path, max_entries: int, *, may_repeat: bool = False) -> Any:
+    """The one document in a file. A list may hold `max_entries` entries of up to three values.
+
+    With `may_repeat`, repeated keys and further documents are `merged`, and not refused.
+    """
     events = yaml.parse(_SURROGATE.sub("?", read_text(path, MAX_BYTES)), Loader=_LOADER)
-    builder = _Builder(path, events, max_entries)
+    builder = _Builder(path, events, max_entries, may_repeat)
     try:
         documents = [
             builder.value(next(events), 0)
@@ -42,14 +47,45 @@ def read_yaml(path: Path, max_entries: int) -> Any:
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
         raise InputError(f"{place}: not valid YAML: {cause}") from None
     documents = [document for document in documents if document != ""]
-    if len(documents) > 1:
+    if len(documents) > 1 and not may_repeat:
         raise InputError(f"{path}: holds {len(documents)} YAML documents, but may hold only one")
-    return documents[0] if documents else {}
+    return functools.reduce(merged, documents, {})
+
+
+def merged(earlier: Any, later: Any) -> Any:
+    """Two mappings merge key by key. Of any other two values, the later one wins."""
+    if not isinstance(earlier, dict):
+        return later
+    if not isinstance(later, dict):
+        return earlier if later == "" else later  # a heading with nothing under it
+    return earlier | {key: merged(earlier.get(key), value) for key, value in later.items()}
+
+
+def write_yaml(path: Path, tree: Any) -> None:
+    """Write what `read_yaml` gave, so that each scalar has the type that it had there."""
+    path.write_text(yaml.dump(tree, Dumper=_Dumper, sort_keys=False))
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True  # ROS reads none
+
+    def represent_text(self, text: Scalar) -> yaml.ScalarNode:
+        if text.is_quoted:
+            return self.represent_scalar(self.DEFAULT_SCALAR_TAG, str(text), '"')
+        tag = self.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+        return self.represent_scalar(tag, str(text))
+
+
+_Dumper.add_representer(Scalar, _Dumper.represent_text)
 
 
 class _Builder:
-    def __init__(self, path: Path, events: Iterator[Any], max_entries: int) -> None:
+    def __init__(
+        self, path: Path, events: Iterator[Any], max_entries: int, may_repeat: bool
+    ) -> None:
         self._path, self._events, self._max_entries = path, events, max_entries
+        self._may_repeat = may_repeat
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # with its size and its depth
         self._values = self._repeated = self._deepest = 0
 
@@ -60,6 +96,8 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             value = Scalar(event.value)
             value.line = event.start_mark.line + 1 if event.start_mark else 0
+            if event.style:
+                value.is_quoted = True
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(event, f"*{event.anchor} is not defined above")
@@ -95,13 +133,13 @@ class _Builder:
                 raise self._error(event, f"more than the limit of {self._max_entries:,} entries")
         if isinstance(start, yaml.SequenceStartEvent):
             return items
-        mapping = {}
+        mapping: dict[Any, Any] = {}
         for key, value in zip(items[::2], items[1::2], strict=True):
-            if key in mapping:
+            if key in mapping and not self._may_repeat:
                 raise InputError(f"{self._path}, line {key.line}: {key} is given twice")
-            mapping[key] = value
-        merged = mapping.pop("<<", [])
-        for source in merged if isinstance(merged, list) else [merged]:  # the earlier ones win
+            mapping[key] = merged(mapping.get(key), value)
+        bases = mapping.pop("<<", [])
+        for source in bases if isinstance(bases, list) else [bases]:  # the earlier ones win
             if not isinstance(source, dict):
                 raise self._error(start, "<< must be given a mapping, or a list of mappings")
             mapping = {**source, **mapping}

@@ -2,7 +2,7 @@ import pytest
 
 from robo_sim import InputError, Parameters, load_parameters
 from robo_sim.core.parameters import RULES
-from robo_sim.files.parameter_files import read_parameter_file
+from robo_sim.files.parameter_files import read_parameter_file, values_for_node
 from robo_sim.files.shipped import config_folder
 
 
@@ -44,7 +44,6 @@ amcl:
         ("/**:\n  ros__parameters:\n    slip_probabilty: 0.1\n", "line 3.*slip_probability"),
         ("/**:\n  ros__parameters:\n    kp: 1,5\n", "line 3: kp is 1,5"),
         ("/**:\n  ros__parameters:\n    kp:\n", "line 3: kp is empty"),
-        ("/**:\n  ros__parameters:\n    kp: 1\n    kp: 2\n", "line 4: kp is given twice"),
         ("sim_nod:\n  ros__parameters: {seed: 1}\n", "no section"),
         ("/**:\n  ros__parameters: {kp: 3}\n  ki: 9\n", "line 3: ki must be indented"),
         ("/**:\n  ros_parameters: {kp: 3}\n", "under 'ros__parameters:'"),
@@ -75,3 +74,32 @@ def test_the_later_of_route_and_waypoints_wins(write):
         (load_parameters(points, route=""), ("", (1, 0))),
     ):
         assert (loaded.route, loaded.waypoints) == expected
+
+
+@pytest.mark.parametrize("between", ["", "---\n", "/**:\n"], ids=repr)
+def test_as_in_ros_blocks_merge_and_the_last_value_wins(write, between):
+    first = "/**:\n  ros__parameters:\n    kp: 1\n    ki: 7\n    kp: 2\n    kd: 5\n"
+    second = "/**:\n  ros__parameters: {kd: 3}\n  ros__parameters: {laps: 4}\n"
+    loaded = load_parameters(write("a.yaml", first + between + second))
+    assert (loaded.kp, loaded.ki, loaded.kd, loaded.laps) == (2, 7, 3, 4)
+
+
+def test_a_file_may_name_the_preset_that_it_lies_over(write, cli):
+    own = write("a.yaml", "/**: {ros__parameters: {scan_beams: 90, robot: turtlebot4}}")
+    assert load_parameters(own) == load_parameters(robot="turtlebot4", scan_beams=90)
+    assert load_parameters(own, robot="turtlebot3_waffle").wheel_separation == 0.287
+    assert cli.json("run", "--params", own) == cli.json("run", "--robot", "turtlebot4")
+    assert "names a robot itself" in cli.refusal("run", "--robot", own)
+
+
+@pytest.mark.parametrize(
+    ("namespace", "seed"), [("", 1), ("rover", 2), ("/fleet/rover", 3), ("/fleet/other", 1)]
+)
+def test_a_launch_sees_what_its_own_simulator_gets(write, namespace, seed):
+    text = """
+/**: {ros__parameters: {seed: 1, kp: 9, robot: someone_elses, colour: red}}
+/*/sim_node: {ros__parameters: {seed: 2}}
+fleet: {rover: {sim_node: {ros__parameters: {seed: 3}}}}
+odometry_node: {ros__parameters: {seed: 4}}
+"""
+    assert values_for_node(write("a.yaml", text), "sim_node", namespace) == {"seed": seed}

@@ -107,7 +107,7 @@ class RoboNode(Node):
         for key in given:
             if not _DECLARED_BY_ROS.fullmatch(key):
                 self.undeclare_parameter(key)
-        given = latest(given)
+        given = latest(given, self.warn)
         for key in given:
             if key not in RULES and not _DECLARED_BY_ROS.fullmatch(key):
                 self.get_logger().warning(unknown_name(key))
