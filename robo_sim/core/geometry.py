@@ -1,7 +1,7 @@
 """Poses in the plane and motion along arcs. Metres and radians; yaw is counter-clockwise."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,15 @@ class Stop(Waypoint):
     """A waypoint at which to stand for `wait` seconds. It still unpacks into three values."""
 
     wait = 0.0
+
+    def _replace(self, **changes: Any) -> "Stop":
+        """A named tuple's own would copy the three fields alone."""
+        wait = changes.pop("wait", self.wait)
+        stop = super()._replace(**changes)
+        stop.wait = wait
+        return stop
+
+    __replace__ = _replace  # for copy.replace
 
 
 def wait_at(waypoint: Waypoint) -> float:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
 from robo_sim.core.errors import InputError
@@ -48,10 +48,8 @@ class Rule:
         try:
             return self._convert(value)
         except (TypeError, ValueError, KeyError, OverflowError):
-            shown = " ".join(str(value).split()) or "empty"
-            if len(shown) > _SHOWN_CHARACTERS:
-                shown = shown[:_SHOWN_CHARACTERS] + "..."
-            raise InputError(f"{name} is {shown}, but must be {self.allowed}") from None
+            text = shown(value, str) or "empty"
+            raise InputError(f"{name} is {text}, but must be {self.allowed}") from None
 
     def _convert(self, value: Any) -> Any:
         if isinstance(self.default, bool):
@@ -88,12 +86,30 @@ class Rule:
             items = re.sub(r"[\[\]()]", " ", value).strip()  # Nav2 nests a footprint's corners
             value = items.split("," if "," in items else None)
         value = [
-            part for item in value for part in (item if isinstance(item, list | tuple) else [item])
+            part
+            for item in in_order(value)
+            for part in (item if isinstance(item, list | tuple) else [item])
         ]
         numbers = tuple(self._number(item) for item in value)
         if len(numbers) != len(self.default) if self.default else len(numbers) % 2:
             raise ValueError
         return numbers
+
+
+def in_order(values: Any) -> Any:
+    """Raise TypeError for what would unpack into its characters, its keys, or in any order."""
+    if type(values) is not tuple and isinstance(values, str | bytes | bytearray | Mapping | Set):
+        raise TypeError
+    return values
+
+
+def shown(value: object, as_text: Callable[[object], str] = repr) -> str:
+    """A user's value for a message: short, and on one line."""
+    try:
+        text = " ".join(as_text(value).split())
+    except ValueError:  # Python refuses to print thousands of digits
+        return "a huge number"
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "..."
 
 
 def parameter(default: Any, *row: Any, **options: Any) -> Any:

@@ -3,10 +3,12 @@
 import dataclasses
 import difflib
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from robo_sim.core.errors import InputError
+from robo_sim.core.frames import check_names
 from robo_sim.core.parameter_rules import Rule, parameter
 
 SIM = ("sim_node",)
@@ -15,6 +17,7 @@ CONTROLLER = ("waypoint_controller_node",)
 ALL = SIM + ODOMETRY + CONTROLLER
 
 MAX_COORDINATE = 1e7  # m; UTM coordinates fit
+_MOST_GUESSES = 5
 _RIVALS = {"route": "waypoints", "waypoints": "route"}
 _RIVALS |= {"robot_radius": "footprint", "footprint": "robot_radius"}
 
@@ -250,18 +253,10 @@ def _check_together(parameters: Parameters) -> None:
             raise InputError(
                 f"{name} is {getattr(parameters, name)} and {rival} is set too: set only one"
             )
-    left, right = wheel_joints(parameters)
-    if len({*left, *right} - {""}) < len(left) + len(right):
-        raise InputError(
-            f"the left wheel's joint is '{', '.join(left)}' and the right one's is "
-            f"'{', '.join(right)}', but they must be different names"
-        )
-    frames = {"map", parameters.odom_frame_id, parameters.base_frame_id, ""}
-    sensors = {parameters.scan_frame_id, parameters.imu_frame_id or parameters.base_frame_id}
-    if len(frames) < 4 or sensors & {"map", parameters.odom_frame_id, ""}:
-        raise InputError(
-            "no frame may be unnamed or map, and none of the robot's may be odom_frame_id"
-        )
+    keys = ["odom_frame_id", "base_frame_id", "scan_frame_id"]
+    keys += ["imu_frame_id"] if parameters.imu_frame_id else []
+    frames = {key: getattr(parameters, key) for key in keys}
+    check_names(frames, parameters.frame_prefix, *wheel_joints(parameters))
     corners = list(zip(parameters.footprint[::2], parameters.footprint[1::2], strict=True))
     if corners and not 3 <= len(set(corners)) <= len(corners) <= 200:
         raise InputError(f"footprint has {len(set(corners))} corners, but must have 3 to 200")
@@ -301,9 +296,16 @@ GROUPS = {
 
 
 def unknown_name(name: str) -> str:
-    """The message for a name that is not in the table, with the likeliest right one."""
-    guesses = difflib.get_close_matches(name.lower(), RULES, n=1)
-    return f"unknown parameter {name}" + (f"; did you mean {guesses[0]}?" if guesses else "")
+    """The message for a name that is not in the table, with the likeliest right ones."""
+    words = re.findall(r"[a-z0-9]+", name.lower())
+    # Whole words say more than spelling does: speed is not a misspelt seed.
+    guesses = [known for known in RULES if words and set(words) <= set(known.split("_"))]
+    if "_".join(words) in RULES or not guesses:
+        guesses = difflib.get_close_matches("_".join(words), [*RULES, "robot"], n=1)
+    if not 0 < len(guesses) <= _MOST_GUESSES:
+        command = f"robo_sim parameters {words[-1]}" if guesses else "robo_sim parameters"
+        return f"unknown parameter {name}; '{command}' lists the names"
+    return f"unknown parameter {name}; did you mean {' or '.join(guesses)}?"
 
 
 def changed(parameters: Parameters, values: Mapping[str, Any]) -> Parameters:

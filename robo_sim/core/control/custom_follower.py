@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from robo_sim.core.control.progress import Progress, standstill
 from robo_sim.core.errors import InputError
@@ -14,6 +15,7 @@ from robo_sim.core.geometry import (
     wrap,
     wrapped_pose,
 )
+from robo_sim.core.parameter_rules import in_order, shown
 from robo_sim.core.parameters import Parameters
 
 Controller = Callable[[Pose, Waypoint, float], tuple[float, float]]
@@ -67,12 +69,16 @@ class CustomFollower:
     def _ask(self, pose: Pose, goal: Waypoint, dt: float) -> Twist:
         answer = self._controller(wrapped_pose(pose), goal, dt)
         try:
-            speed, turn_rate = map(float, answer)
-        except (TypeError, ValueError):
-            speed = turn_rate = math.nan
-        if not math.isfinite(speed + turn_rate):
+            speed, turn_rate = map(_number, in_order(answer))
+        except (TypeError, ValueError, OverflowError):
             raise InputError(
-                f"the controller returned {answer!r}, but must return two finite numbers: "
+                f"the controller returned {shown(answer)}, but must return two finite numbers: "
                 "speed and turn rate"
-            )
+            ) from None
         return Twist(speed, turn_rate)
+
+
+def _number(value: Any) -> float:
+    if not math.isfinite(value):  # which raises TypeError for text, unlike float
+        raise ValueError
+    return float(value)

@@ -6,11 +6,11 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
+from robo_sim.core.frames import TRUTH_LINK, mount_joint, wheel_frames
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import Parameters, wheel_joints
 from robo_sim.core.world.collisions import outline_of
 
-TRUTH_LINK = "base_link_truth"
 _GHOST_SIZE = 0.95  # two faces in one plane would flicker where robot and ghost overlap
 _COLOURS = {
     "belief": "0.0 0.45 0.70 1",
@@ -35,11 +35,10 @@ def wheel_links(parameters: Parameters) -> list[Link]:
     for side, out, joints in zip(
         ("left", "right"), (0.5, -0.5), wheel_joints(parameters), strict=True
     ):
-        for index, joint in enumerate(joints):
+        for index, name in enumerate(wheel_frames(side, len(joints))):
             ahead = 2.2 * radius * (0.5 * (len(joints) - 1) - index)
-            name = f"{side}_wheel_{index + 1}" if len(joints) > 1 else f"{side}_wheel"
             pose = Pose(ahead, out * parameters.wheel_separation)
-            links.append(Link("base_link", name, pose, radius, joint))
+            links.append(Link("base_link", name, pose, radius, joints[index]))
     return links
 
 
@@ -54,7 +53,9 @@ def fixed_links(parameters: Parameters) -> list[Link]:
             Pose(*parameters.scan_pose),
             parameters.scan_height,
         )
-        links = [lidar, *links, Link(base, "base_footprint")]
+        links = [lidar, *links]
+        if parameters.odom_frame_id != "base_footprint":
+            links.append(Link(base, "base_footprint"))
     # A name that is used twice is one frame. base_link can't hang from itself.
     unique = {link.name: link for link in reversed(links) if link.parent != link.name != base}
     return list(unique.values())[::-1]
@@ -68,7 +69,7 @@ def robot_urdf(parameters: Parameters) -> str:
     for link in wheel_links(parameters) + fixed_links(parameters):
         element = SubElement(robot, "link", name=prefix + link.name)
         kind = "continuous" if link.joint else "fixed"
-        joint = SubElement(robot, "joint", name=link.joint or f"{link.name}_mount", type=kind)
+        joint = SubElement(robot, "joint", name=link.joint or mount_joint(link.name), type=kind)
         SubElement(joint, "parent", link=prefix + link.parent)
         SubElement(joint, "child", link=prefix + link.name)
         x, y, yaw = link.pose

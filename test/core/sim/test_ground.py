@@ -1,11 +1,15 @@
 """Slip by length, slippery floors, traction and the dead band."""
 
+import math
+
 import numpy as np
 import pytest
 from pytest import approx
 
-from robo_sim import Parameters, Robot, load_parameters, run_mission
+from robo_sim import Parameters, Pose, Robot, load_parameters, run_mission
+from robo_sim.core.geometry import compose
 from robo_sim.core.kinematics import wheel_motion
+from robo_sim.core.sim.simulator import Simulator
 from robo_sim.core.sim.urdf import fixed_links
 from robo_sim.files.shipped import shipped
 
@@ -61,6 +65,27 @@ def test_a_floors_darkness_is_the_slip_probability_of_the_wheel_on_it(tmp_path, 
 
     assert lost(102) == approx((0.6 * 0.5, 0.05 * 0.5), abs=0.012)
     assert lost(250).tolist() == lost(255).tolist()
+
+
+@pytest.mark.parametrize("length", [0, 0.001])
+@pytest.mark.parametrize("yaw", [0.7, math.pi / 2, -math.pi / 2, 3])
+def test_at_any_heading_it_is_the_wheel_on_the_dark_side_that_slips(tmp_path, length, yaw):
+    """The floor is turned with the robot, so that its black half is under the left wheel."""
+    corner = compose(Pose(0, 0, yaw), Pose(-5, -10, 0))
+    floor = write_map(tmp_path / "floor.yaml", [[0], [255]], 10.0, corner)
+    values = {"slip_length": length, "slip_probability": 0, "wheel_separation": 1}
+    robot = Robot(Parameters(floor=floor, initial_pose=(0, 0, yaw), **values))
+    robot.drive(0.5, 0.5, 1)
+    assert robot.true_pose.yaw - yaw == approx(0.5 * 0.18, abs=0.002)
+
+
+def test_a_robot_that_is_put_down_does_not_skid_on():
+    simulator = Simulator(Parameters(max_traction=0.5))
+    simulator.set_duty(1, 1)
+    simulator.advance_to(400)
+    simulator.place(Pose(5, 5, 1))
+    simulator.advance_to(600)
+    assert simulator.body.pose == (5, 5, 1)
 
 
 def test_a_white_floor_changes_no_run_and_a_puddle_turns_the_robot(cli, tmp_path):
