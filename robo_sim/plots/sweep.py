@@ -11,7 +11,7 @@ from robo_sim.plots import style
 from robo_sim.plots.mission import draw_setting
 from robo_sim.plots.style import ACCENT, BELIEF, TRUTH
 from robo_sim.studies.mission.result import MissionResult, cross_track
-from robo_sim.studies.mission.sweep import Figures, ranking, true_score
+from robo_sim.studies.mission.sweep import Figures, true_score
 
 Axis = tuple[str, Sequence[str]]  # a parameter's name, and its values as typed
 _MAX_LABELLED = 150
@@ -78,11 +78,16 @@ def plot_means(
 
 
 def plot_grid(
-    results: Sequence[Figures], rows: Axis, columns: Axis, title: str, path: Path
+    results: Sequence[Figures],
+    ranks: Sequence[int] | None,
+    rows: Axis,
+    columns: Axis,
+    title: str,
+    path: Path,
 ) -> None:
-    """The true score and the time of each combination. The best is framed."""
+    """The true score and the time of each combination. Those of rank 1 are framed, if not all."""
     figure, shape = style.new_figure(11.5, 5, title), (len(rows[1]), len(columns[1]))
-    best_row, best_column = divmod(ranking(results)[0], shape[1])
+    best = np.flatnonzero(np.equal(ranks, 1)) if ranks and max(ranks) > 1 else ()
     failed = np.reshape([bool(item["failed"]) for item in results], shape)
     for number, (meaning, values) in enumerate(
         (
@@ -108,8 +113,9 @@ def plot_grid(
             axes.text(
                 column, row, text, ha="center", va="center", color="white" if dark else "black"
             )
-        x, y = np.array([(-1, 1, 1, -1), (-1, -1, 1, 1)]) * 0.48 + [[best_column], [best_row]]
-        axes.fill(x, y, fill=False, color=BELIEF, linewidth=2.5, visible=not failed.all())
+        for row, column in (divmod(index, shape[1]) for index in best):
+            x, y = np.array([(-1, 1, 1, -1), (-1, -1, 1, 1)]) * 0.48 + [[column], [row]]
+            axes.fill(x, y, fill=False, color=BELIEF, linewidth=2.5, visible=not failed.all())
         _ticks(axes.xaxis, columns[1])
         _ticks(axes.yaxis, rows[1])
         axes.set(xlabel=style.literal(columns[0]), ylabel=style.literal(rows[0]))

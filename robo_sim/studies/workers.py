@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Callable, Generator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
@@ -32,7 +33,7 @@ def in_order(
     try:
         for first in range(workers):
             ours, theirs = multiprocessing.Pipe(duplex=False)
-            share = (job, batches[first::workers], ours, theirs)
+            share = (job, batches[first::workers], theirs)
             process = multiprocessing.Process(target=_work, args=share, daemon=True)
             process.start()
             theirs.close()
@@ -54,13 +55,8 @@ def in_order(
             process.join()
 
 
-def _work(
-    job: Callable[..., Any],
-    batches: Sequence[tuple[Any, ...]],
-    parents: Connection,
-    pipe: Connection,
-) -> None:
-    parents.close()  # so that sending fails, and ends this process, once the parent is gone
+def _work(job: Callable[..., Any], batches: Sequence[tuple[Any, ...]], pipe: Connection) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with contextlib.suppress(BrokenPipeError):
@@ -69,3 +65,11 @@ def _work(
                 pipe.send(job(*batch))
         except Exception as error:
             pipe.send(error)
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed can't end its workers, and a batch may take hours."""
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)

@@ -11,6 +11,7 @@ from PIL import Image
 from pytest import approx
 
 from robo_sim import Parameters, run_mission
+from robo_sim.studies.mission.sweep import ranks
 
 from helpers import sets
 
@@ -67,7 +68,7 @@ def test_jitter_has_its_deviation_is_seeded_and_does_harm(cli):
     assert shaky["cross_track_max"] > 2 * steady["cross_track_max"]
 
 
-def test_a_grid_over_seeds_is_averaged_ranked_and_the_same_on_any_cores(cli):
+def test_a_grid_over_seeds_is_averaged_ordered_and_the_same_on_any_cores(cli):
     words = (
         "sweep",
         "slip_probability",
@@ -97,13 +98,65 @@ def test_a_grid_over_seeds_is_averaged_ranked_and_the_same_on_any_cores(cli):
         (np.mean(misses), np.std(misses, ddof=1))
     )
     assert set(figures["ranking"][:2]) == {2, 3}
-    rows = [line.split() for line in cli(*words, "--plot", "grid.png").out.splitlines()[1:]]
-    assert [(row[0], row[2]) for row in rows] == [
-        ("0.05", "1"),
-        ("0.05", "2"),
-        ("0.3", "3"),
-        ("0.3", "4"),
+
+
+def rows_of(table):
+    return [line.split() for line in table.splitlines() if re.match(r"\d", line)]
+
+
+def test_only_differences_beyond_luck_are_ranked(cli):
+    words = ("sweep", "slip_probability", 0.6, 0.002, 0.0021, "--by", "kd", 0.1, "--seeds")
+    short = sets(waypoints="1,0", right_wheel_scale=1.01)
+    assert cli.json(*words, 12, *short)["ranks"] == [3, 1, 1]
+    table = cli(*words, 12, *short, "--plot", "grid.png").out
+    assert [(row[0], row[2]) for row in rows_of(table)][:3] == [
+        ("0.002", "1"),
+        ("0.0021", "1"),
+        ("0.6", "3"),
     ]
+    assert "share a rank" in table
+    assert cli.json(*words, 2, *short)["ranks"] is None
+    one_seed = cli("sweep", "kd", 0, 0.1, *short).out.splitlines()
+    assert ("rank" in " ".join(one_seed[:-1]), "--seeds 5" in one_seed[-1]) == (False, True)
+
+
+@pytest.mark.parametrize(("settings", "seeds"), [(2, 5), (12, 10)])
+def test_equal_settings_seldom_get_different_ranks(settings, seeds):
+    random, unlucky = np.random.default_rng(0), 0
+    for _ in range(200):
+        faults = random.normal(size=(settings, seeds, 3)) * (0, 0, 1)
+        unlucky += max(ranks(faults, np.argsort(faults[:, :, 2].mean(axis=1)).tolist())) > 1
+    assert unlucky <= 16
+
+
+def test_a_collision_ranks_below_a_larger_miss(cli):
+    """The wide body is stopped just short of the goal; the narrow one slips, and strays further."""
+    values = sets(map="room", waypoints="3.75,0", slip_probability=0)
+    words = ("sweep", "robot_radius", 0.26, 0.1, "--by", "right_wheel_scale", 1, 1.002)
+    figures = cli.json(*words, "--seeds", 5, *values)
+    wide, _, _, narrow = figures["results"]
+    assert (wide["collisions"], narrow["collisions"]) == (1, 0)
+    assert wide["true_miss_max"] < narrow["true_miss_max"]
+    assert figures["ranking"].index(3) < figures["ranking"].index(0)
+    assert figures["ranks"][3] < figures["ranks"][0]
+
+
+def test_a_wide_cross_track_ranks_below_a_larger_miss(cli):
+    values = sets(waypoints="1,0", slip_probability=0, initial_pose="0,0,0.9", ki=0)
+    words = ("sweep", "kp", 0.6, 4, "--by", "goal_tolerance", 0.002, 0.02)
+    figures = cli.json(*words, "--seeds", 5, *values)
+    bowed, _, _, short = figures["results"]
+    assert bowed["true_miss_max"] < short["true_miss_max"] < bowed["true_cross_track_max"]
+    assert figures["ranking"].index(3) < figures["ranking"].index(0)
+    assert figures["ranks"][3] < figures["ranks"][0]
+
+
+def test_the_widest_table_fits_100_columns_and_loses_no_figure(cli):
+    route = "4.2,0," + "4.2,0.001," * 12 + "4.2,0"
+    words = ("sweep", "waypoints", route, "0.2,0", "--by", "right_wheel_radius_multiplier", 1)
+    table = cli(*words, "--seeds", 5, "--map", "room", *sets(max_odometry_error=0.1)).out
+    assert max(map(len, table.splitlines())) <= 100
+    assert (table.count("+/-"), "collisions" in table, "failed" in table) == (4, True, True)
 
 
 def test_a_setting_that_fails_ranks_last(cli):

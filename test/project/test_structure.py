@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from robo_sim.cli.main import main
+
 from helpers import ROOT
 
 LAYERS = {"core": 0, "files": 1, "studies": 2, "plots": 3, "nodes": 3, "cli": 4, "testing": 4}
@@ -18,7 +20,15 @@ LIBRARIES = {
     "plots": {"numpy", "matplotlib", "PIL"},
     "cli": {"numpy", "tqdm"},
 }
-
+# The one import against the layers, inside MissionResult.plot.
+UPWARD = {"robo_sim.studies.mission.result": "robo_sim.plots.mission"}
+# These pick a module by its name at run time, within their own layer or from the top.
+IMPORT_BY_NAME = {
+    "robo_sim.__init__",
+    "robo_sim.cli.main",
+    "robo_sim.nodes.main",
+    "robo_sim.testing.host",
+}
 
 PACKAGE = ROOT / "robo_sim"
 MODULES = {".".join(p.relative_to(ROOT).with_suffix("").parts): p for p in PACKAGE.rglob("*.py")}
@@ -29,7 +39,8 @@ def imported_by(module):
     for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
+        elif isinstance(node, ast.ImportFrom) and node.module != UPWARD.get(module):
+            assert node.level == 0, f"{module} has a relative import"
             yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
 
 
@@ -53,6 +64,14 @@ def test_only_the_nodes_import_ros(layer):
     assert libraries_of(layer) == LIBRARIES[layer]
 
 
+def test_no_import_hides_from_these_tests():
+    sources = {module: path.read_text(encoding="utf-8") for module, path in MODULES.items()}
+    by_name = re.compile(r"import_module|__import__|import importlib|\brunpy\b")
+    assert {module for module in sources if by_name.search(sources[module])} == IMPORT_BY_NAME
+    for module, above in UPWARD.items():
+        assert sources[module].count(f"from {above} import") == 1
+
+
 def test_no_imports_go_round_in_a_circle():
     graph = {module: set(imported_by(module)) & MODULES.keys() for module in MODULES}
     assert set(graphlib.TopologicalSorter(graph).static_order()) == MODULES.keys()
@@ -68,6 +87,16 @@ def test_package_xml_names_every_dependency():
     declared = {item.text for item in ElementTree.parse(ROOT / "package.xml").iter("exec_depend")}
     used = set().union(*map(libraries_of, LAYERS)) - {"rosbags", "nav2_msgs", "pytest"}  # optional
     assert {name for name in used if not {name, f"python3-{name.lower()}"} & declared} == set()
+
+
+def test_the_version_is_new_and_the_same_everywhere(capsys):
+    declared = ElementTree.parse(ROOT / "package.xml").findtext("version")
+    assert re.findall(r'version="(.*)"', (ROOT / "setup.py").read_text()) == [declared]
+    # The minor version counts the releases, and each earlier one has its folder of pinned results.
+    assert int(declared.split(".")[1]) == len(list(ROOT.glob("test/release/*/results.json"))) + 1
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"robo_sim {declared}\n"
 
 
 def test_help_loads_no_heavy_library():

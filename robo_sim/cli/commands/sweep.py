@@ -1,4 +1,4 @@
-"""Drive missions for each value of a parameter, or of two, and rank them by the truth."""
+"""Drive missions for each value of a parameter, or of two, and compare them."""
 
 import argparse
 import contextlib
@@ -6,9 +6,13 @@ import itertools
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from robo_sim.cli import options as shared
+from robo_sim.cli.missions import unused_without_ros
 from robo_sim.cli.progress import progress_bar
-from robo_sim.cli.report import print_json, print_table, print_warnings
+from robo_sim.cli.report import print_json, print_warnings
+from robo_sim.cli.sweep_table import print_sweep
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES, Parameters
 from robo_sim.core.timing.schedule import rounded_to_steps, steps_per_reading
@@ -16,18 +20,9 @@ from robo_sim.files.maps import scene_files, scene_warnings
 from robo_sim.files.routes.route import Route, route_of
 from robo_sim.studies.mission.mission import check_length
 from robo_sim.studies.mission.result import MissionResult
-from robo_sim.studies.mission.sweep import Figures, averaged, drive_all, ranking
+from robo_sim.studies.mission.sweep import Figures, averaged, drive_all, faults_of, ranking, ranks
 
 MAX_VALUES, MAX_DRAWN, MAX_MISSIONS = 1000, 24, 100_000
-_COLUMNS = (  # key, heading, factor to the shown unit, decimals
-    ("duration", "time (s)", 1.0, 1),
-    ("cross_track_max", "cross-track (cm)", 100.0, 2),
-    ("overshoot", "overshoot (deg)", math.degrees(1.0), 1),
-    ("weaving", "weaving", 1.0, 0),
-    ("end_error", "end error (cm)", 100.0, 1),
-    ("true_miss_max", "true miss (cm)", 100.0, 1),
-    ("true_cross_track_max", "true cross-track (cm)", 100.0, 1),
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("name", metavar="NAME", help="any parameter, or robot")
     add("values", nargs="+", metavar="VALUE", help="its values")
     add("--by", nargs="+", default=[], metavar=("NAME", "VALUE"), help="a second one, for a grid")
-    add("--seeds", type=shared.ranged(1, MAX_MISSIONS), metavar="N", help="average over N seeds")
+    add(
+        "--seeds",
+        type=shared.ranged(1, MAX_MISSIONS),
+        metavar="N",
+        help="average and rank by N seeds",
+    )
     shared.add_route(parser)
     shared.add_parameters(parser)
     shared.add_controller(parser)
@@ -60,7 +60,7 @@ def execute(options: argparse.Namespace) -> int:
     missions = drive_all(
         settings, routes, seeds, options.controller, options.jobs, keep_results=side_by_side
     )
-    results, drawn = [], {}
+    results, faults, drawn = [], [], {}
     with contextlib.closing(missions), progress_bar(len(cells) * seeds, "mission") as bar:
         for cell, parameters in zip(cells, settings, strict=True):
             runs = []
@@ -72,15 +72,17 @@ def execute(options: argparse.Namespace) -> int:
             values = [getattr(parameters, name, text) for name, text in cell.items()]
             named = dict(zip(("value", "by_value"), values, strict=False))
             results.append(named | (averaged(runs) if options.seeds else runs[0]))
+            faults.append([faults_of(run) for run in runs])
 
-    if options.plot:
-        _plot(options, routes[0], results, drawn)
     order = ranking(results)
+    ranked = ranks(np.array(faults, dtype=float), order)
+    if options.plot:
+        _plot(options, routes[0], results, ranked, drawn)
     if options.json:
-        by = options.by[0] if options.by else None
-        print_json({"name": options.name, "by": by, "results": results, "ranking": order})
+        names = {"name": options.name, "by": options.by[0] if options.by else None}
+        print_json({**names, "results": results, "ranking": order, "ranks": ranked})
     else:
-        _print(cells, results, order, sort=bool(options.by or options.seeds))
+        print_sweep(cells, results, ranked)
     print_warnings(dict.fromkeys(_warnings(options, settings, routes, results)))
     return int(any(item["failed"] for item in results))
 
@@ -107,6 +109,7 @@ def _plot(
     options: argparse.Namespace,
     route: Route,
     results: list[Figures],
+    ranked: list[int] | None,
     drawn: dict[str, MissionResult],
 ) -> None:
     from robo_sim.plots import sweep
@@ -118,6 +121,7 @@ def _plot(
     if options.by:
         sweep.plot_grid(
             results,
+            ranked,
             (options.name, options.values),
             (options.by[0], options.by[1:]),
             title,
@@ -129,29 +133,6 @@ def _plot(
         sweep.plot_side_by_side(drawn, title, options.plot)
 
 
-def _print(
-    cells: list[dict[str, str]], results: list[Figures], order: list[int], *, sort: bool
-) -> None:
-    columns = list(_COLUMNS)
-    if any(item["collisions"] for item in results):
-        columns.append(("collisions", "collisions", 1.0, 1 if "std" in results[0] else 0))
-    rows = [[*cells[0], "rank", "reached", *(column[1] for column in columns)]]
-    for index in order if sort else range(len(results)):
-        item = results[index]
-        row = [
-            *cells[index].values(),
-            str(order.index(index) + 1),
-            f"{round(item['reached'], 2):.10g} of {item['total']}",
-        ]
-        row[-1] += ", failed" if item["failed"] else ""
-        for key, _, factor, decimals in columns:
-            spread = item.get("std", {}).get(key) if key.startswith("true") else None
-            row.append(f"{item[key] * factor:.{decimals}f}")
-            row[-1] += "" if spread is None else f" +/- {spread * factor:.{decimals}f}"
-        rows.append(row)
-    print_table(rows, numbers_right=True)
-
-
 def _warnings(
     options: argparse.Namespace,
     settings: list[Parameters],
@@ -160,5 +141,6 @@ def _warnings(
 ) -> Iterator[str]:
     for parameters, route in zip(settings, routes, strict=True):
         yield from (*route.notes, *scene_warnings(parameters), *rounded_to_steps(parameters))
+        yield from unused_without_ros(parameters)
     if len(set(options.values)) > 1 and len({str(item | {"value": 0}) for item in results}) == 1:
         yield f"these values of {options.name} make no difference to a mission without ROS"

@@ -10,6 +10,7 @@ from robo_sim.core.control.custom_follower import Controller, CustomFollower
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Stop, Waypoint, distance_between, wait_at
+from robo_sim.core.parameter_rules import in_order, shown
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.files.routes.route import check_size, read_route, route_of
 from robo_sim.studies.mission.headless import MAX_STEPS, HeadlessRobot
@@ -96,13 +97,11 @@ def check_length(
 
 
 def _waypoint(item: Sequence[float | None]) -> Waypoint:
-    if isinstance(item, Stop):
-        return item
     try:
-        x, y, yaw = item if len(item) == 3 else (*item, None)
+        x, y, yaw = item if len(in_order(item)) == 3 else (*item, None)
         point = Waypoint(float(x), float(y), None if yaw is None else float(yaw))  # type: ignore[arg-type]
         if math.hypot(point.x, point.y, point.yaw or 0.0) <= 2.0 * MAX_COORDINATE:
-            return point
-    except (TypeError, ValueError):
+            return item._replace(**point._asdict()) if isinstance(item, Stop) else point
+    except (TypeError, ValueError, OverflowError):
         pass
-    raise InputError(f"a waypoint is {item!r}, but must be (x, y) or (x, y, yaw), all finite")
+    raise InputError(f"a waypoint is {shown(item)}, but must be (x, y) or (x, y, yaw), all finite")

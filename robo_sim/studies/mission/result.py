@@ -1,6 +1,5 @@
 """What a mission leaves behind, and how well it went."""
 
-import importlib
 import math
 from array import array
 from collections.abc import Iterable
@@ -125,8 +124,10 @@ class MissionResult:
 
     def plot(self) -> Any:
         """A Matplotlib figure of the paths and the errors."""
-        # By name, because the figures are a layer above this one, and slow to load.
-        return importlib.import_module("robo_sim.plots.mission").mission_figure(self, "The mission")
+        # The one import from a layer above: users expect a result to draw itself.
+        from robo_sim.plots.mission import mission_figure
+
+        return mission_figure(self, "The mission")
 
     def columns(self) -> dict[str, Floats]:
         """Everything that was recorded, by the names that `run --log` gives it."""

@@ -1,11 +1,15 @@
 """Many missions side by side: each setting with each seed, averaged and ranked by the truth."""
 
 import functools
+import math
 import statistics
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.routes.route import Route
 from robo_sim.studies.mission.controller_file import load_controller
@@ -14,6 +18,9 @@ from robo_sim.studies.mission.result import MissionResult, summary
 from robo_sim.studies.workers import available_cores, in_order
 
 Figures = dict[str, Any]
+
+FEWEST_RANKED_SEEDS = 5  # fewer can all fall one way by chance
+_CHANCE_OF_LUCK = 0.05  # that any two equal settings of a sweep get different ranks
 
 AVERAGED = (
     "reached", "duration", "end_error", "cross_track_max", "true_miss_max", "true_cross_track_max",
@@ -72,7 +79,34 @@ def true_score(figures: Figures) -> float:
     return float(max(figures["true_miss_max"], figures["true_cross_track_max"]))
 
 
+def faults_of(figures: Figures) -> tuple[float, float, float]:
+    """What a setting is judged by, the gravest first: failures, collisions, the true score."""
+    return figures["failed"], figures["collisions"], true_score(figures)
+
+
 def ranking(results: Sequence[Figures]) -> list[int]:
-    """Their indices, best first: by failures, then by collisions, then by the true score."""
-    keys = [(item["failed"], item["collisions"], true_score(item)) for item in results]
-    return sorted(range(len(results)), key=keys.__getitem__)
+    """Their indices, in the order of their faults. Luck may decide it; see `ranks`."""
+    return sorted(range(len(results)), key=lambda index: faults_of(results[index]))
+
+
+def ranks(faults: Floats, order: Sequence[int]) -> list[int] | None:
+    """For each setting, 1 plus how many others are clearly better; None with too few seeds.
+
+    `faults` is by setting, seed and kind of fault, and `order` is the `ranking`. Two settings
+    differ clearly if a paired t-test says so, with the chance of luck shared among all pairs.
+    """
+    settings, seeds, _ = faults.shape
+    if seeds < FEWEST_RANKED_SEEDS:
+        return None
+    from scipy.special import stdtrit  # slow to load
+
+    pairs = max(math.comb(settings, 2), 1)
+    bar = stdtrit(seeds - 1, 1.0 - 0.5 * _CHANCE_OF_LUCK / pairs) / math.sqrt(seeds)
+    found = [1] * settings
+    for place, index in enumerate(order):
+        excess = faults[index] - faults[list(order[:place])]
+        means = excess.mean(axis=1)
+        clear = np.sign(means) * (np.abs(means) > bar * excess.std(axis=1, ddof=1) + 1e-9)
+        gravest = clear[np.arange(place), np.abs(clear).argmax(axis=1)]
+        found[index] += int((gravest > 0).sum())
+    return found

@@ -203,3 +203,11 @@ def test_logs_that_cannot_serve_are_refused(cli, write):
     by_gyro = ("--method", "umbmark", "--side", 1, "--reference", "gyro")
     assert "no other reference" in cli.refusal("calibrate", "blind.csv", *by_gyro)
     assert "--side" in cli.refusal("calibrate", "blind.csv", "--method", "umbmark")
+
+
+def test_end_points_that_only_scatter_keep_the_values(cli, write):
+    """A fit always does better on the runs that it saw, but here not on those left out."""
+    rows = "cw,.03,-.02\ncw,-.03,.02\ncw,.01,.01\nccw,.02,.03\nccw,-.02,-.03\nccw,.01,-.01\n"
+    figures = cli.json("calibrate", write("ends.csv", "direction,x,y\n" + rows), "--side", 1)
+    assert figures["held_out"]["after"] > figures["held_out"]["before"]
+    assert (figures["verdict"], set(figures["multipliers"].values())) == ("keep", {1})

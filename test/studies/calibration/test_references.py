@@ -15,6 +15,7 @@ from robo_sim.core.geometry import compose, follow_arcs
 from robo_sim.core.world.lidar import Lidar
 from robo_sim.files.exports import write_csv
 from robo_sim.files.maps import scene_of
+from robo_sim.studies.calibration.fit import Fit
 
 from bag_writing import BagWriter
 from helpers import sets
@@ -68,7 +69,7 @@ def swept_bag(order, name="bag", *, says_so=True, mirrored=False, static=False):
     return name
 
 
-def localised_bag(result, name="bag", seed=0, odom="odom", child="base_link"):
+def localised_bag(result, name="bag", seed=0, odom="odom", child="base_link", leaning=0.0):
     """A localiser that corrects map -> odom every half second, with errors of its own."""
     random = np.random.default_rng(seed)
     with BagWriter(Path(name)) as bag:
@@ -80,6 +81,7 @@ def localised_bag(result, name="bag", seed=0, odom="odom", child="base_link"):
             if child:
                 bag.tf(time, odom, child, *belief)
             if round(time * 10) % 5 == 0:
+                truth = truth + leaning * (belief - truth)
                 found = Pose(*truth + random.normal(size=3) * (0.003, 0.003, 0.003))
                 back = compose(Pose(0, 0, -belief[2]), Pose(-belief[0], -belief[1], 0))
                 bag.tf(time + 0.001, "map", odom, *compose(found, back))
@@ -240,6 +242,31 @@ def test_a_localisers_tf_calibrates_a_bag_with_only_odom(cli, frames):
     figures = cli.json("calibrate", localised_bag(drive(), **frames))
     assert (figures["verdict"], figures["reference"]) == ("use", "tf")
     assert geometry(figures) == approx(TRUE, rel=0.005)
+
+
+def test_the_intervals_hold_the_truth_when_the_localiser_leans_on_the_odometry(cli):
+    result = drive(right_wheel_scale=1.0, separation_scale=1.15)
+    figures = cli.json("calibrate", localised_bag(result, leaning=0.06))
+    low, high = figures["intervals"]["wheel_separation"]
+    assert low < figures["wheel_separation"] + 0.001 < 0.15 * 1.15 < high
+
+
+def test_amcls_alphas_are_the_real_scatter_of_one_update_widened_to_three_deviations(cli):
+    slippery = {"slip_probability": 0.3, "slip_length": 0.002, "right_wheel_scale": 1.0}
+    figures = cli.json("calibrate", log(drive(**slippery)))
+    alpha1, alpha2, alpha3, _ = ((alpha - 0.01) / 9 for alpha in figures["amcl"].values())
+    # The wheels' variance for each metre of ground, of which slip takes 15%.
+    variance, track = 0.002 * 0.5**2 * 0.3 * 0.7 / 0.85, 0.153
+    assert 2 * alpha2 * 0.25**2 == approx(2 * variance * 0.25 / track**2, rel=0.4)
+    assert alpha1 * 0.2**2 == approx(2 * variance * (0.1 * track) / track**2, rel=0.4)
+    assert alpha3 * 0.25**2 == approx(0.5 * variance * 0.25, rel=0.6)
+
+
+def test_clear_corrections_are_not_advised_if_they_fail_on_data_left_out(cli, monkeypatch):
+    assert cli.json("calibrate", log(drive()))["verdict"] == "use"
+    misfit = Fit.misfit
+    monkeypatch.setattr(Fit, "misfit", lambda *arguments: -misfit(*arguments))
+    assert cli.json("calibrate", "log.csv")["verdict"] == "keep"
 
 
 @pytest.mark.parametrize("wheels", ["counters", "odom"])

@@ -1,4 +1,6 @@
+import copy
 import math
+import pickle
 import random
 
 import numpy as np
@@ -188,3 +190,34 @@ def test_the_drawn_covariance_is_the_odometrys_own():
     result = run_mission(route, parameters)
     (drawn,) = covariances(result, [len(result.time) - 1])
     assert drawn == approx(robot.odometry.pose_covariance(), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["12", b"12", {0.1: 1, 0.2: 2}, {0.1, 0.2}, ("1", "2"), (10**400, 0), (10**5000, 0), (1j, 0)],
+    ids=type,
+)
+def test_an_answer_that_only_looks_like_two_numbers_is_refused(answer):
+    with pytest.raises(InputError, match=r"returned .{2,70}, but must return two finite numbers"):
+        run_mission([(1, 0)], controller=lambda *_: answer)
+
+
+@pytest.mark.parametrize("kind", [list, np.array, iter, lambda pair: map(np.float32, pair)])
+def test_two_numbers_may_come_in_any_sequence(kind):
+    assert run_mission([(0.2, 0)], controller=lambda *_: kind((0.25, 0))).reached == 1
+
+
+@pytest.mark.parametrize("item", ["12", {1: 0, 2: 0}, {1, 2}, (10**400, 0)], ids=type)
+def test_a_waypoint_that_only_looks_like_two_numbers_is_refused(item):
+    with pytest.raises(InputError, match="a waypoint is"):
+        run_mission([item])
+
+
+def test_a_waypoint_keeps_its_wait_when_it_is_moved_or_copied(write):
+    waited = run_mission(write("a.csv", "x,y,wait\n0.1,0,3\n"))
+    (stop,) = waited.waypoints
+    moved = pickle.loads(pickle.dumps(copy.copy(stop._replace(x=0.2))))
+    assert (moved, moved.wait, stop._replace(wait=1).wait) == ((0.2, 0, None), 3, 1)
+    assert run_mission([moved]).duration > run_mission([(0.2, 0)]).duration + 1.9
+    with pytest.raises(InputError, match="a waypoint is"):
+        run_mission([stop._replace(x=math.nan)])
