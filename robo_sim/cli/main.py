@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from robo_sim.core.errors import ControllerError, InputError, JobError
+from robo_sim.files.shipped import version
 
 BAD_INPUT, INTERRUPTED, TERMINATED = 2, 130, 143
 
@@ -18,6 +19,7 @@ COMMANDS = {
     "live": "drive a route with the three ROS nodes in one process",
     "route": "show how a route file is read",
     "map": "show how a map file is read",
+    "parameters": "list the parameters, or those about a word",
     "drift": "study drift over many seeded runs, beside the theory",
     "sweep": "drive one mission for each value of a parameter",
     "timing": "give a loop's statistics from a log of its periods",
@@ -102,8 +104,9 @@ def _choose(words: list[str]) -> str:
     parser = _Parser(
         prog="robo_sim",
         description="A robot whose odometry drifts: predict the drift, replay it, calibrate it.",
-        epilog="commands:\n" + "\n".join(f"  {name:<11}{job}" for name, job in COMMANDS.items()),
+        epilog="commands:\n" + "\n".join(f"  {name:<12}{job}" for name, job in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="each has a --help")
+    parser.add_argument("--version", action="version", version=f"robo_sim {version()}")
     return str(parser.parse_args(words or ["--help"]).command)

@@ -1,6 +1,7 @@
 """What run and live share: their options, their files and their summary."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -73,16 +74,11 @@ def conclude(
     if options.json:
         print_json(summary(result) | (more or {}))
     else:
-        why = "interrupted" if interrupted else failure(result)
-        unreached = f"; {why}" if why else ""
         misses = ", ".join(f"{miss * 100:.1f}" for miss in result.true_misses)
         each = f" ({misses})" if 1 < result.reached <= _SHOWN_MISSES else ""
         rows = [
             ("route", route.name),
-            (
-                "reached",
-                f"{result.reached} of {result.total} in {result.duration:.1f} s{unreached}",
-            ),
+            ("reached", _reached(result, interrupted)),
             ("odometry says", pose_text(result.odom_pose)),
             ("truth", pose_text(result.true_pose)),
             ("end error", centimetres(result.end_error)),
@@ -97,3 +93,20 @@ def conclude(
             rows.append(("collisions", str(result.collisions)))
         print_table(rows + (more_rows or []))
     return int(result.failed)
+
+
+def _reached(result: MissionResult, interrupted: bool) -> str:
+    line = f"{result.reached} of {result.total} in {result.duration:.1f} s"
+    if result.collisions:  # the wheels turn on, so the odometry may arrive all the same
+        line += " by odometry, but a wall stopped it"
+        line += f": up to {centimetres(result.true_miss_max)} short" if result.reached else ""
+    why = "interrupted" if interrupted else failure(result)
+    return f"{line}; {why}" if why else line
+
+
+def unused_without_ros(parameters: Parameters) -> Iterator[str]:
+    """A warning for each setting that only the nodes can honour."""
+    if parameters.timing_log:
+        yield "timing_log is not written: only the nodes, as in 'live', have a loop"
+    if not parameters.autostart:
+        yield "autostart is false, but the route is driven: only the nodes can wait for a goal"

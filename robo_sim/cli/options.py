@@ -78,7 +78,7 @@ def add_output(parser: argparse.ArgumentParser, *, animated: bool = False) -> No
 
 def parameters_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Parameters:
     """The defaults, then --robot, --params, --set, --route and --map, then `last`."""
-    layers = [{"robot": options.robot}]
+    layers = [{"robot": options.robot}] if options.robot else []
     for setting in options.set:
         name, equals, value = setting.partition("=")
         if not equals:

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+WIDTH = 100  # columns of a terminal
+
 
 def print_json(figures: Mapping[str, Any]) -> None:
     """The only thing on standard output."""

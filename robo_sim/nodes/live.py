@@ -24,7 +24,7 @@ class LiveRun:
 
 def run_live(parameters: Parameters, stop: StopRequest) -> LiveRun:
     """Drive the route over real DDS, until it ends or a signal comes."""
-    overrides = {**vars(parameters), "exit_when_done": True, "autostart": True}
+    overrides = {**vars(parameters), "exit_when_done": True}
     with ros_session([]) as nodes:
         nodes.append(simulator := SimNode(overrides))
         nodes.append(OdometryNode(overrides))

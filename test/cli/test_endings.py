@@ -11,7 +11,7 @@ import pytest
 
 from robo_sim.files.logs.timing_log import TimingLogWriter
 
-from helpers import ROOT, sets
+from helpers import ROOT, is_running, sets, terminal, until
 
 COMMAND = [sys.executable, "-m", "robo_sim"]
 
@@ -105,37 +105,85 @@ def test_a_table_past_the_row_limit_is_refused_within_a_memory_cap(monkeypatch):
     assert (done.returncode, "limit of 5,000,000 rows" in done.stderr) == (2, True)
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs Linux's /proc")
+LONG_DRIFT = ["drift", "--runs", "1000000", "--jobs", "2", *sets(use_gyro=True)]
+needs_proc = pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs Linux's /proc")
+
+
+def workers_of(study):
+    """Its children that do the work. Newer Pythons start them through a server."""
+
+    def leaves(pid):
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return [leaf for child in children for leaf in leaves(child)] or [int(pid)]
+
+    def workers():
+        # Each has a second thread, which watches the study.
+        found = [pid for pid in leaves(study.pid) if len(os.listdir(f"/proc/{pid}/task")) > 1]
+        return found if len(found) == 2 else None
+
+    return until(workers)
+
+
+@needs_proc
 @pytest.mark.parametrize(
     ("victim", "status", "said"),
     [("worker", 1, "worker process died"), ("study", 143, "interrupted")],
 )
 def test_a_killed_study_ends_with_one_line_and_leaves_nothing(victim, status, said):
-    words = [
-        "drift",
-        "--runs",
-        "1000000",
-        "--jobs",
-        "2",
-        *sets(use_gyro=True),
-        "--output",
-        "ends.csv",
-    ]
-    with subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE, text=True) as study:
+    words = [*COMMAND, *LONG_DRIFT, "--output", "ends.csv"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as study:
         try:
-            study.stderr.read(10)  # the progress bar
-            workers = Path(f"/proc/{study.pid}/task/{study.pid}/children").read_text().split()
-            os.kill(
-                *(
-                    (int(workers[-1]), signal.SIGKILL)
-                    if victim == "worker"
-                    else (study.pid, signal.SIGTERM)
-                )
-            )
-            last_line = study.communicate(timeout=60)[1].splitlines()[-1]
+            workers = workers_of(study)
+            if victim == "worker":
+                os.kill(workers[-1], signal.SIGKILL)
+            else:
+                study.terminate()
+            (line,) = study.communicate(timeout=60)[1].splitlines()
         finally:
             study.kill()
-    assert (study.returncode, said in last_line, os.listdir()) == (status, True, [])
+    assert (study.returncode, said in line, os.listdir()) == (status, True, [])
+
+
+@needs_proc
+def test_busy_workers_end_with_a_sweep_that_is_killed():
+    Path("mine.py").write_text(
+        "import os, time\n"
+        "def steer(*_):\n"
+        "    open(f'{os.getpid()}.pid', 'w').close()\n"
+        "    end = time.time() + 100\n"
+        "    while time.time() < end: pass\n"
+    )
+    words = ["sweep", "kp", "1", "2", "--jobs", "2", "--controller", "mine.py:steer"]
+    with subprocess.Popen([*COMMAND, *words]) as sweep:
+        try:
+            until(lambda: len(list(Path().glob("*.pid"))) == 2)
+        finally:
+            sweep.kill()
+    workers = [int(file.stem) for file in Path().glob("*.pid")]
+    assert until(lambda: not any(map(is_running, workers)))
+
+
+@pytest.mark.parametrize("words", ["drift --runs 3", "sweep kp 1 2", "calibrate run.csv"])
+def test_a_progress_bar_is_drawn_only_on_a_terminal(cli, words):
+    cli("run", "--log", "run.csv")
+    assert "/s]" not in cli(*words.split()).err
+    with terminal() as (device, read):
+        assert run(*words.split(), stderr=device).returncode == 0
+        assert "/s]" in read()
+
+
+@pytest.mark.parametrize("room", [1000, 100_000])
+def test_a_bag_on_a_full_disk_gets_one_line(room):
+    pytest.importorskip("rosbags")
+    done = run(
+        "run",
+        "--bag",
+        "bag",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1"},
+    )
+    assert (done.returncode, done.stderr.count("\n"), os.listdir()) == (2, 1, [])
+    assert "bag: can't be written" in done.stderr
 
 
 def test_sigterm_in_mid_write_leaves_no_draft(cli, monkeypatch):

@@ -1,5 +1,6 @@
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,9 +11,10 @@ import pytest
 from PIL import Image
 from pytest import approx
 
+from robo_sim.core.parameters import RULES
 from robo_sim.files.access import replacing
 
-from helpers import ROOT, sets
+from helpers import ROOT, sets, terminal, until
 
 
 def test_the_same_seed_gives_the_same_output(cli):
@@ -141,16 +143,17 @@ def test_an_interrupted_write_leaves_the_old_file(write, tmp_path):
 def test_a_long_study_shows_progress_and_stops_on_ctrl_c(write):
     ends = write("ends.csv", "old")
     words = ["drift", "--runs", "1000000", *sets(use_gyro=True), "--output", ends]
-    with subprocess.Popen(
+    with terminal() as (device, read), subprocess.Popen(
         [sys.executable, "-m", "robo_sim", *words],
-        cwd=ROOT, stderr=subprocess.PIPE, text=True, start_new_session=True,
+        cwd=ROOT, stderr=device, start_new_session=True,
         # A test run in the background would pass on that it ignores Ctrl-C.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as study:  # fmt: skip
         try:
-            assert "%" in study.stderr.read(10)
+            until(lambda: re.search(r"\| [1-9]\d*/1000000", read()))
             os.killpg(study.pid, signal.SIGINT)
-            said = study.communicate(timeout=60)[1]
+            study.wait(60)
+            said = read()
         finally:
             study.kill()
     assert (study.returncode, "Traceback" in said) == (130, False)
@@ -165,3 +168,35 @@ def test_a_robot_that_counts_radians_drives_like_one_that_counts_ticks(cli):
 def test_the_timing_log_overwrites_no_input(cli, write):
     write("own.yaml", "/**: {ros__parameters: {timing_log: own.yaml}}")
     assert "is an input" in cli.refusal("live", "--params", "own.yaml")
+
+
+def test_the_line_that_says_reached_also_says_that_a_wall_stopped_it(cli):
+    """The wall is at x = 4, and the body's radius is 0.1."""
+    values = sets(waypoints="4.5,0", robot_radius=0.1, slip_probability=0)
+    outcome = cli("run", "--map", "room", *values)
+    line = outcome.out.splitlines()[1]
+    assert outcome.status == 0
+    assert line.startswith("reached        1 of 1")
+    assert line.endswith("but a wall stopped it: up to 60.0 cm short")
+    assert "wall" not in cli("run", "--map", "room").out
+
+
+def test_a_mission_never_ignores_autostart_in_silence(cli):
+    values = sets(autostart=False, waypoints="0.1,0")
+    assert "autostart is false" in cli.refusal("live", *values)
+    for words in ("run", "sweep kp 1", "drift --runs 1 --route square"):
+        assert "autostart is false" in cli(*words.split(), *values).err
+
+
+def test_the_parameters_are_listed_and_found_by_a_word(cli):
+    everything = cli("parameters").out
+    assert [
+        line.split(":")[0]
+        for line in everything.splitlines()
+        if ":" in line[:35] and line[0] != " "
+    ] == list(RULES)
+    assert max(map(len, everything.splitlines())) <= 100
+    speeds = cli("parameters", "SPEED").out
+    assert ("max_linear_speed: 0.2 " in speeds, "seed:" in speeds) == (True, False)
+    assert cli.json("parameters", "derivative")["parameters"]["kd"]["default"] == 0.1
+    assert "did you mean laps" in cli.refusal("parameters", "lapps")

@@ -78,6 +78,7 @@ def test_every_json_key_is_listed(cli):
         "run --log run.csv",
         "route square",
         "map room",
+        "parameters",
         "drift",
         "sweep kp 4",
         "timing run.csv --rate 50",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from robo_sim.cli import options as shared
+from robo_sim.cli.missions import unused_without_ros
 from robo_sim.cli.progress import progress_bar
 from robo_sim.cli.report import centimetres, print_json, print_table, print_warnings
 from robo_sim.core.errors import InputError
@@ -72,6 +73,7 @@ def execute(options: argparse.Namespace) -> int:
         study = study_drift(experiment, options.runs, options.jobs, bar.update)
     figures = summarise(study)
     figures["warnings"] += [*(route.notes if route else ()), *scene_warnings(parameters)]
+    figures["warnings"] += unused_without_ros(parameters) if route else ()
     figures["worst"]["command"] = _replay_command(options, on_route, figures["worst"]["seed"])
     what = route.title if route else f"{experiment.distance:g} m straight"
     title = (

@@ -5,6 +5,7 @@ import dataclasses
 
 from robo_sim.cli import missions
 from robo_sim.cli.main import INTERRUPTED
+from robo_sim.core.errors import InputError
 from robo_sim.nodes.main import require_ros
 from robo_sim.nodes.support.stop import StopRequest
 
@@ -14,6 +15,11 @@ add_arguments = missions.add_arguments
 def execute(options: argparse.Namespace) -> int:
     """Drive, and report; after Ctrl-C, on the part that was driven."""
     parameters, route = missions.prepare(options)
+    if not parameters.autostart:
+        raise InputError(
+            "autostart is false, but live drives its route and ends; to wait for goals, use "
+            "'ros2 launch robo_sim waypoints.launch.py autostart:=false'"
+        )
     stop = StopRequest()
     require_ros()
     from robo_sim.nodes.live import run_live

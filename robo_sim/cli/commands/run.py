@@ -24,10 +24,9 @@ def execute(options: argparse.Namespace) -> int:
     """Drive, and report."""
     parameters, route = missions.prepare(options)
     print_warnings([*route.notes, *rounded_to_steps(parameters)])
-    if parameters.timing_log:
-        print_warnings(["timing_log is not written: only the nodes, as in 'live', have a loop"])
+    print_warnings(missions.unused_without_ros(parameters))
     if options.bag:
-        check_new_bag(options.bag)
+        check_new_bag(options.bag, [options.plot, options.log, *options.tum])
     result = run_mission(route.waypoints, parameters, load_controller(options.controller))
     if options.bag:
         write_bag(options.bag, parameters, sensed_along(result))

@@ -1,0 +1,39 @@
+"""List the parameters, or describe those that have a word in their name or description."""
+
+import argparse
+import json
+import textwrap
+
+from robo_sim.cli.report import WIDTH, print_json
+from robo_sim.core.errors import InputError
+from robo_sim.core.parameters import GROUPS, RULES, unknown_name
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The word to look for."""
+    parser.add_argument("word", nargs="?", default="", metavar="WORD", help="such as speed or slip")
+    parser.add_argument("--json", action="store_true", help="print one object, in SI units")
+
+
+def execute(options: argparse.Namespace) -> int:
+    """Print each with its default, its range and its meaning."""
+    word = options.word.lower().strip()
+    found = {
+        name: rule for name, rule in RULES.items() if word in f"{name} {rule.description}".lower()
+    }
+    if not found:
+        raise InputError(unknown_name(options.word))
+    if options.json:
+        keys = ("default", "unit", "allowed", "nodes", "live", "description")
+        described = {
+            name: {key: getattr(rule, key) for key in keys} for name, rule in found.items()
+        }
+        print_json({"parameters": described})
+        return 0
+    for name, rule in found.items():
+        if name in GROUPS and not word:
+            print(f"\n# {GROUPS[name]}")
+        default = f"{rule.default:g}" if type(rule.default) is float else json.dumps(rule.default)
+        print(f"{name}: {default}  ({rule.allowed})")
+        print(textwrap.indent(textwrap.fill(rule.description, WIDTH - 4), "    "))
+    return 0
