@@ -9,10 +9,11 @@ import pytest
 from hypothesis import settings
 
 from robo_sim.cli.main import main
+from robo_sim.testing.network import confinement
 
-os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-if os.environ.get("ROS_DISTRO") == "humble":
-    os.environ["ROS_LOCALHOST_ONLY"] = "1"
+for name, value in confinement().items():
+    os.environ.pop(name, None)
+    os.environ.update({name: value} if value else {})
 # A domain of its own for each test run, among those whose ports are safe on Linux.
 # pytest-xdist's workers inherit the first, and take those after it.
 FIRST_DOMAIN = os.environ.setdefault("ROBO_SIM_TEST_DOMAIN", str(20 + os.getpid() % 70))

@@ -1,10 +1,10 @@
 """Real node processes, and a node of the tests' own that talks to them over DDS."""
 
+import contextlib
 import itertools
 import os
 import re
 import signal
-import subprocess
 import sys
 import time
 from collections import defaultdict
@@ -21,6 +21,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_srvs.srv import Trigger
 
 from robo_sim.core.geometry import Pose, yaw_of_quaternion
+from robo_sim.testing.processes import NodeProcess
 
 from helpers import ROOT
 
@@ -46,20 +47,13 @@ def pose_of(odometry):
     return Pose(position.x, position.y, yaw_of_quaternion(turn.x, turn.y, turn.z, turn.w))
 
 
-class Process:
-    """A child in a process group of its own, with its output in a file."""
+class Process(NodeProcess):
+    """A child in a process group of its own, with its output in a file. It ends with pytest."""
 
     def __init__(self, command, log_path):
-        self._log_path = log_path
-        with log_path.open("w") as log:
-            self.popen = subprocess.Popen(
-                [str(word) for word in command],
-                cwd=log_path.parent,
-                env={**os.environ, "PYTHONUNBUFFERED": "1", "ROS_LOG_DIR": str(log_path.parent)},
-                stdout=log,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
+        self._log_path, self.words = log_path, [str(word) for word in command]
+        there = 'cd "$0" && export ROS_LOG_DIR="$0" && exec "$@"'
+        super().__init__(["sh", "-c", there, str(log_path.parent), *self.words], log_path)
 
     @property
     def log(self):
@@ -70,12 +64,13 @@ class Process:
         return re.findall(r"\[WARN].*?]: (.*)", self.log)
 
     def signal_group(self, number):
-        os.killpg(self.popen.pid, number)
+        os.killpg(self.pid, number)
 
     def kill(self):
-        if self.popen.poll() is None:
-            self.signal_group(signal.SIGKILL)
-        self.popen.wait()
+        if self.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                self.signal_group(signal.SIGKILL)
+        self.stop()
 
 
 class Graph:
@@ -97,7 +92,7 @@ class Graph:
         self.node.destroy_node()
         for process in self._processes:
             process.kill()
-            print(*process.popen.args, process.log, sep="\n")
+            print(*process.words, process.log, sep="\n")
         assert not any("Traceback" in process.log for process in self._processes)
 
     def run(self, *command):
@@ -139,8 +134,8 @@ class Graph:
         self.until(lambda: len(messages) >= wanted)
 
     def exit_status(self, process):
-        self.until(lambda: process.popen.poll() is not None)
-        return process.popen.returncode
+        self.until(lambda: process.poll() is not None)
+        return process.poll()
 
     def listen(self, kind, topic, qos=RELIABLE):
         """A list that fills with the topic's messages."""

@@ -24,6 +24,7 @@ from robo_sim.nodes.sim.lockstep import LockstepPacing
 from robo_sim.nodes.sim.node import SimNode
 from robo_sim.nodes.support.runtime import Spinner
 from robo_sim.studies.mission.result import MissionResult, Recording
+from robo_sim.testing.network import Domain
 from robo_sim.testing.processes import NodeProcess, command_for
 
 _DEFAULTS = {"lockstep_timeout": 1.0, "control_rate": 20.0}
@@ -33,7 +34,7 @@ _MOST_TIMEOUTS = 5  # with the default timeout, more would only make the test cr
 class Bench:
     """Simulator and odometry run in the test's process, and the user's nodes in their own."""
 
-    def __init__(self, folder: Path, domain: int) -> None:
+    def __init__(self, folder: Path, domain: Domain) -> None:
         self.patience = 30.0  # wall seconds without a command before a node counts as hung
         self._folder, self._domain = folder, domain
         self._processes: list[NodeProcess] = []
@@ -56,7 +57,7 @@ class Bench:
         rclpy.init(
             args=[],
             context=context,
-            domain_id=self._domain,
+            domain_id=self._domain.id,
             signal_handler_options=SignalHandlerOptions.NO,
         )
         self._tidy_up.callback(context.try_shutdown)
@@ -196,9 +197,8 @@ class Bench:
         return self._simulator.pacing
 
     def _launch(self, command: list[str]) -> None:
-        self._processes.append(
-            NodeProcess(command, self._folder / f"node{len(self._processes)}.log")
-        )
+        log = self._folder / f"node{len(self._processes)}.log"
+        self._processes.append(NodeProcess(command, log, [self._domain.lock]))
 
     def _stop_nodes(self) -> None:
         while self._processes:
@@ -209,7 +209,7 @@ class Bench:
         bridge, before = self._simulator.bridge, self.time
 
         def has_advanced() -> bool:
-            if self.time == before and all(node.process.poll() == 0 for node in self._processes):
+            if self.time == before and all(node.poll() == 0 for node in self._processes):
                 self._pacing.advance()  # nobody is left to wait for
             return self.time > before
 
@@ -243,7 +243,7 @@ class Bench:
         simulator, deadline = self._simulator, time.monotonic() + self.patience / 3.0
 
         def are_up() -> bool:
-            running = sum(node.process.poll() is None for node in self._processes)
+            running = sum(node.poll() is None for node in self._processes)
             return not running or (
                 simulator.count_subscribers("/clock") >= running
                 and simulator.count_publishers("cmd_vel") > 0
@@ -274,7 +274,7 @@ class Bench:
         deadline = time.monotonic() + self.patience
         while True:
             for node in self._processes:
-                if status := node.process.poll():
+                if status := node.poll():
                     self._fail(f"the node crashed with status {status}")
             if condition():
                 return

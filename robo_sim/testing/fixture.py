@@ -1,6 +1,5 @@
 """The fixture itself: it makes the bench, reports on a failure, and tidies up."""
 
-import os
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
@@ -8,17 +7,7 @@ from typing import Any
 import pytest
 
 from robo_sim.nodes.main import require_ros
-from robo_sim.testing.processes import private_domain
-
-_PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
-_PROFILE = """<profiles xmlns="http://www.eprosima.com">
-  <participant profile_name="robo_sim" is_default_profile="true">
-    <rtps><builtin><discovery_config>
-      <leaseAnnouncement><sec>0</sec><nanosec>200000000</nanosec></leaseAnnouncement>
-    </discovery_config></builtin></rtps>
-  </participant>
-</profiles>
-"""
+from robo_sim.testing.network import confinement, private_domain, quick_discovery
 
 
 class _FailureReport:
@@ -38,20 +27,6 @@ class _FailureReport:
             add("robo_sim", self._describe())
 
 
-def profile_variable() -> str:
-    """The environment variable that names a profile to the installed Fast DDS."""
-    prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
-    is_version_3 = any(Path(prefix, "share/fastdds").is_dir() for prefix in prefixes)
-    return _PROFILE_VARIABLES[is_version_3]
-
-
-def _hasten_discovery(monkeypatch: pytest.MonkeyPatch, folder: Path) -> None:
-    """A new node often misses Fast DDS's greeting, and would wait 3 s for the next one."""
-    if not any(map(os.environ.get, _PROFILE_VARIABLES)):
-        (profile := folder / "fastdds.xml").write_text(_PROFILE)
-        monkeypatch.setenv(profile_variable(), str(profile))
-
-
 @pytest.fixture
 def sim(
     request: pytest.FixtureRequest, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
@@ -61,13 +36,12 @@ def sim(
     from robo_sim.testing.bench import Bench
 
     with private_domain() as domain:
-        monkeypatch.setenv("ROS_DOMAIN_ID", str(domain))
-        monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
-        if os.environ.get("ROS_DISTRO") == "humble":
-            monkeypatch.setenv("ROS_LOCALHOST_ONLY", "1")
-        for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
-            monkeypatch.delenv(name, raising=False)
-        _hasten_discovery(monkeypatch, tmp_path)
+        variables = {**confinement(), **quick_discovery(tmp_path), "ROS_DOMAIN_ID": str(domain.id)}
+        for name, value in variables.items():
+            if value is None:
+                monkeypatch.delenv(name, raising=False)
+            else:
+                monkeypatch.setenv(name, value)
         bench = Bench(tmp_path, domain)
         report = _FailureReport(request.node, bench.describe_failure)
         request.config.pluginmanager.register(report)

@@ -1,46 +1,19 @@
-"""The user's node as a process, and a ROS domain that no other test is using."""
+"""The user's node as a process."""
 
-import contextlib
-import fcntl
 import inspect
-import itertools
 import os
+import select
 import shlex
-import signal
 import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from robo_sim.core.errors import InputError
 
-_DOMAINS = range(215, 232)  # their ports are safe on Linux, and people rarely pick them
 _SHOWN_LINES = 40
-
-
-@contextlib.contextmanager
-def private_domain() -> Iterator[int]:
-    """Held by a lock on a file, so tests in other processes get others. Waits if all are taken."""
-    for attempt in itertools.count(os.getpid()):
-        domain = _DOMAINS[attempt % len(_DOMAINS)]
-        lock = os.open(
-            Path(tempfile.gettempdir(), f"robo_sim-domain-{domain}"),
-            os.O_CREAT | os.O_RDONLY,
-            0o644,
-        )
-        try:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                time.sleep(0.02)
-                continue
-            yield domain
-            return
-        finally:
-            os.close(lock)
+_WARDEN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py"))]
 
 
 def command_for(node: type | str | Sequence[Any]) -> list[str]:
@@ -66,23 +39,40 @@ def command_for(node: type | str | Sequence[Any]) -> list[str]:
 
 
 class NodeProcess:
-    """In a process group of its own, so that its children end with it."""
+    """It runs under warden.py, so that it and all that it starts end with this process.
 
-    def __init__(self, command: list[str], log: Path) -> None:
+    The warden holds the descriptors `locks` until then.
+    """
+
+    def __init__(self, command: list[str], log: Path, locks: Sequence[int] = ()) -> None:
         self.command, self._log = command, log
+        self._status: int | None = None
         # The node finds what the test found, such as a package on pytest's own path.
         env = {**os.environ, "PYTHONUNBUFFERED": "1"}
         if command[0] == sys.executable:
             env["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
         with log.open("w") as output:
-            self.process = subprocess.Popen(
-                command,
+            self._warden = subprocess.Popen(
+                [*_WARDEN, *command],
                 env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
                 stderr=output,
+                pass_fds=locks,
                 start_new_session=True,
             )
+        assert self._warden.stdout
+        self._reports = self._warden.stdout
+        self._reported = select.poll()
+        self._reported.register(self._reports, select.POLLIN)
+        self.pid = int(self._reports.readline())
+
+    def poll(self) -> int | None:
+        """Its exit status, once it has ended."""
+        if self._status is None and self._reported.poll(0):
+            self._status = int(self._reports.readline() or self._warden.wait())
+        return self._status
 
     def output(self) -> str:
         """The end of what it has printed."""
@@ -90,9 +80,9 @@ class NodeProcess:
         return "\n".join([f"$ {shlex.join(self.command)}", *(lines or ["(it printed nothing)"])])
 
     def stop(self) -> None:
-        """Ctrl-C first, which also makes a hung Python node say where it hangs."""
-        for number in (signal.SIGINT, signal.SIGKILL):
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, number)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self.process.wait(2.0)
+        """End it, with all that it has started."""
+        self._warden.terminate()
+        self._warden.wait()
+        self.poll()
+        for pipe in filter(None, (self._warden.stdin, self._reports)):
+            pipe.close()

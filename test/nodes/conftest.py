@@ -17,7 +17,7 @@ def ros():
 
 @pytest.fixture
 def graph(ros, tmp_path, monkeypatch):
-    from robo_sim.testing.fixture import profile_variable
+    from robo_sim.testing.network import profile_variable
 
     from graph import Graph
 

@@ -7,43 +7,49 @@ import sys
 import numpy as np
 import pytest
 
+from robo_sim.testing.network import confinement, profile_variable, quick_discovery
+
 import manual
-from helpers import ROOT
+from helpers import ROOT, until
 
 EXAMPLES = manual.files(manual.text_of("how-to.md"))
 HEADER = "import math, os, sys, time\nfrom square import Square\nfrom robo_sim.testing import sim\n"
 
 
 @pytest.fixture
-def run_pytest(tmp_path):
-    def run(test, controller=EXAMPLES["square.py"]):
+def start_pytest(tmp_path):
+    def start(test, controller=EXAMPLES["square.py"], **variables):
         (tmp_path / "square.py").write_text(controller)
         (tmp_path / "test_it.py").write_text(test)
-        words = [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            "--basetemp",
-            tmp_path / "kept",
-            "-p",
-            "no:launch_testing",
-            "-p",
-            "no:launch_ros",
-        ]
+        words = [sys.executable, "-m", "pytest", "-q", "--basetemp", tmp_path / "kept"]
+        words += ["-p", "no:launch_testing", "-p", "no:launch_ros"]
         # colcon passes its options for our own pytest in the environment.
         env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
         env["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "test"), *sys.path[1:]])
-        done = subprocess.run(
-            words, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=400
+        return subprocess.Popen(
+            words, cwd=tmp_path, env=env | variables, stdout=subprocess.PIPE, text=True
         )
-        running = subprocess.run(
-            ["ps", "-eo", "args", "-ww"], capture_output=True, text=True
-        ).stdout
-        assert str(tmp_path) not in running
-        return done
+
+    return start
+
+
+@pytest.fixture
+def run_pytest(start_pytest, tmp_path):
+    def run(*arguments, **variables):
+        with start_pytest(*arguments, **variables) as inner:
+            try:
+                output = inner.communicate(timeout=400)[0]
+            finally:
+                inner.kill()
+        assert not processes_in(tmp_path)
+        return subprocess.CompletedProcess(inner.args, inner.returncode, output)
 
     return run
+
+
+def processes_in(folder):
+    listed = subprocess.run(["ps", "-eo", "args", "-ww"], capture_output=True, text=True).stdout
+    return [line for line in listed.splitlines() if str(folder) in line]
 
 
 def test_the_manuals_example_passes(run_pytest):
@@ -208,3 +214,108 @@ def test_reset(sim):
 """
     )
     assert done.returncode == 0, done.stdout
+
+
+def test_collisions_are_counted_and_a_straying_odometry_fails_the_test(run_pytest):
+    done = run_pytest(
+        HEADER
+        + """
+import pytest
+
+def test_wall(sim):
+    sim.start(map="room", initial_pose=[0, 0, 0], robot_radius=0.1, slip_probability=0)
+    sim.run(Ahead), sim.wait(1)
+    assert sim.collisions == 0
+    sim.wait(11)
+    assert (sim.collisions, sim.true_pose.x) == (1, pytest.approx(3.9, abs=0.001))
+    sim.reset()
+    assert sim.collisions == 0
+
+def test_straying(sim):
+    sim.start(slip_probability=1, slip_loss=1, max_odometry_error=0.5)
+    sim.run(Ahead), sim.wait(1)
+    with pytest.raises(pytest.fail.Exception, match="past max_odometry_error"):
+        sim.wait(3)
+
+class Ahead(Square):
+    def steer(self):
+        from geometry_msgs.msg import Twist
+        command = Twist()
+        command.linear.x = 0.4
+        self.commands.publish(command)
+"""
+    )
+    assert "2 passed" in done.stdout, done.stdout
+
+
+STUBBORN = """
+import os, signal, subprocess, sys, time
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+if not os.fork():  # a daemon: an orphan in a session of its own, with no environment
+    words = [sys.executable, "-c", "import time; time.sleep(300)", __file__]
+    subprocess.Popen(words, start_new_session=True, env={})
+    open("detached", "w").close()
+    os._exit(0)
+time.sleep(300)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells whose an orphan is")
+@pytest.mark.parametrize("is_killed", [True, False])
+def test_a_node_and_what_it_detached_end_with_pytest(start_pytest, tmp_path, is_killed):
+    (tmp_path / "stubborn.py").write_text(STUBBORN)
+    test = f"""
+def test_it(sim):
+    sim.run([sys.executable, os.path.abspath("stubborn.py")])
+    while {is_killed} or not os.path.exists("detached"):
+        time.sleep(0.05)
+"""
+    with start_pytest(HEADER + test) as inner:
+        try:
+            until((tmp_path / "detached").exists)
+            if is_killed:
+                assert any("time.sleep(300)" in line for line in processes_in(tmp_path))
+            else:
+                assert inner.wait(60) == 0
+        finally:
+            inner.kill()
+    assert until(lambda: not processes_in(tmp_path))
+
+
+def test_a_command_that_does_not_exist_is_named(run_pytest):
+    done = run_pytest(HEADER + "def test_it(sim):\n    sim.run('no_such_node'), sim.wait(1)")
+    assert "no_such_node can't be started: No such file" in done.stdout
+
+
+ELSEWHERE = """<profiles xmlns="http://www.eprosima.com">
+  <participant profile_name="mine" is_default_profile="true"><rtps><builtin><initialPeersList>
+    <locator><udpv4><address>robot.invalid</address></udpv4></locator>
+  </initialPeersList></builtin></rtps></participant>
+</profiles>"""
+
+
+def test_the_users_network_settings_reach_neither_the_simulator_nor_the_node(run_pytest):
+    interface = '<Interfaces><NetworkInterface name="lo"/></Interfaces>'
+    mine = {
+        "CYCLONEDDS_URI": f"<General>{interface}</General>",
+        "ROS_STATIC_PEERS": "127.0.0.2",
+        "ZENOH_CONFIG_OVERRIDE": 'connect/endpoints=["tcp/127.0.0.2:7447"]',
+    }
+    test = f"""
+def test_it(sim):
+    sim.run(["sh", "-c", "env > env.txt"]), sim.run(Square), sim.wait(1)
+    seen = open("env.txt").read() + str(os.environ)
+    assert [name for name in {list(mine)} if name in seen] == []
+    assert sim.true_pose.x > 0.1
+"""
+    done = run_pytest(HEADER + test, **mine)
+    assert "1 passed" in done.stdout, done.stdout
+
+
+def test_a_fast_dds_profile_stays_only_if_it_names_no_other_machine(write, tmp_path, monkeypatch):
+    variable = profile_variable()
+    monkeypatch.setenv(variable, str(ROOT / "test/nodes/loopback.xml"))
+    assert (variable in confinement(), quick_discovery(tmp_path)) == (False, {})
+    monkeypatch.setenv(variable, str(write("mine.xml", ELSEWHERE)))
+    assert confinement()[variable] is None
+    assert quick_discovery(tmp_path) == {variable: str(tmp_path / "fastdds.xml")}

@@ -1,0 +1,97 @@
+"""Keeps a test's ROS to itself: on this machine, and on a domain that no other test is using."""
+
+import contextlib
+import fcntl
+import itertools
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+_DOMAINS = range(215, 232)  # their ports are safe on Linux, and people rarely pick them
+# Each of these can name other machines, or an interface that clashes with the loopback.
+_WAYS_OUT = (
+    "CYCLONEDDS_URI",
+    "FASTDDS_ENVIRONMENT_FILE",
+    "ROS_DISCOVERY_SERVER",
+    "ROS_STATIC_PEERS",
+    "ROS_SUPER_CLIENT",
+    "ROS2_EASY_MODE",
+    "ZENOH_CONFIG_OVERRIDE",
+    "ZENOH_SESSION_CONFIG_URI",
+)
+_PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+_NAMES_A_NETWORK = re.compile(
+    rb"<address>\s*(?!127\.|\s)|<interface|<discoveryProtocol>\s*(?!SIMPLE|\s)"
+)
+# A new node often misses Fast DDS's greeting, and would wait 3 s for the next one.
+_QUICK_PROFILE = """<profiles xmlns="http://www.eprosima.com">
+  <participant profile_name="robo_sim" is_default_profile="true">
+    <rtps><builtin><discovery_config>
+      <leaseAnnouncement><sec>0</sec><nanosec>200000000</nanosec></leaseAnnouncement>
+    </discovery_config></builtin></rtps>
+  </participant>
+</profiles>
+"""
+
+
+class Domain(NamedTuple):
+    """It is taken for as long as any process keeps the descriptor `lock` open."""
+
+    id: int
+    lock: int
+
+
+@contextlib.contextmanager
+def private_domain() -> Iterator[Domain]:
+    """Held by a lock on a file, so tests in other processes get others. Waits if all are taken."""
+    for attempt in itertools.count(os.getpid()):
+        domain = _DOMAINS[attempt % len(_DOMAINS)]
+        lock = os.open(
+            Path(tempfile.gettempdir(), f"robo_sim-domain-{domain}"),
+            os.O_CREAT | os.O_RDONLY,
+            0o644,
+        )
+        try:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.02)
+                continue
+            yield Domain(domain, lock)
+            return
+        finally:
+            os.close(lock)
+
+
+def confinement() -> dict[str, str | None]:
+    """The environment variables that keep ROS on this machine. None is for one to unset."""
+    changes: dict[str, str | None] = dict.fromkeys(_WAYS_OUT)
+    changes |= {name: None for name in _PROFILE_VARIABLES if not _is_local_profile(name)}
+    changes["SKIP_DEFAULT_XML_FILE"] = "1"  # Fast DDS's profile in the working directory
+    changes["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    changes["ROS_LOCALHOST_ONLY"] = "1" if os.environ.get("ROS_DISTRO") == "humble" else None
+    return changes
+
+
+def quick_discovery(folder: Path) -> dict[str, str]:
+    """The variable that names a quick profile in `folder`, unless the user's own can stay."""
+    if any(map(_is_local_profile, _PROFILE_VARIABLES)):
+        return {}
+    (profile := folder / "fastdds.xml").write_text(_QUICK_PROFILE)
+    return {profile_variable(): str(profile)}
+
+
+def profile_variable() -> str:
+    """The environment variable that names a profile to the installed Fast DDS."""
+    prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
+    is_version_3 = any(Path(prefix, "share/fastdds").is_dir() for prefix in prefixes)
+    return _PROFILE_VARIABLES[is_version_3]
+
+
+def _is_local_profile(variable: str) -> bool:
+    file = os.environ.get(variable, "")
+    return os.path.isfile(file) and not _NAMES_A_NETWORK.search(Path(file).read_bytes())

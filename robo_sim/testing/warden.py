@@ -1,0 +1,80 @@
+"""Starts a command, and sees that nothing of it outlives the test:  warden.py COMMAND...
+
+It prints the command's process id, and later its exit status. All that the command prints goes to
+standard error. When standard input closes, as it does however pytest ends, it ends every process
+that descends from the command. It uses the standard library alone, so that it starts at once.
+"""
+
+import contextlib
+import ctypes
+import os
+import select
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+_GRACE = 2.0  # s between Ctrl-C and SIGKILL
+_CANNOT_START = 127  # as a shell has it
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def guard(command: list[str]) -> None:
+    """Run it until standard input closes, or SIGTERM comes."""
+    if sys.platform == "linux":  # an orphan then becomes our child, however it has detached itself
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=sys.stderr, start_new_session=True
+        )
+    except OSError as error:
+        print(f"{command[0]} can't be started: {error.strerror}", file=sys.stderr)
+        _report(os.getpid(), _CANNOT_START)
+        return
+    try:
+        _report(process.pid)
+        while process.poll() is None and not select.select([sys.stdin], [], [], 0.01)[0]:
+            pass
+        if process.returncode is not None:
+            _report(process.returncode)
+            select.select([sys.stdin], [], [])
+    finally:
+        _end(process)
+
+
+def _report(*numbers: int) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        os.write(1, b"".join(b"%d\n" % number for number in numbers))
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    """Ctrl-C first, which also makes a hung Python node say where it hangs."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for number in (signal.SIGINT, signal.SIGKILL):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, number)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_GRACE)
+    _report(process.wait())
+    # Each child that is killed leaves its own children to us.
+    while killed := list(filter(_kill, _children())):
+        for child in killed:
+            os.waitpid(child, 0)
+
+
+def _children() -> list[int]:
+    listing = Path(f"/proc/self/task/{os.getpid()}/children")
+    return list(map(int, listing.read_text().split())) if listing.exists() else []
+
+
+def _kill(child: int) -> bool:
+    try:
+        os.kill(child, signal.SIGKILL)
+    except PermissionError:  # it runs as another user
+        return False
+    return True
+
+
+if __name__ == "__main__":
+    guard(sys.argv[1:])
