@@ -99,8 +99,12 @@ class WaypointAction:
             request, "number_of_loops", 0
         )
         job = self._job = _Job(handle, self._inputs.goals_of(request.poses) or [], order)
+        self._inputs.announce("list of goals", request.poses[0].header.frame_id, job.waypoints)
         self._drive(job)
-        await job.done
+        # Given only here: newer rclpy answers the client soon after, with an empty result if
+        # this one doesn't exist yet.
+        verdict: Any = await job.done
+        (handle.canceled if handle.is_cancel_requested else verdict)()
         return FollowWaypoints.Result(
             missed_waypoints=[_missed(index, request.poses[index]) for index in job.missed]
         )
@@ -112,9 +116,8 @@ class WaypointAction:
 
     def _end(self, verdict: Callable[[], None]) -> None:
         assert self._job
-        verdict()
         job, self._job = self._job, None
-        job.done.set_result(None)
+        job.done.set_result(verdict)
 
 
 def _missed(index: int, pose: Any) -> Any:

@@ -111,7 +111,7 @@ class RouteInputs:
         """PoseStamped messages as waypoints with their headings, or None if they are refused."""
         frames = " and ".join(sorted({item.header.frame_id for item in poses}))
         places = [(item.pose.position, item.pose.orientation) for item in poses]
-        return self._accept("list of goals", frames, places)
+        return self._converted("list of goals", frames, places)
 
     def replace(self, lap: list[Waypoint], laps: int, given_in: str = "") -> None:
         """Drive this instead. It is in the odometry's frame, and was given in `given_in`."""
@@ -120,7 +120,18 @@ class RouteInputs:
         self._lap_size, self._laps = len(lap), laps
         self._follower.replace(lap * laps)
 
+    def announce(self, kind: str, frame: str, waypoints: Sequence[Waypoint]) -> None:
+        """Log what was accepted."""
+        self._node.get_logger().info(f"new {kind} in {frame}: {len(waypoints)} waypoint(s)")
+
     def _accept(
+        self, kind: str, frame: str, places: Sequence[tuple[Any, Any]]
+    ) -> list[Waypoint] | None:
+        if (waypoints := self._converted(kind, frame, places)) is not None:
+            self.announce(kind, frame, waypoints)
+        return waypoints
+
+    def _converted(
         self, kind: str, frame: str, places: Sequence[tuple[Any, Any]]
     ) -> list[Waypoint] | None:
         """Positions and orientations as waypoints in the odometry's frame, or None if refused."""
@@ -140,5 +151,4 @@ class RouteInputs:
         except InputError as error:
             self._node.get_logger().warning(f"refused a {kind}: {error}")
             return None
-        self._node.get_logger().info(f"new {kind} in {frame}: {len(waypoints)} waypoint(s)")
         return waypoints

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import signal
 
 import pytest
@@ -15,6 +16,7 @@ from std_msgs.msg import String
 from robo_sim import Parameters, run_mission
 
 from graph import CONTROLLER, LATCHED, RELIABLE, pose_of
+from helpers import ROOT
 
 
 def at(x, y, frame="map"):
@@ -27,7 +29,7 @@ class Client:
     def __init__(self, graph, **values):
         self.kind = pytest.importorskip("nav2_msgs.action").FollowWaypoints
         self.graph, self.feedback = graph, []
-        graph.start_all(autostart=False, **values)
+        *_, self.controller = graph.start_all(autostart=False, **values)
         self.odometry = graph.listen(Odometry, "odom")
         self._client = ActionClient(graph.node, self.kind, "follow_waypoints")
         graph.until(lambda: self._client.server_is_ready() and self.odometry)
@@ -73,6 +75,38 @@ def test_the_action_gives_feedback_and_loops(graph):
         [1, 2, 0, 1, 2] if loops else [0, 1, 2]
     )
     assert pose_of(client.odometry[-1]) == approx((0, 0.5, 0), abs=0.03)
+    assert client.controller.log.count("new list of goals") == 1
+
+
+WATCHED_CONTROLLER = """
+import sys, traceback
+sys.path.insert(0, {root!r})
+from robo_sim.nodes.main import waypoint_controller_node
+
+def watch(frame, event, _):
+    if event == "call" and frame.f_code.co_name in ("succeed", "abort", "canceled"):
+        callers = [item.name for item in traceback.extract_stack(frame)]
+        print(frame.f_code.co_name, "inside" if "_execute_goal" in callers else "outside")
+
+from rclpy.action import server
+sys.setprofile(watch)
+sys.exit(waypoint_controller_node())
+"""
+
+
+def test_each_verdict_is_given_inside_the_execute_callback(graph, write):
+    """From elsewhere, newer rclpy would send the client an empty result."""
+    write(f"{CONTROLLER}.py", WATCHED_CONTROLLER.format(root=str(ROOT)))
+    client = Client(graph)
+    first = client.send(at(50, 0))
+    graph.until(lambda: client.feedback)
+    second = client.send(at(40, 0))
+    client.outcome(first)
+    client.answer(second.cancel_goal_async())
+    client.outcome(second)
+    client.outcome(client.send(at(0.1, 0)))
+    verdicts = re.findall(r"^\w+ \w+side$", client.controller.log, re.MULTILINE)
+    assert verdicts == ["abort inside", "canceled inside", "succeed inside"]
 
 
 def test_a_goal_can_be_replaced_and_cancelled(graph):
@@ -109,7 +143,7 @@ def test_the_diagnostics_and_the_log_give_the_true_scores(graph):
     graph.until_more(reports, 1)
     for key in ("true_miss_max", "true_cross_track_max"):
         assert float(reports[-1][key]) == approx(getattr(expected, key), abs=0.002)
-    controller.popen.send_signal(signal.SIGINT)
+    controller.signal_group(signal.SIGINT)
     graph.until_logged(controller, ", ".join(f"{miss * 100:.1f}" for miss in expected.true_misses))
 
 

@@ -68,8 +68,8 @@ def test_a_paused_clock_grows_no_integral_and_misses_no_deadline(graph):
 
 def test_wheels_that_never_move_end_it_with_status_one(graph):
     controller = graph.start(CONTROLLER, stuck_timeout=0.5, exit_when_done=True)
-    graph.repeat_until(feeding(graph), lambda: controller.popen.poll() is not None)
-    assert (controller.popen.returncode, "missed waypoint 1 of 4" in controller.log) == (1, True)
+    graph.repeat_until(feeding(graph), lambda: controller.poll() is not None)
+    assert (controller.poll(), "missed waypoint 1 of 4" in controller.log) == (1, True)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -78,7 +78,7 @@ def test_a_signal_leaves_a_last_zero_command_and_a_whole_timing_log(graph, cli, 
     commands = graph.listen(Twist, "cmd_vel")
     graph.repeat_until(feeding(graph), lambda: commands and commands[-1].linear.x > 0.1)
     for _ in range(2):
-        controller.popen.send_signal(number)
+        controller.signal_group(number)
     assert graph.exit_status(controller) == 0
     graph.until(lambda: commands[-1] == Twist())
     timing = cli.json("timing", "timing.csv", "--rate", 50)
