@@ -1,8 +1,11 @@
 """What the launch files share: their arguments, a robot's nodes, RViz and the exit status."""
 
-import contextlib
+import atexit
 import difflib
 import os
+import posixpath
+import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,9 +17,12 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.parameters import CONTROLLER, RULES, layered
-from robo_sim.files.parameter_files import files_in_order, read_parameter_file
+from robo_sim.core.parameters import CONTROLLER, RULES, Parameters, changed, layered
+from robo_sim.files.parameter_files import files_in_order, values_for_node, with_preset
+from robo_sim.files.rviz import write_view
 from robo_sim.files.shipped import config_folder
+
+UNDER_NAV2 = "robo_sim_under_nav2"  # a launch configuration that nav2_stack sets
 
 _NEAR_MISS = 0.85
 _OWN_ARGUMENTS = {
@@ -60,9 +66,11 @@ def node_options(context: Any) -> dict[str, Any]:
 
 def robot_view(context: Any) -> list[Node]:
     """RViz for one robot, if it was asked for or can be shown."""
-    values = all_values(context)
-    view = "world.rviz" if values.get("map") or values.get("floor") else "robo_sim.rviz"
-    return rviz(context, view, _namespace(context), values)
+    if not _wants_rviz(context):
+        return []
+    robot, view = launched_robot(context), scratch_folder() / "robo_sim.rviz"
+    write_view(view, robot, under_nav2=UNDER_NAV2 in context.launch_configurations)
+    return rviz(context, str(view), _namespace(context), vars(robot))
 
 
 def one_robot(context: Any, executables: Sequence[str]) -> list[Node]:
@@ -114,13 +122,8 @@ class Robots:
 
 
 def rviz(context: Any, view: str, namespace: str, values: dict[str, Any]) -> list[Node]:
-    """RViz with a shipped view, if it was asked for or can be shown."""
-    if asked := context.launch_configurations.get("rviz"):
-        wanted = Rule(False, (), "").check("rviz", asked)
-    else:
-        has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-        wanted = has_display and "rviz2" in get_packages_with_prefixes()
-    if not wanted:
+    """RViz with a shipped view or another file, if it was asked for or can be shown."""
+    if not _wants_rviz(context):
         return []
     sim_time = bool(values.get("use_sim_time") or values.get("lockstep"))
     return [
@@ -134,6 +137,20 @@ def rviz(context: Any, view: str, namespace: str, values: dict[str, Any]) -> lis
     ]
 
 
+def _wants_rviz(context: Any) -> bool:
+    if asked := context.launch_configurations.get("rviz"):
+        return bool(Rule(False, (), "").check("rviz", asked))
+    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    return bool(has_display) and "rviz2" in get_packages_with_prefixes()
+
+
+def scratch_folder() -> Path:
+    """For files that are made for this launch alone."""
+    folder = tempfile.mkdtemp(prefix="robo_sim-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
 def _files(context: Any) -> list[Path]:
     given = context.launch_configurations
     own = given.get("params_file")
@@ -143,15 +160,19 @@ def _files(context: Any) -> list[Path]:
     return files
 
 
-def all_values(context: Any) -> dict[str, Any]:
-    """What the simulator will get, as far as launch can tell."""
-    layers = []
-    for path in _files(context):
-        with contextlib.suppress(
-            InputError
-        ):  # the nodes take more than this reader, or say why not
-            layers.append(read_parameter_file(path))
-    return layered(*layers, given_parameters(context))
+def own_values(context: Any) -> dict[str, Any]:
+    """What the user's files and arguments give the simulator."""
+    pushed = context.launch_configurations.get("ros_namespace", "")  # by an including file
+    namespace = posixpath.join(pushed, _namespace(context))
+    layers = [values_for_node(path, "sim_node", namespace) for path in _files(context)[1:]]
+    given = {name: value for name, value in given_parameters(context).items() if name in RULES}
+    return layered(*layers, given)
+
+
+def launched_robot(context: Any) -> Parameters:
+    """The parameters that the simulator will have."""
+    defaults = values_for_node(_files(context)[0], "sim_node", "")
+    return changed(Parameters(), with_preset(defaults, own_values(context)))
 
 
 def _namespace(context: Any) -> str:

@@ -1,75 +1,77 @@
-"""Starts the installed Nav2 for the simulated robot."""
+"""Starts the installed Nav2 for the simulated robot, and ends the launch when Nav2 dies."""
 
-import atexit
-import os
-import tempfile
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from ament_index_python.packages import get_package_share_directory, get_packages_with_prefixes
-from launch.actions import GroupAction, IncludeLaunchDescription
+from launch.actions import GroupAction, IncludeLaunchDescription, RegisterEventHandler
+from launch.event_handlers import OnProcessExit
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Pose
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.parameters import RULES, Parameters, changed
 from robo_sim.core.sim.simulator import Simulator
 from robo_sim.files.access import user_path
-from robo_sim.files.maps import read_map, scene_of
-from robo_sim.files.parameter_files import copy_with_start
-from robo_sim.nodes.launching import all_values
+from robo_sim.files.maps import scene_of
+from robo_sim.files.nav2 import STAMPED, bringup_arguments, stamped_by_default, stamped_in
+from robo_sim.nodes.launching import UNDER_NAV2, launched_robot, own_values, scratch_folder
+
+_PACKAGES = ("nav2_", "opennav_", "slam_toolbox")  # how the names of the stack's packages begin
 
 
 def nav2_stack(context: Any) -> list[Any]:
     """Nav2's own bringup, for the robot that `node_options` then describes."""
     given = context.launch_configurations
+    slam = Rule(False, (), "").check("slam", given.get("slam") or False)
+    composed = Rule(False, (), "").check("use_composition", given.get("use_composition") or True)
     if "nav2_bringup" not in get_packages_with_prefixes():
         raise InputError("this needs Nav2: sudo apt install ros-$ROS_DISTRO-nav2-bringup")
-    slam = Rule(False, (), "").check("slam", given.get("slam") or False)
     if slam and "slam_toolbox" not in get_packages_with_prefixes():
         raise InputError(
             "slam:=true needs slam_toolbox: sudo apt install ros-$ROS_DISTRO-slam-toolbox"
         )
-    if not all_values(context).get("map"):
-        given["map"] = "room"
-    robot = changed(
-        Parameters(), {name: value for name, value in all_values(context).items() if name in RULES}
-    )
-    if robot.lockstep or robot.frame_prefix or given.get("namespace"):
-        raise InputError("Nav2 is started here without lockstep, namespace and frame_prefix")
+    bringup = Path(get_package_share_directory("nav2_bringup"))
+    source = user_path(given.get("nav2_params_file") or bringup / "params" / "nav2_params.yaml")
+
+    given[STAMPED] = given.get(STAMPED) or str(_is_stamped(context, source, bringup))
+    given["map"] = launched_robot(context).map or "room"
+    given.update(map_to_odom="none", publish_map="false", teleport_on_initialpose="false")
+    given[UNDER_NAV2] = "true"
+    robot = launched_robot(context)
+    if robot.lockstep:
+        raise InputError("Nav2 can't run in lock-step; for speed, set real_time_factor")
+    if robot.frame_prefix or given.get("namespace"):
+        raise InputError(
+            "Nav2's stock parameters allow no namespace or frame_prefix; start sim.launch.py "
+            "with them, and Nav2 your own way"
+        )
     Simulator(robot, scene_of(robot))  # a start inside a wall is refused before anything runs
 
-    bringup = Path(get_package_share_directory("nav2_bringup"))
-    stock = bringup / "params" / "nav2_params.yaml"
-    descriptor, copy = tempfile.mkstemp(suffix=".yaml")
-    os.close(descriptor)
-    atexit.register(os.remove, copy)
-    stamped = copy_with_start(
-        user_path(given.get("nav2_params_file") or stock), Path(copy), Pose(*robot.initial_pose)
-    )
-    if stamped is None:  # from Nav2 1.4 on, cmd_vel is a TwistStamped
-        version = ElementTree.parse(bringup / "package.xml").findtext("version", "")
-        stamped = tuple(map(int, version.split("."))) >= (1, 4)
-    given.update(
-        map_to_odom="none",
-        publish_map="false",
-        teleport_on_initialpose="false",
-        enable_stamped_cmd_vel=str(stamped),
-    )
-    composed = Rule(False, (), "").check("use_composition", given.get("use_composition") or True)
-    passed = {
-        "map": str(read_map(robot.map).path.resolve()),
-        "slam": str(slam),
-        "params_file": copy,
-        "use_sim_time": str(robot.use_sim_time).lower(),
-        "use_composition": str(composed),
-    }
-    source = PythonLaunchDescriptionSource(str(bringup / "launch" / "bringup_launch.py"))
-    # In a group of its own, because its arguments have the same names as ours.
+    passed = bringup_arguments(source, robot, scratch_folder(), slam=slam, composed=composed)
+    file = PythonLaunchDescriptionSource(str(bringup / "launch" / "bringup_launch.py"))
     return [
+        RegisterEventHandler(OnProcessExit(on_exit=_on_exit)),
+        # In a group of its own, because its arguments have the same names as ours.
         GroupAction(
-            [IncludeLaunchDescription(source, launch_arguments=passed.items())], forwarding=False
-        )
+            [IncludeLaunchDescription(file, launch_arguments=passed.items())], forwarding=False
+        ),
     ]
+
+
+def _is_stamped(context: Any, source: Path, bringup: Path) -> bool:
+    """By Nav2's parameter file, else by the user's own, else as this version of Nav2 has it."""
+    for choice in (stamped_in(source), own_values(context).get(STAMPED)):
+        if choice is not None:
+            return bool(choice)
+    return stamped_by_default(ElementTree.parse(bringup / "package.xml").findtext("version", ""))
+
+
+def _on_exit(event: Any, context: Any) -> None:
+    """This hears of every process, also those of a launch file that includes ours."""
+    is_container = "__node:=nav2_container" in event.cmd
+    is_server = Path(event.cmd[0]).parent.name.startswith(_PACKAGES)
+    if not context.is_shutdown and (is_container or (is_server and event.returncode)):
+        # Only an exception makes ros2 launch exit with a non-zero status.
+        name = Path(event.cmd[0]).name
+        raise RuntimeError(f"Nav2's {name} ended with exit status {event.returncode}")

@@ -10,6 +10,7 @@ from robo_sim.core.geometry import Pose, Twist, distance_between, wrap
 from robo_sim.core.kinematics import wheel_motion
 from robo_sim.core.sim.simulator import Simulator
 from robo_sim.files.maps import scene_of, scene_warnings
+from robo_sim.nodes.sim.localiser import Localiser
 from robo_sim.nodes.sim.outputs import SimOutputs
 from robo_sim.nodes.sim.world_outputs import WorldOutputs
 from robo_sim.nodes.support import messages
@@ -46,6 +47,7 @@ class SimBridge:
         self._believed = None
         if settings.map_to_odom == "truth":
             self._believed = LinkListener(node, node.odom_frame, node.base_frame)
+        self.localiser = Localiser(node, self._truth_at) if settings.map_to_odom == "none" else None
 
     @property
     def stamp(self) -> int:

@@ -55,6 +55,8 @@ class SimNode(RoboNode):
     def housekeep(self) -> None:
         with self.bridge.lock:
             self.bridge.compare_odometry()
+            if self.bridge.localiser:
+                self.bridge.localiser.housekeep(self.bridge.stamp)
         self.pacing.housekeep()
         self.bridge.outputs.trail.publish()
 
@@ -99,6 +101,8 @@ class SimNode(RoboNode):
                 )
 
     def _on_pose(self, message: PoseWithCovarianceStamped) -> None:
+        if self.bridge.localiser and self.bridge.localiser.was_told(message):
+            return
         fixed = self.settings.map_to_odom == "fixed"
         frames = [messages.MAP, self.odom_frame] if fixed else [messages.MAP]
         pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
@@ -119,10 +123,12 @@ class SimNode(RoboNode):
                 self._announce_move(pose if fixed else None)
 
     def reset(self) -> None:
-        """Put robot and odometry back at initial_pose, and have the route driven again."""
+        """Put robot, odometry and localiser back at initial_pose, and restart the route."""
         with self.bridge.lock:
             self.bridge.reset()
             self._announce_move(Pose(*self.settings.initial_pose))
+            if self.bridge.localiser:
+                self.bridge.localiser.restart(self.bridge.stamp)
         self.pacing.restart()
 
     def _on_reset(self, _request: Any, reply: Any) -> Any:

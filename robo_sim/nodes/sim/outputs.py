@@ -10,11 +10,11 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from sensor_msgs.msg import Imu, JointState
 from std_msgs.msg import String
 
+from robo_sim.core.frames import TRUTH_LINK
 from robo_sim.core.geometry import Pose, compose, inverse
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.sim.simulator import Simulator
 from robo_sim.core.sim.urdf import (
-    TRUTH_LINK,
     Link,
     fixed_links,
     ghost_urdf,
@@ -120,11 +120,7 @@ class SimOutputs:
 
     def set_odometry_pose(self, stamp: int, pose: Pose) -> None:
         """Tell the odometry where the robot has been put."""
-        message = PoseWithCovarianceStamped()
-        message.header.frame_id = self._node.odom_frame
-        message.header.stamp = messages.time_message(stamp)
-        messages.fill_pose(message.pose.pose.position, message.pose.pose.orientation, pose)
-        self._set_pose_out.publish(message)
+        self._set_pose_out.publish(messages.pose_message(self._node.odom_frame, stamp, pose))
 
 
 def _sender(node: RoboNode, links: Sequence[Link], *, static: bool) -> TransformSender:

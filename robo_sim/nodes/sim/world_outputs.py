@@ -12,9 +12,9 @@ from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool, ColorRGBA
 from visualization_msgs.msg import Marker
 
+from robo_sim.core.frames import TRUTH_LINK
 from robo_sim.core.geometry import Pose
 from robo_sim.core.sim.simulator import Simulator
-from robo_sim.core.sim.urdf import TRUTH_LINK
 from robo_sim.core.world.collisions import outline_of
 from robo_sim.core.world.grid import Grid
 from robo_sim.core.world.lidar import beam_spacing

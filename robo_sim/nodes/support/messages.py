@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from builtin_interfaces.msg import Time
+from geometry_msgs.msg import PoseWithCovarianceStamped, TwistStamped
 from geometry_msgs.msg import Twist as TwistMessage
-from geometry_msgs.msg import TwistStamped
 from nav_msgs.msg import Odometry
 
 from robo_sim.core.geometry import Floats, Pose, Twist, yaw_of_quaternion
@@ -13,7 +13,7 @@ from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 
 MAP = "map"
 _PLANAR = [0, 1, 5, 6, 7, 11, 30, 31, 35]  # x, y and yaw in a row-major 6 x 6 matrix
-_DIAGONAL = [0, 7, 35]
+DIAGONAL = [0, 7, 35]
 
 
 def time_message(stamp: int) -> Time:
@@ -42,6 +42,14 @@ def read_pose(position: Any, orientation: Any) -> Pose | None:
     return Pose(x, y, yaw) if finite and abs(x) + abs(y) <= 4.0 * MAX_COORDINATE else None
 
 
+def pose_message(frame: str, stamp: int, pose: Pose) -> PoseWithCovarianceStamped:
+    """A pose with no doubt about it."""
+    message = PoseWithCovarianceStamped()
+    message.header.frame_id, message.header.stamp = frame, time_message(stamp)
+    fill_pose(message.pose.pose.position, message.pose.pose.orientation, pose)
+    return message
+
+
 def odometry_message(frame: str, child_frame: str) -> Odometry:
     """A message to fill again and again: building one costs more than sending it."""
     message = Odometry(child_frame_id=child_frame)
@@ -59,7 +67,7 @@ def fill_odometry(message: Odometry, stamp: Time, pose: Pose, twist: Twist) -> N
 def fill_covariances(message: Odometry, pose: Floats, twist: tuple[float, float, float]) -> None:
     """Write x, y and yaw. The other axes stay 0: the customary 1e6 would flood RViz's view."""
     message.pose.covariance[_PLANAR] = pose.ravel()
-    message.twist.covariance[_DIAGONAL] = twist
+    message.twist.covariance[DIAGONAL] = twist
 
 
 def command_type(parameters: Parameters) -> Any:

@@ -7,13 +7,14 @@ import pytest
 from geometry_msgs.msg import PoseWithCovarianceStamped, TransformStamped, Twist, TwistStamped
 from nav_msgs.msg import Odometry
 from pytest import approx
+from rcl_interfaces.srv import GetParameters
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 
 from graph import BEST_EFFORT, LATCHED, ODOMETRY, SIM, pose_of, seconds_of
-from helpers import FIELD_ROBOT
+from helpers import FIELD_ROBOT, ROOT
 
 
 def command(speed, kind=Twist):
@@ -168,3 +169,35 @@ def test_a_command_above_the_top_speed_is_named_once(graph):
         lambda: truth and truth[-1].twist.twist.linear.x > 0.399,
     )
     assert ["max_wheel_speed is 0.4" in warning for warning in sim.warnings] == [True]
+
+
+def values_of(graph, *names):
+    values = graph.call(f"{SIM}/get_parameters", GetParameters, names=names).values
+    return [value.double_value or value.integer_value for value in values]
+
+
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_a_preset_lies_between_the_shipped_file_and_the_users_values(graph, in_a_file):
+    words = ["--params-file", ROOT / "config/params.yaml", "-p", "scan_beams:=90"]
+    if in_a_file:
+        sim = graph.start(SIM, *words, robot="turtlebot3_waffle")
+    else:
+        sim = graph.start(SIM, *words, "-p", "robot:=turtlebot3_waffle")
+    assert values_of(graph, "wheel_separation", "scan_beams") == [0.287, 90]
+    assert sim.warnings == []
+
+
+def test_an_unknown_preset_is_refused_but_in_a_shared_file_only_named(graph):
+    refused, warned = graph.start(SIM, "-p", "robot:=r2d2"), graph.start(SIM, robot="r2d2")
+    assert (graph.exit_status(refused), "robot is r2d2, but must be" in refused.log) == (2, True)
+    graph.until_logged(warned, "robot is r2d2, which is no preset")
+
+
+@pytest.mark.parametrize("between", ["", "---\n"], ids=repr)
+def test_blocks_of_one_name_merge_and_the_last_value_wins(graph, write, between):
+    block = "/**:\n  ros__parameters:\n"
+    text = (
+        f"{block}    seed: 1\n    seed: 5\n    scan_beams: 7\n{between}{block}    scan_beams: 9\n"
+    )
+    graph.start(SIM, "--params-file", write("twice.yaml", text))
+    assert values_of(graph, "seed", "scan_beams") == [5, 9]

@@ -1,0 +1,127 @@
+"""The files that the launch files make for Nav2 and RViz."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from robo_sim import InputError, Parameters
+from robo_sim.files.nav2 import bringup_arguments, stamped_by_default, stamped_in
+from robo_sim.files.rviz import write_view
+
+from maps import write_map
+
+STAMPED = "enable_stamped_cmd_vel"
+
+
+@pytest.fixture
+def for_nav2(write, tmp_path):
+    def prepare(text="amcl: {ros__parameters: {alpha1: 0.1}}", **values):
+        (folder := tmp_path / "made").mkdir()
+        robot = Parameters(**{"map": "room", **values})
+        given = bringup_arguments(write("n.yaml", text), robot, folder, slam=False, composed=True)
+        return given | {
+            name: yaml.safe_load(Path(given[name]).read_text()) for name in ("map", "params_file")
+        }
+
+    return prepare
+
+
+def test_nav2s_blocks_merge_its_values_keep_their_types_and_amcl_gets_the_start(for_nav2):
+    text = """
+amcl: {ros__parameters: {alpha1: 0.1, set_initial_pose: false}}
+planner_server:
+  ros__parameters:
+    GridBased: {plugin: first, plugin: second, tolerance: 1.0e-10}
+    names: &names ["12", 'true', plain]
+    empty: ""
+planner_server:
+  ros__parameters:
+    GridBased: {use_astar: True, its: 1000}
+    again: *names
+"""
+    made = for_nav2(text, initial_pose=(1, -0.5, 3))["params_file"]
+    assert made["planner_server"]["ros__parameters"] == {
+        "GridBased": {"plugin": "second", "tolerance": 1e-10, "use_astar": True, "its": 1000},
+        "names": ["12", "true", "plain"],
+        "empty": "",
+        "again": ["12", "true", "plain"],
+    }
+    start = {"x": 1, "y": -0.5, "yaw": 3, "z": 0}
+    amcl = {"alpha1": 0.1, "set_initial_pose": True, "initial_pose": start}
+    assert made["amcl"]["ros__parameters"] == amcl
+
+
+@pytest.mark.parametrize(
+    ("sections", "stamped"),
+    [
+        ({"amcl": None}, None),
+        ({"/**": True, "collision_monitor": None}, True),
+        ({"/**": True, "/collision_monitor": False}, False),
+        ({"controller_server": True}, True),
+        ({"controller_server": True, "/**/collision_monitor": False}, False),
+    ],
+)
+def test_the_type_of_cmd_vel_is_that_of_the_node_that_sends_it(write, sections, stamped):
+    tree = {
+        node: {"ros__parameters": {"other": 1} if value is None else {STAMPED: value}}
+        for node, value in sections.items()
+    }
+    assert stamped_in(write("a.yaml", yaml.safe_dump(tree))) is stamped
+
+
+def test_the_robots_type_of_cmd_vel_reaches_all_of_nav2(for_nav2):
+    text = f"velocity_smoother: {{ros__parameters: {{{STAMPED}: false}}}}"
+    made = for_nav2(text, enable_stamped_cmd_vel=True)["params_file"]
+    assert [made[node]["ros__parameters"][STAMPED] for node in ("/**", "velocity_smoother")] == [
+        True,
+        True,
+    ]
+    assert list(map(stamped_by_default, ("1.1.18", "1.3.11", "1.4.0"))) == [False, False, True]
+
+
+def test_another_file_is_not_taken_for_nav2s_parameters(write):
+    with pytest.raises(InputError, match="not a parameter file for Nav2"):
+        stamped_in(write("a.yaml", "image: a.pgm"))
+
+
+def test_nav2_waits_for_no_masks(for_nav2):
+    given = for_nav2()
+    assert (given["use_keepout_zones"], given["use_speed_zones"]) == ("False", "False")
+
+
+@pytest.mark.parametrize("image", ["/home/someone/lab.png", r"C:\maps\lab.png", "lab.png"])
+def test_map_server_gets_the_map_as_we_read_it(for_nav2, tmp_path, image):
+    keys = {"image": image, "negate": "true", "mode": "SCALE"}
+    path = write_map(tmp_path / "lab.yaml", [[0]], "5e-2", (1, 2, "-nan"), **keys)
+    made = for_nav2(map=path)["map"]
+    assert Path(made.pop("image")) == (tmp_path / "lab.png").resolve()
+    assert made == {"mode": "scale", "resolution": 0.05, "origin": [1, 2, 0], "negate": 1} | {
+        "occupied_thresh": 0.65,
+        "free_thresh": 0.196,
+    }
+
+
+def view_of(tmp_path, under_nav2=False, **values):
+    write_view(tmp_path / "a.rviz", Parameters(**values), under_nav2=under_nav2)
+    view = yaml.safe_load((tmp_path / "a.rviz").read_text())["Visualization Manager"]
+    shown = {item.get("Topic", {}).get("Value") for item in view["Displays"] if item["Enabled"]}
+    return shown, view["Views"]["Current"]
+
+
+def test_rviz_waits_for_no_grid_that_never_comes(tmp_path):
+    nav2 = {"global_costmap/costmap", "local_costmap/costmap", "particle_cloud"}
+    for values, expected in (
+        ({"map": "room"}, {"map"}),
+        ({"floor": "puddle"}, {"floor"}),
+        ({"map": "room", "floor": "puddle", "under_nav2": True}, {"map", "floor", *nav2}),
+    ):
+        assert view_of(tmp_path, **values)[0] & {"map", "floor", *nav2} == expected
+
+
+@pytest.mark.parametrize("world", [{}, {"map": "room"}])
+def test_rviz_looks_at_a_robot_that_starts_far_away(tmp_path, world):
+    camera = view_of(tmp_path, initial_pose=(6, 4, 0), frame_prefix="a/", **world)[1]
+    assert camera["Target Frame"] == "a/base_link_truth"
+    assert camera["Focal Point"] == {"X": 0, "Y": 0, "Z": 0}
+    assert "Target Frame" not in view_of(tmp_path)[1]
