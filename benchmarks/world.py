@@ -87,7 +87,7 @@ def scan_speed(name: str, parameters: Parameters) -> tuple[str, ...]:
 
 
 def step_speed(name: str, parameters: Parameters) -> tuple[str, ...]:
-    """A step of 0.1 s and a scan, as both simulators would run a 10 Hz lidar."""
+    """0.1 s and a scan: with the default physics, and in brackets with one step, as ir-sim."""
     grid, start = scene_of(parameters).walls.grid, free_poses(parameters)[0]
     Image.fromarray(np.where(grid.cells[::-1] == OCCUPIED, 0, 255).astype(np.uint8)).save(
         "walls.png"
@@ -111,10 +111,10 @@ def step_speed(name: str, parameters: Parameters) -> tuple[str, ...]:
         rounds=15,
     )
     ours, ours_fine, theirs = ours / 200e-6, ours_fine / 200e-6, theirs / 5e-6
-    ratios = f"{theirs / ours:.0f} ({theirs / ours_fine:.0f})"
+    ratios = f"{theirs / ours_fine:.0f} ({theirs / ours:.0f})"
     return (
         f"step and scan, {name}",
-        f"{ours:.0f} ({ours_fine:.0f}) us",
+        f"{ours_fine:.0f} ({ours:.0f}) us",
         f"ir-sim {theirs:.0f} us",
         ratios,
     )

@@ -40,7 +40,9 @@ def nav2_stack(context: Any) -> list[Any]:
     given[UNDER_NAV2] = "true"
     robot = launched_robot(context)
     if robot.lockstep:
-        raise InputError("Nav2 can't run in lock-step; for speed, set real_time_factor")
+        raise InputError(
+            "Nav2 can't run in lock-step; for speed, set use_sim_time and real_time_factor"
+        )
     if robot.frame_prefix or given.get("namespace"):
         raise InputError(
             "Nav2's stock parameters allow no namespace or frame_prefix; start sim.launch.py "
