@@ -18,6 +18,7 @@ MAX_BYTES = 50 * MEGABYTE
 MAX_DEPTH = 20
 MAX_REPEATED = 1_000_000  # values that aliases may stand for, in all
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")  # half of an emoji, as JSON writes it
+_FALSE_SPACES = {"\t": "a tab", "\N{NO-BREAK SPACE}": "a no-break space"}
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -33,7 +34,8 @@ def read_yaml(path: Path, max_entries: int, *, may_repeat: bool = False) -> Any:
 
     With `may_repeat`, repeated keys and further documents are `merged`, and not refused.
     """
-    events = yaml.parse(_SURROGATE.sub("?", read_text(path, MAX_BYTES)), Loader=_LOADER)
+    text = _SURROGATE.sub("?", read_text(path, MAX_BYTES))
+    events = yaml.parse(text, Loader=_LOADER)
     builder = _Builder(path, events, max_entries, may_repeat)
     try:
         documents = [
@@ -45,11 +47,22 @@ def read_yaml(path: Path, max_entries: int, *, may_repeat: bool = False) -> Any:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
-        raise InputError(f"{place}: not valid YAML: {cause}") from None
+        hint = _false_space(text, mark.line + 1) if mark else ""
+        raise InputError(f"{place}: not valid YAML: {cause}{hint}") from None
     documents = [document for document in documents if document != ""]
     if len(documents) > 1 and not may_repeat:
         raise InputError(f"{path}: holds {len(documents)} YAML documents, but may hold only one")
     return functools.reduce(merged, documents, {})
+
+
+def _false_space(text: str, line: int) -> str:
+    """Name a character that only looks like a space. The parser may stop one line after it."""
+    lines = text.split("\n", line)
+    for number in range(min(line, len(lines)), max(line - 2, 0), -1):
+        for character, name in _FALSE_SPACES.items():
+            if character in lines[number - 1]:
+                return f"; line {number} has {name}, so type plain spaces there"
+    return ""
 
 
 def merged(earlier: Any, later: Any) -> Any:
