@@ -69,7 +69,7 @@ def test_a_route_on_the_wall_clock(graph):
     assert set(sent.values()) == {1}
 
     for node in nodes:
-        node.popen.send_signal(signal.SIGINT)
+        node.signal_group(signal.SIGINT)
     assert [graph.exit_status(node) for node in nodes] == [0, 0, 0]
     assert "odometry error" in sim.log
     assert "loop timing (wall time)" in controller.log
@@ -91,7 +91,7 @@ def test_lockstep_equals_the_headless_run_in_any_starting_order(graph, order, va
     truth, reports = graph.listen(Odometry, "ground_truth"), graph.diagnostics()
     for name in order:
         node = graph.start(name, lockstep=True, **values)
-        graph.until(lambda name=name: reports[name] or node.popen.poll())  # noqa: B023
+        graph.until(lambda name=name: reports[name] or node.poll())  # noqa: B023
     expected = run_mission(parameters=Parameters(**values))
     graph.until(lambda: truth and seconds_of(truth[-1]) > expected.duration)
     assert pose_of(truth[-1]) == approx(expected.true_pose, abs=1e-9)
@@ -145,11 +145,11 @@ def test_each_node_can_be_killed_and_restarted_mid_route(graph, lockstep):
         nodes[name], reports = graph.start(name, **values), graph.diagnostics()
         graph.until_more(reports[name], 1)
         until_driving()
-    assert [node.popen.poll() for node in nodes.values()] == [None] * 3
+    assert [node.poll() for node in nodes.values()] == [None] * 3
     assert np.isfinite([[*pose_of(m), *m.pose.covariance] for m in odometry]).all()
     assert np.isfinite([(m.linear.x, m.angular.z) for m in commands]).all()
     for node, _ in itertools.product(nodes.values(), range(2)):
-        node.popen.send_signal(signal.SIGTERM)
+        node.signal_group(signal.SIGTERM)
     assert [graph.exit_status(node) for node in nodes.values()] == [0, 0, 0]
 
 
