@@ -23,7 +23,7 @@ def guard(command: list[str]) -> None:
     """Run it until standard input closes, or SIGTERM comes."""
     if sys.platform == "linux":  # an orphan then becomes our child, however it has detached itself
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    stop_requests = [sys.stdin.fileno(), _sigterm_pipe()]
     try:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=sys.stderr, start_new_session=True
@@ -34,13 +34,26 @@ def guard(command: list[str]) -> None:
         return
     try:
         _report(process.pid)
-        while process.poll() is None and not select.select([sys.stdin], [], [], 0.01)[0]:
+        while process.poll() is None and not select.select(stop_requests, [], [], 0.01)[0]:
             pass
         if process.returncode is not None:
             _report(process.returncode)
-            select.select([sys.stdin], [], [])
+            select.select(stop_requests, [], [])
     finally:
         _end(process)
+
+
+def _sigterm_pipe() -> int:
+    """A descriptor that can be read once SIGTERM has come.
+
+    A handler that raised could leave Popen's lock taken, or be too late to interrupt a wait.
+    Either way the warden would never end, and pytest waits for it.
+    """
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing)
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    return reading
 
 
 def _report(*numbers: int) -> None:
@@ -50,7 +63,6 @@ def _report(*numbers: int) -> None:
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
     """Ctrl-C first, which also makes a hung Python node say where it hangs."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     for number in (signal.SIGINT, signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, number)
