@@ -32,7 +32,7 @@ setup(
         ("share/robo_sim/config", glob("config/*.*")),
         *(
             (f"share/robo_sim/config/{folder}", glob(f"config/{folder}/*"))
-            for folder in ("floors", "maps", "robots", "routes")
+            for folder in ("floors", "maps", "robots", "routes", "scenarios")
         ),
     ],
     install_requires=["numpy>=1.21", "PyYAML", "scipy", "matplotlib", "pillow", "tqdm"],

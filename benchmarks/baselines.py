@@ -13,11 +13,11 @@ from geometry_msgs.msg import TransformStamped, Twist
 from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from robo_sim.core.sim.simulator import Simulator
 from sensor_msgs.msg import Imu, JointState
 from tf2_msgs.msg import TFMessage
 
 from robo_sim import Parameters
-from robo_sim.core.sim.simulator import Simulator
 from robo_sim.core.timing.statistics import LoopStatistics
 from robo_sim.nodes.support.messages import fill_pose
 

@@ -24,10 +24,10 @@ from PIL import Image
 
 from robo_sim import InputError, Parameters, Pose, Robot
 from robo_sim.cli.report import print_table
+from robo_sim.core.sim.lidar import Lidar
 from robo_sim.core.world.collisions import Bumper
 from robo_sim.core.world.grid import OCCUPIED, Grid
-from robo_sim.core.world.lidar import Lidar
-from robo_sim.files.maps import read_map, scene_of, walls_of
+from robo_sim.files.worlds.maps import read_map, scene_of, walls_of
 
 RANGES = {"tb3_sandbox": 3.5, "depot": 12.0, "warehouse": 12.0}
 POSES = 100

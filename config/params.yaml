@@ -107,3 +107,8 @@
     lockstep_timeout: 0.0
     control_jitter: 0.0
     autostart: true
+
+    # Scenarios
+    scenario_file: ""
+    namespaced_tf: false
+    maze_cell: 0.5

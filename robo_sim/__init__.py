@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from robo_sim.core.errors import InputError
     from robo_sim.core.geometry import Pose, Waypoint
     from robo_sim.core.parameters import Parameters
-    from robo_sim.files.parameter_files import load_parameters
+    from robo_sim.files.worlds.scenarios import load_parameters
     from robo_sim.studies.mission.mission import run_mission
     from robo_sim.studies.mission.result import MissionResult
-    from robo_sim.studies.mission.robot import Robot
+    from robo_sim.studies.mission.world import Robot, World
 
 __all__ = [
     "InputError",
@@ -22,6 +22,7 @@ __all__ = [
     "Pose",
     "Robot",
     "Waypoint",
+    "World",
     "load_parameters",
     "run_mission",
 ]
@@ -32,9 +33,10 @@ _HOMES = {
     "MissionResult": "studies.mission.result",
     "Parameters": "core.parameters",
     "Pose": "core.geometry",
-    "Robot": "studies.mission.robot",
+    "Robot": "studies.mission.world",
     "Waypoint": "core.geometry",
-    "load_parameters": "files.parameter_files",
+    "World": "studies.mission.world",
+    "load_parameters": "files.worlds.scenarios",
     "run_mission": "studies.mission.mission",
 }
 

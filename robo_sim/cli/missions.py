@@ -1,20 +1,24 @@
 """What run and live share: their options, their files and their summary."""
 
 import argparse
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from robo_sim.cli import options as shared
 from robo_sim.cli.report import centimetres, pose_text, print_json, print_table, print_warnings
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.scenario.judge import in_words
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.sim.lidar import has_lidar
+from robo_sim.core.timing.schedule import rounded_to_steps
 from robo_sim.files.access import user_path
 from robo_sim.files.exports import write_csv, write_tum
-from robo_sim.files.maps import scene_files, scene_warnings
-from robo_sim.files.routes.route import Route, route_of
+from robo_sim.files.worlds.maps import scene_files, scene_warnings
+from robo_sim.studies.mission.mission import Mission, Routes, routes_of
 from robo_sim.studies.mission.result import MissionResult, failure, summary
 
-_SHOWN_MISSES = 12
+_SHOWN_MISSES = _SHOWN_EVENTS = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,21 +43,32 @@ def add_tum(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def prepare(options: argparse.Namespace) -> tuple[Parameters, Route]:
+def prepare(options: argparse.Namespace) -> Mission:
     """Read and check everything before the robot moves."""
-    parameters = shared.parameters_from(options)
-    route = route_of(parameters)
-    timing_log = user_path(parameters.timing_log) if parameters.timing_log else None
+    scenario = shared.scenario_from(options)
+    mission = Mission(scenario, routes_of(scenario))
+    logs = [user_path(own.timing_log) for own in scenario.robots.values() if own.timing_log]
     shared.check_files(
-        options, [options.log, *options.tum, timing_log], [route.path, *scene_files(parameters)]
+        options, [options.log, *options.tum, *logs], inputs_of(scenario, mission.routes)
     )
-    print_warnings(scene_warnings(parameters))
-    return parameters, route
+    print_warnings(scene_warnings(scenario.parameters))
+    return mission
+
+
+def inputs_of(scenario: Scenario, routes: Routes) -> list[Path | None]:
+    """The files that these were read from."""
+    paths = [route.path for route in routes.values()]
+    return [*scenario.files, *paths, *scene_files(scenario.parameters)]
+
+
+def title_of(scenario: Scenario, routes: Routes) -> str:
+    """A short name, for figures."""
+    return scenario.files[0].name if scenario.files else next(iter(routes.values())).title
 
 
 def conclude(
     options: argparse.Namespace,
-    route: Route,
+    mission: Mission,
     result: MissionResult,
     more: dict[str, Any] | None = None,
     more_rows: list[tuple[str, str]] | None = None,
@@ -68,45 +83,72 @@ def conclude(
     if options.plot:
         from robo_sim.plots.mission import plot_mission
 
-        title = f"{route.title}: the odometry ends {centimetres(result.end_error)} off"
+        title = f"{title_of(mission.scenario, mission.routes)}: the odometry ends {centimetres(result.end_error)} off"
         plot_mission(result, title, options.plot)
 
     if options.json:
         print_json(summary(result) | (more or {}))
     else:
-        misses = ", ".join(f"{miss * 100:.1f}" for miss in result.true_misses)
-        each = f" ({misses})" if 1 < result.reached <= _SHOWN_MISSES else ""
-        rows = [
-            ("route", route.name),
-            ("reached", _reached(result, interrupted)),
-            ("odometry says", pose_text(result.odom_pose)),
-            ("truth", pose_text(result.true_pose)),
-            ("end error", centimetres(result.end_error)),
-            ("true miss", f"at most {centimetres(result.true_miss_max)} at a waypoint{each}"),
-            (
-                "cross-track",
-                f"at most {centimetres(result.cross_track_max)} by odometry, "
-                f"{centimetres(result.true_cross_track_max)} in truth",
-            ),
-        ]
-        if result._parameters.map:
-            rows.append(("collisions", str(result.collisions)))
-        print_table(rows + (more_rows or []))
+        rows = []
+        for name, own in result.robots.items():
+            rows += [("robot", name)] if len(result.robots) > 1 else []
+            rows += [("route", mission.routes[name].name), *_rows(own, interrupted)]
+        print_table(rows + list(_scenario_rows(result, interrupted)) + (more_rows or []))
+    if options.json and mission.scenario.files and result.failed:
+        print_warnings([failure(result)])
     return int(result.failed)
+
+
+def _rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]:
+    misses = ", ".join(f"{miss * 100:.1f}" for miss in result.true_misses)
+    each = f" ({misses})" if 1 < result.reached <= _SHOWN_MISSES else ""
+    yield "reached", _reached(result, interrupted)
+    yield "odometry says", pose_text(result.odom_pose)
+    yield "truth", pose_text(result.true_pose)
+    yield "end error", centimetres(result.end_error)
+    yield "true miss", f"at most {centimetres(result.true_miss_max)} at a waypoint{each}"
+    yield (
+        "cross-track",
+        f"at most {centimetres(result.cross_track_max)} by odometry, "
+        f"{centimetres(result.true_cross_track_max)} in truth",
+    )
+    if has_lidar(result._parameters):
+        yield "collisions", str(result.collisions)
+    if result._parameters.scenario_file and result.clearance < math.inf:
+        yield "clearance", f"at least {centimetres(result.clearance)}"
+
+
+def _scenario_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]:
+    """What happened, and the verdict."""
+    if not result._parameters.scenario_file or interrupted:
+        return
+    happenings = [item for item in result._moments[-1].happenings if not item.was_refused]
+    for time, text, _ in happenings[:_SHOWN_EVENTS]:
+        yield f"at {time:g} s", text
+    if len(happenings) > _SHOWN_EVENTS:
+        yield "", f"and {len(happenings) - _SHOWN_EVENTS} more"
+    for item in result._failures:
+        yield "failed", in_words([item], with_names=len(result.robots) > 1)
+    if not result.failed:
+        yield "scenario", "passed"
 
 
 def _reached(result: MissionResult, interrupted: bool) -> str:
     line = f"{result.reached} of {result.total} in {result.duration:.1f} s"
     if result.collisions:  # the wheels turn on, so the odometry may arrive all the same
-        line += " by odometry, but a wall stopped it"
+        what = "something" if result._parameters.scenario_file else "a wall"
+        line += f" by odometry, but {what} stopped it"
         line += f": up to {centimetres(result.true_miss_max)} short" if result.reached else ""
-    why = "interrupted" if interrupted else failure(result)
+    # A scenario's failures have rows of their own.
+    why = "interrupted" if interrupted else "" if result._scenario.files else failure(result)
     return f"{line}; {why}" if why else line
 
 
-def unused_without_ros(parameters: Parameters) -> Iterator[str]:
-    """A warning for each setting that only the nodes can honour."""
-    if parameters.timing_log:
-        yield "timing_log is not written: only the nodes, as in 'live', have a loop"
-    if not parameters.autostart:
-        yield "autostart is false, but the route is driven: only the nodes can wait for a goal"
+def warnings_without_ros(scenario: Scenario, routes: Routes) -> Iterator[str]:
+    """What in the routes is not driven, and each setting that only the nodes can honour."""
+    for name, parameters in scenario.robots.items():
+        yield from (*routes[name].notes, *rounded_to_steps(parameters))
+        if parameters.timing_log:
+            yield "timing_log is not written: only the nodes, as in 'live', have a loop"
+        if not (parameters.autostart or parameters.scenario_file):
+            yield "autostart is false, but the route is driven: only the nodes can wait for a goal"

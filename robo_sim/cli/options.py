@@ -8,9 +8,11 @@ from typing import Any
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.files.access import check_outputs
-from robo_sim.files.parameter_files import resolve
+from robo_sim.files.parameter_files import read_layers
 from robo_sim.files.shipped import file_or_shipped
+from robo_sim.files.worlds.scenarios import resolve
 from robo_sim.studies.mission.controller_file import controller_path
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -43,10 +45,11 @@ def add_parameters(parser: argparse.ArgumentParser) -> None:
 
 
 def add_route(parser: argparse.ArgumentParser) -> None:
-    """--route, its --columns, and the --map that it runs through."""
+    """--route, its --columns, and the --map and the --scenario that it runs through."""
     parser.add_argument("--route", metavar="FILE", help="a route file, or a shipped route's name")
     parser.add_argument("--columns", metavar="C", help="the route's columns in order, as _,x,y")
-    parser.add_argument("--map", metavar="FILE", help="a Nav2 map file, or a shipped map's name")
+    parser.add_argument("--map", metavar="FILE", help="a Nav2 map, a text maze or a shipped name")
+    parser.add_argument("--scenario", metavar="FILE", help="a scenario file, or a shipped name")
 
 
 def add_controller(parser: argparse.ArgumentParser) -> None:
@@ -77,7 +80,12 @@ def add_output(parser: argparse.ArgumentParser, *, animated: bool = False) -> No
 
 
 def parameters_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Parameters:
-    """The defaults, then --robot, --params, --set, --route and --map, then `last`."""
+    """For the commands that know only one robot."""
+    return scenario_from(options, *last).parameters
+
+
+def scenario_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Scenario:
+    """The defaults, then --robot, --params, --scenario, --set, --route and --map, then `last`."""
     layers = [{"robot": options.robot}] if options.robot else []
     for setting in options.set:
         name, equals, value = setting.partition("=")
@@ -86,8 +94,9 @@ def parameters_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Pa
         layers.append({name.removesuffix(":").strip(): value})
     if "route" in options:
         flags = {"route": options.route, "route_columns": options.columns, "map": options.map}
+        flags["scenario_file"] = options.scenario
         layers.append({name: value for name, value in flags.items() if value is not None})
-    return resolve(options.params, *layers, *last)
+    return resolve(read_layers(options.params), [*layers, *last])
 
 
 def check_files(

@@ -168,7 +168,7 @@ class Parameters:
     timing_log: str = parameter(
         "", CONTROLLER, "A CSV file that gets one row for each control pass.")
     exit_when_done: bool = parameter(
-        False, CONTROLLER, "Exit after the route: with 0, or with 1 if a waypoint was missed.")
+        False, CONTROLLER + SIM, "Exit after the route or the scenario: with 0, or 1 if it failed.")
 
     base_frame_id: str = parameter(
         "base_link", ALL, "The frame on the ground between the wheels, which odom follows.")
@@ -202,7 +202,7 @@ class Parameters:
         "m/s^2", 0, 1000)
 
     map: str = parameter(
-        "", SIM, "A Nav2 map file or a shipped name. With none there is no wall and no scan.")
+        "", SIM + CONTROLLER, "A Nav2 map file, a text maze or a shipped name. A map brings a lidar.")
     publish_map: bool = parameter(
         True, SIM, "Publish the map on map. Turn it off when map_server or SLAM does.")
     teleport_on_initialpose: bool = parameter(
@@ -239,6 +239,13 @@ class Parameters:
         "s", 0, 1)
     autostart: bool = parameter(
         True, CONTROLLER, "Drive the route at once. If false, stand until given a goal.")
+
+    scenario_file: str = parameter(
+        "", ALL, "A scenario file or a shipped name: robots, obstacles, events, what to expect.")
+    namespaced_tf: bool = parameter(
+        False, ALL, "Use tf and tf_static in the robot's namespace, and plain frames, for Nav2.")
+    maze_cell: float = parameter(
+        0.5, SIM + CONTROLLER, "The width of a character in a text maze.", "m", 0.01, 100)
 
     def __post_init__(self) -> None:
         for name, rule in RULES.items():
@@ -292,6 +299,7 @@ GROUPS = {
     "map": "The world",
     "scan_rate": "The lidar",
     "max_odometry_error": "Testing controllers",
+    "scenario_file": "Scenarios",
 }
 
 

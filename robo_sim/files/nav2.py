@@ -7,8 +7,9 @@ import yaml
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES, Parameters
-from robo_sim.files.maps import read_map
 from robo_sim.files.parameter_files import SECTION, read_ros_yaml, sections_of
+from robo_sim.files.worlds.maps import read_map, walls_named, write_image
+from robo_sim.files.worlds.mazes import is_maze
 from robo_sim.files.yaml_tree import merged, write_yaml
 
 STAMPED = "enable_stamped_cmd_vel"
@@ -37,7 +38,7 @@ def bringup_arguments(
 ) -> dict[str, str]:
     """For bringup_launch.py. The files that they name are written into `folder`."""
     _write_parameters(folder / "nav2_params.yaml", source, robot)
-    _write_map(folder / "map.yaml", robot.map)
+    _write_map(folder / "map.yaml", robot)
     return {
         "map": str(folder / "map.yaml"),
         "params_file": str(folder / "nav2_params.yaml"),
@@ -71,9 +72,13 @@ def _write_parameters(copy: Path, source: Path, robot: Parameters) -> None:
     write_yaml(copy, merged(tree, ours))
 
 
-def _write_map(copy: Path, name: str) -> None:
+def _write_map(copy: Path, robot: Parameters) -> None:
     """As we read it: map_server is stricter, and doesn't look for an image beside its YAML."""
-    found = read_map(name)
+    if is_maze(robot.map):
+        grid = walls_named(robot.map, robot.maze_cell).grid
+        found = write_image(copy.with_suffix(".pgm"), grid)
+    else:
+        found = read_map(robot.map)
     values = {
         "image": str(found.image.resolve()),
         "mode": found.mode,

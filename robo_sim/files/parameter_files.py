@@ -11,7 +11,7 @@ import yaml
 from robo_sim.core.control.progress import MAX_WAYPOINTS
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.parameters import ALL, RULES, Parameters, changed, layered, unknown_name
+from robo_sim.core.parameters import ALL, RULES, layered, unknown_name
 from robo_sim.files.access import replacing, user_path
 from robo_sim.files.shipped import config_folder, file_or_shipped, is_file_or_shipped
 from robo_sim.files.yaml_tree import read_yaml
@@ -20,21 +20,15 @@ SECTION = "ros__parameters"
 _KEYS = {**RULES, "robot": Rule("", ALL, "A preset.")}
 
 
-def load_parameters(*files: str | Path, **values: Any) -> Parameters:
-    """The defaults, the preset `robot`, each parameter file, then `values`: later ones win."""
-    return resolve(files, values)
-
-
 def files_in_order(robot: str, files: Iterable[str | Path]) -> list[Path]:
     """The parameter files that make up a robot: the shipped one, its preset, then the user's."""
     preset = [file_or_shipped("robot", robot)] if robot else []
     return [config_folder() / "params.yaml", *preset, *map(user_path, files)]
 
 
-def resolve(files: Iterable[str | Path], *values: Mapping[str, Any]) -> Parameters:
-    """The defaults, the preset that a file or a value names as `robot`, the files, the values."""
-    defaults, *own = map(read_parameter_file, files_in_order("", files))
-    return changed(Parameters(), with_preset(defaults, *own, *values))
+def read_layers(files: Iterable[str | Path]) -> list[Mapping[str, Any]]:
+    """The values of the shipped defaults, and of each of these parameter files."""
+    return [read_parameter_file(path) for path in files_in_order("", files)]
 
 
 def with_preset(defaults: Mapping[str, Any], *layers: Mapping[str, Any]) -> dict[str, Any]:

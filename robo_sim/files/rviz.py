@@ -1,5 +1,6 @@
 """The shipped RViz views, fitted to the robot that is launched."""
 
+import copy
 import math
 from pathlib import Path
 from typing import Any
@@ -7,19 +8,25 @@ from typing import Any
 import yaml
 
 from robo_sim.core.frames import TRUTH_LINK
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.sim.lidar import has_lidar
 from robo_sim.files.shipped import config_folder
 
 _IN_VIEW = 1.0  # m from the origin; the view without a map is fixed on the square there
+_MOST_SHOWN = 20  # robots
+_OF_THE_WORLD = (None, "map", "floor", "obstacles")
 
 
-def write_view(path: Path, robot: Parameters, *, under_nav2: bool) -> None:
+def write_view(path: Path, scenario: Scenario, *, under_nav2: bool) -> None:
     """RViz marks a grid that never comes with a warning, so only those that will are turned on."""
-    view = _shipped("world.rviz" if robot.map or robot.floor else "robo_sim.rviz")
+    robot = scenario.parameters
+    view = _shipped("world.rviz" if has_lidar(robot) or robot.floor else "robo_sim.rviz")
     manager = view["Visualization Manager"]
     for display in manager["Displays"]:
         if (topic := display.get("Topic", {}).get("Value")) in ("map", "floor"):
             display["Enabled"] = bool(getattr(robot, topic))
+    if len(scenario.robots) > 1:
+        _for_several(manager, list(scenario.robots)[: 1 if robot.namespaced_tf else _MOST_SHOWN])
     if under_nav2:
         manager["Displays"] += _shipped("nav2_displays.yaml")
     camera = manager["Views"]["Current"]
@@ -27,6 +34,28 @@ def write_view(path: Path, robot: Parameters, *, under_nav2: bool) -> None:
         camera["Target Frame"] = robot.frame_prefix + TRUTH_LINK
         camera["Focal Point"] = {"X": 0, "Y": 0, "Z": 0}
     path.write_text(yaml.safe_dump(view, sort_keys=False))
+
+
+def _for_several(manager: Any, robots: list[str]) -> None:
+    """A group of displays for each robot. The tools act on the first."""
+    displays = manager["Displays"]
+    own = [item for item in displays if _topic(item).get("Value") not in _OF_THE_WORLD]
+    manager["Displays"] = [item for item in displays if item not in own] + [
+        {"Class": "rviz_common/Group", "Name": name, "Enabled": True, "Displays": _under(name, own)}
+        for name in robots
+    ]
+    manager["Tools"] = _under(robots[0], manager["Tools"])
+
+
+def _under(namespace: str, items: list[Any]) -> list[Any]:
+    items = copy.deepcopy(items)
+    for topic in filter(None, map(_topic, items)):
+        topic["Value"] = f"{namespace}/{topic['Value']}"
+    return items
+
+
+def _topic(item: Any) -> Any:
+    return item.get("Topic") or item.get("Description Topic") or {}
 
 
 def _shipped(name: str) -> Any:

@@ -25,15 +25,20 @@ def version() -> str:
 
 
 def shipped(folder: str) -> dict[str, Path]:
-    """The shipped routes, robots, maps or floors, by name."""
+    """The shipped routes, robots, maps, floors or scenarios, by name."""
     return {path.stem: path for path in sorted((config_folder() / folder).glob("*.yaml"))}
 
 
 def file_or_shipped(kind: str, name: str) -> Path:
-    """The file of this name, or else the shipped route, robot, map or floor."""
+    """The file of this name, or else the shipped route, robot, map, floor or scenario."""
     path = user_path(name)
     if os.path.exists(path) and not path.is_dir():
         return path
+    return shipped_file(kind, name)
+
+
+def shipped_file(kind: str, name: str) -> Path:
+    """For a name that has turned out to be no file's."""
     known = shipped(f"{kind}s")
     key = re.sub(r"[- ]", "_", name.lower()).removesuffix(".yaml")
     if key not in known:

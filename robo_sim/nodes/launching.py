@@ -17,10 +17,13 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.parameters import CONTROLLER, RULES, Parameters, changed, layered
-from robo_sim.files.parameter_files import files_in_order, values_for_node, with_preset
+from robo_sim.core.parameters import CONTROLLER, RULES, SIM, Parameters, layered
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.files.parameter_files import files_in_order, values_for_node
 from robo_sim.files.rviz import write_view
 from robo_sim.files.shipped import config_folder
+from robo_sim.files.worlds.scenarios import resolve
+from robo_sim.nodes.support.overrides import ARGUMENTS
 
 UNDER_NAV2 = "robo_sim_under_nav2"  # a launch configuration that nav2_stack sets
 
@@ -64,13 +67,25 @@ def node_options(context: Any) -> dict[str, Any]:
     return Robots(context).options(_namespace(context), given_parameters(context))
 
 
+def each_robot(context: Any) -> list[dict[str, Any]]:
+    """The same for each robot of the scenario. One that is alone has no namespace of its own."""
+    scenario, root = launched_scenario(context), _namespace(context)
+    namespaces = (posixpath.join(root, scenario.namespace_of(name)) for name in scenario.robots)
+    options = node_options(context)
+    return [options | {"namespace": namespace.rstrip("/") or None} for namespace in namespaces]
+
+
 def robot_view(context: Any) -> list[Node]:
-    """RViz for one robot, if it was asked for or can be shown."""
+    """RViz for the robots, if it was asked for or can be shown."""
     if not _wants_rviz(context):
         return []
-    robot, view = launched_robot(context), scratch_folder() / "robo_sim.rviz"
-    write_view(view, robot, under_nav2=UNDER_NAV2 in context.launch_configurations)
-    return rviz(context, str(view), _namespace(context), vars(robot))
+    scenario, view = launched_scenario(context), scratch_folder() / "robo_sim.rviz"
+    write_view(view, scenario, under_nav2=UNDER_NAV2 in context.launch_configurations)
+    first = scenario.namespace_of(next(iter(scenario.robots)))
+    # RViz can show one tree of frames only.
+    topics = ("tf", "tf_static") if scenario.parameters.namespaced_tf else ()
+    remappings = [(f"/{topic}", posixpath.join(first, topic)) for topic in topics]
+    return rviz(context, str(view), _namespace(context), vars(scenario.parameters), remappings)
 
 
 def one_robot(context: Any, executables: Sequence[str]) -> list[Node]:
@@ -83,7 +98,7 @@ class Robots:
     """Starts robots' nodes, and ends the launch when one fails or all controllers are done."""
 
     def __init__(self, context: Any) -> None:
-        self._files = _files(context)
+        self._files, self._preset = _files(context), context.launch_configurations.get("robot")
         self._controllers = 0
 
     def nodes(
@@ -100,7 +115,9 @@ class Robots:
         if values:
             # As text, which the nodes read by the parameter table; launch would guess at types.
             texts = {key: ParameterValue(str(values[key]), value_type=str) for key in values}
-            parameters.append(texts)
+            if self._preset and values.get("scenario_file"):  # to win over the scenario's
+                texts["robot"] = ParameterValue(self._preset, value_type=str)
+            parameters.append({**texts, ARGUMENTS: True})
         return {
             "namespace": namespace or None,
             "parameters": parameters,
@@ -115,13 +132,21 @@ class Robots:
         if event.returncode:
             # Only an exception makes ros2 launch exit with a non-zero status.
             raise RuntimeError(f"{executable} failed with exit status {event.returncode}")
+        if executable in SIM:
+            return [Shutdown(reason="the scenario has ended")]
         if executable not in CONTROLLER:
             return []
         self._controllers -= 1
         return [] if self._controllers > 0 else [Shutdown(reason="the route has ended")]
 
 
-def rviz(context: Any, view: str, namespace: str, values: dict[str, Any]) -> list[Node]:
+def rviz(
+    context: Any,
+    view: str,
+    namespace: str,
+    values: dict[str, Any],
+    remappings: Sequence[tuple[str, str]] = (),
+) -> list[Node]:
     """RViz with a shipped view or another file, if it was asked for or can be shown."""
     if not _wants_rviz(context):
         return []
@@ -133,6 +158,7 @@ def rviz(context: Any, view: str, namespace: str, values: dict[str, Any]) -> lis
             namespace=namespace,
             arguments=["-d", str(config_folder() / view)],
             parameters=[{"use_sim_time": sim_time}],
+            remappings=list(remappings),
         )
     ]
 
@@ -162,17 +188,30 @@ def _files(context: Any) -> list[Path]:
 
 def own_values(context: Any) -> dict[str, Any]:
     """What the user's files and arguments give the simulator."""
-    pushed = context.launch_configurations.get("ros_namespace", "")  # by an including file
-    namespace = posixpath.join(pushed, _namespace(context))
-    layers = [values_for_node(path, "sim_node", namespace) for path in _files(context)[1:]]
-    given = {name: value for name, value in given_parameters(context).items() if name in RULES}
-    return layered(*layers, given)
+    (_, *files), given = _layers(context)
+    return layered(*files, given)
+
+
+def launched_scenario(context: Any) -> Scenario:
+    """What the simulator will run."""
+    files, given = _layers(context)
+    return resolve(files, [given])
 
 
 def launched_robot(context: Any) -> Parameters:
-    """The parameters that the simulator will have."""
-    defaults = values_for_node(_files(context)[0], "sim_node", "")
-    return changed(Parameters(), with_preset(defaults, own_values(context)))
+    """The parameters of its first robot."""
+    return launched_scenario(context).parameters
+
+
+def _layers(context: Any) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The simulator's values from each parameter file, and from the arguments."""
+    pushed = context.launch_configurations.get("ros_namespace", "")  # by an including file
+    namespace = posixpath.join(pushed, _namespace(context))
+    files = [values_for_node(path, "sim_node", namespace) for path in _files(context)]
+    given = {name: value for name, value in given_parameters(context).items() if name in RULES}
+    if given.get("scenario_file") and (preset := context.launch_configurations.get("robot")):
+        given["robot"] = preset
+    return files, given
 
 
 def _namespace(context: Any) -> str:

@@ -1,50 +1,69 @@
-"""The three nodes in one process, for a machine without launch."""
+"""The nodes in one process, for a machine without launch."""
 
 import dataclasses
+import functools
 
 from robo_sim.core.geometry import Pose, Twist, wrap
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.timing.statistics import TimingSummary
+from robo_sim.core.world.snapshot import RobotState
 from robo_sim.nodes.controller.node import WaypointControllerNode
 from robo_sim.nodes.odometry.node import OdometryNode
 from robo_sim.nodes.sim.node import SimNode
 from robo_sim.nodes.support.runtime import ros_session, spin
 from robo_sim.nodes.support.stop import StopRequest
-from robo_sim.studies.mission.result import MissionResult, Recording
+from robo_sim.studies.mission.recording import Recording
+from robo_sim.studies.mission.result import MissionResult
 
 
 @dataclasses.dataclass(frozen=True)
 class LiveRun:
-    """What happened, as far as it got."""
+    """What happened, as far as it got. The timing is the first controller's."""
 
     result: MissionResult
     timing: TimingSummary
     clock: str
 
 
-def run_live(parameters: Parameters, stop: StopRequest) -> LiveRun:
-    """Drive the route over real DDS, until it ends or a signal comes."""
-    overrides = {**vars(parameters), "exit_when_done": True}
+def run_live(scenario: Scenario, stop: StopRequest) -> LiveRun:
+    """Drive the routes over real DDS, until the run is over or a signal comes."""
+    scenario = scenario.with_values({"exit_when_done": True})
     with ros_session([]) as nodes:
-        nodes.append(simulator := SimNode(overrides))
-        nodes.append(OdometryNode(overrides))
-        nodes.append(controller := WaypointControllerNode(overrides))
-        recording = Recording(controller.follower, parameters)
-        stamps: list[int] = []  # the first, and the latest
-
-        def record(stamp: int, belief: Pose, command: Twist) -> None:
-            sent = simulator.bridge.outputs.sent.get(stamp)
-            if sent and stamp not in stamps[-1:]:
-                stamps[1:] = [stamp]
-                reading, truth = sent
-                # A quaternion has lost count of the whole turns; the truth still has it.
-                belief = belief._replace(yaw=truth.yaw + wrap(belief.yaw - truth.yaw))
-                recording.add(reading._replace(stamp=stamp - stamps[0]), truth, belief, command)
-
-        controller.on_pass = record
+        nodes.append(simulator := SimNode(scenario))
+        controllers = {}
+        for name in scenario.robots:
+            nodes.append(OdometryNode(scenario, robot=name))
+            controllers[name] = WaypointControllerNode(scenario, robot=name)
+            nodes.append(controllers[name])
+        recorder = _Recorder(simulator, controllers)
         spin(nodes, stop)
-    return LiveRun(
-        recording.result(simulator.bridge.simulator.body.collisions),
-        controller.monitor.statistics.summary(),
-        controller.monitor.clock,
-    )
+    monitor = next(iter(controllers.values())).monitor
+    result = recorder.recording.result(simulator.bridge.judge)
+    return LiveRun(result, monitor.statistics.summary(), monitor.clock)
+
+
+class _Recorder:
+    """A snapshot for each pass of the first controller, with the others' latest."""
+
+    def __init__(self, simulator: SimNode, controllers: dict[str, WaypointControllerNode]) -> None:
+        self.recording = Recording({name: node.follower for name, node in controllers.items()})
+        self._bridge, self._first = simulator.bridge, next(iter(controllers))
+        self._states: dict[str, RobotState] = {}
+        self._stamps: list[int] = []  # the first, and the latest
+        for name, controller in controllers.items():
+            controller.on_pass = functools.partial(self._on_pass, name)
+
+    def _on_pass(self, name: str, stamp: int, belief: Pose, command: Twist) -> None:
+        bridge = self._bridge
+        if not (sent := bridge.robots[name].outputs.sent.get(stamp)):
+            return
+        sensed, truth = sent
+        # A quaternion has lost count of the whole turns; the truth still has it.
+        belief = belief._replace(yaw=truth.yaw + wrap(belief.yaw - truth.yaw))
+        self._states[name] = RobotState(truth, belief, sensed, command)
+        is_new = name == self._first and stamp not in self._stamps[-1:]
+        if is_new and len(self._states) == len(bridge.robots):
+            self._stamps[1:] = [stamp]
+            with bridge.lock:
+                snapshot = bridge.world.snapshot(dict(self._states))
+            self.recording.add(snapshot._replace(time=(stamp - self._stamps[0]) / 1e9))

@@ -11,11 +11,17 @@ from launch.launch_description_sources import PythonLaunchDescriptionSource
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.sim.simulator import Simulator
+from robo_sim.core.world.world import TrueWorld
 from robo_sim.files.access import user_path
-from robo_sim.files.maps import scene_of
 from robo_sim.files.nav2 import STAMPED, bringup_arguments, stamped_by_default, stamped_in
-from robo_sim.nodes.launching import UNDER_NAV2, launched_robot, own_values, scratch_folder
+from robo_sim.files.worlds.maps import scene_of
+from robo_sim.nodes.launching import (
+    UNDER_NAV2,
+    launched_robot,
+    launched_scenario,
+    own_values,
+    scratch_folder,
+)
 
 _PACKAGES = ("nav2_", "opennav_", "slam_toolbox")  # how the names of the stack's packages begin
 
@@ -43,12 +49,14 @@ def nav2_stack(context: Any) -> list[Any]:
         raise InputError(
             "Nav2 can't run in lock-step; for speed, set use_sim_time and real_time_factor"
         )
-    if robot.frame_prefix or given.get("namespace"):
+    if robot.frame_prefix or given.get("namespace") or len(launched_scenario(context).robots) > 1:
         raise InputError(
-            "Nav2's stock parameters allow no namespace or frame_prefix; start sim.launch.py "
+            "Nav2's stock parameters allow one robot, and no namespace or frame_prefix; start sim.launch.py "
             "with them, and Nav2 your own way"
         )
-    Simulator(robot, scene_of(robot))  # a start inside a wall is refused before anything runs
+    TrueWorld(
+        launched_scenario(context), scene_of(robot)
+    )  # a start inside a wall is refused before anything runs
 
     passed = bringup_arguments(source, robot, scratch_folder(), slam=slam, composed=composed)
     file = PythonLaunchDescriptionSource(str(bringup / "launch" / "bringup_launch.py"))

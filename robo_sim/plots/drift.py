@@ -21,7 +21,7 @@ _MAX_PATHS, _MAX_PATH_POINTS, _MAX_DOTS = 15, 100_000, 3000
 
 def plot_drift(study: DriftStudy, title: str, path: Path) -> None:
     """Sample paths, the end points with the predicted ellipse, and the heading errors."""
-    if study.experiment.waypoints is None:
+    if study.experiment.routes is None:
         figure = style.new_figure(10, 7.6, title)
         grid = figure.add_gridspec(2, 2, height_ratios=(1, 1.7))
         cells = [grid[0, :], grid[1, 0], grid[1, 1]]
@@ -54,7 +54,7 @@ def _paths(axes: Any, study: DriftStudy) -> None:
         points, count = points + len(truth), count + 1
     draw_scene(axes, experiment.parameters, np.vstack((truth, belief)))
     style.plan_view(axes, f"The first {count} runs" if count > 1 else "The first run")
-    if experiment.waypoints is None:
+    if experiment.routes is None:
         axes.legend(loc="upper left")
     else:
         style.legend_below(axes)

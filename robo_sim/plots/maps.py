@@ -1,16 +1,20 @@
-"""Maps and floors, alone or under a robot's paths."""
+"""Maps, floors and obstacles, alone or under a robot's paths."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.collections import PolyCollection
 from matplotlib.image import AxesImage
 from matplotlib.transforms import Affine2D
 
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.world.grid import OCCUPIED, UNKNOWN, Grid
-from robo_sim.files.maps import scene_of
+from robo_sim.core.world.shapes import Placed
+from robo_sim.core.world.snapshot import Snapshot
+from robo_sim.files.worlds.maps import scene_of
 from robo_sim.plots import style
 
 _MOST_PIXELS = 1000
@@ -39,6 +43,48 @@ def draw_scene(axes: Any, parameters: Parameters, paths: Floats) -> None:
     if scene.walls:
         _draw(axes, scene.walls.grid, is_floor=False, around=paths)
         axes.update_datalim([paths[:, :2].min(axis=0) - 1.0, paths[:, :2].max(axis=0) + 1.0])
+
+
+def draw_obstacles(axes: Any, moments: Sequence[Snapshot], *, with_movers: bool) -> None:
+    """Each as it was at the end; as an outline where it stood earlier; and the movers' tracks.
+
+    A film draws the obstacles itself, and so asks for them without `with_movers`.
+    """
+    stood: dict[Placed, str] = {}
+    tracks: dict[str, list[tuple[float, float]]] = {}
+    for before, moment in zip([None, *moments], moments, strict=False):
+        if before is None or before.standing is not moment.standing:
+            stood |= {placed: name for name, placed in moment.standing.items()}
+        for name, (_, pose) in moment.moving.items():
+            tracks.setdefault(name, []).append(pose[:2])
+    if stood:
+        axes.fill([], [], color=style.STANDING, linewidth=0, label="obstacle")
+        outlines = PolyCollection(list(map(corners_of, stood)), facecolor="none", zorder=1)
+        outlines.set(edgecolor=style.STANDING, linestyle=":")
+        axes.add_collection(outlines)
+    for number, track in enumerate(tracks.values()):
+        label = None if number else "mover"
+        axes.plot(*zip(*track, strict=True), ":", color=style.PALE, label=label, zorder=1)
+    if moments and with_movers:
+        last = moments[-1]
+        for group, colour in ((last.standing, style.STANDING), (last.moving, style.PALE)):
+            shapes = list(map(corners_of, group.values()))
+            axes.add_collection(PolyCollection(shapes, facecolor=colour, linewidth=0, zorder=2))
+        named = {name: placed for placed, name in stood.items()} | dict(last.moving)
+        for name, placed in named.items() if len(named) <= style.MAX_NAMED else ():
+            corners = corners_of(placed)
+            style.name_at(axes, name, (corners[:, 0].mean(), corners[:, 1].min()))
+
+
+def corners_of(placed: Placed) -> Floats:
+    """Rows of x and y."""
+    points = np.array(placed.shape.at(placed.pose).outline())
+    return np.column_stack((points.real, points.imag))
+
+
+def fill_shape(axes: Any, placed: Placed, **look: Any) -> None:
+    """Draw one."""
+    axes.fill(*corners_of(placed).T, **look)
 
 
 def _draw(axes: Any, grid: Grid, *, is_floor: bool, around: Floats | None = None) -> Floats:

@@ -1,19 +1,21 @@
 """Figures of missions: as a picture, or as a film."""
 
+import bisect
 import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from PIL import Image
 
-from robo_sim.core.geometry import Floats, wrap_all
-from robo_sim.core.world.collisions import outline_of
+from robo_sim.core.geometry import Floats, Pose, wrap_all
+from robo_sim.core.world.shapes import Placed, body_of
 from robo_sim.files.access import replacing
 from robo_sim.plots import style
-from robo_sim.plots.maps import draw_scene
+from robo_sim.plots.maps import corners_of, draw_obstacles, draw_scene, fill_shape
 from robo_sim.plots.style import ACCENT, BELIEF, TRUTH
 from robo_sim.studies.drift.theory import Z_95
 from robo_sim.studies.mission.result import MissionResult, covariances
@@ -58,26 +60,38 @@ def compare_paths(
     style.label(heading, "time (s)", "heading error (°)")
     if result:
         _draw_covariance(plan, heading, result)
-    style.legend_below(plan, ncol=3 if result and result.collisions else 4)
+    style.legend_below(
+        plan, ncol=3 if result and (result.collisions or result._scenario.files) else 4
+    )
     return figure
 
 
-def draw_setting(axes: Any, result: MissionResult) -> None:
-    """The world, the route, and the body's outline where it ran into a wall."""
-    draw_scene(axes, result._parameters, np.vstack((result.true_path, result.odom_path)))
+def draw_setting(axes: Any, result: MissionResult, *, with_movers: bool = True) -> None:
+    """The world, the other robots, the route, and each body's outline where it collided."""
+    robots = result.robots
+    paths = [path for own in robots.values() for path in (own.true_path, own.odom_path)]
+    draw_scene(axes, result._parameters, np.vstack(paths))
+    draw_obstacles(axes, result._moments, with_movers=with_movers)
     style.draw_route(axes, result.odom_path[0], result.waypoints)
-    outline = outline_of(result._parameters) @ (1.0, 1j)
-    for number, (x, y, yaw) in enumerate(result._contacts[:_MAX_COLLISIONS]):
-        corners = complex(x, y) + outline * np.exp(1j * yaw)
-        name = None if number else "collision"
-        axes.fill(
-            corners.real,
-            corners.imag,
-            fill=False,
-            color=style.ALARM,
-            linewidth=1.5,
-            label=name,
-            zorder=4,
+    for number, (name, own) in enumerate(robots.items()):
+        body = body_of(own._parameters)
+        if number:
+            label = "other robots" if number == 1 else None
+            style.draw_path(axes, own.true_path, ACCENT, label, linewidth=1)
+        if len(robots) > 1 and with_movers:
+            end = Placed(body, own.true_pose)
+            fill_shape(axes, end, color=ACCENT if number else TRUTH, alpha=0.35, linewidth=0)
+        if 1 < len(robots) <= style.MAX_NAMED:
+            style.name_at(axes, name, own.true_path[0])
+    contacts = [
+        Placed(body_of(own._parameters), pose)
+        for own in robots.values()
+        for pose in own._contacts[:_MAX_COLLISIONS]
+    ]
+    for number, placed in enumerate(contacts[:_MAX_COLLISIONS]):
+        label = None if number else "collision"
+        fill_shape(
+            axes, placed, fill=False, color=style.ALARM, linewidth=1.5, label=label, zorder=4
         )
 
 
@@ -93,10 +107,24 @@ def _draw_covariance(plan: Any, heading: Any, result: MissionResult) -> None:
     heading.fill_between(result.time[rows], -bound, bound, color=BELIEF, alpha=0.13, linewidth=0)
 
 
+def _show_others(collection: Any, result: MissionResult, row: int) -> None:
+    """The obstacles and the other robots, as they were at this pass."""
+    times = [moment.time for moment in result._moments]
+    moment = result._moments[max(bisect.bisect_right(times, result.time[row]) - 1, 0)]
+    things = [(item, style.STANDING) for item in moment.standing.values()]
+    things += [(item, style.PALE) for item in moment.moving.values()]
+    for own in list(result.robots.values())[1:]:
+        things.append((Placed(body_of(own._parameters), Pose(*own.true_path[row])), ACCENT))
+    collection.set_verts([corners_of(placed) for placed, _ in things])
+    collection.set_facecolor([colour for _, colour in things])
+
+
 def _animate(result: MissionResult, title: str, path: Path) -> None:
     figure = style.new_figure(5.5, 5.8, title)
     axes = figure.add_subplot()
-    draw_setting(axes, result)
+    draw_setting(axes, result, with_movers=False)
+    others = PolyCollection([], zorder=2, linewidth=0)
+    axes.add_collection(others)
     tracks = [
         (
             poses,
@@ -112,7 +140,7 @@ def _animate(result: MissionResult, title: str, path: Path) -> None:
     style.plan_view(axes, " ")
     style.legend_below(axes)
     canvas: Any = FigureCanvasAgg(figure)
-    moving = [axes.title, *(artist for track in tracks for artist in track[1:])]
+    moving = [axes.title, others, *(artist for track in tracks for artist in track[1:])]
     for artist in moving:
         artist.set_animated(True)
     canvas.draw()
@@ -125,6 +153,7 @@ def _animate(result: MissionResult, title: str, path: Path) -> None:
             line.set_data(*style.thinned(poses[: last + 1, :2]).T)
             corners = complex(*poses[last, :2]) + arrow * np.exp(1j * poses[last, 2])
             robot.set_xy(np.column_stack((corners.real, corners.imag)))
+        _show_others(others, result, last)
         error = math.dist(result.true_path[last, :2], result.odom_path[last, :2])
         axes.title.set_text(f"{result.time[last]:.1f} s, error {error * 100:.1f} cm")
         canvas.restore_region(background)

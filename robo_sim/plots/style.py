@@ -15,9 +15,9 @@ from robo_sim.studies.drift.theory import CHI2_95
 
 # From Okabe and Ito's palette. Belief and truth have the same colours in RViz.
 BELIEF, TRUTH, ACCENT, PALE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#666666"
-ALARM = "#CC79A7"
+ALARM, STANDING = "#CC79A7", "#999999"
 MAX_POINTS = 20_000
-_MAX_NUMBERED = 30
+MAX_NAMED = 30  # with more, their labels would hide the things
 
 
 class _Figure(Figure):
@@ -86,10 +86,16 @@ def draw_route(axes: Any, start: Floats, waypoints: Sequence[Waypoint]) -> None:
     numbers: dict[tuple[float, float], int] = {}
     for number, (x, y, _) in enumerate(waypoints, 1):
         numbers.setdefault((x, y), number)
-    if len(numbers) <= _MAX_NUMBERED:
+    if len(numbers) <= MAX_NAMED:
         for point, number in numbers.items():
             axes.plot(*point, ".", color=GREY, zorder=3)
             axes.annotate(number, point, xytext=(5, 5), textcoords="offset points", color=GREY)
+
+
+def name_at(axes: Any, name: str, point: Sequence[float] | Floats) -> None:
+    """A small label beside a point."""
+    place = {"xytext": (0, -11), "textcoords": "offset points", "ha": "center"}
+    axes.annotate(literal(name[:30]), (point[0], point[1]), fontsize="x-small", zorder=5, **place)
 
 
 def save(figure: Figure, path: Path) -> None:

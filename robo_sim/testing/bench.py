@@ -1,7 +1,6 @@
 """What the fixture gives a test. Time passes only while the test waits, so it can look in peace."""
 
 import contextlib
-import copy
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,16 +13,21 @@ from rclpy.signals import SignalHandlerOptions
 
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Pose, wrapped_pose
-from robo_sim.core.parameters import Parameters, changed
-from robo_sim.files.access import user_path
+from robo_sim.core.geometry import Floats, Pose
+from robo_sim.core.scenario.judge import Judge
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.timing.lockstep import Lockstep
 from robo_sim.files.exports import write_csv
-from robo_sim.files.parameter_files import load_parameters, read_parameter_file
+from robo_sim.files.parameter_files import read_layers
+from robo_sim.files.worlds.scenarios import resolve
 from robo_sim.nodes.odometry.node import OdometryNode
 from robo_sim.nodes.sim.lockstep import LockstepPacing
 from robo_sim.nodes.sim.node import SimNode
 from robo_sim.nodes.support.runtime import Spinner
-from robo_sim.studies.mission.result import MissionResult, Recording
+from robo_sim.studies.mission.recording import Recording
+from robo_sim.studies.mission.result import MissionResult
+from robo_sim.studies.mission.world import Robot, World
+from robo_sim.testing.bench_world import BenchWorld
 from robo_sim.testing.network import Domain
 from robo_sim.testing.processes import NodeProcess, command_for
 
@@ -40,19 +44,25 @@ class Bench:
         self._processes: list[NodeProcess] = []
         self._silence = 0.0  # wall seconds spent on timeouts since the last command
         self._tidy_up = contextlib.ExitStack()
-        self._started: tuple[SimNode, OdometryNode, Spinner] | None = None
+        self._started: tuple[SimNode, dict[str, OdometryNode], Spinner] | None = None
 
     def start(self, *files: str | Path, **values: Any) -> None:
         """Takes what `load_parameters` does: files, `robot`, and any parameter."""
         if self._started:
             raise InputError("the simulator has been started already; use reset")
-        given = load_parameters(*files, **values)
-        named = set(values).union(*(read_parameter_file(user_path(file)) for file in files))
-        unset = {name: value for name, value in _DEFAULTS.items() if name not in named}
-        self._most_timeouts = _MOST_TIMEOUTS if "lockstep_timeout" in unset else math.inf
-        self._open(changed(given, {**unset, "lockstep": True}))
+        defaults, *own = read_layers(files)
 
-    def _open(self, parameters: Parameters) -> None:
+        def scenario_with(unless_set: dict[str, float]) -> Scenario:
+            return resolve([{**defaults, **unless_set}, *own], [values, {"lockstep": True}])
+
+        scenario = scenario_with(_DEFAULTS)
+        is_unset = (
+            scenario_with({}).parameters.lockstep_timeout != scenario.parameters.lockstep_timeout
+        )
+        self._most_timeouts = _MOST_TIMEOUTS if is_unset else math.inf
+        self._open(scenario.with_values({"exit_when_done": False}))
+
+    def _open(self, scenario: Scenario) -> None:
         context = rclpy.context.Context()
         rclpy.init(
             args=[],
@@ -61,13 +71,17 @@ class Bench:
             signal_handler_options=SignalHandlerOptions.NO,
         )
         self._tidy_up.callback(context.try_shutdown)
-        simulator = SimNode(vars(parameters), context)
+        simulator = SimNode(scenario, context)
         self._tidy_up.callback(simulator.destroy_node)
-        odometry = OdometryNode(vars(parameters), context)
-        self._tidy_up.callback(odometry.destroy_node)
+        odometries = {}
+        for name in scenario.robots:
+            odometries[name] = OdometryNode(scenario, context, name)
+            self._tidy_up.callback(odometries[name].destroy_node)
         simulator.bridge.paused = True
-        spinner = self._tidy_up.enter_context(contextlib.closing(Spinner([simulator, odometry])))
-        self._started = (simulator, odometry, spinner)
+        spinner = Spinner([simulator, *odometries.values()])
+        self._tidy_up.enter_context(contextlib.closing(spinner))
+        self._started = (simulator, odometries, spinner)
+        self._world = BenchWorld(simulator.bridge, odometries, self.wait, self.reset)
         self.reset()
 
     def run(self, node: type | str | Sequence[Any]) -> None:
@@ -96,16 +110,13 @@ class Bench:
         """Put the robot back at its start, with this seed. No process restarts."""
         simulator = self._simulator
         if seed is not None:
-            simulator.settings = changed(simulator.settings, {"seed": seed})
-            simulator.retune(simulator.settings)
+            simulator.retune({"seed": seed})
         simulator.reset()
         self._silence = 0.0
-        self._spin_until(lambda: not self._pacing.is_restarting)
-        self._first_step, self._earlier_timeouts = (
-            simulator.bridge.simulator.steps,
-            self._pacing.timeouts or 0,
-        )
-        self._recording = Recording(RouteFollower([], simulator.settings), simulator.settings)
+        self._spin_until(lambda: not self._lockstep.is_restarting)
+        self._earlier_timeouts = self._lockstep.timeouts
+        robots = simulator.bridge.world.scenario.robots
+        self._recording = Recording({name: RouteFollower([], own) for name, own in robots.items()})
         self._record()
 
     def seeds(self, seeds: int | Iterable[int]) -> Iterator[int]:
@@ -114,9 +125,9 @@ class Bench:
             self.start()
         commands = [node.command for node in self._processes]
         for seed in range(seeds) if isinstance(seeds, int) else seeds:
-            parameters = changed(self._simulator.settings, {"seed": seed})
+            scenario = self._simulator.bridge.world.scenario.with_seed(seed)
             self.close()
-            self._open(parameters)
+            self._open(scenario)
             for command in commands:
                 self._launch(command)
             yield seed
@@ -124,20 +135,24 @@ class Bench:
     @property
     def time(self) -> float:
         """Simulated seconds of driving since the start or the last reset."""
-        simulator = self._simulator
-        return (
-            simulator.bridge.simulator.steps - self._first_step
-        ) / simulator.settings.physics_rate
+        return self._simulator.bridge.world.clock.time
+
+    @property
+    def world(self) -> World:
+        """The robots and the obstacles, to look at and to change."""
+        if not self._started:
+            self.start()
+        return self._world
 
     @property
     def true_pose(self) -> Pose:
-        """Where the robot is."""
-        return wrapped_pose(self._simulator.bridge.simulator.body.pose)
+        """Where the robot is; of several, the first."""
+        return self._first_robot.true_pose
 
     @property
     def odom_pose(self) -> Pose:
         """Where its odometry says it is."""
-        return wrapped_pose(self._nodes[1].odometry.pose)
+        return self._first_robot.odom_pose
 
     @property
     def true_path(self) -> Floats:
@@ -146,13 +161,13 @@ class Bench:
 
     @property
     def collisions(self) -> int:
-        """How often it has run into a wall."""
-        return len(self._simulator.bridge.simulator.body.collisions)
+        """How often it has run into something."""
+        return self._first_robot.collisions
 
     @property
     def timeouts(self) -> int:
         """Control periods that went on without a command, which may cost the repeatability."""
-        return (self._pacing.timeouts or 0) - self._earlier_timeouts
+        return self._lockstep.timeouts - self._earlier_timeouts
 
     def describe_failure(self) -> str:
         """Write the run as a CSV and a picture, and say where they are."""
@@ -160,7 +175,7 @@ class Bench:
             return "the simulator did not start"
         from robo_sim.plots.mission import plot_mission
 
-        seed, result = self._simulator.settings.seed, self._result()
+        seed, result = self._seed, self._result()
         table, picture = (self._folder / f"seed{seed}.{kind}" for kind in ("csv", "png"))
         write_csv(table, result.columns())
         plot_mission(result, f"seed {seed}", picture)
@@ -182,7 +197,7 @@ class Bench:
             self._stop_nodes()
 
     @property
-    def _nodes(self) -> tuple[SimNode, OdometryNode, Spinner]:
+    def _nodes(self) -> tuple[SimNode, dict[str, OdometryNode], Spinner]:
         if not self._started:
             raise InputError("call start or run first")
         return self._started
@@ -192,9 +207,18 @@ class Bench:
         return self._nodes[0]
 
     @property
-    def _pacing(self) -> LockstepPacing:
+    def _lockstep(self) -> Lockstep:
         assert isinstance(self._simulator.pacing, LockstepPacing)
-        return self._simulator.pacing
+        return self._simulator.pacing.machine
+
+    @property
+    def _first_robot(self) -> Robot:
+        name = next(iter(self._simulator.bridge.robots))
+        return self._world.robots[name]
+
+    @property
+    def _seed(self) -> int:
+        return self._simulator.bridge.world.scenario.parameters.seed
 
     def _launch(self, command: list[str]) -> None:
         log = self._folder / f"node{len(self._processes)}.log"
@@ -210,13 +234,13 @@ class Bench:
 
         def has_advanced() -> bool:
             if self.time == before and all(node.poll() == 0 for node in self._processes):
-                self._pacing.advance()  # nobody is left to wait for
+                self._lockstep.advance()  # nobody is left to wait for
             return self.time > before
 
         if not before:
             self._await_nodes()
         timeouts, began = self.timeouts, time.monotonic()
-        self._pacing.after_delivery()  # while it is paused, which restarts its wait for an answer
+        self._lockstep.poll()  # while it is paused, which restarts its wait for an answer
         bridge.paused = False
         try:
             self._spin_until(has_advanced)
@@ -228,6 +252,9 @@ class Bench:
         )
         if self._silence > self.patience:
             self._fail(self._hanging)
+        for happening in bridge.world.happenings:
+            if happening.was_refused:
+                self._fail(happening.text)
         if self._simulator.exit_status:
             self._fail("the odometry's error is past max_odometry_error")
         if self.timeouts > self._most_timeouts:
@@ -242,11 +269,14 @@ class Bench:
         """Or a controller would set off without a slow filter. Not every process is a node."""
         simulator, deadline = self._simulator, time.monotonic() + self.patience / 3.0
 
+        assert isinstance(simulator.pacing, LockstepPacing)
+        commanders = simulator.pacing.commanders
+
         def are_up() -> bool:
             running = sum(node.poll() is None for node in self._processes)
             return not running or (
                 simulator.count_subscribers("/clock") >= running
-                and simulator.count_publishers("cmd_vel") > 0
+                and any(map(commanders, simulator.bridge.robots))
             )
 
         self._spin_until(lambda: are_up() or time.monotonic() > deadline)
@@ -256,18 +286,19 @@ class Bench:
         return f"no command came on cmd_vel for {self.patience:g} s (patience): the node hangs"
 
     def _record(self) -> None:
-        simulator, odometry, _ = self._nodes
+        simulator, odometries, _ = self._nodes
         bridge = simulator.bridge
-        self._spin_until(lambda: odometry.has_read(bridge.stamp))
-        reading, truth = bridge.outputs.sent[bridge.stamp]
-        reading = reading._replace(stamp=round(self.time * 1e9))
-        self._recording.add(reading, truth, odometry.odometry.pose, bridge.command)
+        snapshot = bridge.snapshot()
+        fed = [odometries[name] for name, state in snapshot.robots.items() if state.sensed.reading]
+        self._spin_until(lambda: all(odometry.has_read(bridge.stamp) for odometry in fed))
+        states = {
+            name: state._replace(belief=odometries[name].odometry.pose)
+            for name, state in snapshot.robots.items()
+        }
+        self._recording.add(snapshot._replace(robots=states))
 
     def _result(self) -> MissionResult:
-        # A copy, since an array that is looked at can't grow.
-        return copy.deepcopy(self._recording).result(
-            self._simulator.bridge.simulator.body.collisions
-        )
+        return self._recording.copy().result(Judge(self._simulator.bridge.world))
 
     def _spin_until(self, condition: Callable[[], bool]) -> None:
         __tracebackhide__ = True
@@ -286,4 +317,4 @@ class Bench:
         __tracebackhide__ = True
         for node in self._processes:
             node.stop()
-        pytest.fail(f"seed {self._simulator.settings.seed}: {cause}")
+        pytest.fail(f"seed {self._seed}: {cause}")

@@ -6,7 +6,7 @@ from PIL import Image
 from pytest import approx
 
 from robo_sim import Parameters, Robot
-from robo_sim.files.maps import read_map, walls_of
+from robo_sim.files.worlds.maps import read_map, walls_of
 
 from maps import write_map
 

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from robo_sim.cli import options as shared
-from robo_sim.cli.missions import unused_without_ros
+from robo_sim.cli.missions import inputs_of, title_of, warnings_without_ros
 from robo_sim.cli.progress import progress_bar
 from robo_sim.cli.report import centimetres, print_json, print_table, print_warnings
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import wrap_all
 from robo_sim.core.parameters import RULES
 from robo_sim.files.exports import write_csv
-from robo_sim.files.maps import scene_files, scene_warnings
-from robo_sim.files.routes.route import route_of
+from robo_sim.files.worlds.maps import scene_warnings
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.study import MAX_RUNS, DriftStudy, study_drift
 from robo_sim.studies.drift.summary import summarise
+from robo_sim.studies.mission.mission import routes_of
 
 _ROWS = (  # key, name, factor to the shown unit, decimals
     ("odom_distance", "odometry distance (m)", 1.0, 4),
@@ -48,34 +48,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     """Study, and report."""
-    parameters = shared.parameters_from(options)
+    scenario = shared.scenario_from(options)
+    parameters = scenario.parameters
     RULES["seed"].check("the last run's seed", parameters.seed + options.runs - 1)
     straight = {name: value for name in ("distance", "duty") if (value := getattr(options, name))}
     on_route = bool(options.route or options.controller) or (
-        not straight and bool(parameters.route or parameters.waypoints)
+        not straight and bool(parameters.route or parameters.waypoints or scenario.files)
     )
     if on_route and straight:
         raise InputError(
             "--distance and --duty are for the straight, and can't go with --route or --controller"
         )
-    route = route_of(parameters) if on_route else None
-    experiment = Experiment(
-        parameters,
-        route.waypoints * parameters.laps if route else None,
-        controller=options.controller,
-        **straight,
-    )
-    shared.check_files(
-        options, [options.output], [route.path if route else None, *scene_files(parameters)]
-    )
+    routes = routes_of(scenario) if on_route else {}
+    experiment = Experiment(scenario, routes or None, controller=options.controller, **straight)
+    shared.check_files(options, [options.output], inputs_of(scenario, routes))
 
     with progress_bar(options.runs, "run") as bar:
         study = study_drift(experiment, options.runs, options.jobs, bar.update)
     figures = summarise(study)
-    figures["warnings"] += [*(route.notes if route else ()), *scene_warnings(parameters)]
-    figures["warnings"] += unused_without_ros(parameters) if route else ()
+    figures["warnings"] += scene_warnings(parameters)
+    figures["warnings"] += dict.fromkeys(warnings_without_ros(scenario, routes) if routes else ())
+    if failed := study.failed if scenario.files else 0:
+        figures["warnings"].append(f"{failed:,} of {options.runs:,} runs failed the scenario")
     figures["worst"]["command"] = _replay_command(options, on_route, figures["worst"]["seed"])
-    what = route.title if route else f"{experiment.distance:g} m straight"
+    what = title_of(scenario, routes) if routes else f"{experiment.distance:g} m straight"
     title = (
         f"{what}, {options.runs:,} runs, seeds {figures['first_seed']} to {figures['last_seed']}"
     )
@@ -89,14 +85,14 @@ def execute(options: argparse.Namespace) -> int:
     if options.json:
         print_json(figures)
     else:
-        _print(title, figures, is_even=not (study.collided or parameters.floor))
+        _print(title, figures, is_even=not (study.collided or parameters.floor or scenario.events))
     print_warnings(figures["warnings"])
-    return int(not study.finished)
+    return int(bool(failed) if scenario.files else not study.finished)
 
 
 def _replay_command(options: argparse.Namespace, on_route: bool, seed: int) -> str:
     words = ["robo_sim", "run"] if on_route else ["robo_sim", "drift", "--runs", "1"]
-    for flag in ("robot", "map", "controller", "route", "columns", "distance", "duty"):
+    for flag in ("robot", "map", "scenario", "controller", "route", "columns", "distance", "duty"):
         if (value := getattr(options, flag)) is not None:
             words += [f"--{flag}", str(value)]
     for path in options.params:

@@ -14,8 +14,8 @@ add_arguments = missions.add_arguments
 
 def execute(options: argparse.Namespace) -> int:
     """Drive, and report; after Ctrl-C, on the part that was driven."""
-    parameters, route = missions.prepare(options)
-    if not parameters.autostart:
+    mission = missions.prepare(options)
+    if not (mission.scenario.parameters.autostart or mission.scenario.files):
         raise InputError(
             "autostart is false, but live drives its route and ends; to wait for goals, use "
             "'ros2 launch robo_sim waypoints.launch.py autostart:=false'"
@@ -24,10 +24,10 @@ def execute(options: argparse.Namespace) -> int:
     require_ros()
     from robo_sim.nodes.live import run_live
 
-    run = run_live(parameters, stop)
+    run = run_live(mission.scenario, stop)
     if not len(run.result.time):
         raise KeyboardInterrupt
     timing = {"timing": {**dataclasses.asdict(run.timing), "clock": run.clock}}
     row = (f"loop ({run.clock})", str(run.timing))
-    status = missions.conclude(options, route, run.result, timing, [row], interrupted=stop.made)
+    status = missions.conclude(options, mission, run.result, timing, [row], interrupted=stop.made)
     return INTERRUPTED if stop.made else status

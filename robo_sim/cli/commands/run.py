@@ -6,11 +6,9 @@ from pathlib import Path
 from robo_sim.cli import missions
 from robo_sim.cli import options as shared
 from robo_sim.cli.report import print_warnings
-from robo_sim.core.timing.schedule import rounded_to_steps
 from robo_sim.files.logs.bag_export import check_new_bag, write_bag
 from robo_sim.studies.mission.controller_file import load_controller
-from robo_sim.studies.mission.mission import run_mission
-from robo_sim.studies.mission.sensing import sensed_along
+from robo_sim.studies.mission.mission import snapshots_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,12 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     """Drive, and report."""
-    parameters, route = missions.prepare(options)
-    print_warnings([*route.notes, *rounded_to_steps(parameters)])
-    print_warnings(missions.unused_without_ros(parameters))
+    mission = missions.prepare(options)
+    print_warnings(dict.fromkeys(missions.warnings_without_ros(mission.scenario, mission.routes)))
     if options.bag:
         check_new_bag(options.bag, [options.plot, options.log, *options.tum])
-    result = run_mission(route.waypoints, parameters, load_controller(options.controller))
+    result = mission.run(lambda: load_controller(options.controller))
     if options.bag:
-        write_bag(options.bag, parameters, sensed_along(result))
-    return missions.conclude(options, route, result)
+        write_bag(options.bag, mission.scenario, snapshots_of(result))
+    return missions.conclude(options, mission, result)

@@ -9,16 +9,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from robo_sim.cli import options as shared
-from robo_sim.cli.missions import unused_without_ros
+from robo_sim.cli.missions import inputs_of, title_of, warnings_without_ros
 from robo_sim.cli.progress import progress_bar
 from robo_sim.cli.report import print_json, print_warnings
 from robo_sim.cli.sweep_table import print_sweep
 from robo_sim.core.errors import InputError
-from robo_sim.core.parameters import RULES, Parameters
-from robo_sim.core.timing.schedule import rounded_to_steps, steps_per_reading
-from robo_sim.files.maps import scene_files, scene_warnings
-from robo_sim.files.routes.route import Route, route_of
-from robo_sim.studies.mission.mission import check_length
+from robo_sim.core.parameters import RULES
+from robo_sim.files.worlds.maps import scene_warnings
+from robo_sim.studies.mission.mission import Mission, routes_of
 from robo_sim.studies.mission.result import MissionResult
 from robo_sim.studies.mission.sweep import Figures, averaged, drive_all, faults_of, ranking, ranks
 
@@ -47,29 +45,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     """Check every value first, then drive. The status is 1 if any mission failed."""
     cells, seeds = _cells(options), options.seeds or 1
-    settings = [shared.parameters_from(options, cell) for cell in cells]
-    routes = [route_of(parameters) for parameters in settings]
-    for parameters, route in zip(settings, routes, strict=True):
-        steps_per_reading(parameters, "control_rate")
-        check_length(route.waypoints * parameters.laps, parameters)
-        RULES["seed"].check("the last seed", parameters.seed + seeds - 1)
-    maps = [file for parameters in settings for file in scene_files(parameters)]
-    shared.check_files(options, [], [*(route.path for route in routes), *maps])
+    scenarios = [shared.scenario_from(options, cell) for cell in cells]
+    settings = [Mission(scenario, routes_of(scenario)) for scenario in scenarios]
+    for scenario in scenarios:
+        RULES["seed"].check("the last seed", scenario.parameters.seed + seeds - 1)
+    inputs = [file for item in settings for file in inputs_of(item.scenario, item.routes)]
+    shared.check_files(options, [], inputs)
 
     side_by_side = bool(options.plot) and not (options.by or options.seeds)
     missions = drive_all(
-        settings, routes, seeds, options.controller, options.jobs, keep_results=side_by_side
+        settings, seeds, options.controller, options.jobs, keep_results=side_by_side
     )
     results, faults, drawn = [], [], {}
     with contextlib.closing(missions), progress_bar(len(cells) * seeds, "mission") as bar:
-        for cell, parameters in zip(cells, settings, strict=True):
+        for cell, scenario in zip(cells, scenarios, strict=True):
             runs = []
             for figures, result in itertools.islice(missions, seeds):
                 runs.append(figures)
                 bar.update()
                 if result:
                     drawn[f"{options.name} = {cell[options.name]}"] = result
-            values = [getattr(parameters, name, text) for name, text in cell.items()]
+            values = [getattr(scenario.parameters, name, text) for name, text in cell.items()]
             named = dict(zip(("value", "by_value"), values, strict=False))
             results.append(named | (averaged(runs) if options.seeds else runs[0]))
             faults.append([faults_of(run) for run in runs])
@@ -77,13 +73,13 @@ def execute(options: argparse.Namespace) -> int:
     order = ranking(results)
     ranked = ranks(np.array(faults, dtype=float), order)
     if options.plot:
-        _plot(options, routes[0], results, ranked, drawn)
+        _plot(options, title_of(scenarios[0], settings[0].routes), results, ranked, drawn)
     if options.json:
         names = {"name": options.name, "by": options.by[0] if options.by else None}
         print_json({**names, "results": results, "ranking": order, "ranks": ranked})
     else:
         print_sweep(cells, results, ranked)
-    print_warnings(dict.fromkeys(_warnings(options, settings, routes, results)))
+    print_warnings(dict.fromkeys(_warnings(options, settings, results)))
     return int(any(item["failed"] for item in results))
 
 
@@ -107,7 +103,7 @@ def _cells(options: argparse.Namespace) -> list[dict[str, str]]:
 
 def _plot(
     options: argparse.Namespace,
-    route: Route,
+    what: str,
     results: list[Figures],
     ranked: list[int] | None,
     drawn: dict[str, MissionResult],
@@ -116,7 +112,7 @@ def _plot(
 
     names = [options.name, *options.by[:1]]
     title = f"The effect of {' and '.join(names)}"
-    title += "" if {"route", "waypoints"} & set(names) else f" on {route.title}"
+    title += "" if {"route", "waypoints"} & set(names) else f" on {what}"
     title += f", over {options.seeds} seeds" if options.seeds else ""
     if options.by:
         sweep.plot_grid(
@@ -135,12 +131,11 @@ def _plot(
 
 def _warnings(
     options: argparse.Namespace,
-    settings: list[Parameters],
-    routes: list[Route],
+    settings: list[Mission],
     results: list[Figures],
 ) -> Iterator[str]:
-    for parameters, route in zip(settings, routes, strict=True):
-        yield from (*route.notes, *scene_warnings(parameters), *rounded_to_steps(parameters))
-        yield from unused_without_ros(parameters)
+    for mission in settings:
+        yield from scene_warnings(mission.scenario.parameters)
+        yield from warnings_without_ros(mission.scenario, mission.routes)
     if len(set(options.values)) > 1 and len({str(item | {"value": 0}) for item in results}) == 1:
         yield f"these values of {options.name} make no difference to a mission without ROS"

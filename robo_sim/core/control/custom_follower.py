@@ -1,5 +1,6 @@
 """Lets a user's own function steer a mission."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from robo_sim.core.control.progress import Progress, standstill
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import (
+    Floats,
     Pose,
     Twist,
     Waypoint,
@@ -17,8 +19,9 @@ from robo_sim.core.geometry import (
 )
 from robo_sim.core.parameter_rules import in_order, shown
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.sim.lidar import has_lidar
 
-Controller = Callable[[Pose, Waypoint, float], tuple[float, float]]
+Controller = Callable[..., tuple[float, float]]  # pose, goal, dt, and maybe scan
 
 
 class CustomFollower:
@@ -31,6 +34,9 @@ class CustomFollower:
         self.heading_error = 0.0
         self._parameters = parameters
         self._controller = controller
+        self.scan: Floats | None = None  # the latest, for a controller that asks for it
+        self._arguments = _arguments_of(controller, parameters)
+        self.wants_scans = "scan" in self._arguments
         self._waiting = standstill(parameters)
         self._previous = Pose(*parameters.initial_pose)
 
@@ -67,7 +73,15 @@ class CustomFollower:
         return Twist()
 
     def _ask(self, pose: Pose, goal: Waypoint, dt: float) -> Twist:
-        answer = self._controller(wrapped_pose(pose), goal, dt)
+        given: list[Any] = [wrapped_pose(pose), goal, dt]
+        named = {}
+        if self.wants_scans:
+            scan = None if self.scan is None else self.scan.copy()  # it may come again
+            if self._arguments.index("scan") < len(given):
+                given.insert(self._arguments.index("scan"), scan)
+            else:
+                named["scan"] = scan
+        answer = self._controller(*given, **named)
         try:
             speed, turn_rate = map(_number, in_order(answer))
         except (TypeError, ValueError, OverflowError):
@@ -76,6 +90,24 @@ class CustomFollower:
                 "speed and turn rate"
             ) from None
         return Twist(speed, turn_rate)
+
+
+def _arguments_of(controller: Controller, parameters: Parameters) -> list[str]:
+    """Their names; none if there is no scan to give it."""
+    try:
+        arguments = inspect.signature(controller).parameters
+    except (TypeError, ValueError):  # compiled functions may not tell
+        return []
+    if "scan" not in arguments or len(arguments) <= 3:  # one of three is pose, goal or dt
+        return []
+    if has_lidar(parameters) and parameters.scan_rate:
+        return list(arguments)
+    if arguments["scan"].default is inspect.Parameter.empty:
+        raise InputError(
+            "the controller takes a scan, but there is none: that needs a map or a scenario, and a "
+            "scan_rate above 0"
+        )
+    return []
 
 
 def _number(value: Any) -> float:

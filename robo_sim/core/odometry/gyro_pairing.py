@@ -57,6 +57,12 @@ class GyroPairing:
             ready += self.give_up()
         return ready
 
+    def pass_by(self, reading: Reading) -> list[Reading]:
+        """Take an encoder reading that is known to have no gyro sample. It is complete."""
+        self._waiting.clear()
+        self._released = reading.stamp
+        return [reading]
+
     def give_up(self) -> list[Reading]:
         """Stop waiting for the gyro until it is heard again."""
         if not self.silent:

@@ -1,24 +1,31 @@
 """The last part of a physics step: the body moves along the arc that its wheels cover."""
 
-from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose, Twist, arc
-from robo_sim.core.kinematics import body_motion, true_track
+from robo_sim.core.kinematics import body_motion, true_track, wheel_motion
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.world.collisions import Bumper
-from robo_sim.core.world.walls import Walls
+from robo_sim.core.world.shapes import body_of
+from robo_sim.core.world.surroundings import Surroundings
 
 
 class Body:
     """Where the robot truly is."""
 
-    def __init__(self, parameters: Parameters, walls: Walls | None = None) -> None:
-        self.bumper = Bumper(walls, parameters) if walls else None
+    def __init__(self, name: str, parameters: Parameters, surroundings: Surroundings) -> None:
+        self.name, self.fastest = name, 0.0
         self.travelled = self.turned = 0.0
+        self.retune(parameters)
+        self.bumper = Bumper(self, surroundings)
+        self.place(Pose(*parameters.initial_pose))
+
+    def retune(self, parameters: Parameters) -> None:
+        """Take new values while running."""
+        self.shape = body_of(parameters)
         self._rate, self._track = parameters.physics_rate, true_track(parameters)
-        try:
-            self.place(Pose(*parameters.initial_pose))
-        except InputError as error:
-            raise InputError(f"{error} of {parameters.map}: choose another initial_pose") from None
+        scale = max(parameters.left_wheel_scale, parameters.right_wheel_scale)
+        stride = parameters.max_wheel_speed * scale / self._rate
+        # It never falls, since a weakened motor takes a while to slow down.
+        self.fastest = max(self.fastest, stride * max(2.0 * self.shape.swing / self._track, 1.0))
 
     @property
     def pose(self) -> Pose:
@@ -27,26 +34,30 @@ class Body:
 
     @property
     def collisions(self) -> list[Pose]:
-        """Where each contact with a wall began."""
-        return self.bumper.collisions if self.bumper else []
+        """Where each contact began."""
+        return self.bumper.collisions
 
     @property
     def twist(self) -> Twist:
         """The true motion during the last step."""
         return Twist(self._distance * self._rate, self._turn * self._rate)
 
+    @property
+    def ground(self) -> tuple[float, float]:
+        """What each wheel covered in the last step."""
+        return wheel_motion(self._distance, self._turn, self._track)
+
     def place(self, pose: Pose) -> None:
-        """Pick the robot up and put it down at `pose`. Inside a wall, that is an InputError."""
-        if self.bumper:
-            self.bumper.place(pose)
+        """Pick the robot up and put it down at `pose`."""
         self.x, self.y, self.yaw = pose
         self._distance = self._turn = 0.0
+        self.bumper.touching = False
 
     def move(self, left: float, right: float) -> None:
-        """Move on by the ground that each wheel covers, as far as the walls let it."""
+        """Move on by the ground that each wheel covers, as far as nothing is in the way."""
         distance, turn = body_motion(left, right, self._track)
-        if self.bumper:
-            share = self.bumper.share_of(self.pose, distance, turn)
+        if self.bumper.feelers:
+            share = self.bumper.share_of(distance, turn)
             distance, turn = share * distance, share * turn
         self._distance, self._turn = distance, turn
         dx, dy = arc(self.yaw, distance, turn)

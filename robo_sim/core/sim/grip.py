@@ -6,7 +6,7 @@ from robo_sim.core.geometry import clamp
 from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.sim.body import Body
-from robo_sim.core.sim.slip import Slips, chances_in_turn, slips_by_step
+from robo_sim.core.sim.slip import Chances, Slips
 from robo_sim.core.world.grid import Grid
 
 
@@ -14,7 +14,8 @@ class Grip:
     """Knows what the encoders don't: the wheels' true size, their traction, and which one slips."""
 
     def __init__(self, parameters: Parameters, body: Body, floor: Grid | None = None) -> None:
-        self.slips: Slips = slips_by_step(parameters.seed, parameters.slip_probability)
+        self.slips = Slips(parameters.seed, parameters.slip_probability)
+        self._slips_ahead: list[tuple[bool, bool]] = []
         self._parameters, self._body, self._floor = parameters, body, floor
         self._started = False  # slips are drawn from the first move on, so waiting changes nothing
         self._most_change = parameters.max_traction / parameters.physics_rate**2
@@ -26,10 +27,14 @@ class Grip:
         self._last_ground = (0.0, 0.0)
 
     def retune(self, parameters: Parameters, steps_done: int) -> None:
-        """Take new slip parameters while running."""
+        """Take new values while running."""
         if parameters.slip_probability != self._parameters.slip_probability:
             unused_slip = 2 * steps_done if self._started else 0
-            self.slips = slips_by_step(parameters.seed, parameters.slip_probability, unused_slip)
+            self.slips = Slips(parameters.seed, parameters.slip_probability, unused_slip)
+            self._slips_ahead = []
+        if not self._most_change:
+            self._last_ground = self._body.ground
+        self._most_change = parameters.max_traction / parameters.physics_rate**2
         self._parameters = parameters
 
     def ground(self, left: float, right: float) -> tuple[float, float]:
@@ -57,7 +62,9 @@ class Grip:
                 right, self._chance(-1.0), parameters.slip_length
             )
         else:
-            left_slips, right_slips = next(self.slips)
+            if not self._slips_ahead:
+                self._slips_ahead = self.slips.next_steps()
+            left_slips, right_slips = self._slips_ahead.pop()
             if self._floor:
                 left_slips = left_slips or self._slips_on_floor(self._wheels[0], 1.0)
                 right_slips = right_slips or self._slips_on_floor(self._wheels[1], -1.0)
@@ -79,14 +86,14 @@ class Grip:
     def _slips_on_floor(self, wheel: "_Wheel", side: float) -> bool:
         """A second chance on top of the usual one, so that a white floor changes no run."""
         usual = self._parameters.slip_probability
-        return next(wheel.chances) * (1.0 - usual) < self._chance(side) - usual
+        return wheel.chances.draw() * (1.0 - usual) < self._chance(side) - usual
 
 
 class _Wheel:
     """Its way is cut into equal pieces, each of which slips or doesn't."""
 
     def __init__(self, seed: int, side: int) -> None:
-        self.chances = chances_in_turn(seed, side)
+        self.chances = Chances(seed, side)
         self._left_of_piece, self._slipping = 0.0, False
 
     def slipping_share(self, ground: float, chance: float, piece: float) -> float:
@@ -94,7 +101,7 @@ class _Wheel:
         while way > self._left_of_piece:
             way -= self._left_of_piece
             slipped += self._left_of_piece if self._slipping else 0.0
-            self._left_of_piece, self._slipping = piece, next(self.chances) < chance
+            self._left_of_piece, self._slipping = piece, self.chances.draw() < chance
         self._left_of_piece -= way
         slipped += way if self._slipping else 0.0
         return slipped / abs(ground) if slipped else 0.0

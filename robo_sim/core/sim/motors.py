@@ -23,12 +23,21 @@ class Motors:
 
     def __init__(self, parameters: Parameters) -> None:
         self.left_rolled = self.right_rolled = 0.0
+        self._stalled: tuple[bool, bool] | None = None
+        self.retune(parameters)
+        self.stop()
+
+    def retune(self, parameters: Parameters) -> None:
+        """Take new values while running."""
         self._dt = 1.0 / parameters.physics_rate
         lag = parameters.motor_time_constant
         self._response = 1.0 - math.exp(-self._dt / lag) if lag else 1.0
         self._full_speed = parameters.max_wheel_speed
         self._deadband = parameters.motor_deadband
-        self.stop()
+
+    def stall(self, left: bool, right: bool) -> None:
+        """Say which wheels stand whatever their duty."""
+        self._stalled = (left, right) if left or right else None
 
     def stop(self) -> None:
         """Stand still at once."""
@@ -50,6 +59,8 @@ class Motors:
             right += (self.right_duty * self._full_speed - right) * self._response
         else:
             right = 0.0
+        if stalled := self._stalled:
+            left, right = 0.0 if stalled[0] else left, 0.0 if stalled[1] else right
         self.left_speed, self.right_speed = left, right
         left, right = left * self._dt, right * self._dt
         self.left_rolled += left

@@ -26,6 +26,16 @@ class Sensors:
         self._last_stamp: int | None = 0
         self._last_turned = 0.0
 
+    def retune(self, parameters: Parameters) -> None:
+        """Take new values while running. A gyro's bias grows or shrinks with gyro_bias_std."""
+        self._parameters, self._bias = parameters, self._unit_bias * parameters.gyro_bias_std
+        delay_steps = round(parameters.encoder_latency * parameters.physics_rate)
+        if delay_steps != self.delay_steps:
+            if not self.delay_steps:
+                self.remember()
+            self.delay_steps = delay_steps
+            self._history = deque(self._history, maxlen=delay_steps + 1)
+
     def restart(self, seed: int) -> None:
         """Read from here on as a new robot would, except that the counts carry on."""
         self.catch_up()
@@ -36,9 +46,9 @@ class Sensors:
 
     def _start_gyro(self, seed: int) -> None:
         # The gyro has a random stream of its own, so that using it leaves the slips unchanged.
-        self._gauss = random.Random(seed).gauss
-        self._bias = self._gauss(0.0, self._parameters.gyro_bias_std)
-        self._gyro_rate = self._bias
+        self._random = random.Random(seed)
+        self._unit_bias = self._random.gauss(0.0, 1.0)
+        self._gyro_rate = self._bias = self._unit_bias * self._parameters.gyro_bias_std
 
     def remember(self) -> None:
         """Note the present state. With latency, call this after every step."""
@@ -58,7 +68,7 @@ class Sensors:
         left, right, turned = self._history[0]
         if self._last_stamp is not None and stamp > self._last_stamp:
             dt = (stamp - self._last_stamp) * 1e-9
-            noise = self._gauss(0.0, self._parameters.gyro_noise_density / math.sqrt(dt))
+            noise = self._random.gauss(0.0, self._parameters.gyro_noise_density / math.sqrt(dt))
             # The mean over the interval: a momentary sample would miss most slips.
             self._gyro_rate = (turned - self._last_turned) / dt + self._bias + noise
         if stamp != self._last_stamp:

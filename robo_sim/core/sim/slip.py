@@ -7,19 +7,16 @@ one run drawn step by step and a million runs drawn side by side get the very sa
 """
 
 import functools
-import itertools
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 Words = NDArray[np.uint64]
-Slips = Iterator[tuple[bool, bool]]
 
-NO_SLIP = (False, False)
 _NEVER = 1e-12  # rarer slips than this would overflow the gaps
 _BATCH = 256
+_STEPS_AT_ONCE = 1024
 _LATER_BITS = np.uint64(50)
 
 # The constants of the SplitMix64 generator (Steele, Lea and Flood, 2014).
@@ -71,21 +68,26 @@ def _gaps_by_first_bits(probability: float) -> NDArray[np.int64]:
     return np.where(gaps == np.append(gaps[1:], -1), gaps, -1)
 
 
-def slips_by_step(seed: int, probability: float, first_slip: int = 0) -> Slips:
-    """Endless (left slips, right slips), one pair for each physics step."""
-    if not slips_happen(probability):
-        return itertools.repeat(NO_SLIP)
-    trials = itertools.chain.from_iterable(_stretches(seed, probability, first_slip))
-    return zip(trials, trials, strict=False)
+class Slips:
+    """One run's slips, from the one with the number `first_slip` on."""
 
+    def __init__(self, seed: int, probability: float, first_slip: int = 0) -> None:
+        self._seed, self._probability, self._next_number = seed, probability, first_slip
+        self._ahead = np.zeros(0, dtype=np.int64)  # the trials that slip, counted from now
+        self._last = -1  # the same for the last slip that was drawn
 
-def _stretches(seed: int, probability: float, first_slip: int) -> Iterator[Iterator[bool]]:
-    key = slip_keys(seed, 1)
-    for first in itertools.count(first_slip, _BATCH):
-        numbers = np.arange(first, first + _BATCH, dtype=np.uint64)
-        for clean in clean_trials(key, numbers, probability).tolist():
-            yield itertools.repeat(False, clean)
-            yield itertools.repeat(True, 1)
+    def next_steps(self) -> list[tuple[bool, bool]]:
+        """Whether the left and the right wheel slip, for some more steps, the last one first."""
+        trials = np.zeros(2 * _STEPS_AT_ONCE, dtype=bool)
+        while slips_happen(self._probability) and self._last < len(trials):
+            numbers = np.arange(self._next_number, self._next_number + _BATCH, dtype=np.uint64)
+            gaps = clean_trials(slip_keys(self._seed, 1), numbers, self._probability)
+            self._ahead = np.append(self._ahead, self._last + np.cumsum(gaps + 1))
+            self._next_number, self._last = self._next_number + _BATCH, int(self._ahead[-1])
+        due = self._ahead.searchsorted(len(trials))
+        trials[self._ahead[:due]] = True
+        self._ahead, self._last = self._ahead[due:] - len(trials), self._last - len(trials)
+        return list(zip(trials[-2::-2].tolist(), trials[::-2].tolist(), strict=True))
 
 
 def chances(keys: Words, stream: int, numbers: Words) -> NDArray[np.float64]:
@@ -96,8 +98,17 @@ def chances(keys: Words, stream: int, numbers: Words) -> NDArray[np.float64]:
     return found
 
 
-def chances_in_turn(seed: int, stream: int) -> Iterator[float]:
-    """One run's `chances`, without end."""
-    key = slip_keys(seed, 1)
-    for first in itertools.count(0, _BATCH):
-        yield from chances(key, stream, np.arange(first, first + _BATCH, dtype=np.uint64)).tolist()
+class Chances:
+    """One run's `chances`, in turn."""
+
+    def __init__(self, seed: int, stream: int) -> None:
+        self._seed, self._stream, self._drawn = seed, stream, 0
+        self._ahead: list[float] = []
+
+    def draw(self) -> float:
+        """The next."""
+        if not self._ahead:
+            numbers = np.arange(self._drawn, self._drawn + _BATCH, dtype=np.uint64)
+            self._ahead = chances(slip_keys(self._seed, 1), self._stream, numbers)[::-1].tolist()
+            self._drawn += _BATCH
+        return self._ahead.pop()

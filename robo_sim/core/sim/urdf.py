@@ -9,7 +9,7 @@ import numpy as np
 from robo_sim.core.frames import TRUTH_LINK, mount_joint, wheel_frames
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import Parameters, wheel_joints
-from robo_sim.core.world.collisions import outline_of
+from robo_sim.core.sim.lidar import has_lidar
 
 _GHOST_SIZE = 0.95  # two faces in one plane would flicker where robot and ghost overlap
 _COLOURS = {
@@ -46,7 +46,7 @@ def fixed_links(parameters: Parameters) -> list[Link]:
     """The sensors' frames, and the usual base frames: Nav2 as it comes looks for both."""
     base = parameters.base_frame_id
     links = [Link(base, "base_link"), Link("base_link", parameters.imu_frame_id or base)]
-    if parameters.map:
+    if has_lidar(parameters):
         lidar = Link(
             "base_link",
             parameters.scan_frame_id,
@@ -96,7 +96,7 @@ def ghost_urdf(parameters: Parameters) -> str:
 def _body(link: Element, parameters: Parameters, colour: str, size: float) -> None:
     track, radius = parameters.wheel_separation, parameters.wheel_radius
     if parameters.footprint:
-        corners = outline_of(parameters)
+        corners = np.reshape(parameters.footprint, (-1, 2))
         middle = 0.5 * (corners.min(axis=0) + corners.max(axis=0))
         sides = _numbers(*size * np.ptp(corners, axis=0), size * radius)
         _visual(link, (*middle, radius), colour, "box", size=sides)

@@ -1,6 +1,5 @@
-"""When the robot is read and commanded, in physics steps."""
+"""Time in physics steps, and when the robot is read and commanded."""
 
-import itertools
 import math
 import random
 from collections.abc import Iterator
@@ -9,22 +8,52 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import Parameters
 
 
-def control_periods(parameters: Parameters, *, whole: bool = False) -> Iterator[int]:
-    """The physics steps in each control period, without end. Headless and lock-step share it."""
-    steps = steps_per_reading(parameters, "control_rate", whole=whole)
-    if parameters.control_jitter:
-        times = itertools.accumulate(control_intervals(parameters), initial=0.0)
-        ends = (round(time * parameters.physics_rate) for time in times)
-        return (max(end - start, 1) for start, end in itertools.pairwise(ends))
-    ends = (int(period * steps + 1e-6) for period in itertools.count())
-    return (end - start for start, end in itertools.pairwise(ends))
+class Clock:
+    """A world's time. `steps` never goes back; a reset moves `first_step` up to it."""
+
+    def __init__(self, rate: float) -> None:
+        self.rate = rate
+        self.steps = self.first_step = 0
+
+    @property
+    def time(self) -> float:
+        """Seconds since the start or the last reset."""
+        return (self.steps - self.first_step) / self.rate
+
+    @property
+    def stamp(self) -> int:
+        """Nanoseconds since the start."""
+        return round(self.steps * 1e9 / self.rate)
+
+    def steps_in(self, seconds: float) -> int:
+        """The fewest steps that last this long."""
+        return math.ceil(seconds * self.rate - 1e-6)
 
 
-def control_intervals(parameters: Parameters) -> Iterator[float]:
-    """The seconds in each control period, with control_jitter from a random stream of its own."""
-    gauss, period = random.Random(f"jitter {parameters.seed}").gauss, 1.0 / parameters.control_rate
-    while True:
-        yield max(gauss(period, parameters.control_jitter), 0.1 * period)
+class ControlPeriods:
+    """The length of each control period in turn. control_jitter has a random stream of its own."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self._random = random.Random(f"jitter {parameters.seed}")
+        self._period, self._jitter = 1.0 / parameters.control_rate, parameters.control_jitter
+        self._rate = parameters.physics_rate
+        self._steps = parameters.physics_rate / parameters.control_rate
+        self._count, self._time, self._end = 0, 0.0, 0
+
+    def next_seconds(self) -> float:
+        """For a timer."""
+        return max(self._random.gauss(self._period, self._jitter), 0.1 * self._period)
+
+    def next_steps(self) -> int:
+        """In physics steps, for headless runs and lock-step."""
+        start = self._end
+        if self._jitter:
+            self._time += self.next_seconds()
+            self._end = round(self._time * self._rate)
+            return max(self._end - start, 1)
+        self._count += 1
+        self._end = int(self._count * self._steps + 1e-6)
+        return self._end - start
 
 
 def steps_per_reading(parameters: Parameters, rate_name: str, *, whole: bool = False) -> float:

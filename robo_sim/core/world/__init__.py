@@ -1,1 +1,1 @@
-"""Where the robot drives: a grid of cells, its walls, what they stop and what a lidar sees."""
+"""The world: its time, walls, obstacles and robots, what they stop and what a lidar sees."""

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable
+from typing import Any
 
 from robo_sim.core.geometry import Floats
 
@@ -16,6 +17,10 @@ class SquareCache:
         self._work_out = work_out
         self._arrays: OrderedDict[tuple[int, ...], Floats] = OrderedDict()
         self._bytes = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle starts empty."""
+        return SquareCache, (self._work_out,)
 
     def __call__(self, *square: int) -> Floats:
         arrays = self._arrays

@@ -19,6 +19,9 @@ class Grid:
     resolution: float
     origin: Pose
 
+    def __deepcopy__(self, _memo: Any) -> "Grid":
+        return self  # it never changes
+
     def local(self, x: float, y: float) -> tuple[float, float]:
         """A point of the map's frame, in metres along the grid's own axes."""
         left, bottom, yaw = self.origin

@@ -4,8 +4,10 @@ A long wall is one edge and not hundreds of cells. Edges are worked out block by
 robot first comes near, so neither time nor memory depends on how large the map is.
 """
 
+import cmath
+import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from robo_sim.core.geometry import Floats
 from robo_sim.core.world.cache import SquareCache
 from robo_sim.core.world.grid import OCCUPIED, Grid
+from robo_sim.core.world.shapes import Shape
 
 BLOCK = 512  # cells a side
 
@@ -21,11 +24,24 @@ LOW_X, LOW_Y, HIGH_X, HIGH_Y, SIDE = range(5)
 
 
 class Walls:
-    """All in metres along the grid's own axes."""
+    """All in metres along the grid's own axes, except in `around`."""
+
+    fastest = 0.0
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
         self._block = SquareCache(self._edges_of_block)
+
+    def __deepcopy__(self, _memo: Any) -> "Walls":
+        return self  # it never changes
+
+    def around(self, point: complex, reach: float, _but: object) -> list[tuple[float, int, Shape]]:
+        """In the map's frame, the edges within reach of a point: distance, number and shape."""
+        x, y = self.grid.local(point.real, point.imag)
+        edges, (left, bottom, yaw) = self.near(x, y, reach), self.grid.origin
+        ends = (edges[LOW_X:SIDE:2] + 1j * edges[LOW_Y:SIDE:2]) * cmath.rect(1.0, yaw)
+        shapes = map(Shape, zip(*(ends + complex(left, bottom)).tolist(), strict=True))
+        return list(zip(distances_to(edges, x, y).tolist(), itertools.count(), shapes))
 
     def contains(self, x: float, y: float) -> bool:
         """Whether a point is inside a wall."""
@@ -67,8 +83,8 @@ class Walls:
         return np.hstack(found)
 
 
-def distances_to(edges: Floats, x: Floats | float, y: Floats | float) -> Floats:
-    """From a point, or a column of points, to each edge."""
+def distances_to(edges: Floats, x: float, y: float) -> Floats:
+    """From a point to each edge."""
     across = np.maximum(np.maximum(edges[LOW_X] - x, x - edges[HIGH_X]), 0.0)
     along = np.maximum(np.maximum(edges[LOW_Y] - y, y - edges[HIGH_Y]), 0.0)
     distances: Floats = np.hypot(across, along)

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import posixpath
 import re
 import sqlite3
 import tempfile
@@ -13,9 +14,11 @@ from typing import Any
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats
+from robo_sim.core.kinematics import Reading
 from robo_sim.core.parameters import Parameters, wheel_joints
-from robo_sim.core.world.lidar import beam_spacing
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.sim.lidar import Scan
+from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.files.access import check_outputs
 from robo_sim.files.logs.bag_reader import SqlitePath, require_rosbags
 
@@ -30,16 +33,12 @@ def check_new_bag(path: Path, others: Iterable[Path | None]) -> None:
     check_outputs([path, *others])
 
 
-def write_bag(
-    path: Path, parameters: Parameters, rows: Iterable[tuple[float, Floats, Floats | None]]
-) -> None:
-    """Each row has a time, both wheels' counts, and a scan's ranges if one is due."""
+def write_bag(path: Path, scenario: Scenario, snapshots: Iterable[Snapshot]) -> None:
+    """Each of several robots has its topics in its namespace."""
     from rosbags.typesys import Stores, get_typestore
 
     store = get_typestore(Stores.ROS2_HUMBLE)
     types: dict[str, Any] = store.types
-    left, right = wheel_joints(parameters)
-    joints, wheels = [*left, *right], (len(left), len(right))
     connections: dict[str, Any] = {}
 
     def add(topic: str, kind: str, stamp: int, frame: str, *fields: object) -> None:
@@ -50,19 +49,28 @@ def write_bag(
         message = types[kind](types["std_msgs/msg/Header"](time, frame), *fields)
         writer.write(connections[topic], stamp, store.serialize_cdr(message, kind))
 
-    first, spacing = parameters.scan_angle_min, beam_spacing(parameters)
-    angles = (first, first + spacing * (parameters.scan_beams - 1), spacing)
-    times = (0.0, 1.0 / (parameters.scan_rate or math.inf))
-    limits = (parameters.scan_range_min, parameters.scan_range_max)
-    lidar, none = parameters.frame_prefix + parameters.scan_frame_id, np.empty(0)
     with _new_bag(path) as writer:
-        for time, ticks, ranges in rows:
-            stamp = _START + round(time * 1e9)
-            turned = np.repeat(ticks * math.tau / parameters.ticks_per_revolution, wheels)
-            add("/joint_states", "JointState", stamp, "", joints, turned, none, none)
-            if ranges is not None:
-                arrays = (ranges.astype(np.float32), none.astype(np.float32))
-                add("/scan", "LaserScan", stamp, lidar, *angles, *times, *limits, *arrays)
+        for snapshot in snapshots:
+            stamp = _START + round(snapshot.time * 1e9)
+            for name, state in snapshot.robots.items():
+                parameters, (_, reading, _, scan) = scenario.robots[name], state.sensed
+                root = posixpath.join("/", scenario.namespace_of(name), "")
+                if reading:
+                    fields = _joint_fields(parameters, reading)
+                    add(f"{root}joint_states", "JointState", stamp, "", *fields)
+                if scan:
+                    lidar = parameters.frame_prefix + parameters.scan_frame_id
+                    add(f"{root}scan", "LaserScan", stamp, lidar, *_scan_fields(scan))
+
+
+def _joint_fields(parameters: Parameters, reading: Reading) -> tuple[object, ...]:
+    left, right = wheel_joints(parameters)
+    turned = np.array(reading[1:3]) * math.tau / parameters.ticks_per_revolution
+    return [*left, *right], np.repeat(turned, (len(left), len(right))), np.empty(0), np.empty(0)
+
+
+def _scan_fields(scan: Scan) -> tuple[object, ...]:
+    return *scan.layout, scan.ranges.astype(np.float32), np.empty(0, np.float32)
 
 
 @contextlib.contextmanager

@@ -5,12 +5,14 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from robo_sim.core.control.progress import MAX_VISITS, MAX_WAYPOINTS
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Stop, Waypoint, yaw_of_quaternion
+from robo_sim.core.parameter_rules import in_order, shown
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.files.routes.yaml_records import read_records
 from robo_sim.files.shipped import file_or_shipped
@@ -87,6 +89,18 @@ def route_of(parameters: Parameters) -> Route:
         route = read_route(parameters.route or DEFAULT_ROUTE, parameters.route_columns)
     check_size(route.waypoints, parameters.laps)
     return route
+
+
+def waypoint_from(item: Any, what: str) -> Waypoint:
+    """From the two or three numbers that a program gives."""
+    try:
+        x, y, yaw = item if len(in_order(item)) == 3 else (*item, None)
+        point = Waypoint(float(x), float(y), None if yaw is None else float(yaw))
+        if math.hypot(point.x, point.y, point.yaw or 0.0) <= 2.0 * MAX_COORDINATE:
+            return item._replace(**point._asdict()) if isinstance(item, Stop) else point
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"{what} is {shown(item)}, but must be (x, y) or (x, y, yaw), all finite")
 
 
 def check_size(waypoints: Sequence[Waypoint], laps: int) -> None:

@@ -11,8 +11,8 @@ from std_msgs.msg import String
 
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.geometry import Pose, Twist
-from robo_sim.core.parameters import Parameters
-from robo_sim.core.timing.schedule import control_intervals
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.timing.schedule import ControlPeriods
 from robo_sim.files.access import check_outputs, user_path
 from robo_sim.files.routes.route import route_of
 from robo_sim.nodes.controller.follow_waypoints import WaypointAction
@@ -31,8 +31,8 @@ _REPEAT_SPACING = 0.1  # s; in lock-step, a reading that comes back means a lost
 class WaypointControllerNode(RoboNode):
     """Steers by whichever Odometry it is given."""
 
-    def __init__(self, overrides: Mapping[str, Any] | None = None) -> None:
-        super().__init__("waypoint_controller_node", overrides)
+    def __init__(self, scenario: Scenario | None = None, robot: str = "") -> None:
+        super().__init__("waypoint_controller_node", scenario, robot=robot)
         settings = self.settings
         route = route_of(settings)
         if settings.timing_log:
@@ -65,7 +65,7 @@ class WaypointControllerNode(RoboNode):
         self._action = WaypointAction(self, self.follower, self._inputs)
         self._marking = Marking(self)
         self._status, self._status_out = "", self.create_publisher(String, "route_status", LATCHED)
-        self._intervals = control_intervals(settings)
+        self._periods = ControlPeriods(settings)
         self._command = messages.command_type(settings)()
         self._publisher = self.create_publisher(type(self._command), "cmd_vel", RELIABLE)
         if settings.lockstep:
@@ -81,8 +81,8 @@ class WaypointControllerNode(RoboNode):
     def now(self) -> int:
         return (self._stamp or 0) if self.settings.lockstep else super().now()
 
-    def retune(self, settings: Parameters) -> None:
-        self.follower.retune(settings)
+    def retune(self, values: Mapping[str, Any]) -> None:
+        self.follower.retune(self.settings)
 
     def housekeep(self) -> None:
         self._inputs.housekeep()
@@ -127,7 +127,7 @@ class WaypointControllerNode(RoboNode):
     def _on_timer(self) -> None:
         began, now = time.monotonic(), self.now()
         if self.settings.control_jitter:
-            self._timer.timer_period_ns = round(1e9 * next(self._intervals))
+            self._timer.timer_period_ns = round(1e9 * self._periods.next_seconds())
         for message in self._odometry:
             if self._take(message):
                 self._heard_at = now
@@ -182,7 +182,9 @@ class WaypointControllerNode(RoboNode):
         self._marking.note(self._stamp or 0, self.follower.progress, self._inputs.origin)
         self._action.update()
         self._publish_status()
-        if self.follower.progress.finished and not was_finished and self.settings.exit_when_done:
+        # A scenario is ended by the simulator, which knows the truth and all the robots.
+        exits = self.settings.exit_when_done and not self.settings.scenario_file
+        if exits and self.follower.progress.finished and not was_finished:
             self.exit_status = int(self.follower.progress.missed)
 
     def _publish_status(self) -> None:
@@ -201,7 +203,7 @@ class WaypointControllerNode(RoboNode):
         if self.settings.lockstep:
             set_mark(twist, mark_for(now, self.settings.control_rate))
         if self.settings.enable_stamped_cmd_vel:
-            self._command.header.frame_id = self.base_frame
+            self._command.header.frame_id = self.scope.base_frame
             self._command.header.stamp = messages.time_message(now)
         self._publisher.publish(self._command)
 

@@ -34,13 +34,13 @@ class RouteInputs:
         monitor: LoopMonitor,
     ) -> None:
         self._monitor = monitor
-        self.frame = node.odom_frame
+        self.frame = node.scope.odom_frame
         self._node, self._follower, self._first_lap = node, follower, first_lap
         self._lap_size, self._laps = (
             len(first_lap) if follower.progress.driving else 0,
             node.settings.laps,
         )
-        self._map = MapListener(node)
+        self._map = MapListener(node.scope)
         self.origin = Pose()  # where the route's frame was meant to lie in the map
         self.cancelled = False
         self._shown: object = None

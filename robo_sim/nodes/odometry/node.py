@@ -1,7 +1,7 @@
 """odometry_node: encoder ticks (and a gyro) in; odom and TF out. It knows no simulator."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from geometry_msgs.msg import PoseWithCovarianceStamped
@@ -14,8 +14,10 @@ from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
 from robo_sim.core.odometry.joints import JointReader
 from robo_sim.core.odometry.odometry import Odometry
+from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import Report, RoboNode
+from robo_sim.nodes.support.marks import WITHOUT_GYRO
 from robo_sim.nodes.support.topics import ODOMETRY_SENT, RELIABLE
 from robo_sim.nodes.support.trail import Trail
 from robo_sim.nodes.support.transforms import MapListener, TransformSender
@@ -28,21 +30,23 @@ _REPORTS_UNTIL_IMPATIENT = 5
 class OdometryNode(RoboNode):
     """Answers each reading with one odom message."""
 
-    def __init__(self, overrides: Mapping[str, Any] | None = None, context: Any = None) -> None:
-        super().__init__("odometry_node", overrides, context)
+    def __init__(
+        self, scenario: Scenario | None = None, context: Any = None, robot: str = ""
+    ) -> None:
+        super().__init__("odometry_node", scenario, context, robot)
         settings = self.settings
         self._start_afresh()
         self._restarted_at: int | None = None
         self._last_stamps: dict[type, int] = {}
-        self._map = MapListener(self)
+        self._map = MapListener(self.scope)
         self._stamp = self._heard_stamp = self._repeats = self._readings = self._reported = 0
         self._reports = 0
         self.ignore_clock_topic()  # all time comes from the stamps
 
-        link = (self.odom_frame, self.base_frame)
+        link = (self.scope.odom_frame, self.scope.base_frame)
         self._message = messages.odometry_message(*link)
         self._publisher = self.create_publisher(type(self._message), "odom", RELIABLE)
-        self._tf = TransformSender(self, [link]) if settings.enable_odom_tf else None
+        self._tf = TransformSender(self.scope, [link]) if settings.enable_odom_tf else None
         self._sent = (
             self.create_publisher(Int64MultiArray, ODOMETRY_SENT, RELIABLE)
             if settings.lockstep and settings.lockstep_timeout
@@ -64,7 +68,7 @@ class OdometryNode(RoboNode):
 
     def housekeep(self) -> None:
         self._trail.publish()
-        self._map.poll(self.odom_frame)
+        self._map.poll(self.scope.odom_frame)
         for doubt in self.odometry.doubts():
             self.warn(doubt)
 
@@ -101,6 +105,8 @@ class OdometryNode(RoboNode):
             return
         if self._pairing is None:
             self._advance([reading])
+        elif message.header.frame_id == WITHOUT_GYRO:
+            self._advance(self._pairing.pass_by(reading))
         else:
             self._repeats = self._repeats + 1 if reading.stamp == self._heard_stamp else 0
             self._heard_stamp = reading.stamp
@@ -118,14 +124,14 @@ class OdometryNode(RoboNode):
         pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
         if pose is None:
             self.warn("dropped a set_pose that is not finite")
-        elif message.header.frame_id not in ("", messages.MAP, self.odom_frame):
+        elif message.header.frame_id not in ("", messages.MAP, self.scope.odom_frame):
             self.warn(
                 f"refused set_pose in frame '{message.header.frame_id}': it must be in "
-                f"{self.odom_frame} or {messages.MAP}"
+                f"{self.scope.odom_frame} or {messages.MAP}"
             )
         elif not self._is_part_of_restart(message, pose):
             if message.header.frame_id == messages.MAP:
-                pose = compose(inverse(self._map.origin_of(self.odom_frame)), pose)
+                pose = compose(inverse(self._map.origin_of(self.scope.odom_frame)), pose)
             self.odometry.set_pose(pose)
             self._trail.clear()
             if self._readings:

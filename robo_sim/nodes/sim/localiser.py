@@ -7,10 +7,10 @@ from typing import Any
 
 from geometry_msgs.msg import PoseWithCovarianceStamped
 
+from robo_sim.core.errors import Warn
 from robo_sim.core.geometry import Pose, compose, distance_between, wrap
 from robo_sim.nodes.support import messages
-from robo_sim.nodes.support.base import RoboNode
-from robo_sim.nodes.support.topics import RELIABLE
+from robo_sim.nodes.support.scope import Scope
 from robo_sim.nodes.support.transforms import LinkListener
 
 _TOLD_DEVIATION = 0.02  # m and rad; a particle filter needs some spread
@@ -22,11 +22,11 @@ _LOST_AFTER = 2.0  # s of being that far off
 class Localiser:
     """Whoever owns map -> odom when `map_to_odom` is none. `truth_at` takes a stamp."""
 
-    def __init__(self, node: RoboNode, truth_at: Callable[[int], Pose]) -> None:
-        self._node, self._truth_at = node, truth_at
-        self._corrections = LinkListener(node, messages.MAP, node.odom_frame)
-        self._beliefs = LinkListener(node, node.odom_frame, node.base_frame)
-        self._publisher = node.create_publisher(PoseWithCovarianceStamped, "initialpose", RELIABLE)
+    def __init__(self, scope: Scope, truth_at: Callable[[int], Pose], warn: Warn) -> None:
+        self._scope, self._truth_at, self._warn = scope, truth_at, warn
+        self._corrections = LinkListener(scope, messages.MAP, scope.odom_frame)
+        self._beliefs = LinkListener(scope, scope.odom_frame, scope.base_frame)
+        self._publisher = scope.publisher(PoseWithCovarianceStamped, "initialpose")
         self._correction: Pose | None = None
         self._told: deque[Any] = deque(maxlen=20)
         self._tell_again_at = self._far_since = math.inf
@@ -38,7 +38,7 @@ class Localiser:
         So it is told once more when those have passed.
         """
         self._tell(stamp)
-        scan_period = 1.0 / (self._node.settings.scan_rate or math.inf)
+        scan_period = 1.0 / (self._scope.settings.scan_rate or math.inf)
         self._tell_again_at = stamp + 1e9 * max(_SCANS_TO_SETTLE * scan_period, _SHORTEST_SETTLING)
 
     def was_told(self, message: PoseWithCovarianceStamped) -> bool:
@@ -63,11 +63,11 @@ class Localiser:
         is_far = distance > _FAR or turn > _ASKEW
         self._far_since = min(self._far_since, stamp) if is_far else math.inf
         if stamp - self._far_since >= _LOST_AFTER * 1e9:
-            self._node.warn(
+            self._warn(
                 f"the localiser is far from the truth: {distance:.2f} m and "
                 f"{math.degrees(turn):.0f} deg. The robot is at x {truth.x:.2f}, y {truth.y:.2f}, "
-                f"yaw {wrap(truth.yaw):.2f}; send that on initialpose, or call "
-                f"{self._node.get_fully_qualified_name()}/reset"
+                f"yaw {wrap(truth.yaw):.2f}; send that on {self._scope.topic('initialpose')}, or call "
+                f"{self._scope.node.get_fully_qualified_name()}/reset"
             )
 
     def _tell(self, stamp: int) -> None:

@@ -1,6 +1,7 @@
-"""sim_node: commands in; encoder ticks, a gyro and the truth out."""
+"""sim_node: commands in; encoder ticks, a gyro, scans and the truth out, for each robot."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,21 +9,24 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from std_srvs.srv import Trigger
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Pose
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.geometry import Pose, Waypoint
+from robo_sim.core.scenario.events import Event, Move
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.sim.lidar import has_lidar
 from robo_sim.nodes.sim.bridge import SimBridge
 from robo_sim.nodes.sim.lockstep import LockstepPacing
 from robo_sim.nodes.sim.pacing import ClockPacing, Pacing, WallPacing
+from robo_sim.nodes.sim.robot_link import RobotLink
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import Report, RoboNode
 from robo_sim.nodes.support.topics import incoming
 
 
 class SimNode(RoboNode):
-    """The simulator, a way of pacing it, and the services that move and pause it."""
+    """The world, a way of pacing it, and the services that move and pause it."""
 
-    def __init__(self, overrides: Mapping[str, Any] | None = None, context: Any = None) -> None:
-        super().__init__("sim_node", overrides, context)
+    def __init__(self, scenario: Scenario | None = None, context: Any = None) -> None:
+        super().__init__("sim_node", scenario, context)
         settings = self.settings
         self.bridge = bridge = SimBridge(self)
         self.pacing: Pacing
@@ -32,10 +36,13 @@ class SimNode(RoboNode):
             self.pacing = ClockPacing(self, bridge)
         else:
             self.pacing = WallPacing(self, bridge)
-        if settings.teleport_on_initialpose:
-            self.create_subscription(
-                PoseWithCovarianceStamped, "initialpose", self._on_pose, incoming()
-            )
+        for robot in bridge.robots.values():
+            if robot.scope.settings.teleport_on_initialpose:
+                topic, on_pose = (
+                    robot.scope.topic("initialpose"),
+                    functools.partial(self._on_pose, robot),
+                )
+                self.create_subscription(PoseWithCovarianceStamped, topic, on_pose, incoming())
         for scope in ("", "~/"):  # robot_localization has a /reset of another type
             self.create_service(
                 Trigger, f"{scope}pause", lambda _, reply: self._set_paused(True, reply)
@@ -54,57 +61,77 @@ class SimNode(RoboNode):
 
     def housekeep(self) -> None:
         with self.bridge.lock:
-            self.bridge.compare_odometry()
-            if self.bridge.localiser:
-                self.bridge.localiser.housekeep(self.bridge.stamp)
+            self.bridge.housekeep()
         self.pacing.housekeep()
-        self.bridge.outputs.trail.publish()
+        for robot in self.bridge.robots.values():
+            robot.outputs.trail.publish()
 
     def after_delivery(self) -> None:
         self.pacing.after_delivery()
 
     def report(self) -> Report:
-        self._check_command_type()
-        figures: dict[str, object] = {"simulated_time": self.bridge.simulator.stamp * 1e-9}
-        figures["collisions"] = len(self.bridge.simulator.body.collisions)
+        robots = self.bridge.robots.values()
+        figures: dict[str, object] = {"simulated_time": self.bridge.world.clock.stamp * 1e-9}
+        figures["collisions"] = sum(len(robot.robot.body.collisions) for robot in robots)
         if self.pacing.timeouts is not None:
             figures["lockstep_timeouts"] = self.pacing.timeouts
-        if self.bridge.error:
-            figures["position_error"], figures["heading_error"] = self.bridge.error
+        for robot in robots:
+            self._check_command_type(robot)
+        worst = max(robots, key=lambda robot: robot.error or ())
+        if worst.error:
+            figures["position_error"], figures["heading_error"] = worst.error
         if self.pacing.statistics:
             timing = dataclasses.asdict(self.pacing.statistics.summary())
             figures |= {f"step_{key}": value for key, value in timing.items()}
-        return True, "paused" if self.bridge.paused else self.bridge.describe_error(), figures
+        return (
+            True,
+            "paused" if self.bridge.paused else worst.label + worst.describe_error(),
+            figures,
+        )
 
-    def retune(self, settings: Parameters) -> None:
+    def retune(self, values: Mapping[str, Any]) -> None:
         with self.bridge.lock:
-            self.bridge.simulator.retune(settings)
+            self.bridge.world.retune(self.bridge.world.scenario.with_values(values))
 
     def finish(self) -> None:
         self.pacing.stop()
-        self.bridge.compare_odometry()
-        body = self.bridge.simulator.body
-        line = f"after {body.travelled:.2f} m: {self.bridge.describe_error()}"
-        line += f", {len(body.collisions)} collision(s)" if body.bumper else ""
-        if self.pacing.timeouts is not None:
-            line += f", {self.pacing.timeouts} period(s) timed out"
-        self.get_logger().info(line)
+        self.bridge.housekeep()
+        for robot in self.bridge.robots.values():
+            body = robot.robot.body
+            line = f"{robot.label}after {body.travelled:.2f} m: {robot.describe_error()}"
+            line += f", {len(body.collisions)} collision(s)" if has_lidar(self.settings) else ""
+            if self.pacing.timeouts is not None:
+                line += f", {self.pacing.timeouts} period(s) timed out"
+            self.get_logger().info(line)
 
-    def _check_command_type(self) -> None:
-        expected = messages.command_type(self.settings).__name__
-        for publisher in self.get_publishers_info_by_topic(self.resolve_topic_name("cmd_vel")):
+    def reset(self) -> None:
+        """Begin the scenario again, tell the odometries and localisers, and restart the routes."""
+        with self.bridge.lock:
+            self.bridge.reset()
+            for robot in self.bridge.robots.values():
+                self._announce_move(robot, Pose(*robot.scope.settings.initial_pose))
+                if robot.localiser:
+                    robot.localiser.restart(self.bridge.stamp)
+        self.pacing.restart()
+
+    def _check_command_type(self, robot: RobotLink) -> None:
+        settings = robot.scope.settings
+        expected = messages.command_type(settings).__name__
+        topic = self.resolve_topic_name(robot.scope.topic("cmd_vel"))
+        for publisher in self.get_publishers_info_by_topic(topic):
             sent = publisher.topic_type.rpartition("/")[2]
             if sent != expected:
                 self.warn(
-                    f"cmd_vel is published as {sent}, but {expected} is expected because "
-                    f"enable_stamped_cmd_vel is {str(self.settings.enable_stamped_cmd_vel).lower()}"
+                    f"{robot.label}cmd_vel is published as {sent}, but {expected} is expected "
+                    f"because enable_stamped_cmd_vel is "
+                    f"{str(settings.enable_stamped_cmd_vel).lower()}"
                 )
 
-    def _on_pose(self, message: PoseWithCovarianceStamped) -> None:
-        if self.bridge.localiser and self.bridge.localiser.was_told(message):
+    def _on_pose(self, robot: RobotLink, message: PoseWithCovarianceStamped) -> None:
+        if robot.localiser and robot.localiser.was_told(message):
             return
-        fixed = self.settings.map_to_odom == "fixed"
-        frames = [messages.MAP, self.odom_frame] if fixed else [messages.MAP]
+        fixed = robot.scope.settings.map_to_odom == "fixed"
+        frames = [messages.MAP, robot.scope.odom_frame] if fixed else [messages.MAP]
         pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
         if message.header.frame_id not in frames:
             self.get_logger().warning(
@@ -116,34 +143,22 @@ class SimNode(RoboNode):
         else:
             with self.bridge.lock:
                 try:
-                    self.bridge.simulator.place(pose)
+                    self.bridge.world.make_happen(
+                        Event(Move(robot.robot.name, Waypoint(*pose)), ())
+                    )
                 except InputError as error:
                     self.get_logger().warning(f"refused initialpose: {error}")
                     return
-                self._announce_move(pose if fixed else None)
-
-    def reset(self) -> None:
-        """Put robot, odometry and localiser back at initial_pose, and restart the route."""
-        with self.bridge.lock:
-            self.bridge.reset()
-            self._announce_move(Pose(*self.settings.initial_pose))
-            if self.bridge.localiser:
-                self.bridge.localiser.restart(self.bridge.stamp)
-        self.pacing.restart()
+                self._announce_move(robot, pose if fixed else None)
 
     def _on_reset(self, _request: Any, reply: Any) -> Any:
         self.reset()
         reply.success, reply.message = True, "back at initial_pose"
         return reply
 
-    def _announce_move(self, odometry_pose: Pose | None) -> None:
-        self.pacing.drop_commands()
-        self.bridge.forgive()
-        self.bridge.outputs.trail.clear()
-        # The last ticks go out first, or the odometry would add them to its new pose.
-        self.bridge.publish()
-        if odometry_pose:
-            self.bridge.outputs.set_odometry_pose(self.bridge.stamp, odometry_pose)
+    def _announce_move(self, robot: RobotLink, odometry_pose: Pose | None) -> None:
+        self.pacing.drop_commands(robot)
+        robot.announce_move(self.bridge.stamp, odometry_pose)
 
     def _set_paused(self, paused: bool, reply: Any) -> Any:
         with self.bridge.lock:

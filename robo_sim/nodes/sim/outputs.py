@@ -1,4 +1,4 @@
-"""What the simulator publishes about the robot."""
+"""What the simulator publishes about one robot."""
 
 import math
 from collections import OrderedDict
@@ -12,8 +12,8 @@ from std_msgs.msg import String
 
 from robo_sim.core.frames import TRUTH_LINK
 from robo_sim.core.geometry import Pose, compose, inverse
-from robo_sim.core.kinematics import Reading
-from robo_sim.core.sim.simulator import Simulator
+from robo_sim.core.sim.lidar import has_lidar
+from robo_sim.core.sim.robot import Sensed, TrueRobot
 from robo_sim.core.sim.urdf import (
     Link,
     fixed_links,
@@ -21,10 +21,12 @@ from robo_sim.core.sim.urdf import (
     robot_urdf,
     wheel_links,
 )
+from robo_sim.nodes.sim.contact_and_scan import ContactAndScan
 from robo_sim.nodes.support import messages
-from robo_sim.nodes.support.base import RoboNode
+from robo_sim.nodes.support.marks import WITHOUT_GYRO
 from robo_sim.nodes.support.messages import MAP
-from robo_sim.nodes.support.topics import LATCHED, RELIABLE
+from robo_sim.nodes.support.scope import Scope
+from robo_sim.nodes.support.topics import LATCHED
 from robo_sim.nodes.support.trail import Trail
 from robo_sim.nodes.support.transforms import TransformSender
 
@@ -32,71 +34,76 @@ _EXACT = 1e-9  # the truth's variance: filters take zero for a fault
 _REMEMBERED = 256  # readings, to find the truth that belongs to an odometry message
 
 
-class SimOutputs:
+class RobotOutputs:
     """Publishers, and the messages that they reuse."""
 
-    def __init__(self, node: RoboNode, simulator: Simulator, reading_rate: float) -> None:
-        settings = node.settings
-        self.trail = Trail(node, "true_path", MAP)
-        self.sent: OrderedDict[int, tuple[Reading, Pose]] = OrderedDict()
-        self._node, self._simulator = node, simulator
+    def __init__(self, scope: Scope, robot: TrueRobot) -> None:
+        settings = scope.settings
+        reading_rate = settings.control_rate if settings.lockstep else settings.publish_rate
+        self.trail = Trail(scope.node, scope.topic("true_path"), MAP)
+        self._among_things = ContactAndScan(scope, robot) if has_lidar(settings) else None
+        self.sent: OrderedDict[int, tuple[Sensed, Pose]] = OrderedDict()
+        self.ticks = (0.0, 0.0)  # the latest that were sent
+        self._scope, self._robot = scope, robot
 
         wheels = wheel_links(settings)
         joints = [link.joint for link in wheels]
         self._sides = [int(link.pose.y < 0.0) for link in wheels]
         self._ticks, self._joints = JointState(name=joints), JointState(name=joints)
-        self._truth = messages.odometry_message(MAP, node.frame(TRUTH_LINK))
+        self._truth = messages.odometry_message(MAP, scope.frame(TRUTH_LINK))
         messages.fill_covariances(self._truth, _EXACT * np.eye(3), (_EXACT,) * 3)
         self._imu = Imu()
-        self._imu.header.frame_id = node.frame(settings.imu_frame_id or settings.base_frame_id)
+        self._imu.header.frame_id = scope.frame(settings.imu_frame_id or settings.base_frame_id)
         self._imu.orientation_covariance[0] = self._imu.linear_acceleration_covariance[0] = -1.0
         noise = settings.gyro_noise_density**2 * reading_rate
         self._imu.angular_velocity_covariance[::4] = max(noise, _EXACT)
 
-        self._ticks_out = node.create_publisher(JointState, "encoder_ticks", RELIABLE)
-        self._imu_out = node.create_publisher(Imu, "imu", RELIABLE)
-        self._joints_out = node.create_publisher(JointState, "joint_states", RELIABLE)
-        self._truth_out = node.create_publisher(type(self._truth), "ground_truth", RELIABLE)
-        self._set_pose_out = node.create_publisher(PoseWithCovarianceStamped, "set_pose", RELIABLE)
-        node.create_publisher(String, "truth_description", LATCHED).publish(
+        self._ticks_out = scope.publisher(JointState, "encoder_ticks")
+        self._imu_out = scope.publisher(Imu, "imu")
+        self._joints_out = scope.publisher(JointState, "joint_states")
+        self._truth_out = scope.publisher(type(self._truth), "ground_truth")
+        self._set_pose_out = scope.publisher(PoseWithCovarianceStamped, "set_pose")
+        scope.publisher(String, "truth_description", LATCHED).publish(
             String(data=ghost_urdf(settings))
         )
         moving, fixed = [Link(MAP, TRUTH_LINK)], []
         if settings.publish_description:
-            node.create_publisher(String, "robot_description", LATCHED).publish(
+            scope.publisher(String, "robot_description", LATCHED).publish(
                 String(data=robot_urdf(settings))
             )
             moving, fixed = moving + wheels, fixed_links(settings)
         if settings.map_to_odom == "fixed":
             fixed.append(Link(MAP, settings.odom_frame_id))
         elif settings.map_to_odom == "truth":
-            self._map_to_odom = TransformSender(node, [(MAP, node.odom_frame)])
-        self._tf = _sender(node, moving, static=False)
+            self._map_to_odom = TransformSender(scope, [(MAP, scope.odom_frame)])
+        self._tf = _sender(scope, moving, static=False)
         if fixed:
-            self._fixed = _sender(node, fixed, static=True)
+            self._fixed = _sender(scope, fixed, static=True)
             self._fixed.send(Time(), fixed[0].pose)
 
     def publish(self, stamp: int) -> None:
         """Send the sensors' readings and the truth. What has no listener is not built."""
-        motors, body, settings = self._simulator.motors, self._simulator.body, self._node.settings
-        reading, pose = self._simulator.read(stamp), body.pose
-        time = messages.time_message(stamp)
-        self.sent[stamp] = (reading, pose)
+        motors, body, settings = self._robot.motors, self._robot.body, self._scope.settings
+        sensed, pose = self._robot.sense(stamp), body.pose
+        time, (_, reading, gyro_rate, scan) = messages.time_message(stamp), sensed
+        self.sent[stamp] = (sensed._replace(scan=None) if scan else sensed, pose)
         if len(self.sent) > _REMEMBERED:
             self.sent.popitem(last=False)
 
-        if self._imu_out.get_subscription_count():
-            self._imu.header.stamp, self._imu.angular_velocity.z = time, reading.gyro_rate
+        if gyro_rate is not None and self._imu_out.get_subscription_count():
+            self._imu.header.stamp, self._imu.angular_velocity.z = time, gyro_rate
             self._imu_out.publish(self._imu)
-        self._ticks.header.stamp, self._ticks.position = (
-            time,
-            self._each_wheel(reading.left, reading.right),
-        )
-        self._ticks_out.publish(self._ticks)
+        if reading:
+            self._ticks.header.stamp = time
+            self.ticks = reading[1:3]
+            self._ticks.position = self._each_wheel(reading.left, reading.right)
+            if settings.lockstep:
+                self._ticks.header.frame_id = WITHOUT_GYRO if reading.gyro_rate is None else ""
+            self._ticks_out.publish(self._ticks)
 
         radius = settings.wheel_radius
         angles = self._each_wheel(motors.left_rolled / radius, motors.right_rolled / radius)
-        if self._joints_out.get_subscription_count():
+        if reading and self._joints_out.get_subscription_count():
             self._joints.header.stamp, self._joints.position = time, angles
             self._joints.velocity = self._each_wheel(
                 motors.left_speed / radius, motors.right_speed / radius
@@ -110,6 +117,13 @@ class SimOutputs:
             wheel.rotation.y, wheel.rotation.w = math.sin(0.5 * angle), math.cos(0.5 * angle)
         self._tf.send(time, pose)
         self.trail.add(stamp, pose)
+        if self._among_things:
+            self._among_things.publish(time, scan)
+
+    def restart(self) -> None:
+        """The run begins anew."""
+        if self._among_things:
+            self._among_things.restart()
 
     def _each_wheel(self, left: float, right: float) -> list[float]:
         return [right if side else left for side in self._sides]
@@ -120,15 +134,15 @@ class SimOutputs:
 
     def set_odometry_pose(self, stamp: int, pose: Pose) -> None:
         """Tell the odometry where the robot has been put."""
-        self._set_pose_out.publish(messages.pose_message(self._node.odom_frame, stamp, pose))
+        self._set_pose_out.publish(messages.pose_message(self._scope.odom_frame, stamp, pose))
 
 
-def _sender(node: RoboNode, links: Sequence[Link], *, static: bool) -> TransformSender:
+def _sender(scope: Scope, links: Sequence[Link], *, static: bool) -> TransformSender:
     names = [
-        (MAP if link.parent == MAP else node.frame(link.parent), node.frame(link.name))
+        (MAP if link.parent == MAP else scope.frame(link.parent), scope.frame(link.name))
         for link in links
     ]
-    sender = TransformSender(node, names, static=static)
+    sender = TransformSender(scope, names, static=static)
     for transform, link in zip(sender.transforms, links, strict=True):
         messages.fill_pose(transform.translation, transform.rotation, link.pose)
         transform.translation.z = link.height

@@ -3,22 +3,24 @@
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from rosgraph_msgs.msg import Clock
 from std_srvs.srv import Trigger
 
 from robo_sim.core.timing.deadlines import Deadlines
+from robo_sim.core.timing.lockstep import COMPLAIN_AFTER
 from robo_sim.core.timing.schedule import steps_per_reading
 from robo_sim.core.timing.statistics import LoopStatistics
 from robo_sim.nodes.sim.bridge import SimBridge
+from robo_sim.nodes.sim.robot_link import RobotLink
 from robo_sim.nodes.support.base import RoboNode
-from robo_sim.nodes.support.messages import command_type, time_message
+from robo_sim.nodes.support.messages import command_type, read_twist, time_message
 from robo_sim.nodes.support.topics import RELIABLE, Mailbox, incoming
 
 MAX_LAG = 0.5  # s; a longer stall is skipped instead of being made up in a rush
 SWITCH_INTERVAL = 1e-4  # s that a step waits for the interpreter; the default is a whole step
-COMPLAIN_AFTER = 3.0  # s
 
 
 class Pacing:
@@ -26,12 +28,16 @@ class Pacing:
 
     def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
         self.statistics: LoopStatistics | None = None
-        self.timeouts: int | None = None  # control periods that went on without their answer
-        self._node, self._bridge, self._simulator = node, bridge, bridge.simulator
+        self._node, self._bridge, self._clock = node, bridge, bridge.world.clock
         owns_clock = node.sim_time and node.settings.publish_clock
         self._clock_out = node.create_publisher(Clock, "/clock", RELIABLE) if owns_clock else None
-        self._restart_route: Any = node.create_client(Trigger, "restart_route")
+        self._restart_route = self._clients("restart_route")
         node.ignore_clock_topic()
+
+    @property
+    def timeouts(self) -> int | None:
+        """The control periods that went on without their answer, if any can."""
+        return None
 
     def start(self) -> None:
         """Begin to step."""
@@ -45,15 +51,22 @@ class Pacing:
     def after_delivery(self) -> None:
         """In lock-step, called whenever the node has looked for messages."""
 
-    def drop_commands(self) -> None:
+    def drop_commands(self, robot: RobotLink) -> None:
         """Forget the commands that have not been obeyed yet, as during a pause."""
 
     def restart(self) -> None:
-        """The robot is back at its start: have the route driven again."""
-        if self._restart_route.service_is_ready():
-            self._restart_route.call_async(Trigger.Request())
+        """The robots are back at their starts: have the routes driven again."""
+        self._call(self._restart_route)
 
-    def _publish_clock(self) -> None:
+    def _clients(self, service: str) -> list[Any]:
+        scopes = (robot.scope for robot in self._bridge.robots.values())
+        return [self._node.create_client(Trigger, scope.topic(service)) for scope in scopes]
+
+    def _call(self, clients: Iterable[Any]) -> list[Any]:
+        return [item.call_async(Trigger.Request()) for item in clients if item.service_is_ready()]
+
+    def send_clock(self) -> None:
+        """Publish the time, if it is ours to tell."""
         if self._clock_out and self._clock_out.get_subscription_count():
             self._clock_out.publish(Clock(clock=time_message(self._bridge.stamp)))
 
@@ -65,27 +78,35 @@ class _FreeRunning(Pacing):
         settings = node.settings
         self._steps_per_reading = steps_per_reading(settings, "publish_rate")
         super().__init__(node, bridge)
-        self._commands = Mailbox(node, command_type(settings), "cmd_vel", incoming())
+        self._commands = {
+            robot: Mailbox(
+                node, command_type(robot.scope.settings), robot.scope.topic("cmd_vel"), incoming()
+            )
+            for robot in bridge.robots.values()
+        }
         self._readings = 0
         # Far above real time, a tick for every step would swamp the other nodes.
         per_control = settings.physics_rate / settings.control_rate
         sparse = settings.real_time_factor > 2.0 and per_control.is_integer()
         self._steps_per_tick = int(per_control) if sparse else 1
 
-    def drop_commands(self) -> None:
-        list(self._commands)
+    def drop_commands(self, robot: RobotLink) -> None:
+        list(self._commands[robot])
 
     def _run(self, steps: int) -> None:
-        simulator = self._simulator
-        for message in self._commands:
-            self._bridge.obey(message)
+        bridge, clock = self._bridge, self._clock
+        for robot, mailbox in self._commands.items():
+            for message in mailbox:
+                robot.obey(read_twist(message))
         for _ in range(steps):
-            simulator.advance_to(simulator.steps + 1)
-            if self._clock_out and simulator.steps % self._steps_per_tick == 0:
-                self._publish_clock()
-            if simulator.steps >= int(self._readings * self._steps_per_reading + 1e-6):
+            if bridge.has_stopped:
+                return
+            bridge.world.advance_to(clock.steps + 1)
+            if self._clock_out and clock.steps % self._steps_per_tick == 0:
+                self.send_clock()
+            if clock.steps >= int(self._readings * self._steps_per_reading + 1e-6):
                 self._readings += 1
-                self._bridge.publish()
+                bridge.publish()
 
 
 class WallPacing(_FreeRunning):
@@ -133,7 +154,6 @@ class WallPacing(_FreeRunning):
                     if not node.sim_time:
                         self._stay_on_wall(deadlines.next - (steps + 1) / self._rate)
                     self._run(steps)
-            self._bridge.world.send_scans()
             if woke_before is not None:
                 self.statistics.add(woke - woke_before, time.monotonic() - woke)
             woke_before = woke
@@ -167,4 +187,3 @@ class ClockPacing(_FreeRunning):
             self._joined = True
         else:
             self._run(int(ahead * 1e-9 * self._node.settings.physics_rate + 1e-3))
-            self._bridge.world.send_scans()

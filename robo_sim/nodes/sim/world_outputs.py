@@ -1,84 +1,73 @@
-"""What the simulator publishes about the world: its picture, the bumper and the scans."""
+"""What the simulator publishes about the world: its map, its floor and its obstacles."""
 
 from array import array
-from collections import deque
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import Point
 from nav_msgs.msg import OccupancyGrid
 from numpy.typing import NDArray
-from sensor_msgs.msg import LaserScan
-from std_msgs.msg import Bool, ColorRGBA
-from visualization_msgs.msg import Marker
+from std_msgs.msg import ColorRGBA
+from visualization_msgs.msg import Marker, MarkerArray
 
-from robo_sim.core.frames import TRUTH_LINK
-from robo_sim.core.geometry import Pose
-from robo_sim.core.sim.simulator import Simulator
-from robo_sim.core.world.collisions import outline_of
 from robo_sim.core.world.grid import Grid
-from robo_sim.core.world.lidar import beam_spacing
+from robo_sim.core.world.shapes import Placed, Shape, sides_of
+from robo_sim.core.world.snapshot import Snapshot
+from robo_sim.core.world.world import TrueWorld
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.messages import MAP
-from robo_sim.nodes.support.topics import LATCHED, RELIABLE
+from robo_sim.nodes.support.topics import LATCHED
 
 MAX_PUBLISHED_CELLS = 25_000_000  # a larger message takes DDS seconds, and RViz can't draw it
+_MARKER_PERIOD = 0.05  # s of the world's time
+_MARKERS_PER_PERIOD = 40  # more of them are sent less often
+_HEIGHT = 0.3  # m
+_STANDING, _MOVING = (0.45, 0.45, 0.45), (0.9, 0.62, 0.0)
 
 
 class WorldOutputs:
-    """Only `note` needs the simulator to stand still; rays are cast later, in `send_scans`."""
+    """Each topic is latched, and always holds the whole picture."""
 
-    def __init__(self, node: RoboNode, simulator: Simulator) -> None:
-        settings, (walls, floor) = node.settings, simulator.scene
-        self._node, self._simulator = node, simulator
-        self._due: deque[tuple[int, Pose]] = deque(maxlen=10)
-        self._scanned: tuple[int, Pose] | None = None
-        self.restart()
-        if floor:
-            self._show(
-                "floor", floor, (floor.cells * (98 / 255)).round()
-            )  # RViz colours 99 and 100 apart
-        if walls is None:
-            return
-        if settings.publish_map:
+    def __init__(self, node: RoboNode, world: TrueWorld) -> None:
+        self._node, self._clock = node, world.clock
+        walls, floor = world.surroundings.walls, world.surroundings.floor
+        if floor:  # RViz colours 99 and 100 apart
+            self._show("floor", floor, (floor.cells * (98 / 255)).round())
+        if walls and node.settings.publish_map:
             self._show("map", walls.grid, walls.grid.cells)
-        node.create_publisher(Marker, "outline", LATCHED).publish(_outline(node))
-        self._bumper = node.create_publisher(Bool, "bumper", RELIABLE)
-        if settings.scan_rate:
-            self._scans = node.create_publisher(LaserScan, "scan", RELIABLE)
-            self._scan = _empty_scan(node)
+        self._publisher: Any = None
+        self._markers: dict[tuple[str, Shape, bool], Marker] = {}
+        self._shown: tuple[Mapping[str, Placed], ...] = ({}, {})
+        self._next_step = 0
 
-    def restart(self) -> None:
-        """Count scans and collisions from now."""
-        self._first_step, self._scans_taken, self._collisions = self._simulator.steps, 0, 0
+    def follow_obstacles(self, snapshot: Callable[[], Snapshot]) -> None:
+        """With each reading: often enough for a mover to glide, if someone is watching."""
+        if self._publisher and self._clock.steps >= self._next_step:
+            period = _MARKER_PERIOD * max(len(self._markers) / _MARKERS_PER_PERIOD, 1.0)
+            self._next_step = self._clock.steps + self._clock.steps_in(period)
+            if self._publisher.get_subscription_count():
+                self.show_obstacles(snapshot(), only_if_rearranged=False)
 
-    def note(self, stamp: int) -> None:
-        """With each reading. A scan has a reading's stamp, so that TF is sure to have it too."""
-        simulator, settings = self._simulator, self._node.settings
-        if (bumper := simulator.body.bumper) is None:
+    def show_obstacles(self, snapshot: Snapshot, *, only_if_rearranged: bool = True) -> None:
+        """Publish them, unless nothing has changed."""
+        groups = (snapshot.standing, snapshot.moving)
+        is_same_cast = groups[0] == self._shown[0] and groups[1].keys() == self._shown[1].keys()
+        if groups == self._shown or (only_if_rearranged and is_same_cast):
             return
-        # A knock that is over by the next reading counts too.
-        before, self._collisions = self._collisions, len(bumper.collisions)
-        if self._bumper.get_subscription_count():
-            self._bumper.publish(Bool(data=bumper.touching or self._collisions > before))
-        seconds = (simulator.steps - self._first_step) / settings.physics_rate
-        due = int(seconds * settings.scan_rate + 1e-6) + 1
-        is_repeat = self._scanned is not None and self._scanned[0] == stamp
-        if settings.scan_rate and (due > self._scans_taken or is_repeat):
-            self._scans_taken = due
-            self._due.append((stamp, simulator.body.pose))
-
-    def send_scans(self) -> None:
-        """Cast and publish those that are due. A repeat, as in lock-step, has the same noise."""
-        while self._due and self._simulator.lidar:
-            stamp, pose = moment = self._due.popleft()
-            if moment != self._scanned:
-                self._scanned = moment
-                self._scan.header.stamp = messages.time_message(stamp)
-                ranges = self._simulator.lidar.scan(pose)
-                self._scan.ranges = array("f", ranges.astype(np.float32).tobytes())
-            self._scans.publish(self._scan)
+        markers = {}
+        for is_moving, group in zip((False, True), groups, strict=True):
+            for name, (shape, pose) in group.items():
+                key = (name, shape, is_moving)
+                marker = markers[key] = self._markers.get(key) or _marker(*key)
+                messages.fill_pose(marker.pose.position, marker.pose.orientation, pose)
+        self._markers, self._shown = markers, groups
+        self._publisher = self._publisher or self._node.create_publisher(
+            MarkerArray, "obstacles", LATCHED
+        )
+        wipe = Marker(action=Marker.DELETEALL)
+        self._publisher.publish(MarkerArray(markers=[wipe, *markers.values()]))
 
     def _show(self, topic: str, grid: Grid, cells: NDArray[Any]) -> None:
         if cells.size > MAX_PUBLISHED_CELLS:
@@ -93,24 +82,24 @@ class WorldOutputs:
         self._node.create_publisher(OccupancyGrid, topic, LATCHED).publish(message)
 
 
-def _empty_scan(node: RoboNode) -> LaserScan:
-    settings = node.settings
-    spacing = beam_spacing(settings)
-    scan = LaserScan(
-        angle_min=settings.scan_angle_min,
-        angle_max=settings.scan_angle_min + (settings.scan_beams - 1) * spacing,
-        angle_increment=spacing,
-        scan_time=1.0 / settings.scan_rate,  # time_increment stays 0: all beams are of one moment
-        range_min=settings.scan_range_min,
-        range_max=settings.scan_range_max,
-    )
-    scan.header.frame_id = node.frame(settings.scan_frame_id)
-    return scan
-
-
-def _outline(node: RoboNode) -> Marker:
-    corners = [Point(x=x, y=y, z=0.01) for x, y in outline_of(node.settings).tolist()]
-    marker = Marker(type=Marker.LINE_STRIP, points=[*corners, corners[0]], frame_locked=True)
-    marker.header.frame_id, marker.scale.x = node.frame(TRUTH_LINK), 0.012
-    marker.color = ColorRGBA(r=0.84, g=0.37, b=0.0, a=1.0)
+def _marker(name: str, shape: Shape, is_moving: bool) -> Marker:
+    red, green, blue = _MOVING if is_moving else _STANDING
+    marker = Marker(ns=name, id=1, color=ColorRGBA(r=red, g=green, b=blue, a=1.0))
+    marker.header.frame_id, scale = MAP, marker.scale
+    if shape.radius:
+        marker.type, marker.pose.position.z = Marker.CYLINDER, 0.5 * _HEIGHT
+        scale.x, scale.y, scale.z = 2.0 * shape.radius, 2.0 * shape.radius, _HEIGHT
+        return marker
+    # A cage of its edges suits any polygon, also a hollow one.
+    marker.type, scale.x = Marker.LINE_LIST, 0.025
+    for start, end in sides_of(shape.corners):
+        for ends in (
+            (start, 0.0),
+            (end, 0.0),
+            (start, _HEIGHT),
+            (end, _HEIGHT),
+            (end, 0.0),
+            (end, _HEIGHT),
+        ):
+            marker.points.append(Point(x=ends[0].real, y=ends[0].imag, z=ends[1]))
     return marker

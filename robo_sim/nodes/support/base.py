@@ -12,8 +12,11 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.parameters import RULES, Parameters, changed, unknown_name
-from robo_sim.nodes.support.overrides import latest
+from robo_sim.core.parameters import RULES, SIM, Parameters, changed, unknown_name
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.files.worlds.scenarios import resolve
+from robo_sim.nodes.support.overrides import layers_in
+from robo_sim.nodes.support.scope import Scope
 from robo_sim.nodes.support.topics import RELIABLE, Delivery, Mailbox, incoming
 
 HOUSEKEEPING_RATE = 4  # Hz, on the wall clock
@@ -24,24 +27,28 @@ Report = tuple[bool, str, Mapping[str, object]]  # all is well, a summary, the f
 
 
 class RoboNode(Node):
-    """A node whose `settings` are its rows of the parameter table, checked."""
+    """A node whose `settings` are its robot's parameters, checked; for a simulator, the first's.
+
+    They come from ROS, unless the node is given a `scenario` and which `robot` of it to serve.
+    """
 
     def __init__(
-        self, name: str, overrides: Mapping[str, Any] | None = None, context: Any = None
+        self, name: str, scenario: Scenario | None = None, context: Any = None, robot: str = ""
     ) -> None:
         super().__init__(
             name,
             context=context,
-            parameter_overrides=[_parameter(*item) for item in (overrides or {}).items()],
+            namespace=scenario.namespace_of(robot) if scenario else "",
             automatically_declare_parameters_from_overrides=True,  # the way to see misspelt ones
         )
         self.exit_status: int | None = None
         self._rules = {key: rule for key, rule in RULES.items() if name in rule.nodes}
         self._last_warned: dict[str, float] = {}
         self._housekeepings = 0
-        self.settings = self._declare_table()
-        self.odom_frame = self.frame(self.settings.odom_frame_id)
-        self.base_frame = self.frame(self.settings.base_frame_id)
+        self.scenario = scenario or self._given_scenario()
+        self.settings = self.scenario.robots[robot] if robot else self._own_settings(name)
+        self._declare_table()
+        self.scope = Scope(self, self.settings)
         self.sim_time = self.settings.use_sim_time or self.settings.lockstep
         self.set_parameters([_parameter("use_sim_time", self.sim_time)])
         if self.settings.lockstep:
@@ -65,8 +72,8 @@ class RoboNode(Node):
         """What goes to /diagnostics."""
         raise NotImplementedError
 
-    def retune(self, settings: Parameters) -> None:
-        """Apply parameters that changed while running."""
+    def retune(self, values: Mapping[str, Any]) -> None:
+        """These parameters have changed while running, and `settings` with them."""
 
     def finish(self) -> None:
         """Last words and last messages, while ROS is still up."""
@@ -80,10 +87,6 @@ class RoboNode(Node):
             self.lockstep_inputs.append((mailbox, callback))
         else:
             self.create_subscription(message_type, topic, callback, incoming(depth=depth))
-
-    def frame(self, name: str) -> str:
-        """The name of one of this robot's frames."""
-        return self.settings.frame_prefix + name
 
     def now(self) -> int:
         """The node's time in nanoseconds."""
@@ -102,16 +105,34 @@ class RoboNode(Node):
             if subscription.topic == "/clock":
                 self.destroy_subscription(subscription)
 
-    def _declare_table(self) -> Parameters:
+    def _given_scenario(self) -> Scenario:
         given = {key: item.value for key, item in self.get_parameters_by_prefix("").items()}
         for key in given:
             if not _DECLARED_BY_ROS.fullmatch(key):
                 self.undeclare_parameter(key)
-        given = latest(given, self.warn)
-        for key in given:
-            if key not in RULES and not _DECLARED_BY_ROS.fullmatch(key):
+        below, above = layers_in(given, self.warn)
+        for key in {key for layer in below + above for key in layer}:
+            if key not in (*RULES, "robot") and not _DECLARED_BY_ROS.fullmatch(key):
                 self.get_logger().warning(unknown_name(key))
-        settings = Parameters(**{key: given[key] for key in given if key in self._rules})
+        return resolve(*map(self._own_rows, (below, above)))
+
+    def _own_rows(self, layers: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+        names = {*self._rules, "robot"}
+        return [{key: layer[key] for key in layer if key in names} for layer in layers]
+
+    def _own_settings(self, name: str) -> Parameters:
+        """Of several robots, an odometry or a controller serves the one that its namespace names."""
+        robots, robot = self.scenario.robots, self.get_namespace().rpartition("/")[2]
+        if len(robots) == 1 or name in SIM:
+            return self.scenario.parameters
+        if robot not in robots:
+            raise InputError(
+                f"the scenario has several robots, so this node needs one's name as its "
+                f"namespace, as in -r __ns:=/{next(iter(robots))}"
+            )
+        return robots[robot]
+
+    def _declare_table(self) -> None:
         for key, rule in self._rules.items():
             if not _DECLARED_BY_ROS.fullmatch(key):
                 descriptor = ParameterDescriptor(
@@ -120,9 +141,8 @@ class RoboNode(Node):
                     read_only=not rule.live,
                     dynamic_typing=True,  # or a double would refuse 1
                 )
-                value = _parameter(key, getattr(settings, key)).value
+                value = _parameter(key, getattr(self.settings, key)).value
                 self.declare_parameter(key, value, descriptor, ignore_override=True)
-        return settings
 
     def _on_set_parameters(self, parameters: Sequence[Any]) -> SetParametersResult:
         values = {item.name: item.value for item in parameters if item.name in self._rules}
@@ -132,7 +152,7 @@ class RoboNode(Node):
             self.settings = changed(self.settings, values)
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
-        self.retune(self.settings)
+        self.retune(values)
         return SetParametersResult(successful=True)
 
     def _on_housekeeping(self) -> None:
@@ -144,7 +164,7 @@ class RoboNode(Node):
                 level=DiagnosticStatus.OK if well else DiagnosticStatus.WARN,
                 name=self.get_fully_qualified_name().lstrip("/"),
                 message=summary,
-                hardware_id=self.base_frame,
+                hardware_id=self.scope.base_frame,
                 values=[KeyValue(key=key, value=str(value)) for key, value in figures.items()],
             )
             message = DiagnosticArray(status=[status])

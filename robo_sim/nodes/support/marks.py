@@ -8,6 +8,9 @@ mark, and two count the control periods. To every other listener the command is 
 import math
 from typing import Any
 
+# The frame of encoder ticks for which no gyro sample will come, so that the odometry needn't wait.
+WITHOUT_GYRO = "without_gyro"
+
 
 def mark_for(stamp: int, control_rate: float) -> int:
     """The mark of the reading at this stamp."""

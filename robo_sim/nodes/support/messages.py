@@ -8,6 +8,7 @@ from geometry_msgs.msg import PoseWithCovarianceStamped, TwistStamped
 from geometry_msgs.msg import Twist as TwistMessage
 from nav_msgs.msg import Odometry
 
+from robo_sim.core import geometry
 from robo_sim.core.geometry import Floats, Pose, Twist, yaw_of_quaternion
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 
@@ -73,6 +74,12 @@ def fill_covariances(message: Odometry, pose: Floats, twist: tuple[float, float,
 def command_type(parameters: Parameters) -> Any:
     """The message type of cmd_vel."""
     return TwistStamped if parameters.enable_stamped_cmd_vel else TwistMessage
+
+
+def read_twist(command: Any) -> geometry.Twist:
+    """The speed and the turn rate in a cmd_vel message."""
+    twist = twist_in(command)
+    return geometry.Twist(twist.linear.x, twist.angular.z)
 
 
 def twist_in(command: Any) -> TwistMessage:

@@ -11,6 +11,7 @@ from rclpy.serialization import deserialize_message
 
 from robo_sim.core.geometry import Pose
 from robo_sim.nodes.support.messages import MAP, fill_pose, read_pose
+from robo_sim.nodes.support.scope import Scope
 from robo_sim.nodes.support.topics import LATCHED, Mailbox, incoming
 
 try:
@@ -31,7 +32,7 @@ class TransformSender:
     """Sends a fixed set of (parent, child) transforms. `send` moves the first of them."""
 
     def __init__(
-        self, node: Node, links: Sequence[tuple[str, str]], *, static: bool = False
+        self, scope: Scope, links: Sequence[tuple[str, str]], *, static: bool = False
     ) -> None:
         self._messages = [TransformStamped(child_frame_id=child) for _, child in links]
         for message, (parent, _) in zip(self._messages, links, strict=True):
@@ -40,9 +41,9 @@ class TransformSender:
         self._static = static
         self._sent: tuple[Time, Pose] | None = None
         self._publisher = None
-        if _available(node):
-            topic, qos = ("/tf_static", LATCHED) if static else ("/tf", QoSProfile(depth=_DEPTH))
-            self._publisher = node.create_publisher(TFMessage, topic, qos)
+        if _available(scope.node):
+            topic, qos = ("tf_static", LATCHED) if static else ("tf", QoSProfile(depth=_DEPTH))
+            self._publisher = scope.publisher(TFMessage, topic, qos)
             self._bundle = TFMessage(transforms=self._messages)
 
     def send(self, stamp: Time, pose: Pose) -> None:
@@ -62,15 +63,17 @@ class TransformSender:
 class MapListener:
     """Keeps the latest map -> `frame` from TF."""
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
         self._fixed: dict[str, Pose] = {}
         self._moving: dict[str, Pose] = {}
         self._static: Mailbox | None = None
         self._stream: Mailbox | None = None
-        if _available(node):
+        if _available(scope.node):
             latched = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-            self._static = Mailbox(node, TFMessage, "/tf_static", latched, raw=True)
+            self._static = Mailbox(
+                scope.node, TFMessage, scope.topic("tf_static"), latched, raw=True
+            )
 
     def poll(self, frame: str) -> None:
         """Look through what has come."""
@@ -80,10 +83,10 @@ class MapListener:
         # A frame has one parent, so a static link makes the busy /tf needless.
         if frame == MAP or frame in self._fixed:
             if self._stream:
-                self._node.destroy_subscription(self._stream.subscription)
+                self._scope.node.destroy_subscription(self._stream.subscription)
             self._stream = None
         elif self._stream is None:
-            self._stream = Mailbox(self._node, TFMessage, "/tf", incoming(depth=_DEPTH), raw=True)
+            self._stream = _stream(self._scope)
         else:
             self._moving.update(_children_of_map(self._stream, frame))
 
@@ -96,19 +99,19 @@ class MapListener:
 class LinkListener:
     """Hears one link of the tree, whoever sends it."""
 
-    def __init__(self, node: Node, parent: str, child: str) -> None:
+    def __init__(self, scope: Scope, parent: str, child: str) -> None:
         self._parent, self._child = parent, child
-        self._mailbox = (
-            Mailbox(node, TFMessage, "/tf", incoming(depth=_DEPTH), raw=True)
-            if _available(node)
-            else None
-        )
+        self._mailbox = _stream(scope) if _available(scope.node) else None
 
     def __iter__(self) -> Iterator[tuple[Any, Pose]]:
         """Each TransformStamped since the last look, and its pose."""
         for link, pose in _links(self._mailbox or (), self._parent, self._child):
             if link.child_frame_id == self._child:
                 yield link, pose
+
+
+def _stream(scope: Scope) -> Mailbox:
+    return Mailbox(scope.node, TFMessage, scope.topic("tf"), incoming(depth=_DEPTH), raw=True)
 
 
 def _children_of_map(mailbox: Mailbox, mentioning: str) -> Iterator[tuple[str, Pose]]:

@@ -1,20 +1,23 @@
 """One run of a drift study, step by step: a straight by odometry, or a route."""
 
 from array import array
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robo_sim.core.control.progress import standstill
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Pose, Waypoint
+from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.sim.grip import Grip
+from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
 from robo_sim.studies.mission.controller_file import load_controller
-from robo_sim.studies.mission.headless import HeadlessRobot
-from robo_sim.studies.mission.mission import check_length, follow, follower_for
+from robo_sim.studies.mission.headless import HeadlessRobot, HeadlessWorld
+from robo_sim.studies.mission.mission import Mission, Routes
 
 MAX_STEPS = 2_000_000  # in one run: nearly three hours at 200 Hz
 COASTING = 1.0  # s
@@ -22,10 +25,13 @@ COASTING = 1.0  # s
 
 @dataclass(frozen=True)
 class Experiment:
-    """Drive `waypoints`; without any, hold `duty` until the odometry says `distance`."""
+    """Drive `routes`; without any, hold `duty` until the odometry says `distance`.
 
-    parameters: Parameters
-    waypoints: list[Waypoint] | None = None
+    Of several robots, the first is studied.
+    """
+
+    scenario: Scenario
+    routes: Routes | None = None
     distance: float = 3.0
     duty: float = 0.5
     controller: str | None = None  # FILE:FUNCTION
@@ -34,17 +40,22 @@ class Experiment:
         parameters = self.parameters
         if parameters.slip_probability * parameters.slip_loss == 1.0:
             raise InputError("slip_probability and slip_loss are both 1, so the robot can't move")
-        if self.waypoints is None and self.duty < parameters.motor_deadband:
+        if self.routes is None and self.duty < parameters.motor_deadband:
             raise InputError(
                 f"duty {self.duty:g} is inside motor_deadband, so the robot can't move"
             )
-        if self.waypoints is not None:
-            check_length(self.waypoints, parameters, MAX_STEPS)
+        if self.routes is not None:
+            Mission(self.scenario, self.routes, MAX_STEPS)  # refuses what is too long
         elif self.distance / self.speed * parameters.physics_rate > MAX_STEPS:
             raise InputError(
                 f"at {self.speed:g} m/s (duty times max_wheel_speed) the robot can't move "
                 f"{self.distance:g} m within the limit of {MAX_STEPS:,} physics steps"
             )
+
+    @property
+    def parameters(self) -> Parameters:
+        """Those of the robot that is studied."""
+        return self.scenario.parameters
 
     @property
     def speed(self) -> float:
@@ -68,40 +79,51 @@ class Experiment:
         latency = parameters.command_latency + parameters.encoder_latency
         return max(4.0 * parameters.motor_time_constant, self.skidding) + latency <= COASTING
 
-    def robot(self, seed: int) -> HeadlessRobot:
-        """A robot for one run."""
-        return HeadlessRobot(replace(self.parameters, seed=seed))
+    def world(self, seed: int) -> HeadlessWorld:
+        """A world for one run."""
+        return HeadlessWorld(self.scenario.with_seed(seed))
 
-    def drive(self, robot: HeadlessRobot) -> bool:
-        """Do the run. Returns whether it got to its end."""
-        if self.waypoints is not None:
-            follower = follower_for(
-                self.waypoints, self.parameters, load_controller(self.controller)
-            )
-            follow(robot, follower, max_steps=MAX_STEPS)
-            return not follower.progress.missed
-        _wait(robot, standstill(self.parameters))
-        robot.simulator.set_duty(self.duty, self.duty)
-        while robot.odometry.travelled < self.distance:
-            robot.next_period()
-            if robot.simulator.steps > MAX_STEPS:
-                raise InputError(f"the run is past the limit of {MAX_STEPS:,} physics steps")
-        robot.simulator.set_duty(0.0, 0.0)
-        _wait(robot, COASTING)
+    def drive(self, world: HeadlessWorld, watch: Callable[[Snapshot], None] | None = None) -> bool:
+        """Do the run. Returns whether it got to its end, and did what the scenario expects."""
+        if self.routes is not None:
+            mission = Mission(world.true.scenario, self.routes, MAX_STEPS)
+            followers = mission.followers(lambda: load_controller(self.controller))
+            return not mission.follow(world, followers, watch).failures()
+
+        def run_while(condition: Callable[[], bool]) -> None:
+            while condition():
+                world.next_period()
+                if watch:
+                    watch(world.snapshot())
+                if world.clock.steps > MAX_STEPS:
+                    raise InputError(f"the run is past the limit of {MAX_STEPS:,} physics steps")
+
+        def wait(seconds: float) -> None:
+            end = world.clock.stamp + round(seconds * 1e9)
+            run_while(lambda: world.clock.stamp < end)
+
+        robot = world.first
+        if watch:
+            watch(world.snapshot())
+        wait(standstill(self.parameters))
+        robot.true.set_duty(self.duty, self.duty)
+        run_while(lambda: robot.odometry.travelled < self.distance)
+        robot.true.set_duty(0.0, 0.0)
+        wait(COASTING)
         return True
 
     def paths(self, seed: int) -> tuple[Floats, Floats]:
         """One run's true and believed paths."""
-        robot = self.robot(seed)
-        robot.trace = [(Pose(*self.parameters.initial_pose),) * 2]
-        self.drive(robot)
-        both = np.array(robot.trace)
+        world, poses = self.world(seed), []
+        name = world.first.true.name
+        self.drive(world, lambda snapshot: poses.append(snapshot.robots[name][:2]))
+        both = np.array(poses)
         return both[:, 0], both[:, 1]
 
     def without_slip(self) -> tuple[HeadlessRobot, WheelSteps, bool]:
         """The run with no slip at all, and its steps from the first that could have slipped."""
-        robot = HeadlessRobot(self.parameters)
-        ground = array("d")
+        world = HeadlessWorld(self.scenario)
+        robot, ground = world.first, array("d")
 
         class Noting(Grip):
             def ground(self, left: float, right: float) -> tuple[float, float]:
@@ -110,28 +132,22 @@ class Experiment:
                     ground.extend(covered)
                 return covered
 
-        robot.simulator.grip = Noting(
-            replace(self.parameters, slip_probability=0.0), robot.simulator.body
-        )
-        finished = self.drive(robot)
+        robot.true.grip = Noting(replace(self.parameters, slip_probability=0.0), robot.true.body)
+        finished = self.drive(world)
         left, right = np.frombuffer(ground).reshape(-1, 2).T
         return robot, WheelSteps(left, right, true_track(self.parameters)), finished
 
     def on_average(self) -> tuple[HeadlessRobot, bool]:
         """The run with slip's mean and nothing random, seen by the odometry that expects noise."""
-        parameters = self.parameters
-        average = replace(
-            parameters,
-            slip_probability=1.0,
-            slip_loss=parameters.slip_probability * parameters.slip_loss,
-            gyro_noise_density=0.0,
-            gyro_bias_std=0.0,
-        )
-        robot = HeadlessRobot(average, believed=parameters)
-        return robot, self.drive(robot)
-
-
-def _wait(robot: HeadlessRobot, seconds: float) -> None:
-    end = robot.reading.stamp + round(seconds * 1e9)
-    while robot.reading.stamp < end:
-        robot.next_period()
+        robots = {
+            name: replace(
+                parameters,
+                slip_probability=1.0,
+                slip_loss=parameters.slip_probability * parameters.slip_loss,
+                gyro_noise_density=0.0,
+                gyro_bias_std=0.0,
+            )
+            for name, parameters in self.scenario.robots.items()
+        }
+        world = HeadlessWorld(replace(self.scenario, robots=robots), believed=self.scenario)
+        return world.first, self.drive(world)

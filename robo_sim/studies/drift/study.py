@@ -27,7 +27,7 @@ MAX_RUNS = 10_000_000
 _STEPWISE_BATCH = 4
 
 # For some runs: the truth's and the odometry's x, y, yaw and distance; how many of them
-# each of the three bounds covers, and how many ran into a wall.
+# each of the three bounds covers, how many ran into something, and how many failed.
 Outcome = tuple[Floats, Floats, Floats]
 
 
@@ -56,6 +56,7 @@ class DriftStudy:
     finished: bool
     rolled: float  # by both wheels together, in a run
     collided: int  # runs
+    failed: int
 
     def errors(self) -> tuple[Floats, Floats, Floats]:
         """Truth minus odometry: ahead and to the left of the believed pose, and in heading."""
@@ -82,7 +83,7 @@ def study_drift(
         ensemble = (
             LengthEnsemble(steps, parameters)
             if parameters.slip_length
-            else SlipEnsemble(steps, parameters, with_length=experiment.waypoints is not None)
+            else SlipEnsemble(steps, parameters, with_length=experiment.routes is not None)
         )
         belief = np.array([[*robot.odometry.pose, robot.odometry.travelled]])
         covariance = robot.odometry.pose_covariance()
@@ -92,7 +93,7 @@ def study_drift(
         )
     else:
         robot, finished = experiment.on_average()
-        body, fusion = robot.simulator.body, robot.odometry.fusion
+        body, fusion = robot.true.body, robot.odometry.fusion
         spread = None
         if fusion and only_slip_varies(replace(parameters, use_gyro=False)):
             spread = Spread(body.pose, fusion.random_covariance(), body.travelled)
@@ -104,7 +105,7 @@ def study_drift(
     theory = _theory(experiment, robot, spread) if spread else None
 
     batches = [(parameters.seed + first, min(size, runs - first)) for first in range(0, runs, size)]
-    truth, beliefs, tallies, done = np.empty((runs, 4)), [], np.zeros(4), 0
+    truth, beliefs, tallies, done = np.empty((runs, 4)), [], np.zeros(5), 0
     with contextlib.closing(in_order(job, batches, workers or available_cores())) as outcomes:
         for true_ends, believed_ends, counts in outcomes:
             truth[done : done + len(true_ends)] = true_ends
@@ -122,20 +123,24 @@ def study_drift(
         finished,
         robot.odometry.rolled,
         int(tallies[3]),
+        int(tallies[4]),
     )
 
 
 def stepwise_runs(experiment: Experiment, first_seed: int, runs: int) -> Outcome:
     """Drive each run with the real simulator, odometry and controller."""
-    truth, belief, covariances, collided = [], [], [], 0
+    truth, belief, covariances, collided, failed = [], [], [], 0, 0
     for seed in range(first_seed, first_seed + runs):
-        robot = experiment.robot(seed)
-        experiment.drive(robot)
-        truth.append((*robot.simulator.body.pose, robot.simulator.body.travelled))
+        world = experiment.world(seed)
+        robot = world.first
+        failed += not experiment.drive(world)
+        truth.append((*robot.true.body.pose, robot.true.body.travelled))
         belief.append((*robot.odometry.pose, robot.odometry.travelled))
         covariances.append(robot.odometry.pose_covariance())
-        collided += bool(robot.simulator.body.collisions)
-    return _outcome(experiment, np.array(truth), np.array(belief), np.array(covariances), collided)
+        collided += bool(robot.true.body.collisions)
+    return _outcome(
+        experiment, np.array(truth), np.array(belief), np.array(covariances), collided, failed
+    )
 
 
 def _ensemble_runs(
@@ -150,21 +155,30 @@ def _ensemble_runs(
 
 
 def _outcome(
-    experiment: Experiment, truth: Floats, belief: Floats, covariance: Floats, collided: int = 0
+    experiment: Experiment,
+    truth: Floats,
+    belief: Floats,
+    covariance: Floats,
+    collided: int = 0,
+    failed: int = 0,
 ) -> Outcome:
-    if experiment.waypoints is None:  # on a straight, distance is from start to end
+    if experiment.routes is None:  # on a straight, distance is from start to end
         x, y, _ = experiment.parameters.initial_pose
         for ends in (truth, belief):
             ends[:, 3] = np.hypot(ends[:, 0] - x, ends[:, 1] - y)
     errors = truth[:, :3] - belief[:, :3]
     errors[:, 2] = wrap_all(errors[:, 2])
-    return truth, belief, np.append(count_inside(errors, belief[:, 2], covariance), collided)
+    return (
+        truth,
+        belief,
+        np.append(count_inside(errors, belief[:, 2], covariance), (collided, failed)),
+    )
 
 
 def _theory(experiment: Experiment, robot: HeadlessRobot, spread: Spread) -> Theory:
     parameters, belief = experiment.parameters, robot.odometry.pose
     start = Pose(*parameters.initial_pose)
-    straight = experiment.waypoints is None
+    straight = experiment.routes is None
     believed = distance_between(start, belief) if straight else robot.odometry.travelled
     ratio = (distance_between(start, spread.mean) if straight else spread.length) / believed
 
@@ -174,7 +188,7 @@ def _theory(experiment: Experiment, robot: HeadlessRobot, spread: Spread) -> The
     lateral_std = math.sqrt(max(lateral_variance, 0.0))
     if _has_closed_form(experiment):
         scale = parameters.left_wheel_scale
-        rolled = scale * robot.simulator.motors.left_rolled
+        rolled = scale * robot.true.motors.left_rolled
         heading_std, lateral_std = straight_line(rolled, scale * experiment.speed, parameters)
         grip = 1.0 - parameters.slip_probability * parameters.slip_loss
         ratio = grip * scale / parameters.left_wheel_radius_multiplier
@@ -190,7 +204,7 @@ def _has_closed_form(experiment: Experiment) -> bool:
     """A true straight, mostly at full speed, that coasts to rest."""
     parameters, lag = experiment.parameters, experiment.parameters.motor_time_constant
     return (
-        experiment.waypoints is None
+        experiment.routes is None
         and not (parameters.use_gyro or parameters.max_traction)
         and parameters.left_wheel_scale == parameters.right_wheel_scale
         and parameters.left_wheel_radius_multiplier == parameters.right_wheel_radius_multiplier

@@ -77,7 +77,7 @@ def _about_theory(study: DriftStudy) -> Iterator[str]:
             f"the heading scatters by {math.degrees(study.theory.heading_std):.0f} degrees, and "
             f"the small-angle theory holds only below 10: trust the runs, not the theory"
         )
-    if experiment.waypoints is None and not experiment.comes_to_rest:
+    if experiment.routes is None and not experiment.comes_to_rest:
         skids = experiment.skidding > 4.0 * experiment.parameters.motor_time_constant
         braking = "speed / max_traction" if skids else "4 motor_time_constant"
         yield (

@@ -56,10 +56,11 @@ def _forget_its_helpers(folder: Path) -> None:
 
 
 def _showing_errors(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*arguments: Any) -> Any:
+    @functools.wraps(function)  # which keeps the names of its arguments in sight
+    def call(*arguments: Any, **named: Any) -> Any:
         try:
             with contextlib.redirect_stdout(sys.stderr):  # a print must not spoil --json
-                return function(*arguments)
+                return function(*arguments, **named)
         except (Exception, SystemExit) as error:
             users_frames = error.__traceback__ and error.__traceback__.tb_next
             text = "".join(traceback.format_exception(type(error), error, users_frames))

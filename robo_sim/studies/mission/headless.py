@@ -1,48 +1,49 @@
-"""The simulator and the odometry, joined without ROS. Missions, drift and `Robot` all drive it."""
+"""A world and each robot's odometry, joined without ROS. Missions, drift and `World` drive it."""
 
 import math
+from collections.abc import Iterable
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Pose
+from robo_sim.core.geometry import Floats, Twist
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.simulator import Simulator
-from robo_sim.core.timing.schedule import control_periods
-from robo_sim.files.maps import scene_of
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.sim.robot import TrueRobot
+from robo_sim.core.timing.schedule import ControlPeriods, steps_per_reading
+from robo_sim.core.world.snapshot import RobotState, Snapshot
+from robo_sim.core.world.world import TrueWorld
+from robo_sim.files.worlds.maps import scene_of
 
 MAX_STEPS = 20_000_000  # 27 hours at 200 Hz
 
 
 class HeadlessRobot:
-    """`believed` is for an odometry whose parameters are not the simulator's."""
+    """A true robot, and what its computer makes of its sensors."""
 
-    def __init__(self, parameters: Parameters, believed: Parameters | None = None) -> None:
-        self.simulator = Simulator(parameters, scene_of(parameters))
-        self.odometry = Odometry(believed or parameters, _refuse)
-        self.trace: list[tuple[Pose, Pose]] | None = None  # truth and belief, if it is a list
-        self._periods = control_periods(parameters)
-        tick = math.tau * parameters.wheel_radius / parameters.ticks_per_revolution
-        self._wrap_distance, self._rolled = parameters.encoder_modulus * tick, (0.0, 0.0)
-        self.run_to(0)
+    def __init__(self, robot: TrueRobot, believed: Parameters) -> None:
+        self.true, self.odometry = robot, Odometry(believed, _refuse)
+        self.command = Twist()
+        self.scan: Floats | None = None  # the latest
+        self.ticks = (0.0, 0.0)  # the latest
+        self.dt = 0.0  # between the latest two readings of the encoders
+        self._read_at: int | None = None
+        tick = math.tau * believed.wheel_radius / believed.ticks_per_revolution
+        self._wrap_distance, self._rolled = believed.encoder_modulus * tick, (0.0, 0.0)
 
-    def run_to(self, step: int) -> None:
-        """Run the physics up to this step, and give the odometry a reading."""
-        self.simulator.advance_to(step)
+    def read(self, stamp: int) -> None:
+        """Give the odometry a reading, unless the encoders have failed."""
         if self._wrap_distance:
             self._refuse_aliasing()
-        self.reading = self.simulator.read()
-        self.odometry.update(self.reading)
-        if self.trace is not None:
-            self.trace.append((self.simulator.body.pose, self.odometry.pose))
-
-    def next_period(self) -> float:
-        """Run for one control period. Returns the time that passed."""
-        before = self.reading.stamp
-        self.run_to(self.simulator.steps + next(self._periods))
-        return (self.reading.stamp - before) * 1e-9
+        _, reading, _, scan = self.sensed = self.true.sense(stamp)
+        if scan:
+            self.scan = scan.ranges
+        if reading:
+            self.odometry.update(reading)
+            self.dt = 0.0 if self._read_at is None else (stamp - self._read_at) * 1e-9
+            self._read_at, self.ticks = stamp, reading[1:3]
 
     def _refuse_aliasing(self) -> None:
-        motors = self.simulator.motors
+        motors = self.true.motors
         (left, right), self._rolled = self._rolled, (motors.left_rolled, motors.right_rolled)
         if (
             max(abs(motors.left_rolled - left), abs(motors.right_rolled - right))
@@ -52,6 +53,47 @@ class HeadlessRobot:
                 "the counts change by over half of encoder_modulus in one reading, so they wrap "
                 "too fast to tell; raise it or control_rate"
             )
+
+
+class HeadlessWorld:
+    """`believed` is for odometries whose parameters are not their robots'."""
+
+    def __init__(self, scenario: Scenario, believed: Scenario | None = None) -> None:
+        self.true = TrueWorld(scenario, scene_of(scenario.parameters))
+        self.clock = self.true.clock
+        self.robots = {
+            name: HeadlessRobot(robot, (believed or scenario).robots[name])
+            for name, robot in self.true.robots.items()
+        }
+        self.first = next(iter(self.robots.values()))
+        steps_per_reading(scenario.parameters, "control_rate")
+        self._periods = ControlPeriods(scenario.parameters)
+        self.run_to(0)
+
+    def scan_for(self, names: Iterable[str]) -> None:
+        """Before the first step: cast these robots' scans when they are due, as under ROS."""
+        for name in names:
+            self.robots[name].true.is_scanning = True
+            self.robots[name].read(0)
+
+    def run_to(self, step: int) -> None:
+        """Run the physics up to this step, and read the sensors."""
+        self.true.advance_to(step)
+        stamp = self.clock.stamp
+        for robot in self.robots.values():
+            robot.read(stamp)
+
+    def next_period(self) -> None:
+        """Run for one control period."""
+        self.run_to(self.clock.steps + self._periods.next_steps())
+
+    def snapshot(self) -> Snapshot:
+        """The moment of the latest reading."""
+        states = {}
+        for name, robot in self.robots.items():
+            truth = robot.true.body.pose
+            states[name] = RobotState(truth, robot.odometry.pose, robot.sensed, robot.command)
+        return self.true.snapshot(states)
 
 
 def _refuse(warning: str) -> None:

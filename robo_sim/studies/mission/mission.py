@@ -2,19 +2,34 @@
 
 import itertools
 import logging
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from robo_sim.core.control.custom_follower import Controller, CustomFollower
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Stop, Waypoint, distance_between, wait_at
-from robo_sim.core.parameter_rules import in_order, shown
-from robo_sim.core.parameters import MAX_COORDINATE, Parameters
-from robo_sim.files.routes.route import check_size, read_route, route_of
-from robo_sim.studies.mission.headless import MAX_STEPS, HeadlessRobot
-from robo_sim.studies.mission.result import MissionResult, Recording
+from robo_sim.core.geometry import Twist, Waypoint, distance_between, wait_at
+from robo_sim.core.parameters import Parameters, changed, layered
+from robo_sim.core.scenario.judge import Judge
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.sim.lidar import has_lidar
+from robo_sim.core.timing.schedule import steps_per_reading
+from robo_sim.core.world.snapshot import Snapshot
+from robo_sim.files.routes.route import (
+    DEFAULT_ROUTE,
+    Route,
+    check_size,
+    read_route,
+    route_of,
+    waypoint_from,
+)
+from robo_sim.files.worlds.scenarios import scenario_of
+from robo_sim.studies.mission.headless import MAX_STEPS, HeadlessWorld
+from robo_sim.studies.mission.recording import Followers, Recording
+from robo_sim.studies.mission.result import MissionResult
+
+Routes = Mapping[str, Route]
 
 
 def run_mission(
@@ -26,59 +41,114 @@ def run_mission(
 
     `route` is a file, a shipped name or (x, y) and (x, y, yaw) items; without it, the parameters'
     route is driven. `controller(pose, goal, dt)` returns speed and turn rate, and replaces the
-    built-in one.
+    built-in one. If it has an argument named `scan`, that is given the lidar's latest ranges.
     """
-    parameters = parameters or Parameters()
-    if route is None or isinstance(route, str | Path):
-        read = (
-            route_of(parameters)
-            if route is None
-            else read_route(str(route), parameters.route_columns)
-        )
-        for note in read.notes:
-            logging.getLogger("robo_sim").warning(note)
-        lap = read.waypoints
+    if route is not None and parameters:  # a route of its own keeps a maze's goal away
+        parameters = changed(parameters, layered({"route": DEFAULT_ROUTE}))
+    scenario = scenario_of(parameters or Parameters())
+    if route is None:
+        routes = routes_of(scenario)
+    elif isinstance(route, str | Path):
+        read = read_route(str(route), scenario.parameters.route_columns)
+        routes = dict.fromkeys(scenario.robots, read)
     else:
-        lap = [_waypoint(item) for item in route]
-    check_size(lap, parameters.laps)
-    waypoints = lap * parameters.laps
-    check_length(waypoints, parameters)
-
-    follower = follower_for(waypoints, parameters, controller)
-    recording = Recording(follower, parameters)
-    robot = HeadlessRobot(parameters)
-    follow(robot, follower, recording)
-    return recording.result(robot.simulator.body.collisions)
+        waypoints = [waypoint_from(item, "a waypoint") for item in route]
+        routes = dict.fromkeys(scenario.robots, Route(waypoints, "given", "points"))
+    for note in dict.fromkeys(note for item in routes.values() for note in item.notes):
+        logging.getLogger("robo_sim").warning(note)
+    return Mission(scenario, routes).run(lambda: controller)
 
 
-def follower_for(
-    waypoints: Sequence[Waypoint], parameters: Parameters, controller: Controller | None
-) -> RouteFollower | CustomFollower:
-    """The built-in controller, or the user's."""
-    if controller is None:
-        return RouteFollower(waypoints, parameters)
-    return CustomFollower(waypoints, parameters, controller)
+def routes_of(scenario: Scenario) -> dict[str, Route]:
+    """One lap for each robot."""
+    return {name: route_of(parameters) for name, parameters in scenario.robots.items()}
 
 
-def follow(
-    robot: HeadlessRobot,
-    follower: RouteFollower | CustomFollower,
-    recording: Recording | None = None,
-    max_steps: int = MAX_STEPS,
-) -> None:
-    """The control cycle, until the route has ended and the robot stands."""
-    simulator, odometry = robot.simulator, robot.odometry
-    dt = 0.0
-    while simulator.steps <= max_steps:
-        belief = odometry.pose
-        command = follower.update(belief, dt)
-        if recording:
-            recording.add(robot.reading, simulator.body.pose, belief, command)
-        if follower.progress.finished:
-            return
-        simulator.command(command.speed, command.turn_rate)
-        dt = robot.next_period()
-    raise InputError(f"the mission runs past the limit of {max_steps:,} physics steps")
+@dataclass(frozen=True)
+class Mission:
+    """A scenario whose robots drive these routes, `laps` times."""
+
+    scenario: Scenario
+    routes: Routes
+    max_steps: int = MAX_STEPS
+
+    def __post_init__(self) -> None:
+        for name, parameters in self.scenario.robots.items():
+            steps_per_reading(parameters, "control_rate")
+            check_size(self.routes[name].waypoints, parameters.laps)
+            check_length(self.waypoints(name), parameters, self.max_steps)
+        longest = self.max_steps / self.scenario.parameters.physics_rate
+        if any((item.within or 0.0) > longest for item in self.scenario.expectations):
+            raise InputError(f"within is past the limit of {longest:,g} s")
+
+    def waypoints(self, robot: str) -> list[Waypoint]:
+        """Those of all laps. In a scenario, a robot without autostart stands."""
+        parameters = self.scenario.robots[robot]
+        stands = parameters.scenario_file and not parameters.autostart
+        return [] if stands else self.routes[robot].waypoints * parameters.laps
+
+    def run(self, new_controller: Callable[[], Controller | None]) -> MissionResult:
+        """Each robot is steered by a controller of the user's, or with None by the built-in one."""
+        followers = self.followers(new_controller)
+        recording = Recording(followers)
+        return recording.result(self.follow(HeadlessWorld(self.scenario), followers, recording.add))
+
+    def followers(self, new_controller: Callable[[], Controller | None]) -> Followers:
+        """One for each robot."""
+        found: dict[str, RouteFollower | CustomFollower] = {}
+        for name, parameters in self.scenario.robots.items():
+            if (controller := new_controller()) is None:
+                found[name] = RouteFollower(self.waypoints(name), parameters)
+            else:
+                found[name] = CustomFollower(self.waypoints(name), parameters, controller)
+        return found
+
+    def follow(
+        self,
+        world: HeadlessWorld,
+        followers: Followers,
+        watch: Callable[[Snapshot], None] | None = None,
+    ) -> Judge:
+        """The control cycle, until the run is over. As in lock-step, each reading gets an answer."""
+        judge = Judge(world.true)
+        custom = {n: item for n, item in followers.items() if isinstance(item, CustomFollower)}
+        world.scan_for(name for name, follower in custom.items() if follower.wants_scans)
+        crew = [(name, world.robots[name], follower) for name, follower in followers.items()]
+        while world.clock.steps <= self.max_steps:
+            for name, robot, follower in crew:
+                if robot.sensed.reading:
+                    if name in custom:
+                        custom[name].scan = robot.scan
+                    speed, turn_rate = robot.command = follower.update(
+                        robot.odometry.pose, robot.dt
+                    )
+                    robot.true.command(speed, turn_rate)
+                    if follower.progress.finished:
+                        judge.end_route(name, follower.progress)
+            if watch:
+                watch(world.snapshot())
+            if judge.is_over():
+                return judge
+            world.next_period()
+        raise InputError(f"the mission runs past the limit of {self.max_steps:,} physics steps")
+
+
+def snapshots_of(result: MissionResult) -> Iterator[Snapshot]:
+    """A headless mission once more, with its scans. The same commands give the same run."""
+    scenario = result._scenario
+    world = HeadlessWorld(scenario)
+    world.scan_for(scenario.robots if has_lidar(scenario.parameters) else ())
+    columns = {name: own.columns() for name, own in result.robots.items()}
+    for row in range(len(result.time)):
+        for name, robot in world.robots.items():
+            if robot.sensed.reading:
+                commands = (
+                    columns[name][key][row] for key in ("cmd_speed_mps", "cmd_turn_rate_radps")
+                )
+                robot.command = Twist(*map(float, commands))
+                robot.true.command(*robot.command)
+        yield world.snapshot()
+        world.next_period()
 
 
 def check_length(
@@ -94,14 +164,3 @@ def check_length(
             f"the route is {length:,.0f} m long from initial_pose, which at {speed:g} m/s and "
             f"with {waiting:,.0f} s of waiting is past the limit of {max_steps:,} physics steps"
         )
-
-
-def _waypoint(item: Sequence[float | None]) -> Waypoint:
-    try:
-        x, y, yaw = item if len(in_order(item)) == 3 else (*item, None)
-        point = Waypoint(float(x), float(y), None if yaw is None else float(yaw))  # type: ignore[arg-type]
-        if math.hypot(point.x, point.y, point.yaw or 0.0) <= 2.0 * MAX_COORDINATE:
-            return item._replace(**point._asdict()) if isinstance(item, Stop) else point
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise InputError(f"a waypoint is {shown(item)}, but must be (x, y) or (x, y, yaw), all finite")

@@ -1,7 +1,6 @@
 """What a mission leaves behind, and how well it went."""
 
 import math
-from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from robo_sim.core.control.custom_follower import CustomFollower
-from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.score import RouteScore
-from robo_sim.core.geometry import Floats, Pose, Twist, Waypoint, distance_between, wrapped_pose
+from robo_sim.core.geometry import Floats, Pose, Waypoint, distance_between, wrapped_pose
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.scenario.judge import Failure, in_words
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.world.snapshot import Snapshot
 
 # One sample for each control pass. Yaws are not wrapped.
 SAMPLE_FIELDS = (
@@ -40,18 +40,46 @@ _LEAP = 0.3  # rad
 
 @dataclass(frozen=True)
 class MissionResult:
-    """The outcome of one mission. Paths are arrays of x, y, yaw, one row for each `time`."""
+    """The outcome of one mission. Paths are arrays of x, y, yaw, one row for each `time`.
+
+    With several robots, `collisions`, `clearance`, `unmet` and `failed` are those of all, and the
+    rest is the first robot's.
+    """
 
     reached: int
     waypoints: list[Waypoint] = field(repr=False)
     _samples: Floats = field(repr=False)
-    _parameters: Parameters = field(repr=False)
+    _name: str = field(repr=False)
+    _scenario: Scenario = field(repr=False)
     _contacts: list[Pose] = field(repr=False)
+    _clearance: float = field(repr=False)
+    _failures: list[Failure] = field(repr=False)
+    _moments: list[Snapshot] = field(repr=False)
+    _robots: dict[str, "MissionResult"] = field(repr=False, default_factory=dict)
+
+    @property
+    def robots(self) -> dict[str, "MissionResult"]:
+        """Each robot's own result, by name."""
+        return self._robots or {self._name: self}
 
     @property
     def collisions(self) -> int:
-        """How often the robot ran into a wall."""
-        return len(self._contacts)
+        """How often the robot ran into something."""
+        return sum(len(own._contacts) for own in self.robots.values())
+
+    @property
+    def clearance(self) -> float:
+        """The least gap from the body to anything; inf if nothing came within 10 m."""
+        return min(own._clearance for own in self.robots.values())
+
+    @property
+    def unmet(self) -> list[str]:
+        """The keys of the scenario's `expect` that failed."""
+        return list(dict.fromkeys(failure.key for failure in self._failures if failure.key))
+
+    @property
+    def _parameters(self) -> Parameters:
+        return self._scenario.robots[self._name]
 
     @property
     def total(self) -> int:
@@ -115,8 +143,8 @@ class MissionResult:
 
     @property
     def failed(self) -> bool:
-        """Whether a waypoint was missed, or the odometry's error passed max_odometry_error."""
-        return bool(failure(self))
+        """By a missed waypoint, max_odometry_error, `unmet`, or an event that could not happen."""
+        return bool(self._failures)
 
     @cached_property
     def _true_score(self) -> RouteScore:
@@ -134,38 +162,19 @@ class MissionResult:
         return dict(zip(SAMPLE_FIELDS, self._samples.T, strict=True))
 
 
-class Recording:
-    """Collects one sample for each control pass."""
-
-    def __init__(self, follower: RouteFollower | CustomFollower, parameters: Parameters) -> None:
-        self.samples = array("d")
-        self._follower, self._parameters = follower, parameters
-
-    def add(self, reading: Reading, truth: Pose, belief: Pose, command: Twist) -> None:
-        """Note a pass, in the order of SAMPLE_FIELDS."""
-        stamp, left, right, gyro_rate = reading
-        steering = (self._follower.heading_error, self._follower.progress.reached)
-        sensors = (stamp / 1e9, left, right, gyro_rate or 0.0)
-        self.samples.fromlist([*sensors, *truth, *belief, *command, *steering])
-
-    def result(self, collisions: Iterable[Pose]) -> MissionResult:
-        """The mission so far."""
-        progress = self._follower.progress
-        table = np.frombuffer(self.samples).reshape(-1, len(SAMPLE_FIELDS))
-        return MissionResult(
-            progress.reached, progress.waypoints, table, self._parameters, list(collisions)
-        )
-
-
 def covariances(result: MissionResult, rows: Iterable[int]) -> Floats:
     """The odometry's covariance at these passes. Only figures need it, so it is not recorded."""
     odometry, wanted, found = Odometry(result._parameters), set(rows), []
     for row, sample in enumerate(result._samples):
         time, left, right, gyro_rate = sample[:4].tolist()
-        odometry.update(Reading(round(time * 1e9), left, right, gyro_rate))
+        odometry.update(Reading(round(time * 1e9), left, right, _known(gyro_rate)))
         if row in wanted:
             found.append(odometry.pose_covariance())
     return np.array(found)
+
+
+def _known(gyro_rate: float) -> float | None:
+    return None if math.isnan(gyro_rate) else gyro_rate
 
 
 def cross_track(result: MissionResult) -> Floats:
@@ -180,10 +189,7 @@ def _scored(result: MissionResult, path: Floats) -> tuple[RouteScore, Floats]:
 
 def failure(result: MissionResult) -> str:
     """Why the mission failed; empty if it didn't."""
-    limit = result._parameters.max_odometry_error
-    if limit and (worst := np.hypot(*(result.true_path - result.odom_path)[:, :2].T).max()) > limit:
-        return f"the odometry was {worst:.3g} m off, past max_odometry_error"
-    return f"waypoint {result.reached + 1} was missed" if result.reached < result.total else ""
+    return in_words(result._failures, with_names=len(result._scenario.robots) > 1)
 
 
 def steering_quality(result: MissionResult) -> tuple[float, int]:
@@ -208,6 +214,7 @@ def steering_quality(result: MissionResult) -> tuple[float, int]:
 def summary(result: MissionResult) -> dict[str, Any]:
     """The mission's figures, for JSON."""
     overshoot, weaving = steering_quality(result)
+    robots = result._robots if result._parameters.scenario_file else {}
     return {
         "reached": result.reached,
         "total": result.total,
@@ -223,4 +230,7 @@ def summary(result: MissionResult) -> dict[str, Any]:
         "failed": result.failed,
         "overshoot": overshoot,
         "weaving": weaving,
+        "clearance": result.clearance if result.clearance < math.inf else None,
+        "unmet": result.unmet,
+        **({"robots": {name: summary(own) for name, own in robots.items()}} if robots else {}),
     }

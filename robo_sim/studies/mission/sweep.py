@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 
 from robo_sim.core.geometry import Floats
-from robo_sim.core.parameters import Parameters
-from robo_sim.files.routes.route import Route
 from robo_sim.studies.mission.controller_file import load_controller
-from robo_sim.studies.mission.mission import run_mission
+from robo_sim.studies.mission.mission import Mission
 from robo_sim.studies.mission.result import MissionResult, summary
 from robo_sim.studies.workers import available_cores, in_order
 
@@ -29,8 +27,7 @@ AVERAGED = (
 
 
 def drive_all(
-    settings: Sequence[Parameters],
-    routes: Sequence[Route],
+    settings: Sequence[Mission],
     seeds: int,
     controller: str | None,
     workers: int | None,
@@ -40,20 +37,20 @@ def drive_all(
     """Setting by setting, each mission's figures; if asked for, the first seed's result too."""
 
     missions = [(index, seed) for index in range(len(settings)) for seed in range(seeds)]
-    job = functools.partial(_drive, settings, routes, controller, keep_results)
+    job = functools.partial(_drive, settings, controller, keep_results)
     return in_order(job, missions, workers or available_cores())
 
 
 def _drive(
-    settings: Sequence[Parameters],
-    routes: Sequence[Route],
+    settings: Sequence[Mission],
     controller: str | None,
     keep_results: bool,
     index: int,
     seed: int,
 ) -> tuple[Figures, MissionResult | None]:
-    parameters = replace(settings[index], seed=settings[index].seed + seed)
-    result = run_mission(routes[index].waypoints, parameters, load_controller(controller))
+    scenario = settings[index].scenario
+    mission = replace(settings[index], scenario=scenario.with_seed(scenario.parameters.seed + seed))
+    result = mission.run(lambda: load_controller(controller))
     return summary(result), result if keep_results and not seed else None
 
 
@@ -70,6 +67,10 @@ def averaged(runs: Sequence[Figures]) -> Figures:
         "total": runs[0]["total"],
         **means,
         "failed": failed,
+        "clearance": min(
+            (r["clearance"] for r in runs if r["clearance"] is not None), default=None
+        ),
+        "unmet": list(dict.fromkeys(key for run in runs for key in run["unmet"])),
         "std": deviations,
     }
 

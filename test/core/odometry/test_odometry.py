@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
+from robo_sim.core.sim.simulator import Simulator
 
 from robo_sim import Parameters, Pose, run_mission
 from robo_sim.core.kinematics import Reading
@@ -13,7 +14,6 @@ from robo_sim.core.odometry.dead_reckoning import DeadReckoning
 from robo_sim.core.odometry.gyro_fusion import GyroFusion
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
 from robo_sim.core.odometry.odometry import Odometry
-from robo_sim.core.sim.simulator import Simulator
 from robo_sim.studies.mission.headless import HeadlessRobot
 
 from helpers import FIELD_ROBOT, TICK, ns

@@ -5,11 +5,11 @@ import math
 import numpy as np
 import pytest
 from pytest import approx
+from robo_sim.core.sim.simulator import Simulator
 
 from robo_sim import Parameters, Pose, Robot, load_parameters, run_mission
 from robo_sim.core.geometry import compose
 from robo_sim.core.kinematics import wheel_motion
-from robo_sim.core.sim.simulator import Simulator
 from robo_sim.core.sim.urdf import fixed_links
 from robo_sim.files.shipped import shipped
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pytest import approx
+from robo_sim.core.sim.simulator import Simulator
 
 from robo_sim import Parameters, Pose, Robot
 from robo_sim.core.sim.motors import duty_for
-from robo_sim.core.sim.simulator import Simulator
 from robo_sim.core.sim.slip import slips_by_step
 from robo_sim.studies.drift.experiment import Experiment
 

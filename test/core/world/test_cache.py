@@ -1,9 +1,9 @@
 import numpy as np
 
 from robo_sim import Parameters, Pose
+from robo_sim.core.sim.lidar import Lidar
 from robo_sim.core.world import cache
 from robo_sim.core.world.grid import OCCUPIED, Grid
-from robo_sim.core.world.lidar import Lidar
 from robo_sim.core.world.walls import Walls
 
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
+from robo_sim.core.sim.simulator import Simulator
 
 from robo_sim import InputError, Parameters, Pose, Robot, load_parameters
 from robo_sim.core.geometry import compose
-from robo_sim.core.sim.simulator import Simulator
 from robo_sim.core.world.collisions import outline_of
 from robo_sim.core.world.grid import OCCUPIED, Grid
 from robo_sim.core.world.walls import Scene, Walls

@@ -9,9 +9,9 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters, Pose, Robot
 from robo_sim.core.geometry import compose
+from robo_sim.core.sim.lidar import Lidar, beam_spacing
 from robo_sim.core.world import walls as walls_module
 from robo_sim.core.world.grid import OCCUPIED, Grid
-from robo_sim.core.world.lidar import Lidar, beam_spacing
 from robo_sim.core.world.walls import Walls
 
 from maps import write_box

@@ -6,34 +6,35 @@ the edges are painted over the beams from far to near, and the nearest of the fo
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from robo_sim.core.geometry import Floats, Pose, compose, wrap
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.geometry import Floats, wrap
 from robo_sim.core.world.cache import SquareCache
 from robo_sim.core.world.walls import HIGH_X, HIGH_Y, LOW_X, LOW_Y, SIDE, Walls
 
 _TILE = 1.0  # m; the edges that matter are picked once for each such square
 _NEVER = 1e-9  # 1/m; the inverse range of a beam that hits nothing
-_OVERLAP = 1e-11  # rad; spans reach this much further, so no beam slips through a corner
+OVERLAP = 1e-11  # rad; spans reach this much further, so no beam slips through a corner
 _EDGE_ON = 1e-9  # m; from nearer to its line than this, an edge covers nothing
-_STREAM = 1  # the noise's own, beside the seed
 
 
-def beam_spacing(parameters: Parameters) -> float:
-    """The angle between beams. Round a full turn, the last beam stops short of the first."""
-    beams = parameters.scan_beams
-    return min(parameters.scan_field_of_view / max(beams - 1, 1), math.tau / beams)
+class Beams(NamedTuple):
+    """A lidar's fan. Nothing beyond `reach` matters."""
+
+    count: int  # type: ignore[assignment]
+    spacing: float
+    reach: float
 
 
-class Lidar:
-    """Too far reads inf and too near -inf, as REP 117 asks. It doesn't see the robot's own body."""
+class WallRays:
+    """A range is huge where a beam hits nothing. From inside a wall, all are -inf."""
 
-    def __init__(self, walls: Walls, parameters: Parameters) -> None:
-        self._walls, self._parameters = walls, parameters
-        self._mount = Pose(*parameters.scan_pose)
-        count, self._spacing = parameters.scan_beams, beam_spacing(parameters)
+    def __init__(self, walls: Walls, beams: Beams) -> None:
+        self._walls = walls
+        count, self._spacing, self._reach = beams
+        self._count = count
         angles = np.arange(count) * self._spacing
         # Three turns of beams for each normal, so that no span has to wrap.
         self._angles = np.concatenate([angles + turn * math.tau for turn in range(12)])
@@ -42,29 +43,17 @@ class Lidar:
         slants = (angles - 0.5 * math.pi * np.arange(4)[:, None]).ravel()
         self._directions = np.array((np.cos(slants), -np.sin(slants)))
         self._tile = SquareCache(self._edges_of_tile)
-        self.restart(parameters.seed)
 
-    def restart(self, seed: int) -> None:
-        """Begin the noise anew."""
-        self._random = np.random.default_rng((seed, _STREAM))
+    def __deepcopy__(self, _memo: Any) -> "WallRays":
+        return self  # it never changes
 
-    def scan(self, robot: Pose) -> Floats:
-        """The ranges with the robot at this pose."""
-        parameters, grid = self._parameters, self._walls.grid
-        x, y, yaw = compose(robot, self._mount)
+    def cast(self, x: float, y: float, first_beam: float) -> Floats:
+        """The ranges from this point of the map's frame."""
+        count, grid = self._count, self._walls.grid
         x, y = grid.local(x, y)
-        ranges = self._cast(x, y, yaw + parameters.scan_angle_min - grid.origin.yaw)
-        if parameters.scan_noise_std:
-            ranges += self._random.normal(0.0, parameters.scan_noise_std, len(ranges))
-        ranges[ranges > parameters.scan_range_max] = math.inf
-        ranges[ranges <= parameters.scan_range_min] = -math.inf
-        return ranges
-
-    def _cast(self, x: float, y: float, first_beam: float) -> Floats:
-        count = self._parameters.scan_beams
         if self._walls.contains(x, y):
             return np.full(count, -math.inf)
-        first_beam = wrap(first_beam)
+        first_beam = wrap(first_beam - grid.origin.yaw)
         table = self._tile(math.floor(x / _TILE), math.floor(y / _TILE))
         # For each edge: its perpendicular distance; its two ends to the left of that; and for each
         # end the normal's angle from the first beam. NumPy's calls cost more here than their sums.
@@ -91,10 +80,9 @@ class Lidar:
         return ranges
 
     def _edges_of_tile(self, column: int, row: int) -> Floats:
-        """Four rows that turn (1, x, y, the first beam's angle) into what `_cast` needs."""
+        """Four rows that turn (1, x, y, the first beam's angle) into what `cast` needs."""
         x, y = (column + 0.5) * _TILE, (row + 0.5) * _TILE
-        reach = self._parameters.scan_range_max + 6.0 * self._parameters.scan_noise_std
-        edges = self._walls.near(x, y, reach + _TILE * math.sqrt(0.5))
+        edges = self._walls.near(x, y, self._reach + _TILE * math.sqrt(0.5))
         side = edges[SIDE].astype(int)
         cos, sin = np.array((1, 0, -1, 0))[side], np.array((0, 1, 0, -1))[side]
         ahead = cos * edges[LOW_X] + sin * edges[LOW_Y]
@@ -103,7 +91,7 @@ class Lidar:
         table[:3, 0] = ahead, -cos, -sin
         table[0, 1:3], table[1, 1:3], table[2, 1:3] = ends, sin, -cos
         normals = side * (0.5 * math.pi + 3.0 * math.tau) + math.tau
-        table[0, 3:], table[3, 3:] = (normals - _OVERLAP, normals + _OVERLAP), -1.0
+        table[0, 3:], table[3, 3:] = (normals - OVERLAP, normals + OVERLAP), -1.0
         distances = ahead - cos * x - sin * y
         far_to_near = np.argsort(-distances)[: np.count_nonzero(distances > -0.5 * _TILE)]
         return table.take(far_to_near, axis=2).reshape(4, -1)

@@ -1,6 +1,7 @@
-"""Maps and floors in Nav2's format, read as its map_server reads them from Jazzy on."""
+"""Maps and floors. Nav2's format is read as its map_server reads it from Jazzy on."""
 
 import functools
+import math
 import os
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -9,16 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Pose
+from robo_sim.core.geometry import Pose, Waypoint
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.core.world.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.core.world.walls import Scene, Walls
 from robo_sim.files.access import user_path
 from robo_sim.files.shipped import file_or_shipped
+from robo_sim.files.worlds.mazes import is_maze, read_maze
 from robo_sim.files.yaml_tree import read_yaml
 
 _MODES = ("trinary", "scale", "raw")
+_FINE, _LONGEST = 0.05, 4000  # m and cells, for a map that is written
 
 
 class MapFile(NamedTuple):
@@ -38,14 +41,29 @@ class MapFile(NamedTuple):
 def scene_of(parameters: Parameters) -> Scene:
     """The walls and the floor that the parameters name. Each file is decoded once."""
     return Scene(
-        walls_of(read_map(parameters.map)) if parameters.map else None,
+        walls_named(parameters.map, parameters.maze_cell) if parameters.map else None,
         walls_of(read_map(parameters.floor, "floor")).grid if parameters.floor else None,
     )
 
 
+def walls_named(name: str, maze_cell: float) -> Walls:
+    """Those of a map or of a text maze."""
+    if is_maze(name):
+        return Walls(read_maze(file_or_shipped("map", name), maze_cell).grid)
+    return walls_of(read_map(name))
+
+
+def goal_of(parameters: Parameters) -> Waypoint | None:
+    """The G of a text maze."""
+    if not is_maze(parameters.map):
+        return None
+    return read_maze(file_or_shipped("map", parameters.map), parameters.maze_cell).goal
+
+
 def scene_files(parameters: Parameters) -> list[Path]:
-    """The files behind them."""
-    return [path for found in _map_files(parameters) for path in (found.path, found.image)]
+    """The files behind the walls and the floor."""
+    mazes = [user_path(parameters.map)] if is_maze(parameters.map) else []
+    return mazes + [path for found in _map_files(parameters) for path in (found.path, found.image)]
 
 
 def scene_warnings(parameters: Parameters) -> list[str]:
@@ -54,9 +72,8 @@ def scene_warnings(parameters: Parameters) -> list[str]:
 
 
 def _map_files(parameters: Parameters) -> list[MapFile]:
-    return [
-        read_map(name, kind) for kind in ("map", "floor") if (name := getattr(parameters, kind))
-    ]
+    names = {"map": "" if is_maze(parameters.map) else parameters.map, "floor": parameters.floor}
+    return [read_map(name, kind) for kind, name in names.items() if name]
 
 
 def read_map(name: str, kind: str = "map") -> MapFile:
@@ -128,7 +145,7 @@ def walls_of(found: MapFile) -> Walls:
 
 @functools.lru_cache(maxsize=4)
 def _decoded(found: MapFile, _version: tuple[int, ...]) -> Walls:
-    from robo_sim.files.images import grey_strips, open_image  # Pillow is slow to load
+    from robo_sim.files.worlds.images import grey_strips, open_image  # Pillow is slow to load
 
     values, hidden = _values_by_grey(found), 0 if found.mode == "floor" else UNKNOWN
     try:
@@ -143,6 +160,17 @@ def _decoded(found: MapFile, _version: tuple[int, ...]) -> Walls:
             f"{found.image}: not a whole, readable image ({error}); save it again as PNG or PGM"
         ) from None
     return Walls(Grid(cells, found.resolution, found.origin))
+
+
+def write_image(path: Path, grid: Grid) -> MapFile:
+    """Walls as a PGM for Nav2, whose cost maps need cells much smaller than a maze's."""
+    parts = max(min(math.ceil(grid.resolution / _FINE), _LONGEST // max(grid.cells.shape)), 1)
+    grey = np.where(grid.cells[::-1] == OCCUPIED, 0, 255).astype(np.uint8)
+    grey = grey.repeat(parts, axis=0).repeat(parts, axis=1)
+    path.write_bytes(b"P5\n%d %d\n255\n" % grey.shape[::-1] + grey.tobytes())
+    return MapFile(
+        path, path, grid.resolution / parts, grid.origin, False, 0.65, 0.25, "trinary", ()
+    )
 
 
 def _values_by_grey(found: MapFile) -> NDArray[Any]:

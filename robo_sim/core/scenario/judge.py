@@ -1,0 +1,101 @@
+"""When a run is over, and whether it has failed. With and without ROS it is decided here."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from robo_sim.core.control.progress import Progress
+from robo_sim.core.geometry import distance_between
+from robo_sim.core.scenario.scenario import Expectation
+from robo_sim.core.world.world import TrueWorld
+
+_BLIND = "the encoders failed for good, so the route can't be finished"
+
+
+class Failure(NamedTuple):
+    """`key` is that of `expect`, if the reason is one. Without a `robot` it is everyone's."""
+
+    reason: str
+    robot: str = ""
+    key: str = ""
+
+
+class Judge:
+    """It sees the truth itself, and is told of what only the robots' software knows."""
+
+    def __init__(self, world: TrueWorld) -> None:
+        self.ended_routes: dict[str, str] = {}  # by robot: what was missed, or nothing
+        self.odometry_errors: dict[str, float] = {}  # the worst of each robot
+        self.world, self._expectations = world, world.scenario.expectations
+        # These end the run by themselves, whether or not the routes have ended.
+        self._goals = [item for item in self._expectations if item.reach or item.within]
+        self._open, self._reached = list(self._goals), set[Expectation]()
+
+    @property
+    def has_goals(self) -> bool:
+        """Whether `reach` or `within` is expected."""
+        return bool(self._goals)
+
+    def end_route(self, robot: str, progress: Progress) -> None:
+        """Its controller has come to the end, or has been stopped short of it."""
+        is_short = progress.reached < len(progress.waypoints)
+        self.ended_routes[robot] = f"waypoint {progress.reached + 1} was missed" if is_short else ""
+
+    def is_over(self) -> bool:
+        """Ask after each reading."""
+        for name in self.world.without_encoders:  # whose controllers would wait for ever
+            self.ended_routes.setdefault(name, "" if self._goals else _BLIND)
+        if not self._goals:
+            return len(self.ended_routes) == len(self.world.robots)
+        self._open = [goal for goal in self._open if not self._is_decided(goal)]
+        return not self._open
+
+    def failures(self) -> list[Failure]:
+        """All that has gone wrong or is unmet so far."""
+        world = self.world
+        found = [Failure(item.text) for item in world.happenings if item.was_refused]
+        found += [failure for item in self._expectations for failure in self._unmet(item)]
+        for name, error in self.odometry_errors.items():
+            if self.is_lost(name):
+                reason = f"the odometry was {error:.3g} m off, past max_odometry_error"
+                found.append(Failure(reason, name))
+        return found + [Failure(why, name) for name, why in self.ended_routes.items() if why]
+
+    def is_lost(self, robot: str) -> bool:
+        """Whether its odometry has been past max_odometry_error."""
+        limit = self.world.robots[robot].parameters.max_odometry_error
+        return 0.0 < limit < self.odometry_errors.get(robot, 0.0)
+
+    def _is_decided(self, goal: Expectation) -> bool:
+        time = self.world.clock.time
+        if self._miss(goal) <= goal.tolerance and time <= (goal.within or math.inf) + 1e-9:
+            self._reached.add(goal)
+            return True
+        return time >= goal.within - 1e-9 if goal.within else goal.robot in self.ended_routes
+
+    def _miss(self, goal: Expectation) -> float:
+        truth = self.world.robots[goal.robot].body.pose
+        return distance_between(truth, goal.reach) if goal.reach else math.inf
+
+    def _unmet(self, expected: Expectation) -> Iterator[Failure]:
+        name, bumper = expected.robot, self.world.robots[expected.robot].body.bumper
+        if expected.reach and expected not in self._reached:
+            goal = f"x {expected.reach.x:g}, y {expected.reach.y:g}"
+            when = f" within {expected.within:g} s" if expected.within else ""
+            reason = f"did not reach {goal}{when}, and ends {self._miss(expected):.2f} m from it"
+            yield Failure(reason, name, "reach")
+        if expected.collisions is not None and len(bumper.collisions) > expected.collisions:
+            reason = f"had {len(bumper.collisions)} collision(s), over the {expected.collisions}"
+            yield Failure(f"{reason} allowed", name, "collisions")
+        if expected.clearance and bumper.least_clearance < expected.clearance - 1e-9:
+            reason = f"had a clearance of {bumper.least_clearance:.3f} m, under the"
+            yield Failure(f"{reason} {expected.clearance:g} m expected", name, "clearance")
+
+
+def in_words(failures: Sequence[Failure], *, with_names: bool) -> str:
+    """On one line. `with_names` is for several robots."""
+    lines = []
+    for reason, robot, key in failures:
+        who = f"{robot}: " if robot and with_names and not key else ""
+        lines.append(f"unmet {key}: {robot} {reason}" if key else who + reason)
+    return "; ".join(lines)

@@ -1,0 +1,80 @@
+"""A world as it is described, before it runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from robo_sim.core.geometry import Waypoint
+from robo_sim.core.parameters import RULES, Parameters, changed
+from robo_sim.core.scenario.events import Event
+from robo_sim.core.world.obstacles import Plan
+
+ONLY_ROBOT = "robot"  # its name, if it is given none
+MAX_ROBOTS, MAX_OBSTACLES, MAX_EVENTS = 200, 2000, 1000
+MAX_CORNERS, MAX_POINTS = 200, 20_000  # of one polygon; and of all polygons and paths
+
+# One world has one of each of these.
+SHARED = (
+    "map", "maze_cell", "floor", "publish_map", "physics_rate", "control_rate", "control_jitter",
+    "publish_rate", "use_sim_time", "lockstep", "lockstep_timeout", "publish_clock",
+    "real_time_factor", "exit_when_done", "namespaced_tf",
+)  # fmt: skip
+
+
+class Expectation(NamedTuple):
+    """What one robot must truly do. The fields are the keys of `expect`."""
+
+    robot: str
+    reach: Waypoint | None = None
+    tolerance: float = 0.2
+    within: float | None = None
+    collisions: int | None = None  # at most
+    clearance: float | None = None  # at least
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Every run has one. Without a file it is one robot, to which nothing happens."""
+
+    robots: Mapping[str, Parameters]
+    obstacles: Mapping[str, Plan] = field(default_factory=dict)
+    events: tuple[Event, ...] = ()
+    expectations: tuple[Expectation, ...] = ()
+    places: Mapping[str, str] = field(default_factory=dict)  # of the robots, in the file
+    files: tuple[Path, ...] = ()  # that it was read from
+
+    @classmethod
+    def of(cls, parameters: Parameters) -> "Scenario":
+        """One robot alone."""
+        return cls({ONLY_ROBOT: parameters})
+
+    @property
+    def parameters(self) -> Parameters:
+        """The first robot's, which also hold the SHARED ones."""
+        return next(iter(self.robots.values()))
+
+    def namespace_of(self, robot: str) -> str:
+        """A robot that is alone has none."""
+        return robot if len(self.robots) > 1 else ""
+
+    def with_values(self, values: Mapping[str, Any]) -> "Scenario":
+        """All robots get these parameters; of a seed, each its own."""
+        others = dict(values)
+        scenario = self.with_seed(others.pop("seed", self.parameters.seed))
+        robots = {name: changed(own, others) for name, own in scenario.robots.items()}
+        return replace(self, robots=robots)
+
+    def with_seed(self, seed: int) -> "Scenario":
+        """The first robot gets this seed, and the others' seeds move along with it."""
+        shift = RULES["seed"].check("seed", seed) - self.parameters.seed
+        robots = {
+            name: replace(parameters, seed=later_seed(parameters.seed, shift))
+            for name, parameters in self.robots.items()
+        }
+        return replace(self, robots=robots)
+
+
+def later_seed(seed: int, shift: int) -> int:
+    """It wraps round at the end of the seeds' range."""
+    return (seed + shift) % (int(RULES["seed"].high) + 1)

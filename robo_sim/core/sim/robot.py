@@ -1,0 +1,153 @@
+"""One simulated robot as the outside sees it: commands in, readings and scans out, and faults."""
+
+import math
+from collections import Counter, deque
+from typing import NamedTuple
+
+from robo_sim.core.geometry import Pose
+from robo_sim.core.kinematics import Reading
+from robo_sim.core.parameters import Parameters
+from robo_sim.core.sim.body import Body
+from robo_sim.core.sim.grip import Grip
+from robo_sim.core.sim.lidar import Lidar, Scan
+from robo_sim.core.sim.motors import Motors, duty_for
+from robo_sim.core.sim.sensors import Sensors
+from robo_sim.core.world.surroundings import Surroundings
+
+SENSORS = ("scan", "imu", "encoders")
+PARTS = (*SENSORS, "cmd_vel", "left_motor", "right_motor")
+
+# What can change while it runs. The others are nominal values, names, or the world's.
+PHYSICAL = (
+    "max_wheel_speed", "motor_time_constant", "motor_deadband", "cmd_vel_timeout",
+    "command_latency", "encoder_latency", "slip_probability", "slip_loss", "slip_length",
+    "max_traction", "left_wheel_scale", "right_wheel_scale", "separation_scale",
+    "gyro_noise_density", "gyro_bias_std", "robot_radius", "footprint", "scan_rate", "scan_beams",
+    "scan_angle_min", "scan_field_of_view", "scan_range_min", "scan_range_max", "scan_noise_std",
+    "scan_pose",
+)  # fmt: skip
+
+
+class Sensed(NamedTuple):
+    """What the sensors send at one moment. A failed one sends None."""
+
+    stamp: int  # ns
+    reading: Reading | None  # it has a gyro rate only if the gyro covered all since the last
+    gyro_rate: float | None
+    scan: Scan | None  # if one is due
+
+
+class TrueRobot:
+    """Motors, grip and body, with their sensors, command latency and the command timeout."""
+
+    def __init__(self, name: str, parameters: Parameters, surroundings: Surroundings) -> None:
+        self.name, self.parameters = name, parameters
+        self.motors, self.body = Motors(parameters), Body(name, parameters, surroundings)
+        self.grip = Grip(parameters, self.body, surroundings.floor)
+        self.failed: Counter[str] = Counter()  # faults may overlap
+        self.is_scanning = False  # rays are cast only for someone
+        self._surroundings, self._clock = surroundings, surroundings.clock
+        self._lidar: Lidar | None = None
+        self._sensors = Sensors(self.motors, self.body, parameters)
+        self._on_the_way: deque[tuple[int, float, float, float]] = deque()
+        self._expiry = math.inf
+        self._gyro_from: int | None = -1  # the stamp since which ticks and gyro have both come
+        self._time_commands()
+
+    @property
+    def lidar(self) -> Lidar:
+        """It is built when first used."""
+        if self._lidar is None:
+            self._lidar = Lidar(self.parameters, self.body, self._surroundings)
+        return self._lidar
+
+    def command(self, speed: float, turn_rate: float) -> None:
+        """Ask for a twist. It holds until the next one or until cmd_vel_timeout."""
+        left, right = duty_for(speed, turn_rate, self.parameters)
+        self.set_duty(left, right, self._command_life)
+
+    def set_duty(self, left: float, right: float, life: float = math.inf) -> None:
+        """Set the motors directly, each from -1 to 1, for `life` steps."""
+        if "cmd_vel" not in self.failed:
+            self._on_the_way.append((self._clock.steps + self._command_delay, left, right, life))
+
+    def step(self, step: int) -> None:
+        """Run the physics step with this number."""
+        motors, on_the_way = self.motors, self._on_the_way
+        while on_the_way and on_the_way[0][0] <= step:
+            _, left_duty, right_duty, life = on_the_way.popleft()
+            motors.power(left_duty, right_duty)
+            self._expiry = step + life
+        if step >= self._expiry:
+            motors.left_duty = motors.right_duty = 0.0
+        left, right = motors.roll()
+        left, right = self.grip.ground(left, right)
+        self.body.move(left, right)
+        if self._sensors.delay_steps:
+            self._sensors.remember()
+
+    def sense(self, stamp: int) -> Sensed:
+        """Read the sensors. Twice at one stamp gives the same, but no second scan."""
+        reading, scan = self._sensors.read(stamp), None
+        if self.is_scanning and self.lidar.is_due() and "scan" not in self.failed:
+            scan = Scan(self.lidar.layout, self.lidar.scan(self.body.pose))
+        if not self.failed and self._gyro_from == -1:
+            return Sensed(stamp, reading, reading.gyro_rate, scan)
+        return Sensed(stamp, *self._with_faults(reading), scan)
+
+    def _with_faults(self, reading: Reading) -> tuple[Reading | None, float | None]:
+        has_ticks, has_gyro = "encoders" not in self.failed, "imu" not in self.failed
+        rate = reading.gyro_rate if has_gyro else None
+        if not (has_ticks and has_gyro):
+            self._gyro_from = None
+        elif self._gyro_from is None:
+            self._gyro_from = reading.stamp
+        if self._gyro_from is None or reading.stamp == self._gyro_from:
+            reading = reading._replace(gyro_rate=None)
+        return reading if has_ticks else None, rate
+
+    def fail(self, part: str, *, is_over: bool = False) -> None:
+        """Begin a fault of one of PARTS, or end it."""
+        self.failed += Counter({part: -1 if is_over else 1})
+        self.motors.stall("left_motor" in self.failed, "right_motor" in self.failed)
+
+    def retune(self, parameters: Parameters) -> None:
+        """Take new PHYSICAL values while running."""
+        self.parameters = parameters
+        self.motors.retune(parameters)
+        self.grip.retune(parameters, self._clock.steps - self._clock.first_step)
+        self.body.retune(parameters)
+        self._sensors.retune(parameters)
+        if self._lidar:
+            self._lidar.retune(parameters)
+        self._time_commands()
+
+    def place(self, pose: Pose) -> None:
+        """Put the robot down at rest at `pose`. The encoders keep their counts."""
+        self.body.place(pose)
+        self.motors.stop()
+        self.grip.stop()
+        self._on_the_way.clear()
+        self._sensors.catch_up()
+
+    def reset(self, parameters: Parameters) -> None:
+        """Be as a new robot with these parameters, except that the counts carry on."""
+        self.body.fastest, self.body.bumper.least_clearance = 0.0, math.inf
+        self.body.collisions.clear()
+        self.failed.clear()
+        self.motors.stall(False, False)
+        self._gyro_from, self._lidar = -1, None
+        self.retune(parameters)
+        self.place(Pose(*parameters.initial_pose))
+        self.grip = Grip(parameters, self.body, self._surroundings.floor)
+        self.restart_noise()
+
+    def restart_noise(self) -> None:
+        """Let the gyro go on as that of a new robot would."""
+        self._sensors.restart(self.parameters.seed)
+
+    def _time_commands(self) -> None:
+        parameters = self.parameters
+        self._command_delay = round(parameters.command_latency * parameters.physics_rate)
+        timeout = parameters.cmd_vel_timeout * parameters.physics_rate
+        self._command_life = max(round(timeout), 1) if timeout else math.inf

@@ -1,0 +1,80 @@
+"""Exact ranges to circles and polygons. Each circle or side is tried only on the beams it spans."""
+
+import cmath
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robo_sim.core.geometry import Complexes, Floats
+from robo_sim.core.world.solids import Solid, Solids
+from robo_sim.core.world.wall_rays import OVERLAP, Beams
+
+_MOST_PAIRS = 1_000_000  # of a shape and a beam, in memory at once
+
+
+class ShapeRays:
+    """Works in the lidar's frame, with the first beam along x."""
+
+    def __init__(self, beams: Beams) -> None:
+        self._beams = beams
+        angles = np.arange(beams.count) * beams.spacing
+        # Three turns of beams, so that no span has to wrap.
+        self._angles = np.concatenate([angles + turn * math.tau for turn in (-1, 0, 1)])
+        self._slots = np.tile(np.arange(beams.count), 3)
+        self._onto_x: Complexes = np.exp(-1j * self._angles)  # turns a beam onto the x axis
+        self._batch = max(_MOST_PAIRS // beams.count, 1)
+
+    def shorten(
+        self, ranges: Floats, solids: Solids, own: Solid, origin: complex, first_beam: float
+    ) -> None:
+        """Take the nearer of each range and these solids. Inside one, all are -inf."""
+        in_reach = solids.distances(origin, own) < self._beams.reach
+        origins, headings = solids.poses()
+        turn = cmath.rect(1.0, -first_beam)
+        middles = (origins - origin) * turn
+        owners, ends = solids.sides
+        if len(owners):
+            seen = in_reach[owners]
+            owners = owners[seen]
+            self._sides(ranges, middles[owners] + ends[:, seen] * headings[owners] * turn, owners)
+            in_reach &= solids.radii > 0.0
+        self._circles(ranges, middles[in_reach], solids.radii[in_reach])
+
+    def _circles(self, ranges: Floats, middles: Complexes, radii: Floats) -> None:
+        sines = radii / np.maximum(np.abs(middles), 1e-300)
+        if sines.max(initial=0.0) >= 1.0:
+            ranges.fill(-math.inf)
+            return
+        bearings, half = np.arctan2(middles.imag, middles.real), np.arcsin(sines)
+        for first in range(0, len(radii), self._batch):
+            which, beams = self._pairs(bearings - half, bearings + half, first)
+            seen = middles[which] * self._onto_x[beams]
+            depth = np.sqrt(np.maximum(radii[which] ** 2 - seen.imag**2, 0.0))
+            np.minimum.at(ranges, self._slots[beams], seen.real - depth)
+
+    def _sides(self, ranges: Floats, ends: Complexes, owners: NDArray[np.intp]) -> None:
+        start, end = ends
+        products = end * start.conj()
+        sweeps = np.angle(products)
+        # Seen from inside, an outline goes all the way round.
+        if np.abs(np.bincount(owners, sweeps)).max(initial=0.0) > math.pi:
+            ranges.fill(-math.inf)
+            return
+        low = np.angle(start) + np.minimum(sweeps, 0.0) - OVERLAP
+        high = np.where(np.abs(products.imag) > 1e-12, low + np.abs(sweeps) + 2.0 * OVERLAP, low)
+        for first in range(0, len(low), self._batch):
+            which, beams = self._pairs(low, high, first)
+            across = ((end - start)[which] * self._onto_x[beams]).imag
+            with np.errstate(divide="ignore"):
+                np.minimum.at(ranges, self._slots[beams], np.abs(products.imag[which] / across))
+
+    def _pairs(
+        self, low: Floats, high: Floats, first: int
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """For a batch of spans, one entry for each beam in each: which span, and which beam."""
+        batch = slice(first, first + self._batch)
+        end = self._angles.searchsorted(high[batch])
+        counts = end - self._angles.searchsorted(low[batch])
+        which = np.arange(len(counts)).repeat(counts)
+        return which + first, (end - counts.cumsum())[which] + np.arange(len(which))

@@ -1,0 +1,143 @@
+"""Circles and polygons, and the gap between two of them. A point is a complex number, x + iy."""
+
+import cmath
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from robo_sim.core.geometry import Pose
+from robo_sim.core.parameters import Parameters
+
+Points = Sequence[complex]
+
+_CIRCLE_CORNERS = 48
+
+
+class Shape(NamedTuple):
+    """One corner with a radius is a circle, two corners are a wall's edge, and more a polygon."""
+
+    corners: tuple[complex, ...]
+    radius: float = 0.0
+
+    @property
+    def swing(self) -> float:
+        """The metres that its outline moves, at most, for a radian of turning."""
+        return max(map(abs, self.corners))
+
+    @property
+    def reach(self) -> float:
+        """How far it reaches from its origin."""
+        return self.swing + self.radius
+
+    def at(self, pose: Pose) -> "Shape":
+        """The same shape with its origin at `pose`."""
+        origin = complex(pose.x, pose.y)
+        if self.radius:
+            return Shape((origin,), self.radius)
+        heading = cmath.rect(1.0, pose.yaw)
+        return Shape(tuple([origin + corner * heading for corner in self.corners]))
+
+    def outline(self) -> list[complex]:
+        """Corners to draw it by."""
+        if not self.radius:
+            return list(self.corners)
+        angles = (math.tau * index / _CIRCLE_CORNERS for index in range(_CIRCLE_CORNERS))
+        return [self.corners[0] + cmath.rect(self.radius, angle) for angle in angles]
+
+
+class Placed(NamedTuple):
+    """A shape, and where its origin is."""
+
+    shape: Shape
+    pose: Pose
+
+
+def circle(radius: float) -> Shape:
+    """About its middle."""
+    return Shape((0j,), radius)
+
+
+def box(length: float, width: float) -> Shape:
+    """About its middle, with its length along x."""
+    x, y = 0.5 * length, 0.5 * width
+    return polygon((x, y, -x, y, -x, -y, x, -y))
+
+
+def polygon(numbers: Sequence[float]) -> Shape:
+    """From x, y, x, y, ... A corner that is given twice counts once."""
+    return Shape(tuple(dict.fromkeys(points_of(numbers))))
+
+
+def points_of(numbers: Sequence[float]) -> tuple[complex, ...]:
+    """From x, y, x, y, ..."""
+    return tuple(map(complex, numbers[::2], numbers[1::2]))
+
+
+def body_of(parameters: Parameters) -> Shape:
+    """The robot's body, in the base frame."""
+    if parameters.footprint:
+        return polygon(parameters.footprint)
+    return circle(parameters.robot_radius or 0.6 * parameters.wheel_separation)
+
+
+def gap_between(one: Shape, other: Shape) -> float:
+    """For two that don't overlap. Two outlines are nearest at a corner of one of them."""
+    ours, theirs = one.corners, other.corners
+    if len(ours) == 1:
+        nearest = _distance(ours, theirs) if len(theirs) > 1 else abs(ours[0] - theirs[0])
+    elif len(theirs) == 1:
+        nearest = _distance(theirs, ours)
+    else:
+        nearest = min(_distance(ours, theirs), _distance(theirs, ours))
+    return nearest - one.radius - other.radius
+
+
+def overlap(one: Shape, other: Shape) -> bool:
+    """What a gap can't show: outlines that cross, or one inside the other."""
+    return (
+        _encloses(one.corners, other.corners[0])
+        or _encloses(other.corners, one.corners[0])
+        or any(_cross(*a, *b) for a in sides_of(one.corners) for b in sides_of(other.corners))
+    )
+
+
+def crosses_itself(shape: Shape) -> bool:
+    """As a polygon does whose corners are out of order."""
+    sides = sides_of(shape.corners)
+    return any(_cross(*a, *b) for index, a in enumerate(sides) for b in sides[:index])
+
+
+def sides_of(corners: Points) -> list[tuple[complex, complex]]:
+    """The start and the end of each."""
+    return list(zip(corners, (*corners[1:], corners[0]), strict=True))
+
+
+def _distance(points: Points, corners: Points) -> float:
+    nearest, start = math.inf, corners[-1]
+    for end in corners if len(corners) > 2 else corners[:1]:
+        side = end - start
+        for point in points:
+            offset = point - start
+            along = (offset / side).real if side else 0.0
+            if along > 0.0:
+                offset -= side if along > 1.0 else along * side
+            if abs(offset) < nearest:
+                nearest = abs(offset)
+        start = end
+    return nearest
+
+
+def _encloses(corners: Points, point: complex) -> bool:
+    """Seen from inside, an outline goes all the way round."""
+    if len(corners) < 3:
+        return False
+    turns = ((end - point) * (start - point).conjugate() for start, end in sides_of(corners))
+    return abs(sum(map(cmath.phase, turns))) > math.pi
+
+
+def _cross(a: complex, b: complex, c: complex, d: complex) -> bool:
+    return _leftness(a, b, c) * _leftness(a, b, d) < 0.0 > _leftness(c, d, a) * _leftness(c, d, b)
+
+
+def _leftness(start: complex, end: complex, point: complex) -> float:
+    return ((point - start) * (end - start).conjugate()).imag

@@ -1,0 +1,145 @@
+"""Obstacles, events and expectations, as a scenario file or a Python call gives them."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from robo_sim.core.geometry import Pose, Waypoint
+from robo_sim.core.parameter_rules import Rule
+from robo_sim.core.parameters import RULES, unknown_name
+from robo_sim.core.scenario import events
+from robo_sim.core.scenario.events import Action, Event
+from robo_sim.core.scenario.scenario import MAX_CORNERS, MAX_OBSTACLES, MAX_POINTS, Expectation
+from robo_sim.core.sim.robot import PARTS, PHYSICAL
+from robo_sim.core.world import shapes
+from robo_sim.core.world.obstacles import Plan
+from robo_sim.files.worlds.entries import COORDINATES, Entry
+
+SECONDS = Rule(0.0, (), "", "s", 0, 1e6)
+_SIZE = Rule(0.0, (), "", "m", 0.001, 1000)
+_SIDES = Rule((0.0, 0.0), (), "", "m", 0.001, 1000)
+_SPEED = Rule(0.0, (), "", "m/s", 0, 100)
+_ACTIONS = ("fail", "set", "add", "remove", "move")
+_TRUE_VALUES = {"wheel_radius": "left_wheel_scale", "wheel_separation": "separation_scale"}
+
+
+def plan_of(entry: Entry) -> Plan:
+    """An obstacle."""
+    entry.allow("circle", "box", "polygon", "pose", "path", "speed", "repeat")
+    for key, partner in (("speed", "path"), ("repeat", "path"), ("path", "speed")):
+        entry.only_with(key, partner)
+    shape = _shape_of(entry)
+    # A polygon's corners may say by themselves where it is.
+    if ("polygon" not in entry or "path" in entry) and entry.one_of("pose", "path") == "path":
+        path = shapes.points_of(entry.get("path", COORDINATES))
+        if not 2 <= len(path) <= MAX_POINTS or _has_triples(entry.values["path"]):
+            raise entry.error(f"path must be 2 to {MAX_POINTS:,} points, each [x, y]", "path")
+        repeat = entry.get("repeat", Rule("", (), "", choices=("once", "loop")), "")
+        start = Pose(path[0].real, path[0].imag)
+        return Plan(shape, start, path, entry.get("speed", _SPEED), repeat)
+    x, y, yaw = entry.point("pose", with_yaw=True) or Waypoint(0.0, 0.0)
+    return Plan(shape, Pose(x, y, yaw or 0.0))
+
+
+def _shape_of(entry: Entry) -> shapes.Shape:
+    kind = entry.one_of("circle", "box", "polygon")
+    if kind == "circle":
+        return shapes.circle(entry.get(kind, _SIZE))
+    if kind == "box":
+        return shapes.box(*entry.get(kind, _SIDES))
+    shape = shapes.polygon(entry.get(kind, COORDINATES))
+    if not 3 <= len(shape.corners) <= MAX_CORNERS or _has_triples(entry.values[kind]):
+        raise entry.error(f"polygon must be 3 to {MAX_CORNERS} corners, each x, y", kind)
+    if shapes.crosses_itself(shape):
+        raise entry.error("polygon crosses itself: give the corners in order round it", kind)
+    return shape
+
+
+def _has_triples(points: Any) -> bool:
+    """Two points of x, y and yaw would pass for three of x and y."""
+    return any(
+        len(point) != 2
+        for point in points
+        if hasattr(point, "__len__") and not isinstance(point, str)
+    )
+
+
+def failure_of(entry: Entry) -> events.Fail:
+    """One part, or a list of them."""
+    part = Rule("", (), "", choices=PARTS)
+    with entry.blaming("fail"):
+        names = Rule((), (), "", names=True).check("fail", entry.values["fail"]) or [""]
+        return events.Fail(tuple(part.check("fail", name) for name in names))
+
+
+def setting_of(entry: Entry) -> events.Set:
+    """Values of physical parameters."""
+    for name in entry.values:
+        if name not in RULES:
+            raise entry.error(unknown_name(name), name)
+        if name not in PHYSICAL:
+            instead = f"; set {_TRUE_VALUES[name]}" if name in _TRUE_VALUES else ""
+            raise entry.error(f"{name} is no physical parameter of the true robot{instead}", name)
+    if not entry.values:
+        raise entry.error("set needs a parameter and its value")
+    return events.Set({name: entry.get(name, RULES[name]) for name in entry.values})
+
+
+def event_of(entry: Entry, robots: Sequence[str], obstacles: Collection[str]) -> Event:
+    """`obstacles` has those that other events add, too."""
+    entry.allow("at", "near", "radius", "robot", "for", "to", *_ACTIONS)
+    entry.one_of("at", "near")
+    action = entry.one_of(*_ACTIONS)
+    for key, *partners in (
+        ("radius", "near"), ("for", "fail", "set"), ("robot", "near", "fail", "set"),
+        ("to", "move"), ("move", "to"),
+    ):  # fmt: skip
+        entry.only_with(key, *partners)
+    return Event(
+        _action_of(entry, action, robots, obstacles),
+        _robots_of(entry, robots),
+        entry.get("for", SECONDS, math.inf),
+        entry.get("at", SECONDS, 0.0),
+        entry.point("near"),
+        entry.get("radius", _SIZE, Event._field_defaults["radius"]),
+        entry.place(),
+    )
+
+
+def _action_of(entry: Entry, key: str, robots: Sequence[str], obstacles: Collection[str]) -> Action:
+    if key == "fail":
+        return failure_of(entry)
+    if key == "set":
+        return setting_of(entry.under(key))
+    if key == "add":
+        added = entry.named(key, MAX_OBSTACLES)
+        if not added:
+            raise entry.error("add needs an obstacle's name, and under it its keys", key)
+        return events.Add({name: plan_of(item) for name, item in added.items()})
+    if key == "remove":
+        return events.Remove(entry.name(key, obstacles, "obstacle"))
+    name = entry.name(key, [*robots, *obstacles], "robot or obstacle")
+    to = entry.point("to", with_yaw=True)
+    assert to
+    return events.Move(name, to)
+
+
+def expectations_of(
+    entry: Entry, robots: Sequence[str], goal: Waypoint | None
+) -> list[Expectation]:
+    """One for each robot that is meant. `goal` is a maze's."""
+    entry.allow(*Expectation._fields)
+    if goal is None:
+        entry.only_with("tolerance", "reach")
+    values = (
+        entry.point("reach") or goal,
+        entry.get("tolerance", _SIZE, Expectation._field_defaults["tolerance"]),
+        entry.get("within", Rule(0.0, (), "", "s", 0.001, SECONDS.high)),
+        entry.get("collisions", Rule(0, (), "", "", 0, 1e6)),
+        entry.get("clearance", Rule(0.0, (), "", "m", 0, 10)),
+    )
+    return [Expectation(robot, *values) for robot in _robots_of(entry, robots)]
+
+
+def _robots_of(entry: Entry, robots: Sequence[str]) -> tuple[str, ...]:
+    return (entry.name("robot", robots, "robot"),) if "robot" in entry else tuple(robots)

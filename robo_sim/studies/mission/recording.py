@@ -1,0 +1,97 @@
+"""Keeps what a result needs of a run's snapshots."""
+
+import copy
+from array import array
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from robo_sim.core.control.custom_follower import CustomFollower
+from robo_sim.core.control.follower import RouteFollower
+from robo_sim.core.geometry import Floats
+from robo_sim.core.scenario.judge import Failure, Judge
+from robo_sim.core.world.snapshot import Snapshot
+from robo_sim.studies.mission.result import SAMPLE_FIELDS, MissionResult
+
+Followers = Mapping[str, RouteFollower | CustomFollower]
+
+_MOST_MOMENTS = 400  # whole snapshots, evenly spaced, for figures
+
+
+class Recording:
+    """One sample for each robot and control pass."""
+
+    def __init__(self, followers: Followers) -> None:
+        self._followers = followers
+        self._samples = {name: array("d") for name in followers}
+        self._moments: list[Snapshot] = []
+        self._passes, self._spacing = 0, 1
+
+    def add(self, snapshot: Snapshot) -> None:
+        """Note a pass, in the order of SAMPLE_FIELDS. Failed encoders keep their last counts."""
+        for name, (truth, belief, (_, reading, gyro_rate, _), command) in snapshot.robots.items():
+            follower, samples = self._followers[name], self._samples[name]
+            left, right = reading[1:3] if reading else _last_counts(samples)
+            sensors = (snapshot.time, left, right, np.nan if gyro_rate is None else gyro_rate)
+            steering = (follower.heading_error, follower.progress.reached)
+            samples.fromlist([*sensors, *truth, *belief, *command, *steering])
+        if not self._passes % self._spacing:
+            self._moments.append(snapshot)
+            if len(self._moments) > _MOST_MOMENTS:
+                self._moments, self._spacing = self._moments[::2], 2 * self._spacing
+        self._passes += 1
+        self._last = snapshot
+
+    def copy(self) -> "Recording":
+        """To take a result from, since an array that is looked at can't grow."""
+        twin = copy.copy(self)
+        twin._samples = copy.deepcopy(self._samples)
+        return twin
+
+    def result(self, judge: Judge) -> MissionResult:
+        """The run so far."""
+        tables = {
+            name: np.frombuffer(samples).reshape(-1, len(SAMPLE_FIELDS))
+            for name, samples in self._samples.items()
+        }
+        for name, table in tables.items():
+            errors = np.hypot(*(table[:, 4:6] - table[:, 7:9]).T)
+            judge.odometry_errors[name] = float(errors.max(initial=0.0))
+            progress = self._followers[name].progress
+            # A route that `reach` or `within` has cut short is no failure.
+            is_cut_short = progress.driving and (judge.has_goals or name in judge.ended_routes)
+            if not is_cut_short:
+                judge.end_route(name, progress)
+        failures = judge.failures()
+        moments = [*self._moments, self._last] if self._passes else []
+        robots = {
+            name: self._result_of(name, table, judge, failures, moments)
+            for name, table in tables.items()
+        }
+        return replace(next(iter(robots.values())), _failures=failures, _robots=robots)
+
+    def _result_of(
+        self,
+        name: str,
+        table: Floats,
+        judge: Judge,
+        failures: list[Failure],
+        moments: list[Snapshot],
+    ) -> MissionResult:
+        progress, bumper = self._followers[name].progress, judge.world.robots[name].body.bumper
+        return MissionResult(
+            progress.reached,
+            progress.waypoints,
+            table,
+            name,
+            judge.world.scenario,
+            list(bumper.collisions),
+            bumper.least_clearance,
+            [failure for failure in failures if failure.robot in ("", name)],
+            moments,
+        )
+
+
+def _last_counts(samples: "array[float]") -> Sequence[float]:
+    return samples[-len(SAMPLE_FIELDS) :][1:3] or (0.0, 0.0)

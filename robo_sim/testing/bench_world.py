@@ -1,0 +1,41 @@
+"""`sim.world`: the Python interface's World, over the simulator that the fixture runs."""
+
+from collections.abc import Callable, Mapping
+
+from robo_sim.core.geometry import Pose
+from robo_sim.core.sim.robot import Sensed
+from robo_sim.core.world.world import TrueWorld
+from robo_sim.nodes.odometry.node import OdometryNode
+from robo_sim.nodes.sim.bridge import SimBridge
+from robo_sim.studies.mission.world import World
+
+
+class BenchWorld(World):
+    """Its time passes in lock-step with the user's nodes."""
+
+    def __init__(
+        self,
+        bridge: SimBridge,
+        odometries: Mapping[str, OdometryNode],
+        wait: Callable[[float], None],
+        reset: Callable[[int | None], None],
+    ) -> None:
+        self._bridge, self._odometries, self._wait, self._reset = bridge, odometries, wait, reset
+        self._meet_robots()
+
+    def step(self, seconds: float) -> None:
+        __tracebackhide__ = True
+        self._check_seconds(seconds)
+        self._wait(seconds)
+
+    def reset(self, seed: int | None = None) -> None:
+        self._reset(seed)
+
+    @property
+    def _true(self) -> TrueWorld:
+        return self._bridge.world
+
+    def _on_board(self, robot: str) -> tuple[Pose, tuple[float, float], Sensed]:
+        outputs = self._bridge.robots[robot].outputs
+        sensed, _ = outputs.sent[self._bridge.stamp]
+        return self._odometries[robot].odometry.pose, outputs.ticks, sensed
