@@ -83,8 +83,9 @@ def conclude(
     if options.plot:
         from robo_sim.plots.mission import plot_mission
 
-        title = f"{title_of(mission.scenario, mission.routes)}: the odometry ends {centimetres(result.end_error)} off"
-        plot_mission(result, title, options.plot)
+        ending = f"the odometry ends {centimetres(result.end_error)} off"
+        title = title_of(mission.scenario, mission.routes)
+        plot_mission(result, f"{title}: {ending}", options.plot)
 
     if options.json:
         print_json(summary(result) | (more or {}))

@@ -202,7 +202,7 @@ class Parameters:
         "m/s^2", 0, 1000)
 
     map: str = parameter(
-        "", SIM + CONTROLLER, "A Nav2 map file, a text maze or a shipped name. A map brings a lidar.")
+        "", SIM + CONTROLLER, "A Nav2 map file, a text maze or a shipped name. It brings a lidar.")
     publish_map: bool = parameter(
         True, SIM, "Publish the map on map. Turn it off when map_server or SLAM does.")
     teleport_on_initialpose: bool = parameter(

@@ -51,12 +51,11 @@ def nav2_stack(context: Any) -> list[Any]:
         )
     if robot.frame_prefix or given.get("namespace") or len(launched_scenario(context).robots) > 1:
         raise InputError(
-            "Nav2's stock parameters allow one robot, and no namespace or frame_prefix; start sim.launch.py "
-            "with them, and Nav2 your own way"
+            "Nav2's stock parameters allow one robot, and no namespace or frame_prefix; start "
+            "sim.launch.py with them, and Nav2 your own way"
         )
-    TrueWorld(
-        launched_scenario(context), scene_of(robot)
-    )  # a start inside a wall is refused before anything runs
+    # A start inside a wall is refused before anything runs.
+    TrueWorld(launched_scenario(context), scene_of(robot))
 
     passed = bringup_arguments(source, robot, scratch_folder(), slam=slam, composed=composed)
     file = PythonLaunchDescriptionSource(str(bringup / "launch" / "bringup_launch.py"))

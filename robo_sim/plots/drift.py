@@ -95,8 +95,8 @@ def _headings(axes: Any, study: DriftStudy) -> None:
 
 def _without_gyro(ends: Any, headings: Any, experiment: Experiment) -> None:
     """The same robot's drift by its wheels alone, to show what the gyro is worth."""
-    parameters = replace(experiment.parameters, use_gyro=False)
-    if theory := study_drift(replace(experiment, parameters=parameters), 1, 1).theory:
+    scenario = experiment.scenario.with_values({"use_gyro": False})
+    if theory := study_drift(replace(experiment, scenario=scenario), 1, 1).theory:
         look = {"color": GREY, "linestyle": "--", "label": "95% without the gyro"}
         ends.plot(*_outline(theory), **look)
         bounds = theory.heading_mean + Z_95 * theory.heading_std * np.array((-1, 1))

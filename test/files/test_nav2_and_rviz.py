@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from robo_sim import InputError, Parameters
+from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.files.nav2 import bringup_arguments, stamped_by_default, stamped_in
 from robo_sim.files.rviz import write_view
 
@@ -103,7 +104,7 @@ def test_map_server_gets_the_map_as_we_read_it(for_nav2, tmp_path, image):
 
 
 def view_of(tmp_path, under_nav2=False, **values):
-    write_view(tmp_path / "a.rviz", Parameters(**values), under_nav2=under_nav2)
+    write_view(tmp_path / "a.rviz", Scenario.of(Parameters(**values)), under_nav2=under_nav2)
     view = yaml.safe_load((tmp_path / "a.rviz").read_text())["Visualization Manager"]
     shown = {item.get("Topic", {}).get("Value") for item in view["Displays"] if item["Enabled"]}
     return shown, view["Views"]["Current"]

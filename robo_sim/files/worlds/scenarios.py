@@ -39,7 +39,7 @@ def load_parameters(*files: str | Path, **values: Any) -> Parameters:
 def scenario_of(
     parameters: Parameters | Mapping[str, Any], name: str | Path | None = None
 ) -> Scenario:
-    """For the Python interface. Of a `Parameters`, what is not at its default lies over the file."""
+    """For Python programs. Of a `Parameters`, what is not at its default lies over the file."""
     named = {"scenario_file": str(name)} if name else {}
     if not isinstance(parameters, Parameters):
         return resolve([{}], [parameters, named])

@@ -66,8 +66,8 @@ class Localiser:
             self._warn(
                 f"the localiser is far from the truth: {distance:.2f} m and "
                 f"{math.degrees(turn):.0f} deg. The robot is at x {truth.x:.2f}, y {truth.y:.2f}, "
-                f"yaw {wrap(truth.yaw):.2f}; send that on {self._scope.topic('initialpose')}, or call "
-                f"{self._scope.node.get_fully_qualified_name()}/reset"
+                f"yaw {wrap(truth.yaw):.2f}; send that on {self._scope.topic('initialpose')}, "
+                f"or call {self._scope.node.get_fully_qualified_name()}/reset"
             )
 
     def _tell(self, stamp: int) -> None:

@@ -105,7 +105,7 @@ class RobotLink:
             self.outputs.set_odometry_pose(stamp, odometry_pose)
 
     def route_ending(self, time: float) -> str | None:
-        """Once our controller has ended its route and the robot has come to rest: what it missed."""
+        """Once our controller has ended its route and the robot is at rest: what it missed."""
         for message in self._statuses or ():
             self._status, self._status_since = message.data, time
         self._status_since = min(self._status_since, time)  # a reset takes the time back

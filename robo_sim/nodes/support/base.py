@@ -121,7 +121,7 @@ class RoboNode(Node):
         return [{key: layer[key] for key in layer if key in names} for layer in layers]
 
     def _own_settings(self, name: str) -> Parameters:
-        """Of several robots, an odometry or a controller serves the one that its namespace names."""
+        """Of several robots, an odometry or a controller serves the one of its namespace."""
         robots, robot = self.scenario.robots, self.get_namespace().rpartition("/")[2]
         if len(robots) == 1 or name in SIM:
             return self.scenario.parameters

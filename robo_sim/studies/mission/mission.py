@@ -109,7 +109,7 @@ class Mission:
         followers: Followers,
         watch: Callable[[Snapshot], None] | None = None,
     ) -> Judge:
-        """The control cycle, until the run is over. As in lock-step, each reading gets an answer."""
+        """The control cycle, to the run's end. As in lock-step, each reading gets an answer."""
         judge = Judge(world.true)
         custom = {n: item for n, item in followers.items() if isinstance(item, CustomFollower)}
         world.scan_for(name for name, follower in custom.items() if follower.wants_scans)

@@ -10,13 +10,14 @@ from pytest import approx
 from robo_sim import Parameters, Pose, Waypoint
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.goals import Ending
-from robo_sim.studies.mission.headless import HeadlessRobot
+
+from worlds import headless
 
 
 class Drive:
     def __init__(self, *points, **values):
         self.parameters = Parameters(slip_probability=0, **values)
-        self.robot = HeadlessRobot(self.parameters)
+        self.world, self.robot = headless(self.parameters)
         self.follower = RouteFollower([Waypoint(*point) for point in points], self.parameters)
         self.path, self.speeds = [], []
 
@@ -25,8 +26,8 @@ class Drive:
             command = self.follower.update(self.robot.odometry.pose, 0.02)
             self.path.append(self.robot.odometry.pose)
             self.speeds.append(command.speed)
-            self.robot.simulator.command(*command)
-            self.robot.next_period()
+            self.robot.true.command(*command)
+            self.world.next_period()
             if condition(self.robot.odometry.pose):
                 return self
         pytest.fail("the condition never came true")

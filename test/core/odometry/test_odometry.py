@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from robo_sim.core.sim.simulator import Simulator
 
 from robo_sim import Parameters, Pose, run_mission
 from robo_sim.core.kinematics import Reading
@@ -14,9 +13,9 @@ from robo_sim.core.odometry.dead_reckoning import DeadReckoning
 from robo_sim.core.odometry.gyro_fusion import GyroFusion
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
 from robo_sim.core.odometry.odometry import Odometry
-from robo_sim.studies.mission.headless import HeadlessRobot
 
 from helpers import FIELD_ROBOT, TICK, ns
+from worlds import Alone, headless
 
 moves = st.lists(st.tuples(st.integers(-300, 300), st.integers(-300, 300)), min_size=1, max_size=20)
 
@@ -167,7 +166,7 @@ def test_counts_back_at_zero_after_an_outage_are_a_restart(count, ticks):
 @pytest.mark.parametrize("event", ["pause", "placing", "lost readings"])
 def test_the_gyros_heading_survives_an_event_in_mid_turn(event):
     parameters = Parameters(use_gyro=True, slip_probability=0, encoder_latency=0.2)
-    simulator, odometry, paused = Simulator(parameters), Odometry(parameters), 0
+    simulator, odometry, paused = Alone(parameters), Odometry(parameters), 0
     for period in range(300):
         simulator.command(0.0, 1.5 * (100 < period < 180))
         if period == 150 and event == "pause":
@@ -177,7 +176,7 @@ def test_the_gyros_heading_survives_an_event_in_mid_turn(event):
             odometry.update(simulator.read())
             odometry.set_pose(Pose())
         simulator.advance_to(4 * (period + 1))
-        reading = simulator.read(simulator.stamp + paused)
+        reading = simulator.read(simulator.clock.stamp + paused)
         if event != "lost readings" or not 150 < period < 250:
             odometry.update(reading)
     assert odometry.pose.yaw == approx(simulator.body.yaw, abs=0.01)
@@ -185,13 +184,13 @@ def test_the_gyros_heading_survives_an_event_in_mid_turn(event):
 
 def test_the_twists_variance_is_that_of_its_error():
     parameters = Parameters(wheel_scale_std=0, motor_time_constant=0)
-    robot, errors, claimed = HeadlessRobot(parameters), [], []
-    robot.simulator.set_duty(0.5, 0.5)
+    (world, robot), errors, claimed = headless(parameters), [], []
+    robot.true.set_duty(0.5, 0.5)
     for _ in range(3000):
-        body = robot.simulator.body
+        body = robot.true.body
         before = np.array((body.travelled, body.turned))
-        dt = robot.next_period()
-        errors.append(robot.odometry.twist - ((body.travelled, body.turned) - before) / dt)
+        world.next_period()
+        errors.append(robot.odometry.twist - ((body.travelled, body.turned) - before) / robot.dt)
         claimed.append(robot.odometry.twist_variances()[::2])
     ratios = np.mean(claimed, axis=0) / np.var(errors, axis=0)
     assert 1.0 <= ratios.min() <= ratios.max() < 1.5

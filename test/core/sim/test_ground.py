@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 from pytest import approx
-from robo_sim.core.sim.simulator import Simulator
 
 from robo_sim import Parameters, Pose, Robot, load_parameters, run_mission
 from robo_sim.core.geometry import compose
@@ -15,6 +14,7 @@ from robo_sim.files.shipped import shipped
 
 from helpers import sets
 from maps import write_map
+from worlds import Alone
 
 
 @pytest.mark.parametrize("robot", shipped("robots"))
@@ -80,7 +80,7 @@ def test_at_any_heading_it_is_the_wheel_on_the_dark_side_that_slips(tmp_path, le
 
 
 def test_a_robot_that_is_put_down_does_not_skid_on():
-    simulator = Simulator(Parameters(max_traction=0.5))
+    simulator = Alone(Parameters(max_traction=0.5))
     simulator.set_duty(1, 1)
     simulator.advance_to(400)
     simulator.place(Pose(5, 5, 1))

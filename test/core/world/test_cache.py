@@ -1,10 +1,11 @@
 import numpy as np
 
 from robo_sim import Parameters, Pose
-from robo_sim.core.sim.lidar import Lidar
 from robo_sim.core.world import cache
 from robo_sim.core.world.grid import OCCUPIED, Grid
 from robo_sim.core.world.walls import Walls
+
+from worlds import lidar_in
 
 
 def test_large_squares_push_out_those_used_longest_ago():
@@ -27,7 +28,8 @@ def test_a_lidar_forgets_the_far_side_of_a_speckled_map_and_scans_alike(monkeypa
     near = walls.near
     monkeypatch.setattr(walls, "near", lambda *place: asked.append(place) or near(*place))
     monkeypatch.setattr(cache, "MAX_BYTES", 2_000_000)
-    lidar = Lidar(walls, Parameters(scan_range_max=2))
+    lidar = lidar_in(walls, Parameters(scan_range_max=2))
+    asked.clear()
     scans = [lidar.scan(Pose(x + 0.5, 2.5)) for x in (*range(30), 29, 0)]
     assert len(asked) == 31
     assert scans[0].tolist() == scans[-1].tolist()

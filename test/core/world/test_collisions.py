@@ -6,16 +6,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
-from robo_sim.core.sim.simulator import Simulator
 
 from robo_sim import InputError, Parameters, Pose, Robot, load_parameters
 from robo_sim.core.geometry import compose
-from robo_sim.core.world.collisions import outline_of
 from robo_sim.core.world.grid import OCCUPIED, Grid
+from robo_sim.core.world.shapes import body_of
 from robo_sim.core.world.walls import Scene, Walls
 
 from helpers import sets
 from maps import write_box, write_map
+from worlds import Alone
 
 SQUARE = {"footprint": "[[0.1, 0.15], [-0.2, 0.15], [-0.2, -0.15], [0.1, -0.15]]"}
 NOTCHED = {"footprint": [0.2, 0.15, -0.15, 0.15, -0.15, -0.15, 0.2, -0.15, 0.0, 0.0]}
@@ -70,14 +70,14 @@ def test_no_drive_ends_in_a_wall_or_beyond_one_and_it_can_always_back_off(seed, 
         physics_rate=50,
         slip_probability=0,
     )
-    simulator = Simulator(parameters, Scene(Walls(grid)))
-    corners = outline_of(parameters)
+    simulator = Alone(parameters, Scene(Walls(grid)))
+    corners = [(point.real, point.imag) for point in body_of(parameters).outline()]
     points = np.linspace(corners, np.roll(corners, 1, axis=0), 20).reshape(-1, 2).tolist()
 
     def drive(duties, steps):
         before = np.array(simulator.body.pose)
         simulator.set_duty(*duties)
-        simulator.advance_to(simulator.steps + steps)
+        simulator.advance_to(simulator.clock.steps + steps)
         return np.abs(simulator.body.pose - before).max()
 
     for _ in range(8):
@@ -136,4 +136,6 @@ def test_a_mission_into_a_wall_counts_and_draws_its_collision(cli):
         1,
         True,
     )
-    assert cli.json("run", "--map", "room") == cli.json("run")
+    in_the_room, on_the_plane = cli.json("run", "--map", "room"), cli.json("run")
+    assert (figures["clearance"], on_the_plane["clearance"]) == (0, None)
+    assert in_the_room == on_the_plane | {"clearance": approx(0.93, abs=0.01)}

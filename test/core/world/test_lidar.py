@@ -9,12 +9,13 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters, Pose, Robot
 from robo_sim.core.geometry import compose
-from robo_sim.core.sim.lidar import Lidar, beam_spacing
+from robo_sim.core.sim.lidar import beam_spacing
 from robo_sim.core.world import walls as walls_module
 from robo_sim.core.world.grid import OCCUPIED, Grid
 from robo_sim.core.world.walls import Walls
 
 from maps import write_box
+from worlds import lidar_in
 
 EXACT = {"scan_range_min": 0}
 
@@ -48,7 +49,7 @@ def test_ranges_equal_brute_force_over_every_cell(seed):
     )  # fmt: skip
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(walls_module, "BLOCK", int(draw.choice([7, 512])))
-        lidar = Lidar(walls, parameters)
+        lidar = lidar_in(walls, parameters)
         for _ in range(5):
             place = Pose(*resolution * draw.uniform(-3, 30, 2), draw.uniform(-20, 20))
             robot = compose(walls.grid.origin, place)
@@ -63,7 +64,7 @@ def test_ranges_equal_brute_force_over_every_cell(seed):
 def test_no_beam_leaks_between_cells_that_touch_at_a_corner(flip):
     """A diamond of such cells, seen from points whose beams hit the corners exactly."""
     rows, columns = np.indices((21, 21)) - 10
-    lidar = Lidar(
+    lidar = lidar_in(
         walls_from(np.abs(rows) + np.abs(columns) == 9, 0.25), Parameters(**EXACT, scan_beams=8)
     )
     for x, y in itertools.product(np.arange(1.75, 3.6, 0.125), repeat=2):

@@ -12,13 +12,13 @@ from pytest import approx
 
 from robo_sim import Parameters, Pose, load_parameters, run_mission
 from robo_sim.core.geometry import compose, follow_arcs
-from robo_sim.core.sim.lidar import Lidar
 from robo_sim.files.exports import write_csv
 from robo_sim.files.worlds.maps import scene_of
 from robo_sim.studies.calibration.fit import Fit
 
 from bag_writing import BagWriter
 from helpers import sets
+from worlds import lidar_in
 
 FLAWED = {"right_wheel_scale": 1.01, "separation_scale": 1.02, "slip_probability": 0}
 TRUE = {"left_wheel_radius": 0.033, "right_wheel_radius": 0.03333, "wheel_separation": 0.153}
@@ -55,7 +55,7 @@ def scan_bag(cli, name="bag", route=BOTH_WAYS, **values):
 def swept_bag(order, name="bag", *, says_so=True, mirrored=False, static=False):
     """Its lidar measures the beams as they are listed (1), backwards (-1) or at once (0)."""
     result, parameters = drive(), Parameters(**LIDAR, scan_angle_min=0, scan_range_max=12)
-    lidar, columns = Lidar(scene_of(parameters).walls, parameters), result.columns()
+    lidar, columns = lidar_in(scene_of(parameters).walls, parameters), result.columns()
     beams = np.arange(360)
     periods = (beams // 36)[:: order or 1] * abs(order)  # a sweep takes ten of them
     with BagWriter(Path(name)) as bag:

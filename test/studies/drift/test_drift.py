@@ -7,6 +7,7 @@ from pytest import approx
 
 from robo_sim import Parameters
 from robo_sim.core.geometry import wrap_all
+from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.files.routes.route import read_route
 from robo_sim.studies.drift import slip_ensemble
 from robo_sim.studies.drift.experiment import Experiment
@@ -32,7 +33,7 @@ SKIDDING = {"max_traction": 0.3, "motor_deadband": 0.02}
 )
 def test_the_fast_path_equals_the_stepwise_drivetrain(route, values):
     parameters = Parameters(**values)
-    experiment = Experiment(parameters, route and read_route(route).waypoints)
+    experiment = Experiment(Scenario.of(parameters), route and {"robot": read_route(route)})
     fast = study_drift(experiment, 3)
     truth, belief, _ = stepwise_runs(experiment, parameters.seed, 3)
     difference = fast.truth - truth
@@ -42,10 +43,10 @@ def test_the_fast_path_equals_the_stepwise_drivetrain(route, values):
 
 
 def test_a_run_is_the_same_whatever_the_number_of_runs_and_workers():
-    experiment = Experiment(Parameters(), distance=0.5)
+    experiment = Experiment(Scenario.of(Parameters()), distance=0.5)
     many = study_drift(experiment, 20_000, workers=2).truth
     assert np.array_equal(many[:9000], study_drift(experiment, 9000, workers=1).truth)
-    alone = study_drift(Experiment(Parameters(seed=17_000), distance=0.5), 1).truth
+    alone = study_drift(Experiment(Scenario.of(Parameters(seed=17_000)), distance=0.5), 1).truth
     assert np.array_equal(alone[0], many[17_000])
 
 

@@ -10,12 +10,13 @@ from pytest import approx
 from robo_sim import InputError, Parameters, Pose, Robot, Waypoint, run_mission
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.geometry import wrap
+from robo_sim.files.routes.route import Route
 from robo_sim.files.shipped import shipped
-from robo_sim.studies.mission.headless import HeadlessRobot
-from robo_sim.studies.mission.mission import follow
+from robo_sim.studies.mission.mission import Mission
 from robo_sim.studies.mission.result import covariances
 
 from helpers import FIELD_ROBOT
+from worlds import headless
 
 
 def assert_visits_each_waypoint(result, tolerance=0.02):
@@ -104,14 +105,17 @@ def test_a_goal_inside_the_turning_circle_is_not_orbited():
     assert np.abs(np.diff(result.odom_path[:, 2])).sum() < math.tau
 
 
+def driven(waypoints, parameters):
+    world, robot = headless(parameters)
+    mission = Mission(world.true.scenario, {"robot": Route(waypoints, "given", "points")})
+    mission.follow(world, followers := mission.followers(lambda: None))
+    return robot, followers["robot"]
+
+
 def test_a_small_goal_is_not_skipped_and_stays_done():
     parameters = Parameters(**FIELD_ROBOT, max_linear_speed=0.5, control_rate=10,
                             goal_tolerance=0.01)  # fmt: skip
-    robot, follower = (
-        HeadlessRobot(parameters),
-        RouteFollower([Waypoint(1, 0), Waypoint(2, 0.2)], parameters),
-    )
-    follow(robot, follower)
+    robot, follower = driven([Waypoint(1, 0), Waypoint(2, 0.2)], parameters)
     x, y, yaw = robot.odometry.pose
     assert math.hypot(x - 2, y - 0.2) < 0.01
     assert follower.update(Pose(x + 0.05, y, yaw), 0.1) == (0, 0)
@@ -185,8 +189,8 @@ def test_the_bare_robot_and_a_mission_both_refuse_wheels_too_fast_for_the_odomet
 
 def test_the_drawn_covariance_is_the_odometrys_own():
     parameters = Parameters(use_gyro=True)
-    robot, route = HeadlessRobot(parameters), [Waypoint(0.5, 0), Waypoint(0.5, 0.5)]
-    follow(robot, RouteFollower(route, parameters))
+    route = [Waypoint(0.5, 0), Waypoint(0.5, 0.5)]
+    robot, _ = driven(route, parameters)
     result = run_mission(route, parameters)
     (drawn,) = covariances(result, [len(result.time) - 1])
     assert drawn == approx(robot.odometry.pose_covariance(), rel=1e-9)

@@ -1,4 +1,3 @@
-import itertools
 import math
 import random
 from dataclasses import replace
@@ -6,22 +5,31 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pytest import approx
-from robo_sim.core.sim.simulator import Simulator
 
 from robo_sim import Parameters, Pose, Robot
+from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.sim.motors import duty_for
-from robo_sim.core.sim.slip import slips_by_step
+from robo_sim.core.sim.slip import Slips
 from robo_sim.studies.drift.experiment import Experiment
+
+from worlds import Alone
 
 
 def test_the_published_slip_table():
-    experiment, truths, beliefs = Experiment(Parameters()), [], []
+    class Drawn:
+        def __init__(self, seed):
+            self.draw = random.Random(seed).random
+
+        def next_steps(self):
+            return [(self.draw() < 0.05, self.draw() < 0.05)]
+
+    experiment, truths, beliefs = Experiment(Scenario.of(Parameters())), [], []
     for run in range(200):
-        draw = random.Random(run).random
-        robot = experiment.robot(run)
-        robot.simulator.grip.slips = ((draw() < 0.05, draw() < 0.05) for _ in itertools.count())
-        experiment.drive(robot)
-        truths.append(robot.simulator.body.pose)
+        world = experiment.world(run)
+        robot = world.first
+        robot.true.grip.slips = Drawn(run)
+        experiment.drive(world)
+        truths.append(robot.true.body.pose)
         beliefs.append(robot.odometry.pose)
     truth, belief = np.array(truths), np.array(beliefs)
     true_distance, odom_distance = (np.hypot(*ends[:, :2].T).mean() for ends in (truth, belief))
@@ -39,7 +47,8 @@ def test_the_published_slip_table():
 
 
 def test_a_wheel_one_percent_larger_gives_the_published_curve():
-    truth, belief = Experiment(Parameters(slip_probability=0, right_wheel_scale=1.01)).paths(0)
+    scenario = Scenario.of(Parameters(slip_probability=0, right_wheel_scale=1.01))
+    truth, belief = Experiment(scenario).paths(0)
     assert math.degrees(truth[-1, 2]) == approx(11.5, abs=0.05)
     assert truth[-1, 1] == approx(0.30, abs=0.005)
     assert belief[-1, 1:] == approx((0, 0))
@@ -54,7 +63,7 @@ def test_saturation_keeps_the_curvature():
 
 
 def test_a_motor_makes_63_percent_of_a_change_in_one_time_constant():
-    simulator = Simulator(Parameters())
+    simulator = Alone(Parameters())
     simulator.set_duty(1.0, 1.0)
     simulator.advance_to(20)
     assert simulator.motors.left_speed == approx(0.4 * (1 - math.exp(-1)))
@@ -77,7 +86,8 @@ def test_a_wider_track_turns_less():
 
 @pytest.mark.parametrize("probability", [0.0, 0.05, 0.5, 1.0])
 def test_wheels_slip_independently_with_their_probability(probability):
-    slips = np.array(list(itertools.islice(slips_by_step(3, probability), 100_000)))
+    source = Slips(3, probability)
+    slips = np.concatenate([source.next_steps()[::-1] for _ in range(100)])
     assert slips.mean(axis=0) == approx(probability, abs=0.005)
     assert slips.all(axis=1).mean() == approx(probability**2, abs=0.005)
     assert (slips[1:, 0] & slips[:-1, 0]).mean() == approx(probability**2, abs=0.005)
@@ -86,19 +96,19 @@ def test_wheels_slip_independently_with_their_probability(probability):
 def test_waiting_and_resetting_leave_a_seeds_slips_alone():
     def drive(simulator):
         simulator.set_duty(0.5, 0.6)
-        simulator.advance_to(simulator.steps + 500)
+        simulator.advance_to(simulator.clock.steps + 500)
         return simulator.body.pose
 
-    waited = Simulator(Parameters())
+    waited = Alone(Parameters())
     waited.advance_to(333)
-    assert drive(waited) == drive(Simulator(Parameters())) != drive(Simulator(Parameters(seed=1)))
+    assert drive(waited) == drive(Alone(Parameters())) != drive(Alone(Parameters(seed=1)))
     waited.reset()
-    assert drive(waited) == drive(Simulator(Parameters()))
+    assert drive(waited) == drive(Alone(Parameters()))
 
 
 @pytest.mark.parametrize(("timeout", "distance"), [(0.5, 0.1), (0.0, 0.6)])
 def test_a_command_holds_until_its_timeout(timeout, distance):
-    simulator = Simulator(
+    simulator = Alone(
         Parameters(cmd_vel_timeout=timeout, slip_probability=0, motor_time_constant=0)
     )
     simulator.command(0.2, 0.0)
@@ -120,7 +130,7 @@ def test_latencies_delay_the_motion_and_the_reading():
 
 def test_the_gyro_has_its_noise_and_bias_and_leaves_slip_alone():
     def rates(**values):
-        simulator = Simulator(Parameters(**values))
+        simulator = Alone(Parameters(**values))
         simulator.set_duty(0.3, 0.5)
         found = []
         for step in range(4, 4001, 4):
@@ -133,12 +143,12 @@ def test_the_gyro_has_its_noise_and_bias_and_leaves_slip_alone():
     assert pose == same_pose
     assert exact.sum() * 0.02 == approx(pose.yaw)
     assert np.std(noisy - exact) == approx(1.75e-4 * math.sqrt(50), rel=0.1)
-    biases = [Simulator(Parameters(seed=seed)).read().gyro_rate for seed in range(300)]
+    biases = [Alone(Parameters(seed=seed)).read().gyro_rate for seed in range(300)]
     assert np.std(biases) == approx(0.01, rel=0.15)
 
 
 def test_a_placed_robot_stands_and_keeps_its_counts():
-    simulator = Simulator(Parameters())
+    simulator = Alone(Parameters())
     simulator.set_duty(1.0, 1.0)
     simulator.advance_to(100)
     counts = simulator.read()[1:3]
@@ -152,7 +162,7 @@ def test_a_placed_robot_stands_and_keeps_its_counts():
 )
 def test_slip_can_be_changed_while_running(change, speed):
     parameters = Parameters(slip_probability=1, motor_time_constant=0)
-    simulator = Simulator(parameters)
+    simulator = Alone(parameters)
     simulator.set_duty(0.5, 0.5)
     simulator.advance_to(10)
     assert simulator.body.twist.speed == approx(0.1)
@@ -162,7 +172,7 @@ def test_slip_can_be_changed_while_running(change, speed):
 
 
 def test_placing_the_robot_drops_a_command_that_is_on_its_way():
-    simulator = Simulator(Parameters(command_latency=0.1))
+    simulator = Alone(Parameters(command_latency=0.1))
     simulator.command(0.2, 0.0)
     simulator.place(Pose())
     simulator.advance_to(100)
