@@ -13,12 +13,13 @@ from geometry_msgs.msg import TransformStamped, Twist
 from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from robo_sim.core.sim.simulator import Simulator
 from sensor_msgs.msg import Imu, JointState
 from tf2_msgs.msg import TFMessage
 
 from robo_sim import Parameters
+from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.timing.statistics import LoopStatistics
+from robo_sim.core.world.world import TrueWorld
 from robo_sim.nodes.support.messages import fill_pose
 
 
@@ -50,21 +51,22 @@ def empty_timer(seconds: float) -> list[float]:
 def plain_node(seconds: float) -> list[float]:
     """sim_node as a tutorial would write it: the same physics at 200 Hz and messages at 50 Hz."""
     rclpy.init()
-    node, simulator = rclpy.create_node("plain"), Simulator(Parameters())
+    node, world = rclpy.create_node("plain"), TrueWorld(Scenario.of(Parameters()))
+    robot, clock = world.robots["robot"], world.clock
     kinds = {"encoder_ticks": JointState, "joint_states": JointState, "ground_truth": Odometry}
     kinds |= {"imu": Imu, "/tf": TFMessage}
     out = {topic: node.create_publisher(kind, topic, 10) for topic, kind in kinds.items()}
     node.create_subscription(
-        Twist, "cmd_vel", lambda twist: simulator.command(twist.linear.x, twist.angular.z), 10
+        Twist, "cmd_vel", lambda twist: robot.command(twist.linear.x, twist.angular.z), 10
     )
     beliefs = {}
     node.create_subscription(Odometry, "odom", lambda odom: beliefs.update(last=odom), 10)
 
     def step() -> None:
-        simulator.advance_to(simulator.steps + 1)
-        if simulator.steps % 4:
+        world.advance_to(clock.steps + 1)
+        if clock.steps % 4:
             return
-        reading, pose, names = simulator.read(), simulator.body.pose, ["left", "right"]
+        reading, pose, names = robot.sense(clock.stamp).reading, robot.body.pose, ["left", "right"]
         names = [f"{side}_wheel_joint" for side in names]
         ticks = JointState(name=names, position=[reading.left, reading.right])
         joints = JointState(name=names, position=[count / 229.18 for count in ticks.position])

@@ -19,6 +19,7 @@ import numpy as np
 from robo_sim import Parameters, run_mission
 from robo_sim.cli.main import main as robo_sim
 from robo_sim.cli.report import print_table
+from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.files.exports import write_csv
 from robo_sim.studies.drift.experiment import Experiment
 
@@ -73,7 +74,7 @@ def numpy_baseline(runs: int, steps: int) -> None:
 
 
 def drift_speed() -> tuple[str, ...]:
-    steps = len(Experiment(Parameters()).without_slip()[1].left)
+    steps = len(Experiment(Scenario.of(Parameters())).without_slip()[1].left)
     ours, theirs = best_times(
         in_process("drift --runs 100000"), lambda: numpy_baseline(10_000, steps)
     )

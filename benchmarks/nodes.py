@@ -12,7 +12,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import rclpy
@@ -67,14 +67,31 @@ def megabytes(process: subprocess.Popen) -> float:
     return pages * os.sysconf("SC_PAGESIZE") / 1e6
 
 
-def cpu_share(process: subprocess.Popen) -> float:
-    time.sleep(WARM_UP)
-    before = cpu_seconds(process)
-    time.sleep(SECONDS)
-    return (cpu_seconds(process) - before) / SECONDS
+def cpu_shares(
+    *processes: subprocess.Popen, meanwhile: Callable[[], object] = lambda: None
+) -> list[float]:
+    """Of one core, after the warm-up. `meanwhile` is called fifty times a second."""
+
+    def after(seconds: float) -> list[float]:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            meanwhile()
+            time.sleep(min(left, 0.02))
+        return [cpu_seconds(process) for process in processes]
+
+    pairs = zip(after(WARM_UP), after(SECONDS), strict=True)
+    return [(end - start) / SECONDS for start, end in pairs]
 
 
-def next_report(probe: Node, name: str) -> dict[str, str]:
+def listen_to_all(node: Node, prefix: str = "") -> None:
+    """sim_node skips what nobody hears, so every stream gets a listener, which is never read."""
+    topics = {"joint_states": JointState, "ground_truth": Odometry, "imu": Imu, "scan": LaserScan}
+    for topic, kind in topics.items():
+        node.create_subscription(kind, prefix + topic, lambda _: None, BEST_EFFORT)
+    node.create_subscription(TFMessage, "/tf", lambda _: None, BEST_EFFORT)
+
+
+def next_report(probe: Node, name: str) -> dict:
     found = []
     listener = probe.create_subscription(
         DiagnosticArray, "/diagnostics", lambda array: found.extend(array.status), 10
@@ -84,13 +101,13 @@ def next_report(probe: Node, name: str) -> dict[str, str]:
         assert time.monotonic() < deadline, f"no report from {name}"
         rclpy.spin_once(probe, timeout_sec=1)
     probe.destroy_subscription(listener)
-    return {item.key: item.value for item in ours[0].values}
+    return {item.key: item.value for item in ours[0].values} | {"heard_at": time.monotonic()}
 
 
 def one_round(probe: Node, world: dict[str, object]) -> list[float]:
     """sim_node's CPU; then pairs of ours and the baseline's jitter, simulator and controller."""
     with running(nodes(*ALL, **world) | baseline("bare_loop") | baseline("empty_timer")) as run:
-        cpu = cpu_share(run[SIM])
+        (cpu,) = cpu_shares(run[SIM])
         bare, empty = (float(run[name].stdout.read()) for name in ("bare_loop", "empty_timer"))
         step = float(next_report(probe, SIM)["step_p99_jitter"])
         control = float(next_report(probe, CONTROLLER)["p99_jitter"])
@@ -108,13 +125,9 @@ def lockstep_speed() -> float:
 
 def compare(probe: Node) -> None:
     world: dict[str, object] = {"map": "room"} if "--lidar" in sys.argv else {}
-    # sim_node skips what nobody hears, so every topic gets a listener, which is never read.
-    deaf = rclpy.create_node("listener")
-    topics = {"joint_states": JointState, "ground_truth": Odometry, "imu": Imu, "/tf": TFMessage}
-    for topic, kind in (topics | {"scan": LaserScan}).items():
-        deaf.create_subscription(kind, topic, lambda _: None, BEST_EFFORT)
+    listen_to_all(deaf := rclpy.create_node("listener"))
     with running(nodes(ODOMETRY, CONTROLLER) | baseline("plain_node")) as run:
-        plain = cpu_share(run["plain_node"])
+        (plain,) = cpu_shares(run["plain_node"])
     rounds = [
         [cpu, plain, *rest] for cpu, *rest in (one_round(probe, world) for _ in range(ROUNDS))
     ]

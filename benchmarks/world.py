@@ -22,12 +22,13 @@ import numpy as np
 from lab import as_command, best_times
 from PIL import Image
 
-from robo_sim import InputError, Parameters, Pose, Robot
+from robo_sim import Parameters, Pose, Robot
 from robo_sim.cli.report import print_table
-from robo_sim.core.sim.lidar import Lidar
-from robo_sim.core.world.collisions import Bumper
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.sim.robot import TrueRobot
 from robo_sim.core.world.grid import OCCUPIED, Grid
-from robo_sim.files.worlds.maps import read_map, scene_of, walls_of
+from robo_sim.core.world.world import TrueWorld
+from robo_sim.files.worlds.maps import read_map, scene_of
 
 RANGES = {"tb3_sandbox": 3.5, "depot": 12.0, "warehouse": 12.0}
 POSES = 100
@@ -42,17 +43,22 @@ robot:
 """
 
 
+def true_robot(parameters: Parameters) -> TrueRobot:
+    """It stands outside the map."""
+    scenario = Scenario.of(replace(parameters, initial_pose=(-900, -900, 0)))
+    return TrueWorld(scenario, scene_of(parameters)).robots["robot"]
+
+
 def free_poses(parameters: Parameters) -> list[Pose]:
     scene, draw = scene_of(parameters), np.random.default_rng(0)
-    grid, bumper, poses = scene.walls.grid, Bumper(scene.walls, parameters), []
+    grid, bumper, poses = scene.walls.grid, true_robot(parameters).body.bumper, []
     rows, columns = np.nonzero(grid.cells == 0)
     while len(poses) < POSES:
         cell = draw.integers(len(rows))
         x, y = grid.origin[:2] + grid.resolution * (
             np.array((columns[cell], rows[cell])) + draw.random(2)
         )
-        with contextlib.suppress(InputError):
-            bumper.place(pose := Pose(float(x), float(y), draw.uniform(-3, 3)))
+        if not bumper.in_the_way(pose := Pose(float(x), float(y), draw.uniform(-3, 3))):
             poses.append(pose)
     return poses
 
@@ -78,7 +84,7 @@ def each(scan: Callable[[Pose], object], poses: list[Pose]) -> Callable[[], obje
 
 def scan_speed(name: str, parameters: Parameters) -> tuple[str, ...]:
     walls, poses = scene_of(parameters).walls, free_poses(parameters)
-    scans = (Lidar(walls, parameters).scan, sampling(walls.grid, parameters.scan_range_max))
+    scans = (true_robot(parameters).lidar.scan, sampling(walls.grid, parameters.scan_range_max))
     ours, theirs = (
         seconds / POSES * 1e6
         for seconds in best_times(*(each(scan, poses) for scan in scans), rounds=15)
@@ -148,7 +154,7 @@ def large_map(depot: Parameters) -> list[tuple[str, ...]]:
     Image.fromarray(np.tile(tile, (3, 2))[::-1]).save("small.pgm")
     Path("small.yaml").write_text(found.path.read_text().replace(found.image.name, "small.pgm"))
     poses = free_poses(depot)
-    lidars = [Lidar(walls_of(read_map(f"{size}.yaml")), depot) for size in ("large", "small")]
+    lidars = [true_robot(replace(depot, map=f"{size}.yaml")).lidar for size in ("large", "small")]
     large, small = (
         seconds / POSES * 1e6
         for seconds in best_times(*(each(item.scan, poses) for item in lidars), rounds=15)

@@ -94,8 +94,8 @@ def route_of(parameters: Parameters) -> Route:
 def waypoint_from(item: Any, what: str) -> Waypoint:
     """From the two or three numbers that a program gives."""
     try:
-        x, y, yaw = item if len(in_order(item)) == 3 else [*item, None]
-        point = Waypoint(float(x), float(y), None if yaw is None else float(yaw))
+        x, y, yaw = item if len(in_order(item)) == 3 else (*item, None)
+        point = Waypoint(float(x), float(y), None if yaw is None else float(yaw))  # type: ignore[arg-type]
         if math.hypot(point.x, point.y, point.yaw or 0.0) <= 2.0 * MAX_COORDINATE:
             return item._replace(**point._asdict()) if isinstance(item, Stop) else point
     except (TypeError, ValueError, OverflowError):

@@ -1,0 +1,159 @@
+"""Movers, crowds of obstacles and fleets, beside baselines measured in the same run. Linux.
+
+scripts/env pip install -r benchmarks/requirements.txt
+scripts/env python benchmarks/scenarios.py [--no-ros]
+"""
+
+import contextlib
+import io
+import math
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import yaml
+from lab import best_times
+
+from robo_sim import World
+from robo_sim.cli.report import print_table
+
+Row = tuple[str, ...]
+SPEED, TURN_RATE = 0.2, 0.4  # round a circle of 0.5 m
+RANGE = 8.0
+
+
+def written(name: str, tree: dict) -> str:
+    Path(name).write_text(yaml.safe_dump(tree))
+    return name
+
+
+def circling(world: World, steps: int) -> Callable[[], None]:
+    """In each step, every robot is commanded, drives for 0.1 s and scans."""
+
+    def job() -> None:
+        for _ in range(steps):
+            for robot in world.robots.values():
+                robot.command(SPEED, TURN_RATE)
+            world.step(0.1)
+            for robot in world.robots.values():
+                robot.scan()
+
+    return job
+
+
+def among_movers() -> list[Row]:
+    """People who walk to and fro in a square of 10 m, with the robot in its middle."""
+    paths = np.random.default_rng(0).uniform(-5, 5, (20, 2, 2)).round(2)
+    movers = {
+        f"person{number}": {"circle": 0.2, "path": path.tolist(), "speed": 0.8}
+        for number, path in enumerate(paths)
+    }
+    scenario = written("movers.yaml", {"obstacles": movers, "scan_range_max": RANGE})
+    lidar = {"name": "lidar2d", "range_max": RANGE, "angle_range": 6.283, "number": 360}
+    theirs = {
+        "world": {"height": 12, "width": 12, "offset": [-6, -6], "step_time": 0.1}
+        | {"collision_mode": "unobstructed", "sample_time": 1e6},
+        "robot": {"kinematics": {"name": "diff"}, "shape": {"name": "circle", "radius": 0.09}}
+        | {"state": [0, 0, 0], "goal": [99, 99, 0], "sensors": [lidar]},
+        "obstacle": [
+            {"kinematics": {"name": "omni"}, "shape": {"name": "circle", "radius": 0.2}}
+            | {"state": [*start, 0], "goal": [[*end, 0], [*start, 0]], "vel_max": [0.8, 0.8]}
+            | {"behavior": {"name": "dash", "loop": True}}
+            for start, end in paths.tolist()
+        ],
+    }
+    with contextlib.redirect_stdout(io.StringIO()):
+        import irsim
+
+        other = irsim.make(written("ir_sim.yaml", theirs), headless=True)
+    action = np.array([[SPEED], [TURN_RATE]])
+    fine, coarse, baseline = best_times(
+        circling(World(scenario), 300),
+        circling(World(scenario, {"physics_rate": 10, "control_rate": 10}), 300),
+        lambda: [other.step(action) for _ in range(10)],
+        rounds=15,
+    )
+    baseline /= 10e-6
+    return [
+        (name, f"{ours:.0f} us", f"ir-sim {baseline:.0f} us", f"{baseline / ours:.0f}")
+        for name, ours in (
+            ("20 movers, step and scan", fine / 300e-6),
+            ("the same, at 10 Hz physics", coarse / 300e-6),
+        )
+    ]
+
+
+def among_circles() -> Row:
+    """All over the office, but clear of the robot's round."""
+    points = np.random.default_rng(0).uniform((-2, -2), (9, 6), (400, 2)).round(2).tolist()
+    clear = [point for point in points if math.dist(point, (0, 0.5)) > 1.0][:300]
+    circles = {f"post{n}": {"circle": 0.05, "pose": point} for n, point in enumerate(clear)}
+    worlds = [
+        World(written("circles.yaml", {"map": "office", "obstacles": circles})),
+        World(parameters={"map": "office"}),
+    ]
+    ours, bare = (
+        seconds / 160e-6
+        for seconds in best_times(*(circling(world, 160) for world in worlds), rounds=15)
+    )
+    return "300 circles in a map", f"{ours:.0f} us", f"bare {bare:.0f} us", f"{ours / bare:.2f}"
+
+
+def fleet(count: int) -> str:
+    """In rows of ten, 1.5 m apart, and each facing another way."""
+    robots = {
+        f"robot{n}": {"initial_pose": [1.5 * (n % 10), 1.5 * (n // 10), n % 6]}
+        for n in range(count)
+    }
+    return written(f"fleet{count}.yaml", {"robots": robots, "scan_rate": 10})
+
+
+def fleets() -> list[Row]:
+    many, few = best_times(*(circling(World(fleet(n)), 20) for n in (100, 10)), rounds=15)
+    return [
+        ("100 robots, 2 s", f"{many:.2f} s", "real time", f"{2 / many:.1f}"),
+        ("", "", f"10 robots {few:.3f} s", f"{many / few:.1f}"),
+    ]
+
+
+def fleet_under_ros() -> list[Row]:
+    """Both simulators run at once. Each robot is commanded, and each stream has a listener."""
+    import nodes
+    import rclpy
+    from geometry_msgs.msg import Twist
+
+    rclpy.init()
+    probe, deaf, twist = rclpy.create_node("probe"), rclpy.create_node("listener"), Twist()
+    twist.linear.x, twist.angular.z = SPEED, TURN_RATE
+    talkers = []
+    for namespace in ("alone", *(f"robot{n}" for n in range(10))):
+        nodes.listen_to_all(deaf, f"{namespace}/")
+        talkers.append(probe.create_publisher(Twist, f"{namespace}/cmd_vel", 1))
+    alone = nodes.nodes(nodes.SIM, map="room")[nodes.SIM] + ["-r", "__ns:=/alone"]
+    commands = nodes.nodes(nodes.SIM, scenario_file=fleet(10)) | {"alone": alone}
+    with nodes.running(commands) as run:
+        shares = nodes.cpu_shares(
+            *run.values(), meanwhile=lambda: [talker.publish(twist) for talker in talkers]
+        )
+        first, last = (nodes.next_report(probe, nodes.SIM) for _ in range(2))
+        while float(last["simulated_time"]) - float(first["simulated_time"]) < 10:
+            last = nodes.next_report(probe, nodes.SIM)
+    pace = (float(last["simulated_time"]) - float(first["simulated_time"])) / (
+        last["heard_at"] - first["heard_at"]
+    )
+    each, one = shares[0] / 10, shares[1]
+    return [
+        ("sim_node, CPU for each of 10", f"{each:.1%}", f"alone {one:.1%}", f"{each / one:.2f}"),
+        ("its pace", "", "real time", f"{pace:.2f}"),
+    ]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        rows = [*among_movers(), among_circles(), *fleets()]
+        rows += [] if "--no-ros" in sys.argv else fleet_under_ros()
+    print_table([("", "robo_sim", "baseline", "ratio"), *rows], numbers_right=True)
