@@ -6,11 +6,11 @@ scripts/env python benchmarks/release.py e3ea0a1 --no-ros
 
 import io
 import os
-import statistics
 import subprocess
 import sys
 import tarfile
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from robo_sim.cli.report import print_table
@@ -47,10 +47,11 @@ for line in sys.stdin:
     print(time.process_time() - began, flush=True)
 """
 JOBS = {
-    "run, 10 laps": "command('run --set laps=10')",
-    "run in a map": "command('run --set laps=10 --map room')",
-    "drift, 20,000 runs": "command('drift --runs 20000 --jobs 1')",
-    "drift with a gyro, 30 runs": "command('drift --runs 30 --jobs 1 --set use_gyro=true')",
+    "run, 3 laps": "command('run --set laps=3')",
+    "run in a map": "command('run --set laps=3 --map room')",
+    "run, a Burger in a map": "command('run --robot turtlebot3_burger --map room')",
+    "drift, 10,000 runs": "command('drift --runs 10000 --jobs 1')",
+    "drift with a gyro, 5 runs": "command('drift --runs 5 --jobs 1 --set use_gyro=true')",
     "2,000 scans": "scan()",
     **{
         f"{name}, {what}": f"drive({name!r}, {duty})"
@@ -65,6 +66,12 @@ def python_in(folder: Path, program: str) -> list[str]:
     return [sys.executable, "-c", f"import sys; sys.path.insert(0, {str(folder)!r})\n{program}"]
 
 
+def middle_round(name: str, rounds: list[list[float]], shown: Callable) -> tuple[str, ...]:
+    """The two of a round are close in time, so their ratio is steadier than either."""
+    now, then = sorted(rounds, key=lambda pair: pair[0] / pair[1])[len(rounds) // 2]
+    return name, shown(now), shown(then), f"{now / then:.2f}"
+
+
 def without_ros(folders: list[Path]) -> list[tuple[str, ...]]:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     workers = [subprocess.Popen(python_in(folder, WORKER), **pipes) for folder in folders]
@@ -75,9 +82,8 @@ def without_ros(folders: list[Path]) -> list[tuple[str, ...]]:
 
     rows = []
     for name, job in JOBS.items():
-        rounds = [[seconds(worker, job) for worker in workers] for _ in range(ROUNDS)]
-        now, then = map(min, zip(*rounds, strict=True))
-        rows.append((name, f"{now * 1e3:.1f} ms", f"{then * 1e3:.1f} ms", f"{now / then:.2f}"))
+        rounds = [[seconds(worker, job) for worker in workers] for _ in range(3 * ROUNDS)]
+        rows.append(middle_round(name, rounds, lambda time: f"{time * 1e3:.1f} ms"))
     for worker in workers:
         worker.communicate()
     return rows
@@ -98,10 +104,7 @@ def sim_node(folders: list[Path]) -> list[tuple[str, ...]]:
         for _ in range(ROUNDS):
             with running(graph(folders[0], "now", words) | graph(folders[1], "then", words)) as run:
                 rounds.append(cpu_shares(run[f"now{SIM}"], run[f"then{SIM}"]))
-        ratios = [now / then for now, then in rounds]
-        middle = statistics.median_low(ratios)
-        shares = (f"{share:.1%}" for share in rounds[ratios.index(middle)])
-        rows.append((name, *shares, f"{middle:.2f}"))
+        rows.append(middle_round(name, rounds, "{:.1%}".format))
     return rows
 
 

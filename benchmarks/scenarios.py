@@ -44,9 +44,11 @@ def circling(world: World, steps: int) -> Callable[[], None]:
     return job
 
 
-def among_movers() -> list[Row]:
-    """People who walk to and fro in a square of 10 m, with the robot in its middle."""
-    paths = np.random.default_rng(0).uniform(-5, 5, (20, 2, 2)).round(2)
+def among_movers(*, in_the_way: bool) -> Row:
+    """People walk to and fro in 10 x 10 m. In its way, they end up pushed by the blind robot."""
+    paths = np.random.default_rng(0).uniform(-5, 5, (60, 2, 2)).round(2)
+    nearest = np.hypot(*(np.linspace(paths[:, 0], paths[:, 1], 100) - (0, 0.5)).T).min(axis=1)
+    paths = paths[in_the_way | (nearest > 1.0)][:20]
     movers = {
         f"person{number}": {"circle": 0.2, "path": path.tolist(), "speed": 0.8}
         for number, path in enumerate(paths)
@@ -76,14 +78,13 @@ def among_movers() -> list[Row]:
         lambda: [other.step(action) for _ in range(10)],
         rounds=15,
     )
-    baseline /= 10e-6
-    return [
-        (name, f"{ours:.0f} us", f"ir-sim {baseline:.0f} us", f"{baseline / ours:.0f}")
-        for name, ours in (
-            ("20 movers, step and scan", fine / 300e-6),
-            ("the same, at 10 Hz physics", coarse / 300e-6),
-        )
-    ]
+    fine, coarse, baseline = fine / 300e-6, coarse / 300e-6, baseline / 10e-6
+    return (
+        "20 movers, step and scan" + (", pushing one" if in_the_way else ""),
+        f"{fine:.0f} ({coarse:.0f}) us",
+        f"ir-sim {baseline:.0f} us",
+        f"{baseline / fine:.0f} ({baseline / coarse:.0f})",
+    )
 
 
 def among_circles() -> Row:
@@ -154,6 +155,7 @@ def fleet_under_ros() -> list[Row]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        rows = [*among_movers(), among_circles(), *fleets()]
+        rows = [among_movers(in_the_way=in_the_way) for in_the_way in (False, True)]
+        rows += [among_circles(), *fleets()]
         rows += [] if "--no-ros" in sys.argv else fleet_under_ros()
     print_table([("", "robo_sim", "baseline", "ratio"), *rows], numbers_right=True)

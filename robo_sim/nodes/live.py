@@ -66,4 +66,5 @@ class _Recorder:
             self._stamps[1:] = [stamp]
             with bridge.lock:
                 snapshot = bridge.world.snapshot(dict(self._states))
-            self.recording.add(snapshot._replace(time=(stamp - self._stamps[0]) / 1e9))
+            snapshot.time = (stamp - self._stamps[0]) / 1e9
+            self.recording.add(snapshot)

@@ -291,11 +291,9 @@ class Bench:
         snapshot = bridge.snapshot()
         fed = [odometries[name] for name, state in snapshot.robots.items() if state.sensed.reading]
         self._spin_until(lambda: all(odometry.has_read(bridge.stamp) for odometry in fed))
-        states = {
-            name: state._replace(belief=odometries[name].odometry.pose)
-            for name, state in snapshot.robots.items()
-        }
-        self._recording.add(snapshot._replace(robots=states))
+        for name, state in snapshot.robots.items():
+            state.belief = odometries[name].odometry.pose
+        self._recording.add(snapshot)
 
     def _result(self) -> MissionResult:
         return self._recording.copy().result(Judge(self._simulator.bridge.world))

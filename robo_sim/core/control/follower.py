@@ -101,9 +101,12 @@ class RouteFollower:
             self.heading_error = 0.0
             progress.settle(pose, dt)
 
+        last_speed, last_turn_rate = self.command.speed, self.command.turn_rate
+        faster = parameters.max_linear_acceleration * dt
+        sharper = parameters.max_angular_acceleration * dt
         self.command = Twist(
-            _towards(self.command.speed, speed, parameters.max_linear_acceleration * dt),
-            _towards(self.command.turn_rate, turn_rate, parameters.max_angular_acceleration * dt),
+            clamp(speed, last_speed - faster, last_speed + faster),
+            clamp(turn_rate, last_turn_rate - sharper, last_turn_rate + sharper),
         )
         return self.command
 
@@ -206,7 +209,3 @@ class RouteFollower:
         self._retries += 1
         if self._retries <= MAX_RETRIES:
             self.progress.start_afresh()
-
-
-def _towards(value: float, target: float, most: float) -> float:
-    return clamp(target, value - most, value + most)

@@ -17,7 +17,8 @@ from robo_sim.core.parameters import Parameters
 class DeadReckoning:
     """Adds up arcs, and the doubt about them."""
 
-    def __init__(self, parameters: Parameters) -> None:
+    def __init__(self, parameters: Parameters, *, with_covariance: bool = True) -> None:
+        self._with_covariance = with_covariance
         self._track = WheelGeometry.of(parameters).track
         self._wheel_variance = parameters.wheel_variance
         self._scale_std = parameters.wheel_scale_std
@@ -31,10 +32,11 @@ class DeadReckoning:
 
     def move(self, left: float, right: float) -> float:
         """Roll the wheels by these distances. Returns the turn."""
-        before, self.pose = self.pose, next_pose(self.pose, left, right, self._track)
-        x, y, yaw = self.pose
-        turn = yaw - before.yaw
-        self._add_doubt(left, right, before.yaw, x - before.x, y - before.y, turn)
+        before = self.pose
+        after = self.pose = next_pose(before, left, right, self._track)
+        turn = after.yaw - before.yaw
+        if self._with_covariance:
+            self._add_doubt(left, right, before.yaw, after.x - before.x, after.y - before.y, turn)
         return turn
 
     def _add_doubt(

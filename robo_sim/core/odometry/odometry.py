@@ -14,12 +14,14 @@ _MANY_READINGS = 20
 
 
 class Odometry:
-    """Time comes from the readings' stamps, never from a clock."""
+    """Time comes from the readings' stamps, never from a clock. A covariance takes time."""
 
-    def __init__(self, parameters: Parameters, warn: Warn = ignore) -> None:
+    def __init__(
+        self, parameters: Parameters, warn: Warn = ignore, *, with_covariance: bool = True
+    ) -> None:
         self.fusion = GyroFusion(parameters) if parameters.use_gyro else None
         self.travelled = self.rolled = 0.0  # by the body, and by both wheels together
-        self._estimator = self.fusion or DeadReckoning(parameters)
+        self._estimator = self.fusion or DeadReckoning(parameters, with_covariance=with_covariance)
         self._counter = WheelCounter(parameters, warn)
         self._parameters = parameters
         self._track = WheelGeometry.of(parameters).track
@@ -47,11 +49,10 @@ class Odometry:
 
     def update(self, reading: Reading) -> None:
         """Move on to this reading."""
-        stamp, left_count, right_count, gyro_rate = reading
-        change = self._counter.update(stamp, left_count, right_count)
+        change = self._counter.update(reading.stamp, reading.left, reading.right)
         if change is not None:
             dt, left, right = change
-            self.move(dt, left, right, gyro_rate)
+            self.move(dt, left, right, reading.gyro_rate)
 
     def move(self, dt: float, left: float, right: float, gyro_rate: float | None) -> None:
         """Move on by what the wheel counter made of a reading: seconds, and each wheel's metres."""

@@ -10,6 +10,8 @@ from robo_sim.core.sim.body import Body
 from robo_sim.core.timing.schedule import Clock
 from robo_sim.core.world.obstacles import Plan
 
+_NEVER = 2**62  # steps
+
 
 class Fail(NamedTuple):
     """Parts of a robot stop working."""
@@ -82,8 +84,8 @@ class Agenda:
 
     def __init__(self, events: Sequence[Event], bodies: Mapping[str, Body], clock: Clock) -> None:
         self._bodies, self._clock, self._entered = bodies, clock, 0
-        self._entries: list[tuple[float, int, Event, bool]] = []
-        self.due: float = math.inf
+        self._entries: list[tuple[int, int, Event, bool]] = []
+        self.due = _NEVER
         for event in events:
             self._enter(event.at, event, is_end=False)
 
@@ -118,7 +120,7 @@ class Agenda:
         self._note_due()
 
     def _note_due(self) -> None:
-        self.due = self._entries[0][0] if self._entries else math.inf
+        self.due = self._entries[0][0] if self._entries else _NEVER
 
     def _fewest_steps_to(self, event: Event) -> int:
         if event.near is None:

@@ -30,6 +30,7 @@ class Judge:
         # These end the run by themselves, whether or not the routes have ended.
         self._goals = [item for item in self._expectations if item.reach or item.within]
         self._open, self._reached = list(self._goals), set[Expectation]()
+        world.note_clearances()
 
     @property
     def has_goals(self) -> bool:

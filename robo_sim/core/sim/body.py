@@ -4,7 +4,7 @@ from robo_sim.core.geometry import Pose, Twist, arc
 from robo_sim.core.kinematics import body_motion, true_track, wheel_motion
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.world.collisions import Bumper
-from robo_sim.core.world.shapes import body_of
+from robo_sim.core.world.shapes import Shape, body_of
 from robo_sim.core.world.surroundings import Surroundings
 
 
@@ -31,6 +31,11 @@ class Body:
     def pose(self) -> Pose:
         """The true pose. Its yaw is not wrapped."""
         return Pose(self.x, self.y, self.yaw)
+
+    @property
+    def placed(self) -> Shape:
+        """Its shape, where it is."""
+        return self.shape.at((self.x, self.y, self.yaw))
 
     @property
     def collisions(self) -> list[Pose]:

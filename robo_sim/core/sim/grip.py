@@ -54,13 +54,12 @@ class Grip:
 
         left_slips: float
         right_slips: float
-        if parameters.slip_length:
-            left_slips = self._wheels[0].slipping_share(
-                left, self._chance(1.0), parameters.slip_length
-            )
-            right_slips = self._wheels[1].slipping_share(
-                right, self._chance(-1.0), parameters.slip_length
-            )
+        if piece := parameters.slip_length:
+            left_chance = right_chance = parameters.slip_probability
+            if self._floor:
+                left_chance, right_chance = self._chance(1.0), self._chance(-1.0)
+            left_slips = self._wheels[0].slipping_share(left, left_chance, piece)
+            right_slips = self._wheels[1].slipping_share(right, right_chance, piece)
         else:
             if not self._slips_ahead:
                 self._slips_ahead = self.slips.next_steps()
@@ -77,8 +76,7 @@ class Grip:
     def _chance(self, side: float) -> float:
         """The slip probability under the wheel on the left (1) or on the right (-1)."""
         usual, body = self._parameters.slip_probability, self._body
-        if self._floor is None:
-            return usual
+        assert self._floor
         out = 0.5 * side * true_track(self._parameters)
         x, y = body.x - out * math.sin(body.yaw), body.y + out * math.cos(body.yaw)
         return max(usual, self._floor.darkness_at(x, y))

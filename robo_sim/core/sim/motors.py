@@ -12,9 +12,13 @@ STALL_SPEED = 2e-4
 def duty_for(speed: float, turn_rate: float, parameters: Parameters) -> tuple[float, float]:
     """Left and right duty for a twist. Both saturate together, so the curvature holds."""
     # Shrink first, so that an absurd but finite command can't overflow.
-    size = max(abs(speed), abs(turn_rate), 1.0)
+    size = 1.0
+    if not (-1.0 <= speed <= 1.0 and -1.0 <= turn_rate <= 1.0):
+        size = max(abs(speed), abs(turn_rate))
     left, right = wheel_motion(speed / size, turn_rate / size, parameters.wheel_separation)
-    full = max(parameters.max_wheel_speed / size, abs(left), abs(right))
+    full = parameters.max_wheel_speed / size
+    if not (-full <= left <= full and -full <= right <= full):
+        full = max(abs(left), abs(right))
     return left / full, right / full
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, deque
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from robo_sim.core.geometry import Pose
 from robo_sim.core.kinematics import Reading
@@ -28,10 +28,10 @@ PHYSICAL = (
 )  # fmt: skip
 
 
-class Sensed(NamedTuple):
+@dataclass(slots=True)
+class Sensed:
     """What the sensors send at one moment. A failed one sends None."""
 
-    stamp: int  # ns
     reading: Reading | None  # it has a gyro rate only if the gyro covered all since the last
     gyro_rate: float | None
     scan: Scan | None  # if one is due
@@ -71,20 +71,21 @@ class TrueRobot:
         if "cmd_vel" not in self.failed:
             self._on_the_way.append((self._clock.steps + self._command_delay, left, right, life))
 
-    def step(self, step: int) -> None:
-        """Run the physics step with this number."""
-        motors, on_the_way = self.motors, self._on_the_way
-        while on_the_way and on_the_way[0][0] <= step:
-            _, left_duty, right_duty, life = on_the_way.popleft()
-            motors.power(left_duty, right_duty)
-            self._expiry = step + life
-        if step >= self._expiry:
-            motors.left_duty = motors.right_duty = 0.0
-        left, right = motors.roll()
-        left, right = self.grip.ground(left, right)
-        self.body.move(left, right)
-        if self._sensors.delay_steps:
-            self._sensors.remember()
+    def run(self, first_step: int, last_step: int) -> None:
+        """Run the physics steps from the first up to the last."""
+        motors, grip, body, on_the_way = self.motors, self.grip, self.body, self._on_the_way
+        for step in range(first_step, last_step):
+            while on_the_way and on_the_way[0][0] <= step:
+                _, left_duty, right_duty, life = on_the_way.popleft()
+                motors.power(left_duty, right_duty)
+                self._expiry = step + life
+            if step >= self._expiry:
+                motors.left_duty = motors.right_duty = 0.0
+            left, right = motors.roll()
+            left, right = grip.ground(left, right)
+            body.move(left, right)
+            if self._sensors.delay_steps:
+                self._sensors.remember()
 
     def sense(self, stamp: int) -> Sensed:
         """Read the sensors. Twice at one stamp gives the same, but no second scan."""
@@ -92,8 +93,8 @@ class TrueRobot:
         if self.is_scanning and self.lidar.is_due() and "scan" not in self.failed:
             scan = Scan(self.lidar.layout, self.lidar.scan(self.body.pose))
         if not self.failed and self._gyro_from == -1:
-            return Sensed(stamp, reading, reading.gyro_rate, scan)
-        return Sensed(stamp, *self._with_faults(reading), scan)
+            return Sensed(reading, reading.gyro_rate, scan)
+        return Sensed(*self._with_faults(reading), scan)
 
     def _with_faults(self, reading: Reading) -> tuple[Reading | None, float | None]:
         has_ticks, has_gyro = "encoders" not in self.failed, "imu" not in self.failed

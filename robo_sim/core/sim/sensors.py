@@ -40,7 +40,7 @@ class Sensors:
         """Read from here on as a new robot would, except that the counts carry on."""
         self.catch_up()
         left, right, _ = self._history[0]
-        self._bases = (self._whole_steps(left, 0), self._whole_steps(right, 1))
+        self._bases = self._whole_steps(left, right)
         self._origins, self._last_stamp = (left, right), None
         self._start_gyro(seed)
 
@@ -63,9 +63,11 @@ class Sensors:
 
     def read(self, stamp: int) -> Reading:
         """The reading at `stamp`. Reading twice at one stamp gives the same values."""
-        if not self.delay_steps:
-            self.remember()
-        left, right, turned = self._history[0]
+        if self.delay_steps:
+            left, right, turned = self._history[0]
+        else:
+            motors = self._motors
+            left, right, turned = motors.left_rolled, motors.right_rolled, self._body.turned
         if self._last_stamp is not None and stamp > self._last_stamp:
             dt = (stamp - self._last_stamp) * 1e-9
             noise = self._random.gauss(0.0, self._parameters.gyro_noise_density / math.sqrt(dt))
@@ -73,14 +75,15 @@ class Sensors:
             self._gyro_rate = (turned - self._last_turned) / dt + self._bias + noise
         if stamp != self._last_stamp:
             self._last_stamp, self._last_turned = stamp, turned
-        return Reading(stamp, self._count(left, 0), self._count(right, 1), self._gyro_rate)
+        left, right = self._whole_steps(left, right)
+        left, right = left * self._step, right * self._step
+        if modulus := self._parameters.encoder_modulus:
+            left, right = left % modulus, right % modulus
+        return Reading(stamp, left, right, self._gyro_rate)
 
-    def _whole_steps(self, rolled: float, side: int) -> int:
-        return self._bases[side] + math.floor(
-            (rolled - self._origins[side]) * self._steps_per_metre + 0.5
+    def _whole_steps(self, left: float, right: float) -> tuple[int, int]:
+        bases, origins, per_metre = self._bases, self._origins, self._steps_per_metre
+        return (
+            bases[0] + math.floor((left - origins[0]) * per_metre + 0.5),
+            bases[1] + math.floor((right - origins[1]) * per_metre + 0.5),
         )
-
-    def _count(self, rolled: float, side: int) -> float:
-        count = self._whole_steps(rolled, side) * self._step
-        modulus = self._parameters.encoder_modulus
-        return count % modulus if modulus else count

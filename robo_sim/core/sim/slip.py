@@ -17,6 +17,7 @@ Words = NDArray[np.uint64]
 _NEVER = 1e-12  # rarer slips than this would overflow the gaps
 _BATCH = 256
 _STEPS_AT_ONCE = 1024
+_PAIRS = [(False, False), (True, False), (False, True), (True, True)]  # shared, for speed
 _LATER_BITS = np.uint64(50)
 
 # The constants of the SplitMix64 generator (Steele, Lea and Flood, 2014).
@@ -87,7 +88,7 @@ class Slips:
         due = self._ahead.searchsorted(len(trials))
         trials[self._ahead[:due]] = True
         self._ahead, self._last = self._ahead[due:] - len(trials), self._last - len(trials)
-        return list(zip(trials[-2::-2].tolist(), trials[::-2].tolist(), strict=True))
+        return list(map(_PAIRS.__getitem__, (trials[-2::-2] + 2 * trials[::-2]).tolist()))
 
 
 def chances(keys: Words, stream: int, numbers: Words) -> NDArray[np.float64]:

@@ -4,10 +4,12 @@ No point of the body can reach a thing by moving less than the gap between the t
 taken in parts no longer than the gap, and at no speed can it jump anything.
 """
 
+import itertools
 import math
 
 from robo_sim.core.geometry import Pose, arc
 from robo_sim.core.world.proximity import Feeler
+from robo_sim.core.world.shapes import Shape, gap_between
 from robo_sim.core.world.solids import Solid, Solids
 from robo_sim.core.world.surroundings import Surroundings
 from robo_sim.core.world.walls import Walls
@@ -41,6 +43,7 @@ class Bumper:
         self._free = 0.0  # what may be driven without another look
         self._spare = 0.0  # the same, before the clearance can be the least so far
         self._last_gap: tuple[Pose, float] | None = None
+        self._contact: tuple[Shape, Shape | Solid] | None = None  # our piece, and what it met
 
     def in_the_way(self, pose: Pose) -> str:
         """What the body would be inside if it were put down there; empty if nothing."""
@@ -55,8 +58,9 @@ class Bumper:
     def share_of(self, distance: float, turn: float) -> float:
         """How much of this step's arc, from 0 to 1, the body can drive."""
         sweep = abs(distance) + self._swing * abs(turn)
-        self._spare -= sweep + self._closing
-        self._free -= sweep + self._closing
+        lost = sweep + self._closing
+        self._spare -= lost
+        self._free -= lost
         if self._free >= 0.0:
             return 1.0
         reached = pose = self._body.pose
@@ -65,8 +69,8 @@ class Bumper:
             further = min(share + max(gap - SKIN, 0.5 * SKIN) / sweep, 1.0)
             dx, dy = arc(pose.yaw, further * distance, further * turn)
             tried = Pose(pose.x + dx, pose.y + dy, pose.yaw + further * turn)
-            next_gap = self._gap(tried, _LOOK_AHEAD)
-            if next_gap < min(0.9 * SKIN, gap - 1e-12):
+            least = min(0.9 * SKIN, gap - 1e-12)
+            if (next_gap := self._gap_unless_under(least, tried)) < least:
                 if not self.touching:
                     self.collisions.append(reached)
                 self.touching, self.least_clearance = True, 0.0
@@ -90,6 +94,20 @@ class Bumper:
             if gap < least:
                 self.least_clearance = gap
             self._spare = gap - least
+
+    def _gap_unless_under(self, least: float, pose: Pose) -> float:
+        """A body that pushes on is stopped by the side that touched, with no look at the rest."""
+        if self.touching and self._contact:
+            piece, thing = self._contact
+            if (gap := gap_between(piece.at(pose), thing.placed)) < least:
+                return gap
+        if (gap := self._gap(pose, _LOOK_AHEAD)) < least:
+            met = [feeler.nearest for feeler in self.feelers if feeler.nearest]
+            self._contact = min(
+                itertools.product(self._body.shape.pieces(), met),
+                key=lambda pair: gap_between(pair[0].at(pose), pair[1].placed),
+            )
+        return gap
 
     def _gap_where_it_stands(self, pose: Pose) -> float:
         if self._last_gap and self._last_gap[0] == pose:

@@ -28,6 +28,7 @@ class Feeler:
         self._near: list[tuple[float, int, Any]] = []  # a heap, by the least gap plus `_moved`
         self._horizon = -math.inf  # the same for all that are not in it
         self._moved = 0.0
+        self.nearest: Any = None  # what gave the latest gap that was under its limit
         self._last = (Pose(), clock.steps)
 
     def gap(self, pose: Pose, placed: Shape, limit: float) -> float:
@@ -51,7 +52,7 @@ class Feeler:
         placed = self._owner.shape.at(pose)
         self._gather(pose, least_gap)
         for _, _, thing in self._near:
-            other = _shape_of(thing)
+            other = thing.placed
             if gap_between(placed, other) < least_gap or overlap(placed, other):
                 return thing
         return None
@@ -65,14 +66,10 @@ class Feeler:
         near, moved, measured = self._near, self._moved, []
         while near and near[0][0] - moved - self._doubt < gap:
             _, number, thing = heapq.heappop(near)
-            found = gap_between(placed, _shape_of(thing))
+            found = gap_between(placed, thing.placed)
             measured.append((found + moved, number, thing))
             if found < gap:
-                gap = found
+                gap, self.nearest = found, thing
         for entry in measured:
             heapq.heappush(near, entry)
         return gap
-
-
-def _shape_of(thing: Shape | Solid) -> Shape:
-    return thing if isinstance(thing, Shape) else thing.shape.at(thing.pose)

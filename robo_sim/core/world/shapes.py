@@ -29,13 +29,23 @@ class Shape(NamedTuple):
         """How far it reaches from its origin."""
         return self.swing + self.radius
 
-    def at(self, pose: Pose) -> "Shape":
+    @property
+    def placed(self) -> "Shape":
+        """A wall's edge is where it is."""
+        return self
+
+    def at(self, pose: tuple[float, float, float]) -> "Shape":
         """The same shape with its origin at `pose`."""
-        origin = complex(pose.x, pose.y)
+        x, y, yaw = pose
+        origin = complex(x, y)
         if self.radius:
             return Shape((origin,), self.radius)
-        heading = cmath.rect(1.0, pose.yaw)
+        heading = cmath.rect(1.0, yaw)
         return Shape(tuple([origin + corner * heading for corner in self.corners]))
+
+    def pieces(self) -> list["Shape"]:
+        """Each side by itself; a circle is one piece."""
+        return [self] if self.radius else [Shape(side[::-1]) for side in sides_of(self.corners)]
 
     def outline(self) -> list[complex]:
         """Corners to draw it by."""
@@ -87,6 +97,8 @@ def gap_between(one: Shape, other: Shape) -> float:
         nearest = _distance(ours, theirs) if len(theirs) > 1 else abs(ours[0] - theirs[0])
     elif len(theirs) == 1:
         nearest = _distance(theirs, ours)
+    elif len(theirs) == 2 and (beside := _distance_beside(ours, *theirs)):
+        nearest = beside
     else:
         nearest = min(_distance(ours, theirs), _distance(theirs, ours))
     return nearest - one.radius - other.radius
@@ -121,10 +133,22 @@ def _distance(points: Points, corners: Points) -> float:
             along = (offset / side).real if side else 0.0
             if along > 0.0:
                 offset -= side if along > 1.0 else along * side
-            if abs(offset) < nearest:
-                nearest = abs(offset)
+            if (distance := abs(offset)) < nearest:
+                nearest = distance
         start = end
     return nearest
+
+
+def _distance_beside(points: Points, start: complex, end: complex) -> float | None:
+    """A short cut for a body along a wall; None if it reaches past one of the ends."""
+    side, nearest = end - start, math.inf
+    for point in points:
+        offset = (point - start) / side
+        if not 0.0 <= offset.real <= 1.0:
+            return None
+        if -nearest < offset.imag < nearest:
+            nearest = abs(offset.imag)
+    return nearest * abs(side)
 
 
 def _encloses(corners: Points, point: complex) -> bool:

@@ -1,7 +1,7 @@
 """One moment of a world. Recordings, figures, bags and RViz's markers are all made from these."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.scenario.events import Happening
@@ -9,7 +9,8 @@ from robo_sim.core.sim.robot import Sensed
 from robo_sim.core.world.shapes import Placed
 
 
-class RobotState(NamedTuple):
+@dataclass(slots=True)
+class RobotState:
     """Yaws are not wrapped."""
 
     truth: Pose
@@ -18,7 +19,8 @@ class RobotState(NamedTuple):
     command: Twist  # its controller's answer
 
 
-class Snapshot(NamedTuple):
+@dataclass(slots=True)
+class Snapshot:
     """`standing` stays the same object until an obstacle comes, goes or jumps."""
 
     time: float  # since the start or the last reset

@@ -23,6 +23,10 @@ class Solid(Protocol):
     def pose(self) -> Pose:
         """Where its origin is."""
 
+    @property
+    def placed(self) -> Shape:
+        """Its shape, there."""
+
 
 class Sides(NamedTuple):
     """Those of all polygons, each about the origin of the solid that `owners` gives."""

@@ -1,5 +1,6 @@
 """The world as it truly is. It owns the time, and all that runs it goes through `advance_to`."""
 
+import heapq
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -30,6 +31,7 @@ class TrueWorld:
             name: TrueRobot(name, parameters, self.surroundings)
             for name, parameters in scenario.robots.items()
         }
+        self._notes_clearance = False
         self._set_out()
         for name, robot in self.robots.items():
             self._check_start(name, robot)
@@ -37,17 +39,23 @@ class TrueWorld:
 
     def advance_to(self, last_step: int) -> None:
         """Run physics steps until `last_step` of them are done. Movers go first, then robots."""
-        clock, robots, agenda = self.clock, self.robots.values(), self._agenda
-        for step in range(clock.steps, last_step):
-            clock.steps = step + 1
-            if step >= self._movers_free_until:
+        clock = self.clock
+        while (first := clock.steps) < last_step:
+            # A robot that is all that moves has no one to take turns with.
+            clock.steps = min(last_step, self._agenda.due) if self._one_moves else first + 1
+            if first >= self._movers_free_until:
                 self._move_with_care()
-            for robot in robots:
-                robot.step(step)
-            if clock.steps >= agenda.due:
+            for robot in self.robots.values():
+                robot.run(first, clock.steps)
+            if clock.steps >= self._agenda.due:
                 self._fire_due()
         if self._is_furnished:
             self._settle()
+
+    def note_clearances(self) -> None:
+        """From now on each robot keeps its least clearance, which takes time."""
+        self._notes_clearance = True
+        self._settle()
 
     def reset(self) -> None:
         """Begin the scenario again. Only the stamps and the encoders' counts carry on."""
@@ -110,8 +118,10 @@ class TrueWorld:
         around.bodies.arrange(robot.body for robot in self.robots.values())
         self._is_furnished = bool(around.walls or around.solids)
         self._movers = [item for item in obstacles if item.fastest]
+        self._one_moves = len(self.robots) + len(self._movers) == 1
         self._standing = {o.name: Placed(o.shape, o.pose) for o in obstacles if not o.fastest}
         self._movers_free_until = self.clock.steps if self._movers else math.inf
+        self._next_looks = [(self.clock.steps, number) for number in range(len(self._movers))]
         for mover in self._movers:
             mover.look_anew()
         for robot in self.robots.values():
@@ -119,16 +129,19 @@ class TrueWorld:
         self._agenda.look_anew()
 
     def _move_with_care(self) -> None:
-        for mover in self._movers:
-            if mover.free_until < self.clock.steps:
-                mover.step_with_care()
-        self._movers_free_until = min(mover.free_until for mover in self._movers)
+        queue = self._next_looks
+        while queue[0][0] < self.clock.steps:
+            mover = self._movers[number := queue[0][1]]
+            mover.step_with_care()
+            heapq.heapreplace(queue, (mover.free_until, number))
+        self._movers_free_until = queue[0][0]
 
     def _settle(self) -> None:
         """All have made their step."""
         self.surroundings.bodies.moved()
-        for robot in self.robots.values():
-            robot.body.bumper.note_clearance()
+        if self._notes_clearance:
+            for robot in self.robots.values():
+                robot.body.bumper.note_clearance()
 
     def _fire_due(self) -> None:
         self.surroundings.bodies.moved()

@@ -53,12 +53,12 @@ def write_bag(path: Path, scenario: Scenario, snapshots: Iterable[Snapshot]) -> 
         for snapshot in snapshots:
             stamp = _START + round(snapshot.time * 1e9)
             for name, state in snapshot.robots.items():
-                parameters, (_, reading, _, scan) = scenario.robots[name], state.sensed
+                parameters = scenario.robots[name]
                 root = posixpath.join("/", scenario.namespace_of(name), "")
-                if reading:
+                if reading := state.sensed.reading:
                     fields = _joint_fields(parameters, reading)
                     add(f"{root}joint_states", "JointState", stamp, "", *fields)
-                if scan:
+                if scan := state.sensed.scan:
                     lidar = parameters.frame_prefix + parameters.scan_frame_id
                     add(f"{root}scan", "LaserScan", stamp, lidar, *_scan_fields(scan))
 

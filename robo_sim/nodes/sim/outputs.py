@@ -85,8 +85,8 @@ class RobotOutputs:
         """Send the sensors' readings and the truth. What has no listener is not built."""
         motors, body, settings = self._robot.motors, self._robot.body, self._scope.settings
         sensed, pose = self._robot.sense(stamp), body.pose
-        time, (_, reading, gyro_rate, scan) = messages.time_message(stamp), sensed
-        self.sent[stamp] = (sensed._replace(scan=None) if scan else sensed, pose)
+        time, reading, gyro_rate = messages.time_message(stamp), sensed.reading, sensed.gyro_rate
+        self.sent[stamp] = (Sensed(reading, gyro_rate, None), pose)
         if len(self.sent) > _REMEMBERED:
             self.sent.popitem(last=False)
 
@@ -118,7 +118,7 @@ class RobotOutputs:
         self._tf.send(time, pose)
         self.trail.add(stamp, pose)
         if self._among_things:
-            self._among_things.publish(time, scan)
+            self._among_things.publish(time, sensed.scan)
 
     def restart(self) -> None:
         """The run begins anew."""

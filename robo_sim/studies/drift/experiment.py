@@ -114,11 +114,9 @@ class Experiment:
 
     def paths(self, seed: int) -> tuple[Floats, Floats]:
         """One run's true and believed paths."""
-        world, poses = self.world(seed), []
-        name = world.first.true.name
-        self.drive(world, lambda snapshot: poses.append(snapshot.robots[name][:2]))
-        both = np.array(poses)
-        return both[:, 0], both[:, 1]
+        world, states = self.world(seed), []
+        self.drive(world, lambda snapshot: states.append(snapshot.robots[world.first.true.name]))
+        return np.array([item.truth for item in states]), np.array([item.belief for item in states])
 
     def without_slip(self) -> tuple[HeadlessRobot, WheelSteps, bool]:
         """The run with no slip at all, and its steps from the first that could have slipped."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Twist
+from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.scenario.scenario import Scenario
@@ -20,11 +21,12 @@ MAX_STEPS = 20_000_000  # 27 hours at 200 Hz
 class HeadlessRobot:
     """A true robot, and what its computer makes of its sensors."""
 
-    def __init__(self, robot: TrueRobot, believed: Parameters) -> None:
-        self.true, self.odometry = robot, Odometry(believed, _refuse)
+    def __init__(self, robot: TrueRobot, believed: Parameters, with_covariance: bool) -> None:
+        self.true = robot
+        self.odometry = Odometry(believed, _refuse, with_covariance=with_covariance)
         self.command = Twist()
         self.scan: Floats | None = None  # the latest
-        self.ticks = (0.0, 0.0)  # the latest
+        self.reading = Reading(0, 0.0, 0.0)  # the latest that came
         self.dt = 0.0  # between the latest two readings of the encoders
         self._read_at: int | None = None
         tick = math.tau * believed.wheel_radius / believed.ticks_per_revolution
@@ -34,13 +36,13 @@ class HeadlessRobot:
         """Give the odometry a reading, unless the encoders have failed."""
         if self._wrap_distance:
             self._refuse_aliasing()
-        _, reading, _, scan = self.sensed = self.true.sense(stamp)
-        if scan:
-            self.scan = scan.ranges
-        if reading:
+        sensed = self.sensed = self.true.sense(stamp)
+        if sensed.scan:
+            self.scan = sensed.scan.ranges
+        if reading := sensed.reading:
             self.odometry.update(reading)
             self.dt = 0.0 if self._read_at is None else (stamp - self._read_at) * 1e-9
-            self._read_at, self.ticks = stamp, reading[1:3]
+            self._read_at, self.reading = stamp, reading
 
     def _refuse_aliasing(self) -> None:
         motors = self.true.motors
@@ -58,11 +60,13 @@ class HeadlessRobot:
 class HeadlessWorld:
     """`believed` is for odometries whose parameters are not their robots'."""
 
-    def __init__(self, scenario: Scenario, believed: Scenario | None = None) -> None:
+    def __init__(
+        self, scenario: Scenario, believed: Scenario | None = None, *, with_covariance: bool = True
+    ) -> None:
         self.true = TrueWorld(scenario, scene_of(scenario.parameters))
         self.clock = self.true.clock
         self.robots = {
-            name: HeadlessRobot(robot, (believed or scenario).robots[name])
+            name: HeadlessRobot(robot, (believed or scenario).robots[name], with_covariance)
             for name, robot in self.true.robots.items()
         }
         self.first = next(iter(self.robots.values()))

@@ -91,7 +91,8 @@ class Mission:
         """Each robot is steered by a controller of the user's, or with None by the built-in one."""
         followers = self.followers(new_controller)
         recording = Recording(followers)
-        return recording.result(self.follow(HeadlessWorld(self.scenario), followers, recording.add))
+        world = HeadlessWorld(self.scenario, with_covariance=False)
+        return recording.result(self.follow(world, followers, recording.add))
 
     def followers(self, new_controller: Callable[[], Controller | None]) -> Followers:
         """One for each robot."""
@@ -119,10 +120,8 @@ class Mission:
                 if robot.sensed.reading:
                     if name in custom:
                         custom[name].scan = robot.scan
-                    speed, turn_rate = robot.command = follower.update(
-                        robot.odometry.pose, robot.dt
-                    )
-                    robot.true.command(speed, turn_rate)
+                    command = robot.command = follower.update(robot.odometry.pose, robot.dt)
+                    robot.true.command(command.speed, command.turn_rate)
                     if follower.progress.finished:
                         judge.end_route(name, follower.progress)
             if watch:
@@ -136,7 +135,7 @@ class Mission:
 def snapshots_of(result: MissionResult) -> Iterator[Snapshot]:
     """A headless mission once more, with its scans. The same commands give the same run."""
     scenario = result._scenario
-    world = HeadlessWorld(scenario)
+    world = HeadlessWorld(scenario, with_covariance=False)
     world.scan_for(scenario.robots if has_lidar(scenario.parameters) else ())
     columns = {name: own.columns() for name, own in result.robots.items()}
     for row in range(len(result.time)):

@@ -1,8 +1,9 @@
 """Keeps what a result needs of a run's snapshots."""
 
 import copy
-from array import array
-from collections.abc import Mapping, Sequence
+import math
+import struct
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,13 +11,15 @@ import numpy as np
 from robo_sim.core.control.custom_follower import CustomFollower
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.geometry import Floats
+from robo_sim.core.kinematics import Reading
 from robo_sim.core.scenario.judge import Failure, Judge
 from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.studies.mission.result import SAMPLE_FIELDS, MissionResult
 
 Followers = Mapping[str, RouteFollower | CustomFollower]
 
-_MOST_MOMENTS = 400  # whole snapshots, evenly spaced, for figures
+_MOST_MOMENTS = 400  # whole snapshots, for figures
+_SAMPLE = struct.Struct("d" * len(SAMPLE_FIELDS))
 
 
 class Recording:
@@ -24,19 +27,27 @@ class Recording:
 
     def __init__(self, followers: Followers) -> None:
         self._followers = followers
-        self._samples = {name: array("d") for name in followers}
+        self._samples = {name: bytearray() for name in followers}
+        self._readings = dict.fromkeys(followers, Reading(0, 0.0, 0.0))
         self._moments: list[Snapshot] = []
+        self._standing: object = None  # as in the latest of those
         self._passes, self._spacing = 0, 1
 
     def add(self, snapshot: Snapshot) -> None:
         """Note a pass, in the order of SAMPLE_FIELDS. Failed encoders keep their last counts."""
-        for name, (truth, belief, (_, reading, gyro_rate, _), command) in snapshot.robots.items():
-            follower, samples = self._followers[name], self._samples[name]
-            left, right = reading[1:3] if reading else _last_counts(samples)
-            sensors = (snapshot.time, left, right, np.nan if gyro_rate is None else gyro_rate)
-            steering = (follower.heading_error, follower.progress.reached)
-            samples.fromlist([*sensors, *truth, *belief, *command, *steering])
-        if not self._passes % self._spacing:
+        for name, state in snapshot.robots.items():
+            follower, sensed = self._followers[name], state.sensed
+            reading = self._readings[name] = sensed.reading or self._readings[name]
+            gyro_rate = math.nan if sensed.gyro_rate is None else sensed.gyro_rate
+            truth, belief, command = state.truth, state.belief, state.command
+            self._samples[name] += _SAMPLE.pack(
+                snapshot.time, reading.left, reading.right, gyro_rate,
+                truth.x, truth.y, truth.yaw, belief.x, belief.y, belief.yaw,
+                command.speed, command.turn_rate, follower.heading_error, follower.progress.reached,
+            )  # fmt: skip
+        has_changed = snapshot.moving or snapshot.standing is not self._standing
+        if has_changed and not self._passes % self._spacing:
+            self._standing = snapshot.standing
             self._moments.append(snapshot)
             if len(self._moments) > _MOST_MOMENTS:
                 self._moments, self._spacing = self._moments[::2], 2 * self._spacing
@@ -91,7 +102,3 @@ class Recording:
             [failure for failure in failures if failure.robot in ("", name)],
             moments,
         )
-
-
-def _last_counts(samples: "array[float]") -> Sequence[float]:
-    return samples[-len(SAMPLE_FIELDS) :][1:3] or (0.0, 0.0)

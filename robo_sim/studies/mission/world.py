@@ -10,6 +10,7 @@ from robo_sim.core.geometry import Floats, Pose, wrapped_pose
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.scenario import events
 from robo_sim.core.scenario.events import Action, Event
+from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.sim.lidar import has_lidar
 from robo_sim.core.sim.robot import Sensed, TrueRobot
 from robo_sim.core.timing.schedule import steps_per_reading
@@ -35,8 +36,7 @@ class World:
     ) -> None:
         if isinstance(scenario, Parameters | Mapping):
             raise InputError("the first argument is the scenario: write World(parameters=...)")
-        self._headless = HeadlessWorld(scenario_of(parameters or {}, scenario))
-        self._time_asked = 0.0
+        self._begin(scenario_of(parameters or {}, scenario))
         self._meet_robots()
 
     @property
@@ -79,7 +79,10 @@ class World:
     def reset(self, seed: int | None = None) -> None:
         """Begin anew, with this seed or the last one."""
         scenario = self._true.scenario
-        self._headless = HeadlessWorld(scenario if seed is None else scenario.with_seed(seed))
+        self._begin(scenario if seed is None else scenario.with_seed(seed))
+
+    def _begin(self, scenario: Scenario) -> None:
+        self._headless = HeadlessWorld(scenario, with_covariance=False)
         self._time_asked = 0.0
 
     @property
@@ -100,7 +103,7 @@ class World:
     def _on_board(self, robot: str) -> tuple[Pose, tuple[float, float], Sensed]:
         """Its odometry's pose, the last counts that came, and the latest of its sensors."""
         found = self._headless.robots[robot]
-        return found.odometry.pose, found.ticks, found.sensed
+        return found.odometry.pose, found.reading[1:3], found.sensed
 
     def _make_happen(self, action: Action, *robots: str, duration: float = math.inf) -> None:
         self._true.make_happen(Event(action, robots, duration))
