@@ -1,11 +1,45 @@
 """Worlds of the core, for the tests that look inside one."""
 
+import yaml
+
 from robo_sim import Parameters
 from robo_sim.core.scenario.events import Event, Move
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.world.walls import EMPTY_PLANE, Scene
 from robo_sim.core.world.world import TrueWorld
 from robo_sim.studies.mission.headless import HeadlessWorld
+
+# Each kind of obstacle, trigger, action and fault, all within a short drive.
+EVENTFUL = """
+map: room
+control_rate: 10
+use_gyro: true
+seed: 5
+robots:
+  first: {waypoints: [1.1, 0]}
+  second: {initial_pose: [1, -0.7, 3.1], waypoints: [0.1, -0.7], robot_radius: 0.1}
+obstacles:
+  crate: {box: [0.2, 0.2], pose: [0.9, 0, 0.3]}
+  walker: {circle: 0.1, path: [[0.2, 0.9], [0.2, -0.3]], speed: 0.4}
+events:
+  - {at: 1.4, fail: scan, for: 0.5}
+  - {at: 1.6, fail: imu, for: 0.35, robot: first}
+  - {at: 2.1, fail: encoders, for: 0.3, robot: second}
+  - {at: 2.4, fail: cmd_vel, for: 0.7, robot: first}
+  - {at: 3.3, fail: left_motor, for: 0.2, robot: first}
+  - {at: 3.3, fail: [right_motor, encoders], for: 0.2, robot: second}
+  - {at: 3.6, set: {slip_probability: 0.5, scan_beams: 90}, for: 1}
+  - {near: [0.7, 0], radius: 0.3, robot: first, remove: crate}
+  - {at: 4, add: {wedge: {polygon: [0, 0, 0.2, 0.3, 0.2, -0.3], pose: [0.9, 0.05]}}}
+  - {at: 5, move: second, to: [0.5, -1, 3]}
+  - {at: 7, move: wedge, to: [-1, 1]}
+expect: {within: 12}
+"""
+
+
+def write_scenario(path, **tree):
+    path.write_text(yaml.safe_dump(tree, sort_keys=False))
+    return str(path)
 
 
 class Alone:

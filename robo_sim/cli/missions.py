@@ -136,6 +136,8 @@ def _scenario_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[s
 
 def _reached(result: MissionResult, interrupted: bool) -> str:
     line = f"{result.reached} of {result.total} in {result.duration:.1f} s"
+    if result._scenario.expectations and result.reached < result.total and not interrupted:
+        line += ", when the scenario ended"
     if result.collisions:  # the wheels turn on, so the odometry may arrive all the same
         what = "something" if result._parameters.scenario_file else "a wall"
         line += f" by odometry, but {what} stopped it"

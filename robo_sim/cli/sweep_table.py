@@ -21,7 +21,11 @@ _FIGURES = (  # key, heading, factor to the shown unit, decimals
 
 
 def print_sweep(
-    cells: Sequence[Mapping[str, str]], results: Sequence[Figures], ranks: Sequence[int] | None
+    cells: Sequence[Mapping[str, str]],
+    results: Sequence[Figures],
+    ranks: Sequence[int] | None,
+    *,
+    of_scenario: bool,
 ) -> None:
     """One row for each of the `cells`, best first. Columns that don't fit go in a second table."""
     order = sorted(range(len(cells)), key=lambda index: ranks[index] if ranks else 0)
@@ -30,7 +34,7 @@ def print_sweep(
         _column([name], [_shortened(cells[index][name]) for index in order]) for name in cells[0]
     ]
     figures = [_column(["rank"], [str(ranks[index]) for index in order])] if ranks else []
-    figures += _figure_columns(rows)
+    figures += _figure_columns(rows, of_scenario)
 
     tables = [list(settings)]
     for column in figures:
@@ -50,12 +54,11 @@ def print_sweep(
         print("Settings share a rank where these seeds can't tell them apart.")
 
 
-def _figure_columns(rows: Sequence[Figures]) -> Iterator[Column]:
-    reached = [
-        f"{round(row['reached'], 2):.10g} of {row['total']}{', failed' if row['failed'] else ''}"
-        for row in rows
-    ]
-    yield _column(["reached"], reached)
+def _figure_columns(rows: Sequence[Figures], of_scenario: bool) -> Iterator[Column]:
+    if of_scenario:  # which may end, and pass, before the route does
+        yield _column(["scenario"], list(map(_verdict, rows)))
+    else:
+        yield _column(["reached"], list(map(_reached, rows)))
     figures = list(_FIGURES)
     if any(row["collisions"] for row in rows):
         figures.append(("collisions", "collisions", 1.0, 1 if "std" in rows[0] else 0))
@@ -66,6 +69,17 @@ def _figure_columns(rows: Sequence[Figures]) -> Iterator[Column]:
             cells.append(f"{row[key] * factor:.{decimals}f}")
             cells[-1] += "" if spread is None else f" +/- {spread * factor:.{decimals}f}"
         yield _column(heading.split(), cells)
+
+
+def _reached(row: Figures) -> str:
+    return f"{round(row['reached'], 2):.10g} of {row['total']}{', failed' if row['failed'] else ''}"
+
+
+def _verdict(row: Figures) -> str:
+    if not row["failed"]:
+        return "passed"
+    count = f"{row['failed']} of {row['seeds']} " if "seeds" in row else ""
+    return f"{count}failed" + (f": {', '.join(row['unmet'])}" if row["unmet"] else "")
 
 
 def _column(heading: list[str], cells: list[str]) -> Column:

@@ -82,7 +82,7 @@ def draw_setting(axes: Any, result: MissionResult, *, with_movers: bool = True) 
             end = Placed(body, own.true_pose)
             fill_shape(axes, end, color=ACCENT if number else TRUTH, alpha=0.35, linewidth=0)
         if 1 < len(robots) <= style.MAX_NAMED:
-            style.name_at(axes, name, own.true_path[0])
+            style.name_at(axes, name, own.true_path[-1 if with_movers else 0])
     contacts = [
         Placed(body_of(own._parameters), pose)
         for own in robots.values()

@@ -35,13 +35,14 @@ def plot_side_by_side(results: Mapping[str, MissionResult], title: str, path: Pa
         style.draw_path(plan, result.odom_path, BELIEF, "odometry")
         plan.update_datalim([everything.min(axis=0), everything.max(axis=0)])
         style.plan_view(plan, name)
-        if np.ptp(everything[:, 1]) < 0.1 * np.ptp(everything[:, 0]):
+        is_straight = np.ptp(everything[:, 1]) < 0.1 * np.ptp(everything[:, 0])
+        if is_straight and not result._scenario.files:
             plan.set_aspect("auto")  # or a straight route would be one flat line
         if index == 0:
             plan.legend(fontsize="x-small", loc="best")
 
         for row, errors, meaning in (
-            (1, 100 * cross_track(result), "cross-track (cm)"),
+            (1, 100 * cross_track(result).round(9), "cross-track (cm)"),
             (2, np.degrees(result.columns()["heading_error_rad"]), "steering error (°)"),
         ):
             axes = figure.add_subplot(grid[3 * band + row, column], sharey=shared.get(row))

@@ -143,3 +143,18 @@ def test_without_nav2_one_line_says_what_to_install(graph):
         graph.exit_status(launched),
         "apt install ros-$ROS_DISTRO-nav2-bringup" in launched.log,
     ) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "said"),
+    [
+        (["scenario_file:=corridor"], 0, "the scenario passed"),
+        (["scenario_file:=corridor", "lockstep:=true"], 0, "the scenario passed at 13.02 s"),
+        (["scenario_file:=crossing", "lockstep:=true"], 1, "unmet collisions"),
+    ],
+)
+def test_a_scenario_starts_each_robots_nodes_and_ends_with_its_verdict(
+    graph, arguments, status, said
+):
+    launched = launch(graph, "waypoints", *arguments, "exit_when_done:=true")
+    assert (graph.exit_status(launched), said in launched.log) == (status, True)

@@ -57,6 +57,16 @@ def test_the_manuals_example_passes(run_pytest):
     assert done.returncode == 0, done.stdout
 
 
+def test_the_safety_stop_fails_a_lidar_dropout_until_it_has_a_timeout(run_pytest, write):
+    write("safety_stop.py", EXAMPLES["safety_stop.py"])
+    output = run_pytest(EXAMPLES["test_safety_stop.py"]).stdout
+    assert "1 failed, 1 passed" in output, output
+    assert "test_it_lets_the_person_pass[4] - assert 1 == 0" in output
+    write("safety_stop.py", EXAMPLES["safety_stop.py"].replace("= math.inf", "= 0.32"))
+    output = run_pytest(EXAMPLES["test_safety_stop.py"]).stdout
+    assert "2 passed" in output, output
+
+
 def test_nodes_end_where_they_did_in_release_2(run_pytest):
     done = run_pytest("from release.second.fixture_runs import *")
     assert "2 passed" in done.stdout, done.stdout
@@ -319,3 +329,34 @@ def test_a_fast_dds_profile_stays_only_if_it_names_no_other_machine(write, tmp_p
     monkeypatch.setenv(variable, str(write("mine.xml", ELSEWHERE)))
     assert confinement()[variable] is None
     assert quick_discovery(tmp_path) == {variable: str(tmp_path / "fastdds.xml")}
+
+
+def test_every_kind_of_event_ends_as_in_run_and_the_world_can_be_changed(run_pytest):
+    done = run_pytest(
+        HEADER
+        + """
+import pytest
+from robo_sim import load_parameters, run_mission
+from worlds import EVENTFUL
+
+def test_it(sim, tmp_path):
+    (path := tmp_path / "a.yaml").write_text(EVENTFUL)
+    expected = run_mission(None, load_parameters(scenario_file=path)).robots
+    sim.start(scenario_file=path)
+    program = "from robo_sim.nodes.main import *; waypoint_controller_node()"
+    for name in expected:
+        words = f"--ros-args -r __ns:=/{name} -p lockstep:=true -p scenario_file:={path}"
+        sim.run([sys.executable, "-c", program, *words.split()])
+    for _ in range(2):
+        sim.world.step(12)
+        for name, robot in sim.world.robots.items():
+            assert robot.true_pose == pytest.approx(expected[name].true_pose, abs=1e-9)
+            assert robot.odom_pose == pytest.approx(expected[name].odom_pose, abs=1e-9)
+        assert sim.timeouts == 0
+        sim.reset()
+    sim.world.add("board", box=[0.1, 0.3], pose=[0.2, 0])
+    sim.wait_until(lambda: sim.collisions, timeout=4)
+    assert sim.true_pose.x == pytest.approx(0.06, abs=1e-3)
+"""
+    )
+    assert "1 passed" in done.stdout, done.stdout

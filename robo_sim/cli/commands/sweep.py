@@ -78,7 +78,7 @@ def execute(options: argparse.Namespace) -> int:
         names = {"name": options.name, "by": options.by[0] if options.by else None}
         print_json({**names, "results": results, "ranking": order, "ranks": ranked})
     else:
-        print_sweep(cells, results, ranked)
+        print_sweep(cells, results, ranked, of_scenario=any(item.files for item in scenarios))
     print_warnings(dict.fromkeys(_warnings(options, settings, results)))
     return int(any(item["failed"] for item in results))
 

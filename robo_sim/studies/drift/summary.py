@@ -37,7 +37,7 @@ def summarise(study: DriftStudy) -> dict[str, Any]:
     ]
     if study.experiment.parameters.max_odometry_error:
         warnings.append("max_odometry_error is for run and sweep; drift fails no run by it")
-    if not study.finished:
+    if not (study.finished or study.experiment.scenario.files):
         warnings.append("the controller misses a waypoint, so the runs end there")
     return {
         "runs": runs,
@@ -95,10 +95,14 @@ def _about_covariance(
     lowest = float(study.coverage.min())
     too_low = lowest < _HONEST - 2.0 * math.sqrt(_HONEST * (1.0 - _HONEST) / runs)
     if study.collided:
+        thing = "something" if parameters.scenario_file else "a wall"
         yield (
-            f"{study.collided:,} of {runs:,} runs hit a wall, where the wheels turned on; no "
+            f"{study.collided:,} of {runs:,} runs hit {thing}, where the wheels turned on; no "
             "covariance or calibration allows for that"
         )
+        return
+    if too_low and study.experiment.scenario.events:
+        yield f"the covariance is overconfident (coverage {lowest:.0%}): it can't foresee events"
         return
     if too_low and (parameters.floor or study.experiment.spins):
         cause = "the floor's patches" if parameters.floor else "spins and skids at max_traction"

@@ -1,0 +1,102 @@
+"""Several robots, obstacles, events and the verdict, over DDS."""
+
+import json
+import subprocess
+import sys
+
+from geometry_msgs.msg import Twist
+from nav_msgs.msg import Odometry
+from pytest import approx
+from sensor_msgs.msg import LaserScan
+from tf2_msgs.msg import TFMessage
+from visualization_msgs.msg import Marker, MarkerArray
+
+from robo_sim import load_parameters, run_mission
+
+from graph import CONTROLLER, LATCHED, ODOMETRY, SIM, pose_of, seconds_of
+from helpers import ROOT
+from worlds import EVENTFUL
+
+FACING = """
+robots:
+  a: {}
+  b: {initial_pose: [0.5, 0, 3.14159265]}
+obstacles:
+  crate: {box: [0.2, 0.2], pose: [0, 1]}
+  walker: {circle: 0.1, path: [[-1, -2], [9, -2]], speed: 0.5}
+"""
+
+
+def test_every_kind_of_event_ends_as_in_run_also_after_a_reset(graph, write):
+    values = {"scenario_file": str(write("a.yaml", EVENTFUL)), "lockstep": True}
+    expected = run_mission(None, load_parameters(**values)).robots
+    assert expected["first"].collisions
+    truths = {name: graph.listen(Odometry, f"{name}/ground_truth") for name in expected}
+    sim = graph.start(SIM, **values)
+    for name in expected:
+        for node in (ODOMETRY, CONTROLLER):
+            graph.start(node, namespace=f"/{name}", **values)
+    for run in (1, 2):
+        graph.until(lambda run=run: sim.log.count("the scenario passed at 12 s") == run)
+        for name, truth in truths.items():
+            graph.until_more(truth, 30)
+            assert pose_of(truth[-1]) == approx(expected[name].true_pose, abs=1e-9)
+        assert graph.call("reset").success
+    assert sim.warnings == []
+
+
+def test_robots_see_and_stop_each_other_on_the_wall_clock(graph, write):
+    sim = graph.start(SIM, scenario_file=str(write("a.yaml", FACING)), slip_probability=0.0)
+    scans, truth = graph.listen(LaserScan, "b/scan"), graph.listen(Odometry, "a/ground_truth")
+    shown, reports = graph.listen(MarkerArray, "obstacles", LATCHED), graph.diagnostics()[SIM]
+    graph.until(lambda: scans and truth)
+    assert (scans[0].header.frame_id, scans[0].ranges[0]) == ("b/base_scan", approx(0.41))
+    assert truth[0].child_frame_id == "a/base_link_truth"
+    talker, ahead = graph.talker(Twist, "a/cmd_vel"), Twist()
+    ahead.linear.x = 0.3
+    graph.repeat_until(
+        lambda: talker.publish(ahead), lambda: reports and reports[-1]["collisions"] == "1"
+    )
+    graph.until_more(truth, 2)
+    assert pose_of(truth[-1]).x == approx(0.32, abs=1e-3)
+
+    graph.until_more(shown, 2)
+    (wipe, crate, before), (_, _, after) = (message.markers for message in shown[-2:])
+    assert (wipe.action, crate.ns, crate.pose.position.y) == (Marker.DELETEALL, "crate", 1)
+    assert (after.scale.x, after.pose.position.x != before.pose.position.x) == (0.2, True)
+    assert sim.warnings == []
+
+
+def test_with_namespaced_tf_each_robot_has_plain_frames_on_its_own_topic(graph, write):
+    values = {"scenario_file": str(write("a.yaml", FACING)), "namespaced_tf": True}
+    graph.start(SIM, **values)
+    graph.start(ODOMETRY, namespace="/b", **values)
+    own, scans = graph.listen(TFMessage, "b/tf"), graph.listen(LaserScan, "b/scan")
+    fixed = graph.listen(TFMessage, "b/tf_static", LATCHED)
+
+    def links():
+        return {link.child_frame_id: link for m in own + fixed for link in m.transforms}
+
+    graph.until(lambda: scans and {"odom", "base_link", "base_scan"} <= links().keys())
+    assert (scans[0].header.frame_id, links()["base_link"].header.frame_id) == ("base_scan", "odom")
+    assert links()["base_link"].transform.translation.x == 0.5
+    assert seconds_of(scans[0]) > 0
+
+
+def test_the_simulator_exits_with_the_verdict(graph, write):
+    for text, status, said in (
+        ("expect: {reach: [1, 0], within: 0.2}", 1, "unmet reach"),
+        ("expect: {within: 0.2, collisions: 0}", 0, "the scenario passed"),
+        (f"{FACING}events: [{{at: 0, move: a, to: [0, 1]}}]\nexpect: {{within: 0.2}}", 1, "line 8"),
+    ):
+        sim = graph.start(SIM, scenario_file=str(write("a.yaml", text)), exit_when_done=True)
+        assert (graph.exit_status(sim), said in sim.log) == (status, True)
+
+
+def test_live_ends_as_run_does(cli, write):
+    words = ["--scenario", str(write("a.yaml", EVENTFUL)), "--set", "lockstep=true"]
+    live = [sys.executable, "-m", "robo_sim", "live", *words, "--json"]
+    found = json.loads(subprocess.check_output(live, cwd=ROOT, timeout=120))["robots"]
+    for name, expected in cli.json("run", *words)["robots"].items():
+        for key in ("true_pose", "odom_pose", "collisions", "clearance", "duration"):
+            assert found[name][key] == approx(expected[key], abs=1e-9), (name, key)
