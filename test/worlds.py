@@ -20,7 +20,7 @@ robots:
   second: {initial_pose: [1, -0.7, 3.1], waypoints: [0.1, -0.7], robot_radius: 0.1}
 obstacles:
   crate: {box: [0.2, 0.2], pose: [0.9, 0, 0.3]}
-  walker: {circle: 0.1, path: [[0.2, 0.9], [0.2, -0.3]], speed: 0.4}
+  walker: {circle: 0.1, path: [[-0.05, 0.6], [-0.05, -0.3]], speed: 0.4}
 events:
   - {at: 1.4, fail: scan, for: 0.5}
   - {at: 1.6, fail: imu, for: 0.35, robot: first}
@@ -30,7 +30,7 @@ events:
   - {at: 3.3, fail: [right_motor, encoders], for: 0.2, robot: second}
   - {at: 3.6, set: {slip_probability: 0.5, scan_beams: 90}, for: 1}
   - {near: [0.7, 0], radius: 0.3, robot: first, remove: crate}
-  - {at: 4, add: {wedge: {polygon: [0, 0, 0.2, 0.3, 0.2, -0.3], pose: [0.9, 0.05]}}}
+  - {at: 4, add: {wedge: {polygon: [0, 0, 0.2, 0.3, 0.2, -0.3], pose: [0.7, 0.02]}}}
   - {at: 5, move: second, to: [0.5, -1, 3]}
   - {at: 7, move: wedge, to: [-1, 1]}
 expect: {within: 12}

@@ -82,6 +82,8 @@ class Bench:
         self._tidy_up.enter_context(contextlib.closing(spinner))
         self._started = (simulator, odometries, spinner)
         self._world = BenchWorld(simulator.bridge, odometries, self.wait, self.reset)
+        simulator.bridge.publish()
+        self._await_odometries()  # or one might take this reading for the first after the reset
         self.reset()
 
     def run(self, node: type | str | Sequence[Any]) -> None:
@@ -285,12 +287,16 @@ class Bench:
     def _hanging(self) -> str:
         return f"no command came on cmd_vel for {self.patience:g} s (patience): the node hangs"
 
-    def _record(self) -> None:
+    def _await_odometries(self) -> None:
         simulator, odometries, _ = self._nodes
         bridge = simulator.bridge
-        snapshot = bridge.snapshot()
-        fed = [odometries[name] for name, state in snapshot.robots.items() if state.sensed.reading]
+        states = bridge.snapshot().robots
+        fed = [odometries[name] for name, state in states.items() if state.sensed.reading]
         self._spin_until(lambda: all(odometry.has_read(bridge.stamp) for odometry in fed))
+
+    def _record(self) -> None:
+        self._await_odometries()
+        snapshot, odometries = self._simulator.bridge.snapshot(), self._nodes[1]
         for name, state in snapshot.robots.items():
             state.belief = odometries[name].odometry.pose
         self._recording.add(snapshot)

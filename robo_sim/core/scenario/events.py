@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from robo_sim.core.geometry import Waypoint
@@ -65,6 +65,18 @@ class Happening(NamedTuple):
     time: float
     text: str
     was_refused: bool = False
+
+
+def not_replaced(settings: Iterable[Event], new: Event) -> Iterator[Event]:
+    """The earlier `Set` events that still matter, so that a program can set values without end."""
+    assert isinstance(new.action, Set)
+    for old in settings:
+        assert isinstance(old.action, Set)
+        is_covered = (
+            old.robots == new.robots and old.action.values.keys() <= new.action.values.keys()
+        )
+        if not (is_covered and new.duration == math.inf):
+            yield old
 
 
 def describe(event: Event, *, is_over: bool = False) -> str:

@@ -32,6 +32,7 @@ class TrueWorld:
             for name, parameters in scenario.robots.items()
         }
         self._notes_clearance = False
+        self._happened: tuple[Happening, ...] = ()  # `happenings`, for snapshots to share
         self._set_out()
         for name, robot in self.robots.items():
             self._check_start(name, robot)
@@ -70,7 +71,9 @@ class TrueWorld:
         moving = {}
         for mover in self._movers:
             moving[mover.name] = Placed(mover.shape, mover.pose)
-        return Snapshot(self.clock.time, robots, self._standing, moving, self.happenings)
+        if len(self._happened) < len(self.happenings):
+            self._happened = tuple(self.happenings)
+        return Snapshot(self.clock.time, robots, self._standing, moving, self._happened)
 
     def pose_of(self, name: str) -> Pose:
         """A robot's or an obstacle's."""
@@ -87,7 +90,8 @@ class TrueWorld:
         self._tune(self.robots, self._settings)
 
     def _set_out(self) -> None:
-        self.happenings: tuple[Happening, ...] = ()
+        self.happenings: list[Happening] = []
+        self._happened = ()
         self.without_encoders: tuple[str, ...] = ()  # the robots that have lost them for good
         self._settings: list[Event] = []  # those that hold now, oldest first
         self._obstacles = {
@@ -150,7 +154,7 @@ class TrueWorld:
                 self._end(event) if is_over else self._apply(event)
             except InputError as error:
                 text = f"{event.place}: the event at {self.clock.time:g} s can't happen: {error}"
-                self.happenings += (Happening(self.clock.time, text.lstrip(": "), True),)
+                self.happenings.append(Happening(self.clock.time, text.lstrip(": "), True))
         if self._is_furnished:
             self._settle()
 
@@ -161,7 +165,7 @@ class TrueWorld:
             if "encoders" in action.parts and event.duration == math.inf:
                 self.without_encoders += event.robots
         elif isinstance(action, events.Set):
-            self._tune(event.robots, [*self._settings, event])
+            self._tune(event.robots, [*events.not_replaced(self._settings, event), event])
         elif isinstance(action, events.Add):
             self._add(action.plans)
         elif isinstance(action, events.Remove):
@@ -173,14 +177,14 @@ class TrueWorld:
                 action.name, Pose(x, y, self.pose_of(action.name).yaw if yaw is None else yaw)
             )
         self._agenda.end_later(event)
-        self.happenings += (Happening(self.clock.time, events.describe(event)),)
+        self.happenings.append(Happening(self.clock.time, events.describe(event)))
 
     def _end(self, event: Event) -> None:
         if isinstance(event.action, events.Fail):
             self._fail(event.robots, event.action.parts, is_over=True)
         else:
             self._tune(event.robots, [item for item in self._settings if item is not event])
-        self.happenings += (Happening(self.clock.time, events.describe(event, is_over=True)),)
+        self.happenings.append(Happening(self.clock.time, events.describe(event, is_over=True)))
 
     def _fail(self, robots: Iterable[str], parts: tuple[str, ...], *, is_over: bool) -> None:
         for name in robots:

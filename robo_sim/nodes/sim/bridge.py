@@ -34,7 +34,7 @@ class SimBridge:
             for name, own in scenario.robots.items()
         }
         self.outputs = WorldOutputs(node, self.world)
-        self._node = node
+        self._node, self._has_lingered = node, False
         self._start_judging()
 
     @property
@@ -74,6 +74,9 @@ class SimBridge:
             if (ending := robot.route_ending(self.world.clock.time)) is not None:
                 self.judge.ended_routes[name] = ending
         self.outputs.show_obstacles(self.snapshot())
+        if self._has_lingered and self._node.exit_status is None:
+            self._node.exit_status = int(bool(self.verdict()))
+        self._has_lingered = self.has_stopped  # so that the last reading reaches the other nodes
 
     def snapshot(self) -> Snapshot:
         """The present moment, with the latest of what has been sent and heard."""
@@ -86,6 +89,7 @@ class SimBridge:
 
     def _start_judging(self) -> None:
         self.judge, self.is_over, self._logged = Judge(self.world), False, 0
+        self._has_lingered = False
         self._is_judged = bool(self._node.settings.scenario_file)
 
     def _judge_odometry(self, name: str, robot: RobotLink) -> None:
@@ -112,5 +116,3 @@ class SimBridge:
                 logger.error(f"the scenario failed at {self.world.clock.time:g} s: {verdict}")
             else:
                 logger.info(f"the scenario passed at {self.world.clock.time:g} s")
-            if self._node.settings.exit_when_done and self._node.exit_status is None:
-                self._node.exit_status = int(bool(verdict))

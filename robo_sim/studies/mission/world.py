@@ -61,6 +61,8 @@ class World:
 
     def add(self, name: str, **obstacle: Any) -> None:
         """Takes the keys that an obstacle has in a scenario."""
+        if not isinstance(name, str):
+            raise InputError(f"an obstacle's name is {name!r}, but must be text")
         self._make_happen(events.Add({name: plan_of(Entry(obstacle, name))}))
         self._has_had_obstacles = True
 

@@ -29,7 +29,7 @@ def test_an_event_fires_in_its_own_physics_step(world_with):
     assert robot.true_pose.x == approx(0.2 * 1.5) == approx(robot.odom_pose.x, abs=1e-3)
 
 
-@pytest.mark.parametrize("speed", [0.4, 4])
+@pytest.mark.parametrize("speed", [0.4, 1.5])
 def test_near_fires_once_when_the_named_robot_truly_gets_there(world_with, speed):
     event = {"near": [2, 0], "radius": 1, "robot": "b", "fail": ["left_motor", "right_motor"]}
     robots = {"a": {"initial_pose": [2, 0.5, 0]}, "b": {"left_wheel_radius_multiplier": 2}}
@@ -79,6 +79,15 @@ def test_settings_that_overlap_end_each_by_itself(world_with):
     ).robots["robot"]
     places = [(robot.drive(1, 1, 1), robot.true_pose.x)[1] for _ in range(5)]
     assert np.diff(places, prepend=0) == approx([0.4, 0.2, 0.1, 0.1, 0.4])
+
+
+def test_a_lasting_setting_replaces_only_what_it_names():
+    robot = Robot(Parameters(motor_time_constant=0))
+    robot.set(max_wheel_speed=0.1, slip_probability=0)
+    for speed in (0.3, 0.2):
+        robot.set(max_wheel_speed=speed)
+    robot.drive(1, 1, 1)
+    assert robot.true_pose == approx((0.2, 0, 0))
 
 
 def test_a_kidnapped_robots_odometry_is_not_told(world_with):

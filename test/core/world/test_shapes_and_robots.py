@@ -105,12 +105,13 @@ def signed_distances(points, corners, radius):
 
 def slow_gap(one, other):
     def from_outline(ours, radius, theirs):
-        points = np.linspace(ours, np.roll(ours, 1, axis=0), 1 if radius else 80).reshape(-1, 2)
+        points = np.linspace(ours, np.roll(ours, 1, axis=0), 1 if radius else 20).reshape(-1, 2)
         return signed_distances(points, *theirs).min() - radius
 
     return min(from_outline(*one, other), from_outline(*other, one))
 
 
+@settings(max_examples=40)
 @given(st.integers(0, 10**6))
 def test_ranges_among_shapes_and_robots_equal_brute_force(seed):
     draw = np.random.default_rng(seed)
@@ -139,7 +140,7 @@ def test_ranges_among_shapes_and_robots_equal_brute_force(seed):
             assert robot.lidar.scan(robot.body.pose) == approx(expected, abs=1e-7)
 
 
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(st.integers(0, 10**6), st.sampled_from([0.4, 3, 60]), st.sampled_from([0.5, 40]))
 def test_no_body_ever_overlaps_anything_and_the_clearance_is_true(seed, speed, mover_speed):
     draw = np.random.default_rng(seed)

@@ -51,7 +51,10 @@ def test_a_reset_repeats_a_seed_and_the_robots_stay_valid(write):
 
 def test_each_robot_has_its_own_seed_and_the_first_that_of_a_robot_alone(write):
     robots = "robots: {a: {}, b: {initial_pose: [0, 5, 0]}, c: {initial_pose: [0, 9, 0], seed: 3}}"
-    world, alone = World(write("a.yaml", f"seed: 3\n{robots}")), Robot(Parameters(seed=3))
+    world, alone = (
+        World(write("a.yaml", f"seed: 3\n{robots}")),
+        Robot(Parameters(seed=3, map="room")),
+    )
     for each in (world, alone.world):
         drive(each, 3)
     a, b, c = (robot.true_pose.yaw for robot in world.robots.values())
