@@ -43,11 +43,12 @@ def run_live(scenario: Scenario, stop: StopRequest) -> LiveRun:
 
 
 class _Recorder:
-    """A snapshot for each pass of the first controller, with the others' latest."""
+    """A snapshot whenever all controllers that have readings have made a new pass."""
 
     def __init__(self, simulator: SimNode, controllers: dict[str, WaypointControllerNode]) -> None:
         self.recording = Recording({name: node.follower for name, node in controllers.items()})
-        self._bridge, self._first = simulator.bridge, next(iter(controllers))
+        self._bridge = simulator.bridge
+        self._passed: dict[str, int] = {}  # the stamp of each one's latest pass
         self._states: dict[str, RobotState] = {}
         self._stamps: list[int] = []  # the first, and the latest
         for name, controller in controllers.items():
@@ -61,8 +62,12 @@ class _Recorder:
         # A quaternion has lost count of the whole turns; the truth still has it.
         belief = belief._replace(yaw=truth.yaw + wrap(belief.yaw - truth.yaw))
         self._states[name] = RobotState(truth, belief, sensed, command)
-        is_new = name == self._first and stamp not in self._stamps[-1:]
-        if is_new and len(self._states) == len(bridge.robots):
+        self._passed[name], robots = stamp, bridge.world.robots
+        stamps = (
+            at for other, at in self._passed.items() if "encoders" not in robots[other].failed
+        )
+        stamp = min(stamps, default=stamp)
+        if len(self._passed) == len(robots) and stamp > max(self._stamps, default=-1):
             self._stamps[1:] = [stamp]
             with bridge.lock:
                 snapshot = bridge.world.snapshot(dict(self._states))

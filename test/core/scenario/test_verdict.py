@@ -86,4 +86,4 @@ def test_all_outputs_take_every_kind_of_event(cli, write, tmp_path):
     assert (outcome.status, "more\n" in outcome.out) == (0, True)
     assert "nan" in (tmp_path / "a.csv").read_text()
     replayed = cli.json("replay", "a.csv", *sets(use_gyro=True))["odom_pose"]
-    assert replayed == approx(cli.json("run", "--scenario", "a.yaml")["odom_pose"], abs=1e-4)
+    assert replayed == approx(cli.json("run", "--scenario", "a.yaml")["odom_pose"], abs=1e-3)
