@@ -86,7 +86,10 @@ def resolve(below: Layers, above: Layers) -> Scenario:
 
 
 def _top_of(path: Path) -> Entry:
-    return Entry(read_yaml(path, 2 * core.MAX_POINTS), "a scenario", str(path))
+    top = Entry(read_yaml(path, 2 * core.MAX_POINTS), "a scenario", str(path))
+    if not top.values:
+        raise top.error("is empty")
+    return top
 
 
 def _layers_of(

@@ -92,6 +92,11 @@ def test_it_lies_over_parameter_files_and_under_values_with_names_from_its_folde
     assert figures.pop("robots") == {"robot": figures} == {"robot": cli.json("run", *same)}
 
 
+def test_an_empty_file_does_not_pass_for_a_scenario(cli, write):
+    write("a.yaml", "# nothing yet\n")
+    assert "a.yaml: is empty" in cli.refusal("run", "--scenario", "a.yaml")
+
+
 def test_an_output_never_replaces_the_scenario(cli, write):
     write("a.yaml", POST)
     assert "a.yaml" in cli.refusal("run", "--scenario", "a.yaml", "--log", "a.yaml")
