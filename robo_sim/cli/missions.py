@@ -61,6 +61,11 @@ def inputs_of(scenario: Scenario, routes: Routes) -> list[Path | None]:
     return [*scenario.files, *paths, *scene_files(scenario.parameters)]
 
 
+def is_judged(scenario: Scenario) -> bool:
+    """Whether a run ends with a verdict: with a scenario file, or in a maze."""
+    return bool(scenario.files or scenario.expectations)
+
+
 def title_of(scenario: Scenario, routes: Routes) -> str:
     """A short name, for figures."""
     return scenario.files[0].name if scenario.files else next(iter(routes.values())).title
@@ -95,7 +100,8 @@ def conclude(
             rows += [("robot", name)] if len(result.robots) > 1 else []
             rows += [("route", mission.routes[name].name), *_rows(own, interrupted)]
         print_table(rows + list(_scenario_rows(result, interrupted)) + (more_rows or []))
-    if options.json and mission.scenario.files and result.failed:
+    print_warnings([] if interrupted else result._warnings)
+    if options.json and is_judged(mission.scenario) and result.failed:
         print_warnings([failure(result)])
     return int(result.failed)
 
@@ -121,7 +127,7 @@ def _rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]
 
 def _scenario_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]:
     """What happened, and the verdict."""
-    if not result._parameters.scenario_file or interrupted:
+    if not is_judged(result._scenario) or interrupted:
         return
     happenings = [item for item in result._moments[-1].happenings if not item.was_refused]
     for time, text, _ in happenings[:_SHOWN_EVENTS]:
@@ -131,19 +137,19 @@ def _scenario_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[s
     for item in result._failures:
         yield "failed", in_words([item], with_names=len(result.robots) > 1)
     if not result.failed:
-        yield "scenario", "passed"
+        yield "verdict", "passed"
 
 
 def _reached(result: MissionResult, interrupted: bool) -> str:
     line = f"{result.reached} of {result.total} in {result.duration:.1f} s"
-    if result._scenario.expectations and result.reached < result.total and not interrupted:
-        line += ", when the scenario ended"
     if result.collisions:  # the wheels turn on, so the odometry may arrive all the same
         what = "something" if result._parameters.scenario_file else "a wall"
         line += f" by odometry, but {what} stopped it"
         line += f": up to {centimetres(result.true_miss_max)} short" if result.reached else ""
-    # A scenario's failures have rows of their own.
-    why = "interrupted" if interrupted else "" if result._scenario.files else failure(result)
+    why = "interrupted" if interrupted else failure(result)
+    if is_judged(result._scenario) and not interrupted:  # its failures have rows of their own
+        why = "still on its way at the verdict" if result.reached < result.total else ""
+        why = "" if any("missed" in item.reason for item in result._failures) else why
     return f"{line}; {why}" if why else line
 
 

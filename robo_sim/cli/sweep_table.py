@@ -56,7 +56,7 @@ def print_sweep(
 
 def _figure_columns(rows: Sequence[Figures], of_scenario: bool) -> Iterator[Column]:
     if of_scenario:  # which may end, and pass, before the route does
-        yield _column(["scenario"], list(map(_verdict, rows)))
+        yield _column(["verdict"], list(map(_verdict, rows)))
     else:
         yield _column(["reached"], list(map(_reached, rows)))
     figures = list(_FIGURES)

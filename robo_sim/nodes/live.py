@@ -38,6 +38,8 @@ def run_live(scenario: Scenario, stop: StopRequest) -> LiveRun:
         recorder = _Recorder(simulator, controllers)
         spin(nodes, stop)
     monitor = next(iter(controllers.values())).monitor
+    if simulator.bridge.is_over and not recorder.stamps:  # no controller ever had a reading
+        recorder.recording.add(simulator.bridge.snapshot())
     result = recorder.recording.result(simulator.bridge.judge)
     return LiveRun(result, monitor.statistics.summary(), monitor.clock)
 
@@ -50,7 +52,7 @@ class _Recorder:
         self._bridge = simulator.bridge
         self._passed: dict[str, int] = {}  # the stamp of each one's latest pass
         self._states: dict[str, RobotState] = {}
-        self._stamps: list[int] = []  # the first, and the latest
+        self.stamps: list[int] = []  # the first, and the latest
         for name, controller in controllers.items():
             controller.on_pass = functools.partial(self._on_pass, name)
 
@@ -67,9 +69,13 @@ class _Recorder:
             at for other, at in self._passed.items() if "encoders" not in robots[other].failed
         )
         stamp = min(stamps, default=stamp)
-        if len(self._passed) == len(robots) and stamp > max(self._stamps, default=-1):
-            self._stamps[1:] = [stamp]
+        unheard = robots.keys() - self._passed.keys()
+        if all("encoders" in robots[other].failed for other in unheard) and stamp > max(
+            self.stamps, default=-1
+        ):
+            self.stamps[1:] = [stamp]
             with bridge.lock:
-                snapshot = bridge.world.snapshot(dict(self._states))
-            snapshot.time = (stamp - self._stamps[0]) / 1e9
+                snapshot = bridge.snapshot()
+            snapshot.robots = {**snapshot.robots, **self._states}
+            snapshot.time = (stamp - self.stamps[0]) / 1e9
             self.recording.add(snapshot)

@@ -61,6 +61,7 @@ class Bench:
         )
         self._most_timeouts = _MOST_TIMEOUTS if is_unset else math.inf
         self._open(scenario.with_values({"exit_when_done": False}))
+        self._world = BenchWorld(lambda: self._nodes, self.wait, self.reset)
 
     def _open(self, scenario: Scenario) -> None:
         context = rclpy.context.Context()
@@ -81,7 +82,6 @@ class Bench:
         spinner = Spinner([simulator, *odometries.values()])
         self._tidy_up.enter_context(contextlib.closing(spinner))
         self._started = (simulator, odometries, spinner)
-        self._world = BenchWorld(simulator.bridge, odometries, self.wait, self.reset)
         simulator.bridge.publish()
         self._await_odometries()  # or one might take this reading for the first after the reset
         self.reset()
@@ -285,7 +285,9 @@ class Bench:
 
     @property
     def _hanging(self) -> str:
-        return f"no command came on cmd_vel for {self.patience:g} s (patience): the node hangs"
+        scopes = [robot.scope for robot in self._simulator.bridge.robots.values()]
+        topics = " or ".join(scope.topic("cmd_vel") for scope in scopes[:3])
+        return f"no command came on {topics} for {self.patience:g} s (patience): the node hangs"
 
     def _await_odometries(self) -> None:
         simulator, odometries, _ = self._nodes

@@ -6,21 +6,20 @@ from robo_sim.core.geometry import Pose
 from robo_sim.core.sim.robot import Sensed
 from robo_sim.core.world.world import TrueWorld
 from robo_sim.nodes.odometry.node import OdometryNode
-from robo_sim.nodes.sim.bridge import SimBridge
+from robo_sim.nodes.sim.node import SimNode
 from robo_sim.studies.mission.world import World
 
 
 class BenchWorld(World):
-    """Its time passes in lock-step with the user's nodes."""
+    """Its time passes in lock-step with the user's nodes. `nodes` gives ours, new for each seed."""
 
     def __init__(
         self,
-        bridge: SimBridge,
-        odometries: Mapping[str, OdometryNode],
+        nodes: Callable[[], tuple[SimNode, Mapping[str, OdometryNode], object]],
         wait: Callable[[float], None],
         reset: Callable[[int | None], None],
     ) -> None:
-        self._bridge, self._odometries, self._wait, self._reset = bridge, odometries, wait, reset
+        self._nodes, self._wait, self._reset = nodes, wait, reset
         self._meet_robots()
 
     def step(self, seconds: float) -> None:
@@ -33,9 +32,10 @@ class BenchWorld(World):
 
     @property
     def _true(self) -> TrueWorld:
-        return self._bridge.world
+        return self._nodes()[0].bridge.world
 
     def _on_board(self, robot: str) -> tuple[Pose, tuple[float, float], Sensed]:
-        outputs = self._bridge.robots[robot].outputs
-        sensed, _ = outputs.sent[self._bridge.stamp]
-        return self._odometries[robot].odometry.pose, outputs.ticks, sensed
+        simulator, odometries, _ = self._nodes()
+        outputs = simulator.bridge.robots[robot].outputs
+        sensed, _ = outputs.sent[simulator.bridge.stamp]
+        return odometries[robot].odometry.pose, outputs.ticks, sensed

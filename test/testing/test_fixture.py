@@ -357,6 +357,12 @@ def test_it(sim, tmp_path):
     sim.world.add("board", box=[0.1, 0.3], pose=[0.2, 0])
     sim.wait_until(lambda: sim.collisions, timeout=4)
     assert sim.true_pose.x == pytest.approx(0.06, abs=1e-3)
+
+def test_a_robot_outlives_a_seed(sim):
+    robot = sim.world.robots["robot"]
+    for _ in sim.seeds(1):
+        robot.drive(1, 1, 1)
+        assert robot.true_pose == sim.true_pose and robot.true_pose.x > 0.3
 """
     )
-    assert "1 passed" in done.stdout, done.stdout
+    assert "2 passed" in done.stdout, done.stdout

@@ -69,7 +69,9 @@ def execute(options: argparse.Namespace) -> int:
     figures["warnings"] += scene_warnings(parameters)
     figures["warnings"] += dict.fromkeys(warnings_without_ros(scenario, routes) if routes else ())
     if failed := study.failed if scenario.files else 0:
-        figures["warnings"].append(f"{failed:,} of {options.runs:,} runs failed the scenario")
+        figures["warnings"].append(
+            f"{failed:,} of {options.runs:,} runs failed the scenario; 'robo_sim run' says why"
+        )
     figures["worst"]["command"] = _replay_command(options, on_route, figures["worst"]["seed"])
     what = title_of(scenario, routes) if routes else f"{experiment.distance:g} m straight"
     title = (

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from robo_sim.cli import options as shared
-from robo_sim.cli.missions import inputs_of, title_of, warnings_without_ros
+from robo_sim.cli.missions import inputs_of, is_judged, title_of, warnings_without_ros
 from robo_sim.cli.progress import progress_bar
 from robo_sim.cli.report import print_json, print_warnings
 from robo_sim.cli.sweep_table import print_sweep
@@ -78,7 +78,7 @@ def execute(options: argparse.Namespace) -> int:
         names = {"name": options.name, "by": options.by[0] if options.by else None}
         print_json({**names, "results": results, "ranking": order, "ranks": ranked})
     else:
-        print_sweep(cells, results, ranked, of_scenario=any(item.files for item in scenarios))
+        print_sweep(cells, results, ranked, of_scenario=any(map(is_judged, scenarios)))
     print_warnings(dict.fromkeys(_warnings(options, settings, results)))
     return int(any(item["failed"] for item in results))
 
@@ -137,5 +137,10 @@ def _warnings(
     for mission in settings:
         yield from scene_warnings(mission.scenario.parameters)
         yield from warnings_without_ros(mission.scenario, mission.routes)
+    if any(
+        m.scenario.files and r["failed"] and not r["unmet"]
+        for m, r in zip(settings, results, strict=True)
+    ):
+        yield "a run failed with nothing unmet; 'robo_sim run' with the same values says why"
     if len(set(options.values)) > 1 and len({str(item | {"value": 0}) for item in results}) == 1:
         yield f"these values of {options.name} make no difference to a mission without ROS"

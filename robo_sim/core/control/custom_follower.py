@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from robo_sim.core.control.progress import Progress, standstill
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import (
@@ -34,7 +36,8 @@ class CustomFollower:
         self.heading_error = 0.0
         self._parameters = parameters
         self._controller = controller
-        self.scan: Floats | None = None  # the latest, for a controller that asks for it
+        # The latest, for a controller that asks for it; until one comes, no beam is valid.
+        self.scan: Floats = np.full(parameters.scan_beams, math.nan)
         self._arguments = _arguments_of(controller, parameters)
         self.wants_scans = "scan" in self._arguments
         self._waiting = standstill(parameters)
@@ -76,7 +79,7 @@ class CustomFollower:
         given: list[Any] = [wrapped_pose(pose), goal, dt]
         named = {}
         if self.wants_scans:
-            scan = None if self.scan is None else self.scan.copy()  # it may come again
+            scan = self.scan.copy()  # it may come again
             if self._arguments.index("scan") < len(given):
                 given.insert(self._arguments.index("scan"), scan)
             else:

@@ -37,6 +37,11 @@ class Progress:
         return self.goal.ending is Ending.MISSED
 
     @property
+    def first_missed(self) -> int:
+        """The number of the first waypoint that has not been reached; 0 if all have."""
+        return self.reached + 1 if self.reached < len(self.waypoints) else 0
+
+    @property
     def driving(self) -> bool:
         """Whether there is a waypoint to go to. A missed one ends the route."""
         return self.goal.ending is None

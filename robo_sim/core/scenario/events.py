@@ -114,6 +114,11 @@ class Agenda:
         )
         self._note_due()
 
+    def unfired(self) -> list[Event]:
+        """In the order of the scenario."""
+        entries = sorted(self._entries, key=lambda entry: entry[1])
+        return [event for _, _, event, is_end in entries if not is_end]
+
     def take_due(self) -> Iterator[tuple[Event, bool]]:
         """Each event that fires or ends now, and whether it ends."""
         while self.due <= self._clock.steps:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from robo_sim.core.control.progress import Progress
 from robo_sim.core.geometry import distance_between
 from robo_sim.core.scenario.scenario import Expectation
 from robo_sim.core.world.world import TrueWorld
@@ -30,6 +29,8 @@ class Judge:
         # These end the run by themselves, whether or not the routes have ended.
         self._goals = [item for item in self._expectations if item.reach or item.within]
         self._open, self._reached = list(self._goals), set[Expectation]()
+        # A goal at the start is that of a round trip, so it counts only after leaving.
+        self._not_yet_left = {goal for goal in self._goals if self._miss(goal) <= goal.tolerance}
         world.note_clearances()
 
     @property
@@ -37,10 +38,9 @@ class Judge:
         """Whether `reach` or `within` is expected."""
         return bool(self._goals)
 
-    def end_route(self, robot: str, progress: Progress) -> None:
-        """Its controller has come to the end, or has been stopped short of it."""
-        is_short = progress.reached < len(progress.waypoints)
-        self.ended_routes[robot] = f"waypoint {progress.reached + 1} was missed" if is_short else ""
+    def end_route(self, robot: str, first_missed: int) -> None:
+        """Its controller has come to the end (0), or has been stopped short of this waypoint."""
+        self.ended_routes[robot] = f"waypoint {first_missed} was missed" if first_missed else ""
 
     def is_over(self) -> bool:
         """Ask after each reading."""
@@ -62,17 +62,27 @@ class Judge:
                 found.append(Failure(reason, name))
         return found + [Failure(why, name) for name, why in self.ended_routes.items() if why]
 
+    def warnings(self) -> list[str]:
+        """A test of a fault that never came proves little."""
+        unfired = self.world.unfired_events()
+        more = f", nor did {len(unfired) - 1} more" if len(unfired) > 1 else ""
+        return [f"{event.place}: this event never fired{more}" for event in unfired[:1]]
+
     def is_lost(self, robot: str) -> bool:
         """Whether its odometry has been past max_odometry_error."""
         limit = self.world.robots[robot].parameters.max_odometry_error
         return 0.0 < limit < self.odometry_errors.get(robot, 0.0)
 
     def _is_decided(self, goal: Expectation) -> bool:
-        time = self.world.clock.time
-        if self._miss(goal) <= goal.tolerance and time <= (goal.within or math.inf) + 1e-9:
+        time, miss = self.world.clock.time, self._miss(goal)
+        is_last = time >= goal.within - 1e-9 if goal.within else goal.robot in self.ended_routes
+        if goal in self._not_yet_left and not is_last:
+            if miss > 2.0 * goal.tolerance:
+                self._not_yet_left.remove(goal)
+        elif miss <= goal.tolerance and time <= (goal.within or math.inf) + 1e-9:
             self._reached.add(goal)
             return True
-        return time >= goal.within - 1e-9 if goal.within else goal.robot in self.ended_routes
+        return is_last
 
     def _miss(self, goal: Expectation) -> float:
         truth = self.world.robots[goal.robot].body.pose

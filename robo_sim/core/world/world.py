@@ -79,6 +79,10 @@ class TrueWorld:
         """A robot's or an obstacle's."""
         return self.robots[name].body.pose if name in self.robots else self._obstacle(name).pose
 
+    def unfired_events(self) -> list[Event]:
+        """Those of the scenario that are still to come."""
+        return self._agenda.unfired()
+
     def make_happen(self, event: Event) -> None:
         """At once. If it can't happen, that is an InputError, and nothing has changed."""
         self._apply(event)

@@ -27,7 +27,10 @@ class Entry:
             raise self.error(f"{what} is {shown(tree, str)}, but must hold 'key: value'")
         for key, value in (tree or {}).items():
             is_repeated = key.lower() in self.values
-            self.values[key.lower()], self._lines[key.lower()] = value, line_of(key)
+            self.values[key.lower()], self._lines[key.lower()] = (
+                value if file else _plain(value),
+                line_of(key),
+            )
             if is_repeated:
                 raise self.error(f"{key} is given twice", key.lower())
 
@@ -75,7 +78,7 @@ class Entry:
     def get(self, key: str, rule: Rule, default: Any = None) -> Any:
         """The checked value."""
         with self.blaming(key):
-            return rule.check(key, _plain(self.values[key])) if key in self else default
+            return rule.check(key, self.values[key]) if key in self else default
 
     def point(self, key: str, *, with_yaw: bool = False) -> Waypoint | None:
         """[x, y], or if allowed [x, y, yaw]."""
@@ -139,4 +142,9 @@ def hint(name: str, known: Collection[str]) -> str:
 
 
 def _plain(value: Any) -> Any:
+    """A program's arrays and waypoints, as the lists that a file would have."""
+    if isinstance(value, Waypoint) and value.yaw is None:
+        return [value.x, value.y]
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
     return value.tolist() if isinstance(value, np.ndarray) else value

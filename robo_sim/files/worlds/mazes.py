@@ -14,7 +14,7 @@ from robo_sim.files.access import MEGABYTE, read_text
 
 MAX_SIDE = 1000  # characters
 _FOREIGN = re.compile(r"[^#SG. ]", re.IGNORECASE | re.ASCII)
-_WORD = re.compile(r"[^\W\d]{3}")
+_WORD = re.compile(r"([^\W\d])(?!\1)[^\W\d]{2}")
 
 
 class Maze(NamedTuple):
@@ -48,12 +48,18 @@ def read_maze(path: Path, cell: float) -> Maze:
     return Maze(Grid(np.where(characters == "#", OCCUPIED, 0).astype(np.int8), cell, origin), goal)
 
 
+def _is_title(line: str) -> bool:
+    """Words, and nothing that could be the top wall."""
+    is_wall = "###" in line or line.endswith("#")
+    return bool(_WORD.search(line) and _FOREIGN.search(line)) and not is_wall
+
+
 def _rows(path: Path) -> dict[int, str]:
     """By line number, without a title above them or empty lines round them."""
     rows: dict[int, str] = {}
     for number, line in enumerate(read_text(path, 5 * MEGABYTE).splitlines(), 1):
         line = line.rstrip()
-        if not line or (not rows and _WORD.search(line) and _FOREIGN.search(line)):
+        if not line or (not rows and _is_title(line)):
             continue
         if foreign := _FOREIGN.search(line):
             name = "tab" if foreign[0] == "\t" else unicodedata.name(foreign[0], "control").lower()

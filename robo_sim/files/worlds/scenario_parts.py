@@ -124,15 +124,13 @@ def _action_of(entry: Entry, key: str, robots: Sequence[str], obstacles: Collect
     return events.Move(name, to)
 
 
-def expectations_of(
-    entry: Entry, robots: Sequence[str], goal: Waypoint | None
-) -> list[Expectation]:
-    """One for each robot that is meant. `goal` is a maze's."""
+def expectations_of(entry: Entry, robots: Sequence[str], *, has_goal: bool) -> list[Expectation]:
+    """One for each robot that is meant. `has_goal` in a maze with a G."""
     entry.allow(*Expectation._fields)
-    if goal is None:
+    if not has_goal:
         entry.only_with("tolerance", "reach")
     values = (
-        entry.point("reach") or goal,
+        entry.point("reach"),
         entry.get("tolerance", _SIZE, Expectation._field_defaults["tolerance"]),
         entry.get("within", Rule(0.0, (), "", "s", 0.001, SECONDS.high)),
         entry.get("collisions", Rule(0, (), "", "", 0, 1e6)),

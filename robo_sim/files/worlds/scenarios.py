@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Waypoint
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import RULES, Parameters, changed, layered, unknown_name
@@ -17,6 +18,7 @@ from robo_sim.files.parameter_files import read_layers, read_parameter_file, wit
 from robo_sim.files.shipped import file_or_shipped, shipped_file
 from robo_sim.files.worlds.entries import Entry, hint
 from robo_sim.files.worlds.maps import goal_of
+from robo_sim.files.worlds.mazes import is_maze
 from robo_sim.files.worlds.scenario_parts import event_of, expectations_of, plan_of
 from robo_sim.files.yaml_tree import read_yaml
 
@@ -28,30 +30,43 @@ _ROS_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,49}")
 _TEXT = Rule("", (), "")
 
 
+@dataclasses.dataclass(frozen=True)
+class _Loaded(Parameters):
+    """These remember where their values came from, since a scenario lies between the sources."""
+
+    sources: tuple[Layers, Layers] = dataclasses.field(default=((), ()), repr=False, compare=False)
+
+
 def load_parameters(*files: str | Path, **values: Any) -> Parameters:
     """The defaults, the preset `robot`, each parameter file, then `values`: later ones win."""
-    below = read_layers(files)
-    if name := layered(*below, values).get("scenario_file"):
-        below += _layers_of(_top_of(file_or_shipped("scenario", str(name))), _SECTIONS)[0]
-    return changed(Parameters(), with_preset(*below, values))
+    return _loaded(read_layers(files), [values])
+
+
+def _loaded(below: Layers, above: Layers) -> Parameters:
+    if not (name := layered(*below, *above).get("scenario_file")):
+        return changed(Parameters(), with_preset(*below, *above))
+    shared = _layers_of(_top_of(file_or_shipped("scenario", str(name))), _SECTIONS)[0]
+    return changed(_Loaded(sources=(below, above)), with_preset(*below, *shared, *above))
 
 
 def scenario_of(
     parameters: Parameters | Mapping[str, Any], name: str | Path | None = None
 ) -> Scenario:
-    """For Python programs. Of a `Parameters`, what is not at its default lies over the file."""
+    """For Python programs. What has changed in a `Parameters` since it was made lies on top."""
     named = {"scenario_file": str(name)} if name else {}
     if not isinstance(parameters, Parameters):
         return resolve([{}], [parameters, named])
     if not (name := name or parameters.scenario_file):
         return _alone(parameters)
-    shared = load_parameters(scenario_file=str(name))
-    values = {
-        key: value
-        for key, value in vars(parameters).items()
-        if value not in (RULES[key].default, getattr(shared, key))
-    }
-    return resolve([{}], [values, {"scenario_file": str(name)}])
+    before: Parameters = Parameters()
+    below: Layers = [{}]
+    above: Layers = []
+    if isinstance(parameters, _Loaded):
+        below, above = parameters.sources
+        before = _loaded(below, above)
+    values = {key: getattr(parameters, key) for key in RULES}
+    since = {key: value for key, value in values.items() if value != getattr(before, key)}
+    return resolve(below, [*above, since | {"scenario_file": str(name)}])
 
 
 def resolve(below: Layers, above: Layers) -> Scenario:
@@ -86,6 +101,8 @@ def resolve(below: Layers, above: Layers) -> Scenario:
 
 
 def _top_of(path: Path) -> Entry:
+    if is_maze(path):
+        raise InputError(f"{path}: a maze is a map, and no scenario: give it as the map")
     top = Entry(read_yaml(path, 2 * core.MAX_POINTS), "a scenario", str(path))
     if not top.values:
         raise top.error("is empty")
@@ -166,7 +183,7 @@ def _with_parts(top: Entry, scenario: Scenario) -> Scenario:
     expectations = [
         expectation
         for entry in top.listed("expect", "expect", core.MAX_ROBOTS)
-        for expectation in expectations_of(entry, robots, goal)
+        for expectation in expectations_of(entry, robots, has_goal=bool(goal))
     ]
     scenario = dataclasses.replace(
         scenario,
@@ -174,24 +191,31 @@ def _with_parts(top: Entry, scenario: Scenario) -> Scenario:
         events=tuple(event_of(entry, robots, names) for entry in listed),
         expectations=tuple(expectations),
     )
-    return _with_default_routes(scenario, goal)
+    return _with_goals(scenario, goal)
 
 
 def _alone(parameters: Parameters) -> Scenario:
-    return _with_default_routes(Scenario.of(parameters), goal_of(parameters))
+    return _with_goals(Scenario.of(parameters), goal_of(parameters))
 
 
-def _with_default_routes(scenario: Scenario, maze_goal: Waypoint | None) -> Scenario:
+def _with_goals(scenario: Scenario, maze_goal: Waypoint | None) -> Scenario:
     """A robot with no route drives to where it is expected, which in a maze is G."""
-    robots, expectations = dict(scenario.robots), list(scenario.expectations)
+    robots, expectations = dict(scenario.robots), []
     for name, parameters in scenario.robots.items():
-        goals = [item.reach for item in expectations if item.robot == name and item.reach]
-        if parameters.route or parameters.waypoints or not parameters.autostart:
-            continue
-        if maze_goal and not goals:
-            goals.append(maze_goal)
-            expectations.append(Expectation(name, maze_goal))
-        if goals:
-            waypoints = tuple(value for goal in goals for value in goal[:2])
-            robots[name] = changed(parameters, {"waypoints": waypoints})
+        own = [item for item in scenario.expectations if item.robot == name]
+        is_routeless = parameters.autostart and not (parameters.route or parameters.waypoints)
+        if maze_goal and parameters.autostart and not any(item.reach for item in own):
+            usual = Expectation(name).tolerance
+            tolerance = next((item.tolerance for item in own if item.tolerance != usual), usual)
+            own += [Expectation(name, maze_goal, tolerance)] if own or is_routeless else []
+        goals = [value for item in own if item.reach for value in item.reach[:2]]
+        if goals and is_routeless:
+            robots[name] = changed(parameters, {"waypoints": goals})
+        expectations += _with_deadlines(own) if goals else own
     return dataclasses.replace(scenario, robots=robots, expectations=tuple(expectations))
+
+
+def _with_deadlines(own: list[Expectation]) -> list[Expectation]:
+    """A `within` in an entry of its own is meant for each `reach` that has none."""
+    deadline = min((item.within for item in own if item.within and not item.reach), default=None)
+    return [item._replace(within=(item.within or deadline) if item.reach else None) for item in own]

@@ -7,9 +7,10 @@ from typing import Any
 
 from nav_msgs.msg import Odometry
 from rclpy.duration import Duration
-from std_msgs.msg import String
+from std_msgs.msg import Int64MultiArray, String
 
 from robo_sim.core.control.follower import RouteFollower
+from robo_sim.core.control.progress import Progress
 from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.timing.schedule import ControlPeriods
@@ -22,7 +23,7 @@ from robo_sim.nodes.controller.route_inputs import RouteInputs
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import Report, RoboNode
 from robo_sim.nodes.support.marks import mark_for, set_mark
-from robo_sim.nodes.support.topics import LATCHED, RELIABLE, Mailbox, incoming
+from robo_sim.nodes.support.topics import LATCHED, RELIABLE, ROUTE_ENDED, Mailbox, incoming
 
 _REPORTS_PER_LOG_LINE = 5
 _REPEAT_SPACING = 0.1  # s; in lock-step, a reading that comes back means a lost answer
@@ -65,6 +66,9 @@ class WaypointControllerNode(RoboNode):
         self._action = WaypointAction(self, self.follower, self._inputs)
         self._marking = Marking(self)
         self._status, self._status_out = "", self.create_publisher(String, "route_status", LATCHED)
+        self._ended: Progress | None = None  # the route whose end the simulator knows of
+        if settings.scenario_file:
+            self._ended_out = self.create_publisher(Int64MultiArray, ROUTE_ENDED, LATCHED)
         self._periods = ControlPeriods(settings)
         self._command = messages.command_type(settings)()
         self._publisher = self.create_publisher(type(self._command), "cmd_vel", RELIABLE)
@@ -174,6 +178,8 @@ class WaypointControllerNode(RoboNode):
         self._blind = False
         was_finished = self.follower.progress.finished
         command = self.follower.update(pose, self.monitor.interval(now))
+        if self.settings.scenario_file:
+            self._tell_of_the_end(now)  # before the answer, on which lock-step would go on
         # Once done it keeps quiet, so that teleop can take over. Lock-step always needs an answer.
         if not was_finished or self.settings.lockstep:
             self._send(command, now)
@@ -186,6 +192,12 @@ class WaypointControllerNode(RoboNode):
         exits = self.settings.exit_when_done and not self.settings.scenario_file
         if exits and self.follower.progress.finished and not was_finished:
             self.exit_status = int(self.follower.progress.missed)
+
+    def _tell_of_the_end(self, now: int) -> None:
+        progress = self.follower.progress
+        if progress.finished and progress is not self._ended:
+            self._ended_out.publish(Int64MultiArray(data=[now, progress.first_missed]))
+        self._ended = progress if progress.finished else None
 
     def _publish_status(self) -> None:
         progress = self.follower.progress

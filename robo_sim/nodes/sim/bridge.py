@@ -34,8 +34,13 @@ class SimBridge:
             for name, own in scenario.robots.items()
         }
         self.outputs = WorldOutputs(node, self.world)
-        self._node, self._has_lingered = node, False
+        self._node, self._reset_at = node, -1
+        self._is_judged = bool(settings.scenario_file)
         self._start_judging()
+
+    def _start_judging(self) -> None:
+        self.judge, self.is_over, self._logged = Judge(self.world), False, 0
+        self._has_lingered = False
 
     @property
     def stamp(self) -> int:
@@ -53,6 +58,7 @@ class SimBridge:
         for robot in self.robots.values():
             robot.outputs.restart()
         self._start_judging()
+        self._reset_at = self.stamp
 
     def publish(self, robots: Iterable[str] | None = None) -> None:
         """Send one reading of these robots, or of all."""
@@ -65,14 +71,29 @@ class SimBridge:
         if self._is_judged:
             self._follow_scenario()
 
+    def look_for_the_end(self) -> None:
+        """Give the verdict, if the run is over."""
+        if self.is_over or not self._is_judged:
+            return
+        for name, robot in self.robots.items():
+            for stamp, missed in (message.data for message in robot.route_ends):
+                if stamp > self._reset_at:
+                    self.judge.end_route(name, missed)
+        if self.judge.is_over():
+            self.is_over, logger, time = True, self._node.get_logger(), self.world.clock.time
+            for warning in self.judge.warnings():
+                logger.warning(warning)
+            if verdict := self.verdict():
+                logger.error(f"the scenario failed at {time:g} s: {verdict}")
+            else:
+                logger.info(f"the scenario passed at {time:g} s")
+
     def housekeep(self) -> None:
         """Catch up with what the other nodes have said."""
         for name, robot in self.robots.items():
             self._judge_odometry(name, robot)
             if robot.localiser:
                 robot.localiser.housekeep(self.stamp)
-            if (ending := robot.route_ending(self.world.clock.time)) is not None:
-                self.judge.ended_routes[name] = ending
         self.outputs.show_obstacles(self.snapshot())
         if self._has_lingered and self._node.exit_status is None:
             self._node.exit_status = int(bool(self.verdict()))
@@ -86,11 +107,6 @@ class SimBridge:
     def verdict(self) -> str:
         """Why the run has failed; empty if it hasn't."""
         return in_words(self.judge.failures(), with_names=len(self.robots) > 1)
-
-    def _start_judging(self) -> None:
-        self.judge, self.is_over, self._logged = Judge(self.world), False, 0
-        self._has_lingered = False
-        self._is_judged = bool(self._node.settings.scenario_file)
 
     def _judge_odometry(self, name: str, robot: RobotLink) -> None:
         worst = max(robot.compare_odometry(), self.judge.odometry_errors.get(name, 0.0))
@@ -110,9 +126,4 @@ class SimBridge:
                 logger.info(f"at {time:g} s: {text}")
         self._logged = len(self.world.happenings)
         self.outputs.follow_obstacles(self.snapshot)
-        if not self.is_over and self.judge.is_over():
-            self.is_over = True
-            if verdict := self.verdict():
-                logger.error(f"the scenario failed at {self.world.clock.time:g} s: {verdict}")
-            else:
-                logger.info(f"the scenario passed at {self.world.clock.time:g} s")
+        self.look_for_the_end()

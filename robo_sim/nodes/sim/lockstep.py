@@ -80,6 +80,9 @@ class LockstepPacing(Pacing):
         self._bridge.publish(robots)
 
     def run_period(self, commands: dict[str, list[Twist]], *, is_first: bool) -> None:
+        self._bridge.look_for_the_end()  # a route may have ended with this answer
+        if self._bridge.has_stopped:
+            return
         for name, robot in self._bridge.robots.items():
             if is_first:
                 robot.restart_noise(self._bridge.stamp)

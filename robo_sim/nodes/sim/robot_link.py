@@ -1,12 +1,11 @@
 """One robot's link to ROS: commands in, readings out, and its odometry's error."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from nav_msgs.msg import Odometry
-from std_msgs.msg import String
+from std_msgs.msg import Int64MultiArray
 
-from robo_sim.core.control.goals import Ending
 from robo_sim.core.geometry import Pose, Twist, distance_between, wrap
 from robo_sim.core.kinematics import wheel_motion
 from robo_sim.core.sim.lidar import has_lidar
@@ -17,12 +16,10 @@ from robo_sim.nodes.sim.outputs import RobotOutputs
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.scope import Scope
-from robo_sim.nodes.support.topics import LATCHED, Mailbox, incoming
+from robo_sim.nodes.support.topics import LATCHED, ROUTE_ENDED, Mailbox, incoming
 from robo_sim.nodes.support.transforms import LinkListener
 
 _FORGIVEN = 500_000_000  # ns
-_COMING_TO_REST = 1.0  # s after a route's last waypoint
-_ENDINGS = {Ending.REACHED.value: "", Ending.MISSED.value: "a waypoint was missed", "idle": ""}
 
 
 class RobotLink:
@@ -50,10 +47,9 @@ class RobotLink:
         self.localiser = None
         if settings.map_to_odom == "none":
             self.localiser = Localiser(scope, self._truth_at, node.warn)
-        self._statuses = None
+        self.route_ends: Iterable[Int64MultiArray] = ()
         if settings.scenario_file:
-            self._statuses = Mailbox(node, String, scope.topic("route_status"), LATCHED)
-        self._status, self._status_since = "", 0.0
+            self.route_ends = Mailbox(node, Int64MultiArray, scope.topic(ROUTE_ENDED), LATCHED)
 
     def obey(self, command: Twist) -> None:
         """Pass a command on to the motors."""
@@ -103,14 +99,6 @@ class RobotLink:
         self.publish(stamp)  # the last ticks go first, or the odometry would add them to its pose
         if odometry_pose:
             self.outputs.set_odometry_pose(stamp, odometry_pose)
-
-    def route_ending(self, time: float) -> str | None:
-        """Once our controller has ended its route and the robot is at rest: what it missed."""
-        for message in self._statuses or ():
-            self._status, self._status_since = message.data, time
-        self._status_since = min(self._status_since, time)  # a reset takes the time back
-        is_at_rest = time - self._status_since >= _COMING_TO_REST
-        return _ENDINGS.get(self._status) if is_at_rest else None
 
     def compare_odometry(self) -> float:
         """Hold what came on odom against the truth at its stamp. Returns the worst that counts."""

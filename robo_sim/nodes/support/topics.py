@@ -10,6 +10,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 # Hidden, between our own nodes: odom with this stamp has gone out, to this many subscribers.
 ODOMETRY_SENT = "_odom_sent"
+# Likewise: at this stamp the robot was at rest after its route; the waypoint that it missed, or 0.
+ROUTE_ENDED = "_route_ended"
 
 # Reliable out and best-effort in match every peer.
 RELIABLE = QoSProfile(depth=10)

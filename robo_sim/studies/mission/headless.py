@@ -77,8 +77,9 @@ class HeadlessWorld:
     def scan_for(self, names: Iterable[str]) -> None:
         """Before the first step: cast these robots' scans when they are due, as under ROS."""
         for name in names:
-            self.robots[name].true.is_scanning = True
-            self.robots[name].read(0)
+            robot = self.robots[name]
+            robot.true.is_scanning = True
+            robot.read(0)
 
     def run_to(self, step: int) -> None:
         """Run the physics up to this step, and read the sensors."""

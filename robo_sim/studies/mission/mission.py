@@ -83,9 +83,12 @@ class Mission:
 
     def waypoints(self, robot: str) -> list[Waypoint]:
         """Those of all laps. In a scenario, a robot without autostart stands."""
+        laps = self.scenario.robots[robot].laps
+        return [] if self._stands(robot) else self.routes[robot].waypoints * laps
+
+    def _stands(self, robot: str) -> bool:
         parameters = self.scenario.robots[robot]
-        stands = parameters.scenario_file and not parameters.autostart
-        return [] if stands else self.routes[robot].waypoints * parameters.laps
+        return bool(parameters.scenario_file) and not parameters.autostart
 
     def run(self, new_controller: Callable[[], Controller | None]) -> MissionResult:
         """Each robot is steered by a controller of the user's, or with None by the built-in one."""
@@ -102,6 +105,7 @@ class Mission:
                 found[name] = RouteFollower(self.waypoints(name), parameters)
             else:
                 found[name] = CustomFollower(self.waypoints(name), parameters, controller)
+            found[name].progress.finished = self._stands(name)
         return found
 
     def follow(
@@ -118,12 +122,12 @@ class Mission:
         while world.clock.steps <= self.max_steps:
             for name, robot, follower in crew:
                 if robot.sensed.reading:
-                    if name in custom:
+                    if name in custom and robot.scan is not None:
                         custom[name].scan = robot.scan
                     command = robot.command = follower.update(robot.odometry.pose, robot.dt)
                     robot.true.command(command.speed, command.turn_rate)
                     if follower.progress.finished:
-                        judge.end_route(name, follower.progress)
+                        judge.end_route(name, follower.progress.first_missed)
             if watch:
                 watch(world.snapshot())
             if judge.is_over():

@@ -19,6 +19,7 @@ from robo_sim.studies.mission.result import SAMPLE_FIELDS, MissionResult
 Followers = Mapping[str, RouteFollower | CustomFollower]
 
 _MOST_MOMENTS = 400  # whole snapshots, for figures
+_NO_READING = Reading(0, math.nan, math.nan)
 _SAMPLE = struct.Struct("d" * len(SAMPLE_FIELDS))
 
 
@@ -28,16 +29,15 @@ class Recording:
     def __init__(self, followers: Followers) -> None:
         self._followers = followers
         self._samples = {name: bytearray() for name in followers}
-        self._readings = dict.fromkeys(followers, Reading(0, 0.0, 0.0))
         self._moments: list[Snapshot] = []
         self._standing: object = None  # as in the latest of those
         self._passes, self._spacing = 0, 1
 
     def add(self, snapshot: Snapshot) -> None:
-        """Note a pass, in the order of SAMPLE_FIELDS. Failed encoders keep their last counts."""
+        """Note a pass, in the order of SAMPLE_FIELDS. What a failed sensor would read is NaN."""
         for name, state in snapshot.robots.items():
             follower, sensed = self._followers[name], state.sensed
-            reading = self._readings[name] = sensed.reading or self._readings[name]
+            reading = sensed.reading or _NO_READING
             gyro_rate = math.nan if sensed.gyro_rate is None else sensed.gyro_rate
             truth, belief, command = state.truth, state.belief, state.command
             self._samples[name] += _SAMPLE.pack(
@@ -73,7 +73,7 @@ class Recording:
             # A route that `reach` or `within` has cut short is no failure.
             is_cut_short = progress.driving and (judge.has_goals or name in judge.ended_routes)
             if not is_cut_short:
-                judge.end_route(name, progress)
+                judge.end_route(name, progress.first_missed)
         failures = judge.failures()
         moments = [*self._moments, self._last] if self._passes else []
         robots = {
@@ -101,4 +101,5 @@ class Recording:
             bumper.least_clearance,
             [failure for failure in failures if failure.robot in ("", name)],
             moments,
+            judge.warnings(),
         )

@@ -55,6 +55,7 @@ class MissionResult:
     _clearance: float = field(repr=False)
     _failures: list[Failure] = field(repr=False)
     _moments: list[Snapshot] = field(repr=False)
+    _warnings: list[str] = field(repr=False)
     _robots: dict[str, "MissionResult"] = field(repr=False, default_factory=dict)
 
     @property

@@ -23,7 +23,7 @@ from robo_sim.studies.mission.headless import MAX_STEPS, HeadlessWorld
 
 
 class World:
-    """Robots and obstacles on one clock. A copy or a pickle of it runs on alike.
+    """Robots and obstacles on one clock. A deep copy or a pickle of it runs on alike.
 
     `scenario` is a file or a shipped name. `parameters` lie over it: all of a dict's values, or
     those of a `Parameters` that are not at their defaults.

@@ -20,6 +20,11 @@ POST = {"post": {"circle": 0.1, "pose": [0.5, 0.4]}}  # 0.21 m from the body
         ({"expect": {"reach": [1, 0], "tolerance": 0.5}}, [], 2.8),
         ({"expect": {"reach": [1, 0], "within": 2}}, ["reach"], 2),
         ({"expect": {"reach": [1, 0], "clearance": 0.22}}, ["clearance"], 4.3),
+        ({"expect": [{"reach": [1, 0]}, {"within": 2}]}, ["reach"], 2),
+        ({"expect": [{"reach": [1, 0]}, {"within": 9}]}, [], 4.3),
+        ({"waypoints": [1, 0, 0, 0], "expect": {"reach": [0, 0]}}, [], 12),
+        ({"waypoints": [1, 0], "expect": {"reach": [0, 0], "within": 8}}, ["reach"], 8),
+        ({"autostart": False, "expect": {"reach": [0, 0], "within": 3}}, [], 3),
         ({"expect": {"within": 1}}, [], 1),
         ({"waypoints": [0.2, 0], "expect": {"reach": [1, 0], "within": 9}}, ["reach"], 9),
         ({"waypoints": [0.2, 0], "expect": {"reach": [1, 0]}}, ["reach"], 3.1),
@@ -49,6 +54,18 @@ def test_each_robot_has_its_own_result_and_any_fails_all(tmp_path):
     for failed in (bad, result):
         assert (failed.unmet, failed.collisions) == (["reach", "collisions"], 1)
         assert (failed.failed, failed.clearance) == (True, 0)
+
+
+def test_an_event_that_never_fired_is_named(cli, write):
+    write("a.yaml", "expect: {within: 1}\nevents:\n- {at: 0, fail: imu}\n- {at: 2, fail: scan}")
+    outcome = cli("run", "--scenario", "a.yaml")
+    assert (outcome.status, "a.yaml, line 4: this event never fired" in outcome.err) == (0, True)
+
+
+def test_the_log_of_an_encoder_fault_replays_to_the_same_pose(cli, write):
+    write("a.yaml", "waypoints: [1, 0]\nevents: [{at: 3, fail: encoders, for: 1}]")
+    driven = cli.json("run", "--scenario", "a.yaml", "--log", "a.csv")
+    assert cli.json("replay", "a.csv")["odom_pose"] == approx(driven["odom_pose"])
 
 
 def test_encoders_that_never_return_end_the_run(cli, write):

@@ -42,6 +42,8 @@ def test_each_way_of_typing_gives_the_same_walls(write, text):
         (MAZE.replace("S ", "S\t"), "line 3: character 3 is '\\t'"),
         (MAZE.replace("G", "E"), "line 2: character 5 is 'E'"),
         (MAZE.replace("G#\n", "G#\n\n"), "line 3: is empty"),
+        ("###exit##\n" + MAZE, "line 1: character 4"),
+        ("XXXXXX\n" + MAZE, "line 1: character 1"),
         ("\n", "holds no maze"),
         ("S" + "#" * 1000, "past the limit"),
     ],
@@ -49,6 +51,20 @@ def test_each_way_of_typing_gives_the_same_walls(write, text):
 def test_what_could_be_misread_is_refused(cli, write, text, said):
     write("maze.txt", text)
     assert said in cli.refusal("map", "maze.txt")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "expect: [{reach: [0.5, 0]}, {collisions: 0}]",
+        "expect: {collisions: 0}\nrobots: {a: {}, b: {initial_pose: [3, 0, 0], autostart: false}}",
+        "expect: {tolerance: 1.6}\nwaypoints: [0.5, 0]",
+    ],
+)
+def test_g_is_only_for_a_robot_that_drives_and_has_no_other_goal(cli, write, text):
+    write("open.txt", "#S...G..#")
+    assert not cli.json("run", "--scenario", write("a.yaml", f"map: open.txt\n{text}"))["failed"]
+    assert "give it as the map" in cli.refusal("run", "--scenario", "open.txt")
 
 
 def test_g_is_the_default_route_and_must_truly_be_reached(cli, write):

@@ -1,5 +1,7 @@
 """Scenario files, as people type them."""
 
+from dataclasses import replace
+
 import pytest
 
 from robo_sim import World, load_parameters
@@ -90,6 +92,14 @@ def test_it_lies_over_parameter_files_and_under_values_with_names_from_its_folde
     same = sets(map="in/box.yaml", max_linear_speed=0.1, kp=3, ki=0.1, seed=4, waypoints="0.5,0")
     figures = cli.json("run", "--params", "own.yaml", "--scenario", "in/a.yaml", *sets(seed=4))
     assert figures.pop("robots") == {"robot": figures} == {"robot": cli.json("run", *same)}
+
+
+def test_loaded_parameters_keep_that_order_even_at_a_default(write):
+    path = write("a.yaml", "seed: 5\nrobots: {a: {kp: 3}, b: {initial_pose: [1, 0, 0]}}")
+    own = write("own.yaml", "/**: {ros__parameters: {kp: 9}}")
+    a, b = scenario_of(load_parameters(own, scenario_file=path, seed=0)).robots.values()
+    assert (a.seed, a.kp, b.kp) == (0, 3, 9)
+    assert scenario_of(replace(load_parameters(scenario_file=path), seed=0)).parameters.seed == 0
 
 
 def test_an_empty_file_does_not_pass_for_a_scenario(cli, write):

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from pytest import approx
@@ -24,6 +25,13 @@ robots:
 obstacles:
   crate: {box: [0.2, 0.2], pose: [0, 1]}
   walker: {circle: 0.1, path: [[-1, -2], [9, -2]], speed: 0.5}
+"""
+WITHOUT_A_GOAL = """
+robots:
+  a: {waypoints: [0.5, 0]}
+  parked: {initial_pose: [0, -2, 0], autostart: false}
+obstacles:
+  late: {circle: 0.1, path: [[0.5, 2.7], [0.5, -2]], speed: 0.5}
 """
 
 
@@ -93,8 +101,9 @@ def test_the_simulator_exits_with_the_verdict(graph, write):
         assert (graph.exit_status(sim), said in sim.log) == (status, True)
 
 
-def test_live_ends_as_run_does(cli, write):
-    words = ["--scenario", str(write("a.yaml", EVENTFUL)), "--set", "lockstep=true"]
+@pytest.mark.parametrize("text", [EVENTFUL, WITHOUT_A_GOAL], ids=["eventful", "without a goal"])
+def test_live_ends_as_run_does(cli, write, text):
+    words = ["--scenario", str(write("a.yaml", text)), "--set", "lockstep=true"]
     live = [sys.executable, "-m", "robo_sim", "live", *words, "--json"]
     found = json.loads(subprocess.check_output(live, cwd=ROOT, timeout=120))["robots"]
     for name, expected in cli.json("run", *words)["robots"].items():

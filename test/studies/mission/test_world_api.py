@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from robo_sim import InputError, Parameters, Robot, World, load_parameters, run_mission
+from robo_sim import InputError, Parameters, Robot, Waypoint, World, load_parameters, run_mission
 
 from worlds import EVENTFUL
 
@@ -78,6 +78,25 @@ def test_a_controller_that_asks_for_the_scan_lets_the_person_pass():
     assert run_mission(None, parameters, lambda pose, goal, dt: (0.2, 0.0)).collisions == 1
     with pytest.raises(InputError, match="scan"):
         run_mission("square", None, careful)
+
+
+def test_before_the_first_scan_a_controller_gets_nan(write):
+    path = write("a.yaml", "events: [{at: 0, fail: scan, for: 1}]\nexpect: {within: 2}")
+    seen = []
+    run_mission(
+        None,
+        load_parameters(scenario_file=path),
+        lambda p, g, dt, scan: seen.append(scan) or (0, 0),
+    )
+    assert (np.isnan(seen[0]).all(), np.isinf(seen[-1]).all()) == (True, True)
+
+
+def test_arrays_and_waypoints_serve_as_places():
+    world = World()
+    world.add("a", circle=0.1, pose=Waypoint(3, 3))
+    world.add("b", box=np.array([1, 1]), path=[Waypoint(1, 2), np.array([5, 2])], speed=1)
+    world.step(1)
+    assert (world.pose_of("a"), world.pose_of("b")) == ((3, 3, 0), approx((2, 2, 0)))
 
 
 def test_a_twist_is_driven_and_the_gyro_reads_it():
