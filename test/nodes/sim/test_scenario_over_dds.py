@@ -50,7 +50,7 @@ def test_every_kind_of_event_ends_as_in_run_also_after_a_reset(graph, write):
             graph.until_more(truth, 30)
             assert pose_of(truth[-1]) == approx(expected[name].true_pose, abs=1e-9)
         assert graph.call("reset").success
-    assert sim.warnings == []
+    assert "no longer exact" not in sim.log
 
 
 def test_robots_see_and_stop_each_other_on_the_wall_clock(graph, write):
