@@ -5,7 +5,7 @@ import itertools
 import math
 from typing import NamedTuple
 
-from robo_sim.core.geometry import Pose
+from robo_sim.core.geometry import Pose, clamp
 from robo_sim.core.world.proximity import Feeler
 from robo_sim.core.world.shapes import Shape
 from robo_sim.core.world.solids import Solid
@@ -71,7 +71,7 @@ class Obstacle:
         walked = self._walked + (steps - 1 - self._walked_at) * self.fastest
         left, gap, self._waits_for = self.fastest, self._gap_after(walked), None
         while left > 0.0:
-            part = min(max(gap - COURTESY, min(0.5 * gap, _SHUFFLE)), left)
+            part = min(max(gap - COURTESY, clamp(0.5 * gap, 0.01 * _SHUFFLE, _SHUFFLE)), left)
             next_gap = self._gap_after(walked + part)
             if next_gap < min(COURTESY, gap) - 1e-12:
                 self._waits_for = (self.feeler.nearest, self.feeler.nearest.pose)
