@@ -2,7 +2,7 @@
 
 from robo_sim.core.errors import Warn, ignore
 from robo_sim.core.geometry import Floats, Pose, Twist
-from robo_sim.core.kinematics import Reading, WheelGeometry, body_motion, rounding_variance
+from robo_sim.core.kinematics import Reading, WheelGeometry, rounding_variance
 from robo_sim.core.odometry.dead_reckoning import DeadReckoning
 from robo_sim.core.odometry.gyro_fusion import GyroFusion
 from robo_sim.core.odometry.twist import TwistEstimator
@@ -64,8 +64,7 @@ class Odometry:
             self._gyro_was_used = rate is not None and not self.fusion.check.gyro_is_wrong
         else:
             turn = self._estimator.move(left, right)
-        distance, _ = body_motion(left, right, self._track)
-        self.travelled += abs(distance)
+        self.travelled += abs(0.5 * (left + right))
         self.rolled += abs(left) + abs(right)
 
         # Motion under a repeated stamp counts towards the next interval's twist.

@@ -61,8 +61,7 @@ class Body:
     def move(self, left: float, right: float) -> None:
         """Move on by the ground that each wheel covers, as far as nothing is in the way."""
         distance, turn = body_motion(left, right, self._track)
-        if self.bumper.feelers:
-            share = self.bumper.share_of(distance, turn)
+        if self.bumper.feelers and (share := self.bumper.share_of(distance, turn)) < 1.0:
             distance, turn = share * distance, share * turn
         self._distance, self._turn = distance, turn
         dx, dy = arc(self.yaw, distance, turn)

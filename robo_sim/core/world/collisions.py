@@ -78,7 +78,9 @@ class Bumper:
             share, gap, reached = further, next_gap, tried
         self.touching &= gap < _CLEAR
         self._free = max(gap - SKIN - self._closing, 0.0)
-        self._last_gap = None if self._closing else (reached, gap)
+        # While it pushes, it tries the smallest move next, and that is safe whatever else moves.
+        is_kept = not self._closing or (sweep and gap <= 1.5 * SKIN)
+        self._last_gap = (reached, gap) if is_kept else None
         return share if sweep else 1.0
 
     def clearance(self) -> float:

@@ -43,7 +43,8 @@ class TrueWorld:
         clock = self.clock
         while (first := clock.steps) < last_step:
             # A robot that is all that moves has no one to take turns with.
-            clock.steps = min(last_step, self._agenda.due) if self._one_moves else first + 1
+            until = self._agenda.due if self._one_moves else first + 1
+            clock.steps = until if until < last_step else last_step
             if first >= self._movers_free_until:
                 self._move_with_care()
             for robot in self.robots.values():
