@@ -113,7 +113,9 @@ def fleet(count: int) -> str:
 
 
 def fleets() -> list[Row]:
-    many, few = best_times(*(circling(World(fleet(n)), 20) for n in (100, 10)), rounds=15)
+    # Both take about as long, so that a busy moment hits them alike.
+    jobs = (circling(World(fleet(100)), 20), circling(World(fleet(10)), 200))
+    many, few = np.divide(best_times(*jobs, rounds=15), (1, 10))
     return [
         ("100 robots, 2 s", f"{many:.2f} s", "real time", f"{2 / many:.1f}"),
         ("", "", f"10 robots {few:.3f} s", f"{many / few:.1f}"),

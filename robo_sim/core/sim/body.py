@@ -33,6 +33,11 @@ class Body:
         return Pose(self.x, self.y, self.yaw)
 
     @property
+    def origin(self) -> complex:
+        """The middle of its axle."""
+        return complex(self.x, self.y)
+
+    @property
     def placed(self) -> Shape:
         """Its shape, where it is."""
         return self.shape.at((self.x, self.y, self.yaw))

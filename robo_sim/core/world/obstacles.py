@@ -34,27 +34,35 @@ class Obstacle:
         self._plan, self._surroundings, self._clock = plan, surroundings, surroundings.clock
         way_back = {"once": (), "loop": plan.path[:1], "": plan.path[-2::-1]}[plan.repeat]
         self._points = [point for point, _ in itertools.groupby((*plan.path, *way_back))]
-        legs = (abs(end - start) for start, end in itertools.pairwise(self._points))
-        self._milestones = list(itertools.accumulate(legs, initial=0.0))
+        legs = [end - start for start, end in itertools.pairwise(self._points)]
+        self._milestones = list(itertools.accumulate(map(abs, legs), initial=0.0))
+        self._directions = [*(leg / abs(leg) for leg in legs), 0j]  # past the end it stands
+        self._goes_on = plan.repeat != "once"
         self.fastest = plan.speed / self._clock.rate if self._milestones[-1] else 0.0
         self._walked, self._walked_at = 0.0, self._clock.steps
-        self._pose, self._located_at = plan.pose, self._clock.steps
-        self._placed: Shape | None = None
+        self._placed = (self.origin, self.shape.at(self.pose))
         self.look_anew()
 
     @property
+    def origin(self) -> complex:
+        """Where it is."""
+        if not self.fastest:
+            return complex(self._plan.pose.x, self._plan.pose.y)
+        return self._point_after(
+            self._walked + (self._clock.steps - self._walked_at) * self.fastest
+        )
+
+    @property
     def pose(self) -> Pose:
-        """Where it is. It keeps its heading."""
-        if self.fastest and self._located_at != self._clock.steps:
-            self._locate(self._walked + (self._clock.steps - self._walked_at) * self.fastest)
-        return self._pose
+        """It keeps its heading."""
+        return self._pose_at(self.origin)
 
     @property
     def placed(self) -> Shape:
-        """Its shape, there."""
-        pose = self.pose
-        self._placed = self._placed or self.shape.at(pose)
-        return self._placed
+        """Its shape, where it is."""
+        if self.fastest and (origin := self.origin) != self._placed[0]:
+            self._placed = (origin, self.shape.at(self._pose_at(origin)))
+        return self._placed[1]
 
     def look_anew(self) -> None:
         """A robot has jumped or changed."""
@@ -66,7 +74,7 @@ class Obstacle:
         """Make the present step, as far as the robots allow."""
         steps = self._clock.steps
         if self._waits_for and self._waits_for[0].pose == self._waits_for[1]:
-            self._walked_at = self._located_at = self.free_until = steps
+            self._walked_at = self.free_until = steps
             return
         walked = self._walked + (steps - 1 - self._walked_at) * self.fastest
         left, gap, self._waits_for = self.fastest, self._gap_after(walked), None
@@ -79,25 +87,19 @@ class Obstacle:
             walked, left, gap = walked + part, left - part, next_gap
         if left:  # otherwise the time still tells its place, whenever it happened to look
             self._walked, self._walked_at = walked, steps
-            self._locate(walked)
         closing = self.fastest + self._surroundings.bodies.fastest
         self.free_until = steps + max(math.floor((gap - COURTESY) / closing), 0)
 
-    def _locate(self, walked: float) -> None:
-        self._pose, self._placed = self._pose_after(walked), None
-        self._located_at = self._clock.steps
-
     def _gap_after(self, walked: float) -> float:
-        pose = self._pose_after(walked)
+        pose = self._pose_at(self._point_after(walked))
         return self.feeler.gap(pose, self.shape.at(pose), _LOOK_AHEAD)
 
-    def _pose_after(self, walked: float) -> Pose:
-        milestones, points = self._milestones, self._points
-        if self._plan.repeat != "once":
-            walked %= milestones[-1]
-        leg = bisect.bisect_right(milestones, walked)
-        point = points[-1]
-        if leg < len(points):
-            share = (walked - milestones[leg - 1]) / (milestones[leg] - milestones[leg - 1])
-            point = points[leg - 1] + share * (points[leg] - points[leg - 1])
+    def _pose_at(self, point: complex) -> Pose:
         return Pose(point.real, point.imag, self._plan.pose.yaw)
+
+    def _point_after(self, walked: float) -> complex:
+        milestones = self._milestones
+        if self._goes_on:
+            walked %= milestones[-1]
+        leg = bisect.bisect_right(milestones, walked) - 1
+        return self._points[leg] + (walked - milestones[leg]) * self._directions[leg]

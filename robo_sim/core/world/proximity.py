@@ -40,7 +40,7 @@ class Feeler:
             + self._swing * abs(pose.yaw - yaw)
             + self._others.fastest * (self._clock.steps - steps)
         )
-        gap, radius = self._nearest(placed, limit), 0.0
+        gap, radius = self._nearest(placed, limit), max(0.5 * self._horizon - _MARGIN, 0.0)
         while gap > self._horizon - self._moved - self._doubt:
             radius = min(gap, 2.0 * radius + _MARGIN) + self._doubt + _MARGIN
             self._gather(pose, radius)

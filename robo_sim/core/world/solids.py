@@ -21,7 +21,11 @@ class Solid(Protocol):
 
     @property
     def pose(self) -> Pose:
-        """Where its origin is."""
+        """Where it is."""
+
+    @property
+    def origin(self) -> complex:
+        """The same without the yaw, which is quicker."""
 
     @property
     def placed(self) -> Shape:
@@ -89,9 +93,8 @@ class Solids:
         self._located_at = -1
 
     def _locate(self, last_members: list[Solid]) -> None:
-        poses = [solid.pose for solid in last_members]
-        first = len(self.members) - len(poses)
-        self._origins[first:] = [complex(x, y) for x, y, _ in poses]
+        first = len(self.members) - len(last_members)
+        self._origins[first:] = [solid.origin for solid in last_members]
         if len(self.sides.owners):
-            self._headings[first:] = [cmath.rect(1.0, pose.yaw) for pose in poses]
+            self._headings[first:] = [cmath.rect(1.0, solid.pose.yaw) for solid in last_members]
         self._located_at = self._clock.steps
