@@ -104,10 +104,9 @@ def among_circles() -> Row:
 
 
 def fleet(count: int) -> str:
-    """In rows of ten, 1.5 m apart, and each facing another way."""
+    """In rows of ten, 1.5 m apart, so that their rounds don't cross."""
     robots = {
-        f"robot{n}": {"initial_pose": [1.5 * (n % 10), 1.5 * (n // 10), n % 6]}
-        for n in range(count)
+        f"robot{n}": {"initial_pose": [1.5 * (n % 10), 1.5 * (n // 10), 0]} for n in range(count)
     }
     return written(f"fleet{count}.yaml", {"robots": robots, "scan_rate": 10})
 
