@@ -9,7 +9,7 @@ import numpy as np
 
 from robo_sim.core.geometry import Floats
 from robo_sim.plots import style
-from robo_sim.plots.maps import draw_scene
+from robo_sim.plots.maps import draw_obstacles, draw_scene
 from robo_sim.plots.style import BELIEF, GREY, TRUTH
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.slip_ensemble import only_slip_varies
@@ -53,6 +53,8 @@ def _paths(axes: Any, study: DriftStudy) -> None:
         style.draw_path(axes, truth, TRUTH, name, linewidth=0.8, alpha=0.6, markersize=3)
         points, count = points + len(truth), count + 1
     draw_scene(axes, experiment.parameters, np.vstack((truth, belief)))
+    start = experiment.world(experiment.parameters.seed).snapshot()
+    draw_obstacles(axes, [start], with_movers=True)
     style.plan_view(axes, f"The first {count} runs" if count > 1 else "The first run")
     if experiment.routes is None:
         axes.legend(loc="upper left")
