@@ -61,11 +61,6 @@ def inputs_of(scenario: Scenario, routes: Routes) -> list[Path | None]:
     return [*scenario.files, *paths, *scene_files(scenario.parameters)]
 
 
-def is_judged(scenario: Scenario) -> bool:
-    """Whether a run ends with a verdict: with a scenario file, or in a maze."""
-    return bool(scenario.files or scenario.expectations)
-
-
 def title_of(scenario: Scenario, routes: Routes) -> str:
     """A short name, for figures."""
     return scenario.files[0].name if scenario.files else next(iter(routes.values())).title
@@ -101,7 +96,7 @@ def conclude(
             rows += [("route", mission.routes[name].name), *_rows(own, interrupted)]
         print_table(rows + list(_scenario_rows(result, interrupted)) + (more_rows or []))
     print_warnings([] if interrupted else result._warnings)
-    if options.json and is_judged(mission.scenario) and result.failed:
+    if options.json and mission.scenario.is_judged and result.failed:
         print_warnings([failure(result)])
     return int(result.failed)
 
@@ -127,7 +122,7 @@ def _rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]
 
 def _scenario_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]:
     """What happened, and the verdict."""
-    if not is_judged(result._scenario) or interrupted:
+    if not result._scenario.is_judged or interrupted:
         return
     happenings = [item for item in result._moments[-1].happenings if not item.was_refused]
     for time, text, _ in happenings[:_SHOWN_EVENTS]:
@@ -147,7 +142,7 @@ def _reached(result: MissionResult, interrupted: bool) -> str:
         line += f" by odometry, but {what} stopped it"
         line += f": up to {centimetres(result.true_miss_max)} short" if result.reached else ""
     why = "interrupted" if interrupted else failure(result)
-    if is_judged(result._scenario) and not interrupted:  # its failures have rows of their own
+    if result._scenario.is_judged and not interrupted:  # its failures have rows of their own
         why = "still on its way at the verdict" if result.reached < result.total else ""
         why = "" if any("missed" in item.reason for item in result._failures) else why
     return f"{line}; {why}" if why else line

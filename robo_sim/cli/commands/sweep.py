@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from robo_sim.cli import options as shared
-from robo_sim.cli.missions import inputs_of, is_judged, title_of, warnings_without_ros
+from robo_sim.cli.missions import inputs_of, title_of, warnings_without_ros
 from robo_sim.cli.progress import progress_bar
 from robo_sim.cli.report import print_json, print_warnings
 from robo_sim.cli.sweep_table import print_sweep
@@ -78,7 +78,7 @@ def execute(options: argparse.Namespace) -> int:
         names = {"name": options.name, "by": options.by[0] if options.by else None}
         print_json({**names, "results": results, "ranking": order, "ranks": ranked})
     else:
-        print_sweep(cells, results, ranked, of_scenario=any(map(is_judged, scenarios)))
+        print_sweep(cells, results, ranked, of_scenario=any(item.is_judged for item in scenarios))
     print_warnings(dict.fromkeys(_warnings(options, settings, results)))
     return int(any(item["failed"] for item in results))
 

@@ -54,6 +54,11 @@ class Scenario:
         """The first robot's, which also hold the SHARED ones."""
         return next(iter(self.robots.values()))
 
+    @property
+    def is_judged(self) -> bool:
+        """Whether a run ends with a verdict: with a scenario file, or in a maze with a goal."""
+        return bool(self.files or self.expectations)
+
     def namespace_of(self, robot: str) -> str:
         """A robot that is alone has none."""
         return robot if len(self.robots) > 1 else ""

@@ -67,7 +67,7 @@ class WaypointControllerNode(RoboNode):
         self._marking = Marking(self)
         self._status, self._status_out = "", self.create_publisher(String, "route_status", LATCHED)
         self._ended: Progress | None = None  # the route whose end the simulator knows of
-        if settings.scenario_file:
+        if self.scenario.is_judged:
             self._ended_out = self.create_publisher(Int64MultiArray, ROUTE_ENDED, LATCHED)
         self._periods = ControlPeriods(settings)
         self._command = messages.command_type(settings)()
@@ -178,7 +178,7 @@ class WaypointControllerNode(RoboNode):
         self._blind = False
         was_finished = self.follower.progress.finished
         command = self.follower.update(pose, self.monitor.interval(now))
-        if self.settings.scenario_file:
+        if self.scenario.is_judged:
             self._tell_of_the_end(now)  # before the answer, on which lock-step would go on
         # Once done it keeps quiet, so that teleop can take over. Lock-step always needs an answer.
         if not was_finished or self.settings.lockstep:
@@ -189,7 +189,7 @@ class WaypointControllerNode(RoboNode):
         self._action.update()
         self._publish_status()
         # A scenario is ended by the simulator, which knows the truth and all the robots.
-        exits = self.settings.exit_when_done and not self.settings.scenario_file
+        exits = self.settings.exit_when_done and not self.scenario.is_judged
         if exits and self.follower.progress.finished and not was_finished:
             self.exit_status = int(self.follower.progress.missed)
 

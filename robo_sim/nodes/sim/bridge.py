@@ -35,7 +35,7 @@ class SimBridge:
         }
         self.outputs = WorldOutputs(node, self.world)
         self._node, self._reset_at = node, -1
-        self._is_judged = bool(settings.scenario_file)
+        self._is_judged = scenario.is_judged
         self._start_judging()
 
     def _start_judging(self) -> None:

@@ -48,7 +48,7 @@ class RobotLink:
         if settings.map_to_odom == "none":
             self.localiser = Localiser(scope, self._truth_at, node.warn)
         self.route_ends: Iterable[Int64MultiArray] = ()
-        if settings.scenario_file:
+        if node.scenario.is_judged:
             self.route_ends = Mailbox(node, Int64MultiArray, scope.topic(ROUTE_ENDED), LATCHED)
 
     def obey(self, command: Twist) -> None:

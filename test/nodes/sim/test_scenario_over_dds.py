@@ -91,6 +91,15 @@ def test_with_namespaced_tf_each_robot_has_plain_frames_on_its_own_topic(graph, 
     assert seconds_of(scans[0]) > 0
 
 
+def test_a_maze_without_a_scenario_is_judged_by_the_truth_too(graph, write):
+    for maze, status, said in (("#S.G.#", 0, "the scenario passed"), ("#S#G#", 1, "unmet reach")):
+        values = {"map": str(write("maze.txt", maze)), "lockstep": True, "exit_when_done": True}
+        sim, *others = graph.start_all(**values, control_rate=10)
+        assert (graph.exit_status(sim), said in sim.log) == (status, True)
+        for node in others:
+            node.kill()
+
+
 def test_the_simulator_exits_with_the_verdict(graph, write):
     for text, status, said in (
         ("expect: {reach: [1, 0], within: 0.2}", 1, "unmet reach"),
