@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from robo_sim.cli.main import main
 from robo_sim.testing.network import confinement
@@ -25,7 +25,15 @@ collect_ignore = ["nodes", "testing"] if ROS == "none" else []
 if ROS != "kilted":  # only there are the wheels known to be at hand
     collect_ignore.append("project/test_installation.py")
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+# Neither a deadline nor a check of speed, since a busy machine would fail them.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    max_examples=60,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 

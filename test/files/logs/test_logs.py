@@ -107,7 +107,7 @@ def test_a_log_cut_anywhere_in_its_last_line_loses_that_line_and_says_so(write, 
     assert (end, "cut off" in said) == (approx((0.95, 0, 0, 4.75), abs=2e-4), True)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(
     st.lists(st.integers(-300, 300), min_size=3, max_size=9),
     st.sampled_from(["=", ":", ": ", " = "]),
