@@ -104,6 +104,7 @@ def rows_of(table):
     return [line.split() for line in table.splitlines() if re.match(r"\d", line)]
 
 
+@pytest.mark.long
 def test_only_differences_beyond_luck_are_ranked(cli):
     words = ("sweep", "slip_probability", 0.6, 0.002, 0.0021, "--by", "kd", 0.1, "--seeds")
     short = sets(waypoints="1,0", right_wheel_scale=1.01)

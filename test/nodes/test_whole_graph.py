@@ -128,6 +128,7 @@ def test_lockstep_says_what_it_waits_for(graph):
 
 
 @pytest.mark.parametrize("lockstep", [False, True])
+@pytest.mark.long
 def test_each_node_can_be_killed_and_restarted_mid_route(graph, lockstep):
     values = {"route": "square", "laps": 100, "lockstep": lockstep}
     names = (SIM, ODOMETRY, CONTROLLER)
@@ -154,9 +155,9 @@ def test_each_node_can_be_killed_and_restarted_mid_route(graph, lockstep):
 
 
 def test_two_robots_share_one_file_and_one_clock_without_cross_talk(graph, write):
-    shared = write(
-        "both.yaml", "/**: {ros__parameters: {use_sim_time: true, goal_tolerance: 0.01}}"
-    )
+    # At the default rates, six nodes are too much for two busy cores.
+    values = "use_sim_time: true, goal_tolerance: 0.01, publish_rate: 20, control_rate: 20"
+    shared = write("both.yaml", "/**: {ros__parameters: {" + values + "}}")
     transforms, heard = graph.listen(TFMessage, "/tf"), {}
     for name, x in (("a", 0.3), ("b", -0.2)):
         heard[name] = graph.listen(Odometry, f"{name}/odom")

@@ -13,12 +13,13 @@ from robo_sim.core.parameters import GROUPS, RULES
 import manual
 
 SHORT_NAMES = {"sim_node": "S", "odometry_node": "O", "waypoint_controller_node": "C"}
+LONG_PAGES = {"lab.md", "calibration.md"}  # their commands drive hundreds of runs
 
 
 def pages_with(*languages):
     texts = {page.name: page.read_text(encoding="utf-8") for page in manual.PAGES}
     return [
-        pytest.param(text, id=name)
+        pytest.param(text, id=name, marks=[pytest.mark.long] if name in LONG_PAGES else [])
         for name, text in texts.items()
         if any(language in languages for language, _ in manual.blocks(text))
     ]

@@ -57,6 +57,7 @@ def test_the_manuals_example_passes(run_pytest):
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.long
 def test_the_safety_stop_fails_a_lidar_dropout_until_it_has_a_timeout(run_pytest, write):
     write("safety_stop.py", EXAMPLES["safety_stop.py"])
     output = run_pytest(EXAMPLES["test_safety_stop.py"]).stdout
@@ -83,6 +84,7 @@ def test_it_fails_when_its_controller_is_broken_and_leaves_the_evidence(run_pyte
     assert table.with_suffix(".png").stat().st_size > 10_000
 
 
+@pytest.mark.long
 def test_a_node_that_crashes_or_hangs_fails_with_its_output(run_pytest):
     done = run_pytest(
         HEADER
@@ -129,6 +131,7 @@ def test_silence(sim, tmp_path):
         assert said in done.stdout
 
 
+@pytest.mark.long
 def test_nodes_that_go_by_scans_or_by_the_clock_repeat(run_pytest):
     done = run_pytest(
         HEADER
@@ -190,6 +193,7 @@ def test_a_files_rate_counts_even_if_it_is_the_default(sim, tmp_path):
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.long
 def test_a_seed_gives_the_same_run_again_and_after_a_reset(run_pytest):
     done = run_pytest(
         HEADER
@@ -331,6 +335,7 @@ def test_a_fast_dds_profile_stays_only_if_it_names_no_other_machine(write, tmp_p
     assert quick_discovery(tmp_path) == {variable: str(tmp_path / "fastdds.xml")}
 
 
+@pytest.mark.long
 def test_every_kind_of_event_ends_as_in_run_and_the_world_can_be_changed(run_pytest):
     done = run_pytest(
         HEADER

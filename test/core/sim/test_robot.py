@@ -15,6 +15,7 @@ from robo_sim.studies.drift.experiment import Experiment
 from worlds import Alone
 
 
+@pytest.mark.long
 def test_the_published_slip_table():
     class Drawn:
         def __init__(self, seed):

@@ -10,7 +10,9 @@ from pytest import approx
 from robo_sim import InputError, run_mission
 from robo_sim.files.routes.route import read_route
 
-reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
+reusing_files = settings(
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow]
+)
 PLAIN = [(2.5, -1.0, None), (0.25, 3.0, None)]
 TURNED = [(2.5, -1.0, math.pi / 2), (0.25, 3.0, 0.0)]
 HALF = math.sqrt(0.5)

@@ -113,6 +113,7 @@ def on_sim_time(graph, script, namespace=""):
     return graph.run(sys.executable, script, *words)
 
 
+@pytest.mark.long
 def test_a_timer_node_ends_at_the_same_pose_however_late_and_busy(graph, write):
     script, ends = write("square.py", manual.files(manual.text_of("how-to.md"))["square.py"]), []
     for namespace, ticks_before in (("/prompt", 0), ("/late", 3)):

@@ -152,6 +152,7 @@ def test_a_gyro_gives_the_track_and_leaves_the_mean_radius_alone(cli):
     assert figures["left_wheel_radius"] + figures["right_wheel_radius"] == approx(0.066)
 
 
+@pytest.mark.long
 def test_scans_alone_give_the_wheels_and_the_mount_and_the_bag_is_unchanged(cli):
     files = sorted(Path(scan_bag(cli)).iterdir())
     before = [file.read_bytes() for file in files]
@@ -223,6 +224,7 @@ def test_a_robot_that_pushes_at_a_wall_is_calibrated_from_the_rest(cli):
     assert "blocked or lifted" in figures["warnings"][0]
 
 
+@pytest.mark.long
 def test_a_bare_corridor_gives_no_wrong_scale(cli, write):
     cells = np.full((40, 1200), 255, dtype=np.uint8)
     cells[[0, -1]] = 0
