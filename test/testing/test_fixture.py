@@ -48,7 +48,7 @@ def run_pytest(start_pytest, tmp_path):
 
 
 def processes_in(folder):
-    listed = subprocess.run(["ps", "-eo", "args", "-ww"], capture_output=True, text=True).stdout
+    listed = subprocess.check_output(["ps", "-eo", "args", "-ww"], text=True)
     return [line for line in listed.splitlines() if str(folder) in line]
 
 
@@ -262,13 +262,13 @@ class Ahead(Square):
     assert "2 passed" in done.stdout, done.stdout
 
 
+# The daemon itself says when it is up: `ps` shows no arguments while a process is starting.
 STUBBORN = """
 import os, signal, subprocess, sys, time
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 if not os.fork():  # a daemon: an orphan in a session of its own, with no environment
-    words = [sys.executable, "-c", "import time; time.sleep(300)", __file__]
-    subprocess.Popen(words, start_new_session=True, env={})
-    open("detached", "w").close()
+    program = "import time; open('detached', 'w').close(); time.sleep(300)"
+    subprocess.Popen([sys.executable, "-c", program, __file__], start_new_session=True, env={})
     os._exit(0)
 time.sleep(300)
 """
