@@ -13,6 +13,7 @@ import rclpy
 import yaml
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray
+from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import SetParameters
 from rclpy.action import ActionClient
 from rclpy.executors import SingleThreadedExecutor
@@ -142,6 +143,14 @@ class Graph:
         messages = []
         self.node.create_subscription(kind, topic, messages.append, qos)
         return messages
+
+    def pose_now(self, topic):
+        """A list may lag behind its topic, but a new subscription gets only what is sent next."""
+        messages = []
+        subscription = self.node.create_subscription(Odometry, topic, messages.append, RELIABLE)
+        self.until(lambda: messages)
+        self.node.destroy_subscription(subscription)
+        return pose_of(messages[0])
 
     def diagnostics(self):
         """By node: its reports so far, each a dict with the summary under 'message'."""

@@ -74,7 +74,7 @@ def test_the_action_gives_feedback_and_loops(graph):
     assert [index for index, _ in itertools.groupby(client.feedback)] == (
         [1, 2, 0, 1, 2] if loops else [0, 1, 2]
     )
-    assert pose_of(client.odometry[-1]) == approx((0, 0.5, 0), abs=0.03)
+    assert graph.pose_now("odom") == approx((0, 0.5, 0), abs=0.03)
     assert client.controller.log.count("new list of goals") == 1
 
 

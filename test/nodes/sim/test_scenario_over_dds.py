@@ -14,7 +14,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from robo_sim import load_parameters, run_mission
 
-from graph import CONTROLLER, LATCHED, ODOMETRY, SIM, pose_of, seconds_of
+from graph import CONTROLLER, LATCHED, ODOMETRY, SIM, seconds_of
 from helpers import ROOT
 from worlds import EVENTFUL
 
@@ -39,16 +39,14 @@ def test_every_kind_of_event_ends_as_in_run_also_after_a_reset(graph, write):
     values = {"scenario_file": str(write("a.yaml", EVENTFUL)), "lockstep": True}
     expected = run_mission(None, load_parameters(**values)).robots
     assert expected["first"].collisions
-    truths = {name: graph.listen(Odometry, f"{name}/ground_truth") for name in expected}
     sim = graph.start(SIM, **values)
     for name in expected:
         for node in (ODOMETRY, CONTROLLER):
             graph.start(node, namespace=f"/{name}", **values)
     for run in (1, 2):
         graph.until(lambda run=run: sim.log.count("the scenario passed at 12 s") == run)
-        for name, truth in truths.items():
-            graph.until_more(truth, 30)
-            assert pose_of(truth[-1]) == approx(expected[name].true_pose, abs=1e-9)
+        for name, result in expected.items():
+            assert graph.pose_now(f"{name}/ground_truth") == approx(result.true_pose, abs=1e-9)
         assert graph.call("reset").success
     assert "no longer exact" not in sim.log
 
@@ -65,8 +63,7 @@ def test_robots_see_and_stop_each_other_on_the_wall_clock(graph, write):
     graph.repeat_until(
         lambda: talker.publish(ahead), lambda: reports and reports[-1]["collisions"] == "1"
     )
-    graph.until_more(truth, 2)
-    assert pose_of(truth[-1]).x == approx(0.32, abs=1e-3)
+    assert graph.pose_now("a/ground_truth").x == approx(0.32, abs=1e-3)
 
     graph.until_more(shown, 2)
     (wipe, crate, before), (_, _, after) = (message.markers for message in shown[-2:])

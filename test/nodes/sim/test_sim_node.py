@@ -84,11 +84,12 @@ def test_pause_resume_reset_and_the_pose_tool(graph):
 
     assert graph.call("pause").success
     graph.until(lambda: [report["message"] for report in reports[SIM]].count("paused") == 1)
-    standing = (len(clock), len(truth))
+    # The first lists may still be catching up.
+    ticks, poses = graph.listen(Clock, "/clock"), graph.listen(Odometry, "ground_truth")
     graph.until_more(reports[SIM], 1)
-    assert (len(clock), len(truth)) == standing
+    assert ticks == poses == []
     assert graph.call("resume").success
-    graph.until_more(clock, 10)
+    graph.until(lambda: len(ticks) >= 10 and poses)
 
     def both_at(pose):
         return lambda: [pose_of(truth[-1]), pose_of(odometry[-1])] == [approx(pose, abs=1e-3)] * 2

@@ -95,7 +95,7 @@ def test_the_map_the_bumper_and_a_pose_inside_a_wall(graph, tmp_path):
     sim = graph.start(
         SIM, map=write_box(tmp_path / "box.yaml"), initial_pose=[1.8, 0, 0], floor="puddle"
     )
-    bumper, truth = graph.listen(Bool, "bumper"), graph.listen(Odometry, "ground_truth")
+    bumper = graph.listen(Bool, "bumper")
     talker, command, reports = graph.talker(Twist, "cmd_vel"), Twist(), graph.diagnostics()[SIM]
     for command.linear.x in (0.2, -0.2):
         graph.repeat_until(
@@ -119,8 +119,7 @@ def test_the_map_the_bumper_and_a_pose_inside_a_wall(graph, tmp_path):
     )
     message.header.frame_id, message.pose.pose.position.y = "map", 1.98
     graph.repeat_until(lambda: poses.publish(message), lambda: "inside a wall" in sim.log)
-    graph.until_more(truth, 3)
-    assert pose_of(truth[-1]).y < 0.5
+    assert graph.pose_now("ground_truth").y < 0.5
 
 
 def test_what_others_own_can_be_left_to_them(graph):
