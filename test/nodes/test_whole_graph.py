@@ -5,6 +5,7 @@ import json
 import math
 import signal
 import sys
+import time
 from collections import Counter
 
 import numpy as np
@@ -42,10 +43,13 @@ def test_a_route_on_the_wall_clock(graph):
     reports = graph.diagnostics()
     nodes = sim, _, controller = graph.start_all(waypoints=CORNER)
     graph.until_logged(controller, "2 of 2: route finished")
-    graph.until(lambda: all(heard.values()) and heard["odom"][-1].twist.twist == Twist())
+    finished, odometry = time.time(), heard["odom"]
+    graph.until(lambda: all(heard.values()) and seconds_of(odometry[-1]) > finished)
+    graph.until(lambda: odometry[-1].twist.twist == Twist())
 
-    assert pose_of(heard["odom"][-1])[:2] == approx((0.3, 0.3), abs=0.02)
-    assert 0.002 < math.dist(*(pose_of(heard[t][-1])[:2] for t in ("odom", "ground_truth"))) < 0.1
+    belief = pose_of(odometry[-1])[:2]
+    assert belief == approx((0.3, 0.3), abs=0.02)
+    assert 0.002 < math.dist(belief, graph.pose_now("ground_truth")[:2]) < 0.1
     frames = {"odom": ("odom", "base_link"), "ground_truth": ("map", "base_link_truth")}
     for topic, pair in frames.items():
         assert (heard[topic][-1].header.frame_id, heard[topic][-1].child_frame_id) == pair
