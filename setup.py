@@ -24,7 +24,7 @@ setup(
     maintainer="robo_sim maintainers",
     python_requires=">=3.10",
     packages=find_packages(include=["robo_sim", "robo_sim.*"]),
-    package_data={"robo_sim": ["py.typed"]},
+    package_data={"robo_sim": ["py.typed"], "robo_sim.view": ["page/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/robo_sim"]),
         ("share/robo_sim", ["package.xml"]),

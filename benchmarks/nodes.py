@@ -123,6 +123,15 @@ def lockstep_speed() -> float:
     return periods / 50 * 39 / 40 / (seconds[-1] - seconds[0])
 
 
+def ratio_row(name: str, pairs: list[list[float]], factor: float, unit: str) -> tuple[str, ...]:
+    """The round with the median ratio, and the middle half of the ratios."""
+    ratios = [ours / theirs for ours, theirs in pairs]
+    middle = statistics.median_low(ratios)
+    low, _, high = statistics.quantiles(ratios)
+    shown = [f"{value * factor:.2f}{unit}" for value in pairs[ratios.index(middle)]]
+    return name, *shown, f"{middle:.2f}", f"{low:.2f} to {high:.2f}"
+
+
 def compare(probe: Node) -> None:
     world: dict[str, object] = {"map": "room"} if "--lidar" in sys.argv else {}
     listen_to_all(deaf := rclpy.create_node("listener"))
@@ -142,11 +151,7 @@ def compare(probe: Node) -> None:
         )
     ):
         pairs = [figures[2 * index : 2 * index + 2] for figures in rounds]
-        ratios = [ours / theirs for ours, theirs in pairs]
-        middle = statistics.median_low(ratios)
-        low, _, high = statistics.quantiles(ratios)
-        shown = [f"{value * factor:.2f}{unit}" for value in pairs[ratios.index(middle)]]
-        rows.append((name, *shown, f"{middle:.2f}", f"{low:.2f} to {high:.2f}"))
+        rows.append(ratio_row(name, pairs, factor, unit))
     rows.append(("lock-step, against real time", "", "", f"{lockstep_speed():.1f}"))
     print_table(rows, numbers_right=True)
 

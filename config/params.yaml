@@ -112,3 +112,7 @@
     scenario_file: ""
     namespaced_tf: false
     maze_cell: 0.5
+
+    # The page
+    web_view: false
+    web_port: 0

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import shutil
 from dataclasses import dataclass
 
 import pytest
@@ -10,6 +11,8 @@ from hypothesis import HealthCheck, settings
 
 from robo_sim.cli.main import main
 from robo_sim.testing.network import confinement
+
+from browser import Tab
 
 for name, value in confinement().items():
     os.environ.pop(name, None)
@@ -74,6 +77,28 @@ class CommandLine:
 def cli(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return CommandLine(capsys)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not (program and importlib.util.find_spec("playwright")):
+        (pytest.fail if os.environ.get("ROBO_SIM_NEEDS_BROWSER") else pytest.skip)(
+            "needs Chromium and Playwright"
+        )
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def tab(chromium):
+    """Each test with one also checks that the page has no error and asks no other site."""
+    tab = Tab(chromium)
+    yield tab
+    tab.page.context.close()
+    assert (tab.errors, tab.outside_requests) == ([], [])
 
 
 @pytest.fixture

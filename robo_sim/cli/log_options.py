@@ -32,11 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--truth-topic", default="", metavar="TOPIC", help="in a bag (ground_truth)")
     add("--imu-topic", default="", metavar="TOPIC", help="in a bag (imu, or its only Imu)")
+    add("--scan-topic", default="", metavar="TOPIC", help="in a bag (scan, or its only LaserScan)")
     add(
         "--rate", type=shared.ranged(1e-3, 1e6, "Hz"), metavar="HZ", help="of a table without times"
     )
     shared.add_parameters(parser)
-    shared.add_output(parser)
 
 
 def read_log(
@@ -44,16 +44,13 @@ def read_log(
     options: argparse.Namespace,
     parameters: Parameters,
     references: Sequence[str] | None = None,
+    *,
+    with_scans: bool = False,
 ) -> Log:
     """A table or a bag. For a calibration, `references` are those that may serve, best first."""
     if not is_bag(path):
         return read_table_log(path, parameters, options.columns, options.ticks, options.rate)
     if options.ticks == "incremental":
         raise InputError(f"{path}: a bag's positions are cumulative; leave out --ticks incremental")
-    topics = Topics(
-        options.ticks_topic,
-        options.truth_topic,
-        options.imu_topic,
-        getattr(options, "scan_topic", ""),
-    )
-    return read_bag(path, parameters, topics, references)
+    topics = Topics(options.ticks_topic, options.truth_topic, options.imu_topic, options.scan_topic)
+    return read_bag(path, parameters, topics, references, with_scans=with_scans)

@@ -17,6 +17,7 @@ BAD_INPUT, INTERRUPTED, TERMINATED = 2, 130, 143
 COMMANDS = {
     "run": "drive a route without ROS, as fast as possible",
     "live": "drive a route with the three ROS nodes in one process",
+    "sim": "run a simulator for your own node, and watch and drive it in a browser",
     "route": "show how a route file is read",
     "map": "show how a map file is read",
     "parameters": "list the parameters, or those about a word",

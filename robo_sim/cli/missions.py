@@ -15,6 +15,7 @@ from robo_sim.core.timing.schedule import rounded_to_steps
 from robo_sim.files.access import user_path
 from robo_sim.files.exports import write_csv, write_tum
 from robo_sim.files.worlds.maps import scene_files, scene_warnings
+from robo_sim.studies.mission.film import Film
 from robo_sim.studies.mission.mission import Mission, Routes, routes_of
 from robo_sim.studies.mission.result import MissionResult, failure, summary
 
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The options of one mission."""
     shared.add_route(parser)
     shared.add_parameters(parser)
-    shared.add_output(parser, animated=True)
+    shared.add_output(parser, moving=(".gif", shared.PAGE))
     parser.add_argument("--log", type=Path, metavar="FILE", help="write each control pass as CSV")
     add_tum(parser)
 
@@ -74,18 +75,15 @@ def conclude(
     more_rows: list[tuple[str, str]] | None = None,
     *,
     interrupted: bool = False,
+    film: Film | None = None,
 ) -> int:
-    """Write the files and the summary. Returns the exit status."""
+    """Write the files and the summary, and return the exit status. `film` is a run's under ROS."""
     if options.log:
         write_csv(options.log, result.columns())
     for path, poses in zip(options.tum, (result.true_path, result.odom_path), strict=False):
         write_tum(path, result.time, poses)
-    if options.plot:
-        from robo_sim.plots.mission import plot_mission
-
-        ending = f"the odometry ends {centimetres(result.end_error)} off"
-        title = title_of(mission.scenario, mission.routes)
-        plot_mission(result, f"{title}: {ending}", options.plot)
+    for path in options.plots:
+        _plot(result, title_of(mission.scenario, mission.routes), film, path)
 
     if options.json:
         print_json(summary(result) | (more or {}))
@@ -99,6 +97,19 @@ def conclude(
     if options.json and mission.scenario.is_judged and result.failed:
         print_warnings([failure(result)])
     return int(result.failed)
+
+
+def _plot(result: MissionResult, title: str, film: Film | None, path: Path) -> None:
+    if shared.is_page(path):
+        from robo_sim.view.replay import mission_replay
+
+        mission_replay(result, title, film).save(path)
+    else:
+        from robo_sim.plots.mission import plot_mission
+
+        plot_mission(
+            result, f"{title}: the odometry ends {centimetres(result.end_error)} off", path
+        )
 
 
 def _rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]:
@@ -154,5 +165,7 @@ def warnings_without_ros(scenario: Scenario, routes: Routes) -> Iterator[str]:
         yield from (*routes[name].notes, *rounded_to_steps(parameters))
         if parameters.timing_log:
             yield "timing_log is not written: only the nodes, as in 'live', have a loop"
+        if parameters.web_view:
+            yield "web_view is for 'live' and 'sim'; to watch this run, use --plot run.html"
         if not (parameters.autostart or parameters.scenario_file):
             yield "autostart is false, but the route is driven: only the nodes can wait for a goal"

@@ -1,7 +1,7 @@
 """The options that several subcommands share."""
 
 import argparse
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from robo_sim.files.shipped import file_or_shipped
 from robo_sim.files.worlds.scenarios import resolve
 from robo_sim.studies.mission.controller_file import controller_path
 
+PAGE = ".html"
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
@@ -48,6 +49,11 @@ def add_route(parser: argparse.ArgumentParser) -> None:
     """--route, its --columns, and the --map and the --scenario that it runs through."""
     parser.add_argument("--route", metavar="FILE", help="a route file, or a shipped route's name")
     parser.add_argument("--columns", metavar="C", help="the route's columns in order, as _,x,y")
+    add_world(parser)
+
+
+def add_world(parser: argparse.ArgumentParser) -> None:
+    """--map and --scenario."""
     parser.add_argument("--map", metavar="FILE", help="a Nav2 map, a text maze or a shipped name")
     parser.add_argument("--scenario", metavar="FILE", help="a scenario file, or a shipped name")
 
@@ -64,9 +70,9 @@ def add_jobs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=ranged(1, 256), help="how many cores to use (all)")
 
 
-def add_output(parser: argparse.ArgumentParser, *, animated: bool = False) -> None:
-    """--json and --plot."""
-    endings = (*_PICTURES, ".gif") if animated else _PICTURES
+def add_output(parser: argparse.ArgumentParser, *, moving: Sequence[str] = ()) -> None:
+    """--json and --plot. A command with `moving` kinds of file takes several, as `plots`."""
+    endings = (*_PICTURES, *moving)
 
     def picture(name: str) -> Path:
         if Path(name).suffix.lower() not in endings:
@@ -74,9 +80,16 @@ def add_output(parser: argparse.ArgumentParser, *, animated: bool = False) -> No
         return Path(name)
 
     parser.add_argument("--json", action="store_true", help="print one object, in SI units")
-    parser.add_argument(
-        "--plot", type=picture, metavar="FILE", help=f"draw a figure: {' '.join(endings)}"
-    )
+    meaning, several = f"draw a figure: {' '.join(endings)}", dict[str, Any]()
+    if moving:
+        meaning += f" ({PAGE} is a replay to watch); repeatable"
+        several = {"action": "append", "dest": "plots", "default": []}
+    parser.add_argument("--plot", type=picture, metavar="FILE", help=meaning, **several)
+
+
+def is_page(path: Path) -> bool:
+    """Whether this --plot asks for a replay."""
+    return path.suffix.lower() == PAGE
 
 
 def parameters_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Parameters:
@@ -92,9 +105,10 @@ def scenario_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Scen
         if not equals:
             raise InputError(f"--set is {setting}, but must be NAME=VALUE")
         layers.append({name.removesuffix(":").strip(): value})
-    if "route" in options:
-        flags = {"route": options.route, "route_columns": options.columns, "map": options.map}
-        flags["scenario_file"] = options.scenario
+    if "scenario" in options:
+        flags = {"map": options.map, "scenario_file": options.scenario}
+        if "route" in options:
+            flags |= {"route": options.route, "route_columns": options.columns}
         layers.append({name: value for name, value in flags.items() if value is not None})
     return resolve(read_layers(options.params), [*layers, *last])
 
@@ -108,4 +122,5 @@ def check_files(
         read.append(file_or_shipped("robot", options.robot))
     if getattr(options, "controller", None):
         read.append(controller_path(options.controller))
-    check_outputs([options.plot, *outputs], read)
+    plots = options.plots if "plots" in options else [options.plot]
+    check_outputs([*plots, *outputs], read)

@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from robo_sim.core.errors import InputError
 
-TRUTH_LINK = "base_link_truth"
+MAP, TRUTH_LINK = "map", "base_link_truth"
+
+# Where x, y and yaw lie in a ROS message's covariance, which has six axes, row by row.
+PLANAR, DIAGONAL = [0, 1, 5, 6, 7, 11, 30, 31, 35], [0, 7, 35]
 
 
 def wheel_frames(side: str, count: int) -> list[str]:
@@ -33,7 +36,7 @@ def check_names(
     # The base and the sensors may share a frame, but no other two things may.
     on_the_body = {name.lstrip("/") for key, name in frames.items() if key != "odom_frame_id"}
     on_the_body.add("base_link")
-    taken = {"map": "the map", TRUTH_LINK: "the true pose"}
+    taken = {MAP: "the map", TRUTH_LINK: "the true pose"}
     for side, count in (("left", len(left)), ("right", len(right))):
         taken |= dict.fromkeys(wheel_frames(side, count), f"a {side} wheel")
     for key, name in frames.items():

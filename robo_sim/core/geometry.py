@@ -11,6 +11,9 @@ Complexes = NDArray[np.complex128]  # points or shifts in the plane, as x + iy
 Flags = NDArray[np.bool_]
 
 
+CHI2_95 = 5.991465  # 95% of normal points in a plane lie within this squared Mahalanobis distance
+
+
 class Pose(NamedTuple):
     """Where the robot is, and which way it faces."""
 
@@ -122,6 +125,14 @@ def closest_approach(start: Pose, end: Pose, goal: Waypoint) -> float:
     share = (goal_x * move_x + goal_y * move_y) / squared_length if squared_length else 0.0
     share = clamp(share, 0.0, 1.0)
     return math.hypot(goal_x - share * move_x, goal_y - share * move_y)
+
+
+def ellipse_95(covariance: Floats) -> tuple[float, float, float]:
+    """The long and the short half axis that hold 95% of positions, and the long one's direction."""
+    (xx, xy), (_, yy) = covariance[:2, :2].tolist()
+    mean, spread = 0.5 * (xx + yy), math.hypot(0.5 * (xx - yy), xy)
+    long, short = (math.sqrt(CHI2_95 * max(mean + sign * spread, 0.0)) for sign in (1, -1))
+    return long, short, 0.5 * math.atan2(2.0 * xy, xx - yy)
 
 
 def yaw_of_quaternion(x: float, y: float, z: float, w: float) -> float:

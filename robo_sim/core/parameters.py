@@ -247,6 +247,11 @@ class Parameters:
     maze_cell: float = parameter(
         0.5, SIM + CONTROLLER, "The width of a character in a text maze.", "m", 0.01, 100)
 
+    web_view: bool = parameter(
+        False, SIM, "Serve the live page on this machine, and log its address.")
+    web_port: int = parameter(
+        0, SIM, "The live page's port; 0 for a free one.", "", 0, 65535)
+
     def __post_init__(self) -> None:
         for name, rule in RULES.items():
             object.__setattr__(self, name, rule.check(name, getattr(self, name)))
@@ -300,6 +305,7 @@ GROUPS = {
     "scan_rate": "The lidar",
     "max_odometry_error": "Testing controllers",
     "scenario_file": "Scenarios",
+    "web_view": "The page",
 }
 
 

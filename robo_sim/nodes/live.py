@@ -2,16 +2,18 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 from robo_sim.core.geometry import Pose, Twist, wrap
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.timing.statistics import TimingSummary
-from robo_sim.core.world.snapshot import RobotState
+from robo_sim.core.world.snapshot import RobotState, Snapshot
 from robo_sim.nodes.controller.node import WaypointControllerNode
 from robo_sim.nodes.odometry.node import OdometryNode
 from robo_sim.nodes.sim.node import SimNode
 from robo_sim.nodes.support.runtime import ros_session, spin
 from robo_sim.nodes.support.stop import StopRequest
+from robo_sim.studies.mission.film import Film
 from robo_sim.studies.mission.recording import Recording
 from robo_sim.studies.mission.result import MissionResult
 
@@ -25,21 +27,39 @@ class LiveRun:
     clock: str
 
 
-def run_live(scenario: Scenario, stop: StopRequest) -> LiveRun:
-    """Drive the routes over real DDS, until the run is over or a signal comes."""
-    scenario = scenario.with_values({"exit_when_done": True})
+def run_simulator(scenario: Scenario, stop: StopRequest, announce: Callable[[str], None]) -> int:
+    """The simulator and the odometries, until a signal comes. Returns the exit status."""
     with ros_session([]) as nodes:
-        nodes.append(simulator := SimNode(scenario))
-        controllers = {}
+        nodes.append(SimNode(scenario, announce=announce))
         for name in scenario.robots:
             nodes.append(OdometryNode(scenario, robot=name))
+        return spin(nodes, stop)
+
+
+def run_live(
+    scenario: Scenario,
+    stop: StopRequest,
+    film: Film | None = None,
+    announce: Callable[[str], None] | None = None,
+) -> LiveRun:
+    """Drive the routes over real DDS, until the run is over or a signal comes.
+
+    With `announce` the page shows how it goes, so the nodes log only what is amiss.
+    """
+    scenario = scenario.with_values({"exit_when_done": True})
+    with ros_session(["--ros-args", "--log-level", "warn"] if announce else []) as nodes:
+        nodes.append(simulator := SimNode(scenario, announce=announce))
+        odometries, controllers = {}, {}
+        for name in scenario.robots:
+            odometries[name] = OdometryNode(scenario, robot=name)
+            nodes.append(odometries[name])
             controllers[name] = WaypointControllerNode(scenario, robot=name)
             nodes.append(controllers[name])
-        recorder = _Recorder(simulator, controllers)
+        recorder = _Recorder(simulator, odometries, controllers, film)
         spin(nodes, stop)
     monitor = next(iter(controllers.values())).monitor
     if simulator.bridge.is_over and not recorder.stamps:  # no controller ever had a reading
-        recorder.recording.add(simulator.bridge.snapshot())
+        recorder.add(simulator.bridge.snapshot())
     result = recorder.recording.result(simulator.bridge.judge)
     return LiveRun(result, monitor.statistics.summary(), monitor.clock)
 
@@ -47,14 +67,31 @@ def run_live(scenario: Scenario, stop: StopRequest) -> LiveRun:
 class _Recorder:
     """A snapshot whenever all controllers that have readings have made a new pass."""
 
-    def __init__(self, simulator: SimNode, controllers: dict[str, WaypointControllerNode]) -> None:
+    def __init__(
+        self,
+        simulator: SimNode,
+        odometries: dict[str, OdometryNode],
+        controllers: dict[str, WaypointControllerNode],
+        film: Film | None,
+    ) -> None:
         self.recording = Recording({name: node.follower for name, node in controllers.items()})
-        self._bridge = simulator.bridge
+        self._bridge, self._film = simulator.bridge, film
+        self._odometries, self._controllers = odometries, controllers
         self._passed: dict[str, int] = {}  # the stamp of each one's latest pass
         self._states: dict[str, RobotState] = {}
         self.stamps: list[int] = []  # the first, and the latest
         for name, controller in controllers.items():
             controller.on_pass = functools.partial(self._on_pass, name)
+
+    def add(self, snapshot: Snapshot) -> None:
+        """To the recording, and to the film if there is one."""
+        self.recording.add(snapshot)
+        if self._film:
+            for name, state in snapshot.robots.items():
+                state.condition = self._bridge.world.robots[name].condition
+                state.estimate = self._odometries[name].odometry.estimate()
+                state.course = self._controllers[name].follower.progress.course
+            self._film.add(snapshot)
 
     def _on_pass(self, name: str, stamp: int, belief: Pose, command: Twist) -> None:
         bridge = self._bridge
@@ -78,4 +115,4 @@ class _Recorder:
                 snapshot = bridge.snapshot()
             snapshot.robots = {**snapshot.robots, **self._states}
             snapshot.time = (stamp - self.stamps[0]) / 1e9
-            self.recording.add(snapshot)
+            self.add(snapshot)

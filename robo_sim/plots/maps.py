@@ -89,38 +89,30 @@ def fill_shape(axes: Any, placed: Placed, **look: Any) -> None:
 
 def _draw(axes: Any, grid: Grid, *, is_floor: bool, around: Floats | None = None) -> Floats:
     """Draws without moving the view. Returns the corners."""
-    low, high = np.zeros(2, dtype=int), np.array(grid.cells.shape[::-1])
     if around is not None:  # only the part that can be in view, which keeps its detail
-        middle = 0.5 * (around[:, :2].min(axis=0) + around[:, :2].max(axis=0))
-        reach = 1.5 * np.ptp(around[:, :2], axis=0).max() + 4.0
-        cells = (np.array(grid.local(*middle)) + np.array([[-reach], [reach]])) / grid.resolution
-        low, high = np.clip(cells, 0, high).astype(int)
-    part = grid.cells[low[1] : high[1], low[0] : high[0]]
-    if not part.size:
+        x, y = 0.5 * (around[:, :2].min(axis=0) + around[:, :2].max(axis=0))
+        grid = grid.around(x, y, 1.5 * np.ptp(around[:, :2], axis=0).max() + 4.0)
+    if not grid.cells.size:
         return np.empty((0, 2))
-    # By each square's highest value, so that no thin wall is lost.
-    step = max(part.shape) // _MOST_PIXELS + 1
-    for axis in (1, 0):
-        part = np.maximum.reduceat(part, np.arange(0, part.shape[axis], step), axis=axis)
+    grid = grid.coarsened(_MOST_PIXELS)
+    part = grid.cells
     colours = np.zeros((*part.shape, 4))
     if is_floor:
         colours[..., :3], colours[..., 3] = _PATCH, 0.8 * part / 255
     else:
         colours[part == OCCUPIED], colours[part == UNKNOWN] = _WALL, _UNSEEN
 
-    (left, bottom), (right, top) = grid.resolution * np.array(
-        (low, low + step * np.array(part.shape[::-1]))
-    )
+    top, right = grid.resolution * np.array(part.shape)
     placed = Affine2D().rotate(grid.origin.yaw).translate(*grid.origin[:2])
     image = AxesImage(
         axes,
         origin="lower",
-        extent=(left, right, bottom, top),
+        extent=(0, right, 0, top),
         zorder=0,
         transform=placed + axes.transData,
     )
     image.set_data(colours)
     axes.add_image(image)
     image.set_clip_path(axes.patch)
-    corners: Floats = placed.transform([(x, y) for x in (left, right) for y in (bottom, top)])
+    corners: Floats = placed.transform([(x, y) for x in (0, right) for y in (0, top)])
     return corners

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from robo_sim.core.geometry import Floats, Waypoint
+from robo_sim.core.geometry import Floats, Waypoint, ellipse_95
 from robo_sim.files.access import replacing
-from robo_sim.studies.drift.theory import CHI2_95
 
 # From Okabe and Ito's palette. Belief and truth have the same colours in RViz.
 BELIEF, TRUTH, ACCENT, PALE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#666666"
@@ -72,10 +71,10 @@ def draw_path(axes: Any, path: Floats, colour: str, name: str | None, **style: A
 
 def ellipse(centre: Floats, covariance: Floats) -> Floats:
     """The x and the y of the outline that holds 95% of positions with this covariance."""
-    variances, directions = np.linalg.eigh(covariance[:2, :2])
+    long, short, direction = ellipse_95(covariance)
     angles = np.linspace(0, math.tau, 200)
-    radii = np.sqrt(CHI2_95 * np.maximum(variances, 0.0))[:, None]
-    outline: Floats = centre[:2, None] + directions @ (radii * (np.cos(angles), np.sin(angles)))
+    points = (long * np.cos(angles) + 1j * short * np.sin(angles)) * np.exp(1j * direction)
+    outline: Floats = centre[:2, None] + (points.real, points.imag)
     return outline
 
 

@@ -24,12 +24,14 @@ from robo_sim.nodes.odometry.node import OdometryNode
 from robo_sim.nodes.sim.lockstep import LockstepPacing
 from robo_sim.nodes.sim.node import SimNode
 from robo_sim.nodes.support.runtime import Spinner
+from robo_sim.studies.mission.film import Film
 from robo_sim.studies.mission.recording import Recording
 from robo_sim.studies.mission.result import MissionResult
 from robo_sim.studies.mission.world import Robot, World
 from robo_sim.testing.bench_world import BenchWorld
 from robo_sim.testing.network import Domain
 from robo_sim.testing.processes import NodeProcess, command_for
+from robo_sim.view.replay import ReplayPage
 
 _DEFAULTS = {"lockstep_timeout": 1.0, "control_rate": 20.0}
 _MOST_TIMEOUTS = 5  # with the default timeout, more would only make the test crawl
@@ -61,7 +63,7 @@ class Bench:
         )
         self._most_timeouts = _MOST_TIMEOUTS if is_unset else math.inf
         self._open(scenario.with_values({"exit_when_done": False}))
-        self._world = BenchWorld(lambda: self._nodes, self.wait, self.reset)
+        self._world = BenchWorld(lambda: self._nodes, lambda: self._film, self.wait, self.reset)
 
     def _open(self, scenario: Scenario) -> None:
         context = rclpy.context.Context()
@@ -74,6 +76,7 @@ class Bench:
         self._tidy_up.callback(context.try_shutdown)
         simulator = SimNode(scenario, context)
         self._tidy_up.callback(simulator.destroy_node)
+        self._tidy_up.callback(simulator.close_page)
         odometries = {}
         for name in scenario.robots:
             odometries[name] = OdometryNode(scenario, context, name)
@@ -119,6 +122,7 @@ class Bench:
         self._earlier_timeouts = self._lockstep.timeouts
         robots = simulator.bridge.world.scenario.robots
         self._recording = Recording({name: RouteFollower([], own) for name, own in robots.items()})
+        self._film = Film(simulator.bridge.world.scenario)
         self._record()
 
     def seeds(self, seeds: int | Iterable[int]) -> Iterator[int]:
@@ -171,24 +175,28 @@ class Bench:
         """Control periods that went on without a command, which may cost the repeatability."""
         return self._lockstep.timeouts - self._earlier_timeouts
 
-    def describe_failure(self) -> str:
-        """Write the run as a CSV and a picture, and say where they are."""
+    def describe_failure(self, title: str) -> str:
+        """Write the run as a CSV, a picture and a replay, and say where they are."""
         if not self._started or not hasattr(self, "_recording"):
             return "the simulator did not start"
         from robo_sim.plots.mission import plot_mission
 
         seed, result = self._seed, self._result()
-        table, picture = (self._folder / f"seed{seed}.{kind}" for kind in ("csv", "png"))
+        table, picture, page = (
+            self._folder / f"seed{seed}.{end}" for end in ("csv", "png", "html")
+        )
         write_csv(table, result.columns())
         plot_mission(result, f"seed {seed}", picture)
         x, y, yaw = self.true_pose
         state = f"seed {seed}, after {self.time:g} s: truly at x {x:.3f}, y {y:.3f}, yaw {yaw:.3f}"
         counts = f"{self.collisions} collision(s), {self.timeouts} period(s) timed out"
+        ReplayPage(self._film, title, f"{state}; {counts}").save(page)
         return "\n".join(
             [
                 f"{state}; {counts}",
                 str(table),
                 str(picture),
+                str(page),
                 *(node.output() for node in self._processes),
             ]
         )
@@ -301,7 +309,9 @@ class Bench:
         snapshot, odometries = self._simulator.bridge.snapshot(), self._nodes[1]
         for name, state in snapshot.robots.items():
             state.belief = odometries[name].odometry.pose
+            state.estimate = odometries[name].odometry.estimate()
         self._recording.add(snapshot)
+        self._film.add(snapshot)
 
     def _result(self) -> MissionResult:
         return self._recording.copy().result(Judge(self._simulator.bridge.world))

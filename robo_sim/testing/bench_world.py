@@ -7,6 +7,7 @@ from robo_sim.core.sim.robot import Sensed
 from robo_sim.core.world.world import TrueWorld
 from robo_sim.nodes.odometry.node import OdometryNode
 from robo_sim.nodes.sim.node import SimNode
+from robo_sim.studies.mission.film import Film
 from robo_sim.studies.mission.world import World
 
 
@@ -16,10 +17,12 @@ class BenchWorld(World):
     def __init__(
         self,
         nodes: Callable[[], tuple[SimNode, Mapping[str, OdometryNode], object]],
+        film: Callable[[], Film],
         wait: Callable[[float], None],
         reset: Callable[[int | None], None],
     ) -> None:
         self._nodes, self._wait, self._reset = nodes, wait, reset
+        self._film_now, self._has_had_obstacles = film, False
         self._meet_robots()
 
     def step(self, seconds: float) -> None:
@@ -29,6 +32,9 @@ class BenchWorld(World):
 
     def reset(self, seed: int | None = None) -> None:
         self._reset(seed)
+
+    def _film_so_far(self) -> Film:
+        return self._film_now()
 
     @property
     def _true(self) -> TrueWorld:

@@ -13,7 +13,7 @@ from robo_sim.testing.network import confinement, private_domain, quick_discover
 class _FailureReport:
     """A plugin of its own, so that importing the fixture is all that a user has to do."""
 
-    def __init__(self, item: Any, describe: Callable[[], str]) -> None:
+    def __init__(self, item: Any, describe: Callable[[str], str]) -> None:
         self._item, self._describe = item, describe
 
     @pytest.hookimpl(hookwrapper=True)
@@ -24,7 +24,7 @@ class _FailureReport:
             add = getattr(
                 report.longrepr, "addsection", lambda *section: report.sections.append(section)
             )
-            add("robo_sim", self._describe())
+            add("robo_sim", self._describe(item.name))
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ from robo_sim.core.geometry import compose, wrapped_pose
 
 from graph import BEST_EFFORT, CONTROLLER, LATCHED, ODOMETRY, SIM, pose_of, seconds_of
 from helpers import ROOT, sets
+from viewer import replay_in
 
 CORNER = [0.3, 0.0, 0.3, 0.3]
 
@@ -253,9 +254,25 @@ def test_a_misspelt_parameter_is_offered_its_right_name(graph):
 def test_live_runs_the_nodes_in_one_process(graph, cli, monkeypatch, lockstep):
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=":")
     words = sets(waypoints="0.2,0", lockstep=lockstep, use_gyro=True)
-    live = graph.run(sys.executable, "-m", "robo_sim", "live", "--json", *words)
+    live = graph.run(
+        sys.executable,
+        "-m",
+        "robo_sim",
+        "live",
+        "--json",
+        "--view",
+        "--no-browser",
+        "--plot",
+        "live.html",
+        *words,
+    )
     assert graph.exit_status(live) == 0
     figures = json.loads(next(line for line in live.log.splitlines() if line.startswith("{")))
     assert figures["timing"]["count"] > 100
+    assert (live.log.count("Watch at http://127.0.0.1:"), "[INFO]" in live.log) == (1, False)
+    tracks = replay_in("live.html")["tracks"]
+    assert tracks["routes"][0][1] == {"robot": [[0.2, 0]]}
+    last = tracks["poses"][-1][1]["robots"]["robot"]
+    assert (last["truth"], last["ellipse"][0] > 0) == (approx(figures["true_pose"], abs=1e-4), True)
     expected = cli.json("run", *words)["true_pose"]
     assert figures["true_pose"] == approx(expected, abs=1e-9 if lockstep else 0.05)

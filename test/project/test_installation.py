@@ -41,8 +41,16 @@ def test_from_a_wheel_and_then_from_git_with_the_ros_extra(tmp_path):
 
     run(pip, "wheel", "--no-deps", source)
     run(pip, "install", "--no-compile", *tmp_path.glob("*.whl"))
-    figures = json.loads(run(robo_sim, "run", "--route", "zigzag", "--json").stdout)
+    figures = json.loads(
+        run(robo_sim, "run", "--route", "zigzag", "--json", "--plot", "run.html").stdout
+    )
     assert figures["true_pose"] == expected
+    run_mission("zigzag").show().save(tmp_path / "ours.html")
+    pages = [
+        (tmp_path / name).read_text().partition('id="film"')[0]
+        for name in ("run.html", "ours.html")
+    ]
+    assert pages[0] == pages[1]
     assert "'ros' extra" in run(robo_sim, "live", status=2).stderr
 
     run(pip, "uninstall", "--yes", "robo_sim")

@@ -12,16 +12,22 @@ from robo_sim.cli.main import main
 
 from helpers import ROOT
 
-LAYERS = {"core": 0, "files": 1, "studies": 2, "plots": 3, "nodes": 3, "cli": 4, "testing": 4}
+LAYERS = {"core": 0, "files": 1, "studies": 2, "plots": 3, "view": 3, "nodes": 4}
+LAYERS |= {"cli": 5, "testing": 5}
 LIBRARIES = {
     "core": {"numpy"},
     "files": {"numpy", "yaml", "rosbags", "PIL"},
     "studies": {"numpy", "scipy"},
     "plots": {"numpy", "matplotlib", "PIL"},
+    "view": {"numpy", "PIL"},
     "cli": {"numpy", "tqdm"},
 }
-# The one import against the layers, inside MissionResult.plot.
-UPWARD = {"robo_sim.studies.mission.result": "robo_sim.plots.mission"}
+# The imports against the layers, inside the methods plot and show.
+UPWARD = {
+    ("robo_sim.studies.mission.result", "robo_sim.plots.mission"),
+    ("robo_sim.studies.mission.result", "robo_sim.view.replay"),
+    ("robo_sim.studies.mission.world", "robo_sim.view.replay"),
+}
 # These pick a module by its name at run time, within their own layer or from the top.
 IMPORT_BY_NAME = {
     "robo_sim.__init__",
@@ -39,7 +45,7 @@ def imported_by(module):
     for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module != UPWARD.get(module):
+        elif isinstance(node, ast.ImportFrom) and (module, node.module) not in UPWARD:
             assert node.level == 0, f"{module} has a relative import"
             yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
 
@@ -68,7 +74,7 @@ def test_no_import_hides_from_these_tests():
     sources = {module: path.read_text(encoding="utf-8") for module, path in MODULES.items()}
     by_name = re.compile(r"import_module|__import__|import importlib|\brunpy\b")
     assert {module for module in sources if by_name.search(sources[module])} == IMPORT_BY_NAME
-    for module, above in UPWARD.items():
+    for module, above in UPWARD:
         assert sources[module].count(f"from {above} import") == 1
 
 

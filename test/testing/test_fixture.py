@@ -11,6 +11,7 @@ from robo_sim.testing.network import confinement, profile_variable, quick_discov
 
 import manual
 from helpers import ROOT, until
+from viewer import replay_in
 
 EXAMPLES = manual.files(manual.text_of("how-to.md"))
 HEADER = "import math, os, sys, time\nfrom square import Square\nfrom robo_sim.testing import sim\n"
@@ -82,6 +83,11 @@ def test_it_fails_when_its_controller_is_broken_and_leaves_the_evidence(run_pyte
     assert np.genfromtxt(table, delimiter=",", names=True)["true_x_m"].max() > 0.5
     assert f"{table.with_suffix('.png')}\n" in done.stdout
     assert table.with_suffix(".png").stat().st_size > 10_000
+    assert f"{table.with_suffix('.html')}\n" in done.stdout
+    replay, rows = replay_in(table.with_suffix(".html")), np.genfromtxt(table, delimiter=",")
+    assert replay["setting"]["title"].startswith("test_")
+    time, frame = replay["tracks"]["poses"][-1]
+    assert [time, *frame["robots"]["robot"]["truth"]] == approx(rows[-1, [0, 4, 5, 6]], abs=1e-3)
 
 
 @pytest.mark.long

@@ -46,7 +46,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=REFERENCES,
         help="what to hold the wheels against (the best there is)",
     )
-    add("--scan-topic", default="", metavar="TOPIC", help="in a bag (scan, or its only LaserScan)")
     add(
         "--method",
         choices=("fit", "umbmark"),
@@ -56,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--side", type=shared.ranged(0.01, 50.0, "m"), metavar="M", help="of the squares driven")
     add("--output", type=Path, metavar="FILE", help="write the result as a parameter file")
     log_options.add_arguments(parser)
+    shared.add_output(parser)
 
 
 def execute(options: argparse.Namespace) -> int:

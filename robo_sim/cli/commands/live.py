@@ -2,14 +2,23 @@
 
 import argparse
 import dataclasses
+import functools
+import sys
 
-from robo_sim.cli import missions
+from robo_sim.cli import browser, missions
+from robo_sim.cli import options as shared
 from robo_sim.cli.main import INTERRUPTED
 from robo_sim.core.errors import InputError
 from robo_sim.nodes.main import require_ros
 from robo_sim.nodes.support.stop import StopRequest
+from robo_sim.studies.mission.film import Film
 
-add_arguments = missions.add_arguments
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """A mission's options, and whether to watch it."""
+    missions.add_arguments(parser)
+    parser.add_argument("--view", action="store_true", help="watch it in a browser")
+    browser.add_arguments(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -24,10 +33,17 @@ def execute(options: argparse.Namespace) -> int:
     require_ros()
     from robo_sim.nodes.live import run_live
 
-    run = run_live(mission.scenario, stop)
+    scenario, announce = mission.scenario, None
+    if options.view:
+        scenario = scenario.with_values({"web_view": True})
+        announce = functools.partial(browser.show, options=options, stream=sys.stderr)
+    film = Film(scenario) if any(map(shared.is_page, options.plots)) else None
+    run = run_live(scenario, stop, film, announce)
     if not len(run.result.time):
         raise KeyboardInterrupt
     timing = {"timing": {**dataclasses.asdict(run.timing), "clock": run.clock}}
     row = (f"loop ({run.clock})", str(run.timing))
-    status = missions.conclude(options, mission, run.result, timing, [row], interrupted=stop.made)
+    status = missions.conclude(
+        options, mission, run.result, timing, [row], interrupted=stop.made, film=film
+    )
     return INTERRUPTED if stop.made else status

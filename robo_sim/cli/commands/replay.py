@@ -10,14 +10,16 @@ from robo_sim.cli import log_options, missions
 from robo_sim.cli import options as shared
 from robo_sim.cli.report import pose_text, print_json, print_table, print_warnings
 from robo_sim.core.geometry import Pose, wrapped_pose
+from robo_sim.core.parameters import Parameters
 from robo_sim.files.exports import write_tum
-from robo_sim.studies.calibration.replay import replay
+from robo_sim.studies.calibration.replay import Replay, replay
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The log, and how to read it."""
     parser.add_argument("log", type=Path, metavar="LOG", help="a table, or a bag")
     log_options.add_arguments(parser)
+    shared.add_output(parser, moving=(shared.PAGE,))
     missions.add_tum(parser)
 
 
@@ -25,17 +27,16 @@ def execute(options: argparse.Namespace) -> int:
     """Replay, and report."""
     parameters = shared.parameters_from(options)
     shared.check_files(options, options.tum, [options.log])
-    log = log_options.read_log(options.log, options, parameters)
+    with_scans = any(map(shared.is_page, options.plots))
+    log = log_options.read_log(options.log, options, parameters, with_scans=with_scans)
     result = replay(log, parameters)
     pose, errors = wrapped_pose(Pose(*result.path[-1].tolist())), result.figures()
 
     for path, poses in zip(options.tum, (log.truth, result.path), strict=False):
         if np.isfinite(poses).any():
             write_tum(path, log.time, np.column_stack((poses[:, :2], np.nan_to_num(poses[:, 2]))))
-    if options.plot:
-        from robo_sim.plots.logs import plot_replay
-
-        plot_replay(result, f"Replay of {options.log.name}", options.plot)
+    for path in options.plots:
+        _plot(result, parameters, f"Replay of {options.log.name}", path)
     if options.json:
         figures = {"readings": len(log.time), "odom_pose": list(pose), **errors}
         print_json({**figures, "warnings": result.warnings})
@@ -57,3 +58,14 @@ def execute(options: argparse.Namespace) -> int:
         print_table(rows)
     print_warnings(result.warnings)
     return 0
+
+
+def _plot(result: Replay, parameters: Parameters, title: str, path: Path) -> None:
+    if shared.is_page(path):
+        from robo_sim.view.replay import log_replay
+
+        log_replay(result, parameters, title).save(path)
+    else:
+        from robo_sim.plots.logs import plot_replay
+
+        plot_replay(result, title, path)

@@ -15,7 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """A mission's options, and who steers."""
     missions.add_arguments(parser)
     shared.add_controller(parser)
-    parser.add_argument("--bag", type=Path, metavar="FOLDER", help="record joint states and scans")
+    parser.add_argument(
+        "--bag", type=Path, metavar="NAME", help="record a bag: a folder, or a .mcap file"
+    )
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -23,7 +25,7 @@ def execute(options: argparse.Namespace) -> int:
     mission = missions.prepare(options)
     print_warnings(dict.fromkeys(missions.warnings_without_ros(mission.scenario, mission.routes)))
     if options.bag:
-        check_new_bag(options.bag, [options.plot, options.log, *options.tum])
+        check_new_bag(options.bag, [*options.plots, options.log, *options.tum])
     result = mission.run(lambda: load_controller(options.controller))
     if options.bag:
         write_bag(options.bag, mission.scenario, snapshots_of(result))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from robo_sim.core.control.goals import Ending, Goal
 from robo_sim.core.geometry import Pose, Waypoint, distance_between, wait_at, wrap
@@ -14,6 +15,13 @@ MAX_VISITS = 1_000_000  # waypoints times laps
 _NEARER, _STRAIGHTER = 1e-3, 0.02  # m and rad that count as progress
 _STILL_DISTANCE, _STILL_TURN = 1e-5, 1e-3  # m and rad that count as standing
 _STILL_TIME, _MAX_SETTLING_TIME = 1.0, 10.0  # s
+
+
+class Course(NamedTuple):
+    """A route, and the waypoint on it that the robot is making for."""
+
+    waypoints: Sequence[Waypoint] = ()
+    current: Waypoint | None = None
 
 
 class Progress:
@@ -45,6 +53,11 @@ class Progress:
     def driving(self) -> bool:
         """Whether there is a waypoint to go to. A missed one ends the route."""
         return self.goal.ending is None
+
+    @property
+    def course(self) -> Course:
+        """As of now."""
+        return Course(self.waypoints, self.waypoints[self.reached] if self.driving else None)
 
     def append(self, waypoint: Waypoint) -> None:
         """Add a waypoint at the end. After the last one was reached, that is a new goal."""

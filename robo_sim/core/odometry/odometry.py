@@ -1,5 +1,7 @@
 """Encoder readings in; pose, twist and an honest covariance out. It knows no simulator."""
 
+from typing import NamedTuple
+
 from robo_sim.core.errors import Warn, ignore
 from robo_sim.core.geometry import Floats, Pose, Twist
 from robo_sim.core.kinematics import Reading, WheelGeometry, rounding_variance
@@ -11,6 +13,14 @@ from robo_sim.core.parameters import Parameters
 
 _MIN_VARIANCE = 1e-9  # a filter takes a variance of zero as absolute truth
 _MANY_READINGS = 20
+
+
+class Estimate(NamedTuple):
+    """All that an odometry says beside its pose."""
+
+    covariance: Floats
+    twist: Twist
+    twist_variances: tuple[float, float, float]
 
 
 class Odometry:
@@ -41,6 +51,10 @@ class Odometry:
     def twist(self) -> Twist:
         """The latest motion, in the robot's frame."""
         return self._twist.twist()
+
+    def estimate(self) -> Estimate:
+        """As of the latest reading."""
+        return Estimate(self.pose_covariance(), self.twist, self.twist_variances())
 
     def doubts(self) -> list[str]:
         """What seems wrong with the sensors, each with its likely cause."""

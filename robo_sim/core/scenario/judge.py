@@ -62,6 +62,12 @@ class Judge:
                 found.append(Failure(reason, name))
         return found + [Failure(why, name) for name, why in self.ended_routes.items() if why]
 
+    def announcement(self) -> str:
+        """The verdict in a line, once the run is over."""
+        why = in_words(self.failures(), with_names=len(self.world.robots) > 1)
+        when = f"at {self.world.clock.time:g} s"
+        return f"the scenario failed {when}: {why}" if why else f"the scenario passed {when}"
+
     def warnings(self) -> list[str]:
         """A test of a fault that never came proves little."""
         unfired = self.world.unfired_events()

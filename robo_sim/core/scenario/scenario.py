@@ -18,7 +18,7 @@ MAX_CORNERS, MAX_POINTS = 200, 20_000  # of one polygon; and of all polygons and
 SHARED = (
     "map", "maze_cell", "floor", "publish_map", "physics_rate", "control_rate", "control_jitter",
     "publish_rate", "use_sim_time", "lockstep", "lockstep_timeout", "publish_clock",
-    "real_time_factor", "exit_when_done", "namespaced_tf",
+    "real_time_factor", "exit_when_done", "namespaced_tf", "web_view", "web_port",
 )  # fmt: skip
 
 

@@ -43,6 +43,7 @@ class Scan(NamedTuple):
 
     layout: Layout
     ranges: Floats
+    origin: Pose  # the lidar's, in the map
 
 
 class Lidar:
@@ -76,6 +77,11 @@ class Lidar:
             return False
         self._last_due = time
         return True
+
+    def sweep(self, *, noisy: bool = True) -> Scan:
+        """The whole scan, from where its body is."""
+        pose = self._body.pose
+        return Scan(self.layout, self.scan(pose, noisy=noisy), compose(pose, self._mount))
 
     def scan(self, robot: Pose, *, noisy: bool = True) -> Floats:
         """The ranges with the robot at this pose."""

@@ -3,8 +3,9 @@
 import math
 from collections import Counter, deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from robo_sim.core.geometry import Pose
+from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.sim.body import Body
@@ -37,6 +38,14 @@ class Sensed:
     scan: Scan | None  # if one is due
 
 
+class Condition(NamedTuple):
+    """All that is true of a robot beside its pose."""
+
+    parameters: Parameters  # as events have left them
+    twist: Twist = Twist()
+    collisions: int = 0
+
+
 class TrueRobot:
     """Motors, grip and body, with their sensors, command latency and the command timeout."""
 
@@ -60,6 +69,11 @@ class TrueRobot:
         if self._lidar is None:
             self._lidar = Lidar(self.parameters, self.body, self._surroundings)
         return self._lidar
+
+    @property
+    def condition(self) -> Condition:
+        """As of now."""
+        return Condition(self.parameters, self.body.twist, len(self.body.collisions))
 
     def command(self, speed: float, turn_rate: float) -> None:
         """Ask for a twist. It holds until the next one or until cmd_vel_timeout."""
@@ -91,7 +105,7 @@ class TrueRobot:
         """Read the sensors. Twice at one stamp gives the same, but no second scan."""
         reading, scan = self._sensors.read(stamp), None
         if self.is_scanning and self.lidar.is_due() and "scan" not in self.failed:
-            scan = Scan(self.lidar.layout, self.lidar.scan(self.body.pose))
+            scan = self.lidar.sweep()
         if not self.failed and self._gyro_from == -1:
             return Sensed(reading, reading.gyro_rate, scan)
         return Sensed(*self._with_faults(reading), scan)

@@ -9,6 +9,13 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.core.sim.body import Body
 from robo_sim.core.sim.motors import Motors
 
+EXACT = 1e-9  # the variance of what has no noise: filters take zero for a fault
+
+
+def gyro_variance(parameters: Parameters, reading_rate: float) -> float:
+    """Of one reading."""
+    return max(parameters.gyro_noise_density**2 * reading_rate, EXACT)
+
 
 class Sensors:
     """The encoders count the wheels' turning, so they never see slip."""

@@ -6,11 +6,12 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
-from robo_sim.core.frames import TRUTH_LINK, mount_joint, wheel_frames
+from robo_sim.core.frames import MAP, TRUTH_LINK, mount_joint, wheel_frames
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import Parameters, wheel_joints
 from robo_sim.core.sim.lidar import has_lidar
 
+WHEEL_WIDTH = 0.13  # of the track; only for drawing
 _GHOST_SIZE = 0.95  # two faces in one plane would flicker where robot and ghost overlap
 _COLOURS = {
     "belief": "0.0 0.45 0.70 1",
@@ -59,6 +60,21 @@ def fixed_links(parameters: Parameters) -> list[Link]:
     # A name that is used twice is one frame. base_link can't hang from itself.
     unique = {link.name: link for link in reversed(links) if link.parent != link.name != base}
     return list(unique.values())[::-1]
+
+
+def simulators_links(parameters: Parameters) -> tuple[list[Link], list[Link]]:
+    """What the simulator has in TF: the truth and then any wheels; and the links that are fixed."""
+    moving, fixed = [Link(MAP, TRUTH_LINK)], []
+    if parameters.publish_description:
+        moving, fixed = moving + wheel_links(parameters), fixed_links(parameters)
+    if parameters.map_to_odom == "fixed":
+        fixed.append(Link(MAP, parameters.odom_frame_id))
+    return moving, fixed
+
+
+def frame_name(parameters: Parameters, name: str) -> str:
+    """With frame_prefix, which every frame but the map has."""
+    return name if name == MAP else parameters.frame_prefix + name
 
 
 def robot_urdf(parameters: Parameters) -> str:
@@ -113,7 +129,7 @@ def _body(link: Element, parameters: Parameters, colour: str, size: float) -> No
 def _wheel(
     link: Element, parameters: Parameters, centre: tuple[float, ...], colour: str, size: float
 ) -> None:
-    radius, width = size * parameters.wheel_radius, 0.13 * size * parameters.wheel_separation
+    radius, width = size * parameters.wheel_radius, WHEEL_WIDTH * size * parameters.wheel_separation
     _visual(link, centre, colour, "cylinder", math.pi / 2, radius=f"{radius}", length=f"{width}")
 
 

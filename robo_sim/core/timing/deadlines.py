@@ -2,6 +2,8 @@
 
 import math
 
+MAX_LAG = 0.5  # s; a simulator skips a longer stall instead of making it up in a rush
+
 
 class Deadlines:
     """Absolute deadlines: lateness in one step is made up, so it never accumulates."""

@@ -1,6 +1,8 @@
 """How punctual a loop is."""
 
 import math
+import statistics
+from collections import deque
 from dataclasses import dataclass
 
 MISSED_FACTOR = 1.5  # a period longer than this many nominal ones missed its deadline
@@ -9,6 +11,7 @@ MISSED_FACTOR = 1.5  # a period longer than this many nominal ones missed its de
 _BINS_PER_E = 500
 _BINS = 25 * _BINS_PER_E
 _SMALLEST_JITTER = 1e-9
+_USUAL_OF, _PAUSE = 25, 1.0  # periods; s, after which a loop counts as begun anew
 
 
 @dataclass(frozen=True)
@@ -94,3 +97,26 @@ class LoopStatistics:
                 allowed_above -= inside
                 top -= width
         return min(_SMALLEST_JITTER * math.exp(top / _BINS_PER_E), self._worst)
+
+
+class RecentJitter:
+    """For a chart of any loop, also one whose rate nobody has stated: that is its median's."""
+
+    def __init__(self) -> None:
+        self._periods: deque[float] = deque(maxlen=_USUAL_OF)
+        self._last, self._unseen = -math.inf, 0
+
+    def note(self, time: float) -> None:
+        """The loop made a pass."""
+        period, self._last = time - self._last, time
+        if 0.0 <= period < _PAUSE:
+            self._periods.append(period)
+            self._unseen += 1
+
+    def take(self) -> float | None:
+        """The worst since this was last asked; None if the loop has made no pass."""
+        unseen, self._unseen = self._unseen, 0
+        if not unseen:
+            return None
+        usual = statistics.median(self._periods)
+        return max(abs(period - usual) for period in list(self._periods)[-unseen:])

@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from robo_sim.core.geometry import Pose
+from robo_sim.core.geometry import Pose, compose
 
 OCCUPIED, UNKNOWN = 100, -1
 
@@ -33,6 +34,22 @@ class Grid:
         row, column = math.floor(y / self.resolution), math.floor(x / self.resolution)
         height, width = self.cells.shape
         return int(self.cells[row, column]) if 0 <= row < height and 0 <= column < width else 0
+
+    def around(self, x: float, y: float, reach: float) -> "Grid":
+        """The part within reach of a point of the map's frame. It may be empty."""
+        corners = (np.array(self.local(x, y)) + np.array([[-reach], [reach]])) / self.resolution
+        (left, bottom), (right, top) = np.clip(corners, 0, self.cells.shape[::-1]).astype(int)
+        corner = Pose(float(left * self.resolution), float(bottom * self.resolution))
+        return Grid(
+            self.cells[bottom:top, left:right], self.resolution, compose(self.origin, corner)
+        )
+
+    def coarsened(self, most: int) -> "Grid":
+        """At most so many cells a side, each its square's highest, so no thin wall is lost."""
+        step, cells = math.ceil(max(self.cells.shape) / most), self.cells
+        for axis in (1, 0) if step > 1 else ():
+            cells = np.maximum.reduceat(cells, np.arange(0, cells.shape[axis], step), axis=axis)
+        return Grid(cells, step * self.resolution, self.origin)
 
     def darkness_at(self, x: float, y: float) -> float:
         """On a floor, from 0 to 1 at a point of the map's frame."""

@@ -1,22 +1,27 @@
-"""One moment of a world. Recordings, figures, bags and RViz's markers are all made from these."""
+"""One moment of a world. Recordings, figures, bags, RViz's markers and the page come from these."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from robo_sim.core.control.progress import Course
 from robo_sim.core.geometry import Pose, Twist
+from robo_sim.core.odometry.odometry import Estimate
 from robo_sim.core.scenario.events import Happening
-from robo_sim.core.sim.robot import Sensed
+from robo_sim.core.sim.robot import Condition, Sensed
 from robo_sim.core.world.shapes import Placed
 
 
 @dataclass(slots=True)
 class RobotState:
-    """Yaws are not wrapped."""
+    """Yaws are not wrapped. The last three take time, and only bags and the page need them."""
 
     truth: Pose
     belief: Pose
     sensed: Sensed
     command: Twist  # its controller's answer
+    condition: Condition | None = None
+    estimate: Estimate | None = None
+    course: Course | None = None
 
 
 @dataclass(slots=True)

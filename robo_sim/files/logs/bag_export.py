@@ -1,32 +1,37 @@
-"""Writes what a real robot would have recorded of a drive: its joint states and its scans."""
+"""Writes the bag that a recorder beside the nodes would have made of a drive."""
 
 import contextlib
-import math
 import os
-import posixpath
 import re
 import sqlite3
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from robo_sim.core.errors import InputError
-from robo_sim.core.kinematics import Reading
-from robo_sim.core.parameters import Parameters, wheel_joints
 from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.sim.lidar import Scan
 from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.files.access import check_outputs
+from robo_sim.files.logs.bag_file import WRITTEN_BY_RUN
+from robo_sim.files.logs.bag_messages import RobotMessages
 from robo_sim.files.logs.bag_reader import SqlitePath, require_rosbags
+from robo_sim.files.shipped import version
 
 _START = 10**9  # ns; a stamp of zero would mean none
+_PACKAGES = (
+    "builtin_interfaces",
+    "geometry_msgs",
+    "nav_msgs",
+    "sensor_msgs",
+    "std_msgs",
+    "tf2_msgs",
+)
 
 
 def check_new_bag(path: Path, others: Iterable[Path | None]) -> None:
-    """Before the work: a bag is a new folder, and none of the `others` outputs takes its name."""
+    """Before the work: a bag is new, and none of the `others` outputs takes its name."""
     require_rosbags(path)
     if os.path.lexists(path):
         raise InputError(f"{path}: exists already, and a bag is never replaced")
@@ -38,55 +43,75 @@ def write_bag(path: Path, scenario: Scenario, snapshots: Iterable[Snapshot]) -> 
     from rosbags.typesys import Stores, get_typestore
 
     store = get_typestore(Stores.ROS2_HUMBLE)
-    types: dict[str, Any] = store.types
+    types = {
+        name.split("/")[-1]: store.types[name] for name in store.types if name.startswith(_PACKAGES)
+    }
+    robots = {
+        name: RobotMessages(types, parameters, scenario.namespace_of(name))
+        for name, parameters in scenario.robots.items()
+    }
     connections: dict[str, Any] = {}
 
-    def add(topic: str, kind: str, stamp: int, frame: str, *fields: object) -> None:
-        kind = f"sensor_msgs/msg/{kind}"
+    def add(topic: str, message: Any, stamp: int, *, is_latched: bool = False) -> None:
+        kind = message.__msgtype__
         if topic not in connections:
-            connections[topic] = writer.add_connection(topic, kind, typestore=store)
-        time = types["builtin_interfaces/msg/Time"](*divmod(stamp, 10**9))
-        message = types[kind](types["std_msgs/msg/Header"](time, frame), *fields)
+            connections[topic] = writer.add_connection(
+                topic, kind, typestore=store, offered_qos_profiles=[_qos(is_latched)]
+            )
         writer.write(connections[topic], stamp, store.serialize_cdr(message, kind))
 
     with _new_bag(path) as writer:
+        add(WRITTEN_BY_RUN, types["String"](version()), _START, is_latched=True)
+        # One message for all robots, since a late listener gets only a topic's last.
+        fixed: dict[str, list[Any]] = defaultdict(list)
+        for robot in robots.values():
+            fixed[f"{robot.tf}_static"] += robot.fixed_transforms(_START)
+            for topic, message in robot.descriptions():
+                add(topic, message, _START, is_latched=True)
+        for topic, transforms in fixed.items():
+            add(topic, types["TFMessage"](transforms), _START, is_latched=True)
         for snapshot in snapshots:
             stamp = _START + round(snapshot.time * 1e9)
             for name, state in snapshot.robots.items():
-                parameters = scenario.robots[name]
-                root = posixpath.join("/", scenario.namespace_of(name), "")
-                if reading := state.sensed.reading:
-                    fields = _joint_fields(parameters, reading)
-                    add(f"{root}joint_states", "JointState", stamp, "", *fields)
-                if scan := state.sensed.scan:
-                    lidar = parameters.frame_prefix + parameters.scan_frame_id
-                    add(f"{root}scan", "LaserScan", stamp, lidar, *_scan_fields(scan))
+                for topic, message in robots[name].of(stamp, state):
+                    add(topic, message, stamp)
 
 
-def _joint_fields(parameters: Parameters, reading: Reading) -> tuple[object, ...]:
-    left, right = wheel_joints(parameters)
-    turned = np.array(reading[1:3]) * math.tau / parameters.ticks_per_revolution
-    return [*left, *right], np.repeat(turned, (len(left), len(right))), np.empty(0), np.empty(0)
+def _qos(is_latched: bool) -> Any:
+    """A player publishes with this, and RViz hears a description only if it is latched."""
+    from rosbags import interfaces as qos
 
-
-def _scan_fields(scan: Scan) -> tuple[object, ...]:
-    return *scan.layout, scan.ranges.astype(np.float32), np.empty(0, np.float32)
+    unlimited = qos.QosTime(0, 0)
+    return qos.Qos(
+        qos.QosHistory.KEEP_LAST,
+        1 if is_latched else 100,
+        qos.QosReliability.RELIABLE,
+        qos.QosDurability.TRANSIENT_LOCAL if is_latched else qos.QosDurability.VOLATILE,
+        deadline=unlimited,
+        lifespan=unlimited,
+        liveliness=qos.QosLiveliness.AUTOMATIC,
+        liveliness_lease_duration=unlimited,
+        avoid_ros_namespace_conventions=False,
+    )
 
 
 @contextlib.contextmanager
 def _new_bag(path: Path) -> Iterator[Any]:
     """Yields rosbags' writer. The bag gets its name only once it is whole."""
-    from rosbags.rosbag2 import Writer
+    from rosbags.rosbag2 import StoragePlugin, Writer
 
+    storage = StoragePlugin.MCAP if path.suffix.lower() == ".mcap" else StoragePlugin.SQLITE3
     # The database is named after the folder, and other readers stumble over odd names too.
     plain_name = re.sub(r"[^\w-]", "_", path.name, flags=re.ASCII)[:100]
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as folder:
-            writer = Writer(Path(folder, plain_name), version=8)
+            draft = Path(folder, plain_name)
+            writer = Writer(draft, version=8, storage_plugin=storage)
             writer.path = SqlitePath(writer.path)
             with writer:
                 yield writer
-            Path(folder, plain_name).rename(path)
+            # An MCAP file needs no folder, but readers know it only by an ending in lower case.
+            (next(draft.glob("*.mcap")) if path.suffix == ".mcap" else draft).rename(path)
     except (OSError, sqlite3.Error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: can't be written: {cause}") from None

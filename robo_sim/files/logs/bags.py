@@ -13,7 +13,7 @@ from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import Reading, WheelGeometry
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.logs.bag_file import Bag, open_bag
+from robo_sim.files.logs.bag_file import WRITTEN_BY_RUN, Bag, open_bag
 from robo_sim.files.logs.bag_frames import Localiser, Mounts
 from robo_sim.files.logs.bag_wheels import BagWheels, pose_in, wheel_topics
 from robo_sim.files.logs.log import Log, Scan, assemble_log, doubts_about_unit
@@ -32,7 +32,12 @@ class Topics(NamedTuple):
 
 
 def read_bag(
-    path: Path, parameters: Parameters, chosen: Topics, references: Sequence[str] | None = None
+    path: Path,
+    parameters: Parameters,
+    chosen: Topics,
+    references: Sequence[str] | None = None,
+    *,
+    with_scans: bool = False,
 ) -> Log:
     """Read wheels, truth and gyro; for a calibration, the first of `references` that it has."""
     with open_bag(path) as bag:
@@ -56,6 +61,7 @@ def read_bag(
             topics = {
                 "pose": finders["pose"](),
                 "gyro": finders["gyro"]() if parameters.use_gyro else "",
+                "scan": finders["scan"]() if with_scans else "",
             }
             if chosen.imu and not parameters.use_gyro:
                 bag.notes.append(f"{path}: --imu-topic is not used, because use_gyro is false")
@@ -65,6 +71,9 @@ def read_bag(
             )
         else:
             topics = {}
+            # Such a bag stands in for a real robot's, which has scans but no truth.
+            if WRITTEN_BY_RUN in bag.types and "scan" in references and not chosen.truth:
+                references = ["scan"] if finders["scan"]() else references
             for reference in references:
                 topics[reference] = finders[reference]()
                 if topics[reference] and reference != "tf":  # which may not hold map -> odom

@@ -210,13 +210,9 @@ class WaypointControllerNode(RoboNode):
             self._status_out.publish(String(data=status))
 
     def _send(self, command: Twist, now: int) -> None:
-        twist = messages.twist_in(self._command)
-        twist.linear.x, twist.angular.z = command
+        messages.fill_command(self._command, command, now, self.scope.base_frame)
         if self.settings.lockstep:
-            set_mark(twist, mark_for(now, self.settings.control_rate))
-        if self.settings.enable_stamped_cmd_vel:
-            self._command.header.frame_id = self.scope.base_frame
-            self._command.header.stamp = messages.time_message(now)
+            set_mark(messages.twist_in(self._command), mark_for(now, self.settings.control_rate))
         self._publisher.publish(self._command)
 
     def _log_progress(self) -> None:

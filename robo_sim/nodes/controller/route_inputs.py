@@ -11,12 +11,13 @@ from visualization_msgs.msg import MarkerArray
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import MAX_VISITS
 from robo_sim.core.errors import InputError
+from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Pose, Waypoint, compose, inverse
 from robo_sim.files.routes.route import check_size
 from robo_sim.nodes.controller.loop_monitor import LoopMonitor
 from robo_sim.nodes.controller.markers import route_markers
 from robo_sim.nodes.support.base import RoboNode
-from robo_sim.nodes.support.messages import MAP, read_pose
+from robo_sim.nodes.support.messages import read_pose
 from robo_sim.nodes.support.topics import LATCHED, RELIABLE, incoming
 from robo_sim.nodes.support.transforms import MapListener
 

@@ -9,6 +9,7 @@ from sensor_msgs.msg import Imu, JointState
 from std_msgs.msg import Int64MultiArray
 from std_srvs.srv import Trigger
 
+from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Pose, compose, inverse, wrap, wrapped_pose
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
@@ -124,13 +125,13 @@ class OdometryNode(RoboNode):
         pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
         if pose is None:
             self.warn("dropped a set_pose that is not finite")
-        elif message.header.frame_id not in ("", messages.MAP, self.scope.odom_frame):
+        elif message.header.frame_id not in ("", MAP, self.scope.odom_frame):
             self.warn(
                 f"refused set_pose in frame '{message.header.frame_id}': it must be in "
-                f"{self.scope.odom_frame} or {messages.MAP}"
+                f"{self.scope.odom_frame} or {MAP}"
             )
         elif not self._is_part_of_restart(message, pose):
-            if message.header.frame_id == messages.MAP:
+            if message.header.frame_id == MAP:
                 pose = compose(inverse(self._map.origin_of(self.scope.odom_frame)), pose)
             self.odometry.set_pose(pose)
             self._trail.clear()

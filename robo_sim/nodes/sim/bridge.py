@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable
 
-from robo_sim.core.scenario.judge import Judge, in_words
+from robo_sim.core.scenario.judge import Judge
 from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.core.world.world import TrueWorld
 from robo_sim.files.worlds.maps import scene_of, scene_warnings
@@ -11,6 +11,7 @@ from robo_sim.nodes.sim.robot_link import RobotLink
 from robo_sim.nodes.sim.world_outputs import WorldOutputs
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.scope import Scope
+from robo_sim.view.live import LiveView
 
 
 class SimBridge:
@@ -21,8 +22,10 @@ class SimBridge:
         self.world = TrueWorld(scenario, scene_of(settings))
         for warning in scene_warnings(settings):
             node.get_logger().warning(warning)
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
+        self.view: LiveView | None = None
         self.paused = False
+        self.read_at = 0.0  # the world's time at the latest reading
         self.offset = 0  # ns from the world's own time to the stamps
         self.robots = {
             name: RobotLink(
@@ -58,10 +61,15 @@ class SimBridge:
         for robot in self.robots.values():
             robot.outputs.restart()
         self._start_judging()
-        self._reset_at = self.stamp
+        self._reset_at, self.read_at = self.stamp, 0.0
+        if self.view:
+            self.view.restart()
 
     def publish(self, robots: Iterable[str] | None = None) -> None:
         """Send one reading of these robots, or of all."""
+        if self.view:  # first, while the odometries' latest answers are to the latest readings
+            self.view.follow(self.read_at)
+        self.read_at = self.world.clock.time
         stamp = self.stamp
         for name in self.robots if robots is None else robots:
             robot = self.robots[name]
@@ -80,23 +88,26 @@ class SimBridge:
                 if stamp > self._reset_at:
                     self.judge.end_route(name, missed)
         if self.judge.is_over():
-            self.is_over, logger, time = True, self._node.get_logger(), self.world.clock.time
+            self.is_over, logger = True, self._node.get_logger()
             for warning in self.judge.warnings():
                 logger.warning(warning)
-            if verdict := self.verdict():
-                logger.error(f"the scenario failed at {time:g} s: {verdict}")
+            verdict = self.judge.announcement()
+            if self.judge.failures():
+                logger.error(verdict)
             else:
-                logger.info(f"the scenario passed at {time:g} s")
+                logger.info(verdict)
+            if self.view:
+                self.view.verdict = verdict
 
     def housekeep(self) -> None:
         """Catch up with what the other nodes have said."""
-        for name, robot in self.robots.items():
-            self._judge_odometry(name, robot)
+        self.hear_odometries()
+        for robot in self.robots.values():
             if robot.localiser:
                 robot.localiser.housekeep(self.stamp)
         self.outputs.show_obstacles(self.snapshot())
         if self._has_lingered and self._node.exit_status is None:
-            self._node.exit_status = int(bool(self.verdict()))
+            self._node.exit_status = int(bool(self.judge.failures()))
         self._has_lingered = self.has_stopped  # so that the last reading reaches the other nodes
 
     def snapshot(self) -> Snapshot:
@@ -104,9 +115,10 @@ class SimBridge:
         states = {name: state for name, robot in self.robots.items() if (state := robot.state())}
         return self.world.snapshot(states)
 
-    def verdict(self) -> str:
-        """Why the run has failed; empty if it hasn't."""
-        return in_words(self.judge.failures(), with_names=len(self.robots) > 1)
+    def hear_odometries(self) -> None:
+        """Take what has come on each robot's odom."""
+        for name, robot in self.robots.items():
+            self._judge_odometry(name, robot)
 
     def _judge_odometry(self, name: str, robot: RobotLink) -> None:
         worst = max(robot.compare_odometry(), self.judge.odometry_errors.get(name, 0.0))

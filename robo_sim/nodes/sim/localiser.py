@@ -8,6 +8,7 @@ from typing import Any
 from geometry_msgs.msg import PoseWithCovarianceStamped
 
 from robo_sim.core.errors import Warn
+from robo_sim.core.frames import DIAGONAL, MAP
 from robo_sim.core.geometry import Pose, compose, distance_between, wrap
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.scope import Scope
@@ -24,7 +25,7 @@ class Localiser:
 
     def __init__(self, scope: Scope, truth_at: Callable[[int], Pose], warn: Warn) -> None:
         self._scope, self._truth_at, self._warn = scope, truth_at, warn
-        self._corrections = LinkListener(scope, messages.MAP, scope.odom_frame)
+        self._corrections = LinkListener(scope, MAP, scope.odom_frame)
         self._beliefs = LinkListener(scope, scope.odom_frame, scope.base_frame)
         self._publisher = scope.publisher(PoseWithCovarianceStamped, "initialpose")
         self._correction: Pose | None = None
@@ -71,7 +72,7 @@ class Localiser:
             )
 
     def _tell(self, stamp: int) -> None:
-        message = messages.pose_message(messages.MAP, stamp, self._truth_at(stamp))
-        message.pose.covariance[messages.DIAGONAL] = _TOLD_DEVIATION**2
+        message = messages.pose_message(MAP, stamp, self._truth_at(stamp))
+        message.pose.covariance[DIAGONAL] = _TOLD_DEVIATION**2
         self._told.append(message)
         self._publisher.publish(message)

@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from std_srvs.srv import Trigger
 
 from robo_sim.core.errors import InputError
+from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Pose, Waypoint
 from robo_sim.core.scenario.events import Event, Move
 from robo_sim.core.scenario.scenario import Scenario
@@ -17,6 +18,7 @@ from robo_sim.nodes.sim.bridge import SimBridge
 from robo_sim.nodes.sim.lockstep import LockstepPacing
 from robo_sim.nodes.sim.pacing import ClockPacing, Pacing, WallPacing
 from robo_sim.nodes.sim.robot_link import RobotLink
+from robo_sim.nodes.sim.web_view import WebView
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import Report, RoboNode
 from robo_sim.nodes.support.topics import incoming
@@ -25,7 +27,13 @@ from robo_sim.nodes.support.topics import incoming
 class SimNode(RoboNode):
     """The world, a way of pacing it, and the services that move and pause it."""
 
-    def __init__(self, scenario: Scenario | None = None, context: Any = None) -> None:
+    def __init__(
+        self,
+        scenario: Scenario | None = None,
+        context: Any = None,
+        announce: Callable[[str], None] | None = None,
+    ) -> None:
+        """`announce` is told the page's address, which is otherwise logged."""
         super().__init__("sim_node", scenario, context)
         settings = self.settings
         self.bridge = bridge = SimBridge(self)
@@ -51,6 +59,10 @@ class SimNode(RoboNode):
                 Trigger, f"{scope}resume", lambda _, reply: self._set_paused(False, reply)
             )
             self.create_service(Trigger, f"{scope}reset", self._on_reset)
+        self._page = WebView(self, bridge, self.reset) if settings.web_view else None
+        if self._page:
+            bridge.view = self._page.view
+            (announce or self._log_address)(bridge.view.address)
 
     def start(self) -> None:
         self.pacing.start()
@@ -62,6 +74,8 @@ class SimNode(RoboNode):
     def housekeep(self) -> None:
         with self.bridge.lock:
             self.bridge.housekeep()
+            if self._page:
+                self._page.housekeep()
         self.pacing.housekeep()
         for robot in self.bridge.robots.values():
             robot.outputs.trail.publish()
@@ -95,6 +109,7 @@ class SimNode(RoboNode):
 
     def finish(self) -> None:
         self.pacing.stop()
+        self.close_page()
         self.bridge.housekeep()
         for robot in self.bridge.robots.values():
             body = robot.robot.body
@@ -103,6 +118,11 @@ class SimNode(RoboNode):
             if self.pacing.timeouts is not None:
                 line += f", {self.pacing.timeouts} period(s) timed out"
             self.get_logger().info(line)
+
+    def close_page(self) -> None:
+        """Stop serving it, if there is one."""
+        if self._page:
+            self._page.view.close()
 
     def reset(self) -> None:
         """Begin the scenario again, tell the odometries and localisers, and restart the routes."""
@@ -113,6 +133,9 @@ class SimNode(RoboNode):
                 if robot.localiser:
                     robot.localiser.restart(self.bridge.stamp)
         self.pacing.restart()
+
+    def _log_address(self, address: str) -> None:
+        self.get_logger().info(f"watch at {address}")
 
     def _check_command_type(self, robot: RobotLink) -> None:
         settings = robot.scope.settings
@@ -131,7 +154,7 @@ class SimNode(RoboNode):
         if robot.localiser and robot.localiser.was_told(message):
             return
         fixed = robot.scope.settings.map_to_odom == "fixed"
-        frames = [messages.MAP, robot.scope.odom_frame] if fixed else [messages.MAP]
+        frames = [MAP, robot.scope.odom_frame] if fixed else [MAP]
         pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
         if message.header.frame_id not in frames:
             self.get_logger().warning(

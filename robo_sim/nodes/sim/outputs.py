@@ -10,27 +10,26 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from sensor_msgs.msg import Imu, JointState
 from std_msgs.msg import String
 
-from robo_sim.core.frames import TRUTH_LINK
+from robo_sim.core.frames import MAP, TRUTH_LINK
 from robo_sim.core.geometry import Pose, compose, inverse
-from robo_sim.core.sim.lidar import has_lidar
+from robo_sim.core.sim.lidar import Scan, has_lidar
 from robo_sim.core.sim.robot import Sensed, TrueRobot
+from robo_sim.core.sim.sensors import EXACT, gyro_variance
 from robo_sim.core.sim.urdf import (
     Link,
-    fixed_links,
     ghost_urdf,
     robot_urdf,
+    simulators_links,
     wheel_links,
 )
 from robo_sim.nodes.sim.contact_and_scan import ContactAndScan
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.marks import WITHOUT_GYRO
-from robo_sim.nodes.support.messages import MAP
 from robo_sim.nodes.support.scope import Scope
 from robo_sim.nodes.support.topics import LATCHED
 from robo_sim.nodes.support.trail import Trail
 from robo_sim.nodes.support.transforms import TransformSender
 
-_EXACT = 1e-9  # the truth's variance: filters take zero for a fault
 _REMEMBERED = 256  # readings, to find the truth that belongs to an odometry message
 
 
@@ -43,6 +42,7 @@ class RobotOutputs:
         self.trail = Trail(scope.node, scope.topic("true_path"), MAP)
         self._among_things = ContactAndScan(scope, robot) if has_lidar(settings) else None
         self.sent: OrderedDict[int, tuple[Sensed, Pose]] = OrderedDict()
+        self._scan: Scan | None = None  # the latest, which `sent` has with each reading
         self.ticks = (0.0, 0.0)  # the latest that were sent
         self._scope, self._robot = scope, robot
 
@@ -51,12 +51,11 @@ class RobotOutputs:
         self._sides = [int(link.pose.y < 0.0) for link in wheels]
         self._ticks, self._joints = JointState(name=joints), JointState(name=joints)
         self._truth = messages.odometry_message(MAP, scope.frame(TRUTH_LINK))
-        messages.fill_covariances(self._truth, _EXACT * np.eye(3), (_EXACT,) * 3)
+        messages.fill_covariances(self._truth, EXACT * np.eye(3), (EXACT,) * 3)
         self._imu = Imu()
         self._imu.header.frame_id = scope.frame(settings.imu_frame_id or settings.base_frame_id)
         self._imu.orientation_covariance[0] = self._imu.linear_acceleration_covariance[0] = -1.0
-        noise = settings.gyro_noise_density**2 * reading_rate
-        self._imu.angular_velocity_covariance[::4] = max(noise, _EXACT)
+        self._imu.angular_velocity_covariance[::4] = gyro_variance(settings, reading_rate)
 
         self._ticks_out = scope.publisher(JointState, "encoder_ticks")
         self._imu_out = scope.publisher(Imu, "imu")
@@ -66,15 +65,12 @@ class RobotOutputs:
         scope.publisher(String, "truth_description", LATCHED).publish(
             String(data=ghost_urdf(settings))
         )
-        moving, fixed = [Link(MAP, TRUTH_LINK)], []
+        moving, fixed = simulators_links(settings)
         if settings.publish_description:
             scope.publisher(String, "robot_description", LATCHED).publish(
                 String(data=robot_urdf(settings))
             )
-            moving, fixed = moving + wheels, fixed_links(settings)
-        if settings.map_to_odom == "fixed":
-            fixed.append(Link(MAP, settings.odom_frame_id))
-        elif settings.map_to_odom == "truth":
+        if settings.map_to_odom == "truth":
             self._map_to_odom = TransformSender(scope, [(MAP, scope.odom_frame)])
         self._tf = _sender(scope, moving, static=False)
         if fixed:
@@ -86,7 +82,8 @@ class RobotOutputs:
         motors, body, settings = self._robot.motors, self._robot.body, self._scope.settings
         sensed, pose = self._robot.sense(stamp), body.pose
         time, reading, gyro_rate = messages.time_message(stamp), sensed.reading, sensed.gyro_rate
-        self.sent[stamp] = (Sensed(reading, gyro_rate, None), pose)
+        self._scan = sensed.scan or self._scan
+        self.sent[stamp] = (Sensed(reading, gyro_rate, self._scan), pose)
         if len(self.sent) > _REMEMBERED:
             self.sent.popitem(last=False)
 
@@ -122,6 +119,7 @@ class RobotOutputs:
 
     def restart(self) -> None:
         """The run begins anew."""
+        self._scan = None
         if self._among_things:
             self._among_things.restart()
 
@@ -138,10 +136,7 @@ class RobotOutputs:
 
 
 def _sender(scope: Scope, links: Sequence[Link], *, static: bool) -> TransformSender:
-    names = [
-        (MAP if link.parent == MAP else scope.frame(link.parent), scope.frame(link.name))
-        for link in links
-    ]
+    names = [(scope.frame(link.parent), scope.frame(link.name)) for link in links]
     sender = TransformSender(scope, names, static=static)
     for transform, link in zip(sender.transforms, links, strict=True):
         messages.fill_pose(transform.translation, transform.rotation, link.pose)

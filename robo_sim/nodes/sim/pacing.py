@@ -9,7 +9,7 @@ from typing import Any
 from rosgraph_msgs.msg import Clock
 from std_srvs.srv import Trigger
 
-from robo_sim.core.timing.deadlines import Deadlines
+from robo_sim.core.timing.deadlines import MAX_LAG, Deadlines
 from robo_sim.core.timing.lockstep import COMPLAIN_AFTER
 from robo_sim.core.timing.schedule import steps_per_reading
 from robo_sim.core.timing.statistics import LoopStatistics
@@ -19,7 +19,6 @@ from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.messages import command_type, read_twist, time_message
 from robo_sim.nodes.support.topics import RELIABLE, Mailbox, incoming
 
-MAX_LAG = 0.5  # s; a longer stall is skipped instead of being made up in a rush
 SWITCH_INTERVAL = 1e-4  # s that a step waits for the interpreter; the default is a whole step
 
 
@@ -97,7 +96,8 @@ class _FreeRunning(Pacing):
         bridge, clock = self._bridge, self._clock
         for robot, mailbox in self._commands.items():
             for message in mailbox:
-                robot.obey(read_twist(message))
+                if not bridge.view or bridge.view.admits(robot.robot.name, mailbox.sent_at):
+                    robot.obey(read_twist(message))
         for _ in range(steps):
             if bridge.has_stopped:
                 return
@@ -151,6 +151,8 @@ class WallPacing(_FreeRunning):
                 continue
             with self._bridge.lock:
                 if not self._bridge.paused:
+                    if self._bridge.view:
+                        self._bridge.view.note_step(woke)
                     if not node.sim_time:
                         self._stay_on_wall(deadlines.next - (steps + 1) / self._rate)
                     self._run(steps)

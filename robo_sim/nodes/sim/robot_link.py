@@ -8,6 +8,7 @@ from std_msgs.msg import Int64MultiArray
 
 from robo_sim.core.geometry import Pose, Twist, distance_between, wrap
 from robo_sim.core.kinematics import wheel_motion
+from robo_sim.core.odometry.odometry import Estimate
 from robo_sim.core.sim.lidar import has_lidar
 from robo_sim.core.sim.robot import TrueRobot
 from robo_sim.core.world.snapshot import RobotState
@@ -20,6 +21,7 @@ from robo_sim.nodes.support.topics import LATCHED, ROUTE_ENDED, Mailbox, incomin
 from robo_sim.nodes.support.transforms import LinkListener
 
 _FORGIVEN = 500_000_000  # ns
+_CAUGHT_UP = 0.05  # m; an odometry that is this near the truth has heard of a move
 
 
 class RobotLink:
@@ -34,6 +36,7 @@ class RobotLink:
         self.label = f"{robot.name}: " if len(node.scenario.robots) > 1 else ""
         self._stamp_now = stamp_now
         self.command, self.belief = Twist(), Pose(*settings.initial_pose)
+        self._estimate: Estimate | None = None
         self.odometry_stamp: int | None = None
         self.error: tuple[float, float] | None = None
         self.outputs = RobotOutputs(scope, self.robot)
@@ -80,7 +83,9 @@ class RobotLink:
         if not self.outputs.sent:
             return None
         sensed, truth = next(reversed(self.outputs.sent.values()))
-        return RobotState(truth, self.belief, sensed, self.command)
+        return RobotState(
+            truth, self.belief, sensed, self.command, self.robot.condition, self._estimate
+        )
 
     def restart_noise(self, stamp: int) -> None:
         """The clock has run on without the physics, which must leave no trace."""
@@ -99,6 +104,7 @@ class RobotLink:
         self.publish(stamp)  # the last ticks go first, or the odometry would add them to its pose
         if odometry_pose:
             self.outputs.set_odometry_pose(stamp, odometry_pose)
+            self.belief, self._estimate = odometry_pose, None
 
     def compare_odometry(self) -> float:
         """Hold what came on odom against the truth at its stamp. Returns the worst that counts."""
@@ -110,9 +116,12 @@ class RobotLink:
             if belief := messages.read_pose(pose.position, pose.orientation):
                 truth = self._truth_at(self.odometry_stamp)
                 self.error = (distance_between(truth, belief), wrap(truth.yaw - belief.yaw))
-                self.belief = belief._replace(yaw=truth.yaw - self.error[1])
-                if self.odometry_stamp >= self._judged_from:
+                counts = self.odometry_stamp >= self._judged_from
+                if counts:
                     worst = max(worst, self.error[0])
+                if counts or self.error[0] < _CAUGHT_UP:
+                    self.belief = belief._replace(yaw=truth.yaw - self.error[1])
+                    self._estimate = messages.read_estimate(message)
         return worst
 
     def describe_error(self) -> str:

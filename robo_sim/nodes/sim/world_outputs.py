@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
+from robo_sim.core.frames import MAP
 from robo_sim.core.world.grid import Grid
 from robo_sim.core.world.shapes import Placed, Shape, sides_of
 from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.core.world.world import TrueWorld
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
-from robo_sim.nodes.support.messages import MAP
 from robo_sim.nodes.support.topics import LATCHED
 
 MAX_PUBLISHED_CELLS = 25_000_000  # a larger message takes DDS seconds, and RViz can't draw it

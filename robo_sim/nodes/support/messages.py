@@ -9,12 +9,10 @@ from geometry_msgs.msg import Twist as TwistMessage
 from nav_msgs.msg import Odometry
 
 from robo_sim.core import geometry
+from robo_sim.core.frames import DIAGONAL, PLANAR
 from robo_sim.core.geometry import Floats, Pose, Twist, yaw_of_quaternion
+from robo_sim.core.odometry.odometry import Estimate
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
-
-MAP = "map"
-_PLANAR = [0, 1, 5, 6, 7, 11, 30, 31, 35]  # x, y and yaw in a row-major 6 x 6 matrix
-DIAGONAL = [0, 7, 35]
 
 
 def time_message(stamp: int) -> Time:
@@ -65,15 +63,32 @@ def fill_odometry(message: Odometry, stamp: Time, pose: Pose, twist: Twist) -> N
     message.twist.twist.linear.x, message.twist.twist.angular.z = twist
 
 
+def read_estimate(message: Odometry) -> Estimate:
+    """All in an Odometry beside its pose."""
+    twist = message.twist.twist
+    return Estimate(
+        message.pose.covariance[PLANAR].reshape(3, 3),
+        Twist(twist.linear.x, twist.angular.z),
+        tuple(message.twist.covariance[DIAGONAL]),
+    )
+
+
 def fill_covariances(message: Odometry, pose: Floats, twist: tuple[float, float, float]) -> None:
     """Write x, y and yaw. The other axes stay 0: the customary 1e6 would flood RViz's view."""
-    message.pose.covariance[_PLANAR] = pose.ravel()
+    message.pose.covariance[PLANAR] = pose.ravel()
     message.twist.covariance[DIAGONAL] = twist
 
 
 def command_type(parameters: Parameters) -> Any:
     """The message type of cmd_vel."""
     return TwistStamped if parameters.enable_stamped_cmd_vel else TwistMessage
+
+
+def fill_command(command: Any, twist: geometry.Twist, stamp: int, frame: str) -> None:
+    """Write a cmd_vel message of either kind."""
+    twist_in(command).linear.x, twist_in(command).angular.z = twist
+    if isinstance(command, TwistStamped):
+        command.header.frame_id, command.header.stamp = frame, time_message(stamp)
 
 
 def read_twist(command: Any) -> geometry.Twist:

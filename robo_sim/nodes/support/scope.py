@@ -7,6 +7,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile
 
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.sim.urdf import frame_name
 from robo_sim.nodes.support.topics import RELIABLE
 
 
@@ -20,7 +21,7 @@ class Scope:
 
     def frame(self, name: str) -> str:
         """The name of one of the robot's frames."""
-        return self.settings.frame_prefix + name
+        return frame_name(self.settings, name)
 
     def topic(self, name: str) -> str:
         """The name of one of its topics or services."""

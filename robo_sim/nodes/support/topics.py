@@ -40,6 +40,7 @@ class Mailbox:
         self, node: Node, message_type: Any, topic: str, qos: QoSProfile, *, raw: bool = False
     ) -> None:
         self._group = _NeverRun()
+        self._info: Any = None
         self.subscription = node.create_subscription(
             message_type, topic, lambda _: None, qos, callback_group=self._group, raw=raw
         )
@@ -50,7 +51,13 @@ class Mailbox:
         with subscription.handle:
             take = subscription.handle.take_message
             while (taken := take(subscription.msg_type, subscription.raw)) is not None:
+                self._info = taken[1]
                 yield taken[0]
+
+    @property
+    def sent_at(self) -> float:
+        """When the latest message was published, in seconds on its sender's wall clock."""
+        return float(self._info["source_timestamp"] * 1e-9)
 
 
 Delivery = tuple[Mailbox, Callable[[Any], None]]

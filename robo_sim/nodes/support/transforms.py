@@ -9,8 +9,9 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.serialization import deserialize_message
 
+from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Pose
-from robo_sim.nodes.support.messages import MAP, fill_pose, read_pose
+from robo_sim.nodes.support.messages import fill_pose, read_pose
 from robo_sim.nodes.support.scope import Scope
 from robo_sim.nodes.support.topics import LATCHED, Mailbox, incoming
 

@@ -5,7 +5,8 @@ Without a gyro all arcs are chained at once, for speed. A test holds that to the
 
 import math
 from array import array
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class Replay:
     log: Log
     path: Floats
     warnings: list[str]
+    changes: WheelChanges
 
     def errors(self) -> Floats:
         """The distance from the truth at each row; NaN where there is no truth."""
@@ -53,7 +55,7 @@ def replay(log: Log, parameters: Parameters) -> Replay:
     changes = wheel_changes(log, parameters)
     _, left, right, warnings = changes
     if parameters.use_gyro and log.gyro is not None:
-        path, complaints = _fused(changes, log.gyro[1:], parameters)
+        path, complaints = _fused(log, changes, parameters)
         warnings += [f"{log.name}, at {log.time[row]:.2f} s: {text}" for row, text in complaints]
     else:
         if parameters.use_gyro:
@@ -70,7 +72,7 @@ def replay(log: Log, parameters: Parameters) -> Replay:
             warnings.append(
                 f"{log.name}: the truth ends {early:.3g} s early; the end error is from there"
             )
-    return Replay(log, path, warnings)
+    return Replay(log, path, warnings, changes)
 
 
 def _start(truth: Floats, path: Floats) -> Pose:
@@ -85,24 +87,34 @@ def _start(truth: Floats, path: Floats) -> Pose:
     return Pose(x, y, yaw)
 
 
-def _fused(
-    changes: WheelChanges, rates: Floats, parameters: Parameters
-) -> tuple[Floats, list[tuple[int, str]]]:
-    """The path; and each kind of complaint about the gyro, with the row of its first time."""
-    odometry = Odometry(parameters)
-    complaints: dict[str, tuple[int, str]] = {}
-    assert odometry.fusion
-    poses = array("d", odometry.pose)
+def odometry_at_each_row(
+    log: Log, changes: WheelChanges, parameters: Parameters
+) -> Iterator[Odometry]:
+    """The same object each time, moved on by a row."""
+    has_gyro = parameters.use_gyro and log.gyro is not None
+    odometry = Odometry(replace(parameters, use_gyro=has_gyro))
+    rates = np.full(len(changes.dt), math.nan) if log.gyro is None else log.gyro[1:]
+    yield odometry
     for row in np.column_stack((*changes[:3], rates)):
         dt, left, right, rate = row.tolist()
         if math.isfinite(dt):
             odometry.move(dt, left, right, rate if abs(rate) <= FASTEST_RATE else None)
-            if complaint := odometry.fusion.check.complaint:
-                complaints.setdefault(complaint[:15], (len(poses) // 3, complaint))
+        yield odometry
+
+
+def _fused(
+    log: Log, changes: WheelChanges, parameters: Parameters
+) -> tuple[Floats, list[tuple[int, str]]]:
+    """The path; and each kind of complaint about the gyro, with the row of its first time."""
+    complaints: dict[str, tuple[int, str]] = {}
+    poses = array("d")
+    for row, odometry in enumerate(odometry_at_each_row(log, changes, parameters)):
+        assert odometry.fusion
+        check = odometry.fusion.check
+        if check.complaint:
+            complaints.setdefault(check.complaint[:15], (row, check.complaint))
         poses.extend(odometry.pose)
-    return np.array(poses).reshape(-1, 3), _telling(
-        odometry.fusion.check, list(complaints.values())
-    )
+    return np.array(poses).reshape(-1, 3), _telling(check, list(complaints.values()))
 
 
 def _telling(check: GyroCheck, complaints: list[tuple[int, str]]) -> list[tuple[int, str]]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robo_sim.core.geometry import Floats, Pose, follow_arcs, in_frame_of
+from robo_sim.core.geometry import CHI2_95, Floats, Pose, follow_arcs, in_frame_of
 from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
@@ -79,7 +79,6 @@ def sideways_variance(yaw: Floats | float, covariance: Floats) -> Floats:
 
 
 Z_95 = 1.959964  # a normal value lies within this many deviations 95% of the time
-CHI2_95 = 5.991465  # and a normal point within this squared Mahalanobis distance
 
 
 def count_inside(errors: Floats, yaw: Floats, covariance: Floats) -> Floats:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterable
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Twist
+from robo_sim.core.geometry import Twist
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.sim.lidar import Scan
 from robo_sim.core.sim.robot import TrueRobot
 from robo_sim.core.timing.schedule import ControlPeriods, steps_per_reading
 from robo_sim.core.world.snapshot import RobotState, Snapshot
@@ -25,7 +26,7 @@ class HeadlessRobot:
         self.true = robot
         self.odometry = Odometry(believed, _refuse, with_covariance=with_covariance)
         self.command = Twist()
-        self.scan: Floats | None = None  # the latest
+        self.scan: Scan | None = None  # the latest
         self.reading = Reading(0, 0.0, 0.0)  # the latest that came
         self.dt = 0.0  # between the latest two readings of the encoders
         self._read_at: int | None = None
@@ -38,7 +39,7 @@ class HeadlessRobot:
             self._refuse_aliasing()
         sensed = self.sensed = self.true.sense(stamp)
         if sensed.scan:
-            self.scan = sensed.scan.ranges
+            self.scan = sensed.scan
         if reading := sensed.reading:
             self.odometry.update(reading)
             self.dt = 0.0 if self._read_at is None else (stamp - self._read_at) * 1e-9
@@ -92,12 +93,15 @@ class HeadlessWorld:
         """Run for one control period."""
         self.run_to(self.clock.steps + self._periods.next_steps())
 
-    def snapshot(self) -> Snapshot:
-        """The moment of the latest reading."""
+    def snapshot(self, *, in_full: bool = False) -> Snapshot:
+        """The moment of the latest reading. `in_full` needs the covariance."""
         states = {}
         for name, robot in self.robots.items():
             truth = robot.true.body.pose
             states[name] = RobotState(truth, robot.odometry.pose, robot.sensed, robot.command)
+            if in_full:
+                states[name].condition = robot.true.condition
+                states[name].estimate = robot.odometry.estimate()
         return self.true.snapshot(states)
 
 

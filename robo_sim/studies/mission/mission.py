@@ -8,6 +8,7 @@ from pathlib import Path
 
 from robo_sim.core.control.custom_follower import Controller, CustomFollower
 from robo_sim.core.control.follower import RouteFollower
+from robo_sim.core.control.progress import Course
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Twist, Waypoint, distance_between, wait_at
 from robo_sim.core.parameters import Parameters, changed, layered
@@ -27,7 +28,7 @@ from robo_sim.files.routes.route import (
 from robo_sim.files.worlds.scenarios import scenario_of
 from robo_sim.studies.mission.headless import MAX_STEPS, HeadlessWorld
 from robo_sim.studies.mission.recording import Followers, Recording
-from robo_sim.studies.mission.result import MissionResult
+from robo_sim.studies.mission.result import SAMPLE_FIELDS, MissionResult
 
 Routes = Mapping[str, Route]
 
@@ -123,7 +124,7 @@ class Mission:
             for name, robot, follower in crew:
                 if robot.sensed.reading:
                     if name in custom and robot.scan is not None:
-                        custom[name].scan = robot.scan
+                        custom[name].scan = robot.scan.ranges
                     command = robot.command = follower.update(robot.odometry.pose, robot.dt)
                     robot.true.command(command.speed, command.turn_rate)
                     if follower.progress.finished:
@@ -139,18 +140,19 @@ class Mission:
 def snapshots_of(result: MissionResult) -> Iterator[Snapshot]:
     """A headless mission once more, with its scans. The same commands give the same run."""
     scenario = result._scenario
-    world = HeadlessWorld(scenario, with_covariance=False)
+    world = HeadlessWorld(scenario)
     world.scan_for(scenario.robots if has_lidar(scenario.parameters) else ())
-    columns = {name: own.columns() for name, own in result.robots.items()}
     for row in range(len(result.time)):
-        for name, robot in world.robots.items():
-            if robot.sensed.reading:
-                commands = (
-                    columns[name][key][row] for key in ("cmd_speed_mps", "cmd_turn_rate_radps")
-                )
-                robot.command = Twist(*map(float, commands))
-                robot.true.command(*robot.command)
-        yield world.snapshot()
+        snapshot = world.snapshot(in_full=True)
+        for name, state in snapshot.robots.items():
+            samples, waypoints = result._drives[name]
+            sample = dict(zip(SAMPLE_FIELDS, samples[row].tolist(), strict=True))
+            state.command = Twist(sample["cmd_speed_mps"], sample["cmd_turn_rate_radps"])
+            if state.sensed.reading:
+                world.robots[name].true.command(*state.command)
+            reached = int(sample["waypoints_reached"])
+            state.course = Course(waypoints, *waypoints[reached : reached + 1])
+        yield snapshot
         world.next_period()
 
 

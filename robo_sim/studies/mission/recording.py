@@ -10,11 +10,10 @@ import numpy as np
 
 from robo_sim.core.control.custom_follower import CustomFollower
 from robo_sim.core.control.follower import RouteFollower
-from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.scenario.judge import Failure, Judge
 from robo_sim.core.world.snapshot import Snapshot
-from robo_sim.studies.mission.result import SAMPLE_FIELDS, MissionResult
+from robo_sim.studies.mission.result import SAMPLE_FIELDS, Drives, MissionResult
 
 Followers = Mapping[str, RouteFollower | CustomFollower]
 
@@ -76,16 +75,14 @@ class Recording:
                 judge.end_route(name, progress.first_missed)
         failures = judge.failures()
         moments = [*self._moments, self._last] if self._passes else []
-        robots = {
-            name: self._result_of(name, table, judge, failures, moments)
-            for name, table in tables.items()
-        }
+        drives = {name: (tables[name], self._followers[name].progress.waypoints) for name in tables}
+        robots = {name: self._result_of(name, drives, judge, failures, moments) for name in drives}
         return replace(next(iter(robots.values())), _failures=failures, _robots=robots)
 
     def _result_of(
         self,
         name: str,
-        table: Floats,
+        drives: Drives,
         judge: Judge,
         failures: list[Failure],
         moments: list[Snapshot],
@@ -94,7 +91,7 @@ class Recording:
         return MissionResult(
             progress.reached,
             progress.waypoints,
-            table,
+            drives,
             name,
             judge.world.scenario,
             list(bumper.collisions),

@@ -1,7 +1,7 @@
 """What a mission leaves behind, and how well it went."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -37,6 +37,8 @@ SAMPLE_FIELDS = (
 SWING = math.radians(1.0)  # smaller heading errors are neither overshoot nor weaving
 _LEAP = 0.3  # rad
 
+Drives = Mapping[str, tuple[Floats, list[Waypoint]]]  # the samples and the route of each robot
+
 
 @dataclass(frozen=True)
 class MissionResult:
@@ -48,7 +50,7 @@ class MissionResult:
 
     reached: int
     waypoints: list[Waypoint] = field(repr=False)
-    _samples: Floats = field(repr=False)
+    _drives: Drives = field(repr=False)
     _name: str = field(repr=False)
     _scenario: Scenario = field(repr=False)
     _contacts: list[Pose] = field(repr=False)
@@ -81,6 +83,10 @@ class MissionResult:
     @property
     def _parameters(self) -> Parameters:
         return self._scenario.robots[self._name]
+
+    @property
+    def _samples(self) -> Floats:
+        return self._drives[self._name][0]
 
     @property
     def total(self) -> int:
@@ -153,10 +159,16 @@ class MissionResult:
 
     def plot(self) -> Any:
         """A Matplotlib figure of the paths and the errors."""
-        # The one import from a layer above: users expect a result to draw itself.
+        # Imported from a layer above, since users expect a result to draw itself.
         from robo_sim.plots.mission import mission_figure
 
         return mission_figure(self, "The mission")
+
+    def show(self) -> Any:
+        """A replay to watch. A notebook shows it, and its `save(path)` writes it as a page."""
+        from robo_sim.view.replay import mission_replay
+
+        return mission_replay(self)
 
     def columns(self) -> dict[str, Floats]:
         """Everything that was recorded, by the names that `run --log` gives it."""

@@ -14,11 +14,13 @@ from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.sim.lidar import has_lidar
 from robo_sim.core.sim.robot import Sensed, TrueRobot
 from robo_sim.core.timing.schedule import steps_per_reading
+from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.core.world.world import TrueWorld
 from robo_sim.files.routes.route import waypoint_from
 from robo_sim.files.worlds.entries import Entry
 from robo_sim.files.worlds.scenario_parts import SECONDS, failure_of, plan_of, setting_of
 from robo_sim.files.worlds.scenarios import scenario_of
+from robo_sim.studies.mission.film import Film
 from robo_sim.studies.mission.headless import MAX_STEPS, HeadlessWorld
 
 
@@ -26,17 +28,20 @@ class World:
     """Robots and obstacles on one clock. A deep copy or a pickle of it runs on alike.
 
     `scenario` is a file or a shipped name. `parameters` lie over it: all of a dict's values, or
-    those of a `Parameters` that are not at their defaults.
+    those of a `Parameters` that are not at their defaults. With `record`, `show` has a replay.
     """
 
     def __init__(
         self,
         scenario: str | Path | None = None,
         parameters: Parameters | Mapping[str, Any] | None = None,
+        *,
+        record: bool = False,
     ) -> None:
         if isinstance(scenario, Parameters | Mapping):
             raise InputError("the first argument is the scenario: write World(parameters=...)")
-        self._begin(scenario_of(parameters or {}, scenario))
+        self._has_had_obstacles = False
+        self._begin(scenario_of(parameters or {}, scenario), record=record)
         self._meet_robots()
 
     @property
@@ -55,6 +60,8 @@ class World:
         period = round(steps_per_reading(self._true.scenario.parameters, "control_rate"))
         while headless.clock.steps < last_step:
             headless.run_to(min(headless.clock.steps + period, last_step))
+            if self._film and self._film.is_due(headless.clock.time):
+                self._film.add(self._snapshot())
         for happening in self._true.happenings[earlier:]:
             if happening.was_refused:
                 raise InputError(happening.text)
@@ -81,11 +88,41 @@ class World:
     def reset(self, seed: int | None = None) -> None:
         """Begin anew, with this seed or the last one."""
         scenario = self._true.scenario
-        self._begin(scenario if seed is None else scenario.with_seed(seed))
+        self._begin(scenario if seed is None else scenario.with_seed(seed), record=bool(self._film))
 
-    def _begin(self, scenario: Scenario) -> None:
-        self._headless = HeadlessWorld(scenario, with_covariance=False)
+    def show(self) -> Any:
+        """A replay of all since the start or the last reset, as `MissionResult.show` gives."""
+        # Imported from a layer above, since users expect a world to show itself.
+        from robo_sim.view.replay import ReplayPage
+
+        return ReplayPage(self._film_so_far())
+
+    def _begin(self, scenario: Scenario, *, record: bool) -> None:
+        self._headless = HeadlessWorld(scenario, with_covariance=record)
         self._time_asked = 0.0
+        self._film = Film(scenario) if record else None
+        if self._film:
+            self._film.add(self._snapshot())
+
+    def _film_so_far(self) -> Film:
+        if not self._film:
+            raise InputError("nothing was recorded: make the World or the Robot with record=True")
+        self._film.add(self._snapshot())
+        return self._film
+
+    def _snapshot(self) -> Snapshot:
+        """Its scans are exact, since a draw of noise would change those that the user takes."""
+        snapshot = self._headless.snapshot(in_full=True)
+        for name, state in snapshot.robots.items():
+            robot = self._true.robots[name]
+            state.sensed = Sensed(None, None, None)
+            if self._has_something_to_scan and "scan" not in robot.failed:
+                state.sensed.scan = robot.lidar.sweep(noisy=False)
+        return snapshot
+
+    @property
+    def _has_something_to_scan(self) -> bool:
+        return has_lidar(self._true.scenario.parameters) or self._has_had_obstacles
 
     @property
     def _true(self) -> TrueWorld:
@@ -97,7 +134,6 @@ class World:
             raise InputError(f"seconds is {seconds}, but must be from 0 to {longest:g}")
 
     def _meet_robots(self) -> None:
-        self._has_had_obstacles = False
         self.robots = {name: Robot.__new__(Robot) for name in self._true.robots}
         for name, robot in self.robots.items():
             robot.world, robot._name = self, name
@@ -114,8 +150,8 @@ class World:
 class Robot:
     """A slipping robot and its odometry. Made by itself, it is the only one in its `world`."""
 
-    def __init__(self, parameters: Parameters | None = None) -> None:
-        self.world = World(parameters=parameters)
+    def __init__(self, parameters: Parameters | None = None, *, record: bool = False) -> None:
+        self.world = World(parameters=parameters, record=record)
         self._name, *others = self.world.robots
         if others:
             raise InputError("the scenario has several robots: use World, and its robots")
@@ -187,12 +223,16 @@ class Robot:
         While it has failed there are none. From another `pose` they are exact, and always there.
         """
         robot = self._true
-        if not (has_lidar(robot.parameters) or self.world._has_had_obstacles):
+        if not self.world._has_something_to_scan:
             raise InputError("there is nothing to scan: set the parameter map, or add an obstacle")
         if pose is not None:
             x, y, yaw = waypoint_from(pose, "pose")
             return robot.lidar.scan(Pose(x, y, yaw or 0.0), noisy=False)
         return None if "scan" in robot.failed else robot.lidar.scan(robot.body.pose)
+
+    def show(self) -> Any:
+        """Its world's replay."""
+        return self.world.show()
 
     @property
     def _true(self) -> TrueRobot:

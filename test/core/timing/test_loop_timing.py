@@ -2,7 +2,7 @@ import numpy as np
 from pytest import approx
 
 from robo_sim.core.timing.deadlines import Deadlines
-from robo_sim.core.timing.statistics import LoopStatistics
+from robo_sim.core.timing.statistics import LoopStatistics, RecentJitter
 
 
 def summary_of(periods, rate):
@@ -40,3 +40,13 @@ def test_late_steps_are_made_up_so_that_time_is_kept():
 def test_a_long_stall_is_dropped_and_not_replayed():
     deadlines = Deadlines(0.005, now=0.0, max_lag=0.5)
     assert (deadlines.due(60.0), deadlines.next) == (1, approx(60.005))
+
+
+def test_recent_jitter_is_the_worst_since_the_last_look_and_a_pause_is_none():
+    jitter = RecentJitter()
+    for time in (0, 0.02, 0.04, 0.063, 0.083):
+        jitter.note(time)
+    assert (jitter.take(), jitter.take()) == (approx(0.003), None)
+    for time in (5, 5.02):
+        jitter.note(time)
+    assert jitter.take() == approx(0)

@@ -15,6 +15,7 @@ from pytest import approx
 
 from bag_writing import WHEELS, BagWriter
 from helpers import FIELD_ROBOT, sets
+from worlds import EVENTFUL
 
 TIMES = (np.arange(101) * 0.02).tolist()
 
@@ -175,7 +176,7 @@ def test_a_needed_topic_that_cannot_be_parsed_gets_a_short_line(cli):
     assert len(cli.refusal("replay", record("bag", each))) < 400
 
 
-ODD_NAMES = ["run#1", "what?", "50%25", "C#/run", "a b: c", "y.bag", "z.db3", "m.mcap", "Büro"]
+ODD_NAMES = ["run#1", "what?", "50%25", "C#/run", "a b: c", "y.bag", "z.db3", "Büro"]
 
 
 @pytest.mark.parametrize("name", [*ODD_NAMES, pytest.param(os.fsdecode(b"B\xfcro"), id="Latin-1")])
@@ -187,6 +188,43 @@ def test_a_bag_of_any_name_is_written_and_read(cli, name):
     (database,) = Path(name).glob("*.db3")
     for named in (name, database, Path(name, "metadata.yaml")):
         assert cli.json("replay", named)["odom_pose"] == approx(driven)
+
+
+@pytest.mark.parametrize("name", ["run #1.mcap", "RUN.MCAP"])
+def test_a_name_that_ends_in_mcap_gives_mcap(cli, name):
+    pytest.importorskip("rosbags")
+    driven = cli.json("run", "--bag", name, *sets(waypoints="0.2,0.1"))
+    (file,) = (path for path in Path().rglob("*.mcap"))
+    assert (os.listdir(), file.read_bytes()[:5]) == ([name], b"\x89MCAP")
+    replayed = cli.json("replay", name)
+    for key in ("odom_pose", "end_error"):
+        assert replayed[key] == approx(driven[key])
+
+
+@pytest.mark.parametrize("namespaced_tf", [False, True])
+def test_a_bag_has_each_robots_topics_and_latches_what_is_sent_once(cli, write, namespaced_tf):
+    rosbag2 = pytest.importorskip("rosbags.rosbag2")
+    scenario = write("s.yaml", EVENTFUL.replace("within: 12", "within: 3"))
+    cli("run", "--scenario", scenario, "--bag", "bag", *sets(namespaced_tf=namespaced_tf))
+    with rosbag2.Reader("bag") as reader:
+        counts = {item.topic: item.msgcount for item in reader.connections}
+        durability = {
+            item.topic: item.ext.offered_qos_profiles[0].durability.name
+            for item in reader.connections
+        }
+    # Of 31 passes, failures take some.
+    expected = {"/tf": 62, "/tf_static": 1} if not namespaced_tf else {}
+    expected["/_robo_sim_run"] = 1
+    for robot, with_gyro, with_encoders in (("first", 27, 31), ("second", 31, 28)):
+        own = dict.fromkeys(("joint_states", "odom", "cmd_vel"), with_encoders)
+        own |= {"imu": with_gyro, "scan": 26, "ground_truth": 31}
+        own |= {"robot_description": 1, "truth_description": 1}
+        own |= {"tf": 31, "tf_static": 1} if namespaced_tf else {}
+        expected |= {f"/{robot}/{topic}": count for topic, count in own.items()}
+    assert counts == expected
+    assert durability == {
+        topic: "VOLATILE" if count > 1 else "TRANSIENT_LOCAL" for topic, count in counts.items()
+    }
 
 
 @pytest.mark.parametrize("name", ["run#1", "what?", "50%25"])

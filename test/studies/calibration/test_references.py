@@ -162,6 +162,7 @@ def test_scans_alone_give_the_wheels_and_the_mount_and_the_bag_is_unchanged(cli)
     assert figures["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
     assert Path("figure.png").stat().st_size > 10_000
     assert [file.read_bytes() for file in sorted(Path("bag").iterdir())] == before
+    assert cli.json("calibrate", "bag", "--reference", "pose")["reference"] == "pose"
     assert "never replaced" in cli.refusal("run", "--bag", "bag")
 
 

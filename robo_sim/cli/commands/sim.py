@@ -1,0 +1,40 @@
+"""Run a simulator and an odometry for your own node, and watch and drive them in a browser."""
+
+import argparse
+import sys
+
+from robo_sim.cli import browser
+from robo_sim.cli import options as shared
+from robo_sim.cli.report import print_warnings
+from robo_sim.core.errors import InputError
+from robo_sim.files.worlds.maps import scene_warnings
+from robo_sim.nodes.main import require_ros
+from robo_sim.nodes.support.stop import StopRequest
+from robo_sim.view.standalone import Standalone
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The world and its robots."""
+    shared.add_world(parser)
+    shared.add_parameters(parser)
+    browser.add_arguments(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    """Until Ctrl-C, which is its usual end."""
+    scenario, stop = shared.scenario_from(options, {"web_view": True}), StopRequest()
+
+    def announce(address: str) -> None:
+        browser.show(address, options, sys.stdout)
+        print("Ctrl-C ends the simulator.")
+
+    try:
+        require_ros()
+    except InputError:
+        simulator = Standalone(scenario)
+        print_warnings(["no ROS 2 here, so no topics", *scene_warnings(scenario.parameters)])
+        announce(simulator.view.address)
+        return simulator.run(lambda: stop.made, print)
+    from robo_sim.nodes.live import run_simulator
+
+    return run_simulator(scenario, stop, announce)

@@ -1,0 +1,139 @@
+"""What the nodes would publish about one robot, as the rosbags library's messages."""
+
+import math
+import posixpath
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from robo_sim.core.frames import DIAGONAL, MAP, PLANAR
+from robo_sim.core.geometry import Twist, compose, inverse
+from robo_sim.core.kinematics import Reading
+from robo_sim.core.odometry.odometry import Estimate
+from robo_sim.core.parameters import Parameters
+from robo_sim.core.sim.sensors import EXACT, gyro_variance
+from robo_sim.core.sim.urdf import (
+    Link,
+    frame_name,
+    ghost_urdf,
+    robot_urdf,
+    simulators_links,
+    wheel_links,
+)
+from robo_sim.core.world.snapshot import RobotState
+
+Messages = Iterator[tuple[str, Any]]  # each with its topic
+
+
+class RobotMessages:
+    """`types` are the library's classes, by their names without the package."""
+
+    def __init__(self, types: dict[str, Any], parameters: Parameters, namespace: str) -> None:
+        self._types, self._parameters = types, parameters
+        self._root = posixpath.join("/", namespace, "")
+        self.tf = f"{self._root if parameters.namespaced_tf else '/'}tf"
+        self._moving, self._fixed = simulators_links(parameters)
+        self._wheels = wheel_links(parameters)
+
+    def descriptions(self) -> Messages:
+        """These are sent once."""
+        string = self._types["String"]
+        if self._parameters.publish_description:
+            yield f"{self._root}robot_description", string(robot_urdf(self._parameters))
+        yield f"{self._root}truth_description", string(ghost_urdf(self._parameters))
+
+    def fixed_transforms(self, stamp: int) -> list[Any]:
+        """For tf_static."""
+        return [self._transform(stamp, link) for link in self._fixed]
+
+    def of(self, stamp: int, state: RobotState) -> Messages:
+        """One control pass. What a failed sensor would have sent or led to is left out."""
+        assert state.condition
+        parameters, sensed, root = self._parameters, state.sensed, self._root
+        exact = Estimate(EXACT * np.eye(3), state.condition.twist, (EXACT,) * 3)
+        truth = self._moving[0]._replace(pose=state.truth)
+        yield f"{root}ground_truth", self._odometry(stamp, truth, exact)
+        transforms = [self._transform(stamp, truth)]
+        if sensed.gyro_rate is not None:
+            yield f"{root}imu", self._imu(stamp, sensed.gyro_rate)
+        if sensed.reading:
+            assert state.estimate
+            angles = self._wheel_angles(sensed.reading)
+            belief = Link(parameters.odom_frame_id, parameters.base_frame_id, state.belief)
+            yield f"{root}joint_states", self._joint_states(stamp, angles)
+            yield f"{root}odom", self._odometry(stamp, belief, state.estimate)
+            yield f"{root}cmd_vel", self._command(stamp, state.command)
+            for wheel, angle in zip(self._moving[1:], angles, strict=False):
+                transforms.append(self._transform(stamp, wheel, angle))
+            if parameters.enable_odom_tf:
+                transforms.append(self._transform(stamp, belief))
+            if parameters.map_to_odom == "truth":
+                correction = compose(state.truth, inverse(state.belief))
+                transforms.append(self._transform(stamp, Link(MAP, belief.parent, correction)))
+        yield self.tf, self._types["TFMessage"](transforms)
+        if scan := sensed.scan:
+            header = self._header(stamp, parameters.scan_frame_id)
+            ranges, intensities = scan.ranges.astype(np.float32), np.empty(0, np.float32)
+            yield f"{root}scan", self._types["LaserScan"](header, *scan.layout, ranges, intensities)
+
+    def _wheel_angles(self, reading: Reading) -> list[float]:
+        counts = (reading.right if wheel.pose.y < 0.0 else reading.left for wheel in self._wheels)
+        return [count * math.tau / self._parameters.ticks_per_revolution for count in counts]
+
+    def _joint_states(self, stamp: int, angles: list[float]) -> Any:
+        names, none = [wheel.joint for wheel in self._wheels], np.empty(0)
+        return self._types["JointState"](self._header(stamp), names, np.array(angles), none, none)
+
+    def _odometry(self, stamp: int, link: Link, estimate: Estimate) -> Any:
+        types, (x, y, yaw) = self._types, link.pose
+        of_pose, of_twist = np.zeros(36), np.zeros(36)
+        of_pose[PLANAR], of_twist[DIAGONAL] = estimate.covariance.ravel(), estimate.twist_variances
+        pose = types["Pose"](types["Point"](x, y, 0.0), self._rotation(yaw))
+        return types["Odometry"](
+            self._header(stamp, link.parent),
+            frame_name(self._parameters, link.name),
+            types["PoseWithCovariance"](pose, of_pose),
+            types["TwistWithCovariance"](self._twist(estimate.twist), of_twist),
+        )
+
+    def _imu(self, stamp: int, rate: float) -> Any:
+        parameters, vector = self._parameters, self._types["Vector3"]
+        not_measured = np.array([-1.0, *[0.0] * 8])
+        return self._types["Imu"](
+            self._header(stamp, parameters.imu_frame_id or parameters.base_frame_id),
+            self._rotation(0.0),
+            not_measured,
+            vector(0.0, 0.0, rate),
+            gyro_variance(parameters, parameters.control_rate) * np.eye(3).ravel(),
+            vector(0.0, 0.0, 0.0),
+            not_measured,
+        )
+
+    def _command(self, stamp: int, command: Twist) -> Any:
+        if not self._parameters.enable_stamped_cmd_vel:
+            return self._twist(command)
+        header = self._header(stamp, self._parameters.base_frame_id)
+        return self._types["TwistStamped"](header, self._twist(command))
+
+    def _transform(self, stamp: int, link: Link, rolled: float | None = None) -> Any:
+        types, (x, y, yaw) = self._types, link.pose
+        rotation = self._rotation(yaw)
+        if rolled is not None:
+            rotation.y, rotation.w = math.sin(0.5 * rolled), math.cos(0.5 * rolled)
+        return types["TransformStamped"](
+            self._header(stamp, link.parent),
+            frame_name(self._parameters, link.name),
+            types["Transform"](types["Vector3"](x, y, link.height), rotation),
+        )
+
+    def _twist(self, twist: Twist) -> Any:
+        vector = self._types["Vector3"]
+        return self._types["Twist"](vector(twist.speed, 0, 0), vector(0, 0, twist.turn_rate))
+
+    def _rotation(self, yaw: float) -> Any:
+        return self._types["Quaternion"](0.0, 0.0, math.sin(0.5 * yaw), math.cos(0.5 * yaw))
+
+    def _header(self, stamp: int, frame: str = "") -> Any:
+        time = self._types["Time"](*divmod(stamp, 10**9))
+        return self._types["Header"](time, frame and frame_name(self._parameters, frame))

@@ -1,0 +1,104 @@
+"""The live page's link to ROS: keys go out on cmd_vel, goals on goal_pose, and routes come in."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from geometry_msgs.msg import PoseStamped
+from visualization_msgs.msg import MarkerArray
+
+from robo_sim.core.control.progress import Course
+from robo_sim.core.errors import InputError
+from robo_sim.core.frames import MAP
+from robo_sim.core.geometry import Pose, Twist, Waypoint
+from robo_sim.core.scenario.events import Event
+from robo_sim.core.world.snapshot import Snapshot
+from robo_sim.nodes.controller.markers import course_in
+from robo_sim.nodes.sim.bridge import SimBridge
+from robo_sim.nodes.support import messages
+from robo_sim.nodes.support.base import RoboNode
+from robo_sim.nodes.support.topics import LATCHED, Mailbox
+from robo_sim.view.live import LiveView
+
+
+class WebView:
+    """It is its view's `Simulator`. All of it runs under the bridge's lock."""
+
+    def __init__(self, node: RoboNode, bridge: SimBridge, reset: Callable[[], None]) -> None:
+        self.reset, self._node, self._bridge = reset, node, bridge
+        scopes = {name: robot.scope for name, robot in bridge.robots.items()}
+        self._goals_out = {
+            name: scope.publisher(PoseStamped, "goal_pose") for name, scope in scopes.items()
+        }
+        self._markers = {
+            name: Mailbox(node, MarkerArray, scope.topic("waypoint_markers"), LATCHED)
+            for name, scope in scopes.items()
+        }
+        self._commands_out: dict[str, Any] = {}  # made when needed, since lock-step counts them
+        self._courses: dict[str, Course] = {}
+        self._steps_before = -1
+        # Orders come on the server's threads, and are carried out on the executor's.
+        self.view = LiveView(bridge.world, self, node.create_guard_condition(self._obey).trigger)
+
+    def housekeep(self) -> None:
+        """Look for new routes. While the time stands, no reading brings a frame, so this does."""
+        for name, mailbox in self._markers.items():
+            for message in mailbox:
+                self._courses[name] = course_in(message)
+        steps_before, self._steps_before = self._steps_before, self._bridge.world.clock.steps
+        if self._steps_before == steps_before:
+            self.view.show(self.snapshot())
+
+    @property
+    def paused(self) -> bool:
+        return self._bridge.paused
+
+    def set_paused(self, paused: bool) -> None:
+        self._bridge.paused = paused
+
+    def make_happen(self, event: Event) -> None:
+        self._bridge.world.make_happen(event)
+
+    def command(self, robot: str, twist: Twist) -> None:
+        link = self._bridge.robots[robot]
+        link.obey(twist)
+        message = messages.command_type(link.scope.settings)()
+        if robot not in self._commands_out:
+            self._commands_out[robot] = link.scope.publisher(type(message), "cmd_vel")
+        messages.fill_command(message, twist, self._bridge.stamp, link.scope.base_frame)
+        self._commands_out[robot].publish(message)
+
+    def hand_over(self, robot: str, goal: Waypoint | None) -> bool:
+        scope = self._bridge.robots[robot].scope
+        if goal and self._goals_out[robot].get_subscription_count():
+            self._send_goal(robot, goal)
+            return True
+        if scope.settings.lockstep:
+            raise InputError("In lock-step only a node can drive")
+        topic = self._node.resolve_topic_name(scope.topic("cmd_vel"))
+        if goal and self._node.count_publishers(topic) > (robot in self._commands_out):
+            raise InputError(f"A node drives on {topic}, and none listens to goal_pose")
+        return False
+
+    def snapshot(self) -> Snapshot:
+        self._bridge.hear_odometries()
+        snapshot = self._bridge.snapshot()
+        snapshot.time = self._bridge.read_at
+        for name, state in snapshot.robots.items():
+            state.course = self._courses.get(name)
+        return snapshot
+
+    def _send_goal(self, robot: str, goal: Waypoint) -> None:
+        """A PoseStamped needs a heading, and gets that of the straight way there."""
+        x, y, _ = self._bridge.robots[robot].belief
+        message = PoseStamped()
+        message.header.frame_id = MAP
+        message.header.stamp = messages.time_message(self._bridge.stamp)
+        pose = Pose(goal.x, goal.y, math.atan2(goal.y - y, goal.x - x))
+        messages.fill_pose(message.pose.position, message.pose.orientation, pose)
+        self._goals_out[robot].publish(message)
+        self._courses[robot] = Course([goal], goal)
+
+    def _obey(self) -> None:
+        with self._bridge.lock:
+            self.view.obey()

@@ -1,0 +1,62 @@
+"""A replayed log as snapshots, for the page."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from robo_sim.core.geometry import Floats, Pose, Twist, compose
+from robo_sim.core.odometry.odometry import Estimate
+from robo_sim.core.parameters import RULES, Parameters
+from robo_sim.core.scenario.scenario import ONLY_ROBOT
+from robo_sim.core.sim.lidar import Layout, Scan
+from robo_sim.core.sim.robot import Condition, Sensed
+from robo_sim.core.world.shapes import Placed
+from robo_sim.core.world.snapshot import RobotState, Snapshot
+from robo_sim.files.logs.log import rising
+from robo_sim.studies.calibration.replay import Replay, odometry_at_each_row
+from robo_sim.studies.mission.film import FRAME_RATE
+
+
+def snapshots_of(replay: Replay, parameters: Parameters) -> Iterator[Snapshot]:
+    """About one for each frame of a film."""
+    log, nothing = replay.log, dict[str, Placed]()
+    time = rising(log.time) - log.time[0]
+    is_shown = np.diff(np.floor(time * FRAME_RATE + 1e-6), prepend=-1.0) > 0.0
+    is_shown[-1] = True
+    # A real robot may be faster than the simulated one, and the page takes more for a jump.
+    condition = Condition(replace(parameters, max_wheel_speed=RULES["max_wheel_speed"].high))
+    scans = _scans_by_row(replay, parameters)
+    scan = None
+    for row, odometry in enumerate(odometry_at_each_row(log, replay.changes, parameters)):
+        scan = scans.get(row, scan)
+        if is_shown[row]:
+            truth, belief = Pose(*log.truth[row].tolist()), Pose(*replay.path[row].tolist())
+            estimate = _turned(odometry.estimate(), belief.yaw - odometry.pose.yaw)
+            state = RobotState(
+                truth, belief, Sensed(None, None, scan), Twist(), condition, estimate
+            )
+            yield Snapshot(float(time[row]), {ONLY_ROBOT: state}, nothing, nothing, ())
+
+
+def _turned(estimate: Estimate, angle: float) -> Estimate:
+    """The path was turned to start on the truth."""
+    cos, sin = math.cos(angle), math.sin(angle)
+    turn: Floats = np.array(((cos, -sin, 0.0), (sin, cos, 0.0), (0.0, 0.0, 1.0)))
+    return estimate._replace(covariance=turn @ estimate.covariance @ turn.T)
+
+
+def _scans_by_row(replay: Replay, parameters: Parameters) -> dict[int, Scan]:
+    """Each from where the robot was: by the truth if there is one."""
+    log, found = replay.log, {}
+    times = [scan.time for scan in log.scans]
+    period = float(np.median(np.diff(times))) if len(times) > 1 else 1.0
+    rows = np.searchsorted(rising(log.time), np.array(times) - 1e-6).tolist()
+    for row, scan in zip(rows, log.scans, strict=True):
+        if row < len(log.time):
+            pose = log.truth[row] if np.isfinite(log.truth[row]).all() else replay.path[row]
+            layout = Layout(scan.angle_min, 0.0, scan.angle_increment, 0.0, period, 0.0, math.inf)
+            origin = compose(Pose(*pose.tolist()), Pose(*parameters.scan_pose))
+            found[row] = Scan(layout, scan.ranges, origin)  # type: ignore[arg-type]
+    return found

@@ -1,0 +1,173 @@
+"""A running simulator's side of the page: frames out, and the viewers' orders in."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+from robo_sim.core.control.pilot import Pilot
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import Twist, Waypoint
+from robo_sim.core.scenario.events import Event, Move
+from robo_sim.core.timing.statistics import RecentJitter
+from robo_sim.core.world.snapshot import Snapshot
+from robo_sim.core.world.world import TrueWorld
+from robo_sim.studies.mission.film import Film, as_json
+from robo_sim.view.orders import Order
+from robo_sim.view.server import Server
+from robo_sim.view.setting import setting_of
+
+MAX_WAITING = 100  # orders
+_SIZE = 3_000_000  # characters of film, for a page to catch up with
+_HEARTBEAT = 0.5  # s
+
+
+class Simulator(Protocol):
+    """What the page needs of one, with or without ROS."""
+
+    @property
+    def paused(self) -> bool:
+        """Whether its time stands."""
+
+    def set_paused(self, paused: bool) -> None:
+        """Stop the time, or let it go on."""
+
+    def reset(self) -> None:
+        """Begin the scenario again, and call the view's `restart`."""
+
+    def make_happen(self, event: Event) -> None:
+        """At once; an InputError if it can't."""
+
+    def command(self, robot: str, twist: Twist) -> None:
+        """As on cmd_vel."""
+
+    def hand_over(self, robot: str, goal: Waypoint | None) -> bool:
+        """Whether a node takes this goal; None is the keys. An InputError if no pilot may drive."""
+
+    def snapshot(self) -> Snapshot:
+        """In full."""
+
+
+class LiveView:
+    """The simulator calls it from one thread at a time. `on_order` is called from any other."""
+
+    def __init__(
+        self, world: TrueWorld, simulator: Simulator, on_order: Callable[[], None] = lambda: None
+    ) -> None:
+        self.verdict = ""
+        self._loops: dict[str, RecentJitter] = defaultdict(RecentJitter)  # by the page's names
+        self._scenario, self._simulator, self._on_order = world.scenario, simulator, on_order
+        self._setting = as_json(setting_of(world.scenario))
+        self._orders: deque[Order] = deque()
+        self._notice, self._has_ended = (0, ""), False
+        self.restart()
+        self._server = Server(world.scenario.parameters.web_port, self._stream, self._take)
+        self.address = self._server.address
+
+    def restart(self) -> None:
+        """The world is back at its start."""
+        self._pilots = {name: Pilot(own) for name, own in self._scenario.robots.items()}
+        self._film, self._steered_at, self.verdict = Film(self._scenario, _SIZE), 0.0, ""
+
+    def close(self) -> None:
+        """Tell the pages that this is the end."""
+        self.show(self._simulator.snapshot())
+        self._has_ended = True
+        self._server.close()
+
+    def note_step(self, woke: float) -> None:
+        """The simulator's loop made a pass."""
+        self._loops["simulator"].note(woke)
+
+    def admits(self, robot: str, sent_at: float) -> bool:
+        """Whether to obey a command from cmd_vel: not while a viewer drives that robot."""
+        if self._pilots[robot].is_driving:
+            return False
+        self._loops[f"cmd_vel {robot}"].note(sent_at)
+        return True
+
+    def follow(self, now: float) -> None:
+        """With each reading, at the world's time `now`: steer for the viewers, and film."""
+        dt, self._steered_at = now - self._steered_at, now
+        driving = {name: pilot for name, pilot in self._pilots.items() if pilot.is_driving}
+        is_due = self._film.is_due(now)
+        if not (driving or is_due):
+            return
+        snapshot = self._simulator.snapshot()
+        for name in driving.keys() & snapshot.robots.keys():
+            belief = snapshot.robots[name].belief
+            self._simulator.command(name, driving[name].command(belief, dt, time.monotonic()))
+        if is_due:
+            self.show(snapshot)
+            jitter = {name: loop.take() for name, loop in self._loops.items()}
+            worst = {name: round(value, 6) for name, value in jitter.items() if value is not None}
+            self._film.note("jitter", snapshot.time, worst)
+
+    def show(self, snapshot: Snapshot) -> None:
+        """Send a frame, due or not."""
+        if snapshot.robots:
+            for name, state in snapshot.robots.items():
+                state.course = self._pilots[name].course or state.course
+            self._film.add(snapshot)
+            self._film.catch_up()
+
+    def obey(self) -> None:
+        """Carry out the orders that have come. The page is told why one can't be."""
+        while self._orders:
+            order = self._orders.popleft()
+            try:
+                self._carry_out(order)
+            except InputError as error:
+                self._notice = (self._notice[0] + 1, str(error))
+            if self._simulator.paused:
+                self.show(self._simulator.snapshot())
+
+    def _carry_out(self, order: Order) -> None:
+        kind, name, x, y = order
+        if kind in ("pause", "resume"):
+            self._simulator.set_paused(kind == "pause")
+        elif kind == "reset":
+            self._simulator.reset()
+        elif kind == "move" and name not in self._pilots:
+            self._simulator.make_happen(Event(Move(name, Waypoint(x, y)), ()))
+        elif kind == "move":
+            raise InputError("only obstacles can be moved")
+        elif name not in self._pilots:
+            raise InputError(f"there is no robot {name}")
+        elif kind == "drive":
+            self._simulator.hand_over(name, None)
+            self._pilots[name].press(x, y, time.monotonic())
+        elif not self._simulator.hand_over(name, Waypoint(x, y)):
+            self._pilots[name].go_to(Waypoint(x, y))
+        elif self._pilots[name].is_driving:
+            self._pilots[name].press(0.0, 0.0, time.monotonic())
+
+    def _take(self, order: Order) -> bool:
+        if len(self._orders) >= MAX_WAITING or self._has_ended:
+            return False
+        self._orders.append(order)
+        self._on_order()
+        return True
+
+    def _stream(self) -> Iterator[str]:
+        """One viewer's. It only reads, so the simulator never knows of a slow one."""
+        film, told, spoke_at, has_ended = None, "", 0.0, False
+        seen: dict[str, int] = {}
+        while not has_ended:
+            has_ended, setting = self._has_ended, "null"
+            if film is not self._film:
+                film, seen, setting = self._film, {}, self._setting
+            status = as_json(
+                {
+                    "paused": self._simulator.paused,
+                    "verdict": self.verdict,
+                    "notice": self._notice,
+                    "ended": has_ended,
+                }
+            )
+            tracks, now = film.news(seen), time.monotonic()
+            if (setting, tracks, status) == ("null", "{}", told) and now < spoke_at + _HEARTBEAT:
+                yield ""
+            else:
+                told, spoke_at = status, now
+                yield f'{{"setting":{setting},"tracks":{tracks},"status":{status}}}\n'

@@ -1,0 +1,138 @@
+// From metres in the map to pixels on the canvas, and the gestures that pan and zoom.
+
+const LEAST_SCALE = 1e-4; // pixels in a metre
+const MOST_SCALE = 2e4;
+const CLICK_SLOP = 5; // pixels
+
+/** Give a canvas as many pixels as the screen has there. Returns its context, in CSS pixels. */
+export function sharpContext(canvas) {
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
+    Math.round(side * devicePixelRatio),
+  );
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  const context = canvas.getContext("2d");
+  context.reset();
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.lineJoin = "round";
+  return context;
+}
+
+/** The largest of 1, 2, 5, 10, 20 and so on that is not above the limit. */
+export function roundBelow(limit) {
+  const power = 10 ** Math.floor(Math.log10(limit));
+  return [5, 2, 1].map((digit) => digit * power).find((value) => value <= limit * (1 + 1e-9));
+}
+
+export class Camera {
+  centre = [0, 0];
+  scale = 100;
+  /** "fit" keeps the whole run in view, "follow" the robot in the middle; "free" stays put. */
+  mode = "fit";
+
+  constructor(canvas, onChange) {
+    this.canvas = canvas;
+    this.onChange = onChange;
+    this.measure();
+  }
+
+  measure() {
+    [this.width, this.height] = [this.canvas.clientWidth, this.canvas.clientHeight];
+  }
+
+  toScreen([x, y]) {
+    return [
+      this.width / 2 + (x - this.centre[0]) * this.scale,
+      this.height / 2 - (y - this.centre[1]) * this.scale,
+    ];
+  }
+
+  toMap([left, top]) {
+    return [
+      this.centre[0] + (left - this.width / 2) / this.scale,
+      this.centre[1] - (top - this.height / 2) / this.scale,
+    ];
+  }
+
+  sees(point, margin = 0) {
+    const [left, top] = this.toScreen(point);
+    return (
+      left >= margin && left <= this.width - margin && top >= margin && top <= this.height - margin
+    );
+  }
+
+  fit([left, bottom, right, top], margin) {
+    const room = (pixels, metres) => Math.max(pixels - 48, 1) / (metres + 2 * margin);
+    this.centre = [(left + right) / 2, (bottom + top) / 2];
+    this.scale = Math.min(
+      room(this.width, right - left),
+      room(this.height, top - bottom),
+      MOST_SCALE,
+    );
+  }
+
+  pan(right, down) {
+    this.centre = this.toMap([this.width / 2 + right, this.height / 2 + down]);
+    this.mode = "free";
+    this.onChange();
+  }
+
+  /** What is under the pixel stays there. */
+  zoom(factor, pixel = [this.width / 2, this.height / 2]) {
+    const held = this.toMap(pixel);
+    this.scale = Math.min(Math.max(this.scale * factor, LEAST_SCALE), MOST_SCALE);
+    const now = this.toMap(pixel);
+    this.centre = this.centre.map((value, axis) => value + held[axis] - now[axis]);
+    if (this.mode === "fit") this.mode = "free";
+    this.onChange();
+  }
+
+  /** The hand is told of points in the map. If it takes hold of something, a drag doesn't pan. */
+  listen(hand) {
+    const canvas = this.canvas;
+    const pointers = new Map();
+    const pixelOf = (event) => [event.offsetX, event.offsetY];
+    let [travelled, isHolding] = [0, false];
+
+    canvas.addEventListener("pointerdown", (event) => {
+      if (event.button) return;
+      canvas.setPointerCapture(event.pointerId);
+      pointers.set(event.pointerId, pixelOf(event));
+      travelled = pointers.size > 1 ? Infinity : 0;
+      if (isHolding) hand.letGo();
+      isHolding = pointers.size === 1 && hand.grab(this.toMap(pixelOf(event)));
+    });
+    canvas.addEventListener("pointermove", (event) => {
+      const [now, before] = [pixelOf(event), pointers.get(event.pointerId)];
+      hand.hover(this.toMap(now));
+      if (!before) return;
+      const other = [...pointers].find(([id]) => id !== event.pointerId)?.[1];
+      const span = (from, to) => Math.hypot(from[0] - to[0], from[1] - to[1]);
+      travelled = Math.max(travelled, span(before, now));
+      if (travelled < CLICK_SLOP) return;
+      pointers.set(event.pointerId, now);
+      if (other) this.zoom(span(now, other) / Math.max(span(before, other), 1), other);
+      else if (!isHolding) this.pan(before[0] - now[0], before[1] - now[1]);
+    });
+    canvas.addEventListener("pointerup", (event) => {
+      if (!pointers.delete(event.pointerId)) return;
+      const point = this.toMap(pixelOf(event));
+      if (travelled >= CLICK_SLOP && isHolding) hand.drop(point);
+      else if (isHolding) hand.letGo();
+      else if (travelled < CLICK_SLOP) hand.click(point);
+      isHolding = false;
+    });
+    canvas.addEventListener("pointercancel", (event) => {
+      pointers.delete(event.pointerId);
+      if (isHolding) hand.letGo();
+      isHolding = false;
+    });
+    const onWheel = (event) => {
+      // In a notebook the wheel scrolls on, until the picture has been clicked.
+      if (window !== window.top && !document.hasFocus()) return;
+      event.preventDefault();
+      const pixels = event.deltaY * (event.deltaMode ? 30 : 1);
+      this.zoom(Math.exp(-pixels * (event.ctrlKey ? 0.01 : 0.002)), pixelOf(event));
+    };
+    canvas.addEventListener("wheel", onWheel, { passive: false });
+  }
+}

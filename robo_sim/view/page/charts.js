@@ -1,0 +1,211 @@
+// The small charts: one robot's error and speeds, and the loops' jitter.
+
+import { roundBelow, sharpContext } from "camera.js";
+import { distance, indexAt, isKnown, own, wrap } from "film.js";
+import { colour, letterSize } from "pen.js";
+
+const DEGREES = 180 / Math.PI;
+const SHORTEST_INTERVAL = 0.07; // s
+const GUTTER = 2.3; // rem, for the axis's numbers
+
+/** A rate, from the poses of one kind in two frames. */
+const rateOf =
+  (kind, change) =>
+  (film, name, [time, frame], [start, earlier] = []) => {
+    const [from, to] = [earlier, frame].map((item) => own(item?.robots, name)?.[kind]);
+    return time > start && film.hasDriven(name, from, to, start, time)
+      ? change(from, to) / (time - start)
+      : NaN;
+  };
+const turn = (from, to) => (from[2] === null || to[2] === null ? NaN : wrap(to[2] - from[2]));
+const ahead = (from, to) => {
+  const backwards = (to[0] - from[0]) * Math.cos(to[2]) + (to[1] - from[1]) * Math.sin(to[2]) < 0;
+  return distance(from, to) * (backwards && to[2] !== null ? -1 : 1);
+};
+const ofRobot =
+  (value) =>
+  (_film, name, [, frame]) => {
+    const robot = own(frame.robots, name);
+    return robot ? value(robot) : NaN;
+  };
+const error = ({ truth, belief }) =>
+  isKnown(truth) && isKnown(belief) ? distance(truth, belief) : NaN;
+const bothRates = (change) => [
+  { label: "truth", colour: "truth", value: rateOf("truth", change) },
+  { label: "belief", colour: "belief", value: rateOf("belief", change), dashes: [4, 3] },
+];
+const jitterOf =
+  (loop) =>
+  (_film, _name, [, loops]) =>
+    own(loops, loop) ?? NaN;
+
+// `factor` turns SI into the unit shown, and the axis reaches at least to `least` of that.
+const CHARTS = [
+  {
+    title: "Error",
+    unit: "cm",
+    factor: 100,
+    digits: 1,
+    least: 1,
+    track: "poses",
+    lines: [
+      { label: "odometry", colour: "ink", value: ofRobot(error) },
+      {
+        label: "95%",
+        colour: "belief",
+        value: ofRobot((robot) => robot.ellipse?.[0] ?? NaN),
+        isBand: true,
+      },
+    ],
+  },
+  {
+    title: "Speed",
+    unit: "m/s",
+    factor: 1,
+    digits: 2,
+    least: 0.1,
+    track: "poses",
+    lines: bothRates(ahead),
+  },
+  {
+    title: "Turn",
+    unit: "°/s",
+    factor: DEGREES,
+    digits: 0,
+    least: 30,
+    track: "poses",
+    lines: bothRates(turn),
+  },
+  {
+    title: "Jitter",
+    unit: "ms",
+    factor: 1000,
+    digits: 1,
+    least: 1,
+    track: "jitter",
+    isLive: true,
+    lines: [
+      { label: "simulator", colour: "ink", value: jitterOf("simulator") },
+      {
+        label: "cmd_vel",
+        colour: "belief",
+        value: (film, name, entry) => jitterOf(`cmd_vel ${name}`)(film, name, entry),
+        dashes: [4, 3],
+      },
+    ],
+  },
+];
+
+/** An event brings a frame of its own, which may be too near the one before to take a rate from. */
+function valueAt(line, film, name, entries, index) {
+  const earlier = entries[indexAt(entries, entries[index][0] - SHORTEST_INTERVAL)];
+  return line.value(film, name, entries[index], earlier);
+}
+
+export function element(tag, parent, properties = {}) {
+  return parent.appendChild(Object.assign(document.createElement(tag), properties));
+}
+
+class Chart {
+  constructor(parent, kind) {
+    this.kind = kind;
+    const figure = element("figure", parent, { className: kind.isLive ? "live" : "" });
+    const caption = element("figcaption", figure);
+    element("b", caption, { textContent: `${kind.title} (${kind.unit})` });
+    this.readouts = kind.lines.map((line) => {
+      const key = element("span", caption, {
+        title: line.label,
+        style: `color: var(--${line.colour})`,
+      });
+      element("small", key, { textContent: `${line.label} ` });
+      return element("span", key);
+    });
+    const plot = element("div", figure);
+    this.canvas = element("canvas", plot);
+    this.cursor = element("div", plot, { className: "cursor replay" });
+  }
+
+  /** The lines over a span of time. */
+  plot(film, name, start, end) {
+    const { lines, track, factor, least } = this.kind;
+    const [width, height, letter] = [
+      this.canvas.clientWidth,
+      this.canvas.clientHeight,
+      0.75 * letterSize(),
+    ];
+    if (!width) return;
+    const entries = film.tracks[track];
+    const gutter = GUTTER * letterSize();
+    const toLeft = (time) =>
+      gutter + ((Math.max(time, start) - start) / Math.max(end - start, 1e-9)) * (width - gutter);
+    // Each column of pixels keeps its lowest and highest value, so that no peak is lost.
+    let [low, high] = [0, least];
+    const traces = lines.map((line) => {
+      const columns = new Map();
+      for (let index = Math.max(indexAt(entries, start), 0); index < entries.length; index++) {
+        const value = factor * valueAt(line, film, name, entries, index);
+        const left = Math.round(toLeft(entries[index][0]));
+        const earlier = (columns.get(left) ?? []).filter(Number.isFinite);
+        const values = [...earlier, value].filter(Number.isFinite);
+        columns.set(left, values.length ? [Math.min(...values), Math.max(...values)] : []);
+        if (Number.isFinite(value)) [low, high] = [Math.min(low, value), Math.max(high, value)];
+      }
+      return columns;
+    });
+
+    const context = sharpContext(this.canvas);
+    const toTop = (value) => 4 + ((high - value) / (high - low)) * (height - 8);
+    const tick = Math.max(roundBelow(high), low < 0 ? roundBelow(-low) : 0);
+    const ticks = [0, tick, -tick].filter((value) => value >= low && value <= high);
+    context.fillStyle = colour("rule");
+    for (const value of ticks) context.fillRect(gutter, Math.round(toTop(value)), width, 1);
+    lines.forEach((line, number) => drawLine(context, line, traces[number], toTop));
+    Object.assign(context, {
+      font: `${letter}px system-ui, sans-serif`,
+      fillStyle: colour("muted"),
+      textAlign: "right",
+    });
+    for (const value of ticks.filter((other) => other || toTop(0) - toTop(tick) > 1.2 * letter)) {
+      const top = Math.min(Math.max(toTop(value) + letter / 3, letter), height - 2);
+      context.fillText(String(Number(value.toPrecision(2))), gutter - 4, top, gutter - 6);
+    }
+  }
+
+  /** The values at one time. */
+  read(film, name, time) {
+    const { lines, track, factor, digits } = this.kind;
+    const entries = film.tracks[track];
+    const index = indexAt(entries, time);
+    lines.forEach((line, number) => {
+      const value = index < 0 ? NaN : factor * valueAt(line, film, name, entries, index);
+      this.readouts[number].textContent = Number.isFinite(value)
+        ? Number(value.toFixed(digits)).toFixed(digits)
+        : "–";
+    });
+    this.cursor.style.left = `calc(${GUTTER}rem + (100% - ${GUTTER}rem) * ${time / (film.end || 1)})`;
+  }
+}
+
+function drawLine(context, line, columns, toTop) {
+  context.beginPath();
+  let last; // the column that was drawn last, unless a gap came after it
+  const close = () => line.isBand && last !== undefined && context.lineTo(last, toTop(0));
+  for (const [left, values] of columns) {
+    if (!values.length) close();
+    else if (last === undefined) context.moveTo(left, toTop(line.isBand ? 0 : values[0]));
+    for (const value of new Set(line.isBand ? values.slice(1) : values))
+      context.lineTo(left, toTop(value));
+    last = values.length ? left : undefined;
+  }
+  close();
+  context.setLineDash(line.dashes ?? []);
+  Object.assign(context, {
+    strokeStyle: colour(line.colour),
+    fillStyle: `${colour(line.colour)}26`,
+    lineWidth: letterSize() / 10,
+  });
+  if (line.isBand) context.fill();
+  else context.stroke();
+}
+
+export const makeCharts = (parent) => CHARTS.map((kind) => new Chart(parent, kind));

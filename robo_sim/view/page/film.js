@@ -1,0 +1,171 @@
+// A run's tracks, as studies/mission/film.py writes them, and what they say of any moment.
+// An entry is [time, value]. A pose is [x, y, yaw], with null for what a log doesn't know.
+
+const TRAIL_TOLERANCE = 0.0005; // m that a path's line may be off in a bend
+const TRAIL_STRIDE = 0.1; // m
+const KEPT_ENTRIES = { poses: 1200, scans: 40, cast: 10, routes: 10, marks: 2000, jitter: 1200 };
+const KEPT_POINTS = 10000;
+
+/** Names come from users' files, and may be those of an object's inherited members. */
+export const own = (object, name) =>
+  object && Object.hasOwn(object, name) ? object[name] : undefined;
+export const isKnown = (pose) => Boolean(pose) && pose[0] !== null;
+export const wrap = (angle) => angle - 2 * Math.PI * Math.round(angle / (2 * Math.PI));
+export const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+
+/** The index of the last entry at or before the time; -1 if there is none. */
+export function indexAt(entries, time) {
+  let [low, high] = [0, entries.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (entries[middle][0] <= time + 1e-6) low = middle + 1;
+    else high = middle;
+  }
+  return low - 1;
+}
+
+function between(from, to, share) {
+  return from.map((value, axis) => {
+    if (value === null || to[axis] === null) return value;
+    return value + share * (axis === 2 ? wrap(to[axis] - value) : to[axis] - value);
+  });
+}
+
+export class Film {
+  tracks = { poses: [], scans: [], cast: [], routes: [], marks: [], jitter: [] };
+  /** Left, bottom, right and top of all that has been seen, but for the map. */
+  bounds = [Infinity, Infinity, -Infinity, -Infinity];
+  /** The layers that have anything in them. */
+  layers = new Set(["belief", "paths"]);
+
+  constructor(robots, targets) {
+    /** Points of [time, x, y, yaw, whether the line breaks before it]. */
+    this.trails = new Map(robots.map((name) => [name, { truth: [], belief: [] }]));
+    this.#survey("routes", [targets.map(({ place }) => place)]);
+  }
+
+  get end() {
+    return this.tracks.poses.at(-1)?.[0] ?? 0;
+  }
+
+  add({ poses = [], ...others }) {
+    for (const [track, entries] of Object.entries(others)) {
+      this.tracks[track] = this.tracks[track].concat(entries);
+      for (const [, value] of entries) this.#survey(track, value);
+    }
+    for (const entry of poses) {
+      this.#extendTrails(this.tracks.poses.at(-1), entry);
+      this.tracks.poses.push(entry);
+    }
+  }
+
+  /** For a live page, which may stay open for days. Of the paths it keeps the latest part. */
+  forgetThePast() {
+    for (const [track, kept] of Object.entries(KEPT_ENTRIES)) {
+      this.tracks[track].splice(0, Math.max(this.tracks[track].length - kept, 0));
+    }
+    for (const trails of this.trails.values()) {
+      for (const [kind, points] of Object.entries(trails)) {
+        if (points.length > KEPT_POINTS) trails[kind] = points.slice(KEPT_POINTS / 10);
+      }
+    }
+  }
+
+  valueAt(track, time) {
+    return this.tracks[track][Math.max(indexAt(this.tracks[track], time), 0)]?.[1];
+  }
+
+  /** All at this time, with the poses between two frames; undefined before the first has come. */
+  momentAt(time) {
+    const frames = this.tracks.poses;
+    const index = Math.max(indexAt(frames, time), 0);
+    if (!frames.length) return undefined;
+    const [[start, before], [end, after]] = [frames[index], frames[index + 1] ?? frames[index]];
+    const share = end > start ? Math.max(time - start, 0) / (end - start) : 0;
+    const { bodies, standing, moving } = this.valueAt("cast", time);
+    const robots = Object.entries(before.robots).map(([name, robot]) => {
+      const glide = (kind) => {
+        const next = own(after.robots, name)?.[kind];
+        const drove = this.hasDriven(name, robot[kind], next, start, end);
+        return drove ? between(robot[kind], next, share) : robot[kind];
+      };
+      return { ...robot, name, body: bodies[name], truth: glide("truth"), belief: glide("belief") };
+    });
+    const obstacles = Object.entries(standing).map(([name, shape]) => ({ ...shape, name }));
+    for (const [name, place] of Object.entries(before.movers)) {
+      const shape = own(moving, name);
+      const [x, y] = between(place, own(after.movers, name) ?? place, share);
+      if (shape) obstacles.push({ ...shape, name, pose: [x, y, shape.pose[2]], moves: true });
+    }
+    return { time, robots, obstacles };
+  }
+
+  /** Whether a robot can have driven from one pose to the other, and so was not carried. */
+  hasDriven(name, from, to, start, end) {
+    if (!isKnown(from) || !isKnown(to)) return false;
+    const { fastest } = this.valueAt("cast", start).bodies[name];
+    return distance(from, to) <= 2 * fastest * (end - start + 0.1);
+  }
+
+  #extendTrails(earlier, [time, { robots, movers }]) {
+    for (const place of Object.values(movers)) this.#include(place);
+    for (const [name, robot] of Object.entries(robots)) {
+      if (isKnown(robot.truth)) this.layers.add("truth");
+      if (robot.ellipse) this.layers.add("ellipse");
+      for (const [kind, points] of Object.entries(this.trails.get(name))) {
+        const [pose, last] = [robot[kind], points.at(-1)];
+        const before = own(earlier?.[1].robots, name)?.[kind];
+        const breaks = !this.hasDriven(name, before, pose, earlier?.[0], time);
+        if (breaks && isKnown(before)) points.push([earlier[0], ...before, false]);
+        if (!isKnown(pose)) continue;
+        const stride = breaks ? Infinity : distance(last.slice(1), pose);
+        const bend = breaks || pose[2] === null ? 1 : Math.abs(wrap(pose[2] - last[3]));
+        if (stride > TRAIL_STRIDE || (stride * bend) / 8 > TRAIL_TOLERANCE) {
+          points.push([time, ...pose, breaks]);
+          this.#include(pose);
+        }
+      }
+    }
+  }
+
+  #survey(track, value) {
+    const things = Object.values(value);
+    if (track === "scans" && things.length) this.layers.add("scan");
+    if (track === "marks" && things.some((mark) => mark.pose)) this.layers.add("collisions");
+    for (const point of track === "routes" ? things.flat() : []) {
+      this.layers.add("waypoints");
+      this.#include(point);
+    }
+    if (track !== "cast") return;
+    for (const [layer, group] of [
+      ["obstacles", value.standing],
+      ["movers", value.moving],
+    ]) {
+      for (const shape of Object.values(group)) {
+        this.layers.add(layer);
+        for (const corner of cornersOf(shape, shape.pose)) this.#include(corner);
+      }
+    }
+  }
+
+  #include([x, y]) {
+    const [left, bottom, right, top] = this.bounds;
+    this.bounds = [Math.min(left, x), Math.min(bottom, y), Math.max(right, x), Math.max(top, y)];
+  }
+}
+
+/** A shape's corners in the map; of a circle, those of the square round it. */
+export function cornersOf({ radius, corners }, [x, y, yaw]) {
+  if (radius)
+    return [
+      [-1, -1],
+      [1, -1],
+      [1, 1],
+      [-1, 1],
+    ].map(([a, b]) => [x + a * radius, y + b * radius]);
+  const [cos, sin] = [Math.cos(yaw), Math.sin(yaw)];
+  return corners.map(([ahead, left]) => [
+    x + cos * ahead - sin * left,
+    y + sin * ahead + cos * left,
+  ]);
+}

@@ -1,0 +1,46 @@
+// A page with a film in it plays that. One without is a simulator's, and connects to it.
+
+import { Live } from "live.js";
+import { Replay } from "replay.js";
+import { View, byId } from "view.js";
+
+const view = new View();
+const packed = byId("film").textContent;
+const source = packed ? new Replay(view) : new Live(view);
+const keys = new Map(Object.entries({ ...view.keys, ...source.keys }));
+
+/** A control that has the focus keeps the keys by which it is worked. */
+function isTheControls({ key, target }) {
+  if (target.closest("dialog, select")) return true;
+  return [" ", "Enter"].includes(key) && target.matches("button, [type=checkbox]");
+}
+
+addEventListener("keydown", (event) => {
+  const action = keys.get(event.key) ?? keys.get(event.key.toLowerCase());
+  if (!action || event.ctrlKey || event.metaKey || event.altKey || isTheControls(event)) return;
+  event.preventDefault();
+  action(event);
+});
+// After a click on a control the keys should still work, and not press that control again.
+addEventListener("click", ({ target, detail }) => {
+  if (detail && target.matches("button:not(#help), [type=checkbox]"))
+    byId("scene").focus({ preventScroll: true });
+});
+for (const list of document.querySelectorAll("select")) {
+  list.onpointerdown = () =>
+    list.addEventListener("change", () => byId("scene").focus({ preventScroll: true }), {
+      once: true,
+    });
+}
+
+if (packed) await source.load(packed);
+else source.link.listen();
+
+let before;
+requestAnimationFrame(function onFrame(now) {
+  // A tab in the background gets no frames, and should not skip ahead for that.
+  source.advance(Math.min((now - (before ?? now)) / 1000, 0.25));
+  before = now;
+  view.draw();
+  requestAnimationFrame(onFrame);
+});

@@ -1,0 +1,217 @@
+// What a replay and a live page share: the picture, its legend, its camera and the charts.
+
+import { Camera } from "camera.js";
+import { element, makeCharts } from "charts.js";
+import { Film, distance, indexAt, isKnown } from "film.js";
+import { Pen } from "pen.js";
+import { reachOf } from "robot.js";
+import { drawScene, gridSpacing } from "scene.js";
+
+const LAYERS = {
+  truth: "Truth",
+  belief: "Belief",
+  ellipse: "95% bound",
+  paths: "Paths",
+  waypoints: "Waypoints",
+  scan: "Scan",
+  collisions: "Collisions",
+  obstacles: "Obstacles",
+  movers: "Movers",
+  map: "Walls",
+  floor: "Slippery floor",
+};
+const CAPTION_TIME = 3; // s
+const PAN_STEP = 40; // pixels
+const LARGEST_MAP_TO_FIT = 16; // m; in a larger one the robot would be a speck
+
+export const byId = (id) => document.getElementById(id);
+const placeOf = ({ truth, belief }) => (isKnown(truth) ? truth : belief);
+
+export class View {
+  film = new Film([], []);
+  pictures = [];
+  shown = new Set(Object.keys(LAYERS));
+  time = 0;
+  /** The seconds that the charts span; without it, the whole run. */
+  chartSpan;
+  /** The least width in metres that fitting shows. */
+  leastSpan = 0.5;
+  /** What to tell in place of the latest event. */
+  notice = "";
+  /** An obstacle in the hand. */
+  carried;
+  #stale = { picture: true, charts: true, fit: true };
+
+  constructor() {
+    this.camera = new Camera(byId("scene"), () => this.redraw());
+    this.charts = makeCharts(byId("charts"));
+    for (const [layer, text] of Object.entries(LAYERS)) {
+      const label = element("label", byId("legend"), { id: `layer-${layer}`, hidden: true });
+      element("input", label, { type: "checkbox", checked: true }).onchange = ({ target }) => {
+        this.shown[target.checked ? "add" : "delete"](layer);
+        this.redraw();
+      };
+      element("i", label, { className: layer });
+      element("span", label, { textContent: text });
+    }
+    const onResize = () => {
+      this.camera.measure();
+      this.#stale = { picture: true, charts: true, fit: true };
+      this.draw();
+    };
+    new ResizeObserver(onResize).observe(byId("scene"));
+
+    const actions = {
+      "zoom-in": () => this.camera.zoom(1.5),
+      "zoom-out": () => this.camera.zoom(1 / 1.5),
+      fit: () => this.#aim("fit"),
+      "fit-map": () => this.#showMap(),
+      follow: () => this.#aim(this.camera.mode === "follow" ? "free" : "follow"),
+      help: () => byId("keys").showModal(),
+    };
+    for (const [id, action] of Object.entries(actions)) byId(id).onclick = action;
+    byId("robot").onchange = ({ target }) => this.select(target.value);
+    const pan = (right, down) => () => this.camera.pan(right * PAN_STEP, down * PAN_STEP);
+    this.keys = {
+      "+": actions["zoom-in"],
+      "=": actions["zoom-in"],
+      "-": actions["zoom-out"],
+      0: actions.fit,
+      m: actions["fit-map"],
+      f: actions.follow,
+      "?": actions.help,
+      w: pan(0, -1),
+      a: pan(-1, 0),
+      s: pan(0, 1),
+      d: pan(1, 0),
+      n: () => this.select(this.names[(this.names.indexOf(this.selected) + 1) % this.names.length]),
+    };
+  }
+
+  /** Begin a film. The camera and the layers stay as they are. */
+  async open({ title, robots, targets, pictures, walls }) {
+    const parts = pictures.flatMap(({ whole, detail }) => [whole, detail]).filter(Boolean);
+    await Promise.all(
+      parts.map((part) => (part.image = Object.assign(new Image(), { src: part.url })).decode()),
+    );
+    Object.assign(this, {
+      film: new Film(robots, targets),
+      names: robots,
+      targets,
+      pictures,
+      walls,
+      time: 0,
+    });
+    document.title = `${title} · robo_sim`;
+    byId("title").textContent = title;
+    byId("robot").replaceChildren(...robots.map((name) => new Option(name, name)));
+    byId("robot").hidden = robots.length < 2;
+    byId("fit-map").hidden = !walls;
+    this.select(robots.includes(this.selected) ? this.selected : robots[0]);
+    this.refit();
+  }
+
+  add(tracks) {
+    this.film.add(tracks);
+    for (const layer of [...this.film.layers, ...this.pictures.map((picture) => picture.layer)]) {
+      byId(`layer-${layer}`).hidden = false;
+    }
+    this.#stale.charts = this.#stale.picture = true;
+  }
+
+  select(name) {
+    this.selected = byId("robot").value = name;
+    this.#stale.charts = this.#stale.picture = true;
+  }
+
+  /** Select the robot at a point, if that is another one. */
+  selectAt(point) {
+    const isThere = (robot) =>
+      distance(placeOf(robot), point) <= Math.max(reachOf(robot.body), 10 / this.camera.scale);
+    const robot = this.moment?.robots.find(
+      (other) => other.name !== this.selected && isThere(other),
+    );
+    if (robot) this.select(robot.name);
+    return Boolean(robot);
+  }
+
+  showPosition([x, y]) {
+    const digits = this.camera.scale > 200 ? 3 : 2;
+    byId("position").textContent = `x ${x.toFixed(digits)} m, y ${y.toFixed(digits)} m`;
+  }
+
+  seek(time) {
+    if (time !== this.time) this.redraw();
+    this.time = time;
+  }
+
+  redraw() {
+    this.#stale.picture = true;
+  }
+
+  refit() {
+    this.#stale.fit = this.#stale.picture = true;
+  }
+
+  /** Only what has changed. */
+  draw() {
+    const { film, time, selected, camera } = this;
+    if (!this.#stale.picture || !film.tracks.poses.length) return;
+    this.moment = film.momentAt(time);
+    this.#moveCamera();
+    const pen = new Pen(byId("scene"), camera);
+    drawScene(pen, this, this.moment);
+    const metres = gridSpacing(pen);
+    byId("scale").style.width = `${metres * camera.scale}px`;
+    byId("scale").textContent =
+      metres < 1 ? `${Number((metres * 100).toPrecision(1))} cm` : `${Math.round(metres)} m`;
+    byId("follow").ariaPressed = camera.mode === "follow";
+
+    const [markedAt, marks] = film.tracks.marks[indexAt(film.tracks.marks, time)] ?? [];
+    const caption =
+      this.notice ||
+      (time - markedAt < CAPTION_TIME ? marks.map((mark) => mark.text).join("; ") : "");
+    if (byId("caption").textContent !== caption) byId("caption").textContent = caption;
+    const start = this.chartSpan ? Math.max(film.end - this.chartSpan, 0) : 0;
+    for (const chart of this.charts) {
+      if (this.#stale.charts)
+        chart.plot(film, selected, start, start + (this.chartSpan ?? film.end));
+      chart.read(film, selected, time);
+    }
+    this.#stale = {};
+  }
+
+  #aim(mode) {
+    this.camera.mode = mode;
+    this.refit();
+  }
+
+  #showMap() {
+    if (!this.walls) return;
+    this.camera.fit(this.walls, 0);
+    this.#aim("free");
+  }
+
+  #moveCamera() {
+    const { camera, film, moment, walls } = this;
+    const robot = moment.robots.find(({ name }) => name === this.selected);
+    if (camera.mode === "follow" && robot) camera.centre = placeOf(robot).slice(0, 2);
+    const isInView =
+      camera.sees(film.bounds.slice(0, 2), 8) && camera.sees(film.bounds.slice(2), 8);
+    if (camera.mode !== "fit" || (isInView && !this.#stale.fit)) return;
+    const widen = (bounds, more) =>
+      bounds.map((side, index) => (index < 2 ? Math.min : Math.max)(side, more[index]));
+    const sizeOf = ([left, bottom, right, top]) => Math.max(right - left, top - bottom);
+    const [x, y] = [0, 1].map((axis) => (film.bounds[axis] + film.bounds[axis + 2]) / 2);
+    const half = (walls ? 10 : this.leastSpan) / 2;
+    const showsMap =
+      walls && sizeOf(walls) <= Math.max(LARGEST_MAP_TO_FIT, 1.5 * sizeOf(film.bounds));
+    const bounds = widen(film.bounds, showsMap ? walls : [x - half, y - half, x + half, y + half]);
+    // A run that has outgrown the picture will go on growing.
+    const spare = this.#stale.fit ? 0 : 0.2 * sizeOf(bounds);
+    camera.fit(
+      bounds,
+      spare + (showsMap ? 0 : 1.5 * Math.max(...moment.robots.map(({ body }) => reachOf(body)))),
+    );
+  }
+}

@@ -1,0 +1,24 @@
+"""A simulator without ROS, in a thread of the test's process."""
+
+import threading
+
+import pytest
+
+from robo_sim.files.worlds.scenarios import scenario_of
+from robo_sim.view.standalone import Standalone
+
+from worlds import write_scenario
+
+
+@pytest.fixture
+def simulator(tmp_path):
+    """It has a crate at 1, 1. `stop()` ends it."""
+    obstacles = {"<i>crate": {"box": [0.3, 0.3], "pose": [1, 1]}}
+    file = write_scenario(tmp_path / "s.yaml", obstacles=obstacles, slip_probability=0)
+    simulator, stopping = Standalone(scenario_of({}, file)), threading.Event()
+    thread = threading.Thread(target=simulator.run, args=(stopping.is_set, print))
+    thread.start()
+    simulator.stop = stopping.set
+    yield simulator
+    stopping.set()
+    thread.join()

@@ -1,0 +1,155 @@
+"""What a replay holds, however it was made."""
+
+import copy
+import json
+import math
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+from robo_sim import InputError, Robot, World, load_parameters, run_mission
+from robo_sim.core.timing.track import Track
+from robo_sim.studies.mission.film import Film
+from robo_sim.studies.mission.mission import snapshots_of
+from robo_sim.view.replay import ReplayPage
+
+from helpers import ROOT, sets
+from viewer import replay_in
+from worlds import EVENTFUL
+
+
+@pytest.fixture
+def tracks_of(tmp_path):
+    def saved(page):
+        page.save(tmp_path / "page.html")
+        return replay_in(tmp_path / "page.html")["tracks"]
+
+    return saved
+
+
+@given(st.lists(st.floats(0, 3), min_size=1, max_size=300), st.integers(20, 500))
+def test_a_track_keeps_its_budget_and_an_entry_near_each_that_it_drops(steps, budget):
+    track, times = Track(budget), np.cumsum([0, *steps]).tolist()
+    for number, time in enumerate(times):
+        track.add(time, f"{number:010}")
+        assert track.since(number)[0].text == track.latest == f"{number:010}"
+    kept = track.since(0)
+    assert 10 * len(kept) <= budget
+    for time in times:
+        assert any(0 <= entry.time - time <= track.spacing for entry in kept)
+
+
+def test_frames_come_ten_a_second_and_at_each_event_and_end_with_the_run(write, tracks_of):
+    result = run_mission(
+        None, load_parameters(scenario_file=str(write("s.yaml", EVENTFUL)), control_rate=50)
+    )
+    tracks = tracks_of(result.robots["second"].show())
+    times = [time for time, _ in tracks["poses"]]
+    assert set(times) == {n / 10 for n in range(121)} | {time for time, _ in tracks["marks"]}
+    for name, own in result.robots.items():
+        rows = [round(time * 50) for time in times]
+        for kind, path in (("truth", own.true_path), ("belief", own.odom_path)):
+            shown = [frame["robots"][name][kind] for _, frame in tracks["poses"]]
+            assert np.array(shown) == approx(path[rows], abs=1e-4)
+    marks = [mark for _, together in tracks["marks"] for mark in together]
+    assert sum("pose" in mark for mark in marks) == result.collisions > 0
+    for time, text in ((time, mark["text"]) for time, marks in tracks["marks"] for mark in marks):
+        before = [cast["standing"] for at, cast in tracks["cast"] if at < time][-1]
+        after = [cast["standing"] for at, cast in tracks["cast"] if at <= time][-1]
+        assert (before != after) == text.startswith(("crate", "wedge")), text
+    assert {len(scans["first"]["steps"]) for _, scans in tracks["scans"] if scans} == {360, 90}
+
+
+def test_a_long_run_is_thinned_to_its_size_and_says_so(tmp_path):
+    result = run_mission("square", load_parameters(map="room"))
+    film = Film(result._scenario, size=50_000)
+    for snapshot in snapshots_of(result):
+        film.add(snapshot)
+    ReplayPage(film).save(tmp_path / "run.html")
+    replay = replay_in(tmp_path / "run.html")
+    assert replay["verdict"] == "thinned to poses every 0.4 s, scans every 1.6 s"
+    assert len(json.dumps(replay["tracks"], separators=",:")) < 50_000
+    assert replay["tracks"]["poses"][-1][0] == approx(result.duration)
+
+
+def test_recording_changes_nothing_in_a_world_and_shows_its_scans(tracks_of):
+    parameters = load_parameters(
+        map="room", scan_noise_std=0.02, scan_pose=[0.1, 0, 1], scan_beams=1440
+    )
+    plain, recorded = Robot(parameters), Robot(parameters, record=True)
+    for robot in (plain, recorded):
+        robot.drive(0.5, 0.6, 1.03)
+    assert (recorded.true_pose, recorded.odom_pose) == (plain.true_pose, plain.odom_pose)
+    assert np.array_equal(recorded.scan(), plain.scan())
+
+    tracks = tracks_of(copy.deepcopy(recorded).show())
+    time, frame = tracks["poses"][-1]
+    assert (time, frame["robots"]["robot"]["truth"]) == (1.03, approx(plain.true_pose, abs=1e-4))
+    scan, (x, y, yaw) = tracks["scans"][-1][1]["robot"], plain.true_pose
+    assert scan["origin"] == approx(
+        [x + 0.1 * math.cos(yaw), y + 0.1 * math.sin(yaw), yaw + 1], abs=1e-4
+    )
+    assert scan["spacing"] == approx(math.tau / 720)
+    assert np.cumsum(scan["steps"]) / 1000 == approx(plain.scan(plain.true_pose)[::2], abs=6e-4)
+
+    recorded.world.reset()
+    assert {time for time, _ in tracks_of(recorded.show())["poses"]} == {0}
+    with pytest.raises(InputError, match="record=True"):
+        World().show()
+
+
+def test_a_large_map_comes_coarsely_with_the_part_round_the_start_in_detail(cli, write):
+    cells = np.full((20, 5000), 254, np.uint8)
+    cells[:, 4001] = 0
+    write("long.pgm", b"P5 5000 20 255\n" + cells.tobytes())
+    place = "image: long.pgm, resolution: 0.1, origin: [-300, -1, 0]"
+    write("long.yaml", f"{{{place}, negate: 0, occupied_thresh: 0.65, free_thresh: 0.2}}")
+    cli("run", "--map", "long.yaml", *sets(waypoints="0.1,0"), "--plot", "run.html")
+    setting = replay_in("run.html")["setting"]
+    whole, detail = (setting["pictures"][0][part] for part in ("whole", "detail"))
+    assert (whole["resolution"], whole["origin"]) == (approx(0.3), [-300, -1, 0])
+    assert (detail["resolution"], detail["origin"]) == (0.1, approx([-102.4, -1, 0], abs=0.11))
+    assert setting["walls"] == approx([100.1, -1, 100.2, 1])
+
+
+def test_replay_of_a_bag_shows_what_run_does(cli):
+    pytest.importorskip("rosbags")
+    words = sets(robot="turtlebot4", map="room", initial_pose="0.2,0.1,1", use_gyro=True)
+    cli(
+        "run",
+        *words,
+        *sets(waypoints="0.3,0.3"),
+        "--bag",
+        "bag",
+        "--plot",
+        "run.HTML",
+        "--plot",
+        "run.png",
+    )
+    assert Path("run.png").read_bytes().startswith(b"\x89PNG")
+    cli("replay", "bag", *words, *sets(initial_pose="0,0,0"), "--plot", "again.html")
+    first, again = (replay_in(name)["tracks"] for name in ("run.HTML", "again.html"))
+    for key, values in again["poses"][-1][1]["robots"]["robot"].items():
+        assert values == approx(first["poses"][-1][1]["robots"]["robot"][key], abs=2e-3), key
+    scans = [tracks["scans"][-1][1]["robot"] for tracks in (first, again)]
+    assert scans[1]["origin"] == approx(scans[0]["origin"], abs=2e-4)
+    assert np.cumsum(scans[1]["steps"]) == approx(np.cumsum(scans[0]["steps"]), abs=1)
+
+
+def test_only_what_moves_can_be_a_replay(cli):
+    assert "must end in" in cli.refusal("drift", "--plot", "drift.html")
+    assert "--plot run.html" in cli("run", *sets(web_view=True, waypoints="0.1,0")).err
+
+
+@pytest.mark.skipif("ROBO_SIM_HOME" not in os.environ, reason="needs scripts/env's build")
+def test_colcon_installs_the_page(tmp_path):
+    words = ["robo_sim", "run", *sets(waypoints="0.1,0"), "--plot", "run.html"]
+    subprocess.run(words, cwd=tmp_path, check=True, timeout=90)
+    page = (tmp_path / "run.html").read_text(encoding="utf-8")
+    assert all(f'"{file.name}": "data:' in page for file in ROOT.glob("robo_sim/view/page/*.js"))
