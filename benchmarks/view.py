@@ -27,7 +27,7 @@ FRAME_RATE = """() => new Promise((resolve) => {
     const [counts, start] = [Array(10).fill(0), performance.now()];
     requestAnimationFrame(function count() {
         const second = Math.floor((performance.now() - start) / 1000);
-        if (second >= 10) return resolve([counts.reduce((a, b) => a + b) / 10, Math.min(...counts)]);
+        if (second > 9) return resolve([counts.reduce((a, b) => a + b) / 10, Math.min(...counts)]);
         counts[second]++;
         requestAnimationFrame(count);
     });
@@ -47,7 +47,7 @@ def crowd() -> dict:
     """Twenty robots, each on a small square of its own."""
     robots = {}
     for number in range(20):
-        x, y = -1.2 + 0.9 * (number % 5), -0.9 + 0.5 * (number // 5)
+        x, y = -1.2 + 0.9 * (number % 5), -0.5 + 0.42 * (number // 5)
         square = [x + 0.25, y, x + 0.25, y + 0.25, x, y + 0.25, x, y]
         robots[f"r{number}"] = {
             "initial_pose": [x, y, 0],

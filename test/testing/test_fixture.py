@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from pytest import approx
 
 from robo_sim.testing.network import confinement, profile_variable, quick_discovery
 

@@ -78,6 +78,13 @@ def test_a_long_run_is_thinned_to_its_size_and_says_so(tmp_path):
     assert replay["tracks"]["poses"][-1][0] == approx(result.duration)
 
 
+def test_many_laps_are_drawn_as_one(tracks_of):
+    result = run_mission([(0.03, 0), (0.06, 0), (0.09, 0)], load_parameters(laps=3))
+    assert tracks_of(result.show())["routes"] == [
+        [0, {"robot": [[0.03, 0], [0.06, 0], [0.09, 0], [0.03, 0]]}]
+    ]
+
+
 def test_recording_changes_nothing_in_a_world_and_shows_its_scans(tracks_of):
     parameters = load_parameters(
         map="room", scan_noise_std=0.02, scan_pose=[0.1, 0, 1], scan_beams=1440

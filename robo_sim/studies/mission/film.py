@@ -82,7 +82,11 @@ class Film:
         routes = {name: state.course.waypoints for name, state in robots.items() if state.course}
         if any(routes.get(name) is not self._routes.get(name) for name in robots):
             self._routes = routes
-            self._note_change("routes", time, {name: _route(routes[name]) for name in routes})
+            self._note_change(
+                "routes",
+                time,
+                {name: _route(routes[name], self.scenario.robots[name].laps) for name in routes},
+            )
         scans = {
             name: _scan(scan)
             for name, (scan, came) in self._scans.items()
@@ -173,7 +177,11 @@ def _scan(scan: Scan) -> dict[str, Any]:
     }
 
 
-def _route(waypoints: Sequence[Waypoint]) -> list[Any]:
+def _route(waypoints: Sequence[Waypoint], laps: int) -> list[Any]:
+    """Of several laps the first, and the leg into the second."""
+    lap = list(waypoints[: len(waypoints) // laps])
+    if lap * laps == list(waypoints):
+        waypoints = waypoints[: len(lap) + 1]
     drawn = [*waypoints[: -1 : len(waypoints) // MAX_WAYPOINTS + 1], *waypoints[-1:]]
     return [_rounded(waypoint[:2]) for waypoint in drawn]
 

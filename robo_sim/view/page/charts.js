@@ -6,6 +6,7 @@ import { colour, letterSize } from "pen.js";
 
 const DEGREES = 180 / Math.PI;
 const SHORTEST_INTERVAL = 0.07; // s
+const LONGEST_SPAN = 120; // s; more would blur
 const GUTTER = 2.3; // rem, for the axis's numbers
 
 /** A rate, from the poses of one kind in two frames. */
@@ -47,6 +48,7 @@ const CHARTS = [
     factor: 100,
     digits: 1,
     least: 1,
+    longest: Infinity,
     track: "poses",
     lines: [
       { label: "odometry", colour: "ink", value: ofRobot(error) },
@@ -111,7 +113,7 @@ class Chart {
     this.kind = kind;
     const figure = element("figure", parent, { className: kind.isLive ? "live" : "" });
     const caption = element("figcaption", figure);
-    element("b", caption, { textContent: `${kind.title} (${kind.unit})` });
+    this.title = element("b", caption);
     this.readouts = kind.lines.map((line) => {
       const key = element("span", caption, {
         title: line.label,
@@ -125,8 +127,22 @@ class Chart {
     this.cursor = element("div", plot, { className: "cursor replay" });
   }
 
-  /** The lines over a span of time. */
-  plot(film, name, start, end) {
+  /** Live, it shows the last seconds. Of a long replay it shows the part that holds the time. */
+  show({ film, selected, time, chartSpan }, hasChanged) {
+    const span = chartSpan ?? Math.min(film.end, this.kind.longest ?? LONGEST_SPAN);
+    const wanted = chartSpan ? film.end : span * Math.floor(time / (span || 1));
+    const start = Math.max(Math.min(wanted, film.end - span), 0);
+    if (hasChanged || start !== this.start) this.#plot(film, selected, start, start + span);
+    this.start = start;
+    this.#read(film, selected, time);
+    const share = (time - start) / (span || 1);
+    this.cursor.style.left = `calc(${GUTTER}rem + (100% - ${GUTTER}rem) * ${share})`;
+    const part =
+      !chartSpan && span < film.end ? `${Math.round(start)}–${Math.round(start + span)} s` : "";
+    this.title.textContent = `${this.kind.title} (${this.kind.unit}) ${part}`;
+  }
+
+  #plot(film, name, start, end) {
     const { lines, track, factor, least } = this.kind;
     const [width, height, letter] = [
       this.canvas.clientWidth,
@@ -139,19 +155,29 @@ class Chart {
     const toLeft = (time) =>
       gutter + ((Math.max(time, start) - start) / Math.max(end - start, 1e-9)) * (width - gutter);
     // Each column of pixels keeps its lowest and highest value, so that no peak is lost.
-    let [low, high] = [0, least];
+    let [low, high, bandTop] = [0, least, 0];
     const traces = lines.map((line) => {
       const columns = new Map();
-      for (let index = Math.max(indexAt(entries, start), 0); index < entries.length; index++) {
+      for (
+        let index = Math.max(indexAt(entries, start), 0);
+        entries[index]?.[0] <= end + 1e-6;
+        index++
+      ) {
         const value = factor * valueAt(line, film, name, entries, index);
         const left = Math.round(toLeft(entries[index][0]));
-        const earlier = (columns.get(left) ?? []).filter(Number.isFinite);
-        const values = [...earlier, value].filter(Number.isFinite);
-        columns.set(left, values.length ? [Math.min(...values), Math.max(...values)] : []);
-        if (Number.isFinite(value)) [low, high] = [Math.min(low, value), Math.max(high, value)];
+        if (!columns.has(left)) columns.set(left, []);
+        if (!Number.isFinite(value)) continue;
+        const range = columns.get(left);
+        range[0] = Math.min(range[0] ?? value, value);
+        range[1] = Math.max(range[1] ?? value, value);
+        low = Math.min(low, value);
+        if (line.isBand) bandTop = Math.max(bandTop, value);
+        else high = Math.max(high, value);
       }
       return columns;
     });
+
+    high = Math.max(high, Math.min(bandTop, 4 * high)); // a far wider band would flatten the line
 
     const context = sharpContext(this.canvas);
     const toTop = (value) => 4 + ((high - value) / (high - low)) * (height - 8);
@@ -171,8 +197,7 @@ class Chart {
     }
   }
 
-  /** The values at one time. */
-  read(film, name, time) {
+  #read(film, name, time) {
     const { lines, track, factor, digits } = this.kind;
     const entries = film.tracks[track];
     const index = indexAt(entries, time);
@@ -182,7 +207,6 @@ class Chart {
         ? Number(value.toFixed(digits)).toFixed(digits)
         : "–";
     });
-    this.cursor.style.left = `calc(${GUTTER}rem + (100% - ${GUTTER}rem) * ${time / (film.end || 1)})`;
   }
 }
 

@@ -11,7 +11,7 @@ export const own = (object, name) =>
   object && Object.hasOwn(object, name) ? object[name] : undefined;
 export const isKnown = (pose) => Boolean(pose) && pose[0] !== null;
 export const wrap = (angle) => angle - 2 * Math.PI * Math.round(angle / (2 * Math.PI));
-export const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+export const distance = (a, b) => Math.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2);
 
 /** The index of the last entry at or before the time; -1 if there is none. */
 export function indexAt(entries, time) {

@@ -36,7 +36,7 @@ export function drawRobot(pen, { body, truth, belief }, shown, isChosen) {
   if (shown.has("truth") && isKnown(truth) && truth[2] === null)
     pen.symbol({ radius: 5 }, truth).fill("truth");
   else if (shown.has("truth") && isKnown(truth)) {
-    pen.shape(body, truth, size).fill("truth", 0.92);
+    pen.shape(body, truth, size).stroke("paper", 2).fill("truth");
     const wheels = (context) =>
       body.wheels.forEach(([x, y, length, width]) =>
         context.rect(x - length / 2, y - width / 2, length, width),
@@ -58,7 +58,8 @@ export function drawEllipse(pen, { belief: [x, y], ellipse }, isChosen) {
   if (!ellipse) return;
   const [long, short, direction] = ellipse;
   pen.at([x, y, direction], (context) => context.ellipse(0, 0, long, short, 0, 0, 2 * Math.PI));
-  pen.fill("belief", isChosen ? 0.13 : 0.05);
+  // After a long drive it is larger than the picture, and would only tint that.
+  if (long * pen.camera.scale < pen.camera.width) pen.fill("belief", isChosen ? 0.13 : 0.05);
   if (isChosen) pen.stroke("belief", 1, { opacity: 0.6 });
 }
 
@@ -88,7 +89,7 @@ export function drawCollisions(pen, film, time) {
   const collisions = entries.flatMap(([, marks]) => marks.filter((mark) => mark.pose));
   for (const { robot, pose } of collisions.slice(-MOST_COLLISIONS)) {
     const body = film.valueAt("cast", time).bodies[robot];
-    pen.shape(body, pose).fill("collision", 0.3).stroke("collision", 4);
+    pen.shape(body, pose).fill("collision", 0.3).stroke("collision", 6);
     // Beside the body, since the robot often stays where it has struck.
     const aside = (0.75 * (pixelReach(pen, body) + 6) * pen.unit) / pen.camera.scale;
     const badge = [pose[0] - aside, pose[1] + aside];

@@ -32,7 +32,7 @@ export class View {
   pictures = [];
   shown = new Set(Object.keys(LAYERS));
   time = 0;
-  /** The seconds that the charts span; without it, the whole run. */
+  /** The seconds that the charts of a live page span. */
   chartSpan;
   /** The least width in metres that fitting shows. */
   leastSpan = 0.5;
@@ -155,7 +155,7 @@ export class View {
 
   /** Only what has changed. */
   draw() {
-    const { film, time, selected, camera } = this;
+    const { film, time, camera } = this;
     if (!this.#stale.picture || !film.tracks.poses.length) return;
     this.moment = film.momentAt(time);
     this.#moveCamera();
@@ -172,12 +172,7 @@ export class View {
       this.notice ||
       (time - markedAt < CAPTION_TIME ? marks.map((mark) => mark.text).join("; ") : "");
     if (byId("caption").textContent !== caption) byId("caption").textContent = caption;
-    const start = this.chartSpan ? Math.max(film.end - this.chartSpan, 0) : 0;
-    for (const chart of this.charts) {
-      if (this.#stale.charts)
-        chart.plot(film, selected, start, start + (this.chartSpan ?? film.end));
-      chart.read(film, selected, time);
-    }
+    for (const chart of this.charts) chart.show(this, this.#stale.charts);
     this.#stale = {};
   }
 
