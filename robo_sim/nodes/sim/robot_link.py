@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from nav_msgs.msg import Odometry
 from std_msgs.msg import Int64MultiArray
 
-from robo_sim.core.geometry import Pose, Twist, distance_between, wrap
+from robo_sim.core.geometry import Pose, Twist, arc, compose, distance_between, wrap
 from robo_sim.core.kinematics import wheel_motion
 from robo_sim.core.odometry.odometry import Estimate
 from robo_sim.core.sim.lidar import has_lidar
@@ -21,6 +21,7 @@ from robo_sim.nodes.support.topics import LATCHED, ROUTE_ENDED, Mailbox, incomin
 from robo_sim.nodes.support.transforms import LinkListener
 
 _FORGIVEN = 500_000_000  # ns
+_LATE = 0.25  # s; an odometry that is further behind has stopped
 _CAUGHT_UP = 0.05  # m; an odometry that is this near the truth has heard of a move
 
 
@@ -86,6 +87,15 @@ class RobotLink:
         return RobotState(
             truth, self.belief, sensed, self.command, self.robot.condition, self._estimate
         )
+
+    def belief_at_latest_reading(self) -> Pose:
+        """An answer that is a little late is carried on by its own twist, or it would stutter."""
+        stamp, (sensed, _) = next(reversed(self.outputs.sent.items()))
+        lag = (stamp - (self.odometry_stamp or 0)) * 1e-9
+        if not (self._estimate and sensed.reading and 0.0 < lag < _LATE):
+            return self.belief
+        distance, turn = (lag * rate for rate in self._estimate.twist)
+        return compose(self.belief, Pose(*arc(0.0, distance, turn), turn))
 
     def restart_noise(self, stamp: int) -> None:
         """The clock has run on without the physics, which must leave no trace."""

@@ -86,6 +86,7 @@ class WebView:
         snapshot.time = self._bridge.read_at
         for name, state in snapshot.robots.items():
             state.course = self._courses.get(name)
+            state.belief = self._bridge.robots[name].belief_at_latest_reading()
         return snapshot
 
     def _send_goal(self, robot: str, goal: Waypoint) -> None:

@@ -60,7 +60,7 @@ export function drawScene(pen, { film, pictures, targets, shown, selected, carri
   if (shown.has("collisions")) drawCollisions(pen, film, time);
   for (const robot of robots) drawRobot(pen, robot, shown, robot === chosen);
   for (const robot of shown.has("ellipse") ? robots : []) drawEllipse(pen, robot, robot === chosen);
-  if (chosen && others.length && shown.has("truth")) {
+  if (chosen && others.length && shown.has("truth") && pixelReach(pen, chosen.body) < 14) {
     pen.symbol({ radius: pixelReach(pen, chosen.body) + 4 }, chosen.truth).stroke("ink", 1.5);
   }
   drawNames(pen, robots, chosen, visible);

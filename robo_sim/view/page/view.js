@@ -102,7 +102,7 @@ export class View {
       walls,
       time: 0,
     });
-    document.title = `${title} · robo_sim`;
+    document.title = title;
     byId("title").textContent = title;
     byId("robot").replaceChildren(...robots.map((name) => new Option(name, name)));
     byId("robot").hidden = robots.length < 2;
