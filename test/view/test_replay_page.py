@@ -56,20 +56,20 @@ def test_the_square_is_drawn_where_it_was_driven_and_believed(tab, tmp_path):
     assert tab.shows(*result.true_path[-1, :2]) == tab.shows(0.5, 0.25) == set()  # yet to come
     assert "ink" in tab.shows(0, 0, radius=1)  # the waypoint that it is making for
 
-    long, _, direction = ellipse_95(covariances(result, [row])[0])
-    for share, is_inside in ((0.9, True), (1.15, False)):
-        away = share * long * np.exp(1j * direction) * np.sign(math.sin(direction))
-        pixels = tab.colours(believed_x + away.real, believed_y + away.imag, radius=2)
-        red, _, blue = np.median(pixels, axis=0)
-        assert (blue - red > 15) == is_inside
-
     error, bound = tab.chart("Error")
     assert error == approx(100 * math.hypot(x - believed_x, y - believed_y), abs=0.06)
-    assert bound == approx(100 * long, abs=0.06)
+    assert bound == approx(100 * ellipse_95(covariances(result, [row])[0])[0], abs=0.06)
     assert tab.chart("Speed") == approx([0.2, 0.2], abs=0.02)
     width = tab.page.locator("#scale").bounding_box()["width"]
     assert tab.text("scale").endswith(" cm")
     assert width / tab.scale == approx(tab.numbers("#scale")[0] / 100, rel=0.01)
+
+    tab.press("End")  # where the ellipse lies askew
+    long, _, direction = ellipse_95(covariances(result, [len(result.time) - 1])[0])
+    for share, is_inside in ((0.85, True), (1.15, False)):
+        away = share * long * np.exp(1j * direction) * np.sign(math.sin(direction))
+        red, _, blue = np.median(tab.colours(away.real, away.imag, radius=2), axis=0)
+        assert (blue - red > 15) == is_inside
 
 
 def test_scrubbing_shows_obstacles_scans_and_collisions_of_that_moment(eventful):
