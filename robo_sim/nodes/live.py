@@ -7,9 +7,10 @@ from collections.abc import Callable
 from robo_sim.core.geometry import Pose, Twist, wrap
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.timing.statistics import TimingSummary
-from robo_sim.core.world.snapshot import RobotState, Snapshot
+from robo_sim.core.world.snapshot import RobotState
 from robo_sim.nodes.controller.node import WaypointControllerNode
 from robo_sim.nodes.odometry.node import OdometryNode
+from robo_sim.nodes.sim.bridge import SimBridge
 from robo_sim.nodes.sim.node import SimNode
 from robo_sim.nodes.support.runtime import ros_session, spin
 from robo_sim.nodes.support.stop import StopRequest
@@ -25,6 +26,7 @@ class LiveRun:
     result: MissionResult
     timing: TimingSummary
     clock: str
+    film: Film | None
 
 
 def run_simulator(scenario: Scenario, stop: StopRequest, announce: Callable[[str], None]) -> int:
@@ -39,8 +41,9 @@ def run_simulator(scenario: Scenario, stop: StopRequest, announce: Callable[[str
 def run_live(
     scenario: Scenario,
     stop: StopRequest,
-    film: Film | None = None,
     announce: Callable[[str], None] | None = None,
+    *,
+    with_film: bool = False,
 ) -> LiveRun:
     """Drive the routes over real DDS, until the run is over or a signal comes.
 
@@ -49,49 +52,59 @@ def run_live(
     scenario = scenario.with_values({"exit_when_done": True})
     with ros_session(["--ros-args", "--log-level", "warn"] if announce else []) as nodes:
         nodes.append(simulator := SimNode(scenario, announce=announce))
-        odometries, controllers = {}, {}
+        controllers = {}
         for name in scenario.robots:
-            odometries[name] = OdometryNode(scenario, robot=name)
-            nodes.append(odometries[name])
+            nodes.append(OdometryNode(scenario, robot=name))
             controllers[name] = WaypointControllerNode(scenario, robot=name)
             nodes.append(controllers[name])
-        recorder = _Recorder(simulator, odometries, controllers, film)
+        recorder = _Recorder(simulator, controllers)
+        filmer = _Filmer(simulator.bridge, controllers) if with_film else None
         spin(nodes, stop)
+        if filmer:
+            filmer.add_frame()
     monitor = next(iter(controllers.values())).monitor
     if simulator.bridge.is_over and not recorder.stamps:  # no controller ever had a reading
-        recorder.add(simulator.bridge.snapshot())
+        recorder.recording.add(simulator.bridge.snapshot())
     result = recorder.recording.result(simulator.bridge.judge)
-    return LiveRun(result, monitor.statistics.summary(), monitor.clock)
+    return LiveRun(
+        result, monitor.statistics.summary(), monitor.clock, filmer.film if filmer else None
+    )
+
+
+class _Filmer:
+    """It goes by the readings, which come also when no controller answers them."""
+
+    def __init__(self, bridge: SimBridge, controllers: dict[str, WaypointControllerNode]) -> None:
+        self._bridge, self._controllers = bridge, controllers
+        self.restart()
+        bridge.watchers.append(self)
+
+    def restart(self) -> None:
+        self.film = Film(self._bridge.world.scenario)
+
+    def follow(self, now: float) -> None:
+        if self.film.is_due(now):
+            self.add_frame()
+
+    def add_frame(self) -> None:
+        with self._bridge.lock:
+            snapshot = self._bridge.latest_reading()
+            for name, state in snapshot.robots.items():
+                state.course = self._controllers[name].follower.progress.course
+            self.film.add(snapshot)
 
 
 class _Recorder:
     """A snapshot whenever all controllers that have readings have made a new pass."""
 
-    def __init__(
-        self,
-        simulator: SimNode,
-        odometries: dict[str, OdometryNode],
-        controllers: dict[str, WaypointControllerNode],
-        film: Film | None,
-    ) -> None:
+    def __init__(self, simulator: SimNode, controllers: dict[str, WaypointControllerNode]) -> None:
         self.recording = Recording({name: node.follower for name, node in controllers.items()})
-        self._bridge, self._film = simulator.bridge, film
-        self._odometries, self._controllers = odometries, controllers
+        self._bridge = simulator.bridge
         self._passed: dict[str, int] = {}  # the stamp of each one's latest pass
         self._states: dict[str, RobotState] = {}
         self.stamps: list[int] = []  # the first, and the latest
         for name, controller in controllers.items():
             controller.on_pass = functools.partial(self._on_pass, name)
-
-    def add(self, snapshot: Snapshot) -> None:
-        """To the recording, and to the film if there is one."""
-        self.recording.add(snapshot)
-        if self._film:
-            for name, state in snapshot.robots.items():
-                state.condition = self._bridge.world.robots[name].condition
-                state.estimate = self._odometries[name].odometry.estimate()
-                state.course = self._controllers[name].follower.progress.course
-            self._film.add(snapshot)
 
     def _on_pass(self, name: str, stamp: int, belief: Pose, command: Twist) -> None:
         bridge = self._bridge
@@ -115,4 +128,4 @@ class _Recorder:
                 snapshot = bridge.snapshot()
             snapshot.robots = {**snapshot.robots, **self._states}
             snapshot.time = (stamp - self.stamps[0]) / 1e9
-            self.add(snapshot)
+            self.recording.add(snapshot)

@@ -23,6 +23,7 @@ class BenchWorld(World):
     ) -> None:
         self._nodes, self._wait, self._reset = nodes, wait, reset
         self._film_now, self._has_had_obstacles = film, False
+        self._film = None  # the bench keeps its own
         self._meet_robots()
 
     def step(self, seconds: float) -> None:

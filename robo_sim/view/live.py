@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from robo_sim.core.control.pilot import Pilot
+from robo_sim.core.control.progress import Course
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Twist, Waypoint
 from robo_sim.core.scenario.events import Event, Move
@@ -25,6 +26,8 @@ _HEARTBEAT = 0.5  # s
 class Simulator(Protocol):
     """What the page needs of one, with or without ROS."""
 
+    is_in_lockstep: bool
+
     @property
     def paused(self) -> bool:
         """Whether its time stands."""
@@ -41,8 +44,11 @@ class Simulator(Protocol):
     def command(self, robot: str, twist: Twist) -> None:
         """As on cmd_vel."""
 
-    def hand_over(self, robot: str, goal: Waypoint | None) -> bool:
-        """Whether a node takes this goal; None is the keys. An InputError if no pilot may drive."""
+    def send_goal(self, robot: str, goal: Waypoint) -> bool:
+        """Whether a node was there to take it."""
+
+    def has_driver(self, robot: str) -> bool:
+        """Whether a node publishes this robot's cmd_vel."""
 
     def snapshot(self) -> Snapshot:
         """In full."""
@@ -68,6 +74,7 @@ class LiveView:
         """The world is back at its start."""
         self._pilots = {name: Pilot(own) for name, own in self._scenario.robots.items()}
         self._film, self._steered_at, self.verdict = Film(self._scenario, _SIZE), 0.0, ""
+        self._sent_goals: dict[str, Course] = {}
 
     def close(self) -> None:
         """Tell the pages that this is the end."""
@@ -95,7 +102,11 @@ class LiveView:
             return
         snapshot = self._simulator.snapshot()
         for name in driving.keys() & snapshot.robots.keys():
-            belief = snapshot.robots[name].belief
+            state = snapshot.robots[name]
+            if is_due and driving[name].course and self._simulator.has_driver(name):
+                driving[name].stop()
+                self._notify(f"A node has taken over {name}")
+            belief = state.belief if state.sensed.reading else None
             self._simulator.command(name, driving[name].command(belief, dt, time.monotonic()))
         if is_due:
             self.show(snapshot)
@@ -105,11 +116,10 @@ class LiveView:
 
     def show(self, snapshot: Snapshot) -> None:
         """Send a frame, due or not."""
-        if snapshot.robots:
-            for name, state in snapshot.robots.items():
-                state.course = self._pilots[name].course or state.course
-            self._film.add(snapshot)
-            self._film.catch_up()
+        for name, state in snapshot.robots.items():
+            state.course = self._pilots[name].course or state.course or self._sent_goals.get(name)
+        self._film.add(snapshot)
+        self._film.catch_up()
 
     def obey(self) -> None:
         """Carry out the orders that have come. The page is told why one can't be."""
@@ -118,7 +128,7 @@ class LiveView:
             try:
                 self._carry_out(order)
             except InputError as error:
-                self._notice = (self._notice[0] + 1, str(error))
+                self._notify(str(error))
             if self._simulator.paused:
                 self.show(self._simulator.snapshot())
 
@@ -135,12 +145,28 @@ class LiveView:
         elif name not in self._pilots:
             raise InputError(f"there is no robot {name}")
         elif kind == "drive":
-            self._simulator.hand_over(name, None)
-            self._pilots[name].press(x, y, time.monotonic())
-        elif not self._simulator.hand_over(name, Waypoint(x, y)):
-            self._pilots[name].go_to(Waypoint(x, y))
-        elif self._pilots[name].is_driving:
-            self._pilots[name].press(0.0, 0.0, time.monotonic())
+            self._pilot_for(name).press(x, y, time.monotonic())
+        else:
+            self._set_goal(name, Waypoint(x, y))
+
+    def _set_goal(self, robot: str, goal: Waypoint) -> None:
+        """A node comes first. The pilot drives only a robot that no one else does."""
+        self._sent_goals.pop(robot, None)
+        if self._simulator.send_goal(robot, goal):
+            self._sent_goals[robot] = Course([goal], goal)
+            self._pilots[robot].stop()
+        elif self._simulator.has_driver(robot):
+            raise InputError(f"A node drives {robot} on cmd_vel, and none listens to goal_pose")
+        else:
+            self._pilot_for(robot).go_to(goal)
+
+    def _pilot_for(self, robot: str) -> Pilot:
+        if self._simulator.is_in_lockstep:
+            raise InputError("In lock-step only a node can drive")
+        return self._pilots[robot]
+
+    def _notify(self, text: str) -> None:
+        self._notice = (self._notice[0] + 1, text)  # counted, so that the same one shows again
 
     def _take(self, order: Order) -> bool:
         if len(self._orders) >= MAX_WAITING or self._has_ended:

@@ -19,6 +19,8 @@ from robo_sim.view.live import LiveView
 class Standalone:
     """It is its view's `Simulator`."""
 
+    is_in_lockstep = False
+
     def __init__(self, scenario: Scenario) -> None:
         self.paused, self._scenario = False, scenario
         self._begin()
@@ -58,7 +60,10 @@ class Standalone:
     def command(self, robot: str, twist: Twist) -> None:
         self._world.robots[robot].true.command(*twist)
 
-    def hand_over(self, robot: str, goal: Waypoint | None) -> bool:
+    def send_goal(self, robot: str, goal: Waypoint) -> bool:
+        return False
+
+    def has_driver(self, robot: str) -> bool:
         return False
 
     def snapshot(self) -> Snapshot:

@@ -111,6 +111,22 @@ def test_recording_changes_nothing_in_a_world_and_shows_its_scans(tracks_of):
         World().show()
 
 
+def test_what_a_program_does_to_a_world_is_shown_when_it_did_it(tracks_of):
+    world = World(record=True)
+    world.step(0.12)
+    world.add("ball", circle=0.1, pose=[1, 0])
+    world.robots["robot"].fail("scan", 0.02)
+    world.step(0.06)
+    world.remove("ball")
+    tracks = tracks_of(world.show())
+    assert [time for time, _ in tracks["marks"]] == [0.12, 0.12, 0.14, 0.18]
+    assert [(time, list(cast["standing"])) for time, cast in tracks["cast"]] == [
+        (0, []),
+        (0.12, ["ball"]),
+        (0.18, []),
+    ]
+
+
 def test_a_large_map_comes_coarsely_with_the_part_round_the_start_in_detail(cli, write):
     cells = np.full((20, 5000), 254, np.uint8)
     cells[:, 4001] = 0
@@ -147,6 +163,14 @@ def test_replay_of_a_bag_shows_what_run_does(cli):
     scans = [tracks["scans"][-1][1]["robot"] for tracks in (first, again)]
     assert scans[1]["origin"] == approx(scans[0]["origin"], abs=2e-4)
     assert np.cumsum(scans[1]["steps"]) == approx(np.cumsum(scans[0]["steps"]), abs=1)
+
+
+def test_scans_that_cannot_be_used_leave_a_replay_without_them(cli):
+    pytest.importorskip("rosbags")
+    cli("run", "--map", "room", *sets(waypoints="0.1,0"), "--bag", "bag")
+    outcome = cli("replay", "bag", "--scan-topic", "rear", "--plot", "run.html")
+    assert (outcome.status, "the scans are left out" in outcome.err) == (0, True)
+    assert replay_in("run.html")["tracks"]["scans"] == [[0, {}]]
 
 
 def test_only_what_moves_can_be_a_replay(cli):

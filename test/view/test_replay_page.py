@@ -178,6 +178,21 @@ def test_walls_and_floor_lie_where_the_robot_meets_them_also_on_a_phone(cli, wri
     assert tab.page.locator("#scene").bounding_box()["height"] > 280
 
 
+@pytest.mark.parametrize("page", ["run.html", "log.html"])
+def test_a_robot_that_is_carried_leaves_no_path_on_the_way(cli, tmp_path, tab, page):
+    events = [{"at": 2, "move": "robot", "to": [0.4, 0.6]}]
+    file = write_scenario(
+        tmp_path / "s.yaml", events=events, waypoints=[0.9, 0], slip_probability=0.005
+    )
+    cli("run", "--scenario", file, "--plot", "run.html", "--log", "log.csv")
+    cli("replay", "log.csv", "--plot", "log.html")
+    tab.open(page)
+    tab.scrub(2)
+    assert tab.chart("Speed")[0] is None
+    tab.press("End")
+    assert (tab.shows(0.36, 0.3, radius=25), tab.shows(0.6, 0.6, radius=8)) == (set(), {"truth"})
+
+
 def test_names_stay_text_in_a_file_and_in_a_notebook(cli, tmp_path, tab):
     names = ['</script><img src="http://localhost:1/x" onerror="throw 1">', "__proto__", "$film"]
     obstacles = {name: {"circle": 0.1, "pose": [n, 1]} for n, name in enumerate(names)}

@@ -11,7 +11,6 @@ from robo_sim.cli.main import INTERRUPTED
 from robo_sim.core.errors import InputError
 from robo_sim.nodes.main import require_ros
 from robo_sim.nodes.support.stop import StopRequest
-from robo_sim.studies.mission.film import Film
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,13 +36,12 @@ def execute(options: argparse.Namespace) -> int:
     if options.view:
         scenario = scenario.with_values({"web_view": True})
         announce = functools.partial(browser.show, options=options, stream=sys.stderr)
-    film = Film(scenario) if any(map(shared.is_page, options.plots)) else None
-    run = run_live(scenario, stop, film, announce)
+    run = run_live(scenario, stop, announce, with_film=any(map(shared.is_page, options.plots)))
     if not len(run.result.time):
         raise KeyboardInterrupt
     timing = {"timing": {**dataclasses.asdict(run.timing), "clock": run.clock}}
     row = (f"loop ({run.clock})", str(run.timing))
     status = missions.conclude(
-        options, mission, run.result, timing, [row], interrupted=stop.made, film=film
+        options, mission, run.result, timing, [row], interrupted=stop.made, film=run.film
     )
     return INTERRUPTED if stop.made else status

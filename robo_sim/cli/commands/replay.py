@@ -9,9 +9,12 @@ import numpy as np
 from robo_sim.cli import log_options, missions
 from robo_sim.cli import options as shared
 from robo_sim.cli.report import pose_text, print_json, print_table, print_warnings
+from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose, wrapped_pose
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.exports import write_tum
+from robo_sim.files.logs.bag_reader import is_bag
+from robo_sim.files.logs.log import Log
 from robo_sim.studies.calibration.replay import Replay, replay
 
 
@@ -27,8 +30,7 @@ def execute(options: argparse.Namespace) -> int:
     """Replay, and report."""
     parameters = shared.parameters_from(options)
     shared.check_files(options, options.tum, [options.log])
-    with_scans = any(map(shared.is_page, options.plots))
-    log = log_options.read_log(options.log, options, parameters, with_scans=with_scans)
+    log = _read(options, parameters)
     result = replay(log, parameters)
     pose, errors = wrapped_pose(Pose(*result.path[-1].tolist())), result.figures()
 
@@ -58,6 +60,19 @@ def execute(options: argparse.Namespace) -> int:
         print_table(rows)
     print_warnings(result.warnings)
     return 0
+
+
+def _read(options: argparse.Namespace, parameters: Parameters) -> Log:
+    """Only a page needs scans, and it can do without."""
+    with_scans = any(map(shared.is_page, options.plots))
+    try:
+        return log_options.read_log(options.log, options, parameters, with_scans=with_scans)
+    except InputError as error:
+        if not (with_scans and is_bag(options.log)):
+            raise
+        log = log_options.read_log(options.log, options, parameters)
+        log.notes.append(f"the scans are left out: {error}")
+        return log
 
 
 def _plot(result: Replay, parameters: Parameters, title: str, path: Path) -> None:

@@ -1,5 +1,6 @@
 """Drives a robot for someone who is watching: by the keys that they hold, or to their goal."""
 
+import math
 from dataclasses import replace
 
 from robo_sim.core.control.follower import RouteFollower
@@ -46,11 +47,19 @@ class Pilot:
         self._follower.replace([goal])
         self._keys = None
 
-    def command(self, belief: Pose, dt: float, now: float) -> Twist:
-        """The last one before it falls silent is zero."""
+    def stop(self) -> None:
+        """If it is driving, its next command is its last."""
+        if self.is_driving:
+            self.press(0.0, 0.0, -math.inf)
+
+    def command(self, belief: Pose | None, dt: float, now: float) -> Twist:
+        """The last one before it falls silent is zero. Without a belief, a goal has to wait."""
         if self._keys and now < self._keys[1]:
             return self._keys[0]
         if self._follower:
+            if belief is None:
+                self._follower.halt()
+                return Twist()
             command = self._follower.update(belief, dt)
             if self._follower.progress.driving or command != Twist():
                 return command

@@ -44,6 +44,7 @@ class Condition(NamedTuple):
     parameters: Parameters  # as events have left them
     twist: Twist = Twist()
     collisions: int = 0
+    carried: int = 0  # how often it was put down elsewhere
 
 
 class TrueRobot:
@@ -59,7 +60,7 @@ class TrueRobot:
         self._lidar: Lidar | None = None
         self._sensors = Sensors(self.motors, self.body, parameters)
         self._on_the_way: deque[tuple[int, float, float, float]] = deque()
-        self._expiry = math.inf
+        self._expiry, self._carried = math.inf, 0
         self._gyro_from: int | None = -1  # the stamp since which ticks and gyro have both come
         self._time_commands()
 
@@ -73,7 +74,7 @@ class TrueRobot:
     @property
     def condition(self) -> Condition:
         """As of now."""
-        return Condition(self.parameters, self.body.twist, len(self.body.collisions))
+        return Condition(self.parameters, self.body.twist, len(self.body.collisions), self._carried)
 
     def command(self, speed: float, turn_rate: float) -> None:
         """Ask for a twist. It holds until the next one or until cmd_vel_timeout."""
@@ -139,6 +140,7 @@ class TrueRobot:
 
     def place(self, pose: Pose) -> None:
         """Put the robot down at rest at `pose`. The encoders keep their counts."""
+        self._carried += 1
         self.body.place(pose)
         self.motors.stop()
         self.grip.stop()

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable
+from typing import Protocol
 
 from robo_sim.core.scenario.judge import Judge
 from robo_sim.core.world.snapshot import Snapshot
@@ -14,6 +15,16 @@ from robo_sim.nodes.support.scope import Scope
 from robo_sim.view.live import LiveView
 
 
+class Watcher(Protocol):
+    """Something that films the run."""
+
+    def follow(self, now: float) -> None:
+        """Called before each reading, with the world's time at the one before."""
+
+    def restart(self) -> None:
+        """The world is back at its start."""
+
+
 class SimBridge:
     """`lock` guards the world, which on the wall clock steps in a thread of its own."""
 
@@ -24,8 +35,9 @@ class SimBridge:
             node.get_logger().warning(warning)
         self.lock = threading.RLock()
         self.view: LiveView | None = None
+        self.watchers: list[Watcher] = []
         self.paused = False
-        self.read_at = 0.0  # the world's time at the latest reading
+        self._read_at = 0.0  # the world's time at the latest reading
         self.offset = 0  # ns from the world's own time to the stamps
         self.robots = {
             name: RobotLink(
@@ -61,15 +73,16 @@ class SimBridge:
         for robot in self.robots.values():
             robot.outputs.restart()
         self._start_judging()
-        self._reset_at, self.read_at = self.stamp, 0.0
-        if self.view:
-            self.view.restart()
+        self._reset_at, self._read_at = self.stamp, 0.0
+        for watcher in self.watchers:
+            watcher.restart()
 
     def publish(self, robots: Iterable[str] | None = None) -> None:
         """Send one reading of these robots, or of all."""
-        if self.view:  # first, while the odometries' latest answers are to the latest readings
-            self.view.follow(self.read_at)
-        self.read_at = self.world.clock.time
+        # First, while the odometries' latest answers are to the latest readings.
+        for watcher in self.watchers:
+            watcher.follow(self._read_at)
+        self._read_at = self.world.clock.time
         stamp = self.stamp
         for name in self.robots if robots is None else robots:
             robot = self.robots[name]
@@ -101,7 +114,7 @@ class SimBridge:
 
     def housekeep(self) -> None:
         """Catch up with what the other nodes have said."""
-        self.hear_odometries()
+        self._hear_odometries()
         for robot in self.robots.values():
             if robot.localiser:
                 robot.localiser.housekeep(self.stamp)
@@ -115,8 +128,16 @@ class SimBridge:
         states = {name: state for name, robot in self.robots.items() if (state := robot.state())}
         return self.world.snapshot(states)
 
-    def hear_odometries(self) -> None:
-        """Take what has come on each robot's odom."""
+    def latest_reading(self) -> Snapshot:
+        """For a film: truth and belief are of one moment, which is its time."""
+        self._hear_odometries()
+        snapshot = self.snapshot()
+        snapshot.time = self._read_at
+        for name, state in snapshot.robots.items():
+            state.belief = self.robots[name].belief_at_latest_reading()
+        return snapshot
+
+    def _hear_odometries(self) -> None:
         for name, robot in self.robots.items():
             self._judge_odometry(name, robot)
 

@@ -62,6 +62,7 @@ class SimNode(RoboNode):
         self._page = WebView(self, bridge, self.reset) if settings.web_view else None
         if self._page:
             bridge.view = self._page.view
+            bridge.watchers.append(bridge.view)
             (announce or self._log_address)(bridge.view.address)
 
     def start(self) -> None:

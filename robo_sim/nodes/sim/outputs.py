@@ -43,6 +43,7 @@ class RobotOutputs:
         self._among_things = ContactAndScan(scope, robot) if has_lidar(settings) else None
         self.sent: OrderedDict[int, tuple[Sensed, Pose]] = OrderedDict()
         self._scan: Scan | None = None  # the latest, which `sent` has with each reading
+        self.condition = robot.condition  # at the latest reading
         self.ticks = (0.0, 0.0)  # the latest that were sent
         self._scope, self._robot = scope, robot
 
@@ -82,7 +83,7 @@ class RobotOutputs:
         motors, body, settings = self._robot.motors, self._robot.body, self._scope.settings
         sensed, pose = self._robot.sense(stamp), body.pose
         time, reading, gyro_rate = messages.time_message(stamp), sensed.reading, sensed.gyro_rate
-        self._scan = sensed.scan or self._scan
+        self._scan, self.condition = sensed.scan or self._scan, self._robot.condition
         self.sent[stamp] = (Sensed(reading, gyro_rate, self._scan), pose)
         if len(self.sent) > _REMEMBERED:
             self.sent.popitem(last=False)

@@ -85,7 +85,7 @@ class RobotLink:
             return None
         sensed, truth = next(reversed(self.outputs.sent.values()))
         return RobotState(
-            truth, self.belief, sensed, self.command, self.robot.condition, self._estimate
+            truth, self.belief, sensed, self.command, self.outputs.condition, self._estimate
         )
 
     def belief_at_latest_reading(self) -> Pose:
@@ -129,7 +129,8 @@ class RobotLink:
                 counts = self.odometry_stamp >= self._judged_from
                 if counts:
                     worst = max(worst, self.error[0])
-                if counts or self.error[0] < _CAUGHT_UP:
+                is_after_the_move = self.odometry_stamp >= self._judged_from - _FORGIVEN
+                if counts or (is_after_the_move and self.error[0] < _CAUGHT_UP):
                     self.belief = belief._replace(yaw=truth.yaw - self.error[1])
                     self._estimate = messages.read_estimate(message)
         return worst

@@ -8,7 +8,6 @@ from geometry_msgs.msg import PoseStamped
 from visualization_msgs.msg import MarkerArray
 
 from robo_sim.core.control.progress import Course
-from robo_sim.core.errors import InputError
 from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Pose, Twist, Waypoint
 from robo_sim.core.scenario.events import Event
@@ -37,6 +36,7 @@ class WebView:
         self._commands_out: dict[str, Any] = {}  # made when needed, since lock-step counts them
         self._courses: dict[str, Course] = {}
         self._steps_before = -1
+        self.is_in_lockstep = node.settings.lockstep
         # Orders come on the server's threads, and are carried out on the executor's.
         self.view = LiveView(bridge.world, self, node.create_guard_condition(self._obey).trigger)
 
@@ -68,37 +68,29 @@ class WebView:
         messages.fill_command(message, twist, self._bridge.stamp, link.scope.base_frame)
         self._commands_out[robot].publish(message)
 
-    def hand_over(self, robot: str, goal: Waypoint | None) -> bool:
-        scope = self._bridge.robots[robot].scope
-        if goal and self._goals_out[robot].get_subscription_count():
-            self._send_goal(robot, goal)
-            return True
-        if scope.settings.lockstep:
-            raise InputError("In lock-step only a node can drive")
-        topic = self._node.resolve_topic_name(scope.topic("cmd_vel"))
-        if goal and self._node.count_publishers(topic) > (robot in self._commands_out):
-            raise InputError(f"A node drives on {topic}, and none listens to goal_pose")
-        return False
-
-    def snapshot(self) -> Snapshot:
-        self._bridge.hear_odometries()
-        snapshot = self._bridge.snapshot()
-        snapshot.time = self._bridge.read_at
-        for name, state in snapshot.robots.items():
-            state.course = self._courses.get(name)
-            state.belief = self._bridge.robots[name].belief_at_latest_reading()
-        return snapshot
-
-    def _send_goal(self, robot: str, goal: Waypoint) -> None:
-        """A PoseStamped needs a heading, and gets that of the straight way there."""
+    def send_goal(self, robot: str, goal: Waypoint) -> bool:
+        publisher = self._goals_out[robot]
+        if not publisher.get_subscription_count():
+            return False
+        # A PoseStamped needs a heading, and gets that of the straight way there.
         x, y, _ = self._bridge.robots[robot].belief
+        pose = Pose(goal.x, goal.y, math.atan2(goal.y - y, goal.x - x))
         message = PoseStamped()
         message.header.frame_id = MAP
         message.header.stamp = messages.time_message(self._bridge.stamp)
-        pose = Pose(goal.x, goal.y, math.atan2(goal.y - y, goal.x - x))
         messages.fill_pose(message.pose.position, message.pose.orientation, pose)
-        self._goals_out[robot].publish(message)
-        self._courses[robot] = Course([goal], goal)
+        publisher.publish(message)
+        return True
+
+    def has_driver(self, robot: str) -> bool:
+        topic = self._node.resolve_topic_name(self._bridge.robots[robot].scope.topic("cmd_vel"))
+        return self._node.count_publishers(topic) > (robot in self._commands_out)
+
+    def snapshot(self) -> Snapshot:
+        snapshot = self._bridge.latest_reading()
+        for name, state in snapshot.robots.items():
+            state.course = self._courses.get(name)
+        return snapshot
 
     def _obey(self) -> None:
         with self._bridge.lock:

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose, Twist, compose
 from robo_sim.core.odometry.odometry import Estimate
-from robo_sim.core.parameters import RULES, Parameters
+from robo_sim.core.parameters import Parameters
 from robo_sim.core.scenario.scenario import ONLY_ROBOT
 from robo_sim.core.sim.lidar import Layout, Scan
 from robo_sim.core.sim.robot import Condition, Sensed
@@ -18,6 +17,8 @@ from robo_sim.files.logs.log import rising
 from robo_sim.studies.calibration.replay import Replay, odometry_at_each_row
 from robo_sim.studies.mission.film import FRAME_RATE
 
+_JUMP = 0.3  # m in one row that the wheels don't explain: the robot was carried
+
 
 def snapshots_of(replay: Replay, parameters: Parameters) -> Iterator[Snapshot]:
     """About one for each frame of a film."""
@@ -25,14 +26,18 @@ def snapshots_of(replay: Replay, parameters: Parameters) -> Iterator[Snapshot]:
     time = rising(log.time) - log.time[0]
     is_shown = np.diff(np.floor(time * FRAME_RATE + 1e-6), prepend=-1.0) > 0.0
     is_shown[-1] = True
-    # A real robot may be faster than the simulated one, and the page takes more for a jump.
-    condition = Condition(replace(parameters, max_wheel_speed=RULES["max_wheel_speed"].high))
+    true_steps, believed_steps = (
+        np.hypot(*np.diff(path[:, :2], axis=0, prepend=path[:1, :2]).T)
+        for path in (log.truth, replay.path)
+    )
+    carried = np.cumsum(true_steps > _JUMP + 2.0 * believed_steps)
     scans = _scans_by_row(replay, parameters)
     scan = None
     for row, odometry in enumerate(odometry_at_each_row(log, replay.changes, parameters)):
         scan = scans.get(row, scan)
         if is_shown[row]:
             truth, belief = Pose(*log.truth[row].tolist()), Pose(*replay.path[row].tolist())
+            condition = Condition(parameters, carried=int(carried[row]))
             estimate = _turned(odometry.estimate(), belief.yaw - odometry.pose.yaw)
             state = RobotState(
                 truth, belief, Sensed(None, None, scan), Twist(), condition, estimate

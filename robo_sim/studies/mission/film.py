@@ -53,12 +53,14 @@ class Film:
             film.add(snapshot)
         return film
 
-    def is_due(self, time: float) -> bool:
+    def is_due(self, time: float, happenings: int = 0) -> bool:
         """Whether it is time for a frame. Asking first saves making a snapshot."""
-        return _frame_at(time) > self._frame
+        return _frame_at(time) > self._frame or happenings > self._happenings
 
     def add(self, snapshot: Snapshot) -> None:
         """Its robots need their `condition`."""
+        if not snapshot.robots:  # under ROS, before the first reading
+            return
         for name, state in snapshot.robots.items():
             scan = state.sensed.scan
             if scan and scan is not self._scans.get(name, (None,))[0]:
@@ -155,7 +157,9 @@ def _rounded(numbers: Iterable[float]) -> list[float | None]:
 
 
 def _poses(state: RobotState) -> dict[str, Any]:
-    found = {"truth": _rounded(state.truth), "belief": _rounded(state.belief)}
+    found: dict[str, Any] = {"truth": _rounded(state.truth), "belief": _rounded(state.belief)}
+    if state.condition and state.condition.carried:
+        found["carried"] = state.condition.carried
     if state.estimate:
         found["ellipse"] = _rounded(ellipse_95(state.estimate.covariance))
     if state.course and state.course.current:
@@ -200,4 +204,4 @@ def _obstacles(group: Mapping[str, Placed]) -> dict[str, Any]:
 def _body(parameters: Parameters) -> dict[str, Any]:
     size = (2.0 * parameters.wheel_radius, WHEEL_WIDTH * parameters.wheel_separation)
     wheels = [_rounded((*link.pose[:2], *size)) for link in wheel_links(parameters)]
-    return {**_shape(body_of(parameters)), "wheels": wheels, "fastest": parameters.max_wheel_speed}
+    return {**_shape(body_of(parameters)), "wheels": wheels}

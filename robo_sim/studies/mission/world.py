@@ -60,7 +60,7 @@ class World:
         period = round(steps_per_reading(self._true.scenario.parameters, "control_rate"))
         while headless.clock.steps < last_step:
             headless.run_to(min(headless.clock.steps + period, last_step))
-            if self._film and self._film.is_due(headless.clock.time):
+            if self._film and self._film.is_due(headless.clock.time, len(self._true.happenings)):
                 self._film.add(self._snapshot())
         for happening in self._true.happenings[earlier:]:
             if happening.was_refused:
@@ -145,6 +145,8 @@ class World:
 
     def _make_happen(self, action: Action, *robots: str, duration: float = math.inf) -> None:
         self._true.make_happen(Event(action, robots, duration))
+        if self._film:
+            self._film.add(self._snapshot())
 
 
 class Robot:

@@ -53,11 +53,9 @@ export class Camera {
     ];
   }
 
-  sees(point, margin = 0) {
+  sees(point) {
     const [left, top] = this.toScreen(point);
-    return (
-      left >= margin && left <= this.width - margin && top >= margin && top <= this.height - margin
-    );
+    return left >= 0 && left <= this.width && top >= 0 && top <= this.height;
   }
 
   fit([left, bottom, right, top], margin) {

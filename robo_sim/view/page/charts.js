@@ -1,7 +1,7 @@
 // The small charts: one robot's error and speeds, and the loops' jitter.
 
 import { roundBelow, sharpContext } from "camera.js";
-import { distance, indexAt, isKnown, own, wrap } from "film.js";
+import { distance, hasDriven, indexAt, isKnown, own, wrap } from "film.js";
 import { colour, letterSize } from "pen.js";
 
 const DEGREES = 180 / Math.PI;
@@ -12,10 +12,10 @@ const GUTTER = 2.3; // rem, for the axis's numbers
 /** A rate, from the poses of one kind in two frames. */
 const rateOf =
   (kind, change) =>
-  (film, name, [time, frame], [start, earlier] = []) => {
-    const [from, to] = [earlier, frame].map((item) => own(item?.robots, name)?.[kind]);
-    return time > start && film.hasDriven(name, from, to, start, time)
-      ? change(from, to) / (time - start)
+  (name, [time, frame], [start, earlier] = []) => {
+    const [before, after] = [earlier, frame].map((item) => own(item?.robots, name));
+    return hasDriven(before, after, kind)
+      ? change(before[kind], after[kind]) / (time - start)
       : NaN;
   };
 const turn = (from, to) => (from[2] === null || to[2] === null ? NaN : wrap(to[2] - from[2]));
@@ -25,7 +25,7 @@ const ahead = (from, to) => {
 };
 const ofRobot =
   (value) =>
-  (_film, name, [, frame]) => {
+  (name, [, frame]) => {
     const robot = own(frame.robots, name);
     return robot ? value(robot) : NaN;
   };
@@ -37,7 +37,7 @@ const bothRates = (change) => [
 ];
 const jitterOf =
   (loop) =>
-  (_film, _name, [, loops]) =>
+  (_name, [, loops]) =>
     own(loops, loop) ?? NaN;
 
 // `factor` turns SI into the unit shown, and the axis reaches at least to `least` of that.
@@ -91,7 +91,7 @@ const CHARTS = [
       {
         label: "cmd_vel",
         colour: "belief",
-        value: (film, name, entry) => jitterOf(`cmd_vel ${name}`)(film, name, entry),
+        value: (name, entry) => jitterOf(`cmd_vel ${name}`)(name, entry),
         dashes: [4, 3],
       },
     ],
@@ -99,9 +99,9 @@ const CHARTS = [
 ];
 
 /** An event brings a frame of its own, which may be too near the one before to take a rate from. */
-function valueAt(line, film, name, entries, index) {
+function valueAt(line, name, entries, index) {
   const earlier = entries[indexAt(entries, entries[index][0] - SHORTEST_INTERVAL)];
-  return line.value(film, name, entries[index], earlier);
+  return line.value(name, entries[index], earlier);
 }
 
 export function element(tag, parent, properties = {}) {
@@ -163,7 +163,7 @@ class Chart {
         entries[index]?.[0] <= end + 1e-6;
         index++
       ) {
-        const value = factor * valueAt(line, film, name, entries, index);
+        const value = factor * valueAt(line, name, entries, index);
         const left = Math.round(toLeft(entries[index][0]));
         if (!columns.has(left)) columns.set(left, []);
         if (!Number.isFinite(value)) continue;
@@ -177,7 +177,8 @@ class Chart {
       return columns;
     });
 
-    high = Math.max(high, Math.min(bandTop, 4 * high)); // a far wider band would flatten the line
+    // A far wider band would flatten the line, if there is one.
+    high = Math.max(high, film.layers.has("truth") ? Math.min(bandTop, 4 * high) : bandTop);
 
     const context = sharpContext(this.canvas);
     const toTop = (value) => 4 + ((high - value) / (high - low)) * (height - 8);
@@ -202,7 +203,7 @@ class Chart {
     const entries = film.tracks[track];
     const index = indexAt(entries, time);
     lines.forEach((line, number) => {
-      const value = index < 0 ? NaN : factor * valueAt(line, film, name, entries, index);
+      const value = index < 0 ? NaN : factor * valueAt(line, name, entries, index);
       this.readouts[number].textContent = Number.isFinite(value)
         ? Number(value.toFixed(digits)).toFixed(digits)
         : "–";

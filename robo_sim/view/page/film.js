@@ -31,6 +31,17 @@ function between(from, to, share) {
   });
 }
 
+/** Whether a robot drove from one frame to another: its truth or belief is known, and it wasn't carried. */
+export const hasDriven = (before, after, kind) =>
+  isKnown(before?.[kind]) && isKnown(after?.[kind]) && before.carried === after.carried;
+
+/** A path needs few points where it is straight. */
+function isWorthAPoint(last, pose) {
+  const stride = distance(last, pose);
+  const bend = pose[2] === null ? 1 : Math.abs(wrap(pose[2] - last[2]));
+  return stride > TRAIL_STRIDE || (stride * bend) / 8 > TRAIL_TOLERANCE;
+}
+
 export class Film {
   tracks = { poses: [], scans: [], cast: [], routes: [], marks: [], jitter: [] };
   /** Left, bottom, right and top of all that has been seen, but for the map. */
@@ -39,7 +50,7 @@ export class Film {
   layers = new Set(["belief", "paths"]);
 
   constructor(robots, targets) {
-    /** Points of [time, x, y, yaw, whether the line breaks before it]. */
+    /** Entries of a pose, and whether a new line begins there. */
     this.trails = new Map(robots.map((name) => [name, { truth: [], belief: [] }]));
     this.#survey("routes", [targets.map(({ place }) => place)]);
   }
@@ -84,11 +95,9 @@ export class Film {
     const share = end > start ? Math.max(time - start, 0) / (end - start) : 0;
     const { bodies, standing, moving } = this.valueAt("cast", time);
     const robots = Object.entries(before.robots).map(([name, robot]) => {
-      const glide = (kind) => {
-        const next = own(after.robots, name)?.[kind];
-        const drove = this.hasDriven(name, robot[kind], next, start, end);
-        return drove ? between(robot[kind], next, share) : robot[kind];
-      };
+      const next = own(after.robots, name);
+      const glide = (kind) =>
+        hasDriven(robot, next, kind) ? between(robot[kind], next[kind], share) : robot[kind];
       return { ...robot, name, body: bodies[name], truth: glide("truth"), belief: glide("belief") };
     });
     const obstacles = Object.entries(standing).map(([name, shape]) => ({ ...shape, name }));
@@ -100,28 +109,18 @@ export class Film {
     return { time, robots, obstacles };
   }
 
-  /** Whether a robot can have driven from one pose to the other, and so was not carried. */
-  hasDriven(name, from, to, start, end) {
-    if (!isKnown(from) || !isKnown(to)) return false;
-    const { fastest } = this.valueAt("cast", start).bodies[name];
-    return distance(from, to) <= 2 * fastest * (end - start + 0.1);
-  }
-
   #extendTrails(earlier, [time, { robots, movers }]) {
     for (const place of Object.values(movers)) this.#include(place);
     for (const [name, robot] of Object.entries(robots)) {
       if (isKnown(robot.truth)) this.layers.add("truth");
       if (robot.ellipse) this.layers.add("ellipse");
-      for (const [kind, points] of Object.entries(this.trails.get(name))) {
-        const [pose, last] = [robot[kind], points.at(-1)];
-        const before = own(earlier?.[1].robots, name)?.[kind];
-        const breaks = !this.hasDriven(name, before, pose, earlier?.[0], time);
-        if (breaks && isKnown(before)) points.push([earlier[0], ...before, false]);
-        if (!isKnown(pose)) continue;
-        const stride = breaks ? Infinity : distance(last.slice(1), pose);
-        const bend = breaks || pose[2] === null ? 1 : Math.abs(wrap(pose[2] - last[3]));
-        if (stride > TRAIL_STRIDE || (stride * bend) / 8 > TRAIL_TOLERANCE) {
-          points.push([time, ...pose, breaks]);
+      const before = own(earlier?.[1].robots, name);
+      for (const [kind, trail] of Object.entries(this.trails.get(name))) {
+        const pose = robot[kind];
+        const begins = !hasDriven(before, robot, kind);
+        if (begins && isKnown(before?.[kind])) trail.push([earlier[0], { pose: before[kind] }]);
+        if (isKnown(pose) && (begins || isWorthAPoint(trail.at(-1)[1].pose, pose))) {
+          trail.push([time, { pose, begins }]);
           this.#include(pose);
         }
       }

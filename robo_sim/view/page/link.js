@@ -2,6 +2,7 @@
 
 const SILENCE = 4000; // ms; the simulator speaks twice a second
 const RETRY = 1000; // ms
+const LOST = "Connection lost: trying again";
 const REFUSALS = {
   403: "This address is no longer valid: open the one that the simulator printed",
   503: "Too many pages are open: close one",
@@ -42,6 +43,7 @@ export class Link {
     return this.#waiting > 0;
   }
 
+  /** Returns why it broke off; nothing if the simulator has ended. */
   async #stream() {
     const connection = new AbortController();
     const unlessSilent = (promise) => {
@@ -51,9 +53,12 @@ export class Link {
     const response = await unlessSilent(
       fetch(`/stream${location.search}`, { signal: connection.signal }),
     );
-    const reader = response?.ok && response.body.pipeThrough(new TextDecoderStream()).getReader();
+    if (!response?.ok) return REFUSALS[response?.status] ?? LOST;
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     let unfinished = "";
-    for (let text; reader && (text = (await unlessSilent(reader.read()))?.value);) {
+    for (;;) {
+      const text = (await unlessSilent(reader.read()))?.value;
+      if (!text) return LOST;
       const lines = text.split("\n");
       lines[0] = unfinished + lines[0];
       unfinished = lines.pop();
@@ -62,6 +67,5 @@ export class Link {
         if (message.status.ended) return "";
       }
     }
-    return REFUSALS[response?.status] ?? "Connection lost: trying again";
   }
 }

@@ -4,6 +4,8 @@ import { Live } from "live.js";
 import { Replay } from "replay.js";
 import { View, byId } from "view.js";
 
+const ONCE_A_PRESS = [" ", "Enter", "f", "r"];
+
 const view = new View();
 const packed = byId("film").textContent;
 const source = packed ? new Replay(view) : new Live(view);
@@ -19,13 +21,14 @@ addEventListener("keydown", (event) => {
   const action = keys.get(event.key) ?? keys.get(event.key.toLowerCase());
   if (!action || event.ctrlKey || event.metaKey || event.altKey || isTheControls(event)) return;
   event.preventDefault();
-  action(event);
+  if (!(event.repeat && ONCE_A_PRESS.includes(event.key))) action(event);
 });
 // After a click on a control the keys should still work, and not press that control again.
 addEventListener("click", ({ target, detail }) => {
   if (detail && target.matches("button:not(#help), [type=checkbox]"))
     byId("scene").focus({ preventScroll: true });
 });
+byId("keys").onclose = () => byId("scene").focus({ preventScroll: true });
 for (const list of document.querySelectorAll("select")) {
   list.onpointerdown = () =>
     list.addEventListener("change", () => byId("scene").focus({ preventScroll: true }), {

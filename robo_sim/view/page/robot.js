@@ -69,9 +69,9 @@ export function drawTrail(pen, points, robot, kind, time, isChosen) {
   let [drawn, segments] = [[Infinity, Infinity], 0];
   context.beginPath();
   for (let index = 0; index < count; index++) {
-    const [, x, y, , breaks] = points[index];
-    const pixel = camera.toScreen([x, y]);
-    if (breaks) context.moveTo(...pixel);
+    const [, { pose, begins }] = points[index];
+    const pixel = camera.toScreen(pose);
+    if (begins) context.moveTo(...pixel);
     else if (Math.abs(pixel[0] - drawn[0]) + Math.abs(pixel[1] - drawn[1]) > 2)
       context.lineTo(...pixel);
     else continue;
@@ -129,8 +129,8 @@ export function drawTarget(pen, { place, tolerance }) {
 }
 
 /** From where the path starts, unless a live page has forgotten that. */
-export function drawRoute(pen, route, [startTime, ...start]) {
-  pen.line(startTime < 1 ? [start, ...route] : route).stroke("muted", 1, { opacity: 0.45 });
+export function drawRoute(pen, route, [startTime, start]) {
+  pen.line(startTime < 1 ? [start.pose, ...route] : route).stroke("muted", 1, { opacity: 0.45 });
 }
 
 export function drawWaypoints(pen, route, goal) {

@@ -2,9 +2,9 @@
 
 import { Camera } from "camera.js";
 import { element, makeCharts } from "charts.js";
-import { Film, distance, indexAt, isKnown } from "film.js";
+import { Film, distance, indexAt, isKnown, own } from "film.js";
 import { Pen } from "pen.js";
-import { reachOf } from "robot.js";
+import { hitsOf, reachOf } from "robot.js";
 import { drawScene, gridSpacing } from "scene.js";
 
 const LAYERS = {
@@ -23,8 +23,12 @@ const LAYERS = {
 const CAPTION_TIME = 3; // s
 const PAN_STEP = 40; // pixels
 const LARGEST_MAP_TO_FIT = 16; // m; in a larger one the robot would be a speck
+const SPAN_IN_A_LARGE_MAP = 10; // m
+const ROOM_TO_GROW = 0.2; // of its size, for a run that has outgrown the picture
 
 export const byId = (id) => document.getElementById(id);
+const sizeOf = ([left, bottom, right, top]) => Math.max(right - left, top - bottom);
+const union = (a, b) => a.map((side, index) => (index < 2 ? Math.min : Math.max)(side, b[index]));
 const placeOf = ({ truth, belief }) => (isKnown(truth) ? truth : belief);
 
 export class View {
@@ -188,25 +192,36 @@ export class View {
   }
 
   #moveCamera() {
-    const { camera, film, moment, walls } = this;
+    const { camera, moment } = this;
     const robot = moment.robots.find(({ name }) => name === this.selected);
     if (camera.mode === "follow" && robot) camera.centre = placeOf(robot).slice(0, 2);
-    const isInView =
-      camera.sees(film.bounds.slice(0, 2), 8) && camera.sees(film.bounds.slice(2), 8);
-    if (camera.mode !== "fit" || (isInView && !this.#stale.fit)) return;
-    const widen = (bounds, more) =>
-      bounds.map((side, index) => (index < 2 ? Math.min : Math.max)(side, more[index]));
-    const sizeOf = ([left, bottom, right, top]) => Math.max(right - left, top - bottom);
+    if (camera.mode !== "fit") return;
+    const places = moment.robots.flatMap(({ truth, belief }) => [truth, belief]).filter(isKnown);
+    if (this.#stale.fit) camera.fit(...this.#framing());
+    else if (!places.every((place) => camera.sees(place))) {
+      const [bounds, margin] = this.#framing();
+      camera.fit(bounds, margin + ROOM_TO_GROW * sizeOf(bounds));
+    }
+  }
+
+  /** The bounds to fit, and the margin round them. */
+  #framing() {
+    const { film, walls, moment } = this;
+    if (walls && sizeOf(walls) <= Math.max(LARGEST_MAP_TO_FIT, 1.5 * sizeOf(film.bounds))) {
+      return [union(film.bounds, walls), 0];
+    }
     const [x, y] = [0, 1].map((axis) => (film.bounds[axis] + film.bounds[axis + 2]) / 2);
-    const half = (walls ? 10 : this.leastSpan) / 2;
-    const showsMap =
-      walls && sizeOf(walls) <= Math.max(LARGEST_MAP_TO_FIT, 1.5 * sizeOf(film.bounds));
-    const bounds = widen(film.bounds, showsMap ? walls : [x - half, y - half, x + half, y + half]);
-    // A run that has outgrown the picture will go on growing.
-    const spare = this.#stale.fit ? 0 : 0.2 * sizeOf(bounds);
-    camera.fit(
-      bounds,
-      spare + (showsMap ? 0 : 1.5 * Math.max(...moment.robots.map(({ body }) => reachOf(body)))),
-    );
+    const half = (walls ? SPAN_IN_A_LARGE_MAP : this.leastSpan) / 2;
+    const bounds = union(film.bounds, [x - half, y - half, x + half, y + half]);
+    const body = 1.5 * Math.max(...moment.robots.map((robot) => reachOf(robot.body)));
+    // In a log with no map, the scan is all the scenery.
+    const first = film.tracks.scans.find(([, scans]) => own(scans, this.selected));
+    const scan = !walls && !moment.obstacles.length && own(first?.[1], this.selected);
+    const ranges = scan
+      ? hitsOf(scan)
+          .filter(Boolean)
+          .map((hit) => distance(hit, scan.origin))
+      : [];
+    return [bounds, Math.max(body, ranges.sort((a, b) => a - b)[ranges.length >> 1] ?? 0)];
   }
 }

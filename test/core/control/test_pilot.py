@@ -26,6 +26,16 @@ def test_it_drives_to_a_goal_and_lets_go():
     assert robot.odom_pose[:2] == approx((0.3, -0.3), abs=0.02)
 
 
+def test_without_a_belief_it_stands_and_keeps_its_goal():
+    pilot = Pilot(Parameters())
+    pilot.go_to(Waypoint(1, 0))
+    assert [pilot.command(belief, 0.1, now=0).speed > 0 for belief in (Pose(), None, Pose())] == [
+        True,
+        False,
+        True,
+    ]
+
+
 def test_a_key_ends_the_way_to_a_goal():
     pilot = Pilot(Parameters())
     pilot.go_to(Waypoint(1, 0))

@@ -15,7 +15,8 @@ from tf2_msgs.msg import TFMessage
 
 from graph import BEST_EFFORT, CONTROLLER, LATCHED, ODOMETRY, SIM, pose_of
 from helpers import ROOT, sets
-from viewer import Viewer
+from viewer import Viewer, replay_in
+from worlds import write_scenario
 
 
 def address_in(graph, process):
@@ -30,12 +31,14 @@ def test_a_users_node_keeps_control_except_while_a_key_is_held(graph):
     graph.until(lambda: "ellipse" in viewer.robot() and viewer.latest("scans")[1])
     assert graph.node.count_publishers(f"{graph.namespace}/cmd_vel") == 0
 
+    viewer.order("goal", x=-1.5)
+    graph.until(lambda: "goal" in viewer.robot())
     turning, heard = Twist(), graph.listen(Twist, "cmd_vel", BEST_EFFORT)
     turning.angular.z = 0.2
     talker = graph.talker(Twist, "cmd_vel")
     graph.node.create_timer(0.05, lambda: talker.publish(turning))
+    graph.until(lambda: "taken over" in viewer.first_message()["status"]["notice"][1])
     graph.until(lambda: "cmd_vel robot" in viewer.latest("jitter")[1])
-    graph.until(lambda: viewer.robot()["truth"][2] > 0.05)
 
     def drives_straight():
         frames = viewer.first_message()["tracks"]["poses"][-3:]
@@ -57,6 +60,9 @@ def test_a_users_node_keeps_control_except_while_a_key_is_held(graph):
     graph.repeat_until(lambda: viewer.order("goal", x=1, y=2), lambda: goals)
     position = goals[0].pose.position
     assert (goals[0].header.frame_id, position.x, position.y) == ("map", 1, 2)
+    graph.until(lambda: viewer.robot().get("goal") == [1, 2])
+    viewer.order("reset")
+    graph.until(lambda: "goal" not in viewer.robot())
 
 
 def test_the_page_shows_the_controllers_route_and_pauses_and_resets_the_graph(graph):
@@ -159,3 +165,15 @@ def test_a_bag_holds_what_the_nodes_publish(graph, cli):
     assert links(recorded["tf_static"]) == links(heard["tf_static"])
     graph.until(lambda: links(heard["tf"][-20:]) == approx(links(recorded["tf"]), abs=2e-3))
     assert pose_of(end)[:2] == approx((0.1, 0.1), abs=0.02)
+
+
+@pytest.mark.long
+def test_the_replay_of_live_goes_on_when_no_controller_does(graph, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=":")
+    events, expect = [{"at": 0.5, "fail": "encoders"}], {"within": 2}
+    file = write_scenario(tmp_path / "blind.yaml", events=events, expect=expect)
+    live = graph.run(
+        sys.executable, "-m", "robo_sim", "live", "--scenario", file, "--plot", "a.html"
+    )
+    assert graph.exit_status(live) == 0
+    assert replay_in(tmp_path / "a.html")["tracks"]["poses"][-1][0] == approx(2, abs=0.03)
