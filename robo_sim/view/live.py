@@ -1,5 +1,6 @@
 """A running simulator's side of the page: frames out, and the viewers' orders in."""
 
+import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
@@ -66,6 +67,7 @@ class LiveView:
         self._setting = as_json(setting_of(world.scenario))
         self._orders: deque[Order] = deque()
         self._notice, self._has_ended = (0, ""), False
+        self._news, self._edition = threading.Condition(), 0
         self.restart()
         self._server = Server(world.scenario.parameters.web_port, self._stream, self._take)
         self.address = self._server.address
@@ -80,6 +82,7 @@ class LiveView:
         """Tell the pages that this is the end."""
         self.show(self._simulator.snapshot())
         self._has_ended = True
+        self._tell_viewers()
         self._server.close()
 
     def note_step(self, woke: float) -> None:
@@ -109,10 +112,10 @@ class LiveView:
             belief = state.belief if state.sensed.reading else None
             self._simulator.command(name, driving[name].command(belief, dt, time.monotonic()))
         if is_due:
-            self.show(snapshot)
             jitter = {name: loop.take() for name, loop in self._loops.items()}
             worst = {name: round(value, 6) for name, value in jitter.items() if value is not None}
             self._film.note("jitter", snapshot.time, worst)
+            self.show(snapshot)
 
     def show(self, snapshot: Snapshot) -> None:
         """Send a frame, due or not."""
@@ -120,6 +123,7 @@ class LiveView:
             state.course = self._pilots[name].course or state.course or self._sent_goals.get(name)
         self._film.add(snapshot)
         self._film.catch_up()
+        self._tell_viewers()
 
     def obey(self) -> None:
         """Carry out the orders that have come. The page is told why one can't be."""
@@ -175,25 +179,27 @@ class LiveView:
         self._on_order()
         return True
 
+    def _tell_viewers(self) -> None:
+        with self._news:
+            self._edition += 1
+            self._news.notify_all()
+
     def _stream(self) -> Iterator[str]:
         """One viewer's. It only reads, so the simulator never knows of a slow one."""
-        film, told, spoke_at, has_ended = None, "", 0.0, False
+        film, edition, has_ended = None, -1, False
         seen: dict[str, int] = {}
         while not has_ended:
+            with self._news:
+                if edition == self._edition:
+                    self._news.wait(_HEARTBEAT)
+                edition = self._edition
             has_ended, setting = self._has_ended, "null"
             if film is not self._film:
                 film, seen, setting = self._film, {}, self._setting
-            status = as_json(
-                {
-                    "paused": self._simulator.paused,
-                    "verdict": self.verdict,
-                    "notice": self._notice,
-                    "ended": has_ended,
-                }
-            )
-            tracks, now = film.news(seen), time.monotonic()
-            if (setting, tracks, status) == ("null", "{}", told) and now < spoke_at + _HEARTBEAT:
-                yield ""
-            else:
-                told, spoke_at = status, now
-                yield f'{{"setting":{setting},"tracks":{tracks},"status":{status}}}\n'
+            status = {
+                "paused": self._simulator.paused,
+                "verdict": self.verdict,
+                "notice": self._notice,
+                "ended": has_ended,
+            }
+            yield f'{{"setting":{setting},"tracks":{film.news(seen)},"status":{as_json(status)}}}\n'

@@ -23,7 +23,6 @@ from robo_sim.view.orders import Order, order_from
 MAX_VIEWERS, MAX_CONNECTIONS = 5, 32
 MAX_ORDER = 4096  # bytes
 PATIENCE = 5.0  # s for each part of a request to come, or of an answer to be taken
-_LOOK_PERIOD = 0.05  # s between a viewer's looks for news
 _PART = 65536  # bytes
 
 # With any port, since a tunnel may give it another.
@@ -31,7 +30,7 @@ _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d{1,5})?", re.IGNORECASE)
 
 
 class Server(socketserver.ThreadingTCPServer):
-    """`stream` gives one viewer's lines, or empty text for no news. `take` may refuse an order."""
+    """`stream` gives one viewer's lines as they come. `take` may refuse an order."""
 
     daemon_threads, request_queue_size = True, MAX_CONNECTIONS
     allow_reuse_address = os.name == "posix"  # on Windows it would let two servers share a port
@@ -117,7 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
                 for start in range(0, len(data), _PART):
                     self.wfile.write(data[start : start + _PART])
                 # A viewer sends nothing more, so all that can be read is its leaving.
-                if select.select([self.connection], [], [], _LOOK_PERIOD)[0]:
+                if select.select([self.connection], [], [], 0.0)[0]:
                     return
         finally:
             self.server.viewers.release()

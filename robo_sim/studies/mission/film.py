@@ -29,6 +29,7 @@ _SHARES = {
     "marks": 0.02,
     "jitter": 0.03,
 }
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
 _OVERDUE = 1.5  # scan periods, after which a scan is no longer shown
 
 
@@ -144,7 +145,7 @@ class Film:
 
 def as_json(value: Any) -> str:
     """Compact, and in ASCII."""
-    return json.dumps(value, separators=(",", ":"), allow_nan=False)
+    return _ENCODER.encode(value)
 
 
 def _frame_at(time: float) -> int:
