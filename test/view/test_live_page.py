@@ -49,6 +49,7 @@ def test_the_keys_drive_only_while_they_are_held(simulator, viewer, tab):
     tab.until(lambda: orders[-1]["y"] == 0)
 
 
+@pytest.mark.long
 def test_a_click_is_a_goal_and_a_reloaded_page_has_the_way_there(simulator, viewer, tab):
     tab.open(simulator.view.address)
     tab.click(0.45, 0)
@@ -67,6 +68,7 @@ def test_a_click_is_a_goal_and_a_reloaded_page_has_the_way_there(simulator, view
     tab.until(lambda: tab.time > 0)
 
 
+@pytest.mark.long
 def test_an_obstacle_is_moved_by_mouse_or_keys_but_not_onto_the_robot(simulator, viewer, tab):
     def crate():
         return viewer.latest("cast")[1]["standing"]["<i>crate"]["pose"][:2]

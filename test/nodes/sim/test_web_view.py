@@ -65,6 +65,7 @@ def test_a_users_node_keeps_control_except_while_a_key_is_held(graph):
     graph.until(lambda: "goal" not in viewer.robot())
 
 
+@pytest.mark.long
 def test_the_page_shows_the_controllers_route_and_pauses_and_resets_the_graph(graph):
     simulator, *_ = graph.start_all(web_view=True, waypoints=[1.0, 0.0, 1.0, 1.0])
     viewer = Viewer(address_in(graph, simulator))
@@ -105,6 +106,7 @@ def test_sim_is_driven_from_a_browser_and_publishes_its_topics(graph, tab, monke
     tab.until(lambda: tab.text("connection") == "The simulator has ended")
 
 
+@pytest.mark.long
 def test_a_bag_holds_what_the_nodes_publish(graph, cli):
     rosbag2 = pytest.importorskip("rosbags.rosbag2")
     values = {"robot": "turtlebot3_burger", "waypoints": [0.1, 0.1], "frame_prefix": "one/"}
