@@ -8,6 +8,8 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from helpers import until
+
 
 def replay_in(path):
     packed = re.search(r'id="film"[^>]*>([^<]*)', Path(path).read_text(encoding="utf-8"))[1]
@@ -36,8 +38,12 @@ class Viewer:
 
     def first_message(self):
         """All that a page gets when it is opened."""
-        with self.request("/stream") as stream:
-            return json.loads(stream.readline())
+
+        def attempt():
+            with self.request("/stream") as stream:
+                return stream.status == 200 and json.loads(stream.readline())
+
+        return until(attempt)  # as the page does
 
     def latest(self, track):
         """Its time and its value, or None."""

@@ -23,6 +23,7 @@ from robo_sim.view.orders import Order, order_from
 MAX_VIEWERS, MAX_CONNECTIONS = 5, 32
 MAX_ORDER = 4096  # bytes
 PATIENCE = 5.0  # s for each part of a request to come, or of an answer to be taken
+_LEAVING = 1.0  # s within which a viewer that has left is noticed, and its place is free
 _PART = 65536  # bytes
 
 # With any port, since a tunnel may give it another.
@@ -106,7 +107,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(self.server.page)
 
     def _send_stream(self) -> None:
-        if not self.server.viewers.acquire(blocking=False):
+        if not self.server.viewers.acquire(timeout=_LEAVING):
             self._answer(HTTPStatus.SERVICE_UNAVAILABLE, f"the limit is {MAX_VIEWERS} viewers")
             return
         try:

@@ -232,6 +232,7 @@ def test_a_later_value_wins_whatever_its_type_or_section(graph, write):
     assert [parameter_value_to_python(value) for value in values] == [5, 0.25, "off", [0, 1.5, 0]]
 
 
+@pytest.mark.long
 def test_reset_drives_a_route_again_that_ended_on_its_first_waypoint(graph):
     graph.start_all(waypoints=[0.15, 0.0])
     odometry, reports = graph.listen(Odometry, "odom"), graph.diagnostics()[CONTROLLER]

@@ -179,6 +179,7 @@ def test_walls_and_floor_lie_where_the_robot_meets_them_also_on_a_phone(cli, wri
 
 
 @pytest.mark.parametrize("page", ["run.html", "log.html"])
+@pytest.mark.long
 def test_a_robot_that_is_carried_leaves_no_path_on_the_way(cli, tmp_path, tab, page):
     events = [{"at": 2, "move": "robot", "to": [0.4, 0.6]}]
     file = write_scenario(
@@ -225,6 +226,7 @@ def test_names_stay_text_in_a_file_and_in_a_notebook(cli, tmp_path, tab):
 
 
 @pytest.mark.parametrize("truth", ["", ",x,y"])
+@pytest.mark.long
 def test_a_log_without_a_truth_or_without_its_heading_is_shown(cli, write, tab, truth):
     rows = [
         f"{row / 10},{100 * row},{100 * row}" + f",{500_000 + row / 60},5000000" * bool(truth)

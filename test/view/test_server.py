@@ -120,6 +120,14 @@ def test_waiting_orders_viewers_and_connections_have_limits(idle):
     until(is_served)
 
 
+def test_reloading_quickly_does_not_use_up_the_viewers(idle, monkeypatch):
+    monkeypatch.setattr(server, "_LEAVING", 90)  # however busy the machine is
+    viewer, reloads = Viewer(idle.view.address), server.MAX_VIEWERS + 1
+    for _ in range(reloads):
+        with viewer.request("/stream") as stream:
+            assert (stream.status, bool(stream.readline())) == (200, True)
+
+
 def test_a_viewer_that_reads_nothing_holds_up_no_one_and_is_dropped(simulator, monkeypatch):
     monkeypatch.setattr(server._Handler, "timeout", 0.5)
     simulator.view._setting = json.dumps("more than a socket holds" * 1_000_000)

@@ -62,6 +62,7 @@ def test_it_starts_idle_and_says_how_each_route_ends(graph):
     assert [item.data for item in status] == ["idle", "driving", "reached", "driving", "cancelled"]
 
 
+@pytest.mark.long
 def test_the_action_gives_feedback_and_loops(graph):
     client = Client(graph, lockstep=True)
     assert not client.send().accepted
@@ -134,6 +135,7 @@ def start_on_truth(start, name, **values):
     return start(name, *(("-r", "odom:=ground_truth") if name == CONTROLLER else ()), **values)
 
 
+@pytest.mark.long
 def test_the_diagnostics_and_the_log_give_the_true_scores(graph):
     reports = graph.diagnostics()[CONTROLLER]
     graph.listen(Odometry, "ground_truth")

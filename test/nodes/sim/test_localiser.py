@@ -32,6 +32,7 @@ def test_after_a_reset_it_is_told_the_true_pose_at_once_and_when_old_scans_have_
     assert 0 < second.pose.covariance[0] == second.pose.covariance[35] < 0.01
 
 
+@pytest.mark.long
 def test_it_is_named_when_it_stays_far_from_the_truth(graph):
     values = {"map_to_odom": "none", "initial_pose": [6.0, 4.0, 0.0], "frame_prefix": "lost/"}
     sim, _ = graph.start(SIM, **values), graph.start(ODOMETRY, **values)

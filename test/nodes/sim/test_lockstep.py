@@ -37,6 +37,7 @@ def start_behind_relays(graph, passes):
     return graph.listen(Odometry, "ground_truth")
 
 
+@pytest.mark.long
 def test_it_stays_exact_when_a_fifth_of_all_messages_are_lost(graph):
     draw = random.Random(0)
     truth = start_behind_relays(graph, lambda message: [] if draw.random() < 0.2 else [message])
@@ -44,6 +45,7 @@ def test_it_stays_exact_when_a_fifth_of_all_messages_are_lost(graph):
     assert pose == expected
 
 
+@pytest.mark.long
 def test_it_stays_exact_when_commands_are_held_up_and_then_all_arrive(graph):
     held = []
 
@@ -67,7 +69,10 @@ def test_a_stray_command_is_named(graph):
     graph.until_more(truth, 50)
 
 
-@pytest.mark.parametrize("values", [{}, {"use_gyro": True, "encoder_latency": 0.04}])
+@pytest.mark.parametrize(
+    "values",
+    [{}, pytest.param({"use_gyro": True, "encoder_latency": 0.04}, marks=pytest.mark.long)],
+)
 def test_after_a_reset_it_drives_as_run_does(graph, values):
     values = {"waypoints": [0.6, 0.0, 0.6, 0.3], "initial_pose": [0.1, 0.1, 0.3], **values}
     sim, *_ = graph.start_all(lockstep=True, **values)

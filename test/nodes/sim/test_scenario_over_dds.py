@@ -88,6 +88,7 @@ def test_with_namespaced_tf_each_robot_has_plain_frames_on_its_own_topic(graph, 
     assert seconds_of(scans[0]) > 0
 
 
+@pytest.mark.long
 def test_a_maze_without_a_scenario_is_judged_by_the_truth_too(graph, write):
     for maze, status, said in (("#S.G.#", 0, "the scenario passed"), ("#S#G#", 1, "unmet reach")):
         values = {"map": str(write("maze.txt", maze)), "lockstep": True, "exit_when_done": True}

@@ -23,15 +23,16 @@ def address_in(graph, process):
     return graph.until(lambda: re.search(r"atch at (\S+)\n", process.log))[1]
 
 
-def test_a_users_node_keeps_control_except_while_a_key_is_held(graph):
+def test_a_users_node_keeps_control_except_while_a_key_is_held(graph, tmp_path):
+    file = write_scenario(tmp_path / "s.yaml", obstacles={"post": {"circle": 0.01, "pose": [3, 9]}})
     viewer = Viewer(
-        address_in(graph, graph.start(SIM, web_view=True, map="room", slip_probability=0.0))
+        address_in(graph, graph.start(SIM, web_view=True, scenario_file=file, slip_probability=0.0))
     )
     graph.start(ODOMETRY)
     graph.until(lambda: "ellipse" in viewer.robot() and viewer.latest("scans")[1])
     assert graph.node.count_publishers(f"{graph.namespace}/cmd_vel") == 0
 
-    viewer.order("goal", x=-1.5)
+    viewer.order("goal", x=-50)
     graph.until(lambda: "goal" in viewer.robot())
     turning, heard = Twist(), graph.listen(Twist, "cmd_vel", BEST_EFFORT)
     turning.angular.z = 0.2
@@ -62,7 +63,7 @@ def test_a_users_node_keeps_control_except_while_a_key_is_held(graph):
     assert (goals[0].header.frame_id, position.x, position.y) == ("map", 1, 2)
     graph.until(lambda: viewer.robot().get("goal") == [1, 2])
     viewer.order("reset")
-    graph.until(lambda: "goal" not in viewer.robot())
+    graph.until(lambda: viewer.robot().keys() & {"truth", "goal"} == {"truth"})
 
 
 @pytest.mark.long
