@@ -24,7 +24,11 @@ setup(
     maintainer="robo_sim maintainers",
     python_requires=">=3.10",
     packages=find_packages(include=["robo_sim", "robo_sim.*"]),
-    package_data={"robo_sim": ["py.typed"], "robo_sim.view": ["page/*"]},
+    package_data={
+        "robo_sim": ["py.typed"],
+        "robo_sim.view": ["page/*"],
+        "robo_sim.testing.check": ["index.html"],
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/robo_sim"]),
         ("share/robo_sim", ["package.xml"]),

@@ -23,6 +23,7 @@ COMMANDS = {
     "parameters": "list the parameters, or those about a word",
     "drift": "study drift over many seeded runs, beside the theory",
     "sweep": "drive one mission for each value of a parameter",
+    "check": "run nodes in a scenario, and mark each by what it expects",
     "timing": "give a loop's statistics from a log of its periods",
     "budget": "work out what a control loop can afford",
     "replay": "run the odometry over a recorded log or bag",

@@ -99,6 +99,11 @@ def parameters_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Pa
 
 def scenario_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Scenario:
     """The defaults, then --robot, --params, --scenario, --set, --route and --map, then `last`."""
+    return resolve(read_layers(options.params), [*given_values(options), *last])
+
+
+def given_values(options: argparse.Namespace) -> list[dict[str, Any]]:
+    """Those on the command line itself, in order."""
     layers = [{"robot": options.robot}] if options.robot else []
     for setting in options.set:
         name, equals, value = setting.partition("=")
@@ -110,7 +115,7 @@ def scenario_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Scen
         if "route" in options:
             flags |= {"route": options.route, "route_columns": options.columns}
         layers.append({name: value for name, value in flags.items() if value is not None})
-    return resolve(read_layers(options.params), [*layers, *last])
+    return layers
 
 
 def check_files(

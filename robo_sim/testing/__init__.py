@@ -1,8 +1,24 @@
-"""A pytest fixture that tests your ROS 2 node against the simulated robot's truth.
+"""Tests users' ROS 2 nodes against the simulated robot's truth: in pytest, or by `robo_sim check`.
 
 from robo_sim.testing import sim
 """
 
-from robo_sim.testing.fixture import sim
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from robo_sim.testing.fixture import sim
 
 __all__ = ["sim"]
+
+
+def __getattr__(name: str) -> Any:
+    """Loaded on first use, since `robo_sim check` needs no pytest."""
+    if name != "sim":
+        raise AttributeError(f"module 'robo_sim.testing' has no attribute '{name}'")
+    from robo_sim.testing.fixture import sim
+
+    return sim
+
+
+def __dir__() -> list[str]:
+    return __all__

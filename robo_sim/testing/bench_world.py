@@ -1,28 +1,28 @@
 """`sim.world`: the Python interface's World, over the simulator that the fixture runs."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable
 
 from robo_sim.core.geometry import Pose
+from robo_sim.core.scenario.events import Action
 from robo_sim.core.sim.robot import Sensed
 from robo_sim.core.world.world import TrueWorld
-from robo_sim.nodes.odometry.node import OdometryNode
-from robo_sim.nodes.sim.node import SimNode
 from robo_sim.studies.mission.film import Film
 from robo_sim.studies.mission.world import World
+from robo_sim.testing.bench.bench import Bench
 
 
 class BenchWorld(World):
-    """Its time passes in lock-step with the user's nodes. `nodes` gives ours, new for each seed."""
+    """Its time passes in lock-step with the user's nodes. `bench` is new for each seed."""
 
     def __init__(
         self,
-        nodes: Callable[[], tuple[SimNode, Mapping[str, OdometryNode], object]],
-        film: Callable[[], Film],
+        bench: Callable[[], Bench],
         wait: Callable[[float], None],
         reset: Callable[[int | None], None],
     ) -> None:
-        self._nodes, self._wait, self._reset = nodes, wait, reset
-        self._film_now, self._has_had_obstacles = film, False
+        self._bench, self._wait, self._reset = bench, wait, reset
+        self._has_had_obstacles = False
         self._film = None  # the bench keeps its own
         self._meet_robots()
 
@@ -35,14 +35,19 @@ class BenchWorld(World):
         self._reset(seed)
 
     def _film_so_far(self) -> Film:
-        return self._film_now()
+        return self._bench().film
 
     @property
     def _true(self) -> TrueWorld:
-        return self._nodes()[0].bridge.world
+        return self._bench().world
 
     def _on_board(self, robot: str) -> tuple[Pose, tuple[float, float], Sensed]:
-        simulator, odometries, _ = self._nodes()
-        outputs = simulator.bridge.robots[robot].outputs
-        sensed, _ = outputs.sent[simulator.bridge.stamp]
-        return odometries[robot].odometry.pose, outputs.ticks, sensed
+        rig = self._bench().rig
+        with rig.bridge.lock:
+            outputs = rig.bridge.robots[robot].outputs
+            sensed, _ = outputs.sent[rig.bridge.stamp]
+            return rig.odometries[robot].odometry.pose, outputs.ticks, sensed
+
+    def _make_happen(self, action: Action, *robots: str, duration: float = math.inf) -> None:
+        with self._bench().lock:  # in real time the world steps in another thread
+            super()._make_happen(action, *robots, duration=duration)

@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from robo_sim.nodes.main import require_ros
-from robo_sim.testing.network import confinement, private_domain, quick_discovery
+from robo_sim.testing.network import environment, private_domain
 
 
 class _FailureReport:
@@ -33,20 +33,19 @@ def sim(
 ) -> Iterator[Any]:
     """A simulator and an odometry in lock-step, on a ROS domain of their own on this machine."""
     require_ros()
-    from robo_sim.testing.bench import Bench
+    from robo_sim.testing.controls import Controls
 
     with private_domain() as domain:
-        variables = {**confinement(), **quick_discovery(tmp_path), "ROS_DOMAIN_ID": str(domain.id)}
-        for name, value in variables.items():
+        for name, value in environment(domain, tmp_path).items():
             if value is None:
                 monkeypatch.delenv(name, raising=False)
             else:
                 monkeypatch.setenv(name, value)
-        bench = Bench(tmp_path, domain)
-        report = _FailureReport(request.node, bench.describe_failure)
+        controls = Controls(tmp_path, domain)
+        report = _FailureReport(request.node, controls.describe_failure)
         request.config.pluginmanager.register(report)
         try:
-            yield bench
+            yield controls
         finally:
             request.config.pluginmanager.unregister(report)
-            bench.close()
+            controls.close()

@@ -1,12 +1,21 @@
-"""Runs a node that is given as a class:  host.py FILE MODULE CLASS [ROS ARGUMENTS]"""
+"""Runs a user's node in this process, with any ROS arguments at the end.
 
+host.py class FILE MODULE CLASS [GATE]
+host.py script FILE
+
+A class is imported at once, and started when nobody holds a lock on the file GATE.
+"""
+
+import fcntl
 import functools
 import importlib.util
+import os
 import sys
+import types
 from typing import Any
 
 import rclpy
-from rclpy.signals import SignalHandlerOptions
+from rclpy.node import Node
 
 
 def _module(file: str, name: str) -> Any:
@@ -25,14 +34,50 @@ def _module(file: str, name: str) -> Any:
     return module
 
 
-if __name__ == "__main__":
-    node_class = functools.reduce(getattr, sys.argv[3].split("."), _module(*sys.argv[1:3]))
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    node, executor = node_class(), rclpy.get_global_executor()
-    executor.add_node(node)
+def _spin(node_class: type[Node]) -> None:
+    rclpy.init()
+    node = node_class()  # type: ignore[call-arg]
     try:
-        while rclpy.ok():
-            executor.spin_once(timeout_sec=0.1)  # an endless wait would not hear Ctrl-C
+        rclpy.spin(node)
     finally:
         node.destroy_node()
         rclpy.try_shutdown()
+
+
+def _run_script(file: str) -> None:
+    """As Python would. If that starts nothing, as a package's entry point or as a class."""
+    if not os.path.isfile(file):
+        sys.exit(f"there is no file {file}")
+    sys.path.insert(0, os.path.dirname(os.path.abspath(file)))
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    module.__file__ = file
+    context = rclpy.get_default_context()
+    with open(file, "rb") as source:
+        exec(compile(source.read(), file, "exec"), vars(module))
+    if context.handle is not None:  # it has called rclpy.init
+        return
+    classes = [
+        item
+        for item in vars(module).values()
+        if isinstance(item, type) and issubclass(item, Node) and item.__module__ == "__main__"
+    ]
+    leaves = [item for item in classes if not item.__subclasses__()]
+    if callable(getattr(module, "main", None)):
+        module.main()
+    elif len(leaves) == 1:
+        _spin(leaves[0])
+    else:
+        sys.exit(f"{file} starts no node: it has no main(), and not exactly one class of Node")
+
+
+if __name__ == "__main__":
+    _this_module = sys.modules["__main__"]  # which a script takes the place of
+    if sys.argv[1] == "script":
+        del sys.argv[:2]
+        _run_script(sys.argv[0])
+    else:
+        _class = functools.reduce(getattr, sys.argv[4].split("."), _module(*sys.argv[2:4]))
+        if sys.argv[5] != "--ros-args":
+            with open(sys.argv.pop(5)) as _gate:
+                fcntl.flock(_gate, fcntl.LOCK_SH)
+        _spin(_class)

@@ -67,6 +67,11 @@ def private_domain() -> Iterator[Domain]:
             os.close(lock)
 
 
+def environment(domain: Domain, folder: Path) -> dict[str, str | None]:
+    """All the variables for a run on this domain. None is for one to unset."""
+    return {**confinement(), **quick_discovery(folder), "ROS_DOMAIN_ID": str(domain.id)}
+
+
 def confinement() -> dict[str, str | None]:
     """The environment variables that keep ROS on this machine. None is for one to unset."""
     changes: dict[str, str | None] = dict.fromkeys(_WAYS_OUT)

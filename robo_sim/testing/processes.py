@@ -1,51 +1,49 @@
-"""The user's node as a process."""
+"""A user's program as a process, and how it ended."""
 
-import inspect
 import os
+import re
 import select
-import shlex
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from robo_sim.core.errors import InputError
+from robo_sim.core.errors import JobError
+from robo_sim.files.access import MEGABYTE
 
-_SHOWN_LINES = 40
+MAX_OUTPUT = 100 * MEGABYTE
+_SHOWN_LINES, _SHOWN_BYTES, _LONGEST_LINE = 40, 20_000, 300
 _WARDEN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py"))]
+_EXCEPTION = re.compile(r"\b\w*(Error|Exception)\b(:|$)|what\(\):")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_DIED_UNDER_LAUNCH = re.compile(r"\[(\S+)\]: process has died \[pid \d+, exit code (-?\d+)")
 
 
-def command_for(node: type | str | Sequence[Any]) -> list[str]:
-    """What starts this class or command on simulated time."""
-    if isinstance(node, type):
-        if "<locals>" in node.__qualname__:
-            raise InputError(
-                f"{node.__name__} runs in a process of its own, so define it outside any function"
-            )
-        words = [
-            sys.executable,
-            "-m",
-            "robo_sim.testing.host",
-            inspect.getfile(node),
-            node.__module__,
-            node.__qualname__,
-        ]
-    else:
-        words = shlex.split(node) if isinstance(node, str) else [str(word) for word in node]
-    if "launch" in words[1:2]:
-        return [*words, "use_sim_time:=true"]
-    return [*words, "--ros-args", "-p", "use_sim_time:=true"]
+class NodeError(JobError):
+    """A run can't go on, through the fault of a user's node. `process` is that, if it is known."""
+
+    def __init__(self, cause: str, process: "NodeProcess | None" = None) -> None:
+        super().__init__(cause)
+        self.process = process
 
 
 class NodeProcess:
     """It runs under warden.py, so that it and all that it starts end with this process.
 
-    The warden holds the descriptors `locks` until then.
+    The warden holds the descriptors `locks` until then. `title` is the command as the user gave it.
     """
 
-    def __init__(self, command: list[str], log: Path, locks: Sequence[int] = ()) -> None:
-        self.command, self._log = command, log
+    def __init__(
+        self,
+        command: list[str],
+        title: str,
+        log: Path,
+        locks: Sequence[int] = (),
+        *,
+        is_launch: bool = False,
+    ) -> None:
+        self.title, self.is_launch, self._log = title, is_launch, log
         self._status: int | None = None
         # The node finds what the test found, such as a package on pytest's own path.
         env = {**os.environ, "PYTHONUNBUFFERED": "1"}
@@ -63,26 +61,68 @@ class NodeProcess:
                 start_new_session=True,
             )
         assert self._warden.stdout
+        self.root = self._warden.pid  # of all its processes
         self._reports = self._warden.stdout
         self._reported = select.poll()
         self._reported.register(self._reports, select.POLLIN)
-        self.pid = int(self._reports.readline())
+        self._reports.readline()  # from here on the warden heeds SIGTERM
 
-    def poll(self) -> int | None:
-        """Its exit status, once it has ended."""
-        if self._status is None and self._reported.poll(0):
+    def poll(self, seconds: float = 0.0) -> int | None:
+        """Its exit status, if it ends within this time."""
+        if self._status is None and self._reported.poll(1000 * seconds):
             self._status = int(self._reports.readline() or self._warden.wait())
         return self._status
 
-    def output(self) -> str:
-        """The end of what it has printed."""
-        lines = self._log.read_text(errors="replace").splitlines()[-_SHOWN_LINES:]
-        return "\n".join([f"$ {shlex.join(self.command)}", *(lines or ["(it printed nothing)"])])
+    def check(self) -> None:
+        """Raise NodeError if it has crashed, or is filling the disk."""
+        if status := self.poll():
+            raise NodeError(
+                self.crash_under_launch() or _crash("the node", status, self.tail()), self
+            )
+        if self._log.stat().st_size > MAX_OUTPUT:
+            raise NodeError(f"the node printed over {MAX_OUTPUT // MEGABYTE} MB", self)
+
+    def crash_under_launch(self) -> str:
+        """The first of its nodes that has died, if any. launch itself goes on, or ends with 0."""
+        text = self.tail(MEGABYTE)
+        if not (died := _DIED_UNDER_LAUNCH.search(text)):
+            return ""
+        label = f"[{died[1]}] "
+        own = [line.removeprefix(label) for line in text.splitlines() if line.startswith(label)]
+        return _crash(f"the node {died[1]}", int(died[2]), "\n".join(own))
+
+    def tail(self, size: int = _SHOWN_BYTES) -> str:
+        """The last bytes that it has printed."""
+        with self._log.open("rb") as log:
+            log.seek(max(self._log.stat().st_size - size, 0))
+            return _COLOUR.sub("", log.read(size).decode(errors="replace"))
+
+    def output(self, lines: int = _SHOWN_LINES) -> str:
+        """Its command and its last lines."""
+        shown = self.tail().splitlines()[-lines:] or ["(it printed nothing)"]
+        return "\n".join([f"$ {self.title}", *shown])
+
+    def interrupt(self) -> None:
+        """Begin to end it, with all that it has started."""
+        self._warden.terminate()
 
     def stop(self) -> None:
-        """End it, with all that it has started."""
-        self._warden.terminate()
+        """End it, and wait for that."""
+        self.interrupt()
         self._warden.wait()
         self.poll()
         for pipe in filter(None, (self._warden.stdin, self._reports)):
             pipe.close()
+
+
+def last_error(output: str) -> str:
+    """The line near the end that is likeliest to say what went wrong."""
+    lines = [line.strip() for line in output.splitlines() if not line.startswith("[ros2run]")]
+    lines = list(filter(None, lines))
+    errors = [line for line in lines[-10:] if _EXCEPTION.search(line)]
+    return (errors or lines or ["it printed nothing"])[-1][:_LONGEST_LINE]
+
+
+def _crash(who: str, status: int, output: str) -> str:
+    how = f" ({signal.strsignal(-status)})" if status < 0 else ""
+    return f"{who} crashed with status {status}{how}: {last_error(output)}"

@@ -23,7 +23,7 @@ def guard(command: list[str]) -> None:
     """Run it until standard input closes, or SIGTERM comes."""
     if sys.platform == "linux":  # an orphan then becomes our child, however it has detached itself
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    stop_requests = [sys.stdin.fileno(), _sigterm_pipe()]
+    signals = _signal_pipe()
     try:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=sys.stderr, start_new_session=True
@@ -34,17 +34,17 @@ def guard(command: list[str]) -> None:
         return
     try:
         _report(process.pid)
-        while process.poll() is None and not select.select(stop_requests, [], [], 0.01)[0]:
-            pass
-        if process.returncode is not None:
-            _report(process.returncode)
-            select.select(stop_requests, [], [])
+        while sys.stdin not in select.select([sys.stdin, signals], [], [])[0]:
+            if signal.SIGTERM in os.read(signals, 4096):
+                break
+            if process.returncode is None and (status := process.poll()) is not None:
+                _report(status)
     finally:
         _end(process)
 
 
-def _sigterm_pipe() -> int:
-    """A descriptor that can be read once SIGTERM has come.
+def _signal_pipe() -> int:
+    """A descriptor from which each SIGTERM and SIGCHLD can be read, as its number.
 
     A handler that raised could leave Popen's lock taken, or be too late to interrupt a wait.
     Either way the warden would never end, and pytest waits for it.
@@ -52,7 +52,8 @@ def _sigterm_pipe() -> int:
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
     signal.set_wakeup_fd(writing)
-    signal.signal(signal.SIGTERM, lambda *_: None)
+    for number in (signal.SIGTERM, signal.SIGCHLD):
+        signal.signal(number, lambda *_: None)
     return reading
 
 

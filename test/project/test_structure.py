@@ -13,7 +13,7 @@ from robo_sim.cli.main import main
 from helpers import ROOT
 
 LAYERS = {"core": 0, "files": 1, "studies": 2, "plots": 3, "view": 3, "nodes": 4}
-LAYERS |= {"cli": 5, "testing": 5}
+LAYERS |= {"testing": 5, "cli": 6}
 LIBRARIES = {
     "core": {"numpy"},
     "files": {"numpy", "yaml", "rosbags", "PIL"},
@@ -33,6 +33,7 @@ IMPORT_BY_NAME = {
     "robo_sim.__init__",
     "robo_sim.cli.main",
     "robo_sim.nodes.main",
+    "robo_sim.testing.bench.inbox",
     "robo_sim.testing.host",
 }
 

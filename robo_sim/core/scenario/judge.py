@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from robo_sim.core.geometry import distance_between
-from robo_sim.core.scenario.scenario import Expectation
+from robo_sim.core.scenario.scenario import Expectation, Tracked
+from robo_sim.core.scenario.tracking import Tracking
 from robo_sim.core.world.world import TrueWorld
 
 _BLIND = "the encoders failed for good, so the route can't be finished"
@@ -25,6 +26,7 @@ class Judge:
     def __init__(self, world: TrueWorld) -> None:
         self.ended_routes: dict[str, str] = {}  # by robot: what was missed, or nothing
         self.odometry_errors: dict[str, float] = {}  # the worst of each robot
+        self.trackings: dict[Expectation, Tracking] = {}  # where someone listens for the poses
         self.world, self._expectations = world, world.scenario.expectations
         # These end the run by themselves, whether or not the routes have ended.
         self._goals = [item for item in self._expectations if item.reach or item.within]
@@ -72,7 +74,10 @@ class Judge:
         """A test of a fault that never came proves little."""
         unfired = self.world.unfired_events()
         more = f", nor did {len(unfired) - 1} more" if len(unfired) > 1 else ""
-        return [f"{event.place}: this event never fired{more}" for event in unfired[:1]]
+        found = [f"{event.place}: this event never fired{more}" for event in unfired[:1]]
+        if any(item.track and item not in self.trackings for item in self._expectations):
+            found.append("track was not scored: only 'robo_sim check' does that")
+        return found
 
     def is_lost(self, robot: str) -> bool:
         """Whether its odometry has been past max_odometry_error."""
@@ -107,6 +112,21 @@ class Judge:
         if expected.clearance and bumper.least_clearance < expected.clearance - 1e-9:
             reason = f"had a clearance of {bumper.least_clearance:.3f} m, under the"
             yield Failure(f"{reason} {expected.clearance:g} m expected", name, "clearance")
+        if expected.track and expected in self.trackings:
+            for reason in _strayings(expected.track, self.trackings[expected]):
+                yield Failure(reason, name, "track")
+
+
+def _strayings(tracked: Tracked, tracking: Tracking) -> Iterator[str]:
+    topic, when = tracked.topic, f"at {tracking.worst_at:g} s"
+    if not tracking.fixes:
+        yield f"had no pose on {topic}"
+    elif math.isinf(tracking.error):
+        yield f"had a pose on {topic} that is not finite, {when}"
+    elif tracking.error > tracked.tolerance:
+        latest = ", which had fallen silent," if tracking.was_stale else ""
+        reason = f"was {tracking.error:.3f} m from the pose on {topic}{latest} {when}"
+        yield f"{reason}, over the {tracked.tolerance:g} m allowed"
 
 
 def in_words(failures: Sequence[Failure], *, with_names: bool) -> str:

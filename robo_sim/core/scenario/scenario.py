@@ -22,6 +22,13 @@ SHARED = (
 )  # fmt: skip
 
 
+class Tracked(NamedTuple):
+    """A topic whose poses must stay this near the truth."""
+
+    topic: str
+    tolerance: float = 0.2
+
+
 class Expectation(NamedTuple):
     """What one robot must truly do. The fields are the keys of `expect`."""
 
@@ -31,6 +38,7 @@ class Expectation(NamedTuple):
     within: float | None = None
     collisions: int | None = None  # at most
     clearance: float | None = None  # at least
+    track: Tracked | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Obstacles, events and expectations, as a scenario file or a Python call gives them."""
 
 import math
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -9,7 +10,13 @@ from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import RULES, unknown_name
 from robo_sim.core.scenario import events
 from robo_sim.core.scenario.events import Action, Event
-from robo_sim.core.scenario.scenario import MAX_CORNERS, MAX_OBSTACLES, MAX_POINTS, Expectation
+from robo_sim.core.scenario.scenario import (
+    MAX_CORNERS,
+    MAX_OBSTACLES,
+    MAX_POINTS,
+    Expectation,
+    Tracked,
+)
 from robo_sim.core.sim.robot import PARTS, PHYSICAL
 from robo_sim.core.world import shapes
 from robo_sim.core.world.obstacles import Plan
@@ -19,6 +26,7 @@ SECONDS = Rule(0.0, (), "", "s", 0, 1e6)
 _SIZE = Rule(0.0, (), "", "m", 0.001, 1000)
 _SIDES = Rule((0.0, 0.0), (), "", "m", 0.001, 1000)
 _SPEED = Rule(0.0, (), "", "m/s", 0, 100)
+_TOPIC = re.compile(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 _ACTIONS = ("fail", "set", "add", "remove", "move")
 _TRUE_VALUES = {"wheel_radius": "left_wheel_scale", "wheel_separation": "separation_scale"}
 
@@ -135,8 +143,17 @@ def expectations_of(entry: Entry, robots: Sequence[str], *, has_goal: bool) -> l
         entry.get("within", Rule(0.0, (), "", "s", 0.001, SECONDS.high)),
         entry.get("collisions", Rule(0, (), "", "", 0, 1e6)),
         entry.get("clearance", Rule(0.0, (), "", "m", 0, 10)),
+        _tracked(entry.under("track")) if "track" in entry else None,
     )
     return [Expectation(robot, *values) for robot in _robots_of(entry, robots)]
+
+
+def _tracked(entry: Entry) -> Tracked:
+    entry.allow(*Tracked._fields)
+    topic = entry.get("topic", Rule("", (), ""), "")
+    if not _TOPIC.fullmatch(topic):
+        raise entry.error("track needs a topic's name, as in {topic: my_pose}", "topic")
+    return Tracked(topic, entry.get("tolerance", _SIZE, Tracked._field_defaults["tolerance"]))
 
 
 def _robots_of(entry: Entry, robots: Sequence[str]) -> tuple[str, ...]:

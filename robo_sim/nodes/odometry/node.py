@@ -67,6 +67,12 @@ class OdometryNode(RoboNode):
         """Whether the latest reading is that of this stamp."""
         return self._readings > 0 and self._stamp == stamp
 
+    def restart(self) -> None:
+        """Forget everything. The next reading with a new stamp is at initial_pose."""
+        self._start_afresh()
+        self._restarted_at = self._stamp if self._readings else None
+        self._trail.clear()
+
     def housekeep(self) -> None:
         self._trail.publish()
         self._map.poll(self.scope.odom_frame)
@@ -139,9 +145,7 @@ class OdometryNode(RoboNode):
                 self._publish()  # no reading may follow for a while, as during a pause
 
     def _on_restart(self, _request: Any, reply: Any) -> Any:
-        self._start_afresh()
-        self._restarted_at = self._stamp if self._readings else None
-        self._trail.clear()
+        self.restart()
         reply.success, reply.message = True, "the next reading is at initial_pose"
         return reply
 

@@ -21,15 +21,48 @@ from robo_sim.nodes.support.messages import command_type, read_twist, stamp_of, 
 from robo_sim.nodes.support.topics import ODOMETRY_SENT, Mailbox, incoming
 
 
-class LockstepPacing(Pacing):
+class PeriodPacing(Pacing):
+    """Steps by whole control periods, when it is told to."""
+
+    def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
+        steps_per_reading(node.settings, "control_rate", whole=True)
+        super().__init__(node, bridge)
+        self._periods = ControlPeriods(node.settings)
+
+    def begin_period(self, commands: dict[str, list[Twist]], *, is_first: bool) -> int:
+        """Obey these, and return its last step. `is_first` if only the clock has moved before."""
+        for robot in self._bridge.robots.values() if is_first else ():
+            robot.restart_noise(self._bridge.stamp)
+        self.obey(commands)
+        return self._clock.steps + self._periods.next_steps()
+
+    def obey(self, commands: dict[str, list[Twist]]) -> None:
+        """Each robot's, oldest first."""
+        for name, robot in self._bridge.robots.items():
+            for command in commands[name]:
+                robot.obey(command)
+
+    def skip_period(self) -> None:
+        """Move the stamps on, but not the world."""
+        self._bridge.offset += round(1e9 / self._node.settings.control_rate)
+        for robot in self._bridge.robots.values():
+            robot.restart_scans()  # so that the first scan is the same, and is never missed
+
+    def reset_world(self) -> None:
+        """Begin the scenario again, under a new stamp."""
+        self._bridge.reset()
+        self._periods = ControlPeriods(self._bridge.world.scenario.parameters)
+        self.skip_period()
+
+
+class LockstepPacing(PeriodPacing):
     """It is the machine's `Link`."""
 
     def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
         settings = node.settings
-        steps_per_reading(settings, "control_rate", whole=True)
         super().__init__(node, bridge)
         self.machine = Lockstep(self, bridge.robots, settings.lockstep_timeout, time.monotonic)
-        self._periods, self._replies = ControlPeriods(settings), list[Any]()
+        self._replies: list[Any] = []
         self._restart_odometry = self._clients("restart_odometry")
         for name, robot in bridge.robots.items():
             topic = robot.scope.topic
@@ -81,19 +114,8 @@ class LockstepPacing(Pacing):
 
     def run_period(self, commands: dict[str, list[Twist]], *, is_first: bool) -> None:
         self._bridge.look_for_the_end()  # a route may have ended with this answer
-        if self._bridge.has_stopped:
-            return
-        for name, robot in self._bridge.robots.items():
-            if is_first:
-                robot.restart_noise(self._bridge.stamp)
-            for command in commands[name]:
-                robot.obey(command)
-        self._bridge.world.advance_to(self._clock.steps + self._periods.next_steps())
-
-    def skip_period(self) -> None:
-        self._move_stamps_on()
-        for robot in self._bridge.robots.values():
-            robot.restart_scans()  # so that the first scan is the same, and is never missed
+        if not self._bridge.has_stopped:
+            self._bridge.world.advance_to(self.begin_period(commands, is_first=is_first))
 
     def ask_to_restart(self) -> None:
         self._replies = self._call([*self._restart_odometry, *self._restart_route])
@@ -102,11 +124,6 @@ class LockstepPacing(Pacing):
 
     def have_restarted(self) -> bool:
         return all(reply.done() for reply in self._replies)
-
-    def reset_world(self) -> None:
-        self._bridge.reset()
-        self._periods = ControlPeriods(self._bridge.world.scenario.parameters)
-        self._move_stamps_on()
 
     def warn(self, message: str) -> None:
         self._node.warn(message)
@@ -124,9 +141,6 @@ class LockstepPacing(Pacing):
             f"({self.commanders(robot)} publisher(s); it must be reliable) in answer to "
             f"the reading at {bridge.stamp * 1e-9:.3f} s, {cause}"
         )
-
-    def _move_stamps_on(self) -> None:
-        self._bridge.offset += round(1e9 / self._node.settings.control_rate)
 
     def _full_name(self, robot: str, topic: str) -> str:
         return self._node.resolve_topic_name(self._bridge.robots[robot].scope.topic(topic))

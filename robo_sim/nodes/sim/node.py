@@ -37,13 +37,7 @@ class SimNode(RoboNode):
         super().__init__("sim_node", scenario, context)
         settings = self.settings
         self.bridge = bridge = SimBridge(self)
-        self.pacing: Pacing
-        if settings.lockstep:
-            self.pacing = LockstepPacing(self, bridge)
-        elif self.sim_time and not settings.publish_clock:
-            self.pacing = ClockPacing(self, bridge)
-        else:
-            self.pacing = WallPacing(self, bridge)
+        self.pacing = self.choose_pacing()
         for robot in bridge.robots.values():
             if robot.scope.settings.teleport_on_initialpose:
                 topic, on_pose = (
@@ -65,6 +59,14 @@ class SimNode(RoboNode):
             bridge.watchers.append(bridge.view)
             (announce or self._log_address)(bridge.view.address)
 
+    def choose_pacing(self) -> Pacing:
+        """By the parameters."""
+        if self.settings.lockstep:
+            return LockstepPacing(self, self.bridge)
+        if self.sim_time and not self.settings.publish_clock:
+            return ClockPacing(self, self.bridge)
+        return WallPacing(self, self.bridge)
+
     def start(self) -> None:
         self.pacing.start()
         super().start()  # second, so that the chores fall just after a step and not just before
@@ -79,7 +81,7 @@ class SimNode(RoboNode):
                 self._page.housekeep()
         self.pacing.housekeep()
         for robot in self.bridge.robots.values():
-            robot.outputs.trail.publish()
+            robot.outputs.show_trail()
 
     def after_delivery(self) -> None:
         self.pacing.after_delivery()

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Imu, JointState
 from std_msgs.msg import String
 
@@ -36,10 +37,10 @@ _REMEMBERED = 256  # readings, to find the truth that belongs to an odometry mes
 class RobotOutputs:
     """Publishers, and the messages that they reuse."""
 
-    def __init__(self, scope: Scope, robot: TrueRobot) -> None:
+    def __init__(self, scope: Scope, robot: TrueRobot, *, shows_truth: bool) -> None:
         settings = scope.settings
         reading_rate = settings.control_rate if settings.lockstep else settings.publish_rate
-        self.trail = Trail(scope.node, scope.topic("true_path"), MAP)
+        self._trail = Trail(scope.node, scope.topic("true_path"), MAP) if shows_truth else None
         self._among_things = ContactAndScan(scope, robot) if has_lidar(settings) else None
         self.sent: OrderedDict[int, tuple[Sensed, Pose]] = OrderedDict()
         self._scan: Scan | None = None  # the latest, which `sent` has with each reading
@@ -61,7 +62,7 @@ class RobotOutputs:
         self._ticks_out = scope.publisher(JointState, "encoder_ticks")
         self._imu_out = scope.publisher(Imu, "imu")
         self._joints_out = scope.publisher(JointState, "joint_states")
-        self._truth_out = scope.publisher(type(self._truth), "ground_truth")
+        self._truth_out = scope.publisher(Odometry, "ground_truth") if shows_truth else None
         self._set_pose_out = scope.publisher(PoseWithCovarianceStamped, "set_pose")
         scope.publisher(String, "truth_description", LATCHED).publish(
             String(data=ghost_urdf(settings))
@@ -73,7 +74,8 @@ class RobotOutputs:
             )
         if settings.map_to_odom == "truth":
             self._map_to_odom = TransformSender(scope, [(MAP, scope.odom_frame)])
-        self._tf = _sender(scope, moving, static=False)
+        self._tf = _sender(scope, moving if shows_truth else moving[1:], static=False)
+        self._wheels, self._shows_truth = self._tf.transforms[shows_truth:], shows_truth
         if fixed:
             self._fixed = _sender(scope, fixed, static=True)
             self._fixed.send(Time(), fixed[0].pose)
@@ -107,16 +109,27 @@ class RobotOutputs:
                 motors.left_speed / radius, motors.right_speed / radius
             )
             self._joints_out.publish(self._joints)
-        if self._truth_out.get_subscription_count():
+        if self._truth_out and self._truth_out.get_subscription_count():
             messages.fill_odometry(self._truth, time, pose, body.twist)
             self._truth_out.publish(self._truth)
 
-        for wheel, angle in zip(self._tf.transforms[1:], angles, strict=False):
+        for wheel, angle in zip(self._wheels, angles, strict=False):
             wheel.rotation.y, wheel.rotation.w = math.sin(0.5 * angle), math.cos(0.5 * angle)
-        self._tf.send(time, pose)
-        self.trail.add(stamp, pose)
+        self._tf.send(time, pose if self._shows_truth else None)
+        if self._trail:
+            self._trail.add(stamp, pose)
         if self._among_things:
             self._among_things.publish(time, sensed.scan)
+
+    def show_trail(self) -> None:
+        """Publish the true path so far."""
+        if self._trail:
+            self._trail.publish()
+
+    def clear_trail(self) -> None:
+        """The robot has been put down elsewhere."""
+        if self._trail:
+            self._trail.clear()
 
     def restart(self) -> None:
         """The run begins anew."""

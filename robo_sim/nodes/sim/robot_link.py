@@ -40,7 +40,7 @@ class RobotLink:
         self._estimate: Estimate | None = None
         self.odometry_stamp: int | None = None
         self.error: tuple[float, float] | None = None
-        self.outputs = RobotOutputs(scope, self.robot)
+        self.outputs = RobotOutputs(scope, self.robot, shows_truth=node.shows_truth)
         self._node, self._has_warned_of_speed, self._judged_from = node, False, 0
         depth = 10 if settings.max_odometry_error else 1
         self._odometry = Mailbox(node, Odometry, scope.topic("odom"), incoming(depth=depth))
@@ -110,7 +110,7 @@ class RobotLink:
     def announce_move(self, stamp: int, odometry_pose: Pose | None) -> None:
         """The robot was put down elsewhere: the odometry may be far off until it has heard."""
         self._judged_from = stamp + _FORGIVEN
-        self.outputs.trail.clear()
+        self.outputs.clear_trail()
         self.publish(stamp)  # the last ticks go first, or the odometry would add them to its pose
         if odometry_pose:
             self.outputs.set_odometry_pose(stamp, odometry_pose)

@@ -33,7 +33,7 @@ class WorldOutputs:
     def __init__(self, node: RoboNode, world: TrueWorld) -> None:
         self._node, self._clock = node, world.clock
         walls, floor = world.surroundings.walls, world.surroundings.floor
-        if floor:  # RViz colours 99 and 100 apart
+        if floor and node.shows_truth:  # RViz colours 99 and 100 apart
             self._show("floor", floor, (floor.cells * (98 / 255)).round())
         if walls and node.settings.publish_map:
             self._show("map", walls.grid, walls.grid.cells)
@@ -52,6 +52,8 @@ class WorldOutputs:
 
     def show_obstacles(self, snapshot: Snapshot, *, only_if_rearranged: bool = True) -> None:
         """Publish them, unless nothing has changed."""
+        if not self._node.shows_truth:
+            return
         groups = (snapshot.standing, snapshot.moving)
         is_same_cast = groups[0] == self._shown[0] and groups[1].keys() == self._shown[1].keys()
         if groups == self._shown or (only_if_rearranged and is_same_cast):

@@ -32,6 +32,8 @@ class RoboNode(Node):
     They come from ROS, unless the node is given a `scenario` and which `robot` of it to serve.
     """
 
+    shows_truth = True  # false where other nodes are being marked, and must not hear it
+
     def __init__(
         self, name: str, scenario: Scenario | None = None, context: Any = None, robot: str = ""
     ) -> None:
@@ -60,7 +62,7 @@ class RoboNode(Node):
     def start(self) -> None:
         """Begin to work; all of the process's nodes exist by now."""
         steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self.create_timer(1.0 / HOUSEKEEPING_RATE, self._on_housekeeping, clock=steady)
+        self.create_timer(1.0 / HOUSEKEEPING_RATE, self.do_chores, clock=steady)
 
     def housekeep(self) -> None:
         """Slow chores, a few times a second, also while simulated time stands."""
@@ -155,10 +157,11 @@ class RoboNode(Node):
         self.retune(values)
         return SetParametersResult(successful=True)
 
-    def _on_housekeeping(self) -> None:
+    def do_chores(self) -> None:
+        """At HOUSEKEEPING_RATE: `housekeep`, and once a second the diagnostics."""
         self.housekeep()
         self._housekeepings += 1
-        if self._housekeepings % HOUSEKEEPING_RATE == 0:
+        if self._housekeepings % HOUSEKEEPING_RATE == 0 and self.shows_truth:
             well, summary, figures = self.report()
             status = DiagnosticStatus(
                 level=DiagnosticStatus.OK if well else DiagnosticStatus.WARN,

@@ -40,22 +40,23 @@ class TransformSender:
             message.header.frame_id = parent
         self.transforms = [message.transform for message in self._messages]
         self._static = static
-        self._sent: tuple[Time, Pose] | None = None
+        self._sent: tuple[Time, Pose | None] | None = None
         self._publisher = None
         if _available(scope.node):
             topic, qos = ("tf_static", LATCHED) if static else ("tf", QoSProfile(depth=_DEPTH))
             self._publisher = scope.publisher(TFMessage, topic, qos)
             self._bundle = TFMessage(transforms=self._messages)
 
-    def send(self, stamp: Time, pose: Pose) -> None:
-        """Publish, with `pose` as the first. TF warns about a repeat, but takes a new value."""
+    def send(self, stamp: Time, pose: Pose | None) -> None:
+        """Publish, with any `pose` as the first. TF warns about a repeat, but takes a new value."""
         repeated, self._sent = (stamp, pose) == self._sent, (stamp, pose)
         if (
             self._publisher
             and not repeated
             and (self._static or self._publisher.get_subscription_count())
         ):
-            fill_pose(self.transforms[0].translation, self.transforms[0].rotation, pose)
+            if pose:
+                fill_pose(self.transforms[0].translation, self.transforms[0].rotation, pose)
             for message in self._messages:
                 message.header.stamp = stamp
             self._publisher.publish(self._bundle)

@@ -1,0 +1,1 @@
+"""One run of users' nodes against the simulator. Start with bench.py."""

@@ -1,0 +1,186 @@
+"""Whether some processes have anything left to do, as Linux's /proc tells it.
+
+A message on its way keeps a thread runnable: the sender's, one of DDS's, or the receiver's. So all
+is done once every thread is blocked, and none has run while the others were being looked at.
+"""
+
+import enum
+import os
+import platform
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from robo_sim.studies.workers import available_cores
+
+# nanosleep and clock_nanosleep; select and pselect6, with which Python 3.10 sleeps on no file.
+_SLEEPS, _SELECTS = {
+    "x86_64": ((b"35", b"230"), (b"23", b"270")),
+    "aarch64": ((b"101", b"115"), (b"72",)),
+}.get(platform.machine(), ((), ()))
+_BLOCKED_OR_ENDED = b"SZX"
+_LOOP_WAKES, _LOOP_SECONDS = 3, 1.0  # a thread that only ever sleeps on is in a loop of its own
+_MOST_OPEN_FILES = 300  # a process may have 1024, and Nav2 has hundreds of threads
+_PROCESS_CLOCK, _THREAD_CLOCK = 2, 6  # the low bits of the id of a CPU clock
+_ENDED = (FileNotFoundError, ProcessLookupError)
+
+
+class State(enum.Enum):
+    """Of all the threads together."""
+
+    IDLE = "each waits for something to come"
+    BUSY = "one is running, or wants to"
+    ASLEEP = "one sleeps in the middle of its work"
+
+
+@dataclass(slots=True)
+class _Thread:
+    folder: str
+    wait: bytes | None = None  # the system call in which it was last seen waiting, if no sleep
+    asleep_since: float | None = None
+    schedstat: bytes = b""  # which changes whenever it has run
+    wakes: int = 0  # since it fell asleep
+    may_sleep: bool = False  # sleeping is what it does when it has no work
+
+
+def can_tell() -> bool:
+    """Whether this system shows what is needed."""
+    folder = Path(f"/proc/self/task/{threading.get_native_id()}")
+    if not all((folder / name).exists() for name in ("schedstat", "children", "syscall")):
+        return False
+    return (folder / "schedstat").read_text().split() != ["0", "0", "0"]
+
+
+class Activity:
+    """Watches whole process trees, and the threads of this process's own DDS."""
+
+    def __init__(self) -> None:
+        self._roots: Sequence[int] = ()
+        self._threads: dict[str, _Thread] = {}
+        self._cpu_clocks: list[int] = []  # of the other processes
+        self._python_clocks: list[int] = []  # of this process's threads that aren't watched
+        self._cores = available_cores()
+        self.has_spare_core = False  # one for a node, while this process keeps another
+        self._newest_pid = b""
+        self._files: dict[str, int] = {}
+        self._last_busy: _Thread | None = None
+        self._is_starting = True
+
+    def watch(self, roots: Sequence[int], *, is_starting: bool) -> None:
+        """Any sleep is work while they start. Later, one isn't if the thread began by sleeping."""
+        self._roots, self._is_starting, self._newest_pid = roots, is_starting, b""
+
+    def state(self) -> State:
+        """As of now."""
+        try:
+            return self._look()
+        except OSError:  # a thread or a process has ended
+            self._newest_pid, self._last_busy = b"", None
+            return State.BUSY
+
+    @property
+    def has_sleeper(self) -> bool:
+        """Whether a thread was last seen asleep in the middle of its work."""
+        return any(item.asleep_since and not item.may_sleep for item in self._threads.values())
+
+    def let_sleep(self) -> None:
+        """Those that sleep now are not in the middle of their work."""
+        for thread in self._threads.values():
+            thread.may_sleep = thread.asleep_since is not None
+
+    def close(self) -> None:
+        """Let go of the files."""
+        while self._files:
+            os.close(self._files.popitem()[1])
+
+    def _look(self) -> State:
+        if self._last_busy and self._is_busy(self._last_busy):  # which saves looking at them all
+            return State.BUSY
+        if (newest := self._read_newest_pid()) != self._newest_pid:
+            self._list_threads()
+            self._newest_pid = newest
+        theirs = _cpu_time(self._cpu_clocks)
+        python, ours = _cpu_time(self._python_clocks), time.process_time_ns()
+        if any(map(self._is_busy, self._threads.values())):
+            return State.BUSY
+        has_dds_run = time.process_time_ns() - ours > _cpu_time(self._python_clocks) - python
+        if (
+            has_dds_run
+            or theirs != _cpu_time(self._cpu_clocks)
+            or newest != self._read_newest_pid()
+        ):
+            return State.BUSY
+        return State.ASLEEP if self.has_sleeper else State.IDLE
+
+    def _read_newest_pid(self) -> bytes:
+        """It changes with each new process or thread."""
+        *_, runnable, newest = self._read("/proc/loadavg").split()
+        self.has_spare_core = int(runnable.partition(b"/")[0]) < self._cores
+        return newest
+
+    def _is_busy(self, thread: _Thread) -> bool:
+        try:
+            call = self._read(thread.folder + "syscall")
+        except PermissionError:  # it has ended, or we may not trace it
+            call = b""
+        if call and call == thread.wait:
+            return False
+        if call != b"running\n":
+            stat = self._read(thread.folder + "stat")
+            if stat[stat.rindex(b")") + 2] in _BLOCKED_OR_ENDED:  # its name may hold anything
+                self._note_how_it_waits(thread, call)
+                return False
+        self._last_busy = thread
+        return True
+
+    def _note_how_it_waits(self, thread: _Thread, call: bytes) -> None:
+        number, first_argument, *_ = *call.split(), b"", b""
+        if not (number in _SLEEPS or (number in _SELECTS and first_argument == b"0x0")):
+            thread.wait, thread.asleep_since, thread.wakes, thread.may_sleep = call, None, 0, False
+            return
+        is_new = thread.wait is None and thread.asleep_since is None
+        thread.wait, thread.asleep_since = None, thread.asleep_since or time.monotonic()
+        before, thread.schedstat = thread.schedstat, self._read(thread.folder + "schedstat")
+        thread.wakes += before != thread.schedstat
+        is_long = time.monotonic() - thread.asleep_since > _LOOP_SECONDS
+        thread.may_sleep |= is_long and thread.wakes > _LOOP_WAKES
+        thread.may_sleep |= is_new and not self._is_starting
+
+    def _list_threads(self) -> None:
+        python = {thread.native_id for thread in threading.enumerate()}
+        own = set(map(int, os.listdir("/proc/self/task")))
+        folders = [f"/proc/self/task/{number}/" for number in sorted(own - python)]
+        processes, cpu_clocks = list(self._roots), []
+        for process in processes:  # which grows by the children that are found
+            try:
+                for number in os.listdir(f"/proc/{process}/task"):
+                    folders.append(f"/proc/{process}/task/{number}/")
+                    processes += map(int, self._read(folders[-1] + "children").split())
+            except _ENDED:
+                if process not in self._roots:
+                    raise
+                continue
+            cpu_clocks.append(~process << 3 | _PROCESS_CLOCK)
+        if self._threads.keys() - folders:
+            self.close()
+        self._threads = {folder: self._threads.get(folder) or _Thread(folder) for folder in folders}
+        self._python_clocks = [~number << 3 | _THREAD_CLOCK for number in own & python]
+        self._cpu_clocks = cpu_clocks
+
+    def _read(self, path: str) -> bytes:
+        if (file := self._files.get(path)) is not None:
+            return os.pread(file, 4096, 0)
+        file = os.open(path, os.O_RDONLY)
+        if len(self._files) < _MOST_OPEN_FILES:
+            self._files[path] = file
+            return os.pread(file, 4096, 0)
+        try:
+            return os.read(file, 4096)
+        finally:
+            os.close(file)
+
+
+def _cpu_time(clocks: Sequence[int]) -> int:
+    return sum(map(time.clock_gettime_ns, clocks))

@@ -1,0 +1,176 @@
+"""The simulator, the users' processes, and the tick that joins them.
+
+A tick sends each reading and then each process's clock, and after each of those waits until all
+are idle. So every message has had its effect before the next is sent, however slow the machine.
+"""
+
+import itertools
+import math
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.world.snapshot import Snapshot
+from robo_sim.nodes.support.base import HOUSEKEEPING_RATE
+from robo_sim.studies.mission.film import Film
+from robo_sim.testing.bench.causes import Causes
+from robo_sim.testing.bench.inbox import Inbox
+from robo_sim.testing.bench.peers import Peers
+from robo_sim.testing.bench.rig import Rig
+from robo_sim.testing.bench.rules import Rules
+from robo_sim.testing.commands import is_launch, on_the_bench
+from robo_sim.testing.network import Domain
+from robo_sim.testing.processes import NodeError, NodeProcess
+
+_FIRST_VERDICT = 5.0  # simulated seconds, by which a node that means to drive has shown it
+_LOG_NUMBERS = itertools.count()
+
+
+class Bench:
+    """One seed's run. Its methods raise NodeError when it can't go on."""
+
+    def __init__(self, scenario: Scenario, folder: Path, domain: Domain, rules: Rules) -> None:
+        own = {"lockstep": True, "lockstep_timeout": 0, "exit_when_done": False}
+        scenario = scenario.with_values(own | {"publish_clock": True})
+        self._scenario, self._folder, self._domain, self._rules = scenario, folder, domain, rules
+        self.rig = rig = Rig(scenario, domain.id, rules.is_sealed)
+        self.world, self.lock = rig.bridge.world, rig.bridge.lock
+        robots = {
+            rig.simulator.resolve_topic_name(robot.scope.topic("cmd_vel")): name
+            for name, robot in rig.bridge.robots.items()
+        }
+        self.inbox = Inbox(rig.simulator, robots, rules.reserved)
+        self.peers = Peers(rig, self.inbox, rules)
+        self.causes = Causes(self.peers, self.inbox, self.world)
+        self.pace = self.peers.pace
+        rig.await_listeners = self.pace.await_idle
+        if rules.is_real_time:
+            self.pace.run_in_real_time("lockstep is false")
+        self._begin()
+
+    def launch(self, words: Sequence[str], title: str, remaps: Sequence[str] = ()) -> None:
+        """Start a node. Time stands until it is up."""
+        self.peers.processes.append(self.prepare(words, title, len(self.peers.processes), remaps))
+
+    def prepare(
+        self, words: Sequence[str], title: str, number: int, remaps: Sequence[str] = ()
+    ) -> NodeProcess:
+        """The process that will be the bench's `number`th."""
+        command = on_the_bench(words, number, self._scenario, self._folder, remaps)
+        log = self._folder / f"node{next(_LOG_NUMBERS)}.log"
+        return NodeProcess(command, title, log, [self._domain.lock], is_launch=is_launch(words))
+
+    def catch_up(self) -> None:
+        """The test may have sent something of its own."""
+        if not (self.peers.has_newcomers or self.pace.why_real_time):
+            self.pace.await_idle()
+            self.inbox.collect()
+            self.inbox.arrivals.clear()
+
+    def next_period(self) -> Snapshot:
+        """Obey the commands, run the physics for a control period, and let the nodes answer."""
+        self.peers.await_newcomers()
+        if self.rig.pacing.must_restart:
+            self.restart()
+        if is_first := not self._has_set_off:
+            self._lead_in()
+        began, before = time.monotonic(), self.world.clock.time
+        self._run_physics(is_first=is_first)
+        after = self.world.clock.time
+        if _housekeepings(after) > _housekeepings(before):
+            self.rig.do_chores()
+            self.peers.look_for_topics()
+            self.causes.look_for_crashes()
+        if not self._tick(began):
+            self.pace.timeouts += 1
+            self.pace.run_in_real_time("its nodes can't be seen idle, and a period had no command")
+        if before < _FIRST_VERDICT <= after:
+            self.causes.insist()
+        return self._record()
+
+    def restart(self) -> None:
+        """Begin the scenario again, with the same processes."""
+        self.peers.await_newcomers()
+        self.rig.simulator.reset()
+        self.rig.send_readings()  # so that nothing of the old run is left for the odometries
+        for odometry in self.rig.odometries.values():
+            odometry.restart()
+        replies, end = self.rig.pacing.restart_routes(), time.monotonic() + self._rules.patience
+        while not all(reply.done() for reply in replies):
+            if time.monotonic() > end:
+                raise NodeError("a node serves restart_route, but doesn't answer it")
+            self.peers.check()
+            time.sleep(0.001)
+            self.rig.serve()
+        self.pace.await_idle()
+        self.inbox.clear()
+        self.rig.pacing.reset_world()
+        self.rig.pacing.must_restart = False
+        self._begin()
+
+    def close(self) -> None:
+        """End everything."""
+        self.peers.interrupt()  # so that they end while our own nodes do
+        try:
+            self.rig.close()
+        finally:
+            self.peers.stop()
+
+    def _begin(self) -> None:
+        self.rig.read_unheard()
+        self._has_set_off, self.film = False, Film(self.world.scenario)
+        self.first_snapshot = self._record()
+
+    def _run_physics(self, *, is_first: bool) -> None:
+        pacing, clock = self.rig.pacing, self.world.clock
+        end = pacing.begin_period(self.inbox.take_commands(), is_first=is_first)
+        if self._rules.clock_rate and self.pace.is_exact:
+            stride = clock.steps_in(1.0 / self._rules.clock_rate)
+            for step in range(clock.steps + stride, end, stride):
+                self.world.advance_to(step)
+                self.rig.send_clocks()
+                pacing.obey(self.inbox.take_commands())
+        self.world.advance_to(end)
+
+    def _tick(self, began: float) -> bool:
+        """False if commands are counted, and one is missing."""
+        self.rig.send_readings()
+        self.rig.send_clocks()
+        self.peers.check()
+        self.peers.look_for_commanders()
+        is_answered = True
+        if self.pace.counts_commands and self.peers.running:
+            is_answered = self.pace.await_commands(self.inbox.offered or list(self.world.robots))
+        self.pace.after_tick(self.rig.bridge.stamp * 1e-9, began)
+        return is_answered
+
+    def _lead_in(self) -> None:
+        """Only the clock moves, so that a node's first command acts from time zero."""
+        for link in self.rig.bridge.robots.values():
+            link.restart_scans()  # the test may have changed the world since
+        earlier, self._has_set_off = self.inbox.take_commands(), True
+        end = time.monotonic() + self._rules.patience
+        for periods in itertools.count():
+            if not self._tick(time.monotonic()):
+                if time.monotonic() > end:
+                    raise self.causes.no_answer()
+            elif (
+                any(self.inbox.commands.values())
+                or periods >= self._rules.lead_in
+                or self.pace.why_real_time
+                or not self.inbox.offered
+            ):
+                break
+            self.rig.pacing.skip_period()
+        for robot, commands in self.inbox.commands.items():
+            commands[:] = (earlier[robot] + commands)[-1:]
+
+    def _record(self) -> Snapshot:
+        snapshot = self.rig.snapshot(with_estimate=self.film.is_due(self.world.clock.time))
+        self.film.add(snapshot)
+        return snapshot
+
+
+def _housekeepings(seconds: float) -> int:
+    return math.floor(seconds * HOUSEKEEPING_RATE + 1e-6)

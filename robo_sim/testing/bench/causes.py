@@ -1,0 +1,127 @@
+"""What keeps a node from driving, in words."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from rclpy.qos import QoSCompatibility, qos_check_compatible
+
+from robo_sim.core.world.world import TrueWorld
+from robo_sim.testing.bench.graph import Endpoint, Graph
+from robo_sim.testing.bench.inbox import COMMAND_TYPES, Inbox
+from robo_sim.testing.bench.peers import Peers
+from robo_sim.testing.commands import OUR_CONTROLLER
+from robo_sim.testing.processes import NodeError
+
+_MOST_NAMED = 8
+
+
+class Causes:
+    """Iterate over it for what may be why a run has failed, the likeliest first."""
+
+    def __init__(self, peers: Peers, inbox: Inbox, world: TrueWorld) -> None:
+        self._peers, self._inbox, self._world = peers, inbox, world
+        self._crash, self._commands_by_then = "", 0  # of a node that launch has started
+
+    def __iter__(self) -> Iterator[str]:
+        graph, processes = self._peers.graph, self._peers.processes
+        self.look_for_crashes()
+        if self._crash:
+            yield self._crash
+            return
+        yield from (f"{item.title} has ended" for item in processes if item.poll() == 0)
+        if processes and not self._inbox.offered:
+            yield _never_offered(graph, self._inbox.robots)
+            return
+        yield from _mismatches(graph)
+        if processes and not self._commands:
+            yield "the node offers cmd_vel, but never sent a command"
+        if not self._has_moved:
+            yield from _unfed(graph)
+
+    def insist(self) -> None:
+        """Raise NodeError if the nodes can't drive, rather than choose not to."""
+        graph = self._peers.graph
+        self.look_for_crashes()
+        # A launch file may have a node that isn't needed, such as RViz without a display.
+        if self._crash and self._commands == self._commands_by_then:
+            raise NodeError(self._crash, next(p for p in self._peers.processes if p.is_launch))
+        # Nav2's servers come up one by one.
+        if not self._peers.running or self._has_moved or self._commands or graph.has_nav2:
+            return
+        if any(_mismatches(graph)) or not (self._inbox.offered or _may_be_a_filter(graph)):
+            raise NodeError("; ".join(self))
+
+    def look_for_crashes(self) -> None:
+        """Among the nodes of launch files."""
+        for process in self._peers.processes:
+            if process.is_launch and not self._crash:
+                self._crash, self._commands_by_then = process.crash_under_launch(), self._commands
+
+    def no_answer(self) -> NodeError:
+        """For when commands are counted, and none has come."""
+        pace = self._peers.pace
+        return pace.still_busy() if pace.activity else NodeError("; ".join(self))
+
+    @property
+    def _commands(self) -> int:
+        return sum(self._inbox.commanded.values())
+
+    @property
+    def _has_moved(self) -> bool:
+        return any(robot.body.travelled for robot in self._world.robots.values())
+
+
+def _never_offered(graph: Graph, topics: Collection[str]) -> str:
+    """With what it publishes instead, and what it waits for."""
+    if not graph.node_count:
+        return f"no node offered {' or '.join(list(topics)[:3])}: none has appeared on ROS"
+    offered = [_typed(topic, graph.theirs.publishers[topic]) for topic in graph.users_topics]
+    parts = [f"it publishes {_listed(offered) or 'nothing'}", *_unfed(graph), *_mismatches(graph)]
+    return f"the node never offered {' or '.join(list(topics)[:3])}: {'; '.join(parts)}"
+
+
+def _may_be_a_filter(graph: Graph) -> bool:
+    """It publishes something, and nothing that looks like a command."""
+    return bool(graph.users_topics) and not any(
+        topic.endswith("/cmd_vel") or publisher.type in COMMAND_TYPES
+        for topic in graph.users_topics
+        for publisher in graph.theirs.publishers[topic]
+    )
+
+
+def _unfed(graph: Graph) -> Iterator[str]:
+    """Its subscriptions that no one sends to, if any."""
+    topics = {
+        topic: subscriptions
+        for topic, subscriptions in graph.theirs.subscriptions.items()
+        if any(item.node != OUR_CONTROLLER for item in subscriptions)
+        and not (graph.bench.publishers.get(topic) or graph.theirs.publishers.get(topic))
+    }
+    if topics:
+        names = [_typed(topic, subscriptions) for topic, subscriptions in topics.items()]
+        wants_scans = any(topic.endswith("/scan") for topic in topics)
+        has_scans = any(topic.endswith("/scan") for topic in graph.bench.publishers)
+        hint = " (there are scans only with a map or a scenario)" * (wants_scans and not has_scans)
+        yield f"it subscribes to {_listed(names)}, which nobody sends{hint}"
+
+
+def _mismatches(graph: Graph) -> Iterator[str]:
+    """Each of its subscriptions that can't take what the simulator sends on that topic."""
+    for topic, subscriptions in graph.theirs.subscriptions.items():
+        for ours in graph.bench.publishers.get(topic, [])[:1]:
+            for theirs in subscriptions:
+                fit, why = qos_check_compatible(ours.qos, theirs.qos)
+                if theirs.type != ours.type:
+                    yield f"the node takes {topic} for a {theirs.type}, but it is a {ours.type}"
+                elif fit == QoSCompatibility.ERROR:
+                    why = why.replace("ERROR: ", "").replace(";", ",").strip(", ").lower()
+                    yield f"the node's subscription to {topic} can't match our QoS: {why}"
+
+
+def _typed(topic: str, endpoints: list[Endpoint]) -> str:
+    return f"{topic} ({endpoints[0].type.rpartition('/')[2]})"
+
+
+def _listed(names: Iterable[str]) -> str:
+    names = sorted(names, key=lambda name: ("Twist" not in name, name))
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

@@ -1,0 +1,129 @@
+"""What the users' nodes publish: their commands, and their other messages."""
+
+import importlib
+from collections import deque
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import Twist
+from robo_sim.files.access import MEGABYTE
+from robo_sim.nodes.support.marks import mark_in
+from robo_sim.nodes.support.messages import read_twist, twist_in
+from robo_sim.nodes.support.topics import Mailbox, incoming
+from robo_sim.testing.bench.graph import Endpoint
+from robo_sim.testing.commands import OUR_CONTROLLER
+
+COMMAND_TYPES = ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped")
+MAX_KEPT = 50 * MEGABYTE  # of each topic
+_DEPTH = 1000
+
+
+class Topic:
+    """Its messages stay packed until someone asks for them."""
+
+    def __init__(self, node: Node, name: str, type_name: str, qos: QoSProfile) -> None:
+        package, _, kind = type_name.rpartition("/")
+        self.type_name = type_name
+        self.type = getattr(importlib.import_module(package.replace("/", ".")), kind)
+        self.mailbox = Mailbox(node, self.type, name, qos, raw=True)
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget what has come."""
+        self._messages: deque[Any] = deque()
+        self._sizes: deque[int] = deque()
+        self._size = self._packed = 0
+
+    def keep(self, raw: bytes) -> None:
+        """Past the limit, in place of the oldest."""
+        self._messages.append(raw)
+        self._sizes.append(len(raw))
+        self._size, self._packed = self._size + len(raw), self._packed + 1
+        while self._size > MAX_KEPT and len(self._sizes) > 1:
+            self._messages.popleft()
+            self._size -= self._sizes.popleft()
+
+    def messages(self) -> list[Any]:
+        """Oldest first."""
+        packed = [self._messages.pop() for _ in range(min(self._packed, len(self._messages)))]
+        self._messages.extend(deserialize_message(raw, self.type) for raw in reversed(packed))
+        self._packed = 0
+        return list(self._messages)
+
+
+class Inbox:
+    """`robots` has each one's name under its cmd_vel. The `reserved` obey only our controller."""
+
+    def __init__(self, node: Node, robots: Mapping[str, str], reserved: Collection[str]) -> None:
+        self.robots, self.topics = robots, dict[str, Topic]()
+        self.commands: dict[str, list[Twist]] = {name: [] for name in robots.values()}
+        self.commanded: dict[str, int] = dict.fromkeys(robots.values(), 0)  # how often
+        self.arrivals: set[str] = set()  # the topics on which a user's node has sent; to be cleared
+        self.unknown: dict[str, str] = {}  # the topics whose type can't be imported
+        self._node, self._reserved = node, reserved
+
+    @property
+    def offered(self) -> list[str]:
+        """The robots for which a node has offered cmd_vel."""
+        return [robot for topic, robot in self.robots.items() if topic in self.topics]
+
+    def listen(self, topic: str, publishers: Sequence[Endpoint]) -> None:
+        """From now on, with their type and a QoS that suits them all."""
+        if topic in self.robots:
+            publishers = [item for item in publishers if item.type in COMMAND_TYPES]
+            if self.robots[topic] in self._reserved:
+                publishers = [item for item in publishers if item.node == OUR_CONTROLLER]
+        if topic in self.topics or topic in self.unknown or not publishers:
+            return
+        offers = [publisher.qos for publisher in publishers]
+        is_reliable = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
+        # Any later publisher of commands must match too.
+        qos = incoming(is_reliable and topic not in self.robots, _DEPTH)
+        if all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers):
+            qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
+        try:
+            self.topics[topic] = Topic(self._node, topic, publishers[0].type, qos)
+        except (ImportError, AttributeError):
+            self.unknown[topic] = publishers[0].type
+
+    def collect(self) -> None:
+        """Take in all that has come."""
+        for name, topic in self.topics.items():
+            for raw in topic.mailbox:
+                topic.keep(raw)
+                if robot := self.robots.get(name):
+                    self._take_command(name, robot, deserialize_message(raw, topic.type))
+                else:
+                    self.arrivals.add(name)
+
+    def take_commands(self) -> dict[str, list[Twist]]:
+        """Each robot's since the last call, oldest first."""
+        self.collect()
+        taken, self.commands = self.commands, {name: [] for name in self.commands}
+        return taken
+
+    def clear(self) -> None:
+        """Forget all that has come."""
+        self.take_commands()
+        for topic in self.topics.values():
+            topic.clear()
+
+    def messages(self, topic: str) -> list[Any]:
+        """Those that have been collected."""
+        if topic in self.unknown:
+            raise InputError(f"{topic} is a {self.unknown[topic]}, which Python can't import here")
+        return self.topics[topic].messages() if topic in self.topics else []
+
+    def _take_command(self, topic: str, robot: str, message: Any) -> None:
+        is_users = mark_in(twist_in(message)) is None
+        if is_users and robot in self._reserved:
+            return
+        self.commands[robot].append(read_twist(message))
+        self.commanded[robot] += 1
+        if is_users:
+            self.arrivals.add(topic)

@@ -1,0 +1,166 @@
+"""The users' processes, and our connections to them."""
+
+import math
+import time
+
+from robo_sim.core.geometry import Twist
+from robo_sim.testing.bench.activity import State
+from robo_sim.testing.bench.graph import Graph
+from robo_sim.testing.bench.inbox import Inbox
+from robo_sim.testing.bench.pace import Pace
+from robo_sim.testing.bench.rig import Rig
+from robo_sim.testing.bench.rules import Rules
+from robo_sim.testing.commands import CLOCKS
+from robo_sim.testing.processes import NodeError, NodeProcess
+
+# Wall seconds for which the graph must be idle and unchanged before time starts. DDS retries what
+# was missed on timers of its own, and between two other processes we can't see that.
+_QUIET_ALONE, _QUIET_TOGETHER, _QUIET_WITHOUT_COMMANDER = 0.1, 0.45, 2.0
+_LOOK, _SURVEY = 0.01, 0.05  # s between two looks at the processes, and at the graph
+_PID_RANGE = 2**22
+
+
+class Peers:
+    """`graph` is the latest that was surveyed."""
+
+    def __init__(self, rig: Rig, inbox: Inbox, rules: Rules) -> None:
+        self.processes: list[NodeProcess] = []
+        self.graph = Graph(rig.nodes)
+        self.asked: set[str] = set()  # topics to listen to, also if they are our own
+        self.is_leaving = False
+        self.pace = Pace(inbox, 1.0 / rig.simulator.settings.control_rate, rules, self.check)
+        self._rig, self._inbox, self._rules = rig, inbox, rules
+        self._awaited = 0  # of the processes
+
+    @property
+    def running(self) -> list[NodeProcess]:
+        """Those that haven't ended."""
+        return [process for process in self.processes if process.poll() is None]
+
+    @property
+    def has_newcomers(self) -> bool:
+        """Whether a process has been added since the last were awaited."""
+        return self._awaited < len(self.processes)
+
+    def check(self) -> None:
+        """Raise NodeError if one has crashed."""
+        if self.is_leaving:
+            raise NodeError("the run is over")
+        for process in self.processes:
+            process.check()
+
+    def await_newcomers(self) -> None:
+        """Until all have connected, and have nothing left to do."""
+        if not self.has_newcomers:
+            return
+        pace, patience = self.pace, self._rules.patience
+        began = changed_at = surveyed_at = time.monotonic()
+        quiet, earlier_moves = 0.0, self._count_moves()
+        while True:
+            if self.has_newcomers:
+                self._awaited, quiet = len(self.processes), 0.0
+                self._watch(is_starting=True)
+            time.sleep(_LOOK)
+            self.check()
+            is_idle = not pace.activity or pace.activity.state() is State.IDLE
+            quiet, now = quiet + _LOOK * is_idle, time.monotonic()
+            if quiet >= self._quiet_needed() or now > surveyed_at + _SURVEY:
+                outline, surveyed_at = self.graph.outline, now
+                self.survey()
+                if self.graph.outline != outline:
+                    quiet, changed_at = 0.0, now
+            if self._count_moves() > earlier_moves + 1:
+                pace.run_in_real_time("a node commands while the clock stands, as on a wall timer")
+            can_drive = self._inbox.offered or self.graph.has_nav2
+            if pace.why_real_time and can_drive and self._have_joined():
+                break
+            if is_idle and quiet >= self._quiet_needed():
+                break
+            if now > min(changed_at + patience / 3.0, began + patience):
+                pace.counts_commands |= not quiet
+                break
+        self._watch(is_starting=False)
+        self._inbox.arrivals.clear()
+
+    def look_for_commanders(self) -> None:
+        """A node may create its publisher only once it has something to say."""
+        count, known = self._rig.simulator.count_publishers, self.graph.theirs.publishers
+        for topic in self._inbox.robots.keys() - self._inbox.topics.keys():
+            if count(topic) > len(known.get(topic, ())):
+                self.survey()
+                self.pace.await_idle()
+
+    def look_for_topics(self) -> None:
+        """Likewise for any other, which takes longer."""
+        names = {name for name, _ in self._rig.simulator.get_topic_names_and_types()}
+        if names - set(self.graph.topics):
+            clocks = set(self.graph.clocks)
+            self.survey()
+            if set(self.graph.clocks) - clocks:
+                self.pace.run_in_real_time("a node has started late")
+            self.pace.await_idle()
+
+    def survey(self) -> None:
+        """Connect to what is in the graph now."""
+        graph, inbox, rules = Graph(self._rig.nodes), self._inbox, self._rules
+        if self.graph.node_count and not graph.node_count:
+            return  # all have ended, and the graph that they left says more
+        self.graph, theirs = graph, graph.theirs
+        self._rig.keep_clocks(sorted(graph.clocks, key=self._place_in_turn))
+        # These can change the run, so a wall timer behind them matters.
+        watched = [
+            topic
+            for topic in graph.users_topics
+            if topic in (*inbox.robots, *rules.scored) or theirs.subscriptions.get(topic)
+        ]
+        if not (rules.is_sealed or inbox.robots.keys() & graph.users_topics):
+            watched = graph.users_topics  # what a filter publishes is all that it does
+        for topic in (*inbox.robots, *(watched if rules.is_sealed else theirs.publishers)):
+            inbox.listen(topic, theirs.publishers.get(topic, []))
+        for topic in self.asked:
+            inbox.listen(topic, graph.bench.publishers.get(topic, []))
+        self._rig.count_own_subscriptions()
+        self.pace.watch_for_wall_timers(watched, self._rig.bridge.stamp * 1e-9)
+        if graph.has_nav2:
+            self.pace.run_in_real_time("Nav2 goes by the wall clock")
+
+    def stop(self) -> None:
+        """End them, with all that they have started."""
+        self.interrupt()
+        for process in self.processes:
+            process.stop()
+        if self.pace.activity:
+            self.pace.activity.close()
+
+    def interrupt(self) -> None:
+        """Begin to end them."""
+        for process in self.processes:
+            process.interrupt()
+
+    def _count_moves(self) -> int:
+        """A node on any timer may send a few stops, or one command, as it starts."""
+        self._inbox.collect()
+        return sum(item != Twist() for sent in self._inbox.commands.values() for item in sent)
+
+    def _watch(self, *, is_starting: bool) -> None:
+        if self.pace.activity:
+            roots = [process.root for process in self.processes]
+            self.pace.activity.watch(roots, is_starting=is_starting)
+
+    def _quiet_needed(self) -> float:
+        if not (running := self.running):
+            return 0.0
+        if not self._have_joined():
+            return math.inf  # but not every process is a node
+        if not self._inbox.offered:
+            return _QUIET_WITHOUT_COMMANDER if self.pace.activity else math.inf
+        is_alone = len(running) == 1 and not (running[0].is_launch or self._rig.has_sent)
+        return _QUIET_ALONE if is_alone and self.pace.activity else _QUIET_TOGETHER
+
+    def _have_joined(self) -> bool:
+        return self.graph.node_count >= len(self.running)
+
+    def _place_in_turn(self, clock: str) -> tuple[int, int]:
+        """The order in which the processes were started. Process ids wrap round."""
+        run, _, pid = clock.removeprefix(f"{CLOCKS}/run").partition("/pid")
+        return int(run), (int(pid or 0) - self.processes[int(run)].root) % _PID_RANGE

@@ -1,0 +1,214 @@
+"""The simulator and the odometries, in this process. They do nothing until they are called."""
+
+import contextlib
+import functools
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor, TimeoutException
+from rclpy.impl.implementation_singleton import rclpy_implementation
+from rclpy.signals import SignalHandlerOptions
+from rosgraph_msgs.msg import Clock
+
+from robo_sim.core.errors import JobError
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.world.snapshot import Snapshot
+from robo_sim.nodes.odometry.node import OdometryNode
+from robo_sim.nodes.sim.bridge import SimBridge
+from robo_sim.nodes.sim.lockstep import PeriodPacing
+from robo_sim.nodes.sim.node import SimNode
+from robo_sim.nodes.support.base import RoboNode
+from robo_sim.nodes.support.messages import time_message
+from robo_sim.nodes.support.topics import RELIABLE
+
+Send = Callable[[Any, Callable[[Any], None], Any], None]  # a publisher, its publish, a message
+
+_UNLOGGED = ["--ros-args", *(f"--disable-{to}-logs" for to in ("stdout", "rosout", "external-lib"))]
+_RESENDS, _LOOKS_PER_RESEND = 50, 200  # of a reading that our own odometry hasn't got
+
+
+class _SendingThrough(RoboNode):
+    """All that it publishes goes through `send`."""
+
+    def __init__(self, send: Send, shows_truth: bool, *arguments: Any) -> None:
+        self._send, self.shows_truth = send, shows_truth
+        super().__init__(*arguments)
+
+    def create_publisher(self, *arguments: Any, **named: Any) -> Any:
+        publisher: Any = super().create_publisher(*arguments, **named)
+        publisher.publish = functools.partial(self._send, publisher, publisher.publish)
+        return publisher
+
+
+class BenchPacing(PeriodPacing):
+    """A reset is only noted, since it may come in the middle of a tick."""
+
+    def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
+        super().__init__(node, bridge)
+        self.must_restart = False
+
+    def restart(self) -> None:
+        self.must_restart = True
+
+    def restart_routes(self) -> list[Any]:
+        """Tell the controllers, and return their future replies."""
+        return self._call(self._restart_route)
+
+
+class _Simulator(_SendingThrough, SimNode):
+    pacing: BenchPacing
+
+    def choose_pacing(self) -> BenchPacing:
+        return BenchPacing(self, self.bridge)
+
+
+class _Odometry(_SendingThrough, OdometryNode):
+    pass
+
+
+class Rig:
+    """`await_listeners` is called after each message that someone else hears, so that a node
+    takes them in one order. If `is_sealed`, others neither hear the truth nor change the world."""
+
+    def __init__(self, scenario: Scenario, domain: int, is_sealed: bool) -> None:
+        self.await_listeners: Callable[[], None] = lambda: None
+        self.has_sent = False  # any readings
+        self._is_muted, self._is_sealed = False, is_sealed
+        self._own_subscriptions: Counter[str] = Counter()
+        self._topics: dict[Any, str] = {}
+        self._clocks: dict[str, Any] = {}
+        self._clock = Clock()
+        with contextlib.ExitStack() as tidy_up:
+            self._open(scenario, domain, tidy_up)
+            self.close = tidy_up.pop_all().close
+
+    def _open(self, scenario: Scenario, domain: int, tidy_up: contextlib.ExitStack) -> None:
+        context = rclpy.context.Context()
+        rclpy.init(
+            args=_UNLOGGED if self._is_sealed else [],
+            context=context,
+            domain_id=domain,
+            signal_handler_options=SignalHandlerOptions.NO,
+        )
+        tidy_up.callback(context.try_shutdown)
+        given = (self._send, not self._is_sealed, scenario, context)
+        self.simulator = _Simulator(*given)
+        tidy_up.callback(self.simulator.destroy_node)
+        tidy_up.callback(self.simulator.close_page)
+        self.bridge, self.pacing = self.simulator.bridge, self.simulator.pacing
+        self.odometries = {}
+        for name in scenario.robots:
+            self.odometries[name] = _Odometry(*given, name)
+            tidy_up.callback(self.odometries[name].destroy_node)
+        self.nodes: list[RoboNode] = [self.simulator, *self.odometries.values()]
+        self._executor = SingleThreadedExecutor(context=context)
+        tidy_up.callback(self._executor.shutdown)
+        for node in self.nodes:
+            self._executor.add_node(node)
+        self.pacing.skip_period()  # a clock at zero means that there is none
+        for robot in self.bridge.robots.values():
+            robot.robot.restart_noise()
+
+    def read_unheard(self) -> None:
+        """Read the sensors at the start, for the test to look at. The first tick repeats it."""
+        self._is_muted = True
+        self.bridge.publish()
+        self._is_muted = False
+
+    def keep_clocks(self, topics: list[str]) -> None:
+        """These are ticked in this order, and /clock after them."""
+        create = functools.partial(self.simulator.create_publisher, Clock, qos_profile=RELIABLE)
+        self._clocks = {topic: self._clocks.get(topic) or create(topic) for topic in topics}
+
+    def count_own_subscriptions(self) -> None:
+        """After any change to them."""
+        subscriptions = (item for node in self.nodes for item in node.subscriptions)
+        self._own_subscriptions = Counter(item.topic_name for item in subscriptions)
+
+    def send_readings(self) -> None:
+        """Those of the present moment, and then the odometry's answers."""
+        self.has_sent = True
+        for _ in range(_RESENDS):
+            self.bridge.publish()
+            for _ in range(_LOOKS_PER_RESEND):
+                if self._feed_odometries():
+                    return
+                time.sleep(0.001)
+        raise JobError("DDS delivers nothing, not even within this process")
+
+    def send_clocks(self) -> None:
+        """The present moment, to each process in turn."""
+        self._clock.clock = time_message(self.bridge.stamp)
+        for publisher in self._clocks.values():
+            publisher.publish(self._clock)
+        self.pacing.send_clock()
+
+    def do_chores(self) -> None:
+        """What the nodes would do on the wall clock, a few times a second."""
+        for node in self.nodes:
+            node.do_chores()
+        if self._is_asked():
+            self.serve()
+        self.count_own_subscriptions()
+
+    def serve(self) -> None:
+        """Answer what others have asked of our nodes."""
+        with contextlib.suppress(TimeoutException):
+            while not self._is_sealed:
+                task = self._executor.wait_for_ready_callbacks(timeout_sec=0.0)[0]
+                task()
+                task.result()
+
+    def snapshot(self, *, with_estimate: bool) -> Snapshot:
+        """The moment of the latest reading."""
+        snapshot = self.bridge.snapshot()
+        for name, state in snapshot.robots.items():
+            odometry = self.odometries[name].odometry
+            state.belief = odometry.pose
+            if with_estimate:
+                state.estimate = odometry.estimate()
+        return snapshot
+
+    def _is_asked(self) -> bool:
+        """Whether `serve` may have something to do. The executor is slow to find that it hasn't."""
+        services = [service for node in self.nodes for service in node.services]
+        subscriptions = [
+            item
+            for node in self.nodes
+            for item in node.subscriptions
+            if item.callback_group.can_execute(item)
+        ]
+        context: Any = self.simulator.context
+        wait_set: Any = rclpy_implementation.WaitSet(
+            len(subscriptions), 0, 0, 0, len(services), 0, context.handle
+        )
+        for subscription in subscriptions:
+            wait_set.add_subscription(subscription.handle)
+        for service in services:
+            wait_set.add_service(service.handle)
+        wait_set.wait(0)
+        is_ready = any(map(wait_set.get_ready_entities, ("subscription", "service")))
+        return is_ready or bool(self.bridge.view)  # whose orders come by a guard condition
+
+    def _feed_odometries(self) -> bool:
+        stamp, are_fed = self.bridge.stamp, True
+        for name, odometry in self.odometries.items():
+            for mailbox, callback in odometry.lockstep_inputs:
+                for message in list(mailbox):
+                    callback(message)
+            sensed, _ = self.bridge.robots[name].outputs.sent[stamp]
+            are_fed &= not sensed.reading or odometry.has_read(stamp)
+        return are_fed
+
+    def _send(self, publisher: Any, publish: Callable[[Any], None], message: Any) -> None:
+        if self._is_muted and publisher.qos_profile.durability == RELIABLE.durability:
+            return
+        publish(message)
+        topic = self._topics.get(publisher) or self._topics.setdefault(
+            publisher, publisher.topic_name
+        )
+        if publisher.get_subscription_count() > self._own_subscriptions[topic]:
+            self.await_listeners()

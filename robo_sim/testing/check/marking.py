@@ -1,0 +1,83 @@
+"""Runs each node with each seed, on all cores."""
+
+import functools
+import re
+import tempfile
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.timing.schedule import steps_per_reading
+from robo_sim.files.access import MEGABYTE, replacing
+from robo_sim.nodes.main import require_ros
+from robo_sim.studies.mission.mission import Mission, routes_of
+from robo_sim.studies.workers import available_cores, in_order
+from robo_sim.testing.check.of_function import check_function
+from robo_sim.testing.check.result import Result
+from robo_sim.testing.check.run import Run
+from robo_sim.testing.processes import NodeProcess
+
+_FUNCTION = re.compile(r".+\.py:\w+", re.IGNORECASE | re.DOTALL)
+_LONGEST_STEM = 60
+
+
+def is_function(node: str) -> bool:
+    """Whether it is a FILE:FUNCTION."""
+    return bool(_FUNCTION.fullmatch(node))
+
+
+def refuse_what_cannot_be_checked(scenario: Scenario, nodes: Sequence[str]) -> None:
+    """Before the first run: all that would fail each node alike."""
+    first, tracked = next(iter(scenario.robots)), [e for e in scenario.expectations if e.track]
+    if not scenario.expectations:
+        raise InputError(f"{scenario.files[0]}: has no expect, so there is nothing to check")
+    if any(item.robot != first for item in tracked):
+        raise InputError(f"nodes are checked on the first robot: give track with 'robot: {first}'")
+    if tracked and scenario.parameters.map_to_odom == "truth":
+        raise InputError("map_to_odom is truth, which tells the nodes the pose that track scores")
+    if tracked and any(map(is_function, nodes)):
+        raise InputError("track scores a published pose, which a FILE:FUNCTION has not")
+    Mission(scenario, routes_of(scenario))
+    if not all(map(is_function, nodes)):
+        require_ros()
+        steps_per_reading(scenario.parameters, "control_rate", whole=True)
+
+
+def file_stem(number: int, node: str, seed: int) -> str:
+    """For the replay and the log of the `number`th node. It is safe in any path and address."""
+    name = re.sub(r"[^A-Za-z0-9]+", "_", node).strip("_")[-_LONGEST_STEM:]
+    return f"{number + 1:03}-{name}-seed{seed}"
+
+
+def check_all(
+    model: Run, nodes: Sequence[str], seeds: Sequence[int], output: Path | None, jobs: int | None
+) -> Generator[Result, None, None]:
+    """Node by node, each seed's result. Each run is as `model`, in a folder inside its folder."""
+    batches = [(number, node, seed) for number, node in enumerate(nodes) for seed in seeds]
+    return in_order(functools.partial(_check, model, output), batches, jobs or available_cores())
+
+
+def _check(model: Run, output: Path | None, number: int, node: str, seed: int) -> Result:
+    stem, started = file_stem(number, node, seed), list[NodeProcess]()
+    with tempfile.TemporaryDirectory(dir=model.folder) as folder:
+        run = replace(
+            model, node=node, scenario=model.scenario.with_seed(seed), folder=Path(folder)
+        )
+        if output:
+            run = replace(run, replay=output / f"{stem}.html")
+            (output / f"{stem}.html").unlink(missing_ok=True)  # an earlier check's
+        if is_function(node):
+            result = check_function(run, started)
+        else:
+            from robo_sim.testing.check.of_node import check_node  # which imports ROS
+
+            result = check_node(run, started)
+        result.last_lines = "\n".join(process.output() for process in started)
+        if output:
+            logs = [f"$ {process.title}\n{process.tail(MEGABYTE)}" for process in started]
+            with replacing(output / f"{stem}.txt") as draft:
+                # With the mark by which a browser knows the encoding.
+                draft.write_text("\n".join(logs), encoding="utf-8-sig", errors="replace")
+    return result

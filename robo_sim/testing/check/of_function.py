@@ -1,0 +1,90 @@
+"""One run of a FILE:FUNCTION controller, without ROS.
+
+It gets a process of its own, as a node does, so that it can crash or hang without harm:
+of_function.py FOLDER reads the run from that folder, and leaves the result there.
+"""
+
+import math
+import pickle
+import signal
+import sys
+from pathlib import Path
+
+from robo_sim.core.errors import ControllerError, InputError
+from robo_sim.core.scenario.judge import Judge
+from robo_sim.core.sim.lidar import has_lidar
+from robo_sim.core.world.snapshot import Snapshot
+from robo_sim.studies.mission.controller_file import load_controller
+from robo_sim.studies.mission.film import Film
+from robo_sim.studies.mission.headless import HeadlessWorld
+from robo_sim.studies.mission.mission import Mission, routes_of
+from robo_sim.testing.check.result import Result, Stopwatch
+from robo_sim.testing.check.run import Run
+from robo_sim.testing.processes import NodeError, NodeProcess, last_error
+
+_RUN, _RESULT = "run.pickle", "result.pickle"
+
+
+def check_function(run: Run, started: list[NodeProcess]) -> Result:
+    """Its process is added to `started`, and has ended afterwards."""
+    (run.folder / _RUN).write_bytes(pickle.dumps(run))
+    command = [sys.executable, "-m", __name__, str(run.folder)]
+    started.append(process := NodeProcess(command, run.node, run.folder / "function.log"))
+    try:
+        while process.poll(0.1) is None:
+            process.check()
+        if (run.folder / _RESULT).exists():
+            finished: Result = pickle.loads((run.folder / _RESULT).read_bytes())
+            return finished
+        if process.poll() == -signal.SIGALRM:
+            raise NodeError(f"the controller is still busy after {run.patience:g} s")
+        process.check()
+        raise NodeError("the controller has ended its process")
+    except NodeError as error:
+        result = run.new_result()
+        result.reason = str(error)
+        return result
+    finally:
+        process.stop()
+
+
+def _drive(run: Run) -> Result:
+    """The function steers the first robot, and the built-in controller any others."""
+    scenario, result, stopwatch = run.scenario, run.new_result(), Stopwatch(run.patience)
+    mission, world, film = (
+        Mission(scenario, routes_of(scenario)),
+        HeadlessWorld(scenario),
+        Film(scenario),
+    )
+    if run.replay and has_lidar(scenario.parameters):
+        world.scan_for(scenario.robots)
+
+    def watch(_: Snapshot) -> None:
+        signal.alarm(math.ceil(run.patience))
+        stopwatch.check(world.clock.time)
+        if run.replay:
+            film.add(world.snapshot(in_full=True))
+
+    try:
+        signal.alarm(math.ceil(run.patience))
+        controllers = [load_controller(run.node)]
+        followers = mission.followers(lambda: controllers.pop() if controllers else None)
+        result.take_from(mission.follow(world, followers, watch), is_over=True)
+    except (ControllerError, InputError, NodeError) as error:
+        print(error, file=sys.stderr)
+        result.take_from(Judge(world.true), is_over=False)
+        has_crashed = isinstance(error, ControllerError)
+        result.reason = (
+            f"the controller crashed: {last_error(str(error))}" if has_crashed else str(error)
+        )
+    signal.alarm(0)
+    film.add(world.snapshot(in_full=True))
+    run.save_replay(film, result)
+    return result
+
+
+if __name__ == "__main__":
+    _folder = Path(sys.argv.pop())
+    (_folder / _RESULT).write_bytes(
+        pickle.dumps(_drive(pickle.loads((_folder / _RUN).read_bytes())))
+    )
