@@ -34,7 +34,6 @@ from robo_sim.view.replay import ReplayPage
 
 _LOCKSTEP_RATE = 20.0  # Hz
 _LEAD_IN = 4  # periods: enough for a filter before a controller that skips its first reading
-_LAST_LINES = 8
 
 
 class Controls:
@@ -305,7 +304,5 @@ class Controls:
         self._cause = str(error)
         self._stop_time()
         self._bench.peers.stop()
-        last_lines = [error.process.output(_LAST_LINES)] if error.process else []
-        raise pytest.fail.Exception(
-            "\n".join([f"seed {self._seed}: {error}", *last_lines])
-        ) from None
+        message = f"seed {self._seed}: {error}\n{error.last_lines}".rstrip()
+        raise pytest.fail.Exception(message) from None

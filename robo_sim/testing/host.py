@@ -15,6 +15,7 @@ import types
 from typing import Any
 
 import rclpy
+from rclpy.context import Context
 from rclpy.node import Node
 
 
@@ -42,6 +43,17 @@ def _spin(node_class: type[Node]) -> None:
     finally:
         node.destroy_node()
         rclpy.try_shutdown()
+
+
+def _hide_ros_arguments() -> None:
+    """A script may read its own arguments, or give rclpy.init none. ROS gets them all the same."""
+    first = sys.argv.index("--ros-args")
+    hidden, sys.argv[first:], init = sys.argv[first:], [], Context.init
+
+    def init_with_them(context: Context, args: Any = None, **named: Any) -> None:
+        init(context, [*(args or sys.argv), *hidden], **named)
+
+    Context.init = init_with_them  # type: ignore[method-assign, assignment]
 
 
 def _run_script(file: str) -> None:
@@ -74,6 +86,7 @@ if __name__ == "__main__":
     _this_module = sys.modules["__main__"]  # which a script takes the place of
     if sys.argv[1] == "script":
         del sys.argv[:2]
+        _hide_ros_arguments()
         _run_script(sys.argv[0])
     else:
         _class = functools.reduce(getattr, sys.argv[4].split("."), _module(*sys.argv[2:4]))

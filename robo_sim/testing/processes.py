@@ -13,19 +13,21 @@ from robo_sim.core.errors import JobError
 from robo_sim.files.access import MEGABYTE
 
 MAX_OUTPUT = 100 * MEGABYTE
-_SHOWN_LINES, _SHOWN_BYTES, _LONGEST_LINE = 40, 20_000, 300
+_SHOWN_LINES, _LAST_LINES, _SHOWN_BYTES, _LONGEST_LINE = 40, 10, 20_000, 300
 _WARDEN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py"))]
 _EXCEPTION = re.compile(r"\b\w*(Error|Exception)\b(:|$)|what\(\):")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_DIED_UNDER_LAUNCH = re.compile(r"\[(\S+)\]: process has died \[pid \d+, exit code (-?\d+)")
+_DIED_UNDER_LAUNCH = re.compile(
+    r"\[(\S+)\]: process has died \[pid \d+, exit code (-?\d+), cmd '(?:.*\"\$@\" sh )?([^ ']*)"
+)
 
 
 class NodeError(JobError):
-    """A run can't go on, through the fault of a user's node. `process` is that, if it is known."""
+    """A run can't go on, through the fault of a user's node. The message is one line."""
 
-    def __init__(self, cause: str, process: "NodeProcess | None" = None) -> None:
+    def __init__(self, cause: str, last_lines: str = "") -> None:
         super().__init__(cause)
-        self.process = process
+        self.last_lines = last_lines  # of a node that has crashed
 
 
 class NodeProcess:
@@ -45,11 +47,12 @@ class NodeProcess:
     ) -> None:
         self.title, self.is_launch, self._log = title, is_launch, log
         self._status: int | None = None
+        self._is_interrupted = False
         # The node finds what the test found, such as a package on pytest's own path.
         env = {**os.environ, "PYTHONUNBUFFERED": "1"}
         if command[0] == sys.executable:
             env["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-        with log.open("w") as output:
+        with log.open("a") as output:
             self._warden = subprocess.Popen(
                 [*_WARDEN, *command],
                 env=env,
@@ -76,20 +79,18 @@ class NodeProcess:
     def check(self) -> None:
         """Raise NodeError if it has crashed, or is filling the disk."""
         if status := self.poll():
-            raise NodeError(
-                self.crash_under_launch() or _crash("the node", status, self.tail()), self
-            )
+            raise self.crash_under_launch() or _crash("the node", status, self.tail())
         if self._log.stat().st_size > MAX_OUTPUT:
-            raise NodeError(f"the node printed over {MAX_OUTPUT // MEGABYTE} MB", self)
+            raise NodeError(f"the node printed over {MAX_OUTPUT // MEGABYTE} MB")
 
-    def crash_under_launch(self) -> str:
+    def crash_under_launch(self) -> NodeError | None:
         """The first of its nodes that has died, if any. launch itself goes on, or ends with 0."""
         text = self.tail(MEGABYTE)
         if not (died := _DIED_UNDER_LAUNCH.search(text)):
-            return ""
+            return None
         label = f"[{died[1]}] "
         own = [line.removeprefix(label) for line in text.splitlines() if line.startswith(label)]
-        return _crash(f"the node {died[1]}", int(died[2]), "\n".join(own))
+        return _crash(f"the node {os.path.basename(died[3])}", int(died[2]), "\n".join(own))
 
     def tail(self, size: int = _SHOWN_BYTES) -> str:
         """The last bytes that it has printed."""
@@ -97,13 +98,17 @@ class NodeProcess:
             log.seek(max(self._log.stat().st_size - size, 0))
             return _COLOUR.sub("", log.read(size).decode(errors="replace"))
 
-    def output(self, lines: int = _SHOWN_LINES) -> str:
+    def output(self) -> str:
         """Its command and its last lines."""
-        shown = self.tail().splitlines()[-lines:] or ["(it printed nothing)"]
+        shown = self.tail().splitlines()[-_SHOWN_LINES:] or ["(it printed nothing)"]
         return "\n".join([f"$ {self.title}", *shown])
 
     def interrupt(self) -> None:
         """Begin to end it, with all that it has started."""
+        if not self._is_interrupted and self.poll() is None:
+            with self._log.open("a") as log:  # or its reply to Ctrl-C would look like a crash
+                log.write("(the run is over: what follows comes from Ctrl-C)\n")
+        self._is_interrupted = True
         self._warden.terminate()
 
     def stop(self) -> None:
@@ -119,10 +124,11 @@ def last_error(output: str) -> str:
     """The line near the end that is likeliest to say what went wrong."""
     lines = [line.strip() for line in output.splitlines() if not line.startswith("[ros2run]")]
     lines = list(filter(None, lines))
-    errors = [line for line in lines[-10:] if _EXCEPTION.search(line)]
+    errors = [line for line in lines[-_LAST_LINES:] if _EXCEPTION.search(line)]
     return (errors or lines or ["it printed nothing"])[-1][:_LONGEST_LINE]
 
 
-def _crash(who: str, status: int, output: str) -> str:
+def _crash(who: str, status: int, output: str) -> NodeError:
     how = f" ({signal.strsignal(-status)})" if status < 0 else ""
-    return f"{who} crashed with status {status}{how}: {last_error(output)}"
+    last_lines = "\n".join(output.splitlines()[-_LAST_LINES:])
+    return NodeError(f"{who} crashed with status {status}{how}: {last_error(output)}", last_lines)

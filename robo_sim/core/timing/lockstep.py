@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from robo_sim.core.geometry import Twist
+from robo_sim.core.timing.wall_timers import WallTimerProbe
 
 # All in wall seconds.
 RESEND_AFTER = 0.2  # without an answer
@@ -20,6 +21,11 @@ SETTLING = 0.25  # for a new node's other topics to connect, and for late answer
 DISCOVERY = 7.0  # DDS may find a node two announcements later for the odometry than for us
 RESTART_PATIENCE = 10.0
 FIRST_SILENCE, LATER_SILENCE = 1.0, 0.05  # for a node whose sensor has failed
+WALL_TIMER = (
+    "a node sends cmd_vel while the clock stands: it is on a wall timer, such as C++'s "
+    "create_wall_timer, or lacks use_sim_time. Each command is taken for one period's answer, so "
+    "this run is slow and won't repeat: run it without lockstep"
+)
 
 
 class State(enum.Enum):
@@ -90,12 +96,14 @@ class _Seat:
     """What is known of one robot's nodes."""
 
     commands: list[Twist] = field(default_factory=list)  # answers to the present reading
+    answered_at: float = math.inf  # when the first of a user's came
     is_marked: bool = False  # the last answer was our own controller's, which follows the odometry
     has_answered: bool = False  # ever
     was_silent: bool = False  # in the last period
     is_driven: bool = True  # false if the run has set off without it
     odometry_is_out: bool = False
     odometry_reaches: int | None = None  # subscribers; only our own odometry tells
+    probe: WallTimerProbe = field(default_factory=WallTimerProbe)
 
 
 class Lockstep:
@@ -122,6 +130,8 @@ class Lockstep:
         seat = self._seats[robot]
         if seat.is_marked and not is_marked:
             self._say_inexact("a command on cmd_vel came from another node than the controller")
+        if not is_marked and self._is_unprompted(seat):
+            self._link.warn(WALL_TIMER)
         seat.commands.append(command)
         seat.is_marked, seat.has_answered, seat.is_driven = is_marked, True, True
         if self.is_restarting:
@@ -131,8 +141,9 @@ class Lockstep:
             self.state = State.RUNNING  # our own controller needs no clock
         if self.state is not State.RUNNING:
             self.state = State.STARTING if self.state is State.WAKING else self.state
-            self._waiting_since = self._now()
-        elif not (self._awaited() or self._link.is_paused()):
+            if self._now() - seat.answered_at < COMPLAIN_AFTER:  # a wall timer never stops
+                self._waiting_since = self._now()
+        elif not (self._awaited() or self._link.is_paused() or self._is_probing()):
             self.advance()
 
     def on_odometry(self, robot: str, *, is_current: bool, reaches: int | None = None) -> None:
@@ -157,7 +168,8 @@ class Lockstep:
             if waited > self._time_for_stragglers():
                 self._set_off()
         elif self.state is State.RUNNING and not self._awaited():
-            self.advance()
+            if not self._is_probing():
+                self.advance()
         elif waited > max(map(self._patience, self._awaited()), default=0.0):
             self._time_out()
 
@@ -166,7 +178,11 @@ class Lockstep:
         waited = self._now() - self._offered_at
         if self.state is State.DRAINING:
             self._repeat()
-        elif self._link.is_paused() or self.state in (State.STARTING, State.RESTARTING):
+        elif (
+            self._link.is_paused()
+            or self._is_probing()
+            or self.state in (State.STARTING, State.RESTARTING)
+        ):
             self._offered_at = self._now()
         elif waited > RESEND_AFTER:
             self._repeat()
@@ -215,6 +231,19 @@ class Lockstep:
     def _ask_to_restart(self) -> None:
         self.state = State.RESTARTING
         self._link.ask_to_restart()
+
+    def _is_unprompted(self, seat: _Seat) -> bool:
+        """Note a user's command. True if it shows a wall timer."""
+        now = self._now()
+        if not seat.commands:
+            seat.answered_at = now
+            if self.state is State.RUNNING:
+                seat.probe.on_answer(now)
+        return seat.probe.is_unprompted(now)
+
+    def _is_probing(self) -> bool:
+        now = self._now()
+        return any(now < seat.probe.holds_until for seat in self._seats.values())
 
     def _awaited(self) -> list[str]:
         """The robots whose answer is missing, and can come."""

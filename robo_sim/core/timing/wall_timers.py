@@ -4,27 +4,46 @@ PATIENCE = 2.5  # s; a slower wall timer may pass for a quiet node
 _MARGIN = 0.03  # s
 
 
+class WallTimerProbe:
+    """A wall timer's messages may pass for answers to the ticks. So now and then the clock is held
+    for `gaps` times as long as the last two lay apart, in which a wall timer fires again."""
+
+    def __init__(self, gaps: float = 3.5) -> None:
+        self.answers, self.holds_until = 0, 0.0
+        self._gaps, self._next_probe = gaps, 2
+        self._answered_at = self._late_from = 0.0
+        self._late = 0  # messages in this hold
+
+    def on_answer(self, now: float) -> None:
+        """A tick has had its first message."""
+        gap, self._answered_at = now - self._answered_at, now
+        self.answers += 1
+        if self.answers == self._next_probe:
+            self._next_probe *= 16
+            self.holds_until = now + self._gaps * min(gap + _MARGIN, PATIENCE)
+            self._late_from, self._late = now + 0.5 * gap + _MARGIN, 0
+
+    def is_unprompted(self, now: float) -> bool:
+        """For one who can't see the node idle, and so must forgive it one late message."""
+        self._late += self._late_from < now < self.holds_until
+        return self._late > 1
+
+
 class WallTimerWatch:
-    """For one topic. A node that sends on it while the clock is held is on a wall timer.
+    """For one topic of nodes that can be seen idle.
 
     Until its first messages have come, time passes no faster than real time, so that a wall timer
-    misses nothing. Those may fall on a tick by chance. So now and then the clock is also held for
-    longer than the last two lay apart.
+    shows itself before it has missed anything.
     """
 
     def __init__(self, time: float) -> None:
-        self._messages, self._next_probe = 0, 2
-        self._heard_at, self._heard_at_wall = time, 0.0
+        self._probe, self._heard_at = WallTimerProbe(1.2), time
 
-    def hold(self, has_sent: bool, time: float, wall_time: float, rest_of_period: float) -> float:
+    def hold(self, has_sent: bool, time: float, now: float, rest_of_period: float) -> float:
         """After each tick: for how many wall seconds the clock should stand."""
-        if not has_sent:
-            is_new = self._messages < 2 and time - self._heard_at < PATIENCE
-            return rest_of_period if is_new else 0.0
-        gap = wall_time - self._heard_at_wall
-        self._messages += 1
-        self._heard_at, self._heard_at_wall = time, wall_time
-        if self._messages < self._next_probe:
-            return 0.0
-        self._next_probe *= 16
-        return min(1.3 * gap + _MARGIN, PATIENCE)
+        if has_sent:
+            self._heard_at = time
+            self._probe.on_answer(now)
+        elif self._probe.answers < 2 and time - self._heard_at < PATIENCE:
+            return rest_of_period
+        return self._probe.holds_until - now

@@ -93,7 +93,7 @@ class SimNode(RoboNode):
         if self.pacing.timeouts is not None:
             figures["lockstep_timeouts"] = self.pacing.timeouts
         for robot in robots:
-            self._check_command_type(robot)
+            self.check_command_type(robot)
         worst = max(robots, key=lambda robot: robot.error or ())
         if worst.error:
             figures["position_error"], figures["heading_error"] = worst.error
@@ -137,10 +137,8 @@ class SimNode(RoboNode):
                     robot.localiser.restart(self.bridge.stamp)
         self.pacing.restart()
 
-    def _log_address(self, address: str) -> None:
-        self.get_logger().info(f"watch at {address}")
-
-    def _check_command_type(self, robot: RobotLink) -> None:
+    def check_command_type(self, robot: RobotLink) -> None:
+        """Warn of a publisher whose commands can't be heard."""
         settings = robot.scope.settings
         expected = messages.command_type(settings).__name__
         topic = self.resolve_topic_name(robot.scope.topic("cmd_vel"))
@@ -152,6 +150,9 @@ class SimNode(RoboNode):
                     f"because enable_stamped_cmd_vel is "
                     f"{str(settings.enable_stamped_cmd_vel).lower()}"
                 )
+
+    def _log_address(self, address: str) -> None:
+        self.get_logger().info(f"watch at {address}")
 
     def _on_pose(self, robot: RobotLink, message: PoseWithCovarianceStamped) -> None:
         if robot.localiser and robot.localiser.was_told(message):

@@ -82,6 +82,7 @@ class Bench:
             self.rig.do_chores()
             self.peers.look_for_topics()
             self.causes.look_for_crashes()
+            self.causes.look_for_stalls()
         if not self._tick(began):
             self.pace.timeouts += 1
             self.pace.run_in_real_time("its nodes can't be seen idle, and a period had no command")

@@ -9,7 +9,7 @@ from robo_sim.testing.bench.graph import Endpoint, Graph
 from robo_sim.testing.bench.inbox import COMMAND_TYPES, Inbox
 from robo_sim.testing.bench.peers import Peers
 from robo_sim.testing.commands import OUR_CONTROLLER
-from robo_sim.testing.processes import NodeError
+from robo_sim.testing.processes import NodeError, last_error
 
 _MOST_NAMED = 8
 
@@ -19,15 +19,19 @@ class Causes:
 
     def __init__(self, peers: Peers, inbox: Inbox, world: TrueWorld) -> None:
         self._peers, self._inbox, self._world = peers, inbox, world
-        self._crash, self._commands_by_then = "", 0  # of a node that launch has started
+        self._crash: NodeError | None = None  # of a node that launch has started
+        self._commands_by_then = 0
+        self._stall, self._commanded = "", dict(inbox.commanded)
 
     def __iter__(self) -> Iterator[str]:
         graph, processes = self._peers.graph, self._peers.processes
         self.look_for_crashes()
         if self._crash:
-            yield self._crash
+            yield str(self._crash)
             return
-        yield from (f"{item.title} has ended" for item in processes if item.poll() == 0)
+        for process in processes:
+            if process.poll() == 0:
+                yield f"{process.title} has ended: {last_error(process.tail())}"
         if processes and not self._inbox.offered:
             yield _never_offered(graph, self._inbox.robots)
             return
@@ -36,6 +40,8 @@ class Causes:
             yield "the node offers cmd_vel, but never sent a command"
         if not self._has_moved:
             yield from _unfed(graph)
+        if self._stall:
+            yield self._stall
 
     def insist(self) -> None:
         """Raise NodeError if the nodes can't drive, rather than choose not to."""
@@ -43,7 +49,7 @@ class Causes:
         self.look_for_crashes()
         # A launch file may have a node that isn't needed, such as RViz without a display.
         if self._crash and self._commands == self._commands_by_then:
-            raise NodeError(self._crash, next(p for p in self._peers.processes if p.is_launch))
+            raise self._crash
         # Nav2's servers come up one by one.
         if not self._peers.running or self._has_moved or self._commands or graph.has_nav2:
             return
@@ -55,6 +61,19 @@ class Causes:
         for process in self._peers.processes:
             if process.is_launch and not self._crash:
                 self._crash, self._commands_by_then = process.crash_under_launch(), self._commands
+
+    def look_for_stalls(self) -> None:
+        """A few times a second. Nodes written for Gazebo often rely on a command to last."""
+        before, self._commanded = self._commanded, dict(self._inbox.commanded)
+        for name, command in self._inbox.latest.items():
+            robot = self._world.robots[name]
+            is_unpowered = not (robot.motors.left_duty or robot.motors.right_duty or robot.failed)
+            timeout = robot.parameters.cmd_vel_timeout
+            if timeout and any(command) and is_unpowered and before[name] == self._commanded[name]:
+                self._stall = self._stall or (
+                    f"the robot stopped at {self._world.clock.time:.1f} s, since no command came "
+                    f"within cmd_vel_timeout ({timeout:g} s; 0 lets a command last)"
+                )
 
     def no_answer(self) -> NodeError:
         """For when commands are counted, and none has come."""

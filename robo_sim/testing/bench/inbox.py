@@ -63,6 +63,7 @@ class Inbox:
         self.robots, self.topics = robots, dict[str, Topic]()
         self.commands: dict[str, list[Twist]] = {name: [] for name in robots.values()}
         self.commanded: dict[str, int] = dict.fromkeys(robots.values(), 0)  # how often
+        self.latest: dict[str, Twist] = {}
         self.arrivals: set[str] = set()  # the topics on which a user's node has sent; to be cleared
         self.unknown: dict[str, str] = {}  # the topics whose type can't be imported
         self._node, self._reserved = node, reserved
@@ -110,6 +111,7 @@ class Inbox:
     def clear(self) -> None:
         """Forget all that has come."""
         self.take_commands()
+        self.latest.clear()
         for topic in self.topics.values():
             topic.clear()
 
@@ -123,7 +125,8 @@ class Inbox:
         is_users = mark_in(twist_in(message)) is None
         if is_users and robot in self._reserved:
             return
-        self.commands[robot].append(read_twist(message))
+        self.latest[robot] = read_twist(message)
+        self.commands[robot].append(self.latest[robot])
         self.commanded[robot] += 1
         if is_users:
             self.arrivals.add(topic)

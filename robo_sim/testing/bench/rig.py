@@ -20,6 +20,7 @@ from robo_sim.nodes.odometry.node import OdometryNode
 from robo_sim.nodes.sim.bridge import SimBridge
 from robo_sim.nodes.sim.lockstep import PeriodPacing
 from robo_sim.nodes.sim.node import SimNode
+from robo_sim.nodes.sim.robot_link import RobotLink
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.messages import time_message
 from robo_sim.nodes.support.topics import RELIABLE
@@ -63,6 +64,9 @@ class _Simulator(_SendingThrough, SimNode):
 
     def choose_pacing(self) -> BenchPacing:
         return BenchPacing(self, self.bridge)
+
+    def check_command_type(self, robot: RobotLink) -> None:
+        """The bench takes either."""
 
 
 class _Odometry(_SendingThrough, OdometryNode):

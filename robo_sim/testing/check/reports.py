@@ -43,7 +43,7 @@ def _write_table(path: Path, results: Class) -> None:
             table.writerow(
                 [
                     _cell(result.node), result.seed, result.passed, " ".join(result.unmet),
-                    _cell(result.reason), result.time, *(result.true_pose or [None] * 3),
+                    _cell(result.reason), result.time, *(result.true_pose or ("", "", "")),
                     result.collisions, result.clearance, result.track_error,
                     not result.why_real_time,
                 ]
@@ -90,7 +90,7 @@ def _write_index(path: Path, title: str, results: Class) -> None:
 
 
 def _rows(folder: Path, number: int, runs: Sequence[Result], has_track: bool) -> str:
-    rows = []
+    rows: list[str] = []
     for result in runs:
         stem, verdict = (
             file_stem(number, result.node, result.seed),
