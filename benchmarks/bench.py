@@ -1,18 +1,24 @@
-"""The test bench: the fixture over many seeds, and a sweep on one core and on two.
+"""The test bench: the fixture beside release 2's, a class's nodes, and a sweep on two cores.
 
 scripts/env python benchmarks/bench.py
 """
 
+import json
+import os
 import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from lab import as_command, best_times
 
 from robo_sim.cli.report import print_table
 
+ROOT, RELEASE = Path(__file__).resolve().parents[1], "e3ea0a1"
+HOW_TO = (ROOT / "docs/how-to.md").read_text() + (ROOT / "docs/marking.md").read_text()
+STUDENTS = 30
 TEST = """
 from square import Square
 from robo_sim.testing import sim
@@ -25,29 +31,52 @@ def test_square(sim):
 """
 
 
-def main() -> None:
-    how_to = (Path(__file__).resolve().parents[1] / "docs/how-to.md").read_text()
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "square.py").write_text(
-            re.search(r"# square.py\n.*?(?=```)", how_to, re.DOTALL)[0]
-        )
-        Path(folder, "test_it.py").write_text(TEST)
-        words = [sys.executable, "-m", "pytest", "-qq", "--disable-warnings", folder]
-        (seconds,) = best_times(lambda: subprocess.run(words, check=True, timeout=600), rounds=1)
-    sweep = "sweep kp 1 2 4 8 --by kd 0 0.1 0.3 --seeds 20 --jobs"
-    one, two = best_times(as_command(f"{sweep} 1"), as_command(f"{sweep} 2"))
-    rows = [
-        ("", "robo_sim", "baseline", "ratio"),
-        ("fixture, 20 squares", f"{seconds:.1f} s", "real time 540 s", f"{540 / seconds:.1f}"),
-        (
-            "sweep, 240 missions, two cores",
-            f"{two:.1f} s",
-            f"one core {one:.1f} s",
-            f"{one / two:.2f}",
-        ),
-    ]
-    print_table(rows, numbers_right=True)
+def example(name: str) -> str:
+    return re.search(rf"# {name}\n.*?(?=```)", HOW_TO, re.DOTALL)[0]
+
+
+def twenty_squares(package: Path) -> Callable[[], object]:
+    words = [sys.executable, "-m", "pytest", "-qq", "--disable-warnings", "test_it.py"]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(package), *sys.path[1:]])}
+    return lambda: subprocess.run(words, env=env, check=True, timeout=600)
+
+
+def fixture() -> tuple[str, ...]:
+    Path("square.py").write_text(example("square.py"))
+    Path("test_it.py").write_text(TEST)
+    (earlier := Path("earlier").resolve()).mkdir()
+    archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
+    subprocess.run(["tar", "-xC", earlier], input=archive, check=True)
+    now, then = best_times(twenty_squares(ROOT), twenty_squares(earlier))
+    return "fixture, 20 squares", f"{now:.1f} s", f"{RELEASE} {then:.1f} s", f"{now / then:.2f}"
+
+
+def whole_class() -> tuple[str, ...]:
+    """The manual's nodes in turn: on odom and a timer, on scans, and on scans and a timer."""
+    Path("lab.yaml").write_text("robot: turtlebot3_burger\nmap: room\nexpect: {within: 60}")
+    sources = [example(name) for name in ("square.py", "good.py", "safety_stop.py")]
+    nodes = [Path(f"student{number}.py") for number in range(STUDENTS)]
+    for number, node in enumerate(nodes):
+        node.write_text(sources[number % len(sources)])
+
+    def check() -> None:
+        done = as_command(
+            f"check lab.yaml {' '.join(map(str, nodes))} --jobs 2 --json --output out"
+        )()
+        assert all(result["repeatable"] for result in json.loads(done.stdout)["results"])
+
+    (seconds,), real = best_times(check, rounds=1), 60 * STUDENTS
+    return "check, 30 nodes", f"{seconds:.0f} s", f"real time {real} s", f"{seconds / real:.3f}"
+
+
+def sweep() -> tuple[str, ...]:
+    line = "sweep kp 1 2 4 8 --by kd 0 0.1 0.3 --seeds 20 --jobs"
+    one, two = best_times(as_command(f"{line} 1"), as_command(f"{line} 2"))
+    return "sweep, two cores", f"{two:.1f} s", f"one core {one:.1f} s", f"{one / two:.2f}"
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        rows = [("", "robo_sim", "baseline", "ratio"), fixture(), whole_class(), sweep()]
+    print_table(rows, numbers_right=True)

@@ -45,11 +45,15 @@ class Tab:
         if not request.url.startswith((self._home, "data:")):
             self.outside_requests.append(request.url)
 
-    def open(self, address):
+    def visit(self, address):
         """A file, or a simulator's address."""
         address = str(address) if "://" in str(address) else Path(address).resolve().as_uri()
         self._home = address.partition("?")[0]
         self.page.goto(address)
+
+    def open(self, address):
+        """Likewise, until its scene is drawn."""
+        self.visit(address)
         self.until(lambda: self.text("scale"))
 
     def until(self, condition):

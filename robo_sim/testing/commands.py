@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -16,7 +17,8 @@ from robo_sim.core.parameters import CONTROLLER, RULES
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.nodes.support.overrides import ARGUMENTS
 
-CLOCKS = "/_clock"  # each process has a topic under it, so that their timers fire in turn
+# Each node has a clock topic under its own name, so that their timers fire in turn.
+CLOCK_TOPIC = re.compile(r"(?P<node>.*)/_clock/run(?P<run>\d+)(/pid(?P<pid>\d+))?")
 OUR_CONTROLLER = CONTROLLER[0]
 
 _HOST = [sys.executable, "-m", "robo_sim.testing.host"]
@@ -72,10 +74,10 @@ def is_launch(words: Sequence[str]) -> bool:
 def on_the_bench(
     words: Sequence[str], number: int, scenario: Scenario, folder: Path, remaps: Sequence[str] = ()
 ) -> list[str]:
-    """With simulated time and a clock topic of its own. Our controller gets its parameters too."""
+    """With simulated time and clock topics of its own. Our controller gets its parameters too."""
     added = ["--ros-args", "-p", "use_sim_time:=true"]
     added += [word for rule in remaps for word in ("-r", rule)]
-    added += ["-r", f"/clock:={CLOCKS}/run{number}"]
+    added += ["-r", f"/clock:=~/_clock/run{number}"]
     if is_launch(words):
         # launch gives --ros-args to each node, and to no other program. $$ is its process id.
         for_nodes = f'set -- "$@" {shlex.join(added)}/pid$$'

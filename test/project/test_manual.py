@@ -22,6 +22,7 @@ def pages_with(*languages):
         pytest.param(text, id=name, marks=[pytest.mark.long] if name in LONG_PAGES else [])
         for name, text in texts.items()
         if any(language in languages for language, _ in manual.blocks(text))
+        and name != "marking.md"  # which needs ROS: test/testing/test_check.py runs it
     ]
 
 
@@ -73,7 +74,8 @@ def test_every_exported_name_is_described():
     assert [name for name in robo_sim.__all__ if f"`{name}" not in text] == []
 
 
-def test_every_json_key_is_listed(cli):
+def test_every_json_key_is_listed(cli, write):
+    write("law.py", "def steer(pose, goal, dt): return 0.2, -5 * pose.yaw")
     table = manual.text_of("commands.md").partition("## JSON keys")[2]
     for line in (
         "run --log run.csv",
@@ -82,6 +84,7 @@ def test_every_json_key_is_listed(cli):
         "parameters",
         "drift",
         "sweep kp 4",
+        "check corridor law.py:steer",
         "timing run.csv --rate 50",
         "budget --rate 50 --work 0.001",
         "replay run.csv",

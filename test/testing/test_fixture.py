@@ -92,32 +92,22 @@ def test_it_fails_when_its_controller_is_broken_and_leaves_the_evidence(run_pyte
 
 
 @pytest.mark.long
-def test_a_node_that_crashes_or_hangs_fails_with_its_output(run_pytest):
+def test_a_failure_shows_the_cause_and_then_the_nodes_output(run_pytest):
     done = run_pytest(
         HEADER
         + """
-class Crashing(Square):
+class Deaf(Square):
+    def __init__(self):
+        super().__init__()
+        from sensor_msgs.msg import LaserScan
+        self.create_subscription(LaserScan, "scan", print, 10)
+
     def steer(self):
-        super().steer()
-        assert not self.pose or self.pose.position.x < 0.1, "lost a wheel"
+        print("pondering")
 
-class Hanging(Square):
-    def steer(self):
-        super().steer()
-        if self.pose and self.pose.position.x > 0.1:
-            print("pondering"), time.sleep(1000)
-
-def test_crash(sim):
-    sim.run(Crashing), sim.wait(10)
-
-def test_hang(sim):
-    sim.run(Hanging), sim.wait(10)
-
-def test_hang_with_a_timeout_of_ones_own(sim):
-    sim.start(lockstep_timeout=0.1)
-    sim.run(Hanging), sim.wait(0.05)
-    sim.patience = 2
-    sim.wait(30)
+def test_own_assertion(sim):
+    sim.run(Deaf), sim.wait(0.1)
+    assert sim.true_pose.x > 0
 
 def test_silence(sim, tmp_path):
     sim.start()
@@ -126,13 +116,12 @@ def test_silence(sim, tmp_path):
     sim.wait(1)
 """
     )
-    assert "4 failed" in done.stdout
+    assert "2 failed" in done.stdout
     for said in (
-        "crashed with status 1",
-        "Error: lost a wheel",
-        "no command came in 6",
-        "for 2 s (patience)",
+        "-\nthe node offers cmd_vel, but never sent a command\n",
+        "/scan (LaserScan), which nobody sends (there are scans only with a map",
         "\npondering",
+        "still busy after 3 s: it sleeps",
         "\nmute",
     ):
         assert said in done.stdout

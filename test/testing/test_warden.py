@@ -12,8 +12,8 @@ AFTER_A_CALL = """
 calls = itertools.count()
 
 def on_call(frame, event, function):
-    if event == "c_return" and next(calls) == {count}:
-        signal.raise_signal(signal.SIGTERM)
+    if event == "c_return":  # until then, SIGCHLD keeps it going round
+        signal.raise_signal(signal.SIGTERM if next(calls) == {count} else signal.SIGCHLD)
 
 def on_return(frame, event, value):
     if event == "return" and frame.f_code is subprocess.Popen.__init__.__code__:

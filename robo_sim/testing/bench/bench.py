@@ -1,6 +1,6 @@
 """The simulator, the users' processes, and the tick that joins them.
 
-A tick sends each reading and then each process's clock, and after each of those waits until all
+A tick sends each reading and then each node's clock, and after each of those waits until all
 are idle. So every message has had its effect before the next is sent, however slow the machine.
 """
 
@@ -42,7 +42,7 @@ class Bench:
         }
         self.inbox = Inbox(rig.simulator, robots, rules.reserved)
         self.peers = Peers(rig, self.inbox, rules)
-        self.causes = Causes(self.peers, self.inbox, self.world)
+        self.causes = Causes(self.peers, self.inbox, self.world, rules.scored)
         self.pace = self.peers.pace
         rig.await_listeners = self.pace.await_idle
         if rules.is_real_time:

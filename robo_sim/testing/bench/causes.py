@@ -12,13 +12,16 @@ from robo_sim.testing.commands import OUR_CONTROLLER
 from robo_sim.testing.processes import NodeError, last_error
 
 _MOST_NAMED = 8
+_SENSED = ("/odom", "/scan", "/imu", "/encoder_ticks")
 
 
 class Causes:
     """Iterate over it for what may be why a run has failed, the likeliest first."""
 
-    def __init__(self, peers: Peers, inbox: Inbox, world: TrueWorld) -> None:
-        self._peers, self._inbox, self._world = peers, inbox, world
+    def __init__(
+        self, peers: Peers, inbox: Inbox, world: TrueWorld, scored: Collection[str]
+    ) -> None:
+        self._peers, self._inbox, self._world, self._scored = peers, inbox, world, scored
         self._crash: NodeError | None = None  # of a node that launch has started
         self._commands_by_then = 0
         self._stall, self._commanded = "", dict(inbox.commanded)
@@ -35,11 +38,18 @@ class Causes:
         if processes and not self._inbox.offered:
             yield _never_offered(graph, self._inbox.robots)
             return
+        if missing := [topic for topic in self._scored if topic not in graph.users_topics]:
+            yield _never_offered(graph, missing)
+            return
         yield from _mismatches(graph)
         if processes and not self._commands:
             yield "the node offers cmd_vel, but never sent a command"
-        if not self._has_moved:
+        listened = self._inbox.topics.keys() & graph.users_topics
+        if not (self._has_moved and all(self._inbox.topics[name].count for name in listened)):
             yield from _unfed(graph)
+        for topic in graph.users_topics:
+            if topic.endswith(_SENSED) and topic in graph.bench.publishers:
+                yield f"the node publishes {topic}, as the simulator does"
         if self._stall:
             yield self._stall
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from rclpy.node import Node
 
-from robo_sim.testing.commands import CLOCKS, OUR_CONTROLLER
+from robo_sim.testing.commands import CLOCK_TOPIC, OUR_CONTROLLER
 
 _OF_EVERY_NODE = ("/rosout", "/parameter_events", "/clock")
 _NAV2_MANAGER = "nav2_msgs/srv/ManageLifecycleNodes"
@@ -39,7 +39,7 @@ class Graph:
         node = ours[0]
         self.bench, self.theirs = Side(), Side()
         self.topics = [name for name, _ in node.get_topic_names_and_types()]
-        self.clocks = [name for name in self.topics if name.startswith(CLOCKS + "/")]
+        self.clocks = [name for name in self.topics if CLOCK_TOPIC.fullmatch(name)]
         self.node_count = len(node.get_node_names()) - len(ours)
         self.has_nav2 = any(
             _NAV2_MANAGER in types for _, types in node.get_service_names_and_types()

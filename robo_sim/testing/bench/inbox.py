@@ -31,6 +31,7 @@ class Topic:
         self.type_name = type_name
         self.type = getattr(importlib.import_module(package.replace("/", ".")), kind)
         self.mailbox = Mailbox(node, self.type, name, qos, raw=True)
+        self.count = 0  # of all its messages
         self.clear()
 
     def clear(self) -> None:
@@ -41,6 +42,7 @@ class Topic:
 
     def keep(self, raw: bytes) -> None:
         """Past the limit, in place of the oldest."""
+        self.count += 1
         self._messages.append(raw)
         self._sizes.append(len(raw))
         self._size, self._packed = self._size + len(raw), self._packed + 1
@@ -65,7 +67,7 @@ class Inbox:
         self.commanded: dict[str, int] = dict.fromkeys(robots.values(), 0)  # how often
         self.latest: dict[str, Twist] = {}
         self.arrivals: set[str] = set()  # the topics on which a user's node has sent; to be cleared
-        self.unknown: dict[str, str] = {}  # the topics whose type can't be imported
+        self.unreadable: dict[str, str] = {}  # why, by topic
         self._node, self._reserved = node, reserved
 
     @property
@@ -79,7 +81,7 @@ class Inbox:
             publishers = [item for item in publishers if item.type in COMMAND_TYPES]
             if self.robots[topic] in self._reserved:
                 publishers = [item for item in publishers if item.node == OUR_CONTROLLER]
-        if topic in self.topics or topic in self.unknown or not publishers:
+        if topic in self.topics or topic in self.unreadable or not publishers:
             return
         offers = [publisher.qos for publisher in publishers]
         is_reliable = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
@@ -87,10 +89,13 @@ class Inbox:
         qos = incoming(is_reliable and topic not in self.robots, _DEPTH)
         if all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers):
             qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
+        type_name = publishers[0].type
         try:
-            self.topics[topic] = Topic(self._node, topic, publishers[0].type, qos)
+            self.topics[topic] = Topic(self._node, topic, type_name, qos)
         except (ImportError, AttributeError):
-            self.unknown[topic] = publishers[0].type
+            self.unreadable[topic] = f"{topic} is a {type_name}, which Python can't import here"
+        except RuntimeError:  # DDS allows one process only one type for a topic
+            self.unreadable[topic] = f"{topic} is a {type_name}, unlike the simulator's own"
 
     def collect(self) -> None:
         """Take in all that has come."""
@@ -117,8 +122,8 @@ class Inbox:
 
     def messages(self, topic: str) -> list[Any]:
         """Those that have been collected."""
-        if topic in self.unknown:
-            raise InputError(f"{topic} is a {self.unknown[topic]}, which Python can't import here")
+        if topic in self.unreadable:
+            raise InputError(self.unreadable[topic])
         return self.topics[topic].messages() if topic in self.topics else []
 
     def _take_command(self, topic: str, robot: str, message: Any) -> None:

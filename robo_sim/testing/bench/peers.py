@@ -10,7 +10,7 @@ from robo_sim.testing.bench.inbox import Inbox
 from robo_sim.testing.bench.pace import Pace
 from robo_sim.testing.bench.rig import Rig
 from robo_sim.testing.bench.rules import Rules
-from robo_sim.testing.commands import CLOCKS
+from robo_sim.testing.commands import CLOCK_TOPIC
 from robo_sim.testing.processes import NodeError, NodeProcess
 
 # Wall seconds for which the graph must be idle and unchanged before time starts. DDS retries what
@@ -94,10 +94,10 @@ class Peers:
         """Likewise for any other, which takes longer."""
         names = {name for name, _ in self._rig.simulator.get_topic_names_and_types()}
         if names - set(self.graph.topics):
-            clocks = set(self.graph.clocks)
+            clocks = self.graph.clocks
             self.survey()
-            if set(self.graph.clocks) - clocks:
-                self.pace.run_in_real_time("a node has started late")
+            if _processes_of(self.graph.clocks) - _processes_of(clocks):
+                self.pace.run_in_real_time("a process has started late")
             self.pace.await_idle()
 
     def survey(self) -> None:
@@ -160,7 +160,13 @@ class Peers:
     def _have_joined(self) -> bool:
         return self.graph.node_count >= len(self.running)
 
-    def _place_in_turn(self, clock: str) -> tuple[int, int]:
-        """The order in which the processes were started. Process ids wrap round."""
-        run, _, pid = clock.removeprefix(f"{CLOCKS}/run").partition("/pid")
-        return int(run), (int(pid or 0) - self.processes[int(run)].root) % _PID_RANGE
+    def _place_in_turn(self, clock: str) -> tuple[int, int, str]:
+        """As the processes were started, whose ids wrap round; within one, by name."""
+        parts = CLOCK_TOPIC.fullmatch(clock)
+        assert parts
+        run, pid = int(parts["run"]), int(parts["pid"] or 0)
+        return run, (pid - self.processes[run].root) % _PID_RANGE, parts["node"]
+
+
+def _processes_of(clocks: list[str]) -> set[str]:
+    return {clock.rpartition("/_clock/")[2] for clock in clocks}

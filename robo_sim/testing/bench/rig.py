@@ -144,7 +144,7 @@ class Rig:
         raise JobError("DDS delivers nothing, not even within this process")
 
     def send_clocks(self) -> None:
-        """The present moment, to each process in turn."""
+        """The present moment, to each node in turn."""
         self._clock.clock = time_message(self.bridge.stamp)
         for publisher in self._clocks.values():
             publisher.publish(self._clock)

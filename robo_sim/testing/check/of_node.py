@@ -59,7 +59,7 @@ def check_node(run: Run, started: list[NodeProcess]) -> Result:
             result.take_from(judge, is_over=True)
             if result.reason or not (tracked or bench.inbox.commanded[first]):
                 result.reason = "; ".join(filter(None, [*bench.causes, result.reason]))
-        except NodeError as error:
+        except RuntimeError as error:  # a NodeError, or rclpy's own about what a node has sent
             result.take_from(judge, is_over=False)
             result.reason = str(error)
         result.why_real_time = bench.pace.why_real_time
@@ -110,8 +110,8 @@ def _drive(bench: Bench, tracked: Mapping[Expectation, str], stopwatch: Stopwatc
 
 
 def _take_fixes(bench: Bench, name: str) -> Iterator[Fix]:
-    if name in bench.inbox.unknown:
-        raise NodeError(f"{name} is a {bench.inbox.unknown[name]}, which Python can't import here")
+    if name in bench.inbox.unreadable:
+        raise NodeError(bench.inbox.unreadable[name])
     if topic := bench.inbox.topics.get(name):
         for message in topic.messages():
             place: Any = message

@@ -1,5 +1,7 @@
 """Lock-step's decisions, with a wall clock that the test turns."""
 
+import pytest
+
 from robo_sim.core.geometry import Twist
 from robo_sim.core.timing import lockstep
 from robo_sim.core.timing.lockstep import Lockstep, Peers, State
@@ -179,7 +181,7 @@ def test_a_robot_that_nobody_steers_is_left_standing_until_someone_does():
     rig.wait(0.3)
     rig.answer("a")
     assert (len(rig.periods), rig.machine.timeouts) == (2, 0)
-    rig.answer("parked"), rig.answer("a"), rig.answer("a")
+    rig.answer("parked"), rig.answer("a"), rig.wait(1), rig.answer("a"), rig.wait(0.5)
     assert len(rig.periods) == 3
 
 
@@ -208,3 +210,22 @@ def test_what_spoils_a_run_is_said():
     causes = ("from another node", "second publisher", "not all nodes")
     assert all(cause in said for cause, said in zip(causes, rig.warnings, strict=True))
     assert rig.machine.state is State.RUNNING
+
+
+@pytest.mark.parametrize("timeout", [0, 1])
+@pytest.mark.parametrize("period", [0.01, 0.1, 0.5])
+def test_a_wall_timer_is_named_and_doesnt_stall_the_run(timeout, period):
+    rig = Rig("a", timeout=timeout)
+    while rig.seconds < 8:
+        rig.answer("a"), rig.wait(period)
+    assert set(rig.warnings) == {lockstep.WALL_TIMER}
+    assert len(rig.periods) > 2 / period
+
+
+def test_a_node_that_answers_each_reading_is_not_taken_for_one():
+    rig = Rig("a")
+    for count in range(1, 41):
+        rig.answer("a")
+        while len(rig.periods) < count:
+            rig.wait(0.01)
+    assert (rig.periods, rig.warnings) == ([{"a": [GO]}] * 40, [])

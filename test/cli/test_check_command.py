@@ -1,0 +1,152 @@
+"""`robo_sim check` without ROS: functions, the reports, and bad input."""
+
+import csv
+import json
+from xml.etree import ElementTree
+
+import pytest
+from pytest import approx
+
+from robo_sim.files.worlds.scenarios import scenario_of
+from robo_sim.testing.check import result as results
+from robo_sim.testing.check.marking import check_all
+from robo_sim.testing.check.reports import write_reports
+from robo_sim.testing.check.result import Result
+from robo_sim.testing.check.run import Run
+from robo_sim.testing.processes import NodeError
+
+from viewer import replay_in
+
+LAB = "obstacles: {post: {circle: 0.1, pose: [0, 0.6]}}\nexpect: {reach: [1, 0], collisions: 0}"
+LAWS = """
+import os
+def ahead(pose, goal, dt): return 0.2, -pose.yaw
+def left(pose, goal, dt): return 0.2, 0.7
+def typo(pose, goal, dt): print("thinking"); return pose.z
+def leave(pose, goal, dt): os._exit(0)
+def text(pose, goal, dt): return "fast"
+def hang(pose, goal, dt):
+    while True: pass
+"""
+HOSTILE = '=1+1;"<img src=x onerror=alert(1)>\x1b[2J\udcff&.py'
+
+
+@pytest.fixture(autouse=True)
+def files(write):
+    write("lab.yaml", LAB), write("laws.py", LAWS)
+
+
+def test_a_function_ends_as_in_run_with_each_seed(cli, tmp_path):
+    found = cli.json("check", "lab.yaml", "laws.py:ahead", "--seeds", 2, "--output", "a/b")
+    for seed, result in enumerate(found["results"]):
+        words = ["--scenario", "lab.yaml", "--controller", "laws.py:ahead", "--set", f"seed={seed}"]
+        run = cli.json("run", *words)
+        assert result == {
+            "node": "laws.py:ahead", "seed": seed, "passed": True, "unmet": [], "reason": "",
+            "time": approx(run["duration"]), "true_pose": run["true_pose"], "collisions": 0,
+            "clearance": run["clearance"], "track_error": None, "repeatable": True,
+        }  # fmt: skip
+    replay = replay_in(tmp_path / "a/b/001-laws_py_ahead-seed1.html")
+    assert (replay["verdict"], bool(replay["tracks"]["scans"][-1][1])) == ("passed", True)
+
+
+def test_each_bad_function_gets_its_reason_and_the_others_go_on(cli, tmp_path):
+    names = [f"laws.py:{name}" for name in ("leave", "typo", "text", "absent", "left", "ahead")]
+    outcome = cli("check", "lab.yaml", *names, "--output", "out")
+    _, *rows, total = outcome.out.splitlines()
+    reasons = [
+        "ended its process",
+        "crashed: AttributeError",
+        "returned 'fast'",
+        "no function absent",
+    ]
+    for row, reason in zip(rows, [*reasons, "unmet collisions", "1 of 1"], strict=False):
+        assert reason in row
+    assert (outcome.status, total) == (1, "1 of 6 passed; see out/index.html")
+    assert outcome.err.splitlines()[-1] == "6 of 6: laws.py:ahead, seed 0: passed"
+    assert "thinking\nTraceback" in (tmp_path / "out/002-laws_py_typo-seed0.txt").read_text()
+    suite = ElementTree.parse(tmp_path / "out/junit.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("6", "5")
+    assert [case.get("classname") for case in suite if case.find("failure") is None] == names[-1:]
+
+
+def test_a_function_that_hangs_is_ended(tmp_path):
+    model = Run("", scenario_of({}, tmp_path / "lab.yaml"), tmp_path, patience=1)
+    (result,) = check_all(model, [f"{tmp_path}/laws.py:hang"], [0], None, 1)
+    assert result.reason == "the controller is still busy after 1 s"
+
+
+def test_a_run_may_take_the_patience_and_ten_times_its_simulated_time(monkeypatch):
+    monkeypatch.setattr(results.time, "monotonic", iter([100, 100, 149, 151]).__next__)
+    stopwatch = results.Stopwatch(30)
+    stopwatch.check(0), stopwatch.check(2)
+    with pytest.raises(NodeError, match="too slow: 2 simulated s took 51 s"):
+        stopwatch.check(2)
+
+
+@pytest.fixture
+def hostile_reports(tmp_path):
+    result = Result(HOSTILE, 0, reason="@SUM(A1)\n<b>\0", last_lines="]]>\x08", time=1.5)
+    write_reports(tmp_path, "<i>lab", [[result], [Result("-a.py", 0)]])
+
+
+def test_names_and_reasons_stay_text_in_the_table_and_in_junit(hostile_reports, tmp_path):
+    with (tmp_path / "results.csv").open(encoding="utf-8-sig", newline="") as file:
+        first, second = csv.DictReader(file)
+    assert first["node"] == "'" + HOSTILE.replace("\x1b", "\\x1b").replace("\udcff", "\\udcff")
+    assert (first["reason"], first["time_s"]) == ("'@SUM(A1)\\n<b>\\x00", "1.5")
+    assert (second["node"], second["passed"], second["time_s"]) == ("'-a.py", "True", "")
+    failure = ElementTree.parse(tmp_path / "junit.xml").find(".//failure")
+    assert failure.text.splitlines() == ["@SUM(A1)\\n<b>\\x00", "]]>\\x08"]
+
+
+def test_names_and_reasons_stay_text_in_the_page(hostile_reports, tmp_path, tab):
+    tab.visit(tmp_path / "index.html")
+    assert tab.page.inner_text("h1") == "<i>lab: 1 of 2 passed"
+    assert "<img src=x onerror=alert(1)>" in tab.page.inner_text("tbody th")
+    assert tab.page.locator("img, b, i").count() == 0
+
+
+def test_a_hostile_file_name_runs_and_stays_inside_the_folder(cli, write, tmp_path):
+    write("$(touch x) #?.py", LAWS)
+    outcome = cli(
+        "check",
+        "lab.yaml",
+        f"../{tmp_path.name}/$(touch x) #?.py:ahead",
+        "--output",
+        "out",
+        "--json",
+    )
+    assert json.loads(outcome.out)["results"][0]["passed"]
+    (replay,) = (tmp_path / "out").glob("001-*_touch_x_py_ahead-seed0.html")
+    assert f'href="{replay.name}"' in (tmp_path / "out/index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("scenario", "words", "said"),
+    [
+        ("map: room", [], "has no expect"),
+        ("expect: {track: {topic: p}}", [], "which a FILE:FUNCTION has not"),
+        ("expect: {track: {tolerance: 1}}", [], "line 1: track needs a topic's name"),
+        ("expect: {track: {topic: my pose}}", [], "track needs a topic's name"),
+        ("expect: {track: my_pose}", [], "must hold 'key: value'"),
+        ("expect: {track: {topic: p, tolerence: 1}}", [], "did you mean tolerance?"),
+        ("map_to_odom: truth\nexpect: {track: {topic: p}}", [], "map_to_odom is truth"),
+        (
+            "robots: {a: {}, b: {initial_pose: [1, 1, 0]}}\nexpect: {track: {topic: p}}",
+            [],
+            "robot: a",
+        ),
+        (LAB, ["--with", "true"], "--with is for nodes"),
+        (LAB, ["--output", "laws.py"], "can't be a folder"),
+        (LAB, ["--seeds", 10_000, "laws.py:left"], "past the limit of 10,000 runs"),
+        (LAB, ["--set", "initial_pose=[0,0.6,0]"], "would be inside post"),
+    ],
+)
+def test_bad_input_is_refused_before_any_run(cli, write, scenario, words, said):
+    assert said in cli.refusal("check", write("bad.yaml", scenario), "laws.py:ahead", *words)
+
+
+def test_run_says_that_it_doesnt_score_track(cli, write):
+    outcome = cli("run", "--scenario", write("a.yaml", "expect: {Track: {Topic: my_pose}}"))
+    assert (outcome.status, "track was not scored" in outcome.err) == (0, True)

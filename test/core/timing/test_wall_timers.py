@@ -1,0 +1,25 @@
+from pytest import approx
+
+from robo_sim.core.timing.wall_timers import PATIENCE, WallTimerWatch
+
+
+def test_time_is_real_until_the_second_message_and_then_stands_for_longer_than_their_gap():
+    watch = WallTimerWatch(0)
+    assert watch.hold(False, 0.1, 0.1, 0.04) == 0.04
+    assert watch.hold(True, 0.5, 0.5, 0.04) <= 0
+    assert watch.hold(False, 0.6, 0.6, 0.04) == 0.04
+    assert 0.5 < watch.hold(True, 1.0, 1.0, 0.04) < 0.7
+    assert watch.hold(False, 1.1, 2.0, 0.04) <= 0
+
+
+def test_a_quiet_node_is_waited_for_only_for_a_while_and_again_when_it_speaks():
+    watch = WallTimerWatch(0)
+    assert watch.hold(False, PATIENCE, 1, 0.04) <= 0
+    watch.hold(True, 60, 2, 0.04)
+    assert watch.hold(False, 60.1, 2, 0.04) == 0.04
+
+
+def test_a_node_that_answers_every_tick_is_held_ever_more_rarely():
+    watch = WallTimerWatch(0)
+    holds = [watch.hold(True, tick / 20, tick, 0.04) for tick in range(1, 1000)]
+    assert [tick for tick, hold in enumerate(holds, 1) if hold > 0.5] == approx([2, 32, 512])

@@ -1,0 +1,310 @@
+"""Each kind of node on the bench, with no setting."""
+
+import math
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from robo_sim import InputError, load_parameters, run_mission
+from robo_sim.testing import sim  # noqa: F401
+from robo_sim.testing.bench import pace
+
+from helpers import ROOT, until
+
+KINDS = ROOT / "test/testing/kinds.py"
+long = pytest.mark.long
+needs_ros2 = pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
+in_real_time = pytest.mark.filterwarnings("ignore:this run goes in real time")
+pytestmark = pytest.mark.skipif(not pace.can_tell(), reason="only Linux tells who is idle")
+
+
+@pytest.fixture
+def bench(sim):  # noqa: F811
+    return sim
+
+
+@pytest.fixture
+def busy_loop():
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as loop:
+        yield
+        loop.kill()
+
+
+def start(bench, *processes):
+    for words in processes:
+        bench.run([KINDS, *words.split()])
+
+
+def assert_twice_alike(bench, seconds=2.5):
+    paths = []
+    for _ in bench.seeds([3, 3]):
+        bench.wait(seconds)
+        assert (bench.repeatable, bench.timeouts) == (True, 0)
+        paths.append(bench.true_path)
+    assert paths[0][-1, 0] > 0.1
+    assert np.abs(paths[0] - paths[1]).max() < 1e-9
+
+
+def failure_of(bench, seconds=1):
+    with pytest.raises(pytest.fail.Exception) as failure:
+        bench.wait(seconds)
+    return str(failure.value)
+
+
+@pytest.mark.parametrize(
+    "processes",
+    [
+        ["Filter", "Erratic"],
+        pytest.param(["Filter Filtered"], marks=long),
+        pytest.param(["Stamped"], marks=long),
+        pytest.param(["Quiet"], marks=long),
+        pytest.param(["OnScan --threads"], marks=long),
+        pytest.param(["OnRate"], marks=long),
+    ],
+    ids=", ".join,
+)
+def test_it_repeats_beside_a_busy_loop(bench, busy_loop, processes):
+    bench.start(map="room", scan_noise_std=0.01)
+    start(bench, *processes)
+    assert_twice_alike(bench)
+
+
+@long
+def test_timers_in_a_row_fire_in_the_order_of_their_processes(bench):
+    start(bench, "Filter", "Filtered")
+    bench.wait(1)
+    sent = [message.pose.pose.position.x for message in bench.messages("filtered")]
+    turns = [command.angular.z for command in bench.messages("cmd_vel")]
+    assert turns == [math.sin(40 * x) for x in sent]
+    assert len(turns) == 21
+
+
+@long
+def test_the_world_goes_on_while_a_node_is_quiet(bench):
+    start(bench, "Quiet")
+    bench.wait(0.7)
+    assert (bench.time, bench.true_pose.x) == (approx(0.7), 0)
+    bench.wait_until(lambda: bench.true_pose.x > 0.05, timeout=1)
+
+
+@long
+def test_a_first_command_acts_from_time_zero_though_a_reading_was_skipped(bench):
+    start(bench, "SkipsFirst")
+    bench.wait(0.05)
+    assert bench.true_pose.x > 0
+
+
+@needs_ros2
+def test_the_nodes_of_a_launch_file_repeat_and_a_crash_among_them_is_named(bench, busy_loop, write):
+    launch = f"""
+from launch import LaunchDescription
+from launch.actions import ExecuteProcess
+from launch.substitutions import LaunchConfiguration
+from launch_ros.actions import Node
+
+def generate_launch_description():
+    names = ["Filter", LaunchConfiguration("second", default="Erratic")]
+    nodes = [Node(executable={sys.executable!r}, arguments=[{str(KINDS)!r}, n]) for n in names]
+    return LaunchDescription([ExecuteProcess(cmd=["sleep", "0"]), *nodes])
+"""
+    bench.run(["ros2", "launch", write("pair.launch.py", launch)])
+    assert_twice_alike(bench)
+    bench.run(["ros2", "launch", write("pair.launch.py", launch), "second:=Crashing"])
+    with pytest.raises(pytest.fail.Exception) as failure:
+        bench.wait_until(lambda: False, timeout=3)
+    assert "crashed with status 1: AssertionError: lost a wheel" in str(failure.value)
+
+
+CPP = """
+#include <cmath>
+#include <geometry_msgs/msg/twist.hpp>
+#include <nav_msgs/msg/odometry.hpp>
+#include <rclcpp/rclcpp.hpp>
+int main(int count, char **words) {
+  rclcpp::init(count, words);
+  auto node = rclcpp::Node::make_shared("weaver");
+  geometry_msgs::msg::Twist command;
+  auto commands = node->create_publisher<geometry_msgs::msg::Twist>("cmd_vel", 10);
+  auto odometry = node->create_subscription<nav_msgs::msg::Odometry>(
+    "odom", 10, [&](nav_msgs::msg::Odometry::ConstSharedPtr message) {
+      command.linear.x = 0.2;
+      command.angular.z = std::sin(40 * message->pose.pose.position.x);
+    });
+  auto send = [&]() { commands->publish(command); };
+  rclcpp::TimerBase::SharedPtr timer;
+  if (words[1] == std::string("wall")) {
+    timer = node->create_wall_timer(std::chrono::milliseconds(70), send);
+  } else {
+    timer = rclcpp::create_timer(node, node->get_clock(), std::chrono::milliseconds(70), send);
+  }
+  rclcpp::spin(node);
+}
+"""
+CMAKE = """
+cmake_minimum_required(VERSION 3.16)
+project(weaver C CXX)
+foreach(package rclcpp geometry_msgs nav_msgs)
+  find_package(${package} REQUIRED)
+endforeach()
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_SOURCE_DIR}/lib/weaver)
+add_executable(weaver weaver.cpp)
+target_link_libraries(weaver rclcpp::rclcpp ${geometry_msgs_TARGETS} ${nav_msgs_TARGETS})
+"""
+
+
+@needs_ros2
+@in_real_time
+def test_a_cpp_node_repeats_through_ros2_run_unless_on_a_wall_timer(
+    bench, busy_loop, write, tmp_path, monkeypatch
+):
+    if subprocess.run(["ros2", "pkg", "prefix", "rclcpp"], capture_output=True).returncode:
+        pytest.skip("needs rclcpp")
+    write("weaver.cpp", CPP), write("CMakeLists.txt", CMAKE)
+    for words in (["-B", "build"], ["--build", "build"]):
+        subprocess.run(["cmake", *words], cwd=tmp_path, check=True, timeout=300)
+    (index := tmp_path / "share/ament_index/resource_index/packages").mkdir(parents=True)
+    (index / "weaver").touch()
+    monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path), prepend=os.pathsep)
+    bench.run("ros2 run weaver weaver simulated")
+    assert_twice_alike(bench)
+    bench.run([tmp_path / "lib/weaver/weaver", "wall"])
+    bench.wait_until(lambda: not bench.repeatable, timeout=1)
+
+
+@pytest.mark.parametrize(
+    ("processes", "why"),
+    [
+        (["OnWall"], "sends /cmd_vel on a wall timer"),
+        pytest.param(["FilterOnWall", "Filtered"], "sends /filtered on a wall timer", marks=long),
+        pytest.param(["Sleeper"], "times its commands by sleeping", marks=long),
+    ],
+    ids=["a wall timer", "behind one", "sleeps"],
+)
+def test_what_goes_by_the_wall_runs_in_real_time_and_says_so(bench, processes, why):
+    start(bench, *processes)
+    with pytest.warns(UserWarning, match=f"may not repeat: a node {why}"):
+        bench.wait_until(lambda: bench.true_pose.x > 0.2, timeout=20)
+    assert not bench.repeatable
+    began, simulated = time.monotonic(), bench.time
+    until(lambda: bench.time > simulated + 1.5)  # though the test doesn't wait
+    assert time.monotonic() - began > 0.9  # never much faster than real time
+
+
+@long
+def test_without_lockstep_time_passes_before_any_command_and_a_crash_is_kept(bench):
+    bench.start(lockstep=False)
+    start(bench, "Counter")
+    until(lambda: len(bench.messages("count")) > 3)
+    assert (bench.repeatable, bench.time > 0.2) == (False, True)
+    start(bench, "Crashing")
+    assert "lost a wheel" in failure_of(bench, 60)
+
+
+def test_a_parameter_files_copy_of_the_default_doesnt_end_lockstep(bench):
+    bench.start(ROOT / "config/params.yaml")
+    bench.wait(0.1)
+    assert bench.repeatable
+
+
+@long
+@pytest.mark.parametrize("cause", ["no /proc", "it never rests"])
+def test_commands_are_counted_where_nobody_can_be_seen_idle(request, monkeypatch, cause):
+    if cause == "no /proc":
+        monkeypatch.setattr(pace, "can_tell", lambda: False)
+    bench = request.getfixturevalue("bench")
+    bench.patience = 9
+    start(bench, "Polling")
+    bench.wait(2)
+    assert (bench.repeatable, len(bench.messages("cmd_vel"))) == (True, 41)
+    bench.world.robots["robot"].fail("encoders")
+    with pytest.warns(UserWarning, match="a period had no command"):
+        bench.wait(0.2)
+    assert bench.timeouts == 1
+
+
+def test_a_crash_comes_first_with_the_last_lines(bench):
+    start(bench, "Crashing")
+    first, *lines = failure_of(bench, 60).splitlines()
+    assert first == "seed 0: the node crashed with status 1: AssertionError: lost a wheel"
+    assert any("in on_timer" in line for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("node", "how"), [("Spinning", "never rests"), pytest.param("Dozing", "sleeps", marks=long)]
+)
+def test_a_node_that_is_still_busy_is_named_with_the_place(bench, node, how):
+    start(bench, node)
+    bench.wait(0.05)
+    bench.patience = 1
+    assert failure_of(bench).startswith(f"seed 0: the node is still busy after 1 s: it {how}")
+    assert "in on_timer" in bench.describe_failure("busy")
+
+
+def test_a_node_that_never_offers_cmd_vel_is_told_what_it_has_instead(bench):
+    start(bench, "Misnamed")
+    assert failure_of(bench, 0.1) == (
+        "seed 0: the node never offered /cmd_vel: it publishes /demo/cmd_vel (Twist); "
+        "it subscribes to /demo/odom (Odometry), which nobody sends"
+    )
+
+
+@long
+def test_a_subscription_that_cant_match_is_named(bench):
+    start(bench, "WantsHistory")
+    said = failure_of(bench, 0.1)
+    assert said.startswith("seed 0: the node's subscription to /odom can't match our QoS")
+    assert "transient local" in said
+
+
+@long
+def test_a_command_that_has_run_out_is_named_before_the_condition(bench):
+    start(bench, "Once")
+    with pytest.raises(
+        pytest.fail.Exception, match=r"^seed 0: the robot stopped .*cmd_vel_timeout"
+    ):
+        bench.wait_until(lambda: bench.true_pose.x > 1, timeout=1.5)
+
+
+@long
+def test_a_topic_that_clashes_with_the_simulators_stops_nothing(bench):
+    bench.start(map="room")
+    start(bench, "Clashing")
+    bench.wait(0.5)
+    assert bench.true_pose.x > 0.05
+    assert "the node publishes /scan, as the simulator does" in bench.describe_failure("clash")
+
+
+def test_an_estimator_is_heard_while_our_controller_drives_by_the_tests_parameters(bench):
+    values = {"robot": "turtlebot3_burger", "waypoints": [0.3, 0.1], "seed": 4, "control_rate": 20}
+    expected = run_mission(None, load_parameters(**values))
+    bench.start(**values)
+    bench.run("waypoint_controller_node")
+    start(bench, "Estimator")
+    assert bench.messages("ground_truth") == []
+    for _ in range(2):
+        bench.wait(expected.duration)
+        assert bench.true_pose == approx(expected.true_pose, abs=1e-9)
+        heard = [(m.pose.position.x, m.pose.position.y) for m in bench.messages("/my_pose")]
+        assert heard == approx(expected.odom_path[:, :2], abs=1e-9)
+        assert bench.messages("ground_truth")[-1].pose.pose.position.x == bench.true_pose.x
+        with pytest.raises(InputError, match="imu is the simulator's"):
+            bench.messages("imu")
+        bench.reset()
+
+
+@long
+def test_a_node_sees_what_the_test_adds_to_the_world(bench):
+    bench.start(map="room", scan_noise_std=0)
+    start(bench, "OnScan")
+    bench.messages("scan"), bench.wait(0.2)
+    x, y, _ = bench.true_pose
+    bench.world.add("post", circle=0.1, pose=[x + 0.6, y])
+    bench.wait(0.1)
+    before, after = (min(scan.ranges) for scan in bench.messages("scan")[-2:])
+    assert before > 0.9 > 0.51 > after
