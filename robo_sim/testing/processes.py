@@ -15,7 +15,7 @@ from robo_sim.files.access import MEGABYTE
 MAX_OUTPUT = 100 * MEGABYTE
 _SHOWN_LINES, _LAST_LINES, _SHOWN_BYTES, _LONGEST_LINE = 40, 10, 20_000, 300
 _WARDEN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py"))]
-_EXCEPTION = re.compile(r"\b\w*(Error|Exception)\b(:|$)|what\(\):")
+_EXCEPTION = re.compile(r"[\w.]{0,99}(Error|Exception)(:|$)|what\(\):")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _DIED_UNDER_LAUNCH = re.compile(
     r"\[(\S+)\]: process has died \[pid \d+, exit code (-?\d+), cmd '(?:.*\"\$@\" sh )?([^ ']*)"
@@ -78,10 +78,26 @@ class NodeProcess:
 
     def check(self) -> None:
         """Raise NodeError if it has crashed, or is filling the disk."""
-        if status := self.poll():
-            raise self.crash_under_launch() or _crash("the node", status, self.tail())
+        if crash := self.crash():
+            raise crash
         if self._log.stat().st_size > MAX_OUTPUT:
             raise NodeError(f"the node printed over {MAX_OUTPUT // MEGABYTE} MB")
+
+    def crash(self) -> NodeError | None:
+        """If it has ended with a status other than 0."""
+        status = self.poll()
+        return (
+            (self.crash_under_launch() or _crash("the node", status, self.tail()))
+            if status
+            else None
+        )
+
+    def last_traceback(self) -> str:
+        """The exception, if Python has printed one lately."""
+        _, found, rest = self.tail().rpartition("Traceback (most recent call last):")
+        return (
+            next(filter(_EXCEPTION.match, rest.splitlines()), "")[:_LONGEST_LINE] if found else ""
+        )
 
     def crash_under_launch(self) -> NodeError | None:
         """The first of its nodes that has died, if any. launch itself goes on, or ends with 0."""

@@ -52,7 +52,8 @@ def _signal_pipe() -> int:
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
     signal.set_wakeup_fd(writing)
-    for number in (signal.SIGTERM, signal.SIGCHLD):
+    # Whoever started us may ignore SIGINT, which without a handler the command would inherit.
+    for number in (signal.SIGTERM, signal.SIGCHLD, signal.SIGINT):
         signal.signal(number, lambda *_: None)
     return reading
 

@@ -75,7 +75,8 @@ def test_every_exported_name_is_described():
 
 
 def test_every_json_key_is_listed(cli, write):
-    write("law.py", "def steer(pose, goal, dt): return 0.2, -5 * pose.yaw")
+    write("law.py", "def steer(pose, goal, dt): return 0.2, 0")
+    write("lab.yaml", "expect: {within: 1}")
     table = manual.text_of("commands.md").partition("## JSON keys")[2]
     for line in (
         "run --log run.csv",
@@ -84,7 +85,7 @@ def test_every_json_key_is_listed(cli, write):
         "parameters",
         "drift",
         "sweep kp 4",
-        "check corridor law.py:steer",
+        "check lab.yaml law.py:steer",
         "timing run.csv --rate 50",
         "budget --rate 50 --work 0.001",
         "replay run.csv",

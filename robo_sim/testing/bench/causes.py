@@ -9,7 +9,7 @@ from robo_sim.testing.bench.graph import Endpoint, Graph
 from robo_sim.testing.bench.inbox import COMMAND_TYPES, Inbox
 from robo_sim.testing.bench.peers import Peers
 from robo_sim.testing.commands import OUR_CONTROLLER
-from robo_sim.testing.processes import NodeError, last_error
+from robo_sim.testing.processes import NodeError, NodeProcess, last_error
 
 _MOST_NAMED = 8
 _SENSED = ("/odom", "/scan", "/imu", "/encoder_ticks")
@@ -29,12 +29,14 @@ class Causes:
     def __iter__(self) -> Iterator[str]:
         graph, processes = self._peers.graph, self._peers.processes
         self.look_for_crashes()
-        if self._crash:
-            yield str(self._crash)
+        if crash := self._crash or next(filter(None, map(NodeProcess.crash, processes)), None):
+            yield str(crash)
             return
         for process in processes:
             if process.poll() == 0:
                 yield f"{process.title} has ended: {last_error(process.tail())}"
+            elif error := process.last_traceback():  # as from a thread
+                yield f"{process.title} has raised {error}"
         if processes and not self._inbox.offered:
             yield _never_offered(graph, self._inbox.robots)
             return
@@ -60,8 +62,8 @@ class Causes:
         # A launch file may have a node that isn't needed, such as RViz without a display.
         if self._crash and self._commands == self._commands_by_then:
             raise self._crash
-        # Nav2's servers come up one by one.
-        if not self._peers.running or self._has_moved or self._commands or graph.has_nav2:
+        is_early = self._peers.has_newcomers or graph.has_nav2  # whose servers come up one by one
+        if is_early or not self._peers.running or self._has_moved or self._commands:
             return
         if any(_mismatches(graph)) or not (self._inbox.offered or _may_be_a_filter(graph)):
             raise NodeError("; ".join(self))

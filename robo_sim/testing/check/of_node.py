@@ -27,7 +27,7 @@ _WAYS_TO_A_POSITION = ("pose", "position", "point", "transform", "translation")
 
 def check_node(run: Run, started: list[NodeProcess]) -> Result:
     """Its processes are added to `started`, and have ended afterwards."""
-    scenario, result = run.scenario, run.new_result()
+    scenario, result = run.scenario.with_values({"web_view": False}), run.new_result()
     first, *others = scenario.robots
     tracked = {
         item: os.path.join("/", scenario.namespace_of(first), item.track.topic)
