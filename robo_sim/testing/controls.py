@@ -238,6 +238,7 @@ class Controls:
 
     def _open(self, scenario: Scenario) -> None:
         self._started, self._background, self._cause = None, None, ""
+        self._standby.open_gate()
         self._started = bench = Bench(scenario, self._folder, self._domain, self._rules)
         self._standby.launch(bench, self._commands)
         self._start_recording()

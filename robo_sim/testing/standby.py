@@ -37,13 +37,16 @@ class Standby:
                 bench.peers.processes.append(self._waiting.pop(number))
             else:
                 bench.launch(words, title)
-        self.close()
 
-    def close(self) -> None:
-        """End those that still wait, and open the gate."""
-        while self._waiting:
-            self._waiting.popitem()[1].stop()
+    def open_gate(self) -> None:
+        """Let them start."""
         if self._lock:
             fcntl.flock(self._lock, fcntl.LOCK_UN)  # a fork of the test may have it open too
             self._lock.close()
             self._lock = None
+
+    def close(self) -> None:
+        """End those that still wait."""
+        while self._waiting:
+            self._waiting.popitem()[1].stop()
+        self.open_gate()

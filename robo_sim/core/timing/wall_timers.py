@@ -19,7 +19,7 @@ class WallTimerProbe:
         gap, self._answered_at = now - self._answered_at, now
         self.answers += 1
         if self.answers == self._next_probe:
-            self._next_probe *= 16
+            self._next_probe *= 32
             self.holds_until = now + self._gaps * min(gap + _MARGIN, PATIENCE)
             self._late_from, self._late = now + 0.5 * gap + _MARGIN, 0
 

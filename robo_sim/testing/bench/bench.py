@@ -44,7 +44,7 @@ class Bench:
         self.peers = Peers(rig, self.inbox, rules)
         self.causes = Causes(self.peers, self.inbox, self.world, rules.scored)
         self.pace = self.peers.pace
-        rig.await_listeners = self.pace.await_idle
+        rig.await_idle = self.pace.await_idle
         if rules.is_real_time:
             self.pace.run_in_real_time("lockstep is false")
         self._begin()
@@ -78,23 +78,28 @@ class Bench:
         began, before = time.monotonic(), self.world.clock.time
         self._run_physics(is_first=is_first)
         after = self.world.clock.time
-        if _housekeepings(after) > _housekeepings(before):
-            self.rig.do_chores()
+        if is_chore_time := _housekeepings(after) > _housekeepings(before):
+            self.rig.serve_if_asked()
             self.peers.look_for_topics()
             self.causes.look_for_crashes()
             self.causes.look_for_stalls()
+        self.rig.send_readings()
+        snapshot = self._record()  # while the nodes work on those
+        if is_chore_time:
+            self.rig.housekeep()
         if not self._tick(began):
             self.pace.timeouts += 1
             self.pace.run_in_real_time("its nodes can't be seen idle, and a period had no command")
         if before < _FIRST_VERDICT <= after:
             self.causes.insist()
-        return self._record()
+        return snapshot
 
     def restart(self) -> None:
         """Begin the scenario again, with the same processes."""
         self.peers.await_newcomers()
         self.rig.simulator.reset()
         self.rig.send_readings()  # so that nothing of the old run is left for the odometries
+        self.rig.await_listeners()
         for odometry in self.rig.odometries.values():
             odometry.restart()
         replies, end = self.rig.pacing.restart_routes(), time.monotonic() + self._rules.patience
@@ -135,8 +140,7 @@ class Bench:
         self.world.advance_to(end)
 
     def _tick(self, began: float) -> bool:
-        """False if commands are counted, and one is missing."""
-        self.rig.send_readings()
+        """After the readings. False if commands are counted, and one is missing."""
         self.rig.send_clocks()
         self.peers.check()
         self.peers.look_for_commanders()
@@ -153,7 +157,9 @@ class Bench:
         earlier, self._has_set_off = self.inbox.take_commands(), True
         end = time.monotonic() + self._rules.patience
         for periods in itertools.count():
-            if not self._tick(time.monotonic()):
+            began = time.monotonic()
+            self.rig.send_readings()
+            if not self._tick(began):
                 if time.monotonic() > end:
                     raise self.causes.no_answer()
             elif (

@@ -16,7 +16,7 @@ from robo_sim.testing.processes import NodeError, NodeProcess
 # Wall seconds for which the graph must be idle and unchanged before time starts. DDS retries what
 # was missed on timers of its own, and between two other processes we can't see that.
 _QUIET_ALONE, _QUIET_TOGETHER, _QUIET_WITHOUT_COMMANDER = 0.1, 0.45, 2.0
-_LOOK, _SURVEY = 0.01, 0.05  # s between two looks at the processes, and at the graph
+_LOOK, _SURVEY = 0.01, 0.03  # s between two looks at the processes, and at the graph
 _PID_RANGE = 2**22
 
 

@@ -74,11 +74,12 @@ class _Odometry(_SendingThrough, OdometryNode):
 
 
 class Rig:
-    """`await_listeners` is called after each message that someone else hears, so that a node
-    takes them in one order. If `is_sealed`, others neither hear the truth nor change the world."""
+    """`await_idle` is called between any two messages that others hear, so that a node takes them
+    in one order. If `is_sealed`, others neither hear the truth nor change the world."""
 
     def __init__(self, scenario: Scenario, domain: int, is_sealed: bool) -> None:
-        self.await_listeners: Callable[[], None] = lambda: None
+        self.await_idle: Callable[[], None] = lambda: None
+        self._is_heard = False  # a message, since the last wait
         self.has_sent = False  # any readings
         self._is_muted, self._is_sealed = False, is_sealed
         self._own_subscriptions: Counter[str] = Counter()
@@ -144,19 +145,30 @@ class Rig:
         raise JobError("DDS delivers nothing, not even within this process")
 
     def send_clocks(self) -> None:
-        """The present moment, to each node in turn."""
+        """The present moment, to each node in turn. Afterwards all are idle."""
         self._clock.clock = time_message(self.bridge.stamp)
         for publisher in self._clocks.values():
             publisher.publish(self._clock)
         self.pacing.send_clock()
+        self.await_listeners()
 
-    def do_chores(self) -> None:
+    def await_listeners(self) -> None:
+        """Until they are done with the last message."""
+        if self._is_heard:
+            self._is_heard = False
+            self.await_idle()
+
+    def housekeep(self) -> None:
         """What the nodes would do on the wall clock, a few times a second."""
         for node in self.nodes:
             node.do_chores()
+        self.count_own_subscriptions()
+
+    def serve_if_asked(self) -> None:
+        """Quicker than `serve` when there is nothing to do."""
         if self._is_asked():
             self.serve()
-        self.count_own_subscriptions()
+            self.await_idle()
 
     def serve(self) -> None:
         """Answer what others have asked of our nodes."""
@@ -177,7 +189,6 @@ class Rig:
         return snapshot
 
     def _is_asked(self) -> bool:
-        """Whether `serve` may have something to do. The executor is slow to find that it hasn't."""
         services = [service for node in self.nodes for service in node.services]
         subscriptions = [
             item
@@ -210,9 +221,9 @@ class Rig:
     def _send(self, publisher: Any, publish: Callable[[Any], None], message: Any) -> None:
         if self._is_muted and publisher.qos_profile.durability == RELIABLE.durability:
             return
-        publish(message)
-        topic = self._topics.get(publisher) or self._topics.setdefault(
-            publisher, publisher.topic_name
-        )
-        if publisher.get_subscription_count() > self._own_subscriptions[topic]:
+        if publisher not in self._topics:
+            self._topics[publisher] = publisher.topic_name  # which is slow to ask for
+        if publisher.get_subscription_count() > self._own_subscriptions[self._topics[publisher]]:
             self.await_listeners()
+            self._is_heard = True
+        publish(message)

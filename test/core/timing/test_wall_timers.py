@@ -1,5 +1,3 @@
-from pytest import approx
-
 from robo_sim.core.timing.wall_timers import PATIENCE, WallTimerWatch
 
 
@@ -21,5 +19,5 @@ def test_a_quiet_node_is_waited_for_only_for_a_while_and_again_when_it_speaks():
 
 def test_a_node_that_answers_every_tick_is_held_ever_more_rarely():
     watch = WallTimerWatch(0)
-    holds = [watch.hold(True, tick / 20, tick, 0.04) for tick in range(1, 1000)]
-    assert [tick for tick, hold in enumerate(holds, 1) if hold > 0.5] == approx([2, 32, 512])
+    holds = [watch.hold(True, tick / 20, tick, 0.04) for tick in range(1, 3000)]
+    assert [tick for tick, hold in enumerate(holds, 1) if hold > 0.5] == [2, 64, 2048]
