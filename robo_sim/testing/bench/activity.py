@@ -9,6 +9,7 @@ import os
 import platform
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ _SLEEPS, _SELECTS = {
 }.get(platform.machine(), ((), ()))
 _BLOCKED_OR_ENDED = b"SZX"
 _LOOP_WAKES, _LOOP_SECONDS = 3, 1.0  # a thread that only ever sleeps on is in a loop of its own
+_LOADS = 12  # that are remembered, since one may count threads that have just blocked
 _MOST_OPEN_FILES = 300  # a process may have 1024, and Nav2 has hundreds of threads
 _PROCESS_CLOCK, _THREAD_CLOCK = 2, 6  # the low bits of the id of a CPU clock
 _ENDED = (FileNotFoundError, ProcessLookupError)
@@ -62,7 +64,7 @@ class Activity:
         self._cpu_clocks: list[int] = []  # of the other processes
         self._python_clocks: list[int] = []  # of this process's threads that aren't watched
         self._cores = available_cores()
-        self.has_spare_core = False  # one for a node, while this process keeps another
+        self._loads: deque[int] = deque([self._cores], maxlen=_LOADS)
         self._newest_pid = b""
         self._files: dict[str, int] = {}
         self._last_busy: _Thread | None = None
@@ -79,6 +81,11 @@ class Activity:
         except OSError:  # a thread or a process has ended
             self._newest_pid, self._last_busy = b"", None
             return State.BUSY
+
+    @property
+    def has_spare_core(self) -> bool:
+        """Whether a node has one to run on while this process keeps another."""
+        return min(self._loads) < self._cores
 
     @property
     def has_sleeper(self) -> bool:
@@ -117,7 +124,7 @@ class Activity:
     def _read_newest_pid(self) -> bytes:
         """It changes with each new process or thread."""
         *_, runnable, newest = self._read("/proc/loadavg").split()
-        self.has_spare_core = int(runnable.partition(b"/")[0]) < self._cores
+        self._loads.append(int(runnable.partition(b"/")[0]))
         return newest
 
     def _is_busy(self, thread: _Thread) -> bool:
