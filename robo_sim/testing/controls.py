@@ -28,7 +28,7 @@ from robo_sim.testing.bench.rules import Rules
 from robo_sim.testing.bench_world import BenchWorld
 from robo_sim.testing.commands import command_for
 from robo_sim.testing.network import Domain
-from robo_sim.testing.processes import NodeError
+from robo_sim.testing.processes import BusyError, NodeError
 from robo_sim.testing.standby import Standby
 from robo_sim.view.replay import ReplayPage
 
@@ -45,7 +45,7 @@ class Controls:
         self._started: Bench | None = None
         self._background: Background | None = None
         self._standby = Standby(folder / "gate")
-        self._cause = ""  # with which the bench has failed the test
+        self._cause: NodeError | None = None  # with which the bench has failed the test
 
     @property
     def patience(self) -> float:
@@ -206,11 +206,12 @@ class Controls:
         plot_mission(result, f"seed {seed}", picture)
         x, y, yaw = self.true_pose
         state = f"seed {seed}, after {self.time:g} s: truly at x {x:.3f}, y {y:.3f}, yaw {yaw:.3f}"
-        lines = [self._cause] if self._cause else self._causes()
+        lines = [str(self._cause)] if self._cause else self._causes()
         lines += [f"{state}; {self.collisions} collision(s)"]
         lines += [] if self.repeatable else [self._may_not_repeat]
         ReplayPage(bench.film, title, "; ".join(lines)).save(page)
-        outputs = (process.output() for process in bench.peers.processes)
+        was_busy = isinstance(self._cause, BusyError)
+        outputs = (process.output(with_ending=was_busy) for process in bench.peers.processes)
         return "\n".join([*lines, str(table), str(picture), str(page), *outputs])
 
     def close(self) -> None:
@@ -237,7 +238,7 @@ class Controls:
         return f"this run goes in real time and may not repeat: {self._bench.pace.why_real_time}"
 
     def _open(self, scenario: Scenario) -> None:
-        self._started, self._background, self._cause = None, None, ""
+        self._started, self._background, self._cause = None, None, None
         self._standby.open_gate()
         self._started = bench = Bench(scenario, self._folder, self._domain, self._rules)
         self._standby.launch(bench, self._commands)
@@ -302,7 +303,7 @@ class Controls:
 
     def _fail(self, error: NodeError) -> NoReturn:
         __tracebackhide__ = True
-        self._cause = str(error)
+        self._cause = error
         self._stop_time()
         self._bench.peers.stop()
         message = f"seed {self._seed}: {error}\n{error.last_lines}".rstrip()

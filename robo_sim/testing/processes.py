@@ -14,6 +14,7 @@ from robo_sim.files.access import MEGABYTE
 
 MAX_OUTPUT = 100 * MEGABYTE
 _SHOWN_LINES, _LAST_LINES, _SHOWN_BYTES, _LONGEST_LINE = 40, 10, 20_000, 300
+_OVER = "(the run is over: what follows comes from Ctrl-C)\n"
 _WARDEN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py"))]
 _EXCEPTION = re.compile(r"[\w.]{0,99}(Error|Exception)(:|$)|what\(\):")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -28,6 +29,10 @@ class NodeError(JobError):
     def __init__(self, cause: str, last_lines: str = "") -> None:
         super().__init__(cause)
         self.last_lines = last_lines  # of a node that has crashed
+
+
+class BusyError(NodeError):
+    """The node's answer to Ctrl-C may show where it is stuck."""
 
 
 class NodeProcess:
@@ -114,16 +119,17 @@ class NodeProcess:
             log.seek(max(self._log.stat().st_size - size, 0))
             return _COLOUR.sub("", log.read(size).decode(errors="replace"))
 
-    def output(self) -> str:
-        """Its command and its last lines."""
-        shown = self.tail().splitlines()[-_SHOWN_LINES:] or ["(it printed nothing)"]
+    def output(self, *, with_ending: bool = False) -> str:
+        """Its command and its last lines. Those after Ctrl-C are mostly noise."""
+        text = self.tail() if with_ending else self.tail().partition(_OVER)[0]
+        shown = text.splitlines()[-_SHOWN_LINES:] or ["(it printed nothing)"]
         return "\n".join([f"$ {self.title}", *shown])
 
     def interrupt(self) -> None:
         """Begin to end it, with all that it has started."""
         if not self._is_interrupted and self.poll() is None:
             with self._log.open("a") as log:  # or its reply to Ctrl-C would look like a crash
-                log.write("(the run is over: what follows comes from Ctrl-C)\n")
+                log.write(_OVER)
         self._is_interrupted = True
         self._warden.terminate()
 

@@ -124,6 +124,22 @@ class OnWall(Weaver):
     wall, period = True, 0.4
 
 
+class AlsoOnWall(Polling):
+    """Each tick has its answer, so only the time before the first can show the timer."""
+
+    wall, period = True, 0.03
+
+    def on_timer(self):
+        self.commands.publish(Twist())
+
+
+class StopsFirst(Weaver):
+    def __init__(self):
+        super().__init__()
+        for _ in range(5):
+            self.commands.publish(Twist()), time.sleep(0.1)
+
+
 class FilterOnWall(Node):
     def __init__(self):
         super().__init__("filter")

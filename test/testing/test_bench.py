@@ -66,6 +66,7 @@ def failure_of(bench, seconds=1):
         pytest.param(["Quiet"], marks=long),
         pytest.param(["OnScan --threads"], marks=long),
         pytest.param(["OnRate"], marks=long),
+        pytest.param(["StopsFirst"], marks=long),
     ],
     ids=", ".join,
 )
@@ -180,16 +181,17 @@ def test_a_cpp_node_repeats_through_ros2_run_unless_on_a_wall_timer(
 @pytest.mark.parametrize(
     ("processes", "why"),
     [
-        (["OnWall"], "sends /cmd_vel on a wall timer"),
+        (["OnWall"], "sends /?cmd_vel on a wall timer"),
         pytest.param(["FilterOnWall", "Filtered"], "sends /filtered on a wall timer", marks=long),
+        pytest.param(["AlsoOnWall"], "sends /?cmd_vel on a wall timer", marks=long),
         pytest.param(["Sleeper"], "times its commands by sleeping", marks=long),
     ],
-    ids=["a wall timer", "behind one", "sleeps"],
+    ids=["a wall timer", "behind one", "beside answers", "sleeps"],
 )
 def test_what_goes_by_the_wall_runs_in_real_time_and_says_so(bench, processes, why):
     start(bench, *processes)
     with pytest.warns(UserWarning, match=f"may not repeat: a node {why}"):
-        bench.wait_until(lambda: bench.true_pose.x > 0.2, timeout=20)
+        bench.wait_until(lambda: bench.true_pose.x > 0.1, timeout=20)
     assert not bench.repeatable
     began, simulated = time.monotonic(), bench.time
     until(lambda: bench.time > simulated + 1.5)  # though the test doesn't wait

@@ -10,7 +10,7 @@ from robo_sim.core.timing.wall_timers import WallTimerWatch
 from robo_sim.testing.bench.activity import Activity, State, can_tell
 from robo_sim.testing.bench.inbox import Inbox
 from robo_sim.testing.bench.rules import Rules
-from robo_sim.testing.processes import NodeError
+from robo_sim.testing.processes import BusyError, NodeError
 
 # All in wall seconds.
 _FIRST_LOOK, _SLOWEST_LOOK = 1e-4, 0.005
@@ -135,7 +135,7 @@ class Pace:
         """To be raised once the patience is over."""
         is_asleep = self.activity and self.activity.has_sleeper
         how = "it sleeps in the middle of its work" if is_asleep else "it never rests"
-        return NodeError(f"the node is still busy after {self._rules.patience:g} s: {how}")
+        return BusyError(f"the node is still busy after {self._rules.patience:g} s: {how}")
 
     def _commands(self) -> int:
         return sum(self._inbox.commanded.values())

@@ -3,7 +3,6 @@
 import math
 import time
 
-from robo_sim.core.geometry import Twist
 from robo_sim.testing.bench.activity import State
 from robo_sim.testing.bench.graph import Graph
 from robo_sim.testing.bench.inbox import Inbox
@@ -55,13 +54,18 @@ class Peers:
             return
         pace, patience = self.pace, self._rules.patience
         began = changed_at = surveyed_at = time.monotonic()
-        quiet, earlier_moves = 0.0, self._count_moves()
+        quiet, is_idle, strays = 0.0, False, _Strays(self._inbox)
+        pace.watch_for_wall_timers((), 0.0)  # so that each topic is watched anew
         while True:
             if self.has_newcomers:
                 self._awaited, quiet = len(self.processes), 0.0
                 self._watch(is_starting=True)
             time.sleep(_LOOK)
             self.check()
+            if strays.have_come(to_idle_nodes=is_idle and bool(pace.activity)):
+                quiet = 0.0
+            if strays.count > 1:
+                pace.run_in_real_time("a node sends cmd_vel on a wall timer, or in a loop")
             is_idle = not pace.activity or pace.activity.state() is State.IDLE
             quiet, now = quiet + _LOOK * is_idle, time.monotonic()
             if quiet >= self._quiet_needed() or now > surveyed_at + _SURVEY:
@@ -69,8 +73,6 @@ class Peers:
                 self.survey()
                 if self.graph.outline != outline:
                     quiet, changed_at = 0.0, now
-            if self._count_moves() > earlier_moves + 1:
-                pace.run_in_real_time("a node commands while the clock stands, as on a wall timer")
             can_drive = self._inbox.offered or self.graph.has_nav2
             if pace.why_real_time and can_drive and self._have_joined():
                 break
@@ -137,11 +139,6 @@ class Peers:
         for process in self.processes:
             process.interrupt()
 
-    def _count_moves(self) -> int:
-        """A node on any timer may send a few stops, or one command, as it starts."""
-        self._inbox.collect()
-        return sum(item != Twist() for sent in self._inbox.commands.values() for item in sent)
-
     def _watch(self, *, is_starting: bool) -> None:
         if self.pace.activity:
             roots = [process.root for process in self.processes]
@@ -166,6 +163,25 @@ class Peers:
         assert parts
         run, pid = int(parts["run"]), int(parts["pid"] or 0)
         return run, (pid - self.processes[run].root) % _PID_RANGE, parts["node"]
+
+
+class _Strays:
+    """Commands before the clock has started. Any node may send one, or some stops as it sets up."""
+
+    def __init__(self, inbox: Inbox) -> None:
+        self.count, self._inbox = 0, inbox
+        inbox.collect()
+        self._commanded = dict(inbox.commanded)
+
+    def have_come(self, *, to_idle_nodes: bool) -> bool:
+        """Since the last call."""
+        inbox, before = self._inbox, self._commanded
+        inbox.collect()
+        self._commanded = dict(inbox.commanded)
+        sent = [inbox.latest[name] for name in before if inbox.commanded[name] > before[name]]
+        have_come = bool(sent) and (to_idle_nodes or any(map(any, sent)))
+        self.count += have_come
+        return have_come
 
 
 def _processes_of(clocks: list[str]) -> set[str]:
