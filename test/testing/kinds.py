@@ -1,5 +1,6 @@
 """Nodes of each kind that users write. `kinds.py CLASS...` spins these in one process."""
 
+import hashlib
 import math
 import random
 import sys
@@ -112,7 +113,7 @@ class OnRate(Weaver):
             self.send()
 
 
-class Polling(Weaver):
+class OnOdometry(Weaver):
     period = None
 
     def on_odometry(self, odometry):
@@ -124,13 +125,20 @@ class OnWall(Weaver):
     wall, period = True, 0.4
 
 
-class AlsoOnWall(Polling):
+class AlsoOnWall(OnOdometry):
     """Each tick has its answer, so only the time before the first can show the timer."""
 
     wall, period = True, 0.03
 
     def on_timer(self):
-        self.commands.publish(Twist())
+        self.commands.publish(Twist()) if self.x is None else self.send()
+
+
+class Restless(OnOdometry):
+    def __init__(self):
+        super().__init__()
+        endless = ["sha1", b"", b"", 2**31 - 1]  # and outside Python's lock
+        threading.Thread(target=hashlib.pbkdf2_hmac, args=endless, daemon=True).start()
 
 
 class StopsFirst(Weaver):
@@ -246,6 +254,4 @@ if __name__ == "__main__":
     executor = MultiThreadedExecutor(2) if "--threads" in sys.argv else SingleThreadedExecutor()
     for name in filter(lambda word: word[0].isupper(), sys.argv[1:]):
         executor.add_node(globals()[name]())
-    while "Polling" in sys.argv:
-        executor.spin_once(timeout_sec=0)
     executor.spin()

@@ -215,15 +215,14 @@ def test_a_parameter_files_copy_of_the_default_doesnt_end_lockstep(bench):
 
 
 @long
-@pytest.mark.parametrize("cause", ["no /proc", "it never rests"])
-def test_commands_are_counted_where_nobody_can_be_seen_idle(request, monkeypatch, cause):
-    if cause == "no /proc":
-        monkeypatch.setattr(pace, "can_tell", lambda: False)
-    bench = request.getfixturevalue("bench")
-    bench.patience = 9
-    start(bench, "Polling")
+@pytest.mark.parametrize(("node", "is_linux"), [("OnOdometry", False), ("Restless", True)])
+def test_commands_are_counted_where_nobody_can_be_seen_idle(bench, monkeypatch, node, is_linux):
+    monkeypatch.setattr(pace, "can_tell", lambda: is_linux)
+    bench.start(lockstep_timeout=3)
+    bench.patience = 15
+    start(bench, node)
     bench.wait(2)
-    assert (bench.repeatable, len(bench.messages("cmd_vel"))) == (True, 41)
+    assert (bench.repeatable, bench.timeouts, bench.true_pose.x > 0.3) == (True, 0, True)
     bench.world.robots["robot"].fail("encoders")
     with pytest.warns(UserWarning, match="a period had no command"):
         bench.wait(0.2)

@@ -39,10 +39,11 @@ class State(enum.Enum):
 
 @dataclass(slots=True)
 class _Thread:
-    folder: str
-    wait: bytes | None = None  # the system call in which it was last seen waiting, if no sleep
+    stat: str  # the paths of its files; the other two only if it is a user's
+    schedstat: str = ""
+    syscall: str = ""
+    work: bytes = b""  # its schedstat when last seen blocked, which changes whenever it runs
     asleep_since: float | None = None
-    schedstat: bytes = b""  # which changes whenever it has run
     wakes: int = 0  # since it fell asleep
     may_sleep: bool = False  # sleeping is what it does when it has no work
 
@@ -80,6 +81,7 @@ class Activity:
             return self._look()
         except OSError:  # a thread or a process has ended
             self._newest_pid, self._last_busy = b"", None
+            self.close()
             return State.BUSY
 
     @property
@@ -128,51 +130,54 @@ class Activity:
         return newest
 
     def _is_busy(self, thread: _Thread) -> bool:
-        try:
-            call = self._read(thread.folder + "syscall")
-        except PermissionError:  # it has ended, or we may not trace it
-            call = b""
-        if call and call == thread.wait:
+        # Only stat tells of a thread that is being woken on another core.
+        stat = self._read(thread.stat)
+        is_blocked = stat[stat.rindex(b")") + 2] in _BLOCKED_OR_ENDED  # its name may hold anything
+        if is_blocked and (not thread.schedstat or self._note_any_sleep(thread)):
             return False
-        if call != b"running\n":
-            stat = self._read(thread.folder + "stat")
-            if stat[stat.rindex(b")") + 2] in _BLOCKED_OR_ENDED:  # its name may hold anything
-                self._note_how_it_waits(thread, call)
-                return False
         self._last_busy = thread
         return True
 
-    def _note_how_it_waits(self, thread: _Thread, call: bytes) -> None:
-        number, first_argument, *_ = *call.split(), b"", b""
-        if not (number in _SLEEPS or (number in _SELECTS and first_argument == b"0x0")):
-            thread.wait, thread.asleep_since, thread.wakes, thread.may_sleep = call, None, 0, False
-            return
-        is_new = thread.wait is None and thread.asleep_since is None
-        thread.wait, thread.asleep_since = None, thread.asleep_since or time.monotonic()
-        before, thread.schedstat = thread.schedstat, self._read(thread.folder + "schedstat")
-        thread.wakes += before != thread.schedstat
-        is_long = time.monotonic() - thread.asleep_since > _LOOP_SECONDS
-        thread.may_sleep |= is_long and thread.wakes > _LOOP_WAKES
-        thread.may_sleep |= is_new and not self._is_starting
+    def _note_any_sleep(self, thread: _Thread) -> bool:
+        """False if it is running again."""
+        if (work := self._read(thread.schedstat)) == thread.work:
+            return True
+        try:
+            call, argument, *_ = *self._read(thread.syscall).split(), b"", b""
+        except PermissionError:  # it has ended, or we may not trace it
+            call = argument = b""
+        if call == b"running":
+            return False
+        if call in _SLEEPS or (call in _SELECTS and argument == b"0x0"):
+            thread.asleep_since = thread.asleep_since or time.monotonic()
+            thread.wakes += 1
+            is_long = time.monotonic() - thread.asleep_since > _LOOP_SECONDS
+            thread.may_sleep |= is_long and thread.wakes > _LOOP_WAKES
+            thread.may_sleep |= not (thread.work or self._is_starting)
+        else:
+            thread.asleep_since, thread.wakes, thread.may_sleep = None, 0, False
+        thread.work = work
+        return True
 
     def _list_threads(self) -> None:
         python = {thread.native_id for thread in threading.enumerate()}
         own = set(map(int, os.listdir("/proc/self/task")))
-        folders = [f"/proc/self/task/{number}/" for number in sorted(own - python)]
+        found = [_Thread(f"/proc/self/task/{number}/stat") for number in sorted(own - python)]
         processes, cpu_clocks = list(self._roots), []
         for process in processes:  # which grows by the children that are found
             try:
                 for number in os.listdir(f"/proc/{process}/task"):
-                    folders.append(f"/proc/{process}/task/{number}/")
-                    processes += map(int, self._read(folders[-1] + "children").split())
+                    folder = f"/proc/{process}/task/{number}/"
+                    found.append(_Thread(folder + "stat", folder + "schedstat", folder + "syscall"))
+                    processes += map(int, self._read(folder + "children").split())
             except _ENDED:
                 if process not in self._roots:
                     raise
                 continue
             cpu_clocks.append(~process << 3 | _PROCESS_CLOCK)
-        if self._threads.keys() - folders:
+        known, self._threads = self._threads, {t.stat: self._threads.get(t.stat, t) for t in found}
+        if known.keys() - self._threads.keys():
             self.close()
-        self._threads = {folder: self._threads.get(folder) or _Thread(folder) for folder in folders}
         self._python_clocks = [~number << 3 | _THREAD_CLOCK for number in own & python]
         self._cpu_clocks = cpu_clocks
 

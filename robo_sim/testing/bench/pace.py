@@ -12,6 +12,7 @@ from robo_sim.testing.bench.inbox import Inbox
 from robo_sim.testing.bench.rules import Rules
 from robo_sim.testing.processes import BusyError, NodeError
 
+_RESTS = 10  # looks in a row
 # All in wall seconds.
 _FIRST_LOOK, _SLOWEST_LOOK = 1e-4, 0.005
 _EAGER = 0.003  # for which it looks without a pause, if that takes no core from anyone
@@ -33,7 +34,7 @@ class Pace:
         self.timeouts = 0
         self._inbox, self._period, self._rules, self._check = inbox, period, rules, check
         self._watches: dict[str, WallTimerWatch] = {}
-        self._overslept = 0.0
+        self._overslept, self._rests = 0.0, 0
         self._deadlines: Deadlines | None = None
         self._owed = 0  # periods that are due in real time
 
@@ -91,7 +92,9 @@ class Pace:
             self._inbox.collect()
             state = self.activity.state() if self.activity else State.BUSY
             is_answered = all(self._inbox.commands[robot] for robot in robots)
-            if self.activity and (state is State.IDLE or (state is State.ASLEEP and is_answered)):
+            is_resting = state is State.IDLE or (state is State.ASLEEP and is_answered)
+            self._rests = self._rests + 1 if is_resting else 0
+            if self.activity and self._rests > _RESTS:  # so it was only slow to start
                 self.activity.let_sleep()
                 self.counts_commands = False
             elif is_answered:

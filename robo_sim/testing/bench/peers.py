@@ -67,7 +67,8 @@ class Peers:
             if strays.count > 1:
                 pace.run_in_real_time("a node sends cmd_vel on a wall timer, or in a loop")
             is_idle = not pace.activity or pace.activity.state() is State.IDLE
-            quiet, now = quiet + _LOOK * is_idle, time.monotonic()
+            # A node that polls is seen idle now and then, but too seldom to wait for.
+            quiet, now = max(quiet + (_LOOK if is_idle else -_LOOK), 0.0), time.monotonic()
             if quiet >= self._quiet_needed() or now > surveyed_at + _SURVEY:
                 outline, surveyed_at = self.graph.outline, now
                 self.survey()
@@ -79,7 +80,7 @@ class Peers:
             if is_idle and quiet >= self._quiet_needed():
                 break
             if now > min(changed_at + patience / 3.0, began + patience):
-                pace.counts_commands |= not quiet
+                pace.counts_commands |= quiet < _QUIET_ALONE
                 break
         self._watch(is_starting=False)
         self._inbox.arrivals.clear()
