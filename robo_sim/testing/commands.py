@@ -21,6 +21,7 @@ from robo_sim.nodes.support.overrides import ARGUMENTS
 CLOCK_TOPIC = re.compile(r"(?P<node>.*)/_clock/run(?P<run>\d+)(/pid(?P<pid>\d+))?")
 OUR_CONTROLLER = CONTROLLER[0]
 
+_LAUNCH_FILE = re.compile(r"[._]launch\.(py|xml|yaml)$")
 _HOST = [sys.executable, "-m", "robo_sim.testing.host"]
 _RUN_OUR_CONTROLLER = f"import robo_sim.nodes.main as nodes; exit(nodes.{OUR_CONTROLLER}())"
 
@@ -42,6 +43,10 @@ def command_for(node: type | str | os.PathLike[str] | Sequence[Any]) -> list[str
         words = [str(word) for word in node]
     if not words:
         raise InputError("the command is empty")
+    if os.path.isdir(words[0]) and not shutil.which(words[0]):
+        raise InputError(f"{words[0]} is a folder: name the node's file in it")
+    if _LAUNCH_FILE.search(words[0]):
+        return ["ros2", "launch", *words]
     is_program = shutil.which(words[0]) and not _lacks_interpreter(words[0])
     return script_command(*words) if is_script(words[0]) and not is_program else words
 
@@ -51,9 +56,14 @@ def is_class(words: Sequence[str]) -> bool:
     return list(words[: len(_HOST) + 1]) == [*_HOST, "class"]
 
 
+def source_of(words: Sequence[str]) -> str:
+    """The Python file of a class or a script; otherwise empty."""
+    return words[len(_HOST) + 1] if list(words[: len(_HOST)]) == _HOST else ""
+
+
 def is_script(name: str) -> bool:
-    """Whether this names a Python file."""
-    return name.lower().endswith(".py")
+    """Whether this names a Python file that is no launch file."""
+    return name.lower().endswith(".py") and not _LAUNCH_FILE.search(name)
 
 
 def script_command(file: str, *arguments: str) -> list[str]:

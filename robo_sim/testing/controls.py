@@ -68,6 +68,7 @@ class Controls:
         scenario = resolve([{**defaults, **rate}, *own], [values])
         timeout = scenario.parameters.lockstep_timeout
         rules.answer_timeout = timeout or rules.answer_timeout
+        rules.longest_nap = rules.answer_timeout
         rules.lead_in = max(self.patience / timeout if timeout else 0, _LEAD_IN)
         self._open(scenario)
         self._world = BenchWorld(lambda: self._bench, self.wait, self.reset)
@@ -144,8 +145,8 @@ class Controls:
                 raise InputError(
                     f"{topic} is the simulator's, and is kept only if you ask before time starts"
                 )
-            if name not in bench.peers.asked:
-                bench.peers.asked.add(name)
+            if name not in self._rules.asked:
+                self._rules.asked.add(name)
                 bench.peers.survey()
             return bench.inbox.messages(name)
 
@@ -242,6 +243,8 @@ class Controls:
         self._standby.open_gate()
         self._started = bench = Bench(scenario, self._folder, self._domain, self._rules)
         self._standby.launch(bench, self._commands)
+        if self._rules.asked:
+            bench.peers.survey()
         self._start_recording()
         if self._rules.is_real_time:
             self._background = Background(self._run_period)

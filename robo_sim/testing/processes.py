@@ -49,10 +49,12 @@ class NodeProcess:
         locks: Sequence[int] = (),
         *,
         is_launch: bool = False,
+        source: str = "",
     ) -> None:
         self.title, self.is_launch, self._log = title, is_launch, log
         self._status: int | None = None
         self._is_interrupted = False
+        self.source = source  # its Python file, if that is known
         # The node finds what the test found, such as a package on pytest's own path.
         env = {**os.environ, "PYTHONUNBUFFERED": "1"}
         if command[0] == sys.executable:
@@ -81,21 +83,17 @@ class NodeProcess:
             self._status = int(self._reports.readline() or self._warden.wait())
         return self._status
 
-    def check(self) -> None:
+    def check(self, *, is_alone: bool = True) -> None:
         """Raise NodeError if it has crashed, or is filling the disk."""
-        if crash := self.crash():
+        if crash := self.crash(is_alone=is_alone):
             raise crash
         if self._log.stat().st_size > MAX_OUTPUT:
             raise NodeError(f"the node printed over {MAX_OUTPUT // MEGABYTE} MB")
 
-    def crash(self) -> NodeError | None:
+    def crash(self, *, is_alone: bool = True) -> NodeError | None:
         """If it has ended with a status other than 0."""
-        status = self.poll()
-        return (
-            (self.crash_under_launch() or _crash("the node", status, self.tail()))
-            if status
-            else None
-        )
+        status, who = self.poll(), "" if is_alone else self.title
+        return (self.crash_under_launch() or _crash(who, status, self.tail())) if status else None
 
     def last_traceback(self) -> str:
         """The exception, if Python has printed one lately."""
@@ -111,7 +109,7 @@ class NodeProcess:
             return None
         label = f"[{died[1]}] "
         own = [line.removeprefix(label) for line in text.splitlines() if line.startswith(label)]
-        return _crash(f"the node {os.path.basename(died[3])}", int(died[2]), "\n".join(own))
+        return _crash(os.path.basename(died[3]), int(died[2]), "\n".join(own))
 
     def tail(self, size: int = _SHOWN_BYTES) -> str:
         """The last bytes that it has printed."""
@@ -153,4 +151,7 @@ def last_error(output: str) -> str:
 def _crash(who: str, status: int, output: str) -> NodeError:
     how = f" ({signal.strsignal(-status)})" if status < 0 else ""
     last_lines = "\n".join(output.splitlines()[-_LAST_LINES:])
-    return NodeError(f"{who} crashed with status {status}{how}: {last_error(output)}", last_lines)
+    how += f" in {who}" if who else ""
+    return NodeError(
+        f"the node crashed with status {status}{how}: {last_error(output)}", last_lines
+    )

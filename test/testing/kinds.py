@@ -168,6 +168,52 @@ class Sleeper(Weaver):
             time.sleep(0.1)
 
 
+class Script(Weaver):
+    """All in one go, before any clock."""
+
+    def __init__(self):
+        super().__init__()
+        while not self.commands.get_subscription_count():
+            time.sleep(0.1)
+        self.x = 0
+        time.sleep(0.3), self.send(), time.sleep(5), self.send(0.0)
+
+
+class CountsDown(Weaver):
+    wall, period = True, 0.1
+
+    def on_timer(self):
+        self.ticks += 1
+        if self.ticks > 40:
+            self.send()
+
+
+class Napping(Weaver):
+    period = 0.05
+
+    def on_timer(self):
+        self.send(), time.sleep(0.08)
+
+
+class OffersLate(Node):
+    def __init__(self):
+        super().__init__("late")
+        self.create_timer(0.05, self.on_timer)
+        self.commands = None
+
+    def on_timer(self):
+        if self.commands:
+            command = Twist()
+            command.linear.x = 0.2
+            self.commands.publish(command)
+        elif self.get_clock().now().nanoseconds > 1e9:
+            self.commands = self.create_publisher(Twist, "cmd_vel", 10)
+
+
+class WrongType(Weaver):
+    kind, period = Int32, None
+
+
 class Crashing(Weaver):
     def on_timer(self):
         super().on_timer()

@@ -57,6 +57,7 @@ def test_it_is_idle_only_once_the_work_is_done(order, tmp_path, work):
 def test_a_sleep_is_told_from_work(order):
     activity = order("time.sleep(1000)")
     until(lambda: activity.state() is State.ASLEEP)
+    assert 900 < activity.sleep_left < 1001
     activity.let_sleep()
     until(lambda: activity.state() is State.IDLE)
 

@@ -66,6 +66,7 @@ def failure_of(bench, seconds=1):
         pytest.param(["Quiet"], marks=long),
         pytest.param(["OnScan --threads"], marks=long),
         pytest.param(["OnRate"], marks=long),
+        pytest.param(["OffersLate"], marks=long),
         pytest.param(["StopsFirst"], marks=long),
     ],
     ids=", ".join,
@@ -101,6 +102,13 @@ def test_a_first_command_acts_from_time_zero_though_a_reading_was_skipped(bench)
     assert bench.true_pose.x > 0
 
 
+@long
+def test_a_nap_after_each_command_is_waited_for(bench):
+    start(bench, "Napping")
+    bench.wait(1)
+    assert (bench.repeatable, len(bench.messages("cmd_vel"))) == (True, 21)
+
+
 @needs_ros2
 def test_the_nodes_of_a_launch_file_repeat_and_a_crash_among_them_is_named(bench, busy_loop, write):
     launch = f"""
@@ -119,7 +127,9 @@ def generate_launch_description():
     bench.run(["ros2", "launch", write("pair.launch.py", launch), "second:=Crashing"])
     with pytest.raises(pytest.fail.Exception) as failure:
         bench.wait_until(lambda: False, timeout=3)
-    assert "crashed with status 1: AssertionError: lost a wheel" in str(failure.value)
+    assert failure.match(
+        "^seed 3: the node crashed with status 1 in .*: AssertionError: lost a wheel"
+    )
 
 
 CPP = """
@@ -184,18 +194,20 @@ def test_a_cpp_node_repeats_through_ros2_run_unless_on_a_wall_timer(
         (["OnWall"], "sends /?cmd_vel on a wall timer"),
         pytest.param(["FilterOnWall", "Filtered"], "sends /filtered on a wall timer", marks=long),
         pytest.param(["AlsoOnWall"], "sends /?cmd_vel on a wall timer", marks=long),
+        pytest.param(["CountsDown"], "sends /?cmd_vel on a wall timer", marks=long),
+        pytest.param(["Script"], "times its commands by sleeping", marks=long),
         pytest.param(["Sleeper"], "times its commands by sleeping", marks=long),
     ],
-    ids=["a wall timer", "behind one", "beside answers", "sleeps"],
+    ids=["a wall timer", "behind one", "beside answers", "silent at first", "a script", "sleeps"],
 )
 def test_what_goes_by_the_wall_runs_in_real_time_and_says_so(bench, processes, why):
     start(bench, *processes)
     with pytest.warns(UserWarning, match=f"may not repeat: a node {why}"):
-        bench.wait_until(lambda: bench.true_pose.x > 0.1, timeout=20)
+        bench.wait_until(lambda: bench.true_pose.x > 0.25, timeout=20)
     assert not bench.repeatable
     began, simulated = time.monotonic(), bench.time
-    until(lambda: bench.time > simulated + 1.5)  # though the test doesn't wait
-    assert time.monotonic() - began > 0.9  # never much faster than real time
+    until(lambda: bench.time > simulated + 2)  # though the test doesn't wait
+    assert time.monotonic() - began > 0.5  # it may catch up a little, but doesn't rush
 
 
 @long
@@ -245,6 +257,19 @@ def test_a_node_that_is_still_busy_is_named_with_the_place(bench, node, how):
     bench.patience = 1
     assert failure_of(bench).startswith(f"seed 0: the node is still busy after 1 s: it {how}")
     assert "in on_timer" in bench.describe_failure("busy")
+
+
+@long
+def test_a_command_of_another_type_is_named(bench):
+    start(bench, "WrongType")
+    assert "/cmd_vel (Int32), but it must be a Twist or a TwistStamped" in failure_of(bench, 0.1)
+
+
+def test_a_topic_of_the_simulators_stays_asked_for_with_each_seed(bench):
+    bench.start(), bench.messages("imu")
+    for _ in bench.seeds(1):
+        bench.wait(0.5)
+        assert len(bench.messages("imu")) == 11
 
 
 def test_a_node_that_never_offers_cmd_vel_is_told_what_it_has_instead(bench):

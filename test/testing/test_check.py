@@ -3,6 +3,7 @@
 import doctest
 import json
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -136,6 +137,24 @@ def test_a_companion_runs_beside_it_and_a_wall_timer_is_said(check, write):
         (True, True),
         (True, False),
     ]
+
+
+@long
+def test_our_controller_on_another_robot_hides_no_fault(check, write, tmp_path):
+    write("lab.yaml", "robots: {a: {}, b: {initial_pose: [0, 2, 0]}}\nexpect: {within: 1}")
+    write(
+        "timed.py",
+        "import time\nfrom kinds import Weaver\nclass A(Weaver):\n  period = time.time() * 0",
+    )
+    shutil.copy(ROOT / "test/testing/kinds.py", tmp_path)
+    reasons = [
+        item["reason"] for item in check.results("lab.yaml", f"{KINDS} Counter", "timed.py", ".")
+    ]
+    assert reasons[0].startswith("the node never offered /a/cmd_vel: it publishes /a/count")
+    assert reasons[1].startswith(
+        "the node offers cmd_vel, but no command has come; timed.py reads time.time"
+    )
+    assert reasons[2] == ". is a folder: name the node's file in it"
 
 
 STUBBORN = """

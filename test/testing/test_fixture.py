@@ -118,7 +118,7 @@ def test_silence(sim, tmp_path):
     )
     assert "2 failed" in done.stdout
     for said in (
-        "-\nthe node offers cmd_vel, but never sent a command\n",
+        "-\nthe node offers cmd_vel, but no command has come\n",
         "/scan (LaserScan), which nobody sends (there are scans only with a map",
         "\npondering",
         "still busy after 3 s: it sleeps",

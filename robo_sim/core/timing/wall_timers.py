@@ -39,6 +39,10 @@ class WallTimerWatch:
     def __init__(self, time: float) -> None:
         self._probe, self._heard_at = WallTimerProbe(1.2), time
 
+    def keep_waiting(self, time: float) -> None:
+        """The patience for its first messages begins anew."""
+        self._heard_at = time
+
     def hold(self, has_sent: bool, time: float, now: float, rest_of_period: float) -> float:
         """After each tick: for how many wall seconds the clock should stand."""
         if has_sent:

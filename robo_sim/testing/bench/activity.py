@@ -6,7 +6,6 @@ is done once every thread is blocked, and none has run while the others were bei
 
 import enum
 import os
-import platform
 import threading
 import time
 from collections import deque
@@ -15,12 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robo_sim.studies.workers import available_cores
+from robo_sim.testing.bench.sleeps import sleep_in
 
-# nanosleep and clock_nanosleep; select and pselect6, with which Python 3.10 sleeps on no file.
-_SLEEPS, _SELECTS = {
-    "x86_64": ((b"35", b"230"), (b"23", b"270")),
-    "aarch64": ((b"101", b"115"), (b"72",)),
-}.get(platform.machine(), ((), ()))
 _BLOCKED_OR_ENDED = b"SZX"
 _LOOP_WAKES, _LOOP_SECONDS = 3, 1.0  # a thread that only ever sleeps on is in a loop of its own
 _LOADS = 12  # that are remembered, since one may count threads that have just blocked
@@ -39,11 +34,12 @@ class State(enum.Enum):
 
 @dataclass(slots=True)
 class _Thread:
-    stat: str  # the paths of its files; the other two only if it is a user's
-    schedstat: str = ""
-    syscall: str = ""
+    folder: str
+    is_users: bool
+    is_main: bool = False
     work: bytes = b""  # its schedstat when last seen blocked, which changes whenever it runs
     asleep_since: float | None = None
+    wakes_at: float = 0.0
     wakes: int = 0  # since it fell asleep
     may_sleep: bool = False  # sleeping is what it does when it has no work
 
@@ -94,6 +90,23 @@ class Activity:
         """Whether a thread was last seen asleep in the middle of its work."""
         return any(item.asleep_since and not item.may_sleep for item in self._threads.values())
 
+    @property
+    def sleep_left(self) -> float:
+        """Roughly the seconds until the last of those wakes."""
+        ends = (
+            item.wakes_at
+            for item in self._threads.values()
+            if item.asleep_since and not item.may_sleep
+        )
+        return max(ends, default=0.0) - time.monotonic()
+
+    def main_threads_work(self) -> list[bytes]:
+        """It changes whenever a process's first thread has run, which is where most nodes spin."""
+        try:
+            return [self._read(t.folder + "schedstat") for t in self._threads.values() if t.is_main]
+        except OSError:
+            return []
+
     def let_sleep(self) -> None:
         """Those that sleep now are not in the middle of their work."""
         for thread in self._threads.values():
@@ -131,24 +144,25 @@ class Activity:
 
     def _is_busy(self, thread: _Thread) -> bool:
         # Only stat tells of a thread that is being woken on another core.
-        stat = self._read(thread.stat)
+        stat = self._read(thread.folder + "stat")
         is_blocked = stat[stat.rindex(b")") + 2] in _BLOCKED_OR_ENDED  # its name may hold anything
-        if is_blocked and (not thread.schedstat or self._note_any_sleep(thread)):
+        if is_blocked and (not thread.is_users or self._note_any_sleep(thread)):
             return False
         self._last_busy = thread
         return True
 
     def _note_any_sleep(self, thread: _Thread) -> bool:
         """False if it is running again."""
-        if (work := self._read(thread.schedstat)) == thread.work:
+        if (work := self._read(thread.folder + "schedstat")) == thread.work:
             return True
         try:
-            call, argument, *_ = *self._read(thread.syscall).split(), b"", b""
+            call = self._read(thread.folder + "syscall")
         except PermissionError:  # it has ended, or we may not trace it
-            call = argument = b""
-        if call == b"running":
+            call = b""
+        if call == b"running\n":
             return False
-        if call in _SLEEPS or (call in _SELECTS and argument == b"0x0"):
+        if (seconds := sleep_in(thread.folder, call)) is not None:
+            thread.wakes_at = time.monotonic() + seconds
             thread.asleep_since = thread.asleep_since or time.monotonic()
             thread.wakes += 1
             is_long = time.monotonic() - thread.asleep_since > _LOOP_SECONDS
@@ -162,20 +176,23 @@ class Activity:
     def _list_threads(self) -> None:
         python = {thread.native_id for thread in threading.enumerate()}
         own = set(map(int, os.listdir("/proc/self/task")))
-        found = [_Thread(f"/proc/self/task/{number}/stat") for number in sorted(own - python)]
+        found = [_Thread(f"/proc/self/task/{number}/", False) for number in sorted(own - python)]
         processes, cpu_clocks = list(self._roots), []
         for process in processes:  # which grows by the children that are found
             try:
                 for number in os.listdir(f"/proc/{process}/task"):
                     folder = f"/proc/{process}/task/{number}/"
-                    found.append(_Thread(folder + "stat", folder + "schedstat", folder + "syscall"))
+                    found.append(_Thread(folder, True, number == str(process)))
                     processes += map(int, self._read(folder + "children").split())
             except _ENDED:
                 if process not in self._roots:
                     raise
                 continue
             cpu_clocks.append(~process << 3 | _PROCESS_CLOCK)
-        known, self._threads = self._threads, {t.stat: self._threads.get(t.stat, t) for t in found}
+        known, self._threads = (
+            self._threads,
+            {t.folder: self._threads.get(t.folder, t) for t in found},
+        )
         if known.keys() - self._threads.keys():
             self.close()
         self._python_clocks = [~number << 3 | _THREAD_CLOCK for number in own & python]

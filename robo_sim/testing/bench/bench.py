@@ -19,11 +19,11 @@ from robo_sim.testing.bench.inbox import Inbox
 from robo_sim.testing.bench.peers import Peers
 from robo_sim.testing.bench.rig import Rig
 from robo_sim.testing.bench.rules import Rules
-from robo_sim.testing.commands import is_launch, on_the_bench
+from robo_sim.testing.commands import is_launch, on_the_bench, source_of
 from robo_sim.testing.network import Domain
 from robo_sim.testing.processes import NodeError, NodeProcess
 
-_FIRST_VERDICT = 5.0  # simulated seconds, by which a node that means to drive has shown it
+_FIRST_VERDICT = 5.0  # simulated seconds, by which a node with publishers has shown what it does
 _LOG_NUMBERS = itertools.count()
 
 
@@ -59,14 +59,19 @@ class Bench:
         """The process that will be the bench's `number`th."""
         command = on_the_bench(words, number, self._scenario, self._folder, remaps)
         log = self._folder / f"node{next(_LOG_NUMBERS)}.log"
-        return NodeProcess(command, title, log, [self._domain.lock], is_launch=is_launch(words))
+        return NodeProcess(
+            command,
+            title,
+            log,
+            [self._domain.lock],
+            is_launch=is_launch(words),
+            source=source_of(words),
+        )
 
     def catch_up(self) -> None:
         """The test may have sent something of its own."""
-        if not (self.peers.has_newcomers or self.pace.why_real_time):
+        if not self.peers.has_newcomers:
             self.pace.await_idle()
-            self.inbox.collect()
-            self.inbox.arrivals.clear()
 
     def next_period(self) -> Snapshot:
         """Obey the commands, run the physics for a control period, and let the nodes answer."""
@@ -90,7 +95,7 @@ class Bench:
         if not self._tick(began):
             self.pace.timeouts += 1
             self.pace.run_in_real_time("its nodes can't be seen idle, and a period had no command")
-        if before < _FIRST_VERDICT <= after:
+        if before < _FIRST_VERDICT <= after and self.peers.graph.users_topics:
             self.causes.insist()
         return snapshot
 
@@ -162,16 +167,20 @@ class Bench:
             if not self._tick(began):
                 if time.monotonic() > end:
                     raise self.causes.no_answer()
-            elif (
-                any(self.inbox.commands.values())
-                or periods >= self._rules.lead_in
-                or self.pace.why_real_time
-                or not self.inbox.offered
-            ):
+            elif any(self.inbox.commands.values()) or periods >= self._longest_lead_in():
                 break
             self.rig.pacing.skip_period()
         for robot, commands in self.inbox.commands.items():
             commands[:] = (earlier[robot] + commands)[-1:]
+
+    def _longest_lead_in(self) -> float:
+        if self.pace.why_real_time or not (self._rules.lead_in and self.peers.running):
+            return 0
+        if self.inbox.offered:
+            return self._rules.lead_in
+        # It would fail the test by publishing nothing, but may create its publisher later.
+        is_mute = self.peers.graph.node_count and not self.peers.graph.users_topics
+        return _FIRST_VERDICT * self.world.scenario.parameters.control_rate if is_mute else 0
 
     def _record(self) -> Snapshot:
         snapshot = self.rig.snapshot(with_estimate=self.film.is_due(self.world.clock.time))

@@ -1,17 +1,22 @@
 """What keeps a node from driving, in words."""
 
+import math
+import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 
 from rclpy.qos import QoSCompatibility, qos_check_compatible
 
 from robo_sim.core.world.world import TrueWorld
+from robo_sim.files.access import MEGABYTE
 from robo_sim.testing.bench.graph import Endpoint, Graph
 from robo_sim.testing.bench.inbox import COMMAND_TYPES, Inbox
 from robo_sim.testing.bench.peers import Peers
 from robo_sim.testing.commands import OUR_CONTROLLER
-from robo_sim.testing.processes import NodeError, NodeProcess, last_error
+from robo_sim.testing.processes import NodeError, last_error
 
 _MOST_NAMED = 8
+_WALL_CLOCK = re.compile(r"^[^#\n]*?\b(time\.time|time\.monotonic|datetime\.now)\(", re.MULTILINE)
 _SENSED = ("/odom", "/scan", "/imu", "/encoder_ticks")
 
 
@@ -23,13 +28,14 @@ class Causes:
     ) -> None:
         self._peers, self._inbox, self._world, self._scored = peers, inbox, world, scored
         self._crash: NodeError | None = None  # of a node that launch has started
-        self._commands_by_then = 0
+        self._outputs_by_then = 0
         self._stall, self._commanded = "", dict(inbox.commanded)
 
     def __iter__(self) -> Iterator[str]:
-        graph, processes = self._peers.graph, self._peers.processes
+        graph, processes, inbox = self._peers.graph, self._peers.processes, self._inbox
         self.look_for_crashes()
-        if crash := self._crash or next(filter(None, map(NodeProcess.crash, processes)), None):
+        crashes = (process.crash(is_alone=len(processes) == 1) for process in processes)
+        if crash := self._crash or next(filter(None, crashes), None):
             yield str(crash)
             return
         for process in processes:
@@ -37,33 +43,37 @@ class Causes:
                 yield f"{process.title} has ended: {last_error(process.tail())}"
             elif error := process.last_traceback():  # as from a thread
                 yield f"{process.title} has raised {error}"
-        if processes and not self._inbox.offered:
-            yield _never_offered(graph, self._inbox.robots)
-            return
-        if missing := [topic for topic in self._scored if topic not in graph.users_topics]:
+        missing = [topic for topic in self._scored if topic not in graph.users_topics]
+        if processes and (missing := missing if inbox.offered else [*missing, *inbox.steered]):
             yield _never_offered(graph, missing)
             return
         yield from _mismatches(graph)
-        if processes and not self._commands:
-            yield "the node offers cmd_vel, but never sent a command"
-        listened = self._inbox.topics.keys() & graph.users_topics
-        if not (self._has_moved and all(self._inbox.topics[name].count for name in listened)):
+        if inbox.offered and not self._outputs:
+            yield "the node offers cmd_vel, but no command has come"
+        listened = inbox.topics.keys() & graph.users_topics
+        if not all(inbox.topics[name].count for name in listened) or self._has_stood:
             yield from _unfed(graph)
         for topic in graph.users_topics:
             if topic.endswith(_SENSED) and topic in graph.bench.publishers:
                 yield f"the node publishes {topic}, as the simulator does"
-        if self._stall:
+        if not all(math.isfinite(sum(command)) for command in inbox.latest.values()):
+            yield "its last command was not finite, and so was dropped"
+        elif self._stall:
             yield self._stall
+        for process in processes if self._peers.pace.is_exact else ():
+            if clock := _wall_clock_in(process.source):
+                name = os.path.basename(process.source)
+                yield f"{name} reads {clock}: if it steers by that, set lockstep to false"
 
     def insist(self) -> None:
         """Raise NodeError if the nodes can't drive, rather than choose not to."""
         graph = self._peers.graph
         self.look_for_crashes()
         # A launch file may have a node that isn't needed, such as RViz without a display.
-        if self._crash and self._commands == self._commands_by_then:
+        if self._crash and self._outputs == self._outputs_by_then:
             raise self._crash
         is_early = self._peers.has_newcomers or graph.has_nav2  # whose servers come up one by one
-        if is_early or not self._peers.running or self._has_moved or self._commands:
+        if is_early or not self._peers.running or not self._has_stood or self._outputs:
             return
         if any(_mismatches(graph)) or not (self._inbox.offered or _may_be_a_filter(graph)):
             raise NodeError("; ".join(self))
@@ -72,7 +82,7 @@ class Causes:
         """Among the nodes of launch files."""
         for process in self._peers.processes:
             if process.is_launch and not self._crash:
-                self._crash, self._commands_by_then = process.crash_under_launch(), self._commands
+                self._crash, self._outputs_by_then = process.crash_under_launch(), self._outputs
 
     def look_for_stalls(self) -> None:
         """A few times a second. Nodes written for Gazebo often rely on a command to last."""
@@ -93,18 +103,26 @@ class Causes:
         return pace.still_busy() if pace.activity else NodeError("; ".join(self))
 
     @property
-    def _commands(self) -> int:
-        return sum(self._inbox.commanded.values())
+    def _outputs(self) -> int:
+        """How many commands and scored poses have come from the users' nodes."""
+        topics = self._inbox.topics
+        commands = sum(self._inbox.commanded[name] for name in self._inbox.steered.values())
+        return commands + sum(topics[name].count for name in self._scored if name in topics)
 
     @property
-    def _has_moved(self) -> bool:
-        return any(robot.body.travelled for robot in self._world.robots.values())
+    def _has_stood(self) -> bool:
+        """Whether there are robots for the users to steer, and none has moved."""
+        robots = [self._world.robots[name] for name in self._inbox.steered.values()]
+        return bool(robots) and not any(robot.body.travelled for robot in robots)
 
 
 def _never_offered(graph: Graph, topics: Collection[str]) -> str:
     """With what it publishes instead, and what it waits for."""
     if not graph.node_count:
         return f"no node offered {' or '.join(list(topics)[:3])}: none has appeared on ROS"
+    for topic in set(topics) & set(graph.users_topics):
+        sent = _typed(topic, graph.theirs.publishers[topic])
+        return f"the node publishes {sent}, but it must be a Twist or a TwistStamped"
     offered = [_typed(topic, graph.theirs.publishers[topic]) for topic in graph.users_topics]
     parts = [f"it publishes {_listed(offered) or 'nothing'}", *_unfed(graph), *_mismatches(graph)]
     return f"the node never offered {' or '.join(list(topics)[:3])}: {'; '.join(parts)}"
@@ -146,6 +164,15 @@ def _mismatches(graph: Graph) -> Iterator[str]:
                 elif fit == QoSCompatibility.ERROR:
                     why = why.replace("ERROR: ", "").replace(";", ",").strip(", ").lower()
                     yield f"the node's subscription to {topic} can't match our QoS: {why}"
+
+
+def _wall_clock_in(source: str) -> str:
+    """Nothing at run time tells of a node that merely reads it."""
+    if not os.path.isfile(source):
+        return ""
+    with open(source, errors="replace") as file:
+        found = _WALL_CLOCK.search(file.read(MEGABYTE))
+    return found[1] if found else ""
 
 
 def _typed(topic: str, endpoints: list[Endpoint]) -> str:

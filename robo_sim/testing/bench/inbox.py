@@ -59,7 +59,8 @@ class Topic:
 
 
 class Inbox:
-    """`robots` has each one's name under its cmd_vel. The `reserved` obey only our controller."""
+    """`robots` has each one's name under its cmd_vel. The `reserved` obey only our controller,
+    and the others are `steered` by the users' nodes."""
 
     def __init__(self, node: Node, robots: Mapping[str, str], reserved: Collection[str]) -> None:
         self.robots, self.topics = robots, dict[str, Topic]()
@@ -68,12 +69,13 @@ class Inbox:
         self.latest: dict[str, Twist] = {}
         self.arrivals: set[str] = set()  # the topics on which a user's node has sent; to be cleared
         self.unreadable: dict[str, str] = {}  # why, by topic
+        self.steered = {topic: name for topic, name in robots.items() if name not in reserved}
         self._node, self._reserved = node, reserved
 
     @property
     def offered(self) -> list[str]:
-        """The robots for which a node has offered cmd_vel."""
-        return [robot for topic, robot in self.robots.items() if topic in self.topics]
+        """Those of the `steered` for which a node has offered cmd_vel."""
+        return [robot for topic, robot in self.steered.items() if topic in self.topics]
 
     def listen(self, topic: str, publishers: Sequence[Endpoint]) -> None:
         """From now on, with their type and a QoS that suits them all."""

@@ -12,6 +12,7 @@ from robo_sim.testing.bench.inbox import Inbox
 from robo_sim.testing.bench.rules import Rules
 from robo_sim.testing.processes import BusyError, NodeError
 
+_SLEEPS = "a node times its commands by sleeping"
 _RESTS = 10  # looks in a row
 # All in wall seconds.
 _FIRST_LOOK, _SLOWEST_LOOK = 1e-4, 0.005
@@ -72,18 +73,29 @@ class Pace:
                 self._inbox.collect()
                 if self._commands() > commands:
                     commands, first_command_at = self._commands(), min(first_command_at, now)
-                    if self._overslept > _OVERSLEPT:
-                        break
                     if now - first_command_at > _STREAM:
                         self.run_in_real_time("a node commands in a loop of its own")
-                        return
+                    elif self._overslept > _OVERSLEPT:
+                        self.run_in_real_time(_SLEEPS)
                 if state is State.ASLEEP and first_command_at < now:
                     self._overslept += now - looked_at
+                    self.note_nap(self._overslept)
+                if self.why_real_time:
+                    return
                 if now - began > self._rules.patience:
                     raise self.still_busy()
             looked_at = now
         if self._overslept > _OVERSLEPT:
-            self.run_in_real_time("a node times its commands by sleeping")
+            self._inbox.collect()
+            if self._commands() > commands:
+                self.run_in_real_time(_SLEEPS)
+
+    def note_nap(self, seconds: float) -> None:
+        """A node has slept this long since its command. One that sleeps past the patience hangs."""
+        assert self.activity
+        if seconds > self._rules.longest_nap and self.activity.sleep_left < self._rules.patience:
+            self.run_in_real_time(_SLEEPS)
+            self._owed = round(seconds / self._period)  # the command was meant to act meanwhile
 
     def await_commands(self, robots: Iterable[str]) -> bool:
         """If they are counted: until each of these robots has one. False if that takes too long."""
@@ -108,21 +120,33 @@ class Pace:
 
     def after_tick(self, now: float, began_at: float) -> None:
         """Hold the clock, if that may show a wall timer. The tick `began_at` this wall time."""
-        self._overslept = max(self._overslept - self._period, 0.0)
         inbox, wall = self._inbox, time.monotonic()
         inbox.collect()
+        # One command in each period and a nap after it is only a slow node, if that is allowed.
+        is_slow = self._rules.longest_nap > _OVERSLEPT and all(
+            len(c) < 2 for c in inbox.commands.values()
+        )
+        self._overslept = 0.0 if is_slow else max(self._overslept - self._period, 0.0)
         rest = began_at + self._period - wall
         holds = [
             watch.hold(topic in inbox.arrivals, now, wall, rest)
             for topic, watch in self._watches.items()
         ]
         inbox.arrivals.clear()
-        end = wall + max(holds, default=0.0)
+        if (hold := max(holds, default=0.0)) > 0.0 and not self.why_real_time:
+            self._hold_clock(wall + hold, now)
+
+    def _hold_clock(self, end: float, now: float) -> None:
+        inbox, work = self._inbox, self.activity.main_threads_work if self.activity else list
+        before = work()
         while not self.why_real_time and (left := end - time.monotonic()) > 0.0:
             time.sleep(min(left, _SLOWEST_LOOK))
             inbox.collect()
             for topic in sorted(inbox.arrivals & self._watches.keys()):
                 self.run_in_real_time(f"a node sends {topic} on a wall timer")
+        if work() != before and not self._commands():  # as a wall timer that has nothing to say yet
+            for watch in self._watches.values():
+                watch.keep_waiting(now)
 
     def await_deadline(self) -> None:
         """In real time: until the next period is due."""

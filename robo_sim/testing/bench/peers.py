@@ -25,11 +25,11 @@ class Peers:
     def __init__(self, rig: Rig, inbox: Inbox, rules: Rules) -> None:
         self.processes: list[NodeProcess] = []
         self.graph = Graph(rig.nodes)
-        self.asked: set[str] = set()  # topics to listen to, also if they are our own
         self.is_leaving = False
         self.pace = Pace(inbox, 1.0 / rig.simulator.settings.control_rate, rules, self.check)
         self._rig, self._inbox, self._rules = rig, inbox, rules
         self._awaited = 0  # of the processes
+        self._is_awaiting = False
 
     @property
     def running(self) -> list[NodeProcess]:
@@ -46,7 +46,7 @@ class Peers:
         if self.is_leaving:
             raise NodeError("the run is over")
         for process in self.processes:
-            process.check()
+            process.check(is_alone=len(self.processes) == 1)
 
     def await_newcomers(self) -> None:
         """Until all have connected, and have nothing left to do."""
@@ -66,7 +66,10 @@ class Peers:
                 quiet = 0.0
             if strays.count > 1:
                 pace.run_in_real_time("a node sends cmd_vel on a wall timer, or in a loop")
-            is_idle = not pace.activity or pace.activity.state() is State.IDLE
+            state = pace.activity.state() if pace.activity else State.IDLE
+            if state is State.ASLEEP and strays.moved_at and not pace.why_real_time:
+                pace.note_nap(time.monotonic() - strays.moved_at)
+            is_idle = state is State.IDLE
             # A node that polls is seen idle now and then, but too seldom to wait for.
             quiet, now = max(quiet + (_LOOK if is_idle else -_LOOK), 0.0), time.monotonic()
             if quiet >= self._quiet_needed() or now > surveyed_at + _SURVEY:
@@ -74,7 +77,7 @@ class Peers:
                 self.survey()
                 if self.graph.outline != outline:
                     quiet, changed_at = 0.0, now
-            can_drive = self._inbox.offered or self.graph.has_nav2
+            can_drive = self._inbox.offered or not self._inbox.steered or self.graph.has_nav2
             if pace.why_real_time and can_drive and self._have_joined():
                 break
             if is_idle and quiet >= self._quiet_needed():
@@ -97,10 +100,7 @@ class Peers:
         """Likewise for any other, which takes longer."""
         names = {name for name, _ in self._rig.simulator.get_topic_names_and_types()}
         if names - set(self.graph.topics):
-            clocks = self.graph.clocks
             self.survey()
-            if _processes_of(self.graph.clocks) - _processes_of(clocks):
-                self.pace.run_in_real_time("a process has started late")
             self.pace.await_idle()
 
     def survey(self) -> None:
@@ -108,6 +108,9 @@ class Peers:
         graph, inbox, rules = Graph(self._rig.nodes), self._inbox, self._rules
         if self.graph.node_count and not graph.node_count:
             return  # all have ended, and the graph that they left says more
+        is_expected = self._is_awaiting or self.has_newcomers
+        if _processes_of(graph.clocks) - _processes_of(self.graph.clocks) and not is_expected:
+            self.pace.run_in_real_time("a process has started late")
         self.graph, theirs = graph, graph.theirs
         self._rig.keep_clocks(sorted(graph.clocks, key=self._place_in_turn))
         # These can change the run, so a wall timer behind them matters.
@@ -120,7 +123,7 @@ class Peers:
             watched = graph.users_topics  # what a filter publishes is all that it does
         for topic in (*inbox.robots, *(watched if rules.is_sealed else theirs.publishers)):
             inbox.listen(topic, theirs.publishers.get(topic, []))
-        for topic in self.asked:
+        for topic in rules.asked:
             inbox.listen(topic, graph.bench.publishers.get(topic, []))
         self._rig.count_own_subscriptions()
         self.pace.watch_for_wall_timers(watched, self._rig.bridge.stamp * 1e-9)
@@ -141,6 +144,7 @@ class Peers:
             process.interrupt()
 
     def _watch(self, *, is_starting: bool) -> None:
+        self._is_awaiting = is_starting
         if self.pace.activity:
             roots = [process.root for process in self.processes]
             self.pace.activity.watch(roots, is_starting=is_starting)
@@ -150,9 +154,10 @@ class Peers:
             return 0.0
         if not self._have_joined():
             return math.inf  # but not every process is a node
-        if not self._inbox.offered:
-            return _QUIET_WITHOUT_COMMANDER if self.pace.activity else math.inf
-        is_alone = len(running) == 1 and not (running[0].is_launch or self._rig.has_sent)
+        has_launch = any(process.is_launch for process in running)  # which may delay a node
+        if self._inbox.steered and not self._inbox.offered:
+            return _QUIET_WITHOUT_COMMANDER if self.pace.activity and not has_launch else math.inf
+        is_alone = len(running) == 1 and not (has_launch or self._rig.has_sent)
         return _QUIET_ALONE if is_alone and self.pace.activity else _QUIET_TOGETHER
 
     def _have_joined(self) -> bool:
@@ -163,7 +168,8 @@ class Peers:
         parts = CLOCK_TOPIC.fullmatch(clock)
         assert parts
         run, pid = int(parts["run"]), int(parts["pid"] or 0)
-        return run, (pid - self.processes[run].root) % _PID_RANGE, parts["node"]
+        root = self.processes[run].root if run < len(self.processes) else 0
+        return run, (pid - root) % _PID_RANGE, parts["node"]
 
 
 class _Strays:
@@ -171,6 +177,7 @@ class _Strays:
 
     def __init__(self, inbox: Inbox) -> None:
         self.count, self._inbox = 0, inbox
+        self.moved_at = 0.0  # the wall time of the latest, if that was no stop
         inbox.collect()
         self._commanded = dict(inbox.commanded)
 
@@ -182,6 +189,8 @@ class _Strays:
         sent = [inbox.latest[name] for name in before if inbox.commanded[name] > before[name]]
         have_come = bool(sent) and (to_idle_nodes or any(map(any, sent)))
         self.count += have_come
+        if sent:
+            self.moved_at = time.monotonic() * any(map(any, sent))
         return have_come
 
 

@@ -113,6 +113,8 @@ class Rig:
         tidy_up.callback(self._executor.shutdown)
         for node in self.nodes:
             self._executor.add_node(node)
+            for service in list(node.services) if self._is_sealed else ():
+                node.destroy_service(service)
         self.pacing.skip_period()  # a clock at zero means that there is none
         for robot in self.bridge.robots.values():
             robot.robot.restart_noise()
