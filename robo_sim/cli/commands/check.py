@@ -52,7 +52,7 @@ def execute(options: argparse.Namespace) -> int:
     # As in a test, only a value that is given here counts, and not a file's copy of the default.
     is_given = any("lockstep" in layer for layer in shared.given_values(options))
     is_real_time = is_given and not scenario.parameters.lockstep
-    with tempfile.TemporaryDirectory(prefix="robo_sim-") as folder:
+    with tempfile.TemporaryDirectory(prefix="robo_sim-", ignore_cleanup_errors=True) as folder:
         model = Run("", scenario, Path(folder), tuple(options.companions), is_real_time)
         runs = marking.check_all(model, options.nodes, seeds, options.output, options.jobs)
         with contextlib.closing(runs):

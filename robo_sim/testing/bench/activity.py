@@ -174,7 +174,7 @@ class Activity:
         return True
 
     def _list_threads(self) -> None:
-        python = {thread.native_id for thread in threading.enumerate()}
+        python = {threading.get_native_id(), *(item.native_id for item in threading.enumerate())}
         own = set(map(int, os.listdir("/proc/self/task")))
         found = [_Thread(f"/proc/self/task/{number}/", False) for number in sorted(own - python)]
         processes, cpu_clocks = list(self._roots), []

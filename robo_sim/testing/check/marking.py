@@ -61,7 +61,7 @@ def check_all(
 
 def _check(model: Run, output: Path | None, number: int, node: str, seed: int) -> Result:
     stem, started = file_stem(number, node, seed), list[NodeProcess]()
-    with tempfile.TemporaryDirectory(dir=model.folder) as folder:
+    with tempfile.TemporaryDirectory(dir=model.folder, ignore_cleanup_errors=True) as folder:
         run = replace(
             model, node=node, scenario=model.scenario.with_seed(seed), folder=Path(folder)
         )
