@@ -8,6 +8,7 @@ A class is imported at once, and started when nobody holds a lock on the file GA
 
 import fcntl
 import functools
+import gc
 import importlib.util
 import os
 import sys
@@ -90,6 +91,7 @@ if __name__ == "__main__":
         _run_script(sys.argv[0])
     else:
         _class = functools.reduce(getattr, sys.argv[4].split("."), _module(*sys.argv[2:4]))
+        gc.freeze()  # all that is loaded so far stays, and going through it would slow the exit
         if sys.argv[5] != "--ros-args":
             with open(sys.argv.pop(5)) as _gate:
                 fcntl.flock(_gate, fcntl.LOCK_SH)

@@ -75,10 +75,13 @@ class NodeProcess:
         self._reports = self._warden.stdout
         self._reported = select.poll()
         self._reported.register(self._reports, select.POLLIN)
-        self._reports.readline()  # from here on the warden heeds SIGTERM
+        self._has_started = False
 
     def poll(self, seconds: float = 0.0) -> int | None:
         """Its exit status, if it ends within this time."""
+        if not self._has_started:  # from its first line on, the warden heeds SIGTERM
+            self._reports.readline()
+            self._has_started = True
         if self._status is None and self._reported.poll(1000 * seconds):
             self._status = int(self._reports.readline() or self._warden.wait())
         return self._status

@@ -71,10 +71,10 @@ class Activity:
         """Any sleep is work while they start. Later, one isn't if the thread began by sleeping."""
         self._roots, self._is_starting, self._newest_pid = roots, is_starting, b""
 
-    def state(self) -> State:
+    def state(self, *, with_own_dds: bool = True) -> State:
         """As of now."""
         try:
-            return self._look()
+            return self._look(with_own_dds)
         except OSError:  # a thread or a process has ended
             self._newest_pid, self._last_busy = b"", None
             self.close()
@@ -117,7 +117,7 @@ class Activity:
         while self._files:
             os.close(self._files.popitem()[1])
 
-    def _look(self) -> State:
+    def _look(self, with_own_dds: bool) -> State:
         if self._last_busy and self._is_busy(self._last_busy):  # which saves looking at them all
             return State.BUSY
         if (newest := self._read_newest_pid()) != self._newest_pid:
@@ -125,7 +125,8 @@ class Activity:
             self._newest_pid = newest
         theirs = _cpu_time(self._cpu_clocks)
         python, ours = _cpu_time(self._python_clocks), time.process_time_ns()
-        if any(map(self._is_busy, self._threads.values())):
+        threads = (item for item in self._threads.values() if item.is_users or with_own_dds)
+        if any(map(self._is_busy, threads)):
             return State.BUSY
         has_dds_run = time.process_time_ns() - ours > _cpu_time(self._python_clocks) - python
         if (

@@ -52,8 +52,8 @@ class Pace:
         """From now on."""
         self.why_real_time = self.why_real_time or why
 
-    def await_idle(self) -> None:
-        """Until all that has been sent has had all its effects."""
+    def await_idle(self, with_own_dds: bool = True) -> None:
+        """Until all that has been sent has had all its effects, on us or only on the others."""
         if not (self.activity and self.is_exact):
             return
         began = looked_at = time.monotonic()
@@ -65,7 +65,7 @@ class Pace:
                 os.sched_yield()
             else:
                 time.sleep(pause := min(1.2 * pause, _SLOWEST_LOOK))
-            state, now = self.activity.state(), time.monotonic()
+            state, now = self.activity.state(with_own_dds=with_own_dds), time.monotonic()
             if state is State.IDLE:
                 break
             if state is State.ASLEEP or pause == _SLOWEST_LOOK:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor, TimeoutException
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.signals import SignalHandlerOptions
+from rclpy.utilities import get_rmw_implementation_identifier
 from rosgraph_msgs.msg import Clock
 
 from robo_sim.core.errors import JobError
@@ -78,7 +80,7 @@ class Rig:
     in one order. If `is_sealed`, others neither hear the truth nor change the world."""
 
     def __init__(self, scenario: Scenario, domain: int, is_sealed: bool) -> None:
-        self.await_idle: Callable[[], None] = lambda: None
+        self.await_idle: Callable[[bool], None] = lambda with_own_dds: None
         self._is_heard = False  # a message, since the last wait
         self.has_sent = False  # any readings
         self._is_muted, self._is_sealed = False, is_sealed
@@ -86,6 +88,10 @@ class Rig:
         self._topics: dict[Any, str] = {}
         self._clocks: dict[str, Any] = {}
         self._clock = Clock()
+        # Then our DDS's threads hold only answers, which can wait until the end of the tick.
+        self._sends_at_once = "fastrtps" in get_rmw_implementation_identifier() and not (
+            {"RMW_FASTRTPS_PUBLICATION_MODE", "RMW_FASTRTPS_USE_QOS_FROM_XML"} & os.environ.keys()
+        )
         with contextlib.ExitStack() as tidy_up:
             self._open(scenario, domain, tidy_up)
             self.close = tidy_up.pop_all().close
@@ -154,11 +160,11 @@ class Rig:
         self.pacing.send_clock()
         self.await_listeners()
 
-    def await_listeners(self) -> None:
+    def await_listeners(self, *, with_own_dds: bool = True) -> None:
         """Until they are done with the last message."""
         if self._is_heard:
             self._is_heard = False
-            self.await_idle()
+            self.await_idle(with_own_dds)
 
     def housekeep(self) -> None:
         """What the nodes would do on the wall clock, a few times a second."""
@@ -170,7 +176,7 @@ class Rig:
         """Quicker than `serve` when there is nothing to do."""
         if self._is_asked():
             self.serve()
-            self.await_idle()
+            self.await_idle(True)
 
     def serve(self) -> None:
         """Answer what others have asked of our nodes."""
@@ -226,6 +232,6 @@ class Rig:
         if publisher not in self._topics:
             self._topics[publisher] = publisher.topic_name  # which is slow to ask for
         if publisher.get_subscription_count() > self._own_subscriptions[self._topics[publisher]]:
-            self.await_listeners()
+            self.await_listeners(with_own_dds=not self._sends_at_once)
             self._is_heard = True
         publish(message)
