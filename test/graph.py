@@ -54,7 +54,7 @@ class Process(NodeProcess):
     def __init__(self, command, log_path):
         self._log_path, self.words = log_path, [str(word) for word in command]
         there = 'cd "$0" && export ROS_LOG_DIR="$0" && exec "$@"'
-        super().__init__(["sh", "-c", there, str(log_path.parent), *self.words], log_path)
+        super().__init__(["sh", "-c", there, str(log_path.parent), *self.words], "", log_path)
 
     @property
     def log(self):

@@ -1,5 +1,6 @@
 """A user's program as a process, and how it ended."""
 
+import functools
 import os
 import re
 import select
@@ -75,14 +76,15 @@ class NodeProcess:
         self._reports = self._warden.stdout
         self._reported = select.poll()
         self._reported.register(self._reports, select.POLLIN)
-        self._has_started = False
+
+    @functools.cached_property
+    def pid(self) -> int:
+        """The command's. Once the warden has told it, it heeds SIGTERM."""
+        return int(self._reports.readline() or self.root)
 
     def poll(self, seconds: float = 0.0) -> int | None:
         """Its exit status, if it ends within this time."""
-        if not self._has_started:  # from its first line on, the warden heeds SIGTERM
-            self._reports.readline()
-            self._has_started = True
-        if self._status is None and self._reported.poll(1000 * seconds):
+        if self.pid and self._status is None and self._reported.poll(1000 * seconds):
             self._status = int(self._reports.readline() or self._warden.wait())
         return self._status
 

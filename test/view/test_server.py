@@ -36,6 +36,7 @@ def test_it_listens_on_loopback_alone_with_a_new_token_each_time(idle, simulator
 
 @pytest.mark.parametrize(("path", "body"), [("/", None), ("/stream", None), ("/orders", PAUSE)])
 def test_a_request_needs_the_token_and_may_not_come_from_another_site(idle, path, body):
+    idle.view.obey(), idle.set_paused(False)  # another test may have come first
     viewer = Viewer(idle.view.address)
     port, query = viewer.address.port, viewer.address.query
     for wrong in (
