@@ -101,7 +101,7 @@ def test_lockstep_equals_the_headless_run_in_any_starting_order(graph, order, va
     graph.until(lambda: truth and seconds_of(truth[-1]) > expected.duration)
     assert pose_of(truth[-1]) == approx(expected.true_pose, abs=1e-9)
     rate = values.get("control_rate", 50)
-    for message in truth[:: len(truth) // 20]:
+    for message in truth:  # few, if DDS finds this listener only after the short drive
         row = min(round(seconds_of(message) * rate), len(expected.time) - 1)
         assert pose_of(message) == approx(wrapped_pose(Pose(*expected.true_path[row])), abs=1e-9)
 
