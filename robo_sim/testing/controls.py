@@ -16,7 +16,6 @@ from robo_sim.core.geometry import Floats, Pose
 from robo_sim.core.parameters import RULES
 from robo_sim.core.scenario.judge import Judge
 from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.files.exports import write_csv
 from robo_sim.files.parameter_files import read_layers
 from robo_sim.files.worlds.scenarios import resolve
 from robo_sim.studies.mission.recording import Recording
@@ -27,10 +26,10 @@ from robo_sim.testing.bench.bench import Bench
 from robo_sim.testing.bench.rules import Rules
 from robo_sim.testing.bench_world import BenchWorld
 from robo_sim.testing.commands import command_for
+from robo_sim.testing.failure_report import may_not_repeat, report_failure
 from robo_sim.testing.network import Domain
 from robo_sim.testing.processes import BusyError, NodeError
 from robo_sim.testing.standby import Standby
-from robo_sim.view.replay import ReplayPage
 
 _LOCKSTEP_RATE = 20.0  # Hz
 _LEAD_IN = 4  # periods: enough for a filter before a controller that skips its first reading
@@ -196,24 +195,16 @@ class Controls:
         """The likely cause; and where the run is, as a CSV, a picture and a replay."""
         if not self._started:
             return "the simulator did not start"
-        from robo_sim.plots.mission import plot_mission
-
         self._stop_time()
-        bench, seed, result = self._bench, self._seed, self._result()
-        table, picture, page = (
-            self._folder / f"seed{seed}.{end}" for end in ("csv", "png", "html")
+        causes = [str(self._cause)] if self._cause else self._causes()
+        return report_failure(
+            self._bench,
+            self._result(),
+            self._folder,
+            title=title,
+            causes=causes,
+            was_busy=isinstance(self._cause, BusyError),
         )
-        write_csv(table, result.columns())
-        plot_mission(result, f"seed {seed}", picture)
-        x, y, yaw = self.true_pose
-        state = f"seed {seed}, after {self.time:g} s: truly at x {x:.3f}, y {y:.3f}, yaw {yaw:.3f}"
-        lines = [str(self._cause)] if self._cause else self._causes()
-        lines += [f"{state}; {self.collisions} collision(s)"]
-        lines += [] if self.repeatable else [self._may_not_repeat]
-        ReplayPage(bench.film, title, "; ".join(lines)).save(page)
-        was_busy = isinstance(self._cause, BusyError)
-        outputs = (process.output(with_ending=was_busy) for process in bench.peers.processes)
-        return "\n".join([*lines, str(table), str(picture), str(page), *outputs])
 
     def close(self) -> None:
         """End all that was started."""
@@ -233,10 +224,6 @@ class Controls:
     @property
     def _seed(self) -> int:
         return self._bench.world.scenario.parameters.seed
-
-    @property
-    def _may_not_repeat(self) -> str:
-        return f"this run goes in real time and may not repeat: {self._bench.pace.why_real_time}"
 
     def _open(self, scenario: Scenario) -> None:
         self._started, self._background, self._cause = None, None, None
@@ -266,7 +253,7 @@ class Controls:
         self._run_period()
         if not self.repeatable:  # its nodes go on while the test does, and so must the world
             self._background = Background(self._run_period)
-            warnings.warn(self._may_not_repeat, stacklevel=3)
+            warnings.warn(may_not_repeat(self._bench), stacklevel=3)
 
     def _run_period(self) -> None:
         bench = self._bench

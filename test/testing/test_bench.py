@@ -265,6 +265,15 @@ def test_a_command_of_another_type_is_named(bench):
     assert "/cmd_vel (Int32), but it must be a Twist or a TwistStamped" in failure_of(bench, 0.1)
 
 
+def test_a_failures_report_says_where_the_robot_truly_is(bench):
+    bench.start(seed=7, initial_pose=[1.0, -2.0, 4.0])
+    bench.wait(0.5)
+    assert (
+        "seed 7, after 0.5 s: truly at x 1.000, y -2.000, yaw -2.283; 0 collision(s)"
+        in bench.describe_failure("parked").splitlines()
+    )
+
+
 def test_a_topic_of_the_simulators_stays_asked_for_with_each_seed(bench):
     bench.start(), bench.messages("imu")
     for _ in bench.seeds(1):
