@@ -108,9 +108,9 @@ def _with_progress(runs: Iterator[Result], total: int) -> Iterator[Result]:
             yield result
 
 
-def _rows(results: reports.Class) -> Iterator[Sequence[str]]:
+def _rows(results: reports.ResultsByNode) -> Iterator[Sequence[str]]:
     """For each node, the worst of its seeds."""
-    has_track = any(result.track_error is not None for runs in results for result in runs)
+    has_track = reports.any_tracked(results)
     yield ("node", "passed", "time", "collisions", "clearance", *["track"] * has_track, "reason")
     for runs in results:
         time, collisions, clearance, track = (
@@ -138,8 +138,8 @@ def _rows(results: reports.Class) -> Iterator[Sequence[str]]:
         )
 
 
-def _warnings(results: reports.Class) -> Iterator[str]:
+def _warnings(results: reports.ResultsByNode) -> Iterator[str]:
     for result in (result for runs in results for result in runs):
         yield from (f"{result.node}: {warning}" for warning in result.warnings if result.passed)
         if result.why_real_time:
-            yield f"{result.node} ran in real time, and may not repeat: {result.why_real_time}"
+            yield f"{result.node} {reports.may_not_repeat(result)}"

@@ -113,11 +113,11 @@ class Judge:
             reason = f"had a clearance of {bumper.least_clearance:.3f} m, under the"
             yield Failure(f"{reason} {expected.clearance:g} m expected", name, "clearance")
         if expected.track and expected in self.trackings:
-            for reason in _strayings(expected.track, self.trackings[expected]):
+            for reason in _tracking_failures(expected.track, self.trackings[expected]):
                 yield Failure(reason, name, "track")
 
 
-def _strayings(tracked: Tracked, tracking: Tracking) -> Iterator[str]:
+def _tracking_failures(tracked: Tracked, tracking: Tracking) -> Iterator[str]:
     topic, when = tracked.topic, f"at {tracking.worst_at:g} s"
     if not tracking.fixes:
         yield f"had no pose on {topic}"

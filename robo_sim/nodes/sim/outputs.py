@@ -75,7 +75,8 @@ class RobotOutputs:
         if settings.map_to_odom == "truth":
             self._map_to_odom = TransformSender(scope, [(MAP, scope.odom_frame)])
         self._tf = _sender(scope, moving if shows_truth else moving[1:], static=False)
-        self._wheels, self._shows_truth = self._tf.transforms[shows_truth:], shows_truth
+        self._wheels = self._tf.transforms[1:] if shows_truth else self._tf.transforms
+        self._shows_truth = shows_truth
         if fixed:
             self._fixed = _sender(scope, fixed, static=True)
             self._fixed.send(Time(), fixed[0].pose)

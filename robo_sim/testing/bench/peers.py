@@ -3,6 +3,7 @@
 import math
 import time
 
+from robo_sim.core.geometry import Twist
 from robo_sim.testing.bench.activity import State
 from robo_sim.testing.bench.graph import Graph
 from robo_sim.testing.bench.inbox import Inbox
@@ -187,10 +188,11 @@ class _Strays:
         inbox.collect()
         self._commanded = dict(inbox.commanded)
         sent = [inbox.latest[name] for name in before if inbox.commanded[name] > before[name]]
-        have_come = bool(sent) and (to_idle_nodes or any(map(any, sent)))
+        is_moving = any(command != Twist() for command in sent)
+        have_come = bool(sent) and (to_idle_nodes or is_moving)
         self.count += have_come
         if sent:
-            self.moved_at = time.monotonic() * any(map(any, sent))
+            self.moved_at = time.monotonic() if is_moving else 0.0
         return have_come
 
 

@@ -127,7 +127,10 @@ def _take_fixes(bench: Bench, name: str) -> Iterator[Fix]:
 def _variables(values: Mapping[str, str | None]) -> Iterator[None]:
     def apply(changes: Mapping[str, str | None]) -> None:
         for name, value in changes.items():
-            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
     before = {name: os.environ.get(name) for name in values}
     apply(values)

@@ -13,7 +13,7 @@ from robo_sim.testing.check.result import Result, printable
 
 TABLE, JUNIT, INDEX = FILES = ("results.csv", "junit.xml", "index.html")
 
-Class = Sequence[Sequence[Result]]  # for each node, each seed's result
+ResultsByNode = Sequence[Sequence[Result]]  # for each node, each seed's result
 
 _COLUMNS = (
     "node", "seed", "passed", "unmet", "reason", "time_s", "true_x_m", "true_y_m", "true_yaw_rad",
@@ -21,20 +21,25 @@ _COLUMNS = (
 )  # fmt: skip
 
 
-def write_reports(folder: Path, title: str, results: Class) -> None:
+def write_reports(folder: Path, title: str, results: ResultsByNode) -> None:
     """All three."""
     _write_table(folder / TABLE, results)
     _write_junit(folder / JUNIT, printable(title), results)
     _write_index(folder / INDEX, printable(title), results)
 
 
-def headline(results: Class) -> str:
+def headline(results: ResultsByNode) -> str:
     """How many nodes passed with every seed."""
     passed = sum(all(result.passed for result in runs) for runs in results)
     return f"{passed} of {len(results)} passed"
 
 
-def _write_table(path: Path, results: Class) -> None:
+def any_tracked(results: ResultsByNode) -> bool:
+    """Whether a table needs a column for the track error."""
+    return any(result.track_error is not None for runs in results for result in runs)
+
+
+def _write_table(path: Path, results: ResultsByNode) -> None:
     with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
         # Quotes keep a name whole in a spreadsheet that also splits at semicolons.
         table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
@@ -55,7 +60,7 @@ def _cell(text: str) -> str:
     return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + printable(text)
 
 
-def _write_junit(path: Path, title: str, results: Class) -> None:
+def _write_junit(path: Path, title: str, results: ResultsByNode) -> None:
     every = [result for runs in results for result in runs]
     counts = {"tests": str(len(every)), "failures": str(sum(not item.passed for item in every))}
     root = ElementTree.Element("testsuites", counts)
@@ -69,14 +74,14 @@ def _write_junit(path: Path, title: str, results: Class) -> None:
                 map(printable, [result.reason, *result.last_lines.split("\n")])
             )
         if result.why_real_time:
-            ElementTree.SubElement(case, "system-out").text = printable(_may_not_repeat(result))
+            ElementTree.SubElement(case, "system-out").text = printable(may_not_repeat(result))
     ElementTree.indent(root)
     with replacing(path) as draft:
         ElementTree.ElementTree(root).write(draft, encoding="utf-8", xml_declaration=True)
 
 
-def _write_index(path: Path, title: str, results: Class) -> None:
-    has_track = any(result.track_error is not None for runs in results for result in runs)
+def _write_index(path: Path, title: str, results: ResultsByNode) -> None:
+    has_track = any_tracked(results)
     groups = [_rows(path.parent, number, runs, has_track) for number, runs in enumerate(results)]
     template = string.Template(Path(__file__).with_name(INDEX).read_text(encoding="utf-8"))
     page = template.substitute(
@@ -108,7 +113,7 @@ def _rows(folder: Path, number: int, runs: Sequence[Result], has_track: bool) ->
             for name, ending in (("replay", ".html"), ("log", ".txt"))
             if (folder / f"{stem}{ending}").exists()
         ]
-        notes = filter(None, [result.reason, result.why_real_time and _may_not_repeat(result)])
+        notes = filter(None, [result.reason, result.why_real_time and may_not_repeat(result)])
         name = f'<th scope="rowgroup" rowspan="{len(runs)}">{_text(result.node)}</th>'
         rows.append(
             f'<tr>{"" if rows else name}<td class="{verdict}">{verdict}</td>'
@@ -128,5 +133,6 @@ def _text(text: str) -> str:
     return html.escape(printable(text))
 
 
-def _may_not_repeat(result: Result) -> str:
+def may_not_repeat(result: Result) -> str:
+    """The caution for a run in real time."""
     return f"ran in real time, and may not repeat: {result.why_real_time}"
