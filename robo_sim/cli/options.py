@@ -10,7 +10,7 @@ from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.files.access import check_outputs
-from robo_sim.files.parameter_files import read_layers
+from robo_sim.files.robots.parameter_files import read_layers
 from robo_sim.files.shipped import file_or_shipped
 from robo_sim.files.worlds.scenarios import resolve
 from robo_sim.studies.mission.controller_file import controller_path

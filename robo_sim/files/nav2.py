@@ -7,7 +7,7 @@ import yaml
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES, Parameters
-from robo_sim.files.parameter_files import SECTION, read_ros_yaml, sections_of
+from robo_sim.files.robots.parameter_files import SECTION, read_ros_yaml, sections_of
 from robo_sim.files.worlds.maps import read_map, walls_named, write_image
 from robo_sim.files.worlds.mazes import is_maze
 from robo_sim.files.yaml_tree import merged, write_yaml

@@ -19,7 +19,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import CONTROLLER, RULES, SIM, Parameters, layered
 from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.files.parameter_files import files_in_order, values_for_node
+from robo_sim.files.robots.parameter_files import files_in_order, values_for_node
 from robo_sim.files.rviz import write_view
 from robo_sim.files.shipped import config_folder
 from robo_sim.files.worlds.scenarios import resolve

@@ -16,7 +16,7 @@ from robo_sim.core.geometry import Floats, Pose
 from robo_sim.core.parameters import RULES
 from robo_sim.core.scenario.judge import Judge
 from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.files.parameter_files import read_layers
+from robo_sim.files.robots.parameter_files import read_layers
 from robo_sim.files.worlds.scenarios import resolve
 from robo_sim.studies.mission.recording import Recording
 from robo_sim.studies.mission.result import MissionResult

@@ -21,7 +21,7 @@ from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import RULES, Parameters
 from robo_sim.files.logs.end_points import holds_end_points, read_end_points
 from robo_sim.files.logs.log import Scan
-from robo_sim.files.parameter_files import write_parameter_file
+from robo_sim.files.robots.parameter_files import write_parameter_file
 from robo_sim.studies.calibration.calibration import calibrate
 from robo_sim.studies.calibration.ends.calibration import calibrate_by_ends
 from robo_sim.studies.calibration.ends.stretches import stretch_to, stretches_of

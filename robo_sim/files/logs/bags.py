@@ -164,6 +164,7 @@ def _read(
         localised=localised - (time[0], 0.0, 0.0, 0.0),
         scans=[scan._replace(time=scan.time - time[0]) for scan in scans],
         poses_are_odometry=is_odometry,
+        from_odometry=source.is_odometry,
     )
 
 

@@ -89,6 +89,7 @@ class Log:
     localised: Floats = field(default_factory=lambda: np.empty((0, 4)))  # by TF's map -> odom
     scans: Sequence[Scan] = ()
     poses_are_odometry: bool = False  # by their topic's name or their frame
+    from_odometry: bool = False  # the wheels' angles are worked out from an odometry's poses
 
 
 def rising(time: Floats) -> Floats:

@@ -14,7 +14,7 @@ from robo_sim.core.parameters import RULES, Parameters, changed, layered, unknow
 from robo_sim.core.scenario import scenario as core
 from robo_sim.core.scenario.scenario import ONLY_ROBOT, Expectation, Scenario
 from robo_sim.files.access import user_path
-from robo_sim.files.parameter_files import read_layers, read_parameter_file, with_preset
+from robo_sim.files.robots.parameter_files import read_layers, read_parameter_file, with_preset
 from robo_sim.files.shipped import file_or_shipped, shipped_file
 from robo_sim.files.worlds.entries import Entry, hint
 from robo_sim.files.worlds.maps import goal_of

@@ -1,6 +1,7 @@
 """ROS 2 parameter files, read as the nodes would get them, and written for calibrations."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -131,7 +132,23 @@ def _nodes_of(selector: str) -> tuple[str, ...]:
     return ALL if name in ("*", "**") else tuple(node for node in ALL if node == name)
 
 
-def write_parameter_file(path: Path, values: Mapping[str, float]) -> None:
-    """Write values for every node, in any namespace."""
+def write_parameter_file(
+    path: Path, values: Mapping[str, Any], comments: Mapping[str, str] | None = None
+) -> None:
+    """Write values for every node, in any namespace, each with its comment if it has one."""
+    lines = ["/**:", f"  {SECTION}:" if values else f"  {SECTION}: {{}}"]
+    for name, value in values.items():
+        # A line break or a control character in a file's name must not end the comment.
+        comment = "".join(c if c.isprintable() else " " for c in (comments or {}).get(name, ""))
+        lines.append(f"    {name}: {_as_yaml(value)}" + (f"  # {comment}" if comment else ""))
     with replacing(path) as draft:
-        draft.write_text(yaml.safe_dump({"/**": {SECTION: dict(values)}}, sort_keys=False))
+        draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _as_yaml(value: Any) -> str:
+    """Text is quoted, because ROS would read a bare nan or 1 as a number."""
+    if isinstance(value, (list, tuple)):
+        return f"[{', '.join(map(_as_yaml, value))}]"
+    if isinstance(value, str):
+        return yaml.safe_dump(str(value), default_style='"', width=math.inf).strip()
+    return yaml.safe_dump(float(value) if isinstance(value, float) else value).splitlines()[0]
