@@ -9,7 +9,7 @@ from robo_sim.plots import style
 from robo_sim.plots.mission import compare_paths
 from robo_sim.plots.style import BELIEF, GREY, TRUTH
 from robo_sim.studies.calibration.outcome import Calibration
-from robo_sim.studies.calibration.replay import Replay
+from robo_sim.studies.replay import Replay
 
 
 def plot_replay(replay: Replay, title: str, path: Path) -> None:

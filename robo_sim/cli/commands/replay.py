@@ -15,7 +15,7 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.files.exports import write_tum
 from robo_sim.files.logs.bag_reader import is_bag
 from robo_sim.files.logs.log import Log
-from robo_sim.studies.calibration.replay import Replay, replay
+from robo_sim.studies.replay import Replay, replay
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

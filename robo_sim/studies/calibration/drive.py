@@ -11,7 +11,7 @@ from robo_sim.core.kinematics import WheelGeometry, body_motion
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.log import Log, rising
 from robo_sim.studies.calibration.outcome import Factors
-from robo_sim.studies.calibration.wheel_changes import wheel_changes
+from robo_sim.studies.wheel_changes import wheel_changes
 
 # The fit's unknowns. The radii are SCALE * (1 -+ IMBALANCE), which are easier to tell apart.
 SCALE, IMBALANCE, TRACK, MOUNT_X, MOUNT_Y, MOUNT_YAW, LAG, GYRO_BIAS = range(8)

@@ -14,7 +14,7 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.end_points import EndPoint
 from robo_sim.files.logs.log import Log
 from robo_sim.studies.calibration.outcome import Factors
-from robo_sim.studies.calibration.wheel_changes import wheel_changes
+from robo_sim.studies.wheel_changes import wheel_changes
 
 _LONGEST_GAP = 0.5  # s between readings; the wheels' order of moves within a longer one is lost
 

@@ -14,8 +14,8 @@ from robo_sim.core.sim.robot import Condition, Sensed
 from robo_sim.core.world.shapes import Placed
 from robo_sim.core.world.snapshot import RobotState, Snapshot
 from robo_sim.files.logs.log import rising
-from robo_sim.studies.calibration.replay import Replay, odometry_at_each_row
 from robo_sim.studies.mission.film import FRAME_RATE
+from robo_sim.studies.replay import Replay, odometry_at_each_row
 
 _JUMP = 0.3  # m in one row that the wheels don't explain: the robot was carried
 

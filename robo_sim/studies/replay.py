@@ -18,7 +18,7 @@ from robo_sim.core.odometry.gyro_pairing import FASTEST_RATE
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.log import Log
-from robo_sim.studies.calibration.wheel_changes import WheelChanges, wheel_changes
+from robo_sim.studies.wheel_changes import WheelChanges, wheel_changes
 
 
 @dataclass(frozen=True)
