@@ -82,6 +82,8 @@
     robot_radius: 0.0
     # footprint: [0.1, 0.1, -0.1, 0.1, -0.1, -0.1, 0.1, -0.1]  # instead of robot_radius
     motor_deadband: 0.0
+    motor_gain: 1.0
+    max_wheel_acceleration: 0.0
     slip_length: 0.0
     floor: ""
     max_traction: 0.0
@@ -99,6 +101,10 @@
     scan_range_min: 0.05
     scan_range_max: 12.0
     scan_noise_std: 0.0
+    scan_dropout: 0.0
+    scan_no_return: "inf"
+    scan_beams_spread: 0
+    scan_sweep_time: 0.0
     scan_pose: [0.0, 0.0, 0.0]
     scan_height: 0.08
 

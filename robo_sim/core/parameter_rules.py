@@ -23,6 +23,7 @@ class Rule:
     low: float = -math.inf
     high: float = math.inf
     choices: tuple[str, ...] = ()
+    spellings: Mapping[str, str] | None = None  # other ways to write a choice
     live: bool = False
     names: bool = False  # a list of text, not of numbers
     signed: bool = False  # the range is that of the size
@@ -72,7 +73,8 @@ class Rule:
         if isinstance(value, bool | list | tuple | dict) or value is None:
             raise TypeError
         if self.choices:
-            return self.choices[self.choices.index(str(value).lower())]
+            text = str(value).lower()
+            return self.choices[self.choices.index((self.spellings or {}).get(text, text))]
         return str(value)
 
     def _number(self, value: Any) -> float:

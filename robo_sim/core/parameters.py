@@ -20,6 +20,8 @@ MAX_COORDINATE = 1e7  # m; UTM coordinates fit
 _MOST_GUESSES = 5
 _RIVALS = {"route": "waypoints", "waypoints": "route"}
 _RIVALS |= {"robot_radius": "footprint", "footprint": "robot_radius"}
+# As YAML writes these numbers, and as ROS passes them on.
+_NO_RETURN_SPELLINGS = {".inf": "inf", ".nan": "nan", "0": "zero", "0.0": "zero"}
 
 
 # fmt: off
@@ -192,6 +194,12 @@ class Parameters:
         (), SIM, "The body's corners, x, y, x, y, ... instead of robot_radius.", "m", -20, 20)
     motor_deadband: float = parameter(
         0.0, SIM, "A duty below this doesn't turn a wheel.", "", 0, 1)
+    motor_gain: float = parameter(
+        1.0, SIM, "The wheels' speed over the commanded one. It scales their top speed too.",
+        "", 0.1, 10)
+    max_wheel_acceleration: float = parameter(
+        0.0, SIM, "The fastest change of a wheel's own speed, up or down; 0 for no limit.",
+        "m/s^2", 0, 1000)
     slip_length: float = parameter(
         0.0, SIM, "Draw slip for each such length rolled, at least 0.0001; 0 for each step.",
         "m", 0, 10)
@@ -218,11 +226,22 @@ class Parameters:
         math.tau, SIM, "From the first beam to the last. A full turn doesn't repeat the first.",
         "rad", 1e-3, 6.2832)
     scan_range_min: float = parameter(
-        0.05, SIM, "Anything nearer reads -inf.", "m", 0, 200)
+        0.05, SIM, "Anything nearer is too near: by default -inf.", "m", 0, 200)
     scan_range_max: float = parameter(
-        12.0, SIM, "Anything further reads inf.", "m", 0.01, 200)
+        12.0, SIM, "Anything further is no return: by default inf.", "m", 0.01, 200)
     scan_noise_std: float = parameter(
         0.0, SIM, "The deviation of each range's noise.", "m", 0, 10)
+    scan_dropout: float = parameter(
+        0.0, SIM, "The share of beams that drop out at random, and read as no return.", "", 0, 1)
+    scan_no_return: str = parameter(
+        "inf", SIM, "What a beam with no return reads. nan and zero also replace -inf.",
+        choices=("inf", "nan", "zero"), spellings=_NO_RETURN_SPELLINGS)
+    scan_beams_spread: int = parameter(
+        0, SIM, "Each scan has up to this many beams more or fewer, over the same field of view.",
+        "", 0, 20_000)
+    scan_sweep_time: float = parameter(
+        0.0, SIM, "The time that a scan takes, while the robot moves on. Its stamp is its start.",
+        "s", 0, 1)
     scan_pose: tuple[float, ...] = parameter(
         (0.0, 0.0, 0.0), SIM, "The lidar's x, y and yaw in the base frame.", "", -20, 20)
     scan_height: float = parameter(
@@ -278,6 +297,8 @@ def _check_together(parameters: Parameters) -> None:
         )
     if parameters.scan_range_min >= parameters.scan_range_max:
         raise InputError("scan_range_min must be below scan_range_max")
+    if parameters.scan_beams_spread >= parameters.scan_beams:
+        raise InputError("scan_beams_spread must be below scan_beams")
 
 
 def wheel_joints(parameters: Parameters) -> tuple[tuple[str, ...], tuple[str, ...]]:

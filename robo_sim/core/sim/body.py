@@ -3,6 +3,7 @@
 from robo_sim.core.geometry import Pose, Twist, arc
 from robo_sim.core.kinematics import body_motion, true_track, wheel_motion
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.sim.motors import top_speed
 from robo_sim.core.world.collisions import Bumper
 from robo_sim.core.world.shapes import Shape, body_of
 from robo_sim.core.world.surroundings import Surroundings
@@ -23,7 +24,7 @@ class Body:
         self.shape = body_of(parameters)
         self._rate, self._track = parameters.physics_rate, true_track(parameters)
         scale = max(parameters.left_wheel_scale, parameters.right_wheel_scale)
-        stride = parameters.max_wheel_speed * scale / self._rate
+        stride = top_speed(parameters) * scale / self._rate
         # It never falls, since a weakened motor takes a while to slow down.
         self.fastest = max(self.fastest, stride * max(2.0 * self.shape.swing / self._track, 1.0))
 

@@ -1,4 +1,4 @@
-"""The scanner: when it scans, what it sees from where it is mounted, and its noise."""
+"""The scanner: when it scans, what it sees from where it is mounted, and its flaws."""
 
 import math
 from typing import NamedTuple
@@ -7,12 +7,15 @@ import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose, compose
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.sim.sweep import Rays, RecentPoses
 from robo_sim.core.world.shape_rays import ShapeRays
 from robo_sim.core.world.solids import Solid
 from robo_sim.core.world.surroundings import Surroundings
 from robo_sim.core.world.wall_rays import Beams
 
-_STREAM = 1  # the noise's own, beside the seed
+# Beside the seed. With two streams, drop-outs leave the other beams' noise as it was.
+_NOISE_STREAM, _FLAW_STREAM = 1, 2
+_STOOD = Pose()
 
 
 def has_lidar(parameters: Parameters) -> bool:
@@ -20,10 +23,9 @@ def has_lidar(parameters: Parameters) -> bool:
     return bool(parameters.map or parameters.scenario_file)
 
 
-def beam_spacing(parameters: Parameters) -> float:
+def beam_spacing(field_of_view: float, beams: int) -> float:
     """The angle between beams. Round a full turn, the last beam stops short of the first."""
-    beams = parameters.scan_beams
-    return min(parameters.scan_field_of_view / max(beams - 1, 1), math.tau / beams)
+    return min(field_of_view / max(beams - 1, 1), math.tau / beams)
 
 
 class Layout(NamedTuple):
@@ -32,46 +34,51 @@ class Layout(NamedTuple):
     angle_min: float
     angle_max: float
     angle_increment: float
-    time_increment: float  # 0, since all beams are of one moment
+    time_increment: float  # 0 if all beams are of one moment
     scan_time: float
     range_min: float
     range_max: float
 
 
 class Scan(NamedTuple):
-    """The layout comes with each, since an event may change it."""
+    """The layout comes with each, since events and scan_beams_spread change it."""
 
     layout: Layout
     ranges: Floats
-    origin: Pose  # the lidar's, in the map
+    origin: Pose  # the lidar's in the map, when the sweep is over
+    moved: Pose = _STOOD  # by how much its x, y and yaw changed during the sweep
+
+    def stamp(self, sent: int) -> int:
+        """The first beam's time, from that at which the sweep was over; both in nanoseconds."""
+        return max(sent - round(1e9 * self.layout.time_increment * len(self.ranges)), 0)
 
 
 class Lidar:
-    """Too far reads inf and too near -inf, as REP 117 asks. It doesn't see its own `body`."""
+    """By default too far reads inf and too near -inf (REP 117). It doesn't see its own `body`."""
 
-    def __init__(self, parameters: Parameters, body: Solid, surroundings: Surroundings) -> None:
-        self._body, self._surroundings = body, surroundings
+    def __init__(
+        self, parameters: Parameters, body: Solid, surroundings: Surroundings, poses: RecentPoses
+    ) -> None:
+        self._body, self._surroundings, self._recent_poses = body, surroundings, poses
         self.retune(parameters)
         self.restart(parameters.seed)
 
     def retune(self, parameters: Parameters) -> None:
         """Take new values while running."""
         self._parameters, self._mount = parameters, Pose(*parameters.scan_pose)
-        reach = parameters.scan_range_max + 6.0 * parameters.scan_noise_std
-        beams = Beams(parameters.scan_beams, beam_spacing(parameters), reach)
-        first, period = parameters.scan_angle_min, 1.0 / (parameters.scan_rate or math.inf)
-        last = first + (beams.count - 1) * beams.spacing
-        limits = (parameters.scan_range_min, parameters.scan_range_max)
-        self.layout = Layout(first, last, beams.spacing, 0.0, period, *limits)
+        self._reach = parameters.scan_range_max + 6.0 * parameters.scan_noise_std
+        self.layout = _layout(parameters, parameters.scan_beams)
+        beams = Beams(parameters.scan_beams, self.layout.angle_increment, self._reach)
         self._wall_rays, self._shape_rays = self._surroundings.wall_rays(beams), ShapeRays(beams)
 
     def restart(self, seed: int) -> None:
         """The next scan is due at once, and has the noise of the seed's first."""
-        self._random = np.random.default_rng((seed, _STREAM))
+        self._noise = np.random.default_rng((seed, _NOISE_STREAM))
+        self._flaws = np.random.default_rng((seed, _FLAW_STREAM))
         self._last_due = -math.inf
 
     def is_due(self) -> bool:
-        """Whether a turn of the scanner has begun since this last said so."""
+        """Whether a turn of the scanner has ended since this last said so."""
         rate, time = self._parameters.scan_rate, self._surroundings.clock.time
         if not rate or self._last_due * rate + 1e-6 >= math.floor(time * rate + 1e-6):
             return False
@@ -79,23 +86,65 @@ class Lidar:
         return True
 
     def sweep(self, *, noisy: bool = True) -> Scan:
-        """The whole scan, from where its body is."""
-        pose = self._body.pose
-        return Scan(self.layout, self.scan(pose, noisy=noisy), compose(pose, self._mount))
+        """The scan that ends now. Unless `noisy`, it is of one instant and draws nothing."""
+        parameters, pose = self._parameters, self._body.pose
+        origin, count = compose(pose, self._mount), parameters.scan_beams
+        if not (noisy and (parameters.scan_beams_spread or parameters.scan_sweep_time)):
+            return Scan(self.layout, self.scan(pose, noisy=noisy), origin)
+        if spread := parameters.scan_beams_spread:
+            count += int(self._flaws.integers(-spread, spread + 1))
+        layout = _layout(parameters, count)
+        ranges, moved = self._cast_on_the_move(layout, count)
+        if self._cast(pose)[0] == -math.inf:  # the lidar is inside something
+            ranges.fill(-math.inf)
+        return Scan(layout, self._as_reported(ranges, noisy=True), origin, moved)
 
     def scan(self, robot: Pose, *, noisy: bool = True) -> Floats:
-        """The ranges with the robot at this pose."""
-        parameters = self._parameters
+        """scan_beams ranges at one instant, with the robot at this pose."""
+        return self._as_reported(self._cast(robot), noisy=noisy)
+
+    def _cast(self, robot: Pose) -> Floats:
         x, y, yaw = compose(robot, self._mount)
-        first_beam = yaw + parameters.scan_angle_min
+        first_beam = yaw + self._parameters.scan_angle_min
         if self._wall_rays:
             ranges = self._wall_rays.cast(x, y, first_beam)
         else:
-            ranges = np.full(parameters.scan_beams, math.inf)
+            ranges = np.full(self._parameters.scan_beams, math.inf)
         for solids in self._surroundings.solids:
             self._shape_rays.shorten(ranges, solids, self._body, complex(x, y), first_beam)
+        return ranges
+
+    def _cast_on_the_move(self, layout: Layout, count: int) -> tuple[Floats, Pose]:
+        """Each beam's range from where the lidar was at its time, and how the lidar moved."""
+        x, y, yaw = self._recent_poses.over_sweep(count)
+        places = x + 1j * y + complex(*self._mount[:2]) * np.exp(1j * yaw)
+        angles = layout.angle_min + layout.angle_increment * np.arange(count)
+        rays = Rays(places[:-1], yaw[:-1] + self._mount.yaw + angles)
+        way = complex(places[-1] - places[0])
+        moved = Pose(way.real, way.imag, float(yaw[-1] - yaw[0]))
+        return rays.cast(self._surroundings, self._body, self._reach), moved
+
+    def _as_reported(self, ranges: Floats, *, noisy: bool) -> Floats:
+        parameters = self._parameters
         if noisy and parameters.scan_noise_std:
-            ranges += self._random.normal(0.0, parameters.scan_noise_std, len(ranges))
+            ranges += self._noise.normal(0.0, parameters.scan_noise_std, len(ranges))
+        if noisy and parameters.scan_dropout:
+            ranges[self._flaws.random(len(ranges)) < parameters.scan_dropout] = math.inf
         ranges[ranges > parameters.scan_range_max] = math.inf
         ranges[ranges <= parameters.scan_range_min] = -math.inf
+        if parameters.scan_no_return != "inf":
+            ranges[np.isinf(ranges)] = math.nan if parameters.scan_no_return == "nan" else 0.0
         return ranges
+
+
+def _layout(parameters: Parameters, count: int) -> Layout:
+    spacing = beam_spacing(parameters.scan_field_of_view, count)
+    return Layout(
+        parameters.scan_angle_min,
+        parameters.scan_angle_min + (count - 1) * spacing,
+        spacing,
+        parameters.scan_sweep_time / count,
+        1.0 / (parameters.scan_rate or math.inf),
+        parameters.scan_range_min,
+        parameters.scan_range_max,
+    )

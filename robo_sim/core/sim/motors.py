@@ -2,6 +2,7 @@
 
 import math
 
+from robo_sim.core.geometry import clamp
 from robo_sim.core.kinematics import wheel_motion
 from robo_sim.core.parameters import Parameters
 
@@ -22,6 +23,11 @@ def duty_for(speed: float, turn_rate: float, parameters: Parameters) -> tuple[fl
     return left / full, right / full
 
 
+def top_speed(parameters: Parameters) -> float:
+    """The rim speed that a wheel of nominal radius really reaches at duty 1."""
+    return parameters.motor_gain * parameters.max_wheel_speed
+
+
 class Motors:
     """Speeds and distances are those of a wheel of nominal radius: what an encoder sees."""
 
@@ -36,7 +42,8 @@ class Motors:
         self._dt = 1.0 / parameters.physics_rate
         lag = parameters.motor_time_constant
         self._response = 1.0 - math.exp(-self._dt / lag) if lag else 1.0
-        self._full_speed = parameters.max_wheel_speed
+        self._full_speed = top_speed(parameters)
+        self._most_change = parameters.max_wheel_acceleration * self._dt
         self._deadband = parameters.motor_deadband
 
     def stall(self, left: bool, right: bool) -> None:
@@ -63,6 +70,9 @@ class Motors:
             right += (self.right_duty * self._full_speed - right) * self._response
         else:
             right = 0.0
+        if most := self._most_change:
+            left = clamp(left, self.left_speed - most, self.left_speed + most)
+            right = clamp(right, self.right_speed - most, self.right_speed + most)
         if stalled := self._stalled:
             left, right = 0.0 if stalled[0] else left, 0.0 if stalled[1] else right
         self.left_speed, self.right_speed = left, right

@@ -13,6 +13,7 @@ from robo_sim.core.sim.grip import Grip
 from robo_sim.core.sim.lidar import Lidar, Scan
 from robo_sim.core.sim.motors import Motors, duty_for
 from robo_sim.core.sim.sensors import Sensors
+from robo_sim.core.sim.sweep import RecentPoses
 from robo_sim.core.world.surroundings import Surroundings
 
 SENSORS = ("scan", "imu", "encoders")
@@ -25,7 +26,8 @@ PHYSICAL = (
     "max_traction", "left_wheel_scale", "right_wheel_scale", "separation_scale",
     "gyro_noise_density", "gyro_bias_std", "robot_radius", "footprint", "scan_rate", "scan_beams",
     "scan_angle_min", "scan_field_of_view", "scan_range_min", "scan_range_max", "scan_noise_std",
-    "scan_pose",
+    "scan_pose", "scan_dropout", "scan_no_return", "scan_beams_spread", "scan_sweep_time",
+    "motor_gain", "max_wheel_acceleration",
 )  # fmt: skip
 
 
@@ -58,6 +60,7 @@ class TrueRobot:
         self.is_scanning = False  # rays are cast only for someone
         self._surroundings, self._clock = surroundings, surroundings.clock
         self._lidar: Lidar | None = None
+        self._recent_poses = RecentPoses(self.body, parameters)
         self._sensors = Sensors(self.motors, self.body, parameters)
         self._on_the_way: deque[tuple[int, float, float, float]] = deque()
         self._expiry, self._carried = math.inf, 0
@@ -68,7 +71,7 @@ class TrueRobot:
     def lidar(self) -> Lidar:
         """It is built when first used."""
         if self._lidar is None:
-            self._lidar = Lidar(self.parameters, self.body, self._surroundings)
+            self._lidar = Lidar(self.parameters, self.body, self._surroundings, self._recent_poses)
         return self._lidar
 
     @property
@@ -89,6 +92,7 @@ class TrueRobot:
     def run(self, first_step: int, last_step: int) -> None:
         """Run the physics steps from the first up to the last."""
         motors, grip, body, on_the_way = self.motors, self.grip, self.body, self._on_the_way
+        is_late, sweeps = self._sensors.delay_steps, self._recent_poses.steps
         for step in range(first_step, last_step):
             while on_the_way and on_the_way[0][0] <= step:
                 _, left_duty, right_duty, life = on_the_way.popleft()
@@ -99,8 +103,10 @@ class TrueRobot:
             left, right = motors.roll()
             left, right = grip.ground(left, right)
             body.move(left, right)
-            if self._sensors.delay_steps:
+            if is_late:
                 self._sensors.remember()
+            if sweeps:
+                self._recent_poses.remember()
 
     def sense(self, stamp: int) -> Sensed:
         """Read the sensors. Twice at one stamp gives the same, but no second scan."""
@@ -134,6 +140,7 @@ class TrueRobot:
         self.grip.retune(parameters, self._clock.steps - self._clock.first_step)
         self.body.retune(parameters)
         self._sensors.retune(parameters)
+        self._recent_poses.retune(parameters)
         if self._lidar:
             self._lidar.retune(parameters)
         self._time_commands()
@@ -146,6 +153,7 @@ class TrueRobot:
         self.grip.stop()
         self._on_the_way.clear()
         self._sensors.catch_up()
+        self._recent_poses.forget()
 
     def reset(self, parameters: Parameters) -> None:
         """Be as a new robot with these parameters, except that the counts carry on."""

@@ -10,7 +10,7 @@ from robo_sim.core.geometry import Complexes, Floats
 from robo_sim.core.world.solids import Solid, Solids
 from robo_sim.core.world.wall_rays import OVERLAP, Beams
 
-_MOST_PAIRS = 1_000_000  # of a shape and a beam, in memory at once
+MOST_PAIRS = 1_000_000  # of a shape and a beam, in memory at once
 
 
 class ShapeRays:
@@ -23,7 +23,7 @@ class ShapeRays:
         self._angles = np.concatenate([angles + turn * math.tau for turn in (-1, 0, 1)])
         self._slots = np.tile(np.arange(beams.count), 3)
         self._onto_x: Complexes = np.exp(-1j * self._angles)  # turns a beam onto the x axis
-        self._batch = max(_MOST_PAIRS // beams.count, 1)
+        self._batch = max(MOST_PAIRS // beams.count, 1)
 
     def shorten(
         self, ranges: Floats, solids: Solids, own: Solid, origin: complex, first_beam: float
@@ -72,9 +72,17 @@ class ShapeRays:
     def _pairs(
         self, low: Floats, high: Floats, first: int
     ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """For a batch of spans, one entry for each beam in each: which span, and which beam."""
+        """Those of one batch of spans."""
         batch = slice(first, first + self._batch)
-        end = self._angles.searchsorted(high[batch])
-        counts = end - self._angles.searchsorted(low[batch])
-        which = np.arange(len(counts)).repeat(counts)
-        return which + first, (end - counts.cumsum())[which] + np.arange(len(which))
+        which, beams = beams_in_spans(self._angles, low[batch], high[batch])
+        return which + first, beams
+
+
+def beams_in_spans(
+    angles: Floats, low: Floats, high: Floats
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """One entry for each of the rising `angles` in each span: which span, and which angle."""
+    end = angles.searchsorted(high)
+    counts = end - angles.searchsorted(low)
+    which = np.arange(len(counts)).repeat(counts)
+    return which, (end - counts.cumsum())[which] + np.arange(len(which))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robo_sim.core.geometry import Floats
+from robo_sim.core.geometry import Complexes, Floats
 from robo_sim.core.world.cache import SquareCache
 from robo_sim.core.world.grid import OCCUPIED, Grid
 from robo_sim.core.world.shapes import Shape
@@ -24,7 +24,7 @@ LOW_X, LOW_Y, HIGH_X, HIGH_Y, SIDE = range(5)
 
 
 class Walls:
-    """All in metres along the grid's own axes, except in `around`."""
+    """All in metres along the grid's own axes, except where the map's frame is named."""
 
     fastest = 0.0
 
@@ -38,10 +38,15 @@ class Walls:
     def around(self, point: complex, reach: float, _but: object) -> list[tuple[float, int, Shape]]:
         """In the map's frame, the edges within reach of a point: distance, number and shape."""
         x, y = self.grid.local(point.real, point.imag)
-        edges, (left, bottom, yaw) = self.near(x, y, reach), self.grid.origin
-        ends = (edges[LOW_X:SIDE:2] + 1j * edges[LOW_Y:SIDE:2]) * cmath.rect(1.0, yaw)
-        shapes = map(Shape, zip(*(ends + complex(left, bottom)).tolist(), strict=True))
+        edges = self.near(x, y, reach)
+        shapes = map(Shape, zip(*self.ends_in_map(edges).tolist(), strict=True))
         return list(zip(distances_to(edges, x, y).tolist(), itertools.count(), shapes))
+
+    def ends_in_map(self, edges: Floats) -> Complexes:
+        """A row of these edges' starts and a row of their ends, in the map's frame."""
+        left, bottom, yaw = self.grid.origin
+        ends: Complexes = (edges[LOW_X:SIDE:2] + 1j * edges[LOW_Y:SIDE:2]) * cmath.rect(1.0, yaw)
+        return ends + complex(left, bottom)
 
     def contains(self, x: float, y: float) -> bool:
         """Whether a point is inside a wall."""

@@ -73,7 +73,7 @@ class RobotMessages:
                 transforms.append(self._transform(stamp, Link(MAP, belief.parent, correction)))
         yield self.tf, self._types["TFMessage"](transforms)
         if scan := sensed.scan:
-            header = self._header(stamp, parameters.scan_frame_id)
+            header = self._header(scan.stamp(stamp), parameters.scan_frame_id)
             ranges, intensities = scan.ranges.astype(np.float32), np.empty(0, np.float32)
             yield f"{root}scan", self._types["LaserScan"](header, *scan.layout, ranges, intensities)
 

@@ -1,5 +1,6 @@
 """The world's link to ROS: its stamps, its robots' links, and the verdict on the run."""
 
+import math
 import threading
 from collections.abc import Iterable
 from typing import Protocol
@@ -38,7 +39,10 @@ class SimBridge:
         self.watchers: list[Watcher] = []
         self.paused = False
         self._read_at = 0.0  # the world's time at the latest reading
-        self.offset = 0  # ns from the world's own time to the stamps
+        # Simulated time begins whole periods late, so that no first sweep starts before zero.
+        sweep = max(robot.scan_sweep_time for robot in scenario.robots.values())
+        lead = math.ceil(sweep * settings.control_rate) / settings.control_rate
+        self.offset = round(1e9 * lead)  # ns from the world's own time to the stamps
         self.robots = {
             name: RobotLink(
                 node,

@@ -3,7 +3,6 @@
 from array import array
 
 import numpy as np
-from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool, ColorRGBA
@@ -12,12 +11,13 @@ from visualization_msgs.msg import Marker
 from robo_sim.core.frames import TRUTH_LINK
 from robo_sim.core.sim.lidar import Layout, Scan
 from robo_sim.core.sim.robot import TrueRobot
+from robo_sim.nodes.support.messages import time_message
 from robo_sim.nodes.support.scope import Scope
 from robo_sim.nodes.support.topics import LATCHED
 
 
 class ContactAndScan:
-    """A scan has a reading's stamp, so that TF is sure to have it too."""
+    """A scan's sweep ends at a reading, so that TF is sure to cover all of it."""
 
     def __init__(self, scope: Scope, robot: TrueRobot) -> None:
         self._scope, self._body = scope, robot.body
@@ -32,8 +32,9 @@ class ContactAndScan:
         """Count collisions from now."""
         self._collisions = 0
         self._scan: LaserScan | None = None
+        self._scanned_at = 0  # the stamp of the reading that it came with
 
-    def publish(self, time: Time, scan: Scan | None) -> None:
+    def publish(self, stamp: int, scan: Scan | None) -> None:
         """With each reading. When that is repeated, as in lock-step, so is its scan."""
         bumper = self._body.bumper
         # A knock that is over by the next reading counts too.
@@ -44,16 +45,16 @@ class ContactAndScan:
             self._show_outline()
         if scan:
             self._scans = self._scans or self._scope.publisher(LaserScan, "scan")
-            self._scan = self._message(time, scan)
-        if self._scans and self._scan and self._scan.header.stamp == time:
+            self._scan, self._scanned_at = self._message(stamp, scan), stamp
+        if self._scans and self._scan and self._scanned_at == stamp:
             self._scans.publish(self._scan)
 
-    def _message(self, time: Time, scan: Scan) -> LaserScan:
+    def _message(self, stamp: int, scan: Scan) -> LaserScan:
         message = self._scan
         if message is None or scan.layout is not self._layout:
             message, self._layout = LaserScan(**scan.layout._asdict()), scan.layout
             message.header.frame_id = self._scope.frame(self._scope.settings.scan_frame_id)
-        message.header.stamp = time
+        message.header.stamp = time_message(scan.stamp(stamp))
         message.ranges = array("f", scan.ranges.astype(np.float32).tobytes())
         return message
 

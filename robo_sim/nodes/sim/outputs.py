@@ -120,7 +120,7 @@ class RobotOutputs:
         if self._trail:
             self._trail.add(stamp, pose)
         if self._among_things:
-            self._among_things.publish(time, sensed.scan)
+            self._among_things.publish(stamp, sensed.scan)
 
     def show_trail(self) -> None:
         """Publish the true path so far."""

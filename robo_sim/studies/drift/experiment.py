@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.sim.grip import Grip
+from robo_sim.core.sim.motors import top_speed
 from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
 from robo_sim.studies.mission.controller_file import load_controller
@@ -60,7 +62,7 @@ class Experiment:
     @property
     def speed(self) -> float:
         """The wheels' speed on the straight."""
-        return self.duty * self.parameters.max_wheel_speed
+        return self.duty * top_speed(self.parameters)
 
     @property
     def skidding(self) -> float:
@@ -68,16 +70,29 @@ class Experiment:
         return self.speed / self.parameters.max_traction if self.parameters.max_traction else 0.0
 
     @property
+    def ramping(self) -> float:
+        """The seconds that max_wheel_acceleration needs for that speed."""
+        limit = self.parameters.max_wheel_acceleration
+        return self.speed / limit if limit else 0.0
+
+    @property
+    def braking(self) -> tuple[float, str]:
+        """The seconds from that speed to rest, and their formula."""
+        motors = "4 motor_time_constant" + " + speed / max_wheel_acceleration" * bool(self.ramping)
+        seconds = 4.0 * self.parameters.motor_time_constant + self.ramping
+        return max((seconds, motors), (self.skidding, "speed / max_traction"), key=itemgetter(0))
+
+    @property
     def spins(self) -> bool:
         """Whether the motors start and stop harder than the ground allows."""
-        return self.skidding > self.parameters.motor_time_constant
+        return self.skidding > max(self.parameters.motor_time_constant, self.ramping)
 
     @property
     def comes_to_rest(self) -> bool:
         """Whether the robot stops while it coasts, and the odometry hears of it."""
         parameters = self.parameters
         latency = parameters.command_latency + parameters.encoder_latency
-        return max(4.0 * parameters.motor_time_constant, self.skidding) + latency <= COASTING
+        return self.braking[0] + latency <= COASTING
 
     def world(self, seed: int) -> HeadlessWorld:
         """A world for one run."""

@@ -78,8 +78,7 @@ def _about_theory(study: DriftStudy) -> Iterator[str]:
             f"the small-angle theory holds only below 10: trust the runs, not the theory"
         )
     if experiment.routes is None and not experiment.comes_to_rest:
-        skids = experiment.skidding > 4.0 * experiment.parameters.motor_time_constant
-        braking = "speed / max_traction" if skids else "4 motor_time_constant"
+        _, braking = experiment.braking
         yield (
             "the closed-form theory doesn't apply: a run ends before the robot or its odometry is "
             f"at rest, so the errors include that lag; keep encoder_latency + command_latency + "

@@ -175,11 +175,14 @@ def _scan(scan: Scan) -> dict[str, Any]:
     steps = np.where(np.isfinite(ranges), 1e3 * ranges + 0.5, 0.0).astype(int)
     steps[1:] -= steps[:-1].copy()
     x, y, yaw = scan.origin
-    return {
+    found = {
         "origin": _rounded((x, y, yaw + scan.layout.angle_min)),
         "spacing": round(stride * scan.layout.angle_increment, 8),
         "steps": steps.tolist(),
     }
+    if any(scan.moved):
+        found["moved"] = _rounded(scan.moved)
+    return found
 
 
 def _route(waypoints: Sequence[Waypoint], laps: int) -> list[Any]:

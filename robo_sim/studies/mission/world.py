@@ -220,7 +220,7 @@ class Robot:
         self.world._make_happen(setting_of(Entry(values, "set")), self._name)
 
     def scan(self, pose: Sequence[float] | None = None) -> Floats | None:
-        """The lidar's ranges now: inf where there is no return, and -inf where it is too near.
+        """The ranges of a sweep that ends now. By default no return is inf, and too near -inf.
 
         While it has failed there are none. From another `pose` they are exact, and always there.
         """
@@ -230,7 +230,7 @@ class Robot:
         if pose is not None:
             x, y, yaw = waypoint_from(pose, "pose")
             return robot.lidar.scan(Pose(x, y, yaw or 0.0), noisy=False)
-        return None if "scan" in robot.failed else robot.lidar.scan(robot.body.pose)
+        return None if "scan" in robot.failed else robot.lidar.sweep().ranges
 
     def show(self) -> Any:
         """Its world's replay."""

@@ -98,11 +98,13 @@ export function drawCollisions(pen, film, time) {
   }
 }
 
-/** Where each beam ends; null if it met nothing. */
-export function hitsOf({ origin: [x, y, firstBeam], spacing, steps }) {
+/** Where each beam ends; null if it met nothing. `origin` is the lidar's after it has `moved`. */
+export function hitsOf({ origin, moved = [0, 0, 0], spacing, steps }) {
   let millimetres = 0;
   return steps.map((step, beam) => {
     millimetres += step;
+    const toCome = 1 - beam / steps.length;
+    const [x, y, firstBeam] = origin.map((value, axis) => value - toCome * moved[axis]);
     const [range, angle] = [millimetres / 1000, firstBeam + beam * spacing];
     return range ? [x + range * Math.cos(angle), y + range * Math.sin(angle)] : null;
   });

@@ -178,3 +178,20 @@ def test_placing_the_robot_drops_a_command_that_is_on_its_way():
     simulator.place(Pose())
     simulator.advance_to(100)
     assert simulator.body.pose == (0, 0, 0)
+
+
+def test_the_wheels_reach_motor_gain_times_the_command():
+    robot = Alone(Parameters(motor_gain=0.9, motor_time_constant=0, slip_probability=0))
+    robot.command(0.2, 1.0)
+    robot.advance_to(1)
+    assert robot.body.twist == approx((0.18, 0.9))
+
+
+def test_max_wheel_acceleration_ramps_each_wheel_up_and_down():
+    robot = Alone(Parameters(max_wheel_acceleration=0.5, motor_time_constant=0))
+    robot.set_duty(1.0, -0.25)
+    robot.advance_to(100)
+    assert (robot.motors.left_speed, robot.motors.right_speed) == approx((0.25, -0.1))
+    robot.set_duty(0.0, 0.0)
+    robot.advance_to(120)
+    assert (robot.motors.left_speed, robot.motors.right_speed) == approx((0.2, -0.05))

@@ -53,7 +53,7 @@ def test_ranges_equal_brute_force_over_every_cell(seed):
         for _ in range(5):
             place = Pose(*resolution * draw.uniform(-3, 30, 2), draw.uniform(-20, 20))
             robot = compose(walls.grid.origin, place)
-            angles = parameters.scan_angle_min + beam_spacing(parameters) * np.arange(beams)
+            angles = parameters.scan_angle_min + beam_spacing(view, beams) * np.arange(beams)
             expected = brute_force(walls.grid, compose(robot, Pose(*parameters.scan_pose)), angles)
             expected[expected > parameters.scan_range_max] = np.inf
             expected[expected < 0] = -np.inf
