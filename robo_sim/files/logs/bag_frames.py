@@ -1,4 +1,4 @@
-"""What a bag's TF tells: where a localiser put the robot, and which way up a sensor is."""
+"""Where a localiser put the robot, by a bag's TF."""
 
 import math
 from collections import defaultdict
@@ -63,28 +63,3 @@ class Localiser:
 
     def _is_odom(self, frame: str) -> bool:
         return frame == self._odom or "odom" in frame.rpartition("/")[2]
-
-
-class Mounts:
-    """The static links."""
-
-    def __init__(self) -> None:
-        self._links: dict[str, tuple[str, bool]] = {}  # by child: its parent, and if it is flipped
-
-    def take(self, message: Any) -> None:
-        """A TFMessage."""
-        for link in message.transforms:
-            turn = link.transform.rotation
-            flipped = turn.x**2 + turn.y**2 > turn.z**2 + turn.w**2
-            self._links[link.child_frame_id.lstrip("/")] = (
-                link.header.frame_id.lstrip("/"),
-                flipped,
-            )
-
-    def is_upside_down(self, frame: str) -> bool:
-        """Against the frame that it is fixed to."""
-        links, frame, flips = dict(self._links), frame.lstrip("/"), 0
-        while frame in links:
-            frame, flipped = links.pop(frame)
-            flips += flipped
-        return flips % 2 == 1

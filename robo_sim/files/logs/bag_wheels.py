@@ -1,52 +1,16 @@
 """The wheels in a bag, from whatever was recorded: joint states, two counters, or only odom."""
 
 import math
-import re
 from dataclasses import replace
 from typing import Any
 
-from robo_sim.core.errors import InputError, Warn
+from robo_sim.core.errors import Warn
 from robo_sim.core.geometry import Pose, arc, wrap, yaw_of_quaternion
 from robo_sim.core.kinematics import Reading, WheelGeometry, wheel_motion
 from robo_sim.core.odometry.joints import JointReader
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.bag_file import COUNTERS, Bag
-
-USUAL_JOINTS = ("encoder_ticks", "joint_states")
-# Commands, speeds and range finders come as left and right integers too.
-_A_COUNT = re.compile(r"tick|enc|count|pulse|(wheel|wheel_[lr]\w*|/left|/right)$", re.IGNORECASE)
-_NO_COUNT = re.compile(
-    r"(pwm|cmd|command|target|vel|speed|rpm|rate|per_s)[^/]*(/\w+)?$", re.IGNORECASE
-)
-
-
-def wheel_topics(bag: Bag, given: str) -> list[str]:
-    """One topic, or the left counter's and the right one's."""
-    flag = "--ticks-topic"
-    if "," in given:
-        return [bag.topic(tuple(COUNTERS), name.strip(), (), flag) for name in given.split(",", 1)]
-    if topic := bag.topic(
-        ("JointState", "Odometry") if given else ("JointState",), given, USUAL_JOINTS, flag
-    ):
-        return [topic]
-    counters = [
-        topic
-        for topic, kind in bag.types.items()
-        if kind in COUNTERS and _A_COUNT.search(topic) and not _NO_COUNT.search(topic)
-    ]
-    sides = [
-        [topic for topic in counters if re.search(pattern, topic.lower())]
-        for pattern in (r"left|[/_]l(wheel|_|$)", r"right|[/_]r(wheel|_|$)")
-    ]
-    if len(sides[0]) == len(sides[1]) == 1:
-        return sides[0] + sides[1]
-    if not any(sides) and (topic := bag.topic(("Odometry",), "", ("odom",), flag)):
-        return [topic]
-    raise InputError(
-        f"{bag.name}: which topics hold the wheels is unclear (it has "
-        f"{', '.join(bag.types) or 'none'}); name a JointState or an Odometry with {flag}, or two "
-        f"integer topics as {flag} LEFT,RIGHT"
-    )
+from robo_sim.files.logs.bag_sources import WheelSource
 
 
 class BagWheels:
@@ -55,20 +19,17 @@ class BagWheels:
     def __init__(
         self,
         bag: Bag,
-        topics: list[str],
+        source: WheelSource,
         parameters: Parameters,
         geometry: WheelGeometry,
         warn: Warn,
     ) -> None:
-        self.topics, self._bag, self._geometry = topics, bag, geometry
-        kind = bag.types[topics[0]]
-        self.in_radians = kind == "Odometry" or topics[0].endswith("joint_states")
-        self.is_odometry = kind == "Odometry"
-        if len(topics) > 1:
-            parameters = replace(
-                parameters, left_wheel_names=(topics[0],), right_wheel_names=(topics[1],)
-            )
-        self._joints = JointReader(parameters, warn)
+        self._bag, self._geometry = bag, geometry
+        self.is_odometry = bag.types[source.topics[0]] == "Odometry"
+        left, right = source.names
+        self._joints = JointReader(
+            replace(parameters, left_wheel_names=left, right_wheel_names=right), warn
+        )
         self._counts: dict[str, tuple[int, int]] = {}  # the last as sent, and without its wraps
         self._pose: Pose | None = None
         self._angles = (0.0, 0.0)

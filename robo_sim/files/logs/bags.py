@@ -12,11 +12,14 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import Reading, WheelGeometry
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.parameters import Parameters, wheel_joints
 from robo_sim.files.logs.bag_file import WRITTEN_BY_RUN, Bag, open_bag
-from robo_sim.files.logs.bag_frames import Localiser, Mounts
-from robo_sim.files.logs.bag_wheels import BagWheels, pose_in, wheel_topics
+from robo_sim.files.logs.bag_frames import Localiser
+from robo_sim.files.logs.bag_sources import WheelSource, find_wheels
+from robo_sim.files.logs.bag_wheels import BagWheels, pose_in
 from robo_sim.files.logs.log import Log, Scan, assemble_log, doubts_about_unit
+from robo_sim.files.robots.frame_tree import FrameTree, is_upside_down
+from robo_sim.files.robots.wheel_names import WheelNames
 
 _TF = ("TFMessage", "tfMessage")
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
@@ -41,7 +44,7 @@ def read_bag(
 ) -> Log:
     """Read wheels, truth and gyro; for a calibration, the first of `references` that it has."""
     with open_bag(path) as bag:
-        wheels = wheel_topics(bag, chosen.ticks)
+        wheels = find_wheels(bag, chosen.ticks, WheelNames(*wheel_joints(parameters)), chosen.truth)
         finders = {
             "pose": lambda: bag.topic(_POSES, chosen.truth, ("ground_truth",), "--truth-topic"),
             "scan": lambda: bag.topic(
@@ -85,10 +88,10 @@ def _read(
     bag: Bag,
     parameters: Parameters,
     geometry: WheelGeometry,
-    wheels: list[str],
+    wheels: WheelSource,
     topics: dict[str, str],
 ) -> Log:
-    name, ticks = bag.name, " and ".join(wheels)
+    name, ticks = bag.name, " and ".join(wheels.topics)
     truth, imu = topics.get("pose", ""), topics.get("gyro", "")
     faults: dict[str, str] = {}  # the first of each kind
 
@@ -96,7 +99,7 @@ def _read(
         faults.setdefault(warning[:30], f"{name}: {warning}")
 
     source, pairing = BagWheels(bag, wheels, parameters, geometry, note), GyroPairing(note)
-    localiser, mounts = Localiser(parameters), Mounts()
+    localiser, mounts = Localiser(parameters), FrameTree()
     statics = bag.named(_TF, "tf_static") if topics.get("scan") else []
     located = [topics["tf"], *bag.named(("Odometry",), "odom")] if topics.get("tf") else []
     readings: list[Reading] = []
@@ -104,7 +107,7 @@ def _read(
     scans: list[Scan] = []
     is_odometry = "odom" in truth.rpartition("/")[2]
     origin = None  # subtracted while the stamps are still exact integers
-    for topic, stamp, message in bag.messages(wheels, *topics.values(), *statics, *located):
+    for topic, stamp, message in bag.messages(wheels.topics, *topics.values(), *statics, *located):
         if topic in located:
             localiser.take(message)
         elif topic in statics:
@@ -112,7 +115,7 @@ def _read(
         if bag.types[topic] in _TF:
             continue
         origin = stamp if origin is None else origin
-        if topic in wheels and (reading := source.take(topic, stamp - origin, message)):
+        if topic in wheels.topics and (reading := source.take(topic, stamp - origin, message)):
             readings += pairing.add_ticks(reading) if imu else [reading]
         if topic == truth:
             poses.append(((stamp - origin) * 1e-9, *pose_in(message)))
@@ -132,9 +135,9 @@ def _read(
     if len(readings) > 1 and readings[0].stamp == readings[-1].stamp:
         raise InputError(f"{name}: the messages on {ticks} all carry the same stamp")
     localised = localiser.rows(origin or 0, note)
-    notes = [*bag.notes, *faults.values()]
+    notes = [*dict.fromkeys(bag.notes), *faults.values()]
     table: Floats = np.array(readings, dtype=float)
-    if not source.in_radians:
+    if not wheels.in_radians:
         notes += doubts_about_unit(name, table[:, 1:3], parameters)
     time = table[:, 0] * 1e-9
     for other, rows in (
@@ -148,7 +151,7 @@ def _read(
                 f"{name}: the stamps on {other} are {stamps[0] - time[0]:.4g} s from those on "
                 f"{ticks}, so the two never overlap; they must share a clock"
             )
-    if scans and mounts.is_upside_down(scans[0].frame):
+    if scans and is_upside_down(mounts.in_root(scans[0].frame)):
         scans = [scan.mirrored() for scan in scans]
     log = assemble_log(
         name,
@@ -157,7 +160,7 @@ def _read(
         np.array(poses) if poses else None,
         table[:, 3] if imu else None,
         notes=notes,
-        in_radians=source.in_radians,
+        in_radians=wheels.in_radians,
     )
     return replace(
         log,
