@@ -78,6 +78,14 @@ def test_it_repeats_beside_a_busy_loop(bench, busy_loop, processes):
 
 
 @long
+def test_it_repeats_with_a_lidar_that_sweeps_and_drops_beams(bench):
+    habits = {"scan_sweep_time": 0.1, "scan_beams_spread": 3, "scan_dropout": 0.2}
+    bench.start(map="room", scan_noise_std=0.01, scan_no_return="zero", **habits)
+    start(bench, "OnScan")
+    assert_twice_alike(bench)
+
+
+@long
 def test_timers_in_a_row_fire_in_the_order_of_their_processes(bench):
     start(bench, "Filter", "Filtered")
     bench.wait(1)

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from robo_sim import World, load_parameters, run_mission
+from robo_sim import Robot, World, load_parameters, run_mission
 from robo_sim.core.geometry import ellipse_95
+from robo_sim.studies.mission.film import Film
 from robo_sim.studies.mission.result import covariances
+from robo_sim.view.replay import ReplayPage
 
 from helpers import sets
+from maps import write_box
 from worlds import write_scenario
 
 MAZE = "#######\n#S    #\n#   ###\n#######\n"
@@ -86,6 +89,20 @@ def test_scrubbing_shows_obstacles_scans_and_collisions_of_that_moment(eventful)
     tab.scrub(8)
     assert tab.shows(1.2, 0.2) == set()
     assert "collision" in tab.shows(0.92, 0)
+
+
+def test_a_sweep_in_a_fast_turn_is_drawn_on_the_wall_and_zeros_are_no_hits(tab, tmp_path):
+    habits = {"scan_sweep_time": 0.5, "scan_dropout": 0.3, "scan_no_return": "zero"}
+    room = write_box(tmp_path / "box.yaml")
+    robot = Robot(load_parameters(map=room, scan_beams=700, **habits))
+    robot.drive(-0.3, 0.3, 1.0)
+    snapshot = robot.world._headless.snapshot(in_full=True)
+    snapshot.robots["robot"].sensed.scan = robot._true.lidar.sweep()
+    ReplayPage(Film.of(robot.world._true.scenario, [snapshot])).save(tmp_path / "turn.html")
+    tab.open(tmp_path / "turn.html")
+    for place in ((2, 1), (1, 2), (-1, 1), (-1, -0.6), (1, -1)):
+        assert "scan" in tab.shows(*place), place
+    assert "scan" not in tab.shows(0, 0)
 
 
 def test_the_time_bar_marks_what_happened_and_the_keys_step_and_play(eventful):

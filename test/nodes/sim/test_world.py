@@ -91,6 +91,40 @@ def test_a_scan_placed_by_tf_at_its_stamp_lies_on_the_walls(graph, tmp_path, tim
     assert ranges[clear] == approx(expected[clear], abs=0.01)
 
 
+@pytest.mark.parametrize(
+    "time", [{"lockstep": True}, pytest.param({"use_sim_time": True}, marks=pytest.mark.long)]
+)
+def test_a_sweep_is_stamped_at_its_start_and_each_beam_fits_the_truth_at_its_time(
+    graph, tmp_path, time
+):
+    scans, truths = graph.listen(LaserScan, "scan"), graph.listen(Odometry, "ground_truth")
+    lidar = {"scan_sweep_time": 0.093, "scan_beams_spread": 5, "scan_dropout": 0.2}
+    values = {"map": write_box(tmp_path / "box.yaml"), "slip_probability": 0, "laps": 1000}
+    graph.start_all(**values, **lidar, **time, scan_no_return="nan", waypoints=[-0.1, 0, 0, 0])
+
+    def covered():
+        """A scan during a turn, with all of its truths. A slow listener misses some."""
+        for scan in scans[-30:]:
+            during = [t for t in truths[-300:] if -0.02 < seconds_of(t) - seconds_of(scan) < 0.1]
+            if len(during) == 6 and abs(during[0].twist.twist.angular.z) > 1:
+                return scan, during
+        return None
+
+    scan, during = graph.until(covered)
+    beams = np.arange(len(scan.ranges))
+    assert len(beams) * scan.time_increment == approx(0.093)
+    assert len(beams) * scan.angle_increment == approx(math.tau)
+    times = seconds_of(scan) + beams * scan.time_increment
+    x, y, yaw = (
+        np.interp(times, [*map(seconds_of, during)], np.unwrap(values))
+        for values in np.array([*map(pose_of, during)]).T
+    )
+    hits = x + 1j * y + scan.ranges * np.exp(1j * (yaw + beams * scan.angle_increment))
+    assert np.isnan(hits).mean() == approx(0.2, abs=0.1)
+    hits = hits[~np.isnan(hits)] - (0.5 + 0.5j)
+    assert np.maximum(np.abs(hits.real), np.abs(hits.imag)) == approx(1.5, abs=0.005)
+
+
 def test_the_map_the_bumper_and_a_pose_inside_a_wall(graph, tmp_path):
     sim = graph.start(
         SIM, map=write_box(tmp_path / "box.yaml"), initial_pose=[1.8, 0, 0], floor="puddle"

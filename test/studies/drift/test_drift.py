@@ -21,10 +21,11 @@ AWKWARD = {
     "separation_scale": 0.97,
     "initial_pose": (1, -2, 0.7),
     "command_latency": 0.05,
+    "max_wheel_acceleration": 0.9,
     "seed": 12345,
 }
 BY_LENGTH = AWKWARD | {"slip_length": 0.00037, "max_traction": 0.8}
-SKIDDING = {"max_traction": 0.3, "motor_deadband": 0.02}
+SKIDDING = {"max_traction": 0.3, "motor_deadband": 0.02, "motor_gain": 1.1}
 
 
 @pytest.mark.parametrize("route", [None, "square", "figure_eight"])
@@ -50,13 +51,20 @@ def test_a_run_is_the_same_whatever_the_number_of_runs_and_workers():
     assert np.array_equal(alone[0], many[17_000])
 
 
+def test_a_slow_ramp_has_no_closed_form_and_says_when_it_outlasts_the_coasting(cli):
+    figures = cli.json("drift", "--runs", 20_000, *sets(max_wheel_acceleration=0.1))
+    assert figures["theory"]["method"] == "propagated along the path"
+    assert figures["heading_std"] == approx(figures["theory"]["heading_std"], rel=0.02)
+    assert "speed / max_wheel_acceleration" in " ".join(figures["warnings"])
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(
     "values",
     [
         {},
         {"slip_probability": 0.2, "slip_loss": 0.3},
-        {"max_wheel_speed": 1.0},
+        {"max_wheel_speed": 0.8, "motor_gain": 1.25},
         {"wheel_separation": 0.3},
         {"physics_rate": 100},
     ],
