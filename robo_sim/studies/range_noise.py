@@ -15,7 +15,7 @@ import numpy as np
 from robo_sim.core.geometry import Floats
 
 _WIDEST_STRETCH = 0.5  # rad; three beams further apart than this are seldom on one wall
-_NEIGHBOURS = 6  # residuals on each side that say whether a beam is in a smooth place
+_NEIGHBOURS = 4  # residuals on each side that say whether a beam is in a smooth place
 # The shares of the beams that are taken as smooth. Straight walls are commoner than even motion.
 _ALONG_WALLS, _OVER_TIME = 0.1, 0.03
 _FEWEST_RESIDUALS = 400  # they give a deviation to about 5%

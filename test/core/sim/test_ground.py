@@ -128,6 +128,7 @@ def test_a_duty_in_the_dead_band_turns_no_wheel():
             0.26,
             {"base_footprint": "base_link", "base_link": "base_scan"},
         ),
+        ("turtlebot3_burger_measured", (0.033, 0.16, 4096), 0.22, {"base_link": "base_scan"}),
         ("turtlebot4", (0.03575, 0.233, 508.8), 0.306, {"base_link": "rplidar_link"}),
     ],
 )
