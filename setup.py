@@ -40,7 +40,12 @@ setup(
         ),
     ],
     install_requires=["numpy>=1.21", "PyYAML", "scipy", "matplotlib", "pillow", "tqdm"],
-    extras_require={"ros": ROS_WHEELS, "bags": ["rosbags>=0.11"], "test": ["pytest", "hypothesis"]},
+    extras_require={
+        "ros": ROS_WHEELS,
+        "bags": ["rosbags>=0.11"],
+        "xacro": ["xacro"],
+        "test": ["pytest", "hypothesis"],
+    },
     entry_points={
         "console_scripts": [
             "robo_sim = robo_sim.cli.main:main",

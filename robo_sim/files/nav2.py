@@ -17,7 +17,12 @@ STAMPED = "enable_stamped_cmd_vel"
 
 def stamped_in(source: Path) -> bool | None:
     """Whether this parameter file makes Nav2 send TwistStamped on cmd_vel; None if it is silent."""
-    sections = {name.rpartition("/")[2]: values for name, values in _sections(source).items()}
+    return stamped_by(source, _sections(source))
+
+
+def stamped_by(source: Path, by_selector: dict[str, dict[str, Any]]) -> bool | None:
+    """The same from that file's sections."""
+    sections = {name.rpartition("/")[2]: values for name, values in by_selector.items()}
     sender = "collision_monitor" if "collision_monitor" in sections else "controller_server"
     for node in (sender, "**", "*"):
         if STAMPED in sections.get(node, {}):

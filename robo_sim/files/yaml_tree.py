@@ -29,12 +29,17 @@ class Scalar(str):
     is_quoted = False
 
 
-def read_yaml(path: Path, max_entries: int, *, may_repeat: bool = False) -> Any:
-    """The one document in a file. A list may hold `max_entries` entries of up to three values.
+def read_yaml(path: Path, max_entries: int) -> Any:
+    """The one document in a file. A list may hold `max_entries` entries of up to three values."""
+    return parse_yaml(read_text(path, MAX_BYTES), path, max_entries)
+
+
+def parse_yaml(text: str, path: Path, max_entries: int, *, may_repeat: bool = False) -> Any:
+    """The same for a file that has been read already.
 
     With `may_repeat`, repeated keys and further documents are `merged`, and not refused.
     """
-    text = _SURROGATE.sub("?", read_text(path, MAX_BYTES))
+    text = _SURROGATE.sub("?", text)
     events = yaml.parse(text, Loader=_LOADER)
     builder = _Builder(path, events, max_entries, may_repeat)
     try:

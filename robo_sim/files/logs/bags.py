@@ -21,7 +21,8 @@ from robo_sim.files.logs.log import Log, Scan, assemble_log, doubts_about_unit
 from robo_sim.files.robots.frame_tree import FrameTree, is_upside_down
 from robo_sim.files.robots.wheel_names import WheelNames
 
-_TF = ("TFMessage", "tfMessage")
+TF_TYPES = ("TFMessage", "tfMessage")
+IMU_NAMES = ("imu", "imu/data", "imu/data_raw")
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
 
 
@@ -50,14 +51,8 @@ def read_bag(
             "scan": lambda: bag.topic(
                 ("LaserScan",), chosen.scan, ("scan",), "--scan-topic", or_only=True
             ),
-            "tf": lambda: bag.topic(_TF, "", ("tf",), "a filtered copy"),
-            "gyro": lambda: bag.topic(
-                ("Imu",),
-                chosen.imu,
-                ("imu", "imu/data", "imu/data_raw"),
-                "--imu-topic",
-                or_only=True,
-            ),
+            "tf": lambda: bag.topic(TF_TYPES, "", ("tf",), "a filtered copy"),
+            "gyro": lambda: bag.topic(("Imu",), chosen.imu, IMU_NAMES, "--imu-topic", or_only=True),
         }
         geometry = WheelGeometry.of(parameters)
         if references is None:
@@ -100,7 +95,7 @@ def _read(
 
     source, pairing = BagWheels(bag, wheels, parameters, geometry, note), GyroPairing(note)
     localiser, mounts = Localiser(parameters), FrameTree()
-    statics = bag.named(_TF, "tf_static") if topics.get("scan") else []
+    statics = bag.named(TF_TYPES, "tf_static") if topics.get("scan") else []
     located = [topics["tf"], *bag.named(("Odometry",), "odom")] if topics.get("tf") else []
     readings: list[Reading] = []
     poses: list[tuple[float, ...]] = []
@@ -112,7 +107,7 @@ def _read(
             localiser.take(message)
         elif topic in statics:
             mounts.take(message)
-        if bag.types[topic] in _TF:
+        if bag.types[topic] in TF_TYPES:
             continue
         origin = stamp if origin is None else origin
         if topic in wheels.topics and (reading := source.take(topic, stamp - origin, message)):

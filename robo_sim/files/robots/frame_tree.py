@@ -1,7 +1,7 @@
 """Frames that hang from each other in space, as a URDF's joints or TF's links give them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,10 @@ class FrameTree:
             transform = self.links[child][1] @ transform
         return transform
 
+    def place(self, frame: str, base: str) -> Floats:
+        """Its place in `base`, which must hang from the same root."""
+        return np.linalg.solve(self.in_root(base), self.in_root(frame)).astype(float)
+
 
 def from_rpy(position: Sequence[float], angles: Sequence[float]) -> Floats:
     """A URDF's origin: roll, pitch and yaw about the parent's fixed axes, in that order."""
@@ -74,3 +78,9 @@ def seen_from_above(transform: Floats) -> Pose:
 def is_upside_down(transform: Floats) -> bool:
     """Whether its z axis points below the horizon."""
     return bool(transform[2, 2] < 0.0)
+
+
+def base_among(tree: FrameTree, frames: Iterable[str]) -> str:
+    """base_footprint or base_link, with any prefix: the one that the other hangs from."""
+    bases = [frame for frame in frames if frame.endswith(("base_footprint", "base_link"))]
+    return min(bases, key=lambda frame: (len(tree.chain(frame)), len(frame)), default="")

@@ -3,6 +3,7 @@
 import difflib
 import math
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,25 @@ from robo_sim.core.control.progress import MAX_WAYPOINTS
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import ALL, RULES, layered, unknown_name
-from robo_sim.files.access import replacing, user_path
+from robo_sim.files.access import read_text, replacing, user_path
+from robo_sim.files.robots.other_nodes import controllers_in, flattened, is_nav2
+from robo_sim.files.robots.robot_values import one_line
 from robo_sim.files.shipped import config_folder, file_or_shipped, is_file_or_shipped
-from robo_sim.files.yaml_tree import read_yaml
+from robo_sim.files.yaml_tree import MAX_BYTES, parse_yaml
 
 SECTION = "ros__parameters"
 _KEYS = {**RULES, "robot": Rule("", ALL, "A preset.")}
+_EVERY_NODES = {"use_sim_time", "enable_stamped_cmd_vel"}  # other packages set these under /** too
+
+
+class OtherFormatError(InputError):
+    """The file describes a robot, but not by robo_sim's parameters."""
+
+    def __init__(self, path: Path, kind: str) -> None:
+        super().__init__(
+            f"{path}: is {kind}, not a parameter file of robo_sim; make one from it with: "
+            f"robo_sim twin {shlex.quote(str(path))} --output robot.yaml"
+        )
 
 
 def files_in_order(robot: str, files: Iterable[str | Path]) -> list[Path]:
@@ -46,7 +60,19 @@ def with_preset(defaults: Mapping[str, Any], *layers: Mapping[str, Any]) -> dict
 
 def read_ros_yaml(path: Path) -> dict[Any, Any]:
     """As ROS reads it: blocks of one name merge, and of two values the last wins."""
-    tree = read_yaml(path, MAX_WAYPOINTS, may_repeat=True)
+    return parse_ros_yaml(read_text(path, MAX_BYTES), path)
+
+
+def is_xml(text: str) -> bool:
+    """Whether it starts as a URDF or a xacro file does."""
+    return bool(re.match(r"\s*<(\?xml|!|robot[\s>])", text))
+
+
+def parse_ros_yaml(text: str, path: Path) -> dict[Any, Any]:
+    """The same as `read_ros_yaml`, for a file that has been read already."""
+    if is_xml(text):
+        raise OtherFormatError(path, "a robot's description in XML")
+    tree = parse_yaml(text, path, MAX_WAYPOINTS, may_repeat=True)
     if not isinstance(tree, dict):
         raise InputError(f"{path}: not a parameter file: expected '/**:' and '{SECTION}:'")
     return tree
@@ -54,7 +80,28 @@ def read_ros_yaml(path: Path) -> dict[Any, Any]:
 
 def read_parameter_file(path: Path) -> dict[str, Any]:
     """The checked values that a file gives robo_sim's nodes. Other nodes' sections are skipped."""
-    tree = read_ros_yaml(path)
+    return own_values(path, read_ros_yaml(path))
+
+
+def own_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
+    """The same from the file's tree. Only a file that fails is looked at as another package's."""
+    try:
+        return _checked_values(path, tree)
+    except InputError:
+        flat = flattened(tree)
+        controllers = controllers_in(flat)
+        for key in flat:
+            node, _, name = key.rpartition(".")
+            is_ours = _nodes_of(node.rpartition(".")[2]) and node not in controllers
+            if is_ours and name in _KEYS.keys() - _EVERY_NODES:
+                raise
+        if controllers or is_nav2(flat):
+            kind = "a drive controller's file" if controllers else "Nav2's parameter file"
+            raise OtherFormatError(path, kind) from None
+        raise
+
+
+def _checked_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
     sections = list(sections_of(path, tree)) or [("/**", tree)]
     ours = [(node, section) for node, section in sections if _nodes_of(node)]
     if not ours:
@@ -139,7 +186,7 @@ def write_parameter_file(
     lines = ["/**:", f"  {SECTION}:" if values else f"  {SECTION}: {{}}"]
     for name, value in values.items():
         # A line break or a control character in a file's name must not end the comment.
-        comment = "".join(c if c.isprintable() else " " for c in (comments or {}).get(name, ""))
+        comment = one_line((comments or {}).get(name, ""))
         lines.append(f"    {name}: {_as_yaml(value)}" + (f"  # {comment}" if comment else ""))
     with replacing(path) as draft:
         draft.write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -1,0 +1,112 @@
+"""The values that a drive controller's file and Nav2's give."""
+
+import re
+from typing import Any
+
+from robo_sim.core.parameter_rules import shown
+from robo_sim.core.parameters import RULES
+from robo_sim.files.robots.other_nodes import Flat
+from robo_sim.files.robots.robot_values import Gathered, limit_of
+from robo_sim.files.robots.wheel_names import WheelNames
+
+# Our parameters, with their names in ros2_control, in ROS 1 and in TurtleBot3's own node.
+_CONTROLLER = {
+    "wheel_radius": ("wheel_radius", "wheels.radius"),
+    "wheel_separation": ("wheel_separation", "wheels.separation"),
+    "left_wheel_radius_multiplier": ("left_wheel_radius_multiplier", "wheel_radius_multiplier"),
+    "right_wheel_radius_multiplier": ("right_wheel_radius_multiplier", "wheel_radius_multiplier"),
+    "wheel_separation_multiplier": ("wheel_separation_multiplier",),
+    "base_frame_id": ("base_frame_id", "odometry.child_frame_id"),
+    "odom_frame_id": ("odom_frame_id", "odometry.frame_id"),
+    "publish_rate": ("publish_rate",),
+    "cmd_vel_timeout": ("cmd_vel_timeout",),
+    "enable_stamped_cmd_vel": ("use_stamped_vel", "enable_stamped_cmd_vel"),
+}
+# A multiplier is its owner's word on how the true robot differs from the nominal one.
+_TRUE_SCALES = {
+    "left_wheel_radius_multiplier": "left_wheel_scale",
+    "right_wheel_radius_multiplier": "right_wheel_scale",
+    "wheel_separation_multiplier": "separation_scale",
+}
+# Each limit's list and place in the velocity smoother, and its names in Nav2's controllers.
+_NAV2_LIMITS = {
+    "max_linear_speed": (
+        "max_velocity",
+        0,
+        "max_vel_x|vx_max|(desired|max)_linear_vel|v_linear_max",
+    ),
+    "max_angular_speed": ("max_velocity", 2, "max_vel_theta|wz_max|max_angular_vel|v_angular_max"),
+    "max_linear_acceleration": ("max_accel", 0, "acc_lim_x|ax_max"),
+    "max_angular_acceleration": ("max_accel", 2, "acc_lim_theta|az_max"),
+}
+_PROVIDED_BASES = ("base_link", "base_footprint")  # the simulator has both, whichever is its base
+
+
+def add_controller(found: Gathered, controller: Flat, flat: Flat) -> None:
+    """`flat` is the whole file, which has the controller manager's rate too."""
+    found.add(publish_rate=next(iter(_matching(flat, r"controller_manager\.update_rate")), None))
+    found.add(**{name: _first(controller, *keys) for name, keys in _CONTROLLER.items()})
+    for multiplier, scale in _TRUE_SCALES.items():
+        if (size := abs(found.values.get(multiplier, 1.0))) != 1.0:
+            found.add(**{scale: size})
+    left, right = (
+        _first(controller, f"{side}_wheel_names", f"{side}_wheel") for side in ("left", "right")
+    )
+    if left and right:
+        names = WheelNames(*(RULES["left_wheel_names"].check("a wheel", n) for n in (left, right)))
+        found.add(**names.as_parameters())
+
+    limits = {}
+    for motion, axis in (("linear", "linear.x"), ("angular", "angular.z")):
+        for ours, its in (("speed", "velocity"), ("acceleration", "acceleration")):
+            switch = str(controller.get(f"{axis}.has_{its}_limits", "true"))
+            if switch.lower() not in ("false", "no", "off"):
+                key = f"{axis}.max_{its}"
+                limits[f"max_{motion}_{ours}"] = _limit(found, key, controller.get(key))
+    found.add_limits(limits, found.values.get("wheel_separation", 0.0))
+
+
+def add_nav2(found: Gathered, flat: Flat) -> None:
+    """The body of its costmaps, and the tightest of its limits."""
+    bodies = []
+    for costmap in ("local_costmap", "global_costmap"):
+        # As in Nav2, a footprint with corners wins over a radius.
+        footprints = [
+            f for f in _matching(flat, rf"{costmap}\.footprint") if re.search(r"\d", str(f))
+        ]
+        bodies += [{"footprint": corners} for corners in footprints] or [
+            {"robot_radius": radius} for radius in _matching(flat, rf"{costmap}\.robot_radius")
+        ]
+    if bodies:
+        found.add(**bodies[0])
+        if bodies[-1] != bodies[0]:
+            found.note("its costmaps differ in the robot's size; it takes the local one's")
+    for frame in _matching(flat, r"local_costmap\.robot_base_frame"):
+        found.add(base_frame_id=None if frame in _PROVIDED_BASES else frame)
+    found.add(odom_frame_id=next(iter(_matching(flat, r"amcl\.odom_frame_id")), None))
+
+    for name, (smoothers, index, controllers) in _NAV2_LIMITS.items():
+        texts = _matching(flat, rf"controller_server\..*\b({controllers})")
+        for axes in _matching(flat, rf"velocity_smoother\.{smoothers}"):
+            # x, y and yaw; or since Kilted all six axes, with yaw as the last.
+            texts += [axes[index and -1]] if isinstance(axes, list) and axes else []
+        limits = [_limit(found, name, text) for text in texts] + [found.values.get(name)]
+        found.add(**{name: min(filter(None, limits), default=None)})
+
+
+def _first(values: Flat, *keys: str) -> Any:
+    return next((values[key] for key in keys if values.get(key)), None)
+
+
+def _matching(flat: Flat, ending: str) -> list[Any]:
+    """In any namespace."""
+    pattern = re.compile(rf"\b{ending}$")
+    return [value for key, value in flat.items() if pattern.search(key)]
+
+
+def _limit(found: Gathered, meaning: str, text: Any) -> float | None:
+    try:
+        return limit_of(float(re.sub(r"(?i)\.(nan|inf)$", r"\1", text))) if text else None
+    except (TypeError, ValueError):
+        found.note(f"{meaning} is {shown(text, str)}, but must be a number; it is left out")
+        return None

@@ -1,0 +1,138 @@
+"""A URDF's drive: its wheels' sizes and joints, and what Gazebo's and ros2_control's tags add."""
+
+import math
+import re
+from statistics import fmean
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from robo_sim.core.geometry import Floats
+from robo_sim.files.robots.robot_values import Gathered, limit_of, rounded
+from robo_sim.files.robots.urdf.model import Model
+from robo_sim.files.robots.urdf.wheels import Axle, driven_axles, names_of
+from robo_sim.files.robots.urdf.xml_text import number_in, numbers, text_in
+from robo_sim.files.robots.wheel_names import WheelNames, wheels_among
+
+_DRIVE_PLUGIN = re.compile(r"diff_?-?drive|skid_?steer", re.IGNORECASE)
+_COUNTS = re.compile(r"(counts|ticks|pulses)_per_(rev|rot)")
+_DISAGREES = 0.01  # a plugin's size and the links' may differ by this share, from rounding
+_FASTEST_WHEEL = 10.0  # m/s; a higher limit is a placeholder such as velocity="1000"
+_WORTH_A_NOTE = 0.005  # m between the base frame and the axle
+
+
+def add_drive(found: Gathered, model: Model) -> Floats:
+    """Returns the point on the ground under the axle's middle, in the base frame."""
+    plugins = model.robot.findall("gazebo/plugin")
+    plugin = next(
+        (item for item in plugins if _DRIVE_PLUGIN.search(item.get("filename", ""))), Element("")
+    )
+    named = WheelNames(_plugins_joints(plugin, "left"), _plugins_joints(plugin, "right"))
+    commands = {
+        joint.get("name", ""): interface
+        for joint in model.robot.findall("ros2_control/joint")
+        for interface in joint.findall("command_interface[@name='velocity']")
+    }
+    # Plugins often name only one axle of a skid-steer, and then that is the one with encoders.
+    axles = driven_axles(model, {*named.left, *named.right} or set(commands))
+    middle = np.zeros(3)
+    if axles:
+        middle = _add_axles(found, model, axles)
+    elif all(named):
+        found.add(**named.as_parameters())
+    _add_plugin(found, plugin)
+    if radius := found.values.get("wheel_radius"):
+        _add_top_speed(found, axles, commands, radius)
+        middle[2] -= (axles[0].left.radius or radius) if axles else 0.0
+    elif axles:
+        middle[2] = 0.0
+        found.note("the wheels' shapes don't give their radius; a controller file would")
+    else:
+        found.note(f"has no two wheels that turn about the y axis of {model.base}")
+    for parameter in model.robot.findall("ros2_control/hardware/param"):
+        if _COUNTS.search(parameter.get("name", "")):
+            found.add(ticks_per_revolution=parameter.text)
+    return middle
+
+
+def _plugins_joints(plugin: Element, side: str) -> tuple[str, ...]:
+    tags = (item for item in plugin if re.fullmatch(rf"{side}\w*joint", item.tag, re.IGNORECASE))
+    return tuple(dict.fromkeys((item.text or "").strip() for item in tags))
+
+
+def _add_axles(found: Gathered, model: Model, axles: list[Axle]) -> Floats:
+    """Returns the middle of all the wheels, about which a skid-steer turns too."""
+    wheels, names = [wheel for axle in axles for wheel in axle], names_of(axles)
+    middle: Floats = np.mean([wheel.centre for wheel in wheels], axis=0)
+    radius = min(wheel.radius for wheel in wheels) and fmean(wheel.radius for wheel in wheels)
+    if not radius and (ground := _ground_frame(model)) is not None:
+        radius = max(middle[2] - ground, 0.0)
+    track = fmean(axle.track for axle in axles)
+    found.add(wheel_radius=rounded(radius) or None, wheel_separation=rounded(track))
+    if wheels[0].joint.kind != "fixed":
+        found.add(**names.as_parameters())
+        if any(set(by.left) & set(names.right) for by in wheels_among(names.left + names.right)):
+            found.note(f"{names.left[0]} is taken for the left wheel, as its y is the greater one")
+        for wheel in wheels:
+            if model.axis_of(wheel.joint)[1] < 0.0:
+                found.note(f"{wheel.joint.name} counts down when the robot drives forwards")
+    if math.hypot(*middle[:2]) > _WORTH_A_NOTE:
+        found.note(
+            f"the axle's middle is at x {rounded(middle[0]):.3f}, y {rounded(middle[1]):.3f} m in "
+            f"{model.base}; robo_sim's base frame lies there, and the lidar and the footprint are "
+            "measured from it"
+        )
+    return middle
+
+
+def _ground_frame(model: Model) -> float | None:
+    """The height of base_footprint, which by convention is on the ground."""
+    places = (place for link, place in model.places.items() if link.endswith("base_footprint"))
+    return next((float(place[2, 3]) for place in places), None)
+
+
+def _add_plugin(found: Gathered, plugin: Element) -> None:
+    """Gazebo Classic's for ROS 1 and 2, or gz's. Its sizes win: they are what the odometry uses."""
+    diameter = number_in(plugin, "wheel_diameter", "wheelDiameter")
+    sizes = {
+        "wheel_radius": 0.5 * diameter if diameter else number_in(plugin, "wheel_radius"),
+        "wheel_separation": number_in(plugin, "wheel_separation", "wheelSeparation"),
+    }
+    for name, size in sizes.items():
+        shaped = found.values.get(name)
+        if size and shaped and not math.isclose(size, shaped, rel_tol=_DISAGREES):
+            found.note(f"takes the drive plugin's {name} of {size:g}; the links give {shaped:g}")
+        found.add(**{name: size and rounded(size)})
+    found.add(
+        base_frame_id=text_in(plugin, "robot_base_frame", "robotBaseFrame", "child_frame_id"),
+        odom_frame_id=text_in(plugin, "odometry_frame", "odometryFrame", "frame_id"),
+        publish_rate=limit_of(
+            number_in(plugin, "update_rate", "updateRate", "odom_publish_frequency")
+        ),
+    )
+    limits = {
+        f"max_{motion}_{ours}": limit_of(number_in(plugin, f"max_{motion}_{its}", f"max_{its}"))
+        for motion in ("linear", "angular")
+        for ours, its in (("speed", "velocity"), ("acceleration", "acceleration"))
+    }
+    found.add_limits(limits, found.values.get("wheel_separation", 0.0))
+    # Classic's plugin applies this to the rim's speed, in m/s.
+    ramp = number_in(plugin, "max_wheel_acceleration", "wheelAcceleration")
+    found.add(max_wheel_acceleration=limit_of(ramp))
+
+
+def _add_top_speed(
+    found: Gathered, axles: list[Axle], commands: dict[str, Element], radius: float
+) -> None:
+    """The least of the limits on the wheels' joints, and the plugin's."""
+    rates = []
+    for joint in (wheel.joint for axle in axles for wheel in axle):
+        for limit in joint.element.findall("limit[@velocity]"):
+            rates += numbers(limit.get("velocity"), 1, f"the velocity limit of {joint.name}")
+        if joint.name in commands:
+            rates.append(number_in(commands[joint.name], "param[@name='max']") or 0.0)
+    speeds = [rate * radius for rate in rates if 0.0 < rate * radius <= _FASTEST_WHEEL]
+    if speeds:
+        found.add(
+            max_wheel_speed=rounded(min(*speeds, found.values.get("max_wheel_speed", math.inf)))
+        )

@@ -1,0 +1,79 @@
+"""A link's shapes as points on their surfaces, and the outline that they have from above."""
+
+import itertools
+import math
+import os
+import re
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from robo_sim.core.geometry import Floats
+from robo_sim.files.access import MEGABYTE
+from robo_sim.files.robots.urdf.model import Model, origin_of
+from robo_sim.files.robots.urdf.packages import file_at
+from robo_sim.files.robots.urdf.xml_text import numbers
+
+MAX_MESH_BYTES = 50 * MEGABYTE
+_CORNERS = 32  # of an outline; so many keep within 0.5% of a circle
+_ANGLES = np.arange(_CORNERS) * math.tau / _CORNERS
+_CIRCLE = np.column_stack((np.cos(_ANGLES), np.sin(_ANGLES), np.zeros(_CORNERS)))
+_CUBE: Floats = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
+_STL_HEADER = 84  # bytes, of which the last four count the triangles
+_STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("extra", "<u2")])
+
+
+def shapes_of(model: Model, link: str, tag: str) -> list[Floats | None]:
+    """Rows of x, y, z in the base frame, for each collision or visual. None for an unread mesh."""
+    shapes: list[Floats | None] = []
+    for element in model.links[link].findall(tag):
+        place = model.places[link] @ origin_of(element, f"a {tag} of {link}")
+        for shape in element.findall("geometry/*"):
+            points = _points(shape, model.file, f"the {shape.tag} of {link}")
+            shapes.append(None if points is None else points @ place[:3, :3].T + place[:3, 3])
+    return shapes
+
+
+def outline(points: Floats) -> Floats:
+    """The corners of their convex hull in the plane, counter-clockwise, to a tenth of a millimetre.
+
+    Each is the furthest point in some direction. These lie between the axes, so a box has no ties.
+    """
+    flat = points[:, :2].round(4) + 0.0
+    directions = _ANGLES + math.pi / _CORNERS
+    furthest = (flat[np.argmax(flat @ (math.cos(a), math.sin(a)))].tolist() for a in directions)
+    return np.array(list(dict.fromkeys(map(tuple, furthest))))
+
+
+def _points(shape: Element, file: Path | None, owner: str) -> Floats | None:
+    def sizes(key: str, count: int = 1, default: str = "") -> Floats:
+        return np.array(numbers(shape.get(key, default), count, f"the {key} of {owner}"))
+
+    if shape.tag == "box":
+        return _CUBE * sizes("size", 3)
+    if shape.tag == "sphere":
+        return np.vstack([np.roll(_CIRCLE, axis, axis=1) for axis in range(3)]) * sizes("radius")
+    if shape.tag in ("cylinder", "capsule"):
+        rim, half = _CIRCLE * sizes("radius"), sizes("length") * (0.0, 0.0, 0.5)
+        return np.vstack((rim - half, rim + half))
+    mesh = file and file_at(shape.get("filename", ""), file)
+    points = _mesh_points(mesh) if mesh else None
+    return None if points is None else points * sizes("scale", 3, "1 1 1")
+
+
+def _mesh_points(path: Path) -> Floats | None:
+    """Of an STL file, binary or text, or an OBJ file."""
+    if not (path.suffix.lower() in (".stl", ".obj") and os.path.isfile(path)):
+        return None
+    try:
+        data = path.read_bytes() if path.stat().st_size <= MAX_MESH_BYTES else b""
+        triangles = int.from_bytes(data[_STL_HEADER - 4 : _STL_HEADER], "little")
+        if len(data) == _STL_HEADER + triangles * _STL_TRIANGLE.itemsize:
+            rows = np.frombuffer(data, _STL_TRIANGLE, offset=_STL_HEADER)["corners"]
+        else:
+            rows = np.array(re.findall(rb"(?m)^[ \t]*v(?:ertex)? +(\S+) +(\S+) +(\S+)", data))
+        points = rows.astype(float).reshape(-1, 3)
+    except (OSError, ValueError):
+        return None
+    return points if len(points) and np.isfinite(points).all() else None

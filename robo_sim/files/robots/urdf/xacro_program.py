@@ -1,0 +1,66 @@
+"""A program that prints a xacro file as URDF, or else one line on why it can't.
+
+Macros can loop without end, so they run in a process that can be stopped.
+"""
+
+import contextlib
+import io
+import re
+import resource
+import sys
+from pathlib import Path
+from typing import Any
+from xml.parsers.expat import ExpatError
+
+from robo_sim.files.robots.urdf.packages import find_package
+
+_MOST_MEMORY = 2**30  # bytes; real descriptions need a twentieth of it
+
+
+def expanded(file: Path) -> str:
+    """With $(find) looking in unbuilt checkouts too."""
+    import xacro
+    from xacro import substitution_args
+
+    def find(name: str) -> str:
+        # A missing package matters only if a file is included from it, and not for a mesh.
+        return str(find_package(name, file) or f"/missing-package/{name}")
+
+    substitution_args._eval_find = substitution_args._eval_dict["find"] = find
+    try:
+        return str(xacro.process_file(str(file)).toxml())
+    except ExpatError as error:
+        raise ExpatError(f"{xacro.filestack[-1]} is not valid XML: {error}") from None
+
+
+def explained(error: Any) -> str:
+    """xacro wraps the first error in others."""
+    text = " ".join(str(error).split())
+    while getattr(error, "exc", None):
+        error = error.exc
+    if isinstance(error, ModuleNotFoundError) and error.name == "xacro":
+        return f"needs xacro; install it with: {sys.executable} -m pip install xacro"
+    if isinstance(error, RecursionError):
+        return "its macros or includes call each other without end"
+    if isinstance(error, MemoryError):
+        return "its macros need more than the limit of 1 GB"
+    if missing := re.search(r"/missing-package/([^/\s]+)", text):
+        return f"includes a file of the package {missing[1]}, which is neither near nor installed"
+    if isinstance(error, FileNotFoundError):
+        return f"includes {error.filename}, which is missing"
+    if type(error).__name__ == "ArgException":
+        return (
+            f"its argument {error} has no default; give it one, or use the output of "
+            f"'xacro FILE {error}:=VALUE'"
+        )
+    return f"xacro can't expand it: {text}"
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(ValueError):  # macOS has no such limit
+        resource.setrlimit(resource.RLIMIT_AS, (_MOST_MEMORY, _MOST_MEMORY))
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):  # xacro's warnings about style
+            sys.stdout.buffer.write(expanded(Path(sys.argv[1])).encode())
+    except Exception as failure:  # an expression in a macro can raise anything
+        sys.exit(explained(failure))
