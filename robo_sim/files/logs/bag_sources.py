@@ -56,11 +56,13 @@ class HeardJoints:
 
     def wheels(self, *, moving: bool) -> list[WheelNames]:
         """The candidates. An axle without encoders stays at zero, and would halve the mean."""
-        names = {*self._expected.left, *self._expected.right}
-        if names <= self.first.keys() and (not moving or names & self.moved):
+        left, right = self._expected
+        is_heard = self.first.keys() >= {*left, *right}
+        is_expected = is_heard and (not moving or not self.moved.isdisjoint(left + right))
+        if is_expected and len(left) != len(right):
             return [self._expected]
         found = []
-        for wheels in wheels_among(self.first):
+        for wheels in [self._expected] if is_expected else wheels_among(self.first):
             axles = [
                 pair for pair in zip(*wheels, strict=True) if not moving or self.moved & {*pair}
             ]

@@ -101,12 +101,9 @@ def _add_joints(found: Gathered, start: _Start) -> None:
     topics = [topic for group in joint_topics(start.bag) for topic in group]
     heard = {name for message in start.messages(topics) for name in message.name}
     left, right = wheel_joints(changed(Parameters(), found.values))
-    candidates = wheels_among(heard)
-    # Names say more of a real robot's sides than a description that has them mirrored.
-    if heard.issuperset(left + right) and WheelNames(right, left) not in candidates:
-        candidates = [WheelNames(left, right)]
-    # Only the whole bag can tell if each of several axles has encoders, so its reader decides.
-    if len(candidates) == 1 and (len(candidates[0].left) == 1 or candidates[0] == (left, right)):
+    is_heard = heard.issuperset(left + right)
+    candidates = [WheelNames(left, right)] if is_heard else wheels_among(heard)
+    if len(candidates) == 1:
         found.values.pop("left_wheel_names", None)
         found.values.pop("right_wheel_names", None)
         found.add(**candidates[0].as_parameters())

@@ -8,6 +8,7 @@ from robo_sim.core.parameters import ALL
 
 Flat = dict[str, Any]  # values by their dotted names, which start with the node's
 
+_MOST_NODES = 100  # each costs a pass through the file
 _WHEEL_KEY = re.compile(r"(.*?)\.?\b(wheel_separation|wheels\.separation|left_wheel(_names)?)")
 # Under /** only these tell a controller from robo_sim, which shares the wheels' names with it.
 _ONLY_A_CONTROLLERS = re.compile(
@@ -35,16 +36,16 @@ def flattened(tree: dict[Any, Any]) -> Flat:
 
 
 def controllers_in(flat: Flat) -> dict[str, Flat]:
-    """The values of each node that is given a differential drive's wheels, by its name."""
+    """The values of each node that has a drive's wheels, by its name. The fullest comes first."""
     nodes = dict.fromkeys(match[1] for key in flat if (match := _WHEEL_KEY.fullmatch(key)))
     controllers: dict[str, Flat] = {}
-    for node in nodes:
+    for node in list(nodes)[:_MOST_NODES]:
         start = f"{node}." if node else ""
         values = {key.removeprefix(start): flat[key] for key in flat if key.startswith(start)}
         name = re.split(r"[./]", node)[-1]
         if name not in ("", "*", "**", *ALL) or any(map(_ONLY_A_CONTROLLERS.fullmatch, values)):
             controllers[node] = values
-    return controllers
+    return dict(sorted(controllers.items(), key=lambda item: -len(item[1])))
 
 
 def is_nav2(flat: Flat) -> bool:

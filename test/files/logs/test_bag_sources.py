@@ -90,9 +90,13 @@ def test_the_parameters_names_win():
 
 
 @pytest.mark.parametrize(("rear", "mean"), [(12.0, 22), (0.0, 20)])
-def test_a_skid_steers_axles_are_averaged_unless_one_has_no_encoders(rear, mean):
+@pytest.mark.parametrize(
+    "names",
+    [{}, {"left_wheel_names": "fl_wheel,rl_wheel", "right_wheel_names": "fr_wheel,rr_wheel"}],
+)
+def test_a_skid_steers_axles_are_averaged_unless_one_has_no_encoders(rear, mean, names):
     rates = {"fl_wheel": 10.0, "fr_wheel": 10.0, "rl_wheel": rear, "rr_wheel": rear}
-    assert ends(read(joints(rates))) == (mean, mean)
+    assert ends(read(joints(rates), **names)) == (mean, mean)
 
 
 def test_two_robots_wheels_are_named_as_candidates():

@@ -17,7 +17,8 @@ from robo_sim.files.robots.wheel_names import WheelNames, wheels_among
 _DRIVE_PLUGIN = re.compile(r"diff_?-?drive|skid_?steer", re.IGNORECASE)
 _COUNTS = re.compile(r"(counts|ticks|pulses)_per_(rev|rot)")
 _DISAGREES = 0.01  # a plugin's size and the links' may differ by this share, from rounding
-_FASTEST_WHEEL = 10.0  # m/s; a higher limit is a placeholder such as velocity="1000"
+# Limits beyond these are placeholders: velocity="1000", or the 1 of ros2_control's examples.
+_FASTEST_WHEEL, _SLOWEST_RATE = 10.0, 1.0  # m/s, rad/s
 _WORTH_A_NOTE = 0.005  # m between the base frame and the axle
 
 
@@ -37,7 +38,7 @@ def add_drive(found: Gathered, model: Model) -> Floats:
     axles = driven_axles(model, {*named.left, *named.right} or set(commands))
     middle = np.zeros(3)
     if axles:
-        middle = _add_axles(found, model, axles)
+        middle = _add_axles(found, model, axles, named)
     elif all(named):
         found.add(**named.as_parameters())
     _add_plugin(found, plugin)
@@ -60,7 +61,7 @@ def _plugins_joints(plugin: Element, side: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys((item.text or "").strip() for item in tags))
 
 
-def _add_axles(found: Gathered, model: Model, axles: list[Axle]) -> Floats:
+def _add_axles(found: Gathered, model: Model, axles: list[Axle], named: WheelNames) -> Floats:
     """Returns the middle of all the wheels, about which a skid-steer turns too."""
     wheels, names = [wheel for axle in axles for wheel in axle], names_of(axles)
     middle: Floats = np.mean([wheel.centre for wheel in wheels], axis=0)
@@ -70,9 +71,12 @@ def _add_axles(found: Gathered, model: Model, axles: list[Axle]) -> Floats:
     track = fmean(axle.track for axle in axles)
     found.add(wheel_radius=rounded(radius) or None, wheel_separation=rounded(track))
     if wheels[0].joint.kind != "fixed":
+        # Descriptions are often mirrored, but the real robot's joints are where their names say.
+        stated = [named, *wheels_among(names.left + names.right)]
+        if any(set(sides.left) & set(names.right) for sides in stated):
+            names = WheelNames(names.right, names.left)
+            found.note(f"{names.left[0]} lies on the right, but is named as the left wheel")
         found.add(**names.as_parameters())
-        if any(set(by.left) & set(names.right) for by in wheels_among(names.left + names.right)):
-            found.note(f"{names.left[0]} is taken for the left wheel, as its y is the greater one")
         for wheel in wheels:
             if model.axis_of(wheel.joint)[1] < 0.0:
                 found.note(f"{wheel.joint.name} counts down when the robot drives forwards")
@@ -131,7 +135,7 @@ def _add_top_speed(
             rates += numbers(limit.get("velocity"), 1, f"the velocity limit of {joint.name}")
         if joint.name in commands:
             rates.append(number_in(commands[joint.name], "param[@name='max']") or 0.0)
-    speeds = [rate * radius for rate in rates if 0.0 < rate * radius <= _FASTEST_WHEEL]
+    speeds = [rate * radius for rate in rates if _SLOWEST_RATE < rate <= _FASTEST_WHEEL / radius]
     if speeds:
         found.add(
             max_wheel_speed=rounded(min(*speeds, found.values.get("max_wheel_speed", math.inf)))

@@ -31,8 +31,16 @@ def file_at(address: str, file: Path) -> Path | None:
     """A mesh's file, by its package://, file:// or plain name in the description `file`."""
     if match := re.fullmatch(r"(?:package|model)://([^/]+)/(.*)", address):
         package = find_package(match[1], file)
-        return package / match[2] if package else None
+        return in_package(package, match[2]) if package else None
     return file.parent / address.removeprefix("file://")
+
+
+def in_package(package: Path, name: str) -> Path:
+    """A build may install description/urdf as urdf, so a checkout has the file one level down."""
+    if os.path.exists(package / name):
+        return package / name
+    deeper = [folder / name for folder in _folders(package, 1) if os.path.exists(folder / name)]
+    return deeper[0] if len(deeper) == 1 else package / name
 
 
 def _folders(top: Path, depth: int) -> Iterator[Path]:

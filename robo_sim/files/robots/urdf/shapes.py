@@ -1,5 +1,6 @@
 """A link's shapes as points on their surfaces, and the outline that they have from above."""
 
+import functools
 import itertools
 import math
 import os
@@ -62,6 +63,7 @@ def _points(shape: Element, file: Path | None, owner: str) -> Floats | None:
     return None if points is None else points * sizes("scale", 3, "1 1 1")
 
 
+@functools.lru_cache(maxsize=4)  # all wheels share one
 def _mesh_points(path: Path) -> Floats | None:
     """Of an STL file, binary or text, or an OBJ file."""
     if not (path.suffix.lower() in (".stl", ".obj") and os.path.isfile(path)):

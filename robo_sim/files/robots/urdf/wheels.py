@@ -90,7 +90,8 @@ def _rolls(model: Model, joint: Joint) -> bool:
 def _wheel(model: Model, joint: Joint) -> Wheel:
     """The tyre is the largest shape. It may sit further out than the joint, or on a fixed link."""
     centre = model.places[joint.child][:3, 3].copy()
-    links = [link for link in model.places if joint.child in model.tree.chain(link)]
+    fixed = (other.child for other in model.joints.values() if other.kind == "fixed")
+    links = [joint.child, *(link for link in fixed if model.tree.links[link][0] == joint.child)]
     for tag in ("collision", "visual"):
         shapes = [p for link in links for p in shapes_of(model, link, tag) if p is not None]
         reaches = [np.hypot(*(points - centre)[:, ::2].T).max() for points in shapes]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from xml.parsers.expat import ExpatError
 
-from robo_sim.files.robots.urdf.packages import find_package
+from robo_sim.files.robots.urdf.packages import find_package, in_package
 
 _MOST_MEMORY = 2**30  # bytes; real descriptions need a twentieth of it
 
@@ -22,10 +22,20 @@ def expanded(file: Path) -> str:
     import xacro
     from xacro import substitution_args
 
+    packages: list[Path] = []
+    as_written = xacro.abs_filename_spec
+
     def find(name: str) -> str:
         # A missing package matters only if a file is included from it, and not for a mesh.
-        return str(find_package(name, file) or f"/missing-package/{name}")
+        packages.append(find_package(name, file) or Path("/missing-package", name))
+        return str(packages[-1])
 
+    def locate(name: str) -> str:
+        path = Path(as_written(name))
+        package = next((folder for folder in reversed(packages) if folder in path.parents), None)
+        return str(in_package(package, str(path.relative_to(package))) if package else path)
+
+    xacro.abs_filename_spec = locate
     substitution_args._eval_find = substitution_args._eval_dict["find"] = find
     try:
         return str(xacro.process_file(str(file)).toxml())

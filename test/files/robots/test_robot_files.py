@@ -1,0 +1,147 @@
+"""Controllers' and Nav2's parameter files."""
+
+import pytest
+
+from robo_sim import InputError, load_parameters
+from robo_sim.files.robots.parameter_files import (
+    read_parameter_file,
+    values_for_node,
+    write_parameter_file,
+)
+from robo_sim.files.robots.robot_files import read_robot_file
+
+from descriptions import WHEELS, robot
+
+SIZES = "wheel_radius: 0.05, wheel_separation: 0.3"
+CART = {"wheel_radius": 0.05, "wheel_separation": 0.3}
+
+
+def node(name, values):
+    return f"{name}: {{ros__parameters: {{{values}}}}}\n"
+
+
+@pytest.fixture
+def read(write):
+    return lambda text: read_robot_file(write("a.yaml", text))
+
+
+CONTROLLERS = [
+    node("base", f"{SIZES}, linear.x.max_velocity: 0.6"),
+    node("/**/base", f"{SIZES}, linear: {{x: {{max_velocity: 6e-1}}}}"),
+    node("/**", f"{SIZES}, linear.x: {{max_velocity: 0.6, has_velocity_limits: true}}"),
+    "/**:\n  " + node("base", f"{SIZES}, linear.x.max_velocity: 0.6"),
+    node("base", "wheels: {radius: 0.05, separation: 0.3}, linear.x.max_velocity: 0.6"),
+    f"base: {{{SIZES}, linear: {{x: {{max_velocity: 0.6}}}}}}",
+]
+
+
+@pytest.mark.parametrize("text", CONTROLLERS)
+def test_a_controller_of_any_name_with_nested_or_dotted_keys(read, text):
+    assert read(text) == (CART | {"max_linear_speed": 0.6, "max_wheel_speed": 0.6}, [])
+
+
+@pytest.mark.parametrize("limit", ["0.0", ".NAN", ".inf", "0.6, has_velocity_limits: false"])
+def test_limits_that_mean_none(read, limit):
+    assert read(node("base", f"{SIZES}, linear.x: {{max_velocity: {limit}}}")) == (CART, [])
+
+
+def test_a_skid_steer_really_turns_as_its_multiplier_says(read):
+    values = (
+        f"{SIZES}, left_wheel_names: [a, b], right_wheel_names: [c, d], use_stamped_vel: true, "
+        "wheel_separation_multiplier: 1.45, left_wheel_radius_multiplier: -1.02, "
+        "cmd_vel_timeout: 0.0, base_frame_id: body, "
+        "linear.x.max_acceleration: 1.0, angular.z.max_acceleration: 10.0"
+    )
+    assert read(node("controller_manager", "update_rate: 40") + node("base", values)).values == {
+        **CART,
+        "left_wheel_names": ("a", "b"),
+        "right_wheel_names": ("c", "d"),
+        "enable_stamped_cmd_vel": True,
+        "wheel_separation_multiplier": 1.45,
+        "separation_scale": 1.45,
+        "left_wheel_radius_multiplier": -1.02,
+        "left_wheel_scale": 1.02,
+        "cmd_vel_timeout": 0,
+        "base_frame_id": "body",
+        "publish_rate": 40,
+        "max_linear_acceleration": 1,
+        "max_angular_acceleration": 10,
+        "max_wheel_acceleration": 1.5,
+    }
+
+
+def test_a_bad_value_and_a_second_controller_are_named_and_cost_nothing_else(read):
+    first = node("base", "wheel_separation: 0.3, wheel_radius: 5 cm, linear.x.max_velocity: fast")
+    values, notes = read(node("spare", "wheel_separation: 0.4") + first)
+    assert values == {"wheel_separation": 0.3}
+    causes = ("wheel_radius is 5 cm", "max_velocity is fast", "leaves out spare")
+    assert [cause in note for cause, note in zip(causes, notes, strict=True)] == [True] * 3
+
+
+def costmap(name, values):
+    return f"{name}_costmap:\n  " + node(f"{name}_costmap", values)
+
+
+NAV2 = (
+    costmap("local", "robot_radius: 0.2, footprint: '[]', robot_base_frame: base_link")
+    + node(
+        "controller_server", "FollowPath: {vx_max: 0.5, wz_max: 1.9}, enable_stamped_cmd_vel: true"
+    )
+    + node("velocity_smoother", "max_velocity: [0.4, 0.0, 2.0], max_accel: [2.5, 0.0, 3.2]")
+)
+
+
+def test_nav2_gives_the_body_and_its_tightest_limits(read):
+    assert read(NAV2).values == {
+        "robot_radius": 0.2,
+        "max_linear_speed": 0.4,
+        "max_angular_speed": 1.9,
+        "max_linear_acceleration": 2.5,
+        "max_angular_acceleration": 3.2,
+        "enable_stamped_cmd_vel": True,
+    }
+
+
+def test_nav2s_footprint_wins_over_its_radius_and_costmaps_that_differ_are_said(read):
+    local = costmap("local", "robot_radius: 0.2, footprint: '[[1, 0], [0, 1], [0, -1]]'")
+    values, notes = read(costmap("global", "robot_radius: 0.2") + local)
+    assert (values, "costmaps differ" in notes[0]) == ({"footprint": (1, 0, 0, 1, 0, -1)}, True)
+
+
+def test_our_own_section_wins_and_its_mistakes_are_named(read, write):
+    others = NAV2 + CONTROLLERS[0]
+    mixed = others + node("/**", "wheel_radius: 0.06, footprint: [1, 0, 0, 1, 0, -1]")
+    values, _ = read(mixed)
+    assert (values["wheel_radius"], values["wheel_separation"]) == (0.06, 0.3)
+    assert "robot_radius" not in values
+    assert load_parameters(write("b.yaml", mixed)).wheel_separation == 0.15
+    with pytest.raises(InputError, match="did you mean wheel_separation"):
+        read(others + node("/**", "wheel_radius: 0.06, wheel_seperation: 0.2"))
+
+
+def test_a_file_about_something_else_is_refused(read):
+    with pytest.raises(InputError, match="has no section for"):
+        read(node("camera", "width: 640"))
+
+
+@pytest.mark.parametrize(
+    "text", [*CONTROLLERS, NAV2, NAV2 + node("/**", "use_sim_time: true, x: 1"), robot(WHEELS)]
+)
+def test_as_a_parameter_file_it_points_to_twin(cli, write, text):
+    write("my file", text)
+    said = cli.refusal("run", "--params", "my file")
+    assert said.endswith("make one from it with: robo_sim twin 'my file' --output robot.yaml\n")
+
+
+def test_a_launch_refuses_a_description_but_not_the_nav2_file_that_a_parent_leaks(write):
+    assert values_for_node(write("nav2.yaml", NAV2), "sim_node", "") == {}
+    with pytest.raises(InputError, match="robo_sim twin"):
+        values_for_node(write("r.urdf", robot(WHEELS)), "sim_node", "")
+
+
+def test_written_values_come_back_and_a_comment_stays_a_comment(tmp_path):
+    values = {"wheel_variance": 1e-05, "left_wheel_names": ("a: #b", "nan"), "use_gyro": True}
+    comments = {"use_gyro": "from a\n    kp: 9\u2028    ki: 9\udcff"}
+    write_parameter_file(path := tmp_path / "out.yaml", values, comments)
+    assert read_parameter_file(path) == values
+    assert "use_gyro: true  # from a " in path.read_text()
