@@ -46,9 +46,9 @@ def read_robot_file(path: Path) -> RobotFile:
         own = own_values(path, tree)
     except OtherFormatError:
         own = {}
-        if not found.values:
-            found.note("gives no size, frame or limit of the robot")
     values, notes = found.result()
+    if not (values or own):
+        raise InputError(notes[0] if notes else f"{path}: gives no size, frame or limit of a robot")
     if own.get("footprint") or own.get("robot_radius"):  # which exclude each other
         values = {
             name: values[name] for name in values if name not in ("footprint", "robot_radius")

@@ -119,9 +119,17 @@ def test_our_own_section_wins_and_its_mistakes_are_named(read, write):
         read(others + node("/**", "wheel_radius: 0.06, wheel_seperation: 0.2"))
 
 
-def test_a_file_about_something_else_is_refused(read):
-    with pytest.raises(InputError, match="has no section for"):
-        read(node("camera", "width: 640"))
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (node("camera", "width: 640"), "has no section for"),
+        (node("amcl", "alpha1: 0.2"), "gives no size"),
+        ("", "gives no size"),
+    ],
+)
+def test_a_file_about_something_else_is_refused(read, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text)
 
 
 @pytest.mark.parametrize(

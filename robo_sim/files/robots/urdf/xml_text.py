@@ -13,7 +13,7 @@ from robo_sim.core.parameter_rules import shown
 from robo_sim.files.access import MEGABYTE
 
 MAX_BYTES = 10 * MEGABYTE
-XACRO_SECONDS = 10  # large public robots take under one
+XACRO_SECONDS = 5  # public robots take under a tenth of it
 _PROGRAM = "robo_sim.files.robots.urdf.xacro_program"
 _LONGEST_CAUSE = 300  # characters
 _LARGEST = 1e40  # files write 1e30 for no limit, and products of larger numbers could overflow
