@@ -36,7 +36,7 @@ def test_wheels_are_known_by_their_axes_whatever_their_names(read):
 @pytest.mark.parametrize(
     "other",
     [
-        axle("shoulder", z=0.4),
+        axle("shoulder", x=0.1, z=0.4),
         axle("support", x=0.2, z=-0.03, shape=CYLINDER.replace("0.05", "0.02")),
         axle("passive", x=0.2),
         axle("flipper", x=0.2, kind="revolute"),
