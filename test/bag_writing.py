@@ -24,6 +24,8 @@ class BagWriter:
             self._writer = rosbag2.Writer(path, version=8, storage_plugin=plugin)
         self._connections = {}
         self.stamped = True
+        self.clock = lambda seconds: seconds  # the robot's, which makes the stamps
+        self.arrival = lambda seconds: seconds  # when the recorder gets what was sent then
 
     def __enter__(self):
         self._writer.open()
@@ -38,20 +40,19 @@ class BagWriter:
     def header(self, seconds, frame=""):
         time = self.make(
             "builtin_interfaces/Time",
-            *divmod(START + round(seconds * 1e9) if self.stamped else 0, 10**9),
+            *divmod(START + round(self.clock(seconds) * 1e9) if self.stamped else 0, 10**9),
         )
         return self.make("std_msgs/Header", *((0,) if self._old else ()), time, frame)
 
-    def add(self, topic, seconds, message):
+    def add(self, topic, seconds, message, *, from_robot=True):
         kind = message.__msgtype__
         if topic not in self._connections:
             self._connections[topic] = self._writer.add_connection(
                 topic, kind, typestore=self._store
             )
         serialize = self._store.serialize_ros1 if self._old else self._store.serialize_cdr
-        self._writer.write(
-            self._connections[topic], START + round(seconds * 1e9), serialize(message, kind)
-        )
+        recorded = START + round((self.arrival(seconds) if from_robot else seconds) * 1e9)
+        self._writer.write(self._connections[topic], recorded, serialize(message, kind))
 
     def foreign(self, topic, seconds, kind, definition):
         """A message of a type that only its definition describes."""
@@ -88,6 +89,13 @@ class BagWriter:
         none, covariance = np.zeros(9), np.full(9, variance)
         parts = (self.turn(0), none, self.vector(z=rate), covariance, self.vector(), none)
         self.add(topic, seconds, self.make("sensor_msgs/Imu", self.header(seconds), *parts))
+
+    def command(self, seconds, speed, turn_rate, topic="/cmd_vel", *, stamped=False):
+        """It is sent from the recorder's machine."""
+        twist = self.make("geometry_msgs/Twist", self.vector(speed), self.vector(z=turn_rate))
+        if stamped:
+            twist = self.make("geometry_msgs/TwistStamped", self.header(seconds), twist)
+        self.add(topic, seconds, twist, from_robot=False)
 
     def pose_message(self, x, y, yaw):
         return self.make(

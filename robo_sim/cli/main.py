@@ -28,6 +28,7 @@ COMMANDS = {
     "budget": "work out what a control loop can afford",
     "replay": "run the odometry over a recorded log or bag",
     "calibrate": "find wheel radii, track and lidar mount from a bag, logs or end points",
+    "twin": "make a simulator of your robot from its URDF, parameter files and bags",
 }
 
 

@@ -13,7 +13,7 @@ from robo_sim.core.parameters import GROUPS, RULES
 import manual
 
 SHORT_NAMES = {"sim_node": "S", "odometry_node": "O", "waypoint_controller_node": "C"}
-LONG_PAGES = {"lab.md", "calibration.md"}  # their commands drive hundreds of runs
+LONG_PAGES = {"lab.md", "calibration.md", "twin.md"}  # their commands drive or fit for long
 
 
 def pages_with(*languages):
@@ -77,6 +77,7 @@ def test_every_exported_name_is_described():
 def test_every_json_key_is_listed(cli, write):
     write("law.py", "def steer(pose, goal, dt): return 0.2, 0")
     write("lab.yaml", "expect: {within: 1}")
+    write("robot.yaml", "wheel_radius: 0.05")
     table = manual.text_of("commands.md").partition("## JSON keys")[2]
     for line in (
         "run --log run.csv",
@@ -90,6 +91,7 @@ def test_every_json_key_is_listed(cli, write):
         "budget --rate 50 --work 0.001",
         "replay run.csv",
         "calibrate run.csv",
+        "twin robot.yaml",
     ):
         row = re.search(rf"^\| `{line.split()[0]}` \|(.*)", table, re.MULTILINE)[1]
         listed = re.findall(r"`(\w+)`", re.sub(r"\(.*?\)", "", row))

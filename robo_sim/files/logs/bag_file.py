@@ -68,20 +68,25 @@ class Bag:
         If the wheels have no stamps, all do, so that they stay on one clock.
         """
         topics = (*wheels, *others)
-        connections = [item for item in self._reader.connections if item.topic in topics]
-        expected, count = sum(item.msgcount for item in connections), 0
-        if expected > 3 * MAX_ROWS:
-            raise InputError(f"{self.name}: more than the limit of {3 * MAX_ROWS:,} messages")
         unstamped = {topic for topic in topics if topic in self.types and self._is_unstamped(topic)}
         on_stamps = not any(topic in unstamped or self.types[topic] in COUNTERS for topic in wheels)
-        for topic, recorded, message in self._reader.messages(topics):
+        for topic, recorded, message in self.as_recorded(topics):
             stamped = hasattr(message, "header") and topic not in unstamped and on_stamps
-            count += 1
             yield topic, stamp_in(message.header) if stamped else recorded, message
         self.notes += [
             f"{self.name}: the messages on {topic} have no stamps; using the recorder's times"
             for topic in sorted(unstamped)
         ]
+
+    def as_recorded(self, topics: Sequence[str]) -> Iterator[tuple[str, int, Any]]:
+        """Topic, the recorder's time and message."""
+        connections = [item for item in self._reader.connections if item.topic in topics]
+        expected, count = sum(item.msgcount for item in connections), 0
+        if expected > 3 * MAX_ROWS:
+            raise InputError(f"{self.name}: more than the limit of {3 * MAX_ROWS:,} messages")
+        for row in self._reader.messages(topics):
+            count += 1
+            yield row
         if count < expected:
             self.notes.append(
                 f"{self.name}: is cut off: it has {count:,} of the {expected:,} messages that it "

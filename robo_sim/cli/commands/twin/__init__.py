@@ -1,0 +1,63 @@
+"""Make a simulator of your robot from its URDF or xacro, controller file, Nav2 file and bags."""
+
+import argparse
+from pathlib import Path
+
+from robo_sim.cli import options as shared
+from robo_sim.cli.commands.twin.report import figures_of, print_twin
+from robo_sim.cli.report import print_json, print_warnings
+from robo_sim.core.parameters import layered
+from robo_sim.files.logs.bags import Topics
+from robo_sim.files.robots.parameter_files import (
+    read_parameter_file,
+    with_preset,
+    write_parameter_file,
+)
+from robo_sim.studies.twin.stated import Layers
+from robo_sim.studies.twin.twin import make_twin
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The robot's files, the starting values and the output."""
+    add = parser.add_argument
+    add("files", type=Path, nargs="+", metavar="FILE", help="of any of these kinds, in any order")
+    add("--output", type=Path, metavar="FILE", help="write the twin as a parameter file")
+    for name in Topics._fields:
+        add(f"--{name}-topic", default="", metavar="TOPIC", help="in the bags, as for calibrate")
+    shared.add_parameters(parser)
+    shared.add_output(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    """Gather, fit, prove and report."""
+    below, above = _starting_values(options)
+    shared.check_files(options, [options.output], options.files)
+    topics = Topics(*(getattr(options, f"{name}_topic") for name in Topics._fields))
+    twin = make_twin(options.files, below, above, topics)
+    warnings = list(twin.warnings)
+    if options.output:
+        write_parameter_file(options.output, twin.values, twin.sources)
+    if options.plot and twin.proof:
+        from robo_sim.plots.twin import plot_twin
+
+        plot_twin(twin.proof, options.plot)
+    elif options.plot:
+        warnings.append(f"{options.plot}: is not drawn, since that needs a drive under commands")
+    defaults = f"still at their defaults: {', '.join(twin.defaults)}" if twin.defaults else ""
+    if options.json:
+        print_json(figures_of(twin, [*warnings, defaults] if defaults else warnings))
+    else:
+        print_twin(twin, defaults)
+    print_warnings(warnings)
+    return 0
+
+
+def _starting_values(options: argparse.Namespace) -> tuple[Layers, Layers]:
+    """The preset and --params lie under what the files state, and --set over it."""
+    files = [(str(path), read_parameter_file(path)) for path in options.params]
+    given = layered(*shared.given_values(options))
+    robot = layered(*(values for _, values in files), given).get("robot")
+    shared.parameters_from(options)  # to refuse what any other command would
+    for values in (given, *(values for _, values in files)):
+        values.pop("robot", None)
+    return [(f"the preset {robot}", with_preset({}, {"robot": robot})), *files], [("--set", given)]

@@ -1,0 +1,147 @@
+"""What a robot was told in a bag and what it sent back, with the times at which each was heard."""
+
+import math
+import posixpath
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import Floats
+from robo_sim.core.kinematics import WheelGeometry
+from robo_sim.core.odometry.gyro_pairing import FASTEST_RATE
+from robo_sim.core.parameters import Parameters, wheel_joints
+from robo_sim.files.logs.bag_file import Bag, open_bag, stamp_in
+from robo_sim.files.logs.bag_sources import WheelSource, find_wheels
+from robo_sim.files.logs.bag_wheels import BagWheels
+from robo_sim.files.logs.bags import Topics
+from robo_sim.files.robots.wheel_names import WheelNames
+
+# Others, such as cmd_vel_nav, go to a smoother or a multiplexer, and not to the base.
+_TO_THE_BASE = ("cmd_vel_unstamped", "cmd_vel")
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A row starts with the recorder's time and the stamp, in seconds since the first message.
+
+    A message without a stamp has the recorder's time twice. What the bag lacks has no rows.
+    """
+
+    name: str
+    began: int  # ns
+    duration: float
+    commands: Floats  # then speed and turn rate
+    wheels: Floats  # then the left and the right count
+    odometry: Floats  # the same, as worked out from odom; only if it was asked for
+    gyro: Floats  # then the turn rate
+    scans: list[tuple[float, Any]]  # the recorder's time and the message
+    source: WheelSource | None
+    from_odometry: bool
+    has_stamped_commands: bool
+    notes: list[str]
+
+    def is_same_as(self, other: "Traffic") -> bool:
+        """As for a copy, or a bag named by its folder and by its file."""
+        is_as_long = (self.began, self.duration) == (other.began, other.duration)
+        return is_as_long and np.array_equal(self.wheels, other.wheels)
+
+
+def read_traffic(
+    path: Path, parameters: Parameters, chosen: Topics, *, with_odometry: bool = False
+) -> Traffic:
+    """A part that can't be found is only noted, unless the user has named its topic."""
+    with open_bag(path) as bag:
+        joints = WheelNames(*wheel_joints(parameters))
+        source = _found(
+            bag, chosen.ticks, lambda: find_wheels(bag, chosen.ticks, joints, chosen.truth)
+        )
+        wheels = source.topics if source else []
+        from_odometry = any(bag.types[topic] == "Odometry" for topic in wheels)
+        imu = _sensor_topic(bag, "Imu", chosen.imu, "imu", "imu/data", "imu/data_raw")
+        scan = _sensor_topic(bag, "LaserScan", chosen.scan, "scan")
+        command = _command_topic(bag, wheels[0] if wheels else "")
+        odoms = bag.named(("Odometry",), "odom") if with_odometry and not from_odometry else []
+        odom = odoms[0] if len(odoms) == 1 else ""
+
+        faults: dict[str, str] = {}  # the first of each kind
+
+        def note(warning: str) -> None:
+            faults.setdefault(warning[:30], f"{bag.name}: {warning}")
+
+        def reader(source: WheelSource) -> BagWheels:
+            return BagWheels(bag, source, parameters, WheelGeometry.of(parameters), note)
+
+        readers = dict.fromkeys(wheels, ("wheels", reader(source))) if source else {}
+        if odom:
+            readers[odom] = ("odometry", reader(WheelSource([odom], joints, in_radians=True)))
+        rows: dict[str, list[tuple[float, ...]]] = defaultdict(list)
+        scans, began, times = [], None, (0.0, 0.0)
+        for topic, recorded, message in bag.as_recorded([*readers, imu, scan, command]):
+            began = recorded if began is None else began
+            stamp = (stamp_in(message.header) if hasattr(message, "header") else 0) or recorded
+            times = ((recorded - began) * 1e-9, (stamp - began) * 1e-9)
+            if topic == scan:
+                scans.append((times[0], message))
+            elif topic == command:
+                twist = getattr(message, "twist", message)
+                if math.isfinite(twist.linear.x + twist.angular.z):
+                    rows["commands"].append((*times, twist.linear.x, twist.angular.z))
+            elif topic == imu:
+                rate = message.angular_velocity.z
+                if abs(rate) <= FASTEST_RATE and message.angular_velocity_covariance[0] != -1.0:
+                    rows["gyro"].append((*times, rate))
+            elif reading := readers[topic][1].take(topic, stamp, message):
+                rows[readers[topic][0]].append((*times, reading.left, reading.right))
+        return Traffic(
+            bag.name,
+            began or 0,
+            times[0],
+            np.reshape(rows["commands"], (-1, 4)),
+            np.reshape(rows["wheels"], (-1, 4)),
+            np.reshape(rows["odometry"], (-1, 4)),
+            np.reshape(rows["gyro"], (-1, 3)),
+            scans,
+            source,
+            from_odometry,
+            bag.types.get(command) == "TwistStamped",
+            [*bag.notes, *faults.values()],
+        )
+
+
+def _found(bag: Bag, given: str, find: Callable[[], Any]) -> Any:
+    try:
+        return find()
+    except InputError as error:
+        if given:
+            raise
+        bag.notes.append(str(error))
+        return None
+
+
+def _sensor_topic(bag: Bag, kind: str, given: str, *usual: str) -> str:
+    flag = f"--{usual[0]}-topic"
+    return _found(bag, given, lambda: bag.topic((kind,), given, usual, flag, or_only=True)) or ""
+
+
+def _command_topic(bag: Bag, wheels: str) -> str:
+    """The one that most likely reaches the base. A Twist may also be a measured velocity."""
+
+    def rank(topic: str) -> tuple[bool, int, int]:
+        """By its name, then by the namespace shared with the wheels, then by its depth."""
+        shared = posixpath.commonpath([f"/{topic}", f"/{wheels}"]).rstrip("/").count("/")
+        return topic.rpartition("/")[2] in _TO_THE_BASE, shared, topic.count("/")
+
+    topics = sorted(
+        topic
+        for topic, kind in bag.types.items()
+        if kind in ("Twist", "TwistStamped") and ("cmd" in topic or "command" in topic)
+    )
+    best = max(topics, key=rank, default="")
+    if len(topics) > 1:
+        bag.notes.append(f"{bag.name}: of {', '.join(topics)}, it takes {best} for the commands")
+    return best

@@ -1,0 +1,212 @@
+"""Fits the motors' delay, lag, gain and limits, and the command timeout, to the wheels' speeds.
+
+All are fitted at once. Then each in turn is put back as it was, and the others are fitted anew;
+it stays back unless the parts that are held out follow the real wheels clearly worse.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from robo_sim.core.geometry import Floats, clamp
+from robo_sim.core.kinematics import wheel_motion
+from robo_sim.core.parameters import Parameters
+from robo_sim.studies.twin.drive import WINDOW, Drive
+from robo_sim.studies.twin.motor_model import LONGEST_DELAY, MotorModel
+from robo_sim.studies.twin.parts import Sample, Split
+from robo_sim.studies.twin.sources import Finding, rounded
+
+Values = dict[str, float]
+
+
+class _Range(NamedTuple):
+    low: float
+    high: float
+    step: float  # for the Jacobian; large enough to reach across a physics step
+
+
+ACCELERATION, SPEED, TIMEOUT = "max_wheel_acceleration", "max_wheel_speed", "cmd_vel_timeout"
+TRACK = "wheel_separation"  # only to let turns have a gain of their own; see _one_gain
+GAIN, LAG, DELAY = "motor_gain", "motor_time_constant", "command_latency"
+# In the order in which they are put back: what few robots need goes first.
+MOTOR_VALUES = {
+    ACCELERATION: _Range(0.02, 100.0, 0.005),
+    SPEED: _Range(0.01, 50.0, 0.001),
+    TIMEOUT: _Range(0.05, 600.0, 0.02),
+    GAIN: _Range(0.1, 9.9, 0.002),
+    LAG: _Range(0.0, 2.0, 0.003),
+    DELAY: _Range(0.0, LONGEST_DELAY, 0.005),
+}
+_RANGES = {TRACK: _Range(0.01, 9.0, 0.0005), **MOTOR_VALUES}
+_TURN_WEIGHT = 3.0  # an error in turning swings all the path ahead, and jitter hardly shows in it
+_SAME_GAIN = 0.005  # no drive tells a gain more closely
+_CLEARLY_WORSE = 1.02  # times the error; less is luck, or too little to matter
+_OUTLIER = 0.1  # of the usual speed; a larger error, as of a blocked robot, counts less
+_UNEXPLAINED = 0.5  # of the usual speed; with a larger error, something else drove the robot
+
+
+class _Trial:
+    """How well a robot's motors follow the real wheels in some windows."""
+
+    def __init__(self, samples: Sequence[Sample], start: Parameters) -> None:
+        samples = [sample for sample in samples if len(sample.windows.starts)]
+        self._models, self._start = [MotorModel(sample) for sample in samples], start
+        self.real = np.hstack([drive.speeds(windows) for drive, windows in samples])
+        self.usual_speed = math.sqrt(np.mean(self.real**2))
+
+    def misses(self, values: Values) -> Floats:
+        """A row for each wheel, in m/s."""
+        parameters = replace(self._start, **values)  # type: ignore[arg-type]
+        speeds = np.hstack([model.speeds(parameters) for model in self._models])
+        misses: Floats = speeds - self.real
+        return misses
+
+    def residuals(self, values: Values) -> Floats:
+        """The misses, shrunk so that their squares add up to a soft L1 loss."""
+        left, right = self.misses(values) / (_OUTLIER * self.usual_speed)
+        misses = 0.5 * np.append(right + left, _TURN_WEIGHT * (right - left))
+        residuals: Floats = misses * np.sqrt(2.0 / (1.0 + np.hypot(1.0, misses)))
+        return residuals
+
+    def error(self, values: Values) -> float:
+        return float(np.linalg.norm(self.residuals(values)))
+
+    def best(self, values: Values, name: str, choices: Iterable[float]) -> Values:
+        """`values` with the best of these choices for one of them."""
+        return min((values | {name: float(choice)} for choice in choices), key=self.error)
+
+    def fit(self, values: Values, free: Sequence[str]) -> Values:
+        """Least squares, starting from `values`."""
+        if not free:
+            return values
+        low, high, steps = np.array([_RANGES[name] for name in free]).T
+
+        def residuals(x: Floats) -> Floats:
+            return self.residuals(values | dict(zip(free, x.tolist(), strict=True)))
+
+        def jacobian(x: Floats) -> Floats:
+            here = residuals(x)
+            changes = np.column_stack([residuals(x + step) - here for step in np.diag(steps)])
+            return np.asarray(changes / steps)
+
+        first = np.clip([values[name] for name in free], low + steps, high - steps)
+        found = least_squares(
+            residuals, first, jacobian, (low, high), ftol=3e-3, x_scale=steps, max_nfev=15
+        )
+        return values | dict(zip(free, found.x.tolist(), strict=True))
+
+
+def motor_findings(split: Split, start: Parameters) -> tuple[dict[str, Finding], list[str]]:
+    """The values that do better than those of `start`, and why the others stay."""
+    fitting, judging = _Trial(split.fitted, start), _Trial(split.judging, start)
+    drives = [drive for drive, _ in split.fitted]
+    fastest_command = _fastest_command(drives, start.wheel_separation)
+    silence = max(map(_longest_silence, drives))
+    values, free = _fit_all(fitting, start, fastest_command, silence)
+    if math.sqrt(np.mean(judging.misses(values) ** 2)) > _UNEXPLAINED * judging.usual_speed:
+        return {}, [
+            "the commands don't explain how the wheels turned, so the motors stay as they were; "
+            "did something else drive the robot, or are its wheels swapped or reversed?"
+        ]
+
+    is_unreached = False
+    for name in _RANGES:
+        others = [other for other in free if other != name]
+        simpler = [getattr(start, name)]
+        if name == SPEED and fastest_command > start.max_wheel_speed:
+            simpler.append(fastest_command)
+        for value in simpler:
+            bar, without = _CLEARLY_WORSE * judging.error(values), values | {name: value}
+            if judging.error(without) > bar:
+                without = fitting.fit(without, others)
+            if judging.error(without) <= bar:
+                values, free = without, others
+                is_unreached |= value != getattr(start, name)
+                break
+    notes = []
+    if TRACK in free:
+        notes.append(_one_gain(values, free, start))
+    if judging.error({}) <= _CLEARLY_WORSE * judging.error(values):
+        return {}, [
+            *notes,
+            "the motors stay as they were: no other values do better on the commands that were "
+            "held out. Either they are right, or the drive has too few starts, stops and turns",
+        ]
+
+    found = {name: Finding(round(values[name], 3), "the wheels' speeds") for name in free}
+    if DELAY in found:  # the simulator keeps only whole steps
+        steps = round(values[DELAY] * start.physics_rate)
+        found[DELAY] = found[DELAY]._replace(value=steps / start.physics_rate)
+    if is_unreached:
+        found[SPEED] = Finding(rounded(fastest_command), "the fastest command; it met no limit")
+    if values[TIMEOUT] != start.cmd_vel_timeout and not values[TIMEOUT]:
+        found[TIMEOUT] = Finding(0.0, f"it drove on through {silence:.2g} s without a command")
+    kept = ", ".join(name for name in reversed(MOTOR_VALUES) if name not in found)
+    why = f"no other value does better on the commands that were held out, so these stay: {kept}"
+    return found, [*notes, why] if kept else notes
+
+
+def _one_gain(values: Values, free: list[str], start: Parameters) -> str:
+    """The real robot has one gain for speed and another for turning, but the simulator only one.
+
+    That moves only as far as both get better. Changes `values` and `free`, and says so.
+    """
+    speed_gain, turn_gain = values[GAIN], values[GAIN] * values[TRACK] / start.wheel_separation
+    gain = sorted((start.motor_gain, speed_gain, turn_gain))[1]
+    values[TRACK], values[GAIN] = start.wheel_separation, gain
+    free.remove(TRACK)
+    if SPEED in free:
+        values[SPEED] *= speed_gain / gain
+    if GAIN in free and math.isclose(gain, start.motor_gain, rel_tol=_SAME_GAIN):
+        free.remove(GAIN)
+    return (
+        f"the wheels make {speed_gain:.2f} of the commanded speed but {turn_gain:.2f} of the turn "
+        f"rate; motor_gain acts on both, so it is {gain:.2f}, which makes neither worse"
+    )
+
+
+def _fit_all(
+    trial: _Trial, start: Parameters, fastest_command: float, silence: float
+) -> tuple[Values, list[str]]:
+    """Also the names that the drive may tell. A limit that never binds has no gradient, so each
+    starts from a search."""
+    values = {name: getattr(start, name) for name in _RANGES}
+    values |= {SPEED: fastest_command, ACCELERATION: 0.0}
+    values = trial.best(values, DELAY, np.arange(0.0, LONGEST_DELAY, 0.1))
+    free = [TRACK, GAIN, LAG, DELAY]
+    if silence > WINDOW:
+        timeouts = np.geomspace(2.0 * MOTOR_VALUES[TIMEOUT].low, min(silence, 30.0), 10)[:-1]
+        values = trial.best(values, TIMEOUT, [start.cmd_vel_timeout, 0.0, *timeouts])
+        free += [TIMEOUT] if 0.0 < values[TIMEOUT] < silence else []
+    values = trial.fit(values, free)
+    if TIMEOUT in free and values[TIMEOUT] > silence - _RANGES[TIMEOUT].step:
+        values[TIMEOUT], free = 0.0, free[:-1]
+
+    fastest = float(np.percentile(np.abs(trial.real).max(axis=0), 98)) / values[GAIN]
+    values[SPEED] = min(fastest, 0.97 * fastest_command)
+    values = trial.fit(values, [*free, SPEED])
+    # A ramp looks like a lag. Try those that would take about as long to reach the top speed.
+    usual = values[SPEED] * values[GAIN] / (values[LAG] + 0.1 * WINDOW)
+    ramps = usual * np.geomspace(0.05, 1.0, 7)
+    ramped = trial.best(values | {LAG: 0.6 * values[LAG]}, ACCELERATION, ramps)
+    ramped = trial.fit(ramped, [*free, SPEED, ACCELERATION])
+    if trial.error(ramped) < trial.error(values):
+        return ramped, [*free, SPEED, ACCELERATION]
+    return values, [*free, SPEED]
+
+
+def _fastest_command(drives: Sequence[Drive], track: float) -> float:
+    """For one wheel."""
+    speeds, turn_rates = np.vstack([drive.commands[:, 1:] for drive in drives]).T
+    fastest = float(np.abs(wheel_motion(speeds, turn_rates, track)).max())
+    return clamp(fastest, 2.0 * MOTOR_VALUES[SPEED].low, MOTOR_VALUES[SPEED].high)
+
+
+def _longest_silence(drive: Drive) -> float:
+    """After a command to move."""
+    waits = np.diff(drive.commands[:, 0], append=drive.time[-1])
+    return float(waits[drive.commands[:, 1:].any(axis=1)].max(initial=0.0))

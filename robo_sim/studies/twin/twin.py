@@ -1,0 +1,231 @@
+"""From a robot's files and bags to one set of parameters, each with its source."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.kinematics import WheelGeometry
+from robo_sim.core.parameters import Parameters
+from robo_sim.core.sim.motors import top_speed
+from robo_sim.files.logs.bag_commands import Traffic, read_traffic
+from robo_sim.files.logs.bag_reader import is_bag
+from robo_sim.files.logs.bags import Topics, read_bag
+from robo_sim.studies.calibration.calibration import calibrate
+from robo_sim.studies.calibration.outcome import Calibration
+from robo_sim.studies.calibration.references.samples import REFERENCES, offered
+from robo_sim.studies.twin import wheels
+from robo_sim.studies.twin.drive import Drive, drive_of
+from robo_sim.studies.twin.encoders import encoder_findings, odometrys_sizes
+from robo_sim.studies.twin.gyro import gyro_findings, heading_by_gyro
+from robo_sim.studies.twin.lidar import lidar_values
+from robo_sim.studies.twin.motors import MOTOR_VALUES, SPEED, motor_findings
+from robo_sim.studies.twin.parts import split
+from robo_sim.studies.twin.proof import Proof, prove, real_motion
+from robo_sim.studies.twin.sources import Finding, Sources, rounded
+from robo_sim.studies.twin.stated import Layers, state_files
+
+_SIZES = ("wheel_radius", "wheel_separation")
+# What makes one robot unlike another. A user is told which of these nothing has set.
+_OF_THE_ROBOT = (
+    *_SIZES, "ticks_per_revolution", "footprint", "publish_rate", "left_wheel_scale",
+    "right_wheel_scale", "separation_scale", "slip_probability", *reversed(MOTOR_VALUES),
+    "gyro_noise_density", "gyro_bias_std", "scan_pose", "scan_rate", "scan_beams",
+    "scan_field_of_view", "scan_range_max", "scan_noise_std", "scan_dropout",
+)  # fmt: skip
+_TOP_SPEED_WINDOW = 1.0  # s; long, so that no stamp's jitter looks like speed
+_TOP_SPEED_DOUBT = 1.02  # what jitter still adds
+
+
+@dataclass(frozen=True)
+class Twin:
+    """`values` go into the parameter file."""
+
+    values: dict[str, Any]
+    sources: dict[str, str]
+    defaults: list[str]
+    proof: Proof | None
+    warnings: list[str]
+
+
+def make_twin(paths: Sequence[Path], below: Layers, above: Layers, topics: Topics) -> Twin:
+    """`below` and `above` are the starting values under and over what the files state."""
+    start, sources = Sources(), Sources()
+    for source, values in below:
+        start.state(source, values)
+        sources.state(source, values)
+    warnings = state_files(sources, paths, topics)
+    for source, values in above:
+        start.state(source, values)
+        sources.state(source, values)
+    bags = _Bags([path for path in paths if is_bag(path)], sources, topics)
+    proof = bags.measure(start.parameters())
+    warnings += bags.warnings
+    sources.parameters()
+    if len(sources) == len(start):
+        cause = f" ({warnings[0]})" if warnings else ""
+        raise InputError(f"{', '.join(map(str, paths))}: nothing here describes a robot{cause}")
+    is_set = {*sources.values, *(["footprint"] if "robot_radius" in sources.values else [])}
+    return Twin(
+        sources.values,
+        {name: sources.source_of(name) for name in sources.values},
+        [name for name in _OF_THE_ROBOT if name not in is_set],
+        proof,
+        [*dict.fromkeys(warnings), *sources.disagreements()],
+    )
+
+
+class _Bags:
+    """Each step adds what the bags show of one part to `sources`."""
+
+    def __init__(self, paths: Sequence[Path], sources: Sources, topics: Topics) -> None:
+        self._sources, self._topics = sources, topics
+        self._unstated = [name for name in _SIZES if name not in sources.values]
+        self.warnings: list[str] = []
+        self.drives: dict[str, Drive] = {}
+        # The longest comes last, and so wins, in whatever order they were named.
+        self._traffic: list[Traffic] = []
+        read = map(self._read, paths)
+        for traffic in sorted(read, key=lambda item: (item.duration, item.began, item.name)):
+            if same := [item for item in self._traffic if item.is_same_as(traffic)]:
+                self.warnings.append(f"{traffic.name}: is {same[0].name} again, and counts once")
+            else:
+                self._traffic.append(traffic)
+                self.warnings += traffic.notes
+
+    def measure(self, before: Parameters) -> Proof | None:
+        """The order matters: motors are measured in nominal metres, the gyro against the twin."""
+        for traffic in self._traffic:
+            self._size(traffic.name, odometrys_sizes(traffic, self._sources.parameters()))
+        self._make_drives()
+        true = self._wheels()
+        proof = self._motors(true, before)
+        expected = {item.drive.name: item.after[1] for item in proof.comparisons} if proof else {}
+        for traffic in self._traffic:
+            found = {n: Finding(v, "the scans") for n, v in lidar_values(traffic.scans).items()}
+            found.pop("scan_frame_id", None)  # the bag has stated it, without any frame_prefix
+            if len(traffic.commands):
+                found["enable_stamped_cmd_vel"] = Finding(
+                    traffic.has_stamped_commands, "the commands' type"
+                )
+            if drive := self.drives.get(traffic.name):
+                found |= encoder_findings(traffic, drive, self._sources.parameters())
+                found |= gyro_findings(drive, expected.get(drive.name))
+            self._sources.measure(traffic.name, found)
+        self._allow_scan_rate()
+        return proof
+
+    def _size(self, bags: str, sizes: Mapping[str, Finding]) -> None:
+        """Wheels that were worked out from odom are so again, with the new sizes."""
+        if sizes := {name: sizes[name] for name in self._unstated if name in sizes}:
+            self._sources.measure(bags, sizes)
+            self._traffic = [
+                self._read(Path(item.name)) if item.from_odometry else item
+                for item in self._traffic
+            ]
+
+    def _read(self, path: Path) -> Traffic:
+        parameters, is_unsized = self._sources.parameters(), bool(self._unstated)
+        return read_traffic(path, parameters, self._topics, with_odometry=is_unsized)
+
+    def _make_drives(self) -> None:
+        drives = (drive_of(traffic, self._sources.parameters()) for traffic in self._traffic)
+        self.drives = {drive.name: drive for drive in drives if drive}
+
+    def _wheels(self) -> WheelGeometry:
+        """Returns their true sizes, or else those that the odometry believes."""
+        sources, parameters = self._sources, self._sources.parameters()
+        with_wheels = [traffic for traffic in self._traffic if traffic.name in self.drives]
+        chosen = [traffic for traffic in with_wheels if not traffic.from_odometry] or with_wheels
+        if not chosen:
+            return WheelGeometry.of(parameters)
+        bags, by_odometry = " and ".join(item.name for item in chosen), chosen[0].from_odometry
+        if by_odometry and self._unstated:
+            self.warnings.append(
+                f"{bags}: odom tells no sizes, so the wheels' values hold for the default "
+                f"{' and '.join(self._unstated)}; give the robot's URDF or controller file too"
+            )
+        try:
+            calibration = _calibration(
+                [Path(item.name) for item in chosen], parameters, self._topics
+            )
+        except InputError as error:
+            calibration = Calibration("unreliable", "", reason=str(error))
+        if calibration.verdict == "unreliable":
+            self.warnings.append(
+                f"the true wheels and slip stay as they were: {calibration.reason}"
+            )
+            return WheelGeometry.of(parameters)
+
+        self.warnings += calibration.warnings
+        true = wheels.true_geometry(calibration, parameters)
+        if not by_odometry and not any(name in sources.values for name in self._unstated):
+            self._size(bags, wheels.rough_sizes(true, parameters))
+            self._make_drives()
+        against = f"{'odom' if by_odometry else 'the wheels'} against {calibration.reference}"
+        sources.measure(
+            bags, wheels.wheel_findings(calibration, true, sources.parameters(), against)
+        )
+        if not by_odometry:
+            self.warnings += wheels.disagreements(true, sources.parameters(), bags)
+        sources.measure(bags, wheels.mount_findings(calibration, sources.values.get("scan_pose")))
+        return true
+
+    def _motors(self, true: WheelGeometry, before: Parameters) -> Proof | None:
+        sources, drives = self._sources, list(self.drives.values())
+        self.warnings += [note for drive in drives for note in drive.notes]
+        parts, found = split(drives), dict[str, Finding]()
+        if parts:
+            found, notes = motor_findings(parts, sources.parameters())
+            sources.measure(" and ".join(drive.name for drive, _ in parts.fitted), found)
+            self.warnings += notes
+        elif self._traffic:
+            has_commands = any(len(drive.commands) for drive in drives)
+            lack = (
+                "too little driving under commands"
+                if has_commands
+                else "no bag has both commands and wheels"
+            )
+            self.warnings.append(f"the motors stay as they were, and there is no proof: {lack}")
+        if SPEED not in found:
+            self._allow_top_speed()
+        if not parts:
+            return None
+        real, after = [], sources.parameters()
+        for drive, _ in parts.held_out:
+            real.append(motion := real_motion(drive, true, after.wheel_radius))
+            if (heading := heading_by_gyro(drive, motion[1])) is not None:
+                motion[1] = heading
+        return prove(parts.held_out, real, before, after)
+
+    def _allow_top_speed(self) -> None:
+        """A twin must be able to drive as fast as its robot did."""
+        for drive in self.drives.values():
+            parameters = self._sources.parameters()
+            fastest = np.abs(drive.speeds(drive.windows(_TOP_SPEED_WINDOW))).max(initial=0.0)
+            if fastest > _TOP_SPEED_DOUBT * top_speed(parameters):
+                speed = rounded(_TOP_SPEED_DOUBT * fastest / parameters.motor_gain)
+                finding = Finding(speed, "the fastest that a wheel drove; its limit may be higher")
+                self._sources.measure(drive.name, {SPEED: finding})
+
+    def _allow_scan_rate(self) -> None:
+        """The simulator sends at most one scan for each reading."""
+        robot = self._sources.parameters()
+        if (
+            self.drives
+            and robot.publish_rate < robot.scan_rate
+            and "scan_rate" in self._sources.values
+        ):
+            rate = min(robot.scan_rate, robot.physics_rate)
+            self._sources.state("raised to scan_rate, which needs it", {"publish_rate": rate})
+
+
+def _calibration(paths: Sequence[Path], parameters: Parameters, topics: Topics) -> Calibration:
+    logs = [read_bag(path, parameters, topics, list(REFERENCES)) for path in paths]
+    for reference in REFERENCES:
+        if useful := [log for log in logs if reference in offered(log)]:
+            return calibrate(useful, parameters, reference, lambda *_: None)
+    raise InputError("there is no true pose, scan, localiser or gyro to hold the wheels against")

@@ -1,0 +1,298 @@
+"""Twins of simulated robots, from bags as a recorder beside a real robot would make them."""
+
+import math
+import random
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from robo_sim import Parameters, Robot, load_parameters
+from robo_sim.files.logs.bag_commands import read_traffic
+from robo_sim.files.logs.bags import Topics
+from robo_sim.studies.twin.drive import drive_of
+from robo_sim.studies.twin.motor_model import MotorModel
+from robo_sim.studies.twin.parts import split
+from robo_sim.studies.twin.proof import replayed
+
+from bag_writing import BagWriter
+from helpers import sets
+
+SLUGGISH = {"command_latency": 0.12, "motor_time_constant": 0.22, "motor_gain": 0.9}
+PERIOD = 0.05
+URDF = """<robot name="cart"><link name="base_link"/>{}</robot>""".format(
+    "".join(
+        f"""<link name="{side}"><collision><geometry><cylinder radius="0.048" length="0.02"/>
+        </geometry></collision></link><joint name="{side}_wheel" type="continuous">
+        <parent link="base_link"/><child link="{side}"/><origin xyz="0 {y} 0" rpy="-1.5708 0 0"/>
+        <axis xyz="0 0 1"/></joint>"""
+        for side, y in (("port", 0.13), ("starboard", -0.13))
+    )
+)
+CONTROLLER = """base:
+  ros__parameters:
+    left_wheel_names: [port_wheel]
+    right_wheel_names: [starboard_wheel]
+    wheel_separation: 0.27
+    wheel_radius: 0.048
+"""
+
+
+def teleop(seconds=24, top=0.25, seed=0):
+    """A command for each period: a new one every two seconds, after two at rest."""
+    draw = random.Random(seed)
+    twists = [(draw.uniform(-0.3, 1) * top, draw.uniform(-1, 1)) for _ in range(seconds // 2 - 1)]
+    return [twist for twist in [(0.0, 0.0), *twists] for _ in range(round(2 / PERIOD))]
+
+
+def record(name, commands=None, topics="cmd joints", *, heard=None, setup=None, **true):
+    """None in `commands` is a silence. `heard` turns a command into what the robot gets."""
+    parameters = Parameters(**{"slip_probability": 0.0, "control_rate": 1 / PERIOD, **true})
+    robot = Robot(parameters)
+    with BagWriter(Path(name), "SQLITE3") as bag:
+        vars(bag).update(setup or {})
+        for command in commands or teleop():
+            now = robot.time
+            if "joints" in topics:
+                bag.joints(now, np.array(robot.ticks) * math.tau / parameters.ticks_per_revolution)
+            if "odom" in topics:
+                bag.odom(now, *robot.odom_pose)
+            if "truth" in topics:
+                bag.pose(now, *robot.true_pose)
+            if "imu" in topics:
+                bag.imu(now, robot.gyro)
+            if command:
+                robot.command(*(heard(*command) if heard else command))
+                if "cmd" in topics:
+                    bag.command(now, *command, stamped="stamped" in topics)
+            robot.world.step(PERIOD)
+    return name
+
+
+def values_of(cli, *words):
+    return cli.json("twin", *words)["parameters"]
+
+
+def assert_sluggish(found, seconds=0.01):
+    assert found["command_latency"] == pytest.approx(0.12, abs=seconds)
+    assert found["motor_time_constant"] == pytest.approx(0.22, abs=seconds)
+    assert found["motor_gain"] == pytest.approx(0.9, abs=0.005)
+
+
+def test_a_bag_gives_a_file_that_drives_as_the_robot_did(cli):
+    true = {**SLUGGISH, "ticks_per_revolution": 4096, "gyro_noise_density": 1e-3}
+    true |= {"left_wheel_scale": 0.97, "right_wheel_scale": 0.98, "separation_scale": 1.05}
+    record("bag", topics="cmd stamped joints truth imu", **true)
+    figures = cli.json("twin", "bag", "--output", "twin.yaml", "--plot", "twin.png")
+    twin = load_parameters("twin.yaml")
+    assert twin == Parameters(**figures["parameters"])
+    assert_sluggish(figures["parameters"])
+    assert (twin.ticks_per_revolution, twin.publish_rate) == (4096, 20)
+    assert twin.enable_stamped_cmd_vel
+    assert twin.gyro_noise_density == pytest.approx(1e-3, rel=0.15)
+    assert twin.gyro_bias_std == pytest.approx(abs(Robot(Parameters()).gyro), abs=2e-3)
+    assert twin.separation_scale == pytest.approx(1.05, abs=0.003)
+    assert twin.wheel_separation_multiplier == twin.left_wheel_radius_multiplier == 1.0
+    assert not {"max_wheel_speed", "max_wheel_acceleration"} & figures["parameters"].keys()
+    for error in ("speed_rms", "turn_rate_rms"):
+        assert figures["match"]["after"][error] < 0.1 * figures["match"]["before"][error]
+
+    ends = [Robot(twin), Robot(Parameters(**true, slip_probability=0.0))]
+    for robot in ends:
+        for command in teleop(10, seed=1):
+            robot.command(*command)
+            robot.world.step(PERIOD)
+    assert ends[0].true_pose == pytest.approx(ends[1].true_pose, abs=0.02)
+    assert ends[0].odom_pose == pytest.approx(ends[1].odom_pose, abs=0.01)
+    lines = Path("twin.yaml").read_text().splitlines()[2:]
+    assert [line.partition("  # ")[2] for line in lines] == [*figures["sources"].values()]
+    assert Path("twin.png").stat().st_size > 20_000
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        {"clock": lambda t: 1.001 * t + 0.8},
+        {"clock": lambda t: t - 60 * (t > 9)},
+        {"arrival": lambda t: math.ceil(t / 0.2 - 1e-6) * 0.2},
+        dict.fromkeys(("clock", "arrival"), lambda t: math.ceil(t / 0.2 - 1e-6) * 0.2),
+        {"stamped": False},
+    ],
+    ids=["off and drifting", "set back", "bursts", "stamped on arrival", "no stamps"],
+)
+def test_the_delay_is_the_same_whatever_the_robots_clock_does(cli, setup):
+    assert_sluggish(values_of(cli, record("bag", setup=setup, **SLUGGISH)), seconds=0.02)
+
+
+def test_limits_are_found_where_the_drive_reaches_them(cli):
+    limits = {"max_wheel_speed": 0.5, "max_wheel_acceleration": 0.6}
+    found = values_of(cli, record("bag", teleop(32, top=0.9), **limits, **SLUGGISH))
+    assert_sluggish(found)
+    assert {name: found[name] for name in limits} == pytest.approx(limits, rel=0.02)
+
+
+@pytest.mark.parametrize("topics", ["cmd joints", "joints"])
+def test_a_twin_is_never_slower_than_its_robot_drove(cli, topics):
+    commands = [(0.0, 0.0)] * 20 + ([(0.7, 0.0)] * 50 + [(0.2, 1.0)] * 30) * 3
+    found = values_of(cli, record("bag", commands, topics, max_wheel_speed=2.0))
+    assert 0.7 <= found["max_wheel_speed"] < 0.72
+    assert "motor_gain" not in found
+
+
+@pytest.mark.parametrize("timeout", [0.25, 1.0, 0.0])
+def test_silences_show_the_command_timeout(cli, timeout):
+    commands = [twist if row % 40 < 8 else None for row, twist in enumerate(teleop())]
+    found = values_of(cli, record("bag", commands, cmd_vel_timeout=timeout, **SLUGGISH))
+    assert found["cmd_vel_timeout"] == pytest.approx(timeout, abs=0.02)
+    assert_sluggish(found)
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"),
+    [
+        ({}, "no other values do better"),
+        ({"heard": lambda speed, turn: (-speed, -turn)}, "don't explain"),
+        (
+            {"heard": lambda speed, turn: (0.9 * speed, turn)},
+            "0.90 of the commanded speed but 1.00",
+        ),
+        ({"commands": [(0.0, 0.0)] * 200}, "too little driving"),
+        ({"topics": "joints"}, "no bag has both"),
+    ],
+)
+def test_motors_stay_as_they_were_and_it_says_why(cli, how, cause):
+    figures = cli.json("twin", record("bag", **how))
+    assert not SLUGGISH.keys() & figures["parameters"].keys()
+    assert any(cause in warning for warning in figures["warnings"])
+    assert "command_latency, motor_time_constant, motor_gain" in figures["warnings"][-1]
+
+
+def test_a_steady_drive_tells_the_gain_but_no_delay(cli):
+    commands = [(0.2, 0.5)] * 400
+    bag = record("bag", commands, motor_gain=0.9)
+    found = values_of(cli, bag)
+    assert found["motor_gain"] * min(found.get("max_wheel_speed", 1), 0.2375) == pytest.approx(
+        0.9 * 0.2375, rel=0.01
+    )
+    assert not {"command_latency", "motor_time_constant"} & found.keys()
+
+
+def test_slip_is_not_counted_twice(cli):
+    slip = {"slip_probability": 0.05, "slip_length": 0.002, "right_wheel_scale": 1.02}
+    twin = Parameters(**values_of(cli, record("bag", teleop(60), "joints truth", **slip)))
+    p, loss = twin.slip_probability, twin.slip_loss
+    assert twin.left_wheel_scale * (1 - p * loss) == pytest.approx(0.975, abs=0.006)
+    assert twin.right_wheel_scale * (1 - p * loss) == pytest.approx(1.02 * 0.975, abs=0.006)
+    variance = twin.slip_length * loss**2 * p * (1 - p)
+    assert variance == pytest.approx(twin.wheel_variance, rel=0.02)
+    assert variance == pytest.approx(0.002 * 0.25 * 0.05 * 0.95, rel=0.5)
+
+
+def test_sizes_come_from_odom_beside_joint_states_but_not_from_odom_alone(cli):
+    sizes = {"wheel_radius": 0.05, "wheel_separation": 0.3}
+    found = values_of(cli, record("both", topics="cmd joints odom", **sizes, **SLUGGISH))
+    assert {name: found[name] for name in sizes} == sizes
+    assert_sluggish(found)
+    figures = cli.json("twin", record("alone", topics="cmd odom", **sizes, **SLUGGISH))
+    assert not {*sizes, "ticks_per_revolution"} & figures["parameters"].keys()
+    assert any("odom tells no sizes" in warning for warning in figures["warnings"])
+    assert_sluggish(figures["parameters"])
+
+
+def test_several_bags_add_up_in_any_order_and_a_copy_counts_once(cli):
+    record("motors", **SLUGGISH)
+    record("gyro", [(0.0, 0.0)] * 500, "joints imu", gyro_noise_density=2e-3, control_rate=20)
+    shutil.copytree("motors", "motors_again")
+    figures = cli.json("twin", "motors", "gyro", "motors_again")
+    assert figures == cli.json("twin", "motors_again", "gyro", "motors")
+    assert_sluggish(figures["parameters"])
+    assert figures["parameters"]["gyro_noise_density"] == pytest.approx(2e-3, rel=0.1)
+    assert "motors_again: is motors again, and counts once" in figures["warnings"]
+
+
+def test_a_gyro_that_mostly_sends_zeros_at_rest_still_has_its_noise(cli):
+    draw = random.Random(0)
+    with BagWriter(Path("bag")) as bag:
+        for row in range(600):
+            moves, noise = row >= 300, round(draw.gauss(0.0, 2.0))
+            bag.joints(row * PERIOD, [1.0 + 0.1 * max(row - 300, 0)] * 2)
+            bag.imu(row * PERIOD, 1e-3 * (10 * noise + row % 2 if moves else 4 * (row % 25 == 0)))
+    deviation = 0.004 * math.sqrt(0.04 * 0.96)
+    found = values_of(cli, "bag")["gyro_noise_density"]
+    assert found == pytest.approx(deviation * math.sqrt(PERIOD), rel=0.1)
+
+
+def test_the_fitted_model_is_the_simulators(cli):
+    limited = Parameters(**SLUGGISH, max_wheel_speed=0.2, max_wheel_acceleration=0.4)
+    limited = replace(limited, slip_probability=0.0, cmd_vel_timeout=0.3, encoder_latency=0.04)
+    commands = [twist if row % 40 < 25 else None for row, twist in enumerate(teleop(120))]
+    drive = drive_of(read_traffic(Path(record("bag", commands)), limited, Topics()), limited)
+    (sample,) = split([drive]).judging
+    left, right = MotorModel(sample).speeds(limited)
+    speed, turn_rate = sample.windows.rates(drive.time, replayed(drive, limited))
+    assert 0.5 * (left + right) == pytest.approx(speed, abs=3e-4)
+    assert (right - left) / 0.15 == pytest.approx(turn_rate, abs=4e-3)
+
+
+def test_files_have_an_order_of_precedence_of_their_own(cli, write):
+    files = [write("z.urdf", URDF).name, write("a.yaml", CONTROLLER).name]
+    start = ["--robot", "turtlebot3_burger", "--set", "wheel_radius=0.05"]
+    figures = cli.json("twin", *files, *start, "--output", "twin.yaml")
+    assert figures == cli.json("twin", *reversed(files), *start)
+    twin = load_parameters("twin.yaml")
+    assert (twin.wheel_radius, twin.wheel_separation, twin.scan_rate) == (0.05, 0.27, 5.0)
+    assert twin.left_wheel_joint == "port_wheel"
+    sources = [
+        figures["sources"][name] for name in ("wheel_radius", "wheel_separation", "scan_rate")
+    ]
+    assert sources == ["--set", "a.yaml", "the preset turtlebot3_burger"]
+    assert figures["match"] is None
+    assert (
+        "sources disagree on wheel_separation: it takes 0.27 (a.yaml), not 0.26 (z.urdf) or 0.16 "
+        "(the preset turtlebot3_burger)"
+    ) in figures["warnings"]
+
+
+def test_a_measured_value_wins_over_a_stated_one_and_the_text_says_so(cli):
+    outcome = cli("twin", record("bag", **SLUGGISH), *sets(command_latency=0.3))
+    assert (
+        "command_latency: it takes 0.12 (bag: the wheels' speeds), not 0.3 (--set)" in outcome.err
+    )
+    assert "Still at their defaults: wheel_radius" in outcome.out
+    assert "worst heading (deg)" in outcome.out
+
+
+def test_bad_input_gets_one_line_and_loses_nothing(cli, write):
+    write("a.yaml", CONTROLLER)
+    assert "is an input too" in cli.refusal("twin", "a.yaml", "--output", "./a.yaml")
+    assert "No such file" in cli.refusal("twin", "a.yaml", "b.urdf", "--output", "twin.yaml")
+    assert Path("a.yaml").read_text() == CONTROLLER
+    assert not Path("twin.yaml").exists()
+    outcome = cli("twin", "a.yaml", "--plot", "twin.png")
+    assert (outcome.status, "twin.png: is not drawn" in outcome.err) == (0, True)
+
+    with BagWriter(Path("bag")) as bag:
+        bag.count(0.0, "/battery", 3)
+    assert "nothing here describes a robot" in cli.refusal("twin", "bag")
+    assert "is an input too" in cli.refusal("twin", "bag", "--output", "bag/metadata.yaml")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(10))
+def test_a_plain_mission_gives_the_true_values(cli, seed):
+    pytest.importorskip("rosbags", reason="the optional rosbags is not installed")
+    draw = random.Random(seed).uniform
+    true = {
+        "command_latency": pytest.approx(draw(0.0, 0.12), abs=0.02),
+        "motor_time_constant": pytest.approx(draw(0.03, 0.2), abs=0.02),
+        "motor_gain": pytest.approx(draw(0.85, 1.15), rel=0.02),
+        "scan_dropout": pytest.approx(draw(0.0, 0.15), abs=0.01),
+        "scan_noise_std": pytest.approx(draw(0.005, 0.03), rel=0.2),
+        "gyro_noise_density": pytest.approx(draw(1e-4, 1e-3), rel=0.2),
+    }
+    settings = sets(seed=seed, scan_rate=5, **{name: true[name].expected for name in true})
+    cli("run", "--map", "room", "--route", "figure_eight", "--bag", "bag", *settings)
+    twin = Parameters(**values_of(cli, "bag"))
+    assert {name: getattr(twin, name) for name in true} == true
