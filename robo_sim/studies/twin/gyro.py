@@ -72,8 +72,9 @@ def _noise_while_driving(drive: Drive, expected: Floats | None) -> float:
 
 
 def _resolution(rates: Floats) -> float:
-    """The least difference between two of them."""
-    return float(np.diff(np.unique(rates)).min(initial=FASTEST_RATE))
+    """From the middle rate to the nearest other. A dead band makes that step the widest."""
+    distances = np.abs(rates - np.sort(rates)[len(rates) // 2])
+    return float(distances[distances > 0.0].min(initial=FASTEST_RATE))
 
 
 def _is_noise(values: Floats, bound: float, resolution: float) -> Mask:

@@ -216,10 +216,10 @@ def test_a_gyro_that_mostly_sends_zeros_at_rest_still_has_its_noise(cli):
     draw = random.Random(0)
     with BagWriter(Path("bag")) as bag:
         for row in range(600):
-            moves, noise = row >= 300, round(draw.gauss(0.0, 2.0))
+            resting = {0: 0.004, 25: 0.005}.get(row % 50, 0.0)
             bag.joints(row * PERIOD, [1.0 + 0.1 * max(row - 300, 0)] * 2)
-            bag.imu(row * PERIOD, 1e-3 * (10 * noise + row % 2 if moves else 4 * (row % 25 == 0)))
-    deviation = 0.004 * math.sqrt(0.04 * 0.96)
+            bag.imu(row * PERIOD, draw.gauss(0.0, 0.02) if row >= 300 else resting)
+    deviation = 0.0045 * math.sqrt(0.04 * 0.96)
     found = values_of(cli, "bag")["gyro_noise_density"]
     assert found == pytest.approx(deviation * math.sqrt(PERIOD), rel=0.1)
 
