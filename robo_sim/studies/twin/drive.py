@@ -97,7 +97,7 @@ def drive_of(traffic: Traffic, parameters: Parameters) -> Drive | None:
     dt, *rolled = np.pad([dt, left, right], ((0, 0), (1, 0)))
     radii = np.abs(WheelGeometry.of(parameters)[:2])
     wheels = np.cumsum(rolled, axis=1) * (parameters.wheel_radius / radii)[:, None]
-    is_fresh = np.diff(time, append=math.inf) > _BURST * min(np.diff(time).mean(), WINDOW)
+    is_fresh = np.diff(time, append=math.inf) > _BURST / rate_of(time)
 
     commands, gyro = traffic.commands[:, 1:].copy(), traffic.gyro[:, 1:].copy()
     commands[:, 0] = clock.at(traffic.commands[:, 0]) - origin

@@ -43,10 +43,17 @@ MOTOR_VALUES = {
 }
 _RANGES = {TRACK: _Range(0.01, 9.0, 0.0005), **MOTOR_VALUES}
 _TURN_WEIGHT = 3.0  # an error in turning swings all the path ahead, and jitter hardly shows in it
+_TIMEOUTS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0)  # s, to start the fit from
 _SAME_GAIN = 0.005  # no drive tells a gain more closely
 _CLEARLY_WORSE = 1.02  # times the error; less is luck, or too little to matter
+_FAR_WORSE = 1.1  # the same for a limit: a false one would hinder all later drives
 _OUTLIER = 0.1  # of the usual speed; a larger error, as of a blocked robot, counts less
-_UNEXPLAINED = 0.5  # of the usual speed; with a larger error, something else drove the robot
+_UNEXPLAINED = 0.5  # of the motion; with a larger error, something else drove the robot
+
+
+def _speed_and_turn(wheels: Floats) -> Floats:
+    left, right = wheels
+    return np.append(0.5 * (right + left), 0.5 * _TURN_WEIGHT * (right - left))
 
 
 class _Trial:
@@ -56,21 +63,23 @@ class _Trial:
         samples = [sample for sample in samples if len(sample.windows.starts)]
         self._models, self._start = [MotorModel(sample) for sample in samples], start
         self.real = np.hstack([drive.speeds(windows) for drive, windows in samples])
-        self.usual_speed = math.sqrt(np.mean(self.real**2))
+        self._usual_speed = math.sqrt(np.mean(self.real**2))
 
     def misses(self, values: Values) -> Floats:
-        """A row for each wheel, in m/s."""
+        """In speed and in turning, all in m/s."""
         parameters = replace(self._start, **values)  # type: ignore[arg-type]
         speeds = np.hstack([model.speeds(parameters) for model in self._models])
-        misses: Floats = speeds - self.real
-        return misses
+        return _speed_and_turn(speeds - self.real)
 
     def residuals(self, values: Values) -> Floats:
         """The misses, shrunk so that their squares add up to a soft L1 loss."""
-        left, right = self.misses(values) / (_OUTLIER * self.usual_speed)
-        misses = 0.5 * np.append(right + left, _TURN_WEIGHT * (right - left))
+        misses = self.misses(values) / (_OUTLIER * self._usual_speed)
         residuals: Floats = misses * np.sqrt(2.0 / (1.0 + np.hypot(1.0, misses)))
         return residuals
+
+    def is_explained_by(self, values: Values) -> bool:
+        motion = np.linalg.norm(_speed_and_turn(self.real))
+        return bool(np.linalg.norm(self.misses(values)) < _UNEXPLAINED * motion)
 
     def error(self, values: Values) -> float:
         return float(np.linalg.norm(self.residuals(values)))
@@ -102,31 +111,34 @@ class _Trial:
 
 def motor_findings(split: Split, start: Parameters) -> tuple[dict[str, Finding], list[str]]:
     """The values that do better than those of `start`, and why the others stay."""
-    fitting, judging = _Trial(split.fitted, start), _Trial(split.judging, start)
+    trials = fitting, judging = _Trial(split.fitted, start), _Trial(split.judging, start)
     drives = [drive for drive, _ in split.fitted]
     fastest_command = _fastest_command(drives, start.wheel_separation)
     silence = max(map(_longest_silence, drives))
     values, free = _fit_all(fitting, start, fastest_command, silence)
-    if math.sqrt(np.mean(judging.misses(values) ** 2)) > _UNEXPLAINED * judging.usual_speed:
+    if not judging.is_explained_by(values):
         return {}, [
             "the commands don't explain how the wheels turned, so the motors stay as they were; "
             "did something else drive the robot, or are its wheels swapped or reversed?"
         ]
 
-    is_unreached = False
+    unlimited = {
+        ACCELERATION: Finding(0.0, "the wheels met no limit"),
+        SPEED: Finding(rounded(fastest_command), "the fastest command, which met no limit"),
+        TIMEOUT: Finding(0.0, f"it drove on through {silence:.2g} s without a command"),
+    }
+    found: dict[str, Finding] = {}
     for name in _RANGES:
         others = [other for other in free if other != name]
-        simpler = [getattr(start, name)]
-        if name == SPEED and fastest_command > start.max_wheel_speed:
-            simpler.append(fastest_command)
-        for value in simpler:
-            bar, without = _CLEARLY_WORSE * judging.error(values), values | {name: value}
-            if judging.error(without) > bar:
-                without = fitting.fit(without, others)
-            if judging.error(without) <= bar:
-                values, free = without, others
-                is_unreached |= value != getattr(start, name)
-                break
+        before, limitless = getattr(start, name), unlimited.get(name)
+        if simpler := _as_good(values, name, before, others, *trials):
+            values, free = simpler, others
+        elif (
+            limitless
+            and (limitless.value or math.inf) > (before or math.inf)
+            and (simpler := _as_good(values, name, limitless.value, others, *trials))
+        ):
+            values, free, found[name] = simpler, others, limitless
     notes = []
     if TRACK in free:
         notes.append(_one_gain(values, free, start))
@@ -137,17 +149,24 @@ def motor_findings(split: Split, start: Parameters) -> tuple[dict[str, Finding],
             "held out. Either they are right, or the drive has too few starts, stops and turns",
         ]
 
-    found = {name: Finding(round(values[name], 3), "the wheels' speeds") for name in free}
+    found |= {name: Finding(round(values[name], 3), "the wheels' speeds") for name in free}
     if DELAY in found:  # the simulator keeps only whole steps
         steps = round(values[DELAY] * start.physics_rate)
         found[DELAY] = found[DELAY]._replace(value=steps / start.physics_rate)
-    if is_unreached:
-        found[SPEED] = Finding(rounded(fastest_command), "the fastest command; it met no limit")
-    if values[TIMEOUT] != start.cmd_vel_timeout and not values[TIMEOUT]:
-        found[TIMEOUT] = Finding(0.0, f"it drove on through {silence:.2g} s without a command")
     kept = ", ".join(name for name in reversed(MOTOR_VALUES) if name not in found)
     why = f"no other value does better on the commands that were held out, so these stay: {kept}"
     return found, [*notes, why] if kept else notes
+
+
+def _as_good(
+    values: Values, name: str, value: float, others: list[str], fitting: _Trial, judging: _Trial
+) -> Values | None:
+    """`values` with this one fixed, and the others fitted anew; None if that is clearly worse."""
+    margin = _FAR_WORSE if name in (ACCELERATION, SPEED, TIMEOUT) else _CLEARLY_WORSE
+    bar, simpler = margin * judging.error(values), values | {name: value}
+    if judging.error(simpler) > bar:
+        simpler = fitting.fit(simpler, others)
+    return simpler if judging.error(simpler) <= bar else None
 
 
 def _one_gain(values: Values, free: list[str], start: Parameters) -> str:
@@ -172,19 +191,18 @@ def _one_gain(values: Values, free: list[str], start: Parameters) -> str:
 def _fit_all(
     trial: _Trial, start: Parameters, fastest_command: float, silence: float
 ) -> tuple[Values, list[str]]:
-    """Also the names that the drive may tell. A limit that never binds has no gradient, so each
-    starts from a search."""
+    """Also the names that the drive may tell.
+
+    A limit that never binds has no gradient, so each starts from a value at which it does.
+    """
     values = {name: getattr(start, name) for name in _RANGES}
     values |= {SPEED: fastest_command, ACCELERATION: 0.0}
     values = trial.best(values, DELAY, np.arange(0.0, LONGEST_DELAY, 0.1))
     free = [TRACK, GAIN, LAG, DELAY]
-    if silence > WINDOW:
-        timeouts = np.geomspace(2.0 * MOTOR_VALUES[TIMEOUT].low, min(silence, 30.0), 10)[:-1]
+    if timeouts := [timeout for timeout in _TIMEOUTS if timeout + WINDOW < silence]:
         values = trial.best(values, TIMEOUT, [start.cmd_vel_timeout, 0.0, *timeouts])
-        free += [TIMEOUT] if 0.0 < values[TIMEOUT] < silence else []
+        free += [TIMEOUT] if 0.0 < values[TIMEOUT] < silence - WINDOW else []
     values = trial.fit(values, free)
-    if TIMEOUT in free and values[TIMEOUT] > silence - _RANGES[TIMEOUT].step:
-        values[TIMEOUT], free = 0.0, free[:-1]
 
     fastest = float(np.percentile(np.abs(trial.real).max(axis=0), 98)) / values[GAIN]
     values[SPEED] = min(fastest, 0.97 * fastest_command)

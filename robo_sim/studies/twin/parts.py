@@ -41,8 +41,10 @@ def split(drives: Sequence[Drive]) -> Split | None:
         speeds = drive.speeds(windows)
         for number in np.unique(numbers[index]):
             inside = speeds[:, numbers[index] == number]
-            parts.append((np.ptp(inside, axis=1).sum(), np.abs(inside).max(), index, number))
-    if sum(fastest > _STANDING for _, fastest, _, _ in parts) < 2:
+            parts.append(
+                (np.abs(inside).max() > _STANDING, np.ptp(inside, axis=1).sum(), index, number)
+            )
+    if sum(moves for moves, *_ in parts) < 2:
         return None
     ranked = [(index, number) for _, _, index, number in sorted(parts, reverse=True)]
 

@@ -15,6 +15,8 @@ from robo_sim.core.world.world import TrueWorld
 from robo_sim.studies.twin.drive import Drive, Windows
 from robo_sim.studies.twin.parts import Sample
 
+_LONGEST_WAIT = 30.0  # s; a pause in the recording is cut to this, since nothing is compared in it
+
 
 class Match(NamedTuple):
     """A simulated robot's errors where its commands were held out of the fit."""
@@ -77,17 +79,18 @@ def real_motion(drive: Drive, geometry: WheelGeometry, nominal_radius: float) ->
     return np.array(body_motion(left, right, geometry.track))
 
 
-def replayed(drive: Drive, parameters: Parameters, times: Floats | None = None) -> Floats:
-    """The simulator's motion on an empty plane, as sensed at the drive's readings or at `times`."""
+def replayed(drive: Drive, parameters: Parameters) -> Floats:
+    """The simulator's motion on an empty plane, as sensed at the drive's readings."""
     world = TrueWorld(Scenario.of(_without_luck(parameters)))
     robot, rate, start = world.robots[ONLY_ROBOT], parameters.physics_rate, drive.commands[0, 0]
-    sensed = ((drive.time if times is None else times) - parameters.encoder_latency - start) * rate
+    sensed = (drive.time - parameters.encoder_latency - start) * rate
     steps = np.rint((drive.commands[:, 0] - start) * rate).astype(int).tolist()
     commands = dict(zip(steps, drive.commands[:, 1:].tolist(), strict=True))
     stops = np.unique([*steps, *np.floor(sensed), *np.ceil(sensed)]).astype(int)
     stops, poses = stops[stops >= 0], []
-    for step in stops.tolist():
-        world.advance_to(step)
+    waits = np.diff(stops, prepend=0).clip(max=round(_LONGEST_WAIT * rate))
+    for step, until in zip(stops.tolist(), np.cumsum(waits).tolist(), strict=True):
+        world.advance_to(until)
         poses.append(robot.body.pose)
         if step in commands:
             robot.command(*commands[step])

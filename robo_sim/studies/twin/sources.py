@@ -14,6 +14,7 @@ _SAME_STATED = 0.005  # relative; files round their numbers differently
 _SAME_MEASURED = 0.05  # relative; a measurement never hits the stated value
 _SAME_SCATTER = 0.3  # relative; a minute's drive tells noise and slip no better
 _SCATTERS = ("noise", "bias", "slip", "variance", "dropout")
+_SIDES = ("left", "right")
 _SAME_PLACE = 0.001  # m or rad, in a pose or an outline
 
 
@@ -38,6 +39,7 @@ class Sources:
     def __init__(self) -> None:
         self._claims: dict[str, list[Claim]] = {}
         self.values: dict[str, Any] = {}
+        self.left_out: list[str] = []  # why, for each measurement that no parameter can hold
 
     def state(self, source: str, values: Mapping[str, Any]) -> None:
         """What a file or an option says."""
@@ -45,20 +47,21 @@ class Sources:
 
     def measure(self, bags: str, findings: Mapping[str, Finding]) -> None:
         """What these bags show."""
-        self._add(
-            {
-                name: Claim(value, f"{bags}: {how}", is_measured=True)
-                for name, (value, how) in findings.items()
-            }
-        )
+        for name, (value, how) in findings.items():
+            try:
+                self._add({name: Claim(value, f"{bags}: {how}", is_measured=True)})
+            except InputError as error:
+                self.left_out.append(f"{bags}: by {how}, {error}; it is left out")
 
     def _add(self, claims: Mapping[str, Claim]) -> None:
         values = {name: RULES[name].check(name, claim.value) for name, claim in claims.items()}
-        merged = layered(self.values, values)
+        # A list of joints would replace the single joint that a later source names.
+        lists = {f"{side}_wheel_names": () for side in _SIDES if f"{side}_wheel_joint" in values}
+        merged = layered(self.values, lists, values)
         for name, value in merged.items():
             if name in claims:
                 self._claims.setdefault(name, []).append(claims[name]._replace(value=value))
-            elif value != self.values.get(name, value):  # a footprint has replaced a radius
+            elif value != self.values.get(name, value):  # as when a footprint replaces a radius
                 replacing = next(iter(claims.values()))
                 self._claims[name].append(replacing._replace(value=value))
         self.values = {name: merged[name] for name in RULES if name in self._claims}

@@ -63,15 +63,17 @@ def make_twin(paths: Sequence[Path], below: Layers, above: Layers, topics: Topic
         sources.state(source, values)
     bags = _Bags([path for path in paths if is_bag(path)], sources, topics)
     proof = bags.measure(start.parameters())
-    warnings += bags.warnings
+    warnings += bags.warnings + sources.left_out
     sources.parameters()
     if len(sources) == len(start):
         cause = f" ({warnings[0]})" if warnings else ""
         raise InputError(f"{', '.join(map(str, paths))}: nothing here describes a robot{cause}")
-    is_set = {*sources.values, *(["footprint"] if "robot_radius" in sources.values else [])}
+    # ROS can't read an empty list, and it is the default anyway.
+    values = {name: value for name, value in sources.values.items() if value != ()}
+    is_set = {*values, *(["footprint"] if values.get("robot_radius") else [])}
     return Twin(
-        sources.values,
-        {name: sources.source_of(name) for name in sources.values},
+        values,
+        {name: sources.source_of(name) for name in values},
         [name for name in _OF_THE_ROBOT if name not in is_set],
         proof,
         [*dict.fromkeys(warnings), *sources.disagreements()],

@@ -133,6 +133,17 @@ def test_limits_are_found_where_the_drive_reaches_them(cli):
     assert {name: found[name] for name in limits} == pytest.approx(limits, rel=0.02)
 
 
+def test_a_stated_limit_that_the_robot_passes_is_lifted(cli):
+    found = values_of(cli, record("bag", **SLUGGISH), *sets(max_wheel_acceleration=0.2))
+    assert found["max_wheel_acceleration"] == 0.0
+    assert_sluggish(found)
+
+
+def test_a_recording_that_was_paused_for_a_month_is_as_good(cli):
+    setup = dict.fromkeys(("clock", "arrival"), lambda t: t + 3e6 * (t > 23.9))
+    assert_sluggish(values_of(cli, record("bag", setup=setup, **SLUGGISH)))
+
+
 @pytest.mark.parametrize("topics", ["cmd joints", "joints"])
 def test_a_twin_is_never_slower_than_its_robot_drove(cli, topics):
     commands = [(0.0, 0.0)] * 20 + ([(0.7, 0.0)] * 50 + [(0.2, 1.0)] * 30) * 3
@@ -253,6 +264,14 @@ def test_files_have_an_order_of_precedence_of_their_own(cli, write):
         "sources disagree on wheel_separation: it takes 0.27 (a.yaml), not 0.26 (z.urdf) or 0.16 "
         "(the preset turtlebot3_burger)"
     ) in figures["warnings"]
+
+
+def test_a_later_source_replaces_what_its_value_excludes(cli, write):
+    write("a.yaml", "left_wheel_names: [a, b]\nright_wheel_names: [c, d]")
+    write("b.yaml", "robot_radius: 0.2\nleft_wheel_joint: l\nright_wheel_joint: r")
+    found = values_of(cli, "b.yaml", "a.yaml", "--robot", "turtlebot3_burger")
+    assert (found["robot_radius"], found["left_wheel_joint"]) == (0.2, "l")
+    assert not {"footprint", "left_wheel_names"} & found.keys()
 
 
 def test_a_measured_value_wins_over_a_stated_one_and_the_text_says_so(cli):
