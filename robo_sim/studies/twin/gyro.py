@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from robo_sim.core.geometry import Floats
+from robo_sim.core.kinematics import true_track
 from robo_sim.core.odometry.gyro_pairing import FASTEST_RATE, SILENCE
+from robo_sim.core.parameters import Parameters
 from robo_sim.studies.twin.drive import Drive, Mask, rate_of
 from robo_sim.studies.twin.sources import Finding, rounded
 
@@ -13,10 +15,11 @@ _AT_REST = 0.5  # s before and after a sample in which the wheels stand; a body 
 _FEW, _ENOUGH = 20, 400  # samples, which give a deviation to about 20% and to 4%
 _CLIP = 4.0  # deviations; beyond them lies a slip or a knock, and not noise
 _CLEAN_SHARE = 0.1  # of the samples while driving; at least these are taken to hold no slip
+_AS_SLIP = (0.6, 2.0)  # times slip's own scatter; such noise while driving may be nothing else
 _AGREEMENT = 0.5  # of the turn rate; a gyro that is further from the wheels is set up wrongly
 
 
-def gyro_findings(drive: Drive, expected: Floats | None) -> dict[str, Finding]:
+def gyro_findings(drive: Drive, expected: Floats | None, robot: Parameters) -> dict[str, Finding]:
     """`expected` is the heading at each reading by the commands, if the bag has any."""
     time, rates = drive.gyro.T
     if len(time) < _FEW or not np.ptp(rates) or time[-1] == time[0]:
@@ -30,7 +33,9 @@ def gyro_findings(drive: Drive, expected: Floats | None) -> dict[str, Finding]:
     if len(resting) < _ENOUGH:
         # Driving gives more samples, but also shakes a real robot.
         driving = _noise_while_driving(drive, expected)
-        if driving < noise * (1.0 + _CLIP / math.sqrt(len(resting) + 1)):
+        slip = _scatter_by_slip(drive, robot)
+        is_slip = _AS_SLIP[0] * slip < driving < _AS_SLIP[1] * slip
+        if not is_slip and driving < noise * (1.0 + _CLIP / math.sqrt(len(resting) + 1)):
             noise, how = driving, "the gyro while driving, so with any shaking"
     if not how:
         return {}
@@ -69,6 +74,12 @@ def _noise_while_driving(drive: Drive, expected: Floats | None) -> float:
         steps -= flaws @ np.linalg.lstsq(flaws[clean], steps[clean], rcond=None)[0]
     width = _width_of_peak(steps[in_peak()], resolution)
     return width / math.sqrt(2.0)  # a step holds the noise of two samples
+
+
+def _scatter_by_slip(drive: Drive, robot: Parameters) -> float:
+    """The deviation that slip gives to the true turn rate of one sample."""
+    speed = np.abs(np.diff(drive.wheels)).sum() / (drive.time[-1] - drive.time[0])  # of both
+    return math.sqrt(robot.wheel_variance * speed * rate_of(drive.gyro[:, 0])) / true_track(robot)
 
 
 def _resolution(rates: Floats) -> float:

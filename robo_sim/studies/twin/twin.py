@@ -66,7 +66,7 @@ def make_twin(paths: Sequence[Path], below: Layers, above: Layers, topics: Topic
     warnings += bags.warnings + sources.left_out
     sources.parameters()
     if len(sources) == len(start):
-        cause = f" ({warnings[0]})" if warnings else ""
+        cause = f" ({'; '.join(warnings[:2])})" if warnings else ""
         raise InputError(f"{', '.join(map(str, paths))}: nothing here describes a robot{cause}")
     # ROS can't read an empty list, and it is the default anyway.
     values = {name: value for name, value in sources.values.items() if value != ()}
@@ -109,13 +109,13 @@ class _Bags:
         for traffic in self._traffic:
             found = {n: Finding(v, "the scans") for n, v in lidar_values(traffic.scans).items()}
             found.pop("scan_frame_id", None)  # the bag has stated it, without any frame_prefix
-            if len(traffic.commands):
-                found["enable_stamped_cmd_vel"] = Finding(
-                    traffic.has_stamped_commands, "the commands' type"
-                )
             if drive := self.drives.get(traffic.name):
-                found |= encoder_findings(traffic, drive, self._sources.parameters())
-                found |= gyro_findings(drive, expected.get(drive.name))
+                robot = self._sources.parameters()
+                found |= encoder_findings(traffic, drive, robot)
+                found |= gyro_findings(drive, expected.get(drive.name), robot)
+            if found and len(traffic.commands):
+                is_stamped = traffic.has_stamped_commands
+                found["enable_stamped_cmd_vel"] = Finding(is_stamped, "the commands' type")
             self._sources.measure(traffic.name, found)
         self._allow_scan_rate()
         return proof

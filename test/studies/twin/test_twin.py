@@ -235,6 +235,14 @@ def test_a_gyro_that_mostly_sends_zeros_at_rest_still_has_its_noise(cli):
     assert found == pytest.approx(deviation * math.sqrt(PERIOD), rel=0.1)
 
 
+def test_slip_is_not_taken_for_the_gyros_noise(cli):
+    commands = [(0.3, 0.5)] * 200 + [(0.3, -0.5)] * 200
+    slip = {"slip_probability": 0.05, "slip_length": 0.0002}
+    assert "gyro_noise_density" not in values_of(
+        cli, record("bag", commands, "joints imu truth", **slip)
+    )
+
+
 def test_the_fitted_model_is_the_simulators(cli):
     limited = Parameters(**SLUGGISH, max_wheel_speed=0.2, max_wheel_acceleration=0.4)
     limited = replace(limited, slip_probability=0.0, cmd_vel_timeout=0.3, encoder_latency=0.04)
