@@ -201,6 +201,7 @@ def test_slip_is_not_counted_twice(cli):
     assert variance == pytest.approx(0.002 * 0.25 * 0.05 * 0.95, rel=0.5)
 
 
+@pytest.mark.long
 def test_sizes_come_from_odom_beside_joint_states_but_not_from_odom_alone(cli):
     sizes = {"wheel_radius": 0.05, "wheel_separation": 0.3}
     found = values_of(cli, record("both", topics="cmd joints odom", **sizes, **SLUGGISH))
@@ -212,6 +213,7 @@ def test_sizes_come_from_odom_beside_joint_states_but_not_from_odom_alone(cli):
     assert_sluggish(figures["parameters"])
 
 
+@pytest.mark.long
 def test_several_bags_add_up_in_any_order_and_a_copy_counts_once(cli):
     record("motors", **SLUGGISH)
     record("gyro", [(0.0, 0.0)] * 500, "joints imu", gyro_noise_density=2e-3, control_rate=20)
