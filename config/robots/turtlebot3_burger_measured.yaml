@@ -1,4 +1,4 @@
-# A TurtleBot3 Burger as it was measured, on one recording of 63 s from
+# A TurtleBot3 Burger as `robo_sim twin` measured it, on one recording of 63 s from
 # github.com/Robust-Autonomous-Systems-Laboratory/project4_group4 (Apache-2.0).
 # What is not marked as measured is as in turtlebot3_burger.
 /**:
@@ -32,16 +32,16 @@
     scan_dropout: 0.086
     scan_noise_std: 0.0024
 
-    # Measured: the motors and the wheels.
-    command_latency: 0.04
-    motor_time_constant: 0.09
-    motor_gain: 0.91
-    separation_scale: 1.09
-
+    # Measured: the wheels, the slip and the gyro. No other motors did better than the default ones.
+    left_wheel_scale: 0.988  # the mean of both, which the recording hardly tells apart
+    right_wheel_scale: 0.988
+    separation_scale: 1.089
     slip_length: 0.001
-    slip_probability: 0.05
+    slip_probability: 0.029
     slip_loss: 0.5
-    wheel_variance: 1.19e-05  # slip_length * slip_loss^2 * p * (1 - p)
+    wheel_variance: 7.0e-06  # slip_length * slip_loss^2 * p * (1 - p)
+    gyro_noise_density: 0.00022
+    gyro_bias_std: 0.00021
 
     max_linear_speed: 0.2  # below the top speed, to leave room for steering
     max_angular_speed: 2.75  # all that 0.22 m/s gives; the maker says 2.84
