@@ -3,13 +3,21 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.parameters import Parameters, changed
 from robo_sim.files.logs.bag_reader import is_bag
 from robo_sim.files.logs.bags import Topics, read_bag
 from robo_sim.files.logs.log import Log, read_table_log
+from robo_sim.files.robots.bag_description import described_in
+from robo_sim.files.robots.parameter_files import read_layers, with_preset
+
+_FROM_BAGS = {
+    *("wheel_radius", "wheel_separation", "left_wheel_joint", "right_wheel_joint"),
+    *("scan_pose", "base_frame_id", "frame_prefix"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +47,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_parameters(parser)
 
 
+class LoggedRobot(NamedTuple):
+    """The robot that drove, by the options and else by what its bags say."""
+
+    parameters: Parameters
+    by_options: Parameters
+    sources: dict[str, str]  # of the values that anything told
+    warnings: list[str]
+
+    @property
+    def has_sizes(self) -> bool:
+        """Whether its wheel radius is told. Many a bag's TF tells the track alone."""
+        return "wheel_radius" in self.sources
+
+
+def robot_of(paths: Sequence[Path], options: argparse.Namespace) -> LoggedRobot:
+    """The first bag to tell a value counts."""
+    by_options = shared.parameters_from(options)
+    given = with_preset({}, *read_layers(options.params)[1:], *shared.given_values(options))
+    sources, values, warnings = dict.fromkeys(given, "the options"), {}, []
+    for path in filter(is_bag, paths):
+        described = described_in(path, _topics(options))
+        warnings += described.notes
+        for name in _FROM_BAGS & described.values.keys() - sources.keys():
+            sources[name], values[name] = "the bag", described.values[name]
+    return LoggedRobot(changed(by_options, values), by_options, sources, warnings)
+
+
+def _topics(options: argparse.Namespace) -> Topics:
+    return Topics(options.ticks_topic, options.truth_topic, options.imu_topic, options.scan_topic)
+
+
 def read_log(
     path: Path,
     options: argparse.Namespace,
@@ -52,5 +91,4 @@ def read_log(
         return read_table_log(path, parameters, options.columns, options.ticks, options.rate)
     if options.ticks == "incremental":
         raise InputError(f"{path}: a bag's positions are cumulative; leave out --ticks incremental")
-    topics = Topics(options.ticks_topic, options.truth_topic, options.imu_topic, options.scan_topic)
-    return read_bag(path, parameters, topics, references, with_scans=with_scans)
+    return read_bag(path, parameters, _topics(options), references, with_scans=with_scans)

@@ -63,9 +63,7 @@ def test_a_calibration_keeps_its_keys_and_stays_within_the_released_intervals(cl
 
 @pytest.mark.parametrize(("release", "line"), each("COMMANDS"))
 def test_a_command_gives_the_released_result(cli, pinned, line):
-    # Where an optimiser stops depends on SciPy's version.
-    tolerance = 1e-6 if line.startswith("calibrate") else 1e-9
-    assert_keeps(figures(cli, line), pinned[line], tolerance=tolerance)
+    assert_keeps(figures(cli, line), pinned[line])
 
 
 @pytest.mark.parametrize(("release", "call"), each("CALLS"))

@@ -26,6 +26,14 @@ IMU_NAMES = ("imu", "imu/data", "imu/data_raw")
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
 
 
+class ClockError(InputError):
+    """One reference is on another clock than the wheels. The bag's others may still serve."""
+
+    def __init__(self, message: str, reference: str) -> None:
+        super().__init__(message)
+        self.reference = reference
+
+
 class Topics(NamedTuple):
     """What the user chose; empty for the usual ones."""
 
@@ -135,16 +143,13 @@ def _read(
     if not wheels.in_radians:
         notes += doubts_about_unit(name, table[:, 1:3], parameters)
     time = table[:, 0] * 1e-9
-    for other, rows in (
-        (truth, poses),
-        (topics.get("scan"), scans),
-        (topics.get("tf"), localised.tolist()),
-    ):
+    for reference, rows in (("pose", poses), ("scan", scans), ("tf", localised.tolist())):
         stamps = [row[0] for row in rows]
         if stamps and (min(stamps) > time.max() or max(stamps) < time.min()):
-            raise InputError(
-                f"{name}: the stamps on {other} are {stamps[0] - time[0]:.4g} s from those on "
-                f"{ticks}, so the two never overlap; they must share a clock"
+            raise ClockError(
+                f"{name}: the stamps on {topics[reference]} are {stamps[0] - time[0]:.4g} s from "
+                f"those on {ticks}, so the two never overlap; they must share a clock",
+                reference,
             )
     if scans and is_upside_down(mounts.in_root(scans[0].frame)):
         scans = [scan.mirrored() for scan in scans]

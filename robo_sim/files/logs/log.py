@@ -200,7 +200,9 @@ def assemble_log(
     if len(time) < 2:
         raise InputError(f"{name}: has {len(time)} encoder reading(s), but needs at least 2")
     intervals = np.diff(time)
-    gaps = intervals[intervals > GAP * np.median(intervals)]
+    gaps = intervals[
+        intervals > GAP * max(np.median(intervals), np.percentile(intervals, 95) / 2.0)
+    ]
     if len(gaps) and np.median(intervals) > 0.0:
         notes.append(f"{name}: {len(gaps)} gap(s) in the readings, the longest {gaps.max():.3g} s")
     if not np.ptp(counts, axis=0).any():

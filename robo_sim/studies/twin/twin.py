@@ -14,9 +14,10 @@ from robo_sim.core.sim.motors import top_speed
 from robo_sim.files.logs.bag_commands import Traffic, read_traffic
 from robo_sim.files.logs.bag_reader import is_bag
 from robo_sim.files.logs.bags import Topics, read_bag
+from robo_sim.files.logs.log import Log
 from robo_sim.studies.calibration.calibration import calibrate
-from robo_sim.studies.calibration.outcome import Calibration
-from robo_sim.studies.calibration.references.samples import REFERENCES, offered
+from robo_sim.studies.calibration.references.kinds import REFERENCES
+from robo_sim.studies.calibration.result import Calibration
 from robo_sim.studies.twin import wheels
 from robo_sim.studies.twin.drive import Drive, drive_of
 from robo_sim.studies.twin.encoders import encoder_findings, odometrys_sizes
@@ -226,8 +227,9 @@ class _Bags:
 
 
 def _calibration(paths: Sequence[Path], parameters: Parameters, topics: Topics) -> Calibration:
-    logs = [read_bag(path, parameters, topics, list(REFERENCES)) for path in paths]
-    for reference in REFERENCES:
-        if useful := [log for log in logs if reference in offered(log)]:
-            return calibrate(useful, parameters, reference, lambda *_: None)
-    raise InputError("there is no true pose, scan, localiser or gyro to hold the wheels against")
+    def read(references: list[str]) -> list[Log]:
+        """A bag with nothing to hold the wheels against may still tell of other parts."""
+        logs = [read_bag(path, parameters, topics, references) for path in paths]
+        return [log for log in logs if any(REFERENCES[n].is_in(log) for n in references)] or logs
+
+    return calibrate(read, parameters)

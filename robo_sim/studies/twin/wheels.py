@@ -7,7 +7,7 @@ import numpy as np
 from robo_sim.core.geometry import wrap
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import RULES, Parameters
-from robo_sim.studies.calibration.outcome import Calibration
+from robo_sim.studies.calibration.result import Calibration
 from robo_sim.studies.twin.sources import Finding, rounded
 
 _SLIP_LENGTH = 0.001  # m, as the presets have it; slip by length is the same at any speed

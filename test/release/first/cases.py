@@ -25,12 +25,14 @@ COMMANDS = [
     f"replay {LOG}",
     f"replay {LOG} --set use_gyro=true",
     f"replay {LOG} --params stored/calibration.yaml",
-    "calibrate stored/ends.csv --side 1",
-    "calibrate stored/ends.csv --side 1 --method umbmark",
     "timing stored/timing.csv --rate 50",
     "budget --rate 100 --work 0.0018 --sensor-delay 0.06",
 ]
-CALIBRATIONS = [f"calibrate {LOG}"]
+CALIBRATIONS = [
+    f"calibrate {LOG}",
+    "calibrate stored/ends.csv --side 1",
+    "calibrate stored/ends.csv --side 1 --method umbmark",
+]
 
 
 def mission():

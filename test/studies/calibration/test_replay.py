@@ -176,7 +176,7 @@ def test_bags(cli, tmp_path, storage, topic, unit):
     assert_is_the_mission(cli.json("replay", "bag"))
     (data,) = (file for file in (tmp_path / "bag").iterdir() if file.suffix != ".yaml")
     assert_is_the_mission(cli.json("replay", data))
-    assert "left_wheel_joint" in cli.refusal("replay", "bag", *sets(left_wheel_joint="port"))
+    assert "takes left_wheel_joint" in cli("replay", "bag", *sets(left_wheel_joint="port")).err
     data.write_bytes(data.read_bytes()[:100])
     assert "not a readable" in cli.refusal("replay", "bag")
 

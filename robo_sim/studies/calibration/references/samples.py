@@ -1,53 +1,74 @@
-"""Which references a log has, and those that are a series of samples: a pose, TF, the gyro."""
+"""The references that are a series of samples: a pose, a localiser's TF, or a gyro."""
 
-from collections.abc import Sequence
+import math
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from robo_sim.core.geometry import Floats
-from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.log import Log, rising
-from robo_sim.studies.calibration.drive import Drive
-from robo_sim.studies.calibration.motions import Samples
+from robo_sim.studies.calibration.model import LAG, SCALE, Drive, steps_between
+from robo_sim.studies.calibration.motions import Motions, UnreliableError, spaced_samples
 
-REFERENCES = {  # from best to worst, and why
-    "pose": "a true pose is the most direct",
-    "scan": "scans are independent of the odometry, and show the lidar's mount",
-    "tf": "map -> odom gives distances and turns",
-    "gyro": "a gyro gives the track and the wheels' ratio, but no scale",
-}
-_SHORTEST_BY_TF = 0.5  # m; over less, a localiser mostly repeats the odometry
-
-
-def offered(log: Log) -> list[str]:
-    """The references that a log has."""
-    has = {
-        "pose": len(log.poses) > 1,
-        "scan": len(log.scans) > 1,
-        "tf": len(log.localised) > 1,
-        "gyro": log.gyro is not None and bool(np.nan_to_num(log.gyro).any()),
-    }
-    return [name for name in REFERENCES if has[name]]
+_STEPS = 600  # in all, as a rule
+_FEWEST_STEPS, _MOST_STEPS = 30, 2500  # however noisy the positions; however long the drive
+# A step is at least so many deviations of a position's noise, or the noise passes for way.
+_DEVIATIONS, _FIRST_DEVIATIONS = 1.5, 10.0
+_WIGGLE_PER_DEVIATION = math.sqrt(20.0 * math.log(4.0))  # the median third difference in a plane
+_SHORTEST_BY_TF = 0.3  # m; over less, a localiser mostly repeats the odometry
+_STANDING_PROGRESS = 0.05  # m/s; standing still shows a gyro's bias, so it counts as progress
+_LEAP = 1000.0  # rad; marks where a gyro's rate is missing
+_ALIGNED = 2.0  # tracks to either side, over which the wheels' path is laid on bare positions
 
 
-def samples_of(
-    reference: str, logs: Sequence[Log], drive: Drive, parameters: Parameters
-) -> Samples:
-    """A pose, TF or the gyro, on the drive's axis of time."""
-    parts = []
-    for log, offset in zip(logs, drive.offsets, strict=True):
-        rows = log.localised if reference == "tf" else log.poses
-        if reference == "gyro":
-            rows = _headings(log, parameters)
-        rows = rows[(rows[:, 0] >= 0.0) & (rows[:, 0] <= rising(log.time)[-1])]
-        parts.append(rows + np.array((offset, 0.0, 0.0, 0.0)))
-    return Samples(np.vstack(parts), drive, _SHORTEST_BY_TF if reference == "tf" else 0.0)
+class Samples:
+    """Rows of stamp, x, y and yaw on the drive's axis of time. What is not measured is NaN."""
+
+    def __init__(self, kind: str, drive: Drive, gyro_scale: float = 1.0) -> None:
+        self._drive, self._kind = drive, kind
+        parts = []
+        for log, offset in zip(drive.logs, drive.offsets, strict=True):
+            rows = log.localised if kind == "tf" else log.poses
+            if kind == "gyro":
+                rows = _headings(log, gyro_scale)
+            within = (rows[:, 0] >= 0.0) & (rows[:, 0] <= rising(log.time)[-1])
+            parts.append(rows[within] + (offset, 0.0, 0.0, 0.0))
+        self._stamps, x, y, self._yaws = np.vstack(parts).T
+        self._places = x + 1j * y
+        # Smooth driving hardly has third differences, so they show the positions' noise.
+        wiggles = np.abs(np.nan_to_num(np.diff(self._places, 3)))
+        self._noise = np.median(wiggles) / _WIGGLE_PER_DEVIATION if len(wiggles) else 0.0
+
+    def motions(self, unknowns: Floats, *, is_first: bool = False) -> Motions:
+        """Between samples that are far enough apart; further for a first look."""
+        drive, times = self._drive, self._stamps - unknowns[LAG]
+        if not len(times):
+            raise UnreliableError("the reference has no samples while the wheels are known")
+        progress = drive.rolled_at(times) + _STANDING_PROGRESS * times * (self._kind == "gyro")
+        way, deviations = np.ptp(progress), _FIRST_DEVIATIONS if is_first else _DEVIATIONS
+        step = max(
+            min(way / _STEPS, 0.25 * drive.track),
+            way / _MOST_STEPS,
+            min(way / _FEWEST_STEPS, deviations * self._noise / unknowns[SCALE]),
+            _SHORTEST_BY_TF * (self._kind == "tf") / unknowns[SCALE],
+        )
+        keys = spaced_samples(drive, times, progress, step)
+        stamps, places, yaws = self._stamps[keys], self._places[keys], self._yaws[keys]
+        is_whole, has_headings = drive.is_whole(times[keys]), bool(np.isfinite(yaws).any())
+        if not has_headings:
+            believed, yaws = drive.sensor(unknowns, stamps)
+            products = np.append(0.0, is_whole * np.diff(places) * np.diff(believed).conj())
+            window = max(_ALIGNED * drive.track / step, 1.0)
+            yaws += np.unwrap(np.angle(gaussian_filter1d(products, window)))
+        steps = steps_between(places[:-1], yaws[:-1], places[1:], yaws[1:])
+        steps[~is_whole | (np.abs(steps[:, 2]) > 0.5 * _LEAP)] = math.nan
+        drift = np.multiply.outer(np.diff(stamps), np.diag((0.0, 0.0, 1.0)))
+        return Motions(stamps, steps, drift * (self._kind == "gyro"), has_headings=has_headings)
 
 
-def _headings(log: Log, parameters: Parameters) -> Floats:
-    """Where a rate is missing the heading leaps, so that those motions are left out."""
+def _headings(log: Log, gyro_scale: float) -> Floats:
     assert log.gyro is not None
     time = rising(log.time)
-    turns = parameters.gyro_scale * log.gyro[1:] * np.diff(time)
-    yaws = np.append(0.0, np.cumsum(np.where(np.isfinite(turns), turns, 100.0)))
+    turns = gyro_scale * log.gyro[1:] * np.diff(time)
+    yaws = np.append(0.0, np.cumsum(np.where(np.isfinite(turns), turns, _LEAP)))
     return np.column_stack((time, time * np.nan, time * np.nan, yaws))

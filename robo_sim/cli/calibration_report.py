@@ -1,0 +1,199 @@
+"""A calibration as JSON, as text and as a parameter file."""
+
+import math
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from robo_sim.cli.log_options import LoggedRobot
+from robo_sim.cli.report import centimetres, print_table
+from robo_sim.core.geometry import wrap
+from robo_sim.core.kinematics import WheelGeometry
+from robo_sim.studies.calibration import advice
+from robo_sim.studies.calibration.model import is_far_off
+from robo_sim.studies.calibration.references.kinds import REFERENCES
+from robo_sim.studies.calibration.result import Calibration
+
+_NOMINAL = ("wheel_radius", "wheel_separation")
+_AXES = {"x (mm)": 1e3, "y (mm)": 1e3, "yaw (deg)": math.degrees(1.0)}
+_NOTICEABLE = math.radians(0.1)  # scatter in heading after one metre
+_VERDICTS = {
+    "use": "the new values do better than yours on data that was left out of the fit",
+    "keep": "your values are as good as this drive and this reference can tell",
+}
+
+
+class Report:
+    """`figures` are the JSON's."""
+
+    def __init__(
+        self, result: Calibration, robot: LoggedRobot, method: str, *, was_asked: bool
+    ) -> None:
+        self._result, self._robot, given = result, robot, robot.parameters
+        self._advised = advice.advised(result, given, has_sizes=robot.has_sizes)
+        self._knows_sizes = robot.has_sizes or not result.from_odometry
+        self._stated_mount = given.scan_pose if result.scan else (0.0, 0.0, 0.0)
+        sizes = dict(zip(advice.VALUES, advice.sizes_of(result, given), strict=True))
+        intervals = [
+            margin and [size * (1.0 - margin / factor), size * (1.0 + margin / factor)]
+            for size, factor, margin in zip(
+                sizes.values(), result.factors, result.margins, strict=True
+            )
+        ]
+        held_out = None
+        if stretches := result.stretches:
+            before, after = np.mean([stretch.end_errors() for stretch in stretches], axis=0)
+            way = np.mean([stretch.rolled[-1] for stretch in stretches])
+            held_out = {"count": len(stretches), "distance": way, "before": before, "after": after}
+        noises = {
+            "wheel_variance": float(f"{result.wheel_variance:.3g}"),
+            "amcl": advice.amcl_alphas(result, given),
+            "twist_covariance_diagonal": advice.twist_variances(result, self._advised),
+        }
+        self.figures: dict[str, Any] = {
+            "method": method,
+            "verdict": result.verdict,
+            "reason": result.reason or None,
+            "reference": result.reference,
+            **sizes,
+            "intervals": dict(zip(sizes, intervals, strict=True)),
+            "multipliers": {name: getattr(self._advised, name) for name in advice.MULTIPLIERS},
+            **(dict.fromkeys(noises) if result.reason else noises),
+            "held_out": held_out,
+            "reference_pose": result.mount,
+            "reference_pose_margins": result.mount_margins,
+            "reference_lag": result.lag,
+            "notes": list(self._notes(was_asked)),
+            "warnings": [*robot.warnings, *result.warnings, *self._doubts()],
+        }
+
+    def stored(self) -> dict[str, float]:
+        """The nominal sizes are among them if the options alone wouldn't give those."""
+        advised, by_options = vars(self._advised), vars(self._robot.by_options)
+        sizes = [name for name in _NOMINAL if advised[name] != by_options[name]]
+        return {name: advised[name] for name in (*sizes, *advice.MULTIPLIERS, "wheel_variance")}
+
+    def show(self) -> None:
+        """The verdict comes first."""
+        result = self._result
+        print(f"{result.verdict}: {result.reason or _VERDICTS[result.verdict]}.")
+        print(*self.figures["notes"], sep="\n")
+        if not result.reason:
+            print()
+            print_table(list(self._rows()), numbers_right=True)
+            print("", *self._errors(), "", *self._settings(), sep="\n")
+
+    def _notes(self, was_asked: bool) -> Iterator[str]:
+        """What it chose, and what it can't know."""
+        result, robot = self._result, self._robot
+        why = "as asked" if was_asked else f"since {REFERENCES[result.reference].merit}"
+        yield f"Reference: {result.reference}, {why}."
+        sources = {name: robot.sources.get(name, "the defaults") for name in _NOMINAL}
+        if self._advised.wheel_radius != robot.parameters.wheel_radius:
+            sources = dict.fromkeys(_NOMINAL, "this fit")
+        radius, track = (
+            f"{getattr(self._advised, n) * 1e3:g} mm from {sources[n]}" for n in sources
+        )
+        if self._knows_sizes:
+            yield f"Nominal sizes: a radius of {radius}, a track of {track}."
+        else:
+            yield f"The wheels' size is unknown. Their ratio holds for a track of {track}."
+        if result.scale_tolerance:
+            yield (
+                f"The scale is the {'gyro' if result.reference == 'gyro' else 'lidar'}'s own, "
+                f"which no drive can check: the intervals allow {result.scale_tolerance:.0%}."
+            )
+
+    def _doubts(self) -> Iterator[str]:
+        """Where the result is far from what the user or the bag told."""
+        result, robot = self._result, self._robot
+        if (robot.has_sizes or result.from_odometry) and any(map(is_far_off, result.factors)):
+            yield "a correction is over 25%: check wheel_radius, wheel_separation and the logs"
+        yaw = result.mount[2] if result.mount else None
+        is_stated = not result.scan or "scan_pose" in robot.sources
+        if yaw and is_stated and abs(wrap(yaw - self._stated_mount[2])) > 0.75 * math.pi:
+            yield "the reference faces the wrong way, or the wheels are swapped and reversed"
+
+    def _rows(self) -> Iterator[tuple[str, ...]]:
+        result, given = self._result, self._robot.parameters
+        yield "", "before", "after", "95% interval"
+        names, units = (
+            [f"{name} (mm)" for name in advice.VALUES],
+            1e3 * np.abs(WheelGeometry.of(given)),
+        )
+        if not self._knows_sizes:
+            names = advice.MULTIPLIERS
+            units = np.abs([getattr(given, name) for name in names])
+        for name, unit, *found in zip(names, units, result.factors, result.margins, strict=True):
+            yield _row(name, unit, 1.0, *found)
+        if result.mount and result.mount_margins:
+            mounts = zip(self._stated_mount, result.mount, result.mount_margins, strict=True)
+            for (axis, unit), values in zip(_AXES.items(), mounts, strict=True):
+                if values[1] is not None:
+                    yield _row(f"{'lidar' if result.scan else 'truth'} {axis}", unit, *values)
+
+    def _errors(self) -> Iterator[str]:
+        result, held_out = self._result, self.figures["held_out"]
+        if lag := round(1e3 * (result.lag or 0.0)):
+            yield f"The reference lags by {lag} ms."
+        before, after = (
+            f"{math.degrees(error):.1f} deg" if result.reference == "gyro" else centimetres(error)
+            for error in (held_out["before"], held_out["after"])
+        )
+        yield (
+            f"Over {held_out['distance']:.1f} m that the fit didn't see, your odometry ends "
+            f"{before} off, and the new one {after}."
+        )
+        scatter = math.sqrt(2.0 * result.wheel_variance) / self.figures["wheel_separation"]
+        remark, stored = "Hardly any scatter is left.", self._advised.wheel_variance
+        if stored > 2.0 * result.wheel_variance:
+            remark = f"The reference's noise could hide more, so --output writes {stored:.3g}."
+        elif scatter > _NOTICEABLE:
+            remark = (
+                "Calibration removes the mean error, but this scatter stays:\n"
+                f"{math.degrees(scatter):.2f} deg of heading after 1 m, growing with the root of "
+                "the distance. A gyro reduces it."
+            )
+        yield f"wheel_variance: {result.wheel_variance:.3g} m^2/m. {remark}"
+
+    def _settings(self) -> Iterator[str]:
+        result, figures, advised = self._result, self.figures, self._advised
+        yield "For odometry_node, and by the same names for ros2_control's diff_drive_controller:"
+        for name in (*(_NOMINAL if self._knows_sizes else ()), *advice.MULTIPLIERS):
+            yield f"  {name}: {_as_double(round(getattr(advised, name), 6))}"
+        if self._knows_sizes:
+            left, right, track = np.abs(WheelGeometry.of(advised))
+            yield "For a TurtleBot3, whose own node of that name has no multipliers:"
+            yield f"  wheels.radius: {0.5 * (left + right):.5f}\n  wheels.separation: {track:.5f}"
+        yield "For robot_localization, which takes its variances from diff_drive_controller's odom:"
+        variances = ", ".join(map(_as_double, figures["twist_covariance_diagonal"]))
+        yield f"  twist_covariance_diagonal: [{variances}]"
+        yield "For AMCL, once the odometry has these multipliers:"
+        yield from (f"  {name}: {_as_double(value)}" for name, value in figures["amcl"].items())
+        if result.scan and result.mount and result.margins[2] is not None:
+            x, y, yaw = (f"{round(value or 0.0, 4) + 0.0:.4f}" for value in result.mount)
+            roll = " --roll 3.1416" if result.scan.upside_down else ""
+            parent = shlex.quote(advised.frame_prefix + advised.base_frame_id)
+            child = shlex.quote(result.scan.frame or advised.scan_frame_id)
+            yield (
+                "The lidar's transform from a base frame on the axle; add its height as --z:\n"
+                f"  ros2 run tf2_ros static_transform_publisher --x {x} --y {y} --yaw {yaw}{roll}"
+                f" \\\n    --frame-id {parent} --child-frame-id {child}"
+            )
+
+
+def _row(name: str, unit: float, *values: float | None) -> tuple[str, ...]:
+    """Before, after and the margin."""
+    decimals = 4 if name.endswith("multiplier") else 2
+    before, after, margin = (
+        "-" if value is None else f"{round(unit * value, decimals) + 0.0:.{decimals}f}"
+        for value in values
+    )
+    return name, before, after, margin if margin == "-" else f"+/- {margin}"
+
+
+def _as_double(value: float) -> str:
+    """ROS and YAML take 1e-05 for text, and 0 for an integer."""
+    return np.format_float_positional(value, trim="0")

@@ -1,1 +1,0 @@
-"""Calibration from where runs end: by a tape measure, or by UMBmark."""

@@ -1,0 +1,48 @@
+"""What a calibration finds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from robo_sim.core.geometry import Floats
+from robo_sim.files.logs.log import Scan
+from robo_sim.studies.calibration.model import Factors
+
+
+class Stretch(NamedTuple):
+    """Some metres of the drive, as rows of x, y and yaw from one start. A gyro has no x or y."""
+
+    rolled: Floats
+    reference: Floats
+    before: Floats
+    after: Floats  # each step is by a fit that left it out
+
+    def end_errors(self) -> list[float]:
+        """Before and after: in metres, or a gyro's radians."""
+        misses = (self.reference[-1] - path[-1] for path in (self.before, self.after))
+        return [abs(yaw) if math.isnan(x) else math.hypot(x, y) for x, y, yaw in misses]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Corrections to the geometry in the parameters. A margin is half a 95% interval, or None."""
+
+    verdict: str  # use, keep or unreliable
+    reference: str
+    reason: str = ""  # why it is unreliable, and how to drive
+    warnings: list[str] = field(default_factory=list)
+    factors: Factors = field(default_factory=Factors)
+    margins: Sequence[float | None] = (None,) * 3
+    scale_tolerance: float = 0.0  # what the margins allow for the reference's own scale
+    wheel_variance: float = 0.0
+    hidden_variance: float = 0.0  # how much more the reference's noise could hide
+    mount: tuple[float, float, float | None] | None = None  # of the reference, in the base frame
+    mount_margins: Sequence[float | None] | None = None
+    lag: float | None = None
+    sweep: int = 0  # the order of a lidar's beams in time: 1 as listed, -1 backwards, 0 at once
+    stretches: Sequence[Stretch] = ()
+    overlays: Sequence[Floats] = ()  # scans' points, placed before and after
+    scan: Scan | None = None  # one, if scans were the reference
+    from_odometry: bool = False
+    reading_interval: float = 0.02

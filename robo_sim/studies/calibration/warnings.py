@@ -1,0 +1,93 @@
+"""What a fit has to say beside its values: flaws in the data, and what was left alone."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from robo_sim.core.geometry import wrap
+from robo_sim.studies.calibration.intervals import FEWEST_PARTS, Estimate
+from robo_sim.studies.calibration.model import (
+    IMBALANCE,
+    LAG,
+    MOUNT,
+    MOUNT_X,
+    MOUNT_YAW,
+    SCALE,
+    TRACK,
+)
+from robo_sim.studies.calibration.noise import STAMP
+from robo_sim.studies.calibration.result import Stretch
+from robo_sim.studies.calibration.solver import Fit
+
+_NOTICEABLE_SHARE = 0.05  # of a log's way
+_NOTICEABLE_OFFSET, _NOTICEABLE_ANGLE = 0.05, math.radians(1.0)  # of the track; rad
+_NOTICEABLE_LAG, _NOTICEABLE_JITTER = 0.1, 0.03  # s
+_NAMED_LOGS = 3
+_LITTLE_HELP, _TAPE_ERROR = 0.7, 0.01  # of the error that is left; m
+
+
+def about_left_out(fit: Fit) -> Iterator[str]:
+    """Where wheels and reference were too far apart to learn from."""
+    drive, is_outlier = fit.drive, fit.motions.is_known & ~fit.is_used
+    runs = drive.run_at(fit.stamps[1:])
+    shares = np.bincount(runs, fit.rolled * is_outlier) / (np.bincount(runs, fit.rolled) + 1e-9)
+    for run in np.flatnonzero(shares > _NOTICEABLE_SHARE)[:_NAMED_LOGS]:
+        first = fit.stamps[np.argmax(is_outlier & (runs == run))] - drive.offsets[run]
+        yield (
+            f"{drive.logs[run].name}: {shares[run]:.0%} of the wheels' way was left out, first at "
+            f"{first:.1f} s: the robot was blocked or lifted, or the reference jumps or is wrong"
+        )
+
+
+def about_values(estimate: Estimate, reference: str) -> Iterator[str]:
+    """What was left alone or is doubtful, and how to fix it next time."""
+    if SCALE not in estimate.free:
+        cause = "from turns on the spot, a bare corridor or the ends of closed loops"
+        yield (
+            f"the scale can't be determined {'by a gyro' if reference == 'gyro' else cause}, so "
+            "the mean radius is left alone and the track is relative to it; add straights, with "
+            "scans of a room, a true pose or a tape measure"
+        )
+    if IMBALANCE not in estimate.free:
+        stops = "stop now and then, which shows the gyro's bias, and " * (reference == "gyro")
+        yield f"the radii's ratio can't be determined, so it is left alone; {stops}add straights"
+    if TRACK not in estimate.free:
+        yield (
+            "wheel_separation can't be determined from these runs, which turn too little, so it "
+            "is left alone; add runs that turn both ways"
+        )
+    if MOUNT_X not in estimate.free and MOUNT_YAW in estimate.free:
+        yield "without turns the reference's place is left alone, and swapped wheels don't show"
+    if len(estimate.folds) < FEWEST_PARTS:
+        yield "too few runs of each kind to say how uncertain the values are; add more"
+
+
+def about_reference(estimate: Estimate, fit: Fit, reference: str) -> Iterator[str]:
+    """A reference is usually meant to be on time, and a true pose to be the axle's."""
+    x, y, yaw, lag = estimate.unknowns[[*MOUNT, LAG]]
+    at_least = np.abs((x, y, wrap(yaw), lag)) - estimate.margins(np.copy)[[*MOUNT, LAG]]
+    jitter = math.sqrt(fit.noise.variances[STAMP])
+    if at_least[3] > _NOTICEABLE_LAG or jitter > _NOTICEABLE_JITTER:
+        yield (
+            f"the {reference} stamps are {abs(lag):.2f} s {'early' if lag < 0.0 else 'late'} "
+            f"against the wheels', give or take {jitter:.2f} s; the fit allows for that lag"
+        )
+    offset = _NOTICEABLE_OFFSET * estimate.unknowns[TRACK] * fit.drive.track
+    if reference == "pose" and (at_least[:3] > (offset, offset, _NOTICEABLE_ANGLE)).any():
+        yield (
+            f"the truth is {100.0 * x:.1f} cm ahead of the axle, {100.0 * y:.1f} cm to the left "
+            f"and turned by {math.degrees(wrap(yaw)):.1f} deg; the fit allows for that"
+        )
+    if reference == "pose" and any(log.poses_are_odometry for log in fit.drive.logs):
+        yield "the truth looks like an odometry; one made from these wheels repeats their errors"
+
+
+def about_end_points(stretches: list[Stretch]) -> Iterator[str]:
+    """They can't be checked for wiring, but a mix-up leaves errors that no geometry mends."""
+    before, after = np.mean([stretch.end_errors() for stretch in stretches], axis=0)
+    if after > max(_LITTLE_HELP * before, _TAPE_ERROR):
+        yield (
+            "the fit hardly reduces the end points' errors: either they are random, or cw and ccw "
+            "are mixed up, or x is not ahead and y to the left"
+        )
