@@ -1,5 +1,6 @@
 """From a robot's files and bags to one set of parameters, each with its source."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,6 +90,7 @@ class _Bags:
         self._unstated = [name for name in _SIZES if name not in sources.values]
         self.warnings: list[str] = []
         self.drives: dict[str, Drive] = {}
+        self._sweeping = ""  # the bags whose scans the calibration found to be bent by motion
         # The longest comes last, and so wins, in whatever order they were named.
         self._traffic: list[Traffic] = []
         read = map(self._read, paths)
@@ -118,6 +120,7 @@ class _Bags:
                 is_stamped = traffic.has_stamped_commands
                 found["enable_stamped_cmd_vel"] = Finding(is_stamped, "the commands' type")
             self._sources.measure(traffic.name, found)
+        self._add_unstated_sweep()
         self._allow_scan_rate()
         return proof
 
@@ -164,6 +167,7 @@ class _Bags:
             return WheelGeometry.of(parameters)
 
         self.warnings += calibration.warnings
+        self._sweeping = bags if calibration.sweep else ""
         true = wheels.true_geometry(calibration, parameters)
         if not by_odometry and not any(name in sources.values for name in self._unstated):
             self._size(bags, wheels.rough_sizes(true, parameters))
@@ -213,6 +217,14 @@ class _Bags:
                 speed = rounded(_TOP_SPEED_DOUBT * fastest / parameters.motor_gain)
                 finding = Finding(speed, "the fastest that a wheel drove; its limit may be higher")
                 self._sources.measure(drive.name, {SPEED: finding})
+
+    def _add_unstated_sweep(self) -> None:
+        """Many drivers of a spinning lidar leave time_increment at 0."""
+        robot = self._sources.parameters()
+        if self._sweeping and robot.scan_rate and not robot.scan_sweep_time:
+            seconds = rounded(robot.scan_field_of_view / math.tau / robot.scan_rate)
+            sweep = Finding(seconds, "how motion bends the scans")
+            self._sources.measure(self._sweeping, {"scan_sweep_time": sweep})
 
     def _allow_scan_rate(self) -> None:
         """The simulator sends at most one scan for each reading."""

@@ -89,7 +89,7 @@ def mount_findings(
     if calibration.reference != "scan" or not calibration.mount:
         return {}
     pose = list(stated or RULES["scan_pose"].default)
-    margins = getattr(calibration, "mount_margins", None) or (0.0, 0.0, 0.0)
+    margins = calibration.mount_margins or (None,) * 3
     for index, (value, margin) in enumerate(zip(calibration.mount, margins, strict=True)):
         if value is None or margin is None:
             continue

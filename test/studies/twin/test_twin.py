@@ -309,6 +309,25 @@ def test_bad_input_gets_one_line_and_loses_nothing(cli, write):
 
 
 @pytest.mark.long
+def test_scans_tell_a_lidars_place_and_a_sweep_that_its_driver_leaves_out(cli):
+    lidar = {"scan_pose": (0.06, 0.0, 0.2), "scan_sweep_time": 0.2, "scan_noise_std": 0.005}
+    robot = Robot(Parameters(map="room", slip_probability=0.0, scan_rate=5, **lidar))
+    with BagWriter(Path("bag")) as bag:
+        for row in range(600):
+            robot.command(0.15 * math.cos(row / 25), 1.2 * math.sin(row / 15))
+            robot.world.step(PERIOD)
+            bag.joints(robot.time, np.array(robot.ticks) * math.tau / 1440)
+            if row % 4 == 3:
+                bag.scan(robot.time - 0.2, robot.scan(), 0.2, says_so=False)
+    found = values_of(cli, "bag")
+    assert found["scan_pose"] == pytest.approx(lidar["scan_pose"], abs=0.005)
+    assert found["scan_sweep_time"] == 0.2
+    assert values_of(cli, "bag", *sets(scan_pose="0.05,0,0"))["scan_pose"] == pytest.approx(
+        (0.05, 0.0, 0.2), abs=0.004
+    )
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(10))
 def test_a_plain_mission_gives_the_true_values(cli, seed):
     pytest.importorskip("rosbags", reason="the optional rosbags is not installed")
@@ -325,3 +344,4 @@ def test_a_plain_mission_gives_the_true_values(cli, seed):
     cli("run", "--map", "room", "--route", "figure_eight", "--bag", "bag", *settings)
     twin = Parameters(**values_of(cli, "bag"))
     assert {name: getattr(twin, name) for name in true} == true
+    assert (twin.scan_sweep_time, twin.scan_pose) == (0.0, (0.0, 0.0, 0.0))
