@@ -69,7 +69,8 @@ def time_row(line: str, folder: Path) -> tuple[str, ...]:
 def speed(folder: Path, real: Path | None) -> None:
     rows = [("", "twin (s)", "calibrate (s)", "ratio")]
     for laps in (3, 30):  # about one minute, and ten
-        timed(f"{DRIVE} --set scan_noise_std=0.01 --set laps={laps} --bag {laps}_laps", folder)
+        settings = f"--set laps={laps} --set scan_noise_std=0.01 --set slip_probability=0"
+        timed(f"{DRIVE} {settings} --bag {laps}_laps", folder)  # slip would lead it into a wall
         rows.append(time_row(f"{laps}_laps", folder))
     print_table(rows + [time_row(line, real) for line in REAL if real], numbers_right=True)
 

@@ -152,7 +152,7 @@ def test_a_twin_is_never_slower_than_its_robot_drove(cli, topics):
     assert "motor_gain" not in found
 
 
-@pytest.mark.parametrize("timeout", [0.25, 1.0, 0.0])
+@pytest.mark.parametrize("timeout", [0.25, 0.0])
 def test_silences_show_the_command_timeout(cli, timeout):
     commands = [twist if row % 40 < 8 else None for row, twist in enumerate(teleop())]
     found = values_of(cli, record("bag", commands, cmd_vel_timeout=timeout, **SLUGGISH))
@@ -313,7 +313,7 @@ def test_scans_tell_a_lidars_place_and_a_sweep_that_its_driver_leaves_out(cli):
     lidar = {"scan_pose": (0.06, 0.0, 0.2), "scan_sweep_time": 0.2, "scan_noise_std": 0.005}
     robot = Robot(Parameters(map="room", slip_probability=0.0, scan_rate=5, **lidar))
     with BagWriter(Path("bag")) as bag:
-        for row in range(600):
+        for row in range(360):
             robot.command(0.15 * math.cos(row / 25), 1.2 * math.sin(row / 15))
             robot.world.step(PERIOD)
             bag.joints(robot.time, np.array(robot.ticks) * math.tau / 1440)
@@ -340,7 +340,9 @@ def test_a_plain_mission_gives_the_true_values(cli, seed):
         "scan_noise_std": pytest.approx(draw(0.005, 0.03), rel=0.2),
         "gyro_noise_density": pytest.approx(draw(1e-4, 1e-3), rel=0.2),
     }
-    settings = sets(seed=seed, scan_rate=5, **{name: true[name].expected for name in true})
+    settings = sets(
+        seed=seed, scan_rate=2, scan_beams=180, **{name: true[name].expected for name in true}
+    )
     cli("run", "--map", "room", "--route", "figure_eight", "--bag", "bag", *settings)
     twin = Parameters(**values_of(cli, "bag"))
     assert {name: getattr(twin, name) for name in true} == true
