@@ -5,6 +5,7 @@ scripts/env python benchmarks/twin.py [FOLDER]
 FOLDER holds the recordings that docs/twin.md names: turtlebot3_joints/ and neato_odom/.
 """
 
+import itertools
 import json
 import math
 import random
@@ -68,10 +69,12 @@ def time_row(line: str, folder: Path) -> tuple[str, ...]:
 
 def speed(folder: Path, real: Path | None) -> None:
     rows = [("", "twin (s)", "calibrate (s)", "ratio")]
-    for laps in (3, 30):  # about one minute, and ten
-        settings = f"--set laps={laps} --set scan_noise_std=0.01 --set slip_probability=0"
-        timed(f"{DRIVE} {settings} --bag {laps}_laps", folder)  # slip would lead it into a wall
-        rows.append(time_row(f"{laps}_laps", folder))
+    for laps, scan_rate in itertools.product((3, 30), (10, 0)):  # about one minute, and ten
+        name = f"{laps}_laps" if scan_rate else f"{laps}_laps_no_scans"
+        settings = f"--set laps={laps} --set scan_rate={scan_rate} --set scan_noise_std=0.01"
+        # Slip would lead it into a wall.
+        timed(f"{DRIVE} {settings} --set slip_probability=0 --bag {name}", folder)
+        rows.append(time_row(name, folder))
     print_table(rows + [time_row(line, real) for line in REAL if real], numbers_right=True)
 
 
