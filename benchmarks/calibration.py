@@ -2,7 +2,7 @@
 
 scripts/env python benchmarks/calibration.py [FOLDER]
 
-FOLDER holds the recordings that docs/calibration.md names: turtlebot3_joints/, turtlebot3_odom/ and
+FOLDER holds the recordings that docs/benchmarks.md names: turtlebot3_joints/, turtlebot3_odom/ and
 khepera_sideways_laser.csv.
 """
 
@@ -13,17 +13,24 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from robo_sim import load_parameters
 from robo_sim.cli.report import print_table
+from robo_sim.files.logs.bags import Topics, read_bag
+from robo_sim.studies.calibration.advice import sizes_of
+from robo_sim.studies.calibration.calibration import calibrate
 
 ROBO_SIM = [sys.executable, "-m", "robo_sim"]
 DRIVE = "run --map room --set scan_noise_std=0.01 --set slip_probability=0 --route figure_eight"
-BURGER = "--robot turtlebot3_burger"
+PRESET = "turtlebot3_burger"
 REAL = {
-    f"turtlebot3_joints {BURGER}": "radii 32.5 to 33.6, track 170 to 180",
-    f"turtlebot3_joints {BURGER} --reference gyro": "track 170 to 180",
-    f"turtlebot3_odom {BURGER}": "radii 31.0 to 33.0, x -32",
+    "turtlebot3_joints": "radii 32.5 to 33.6, track 170 to 180",
+    "turtlebot3_joints --reference gyro": "track 170 to 180",
+    f"turtlebot3_odom --robot {PRESET}": "radii 31.0 to 33.0, x -32",
     "khepera_sideways_laser.csv --set wheel_radius=0.021 --set wheel_separation=0.09": (
         "20.59 20.72 88.01 -2.62 5.85 -89.25"
     ),
@@ -64,8 +71,24 @@ def real_robots(folder: Path) -> None:
     print_table(rows, numbers_right=True)
 
 
+def halves(folder: Path) -> None:
+    """Each half of a drive, by the wheels' way, is calibrated by itself."""
+    rows, parameters = [("half", "radius", "track", "x", "y (mm)")], load_parameters(robot=PRESET)
+    log = read_bag(folder / "turtlebot3_joints", parameters, Topics(), ["scan"])
+    way = np.cumsum(np.abs(np.diff([log.left, log.right])).sum(axis=0))
+    middle = log.time[np.searchsorted(way, 0.5 * way[-1])]
+    for is_second in (False, True):
+        half = replace(log, scans=[s for s in log.scans if (s.time > middle) == is_second])
+        result = calibrate(lambda _, half=half: [half], parameters)
+        left, right, track = sizes_of(result, parameters)
+        sizes = (0.5 * (left + right), track, *result.mount[:2])
+        rows.append((str(1 + is_second), *(f"{size * 1e3:.2f}" for size in sizes)))
+    print_table(rows, numbers_right=True)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         speed(Path(scratch))
     if sys.argv[1:]:
         real_robots(Path(sys.argv[1]))
+        halves(Path(sys.argv[1]))

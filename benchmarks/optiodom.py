@@ -67,11 +67,14 @@ def main(folder: Path) -> None:
         runs = runs_of(folder, name)
         results[name] = robo_sim("calibrate", *runs, "--method", "umbmark", "--side", 1.7)
         rows |= {f"UMBmark, {name}": sizes(results[name]), f"published, {name}": published}
-    fit = robo_sim("calibrate", *runs_of(folder, SQUARES))
-    show("Track, right and left diameter (mm)", rows | {f"fit, {SQUARES}": sizes(fit)}, 3)
+    methods = {"nominal": {}, "UMBmark": results[SQUARES]}
+    for method in ("fit", "paths"):
+        methods[method] = robo_sim("calibrate", *runs_of(folder, SQUARES), "--method", method)
+        rows[f"{method}, {SQUARES}"] = sizes(methods[method])
+    show("Track, right and left diameter (mm)", rows, 3)
 
     rows = {}
-    for name, result in (("nominal", {}), ("UMBmark", results[SQUARES]), ("fit", fit)):
+    for name, result in methods.items():
         errors = end_errors(runs_of(folder, *FREE_PATHS), result.get("multipliers"))
         rows[name] = [*errors, statistics.fmean(errors)]
     show(f"End errors on the free paths, and their mean (mm), calibrated on {SQUARES}", rows, 1)

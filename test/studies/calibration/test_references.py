@@ -22,7 +22,6 @@ from worlds import lidar_in
 
 FLAWED = {"right_wheel_scale": 1.01, "separation_scale": 1.02, "slip_probability": 0}
 TRUE = {"left_wheel_radius": 0.033, "right_wheel_radius": 0.03333, "wheel_separation": 0.153}
-NOMINAL = {"left_wheel_radius": 0.033, "right_wheel_radius": 0.033, "wheel_separation": 0.15}
 BOTH_WAYS = ((1, 0), (1, 1), (0, 1), (0, 0), (0, 1), (1, 1), (1, 0), (0, 0))
 LIDAR = {"map": "room", "scan_noise_std": 0.01, "scan_pose": [0.06, -0.02, 0.3]}
 WHEELS, TRUTH = ("time_s", "left_ticks", "right_ticks"), ("true_x_m", "true_y_m", "true_yaw_rad")
@@ -311,34 +310,3 @@ def test_too_short_a_drive_is_unreliable_and_says_how_to_drive(cli):
     outcome = cli("calibrate", scan_bag(cli, route=((0.3, 0),)))
     assert (outcome.status, outcome.out[:11]) == (1, "unreliable:")
     assert "turns both ways" in outcome.out
-
-
-@pytest.mark.long
-@pytest.mark.parametrize(
-    ("reference", "trials"), [("pose", 20), ("gyro", 20), ("tf", 10), ("scan", 10)]
-)
-def test_intervals_hold_the_truth_and_right_values_are_seldom_changed(cli, reference, trials):
-    # Wheels that are just as much too large as they lose by slip.
-    scale = 1 / 0.975
-    values = {
-        "left_wheel_scale": scale,
-        "right_wheel_scale": scale,
-        "separation_scale": 1,
-        "slip_probability": 0.05,
-    }
-    held, changed = [], 0
-    for seed in range(trials):
-        if reference == "scan":
-            source = scan_bag(cli, f"bag{seed}", **values, seed=seed, scan_rate=5)
-        elif reference == "tf":
-            source = localised_bag(drive(**values, seed=seed), f"bag{seed}", seed)
-        else:
-            names = TRUTH if reference == "pose" else ["gyro_radps"]
-            source = log(
-                drive(**values, seed=seed), noise=(0.002, 0.002, 0.01), names=names, seed=seed
-            )
-        figures = cli.json("calibrate", source)
-        changed += figures["verdict"] == "use"
-        held += [low < NOMINAL[name] < high for name, (low, high) in figures["intervals"].items()]
-    assert np.mean(held) >= 0.85
-    assert changed <= trials / 10

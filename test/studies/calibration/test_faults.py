@@ -1,0 +1,186 @@
+"""Recordings that could fool a calibration: each gives the truth, or says what is wrong."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from pytest import approx
+
+from robo_sim import InputError
+
+from drives import MOUNT, calibrated, holds, log_of, mission
+
+FLAWED = {"right_wheel_scale": 1.01, "separation_scale": 1.04}
+TRUE = (1, 1.01, 1.04)
+WEAVE = tuple((0.4 * step, 0.15 * (step % 2)) for step in range(1, 6))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("reference", "trials"), [("pose", 20), ("gyro", 20), ("tf", 20), ("scan", 10)]
+)
+def test_at_any_rate_intervals_hold_the_truth_and_right_values_stay(reference, trials):
+    held, changed = [], 0
+    for seed in range(trials):
+        drive = mission(slip=0.05 * (seed % 2), seed=seed % 10)
+        rate = (2, 5, 10, 50, 100)[seed % 5]
+        result = calibrated(log_of(drive, reference, wheel_rate=rate, seed=seed))
+        changed += result.verdict != "keep"
+        held += holds(result)
+    assert len(held) == 3 * trials
+    assert np.mean(held) >= 0.85
+    assert changed <= trials / 10
+
+
+@pytest.mark.parametrize("reference", ["pose", "gyro"])
+def test_wheels_at_two_hertz_give_the_values(reference):
+    result = calibrated(log_of(mission(**FLAWED), reference, wheel_rate=2))
+    assert result.verdict == "use"
+    assert np.divide(result.factors, result.factors.left) == approx(TRUE, rel=0.002)
+
+
+def test_a_weave_between_sparse_readings_is_no_other_track():
+    assert calibrated(log_of(mission(WEAVE), "pose", wheel_rate=5, noise=0)).verdict == "keep"
+
+
+def test_readings_that_are_stamped_in_bursts_give_the_values():
+    log = log_of(mission(**FLAWED), "pose", wheel_rate=50)
+    arrivals = np.cumsum(np.random.default_rng(0).uniform(0.1, 0.3, 1000))
+    stamps = arrivals[np.searchsorted(arrivals, log.time)] + 1e-7 * np.arange(len(log.time))
+    assert calibrated(replace(log, time=stamps)).factors == approx(TRUE, rel=0.002)
+
+
+@pytest.mark.parametrize("reference", ["pose", pytest.param("scan", marks=pytest.mark.long)])
+def test_stamps_that_are_late_unevenly_give_the_values_and_the_lag_is_named(reference):
+    result = calibrated(log_of(mission(**FLAWED), reference, late=0.5))
+    assert result.factors == approx(TRUE, rel=0.002)
+    assert result.lag == approx(0.375, abs=0.03)
+    assert "s late against the wheels', give or take 0.07 s" in result.warnings[-1]
+
+
+@pytest.mark.long
+def test_a_round_room_fixes_what_it_can(write, tmp_path):
+    x, y = np.ogrid[-150:150, -150:150]
+    Image.fromarray(np.uint8(255) * (np.hypot(x + 0.5, y + 0.5) < 140)).save(tmp_path / "round.png")
+    keys = (
+        "resolution: 0.02\norigin: [-3, -3, 0]\nnegate: 0\noccupied_thresh: 0.6\nfree_thresh: 0.2"
+    )
+    path = write("round.yaml", f"image: round.png\n{keys}")
+    result = calibrated(log_of(mission(), "scan", map=str(path)))
+    assert (result.verdict, holds(result)) == ("keep", [True] * 3)
+
+
+@pytest.mark.parametrize("reference", ["scan", "tf", "gyro"])
+@pytest.mark.parametrize(
+    ("wiring", "cause"),
+    [
+        ([[0, 1], [1, 0]], "wheels are swapped"),
+        ([[-1, 0], [0, -1]], "both wheels are reversed"),
+        ([[-1, 0], [0, 1]], "left wheel is reversed"),
+    ],
+)
+def test_wrong_wiring_is_named_by_every_reference(reference, wiring, cause):
+    log = log_of(mission(), reference)
+    left, right = np.array(wiring) @ (log.left, log.right)
+    result = calibrated(replace(log, left=left, right=right))
+    assert result.verdict == "unreliable"
+    assert cause in result.reason
+
+
+def test_a_mirrored_lidar_is_named_and_the_gyro_serves_instead():
+    log = log_of(mission(**FLAWED), "scan")
+    log = replace(log, scans=[scan.mirrored() for scan in log.scans])
+    assert "upside down" in calibrated(log).reason
+    result = calibrated(replace(log, gyro=log_of(mission(**FLAWED), "gyro").gyro))
+    assert (result.verdict, result.reference) == ("use", "gyro")
+    assert "upside down" in result.warnings[0]
+
+
+def test_a_lidars_own_scale_is_not_put_down_to_the_wheels():
+    log = log_of(mission(), "scan")
+    result = calibrated(replace(log, scans=[s._replace(ranges=1.02 * s.ranges) for s in log.scans]))
+    assert result.factors == approx((1.02,) * 3, rel=0.002)
+    assert (result.verdict, holds(result)) == ("keep", [True] * 3)
+    assert result.mount == approx(MOUNT, abs=0.003)
+    assert (np.abs(np.subtract(result.mount, MOUNT)) < result.mount_margins).all()
+    assert max(result.mount_margins) < 0.005
+
+
+def test_a_gyros_own_scale_is_not_put_down_to_the_track():
+    log = log_of(mission(), "gyro")
+    result = calibrated(replace(log, gyro=1.03 * log.gyro))
+    assert (result.verdict, holds(result)) == ("keep", [True] * 3)
+    assert "deg/s" in calibrated(replace(log, gyro=np.degrees(log.gyro))).reason
+
+
+@pytest.mark.parametrize("size", [0.2, 2.4])
+@pytest.mark.parametrize("reference", ["pose", "tf"])
+def test_a_robot_of_another_size_gives_its_values(reference, size):
+    log = log_of(mission(), reference)
+    result = calibrated(log, wheel_radius=0.033 / size, wheel_separation=0.15 / size)
+    assert result.factors == approx((size,) * 3, rel=0.005)
+
+
+@pytest.mark.parametrize("reference", ["tf", "gyro"])
+def test_a_few_turns_between_long_legs_give_the_track(reference):
+    drive = mission(((9, 0), (8, 9), (0, 8), (-1, 16)), max_linear_speed=0.35, **FLAWED)
+    factors = calibrated(log_of(drive, reference)).factors
+    assert factors.track / factors.left == approx(1.04, rel=0.003)
+
+
+def test_readings_that_are_too_sparse_are_named():
+    log, rows = log_of(mission(), "scan", wheel_rate=10), slice(None, None, 30)
+    sparse = {name: getattr(log, name)[rows] for name in ("time", "left", "right")}
+    assert "too sparse" in calibrated(replace(log, **sparse, scans=log.scans[::15])).reason
+
+
+def test_more_runs_with_a_noisy_pose_do_no_harm():
+    drives = [mission(route, **FLAWED) for route in ("square", "square_clockwise") * 3]
+    logs = [log_of(drive, "pose", seed=seed, noise=0.005) for seed, drive in enumerate(drives)]
+    result = calibrated(*logs)
+    assert result.factors == approx(TRUE, rel=0.0005)
+    assert result.hidden_variance > 0
+
+
+def test_whole_paths_give_the_values_of_clean_runs_but_need_a_heading():
+    drives = [mission(route, **FLAWED) for route in ("square", "square_clockwise") * 2]
+    logs = [log_of(drive, "pose", seed=seed, noise=0) for seed, drive in enumerate(drives)]
+    result = calibrated(*logs, method="paths")
+    assert (result.verdict, result.mount) == ("use", None)
+    assert result.factors == approx(TRUE, rel=0.001)
+    with pytest.raises(InputError, match="needs a true heading"):
+        calibrated(replace(logs[0], poses=logs[0].poses * (1, 1, 1, math.nan)), method="paths")
+
+
+def test_a_localiser_has_no_mount():
+    assert calibrated(log_of(mission(), "tf", noise=0.01)).mount is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_positions_that_are_noisier_than_a_step_is_long_give_the_values(seed):
+    log = log_of(mission(**FLAWED), "pose", noise=0.05, seed=seed)
+    result = calibrated(replace(log, poses=log.poses * (1, 1, 1, math.nan)))
+    assert (result.verdict, holds(result, TRUE)) == ("use", [True] * 3)
+
+
+def test_a_marker_far_from_the_axle_does_not_cost_the_turns():
+    log = log_of(mission(**FLAWED), "pose")
+    poses = log.poses.copy()
+    poses[:, 1:3] += 0.5 * np.column_stack((np.cos(poses[:, 3]), np.sin(poses[:, 3])))
+    result = calibrated(replace(log, poses=poses))
+    assert result.factors == approx(TRUE, rel=0.002)
+    assert result.mount == approx((0.5, 0, 0), abs=0.003)
+
+
+@pytest.mark.long
+def test_curves_to_one_side_do_not_move_a_real_lidar_off_its_stated_place():
+    """The wheels lose 1.5% in the curve, which looks just like a lidar that sits to one side."""
+    arc = [(0.6 + 0.6 * math.sin(a), 0.6 - 0.6 * math.cos(a)) for a in np.arange(0, 4.6, 0.25)]
+    drive = mission(tuple(arc), slip=0.05)
+    log = log_of(drive, "scan", scan_pose=(0.05, 0, 0), scan_noise_std=0.03)
+    steps = np.diff([log.left, log.right], prepend=0)
+    steps += 0.015 * steps.mean(axis=0) * (log.time > 3.2)
+    log = replace(log, left=steps[0].cumsum(), right=steps[1].cumsum())
+    assert abs(calibrated(log).mount[1]) < 0.004
