@@ -44,7 +44,9 @@ def plot_calibration(calibration: Calibration, path: Path) -> None:
             truth, belief = (None, None) if index else ("reference", "odometry")
             line = "-" if len(reference) > 2 else ""
             style.draw_path(axes, paths[0], TRUTH, truth, markersize=4, linestyle=line)
-            style.draw_path(axes, paths[1], BELIEF, belief, linewidth=0.8, markersize=3)
+            style.draw_path(
+                axes, paths[1], BELIEF, belief, linewidth=0.8, markersize=3, linestyle=line
+            )
         if by_gyro:
             style.label(axes, "way (m)", "heading (°)", f"{name}: stretches from one start")
         else:

@@ -53,15 +53,18 @@ def _turned(estimate: Estimate, angle: float) -> Estimate:
 
 
 def _scans_by_row(replay: Replay, parameters: Parameters) -> dict[int, Scan]:
-    """Each from where the robot was: by the truth if there is one."""
+    """Each from where the robot was during its sweep: by the truth if there is one."""
     log, found = replay.log, {}
     times = [scan.time for scan in log.scans]
     period = float(np.median(np.diff(times))) if len(times) > 1 else 1.0
-    rows = np.searchsorted(rising(log.time), np.array(times) - 1e-6).tolist()
-    for row, scan in zip(rows, log.scans, strict=True):
-        if row < len(log.time):
-            pose = log.truth[row] if np.isfinite(log.truth[row]).all() else replay.path[row]
+    poses = np.where(np.isfinite(log.truth).all(axis=1, keepdims=True), log.truth, replay.path)
+    time, mount = rising(log.time), Pose(*parameters.scan_pose)
+    for scan in log.scans:
+        sweep = scan.says_it_sweeps * scan.time_increment * len(scan.ranges)
+        rows = np.searchsorted(time, scan.time + np.array((0.0, sweep)) - 1e-6).tolist()
+        if rows[1] < len(time):
             layout = Layout(scan.angle_min, 0.0, scan.angle_increment, 0.0, period, 0.0, math.inf)
-            origin = compose(Pose(*pose.tolist()), Pose(*parameters.scan_pose))
-            found[row] = Scan(layout, scan.ranges, origin)  # type: ignore[arg-type]
+            start, end = (compose(Pose(*poses[row].tolist()), mount) for row in rows)
+            moved = Pose(*np.subtract(end, start).tolist())
+            found[rows[1]] = Scan(layout, scan.ranges, end, moved)  # type: ignore[arg-type]
     return found

@@ -63,7 +63,7 @@ def execute(options: argparse.Namespace) -> int:
             side=options.side,
             on_progress=show,
         )
-    report = Report(result, robot, options.method, was_asked=len(references) == 1)
+    report = Report(result, robot, options.method, was_asked=bool(_asked(options)))
     is_reliable = result.verdict != "unreliable"
     if options.output and is_reliable:
         write_parameter_file(options.output, report.stored())
@@ -90,10 +90,14 @@ def _refuse_repeats(paths: list[Path]) -> None:
             raise InputError(f"{path}: is named twice, which would make the intervals too narrow")
 
 
-def _references(options: argparse.Namespace) -> list[str]:
-    """The one that the options ask for, or else all."""
+def _asked(options: argparse.Namespace) -> str | None:
     named = {"pose": options.truth_topic, "scan": options.scan_topic, "gyro": options.imu_topic}
-    asked = options.reference or next((name for name, topic in named.items() if topic), None)
+    return options.reference or next((name for name, topic in named.items() if topic), None)
+
+
+def _references(options: argparse.Namespace) -> list[str]:
+    """Those that the options and the method allow."""
+    asked = _asked(options)
     if options.method != "fit" or any(map(holds_end_points, options.logs)):
         if asked not in (None, "pose"):
             raise InputError(

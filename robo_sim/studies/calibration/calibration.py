@@ -13,7 +13,16 @@ from robo_sim.files.logs.bags import ClockError
 from robo_sim.files.logs.log import Log
 from robo_sim.studies.calibration import verdict, warnings, whole_runs
 from robo_sim.studies.calibration.intervals import Estimate
-from robo_sim.studies.calibration.model import IMBALANCE, LAG, MOUNT, SCALE, TRACK, Drive, Factors
+from robo_sim.studies.calibration.model import (
+    AS_GIVEN,
+    IMBALANCE,
+    LAG,
+    MOUNT,
+    SCALE,
+    TRACK,
+    Drive,
+    Factors,
+)
 from robo_sim.studies.calibration.motions import UnreliableError
 from robo_sim.studies.calibration.procedure import fit_samples, fit_scans
 from robo_sim.studies.calibration.references.kinds import REFERENCES
@@ -115,7 +124,9 @@ def _calibrate(
         mount = (x, y, wrap(yaw) if fit.motions.has_headings else None)
         result = replace(result, mount=mount, mount_margins=_known(margins, is_free))
     if scans:
-        overlays = scans.overlays(verdict.as_before(estimate.unknowns), estimate.unknowns)
+        overlays = scans.overlays(
+            verdict.with_wheels(estimate.unknowns, AS_GIVEN), estimate.unknowns
+        )
         result = replace(result, sweep=scans.sweep, scan=scans.scans[0], overlays=overlays)
     return result
 

@@ -27,7 +27,7 @@ def is_better(estimate: Estimate, fit: Fit, kind: Kind) -> bool:
     def whitened(unknowns: Floats) -> Floats:
         return fit.noise.whiten(fit.residuals(unknowns)).reshape(-1, 3)
 
-    before = estimate.held_out(lambda fold: whitened(as_before(fold)))
+    before = estimate.held_out(lambda fold: whitened(with_wheels(fold, AS_GIVEN)))
     after = estimate.held_out(whitened)
     return bool(differs.any() and np.sum(after**2) < np.sum(before**2))
 
@@ -37,14 +37,15 @@ def _gains(unknowns: Floats) -> Floats:
     return np.array((unknowns[SCALE], unknowns[IMBALANCE], unknowns[SCALE] / unknowns[TRACK]))
 
 
-def as_before(unknowns: Floats) -> Floats:
-    """With the wheels that the parameters describe."""
-    return np.append(AS_GIVEN[: TRACK + 1], unknowns[TRACK + 1 :])
+def with_wheels(unknowns: Floats, other: Floats | tuple[float, ...]) -> Floats:
+    """With the same mount and lag, but the other's wheels."""
+    return np.append(other[: TRACK + 1], unknowns[TRACK + 1 :])
 
 
 def stretches(estimate: Estimate, fit: Fit) -> list[Stretch]:
     """The steps that count, joined end to end into stretches. None spans two logs."""
-    before, after = fit.predicted(as_before(estimate.unknowns)), estimate.held_out(fit.predicted)
+    before = fit.predicted(with_wheels(estimate.unknowns, AS_GIVEN))
+    after = estimate.held_out(lambda fold: fit.predicted(with_wheels(estimate.unknowns, fold)))
     runs, found = fit.drive.run_at(fit.stamps[1:]), []
     for run in np.unique(runs[fit.is_used]):
         rows = np.flatnonzero(fit.is_used & (runs == run))

@@ -158,11 +158,12 @@ def test_a_localiser_has_no_mount():
     assert calibrated(log_of(mission(), "tf", noise=0.01)).mount is None
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_positions_that_are_noisier_than_a_step_is_long_give_the_values(seed):
-    log = log_of(mission(**FLAWED), "pose", noise=0.05, seed=seed)
-    result = calibrated(replace(log, poses=log.poses * (1, 1, 1, math.nan)))
-    assert (result.verdict, holds(result, TRUE)) == ("use", [True] * 3)
+def test_positions_that_are_noisier_than_a_step_is_long_are_no_other_tick_unit():
+    for seed in range(8):
+        log = log_of(mission(**FLAWED), "pose", noise=0.05, seed=seed)
+        counts = {side: getattr(log, side) * 1440 / math.tau for side in ("left", "right")}
+        log = replace(log, **counts, in_radians=False, poses=log.poses * (1, 1, 1, math.nan))
+        assert calibrated(log).factors == approx(TRUE, rel=0.03)
 
 
 def test_a_marker_far_from_the_axle_does_not_cost_the_turns():
