@@ -93,7 +93,8 @@ class Fit:
         window = min(math.ceil(way / self.rolled[inliers].mean()), inliers.sum() // 4)
         for count in (1, max(window, 1)):
             miss, length, turn, deviation = (
-                count * np.abs(uniform_filter1d(values * inliers[:, None], count, axis=0))
+                count
+                * np.abs(uniform_filter1d(values * inliers[:, None], count, 0, mode="constant"))
                 for values in (misses, self.rolled[:, None], predicted[:, 2:], deviations)
             )
             unusual = _OUTLIER * np.median(miss[inliers] / deviation[inliers], axis=0) * deviation

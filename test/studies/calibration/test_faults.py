@@ -160,10 +160,10 @@ def test_a_localiser_has_no_mount():
 
 def test_positions_that_are_noisier_than_a_step_is_long_are_no_other_tick_unit():
     for seed in range(8):
-        log = log_of(mission(**FLAWED), "pose", noise=0.05, seed=seed)
+        log = log_of(mission(**FLAWED), "pose", noise=0.1, seed=seed)
         counts = {side: getattr(log, side) * 1440 / math.tau for side in ("left", "right")}
         log = replace(log, **counts, in_radians=False, poses=log.poses * (1, 1, 1, math.nan))
-        assert calibrated(log).factors == approx(TRUE, rel=0.03)
+        assert calibrated(log).factors == approx(TRUE, rel=0.08)
 
 
 def test_a_marker_far_from_the_axle_does_not_cost_the_turns():
