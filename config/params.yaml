@@ -83,6 +83,7 @@
     # footprint: [0.1, 0.1, -0.1, 0.1, -0.1, -0.1, 0.1, -0.1]  # instead of robot_radius
     motor_deadband: 0.0
     motor_gain: 1.0
+    motor_turn_gain: 1.0
     max_wheel_acceleration: 0.0
     slip_length: 0.0
     floor: ""

@@ -32,14 +32,17 @@
     scan_dropout: 0.086
     scan_noise_std: 0.0024
 
-    # Measured: the wheels, the slip and the gyro. No other motors did better than the default ones.
+    # Measured: the motors, the wheels, the slip and the gyro.
+    command_latency: 0.095
+    motor_gain: 0.924
+    motor_turn_gain: 1.099
     left_wheel_scale: 0.988  # the mean of both, which the recording hardly tells apart
     right_wheel_scale: 0.988
-    separation_scale: 1.089
+    separation_scale: 1.096
     slip_length: 0.001
-    slip_probability: 0.029
+    slip_probability: 0.02
     slip_loss: 0.5
-    wheel_variance: 7.0e-06  # slip_length * slip_loss^2 * p * (1 - p)
+    wheel_variance: 4.9e-06  # slip_length * slip_loss^2 * p * (1 - p)
     gyro_noise_density: 0.00022
     gyro_bias_std: 0.00021
 

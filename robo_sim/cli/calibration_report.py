@@ -14,7 +14,7 @@ from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.studies.calibration import advice
 from robo_sim.studies.calibration.model import is_far_off
 from robo_sim.studies.calibration.references.kinds import REFERENCES
-from robo_sim.studies.calibration.result import Calibration
+from robo_sim.studies.calibration.result import Calibration, mean_errors
 
 _NOMINAL = ("wheel_radius", "wheel_separation")
 _AXES = {"x (mm)": 1e3, "y (mm)": 1e3, "yaw (deg)": math.degrees(1.0)}
@@ -33,7 +33,7 @@ class Report:
     ) -> None:
         self._result, self._robot, given = result, robot, robot.parameters
         self._advised = advice.advised(result, given, has_sizes=robot.has_sizes)
-        self._knows_sizes = robot.has_sizes or not result.from_odometry
+        self._knows_sizes = robot.has_sizes or result.shows_sizes
         self._stated_mount = given.scan_pose if result.scan else (0.0, 0.0, 0.0)
         sizes = dict(zip(advice.VALUES, advice.sizes_of(result, given), strict=True))
         intervals = [
@@ -43,8 +43,9 @@ class Report:
             )
         ]
         held_out = None
-        if stretches := result.stretches:
-            before, after = np.mean([stretch.end_errors() for stretch in stretches], axis=0)
+        if result.is_tested:
+            stretches = result.stretches
+            before, after = mean_errors(stretches)
             way = np.mean([stretch.rolled[-1] for stretch in stretches])
             held_out = {"count": len(stretches), "distance": way, "before": before, "after": after}
         noises = {
@@ -78,7 +79,9 @@ class Report:
     def show(self) -> None:
         """The verdict comes first."""
         result = self._result
-        print(f"{result.verdict}: {result.reason or _VERDICTS[result.verdict]}.")
+        untested = "these runs are too few to test the values on data left out"
+        meaning = result.reason or (_VERDICTS[result.verdict] if result.is_tested else untested)
+        print(f"{result.verdict}: {meaning}.")
         print(*self.figures["notes"], sep="\n")
         if not result.reason:
             print()
@@ -99,7 +102,7 @@ class Report:
         if self._knows_sizes:
             yield f"Nominal sizes: a radius of {radius}, a track of {track}."
         else:
-            yield f"The wheels' size is unknown. Their ratio holds for a track of {track}."
+            yield f"The sizes are unknown, and taken as a radius of {radius}, a track of {track}."
         if result.scale_tolerance:
             yield (
                 f"The scale is the {'gyro' if result.reference == 'gyro' else 'lidar'}'s own, "
@@ -111,6 +114,16 @@ class Report:
         result, robot = self._result, self._robot
         if (robot.has_sizes or result.from_odometry) and any(map(is_far_off, result.factors)):
             yield "a correction is over 25%: check wheel_radius, wheel_separation and the logs"
+        left, right, _ = result.factors
+        if (
+            result.from_odometry
+            and "wheel_separation" not in robot.sources
+            and result.verdict == "use"
+        ):
+            yield (
+                f"the radii's ratio of {right / left:.4f} holds only for the default track: give "
+                "the robot's own with --set wheel_separation=METRES"
+            )
         yaw = result.mount[2] if result.mount else None
         is_stated = not result.scan or "scan_pose" in robot.sources
         if yaw and is_stated and abs(wrap(yaw - self._stated_mount[2])) > 0.75 * math.pi:
@@ -137,15 +150,18 @@ class Report:
     def _errors(self) -> Iterator[str]:
         result, held_out = self._result, self.figures["held_out"]
         if lag := round(1e3 * (result.lag or 0.0)):
-            yield f"The reference lags by {lag} ms."
-        before, after = (
-            f"{math.degrees(error):.1f} deg" if result.reference == "gyro" else centimetres(error)
-            for error in (held_out["before"], held_out["after"])
-        )
-        yield (
-            f"Over {held_out['distance']:.1f} m that the fit didn't see, your odometry ends "
-            f"{before} off, and the new one {after}."
-        )
+            yield f"The reference is {abs(lag)} ms {'late' if lag > 0 else 'early'}."
+        if held_out:
+            before, after = (
+                f"{math.degrees(error):.1f} deg"
+                if result.reference == "gyro"
+                else centimetres(error)
+                for error in (held_out["before"], held_out["after"])
+            )
+            yield (
+                f"Over {held_out['distance']:.1f} m that the fit didn't see, your odometry ends "
+                f"{before} off, and the new one {after}."
+            )
         scatter = math.sqrt(2.0 * result.wheel_variance) / self.figures["wheel_separation"]
         remark, stored = "Hardly any scatter is left.", self._advised.wheel_variance
         if stored > 2.0 * result.wheel_variance:

@@ -197,6 +197,9 @@ class Parameters:
     motor_gain: float = parameter(
         1.0, SIM, "The wheels' speed over the commanded one. It scales their top speed too.",
         "", 0.1, 10)
+    motor_turn_gain: float = parameter(
+        1.0, SIM, "A further gain on turn rates alone, as a skid-steer's controller has.",
+        "", 0.1, 10)
     max_wheel_acceleration: float = parameter(
         0.0, SIM, "The fastest change of a wheel's own speed, up or down; 0 for no limit.",
         "m/s^2", 0, 1000)

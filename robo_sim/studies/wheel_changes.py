@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats
+from robo_sim.core.geometry import Flags, Floats
 from robo_sim.core.odometry.wheel_counter import WheelCounter
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.log import Log
 
 _SHOWN_FAULTS = 3
 _BLOCK = 10_000
+_BURST = 0.25  # of the mean interval; a reading that the next follows sooner has waited for it
+_OUTAGE = 0.6  # s; a longer interval counts only this much in that mean
 
 
 class WheelChanges(NamedTuple):
@@ -60,6 +62,12 @@ def wheel_changes(log: Log, parameters: Parameters) -> WheelChanges:
         faults.append(f"{log.name}: {doubt}")
     dt, left, right = np.frombuffer(changes).reshape(-1, 3)[1:].T
     return WheelChanges(dt, left, right, log.notes + faults)
+
+
+def are_on_time(stamps: Floats) -> Flags:
+    """Of readings that were stamped as they arrived together, only the last has its true time."""
+    intervals = np.diff(stamps)
+    return np.append(intervals > _BURST * np.minimum(intervals, _OUTAGE).mean(), True)
 
 
 def _in_radians(parameters: Parameters) -> float:

@@ -16,7 +16,8 @@ def duty_for(speed: float, turn_rate: float, parameters: Parameters) -> tuple[fl
     size = 1.0
     if not (-1.0 <= speed <= 1.0 and -1.0 <= turn_rate <= 1.0):
         size = max(abs(speed), abs(turn_rate))
-    left, right = wheel_motion(speed / size, turn_rate / size, parameters.wheel_separation)
+    track = parameters.wheel_separation * parameters.motor_turn_gain
+    left, right = wheel_motion(speed / size, turn_rate / size, track)
     full = parameters.max_wheel_speed / size
     if not (-full <= left <= full and -full <= right <= full):
         full = max(abs(left), abs(right))

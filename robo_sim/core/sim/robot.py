@@ -27,7 +27,7 @@ PHYSICAL = (
     "gyro_noise_density", "gyro_bias_std", "robot_radius", "footprint", "scan_rate", "scan_beams",
     "scan_angle_min", "scan_field_of_view", "scan_range_min", "scan_range_max", "scan_noise_std",
     "scan_pose", "scan_dropout", "scan_no_return", "scan_beams_spread", "scan_sweep_time",
-    "motor_gain", "max_wheel_acceleration",
+    "motor_gain", "motor_turn_gain", "max_wheel_acceleration",
 )  # fmt: skip
 
 

@@ -37,7 +37,7 @@ class Traffic:
     duration: float
     commands: Floats  # then speed and turn rate
     wheels: Floats  # then the left and the right count
-    odometry: Floats  # the same, as worked out from odom; only if it was asked for
+    odometry: Floats  # the same, as worked out from odom
     gyro: Floats  # then the turn rate
     scans: list[tuple[float, Any]]  # the recorder's time and the message
     source: WheelSource | None
@@ -51,9 +51,7 @@ class Traffic:
         return is_as_long and np.array_equal(self.wheels, other.wheels)
 
 
-def read_traffic(
-    path: Path, parameters: Parameters, chosen: Topics, *, with_odometry: bool = False
-) -> Traffic:
+def read_traffic(path: Path, parameters: Parameters, chosen: Topics) -> Traffic:
     """A part that can't be found is only noted, unless the user has named its topic."""
     with open_bag(path) as bag:
         joints = WheelNames(*wheel_joints(parameters))
@@ -65,7 +63,7 @@ def read_traffic(
         imu = _sensor_topic(bag, "Imu", chosen.imu, "imu", "imu/data", "imu/data_raw")
         scan = _sensor_topic(bag, "LaserScan", chosen.scan, "scan")
         command = _command_topic(bag, wheels[0] if wheels else "")
-        odoms = bag.named(("Odometry",), "odom") if with_odometry and not from_odometry else []
+        odoms = bag.named(("Odometry",), "odom") if not from_odometry else []
         odom = odoms[0] if len(odoms) == 1 else ""
 
         faults: dict[str, str] = {}  # the first of each kind

@@ -49,6 +49,8 @@ def add_controller(found: Gathered, controller: Flat, flat: Flat) -> None:
     for multiplier, scale in _TRUE_SCALES.items():
         if (size := abs(found.values.get(multiplier, 1.0))) != 1.0:
             found.add(**{scale: size})
+    # The controller also commands each turn by the corrected track.
+    found.add(motor_turn_gain=found.values.get("separation_scale"))
     left, right = (
         _first(controller, f"{side}_wheel_names", f"{side}_wheel") for side in ("left", "right")
     )

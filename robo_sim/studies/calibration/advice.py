@@ -31,7 +31,7 @@ def advised(result: Calibration, given: Parameters, *, has_sizes: bool) -> Param
     """
     factors = result.factors if result.verdict == "use" else Factors()
     radius, track = given.wheel_radius, given.wheel_separation
-    if any(map(is_far_off, factors)) and not (has_sizes or result.from_odometry):
+    if any(map(is_far_off, factors)) and result.shows_sizes and not has_sizes:
         left, right, track = sizes_of(result, given)
         radius, track = float(f"{0.5 * (left + right):.3g}"), float(f"{track:.3g}")
     multipliers = np.multiply(WheelGeometry.of(given), factors) / (radius, radius, track)

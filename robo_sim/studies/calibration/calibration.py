@@ -11,10 +11,11 @@ from robo_sim.core.geometry import Flags, Floats, wrap
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.bags import ClockError
 from robo_sim.files.logs.log import Log
-from robo_sim.studies.calibration import verdict, warnings, whole_runs
+from robo_sim.studies.calibration import procedure, verdict, warnings, whole_runs
 from robo_sim.studies.calibration.intervals import Estimate
 from robo_sim.studies.calibration.model import (
     AS_GIVEN,
+    FAR_OFF,
     IMBALANCE,
     LAG,
     MOUNT,
@@ -23,18 +24,19 @@ from robo_sim.studies.calibration.model import (
     Drive,
     Factors,
 )
-from robo_sim.studies.calibration.motions import UnreliableError
-from robo_sim.studies.calibration.procedure import fit_samples, fit_scans
+from robo_sim.studies.calibration.motions import HOW_TO_DRIVE, UnreliableError
 from robo_sim.studies.calibration.references.kinds import REFERENCES
 from robo_sim.studies.calibration.references.scans import OnProgress, Scans
 from robo_sim.studies.calibration.result import Calibration
 from robo_sim.studies.calibration.solver import Fit
+from robo_sim.studies.calibration.start import WiringError
 
 METHODS: dict[str, Callable[[Fit, float], Estimate]] = {
     "fit": lambda fit, _: Estimate.of(fit),
     "paths": lambda fit, _: whole_runs.by_paths(fit),
     "umbmark": whole_runs.by_umbmark,
 }
+_WIDEST = 0.1  # of a size; with a wider margin the parts of a drive contradict each other
 _LEANING = 0.1  # of a correction; a localiser leans on the odometry, and understates its errors
 
 
@@ -72,11 +74,11 @@ def calibrate(
         if isinstance(failure, InputError):
             raise failure
         return Calibration("unreliable", name, str(failure), warned)
-    asked = f" of the kind {references[0]}" if len(references) == 1 else ""
+    wanted = "ground truth or other reference" if len(references) > 1 else references[0]
     raise InputError(
-        f"{without[0]}: has no ground truth or other reference to calibrate against{asked}: it "
-        "needs the columns x and y, or gyro; or in a bag ground_truth (or --truth-topic), scans, "
-        "TF's map -> odom, or an IMU"
+        f"{without[0]}: has no {wanted}{' in common with the other logs' * (len(logs) > 1)} to "
+        "calibrate against: a table needs the columns x and y, or gyro; a bag ground_truth (or "
+        "--truth-topic), scans, TF's map -> odom, or an IMU"
     )
 
 
@@ -92,10 +94,23 @@ def _calibrate(
     if method == "umbmark":
         whole_runs.check_squares(drive, side)
     scans = Scans(drive, on_progress) if reference == "scan" else None
-    fit = (
-        fit_scans(scans, drive, parameters) if scans else fit_samples(reference, drive, parameters)
-    )
+    try:
+        if scans:
+            fit = procedure.fit_scans(scans, drive, parameters.scan_pose)
+        else:
+            fit = procedure.fit_samples(reference, drive, parameters.gyro_scale)
+        procedure.check_unit(fit)
+    except WiringError as error:
+        if reference == "pose":  # a true pose proves the mistake
+            raise InputError(f"{drive.logs[0].name}: {error}") from None
+        raise
     estimate = METHODS[method](fit, side)
+    doubts = estimate.margins(np.copy)[[SCALE, TRACK]] / estimate.unknowns[[SCALE, TRACK]]
+    if not drive.is_taped and doubts.max() > _WIDEST:
+        raise UnreliableError(
+            f"parts of the drive give sizes that differ by {doubts.max():.0%}: are the logs of "
+            f"one robot, and did its wheels grip? Else {HOW_TO_DRIVE}"
+        )
     tolerance = kind.distance_tolerance * (SCALE in estimate.free)
     tolerance += kind.turn_tolerance * (TRACK in estimate.free)
     stretches = verdict.stretches(estimate, fit)
@@ -104,8 +119,8 @@ def _calibrate(
         reference=reference,
         warnings=[
             *warnings.about_left_out(fit),
-            *warnings.about_values(estimate, reference),
-            *warnings.about_reference(estimate, fit, reference),
+            *warnings.about_values(estimate, reference, is_several=len(drive.logs) > 1),
+            *warnings.about_reference(fit, reference, method),
             *(warnings.about_end_points(stretches) if drive.is_taped else ()),
         ],
         factors=Factors.of(estimate.unknowns),
@@ -115,6 +130,7 @@ def _calibrate(
         hidden_variance=fit.hidden_slip,
         lag=float(estimate.unknowns[LAG]),
         stretches=stretches,
+        is_tested=bool(len(estimate.folds)),
         from_odometry=any(log.from_odometry for log in drive.logs),
         reading_interval=drive.interval,
     )
@@ -140,7 +156,7 @@ def _factor_margins(
     margins += drive.resolution
     margins += tolerance * factors * (SCALE in estimate.free, SCALE in estimate.free, True)
     if reference == "tf":
-        margins += _LEANING * np.abs(factors - 1.0).max()
+        margins += _LEANING * min(np.abs(factors - 1.0).max(), FAR_OFF) * factors
     return _known(margins, np.isin((IMBALANCE, IMBALANCE, TRACK), estimate.free))
 
 

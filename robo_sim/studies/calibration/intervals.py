@@ -14,7 +14,7 @@ from scipy.special import stdtrit
 from robo_sim.core.geometry import Floats
 from robo_sim.studies.calibration.solver import Fit
 
-PARTS, FEWEST_PARTS = 12, 3
+PARTS, FEWEST_PARTS = 12, 3  # with fewer, there are no folds
 _NUDGE = 1e-6
 
 
@@ -37,7 +37,7 @@ class Estimate(NamedTuple):
         jacobian, residuals = fit.solution.jac, fit.solution.fun
         changes = [
             np.linalg.lstsq(jacobian[rows != part], residuals[rows != part], rcond=None)[0]
-            for part in range(count)
+            for part in range(count if count >= FEWEST_PARTS else 0)
         ]
         folds = np.array([fit.with_values(values - change) for change in changes])
         return cls(fit.unknowns, fit.free, folds, parts, fit.covariance)
@@ -48,7 +48,7 @@ class Estimate(NamedTuple):
         It takes the wider of the jackknife's and the noise model's.
         """
         count = len(self.folds)
-        if count < FEWEST_PARTS:
+        if not count:
             return math.nan * of(self.unknowns)
         by_folds = math.sqrt(count - 1) * np.std([of(fold) for fold in self.folds], axis=0)
         nudges = _NUDGE * np.eye(len(self.unknowns))

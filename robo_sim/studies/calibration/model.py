@@ -12,18 +12,20 @@ from robo_sim.core.geometry import Complexes, Flags, Floats, Pose, follow_arcs
 from robo_sim.core.kinematics import WheelGeometry, body_motion
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.log import Log, rising
+from robo_sim.files.logs.truth import GAP
 from robo_sim.studies.calibration.references.tape import is_taped
-from robo_sim.studies.wheel_changes import wheel_changes
+from robo_sim.studies.wheel_changes import are_on_time, wheel_changes
 
 # The unknowns. The radii are SCALE * (1 -+ IMBALANCE), which are easier to tell apart.
 SCALE, IMBALANCE, TRACK, MOUNT_X, MOUNT_Y, MOUNT_YAW, LAG, GYRO_BIAS = range(8)
 MOUNT = [MOUNT_X, MOUNT_Y, MOUNT_YAW]
 AS_GIVEN = (1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
+FAR_OFF = 0.25  # of a size
+SMALLEST_FACTOR = 0.1  # as the multipliers allow; the largest is its inverse
 SPARSE = 0.6  # s; readings further apart than this don't show how the speed changed between them
 _FINE = 0.04  # s; over less, a robot's path is an arc
 _BLUR = 0.01  # of a size, per s^2 between readings: a path that is guessed there cuts corners
-_BURST = 0.25  # of the mean interval; a reading that the next follows sooner has waited for it
 _BETWEEN_LOGS = 10.0  # s, more than any lag
 
 
@@ -43,7 +45,7 @@ class Factors(NamedTuple):
 
 def is_far_off(factor: float) -> bool:
     """Whether a size is wrong by more than wear, load and slip can explain."""
-    return not 0.8 < factor < 1.25
+    return max(factor, 1.0 / factor) > 1.0 + FAR_OFF
 
 
 class Drive:
@@ -54,16 +56,17 @@ class Drive:
 
     def __init__(self, logs: Sequence[Log], parameters: Parameters) -> None:
         self.logs, self.track = logs, WheelGeometry.of(parameters).track
+        self.ticks = parameters.ticks_per_revolution
         self.warnings: list[str] = []
         self.offsets: list[float] = []
         times, steps, is_lost, is_on_time, end = [], [], [], [], 0.0
         for log in logs:
             dt, left, right, warnings = wheel_changes(log, parameters)
-            is_gap = dt > max(SPARSE, 5.0 * np.median(np.diff(log.time)))
+            is_gap = dt > max(SPARSE, GAP * np.median(np.diff(log.time)))
             self.warnings += warnings
             self.offsets.append(end)
             times.append(end + rising(log.time))
-            is_on_time.append(_are_on_time(times[-1]))
+            is_on_time.append(are_on_time(times[-1]))
             steps.append(np.pad([left, right], ((0, 0), (1, 0))))
             is_lost.append(np.append(True, np.isinf(dt) | (is_gap & (left + 1j * right != 0.0))))
             end = times[-1][-1] + _BETWEEN_LOGS
@@ -82,10 +85,9 @@ class Drive:
             self._wheels = PchipInterpolator(self.readings, self._wheels, axis=1)(self.time)
         self._rolled = np.append(0.0, np.cumsum(np.abs(np.diff(self._wheels)).mean(axis=0)))
         self.way = float(self._rolled[-1])
+        # No size can be known more closely than this share of it.
         blur = 0.0 if self.is_taped else _BLUR * min(self.interval, 1.0) ** 2
-        self.resolution = (
-            self.tick / (self.way or 1.0) + blur
-        )  # no size is known better, as a share
+        self.resolution = self.tick / (self.way or 1.0) + blur
         self._path = functools.lru_cache(maxsize=2)(self._follow)
 
     def rolled_at(self, times: Floats) -> Floats:
@@ -130,9 +132,3 @@ def steps_between(starts: Complexes, yaws: Floats, ends: Complexes, end_yaws: Fl
     """Rows of ahead, to the left and turn, as seen from each start."""
     shifts = (ends - starts) * np.exp(-1j * yaws)
     return np.column_stack((shifts.real, shifts.imag, end_yaws - yaws))
-
-
-def _are_on_time(stamps: Floats) -> Flags:
-    """Of readings that were stamped as they arrived together, only the last has its true time."""
-    intervals = np.diff(stamps)
-    return np.append(intervals > _BURST * np.minimum(intervals, SPARSE).mean(), True)

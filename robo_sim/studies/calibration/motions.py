@@ -10,6 +10,7 @@ from robo_sim.core.geometry import Flags, Floats
 from robo_sim.studies.calibration.model import Drive
 
 HOW_TO_DRIVE = "drive for a minute on open floor, with straights and with turns both ways"
+UNUSUAL = 10.0  # times a usual step, longer or shorter
 _FEWEST_TICKS = 5.0  # in a step; with fewer, their rounding would bias the fit
 
 
@@ -36,6 +37,12 @@ class Motions(NamedTuple):
         """Which steps are no breaks."""
         return np.asarray(np.isfinite(self.steps).any(axis=1))
 
+    def are_of_usual_length(self, drive: Drive) -> Flags:
+        """A far longer step spans a gap or a leap of the counts, and would outweigh all others."""
+        rolled = np.diff(drive.rolled_at(self.stamps)) * self.is_known
+        usual = np.percentile(rolled[rolled > 0.0], 90) if rolled.any() else 0.0
+        return np.asarray(self.is_known & (rolled <= UNUSUAL * usual))
+
 
 def spaced_samples(drive: Drive, times: Floats, progress: Floats, step: float) -> NDArray[np.intp]:
     """The indices of samples that are a step of progress apart.
@@ -43,13 +50,13 @@ def spaced_samples(drive: Drive, times: Floats, progress: Floats, step: float) -
     Between their readings the wheels are only guessed, so it takes those nearest to a reading.
     """
     nearest = np.unique(np.searchsorted(0.5 * (times[1:] + times[:-1]), drive.readings))
-    progress = progress + step * drive.run_at(times)  # so that each log's first sample counts
+    progress = progress + 2.0 * step * drive.run_at(times)  # so that each log's first sample counts
     chosen, last, last_rolled = [], -math.inf, -math.inf
     for index, reached, rolled in zip(
         nearest.tolist(), progress[nearest].tolist(), drive.rolled_at(times[nearest]), strict=True
     ):
         is_coarse = 0.0 < rolled - last_rolled < _FEWEST_TICKS * drive.tick
-        if reached > last + 0.999 * step and not is_coarse:
+        if reached > last + step and not is_coarse:
             chosen.append(index)
             last, last_rolled = reached, rolled
     return np.array(chosen)

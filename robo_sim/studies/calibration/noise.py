@@ -20,7 +20,8 @@ KINDS = SLIP, SKID, OWN_DRIFT, OWN_NOISE, POSITION, HEADING, STAMP = range(7)
 
 _FLOOR = 1e-10  # m^2 or rad^2; with it, exact data still has a covariance that can be factored
 _NO_HEADING = 0.1  # rad^2; the variance of a heading that is only guessed
-_SEARCHED = (-18.0, 4.0)  # the logarithm of a variance, over the one that would explain all alone
+# The search's range: the logarithm of a variance over what it would be as the only noise.
+_SEARCHED = (-18.0, 4.0)
 _SPEED_WINDOW = 0.05  # s to either side; over less, a speed is mostly the ticks' rounding
 _HIDDEN_SLIPS = (1e-9 * 2.0 ** np.arange(24)).tolist()  # m^2/m
 _UNLIKELY = 3.84  # in deviance; chi-squared of one degree of freedom at 95%

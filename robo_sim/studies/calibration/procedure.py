@@ -6,9 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
-from robo_sim.core.parameters import RULES, Parameters
 from robo_sim.studies.calibration import model
 from robo_sim.studies.calibration.model import AS_GIVEN, LAG, MOUNT, MOUNT_Y, SCALE, TRACK, Drive
 from robo_sim.studies.calibration.motions import HOW_TO_DRIVE, Motions, UnreliableError
@@ -16,29 +14,27 @@ from robo_sim.studies.calibration.noise import SKID, SLIP
 from robo_sim.studies.calibration.references.kinds import REFERENCES
 from robo_sim.studies.calibration.references.samples import Samples
 from robo_sim.studies.calibration.references.scans import Scans
-from robo_sim.studies.calibration.solver import FEWEST_STEPS, WEAK_PRIOR, Fit
-from robo_sim.studies.calibration.start import WiringError, observable, rough_start
+from robo_sim.studies.calibration.solver import FEWEST_STEPS, WEAK_PRIOR, Fit, NoFitError
+from robo_sim.studies.calibration.start import WiringError, observable, rough_start, unexplained
 
 _SHORTEST = 3.0  # tracks that the wheels must roll
 _VAGUEST = np.array((0.025, 0.01, 0.04))  # deviations of the wheels' unknowns, to be of any use
 _LEAST_EXPLAINED = 0.2  # of the wheels' driving, and of their turning
 _WORST_SCATTER = 0.25  # of the track, after rolling as far
-_CLEARLY_LIKELIER = 10.0  # in deviance, for another order of the beams than the stated one
+_CLEARLY_LIKELIER = 10.0  # in deviance, for a lidar that is not as stated
+_REFUTING = 3.0  # deviations, by which a drive must differ from the stated place
 _AS_STATED = 0.002  # m; how well a lidar's sideways place is known, if the drive doesn't refute it
-_SAME_SCALE, _SAME_TURN = 5e-4, 0.02  # as the wheels': relative, and in ticks
+# A reference is made of the wheels if its scale, or its turn in ticks, is this close to theirs.
+_SAME_SCALE, _SAME_TURN = 5e-4, 0.02
+_SOME_TURN = 1e-3  # rad in a step
 
 
-def fit_samples(reference: str, drive: Drive, parameters: Parameters) -> Fit:
-    """Raises InputError where a true pose proves a mistake, and else UnreliableError."""
-    samples, start = Samples(reference, drive, parameters.gyro_scale), np.array(AS_GIVEN)
+def fit_samples(reference: str, drive: Drive, gyro_scale: float) -> Fit:
+    """By a pose, a localiser or a gyro."""
+    samples, start = Samples(reference, drive, gyro_scale), np.array(AS_GIVEN)
     if drive.is_taped:
         return _fit(reference, drive, samples.motions(start), start, [*MOUNT, LAG])
-    try:
-        start = _start(reference, drive, samples.motions(start, is_first=True), parameters)
-    except WiringError as error:
-        if reference == "pose":
-            raise InputError(f"{drive.logs[0].name}: {error}") from None
-        raise
+    start = _start(reference, drive, samples.motions(start, is_first=True))
     fixed = MOUNT if reference == "tf" else []  # a localiser places the odometry's own frame
     if fixed and abs(start[model.MOUNT_YAW]) > 0.5 * math.pi:
         raise UnreliableError("the robot drives the other way: its wheels are swapped and reversed")
@@ -52,72 +48,84 @@ def fit_samples(reference: str, drive: Drive, parameters: Parameters) -> Fit:
     return fit
 
 
-def fit_scans(scans: Scans, drive: Drive, parameters: Parameters) -> Fit:
+def fit_scans(scans: Scans, drive: Drive, stated: Sequence[float]) -> Fit:
     """The lidar's stated place is the start, and its sideways place a prior too.
 
     In curves to one side, a lidar that sits off the middle looks like wheels of another size. So
     an error of scale, which a real lidar has, would move it by centimetres.
     """
-    first, start = scans.first_motions(), np.append(AS_GIVEN[:3], (*parameters.scan_pose, 0.0, 0.0))
-    if first.is_known.sum() >= FEWEST_STEPS:  # in a corridor or a round room no pair matches alone
-        start = _start("scan", drive, first, parameters)
-        start[MOUNT[:2]] = parameters.scan_pose[:2]
-    stated = start[MOUNT_Y]
-    start = _find_sweep(scans, drive, start)
+    first, start = scans.first_motions(), np.append(AS_GIVEN[:3], (*stated, 0.0, 0.0))
+    if first.is_known.sum() >= FEWEST_STEPS:
+        start = _start("scan", drive, first)
+        start[MOUNT[:2]] = stated[:2]
+    else:  # in a corridor or a round room no pair matches alone, so try which way the lidar faces
+        quarter_turn = 0.5 * math.pi * np.eye(len(start))[model.MOUNT_YAW]
+        start = _likeliest(
+            scans, drive, [(scans.sweep, start + n * quarter_turn) for n in range(4)]
+        )
+    # Undoing a sweep in the wrong order spoils the track by per cents, and drivers misstate it.
+    orders = dict.fromkeys((scans.sweep, 1, -1, 0) if scans.scans[0].time_increment else (0,))
+    start = _likeliest(scans, drive, [(sweep, start) for sweep in orders])
     fit = _fit("scan", drive, scans.motions(start), start)
     per_scale = abs(fit.covariance[MOUNT_Y, SCALE]) / (fit.covariance[SCALE, SCALE] or 1.0)
-    doubt = 3.0 * math.sqrt(fit.covariance[MOUNT_Y, MOUNT_Y])
+    doubt = _REFUTING * math.sqrt(fit.covariance[MOUNT_Y, MOUNT_Y])
     if (
-        abs(fit.unknowns[MOUNT_Y] - stated)
+        abs(fit.unknowns[MOUNT_Y] - stated[1])
         > doubt + per_scale * REFERENCES["scan"].distance_tolerance
     ):
         return fit
     start, prior = fit.unknowns.copy(), WEAK_PRIOR.copy()
-    start[MOUNT_Y], prior[MOUNT_Y] = stated, _AS_STATED
-    return Fit(drive, fit.motions, start, fit.free, prior)
+    start[MOUNT_Y], prior[MOUNT_Y] = stated[1], _AS_STATED
+    return _believable("scan", drive, fit.motions, start, fit.free, prior)
 
 
-def _find_sweep(scans: Scans, drive: Drive, start: Floats) -> Floats:
-    """Try each order of the beams: undoing a sweep the wrong way spoils the track by per cents.
+def _likeliest(scans: Scans, drive: Drive, trials: list[tuple[int, Floats]]) -> Floats:
+    """Tries each sweep and start on some scans. The first is as stated, and has a head start.
 
-    Returns the unknowns of the likeliest.
+    Leaves the likeliest sweep set, and returns its unknowns.
     """
-    stated, trials = scans.sweep, {}
-    for sweep in (1, -1, 0) if scans.scans[0].time_increment else (0,):
+    found = [(math.inf, *trials[0])]
+    for number, (sweep, start) in enumerate(trials):
         scans.sweep = sweep
         with contextlib.suppress(UnreliableError):
-            trials[sweep] = _fit("scan", drive, scans.motions(start, is_trial=True), start)
-
-    def deviance(sweep: int) -> float:
-        fit = trials[sweep]
-        each = fit.noise.deviance(fit.residuals(fit.unknowns)) / fit.is_used.sum()
-        return float(each * len(fit.is_used) - _CLEARLY_LIKELIER * (sweep == stated))
-
-    scans.sweep = min(trials, key=deviance, default=stated)
-    return trials[scans.sweep].unknowns if trials else start
+            fit = _fit("scan", drive, scans.motions(start, is_trial=True), start)
+            deviance = fit.noise.deviance(fit.residuals(fit.unknowns)) / fit.is_used.mean()
+            found.append((deviance + _CLEARLY_LIKELIER * bool(number), sweep, fit.unknowns))
+    _, scans.sweep, unknowns = min(found, key=lambda trial: trial[0])
+    return unknowns
 
 
-def _start(reference: str, drive: Drive, motions: Motions, parameters: Parameters) -> Floats:
+def _start(reference: str, drive: Drive, motions: Motions) -> Floats:
     _require(motions.is_known.sum() >= FEWEST_STEPS, drive, motions)
     start = rough_start(drive, motions, REFERENCES[reference].mirrored)
-    scale, track, rule = start[SCALE], start[TRACK], RULES["wheel_separation_multiplier"]
-    # Wheels of another size on a robot of the same size are counts in another unit.
-    is_unit = model.is_far_off(scale) and not model.is_far_off(track)
-    if (is_unit and not drive.logs[0].in_radians) or not rule.low < scale < rule.high:
-        ticks = parameters.ticks_per_revolution
-        raise WiringError(
-            f"the reference moves {scale:.4g} times as far as the wheels say, so the tick units "
-            f"are wrong: ticks_per_revolution {ticks / scale:.5g} would fit, not {ticks:g} (or "
-            "check wheel_radius, --ticks, the wheels' signs and the reference's unit)"
-        )
-    if not rule.low < track < rule.high:
+    scale, track, least = start[SCALE], start[TRACK], model.SMALLEST_FACTOR
+    if not least < scale < 1.0 / least:
+        raise _wrong_unit(drive, scale)
+    if not least < track < 1.0 / least:
         raise WiringError(
             f"the reference turns {scale / track:.3g} times as far as the wheels say: check its "
-            "unit (for a gyro in deg/s, gyro_scale is 0.0174533), and wheel_separation"
+            "clock, its unit (a gyro's deg/s need gyro_scale 0.0174533) and wheel_separation"
         )
     if not motions.has_headings and model.is_far_off(scale):
         start[TRACK] = scale
     return start
+
+
+def check_unit(fit: Fit) -> None:
+    """Wheels of another size on a robot of the same size are counts in another unit."""
+    scale, track = fit.unknowns[[SCALE, TRACK]]
+    if model.is_far_off(scale) and not (model.is_far_off(track) or fit.drive.logs[0].in_radians):
+        raise _wrong_unit(fit.drive, scale)
+
+
+def _wrong_unit(drive: Drive, scale: float) -> WiringError:
+    said = f"the reference moves {scale:.4g} times as far as the wheels say"
+    if drive.logs[0].in_radians:
+        return WiringError(f"{said}: the robot is blocked or lifted, or a unit is wrong")
+    return WiringError(
+        f"{said}, so the tick units are wrong: ticks_per_revolution {drive.ticks / scale:.5g} "
+        f"would fit, not {drive.ticks:g} (or check wheel_radius, --ticks and the units)"
+    )
 
 
 def _fit(
@@ -129,8 +137,7 @@ def _fit(
     free = [index for index in observable(drive, motions, start) if index not in fixed]
     while min(free, default=LAG) <= TRACK:
         start = np.append(np.where(np.isin(range(3), free), start[:3], AS_GIVEN[:3]), start[3:])
-        fit = Fit(drive, motions, start, free, WEAK_PRIOR)
-        _check_explained(fit, reference)
+        fit = _believable(reference, drive, motions, start, free)
         vagueness = (
             np.sqrt(fit.covariance.diagonal()[:3]) / _VAGUEST / (start[SCALE], 1, start[TRACK])
         )
@@ -149,21 +156,24 @@ def _require(is_enough: bool, drive: Drive, motions: Motions) -> None:
         raise _refusal(drive, cause if is_unmatched else "the drive is too short")
 
 
-def _check_explained(fit: Fit, reference: str) -> None:
+def _believable(
+    reference: str,
+    drive: Drive,
+    motions: Motions,
+    start: Floats,
+    free: list[int],
+    prior: Floats = WEAK_PRIOR,
+) -> Fit:
     """A fit that leaves out every turn, or calls it slip, would look good and be wrong."""
-    ahead, left, turns = np.abs(fit.predicted(fit.unknowns)).T
-    amounts = np.array((np.hypot(ahead, left) * (SCALE in fit.free), turns * (TRACK in fit.free)))
-    track = abs(fit.unknowns[TRACK]) * fit.drive.track
-    if (
-        (amounts @ fit.is_used < _LEAST_EXPLAINED * amounts @ fit.motions.is_known).any()
-        or math.sqrt(fit.noise.variances[[SLIP, SKID]].max() / track) > _WORST_SCATTER
-        or min(model.Factors.of(fit.unknowns)) < RULES["wheel_separation_multiplier"].low
-    ):
-        raise _refusal(
-            fit.drive,
-            "no wheel geometry explains the reference: the robot was mostly blocked or lifted, or "
-            f"the wheels' sides, signs or clock are wrong, or {REFERENCES[reference].mirrored}",
-        )
+    with contextlib.suppress(NoFitError):
+        fit = Fit(drive, motions, start, free, prior)
+        ahead, left, turns = np.abs(fit.predicted(fit.unknowns)).T
+        amounts = np.array((np.hypot(ahead, left) * (SCALE in free), turns * (TRACK in free)))
+        is_explained = amounts @ fit.is_used >= _LEAST_EXPLAINED * amounts @ motions.is_known
+        variance = fit.noise.variances[[SLIP, SKID]].max() / (fit.unknowns[TRACK] * drive.track)
+        if is_explained.all() and variance < _WORST_SCATTER**2:
+            return fit
+    raise _refusal(drive, unexplained(REFERENCES[reference].mirrored))
 
 
 def _refusal(drive: Drive, cause: str) -> UnreliableError:
@@ -177,7 +187,7 @@ def _refusal(drive: Drive, cause: str) -> UnreliableError:
 
 def _is_made_of_the_wheels(fit: Fit) -> bool:
     """A real reference can't know how the ticks were rounded. An odometry does."""
-    logs, is_turn = fit.drive.logs, np.abs(fit.motions.steps[:, 2]) > 1e-3
+    logs, is_turn = fit.drive.logs, np.abs(fit.motions.steps[:, 2]) > _SOME_TURN
     is_odometry = any(log.poses_are_odometry for log in logs)
     # One that has its own rate, or a gyro's heading, still has just the wheels' distances.
     if is_odometry and SCALE in fit.free and abs(fit.unknowns[SCALE] - 1.0) < _SAME_SCALE:

@@ -5,9 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from robo_sim.core.geometry import Floats
 from robo_sim.files.logs.log import Scan
 from robo_sim.studies.calibration.model import Factors
+
+TAPE_ERROR = 0.01  # m
 
 
 class Stretch(NamedTuple):
@@ -22,6 +26,12 @@ class Stretch(NamedTuple):
         """Before and after: in metres, or a gyro's radians."""
         misses = (self.reference[-1] - path[-1] for path in (self.before, self.after))
         return [abs(yaw) if math.isnan(x) else math.hypot(x, y) for x, y, yaw in misses]
+
+
+def mean_errors(stretches: Sequence[Stretch]) -> tuple[float, float]:
+    """At their ends, before and after."""
+    before, after = np.mean([stretch.end_errors() for stretch in stretches], axis=0).tolist()
+    return before, after
 
 
 @dataclass(frozen=True)
@@ -42,7 +52,13 @@ class Calibration:
     lag: float | None = None
     sweep: int = 0  # the order of a lidar's beams in time: 1 as listed, -1 backwards, 0 at once
     stretches: Sequence[Stretch] = ()
+    is_tested: bool = False  # on data that was left out; one or two runs are too few for that
     overlays: Sequence[Floats] = ()  # scans' points, placed before and after
     scan: Scan | None = None  # one, if scans were the reference
     from_odometry: bool = False
     reading_interval: float = 0.02
+
+    @property
+    def shows_sizes(self) -> bool:
+        """An odometry's wheels and a gyro give only ratios."""
+        return not self.from_odometry and self.reference != "gyro"

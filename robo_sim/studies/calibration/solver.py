@@ -11,8 +11,8 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.optimize import least_squares
 
 from robo_sim.core.geometry import Flags, Floats
-from robo_sim.studies.calibration.model import LAG, SCALE, TRACK, Drive
-from robo_sim.studies.calibration.motions import Motions, UnreliableError
+from robo_sim.studies.calibration.model import LAG, SCALE, SMALLEST_FACTOR, TRACK, Drive, Factors
+from robo_sim.studies.calibration.motions import Motions
 from robo_sim.studies.calibration.noise import KINDS, SLIP, Noise
 
 FEWEST_STEPS = 8  # to size each kind of noise; with fewer, all is put down to slip
@@ -20,9 +20,14 @@ FEWEST_STEPS = 8  # to size each kind of noise; with fewer, all is put down to s
 WEAK_PRIOR = np.array((1.0, 0.2, 1.0, 0.5, 0.5, 2.0, 0.5, 0.03))
 
 _OUTLIER = 7.5  # times the median residual, which is 5 deviations
+_BLOCKED = 0.6  # of the way; to miss that much is never noise, even if most steps do
 # The first rounds start far off. For each, by how much any step may miss: a share of its length,
 # and metres for each radian that it turns, while the mount is unknown.
 _SLACKS = ((0.5, 1.0), (0.25, 0.2), (0.1, 0.0), (0.03, 0.0), (0.03, 0.0))
+
+
+class NoFitError(Exception):
+    """No step fits, or only a robot of no size."""
 
 
 class Fit:
@@ -50,6 +55,8 @@ class Fit:
             self.slip, self.hidden_slip = self.noise.allow_for_slip(residuals)
             self.solution = least_squares(whitened, self.unknowns[free], method="lm")
             solved = self.with_values(self.solution.x)
+            if not min(Factors.of(solved)) > SMALLEST_FACTOR:
+                raise NoFitError
             self._heading_errors, lateness = self.noise.sample_errors(self.residuals(solved))
             self.unknowns, self.stamps = solved, motions.stamps - lateness
             deviations = self.noise.deviations()
@@ -82,7 +89,8 @@ class Fit:
 
     def _inliers(self, deviations: Floats, share: float, lever: float) -> Flags:
         """One step shows a jump. That a robot is blocked shows only over more way than noise."""
-        inliers, track = self.motions.is_known, self.unknowns[TRACK] * self.drive.track
+        inliers = self.motions.are_of_usual_length(self.drive)
+        track = self.unknowns[TRACK] * self.drive.track
         in_metres = np.array((1.0, 1.0, 0.5 * track))  # a turn, as the wheels' way for it
         predicted = self.drive.steps(
             self.unknowns, self.motions.stamps[:-1], self.motions.stamps[1:]
@@ -90,17 +98,19 @@ class Fit:
         misses = np.nan_to_num(self.measured() - predicted) * in_metres
         misses[:, 2] *= self.motions.has_headings
         way = max(track, 2.0 * _OUTLIER * np.median(np.abs(misses[inliers]), axis=0).max())
-        window = min(math.ceil(way / self.rolled[inliers].mean()), inliers.sum() // 4)
-        for count in (1, max(window, 1)):
+        window = min(math.ceil(way / self.rolled[inliers].mean()), inliers.sum() // 4) or 1
+        for count in (1, window):
             miss, length, turn, deviation = (
                 count
                 * np.abs(uniform_filter1d(values * inliers[:, None], count, 0, mode="constant"))
                 for values in (misses, self.rolled[:, None], predicted[:, 2:], deviations)
             )
             unusual = _OUTLIER * np.median(miss[inliers] / deviation[inliers], axis=0) * deviation
+            if count == window:
+                unusual = np.minimum(unusual, _BLOCKED * length)
             allowed = share * np.maximum(length, track) + lever * turn * (1.0, 1.0, 0.0)
             allowed += self.unknowns[SCALE] * self.drive.tick
             inliers &= ~maximum_filter1d((miss > np.maximum(unusual, allowed)).any(axis=1), count)
             if not inliers.any():
-                raise UnreliableError("no wheel geometry explains any of the reference's steps")
+                raise NoFitError
         return inliers

@@ -1,5 +1,6 @@
 """A first look, which assumes no size: the wheels' wiring, rough values, and what can be fitted."""
 
+import functools
 import itertools
 import math
 
@@ -9,11 +10,11 @@ from robo_sim.core.geometry import Complexes, Floats
 from robo_sim.core.kinematics import body_motion
 from robo_sim.studies.calibration import model
 from robo_sim.studies.calibration.model import AS_GIVEN, LAG, MOUNT_YAW, SCALE, TRACK, Drive
-from robo_sim.studies.calibration.motions import HOW_TO_DRIVE, Motions, UnreliableError
+from robo_sim.studies.calibration.motions import HOW_TO_DRIVE, UNUSUAL, Motions, UnreliableError
 
-_LAGS = np.linspace(-1.5, 1.5, 61)  # s
+_LAGS = np.linspace(-5.0, 5.0, 201)  # s
 _DOUBT = 0.05  # of correlation, against each second of lag and against a mistake in the wiring
-_UNUSUAL = 10.0  # a step so much shorter than the usual is a blocked one, and longer a jump
+_CONVINCING = 0.8  # the correlation at which a mistake is named
 _UNSEEN = 0.02  # what a motion that the reference is blind to counts against a guess
 _SOME_TURNING = 0.3  # rad between the two furthest headings
 _SOME_DRIVING = 0.15  # of the wheels' way
@@ -51,13 +52,21 @@ def rough_start(drive: Drive, motions: Motions, mirrored: str) -> Floats:
     turning = np.ptp(np.cumsum(turns[known] - bias * intervals))
     turns *= motions.has_headings and turning > _SOME_TURNING
     sizes = np.abs(shifts) + 0.5 * drive.track * np.abs(turns)
-    usual = np.percentile(sizes[known], 90 if shifts.any() else 100)  # turns may be rare
-    moves = (usual / _UNUSUAL < sizes) & (sizes < usual * _UNUSUAL)
+    # Most steps may be blocked ones, or for a gyro straight ones, so each counts by its size.
+    ranked = np.sort(sizes)
+    usual = ranked[np.searchsorted(ranked.cumsum(), (0.5 if shifts.any() else 0.9) * ranked.sum())]
+    moves = (
+        motions.are_of_usual_length(drive) & (usual / UNUSUAL < sizes) & (sizes < usual * UNUSUAL)
+    )
     shifts, turns = shifts[moves], turns[moves]
     seen = np.maximum([[shifts.any()], [motions.has_headings]], _UNSEEN)
 
+    @functools.lru_cache(maxsize=1)
+    def rolled_by(lag: float) -> Floats:
+        return np.diff(drive.wheels_at(motions.stamps - lag))[:, moves]
+
     def wheels(lag: float, signs: tuple[int, int]) -> tuple[Floats, Floats]:
-        left, right = np.diff(drive.wheels_at(motions.stamps - lag))[:, moves]
+        left, right = rolled_by(lag)
         return body_motion(signs[0] * left, signs[1] * right, 2.0)
 
     def correlation(guess: tuple[float, tuple[int, int]]) -> float:
@@ -71,6 +80,8 @@ def rough_start(drive: Drive, motions: Motions, mirrored: str) -> Floats:
     lag, signs = max(itertools.product(lags, wirings), key=correlation)
     distances, swings = wheels(lag, signs)
     travel = _ratio(shifts, distances, swings)
+    if signs in _MISTAKES and correlation((lag, signs)) < _CONVINCING:
+        raise UnreliableError(unexplained(mirrored))
     if signs in _MISTAKES:
         likely = [_MISTAKES[signs][travel.real < 0.0]] if travel else list(_MISTAKES[signs])
         raise WiringError("; or ".join(likely + [mirrored] * (signs == (-1, -1))))
@@ -82,17 +93,25 @@ def rough_start(drive: Drive, motions: Motions, mirrored: str) -> Floats:
     return start
 
 
+def unexplained(mirrored: str) -> str:
+    """What to check when nothing fits."""
+    return (
+        "no wheel geometry explains the reference: the robot was mostly blocked or lifted, or the "
+        f"wheels' sides, signs, clock or encoder_modulus are wrong, or {mirrored}"
+    )
+
+
 def _norm(values: Floats | Complexes) -> float:
     return float(np.linalg.norm(values)) or 1.0
 
 
 def _ratio(measured: Floats | Complexes, by_wheels: Floats, other: Floats) -> complex:
-    """The median over the steps that have much of this motion; 0 if the drive has next to none."""
-    sizes = np.abs(by_wheels)
-    if not measured.any() or sizes.max() <= _SOME_DRIVING * np.median(np.abs(other)):
+    """The median over the steps in which both show much of this motion; 0 if none does."""
+    has_some = (np.abs(by_wheels) > _SOME_DRIVING * np.abs(other)) & (measured != 0.0)
+    if not has_some.any():
         return 0j
-    has_much = sizes > np.average(sizes, weights=sizes) / 2.0
-    ratios = measured[has_much] / by_wheels[has_much]
+    products = np.abs(measured * by_wheels)[has_some]
+    ratios = (measured[has_some] / by_wheels[has_some])[products >= np.percentile(products, 70)]
     return complex(np.median(ratios.real), np.median(ratios.imag))
 
 
@@ -107,8 +126,8 @@ def observable(drive: Drive, motions: Motions, start: Floats) -> list[int]:
     turning_varies = np.ptp(np.append(0.0, np.cumsum(turns - alike))) > _SOME_TURNING
     if not turning_varies and abs(np.sum(alike)) > 0.5 * math.pi:
         raise UnreliableError(
-            "the robot always turns alike, and on one circle the radii, the track and the mount "
-            f"can't be told apart; {HOW_TO_DRIVE}"
+            "the robot always turns alike, and on one circle the radii and the track can't be told "
+            f"apart; {'add squares the other way round' if drive.is_taped else HOW_TO_DRIVE}"
         )
     has_shifts = np.isfinite(motions.steps[:, 0]).any()
     has_turns = np.isfinite(motions.steps[:, 2]).any() and motions.has_headings

@@ -3,10 +3,10 @@
 import numpy as np
 
 from robo_sim.core.geometry import Floats
-from robo_sim.studies.calibration.intervals import FEWEST_PARTS, Estimate
+from robo_sim.studies.calibration.intervals import Estimate
 from robo_sim.studies.calibration.model import AS_GIVEN, IMBALANCE, SCALE, TRACK
 from robo_sim.studies.calibration.references.kinds import Kind
-from robo_sim.studies.calibration.result import Stretch
+from robo_sim.studies.calibration.result import TAPE_ERROR, Stretch, mean_errors
 from robo_sim.studies.calibration.solver import Fit
 
 _CONFIDENCE = 0.99  # three values are tested, so each must clear more than its 95% interval
@@ -16,8 +16,9 @@ _FELT_DISTANCE = 3.0  # m, over which errors are given
 
 def is_better(estimate: Estimate, fit: Fit, kind: Kind) -> bool:
     """It differs by more than the reference can be off, and does better on data left out."""
-    if len(estimate.folds) < FEWEST_PARTS:
-        return True
+    if not len(estimate.folds):  # then only a tape measure's own error is there to compare with
+        error, new_error = mean_errors(stretches(estimate, fit))
+        return error > new_error + TAPE_ERROR
     changes = np.abs(_gains(estimate.unknowns) - _gains(np.array(AS_GIVEN)))
     bars = np.maximum(estimate.margins(_gains, _CONFIDENCE), _NOTICEABLE)
     tolerances = np.array((kind.distance_tolerance, kind.turn_tolerance)) + fit.drive.resolution

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from robo_sim.core.geometry import wrap
-from robo_sim.studies.calibration.intervals import FEWEST_PARTS, Estimate
+from robo_sim.studies.calibration.intervals import Estimate
 from robo_sim.studies.calibration.model import (
     IMBALANCE,
     LAG,
@@ -17,14 +17,15 @@ from robo_sim.studies.calibration.model import (
     TRACK,
 )
 from robo_sim.studies.calibration.noise import STAMP
-from robo_sim.studies.calibration.result import Stretch
+from robo_sim.studies.calibration.result import TAPE_ERROR, Stretch, mean_errors
 from robo_sim.studies.calibration.solver import Fit
 
 _NOTICEABLE_SHARE = 0.05  # of a log's way
 _NOTICEABLE_OFFSET, _NOTICEABLE_ANGLE = 0.05, math.radians(1.0)  # of the track; rad
 _NOTICEABLE_LAG, _NOTICEABLE_JITTER = 0.1, 0.03  # s
+_DISAGREEING, _NOTICEABLE_DOUBT = 8.0, 0.015  # a margin, in the noise's deviations and as a share
 _NAMED_LOGS = 3
-_LITTLE_HELP, _TAPE_ERROR = 0.7, 0.01  # of the error that is left; m
+_LITTLE_HELP = 0.7  # of the error, left after the fit
 
 
 def about_left_out(fit: Fit) -> Iterator[str]:
@@ -40,7 +41,7 @@ def about_left_out(fit: Fit) -> Iterator[str]:
         )
 
 
-def about_values(estimate: Estimate, reference: str) -> Iterator[str]:
+def about_values(estimate: Estimate, reference: str, *, is_several: bool) -> Iterator[str]:
     """What was left alone or is doubtful, and how to fix it next time."""
     if SCALE not in estimate.free:
         cause = "from turns on the spot, a bare corridor or the ends of closed loops"
@@ -59,34 +60,43 @@ def about_values(estimate: Estimate, reference: str) -> Iterator[str]:
         )
     if MOUNT_X not in estimate.free and MOUNT_YAW in estimate.free:
         yield "without turns the reference's place is left alone, and swapped wheels don't show"
-    if len(estimate.folds) < FEWEST_PARTS:
+    if len(estimate.folds) and is_several:
+        margins, deviations = estimate.margins(np.copy), np.sqrt(estimate.covariance.diagonal())
+        if (margins > np.maximum(_DISAGREEING * deviations, _NOTICEABLE_DOUBT))[
+            [SCALE, TRACK]
+        ].any():
+            yield "the logs disagree by more than their noise: are they of one robot and floor?"
+    if not len(estimate.folds):
         yield "too few runs of each kind to say how uncertain the values are; add more"
 
 
-def about_reference(estimate: Estimate, fit: Fit, reference: str) -> Iterator[str]:
+def about_reference(fit: Fit, reference: str, method: str) -> Iterator[str]:
     """A reference is usually meant to be on time, and a true pose to be the axle's."""
+    estimate = Estimate.of(fit)
+    outcome = "the fit allows for that" if method == "fit" else f"{method} ignores that, unlike fit"
     x, y, yaw, lag = estimate.unknowns[[*MOUNT, LAG]]
     at_least = np.abs((x, y, wrap(yaw), lag)) - estimate.margins(np.copy)[[*MOUNT, LAG]]
     jitter = math.sqrt(fit.noise.variances[STAMP])
-    if at_least[3] > _NOTICEABLE_LAG or jitter > _NOTICEABLE_JITTER:
+    if LAG in fit.free and (at_least[3] > _NOTICEABLE_LAG or jitter > _NOTICEABLE_JITTER):
         yield (
             f"the {reference} stamps are {abs(lag):.2f} s {'early' if lag < 0.0 else 'late'} "
-            f"against the wheels', give or take {jitter:.2f} s; the fit allows for that lag"
+            f"against the wheels', a lag that varies by {jitter:.2f} s; {outcome}"
         )
     offset = _NOTICEABLE_OFFSET * estimate.unknowns[TRACK] * fit.drive.track
     if reference == "pose" and (at_least[:3] > (offset, offset, _NOTICEABLE_ANGLE)).any():
         yield (
-            f"the truth is {100.0 * x:.1f} cm ahead of the axle, {100.0 * y:.1f} cm to the left "
-            f"and turned by {math.degrees(wrap(yaw)):.1f} deg; the fit allows for that"
+            f"the truth is {round(100 * x, 1) + 0.0} cm ahead of the axle, "
+            f"{round(100 * y, 1) + 0.0} cm to the left "
+            f"and turned by {math.degrees(wrap(yaw)):.1f} deg; {outcome}"
         )
     if reference == "pose" and any(log.poses_are_odometry for log in fit.drive.logs):
         yield "the truth looks like an odometry; one made from these wheels repeats their errors"
 
 
 def about_end_points(stretches: list[Stretch]) -> Iterator[str]:
-    """They can't be checked for wiring, but a mix-up leaves errors that no geometry mends."""
-    before, after = np.mean([stretch.end_errors() for stretch in stretches], axis=0)
-    if after > max(_LITTLE_HELP * before, _TAPE_ERROR):
+    """A mix-up of directions or axes shows only as errors that no geometry mends."""
+    before, after = mean_errors(stretches)
+    if after > max(_LITTLE_HELP * before, TAPE_ERROR):
         yield (
             "the fit hardly reduces the end points' errors: either they are random, or cw and ccw "
             "are mixed up, or x is not ahead and y to the left"

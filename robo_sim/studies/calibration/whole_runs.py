@@ -11,10 +11,21 @@ from scipy.optimize import least_squares
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
-from robo_sim.studies.calibration.intervals import PARTS, Estimate
-from robo_sim.studies.calibration.model import AS_GIVEN, IMBALANCE, TRACK, Drive, steps_between
+from robo_sim.studies.calibration.intervals import FEWEST_PARTS, PARTS, Estimate
+from robo_sim.studies.calibration.model import (
+    AS_GIVEN,
+    IMBALANCE,
+    SMALLEST_FACTOR,
+    TRACK,
+    Drive,
+    Factors,
+    steps_between,
+)
+from robo_sim.studies.calibration.motions import UnreliableError
 from robo_sim.studies.calibration.solver import Fit
 
+# A square may be so many sides too long or short, and may lack its last turn.
+_SIDES_OFF, _TURNS = 0.6, (1.25 * math.pi, 2.5 * math.pi)
 _MOST_POSES = 20_000  # in all; more add time and nothing else
 
 
@@ -41,6 +52,8 @@ class Run:
 def by_paths(fit: Fit) -> Estimate:
     """Plain least squares on the positions. It takes up some flaws that the model lacks."""
     free = [index for index in fit.free if index <= TRACK]
+    if len(fit.drive.logs) < FEWEST_PARTS:
+        raise InputError(f"--method paths needs at least {FEWEST_PARTS} runs")
 
     def with_values(values: Floats) -> Floats:
         unknowns = np.array(AS_GIVEN)
@@ -60,7 +73,7 @@ def check_squares(drive: Drive, side: float) -> None:
     """Raises InputError unless the logs are what UMBmark needs."""
     runs = [Run(drive, number) for number in range(len(drive.logs))]
     for run in runs:
-        if not (1.25 * math.pi < abs(run.turn) < 2.5 * math.pi and 3.4 < run.length / side < 4.6):
+        if abs(run.length / side - 4.0) > _SIDES_OFF or not _TURNS[0] < abs(run.turn) < _TURNS[1]:
             raise InputError(
                 f"{run.name}: drives {run.length:.2f} m and turns {math.degrees(run.turn):.0f} "
                 f"degrees, but UMBmark needs one square with --side {side:g}"
@@ -100,6 +113,8 @@ def _estimate(fit: Fit, free: list[int], solve: Callable[[list[Run]], Floats]) -
             for part in range(min(len(runs), PARTS) if len(runs) > 1 else 0)
         ]
     )
-    folds = folds[:0] if np.isnan(folds).any() else folds
+    folds = folds[:0] if np.isnan(folds).any() or len(folds) < FEWEST_PARTS else folds
+    if min(Factors.of(solve(runs))) < SMALLEST_FACTOR:
+        raise UnreliableError("no wheel geometry explains the whole runs; try --method fit")
     parts = fit.drive.run_at(fit.stamps[1:]) % PARTS
     return Estimate(solve(runs), free, folds, parts, np.zeros_like(fit.covariance))

@@ -13,12 +13,12 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.core.sim.motors import STALL_SPEED
 from robo_sim.files.logs.bag_commands import Traffic
 from robo_sim.files.logs.log import Log
+from robo_sim.files.logs.truth import GAP
 from robo_sim.studies.twin.clock import RobotClock
-from robo_sim.studies.wheel_changes import wheel_changes
+from robo_sim.studies.wheel_changes import are_on_time, wheel_changes
 
 WINDOW = 0.3  # s; over less, a speed mostly shows the stamps' jitter
 _WINDOW_SPACING = 0.05  # s; windows that lie closer add only work
-_BURST = 0.2  # of the mean interval; a reading that is followed this soon was stamped on arrival
 
 Mask = NDArray[np.bool_]
 
@@ -97,7 +97,7 @@ def drive_of(traffic: Traffic, parameters: Parameters) -> Drive | None:
     dt, *rolled = np.pad([dt, left, right], ((0, 0), (1, 0)))
     radii = np.abs(WheelGeometry.of(parameters)[:2])
     wheels = np.cumsum(rolled, axis=1) * (parameters.wheel_radius / radii)[:, None]
-    is_fresh = np.diff(time, append=math.inf) > _BURST / rate_of(time)
+    is_fresh = are_on_time(time)
 
     commands, gyro = traffic.commands[:, 1:].copy(), traffic.gyro[:, 1:].copy()
     commands[:, 0] = clock.at(traffic.commands[:, 0]) - origin
@@ -119,5 +119,5 @@ def drive_of(traffic: Traffic, parameters: Parameters) -> Drive | None:
 def rate_of(time: Floats) -> float:
     """Messages a second, without the outages. Bursts would mislead a median."""
     intervals = np.diff(time)
-    usual = intervals[intervals <= max(1.0, 5.0 * np.median(intervals))]
+    usual = intervals[intervals <= max(1.0, GAP * np.median(intervals))]
     return float(len(usual) / (usual.sum() or intervals.sum()))

@@ -54,6 +54,7 @@ def odometrys_sizes(traffic: Traffic, parameters: Parameters) -> dict[str, Findi
     if not (drive and odometry and traffic.source and traffic.source.in_radians):
         return {}
     windows = drive.windows(_SIZE_WINDOW)
+    windows = windows.chosen(windows.ends < odometry.time[-1])
     speeds = (item.speeds(windows) for item in (drive, odometry))
     ours, its = (body_motion(left, right, parameters.wheel_separation) for left, right in speeds)
     by_distance, by_turn = (

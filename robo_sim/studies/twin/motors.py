@@ -30,21 +30,22 @@ class _Range(NamedTuple):
 
 
 ACCELERATION, SPEED, TIMEOUT = "max_wheel_acceleration", "max_wheel_speed", "cmd_vel_timeout"
-TRACK = "wheel_separation"  # only to let turns have a gain of their own; see _one_gain
-GAIN, LAG, DELAY = "motor_gain", "motor_time_constant", "command_latency"
+GAIN, TURN_GAIN = "motor_gain", "motor_turn_gain"
+LAG, DELAY = "motor_time_constant", "command_latency"
 # In the order in which they are put back: what few robots need goes first.
 MOTOR_VALUES = {
     ACCELERATION: _Range(0.02, 100.0, 0.005),
     SPEED: _Range(0.01, 50.0, 0.001),
     TIMEOUT: _Range(0.05, 600.0, 0.02),
+    TURN_GAIN: _Range(0.1, 9.9, 0.003),
     GAIN: _Range(0.1, 9.9, 0.002),
     LAG: _Range(0.0, 2.0, 0.003),
     DELAY: _Range(0.0, LONGEST_DELAY, 0.005),
 }
-_RANGES = {TRACK: _Range(0.01, 9.0, 0.0005), **MOTOR_VALUES}
 _TURN_WEIGHT = 3.0  # an error in turning swings all the path ahead, and jitter hardly shows in it
 _TIMEOUTS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0)  # s, to start the fit from
-_SAME_GAIN = 0.005  # no drive tells a gain more closely
+_JUST_BINDING = 0.97  # of the fastest command; a speed limit starts no higher
+_LAG_WITH_RAMP = 0.6  # of the lag that was fitted without a ramp
 _CLEARLY_WORSE = 1.02  # times the error; less is luck, or too little to matter
 _FAR_WORSE = 1.1  # the same for a limit: a false one would hinder all later drives
 _OUTLIER = 0.1  # of the usual speed; a larger error, as of a blocked robot, counts less
@@ -92,7 +93,7 @@ class _Trial:
         """Least squares, starting from `values`."""
         if not free:
             return values
-        low, high, steps = np.array([_RANGES[name] for name in free]).T
+        low, high, steps = np.array([MOTOR_VALUES[name] for name in free]).T
 
         def residuals(x: Floats) -> Floats:
             return self.residuals(values | dict(zip(free, x.tolist(), strict=True)))
@@ -113,7 +114,7 @@ def motor_findings(split: Split, start: Parameters) -> tuple[dict[str, Finding],
     """The values that do better than those of `start`, and why the others stay."""
     trials = fitting, judging = _Trial(split.fitted, start), _Trial(split.judging, start)
     drives = [drive for drive, _ in split.fitted]
-    fastest_command = _fastest_command(drives, start.wheel_separation)
+    fastest_command = _fastest_command(drives, start.wheel_separation * start.motor_turn_gain)
     silence = max(map(_longest_silence, drives))
     values, free = _fit_all(fitting, start, fastest_command, silence)
     if not judging.is_explained_by(values):
@@ -128,7 +129,7 @@ def motor_findings(split: Split, start: Parameters) -> tuple[dict[str, Finding],
         TIMEOUT: Finding(0.0, f"it drove on through {silence:.2g} s without a command"),
     }
     found: dict[str, Finding] = {}
-    for name in _RANGES:
+    for name in MOTOR_VALUES:
         others = [other for other in free if other != name]
         before, limitless = getattr(start, name), unlimited.get(name)
         if simpler := _as_good(values, name, before, others, *trials):
@@ -139,12 +140,8 @@ def motor_findings(split: Split, start: Parameters) -> tuple[dict[str, Finding],
             and (simpler := _as_good(values, name, limitless.value, others, *trials))
         ):
             values, free, found[name] = simpler, others, limitless
-    notes = []
-    if TRACK in free:
-        notes.append(_one_gain(values, free, start))
     if judging.error({}) <= _CLEARLY_WORSE * judging.error(values):
         return {}, [
-            *notes,
             "the motors stay as they were: no other values do better on the commands that were "
             "held out. Either they are right, or the drive has too few starts, stops and turns",
         ]
@@ -155,7 +152,7 @@ def motor_findings(split: Split, start: Parameters) -> tuple[dict[str, Finding],
         found[DELAY] = found[DELAY]._replace(value=steps / start.physics_rate)
     kept = ", ".join(name for name in reversed(MOTOR_VALUES) if name not in found)
     why = f"no other value does better on the commands that were held out, so these stay: {kept}"
-    return found, [*notes, why] if kept else notes
+    return found, [why] if kept else []
 
 
 def _as_good(
@@ -169,25 +166,6 @@ def _as_good(
     return simpler if judging.error(simpler) <= bar else None
 
 
-def _one_gain(values: Values, free: list[str], start: Parameters) -> str:
-    """The real robot has one gain for speed and another for turning, but the simulator only one.
-
-    That moves only as far as both get better. Changes `values` and `free`, and says so.
-    """
-    speed_gain, turn_gain = values[GAIN], values[GAIN] * values[TRACK] / start.wheel_separation
-    gain = sorted((start.motor_gain, speed_gain, turn_gain))[1]
-    values[TRACK], values[GAIN] = start.wheel_separation, gain
-    free.remove(TRACK)
-    if SPEED in free:
-        values[SPEED] *= speed_gain / gain
-    if GAIN in free and math.isclose(gain, start.motor_gain, rel_tol=_SAME_GAIN):
-        free.remove(GAIN)
-    return (
-        f"the wheels make {speed_gain:.2f} of the commanded speed but {turn_gain:.2f} of the turn "
-        f"rate; motor_gain acts on both, so it is {gain:.2f}, which makes neither worse"
-    )
-
-
 def _fit_all(
     trial: _Trial, start: Parameters, fastest_command: float, silence: float
 ) -> tuple[Values, list[str]]:
@@ -195,22 +173,22 @@ def _fit_all(
 
     A limit that never binds has no gradient, so each starts from a value at which it does.
     """
-    values = {name: getattr(start, name) for name in _RANGES}
+    values = {name: getattr(start, name) for name in MOTOR_VALUES}
     values |= {SPEED: fastest_command, ACCELERATION: 0.0}
     values = trial.best(values, DELAY, np.arange(0.0, LONGEST_DELAY, 0.1))
-    free = [TRACK, GAIN, LAG, DELAY]
+    free = [TURN_GAIN, GAIN, LAG, DELAY]
     if timeouts := [timeout for timeout in _TIMEOUTS if timeout + WINDOW < silence]:
         values = trial.best(values, TIMEOUT, [start.cmd_vel_timeout, 0.0, *timeouts])
         free += [TIMEOUT] if 0.0 < values[TIMEOUT] < silence - WINDOW else []
     values = trial.fit(values, free)
 
     fastest = float(np.percentile(np.abs(trial.real).max(axis=0), 98)) / values[GAIN]
-    values[SPEED] = min(fastest, 0.97 * fastest_command)
+    values[SPEED] = min(fastest, _JUST_BINDING * fastest_command)
     values = trial.fit(values, [*free, SPEED])
     # A ramp looks like a lag. Try those that would take about as long to reach the top speed.
     usual = values[SPEED] * values[GAIN] / (values[LAG] + 0.1 * WINDOW)
     ramps = usual * np.geomspace(0.05, 1.0, 7)
-    ramped = trial.best(values | {LAG: 0.6 * values[LAG]}, ACCELERATION, ramps)
+    ramped = trial.best(values | {LAG: _LAG_WITH_RAMP * values[LAG]}, ACCELERATION, ramps)
     ramped = trial.fit(ramped, [*free, SPEED, ACCELERATION])
     if trial.error(ramped) < trial.error(values):
         return ramped, [*free, SPEED, ACCELERATION]

@@ -17,6 +17,7 @@ from robo_sim.files.logs.bag_reader import is_bag
 from robo_sim.files.logs.bags import Topics, read_bag
 from robo_sim.files.logs.log import Log
 from robo_sim.studies.calibration.calibration import calibrate
+from robo_sim.studies.calibration.model import is_far_off
 from robo_sim.studies.calibration.references.kinds import REFERENCES
 from robo_sim.studies.calibration.result import Calibration
 from robo_sim.studies.twin import wheels
@@ -104,7 +105,9 @@ class _Bags:
     def measure(self, before: Parameters) -> Proof | None:
         """The order matters: motors are measured in nominal metres, the gyro against the twin."""
         for traffic in self._traffic:
-            self._size(traffic.name, odometrys_sizes(traffic, self._sources.parameters()))
+            sizes = odometrys_sizes(traffic, self._sources.parameters())
+            self._size(traffic.name, sizes)
+            self.warnings += wheels.about_odometry(sizes, self._sources.parameters(), traffic.name)
         self._make_drives()
         true = self._wheels()
         proof = self._motors(true, before)
@@ -134,8 +137,7 @@ class _Bags:
             ]
 
     def _read(self, path: Path) -> Traffic:
-        parameters, is_unsized = self._sources.parameters(), bool(self._unstated)
-        return read_traffic(path, parameters, self._topics, with_odometry=is_unsized)
+        return read_traffic(path, self._sources.parameters(), self._topics)
 
     def _make_drives(self) -> None:
         drives = (drive_of(traffic, self._sources.parameters()) for traffic in self._traffic)
@@ -189,6 +191,12 @@ class _Bags:
             found, notes = motor_findings(parts, sources.parameters())
             sources.measure(" and ".join(drive.name for drive, _ in parts.fitted), found)
             self.warnings += notes
+            gain = sources.parameters().motor_gain
+            if is_far_off(gain) and "wheel_radius" not in sources.values:
+                self.warnings.append(
+                    f"nothing tells wheel_radius, and motor_gain is {gain:g}: the wheels are "
+                    "probably of another size; give the robot's URDF or controller file too"
+                )
         elif self._traffic:
             has_commands = any(len(drive.commands) for drive in drives)
             lack = (

@@ -7,10 +7,11 @@ import numpy as np
 from robo_sim.core.geometry import wrap
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import RULES, Parameters
-from robo_sim.studies.calibration.result import Calibration
+from robo_sim.studies.calibration.result import Calibration, mean_errors
 from robo_sim.studies.twin.sources import Finding, rounded
 
 _SLIP_LENGTH = 0.001  # m, as the presets have it; slip by length is the same at any speed
+_CLEARLY_SMALLER = 0.5  # of the odometry's error, on data that was left out
 _OTHER_ROBOT = 0.1  # relative; a size this far from the default was never meant to be it
 _WORTH_SAYING = 0.01  # relative; a smaller error in a size is in the scales all the same
 _CLEARLY_ELSEWHERE = (0.02, 0.02, math.radians(2.0))  # scans place a lidar no better than this
@@ -18,8 +19,14 @@ _CLEARLY_ELSEWHERE = (0.02, 0.02, math.radians(2.0))  # scans place a lidar no b
 
 def true_geometry(calibration: Calibration, parameters: Parameters) -> WheelGeometry:
     """Over the ground, so with slip's mean loss in it. The odometry's, if that did as well."""
-    factors = calibration.factors if calibration.verdict == "use" else (1.0, 1.0, 1.0)
+    factors = calibration.factors if _is_better(calibration) else (1.0, 1.0, 1.0)
     return WheelGeometry(*(np.abs(WheelGeometry.of(parameters)) * factors).tolist())
+
+
+def _is_better(calibration: Calibration) -> bool:
+    """A twin must match its robot's sensors, even where their own scale may be at fault."""
+    before, after = mean_errors(calibration.stretches)
+    return calibration.verdict == "use" or after < _CLEARLY_SMALLER * before
 
 
 def rough_sizes(true: WheelGeometry, parameters: Parameters) -> dict[str, Finding]:
@@ -46,7 +53,7 @@ def wheel_findings(
         "slip_loss": Finding(loss, "chosen to go with slip_probability"),
         "slip_length": Finding(length, "chosen to go with slip_probability"),
     }
-    how = against if calibration.verdict == "use" else f"{against}, which confirms the odometry"
+    how = against if _is_better(calibration) else f"{against}, which shows no clear difference"
     # Slip takes its mean loss off each wheel, and the measured radii have that loss in them.
     rolling = parameters.wheel_radius * (1.0 - probability * loss)
     with_loss = f"{how}; plus slip's mean loss" if probability else how
@@ -65,8 +72,21 @@ def disagreements(true: WheelGeometry, parameters: Parameters, bags: str) -> lis
         for name, size, believed in zip(true._fields, true, stated, strict=True)
         if abs(size / believed - 1.0) > _WORTH_SAYING
     ]
-    effect = "the twin's odometry errs as the real one does, which 'robo_sim calibrate' corrects"
+    effect = "the twin's odometry errs, as any with those sizes does; see 'robo_sim calibrate'"
     return [f"{bags} and the stated sizes disagree: {'; '.join(sizes)}. So {effect}"] * bool(sizes)
+
+
+def about_odometry(found: dict[str, Finding], parameters: Parameters, bag: str) -> list[str]:
+    """Where a bag's odom is made with other sizes than the twin's will be."""
+    left, right, track = np.abs(WheelGeometry.of(parameters)).tolist()
+    stated = {"wheel_radius": 0.5 * (left + right), "wheel_separation": track}
+    return [
+        f"{bag}: odom follows the joint states with a {name} of {size:g}, but the twin's takes "
+        f"{stated[name]:.3g}; give the controller's file if it has multipliers, or set use_gyro if "
+        "the robot's odom takes its heading from a gyro"
+        for name, (size, _) in found.items()
+        if abs(size / stated[name] - 1.0) > 2.0 * _WORTH_SAYING
+    ]
 
 
 def _slip(variance: float) -> tuple[float, float, float]:

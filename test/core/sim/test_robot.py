@@ -187,6 +187,14 @@ def test_the_wheels_reach_motor_gain_times_the_command():
     assert robot.body.twist == approx((0.18, 0.9))
 
 
+def test_a_skid_steer_turns_as_commanded_if_its_turn_gain_matches_its_true_track():
+    values = {"separation_scale": 1.45, "motor_turn_gain": 1.45, "slip_probability": 0}
+    robot = Alone(Parameters(**values, motor_time_constant=0))
+    robot.command(0.2, 1.0)
+    robot.advance_to(1)
+    assert robot.body.twist == approx((0.2, 1.0))
+
+
 def test_max_wheel_acceleration_ramps_each_wheel_up_and_down():
     robot = Alone(Parameters(max_wheel_acceleration=0.5, motor_time_constant=0))
     robot.set_duty(1.0, -0.25)

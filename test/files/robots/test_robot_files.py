@@ -59,6 +59,7 @@ def test_a_skid_steer_really_turns_as_its_multiplier_says(read):
         "enable_stamped_cmd_vel": True,
         "wheel_separation_multiplier": 1.45,
         "separation_scale": 1.45,
+        "motor_turn_gain": 1.45,
         "left_wheel_radius_multiplier": -1.02,
         "left_wheel_scale": 1.02,
         "cmd_vel_timeout": 0,

@@ -211,3 +211,10 @@ def test_end_points_that_only_scatter_keep_the_values(cli, write):
     figures = cli.json("calibrate", write("ends.csv", "direction,x,y\n" + rows), "--side", 1)
     assert figures["held_out"]["after"] > figures["held_out"]["before"]
     assert (figures["verdict"], set(figures["multipliers"].values())) == ("keep", {1})
+
+
+@pytest.mark.parametrize(("miss", "verdict"), [(0.004, "keep"), (0.1, "use")])
+def test_two_end_points_change_the_values_only_beyond_a_tapes_error(cli, write, miss, verdict):
+    ends = write("ends.csv", f"direction,x,y\ncw,{miss},{miss}\nccw,{miss},{-miss}\n")
+    assert cli("calibrate", ends, "--side", 1).out.startswith(f"{verdict}: these runs are too few")
+    assert cli.json("calibrate", ends, "--side", 1)["held_out"] is None

@@ -57,18 +57,18 @@ def test_stamps_that_are_late_unevenly_give_the_values_and_the_lag_is_named(refe
     result = calibrated(log_of(mission(**FLAWED), reference, late=0.5))
     assert result.factors == approx(TRUE, rel=0.002)
     assert result.lag == approx(0.375, abs=0.03)
-    assert "s late against the wheels', give or take 0.07 s" in result.warnings[-1]
+    assert "s late against the wheels', a lag that varies by 0.07 s" in result.warnings[-1]
 
 
 @pytest.mark.long
-def test_a_round_room_fixes_what_it_can(write, tmp_path):
+def test_a_round_room_fixes_what_it_can_even_if_the_lidar_faces_backwards(write, tmp_path):
     x, y = np.ogrid[-150:150, -150:150]
     Image.fromarray(np.uint8(255) * (np.hypot(x + 0.5, y + 0.5) < 140)).save(tmp_path / "round.png")
     keys = (
         "resolution: 0.02\norigin: [-3, -3, 0]\nnegate: 0\noccupied_thresh: 0.6\nfree_thresh: 0.2"
     )
     path = write("round.yaml", f"image: round.png\n{keys}")
-    result = calibrated(log_of(mission(), "scan", map=str(path)))
+    result = calibrated(log_of(mission(), "scan", map=str(path), scan_pose=(0.05, 0, 3)))
     assert (result.verdict, holds(result)) == ("keep", [True] * 3)
 
 
@@ -151,7 +151,11 @@ def test_whole_paths_give_the_values_of_clean_runs_but_need_a_heading():
     assert (result.verdict, result.mount) == ("use", None)
     assert result.factors == approx(TRUE, rel=0.001)
     with pytest.raises(InputError, match="needs a true heading"):
-        calibrated(replace(logs[0], poses=logs[0].poses * (1, 1, 1, math.nan)), method="paths")
+        calibrated(
+            *(replace(log, poses=log.poses * (1, 1, 1, math.nan)) for log in logs), method="paths"
+        )
+    with pytest.raises(InputError, match="at least 3 runs"):
+        calibrated(*logs[:2], method="paths")
 
 
 def test_a_localiser_has_no_mount():
@@ -185,3 +189,38 @@ def test_curves_to_one_side_do_not_move_a_real_lidar_off_its_stated_place():
     steps += 0.015 * steps.mean(axis=0) * (log.time > 3.2)
     log = replace(log, left=steps[0].cumsum(), right=steps[1].cumsum())
     assert abs(calibrated(log).mount[1]) < 0.004
+
+
+@pytest.mark.parametrize("reference", ["pose", pytest.param("scan", marks=pytest.mark.long)])
+def test_wheels_that_spin_for_most_of_the_drive_are_left_out(reference):
+    log = log_of(mission(**FLAWED), reference)
+    later = log.time[-1] + np.arange(1, 2000) / 20
+    spun = {
+        side: np.append(wheel, wheel[-1] + 6 * (later - log.time[-1]))
+        for side, wheel in (("left", log.left), ("right", log.right))
+    }
+    log = replace(log, time=np.append(log.time, later), **spun)
+    if log.scans:
+        log = replace(
+            log, scans=[*log.scans, *(log.scans[-1]._replace(time=t) for t in later[::4])]
+        )
+    else:
+        stood = log.poses[-1, 1:] + np.random.default_rng(0).normal(0, 0.002, (len(later), 3))
+        log = replace(log, poses=np.vstack((log.poses, np.column_stack((later, stood)))))
+    result = calibrated(log)
+    assert result.factors == approx(TRUE, rel=0.003)
+    assert "blocked or lifted" in result.warnings[0]
+
+
+@pytest.mark.parametrize("lag", [-3, 4])
+def test_a_clock_that_is_seconds_off_is_allowed_for(lag):
+    log = log_of(mission(), "pose")
+    result = calibrated(replace(log, poses=log.poses + np.array((lag, 0, 0, 0))))
+    assert (result.verdict, result.lag) == ("keep", approx(lag, abs=0.01))
+
+
+def test_logs_of_two_robots_are_not_averaged_silently():
+    log = log_of(mission(), "pose")
+    other, unlike = (replace(log, poses=log.poses * (1, size, size, 1)) for size in (1.08, 1.5))
+    assert "the logs disagree" in calibrated(log, other).warnings[0]
+    assert "of one robot" in calibrated(log, unlike).reason

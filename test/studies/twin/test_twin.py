@@ -152,6 +152,11 @@ def test_a_twin_is_never_slower_than_its_robot_drove(cli, topics):
     assert "motor_gain" not in found
 
 
+def test_speed_and_turning_each_get_their_gain(cli):
+    found = values_of(cli, record("bag", heard=lambda speed, turn: (0.9 * speed, turn)))
+    assert (found["motor_gain"], found["motor_turn_gain"]) == pytest.approx((0.9, 1.11), abs=0.01)
+
+
 @pytest.mark.parametrize("timeout", [0.25, 0.0])
 def test_silences_show_the_command_timeout(cli, timeout):
     commands = [twist if row % 40 < 8 else None for row, twist in enumerate(teleop())]
@@ -165,10 +170,6 @@ def test_silences_show_the_command_timeout(cli, timeout):
     [
         ({}, "no other values do better"),
         ({"heard": lambda speed, turn: (-speed, -turn)}, "don't explain"),
-        (
-            {"heard": lambda speed, turn: (0.9 * speed, turn)},
-            "0.90 of the commanded speed but 1.00",
-        ),
         ({"commands": [(0.0, 0.0)] * 200}, "too little driving"),
         ({"topics": "joints"}, "no bag has both"),
     ],
@@ -214,6 +215,12 @@ def test_sizes_come_from_odom_beside_joint_states_but_not_from_odom_alone(cli):
 
 
 @pytest.mark.long
+def test_an_odom_that_was_made_with_other_sizes_than_the_stated_is_named(cli):
+    bag = record("bag", topics="joints odom", wheel_separation_multiplier=1.1)
+    warnings = cli.json("twin", bag, *sets(wheel_radius=0.033, wheel_separation=0.15))["warnings"]
+    assert any("with a wheel_separation of 0.165" in warning for warning in warnings)
+
+
 def test_several_bags_add_up_in_any_order_and_a_copy_counts_once(cli):
     record("motors", **SLUGGISH)
     record("gyro", [(0.0, 0.0)] * 500, "joints imu", gyro_noise_density=2e-3, control_rate=20)

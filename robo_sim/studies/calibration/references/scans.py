@@ -27,6 +27,7 @@ _MATCHES, _TRIAL_MATCHES = 400, 80  # about so many in all; on a long drive, one
 _FIRST_PAIRS, _FIRST_APART = 50, 0.25  # how many, and s: soon enough to match without a guess
 _MOST_POINTS = 1000  # of a scan
 _FAIR_MATCH, _GOOD_MATCH = 0.25, 0.6  # qualities: to be used; not to be tried from another start
+_CLEARLY_BETTER = 1.1  # times the quality; only then is the wheels' guess given up
 _DRAWN_SCANS, _DRAWN_WAY = 60, 5.0  # how many, and over how many metres
 
 OnProgress = Callable[[int, int], object]  # done, and of how many
@@ -147,7 +148,7 @@ def _match(earlier: icp.Outline, later: icp.Outline, guess: Floats) -> icp.Match
     found = icp.match(earlier, later, guess)
     if found.quality < _GOOD_MATCH:
         unguided = icp.match_unguided(earlier, later)
-        return unguided if unguided.quality > 1.1 * found.quality else found
+        return unguided if unguided.quality > _CLEARLY_BETTER * found.quality else found
     return found
 
 

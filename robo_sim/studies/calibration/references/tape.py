@@ -9,11 +9,13 @@ from robo_sim.core.kinematics import WheelGeometry, wheel_motion
 from robo_sim.files.logs.end_points import EndPoint
 from robo_sim.files.logs.log import Log
 
+_WORST_MISS = 0.75  # of a side; an end that lies further off is in another unit
+
 
 def taped_log(end: EndPoint, side: float, geometry: WheelGeometry) -> Log:
     """A square or one straight side, as sparse readings. It stands still before and after."""
     miss = math.hypot(end.x - (0.0 if end.turn else side), end.y)
-    if miss > 0.75 * side:
+    if miss > _WORST_MISS * side:
         raise InputError(
             f"{end.name}: ends {miss:g} m from where it should, with --side {side:g}; if x and y "
             "are not metres, name the unit (x_mm)"
