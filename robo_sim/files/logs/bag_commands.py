@@ -23,6 +23,7 @@ from robo_sim.files.robots.wheel_names import WheelNames
 
 # Others, such as cmd_vel_nav, go to a smoother or a multiplexer, and not to the base.
 _TO_THE_BASE = ("cmd_vel_unstamped", "cmd_vel")
+_ENOUGH_DRIVING = 180  # seconds with a command to move; more would only take time
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def read_traffic(path: Path, parameters: Parameters, chosen: Topics) -> Traffic:
         if odom:
             readers[odom] = ("odometry", reader(WheelSource([odom], joints, in_radians=True)))
         rows: dict[str, list[tuple[float, ...]]] = defaultdict(list)
-        scans, began, times = [], None, (0.0, 0.0)
+        scans, began, times, driven = [], None, (0.0, 0.0), set[int]()
         for topic, recorded, message in bag.as_recorded([*readers, imu, scan, command]):
             began = recorded if began is None else began
             stamp = (stamp_in(message.header) if hasattr(message, "header") else 0) or recorded
@@ -89,6 +90,10 @@ def read_traffic(path: Path, parameters: Parameters, chosen: Topics) -> Traffic:
                 twist = getattr(message, "twist", message)
                 if math.isfinite(twist.linear.x + twist.angular.z):
                     rows["commands"].append((*times, twist.linear.x, twist.angular.z))
+                if twist.linear.x or twist.angular.z:
+                    driven.add(int(times[0]))
+                if len(driven) > _ENOUGH_DRIVING:
+                    break
             elif topic == imu:
                 rate = message.angular_velocity.z
                 if abs(rate) <= FASTEST_RATE and message.angular_velocity_covariance[0] != -1.0:

@@ -11,7 +11,7 @@ from robo_sim.core.sim.motors import Motors, duty_for
 from robo_sim.studies.twin.parts import SETTLING, Sample
 
 LONGEST_DELAY = 1.0  # s; no one could steer a slower robot
-_RATE = 100.0  # steps a second; a fit needs no finer ones
+_RATE = 50.0  # steps a second; a fit needs no finer ones
 
 
 class MotorModel:

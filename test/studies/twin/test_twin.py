@@ -252,6 +252,14 @@ def test_slip_is_not_taken_for_the_gyros_noise(cli):
     )
 
 
+def test_only_the_first_minutes_of_driving_are_read_however_late_they_begin(tmp_path):
+    with BagWriter(tmp_path / "bag") as bag:
+        for second in range(600):
+            bag.command(second, 0.1 * (second >= 300), 0.0)
+    traffic = read_traffic(tmp_path / "bag", Parameters(), Topics())
+    assert traffic.commands[-1, 0] == pytest.approx(480)
+
+
 def test_the_fitted_model_is_the_simulators(cli):
     limited = Parameters(**SLUGGISH, max_wheel_speed=0.2, max_wheel_acceleration=0.4)
     limited = replace(limited, slip_probability=0.0, cmd_vel_timeout=0.3, encoder_latency=0.04)
