@@ -106,13 +106,12 @@ def _norm(values: Floats | Complexes) -> float:
 
 
 def _ratio(measured: Floats | Complexes, by_wheels: Floats, other: Floats) -> complex:
-    """The median over the steps in which both show much of this motion; 0 if none does."""
-    has_some = (np.abs(by_wheels) > _SOME_DRIVING * np.abs(other)) & (measured != 0.0)
-    if not has_some.any():
+    """Of the sums over the steps in which both show most of this motion; 0 if none shows any."""
+    products = np.abs(measured * by_wheels) * (np.abs(by_wheels) > _SOME_DRIVING * np.abs(other))
+    if not products.any():
         return 0j
-    products = np.abs(measured * by_wheels)[has_some]
-    ratios = (measured[has_some] / by_wheels[has_some])[products >= np.percentile(products, 70)]
-    return complex(np.median(ratios.real), np.median(ratios.imag))
+    chosen = products >= np.median(products[products > 0.0])
+    return complex(measured[chosen] @ np.sign(by_wheels[chosen]) / np.abs(by_wheels[chosen]).sum())
 
 
 def observable(drive: Drive, motions: Motions, start: Floats) -> list[int]:
