@@ -33,12 +33,12 @@
     scan_noise_std: 0.0024
 
     # Measured: the motors, the wheels, the slip and the gyro.
-    command_latency: 0.095
+    command_latency: 0.09
     motor_gain: 0.924
-    motor_turn_gain: 1.099
+    motor_turn_gain: 1.098
     left_wheel_scale: 0.988  # the mean of both, which the recording hardly tells apart
     right_wheel_scale: 0.988
-    separation_scale: 1.096
+    separation_scale: 1.095
     slip_length: 0.001
     slip_probability: 0.02
     slip_loss: 0.5
