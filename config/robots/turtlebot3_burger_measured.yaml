@@ -33,7 +33,7 @@
     scan_noise_std: 0.0024
 
     # Measured: the motors, the wheels, the slip and the gyro.
-    command_latency: 0.09
+    command_latency: 0.1  # measured 0.09, which is no whole number of steps at every physics_rate
     motor_gain: 0.924
     motor_turn_gain: 1.098
     left_wheel_scale: 0.988  # the mean of both, which the recording hardly tells apart

@@ -49,34 +49,41 @@ def calibrate(
     side: float = 0.0,
     on_progress: OnProgress = lambda *_: None,
 ) -> Calibration:
-    """By the first reference that serves. `read` gives logs with the best they have of some."""
-    failures: dict[str, InputError | UnreliableError] = {}
+    """By the first reference that serves.
+
+    `read` is given the references that are still to be tried. It need only read the first that a
+    log has.
+    """
+    failures: dict[str, ClockError | UnreliableError] = {}
     untried, warned = list(references), list[str]()
     while untried:
-        name = untried[0]
         try:
             logs = read(untried)
-            offered = [other for other in untried if any(map(REFERENCES[other].is_in, logs))]
-            name = (offered or untried)[0]
-            without = [log.name for log in logs if not REFERENCES[name].is_in(log)]
-            if not without:
-                drive = Drive(logs, parameters)
-                warned = drive.warnings
+        except ClockError as error:
+            failures[error.reference] = error
+            untried.remove(error.reference)
+            continue
+        name = next((name for name in untried if any(map(REFERENCES[name].is_in, logs))), None)
+        if name is None:
+            break
+        untried.remove(name)
+        if all(map(REFERENCES[name].is_in, logs)):
+            drive = Drive(logs, parameters)
+            try:
                 result = _calibrate(name, drive, parameters, method, side, on_progress)
+            except UnreliableError as error:
+                failures[name], warned = error, drive.warnings
+            else:
                 passed = [f"{other} is no use here: {why}" for other, why in failures.items()]
-                return replace(result, warnings=[*passed, *warned, *result.warnings])
-            untried = untried if offered else []
-        except (ClockError, UnreliableError) as error:
-            name = error.reference if isinstance(error, ClockError) else name
-            failures[name] = error
-        untried = [other for other in untried if other != name]
-    for name, failure in failures.items():
-        if isinstance(failure, InputError):
+                return replace(result, warnings=[*passed, *drive.warnings, *result.warnings])
+    if failures:
+        name, failure = next(iter(failures.items()))
+        if isinstance(failure, ClockError):
             raise failure
         return Calibration("unreliable", name, str(failure), warned)
     wanted = "ground truth or other reference" if len(references) > 1 else references[0]
     raise InputError(
-        f"{without[0]}: has no {wanted}{' in common with the other logs' * (len(logs) > 1)} to "
+        f"{logs[0].name}: has no {wanted}{' in common with the other logs' * (len(logs) > 1)} to "
         "calibrate against: a table needs the columns x and y, or gyro; a bag ground_truth (or "
         "--truth-topic), scans, TF's map -> odom, or an IMU"
     )

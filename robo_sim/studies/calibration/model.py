@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import PchipInterpolator
 
+from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Complexes, Flags, Floats, Pose, follow_arcs
 from robo_sim.core.kinematics import WheelGeometry, body_motion
 from robo_sim.core.parameters import Parameters
@@ -61,6 +62,8 @@ class Drive:
         self.offsets: list[float] = []
         times, steps, is_lost, is_on_time, end = [], [], [], [], 0.0
         for log in logs:
+            if not rising(log.time)[-1]:
+                raise InputError(f"{log.name}: all rows have one time; mend that, or give --rate")
             dt, left, right, warnings = wheel_changes(log, parameters)
             is_gap = dt > max(SPARSE, GAP * np.median(np.diff(log.time)))
             self.warnings += warnings

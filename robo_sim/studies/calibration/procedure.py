@@ -22,6 +22,7 @@ _VAGUEST = np.array((0.025, 0.01, 0.04))  # deviations of the wheels' unknowns, 
 _LEAST_EXPLAINED = 0.2  # of the wheels' driving, and of their turning
 _WORST_SCATTER = 0.25  # of the track, after rolling as far
 _CLEARLY_LIKELIER = 10.0  # in deviance, for a lidar that is not as stated
+_LEFT_OUT = 25.0  # in deviance, as for 5 deviations; or a trial would win by dropping its turns
 _REFUTING = 3.0  # deviations, by which a drive must differ from the stated place
 _AS_STATED = 0.002  # m; how well a lidar's sideways place is known, if the drive doesn't refute it
 # A reference is made of the wheels if its scale, or its turn in ticks, is this close to theirs.
@@ -57,7 +58,8 @@ def fit_scans(scans: Scans, drive: Drive, stated: Sequence[float]) -> Fit:
     first, start = scans.first_motions(), np.append(AS_GIVEN[:3], (*stated, 0.0, 0.0))
     if first.is_known.sum() >= FEWEST_STEPS:
         start = _start("scan", drive, first)
-        start[MOUNT[:2]] = stated[:2]
+        shows_yaw = model.MOUNT_YAW in observable(drive, first, start)
+        start[MOUNT] = *stated[:2], start[model.MOUNT_YAW] if shows_yaw else stated[2]
     else:  # in a corridor or a round room no pair matches alone, so try which way the lidar faces
         quarter_turn = 0.5 * math.pi * np.eye(len(start))[model.MOUNT_YAW]
         start = _likeliest(
@@ -90,6 +92,7 @@ def _likeliest(scans: Scans, drive: Drive, trials: list[tuple[int, Floats]]) -> 
         with contextlib.suppress(UnreliableError):
             fit = _fit("scan", drive, scans.motions(start, is_trial=True), start)
             deviance = fit.noise.deviance(fit.residuals(fit.unknowns)) / fit.is_used.mean()
+            deviance += _LEFT_OUT * np.sum(~fit.is_used)
             found.append((deviance + _CLEARLY_LIKELIER * bool(number), sweep, fit.unknowns))
     _, scans.sweep, unknowns = min(found, key=lambda trial: trial[0])
     return unknowns

@@ -219,6 +219,14 @@ def test_a_clock_that_is_seconds_off_is_allowed_for(lag):
     assert (result.verdict, result.lag) == ("keep", approx(lag, abs=0.01))
 
 
+def test_a_paused_recording_serves_but_one_without_times_does_not():
+    log = log_of(mission(**FLAWED), "gyro")
+    factors = calibrated(replace(log, time=log.time + 1e6 * (log.time > 20))).factors
+    assert factors.track / factors.left == approx(1.04, rel=0.002)
+    with pytest.raises(InputError, match="all rows have one time"):
+        calibrated(replace(log, time=0 * log.time))
+
+
 def test_logs_of_two_robots_are_not_averaged_silently():
     log = log_of(mission(), "pose")
     other, unlike = (replace(log, poses=log.poses * (1, size, size, 1)) for size in (1.08, 1.5))

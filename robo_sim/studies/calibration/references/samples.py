@@ -7,8 +7,13 @@ from scipy.ndimage import gaussian_filter1d
 
 from robo_sim.core.geometry import Floats
 from robo_sim.files.logs.log import Log, rising
-from robo_sim.studies.calibration.model import LAG, SCALE, Drive, steps_between
-from robo_sim.studies.calibration.motions import Motions, UnreliableError, spaced_samples
+from robo_sim.studies.calibration.model import LAG, SCALE, SPARSE, Drive, steps_between
+from robo_sim.studies.calibration.motions import (
+    HOW_TO_DRIVE,
+    Motions,
+    UnreliableError,
+    spaced_samples,
+)
 
 _STEPS = 600  # in all, as a rule
 _FEWEST_STEPS, _MOST_STEPS = 30, 2500  # however noisy the positions; however long the drive
@@ -42,9 +47,13 @@ class Samples:
     def motions(self, unknowns: Floats, *, is_first: bool = False) -> Motions:
         """Between samples that are far enough apart; further for a first look."""
         drive, times = self._drive, self._stamps - unknowns[LAG]
-        if not len(times):
-            raise UnreliableError("the reference has no samples while the wheels are known")
-        progress = drive.rolled_at(times) + _STANDING_PROGRESS * times * (self._kind == "gyro")
+        progress = drive.rolled_at(times)
+        if len(np.unique(progress)) < 2:
+            raise UnreliableError(
+                f"the wheels don't move while there is a reference; {HOW_TO_DRIVE}"
+            )
+        if self._kind == "gyro":  # a pause in the recording is no standing
+            progress += _STANDING_PROGRESS * np.diff(times, prepend=0.0).clip(max=SPARSE).cumsum()
         way, deviations = np.ptp(progress), _FIRST_DEVIATIONS if is_first else _DEVIATIONS
         step = max(
             min(way / _STEPS, 0.25 * drive.track),
