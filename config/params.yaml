@@ -123,3 +123,7 @@
     # The page
     web_view: false
     web_port: 0
+
+    # In place of Gazebo
+    gazebo_services: false
+    imu_orientation: false

@@ -13,6 +13,7 @@
 
     base_frame_id: base_footprint
     imu_frame_id: imu_link
+    imu_orientation: true
     scan_frame_id: base_scan
     left_wheel_joint: wheel_left_joint
     right_wheel_joint: wheel_right_joint

@@ -9,6 +9,7 @@
 
     base_frame_id: base_link
     imu_frame_id: imu_link
+    imu_orientation: true
     scan_frame_id: rplidar_link
     left_wheel_joint: left_wheel_joint
     right_wheel_joint: right_wheel_joint

@@ -213,7 +213,8 @@ class Parameters:
         "m/s^2", 0, 1000)
 
     map: str = parameter(
-        "", SIM + CONTROLLER, "A Nav2 map file, a text maze or a shipped name. It brings a lidar.")
+        "", SIM + CONTROLLER, "A Nav2 map, a Gazebo world, a text maze or a shipped name. "
+        "It brings a lidar.")
     publish_map: bool = parameter(
         True, SIM, "Publish the map on map. Turn it off when map_server or SLAM does.")
     teleport_on_initialpose: bool = parameter(
@@ -248,7 +249,7 @@ class Parameters:
     scan_pose: tuple[float, ...] = parameter(
         (0.0, 0.0, 0.0), SIM, "The lidar's x, y and yaw in the base frame.", "", -20, 20)
     scan_height: float = parameter(
-        0.08, SIM, "The lidar's height, for TF. It sees the walls at any.", "m", 0, 20)
+        0.08, SIM, "The lidar's height, at which it sees a Gazebo world's models.", "m", 0, 20)
 
     max_odometry_error: float = parameter(
         0.0, SIM, "A mission fails once the odometry is this far from the truth; 0 for never.",
@@ -273,6 +274,11 @@ class Parameters:
         False, SIM, "Serve the live page on this machine, and log its address.")
     web_port: int = parameter(
         0, SIM, "The live page's port; 0 for a free one.", "", 0, 65535)
+
+    gazebo_services: bool = parameter(
+        False, SIM, "Offer Gazebo Classic's services to reset, pause, spawn and delete.")
+    imu_orientation: bool = parameter(
+        False, SIM, "Give imu an orientation and linear accelerations beside the turn rate.")
 
     def __post_init__(self) -> None:
         for name, rule in RULES.items():
@@ -330,6 +336,7 @@ GROUPS = {
     "max_odometry_error": "Testing controllers",
     "scenario_file": "Scenarios",
     "web_view": "The page",
+    "gazebo_services": "In place of Gazebo",
 }
 
 

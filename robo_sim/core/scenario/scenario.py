@@ -19,6 +19,7 @@ SHARED = (
     "map", "maze_cell", "floor", "publish_map", "physics_rate", "control_rate", "control_jitter",
     "publish_rate", "use_sim_time", "lockstep", "lockstep_timeout", "publish_clock",
     "real_time_factor", "exit_when_done", "namespaced_tf", "web_view", "web_port",
+    "gazebo_services",
 )  # fmt: skip
 
 
