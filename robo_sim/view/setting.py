@@ -25,7 +25,7 @@ _PALETTES = {
 def setting_of(scenario: Scenario, title: str = "") -> dict[str, Any]:
     """Without a title it has the name of the scenario or of the map."""
     parameters = scenario.parameters
-    walls, floor = scene_of(parameters)
+    walls, floor, _ = scene_of(parameters)
     grids = {"floor": floor, "map": walls.grid if walls else None}
     start = Pose(*parameters.initial_pose)
     return {

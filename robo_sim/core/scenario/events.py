@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from robo_sim.core.geometry import Waypoint
 from robo_sim.core.sim.body import Body
 from robo_sim.core.timing.schedule import Clock
-from robo_sim.core.world.obstacles import Plan
+from robo_sim.core.world.plan import Plan
 
 _NEVER = 2**62  # steps
 

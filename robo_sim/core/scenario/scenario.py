@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from robo_sim.core.geometry import Waypoint
 from robo_sim.core.parameters import RULES, Parameters, changed
 from robo_sim.core.scenario.events import Event
-from robo_sim.core.world.obstacles import Plan
+from robo_sim.core.world.plan import Plan
 
 ONLY_ROBOT = "robot"  # its name, if it is given none
 MAX_ROBOTS, MAX_OBSTACLES, MAX_EVENTS = 200, 2000, 1000

@@ -21,7 +21,7 @@ class Body:
 
     def retune(self, parameters: Parameters) -> None:
         """Take new values while running."""
-        self.shape = body_of(parameters)
+        self.shape, self.height = body_of(parameters), parameters.scan_height
         self._rate, self._track = parameters.physics_rate, true_track(parameters)
         scale = max(parameters.left_wheel_scale, parameters.right_wheel_scale)
         stride = top_speed(parameters) * scale / self._rate

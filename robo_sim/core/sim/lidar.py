@@ -8,10 +8,10 @@ import numpy as np
 from robo_sim.core.geometry import Floats, Pose, compose
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.sim.sweep import Rays, RecentPoses
-from robo_sim.core.world.shape_rays import ShapeRays
+from robo_sim.core.world.rays.shape_rays import ShapeRays
+from robo_sim.core.world.rays.wall_rays import Beams
 from robo_sim.core.world.solids import Solid
 from robo_sim.core.world.surroundings import Surroundings
-from robo_sim.core.world.wall_rays import Beams
 
 # Beside the seed. With two streams, drop-outs leave the other beams' noise as it was.
 _NOISE_STREAM, _FLAW_STREAM = 1, 2
@@ -110,7 +110,7 @@ class Lidar:
             ranges = self._wall_rays.cast(x, y, first_beam)
         else:
             ranges = np.full(self._parameters.scan_beams, math.inf)
-        for solids in self._surroundings.solids:
+        for solids in self._surroundings.seen(self._parameters.scan_height):
             self._shape_rays.shorten(ranges, solids, self._body, complex(x, y), first_beam)
         return ranges
 
@@ -122,7 +122,8 @@ class Lidar:
         rays = Rays(places[:-1], yaw[:-1] + self._mount.yaw + angles)
         way = complex(places[-1] - places[0])
         moved = Pose(way.real, way.imag, float(yaw[-1] - yaw[0]))
-        return rays.cast(self._surroundings, self._body, self._reach), moved
+        height = self._parameters.scan_height
+        return rays.cast(self._surroundings, self._body, height, self._reach), moved
 
     def _as_reported(self, ranges: Floats, *, noisy: bool) -> Floats:
         parameters = self._parameters

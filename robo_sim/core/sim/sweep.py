@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Complexes, Floats
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.world.shape_rays import MOST_PAIRS, beams_in_spans
+from robo_sim.core.world.rays.shape_rays import MOST_PAIRS, beams_in_spans
 from robo_sim.core.world.solids import Solid
 from robo_sim.core.world.surroundings import Surroundings
 
@@ -63,13 +63,13 @@ class Rays:
         self._angles = np.concatenate([angles[order] + turn * math.tau for turn in (-1, 0, 1)])
         self._slots = np.tile(order, 3)
 
-    def cast(self, surroundings: Surroundings, own: Solid, reach: float) -> Floats:
+    def cast(self, surroundings: Surroundings, own: Solid, height: float, reach: float) -> Floats:
         """The exact ranges to the walls, and to the solids as they are now. No hit is inf."""
         ranges, reach = np.full(len(self._origins), math.inf), reach + self._scatter
         if walls := surroundings.walls:
             edges = walls.near(*walls.grid.local(self._middle.real, self._middle.imag), reach)
             self._sides(ranges, *walls.ends_in_map(edges))
-        for solids in surroundings.solids:
+        for solids in surroundings.seen(height):
             in_reach = solids.distances(self._middle, own) < reach
             (places, headings), (owners, ends) = solids.poses(), solids.sides
             self._sides(ranges, *(places[owners] + ends * headings[owners])[:, in_reach[owners]])

@@ -6,10 +6,12 @@ taken in parts no longer than the gap, and at no speed can it jump anything.
 
 import itertools
 import math
+from collections.abc import Iterable
+from typing import Protocol
 
 from robo_sim.core.geometry import Pose, arc
 from robo_sim.core.world.proximity import Feeler
-from robo_sim.core.world.shapes import Shape, gap_between
+from robo_sim.core.world.shapes import Shape, gap_between, within
 from robo_sim.core.world.solids import Solid, Solids
 from robo_sim.core.world.surroundings import Surroundings
 from robo_sim.core.world.walls import Walls
@@ -22,10 +24,16 @@ _CLEAR = 2e-3  # m; further off than this, the next contact is a new collision
 _LOOK_AHEAD = 0.5  # m
 
 
+class Tall(Solid, Protocol):
+    """A robot's body, which passes under what is higher than its lidar."""
+
+    height: float
+
+
 class Bumper:
     """`collisions` holds the robot's pose at the start of each contact."""
 
-    def __init__(self, body: Solid, surroundings: Surroundings) -> None:
+    def __init__(self, body: Tall, surroundings: Surroundings) -> None:
         self.touching = False
         self.collisions: list[Pose] = []
         self.least_clearance = math.inf
@@ -36,7 +44,7 @@ class Bumper:
         """Something has come, gone, jumped or changed."""
         around = self._surroundings
         groups: list[Walls | Solids] = [around.walls] if around.walls else []
-        groups += around.solids
+        groups += around.solid(self._body.height)
         self.feelers = [Feeler(self._body, group, around.clock) for group in groups]
         self._swing = self._body.shape.swing
         self._closing = max((group.fastest for group in groups), default=0.0)
@@ -54,6 +62,13 @@ class Bumper:
             if thing := feeler.hit(pose, LEAST_GAP):
                 return str(getattr(thing, "name", WALL))
         return ""
+
+    def touches(self, solids: Iterable[Solid]) -> bool:
+        """Whether one of these, which are not yet in the world, would be on the body."""
+        body = self._body
+        origin, reach = body.origin, body.shape.reach + LEAST_GAP
+        near = (item for item in solids if abs(item.origin - origin) <= reach + item.shape.reach)
+        return any(within(body.placed, item.placed, LEAST_GAP) for item in near)
 
     def share_of(self, distance: float, turn: float) -> float:
         """How much of this step's arc, from 0 to 1, the body can drive."""

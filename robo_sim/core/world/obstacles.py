@@ -3,11 +3,11 @@
 import bisect
 import itertools
 import math
-from typing import NamedTuple
 
 from robo_sim.core.geometry import Pose, clamp
+from robo_sim.core.world.plan import Plan
 from robo_sim.core.world.proximity import Feeler
-from robo_sim.core.world.shapes import Shape
+from robo_sim.core.world.shapes import Placed, Shape
 from robo_sim.core.world.solids import Solid
 from robo_sim.core.world.surroundings import Surroundings
 
@@ -16,22 +16,13 @@ _SHUFFLE = 1e-3  # m; its smallest move while it is that near
 _LOOK_AHEAD = 2.0  # m
 
 
-class Plan(NamedTuple):
-    """An obstacle as it is described. One with a path starts at the path's first point."""
-
-    shape: Shape
-    pose: Pose
-    path: tuple[complex, ...] = ()
-    speed: float = 0.0
-    repeat: str = ""  # once, loop, or empty for there and back
-
-
 class Obstacle:
     """Far from all robots a mover costs nothing, since its place follows from the time."""
 
     def __init__(self, name: str, plan: Plan, surroundings: Surroundings) -> None:
-        self.name, self.shape = name, plan.shape
-        self._plan, self._surroundings, self._clock = plan, surroundings, surroundings.clock
+        assert isinstance(plan.shape, Shape)
+        self.name, self.plan, self.shape = name, plan, plan.shape
+        self._surroundings, self._clock = surroundings, surroundings.clock
         way_back = {"once": (), "loop": plan.path[:1], "": plan.path[-2::-1]}[plan.repeat]
         self._points = [point for point, _ in itertools.groupby((*plan.path, *way_back))]
         legs = [end - start for start, end in itertools.pairwise(self._points)]
@@ -47,7 +38,7 @@ class Obstacle:
     def origin(self) -> complex:
         """Where it is."""
         if not self.fastest:
-            return complex(self._plan.pose.x, self._plan.pose.y)
+            return complex(self.plan.pose.x, self.plan.pose.y)
         return self._point_after(
             self._walked + (self._clock.steps - self._walked_at) * self.fastest
         )
@@ -64,10 +55,18 @@ class Obstacle:
             self._placed = (origin, self.shape.at(self._pose_at(origin)))
         return self._placed[1]
 
+    def shown(self, _height: float) -> Placed:
+        """For a snapshot. It is the same at any height."""
+        return Placed(self.shape, self.pose)
+
+    def solid(self, _height: float) -> list[Solid]:
+        """What a body hits."""
+        return [self]
+
     def look_anew(self) -> None:
         """A robot has jumped or changed."""
         self.free_until = self._clock.steps  # the last step in which no robot can be in its way
-        self.feeler = Feeler(self, self._surroundings.bodies, self._clock)
+        self._feeler = Feeler(self, self._surroundings.bodies, self._clock)
         self._waits_for: tuple[Solid, Pose] | None = None
 
     def step_with_care(self) -> None:
@@ -82,7 +81,7 @@ class Obstacle:
             part = min(max(gap - COURTESY, clamp(0.5 * gap, 0.01 * _SHUFFLE, _SHUFFLE)), left)
             next_gap = self._gap_after(walked + part)
             if next_gap < min(COURTESY, gap) - 1e-12:
-                self._waits_for = (self.feeler.nearest, self.feeler.nearest.pose)
+                self._waits_for = (self._feeler.nearest, self._feeler.nearest.pose)
                 break
             walked, left, gap = walked + part, left - part, next_gap
         if left:  # otherwise the time still tells its place, whenever it happened to look
@@ -92,10 +91,10 @@ class Obstacle:
 
     def _gap_after(self, walked: float) -> float:
         pose = self._pose_at(self._point_after(walked))
-        return self.feeler.gap(pose, self.shape.at(pose), _LOOK_AHEAD)
+        return self._feeler.gap(pose, self.shape.at(pose), _LOOK_AHEAD)
 
     def _pose_at(self, point: complex) -> Pose:
-        return Pose(point.real, point.imag, self._plan.pose.yaw)
+        return Pose(point.real, point.imag, self.plan.pose.yaw)
 
     def _point_after(self, walked: float) -> complex:
         milestones = self._milestones

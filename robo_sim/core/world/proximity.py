@@ -10,7 +10,7 @@ from typing import Any
 
 from robo_sim.core.geometry import Pose
 from robo_sim.core.timing.schedule import Clock
-from robo_sim.core.world.shapes import Shape, gap_between, overlap
+from robo_sim.core.world.shapes import Shape, gap_between, within
 from robo_sim.core.world.solids import Solid, Solids
 from robo_sim.core.world.walls import Walls
 
@@ -52,8 +52,7 @@ class Feeler:
         placed = self._owner.shape.at(pose)
         self._gather(pose, least_gap)
         for _, _, thing in self._near:
-            other = thing.placed
-            if gap_between(placed, other) < least_gap or overlap(placed, other):
+            if within(placed, thing.placed, least_gap):
                 return thing
         return None
 

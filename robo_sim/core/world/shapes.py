@@ -3,6 +3,7 @@
 import cmath
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from robo_sim.core.geometry import Pose
@@ -38,10 +39,10 @@ class Shape(NamedTuple):
         """The same shape with its origin at `pose`."""
         x, y, yaw = pose
         origin = complex(x, y)
-        if self.radius:
+        if self.radius and not self.corners[0]:
             return Shape((origin,), self.radius)
         heading = cmath.rect(1.0, yaw)
-        return Shape(tuple([origin + corner * heading for corner in self.corners]))
+        return Shape(tuple([origin + corner * heading for corner in self.corners]), self.radius)
 
     def pieces(self) -> list["Shape"]:
         """Each side by itself; a circle is one piece."""
@@ -55,11 +56,23 @@ class Shape(NamedTuple):
         return [self.corners[0] + cmath.rect(self.radius, angle) for angle in angles]
 
 
-class Placed(NamedTuple):
-    """A shape, and where its origin is."""
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """Of a thing with height: what a lidar sees, and what a body as high as the lidar hits."""
 
-    shape: Shape
+    seen: tuple[Shape, ...] = ()
+    solid: tuple[Shape, ...] = ()
+
+
+class Placed(NamedTuple):
+    """A shape or a model's cut, and where its origin is."""
+
+    shape: Shape | Cut
     pose: Pose
+
+    def parts(self) -> tuple[Shape, ...]:
+        """All that is solid of it, about its origin."""
+        return self.shape.solid if isinstance(self.shape, Cut) else (self.shape,)
 
 
 def circle(radius: float) -> Shape:
@@ -107,10 +120,15 @@ def gap_between(one: Shape, other: Shape) -> float:
 def overlap(one: Shape, other: Shape) -> bool:
     """What a gap can't show: outlines that cross, or one inside the other."""
     return (
-        _encloses(one.corners, other.corners[0])
-        or _encloses(other.corners, one.corners[0])
+        encloses(one.corners, other.corners[0])
+        or encloses(other.corners, one.corners[0])
         or any(_cross(*a, *b) for a in sides_of(one.corners) for b in sides_of(other.corners))
     )
+
+
+def within(one: Shape, other: Shape, gap: float) -> bool:
+    """Whether they overlap, or are nearer than this."""
+    return gap_between(one, other) < gap or overlap(one, other)
 
 
 def crosses_itself(shape: Shape) -> bool:
@@ -151,7 +169,7 @@ def _distance_beside(points: Points, start: complex, end: complex) -> float | No
     return nearest * abs(side)
 
 
-def _encloses(corners: Points, point: complex) -> bool:
+def encloses(corners: Points, point: complex) -> bool:
     """Seen from inside, an outline goes all the way round."""
     if len(corners) < 3:
         return False

@@ -42,9 +42,9 @@ class Sides(NamedTuple):
 class Solids:
     """Call `arrange` whenever one comes, goes, jumps, or changes its shape or top speed."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, members: Iterable[Solid] = ()) -> None:
         self._clock = clock
-        self.arrange([])
+        self.arrange(members)
 
     def arrange(self, members: Iterable[Solid]) -> None:
         """Take these as the members."""
@@ -59,7 +59,7 @@ class Solids:
             (number, side)
             for number, shape in enumerate(shapes)
             if not shape.radius
-            for side in sides_of(shape.corners)
+            for side in (sides_of(shape.corners) if len(shape.corners) > 2 else [shape.corners])
         ]
         self.sides = Sides(
             np.array([number for number, _ in sides], dtype=np.intp),

@@ -7,6 +7,7 @@ robot first comes near, so neither time nor memory depends on how large the map 
 import cmath
 import itertools
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from robo_sim.core.geometry import Complexes, Floats
 from robo_sim.core.world.cache import SquareCache
 from robo_sim.core.world.grid import OCCUPIED, Grid
+from robo_sim.core.world.plan import Plan
 from robo_sim.core.world.shapes import Shape
 
 BLOCK = 512  # cells a side
@@ -108,6 +110,7 @@ class Scene(NamedTuple):
 
     walls: Walls | None = None
     floor: Grid | None = None
+    models: Mapping[str, Plan] = {}  # those of a Gazebo world
 
 
 EMPTY_PLANE = Scene()

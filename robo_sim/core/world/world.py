@@ -1,6 +1,7 @@
 """The world as it truly is. It owns the time, and all that runs it goes through `advance_to`."""
 
 import heapq
+import itertools
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,9 +14,11 @@ from robo_sim.core.scenario.events import Agenda, Event, Happening
 from robo_sim.core.scenario.scenario import MAX_OBSTACLES, Scenario
 from robo_sim.core.sim.robot import TrueRobot
 from robo_sim.core.timing.schedule import Clock
-from robo_sim.core.world.collisions import LEAST_GAP, WALL
-from robo_sim.core.world.obstacles import Obstacle, Plan
-from robo_sim.core.world.shapes import Placed
+from robo_sim.core.world.collisions import WALL
+from robo_sim.core.world.models.standing import StandingModel
+from robo_sim.core.world.obstacles import Obstacle
+from robo_sim.core.world.plan import Plan
+from robo_sim.core.world.shapes import Placed, Shape
 from robo_sim.core.world.snapshot import RobotState, Snapshot
 from robo_sim.core.world.surroundings import Surroundings
 from robo_sim.core.world.walls import EMPTY_PLANE, Scene
@@ -26,6 +29,7 @@ class TrueWorld:
 
     def __init__(self, scenario: Scenario, scene: Scene = EMPTY_PLANE) -> None:
         self.scenario, self.clock = scenario, Clock(scenario.parameters.physics_rate)
+        self.scene = scene
         self.surroundings = Surroundings(scene, self.clock)
         self.robots = {
             name: TrueRobot(name, parameters, self.surroundings)
@@ -80,6 +84,15 @@ class TrueWorld:
         """A robot's or an obstacle's."""
         return self.robots[name].body.pose if name in self.robots else self._obstacle(name).pose
 
+    @property
+    def obstacle_names(self) -> list[str]:
+        """Those of all that stands or moves, but the robots."""
+        return list(self._obstacles)
+
+    def plan_of(self, name: str) -> Plan:
+        """An obstacle as it was put down."""
+        return self._obstacle(name).plan
+
     def unfired_events(self) -> list[Event]:
         """Those of the scenario that are still to come."""
         return self._agenda.unfired()
@@ -99,10 +112,7 @@ class TrueWorld:
         self._happened = ()
         self.without_encoders: tuple[str, ...] = ()  # the robots that have lost them for good
         self._settings: list[Event] = []  # those that hold now, oldest first
-        self._obstacles = {
-            name: Obstacle(name, plan, self.surroundings)
-            for name, plan in self.scenario.obstacles.items()
-        }
+        self._obstacles = self._built({**self.scene.models, **self.scenario.obstacles})
         bodies = {name: robot.body for name, robot in self.robots.items()}
         self._agenda = Agenda(self.scenario.events, bodies, self.clock)
         self._rearrange()
@@ -111,7 +121,8 @@ class TrueWorld:
         pose = robot.body.pose
         if thing := robot.body.bumper.in_the_way(pose):
             place = f"{self.scenario.places[name]}: " if name in self.scenario.places else ""
-            thing += f" of {robot.parameters.map}" if thing == WALL else ""
+            if thing == WALL or thing in self.scene.models:
+                thing += f" of {robot.parameters.map}"
             raise InputError(
                 f"{place}{self._inside(name, pose, thing)}: choose another initial_pose"
             )
@@ -123,12 +134,14 @@ class TrueWorld:
     def _rearrange(self) -> None:
         """Something has come, gone, jumped or changed, so no one's foresight holds."""
         obstacles, around = self._obstacles.values(), self.surroundings
-        around.obstacles.arrange(obstacles)
+        around.obstacles.arrange(flat := [o for o in obstacles if isinstance(o, Obstacle)])
+        around.models.arrange(o for o in obstacles if isinstance(o, StandingModel))
         around.bodies.arrange(robot.body for robot in self.robots.values())
-        self._is_furnished = bool(around.walls or around.solids)
-        self._movers = [item for item in obstacles if item.fastest]
+        self._is_furnished = bool(around.walls or obstacles or len(self.robots) > 1)
+        self._movers = [item for item in flat if item.fastest]
         self._one_moves = len(self.robots) + len(self._movers) == 1
-        self._standing = {o.name: Placed(o.shape, o.pose) for o in obstacles if not o.fastest}
+        height = self.scenario.parameters.scan_height
+        self._standing = {o.name: o.shown(height) for o in obstacles if not o.fastest}
         self._movers_free_until = self.clock.steps if self._movers else math.inf
         self._next_looks = [(self.clock.steps, number) for number in range(len(self._movers))]
         for mover in self._movers:
@@ -230,23 +243,32 @@ class TrueWorld:
         self._put_down(plans)
 
     def _put_down(self, plans: Mapping[str, Plan]) -> None:
-        new = {name: Obstacle(name, plan, self.surroundings) for name, plan in plans.items()}
-        for name, obstacle in new.items():
-            if body := obstacle.feeler.hit(pose := obstacle.pose, LEAST_GAP):
-                raise InputError(f"at x {pose.x:g}, y {pose.y:g} {name} would be on {body.name}")
+        new = self._built(plans)
+        for (name, obstacle), robot in itertools.product(new.items(), self.robots.values()):
+            if robot.body.bumper.touches(obstacle.solid(robot.body.height)):
+                x, y, _ = obstacle.pose
+                raise InputError(f"at x {x:g}, y {y:g} {name} would be on {robot.name}")
         self._obstacles |= new
         self._rearrange()
 
+    def _built(self, plans: Mapping[str, Plan]) -> dict[str, Obstacle | StandingModel]:
+        return {
+            name: Obstacle(name, plan, self.surroundings)
+            if isinstance(plan.shape, Shape)
+            else StandingModel(name, plan)
+            for name, plan in plans.items()
+        }
+
     def _move(self, name: str, pose: Pose) -> None:
         if name not in self.robots:
-            self._put_down({name: Plan(self._obstacle(name).shape, pose)})
+            self._put_down({name: Plan(self.plan_of(name).shape, pose)})
         elif thing := self.robots[name].body.bumper.in_the_way(pose):
             raise InputError(self._inside(name, pose, thing))
         else:
             self.robots[name].place(pose)
             self._rearrange()
 
-    def _obstacle(self, name: str) -> Obstacle:
+    def _obstacle(self, name: str) -> Obstacle | StandingModel:
         if name not in self._obstacles:
             raise InputError(f"there is no obstacle {name}")
         return self._obstacles[name]

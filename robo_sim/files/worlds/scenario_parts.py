@@ -19,7 +19,7 @@ from robo_sim.core.scenario.scenario import (
 )
 from robo_sim.core.sim.robot import PARTS, PHYSICAL
 from robo_sim.core.world import shapes
-from robo_sim.core.world.obstacles import Plan
+from robo_sim.core.world.plan import Plan
 from robo_sim.files.worlds.entries import COORDINATES, Entry
 
 SECONDS = Rule(0.0, (), "", "s", 0, 1e6)

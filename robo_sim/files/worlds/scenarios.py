@@ -13,6 +13,7 @@ from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import RULES, Parameters, changed, layered, unknown_name
 from robo_sim.core.scenario import scenario as core
 from robo_sim.core.scenario.scenario import ONLY_ROBOT, Expectation, Scenario
+from robo_sim.core.world.shapes import Shape
 from robo_sim.files.access import user_path
 from robo_sim.files.robots.parameter_files import read_layers, read_parameter_file, with_preset
 from robo_sim.files.shipped import file_or_shipped, shipped_file
@@ -176,6 +177,7 @@ def _with_parts(top: Entry, scenario: Scenario) -> Scenario:
         if name in robots:
             raise entry.error(f"{name} is the name of a robot too")
         plan = plan_of(entry)
+        assert isinstance(plan.shape, Shape)
         if (points := points + len(plan.shape.corners) + len(plan.path)) > core.MAX_POINTS:
             raise entry.error(f"this is past the limit of {core.MAX_POINTS:,} corners and points")
 

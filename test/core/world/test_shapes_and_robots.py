@@ -14,7 +14,7 @@ from robo_sim.core.geometry import compose
 from robo_sim.core.scenario.events import Add, Event, Move
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.world import shapes
-from robo_sim.core.world.obstacles import Plan
+from robo_sim.core.world.plan import Plan
 from robo_sim.core.world.world import TrueWorld
 
 

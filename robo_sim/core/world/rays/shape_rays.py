@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Complexes, Floats
+from robo_sim.core.world.rays.wall_rays import OVERLAP, Beams
 from robo_sim.core.world.solids import Solid, Solids
-from robo_sim.core.world.wall_rays import OVERLAP, Beams
 
 MOST_PAIRS = 1_000_000  # of a shape and a beam, in memory at once
 

@@ -1,0 +1,1 @@
+"""Exact ranges along the beams of a lidar."""
