@@ -71,10 +71,8 @@ class Rays:
             self._sides(ranges, *walls.ends_in_map(edges))
         for solids in surroundings.seen(height):
             in_reach = solids.distances(self._middle, own) < reach
-            (places, headings), (owners, ends) = solids.poses(), solids.sides
-            self._sides(ranges, *(places[owners] + ends * headings[owners])[:, in_reach[owners]])
-            in_reach &= solids.radii > 0.0
-            self._circles(ranges, places[in_reach], solids.radii[in_reach])
+            self._sides(ranges, *solids.sides(in_reach)[1])
+            self._circles(ranges, *solids.circles(in_reach))
         return ranges
 
     def _sides(self, ranges: Floats, starts: Complexes, ends: Complexes) -> None:

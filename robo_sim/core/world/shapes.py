@@ -1,6 +1,7 @@
 """Circles and polygons, and the gap between two of them. A point is a complex number, x + iy."""
 
 import cmath
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -140,6 +141,11 @@ def crosses_itself(shape: Shape) -> bool:
 def sides_of(corners: Points) -> list[tuple[complex, complex]]:
     """The start and the end of each."""
     return list(zip(corners, (*corners[1:], corners[0]), strict=True))
+
+
+def area_of(corners: Points) -> float:
+    """Negative if they go clockwise."""
+    return 0.5 * sum(_leftness(corners[0], *side) for side in itertools.pairwise(corners[1:]))
 
 
 def _distance(points: Points, corners: Points) -> float:

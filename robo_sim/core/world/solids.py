@@ -2,14 +2,14 @@
 
 import cmath
 from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robo_sim.core.geometry import Complexes, Floats, Pose
+from robo_sim.core.geometry import Complexes, Flags, Floats, Pose
 from robo_sim.core.timing.schedule import Clock
-from robo_sim.core.world.shapes import Shape, sides_of
+from robo_sim.core.world.shapes import Shape, area_of, sides_of
 
 
 class Solid(Protocol):
@@ -32,13 +32,6 @@ class Solid(Protocol):
         """Its shape, there."""
 
 
-class Sides(NamedTuple):
-    """Those of all polygons, each about the origin of the solid that `owners` gives."""
-
-    owners: NDArray[np.intp]
-    ends: Complexes  # a row of starts and a row of ends
-
-
 class Solids:
     """Call `arrange` whenever one comes, goes, jumps, or changes its shape or top speed."""
 
@@ -53,30 +46,41 @@ class Solids:
         self._moving = [solid for solid in self.members if solid.fastest]
         self._numbers = {solid.name: number for number, solid in enumerate(self.members)}
         shapes = [solid.shape for solid in self.members]
-        self.radii: Floats = np.array([shape.radius for shape in shapes])
         self._reaches: Floats = np.array([shape.reach for shape in shapes])
+        radii = np.array([shape.radius for shape in shapes])
+        self._round, self._radii = radii.nonzero()[0], radii[radii > 0.0]
         sides = [
             (number, side)
             for number, shape in enumerate(shapes)
             if not shape.radius
-            for side in (sides_of(shape.corners) if len(shape.corners) > 2 else [shape.corners])
+            for side in sides_of(shape.corners[:: -1 if area_of(shape.corners) < 0.0 else 1])
         ]
-        self.sides = Sides(
-            np.array([number for number, _ in sides], dtype=np.intp),
-            np.array([side for _, side in sides], dtype=complex).reshape(-1, 2).T.copy(),
+        self._owners = np.array([number for number, _ in sides], dtype=np.intp)
+        self._own_ends = (
+            np.array([side for _, side in sides], dtype=complex).reshape(-1, 2).T.copy()
         )
         self._origins, self._headings = np.zeros((2, len(shapes)), dtype=complex)
         self._locate(self.members)
 
-    def poses(self) -> tuple[Complexes, Complexes]:
-        """Each member's origin, and its heading as a point of the unit circle."""
-        if self._moving and self._located_at != self._clock.steps:
-            self._locate(self._moving)
-        return self._origins, self._headings
+    def sides(self, chosen: Flags) -> tuple[NDArray[np.intp], Complexes]:
+        """Those of the chosen members: whose each is, and a row of starts over a row of ends.
+
+        They go counter-clockwise round each polygon, so an edge is there in both directions.
+        """
+        self._catch_up()
+        numbers = chosen[self._owners].nonzero()[0]
+        return self._owners[numbers], self._ends.take(numbers, axis=1)
+
+    def circles(self, chosen: Flags) -> tuple[Complexes, Floats]:
+        """The middles and radii of those of the chosen members that are round."""
+        self._catch_up()
+        flags = chosen[self._round]
+        return self._origins[self._round[flags]], self._radii[flags]
 
     def distances(self, point: complex, but: Solid | None) -> Floats:
         """For each member, a distance from the point that it is not nearer than."""
-        distances: Floats = np.abs(self.poses()[0] - point) - self._reaches
+        self._catch_up()
+        distances: Floats = np.abs(self._origins - point) - self._reaches
         if but and self.members[number := self._numbers.get(but.name, 0)] is but:
             distances[number] = np.inf
         return distances
@@ -92,9 +96,15 @@ class Solids:
         """Members have moved since this step's poses were looked up."""
         self._located_at = -1
 
+    def _catch_up(self) -> None:
+        if self._moving and self._located_at != self._clock.steps:
+            self._locate(self._moving)
+
     def _locate(self, last_members: list[Solid]) -> None:
-        first = len(self.members) - len(last_members)
+        first, owners = len(self.members) - len(last_members), self._owners
         self._origins[first:] = [solid.origin for solid in last_members]
-        if len(self.sides.owners):
+        self._ends: Complexes = self._own_ends
+        if len(owners):
             self._headings[first:] = [cmath.rect(1.0, solid.pose.yaw) for solid in last_members]
+            self._ends = self._origins[owners] + self._own_ends * self._headings[owners]
         self._located_at = self._clock.steps

@@ -92,7 +92,7 @@ def test_rays_from_many_places_equal_a_scan_from_each(seed):
     places, angles = draw.uniform(-0.2, 0.2, (2, 100)), draw.uniform(-20, 20, 100)
     expected = [robot.scan(pose)[0] for pose in zip(*places, angles, strict=True)]
     rays = Rays(places[0] + 1j * places[1], angles)
-    assert rays.cast(world._true.surroundings, robot._true.body, 12.0) == approx(expected)
+    assert rays.cast(world._true.surroundings, robot._true.body, 0.1, 12.0) == approx(expected)
 
 
 def test_a_sweep_is_blind_inside_a_wall_and_starts_anew_when_the_robot_is_carried():

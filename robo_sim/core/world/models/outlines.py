@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robo_sim.core.geometry import Complexes
-from robo_sim.core.world.shapes import Shape, encloses, sides_of
+from robo_sim.core.world.shapes import Shape, area_of, encloses
 
 TOLERANCE = 5e-4  # m; a corner that is nearer to the line between its neighbours is left out
 _DECIMALS = 6  # ends that round alike are joined
@@ -76,8 +76,7 @@ def _is_small_loop(points: list[complex]) -> bool:
     corners = points[1:]
     if points[0] != points[-1] or not 3 <= len(set(corners)) == len(corners) <= _MOST_CORNERS:
         return False
-    area = 0.5 * sum((start.conjugate() * end).imag for start, end in sides_of(corners))
-    return 0.0 < area <= _LARGEST_AREA
+    return 0.0 < area_of(corners) <= _LARGEST_AREA
 
 
 def _encloses_any(corners: list[complex], points: Complexes) -> bool:

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Complexes, Floats
-from robo_sim.core.world.rays.wall_rays import OVERLAP, Beams
+from robo_sim.core.world.rays.wall_rays import NEVER, OVERLAP, Beams
 from robo_sim.core.world.solids import Solid, Solids
 
 MOST_PAIRS = 1_000_000  # of a shape and a beam, in memory at once
+_EDGE_ON = 1e-12  # m^2; a side that makes no larger triangle with the lidar covers nothing
 
 
 class ShapeRays:
@@ -30,20 +31,17 @@ class ShapeRays:
     ) -> None:
         """Take the nearer of each range and these solids. Inside one, all are -inf."""
         in_reach = solids.distances(origin, own) < self._beams.reach
-        origins, headings = solids.poses()
         turn = cmath.rect(1.0, -first_beam)
-        middles = (origins - origin) * turn
-        owners, ends = solids.sides
+        owners, ends = solids.sides(in_reach)
         if len(owners):
-            seen = in_reach[owners]
-            owners = owners[seen]
-            self._sides(ranges, middles[owners] + ends[:, seen] * headings[owners] * turn, owners)
-            in_reach &= solids.radii > 0.0
-        self._circles(ranges, middles[in_reach], solids.radii[in_reach])
+            self._sides(ranges, (ends - origin) * turn, owners)
+        middles, radii = solids.circles(in_reach)
+        if len(radii):
+            self._circles(ranges, (middles - origin) * turn, radii)
 
     def _circles(self, ranges: Floats, middles: Complexes, radii: Floats) -> None:
         sines = radii / np.maximum(np.abs(middles), 1e-300)
-        if sines.max(initial=0.0) >= 1.0:
+        if sines.max() >= 1.0:
             ranges.fill(-math.inf)
             return
         bearings, half = np.arctan2(middles.imag, middles.real), np.arcsin(sines)
@@ -56,18 +54,23 @@ class ShapeRays:
     def _sides(self, ranges: Floats, ends: Complexes, owners: NDArray[np.intp]) -> None:
         start, end = ends
         products = end * start.conj()
-        sweeps = np.angle(products)
+        sweeps = np.arctan2(products.imag, products.real)
         # Seen from inside, an outline goes all the way round.
-        if np.abs(np.bincount(owners, sweeps)).max(initial=0.0) > math.pi:
+        if np.bincount(owners, sweeps).max() > math.pi:
             ranges.fill(-math.inf)
             return
-        low = np.angle(start) + np.minimum(sweeps, 0.0) - OVERLAP
-        high = np.where(np.abs(products.imag) > 1e-12, low + np.abs(sweeps) + 2.0 * OVERLAP, low)
+        # A side that faces the lidar runs clockwise round it, and hides those that don't.
+        facing = (products.imag < -_EDGE_ON).nonzero()[0]
+        end = end[facing]
+        low = np.arctan2(end.imag, end.real) - OVERLAP
+        high = low + (2.0 * OVERLAP - sweeps[facing])
+        # Turned by a beam's angle, the imaginary part of this is the inverse of the beam's range.
+        slopes = (end - start[facing]) / products.imag[facing]
+        nearness = np.full(len(ranges), NEVER)
         for first in range(0, len(low), self._batch):
             which, beams = self._pairs(low, high, first)
-            across = ((end - start)[which] * self._onto_x[beams]).imag
-            with np.errstate(divide="ignore"):
-                np.minimum.at(ranges, self._slots[beams], np.abs(products.imag[which] / across))
+            np.maximum.at(nearness, self._slots[beams], (slopes[which] * self._onto_x[beams]).imag)
+        np.minimum(ranges, 1.0 / nearness, out=ranges)
 
     def _pairs(
         self, low: Floats, high: Floats, first: int

@@ -15,7 +15,7 @@ from robo_sim.core.world.cache import SquareCache
 from robo_sim.core.world.walls import HIGH_X, HIGH_Y, LOW_X, LOW_Y, SIDE, Walls
 
 _TILE = 1.0  # m; the edges that matter are picked once for each such square
-_NEVER = 1e-9  # 1/m; the inverse range of a beam that hits nothing
+NEVER = 1e-9  # 1/m; the inverse range of a beam that hits nothing
 OVERLAP = 1e-11  # rad; spans reach this much further, so no beam slips through a corner
 _EDGE_ON = 1e-9  # m; from nearer to its line than this, an edge covers nothing
 
@@ -76,7 +76,7 @@ class WallRays:
         nearest = np.zeros(4 * count)
         nearest[self._slots.take(hits)] = nearness.repeat(counts)
         nearest *= np.array((math.cos(first_beam), math.sin(first_beam))).dot(self._directions)
-        ranges: Floats = np.reciprocal(np.maximum.reduce(nearest.reshape(4, count), initial=_NEVER))
+        ranges: Floats = np.reciprocal(np.maximum.reduce(nearest.reshape(4, count), initial=NEVER))
         return ranges
 
     def _edges_of_tile(self, column: int, row: int) -> Floats:
