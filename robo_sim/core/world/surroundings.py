@@ -19,11 +19,11 @@ class Surroundings:
 
     def seen(self, height: float) -> list[Solids]:
         """The groups in which a lidar at this height can see something."""
-        return self._groups(self.models.layer(height).seen)
+        return self._groups(self.models.seen(height))
 
     def solid(self, height: float) -> list[Solids]:
         """The groups in which a body of this height can meet something other than itself."""
-        return self._groups(self.models.layer(height).solid)
+        return self._groups(self.models.solid(height))
 
     def wall_rays(self, beams: Beams) -> WallRays | None:
         """Lidars with the same beams share one, and so what it remembers of the map."""
@@ -31,6 +31,6 @@ class Surroundings:
             self._wall_rays[beams] = WallRays(self.walls, beams)
         return self._wall_rays.get(beams)
 
-    def _groups(self, parts: Solids) -> list[Solids]:
-        groups = [group for group in (parts, self.obstacles) if group.members]
+    def _groups(self, parts: list[Solids]) -> list[Solids]:
+        groups = [group for group in (*parts, self.obstacles) if group.members]
         return [*groups, self.bodies] if len(self.bodies.members) > 1 else groups

@@ -139,8 +139,9 @@ def test_a_robot_may_stand_in_a_hollow_mesh_but_not_in_a_solid_one():
     for room in (np.vstack((outer, inner)), inner, CUBE * (6, 6, 1)):
         world = world_with(room=model(volumes.mesh(room, frame())))
         assert scan(world)[0] == approx(np.abs(room[-1, :, 0]).max())
-    with pytest.raises(InputError, match="would be inside pillar"):
-        world_with(pillar=model(volumes.mesh(outer, frame())))
+    for mirror in (1, -1):
+        with pytest.raises(InputError, match="would be inside pillar"):
+            world_with(pillar=model(volumes.mesh(outer, frame(scale=(mirror, 1, 1)))))
 
 
 def test_a_finely_divided_wall_becomes_its_four_sides():
