@@ -44,6 +44,7 @@ setup(
         "ros": ROS_WHEELS,
         "bags": ["rosbags>=0.11"],
         "xacro": ["xacro"],
+        "meshes": ["trimesh", "pycollada"],
         "test": ["pytest", "hypothesis"],
     },
     entry_points={

@@ -11,6 +11,7 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import Parameters, changed, wheel_joints
+from robo_sim.files.descriptions.xml_text import needs_xacro, parse_robot
 from robo_sim.files.logs.bag_file import Bag
 from robo_sim.files.logs.bag_reader import BagReader, reading_bag
 from robo_sim.files.logs.bag_sources import ENOUGH_MESSAGES, joint_topics
@@ -19,7 +20,6 @@ from robo_sim.files.robots.frame_tree import FrameTree, base_among, from_rpy
 from robo_sim.files.robots.robot_values import Gathered, RobotFile, one_line, rounded
 from robo_sim.files.robots.urdf.description import add_description
 from robo_sim.files.robots.urdf.sensors import add_lidar_place
-from robo_sim.files.robots.urdf.xml_text import needs_xacro, parse_robot
 from robo_sim.files.robots.wheel_names import WheelNames, wheels_among, words_of
 
 _FRAMES = ("base_frame_id", "odom_frame_id", "scan_frame_id", "imu_frame_id")

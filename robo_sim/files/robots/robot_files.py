@@ -4,6 +4,7 @@ from pathlib import Path
 
 from robo_sim.core.errors import InputError
 from robo_sim.files.access import read_text
+from robo_sim.files.descriptions.xml_text import expanded_robot
 from robo_sim.files.nav2 import stamped_by
 from robo_sim.files.robots.node_values import add_controller, add_nav2
 from robo_sim.files.robots.other_nodes import controllers_in, flattened, is_nav2
@@ -16,7 +17,6 @@ from robo_sim.files.robots.parameter_files import (
 )
 from robo_sim.files.robots.robot_values import Gathered, RobotFile
 from robo_sim.files.robots.urdf.description import add_description
-from robo_sim.files.robots.urdf.xml_text import expanded_robot
 from robo_sim.files.yaml_tree import MAX_BYTES
 
 __all__ = ["RobotFile", "read_robot_file"]

@@ -8,10 +8,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from robo_sim.core.geometry import Floats
+from robo_sim.files.descriptions.xml_text import number_in, numbers, text_in
 from robo_sim.files.robots.robot_values import Gathered, limit_of, rounded
 from robo_sim.files.robots.urdf.model import Model
 from robo_sim.files.robots.urdf.wheels import Axle, driven_axles, names_of
-from robo_sim.files.robots.urdf.xml_text import number_in, numbers, text_in
 from robo_sim.files.robots.wheel_names import WheelNames, wheels_among
 
 _DRIVE_PLUGIN = re.compile(r"diff_?-?drive|skid_?steer", re.IGNORECASE)

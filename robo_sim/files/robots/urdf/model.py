@@ -8,8 +8,8 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
+from robo_sim.files.descriptions.xml_text import numbers
 from robo_sim.files.robots.frame_tree import FrameTree, base_among, from_rpy
-from robo_sim.files.robots.urdf.xml_text import numbers
 
 MAX_JOINTS = 1000
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from robo_sim.core.geometry import Floats
+from robo_sim.files.descriptions.xml_text import number_in, numbers, text_in
 from robo_sim.files.robots.frame_tree import from_rpy, is_upside_down, seen_from_above
 from robo_sim.files.robots.robot_values import Gathered, limit_of, rounded
 from robo_sim.files.robots.urdf.model import Model
-from robo_sim.files.robots.urdf.xml_text import number_in, numbers, text_in
 from robo_sim.files.robots.wheel_names import words_of
 
 _LIDAR_TYPES = ("ray", "gpu_ray", "lidar", "gpu_lidar")

@@ -4,25 +4,21 @@ import functools
 import itertools
 import math
 import os
-import re
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from robo_sim.core.geometry import Floats
-from robo_sim.files.access import MEGABYTE
+from robo_sim.files.descriptions.packages import file_at
+from robo_sim.files.descriptions.stl import MAX_MESH_BYTES, vertices_in
+from robo_sim.files.descriptions.xml_text import numbers
 from robo_sim.files.robots.urdf.model import Model, origin_of
-from robo_sim.files.robots.urdf.packages import file_at
-from robo_sim.files.robots.urdf.xml_text import numbers
 
-MAX_MESH_BYTES = 50 * MEGABYTE
 _CORNERS = 32  # of an outline; so many keep within 0.5% of a circle
 _ANGLES = np.arange(_CORNERS) * math.tau / _CORNERS
 _CIRCLE = np.column_stack((np.cos(_ANGLES), np.sin(_ANGLES), np.zeros(_CORNERS)))
 _CUBE: Floats = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
-_STL_HEADER = 84  # bytes, of which the last four count the triangles
-_STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("extra", "<u2")])
 
 
 def shapes_of(model: Model, link: str, tag: str) -> list[Floats | None]:
@@ -70,12 +66,7 @@ def _mesh_points(path: Path) -> Floats | None:
         return None
     try:
         data = path.read_bytes() if path.stat().st_size <= MAX_MESH_BYTES else b""
-        triangles = int.from_bytes(data[_STL_HEADER - 4 : _STL_HEADER], "little")
-        if len(data) == _STL_HEADER + triangles * _STL_TRIANGLE.itemsize:
-            rows = np.frombuffer(data, _STL_TRIANGLE, offset=_STL_HEADER)["corners"]
-        else:
-            rows = np.array(re.findall(rb"(?m)^[ \t]*v(?:ertex)? +(\S+) +(\S+) +(\S+)", data))
-        points = rows.astype(float).reshape(-1, 3)
+        points = vertices_in(data)
     except (OSError, ValueError):
         return None
     return points if len(points) and np.isfinite(points).all() else None

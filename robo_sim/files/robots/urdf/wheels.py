@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from robo_sim.core.geometry import Floats
+from robo_sim.files.descriptions.xml_text import numbers
 from robo_sim.files.robots.urdf.model import Joint, Model
 from robo_sim.files.robots.urdf.shapes import shapes_of
-from robo_sim.files.robots.urdf.xml_text import numbers
 from robo_sim.files.robots.wheel_names import WheelNames, is_passive, wheels_among, words_of
 
 _ALIGNED = math.cos(math.radians(10))  # allows for camber, and for 1.57 as a quarter turn

@@ -14,53 +14,70 @@ from robo_sim.files.access import MEGABYTE
 
 MAX_BYTES = 10 * MEGABYTE
 XACRO_SECONDS = 5  # public robots take under a tenth of it
-_PROGRAM = "robo_sim.files.robots.urdf.xacro_program"
+_PROGRAM = "robo_sim.files.descriptions.xacro_program"
 _LONGEST_CAUSE = 300  # characters
 _LARGEST = 1e40  # files write 1e30 for no limit, and products of larger numbers could overflow
+# A comment, a declaration, or CDATA, which may hold what looks like either.
+_REMARK = re.compile(
+    r"<!--.*?(?:-->|\Z)|<\?xml\s.*?(?:\?>|\Z)|(?P<data><!\[CDATA\[.*?(?:]]>|\Z))", re.DOTALL
+)
 
 
 def expanded_robot(text: str, path: Path) -> Element:
     """The <robot> of a URDF or xacro file, whatever its name ends in."""
     robot = parse_robot(text, str(path))
-    return parse_robot(_expanded(path), str(path)) if needs_xacro(robot) else robot
+    return parse_robot(expanded(path), str(path)) if needs_xacro(robot) else robot
 
 
 def parse_robot(text: str, source: str) -> Element:
-    """As ROS's parser, this takes undeclared prefixes, and space before the XML declaration."""
+    """The <robot> of a URDF's text."""
     if len(text) > MAX_BYTES:
         raise InputError(f"{source}: larger than the limit of {MAX_BYTES // MEGABYTE} MB")
-
-    def refuse_entity(*_: object) -> None:
-        raise InputError(f"{source}: declares XML entities, which are not read; use xacro's macros")
-
-    builder, parser = TreeBuilder(), expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
-    parser.CharacterDataHandler, parser.EntityDeclHandler = builder.data, refuse_entity
-    try:
-        parser.Parse(re.sub(r"\A(\s*)<\?xml\s.*?\?>", r"\1", text), True)
-    except expat.ExpatError as error:
-        cause = expat.ErrorString(error.code)
-        raise InputError(f"{source}, line {error.lineno}: not valid XML: {cause}") from None
-    robot = builder.close()
+    robot = parse_xml(text, source)
     if robot.tag != "robot":
         raise InputError(f"{source}: not a URDF: it holds <{shown(robot.tag, str)}>, not <robot>")
     return robot
 
 
-def needs_xacro(robot: Element) -> bool:
+def parse_xml(text: str, source: str) -> Element:
+    """As the parsers of ROS and Gazebo, this takes some things that XML forbids.
+
+    They are undeclared prefixes, a declaration that doesn't come first, and -- in a comment.
+    """
+
+    def refuse_entity(*_: object) -> None:
+        raise InputError(f"{source}: declares XML entities, which are not read; use xacro's macros")
+
+    def blanked(remark: re.Match[str]) -> str:
+        is_kept = remark["data"] or not remark[0].endswith(("-->", "?>"))
+        return remark[0] if is_kept else "\n" * remark[0].count("\n")
+
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.CharacterDataHandler, parser.EntityDeclHandler = builder.data, refuse_entity
+    try:
+        parser.Parse(_REMARK.sub(blanked, text), True)
+    except expat.ExpatError as error:
+        cause = expat.ErrorString(error.code)
+        raise InputError(f"{source}, line {error.lineno}: not valid XML: {cause}") from None
+    return builder.close()
+
+
+def needs_xacro(root: Element) -> bool:
     """Whether it has macros or expressions. A $(find) in a mesh's or a plugin's path is neither."""
     return any(
         element.tag.startswith("xacro:") or re.search(r"\$\{|\$\((?!find )", text)
-        for element in robot.iter()
+        for element in root.iter()
         for text in (element.text or "", *element.attrib.values())
     )
 
 
-def _expanded(path: Path) -> str:
+def expanded(path: Path) -> str:
+    """What xacro makes of a file."""
     try:
         done = subprocess.run(
             [sys.executable, "-m", _PROGRAM, path.resolve()],
-            cwd=Path(__file__).parents[4],  # where this robo_sim is, and none of the user's modules
+            cwd=Path(__file__).parents[3],  # where this robo_sim is, and none of the user's modules
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",

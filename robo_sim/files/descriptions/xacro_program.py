@@ -1,4 +1,4 @@
-"""A program that prints a xacro file as URDF, or else one line on why it can't.
+"""A program that prints a xacro file as plain XML, or else one line on why it can't.
 
 Macros can loop without end, so they run in a process that can be stopped.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from xml.parsers.expat import ExpatError
 
-from robo_sim.files.robots.urdf.packages import find_package, in_package
+from robo_sim.files.descriptions.packages import find_package, in_package
 
 _MOST_MEMORY = 2**30  # bytes; real descriptions need a twentieth of it
 

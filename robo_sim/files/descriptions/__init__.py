@@ -1,0 +1,1 @@
+"""What URDF and SDF share: XML, xacro, ROS packages and STL meshes."""
