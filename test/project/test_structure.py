@@ -16,7 +16,7 @@ LAYERS = {"core": 0, "files": 1, "studies": 2, "plots": 3, "view": 3, "nodes": 4
 LAYERS |= {"testing": 5, "cli": 6}
 LIBRARIES = {
     "core": {"numpy"},
-    "files": {"numpy", "yaml", "rosbags", "PIL", "xacro"},
+    "files": {"numpy", "yaml", "rosbags", "PIL", "xacro", "trimesh", "collada"},
     "studies": {"numpy", "scipy"},
     "plots": {"numpy", "matplotlib", "PIL"},
     "view": {"numpy", "PIL"},
@@ -92,7 +92,7 @@ def test_a_folder_holds_about_a_dozen_files_and_says_what_they_are():
 
 def test_package_xml_names_every_dependency():
     declared = {item.text for item in ElementTree.parse(ROOT / "package.xml").iter("exec_depend")}
-    optional = {"rosbags", "xacro", "nav2_msgs", "pytest"}
+    optional = {"rosbags", "xacro", "trimesh", "collada", "nav2_msgs", "pytest"}
     used = set().union(*map(libraries_of, LAYERS)) - optional
     assert {name for name in used if not {name, f"python3-{name.lower()}"} & declared} == set()
 

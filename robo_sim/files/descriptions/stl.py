@@ -13,7 +13,7 @@ _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("extra"
 
 
 def vertices_in(data: bytes) -> Floats:
-    """Rows of x, y, z, three for each triangle. An OBJ file gives its vertices, in no such order."""
+    """Rows of x, y, z, three for each triangle. An OBJ file gives each vertex once."""
     triangles = int.from_bytes(data[_HEADER - 4 : _HEADER], "little")
     if len(data) == _HEADER + triangles * _TRIANGLE.itemsize:
         rows = np.frombuffer(data, _TRIANGLE, offset=_HEADER)["corners"]

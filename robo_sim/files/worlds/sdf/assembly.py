@@ -1,0 +1,192 @@
+"""A model or a world with its includes put in, and each part placed in the model that holds it."""
+
+import dataclasses
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from robo_sim.core.errors import InputError
+from robo_sim.files.worlds.sdf.errors import MAX_DEPTH, MAX_PARTS, check_limit
+from robo_sim.files.worlds.sdf.omissions import Omissions
+from robo_sim.files.worlds.sdf.parts import Assembly, Collision, Link, Nested
+from robo_sim.files.worlds.sdf.populations import positions_of
+from robo_sim.files.worlds.sdf.poses import Frames, Offset, is_true, offset_of
+from robo_sim.files.worlds.sdf.sources.documents import Documents
+
+_NOT_FOUND = (
+    "left out, as these models were not found: {}; put the folder that holds them on "
+    "GZ_SIM_RESOURCE_PATH"
+)
+_NOT_DOWNLOADED = (
+    "left out, as nothing is fetched and these are not in Fuel's cache: {}; get each with "
+    "'gz fuel download -u URI'"
+)
+_ACTORS = "left out, as actors are not simulated: {}"
+_NO_MODEL = "left out, as these files hold no model: {}"
+_PARTS = "models, links, joints, frames and collisions"
+# What stands in for Gazebo's own ground where that isn't on this machine.
+_GROUND = (
+    "<sdf><model name='ground_plane'><static>1</static><link name='link'><collision>"
+    "<geometry><plane/></geometry></collision></link></model></sdf>"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    """A model as its parent names and places it."""
+
+    name: str
+    offset: Offset
+    assembly: Assembly
+    is_merged: bool = False
+
+
+class Assembler:
+    """Each included file is read and assembled once."""
+
+    def __init__(self, documents: Documents, omissions: Omissions) -> None:
+        self._documents, self._omissions = documents, omissions
+        self._included: dict[str, tuple[Element, Assembly] | None] = {}
+        self._open_files: list[str] = []
+
+    def assemble(self, element: Element, file: Path, depth: int = 0) -> Assembly:
+        """A <model> or a <world>."""
+        check_limit(depth, MAX_DEPTH, "levels of models inside models")
+        name = element.get("name", "")
+        is_world = element.tag != "model"
+        frames = Frames("the world", "world") if is_world else Frames(name, "__model__")
+        made = Assembly(frames, is_true(element.findtext("static")), element.findall("plugin"))
+        made.joints += element.findall("joint")
+        made.parts += sum(len(element.findall(tag)) for tag in ("link", "joint", "frame"))
+        made.parts += len(element.findall("link/collision"))
+        check_limit(made.parts, MAX_PARTS, _PARTS)
+        links = [(link, _offset(link, name)) for link in element.findall("link")]
+        for link, offset in links:
+            frames.add(link.get("name", ""), offset)
+        members = []
+        for member in self._members(element, file, depth):
+            frames.add_model(member.name, member.offset, member.assembly.frames, member.is_merged)
+            members.append(member)
+            made.parts += member.assembly.parts
+            made.levels = max(made.levels, member.assembly.levels + 1)
+            check_limit(made.parts, MAX_PARTS, _PARTS)
+            check_limit(made.levels, MAX_DEPTH, "levels of models inside models")
+        for frame in element.findall("frame"):
+            frames.add(frame.get("name", ""), _offset(frame, name), frame.get("attached_to", ""))
+        for joint in made.joints:
+            child = (joint.findtext("child") or "").strip()
+            frames.add(joint.get("name", ""), _offset(joint, name), child)
+        made.links += [_link(link, offset, frames, file, name) for link, offset in links]
+        for member in members:
+            place = frames.resolve(member.offset)
+            if member.is_merged:
+                made.merge(member.assembly, place)
+            else:
+                made.models.append(Nested(member.name, place, member.assembly))
+        return made
+
+    def _members(self, parent: Element, file: Path, depth: int) -> Iterator[Member]:
+        for element in parent:
+            if element.tag == "model":
+                yield _member(element, self.assemble(element, file, depth + 1))
+            elif element.tag == "include":
+                yield from self._include(element, file, depth)
+            elif element.tag == "population":
+                yield from self._population(element, file, depth)
+            elif element.tag == "actor":
+                self._omissions.add(_ACTORS, element.get("name", ""))
+
+    def _population(self, population: Element, file: Path, depth: int) -> Iterator[Member]:
+        for model in population.findall("model")[:1]:
+            assembly = self.assemble(model, file, depth + 1)
+            for index, frame in enumerate(positions_of(population, self._omissions)):
+                yield Member(f"{model.get('name', '')}_clone_{index}", Offset(frame), assembly)
+
+    def _include(self, include: Element, file: Path, depth: int) -> Iterator[Member]:
+        """Its name, pose and static replace the model's own, and its plugins add to them."""
+        uri = (include.findtext("uri") or "").strip()
+        name = (include.findtext("name") or "").strip()
+        if not uri:
+            raise InputError(f"an <include> in {file.name} has no <uri>")
+        if not (found := self._model_at(uri, file, depth)):
+            if name:  # others may be placed relative to it
+                absent = Assembly(Frames(name, "__model__"), is_absent=True)
+                yield Member(name, offset_of(include, name), absent)
+            return
+        model, assembly = found
+        assembly = dataclasses.replace(
+            assembly,
+            is_static=is_true(include.findtext("static") or str(assembly.is_static)),
+            plugins=assembly.plugins + include.findall("plugin"),
+        )
+        member = _member(model, assembly, include)
+        yield dataclasses.replace(
+            member, name=name or member.name, is_merged=is_true(include.get("merge"))
+        )
+
+    def _model_at(self, uri: str, file: Path, depth: int) -> tuple[Element, Assembly] | None:
+        path = self._documents.model_file(uri, file)
+        if path is None:
+            return self._stand_in(uri, file)
+        key = os.path.realpath(path)
+        if key in self._open_files:
+            raise InputError(f"its includes go round in a circle, through {path}")
+        if key not in self._included:
+            self._open_files.append(key)
+            self._included[key] = self._model_in(self._documents.read(path), path, depth)
+            self._open_files.pop()
+        return self._included[key]
+
+    def _model_in(self, sdf: Element, path: Path, depth: int) -> tuple[Element, Assembly] | None:
+        if (model := sdf.find("model")) is not None:
+            return model, self.assemble(model, path, depth + 1)
+        if (actor := sdf.find("actor")) is not None:
+            self._omissions.add(_ACTORS, actor.get("name", ""))
+        elif sdf.find("light") is None:
+            self._omissions.add(_NO_MODEL, str(path))
+        return None
+
+    def _stand_in(self, uri: str, file: Path) -> tuple[Element, Assembly] | None:
+        """For a model that wasn't found. Only the sun and the ground are not missed."""
+        names = unquote(uri).lower().replace(" ", "_").split("/")
+        name = next((name for name in reversed(names) if name and not name.isdecimal()), "")
+        if name == "ground_plane":
+            return self._model_in(self._documents.parse(_GROUND, uri), file, 0)
+        if name != "sun":
+            self._omissions.add(_NOT_DOWNLOADED if uri.startswith("http") else _NOT_FOUND, uri)
+        return None
+
+
+def _member(model: Element, assembly: Assembly, include: Element | None = None) -> Member:
+    """With a placement frame, the pose says where that frame is, not where the model is."""
+    name, placement = model.get("name", ""), model.get("placement_frame", "")
+    posed = model
+    if include is not None and include.find("pose") is not None:
+        posed, placement = include, (include.findtext("placement_frame") or placement).strip()
+    offset = offset_of(posed, name)
+    if placement:
+        to_model = np.linalg.inv(assembly.frames.place(placement))
+        offset = offset._replace(transform=offset.transform @ to_model)
+    return Member(name, offset, assembly)
+
+
+def _offset(element: Element, model: str) -> Offset:
+    return offset_of(element, f"{model}::{element.get('name', '')}")
+
+
+def _link(link: Element, offset: Offset, frames: Frames, file: Path, model: str) -> Link:
+    name, place = link.get("name", ""), frames.resolve(offset)
+    to_link = np.linalg.inv(place)
+    collisions = [
+        Collision(
+            geometry, to_link @ frames.resolve(_offset(element, f"{model}::{name}"), place), file
+        )
+        for element in link.findall("collision")
+        for geometry in element.findall("geometry")[:1]
+        if len(geometry)
+    ]
+    return Link(name, place, collisions, link)

@@ -1,0 +1,137 @@
+"""Each of a world's models as one body: its solids, placed in the world as the saved state says."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from robo_sim.core.geometry import Floats
+from robo_sim.core.world.models.model import Model, split_frame
+from robo_sim.core.world.plan import Plan
+from robo_sim.files.robots.frame_tree import from_rpy, seen_from_above
+from robo_sim.files.worlds.sdf.errors import MAX_TRIANGLES, check_limit
+from robo_sim.files.worlds.sdf.omissions import Omissions
+from robo_sim.files.worlds.sdf.parts import Assembly, Link, Nested
+from robo_sim.files.worlds.sdf.poses import is_true
+from robo_sim.files.worlds.sdf.robots import is_robot, name_of
+from robo_sim.files.worlds.sdf.shapes.geometry import Solid, is_level, solids_of
+from robo_sim.files.worlds.sdf.shapes.meshes import Meshes
+from robo_sim.files.worlds.sdf.states import State
+
+_ROBOTS = "left out, as a robot is no obstacle: {}"
+_OTHER_SHAPES = "left out, as such shapes are not read: {}"
+_ONLY_VISUALS = "neither seen nor hit, as they have visuals but no collision: {}"
+_PLUGINS = "plugins are not run, so these stand still: {}"
+_HANGING = "these are not static and would fall in Gazebo, but stay in the air here: {}"
+_MOVES_NOTHING = re.compile(
+    r"publisher|sensor|camera|contact|touch|label|thermal|detector|p3d|bumper|battery",
+    re.IGNORECASE,
+)
+_GAP = 0.05  # m; a model is often put a little above what it stands on, to settle there
+
+
+@dataclasses.dataclass
+class Body:
+    """Its solids' frames are in the world. `planes` are the heights of its level planes."""
+
+    name: str
+    frame: Floats
+    can_fall: bool
+    solids: list[Solid] = dataclasses.field(default_factory=list)
+    planes: list[float] = dataclasses.field(default_factory=list)
+
+    def plan(self, floor: float) -> Plan:
+        """With heights that count from a floor at this height."""
+        pose, lift = split_frame(from_rpy((0.0, 0.0, -floor), (0.0, 0.0, 0.0)) @ self.frame)
+        from_world = lift @ np.linalg.inv(self.frame)
+        volumes = [solid.volume(from_world @ solid.frame) for solid in self.solids]
+        return Plan(Model(volumes, lift), pose)
+
+
+class Builder:
+    """Makes the bodies of one world, which share the limit on triangles."""
+
+    def __init__(self, meshes: Meshes, omissions: Omissions) -> None:
+        self._meshes, self._omissions, self._triangles = meshes, omissions, 0
+
+    def body(self, model: Nested, state: State) -> Body | None:
+        """None for a robot."""
+        frame = state.frame(model.frame)
+        if self._names_robot(model.assembly, model.name, frame):
+            return None
+        body = Body(model.name, frame, _can_fall(model.assembly))
+        self._add_model(body, model.assembly, model.name, frame, state)
+        return body
+
+    def _names_robot(self, model: Assembly, name: str, frame: Floats) -> bool:
+        if found := is_robot(model):
+            pose = ", ".join(str(round(value, 3) + 0.0) for value in seen_from_above(frame))
+            self._omissions.add(_ROBOTS, f"{name} (ours starts there with initial_pose [{pose}])")
+        return found
+
+    def _add_model(
+        self, body: Body, model: Assembly, name: str, frame: Floats, state: State
+    ) -> None:
+        if not all(_MOVES_NOTHING.search(name_of(plugin)) for plugin in model.plugins):
+            self._omissions.add(_PLUGINS, name)
+        has_visuals = any(link.element.findall("visual") for link in model.links)
+        if has_visuals and not any(link.collisions for link in model.links):
+            self._omissions.add(_ONLY_VISUALS, name)
+        scale = state.scale
+        for link in model.links:
+            self._add_link(body, link, name, state.link(link.name).frame(frame @ link.frame), scale)
+        for nested in model.models:
+            inner, scoped = state.model(nested.name), f"{name}::{nested.name}"
+            place = inner.frame(frame @ nested.frame)
+            if not self._names_robot(nested.assembly, scoped, place):
+                self._add_model(body, nested.assembly, scoped, place, inner)
+
+    def _add_link(
+        self, body: Body, link: Link, model: str, frame: Floats, scale: Sequence[float]
+    ) -> None:
+        owner = f"{model}::{link.name}"
+        for geometry, offset, file in link.collisions:
+            shape, place = geometry[0], frame @ offset
+            if shape.tag == "plane" and is_level(shape, place, owner):
+                body.planes.append(float(place[2, 3]))
+            elif (solids := solids_of(geometry, scale, file, self._meshes, owner)) is None:
+                kind = "plane that isn't level" if shape.tag == "plane" else shape.tag
+                self._omissions.add(_OTHER_SHAPES, f"the {kind} of {model}")
+            else:
+                body.solids += [solid._replace(frame=place @ solid.frame) for solid in solids]
+                self._triangles += sum(len(solid.surface) for solid in solids)
+                check_limit(self._triangles, MAX_TRIANGLES, "triangles")
+
+
+def name_hanging(bodies: Sequence[Body], floor: float, omissions: Omissions) -> None:
+    """Names those that are above the floor, with no other body's bounds just below them."""
+    solid = [body for body in bodies if body.solids]
+    if not any(body.can_fall for body in solid):
+        return
+    bounds = np.array([_bounds(body) for body in solid])
+    lows, highs = bounds[:, 0], bounds[:, 1]
+    for body, (low, high) in zip(solid, bounds, strict=True):
+        if body.can_fall and low[2] > floor + _GAP:
+            touches = ((lows <= high) & (highs >= low - _GAP)).all(axis=1)
+            if not (touches & (lows[:, 2] < low[2])).any():
+                omissions.add(_HANGING, body.name)
+
+
+def _bounds(body: Body) -> Floats:
+    corners = np.concatenate([solid.placed_surface for solid in body.solids]).reshape(-1, 3)
+    return np.array((corners.min(axis=0), corners.max(axis=0)))
+
+
+def _can_fall(model: Assembly) -> bool:
+    parts = list(model.with_nested())
+    parents = (joint.findtext("parent") or "" for part in parts for joint in part.joints)
+    links = (link.element for part in parts for link in part.links)
+    return (
+        not any(part.is_static for part in parts)
+        and "world" not in map(str.strip, parents)
+        and any(
+            is_true(link.findtext("gravity") or "1") and not is_true(link.findtext("kinematic"))
+            for link in links
+        )
+    )

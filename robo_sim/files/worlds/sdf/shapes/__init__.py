@@ -1,0 +1,1 @@
+"""What a <collision> holds: plain shapes and meshes. Start with `geometry.py`."""

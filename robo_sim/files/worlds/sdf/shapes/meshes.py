@@ -1,0 +1,65 @@
+"""The triangles in mesh files. Each file is read once, and one that can't be is named."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import Floats
+from robo_sim.core.parameters import MAX_COORDINATE
+from robo_sim.files.access import MEGABYTE
+from robo_sim.files.descriptions.stl import MAX_MESH_BYTES
+from robo_sim.files.worlds.sdf.omissions import Omissions
+from robo_sim.files.worlds.sdf.shapes.mesh_formats import READERS, Submesh
+from robo_sim.files.worlds.sdf.sources.lookup import Lookup
+
+_NOT_FOUND = "left out, as these meshes were not found: {}"
+_NO_LIBRARY = (
+    "left out, as these meshes need trimesh and pycollada: {}; install them with: "
+    f"{sys.executable} -m pip install trimesh pycollada"
+)
+_OTHER_FORMAT = "left out, as these meshes are not DAE, STL, OBJ or glTF: {}"
+_BROKEN = "left out, as these meshes are broken or empty: {}"
+_NO_SUBMESH = "left out, as their files have no such submesh: {}"
+
+
+class Meshes:
+    """Those of one world. `files` has what each file holds."""
+
+    def __init__(self, lookup: Lookup, omissions: Omissions) -> None:
+        self.files: dict[Path, list[Submesh]] = {}
+        self._lookup, self._omissions = lookup, omissions
+
+    def triangles(self, uri: str, named_in: Path, submesh: str) -> Floats | None:
+        """Of the whole mesh if `submesh` is empty. None if it is left out."""
+        path = self._lookup.file(uri, named_in)
+        if path is None:
+            self._omissions.add(_NOT_FOUND, uri or "one without a <uri>")
+            return None
+        if path not in self.files:
+            self.files[path] = self._read(path, uri)
+        chosen = [part.triangles for part in self.files[path] if submesh in ("", part.name)]
+        if self.files[path] and not chosen:
+            self._omissions.add(_NO_SUBMESH, f"{submesh} of {uri}")
+        return np.concatenate(chosen) if chosen else None
+
+    def _read(self, path: Path, uri: str) -> list[Submesh]:
+        if path.suffix.lower() not in READERS:
+            self._omissions.add(_OTHER_FORMAT, uri)
+            return []
+        if path.stat().st_size > MAX_MESH_BYTES:
+            raise InputError(f"{path}: larger than the limit of {MAX_MESH_BYTES // MEGABYTE} MB")
+        try:
+            parts = [part for part in READERS[path.suffix.lower()](path) if len(part.triangles)]
+        except InputError:
+            raise
+        except ImportError:
+            self._omissions.add(_NO_LIBRARY, path.name)
+            return []
+        except Exception:  # the libraries raise anything for a broken file
+            parts = []
+        if parts and all((np.abs(part.triangles) <= MAX_COORDINATE).all() for part in parts):
+            return parts
+        self._omissions.add(_BROKEN, uri)
+        return []

@@ -1,0 +1,1 @@
+"""From a URI or a text to XML."""
