@@ -78,7 +78,7 @@ class Parameters:
     cmd_vel_timeout: float = parameter(
         0.5, SIM, "Stop when no command came for this long; 0 for never.", "s", 0, 3600)
     encoder_latency: float = parameter(
-        0.0, SIM, "How old a reading (ticks and gyro) is when it is sent.", "s", 0, 10)
+        0.0, SIM, "How old a reading (ticks and IMU) is when it is sent.", "s", 0, 10)
     command_latency: float = parameter(
         0.0, SIM, "How long a command takes to reach the motors.", "s", 0, 10)
     map_to_odom: str = parameter(

@@ -10,6 +10,7 @@ from robo_sim.core.kinematics import Reading
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.sim.body import Body
 from robo_sim.core.sim.grip import Grip
+from robo_sim.core.sim.inertial import Inertial
 from robo_sim.core.sim.lidar import Lidar, Scan
 from robo_sim.core.sim.motors import Motors, duty_for
 from robo_sim.core.sim.sensors import Sensors
@@ -38,6 +39,7 @@ class Sensed:
     reading: Reading | None  # it has a gyro rate only if the gyro covered all since the last
     gyro_rate: float | None
     scan: Scan | None  # if one is due
+    inertial: Inertial | None = None  # with imu_orientation; it is sent with the gyro's rate
 
 
 class Condition(NamedTuple):
@@ -114,8 +116,8 @@ class TrueRobot:
         if self.is_scanning and self.lidar.is_due() and "scan" not in self.failed:
             scan = self.lidar.sweep()
         if not self.failed and self._gyro_from == -1:
-            return Sensed(reading, reading.gyro_rate, scan)
-        return Sensed(*self._with_faults(reading), scan)
+            return Sensed(reading, reading.gyro_rate, scan, self._sensors.inertial)
+        return Sensed(*self._with_faults(reading), scan, self._sensors.inertial)
 
     def _with_faults(self, reading: Reading) -> tuple[Reading | None, float | None]:
         has_ticks, has_gyro = "encoders" not in self.failed, "imu" not in self.failed

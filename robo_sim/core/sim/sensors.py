@@ -1,20 +1,27 @@
-"""What the robot can measure: quantised encoders and a cheap gyro, both possibly late."""
+"""What the robot can measure: quantised encoders and a cheap IMU, both possibly late."""
 
 import math
 import random
 from collections import deque
 
+import numpy as np
+
+from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import Reading, resolution
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.sim.body import Body
+from robo_sim.core.sim.inertial import Accelerometer, Inertial
 from robo_sim.core.sim.motors import Motors
 
 EXACT = 1e-9  # the variance of what has no noise: filters take zero for a fault
 
 
-def gyro_variance(parameters: Parameters, reading_rate: float) -> float:
-    """Of one reading."""
-    return max(parameters.gyro_noise_density**2 * reading_rate, EXACT)
+def imu_covariances(parameters: Parameters, reading_rate: float) -> tuple[Floats, Floats, Floats]:
+    """Of one reading's orientation, turn rates and accelerations, as an Imu message has them."""
+    unit, not_measured = np.eye(3).ravel(), np.array([-1.0, *[0.0] * 8])
+    of_gyro = max(parameters.gyro_noise_density**2 * reading_rate, EXACT) * unit
+    of_others = EXACT * unit if parameters.imu_orientation else not_measured
+    return of_others, of_gyro, of_others
 
 
 class Sensors:
@@ -26,12 +33,18 @@ class Sensors:
         self._steps_per_metre = resolution(parameters) / (math.tau * parameters.wheel_radius)
         self._step = parameters.ticks_per_revolution / resolution(parameters)
         self.delay_steps = round(parameters.encoder_latency * parameters.physics_rate)
-        self._history = deque([(0.0, 0.0, 0.0)], maxlen=self.delay_steps + 1)
+        self._history = deque([(0.0, 0.0, 0.0, body.pose)], maxlen=self.delay_steps + 1)
         self._origins = (0.0, 0.0)  # the distances at which the counts were `_bases`
         self._bases = (0, 0)
         self._start_gyro(parameters.seed)
         self._last_stamp: int | None = 0
         self._last_turned = 0.0
+        self._accelerometer = Accelerometer(body.pose)
+
+    @property
+    def inertial(self) -> Inertial | None:
+        """What belongs to the latest reading, with imu_orientation."""
+        return self._accelerometer.reading if self._parameters.imu_orientation else None
 
     def retune(self, parameters: Parameters) -> None:
         """Take new values while running. A gyro's bias grows or shrinks with gyro_bias_std."""
@@ -46,7 +59,7 @@ class Sensors:
     def restart(self, seed: int) -> None:
         """Read from here on as a new robot would, except that the counts carry on."""
         self.catch_up()
-        left, right, _ = self._history[0]
+        left, right, *_ = self._history[0]
         self._bases = self._whole_steps(left, right)
         self._origins, self._last_stamp = (left, right), None
         self._start_gyro(seed)
@@ -59,27 +72,30 @@ class Sensors:
 
     def remember(self) -> None:
         """Note the present state. With latency, call this after every step."""
-        motors = self._motors
-        self._history.append((motors.left_rolled, motors.right_rolled, self._body.turned))
+        motors, body = self._motors, self._body
+        self._history.append((motors.left_rolled, motors.right_rolled, body.turned, body.pose))
 
     def catch_up(self) -> None:
-        """Deliver at once the ticks that latency still holds back, and drop the gyro's turn."""
+        """Deliver at once the ticks that latency still holds back, and let the IMU feel no move."""
         self._last_turned = self._body.turned
+        self._accelerometer = Accelerometer(self._body.pose)
         self._history.clear()
         self.remember()
 
     def read(self, stamp: int) -> Reading:
         """The reading at `stamp`. Reading twice at one stamp gives the same values."""
         if self.delay_steps:
-            left, right, turned = self._history[0]
+            left, right, turned, late_pose = self._history[0]
         else:
-            motors = self._motors
+            motors, late_pose = self._motors, None
             left, right, turned = motors.left_rolled, motors.right_rolled, self._body.turned
         if self._last_stamp is not None and stamp > self._last_stamp:
             dt = (stamp - self._last_stamp) * 1e-9
             noise = self._random.gauss(0.0, self._parameters.gyro_noise_density / math.sqrt(dt))
             # The mean over the interval: a momentary sample would miss most slips.
             self._gyro_rate = (turned - self._last_turned) / dt + self._bias + noise
+            if self._parameters.imu_orientation:
+                self._accelerometer.update(late_pose or self._body.pose, dt)
         if stamp != self._last_stamp:
             self._last_stamp, self._last_turned = stamp, turned
         left, right = self._whole_steps(left, right)

@@ -12,7 +12,8 @@ from robo_sim.core.geometry import Twist, compose, inverse
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.odometry import Estimate
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.sensors import EXACT, gyro_variance
+from robo_sim.core.sim.inertial import Inertial
+from robo_sim.core.sim.sensors import EXACT, imu_covariances
 from robo_sim.core.sim.urdf import (
     Link,
     frame_name,
@@ -35,6 +36,7 @@ class RobotMessages:
         self.tf = f"{self._root if parameters.namespaced_tf else '/'}tf"
         self._moving, self._fixed = simulators_links(parameters)
         self._wheels = wheel_links(parameters)
+        self._imu_covariances = imu_covariances(parameters, parameters.control_rate)
 
     def descriptions(self) -> Messages:
         """These are sent once."""
@@ -56,7 +58,7 @@ class RobotMessages:
         yield f"{root}ground_truth", self._odometry(stamp, truth, exact)
         transforms = [self._transform(stamp, truth)]
         if sensed.gyro_rate is not None:
-            yield f"{root}imu", self._imu(stamp, sensed.gyro_rate)
+            yield f"{root}imu", self._imu(stamp, sensed.gyro_rate, sensed.inertial)
         if sensed.reading:
             assert state.estimate
             angles = self._wheel_angles(sensed.reading)
@@ -97,17 +99,17 @@ class RobotMessages:
             types["TwistWithCovariance"](self._twist(estimate.twist), of_twist),
         )
 
-    def _imu(self, stamp: int, rate: float) -> Any:
+    def _imu(self, stamp: int, rate: float, inertial: Inertial | None) -> Any:
         parameters, vector = self._parameters, self._types["Vector3"]
-        not_measured = np.array([-1.0, *[0.0] * 8])
+        of_orientation, of_gyro, of_acceleration = self._imu_covariances
         return self._types["Imu"](
             self._header(stamp, parameters.imu_frame_id or parameters.base_frame_id),
-            self._rotation(0.0),
-            not_measured,
+            self._rotation(inertial.yaw if inertial else 0.0),
+            of_orientation,
             vector(0.0, 0.0, rate),
-            gyro_variance(parameters, parameters.control_rate) * np.eye(3).ravel(),
-            vector(0.0, 0.0, 0.0),
-            not_measured,
+            of_gyro,
+            vector(*inertial.acceleration) if inertial else vector(0.0, 0.0, 0.0),
+            of_acceleration,
         )
 
     def _command(self, stamp: int, command: Twist) -> Any:

@@ -15,7 +15,7 @@ from robo_sim.core.frames import MAP, TRUTH_LINK
 from robo_sim.core.geometry import Pose, compose, inverse
 from robo_sim.core.sim.lidar import Scan, has_lidar
 from robo_sim.core.sim.robot import Sensed, TrueRobot
-from robo_sim.core.sim.sensors import EXACT, gyro_variance
+from robo_sim.core.sim.sensors import EXACT, imu_covariances
 from robo_sim.core.sim.urdf import (
     Link,
     ghost_urdf,
@@ -54,10 +54,10 @@ class RobotOutputs:
         self._ticks, self._joints = JointState(name=joints), JointState(name=joints)
         self._truth = messages.odometry_message(MAP, scope.frame(TRUTH_LINK))
         messages.fill_covariances(self._truth, EXACT * np.eye(3), (EXACT,) * 3)
-        self._imu = Imu()
-        self._imu.header.frame_id = scope.frame(settings.imu_frame_id or settings.base_frame_id)
-        self._imu.orientation_covariance[0] = self._imu.linear_acceleration_covariance[0] = -1.0
-        self._imu.angular_velocity_covariance[::4] = gyro_variance(settings, reading_rate)
+        self._imu = messages.imu_message(
+            scope.frame(settings.imu_frame_id or settings.base_frame_id),
+            imu_covariances(settings, reading_rate),
+        )
 
         self._ticks_out = scope.publisher(JointState, "encoder_ticks")
         self._imu_out = scope.publisher(Imu, "imu")
@@ -87,12 +87,12 @@ class RobotOutputs:
         sensed, pose = self._robot.sense(stamp), body.pose
         time, reading, gyro_rate = messages.time_message(stamp), sensed.reading, sensed.gyro_rate
         self._scan, self.condition = sensed.scan or self._scan, self._robot.condition
-        self.sent[stamp] = (Sensed(reading, gyro_rate, self._scan), pose)
+        self.sent[stamp] = (Sensed(reading, gyro_rate, self._scan, sensed.inertial), pose)
         if len(self.sent) > _REMEMBERED:
             self.sent.popitem(last=False)
 
         if gyro_rate is not None and self._imu_out.get_subscription_count():
-            self._imu.header.stamp, self._imu.angular_velocity.z = time, gyro_rate
+            messages.fill_imu(self._imu, time, gyro_rate, sensed.inertial)
             self._imu_out.publish(self._imu)
         if reading:
             self._ticks.header.stamp = time

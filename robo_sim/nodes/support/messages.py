@@ -7,12 +7,14 @@ from builtin_interfaces.msg import Time
 from geometry_msgs.msg import PoseWithCovarianceStamped, TwistStamped
 from geometry_msgs.msg import Twist as TwistMessage
 from nav_msgs.msg import Odometry
+from sensor_msgs.msg import Imu
 
 from robo_sim.core import geometry
 from robo_sim.core.frames import DIAGONAL, PLANAR
 from robo_sim.core.geometry import Floats, Pose, Twist, yaw_of_quaternion
 from robo_sim.core.odometry.odometry import Estimate
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
+from robo_sim.core.sim.inertial import Inertial
 
 
 def time_message(stamp: int) -> Time:
@@ -30,7 +32,11 @@ def stamp_of(message: Any) -> int:
 def fill_pose(position: Any, orientation: Any, pose: Pose) -> None:
     """Write a pose into the two halves of a Pose or Transform message."""
     position.x, position.y = pose.x, pose.y
-    orientation.z, orientation.w = math.sin(0.5 * pose.yaw), math.cos(0.5 * pose.yaw)
+    _fill_yaw(orientation, pose.yaw)
+
+
+def _fill_yaw(orientation: Any, yaw: float) -> None:
+    orientation.z, orientation.w = math.sin(0.5 * yaw), math.cos(0.5 * yaw)
 
 
 def read_pose(position: Any, orientation: Any) -> Pose | None:
@@ -77,6 +83,25 @@ def fill_covariances(message: Odometry, pose: Floats, twist: tuple[float, float,
     """Write x, y and yaw. The other axes stay 0: the customary 1e6 would flood RViz's view."""
     message.pose.covariance[PLANAR] = pose.ravel()
     message.twist.covariance[DIAGONAL] = twist
+
+
+def imu_message(frame: str, covariances: tuple[Floats, Floats, Floats]) -> Imu:
+    """To fill again and again. The covariances are in the order of the message's fields."""
+    message = Imu()
+    message.header.frame_id = frame
+    message.orientation_covariance[:] = covariances[0]
+    message.angular_velocity_covariance[:] = covariances[1]
+    message.linear_acceleration_covariance[:] = covariances[2]
+    return message
+
+
+def fill_imu(message: Imu, stamp: Time, turn_rate: float, inertial: Inertial | None) -> None:
+    """Write one reading."""
+    message.header.stamp, message.angular_velocity.z = stamp, turn_rate
+    if inertial:
+        _fill_yaw(message.orientation, inertial.yaw)
+        felt = message.linear_acceleration
+        felt.x, felt.y, felt.z = inertial.acceleration
 
 
 def command_type(parameters: Parameters) -> Any:

@@ -146,8 +146,18 @@ def test_a_bag_holds_what_the_nodes_publish(graph, cli):
             theirs.child_frame_id,
         )
         assert ours.pose.covariance == approx(theirs.pose.covariance)
-    ours, theirs = recorded["imu"][0], heard["imu"][0]
-    ours.header.stamp, ours.angular_velocity = theirs.header.stamp, theirs.angular_velocity
+
+    def measured(imu):
+        felt = imu.linear_acceleration
+        return imu.orientation.z, imu.orientation.w, felt.x, felt.y, felt.z
+
+    ours = recorded["imu"][-1]
+    theirs = graph.until(
+        lambda: [imu for imu in heard["imu"] if measured(imu) == approx(measured(ours), abs=1e-6)]
+    )[0]
+    for field in ("orientation", "angular_velocity", "linear_acceleration"):
+        setattr(ours, field, getattr(theirs, field))
+    ours.header.stamp = theirs.header.stamp
     assert ours == theirs
 
     def links(messages):
