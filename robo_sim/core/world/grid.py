@@ -19,6 +19,7 @@ class Grid:
     cells: NDArray[Any]
     resolution: float
     origin: Pose
+    is_maze: bool = False  # then a cell is a typed character, too coarse for a planner
 
     def __deepcopy__(self, _memo: Any) -> "Grid":
         return self  # it never changes
@@ -45,8 +46,12 @@ class Grid:
         )
 
     def coarsened(self, most: int) -> "Grid":
-        """At most so many cells a side, each its square's highest, so no thin wall is lost."""
-        step, cells = math.ceil(max(self.cells.shape) / most), self.cells
+        """At most so many cells a side."""
+        return self.merged(math.ceil(max(self.cells.shape) / most))
+
+    def merged(self, step: int) -> "Grid":
+        """Each square of `step` cells a side becomes its highest, so no thin wall is lost."""
+        cells = self.cells
         for axis in (1, 0) if step > 1 else ():
             cells = np.maximum.reduceat(cells, np.arange(0, cells.shape[axis], step), axis=axis)
         return Grid(cells, step * self.resolution, self.origin)
