@@ -23,3 +23,15 @@ def write_box(path, **keys):
     """Walls of one 5 cm cell, whose inner faces are at x and y of -1 and 2."""
     pixels = np.pad(np.full((60, 60), 254), 1)
     return write_map(path, pixels, 0.05, (-1.05, -1.05, 0), **keys)
+
+
+def write_world(path, **boxes):
+    """A Gazebo world with a model for each box: x, y and z of its middle, and its three sizes."""
+    models = [
+        f'<model name="{name}"><pose>{x} {y} {z} 0 0 0</pose><link name="a"><collision name="a">'
+        f"<geometry><box><size>{length} {width} {height}</size></box></geometry>"
+        "</collision></link></model>"
+        for name, (x, y, z, length, width, height) in boxes.items()
+    ]
+    path.write_text(f'<sdf version="1.7"><world name="a">{"".join(models)}</world></sdf>')
+    return str(path)

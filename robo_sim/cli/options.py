@@ -54,7 +54,9 @@ def add_route(parser: argparse.ArgumentParser) -> None:
 
 def add_world(parser: argparse.ArgumentParser) -> None:
     """--map and --scenario."""
-    parser.add_argument("--map", metavar="FILE", help="a Nav2 map, a text maze or a shipped name")
+    parser.add_argument(
+        "--map", metavar="FILE", help="a Nav2 map, a Gazebo world, a text maze or a shipped name"
+    )
     parser.add_argument("--scenario", metavar="FILE", help="a scenario file, or a shipped name")
 
 

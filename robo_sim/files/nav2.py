@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES, Parameters
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.world.occupancy import occupancy_grid
 from robo_sim.files.robots.parameter_files import SECTION, read_ros_yaml, sections_of
-from robo_sim.files.worlds.maps import read_map, walls_named, write_image
-from robo_sim.files.worlds.mazes import is_maze
+from robo_sim.files.worlds.maps import read_map, scene_of, write_map, write_map_yaml
 from robo_sim.files.yaml_tree import merged, write_yaml
 
 STAMPED = "enable_stamped_cmd_vel"
@@ -39,11 +38,12 @@ def stamped_by_default(version: str) -> bool:
 
 
 def bringup_arguments(
-    source: Path, robot: Parameters, folder: Path, *, slam: bool, composed: bool
+    source: Path, scenario: Scenario, folder: Path, *, slam: bool, composed: bool
 ) -> dict[str, str]:
     """For bringup_launch.py. The files that they name are written into `folder`."""
+    robot = scenario.parameters
     _write_parameters(folder / "nav2_params.yaml", source, robot)
-    _write_map(folder / "map.yaml", robot)
+    _write_map(folder / "map.yaml", scenario)
     return {
         "map": str(folder / "map.yaml"),
         "params_file": str(folder / "nav2_params.yaml"),
@@ -77,20 +77,12 @@ def _write_parameters(copy: Path, source: Path, robot: Parameters) -> None:
     write_yaml(copy, merged(tree, ours))
 
 
-def _write_map(copy: Path, robot: Parameters) -> None:
+def _write_map(copy: Path, scenario: Scenario) -> None:
     """As we read it: map_server is stricter, and doesn't look for an image beside its YAML."""
-    if is_maze(robot.map):
-        grid = walls_named(robot.map, robot.maze_cell).grid
-        found = write_image(copy.with_suffix(".pgm"), grid)
+    scene = scene_of(scenario.parameters)
+    grid = occupancy_grid(scene, scenario)
+    if scene.walls and grid is scene.walls.grid:
+        found = read_map(scenario.parameters.map)
+        write_map_yaml(copy, found._replace(image=found.image.resolve()))
     else:
-        found = read_map(robot.map)
-    values = {
-        "image": str(found.image.resolve()),
-        "mode": found.mode,
-        "resolution": found.resolution,
-        "origin": list(found.origin),
-        "negate": int(found.negate),
-        "occupied_thresh": found.occupied_thresh,
-        "free_thresh": found.free_thresh,
-    }
-    copy.write_text(yaml.safe_dump(values))
+        write_map(copy, grid)

@@ -5,14 +5,19 @@ import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from robo_sim.core.frames import TRUTH_LINK
+from robo_sim.core.parameters import Parameters
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.sim.lidar import has_lidar
+from robo_sim.core.world.models.drawing import LARGEST_FRAMED, bounds_of, standing_at_start
 from robo_sim.files.shipped import config_folder
+from robo_sim.files.worlds.maps import scene_of
 
 _IN_VIEW = 1.0  # m from the origin; the view without a map is fixed on the square there
+_DISTANCE = 1.5  # of the camera, for each metre that it must show; it sees 45 degrees
 _MOST_SHOWN = 20  # robots
 _OF_THE_WORLD = (None, "map", "floor", "obstacles")
 
@@ -22,9 +27,11 @@ def write_view(path: Path, scenario: Scenario, *, under_nav2: bool) -> None:
     robot = scenario.parameters
     view = _shipped("world.rviz" if has_lidar(robot) or robot.floor else "robo_sim.rviz")
     manager = view["Visualization Manager"]
+    obstacles = standing_at_start(scenario.obstacles, robot.scan_height)
+    grids = {"map": robot.map or obstacles or under_nav2, "floor": robot.floor}
     for display in manager["Displays"]:
-        if (topic := display.get("Topic", {}).get("Value")) in ("map", "floor"):
-            display["Enabled"] = bool(getattr(robot, topic))
+        if (topic := display.get("Topic", {}).get("Value")) in grids:
+            display["Enabled"] = bool(grids[topic])
     if len(scenario.robots) > 1:
         _for_several(manager, list(scenario.robots)[: 1 if robot.namespaced_tf else _MOST_SHOWN])
     if under_nav2:
@@ -33,7 +40,19 @@ def write_view(path: Path, scenario: Scenario, *, under_nav2: bool) -> None:
     if "Target Frame" in camera or math.hypot(*robot.initial_pose[:2]) > _IN_VIEW:
         camera["Target Frame"] = robot.frame_prefix + TRUTH_LINK
         camera["Focal Point"] = {"X": 0, "Y": 0, "Z": 0}
+    _frame_the_world(camera, robot)
     path.write_text(yaml.safe_dump(view, sort_keys=False))
+
+
+def _frame_the_world(camera: Any, robot: Parameters) -> None:
+    """A Gazebo world's models and the robot's start, unless that is too much."""
+    models = standing_at_start(scene_of(robot).models, robot.scan_height)
+    points = np.vstack((bounds_of(models.values()), robot.initial_pose[:2]))
+    if len(points) > 1 and (span := float(np.ptp(points, axis=0).max())) <= LARGEST_FRAMED:
+        x, y = (0.5 * (points.min(axis=0) + points.max(axis=0))).tolist()
+        del camera["Target Frame"]
+        camera["Focal Point"] = {"X": x, "Y": y, "Z": 0}
+        camera["Distance"] = max(camera["Distance"], _DISTANCE * span)
 
 
 def _for_several(manager: Any, robots: list[str]) -> None:

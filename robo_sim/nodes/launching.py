@@ -17,7 +17,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.parameters import CONTROLLER, RULES, SIM, Parameters, layered
+from robo_sim.core.parameters import CONTROLLER, RULES, SIM, layered
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.files.robots.parameter_files import files_in_order, values_for_node
 from robo_sim.files.rviz import write_view
@@ -196,11 +196,6 @@ def launched_scenario(context: Any) -> Scenario:
     """What the simulator will run."""
     files, given = _layers(context)
     return resolve(files, [given])
-
-
-def launched_robot(context: Any) -> Parameters:
-    """The parameters of its first robot."""
-    return launched_scenario(context).parameters
 
 
 def _layers(context: Any) -> tuple[list[dict[str, Any]], dict[str, Any]]:

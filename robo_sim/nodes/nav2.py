@@ -17,7 +17,6 @@ from robo_sim.files.nav2 import STAMPED, bringup_arguments, stamped_by_default, 
 from robo_sim.files.worlds.maps import scene_of
 from robo_sim.nodes.launching import (
     UNDER_NAV2,
-    launched_robot,
     launched_scenario,
     own_values,
     scratch_folder,
@@ -41,23 +40,26 @@ def nav2_stack(context: Any) -> list[Any]:
     source = user_path(given.get("nav2_params_file") or bringup / "params" / "nav2_params.yaml")
 
     given[STAMPED] = given.get(STAMPED) or str(_is_stamped(context, source, bringup))
-    given["map"] = launched_robot(context).map or "room"
+    scenario = launched_scenario(context)
+    if not (scenario.parameters.map or scenario.obstacles):
+        given["map"] = "room"
     given.update(map_to_odom="none", publish_map="false", teleport_on_initialpose="false")
     given[UNDER_NAV2] = "true"
-    robot = launched_robot(context)
+    scenario = launched_scenario(context)
+    robot = scenario.parameters
     if robot.lockstep:
         raise InputError(
             "Nav2 can't run in lock-step; for speed, set use_sim_time and real_time_factor"
         )
-    if robot.frame_prefix or given.get("namespace") or len(launched_scenario(context).robots) > 1:
+    if robot.frame_prefix or given.get("namespace") or len(scenario.robots) > 1:
         raise InputError(
             "Nav2's stock parameters allow one robot, and no namespace or frame_prefix; start "
             "sim.launch.py with them, and Nav2 your own way"
         )
     # A start inside a wall is refused before anything runs.
-    TrueWorld(launched_scenario(context), scene_of(robot))
+    TrueWorld(scenario, scene_of(robot))
 
-    passed = bringup_arguments(source, robot, scratch_folder(), slam=slam, composed=composed)
+    passed = bringup_arguments(source, scenario, scratch_folder(), slam=slam, composed=composed)
     file = PythonLaunchDescriptionSource(str(bringup / "launch" / "bringup_launch.py"))
     return [
         RegisterEventHandler(OnProcessExit(on_exit=_on_exit)),

@@ -1,34 +1,48 @@
 """Maps, floors and obstacles, alone or under a robot's paths."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
 from matplotlib.transforms import Affine2D
 
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.world.grid import OCCUPIED, UNKNOWN, Grid
-from robo_sim.core.world.shapes import Placed
+from robo_sim.core.world.models.drawing import (
+    LARGEST_FRAMED,
+    bounds_of,
+    layers_of,
+    models_among,
+    shapes_among,
+)
+from robo_sim.core.world.shapes import Placed, Shape
 from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.files.worlds.maps import scene_of
 from robo_sim.plots import style
 
 _MOST_PIXELS = 1000
 _WALL, _UNSEEN, _PATCH = (0.15, 0.15, 0.15, 1.0), (0.5, 0.5, 0.5, 0.25), (0.9, 0.62, 0.0)
+# The fill and the edge of a model's layers, as on the page.
+_LAYERS = {"low": ("#d9c7a3", "#a08650"), "seen": (style.STANDING, "#262626")}
 
 
-def plot_map(grid: Grid, title: str, path: Path) -> None:
-    """The cells as the simulator takes them."""
+def plot_map(grid: Grid, models: Mapping[str, Placed], title: str, path: Path) -> None:
+    """The cells as the simulator takes them, under a world's exact models."""
     figure = style.new_figure(7.5, 7, title)
     axes = figure.add_subplot()
     axes.update_datalim(_draw(axes, grid, is_floor=False))
     axes.plot(0, 0, "P", color=style.BELIEF, markersize=9, label="x 0, y 0")
     axes.fill([], [], color=_WALL, label="wall")
-    axes.fill([], [], color=_UNSEEN, label="unknown (no wall)")
+    if models:
+        draw_models(axes, models.values())
+        _explain_low(axes, models.values())
+    else:
+        axes.fill([], [], color=_UNSEEN, label="unknown (no wall)")
     style.plan_view(axes)
     style.legend_below(axes)
     style.save(figure, path)
@@ -42,6 +56,7 @@ def draw_scene(axes: Any, parameters: Parameters, paths: Floats) -> None:
         axes.fill([], [], color=_PATCH, alpha=0.6, linewidth=0, label="slippery floor")
     if scene.walls:
         _draw(axes, scene.walls.grid, is_floor=False, around=paths)
+    if scene.walls or scene.models:
         axes.update_datalim([paths[:, :2].min(axis=0) - 1.0, paths[:, :2].max(axis=0) + 1.0])
 
 
@@ -54,7 +69,7 @@ def draw_obstacles(axes: Any, moments: Sequence[Snapshot], *, with_movers: bool)
     tracks: dict[str, list[tuple[float, float]]] = {}
     for before, moment in zip([None, *moments], moments, strict=False):
         if before is None or before.standing is not moment.standing:
-            stood |= {placed: name for name, placed in moment.standing.items()}
+            stood |= {placed: name for name, placed in shapes_among(moment.standing).items()}
         for name, (_, pose) in moment.moving.items():
             tracks.setdefault(name, []).append(pose[:2])
     if stood:
@@ -65,21 +80,65 @@ def draw_obstacles(axes: Any, moments: Sequence[Snapshot], *, with_movers: bool)
     for number, track in enumerate(tracks.values()):
         label = None if number else "mover"
         axes.plot(*zip(*track, strict=True), ":", color=style.PALE, label=label, zorder=1)
-    if moments and with_movers:
-        last = moments[-1]
+    if not moments:
+        return
+    last, models = moments[-1], models_among(moments[-1].standing)
+    if models:
+        if not stood:
+            axes.fill([], [], color=style.STANDING, linewidth=0, label="obstacle")
+        _explain_low(axes, models.values())
+        if np.ptp(bounds := bounds_of(models.values()), axis=0).max() <= LARGEST_FRAMED:
+            axes.update_datalim(bounds)
+    if with_movers:
+        draw_models(axes, models.values())
         for group, colour in ((last.standing, style.STANDING), (last.moving, style.PALE)):
-            shapes = list(map(corners_of, group.values()))
+            shapes = list(map(corners_of, shapes_among(group).values()))
             axes.add_collection(PolyCollection(shapes, facecolor=colour, linewidth=0, zorder=2))
         named = {name: placed for placed, name in stood.items()} | dict(last.moving)
+        if len(named) + len(models) <= style.MAX_NAMED:
+            named |= models
         for name, placed in named.items() if len(named) <= style.MAX_NAMED else ():
-            corners = corners_of(placed)
-            style.name_at(axes, name, (corners[:, 0].mean(), corners[:, 1].min()))
+            low, high = bounds_of([placed])
+            style.name_at(axes, name, (0.5 * (low[0] + high[0]), low[1]))
+
+
+def draw_models(axes: Any, models: Collection[Placed]) -> list[Any]:
+    """Draws without moving the view. Returns the artists, which are few for any number of parts."""
+    layered, artists = [(layers_of(cut), pose) for cut, pose in models], []
+    for layer, (fill, edge) in _LAYERS.items():
+        parts = [part.at(pose) for layers, pose in layered for part in layers[layer]]
+        areas = [_rows(part.outline()) for part in parts if not _is_edge(part)]
+        look: dict[str, Any] = {
+            "facecolor": fill,
+            "edgecolor": edge,
+            "linewidth": 0.5,
+            "zorder": 1.5,
+        }
+        artists.append(axes.add_collection(PolyCollection(areas, **look), autolim=False))
+        gap = complex(np.nan, np.nan)
+        ends = [point for part in parts if _is_edge(part) for point in (*part.corners, gap)]
+        line = Line2D(*_rows(ends).T, color=edge, linewidth=0.8, zorder=1.5)
+        artists.append(axes.add_artist(line))
+    return artists
+
+
+def _explain_low(axes: Any, models: Collection[Placed]) -> None:
+    if any(layers_of(cut)["low"] for cut, _ in models):
+        axes.fill([], [], color=_LAYERS["low"][0], linewidth=0, label="below the lidar")
+
+
+def _is_edge(part: Shape) -> bool:
+    return len(part.corners) == 2
+
+
+def _rows(points: Sequence[complex]) -> Floats:
+    return np.column_stack((np.real(points), np.imag(points)))
 
 
 def corners_of(placed: Placed) -> Floats:
-    """Rows of x and y."""
-    points = np.array(placed.shape.at(placed.pose).outline())
-    return np.column_stack((points.real, points.imag))
+    """Rows of x and y, for a plain shape."""
+    (shape,) = placed.parts()
+    return _rows(shape.at(placed.pose).outline())
 
 
 def fill_shape(axes: Any, placed: Placed, **look: Any) -> None:

@@ -12,10 +12,12 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from robo_sim.core.geometry import Floats, Pose, wrap_all
+from robo_sim.core.world.models.drawing import models_among, shapes_among
 from robo_sim.core.world.shapes import Placed, body_of
+from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.files.access import replacing
 from robo_sim.plots import style
-from robo_sim.plots.maps import corners_of, draw_obstacles, draw_scene, fill_shape
+from robo_sim.plots.maps import corners_of, draw_models, draw_obstacles, draw_scene, fill_shape
 from robo_sim.plots.style import ACCENT, BELIEF, TRUTH
 from robo_sim.studies.drift.theory import Z_95
 from robo_sim.studies.mission.result import MissionResult, covariances
@@ -107,11 +109,15 @@ def _draw_covariance(plan: Any, heading: Any, result: MissionResult) -> None:
     heading.fill_between(result.time[rows], -bound, bound, color=BELIEF, alpha=0.13, linewidth=0)
 
 
+def _moment_at(result: MissionResult, row: int) -> Snapshot:
+    times = [moment.time for moment in result._moments]
+    return result._moments[max(bisect.bisect_right(times, result.time[row]) - 1, 0)]
+
+
 def _show_others(collection: Any, result: MissionResult, row: int) -> None:
     """The obstacles and the other robots, as they were at this pass."""
-    times = [moment.time for moment in result._moments]
-    moment = result._moments[max(bisect.bisect_right(times, result.time[row]) - 1, 0)]
-    things = [(item, style.STANDING) for item in moment.standing.values()]
+    moment = _moment_at(result, row)
+    things = [(item, style.STANDING) for item in shapes_among(moment.standing).values()]
     things += [(item, style.PALE) for item in moment.moving.values()]
     for own in list(result.robots.values())[1:]:
         things.append((Placed(body_of(own._parameters), Pose(*own.true_path[row])), ACCENT))
@@ -144,7 +150,8 @@ def _animate(result: MissionResult, title: str, path: Path) -> None:
     for artist in moving:
         artist.set_animated(True)
     canvas.draw()
-    background = canvas.copy_from_bbox(figure.bbox)
+    empty = background = canvas.copy_from_bbox(figure.bbox)
+    drawn: dict[str, Placed] = {}
 
     arrow = 0.035 * np.ptp(axes.get_xlim()) * np.array([1.0, -0.7 + 0.6j, -0.3, -0.7 - 0.6j])
     frames = []
@@ -154,6 +161,12 @@ def _animate(result: MissionResult, title: str, path: Path) -> None:
             corners = complex(*poses[last, :2]) + arrow * np.exp(1j * poses[last, 2])
             robot.set_xy(np.column_stack((corners.real, corners.imag)))
         _show_others(others, result, last)
+        # Models may have thousands of parts, so they are background until one of them moves.
+        if (models := models_among(_moment_at(result, last).standing)) != drawn:
+            canvas.restore_region(empty)
+            for artist in draw_models(axes, models.values()):
+                axes.draw_artist(artist)
+            background, drawn = canvas.copy_from_bbox(figure.bbox), models
         error = math.dist(result.true_path[last, :2], result.odom_path[last, :2])
         axes.title.set_text(f"{result.time[last]:.1f} s, error {error * 100:.1f} cm")
         canvas.restore_region(background)

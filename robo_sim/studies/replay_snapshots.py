@@ -11,9 +11,11 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.core.scenario.scenario import ONLY_ROBOT
 from robo_sim.core.sim.lidar import Layout, Scan
 from robo_sim.core.sim.robot import Condition, Sensed
+from robo_sim.core.world.models.drawing import standing_at_start
 from robo_sim.core.world.shapes import Placed
 from robo_sim.core.world.snapshot import RobotState, Snapshot
 from robo_sim.files.logs.log import rising
+from robo_sim.files.worlds.maps import scene_of
 from robo_sim.studies.mission.film import FRAME_RATE
 from robo_sim.studies.replay import Replay, odometry_at_each_row
 
@@ -23,6 +25,7 @@ _JUMP = 0.3  # m in one row that the wheels don't explain: the robot was carried
 def snapshots_of(replay: Replay, parameters: Parameters) -> Iterator[Snapshot]:
     """About one for each frame of a film."""
     log, nothing = replay.log, dict[str, Placed]()
+    models = standing_at_start(scene_of(parameters).models, parameters.scan_height)
     time = rising(log.time) - log.time[0]
     is_shown = np.diff(np.floor(time * FRAME_RATE + 1e-6), prepend=-1.0) > 0.0
     is_shown[-1] = True
@@ -42,7 +45,7 @@ def snapshots_of(replay: Replay, parameters: Parameters) -> Iterator[Snapshot]:
             state = RobotState(
                 truth, belief, Sensed(None, None, scan), Twist(), condition, estimate
             )
-            yield Snapshot(float(time[row]), {ONLY_ROBOT: state}, nothing, nothing, ())
+            yield Snapshot(float(time[row]), {ONLY_ROBOT: state}, models, nothing, ())
 
 
 def _turned(estimate: Estimate, angle: float) -> Estimate:

@@ -13,6 +13,7 @@ from robo_sim.core.geometry import Twist, Waypoint
 from robo_sim.core.scenario.events import Event, Move
 from robo_sim.core.timing.statistics import RecentJitter
 from robo_sim.core.world.snapshot import Snapshot
+from robo_sim.core.world.walls import Scene
 from robo_sim.core.world.world import TrueWorld
 from robo_sim.studies.mission.film import Film, as_json
 from robo_sim.view.orders import Order
@@ -63,8 +64,8 @@ class LiveView:
     ) -> None:
         self.verdict = ""
         self._loops: dict[str, RecentJitter] = defaultdict(RecentJitter)  # by the page's names
-        self._scenario, self._simulator, self._on_order = world.scenario, simulator, on_order
-        self._setting = as_json(setting_of(world.scenario))
+        self._world, self._simulator, self._on_order = world, simulator, on_order
+        self._scene: Scene | None = None  # that the setting is of
         self._orders: deque[Order] = deque()
         self._notice, self._has_ended = (0, ""), False
         self._news, self._edition = threading.Condition(), 0
@@ -73,9 +74,12 @@ class LiveView:
         self.address = self._server.address
 
     def restart(self) -> None:
-        """The world is back at its start."""
-        self._pilots = {name: Pilot(own) for name, own in self._scenario.robots.items()}
-        self._film, self._steered_at, self.verdict = Film(self._scenario, _SIZE), 0.0, ""
+        """The world is back at its start, perhaps with another scene."""
+        scenario, scene = self._world.scenario, self._world.scene
+        if scene is not self._scene:
+            self._scene, self._setting = scene, as_json(setting_of(scenario, scene))
+        self._pilots = {name: Pilot(own) for name, own in scenario.robots.items()}
+        self._film, self._steered_at, self.verdict = Film(scenario, _SIZE), 0.0, ""
         self._sent_goals: dict[str, Course] = {}
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.files.access import replacing, user_path
+from robo_sim.files.worlds.maps import scene_of
 from robo_sim.studies import replay_snapshots
 from robo_sim.studies.mission.film import FRAME_RATE, Film, as_json
 from robo_sim.studies.mission.mission import snapshots_of
@@ -34,7 +35,8 @@ class ReplayPage:
             if film.tracks[track].spacing > 1.0 / FRAME_RATE
         ]
         notes = [verdict, f"thinned to {', '.join(thinned)}" if thinned else ""]
-        setting, verdict = setting_of(film.scenario, title), " · ".join(filter(None, notes))
+        setting = setting_of(film.scenario, scene_of(film.scenario.parameters), title)
+        verdict = " · ".join(filter(None, notes))
         self._page = document(
             f'{{"setting":{as_json(setting)},"verdict":{as_json(verdict)},"tracks":{film.news({})}}}'
         )

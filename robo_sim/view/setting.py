@@ -9,8 +9,9 @@ from PIL import Image
 from robo_sim.core.geometry import Pose, compose
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.world.grid import OCCUPIED, UNKNOWN, Grid
+from robo_sim.core.world.models.drawing import bounds_of, standing_at_start
+from robo_sim.core.world.walls import Scene
 from robo_sim.files.access import user_path
-from robo_sim.files.worlds.maps import scene_of
 from robo_sim.view.document import data_url
 
 MOST_CELLS = {"map": 2048, "floor": 1024}  # a side; more are shown only round the robot's start
@@ -22,10 +23,11 @@ _PALETTES = {
 }
 
 
-def setting_of(scenario: Scenario, title: str = "") -> dict[str, Any]:
+def setting_of(scenario: Scenario, scene: Scene, title: str = "") -> dict[str, Any]:
     """Without a title it has the name of the scenario or of the map."""
     parameters = scenario.parameters
-    walls, floor, _ = scene_of(parameters)
+    walls, floor, models = scene
+    extent = bounds_of(standing_at_start(models, parameters.scan_height).values()).ravel()
     grids = {"floor": floor, "map": walls.grid if walls else None}
     start = Pose(*parameters.initial_pose)
     return {
@@ -37,7 +39,7 @@ def setting_of(scenario: Scenario, title: str = "") -> dict[str, Any]:
             if item.reach
         ],
         "pictures": [_picture(layer, grid, start) for layer, grid in grids.items() if grid],
-        "walls": _bounds_of_walls(walls.grid) if walls else None,
+        "walls": _bounds_of_walls(walls.grid) if walls else extent.tolist() or None,
     }
 
 

@@ -5,12 +5,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from robo_sim import InputError, Parameters
-from robo_sim.core.scenario.scenario import Scenario
+from robo_sim import InputError
 from robo_sim.files.nav2 import bringup_arguments, stamped_by_default, stamped_in
 from robo_sim.files.rviz import write_view
+from robo_sim.files.worlds.maps import read_map, walls_of
+from robo_sim.files.worlds.scenarios import scenario_of
 
-from maps import write_map
+from maps import write_map, write_world
 
 STAMPED = "enable_stamped_cmd_vel"
 
@@ -19,8 +20,8 @@ STAMPED = "enable_stamped_cmd_vel"
 def for_nav2(write, tmp_path):
     def prepare(text="amcl: {ros__parameters: {alpha1: 0.1}}", **values):
         (folder := tmp_path / "made").mkdir()
-        robot = Parameters(**{"map": "room", **values})
-        given = bringup_arguments(write("n.yaml", text), robot, folder, slam=False, composed=True)
+        scenario, source = scenario_of({"map": "room", **values}), write("n.yaml", text)
+        given = bringup_arguments(source, scenario, folder, slam=False, composed=True)
         return given | {
             name: yaml.safe_load(Path(given[name]).read_text()) for name in ("map", "params_file")
         }
@@ -103,8 +104,17 @@ def test_map_server_gets_the_map_as_we_read_it(for_nav2, tmp_path, image):
     }
 
 
+@pytest.mark.parametrize(("walls", "at_the_wall"), [("room", 100), ("", 0)])
+def test_map_server_gets_the_standing_obstacles(for_nav2, write, tmp_path, walls, at_the_wall):
+    text = "obstacles: {crate: {box: [0.4, 0.4], pose: [1, 0]}}"
+    for_nav2(map=walls, scenario_file=str(write("s.yaml", text)))
+    grid = walls_of(read_map(str(tmp_path / "made/map.yaml"))).grid
+    values = [grid.value_at(*grid.local(x, 0.01)) for x in (0.79, 0.81, -2.02)]
+    assert values == [0, 100, at_the_wall]
+
+
 def view_of(tmp_path, under_nav2=False, **values):
-    write_view(tmp_path / "a.rviz", Scenario.of(Parameters(**values)), under_nav2=under_nav2)
+    write_view(tmp_path / "a.rviz", scenario_of(values), under_nav2=under_nav2)
     view = yaml.safe_load((tmp_path / "a.rviz").read_text())["Visualization Manager"]
     shown = {item.get("Topic", {}).get("Value") for item in view["Displays"] if item["Enabled"]}
     return shown, view["Views"]["Current"]
@@ -115,6 +125,8 @@ def test_rviz_waits_for_no_grid_that_never_comes(tmp_path):
     for values, expected in (
         ({"map": "room"}, {"map"}),
         ({"floor": "puddle"}, {"floor"}),
+        ({"scenario_file": "corridor"}, {"map"}),
+        ({"scenario_file": "crossing"}, set()),
         ({"map": "room", "floor": "puddle", "under_nav2": True}, {"map", "floor", *nav2}),
     ):
         assert view_of(tmp_path, **values)[0] & {"map", "floor", *nav2} == expected
@@ -126,3 +138,11 @@ def test_rviz_looks_at_a_robot_that_starts_far_away(tmp_path, world):
     assert camera["Target Frame"] == "a/base_link_truth"
     assert camera["Focal Point"] == {"X": 0, "Y": 0, "Z": 0}
     assert "Target Frame" not in view_of(tmp_path)[1]
+
+
+def test_rviz_frames_a_world_unless_the_robot_would_be_a_speck(tmp_path):
+    camera = view_of(tmp_path, map=write_world(tmp_path / "a.world", far=(12, 4, 0.5, 1, 1, 1)))[1]
+    assert "Target Frame" not in camera
+    assert (camera["Focal Point"], camera["Distance"]) == ({"X": 6.25, "Y": 2.25, "Z": 0}, 18.75)
+    large = write_world(tmp_path / "b.world", far=(120, 4, 0.5, 1, 1, 1))
+    assert view_of(tmp_path, map=large)[1]["Target Frame"] == "base_link_truth"

@@ -20,6 +20,7 @@ from robo_sim.studies.mission.mission import snapshots_of
 from robo_sim.view.replay import ReplayPage
 
 from helpers import ROOT, sets
+from maps import write_world
 from viewer import replay_in
 from worlds import EVENTFUL
 
@@ -184,3 +185,21 @@ def test_colcon_installs_the_page(tmp_path):
     subprocess.run(words, cwd=tmp_path, check=True, timeout=90)
     page = (tmp_path / "run.html").read_text(encoding="utf-8")
     assert all(f'"{file.name}": "data:' in page for file in ROOT.glob("robo_sim/view/page/*.js"))
+
+
+def test_a_worlds_models_are_in_the_film_once_however_often_they_move(tmp_path):
+    boxes = {"wall": (2, 0, 0.5, 0.1, 4, 1), "step": (0, 2, 0.025, 1, 1, 0.05)}
+    world = World(parameters={"map": write_world(tmp_path / "a.world", **boxes)}, record=True)
+    for x in (3, 4):
+        world.step(0.2)
+        world.move("wall", (x, 0, 0))
+    world.step(0.2)
+    world.show().save(tmp_path / "a.html")
+    replay = replay_in(tmp_path / "a.html")
+    ((_, (wall, step)),) = replay["tracks"]["models"]
+    assert wall == {"low": [], "seen": [[50, 2000, -50, 2000, -50, -2000, 50, -2000]]}
+    assert (len(step["low"]), step["seen"]) == (1, [])
+    assert [cast["standing"]["wall"] for _, cast in replay["tracks"]["cast"]] == [
+        {"model": 0, "pose": [x, 0, 0]} for x in (2, 3, 4)
+    ]
+    assert replay["setting"]["walls"] == approx([-0.5, -2, 2.05, 2.5])

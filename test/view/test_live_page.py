@@ -92,6 +92,23 @@ def test_an_obstacle_is_moved_by_mouse_or_keys_but_not_onto_the_robot(simulator,
     assert "goal" not in viewer.robot()
 
 
+@pytest.mark.parametrize(
+    "boxes", [{"wall": (6, 0, 0.5, 0.4, 4, 1), "step": (0, 3, 0.025, 1, 1, 0.05)}]
+)
+@pytest.mark.long
+def test_a_worlds_models_are_framed_and_can_be_dragged(simulator, tab):
+    tab.open(simulator.view.address)
+    assert [tab.shows(*at) for at in ((6, 1.7), (0.3, 3.3), (3, 1))] == [
+        {"obstacle"},
+        {"low"},
+        set(),
+    ]
+    tab.drag((6, 1), (3, 1))
+    tab.until(lambda: tab.shows(3, -1.7) == {"obstacle"})
+    tab.page.click("#layer-low")
+    assert (tab.shows(6, 1.7), tab.shows(0.3, 3.3)) == (set(), set())
+
+
 @contextlib.contextmanager
 def tunnel(port):
     """Yields another port that leads to this one, and an event that cuts it while it is set."""

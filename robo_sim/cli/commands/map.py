@@ -1,56 +1,143 @@
-"""Show how a map file is read: its size, its place, and which cells are walls."""
+"""Show how a map, a Gazebo world, a maze or a scenario is read, and write it as a Nav2 map."""
 
 import argparse
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from robo_sim.cli import options as shared
 from robo_sim.cli.report import pose_text, print_json, print_table, print_warnings
-from robo_sim.core.world.grid import OCCUPIED, UNKNOWN
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.world.grid import OCCUPIED, UNKNOWN, Grid
+from robo_sim.core.world.models.drawing import layers_of, models_among, standing_at_start
+from robo_sim.core.world.occupancy import coarseness, occupancy_grid
+from robo_sim.core.world.shapes import Placed
+from robo_sim.core.world.walls import Scene
+from robo_sim.files.access import user_path
 from robo_sim.files.shipped import file_or_shipped
-from robo_sim.files.worlds.maps import MapFile, read_map, walls_named
+from robo_sim.files.worlds import maps
 from robo_sim.files.worlds.mazes import is_maze
+from robo_sim.files.worlds.sdf.worlds import is_world
+
+_SHOWN_MODELS = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The file."""
-    parser.add_argument("file", metavar="FILE", help="a Nav2 map, a text maze or a shipped name")
+    """The file, and where its map is to go."""
+    add = parser.add_argument
+    kinds = "a Nav2 map, a Gazebo world, a text maze, a scenario or a shipped name"
+    add("file", metavar="FILE", help=kinds)
+    add("--output", type=_yaml_path, metavar="FILE", help="write FILE.yaml and FILE.pgm for Nav2")
     shared.add_parameters(parser)
     shared.add_output(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
     """Read it, and report."""
-    path = file_or_shipped("map", options.file)
-    found = None if is_maze(path) else read_map(options.file)
-    shared.check_files(options, [], [path, found and found.image])
-    grid = walls_named(options.file, shared.parameters_from(options).maze_cell).grid
-    height, width = grid.cells.shape
-    occupied, unknown = (int(np.count_nonzero(grid.cells == kind)) for kind in (OCCUPIED, UNKNOWN))
-    counts = {"occupied": occupied, "free": width * height - occupied - unknown, "unknown": unknown}
-    warnings = list(found.warnings if found else ())
-    if found and not occupied:
-        warnings.append(f"{found.path}: has no walls; check occupied_thresh, negate and mode")
-    elif found and occupied > counts["free"] + unknown:
-        warnings.append(f"{found.path}: is mostly wall; check negate")
+    key = "scenario_file" if maps.is_scenario(options.file) else "map"
+    scenario = shared.scenario_from(options, {key: options.file})
+    robot = scenario.parameters
+    outputs = [options.output, maps.image_beside(options.output)] if options.output else []
+    shared.check_files(options, outputs, [*scenario.files, *maps.scene_files(robot)])
+    scene = maps.scene_of(robot)
+    if scene.walls and not (options.output or scenario.obstacles):
+        grid = scene.walls.grid  # of a maze, a cell for each character
+    else:
+        grid = occupancy_grid(scene, scenario)
+    models = standing_at_start(scene.models, robot.scan_height)
+    counts = _counts(grid)
+    warnings = [*maps.scene_warnings(robot), *coarseness(grid, scene), *_doubts(scenario, scene)]
+
+    if options.output:
+        maps.write_map(options.output, grid)
     if options.plot:
         from robo_sim.plots.maps import plot_map
 
-        plot_map(grid, path.name, options.plot)
+        plot_map(grid, models_among(models), _name(scenario), options.plot)
+    height, width = grid.cells.shape
     if options.json:
         size = {"width": width, "height": height, "resolution": grid.resolution}
-        print_json({**size, "origin": list(grid.origin), **counts, "warnings": warnings})
+        listed = {"models": _described(models)} if is_world(robot.map) else {}
+        print_json({**size, "origin": list(grid.origin), **counts, **listed, "warnings": warnings})
     else:
         metres = f"{width * grid.resolution:g} x {height * grid.resolution:g} m"
         rows = [
-            ("image", _image_text(found)) if found else ("maze", path.name),
+            *_source_rows(scenario),
+            *_model_rows(models),
             ("size", f"{width} x {height} cells of {grid.resolution:g} m: {metres}"),
             ("origin", pose_text(grid.origin)),
+            *((name, f"{count:,}") for name, count in counts.items()),
         ]
-        print_table(rows + [(name, f"{count:,}") for name, count in counts.items()])
+        print_table(rows + ([("written", " and ".join(map(str, outputs)))] if outputs else []))
     print_warnings(warnings)
     return 0
 
 
-def _image_text(found: MapFile) -> str:
-    return f"{found.image.name}, {found.mode}{', negated' if found.negate else ''}"
+def _yaml_path(name: str) -> Path:
+    if Path(name).suffix.lower() not in (".yaml", ".yml"):
+        raise argparse.ArgumentTypeError(f"{name} must end in .yaml")
+    return Path(name)
+
+
+def _counts(grid: Grid) -> dict[str, int]:
+    occupied, unknown = (int(np.count_nonzero(grid.cells == kind)) for kind in (OCCUPIED, UNKNOWN))
+    return {"occupied": occupied, "free": grid.cells.size - occupied - unknown, "unknown": unknown}
+
+
+def _doubts(scenario: Scenario, scene: Scene) -> Iterator[str]:
+    """Signs that the file is not read as it was meant."""
+    robot = scenario.parameters
+    if not scene.walls:
+        things = standing_at_start({**scene.models, **scenario.obstacles}, robot.scan_height)
+        if not any(item.parts() for item in things.values()):
+            yield f"{_name(scenario)}: nothing stands in a robot's way, so the map is all free"
+    elif not is_maze(robot.map):
+        path, grid = maps.read_map(robot.map).path, scene.walls.grid
+        if not (occupied := _counts(grid)["occupied"]):
+            yield f"{path}: has no walls; check occupied_thresh, negate and mode"
+        elif 2 * occupied > grid.cells.size:
+            yield f"{path}: is mostly wall; check negate"
+
+
+def _name(scenario: Scenario) -> str:
+    if scenario.files:
+        return scenario.files[0].name
+    return file_or_shipped("map", scenario.parameters.map).name
+
+
+def _source_rows(scenario: Scenario) -> Iterator[tuple[str, str]]:
+    robot = scenario.parameters
+    if scenario.files:
+        standing = len(standing_at_start(scenario.obstacles, robot.scan_height))
+        moving = len(scenario.obstacles) - standing
+        yield (
+            "scenario",
+            f"{_name(scenario)}: {standing:,} standing, {moving:,} moving and left out",
+        )
+    if is_maze(robot.map):
+        yield "maze", user_path(robot.map).name
+    elif is_world(robot.map):
+        yield "world", f"{user_path(robot.map).name}, for a lidar at {robot.scan_height:g} m"
+    elif robot.map:
+        found = maps.read_map(robot.map)
+        yield "image", f"{found.image.name}, {found.mode}{', negated' if found.negate else ''}"
+
+
+def _described(models: Mapping[str, Placed]) -> dict[str, dict[str, Any]]:
+    """Each one's pose, and how many shapes of it are `seen` and `low`."""
+    return {
+        name: {"pose": list(pose), **{key: len(parts) for key, parts in layers_of(cut).items()}}
+        for name, (cut, pose) in models.items()
+    }
+
+
+def _model_rows(models: Mapping[str, Placed]) -> Iterator[tuple[str, str]]:
+    for number, (name, model) in enumerate(list(_described(models).items())[:_SHOWN_MODELS]):
+        words = {"seen": "seen", "low": "below the lidar"}
+        shapes = ", ".join(f"{model[key]:,} {word}" for key, word in words.items() if model[key])
+        text = f"{shapes}" if shapes else "nothing in a robot's way"
+        yield "" if number else "models", f"{name} at {pose_text(model['pose'])}; {text}"
+    if len(models) > _SHOWN_MODELS:
+        yield "", f"and {len(models) - _SHOWN_MODELS:,} more, which --json lists"

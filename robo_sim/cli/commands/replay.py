@@ -15,6 +15,7 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.files.exports import write_tum
 from robo_sim.files.logs.bag_reader import is_bag
 from robo_sim.files.logs.log import Log
+from robo_sim.files.worlds.maps import scene_warnings
 from robo_sim.studies.replay import Replay, replay
 
 
@@ -29,7 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     """Replay, and report."""
     parameters = shared.parameters_from(options)
+    has_page = any(map(shared.is_page, options.plots))  # only that shows the map
     shared.check_files(options, options.tum, [options.log])
+    print_warnings(scene_warnings(parameters) if has_page else ())
     log = _read(options, parameters)
     result = replay(log, parameters)
     pose, errors = wrapped_pose(Pose(*result.path[-1].tolist())), result.figures()

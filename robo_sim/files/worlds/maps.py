@@ -1,27 +1,31 @@
-"""Maps and floors. Nav2's format is read as its map_server reads it from Jazzy on."""
+"""Maps of any kind, and floors. Nav2's format is read as its map_server reads it from Jazzy on."""
 
 import functools
-import math
 import os
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
+import yaml
 from numpy.typing import NDArray
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose, Waypoint
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
+from robo_sim.core.scenario.scenario import MAX_POINTS
 from robo_sim.core.world.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.core.world.walls import Scene, Walls
-from robo_sim.files.access import user_path
-from robo_sim.files.shipped import file_or_shipped
+from robo_sim.files.access import replacing, user_path
+from robo_sim.files.shipped import file_or_shipped, is_file_or_shipped
 from robo_sim.files.worlds.mazes import is_maze, read_maze
+from robo_sim.files.worlds.sdf.worlds import WorldFile, is_world, read_world
 from robo_sim.files.yaml_tree import read_yaml
 
 _MODES = ("trinary", "scale", "raw")
-_FINE, _LONGEST = 0.05, 4000  # m and cells, for a map that is written
+_IMAGES = (".pgm", ".png", ".bmp", ".jpg")
+_SCENARIO_KEYS = {"map", "params", "robots", "obstacles", "events", "expect"}
+_BLACK, _GREY, _WHITE = 0, 205, 254  # wall, unknown and free, as map_saver writes them
 
 
 class MapFile(NamedTuple):
@@ -35,22 +39,29 @@ class MapFile(NamedTuple):
     occupied_thresh: float
     free_thresh: float
     mode: str  # or "floor"
-    warnings: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
 
 def scene_of(parameters: Parameters) -> Scene:
-    """The walls and the floor that the parameters name. Each file is decoded once."""
-    return Scene(
-        walls_named(parameters.map, parameters.maze_cell) if parameters.map else None,
-        walls_of(read_map(parameters.floor, "floor")).grid if parameters.floor else None,
-    )
-
-
-def walls_named(name: str, maze_cell: float) -> Walls:
-    """Those of a map or of a text maze."""
+    """The walls or models and the floor that the parameters name. Each file is decoded once."""
+    name, walls = parameters.map, None
     if is_maze(name):
-        return Walls(read_maze(file_or_shipped("map", name), maze_cell).grid)
-    return walls_of(read_map(name))
+        walls = Walls(read_maze(file_or_shipped("map", name), parameters.maze_cell).grid)
+    elif _is_image_map(name):
+        walls = walls_of(read_map(name))
+    floor = walls_of(read_map(parameters.floor, "floor")).grid if parameters.floor else None
+    return Scene(walls, floor, world.models if (world := _world_file(name)) else {})
+
+
+def is_scenario(name: str) -> bool:
+    """For a name that may as well be a map's. Both are YAML, so their keys tell them apart."""
+    if not is_file_or_shipped("map", name):
+        return is_file_or_shipped("scenario", name)
+    path = file_or_shipped("map", name)
+    if not _is_image_map(name) or path.suffix.lower() in _IMAGES:
+        return False
+    tree = read_yaml(path, 2 * MAX_POINTS)
+    return isinstance(tree, dict) and "image" not in tree and bool(tree.keys() & _SCENARIO_KEYS)
 
 
 def goal_of(parameters: Parameters) -> Waypoint | None:
@@ -61,25 +72,35 @@ def goal_of(parameters: Parameters) -> Waypoint | None:
 
 
 def scene_files(parameters: Parameters) -> list[Path]:
-    """The files behind the walls and the floor."""
-    mazes = [user_path(parameters.map)] if is_maze(parameters.map) else []
-    return mazes + [path for found in _map_files(parameters) for path in (found.path, found.image)]
+    """The files behind the walls, the models and the floor."""
+    files = [user_path(parameters.map)] if is_maze(parameters.map) else []
+    files += world.files if (world := _world_file(parameters.map)) else ()
+    return files + [path for found in _map_files(parameters) for path in (found.path, found.image)]
 
 
 def scene_warnings(parameters: Parameters) -> list[str]:
-    """What is doubtful in those files."""
-    return [warning for found in _map_files(parameters) for warning in found.warnings]
+    """What is doubtful in those files, or was left out."""
+    files = [_world_file(parameters.map), *_map_files(parameters)]
+    return [warning for found in files if found for warning in found.warnings]
+
+
+def _is_image_map(name: str) -> bool:
+    return bool(name) and not (is_maze(name) or is_world(name))
+
+
+def _world_file(name: str) -> WorldFile | None:
+    return read_world(file_or_shipped("map", name)) if is_world(name) else None
 
 
 def _map_files(parameters: Parameters) -> list[MapFile]:
-    names = {"map": "" if is_maze(parameters.map) else parameters.map, "floor": parameters.floor}
-    return [read_map(name, kind) for kind, name in names.items() if name]
+    walls = [read_map(parameters.map)] if _is_image_map(parameters.map) else []
+    return walls + ([read_map(parameters.floor, "floor")] if parameters.floor else [])
 
 
 def read_map(name: str, kind: str = "map") -> MapFile:
     """The YAML of a map or floor, by its path or its shipped name."""
     path = file_or_shipped(kind, name)
-    if path.suffix.lower() in (".pgm", ".png", ".bmp", ".jpg"):
+    if path.suffix.lower() in _IMAGES:
         raise InputError(f"{path}: is the image; name the YAML file that gives its resolution")
     tree = read_yaml(path, 1000)
     if not isinstance(tree, dict):
@@ -162,15 +183,38 @@ def _decoded(found: MapFile, _version: tuple[int, ...]) -> Walls:
     return Walls(Grid(cells, found.resolution, found.origin))
 
 
-def write_image(path: Path, grid: Grid) -> MapFile:
-    """Walls as a PGM for Nav2, whose cost maps need cells much smaller than a maze's."""
-    parts = max(min(math.ceil(grid.resolution / _FINE), _LONGEST // max(grid.cells.shape)), 1)
-    grey = np.where(grid.cells[::-1] == OCCUPIED, 0, 255).astype(np.uint8)
-    grey = grey.repeat(parts, axis=0).repeat(parts, axis=1)
-    path.write_bytes(b"P5\n%d %d\n255\n" % grey.shape[::-1] + grey.tobytes())
-    return MapFile(
-        path, path, grid.resolution / parts, grid.origin, False, 0.65, 0.25, "trinary", ()
-    )
+def image_beside(path: Path) -> Path:
+    """Where `write_map` puts the image."""
+    return path.with_suffix(".pgm")
+
+
+def write_map(path: Path, grid: Grid) -> None:
+    """A YAML file and its image, from which map_server and `read_map` get the same cells."""
+    cells, image = grid.cells[::-1], image_beside(path)
+    if np.any((cells > 0) & (cells < OCCUPIED)):  # only the raw mode keeps every such value
+        mode, grey = "raw", cells.astype(np.uint8)
+    else:
+        mode, grey = "trinary", np.full(cells.shape, _WHITE, np.uint8)
+        grey[cells == OCCUPIED], grey[cells == UNKNOWN] = _BLACK, _GREY
+    found = MapFile(path, Path(image.name), grid.resolution, grid.origin, False, 0.65, 0.196, mode)
+    with replacing(path) as draft, replacing(image) as image_draft:
+        image_draft.write_bytes(b"P5\n%d %d\n255\n" % grey.shape[::-1] + grey.tobytes())
+        write_map_yaml(draft, found)
+
+
+def write_map_yaml(path: Path, found: MapFile) -> None:
+    """With the keys and types that map_server insists on."""
+    values = {
+        "image": str(found.image),
+        "mode": found.mode,
+        "resolution": found.resolution,
+        "origin": list(found.origin),
+        "negate": int(found.negate),
+        "occupied_thresh": found.occupied_thresh,
+        "free_thresh": found.free_thresh,
+    }
+    text = yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    path.write_text(text, encoding="utf-8")
 
 
 def _values_by_grey(found: MapFile) -> NDArray[Any]:

@@ -45,7 +45,8 @@ def read_maze(path: Path, cell: float) -> Maze:
     row, column = starts[0]
     origin = Pose(-(column + 0.5) * cell, -(row + 0.5) * cell)
     goal = Waypoint((goals[0][1] - column) * cell, (goals[0][0] - row) * cell) if goals else None
-    return Maze(Grid(np.where(characters == "#", OCCUPIED, 0).astype(np.int8), cell, origin), goal)
+    cells = np.where(characters == "#", OCCUPIED, 0).astype(np.int8)
+    return Maze(Grid(cells, cell, origin, is_maze=True), goal)
 
 
 def _is_title(line: str) -> bool:

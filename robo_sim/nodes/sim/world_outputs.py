@@ -5,17 +5,19 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import Point
 from nav_msgs.msg import OccupancyGrid
 from numpy.typing import NDArray
-from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
+from robo_sim.core.errors import InputError
 from robo_sim.core.frames import MAP
 from robo_sim.core.world.grid import Grid
-from robo_sim.core.world.shapes import Placed, Shape, sides_of
+from robo_sim.core.world.models.drawing import standing_at_start
+from robo_sim.core.world.occupancy import coarseness, occupancy_grid
+from robo_sim.core.world.shapes import Cut, Placed, Shape
 from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.core.world.world import TrueWorld
+from robo_sim.nodes.sim.obstacle_markers import markers_of, share_of_sides
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.topics import LATCHED
@@ -23,30 +25,42 @@ from robo_sim.nodes.support.topics import LATCHED
 MAX_PUBLISHED_CELLS = 25_000_000  # a larger message takes DDS seconds, and RViz can't draw it
 _MARKER_PERIOD = 0.05  # s of the world's time
 _MARKERS_PER_PERIOD = 40  # more of them are sent less often
-_HEIGHT = 0.3  # m
-_STANDING, _MOVING = (0.45, 0.45, 0.45), (0.9, 0.62, 0.0)
+_POINTS_PER_MARKER = 100  # so many take as long to send as one more marker
 
 
 class WorldOutputs:
     """Each topic is latched, and always holds the whole picture."""
 
     def __init__(self, node: RoboNode, world: TrueWorld) -> None:
-        self._node, self._clock = node, world.clock
-        walls, floor = world.surroundings.walls, world.surroundings.floor
-        if floor and node.shows_truth:  # RViz colours 99 and 100 apart
+        self._node, self._world, self._clock = node, world, world.clock
+        self._grid_publishers: dict[str, Any] = {}
+        if (floor := world.scene.floor) and node.shows_truth:  # RViz colours 99 and 100 apart
             self._show("floor", floor, (floor.cells * (98 / 255)).round())
-        if walls and node.settings.publish_map:
-            self._show("map", walls.grid, walls.grid.cells)
+        if node.settings.map or standing_at_start(world.scenario.obstacles, 0.0):
+            self.show_map()
         self._publisher: Any = None
-        self._markers: dict[tuple[str, Shape, bool], Marker] = {}
+        self._markers: dict[tuple[str, Shape | Cut, bool], list[Marker]] = {}
+        self._period = _MARKER_PERIOD
         self._shown: tuple[Mapping[str, Placed], ...] = ({}, {})
         self._next_step = 0
+
+    def show_map(self) -> None:
+        """Publish the grid of the world's scene and scenario; again after another was loaded."""
+        if not self._node.settings.publish_map:
+            return
+        try:
+            grid = occupancy_grid(self._world.scene, self._world.scenario)
+        except InputError as error:
+            self._node.warn(f"map is not published: {error}")
+            return
+        for warning in coarseness(grid, self._world.scene):
+            self._node.warn(warning)
+        self._show("map", grid, grid.cells)
 
     def follow_obstacles(self, snapshot: Callable[[], Snapshot]) -> None:
         """With each reading: often enough for a mover to glide, if someone is watching."""
         if self._publisher and self._clock.steps >= self._next_step:
-            period = _MARKER_PERIOD * max(len(self._markers) / _MARKERS_PER_PERIOD, 1.0)
-            self._next_step = self._clock.steps + self._clock.steps_in(period)
+            self._next_step = self._clock.steps + self._clock.steps_in(self._period)
             if self._publisher.get_subscription_count():
                 self.show_obstacles(snapshot(), only_if_rearranged=False)
 
@@ -58,18 +72,22 @@ class WorldOutputs:
         is_same_cast = groups[0] == self._shown[0] and groups[1].keys() == self._shown[1].keys()
         if groups == self._shown or (only_if_rearranged and is_same_cast):
             return
-        markers = {}
+        markers, share = {}, share_of_sides(snapshot.standing)
         for is_moving, group in zip((False, True), groups, strict=True):
             for name, (shape, pose) in group.items():
                 key = (name, shape, is_moving)
-                marker = markers[key] = self._markers.get(key) or _marker(*key)
-                messages.fill_pose(marker.pose.position, marker.pose.orientation, pose)
+                markers[key] = self._markers.get(key) or markers_of(*key, share)
+                for marker in markers[key]:
+                    messages.fill_pose(marker.pose.position, marker.pose.orientation, pose)
         self._markers, self._shown = markers, groups
+        listed = [marker for own in markers.values() for marker in own]
+        weight = len(listed) + sum(len(marker.points) for marker in listed) / _POINTS_PER_MARKER
+        self._period = _MARKER_PERIOD * max(weight / _MARKERS_PER_PERIOD, 1.0)
         self._publisher = self._publisher or self._node.create_publisher(
             MarkerArray, "obstacles", LATCHED
         )
         wipe = Marker(action=Marker.DELETEALL)
-        self._publisher.publish(MarkerArray(markers=[wipe, *markers.values()]))
+        self._publisher.publish(MarkerArray(markers=[wipe, *listed]))
 
     def _show(self, topic: str, grid: Grid, cells: NDArray[Any]) -> None:
         if cells.size > MAX_PUBLISHED_CELLS:
@@ -81,27 +99,8 @@ class WorldOutputs:
         messages.fill_pose(
             message.info.origin.position, message.info.origin.orientation, grid.origin
         )
-        self._node.create_publisher(OccupancyGrid, topic, LATCHED).publish(message)
-
-
-def _marker(name: str, shape: Shape, is_moving: bool) -> Marker:
-    red, green, blue = _MOVING if is_moving else _STANDING
-    marker = Marker(ns=name, id=1, color=ColorRGBA(r=red, g=green, b=blue, a=1.0))
-    marker.header.frame_id, scale = MAP, marker.scale
-    if shape.radius:
-        marker.type, marker.pose.position.z = Marker.CYLINDER, 0.5 * _HEIGHT
-        scale.x, scale.y, scale.z = 2.0 * shape.radius, 2.0 * shape.radius, _HEIGHT
-        return marker
-    # A cage of its edges suits any polygon, also a hollow one.
-    marker.type, scale.x = Marker.LINE_LIST, 0.025
-    for start, end in sides_of(shape.corners):
-        for ends in (
-            (start, 0.0),
-            (end, 0.0),
-            (start, _HEIGHT),
-            (end, _HEIGHT),
-            (end, 0.0),
-            (end, _HEIGHT),
-        ):
-            marker.points.append(Point(x=ends[0].real, y=ends[0].imag, z=ends[1]))
-    return marker
+        if topic not in self._grid_publishers:
+            self._grid_publishers[topic] = self._node.create_publisher(
+                OccupancyGrid, topic, LATCHED
+            )
+        self._grid_publishers[topic].publish(message)

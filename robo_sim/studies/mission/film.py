@@ -13,7 +13,8 @@ from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.sim.lidar import Scan
 from robo_sim.core.sim.urdf import WHEEL_WIDTH, wheel_links
 from robo_sim.core.timing.track import Track
-from robo_sim.core.world.shapes import Placed, Shape, body_of
+from robo_sim.core.world.models.drawing import layers_of, models_among, shapes_among
+from robo_sim.core.world.shapes import Cut, Placed, Shape, body_of
 from robo_sim.core.world.snapshot import RobotState, Snapshot
 
 FRAME_RATE = 10  # a second of the world's time
@@ -24,6 +25,7 @@ MAX_BEAMS, MAX_WAYPOINTS = 720, 2000  # that are drawn, of a scan and of a route
 _SHARES = {
     "poses": 0.36,
     "scans": 0.48,
+    "models": 0.0,  # one entry, which is always kept
     "cast": 0.08,
     "routes": 0.03,
     "marks": 0.02,
@@ -42,6 +44,7 @@ class Film:
         self._frame, self._happenings = -1, 0
         self._skipped: Snapshot | None = None  # the latest, if it has not become a frame
         self._standing: object = None
+        self._models: dict[Cut | Shape, int] = {}  # their places in the track
         self._collisions = dict.fromkeys(scenario.robots, 0)
         self._scans: dict[str, tuple[Scan, float]] = {}  # each robot's latest, and when it came
         self._routes: dict[str, Sequence[Waypoint]] = {}
@@ -80,6 +83,8 @@ class Film:
         time, robots = snapshot.time, snapshot.robots
         self._frame = _frame_at(time)
         if snapshot.standing is not self._standing:  # which a changed body rearranges too
+            if self._standing is None:
+                self._note_models(snapshot)
             self._standing = snapshot.standing
             self._note_change("cast", time, self._cast(snapshot))
         routes = {name: state.course.waypoints for name, state in robots.items() if state.course}
@@ -118,6 +123,13 @@ class Film:
         if (text := as_json(value)) != self.tracks[track].latest:
             self.tracks[track].add(time, text)
 
+    def _note_models(self, snapshot: Snapshot) -> None:
+        """A world's may have thousands of parts, so they come once, and not with each cast."""
+        for cut, _ in models_among(snapshot.standing).values():
+            self._models.setdefault(cut, len(self._models))
+        if self._models:
+            self.note("models", snapshot.time, list(map(_model, self._models)))
+
     def _new_marks(self, snapshot: Snapshot) -> list[dict[str, Any]]:
         # After a reset there are fewer than before.
         earlier = self._happenings if self._happenings <= len(snapshot.happenings) else 0
@@ -140,6 +152,9 @@ class Film:
             if state.condition.parameters is not self.scenario.robots[name]:
                 bodies[name] = _body(state.condition.parameters)
         standing, moving = map(_obstacles, (snapshot.standing, snapshot.moving))
+        for name, (cut, pose) in models_among(snapshot.standing).items():
+            model = self._models[cut] if cut in self._models else _model(cut)
+            standing[name] = {"model": model, "pose": _rounded(pose)}
         return {"bodies": bodies, "standing": standing, "moving": moving}
 
 
@@ -201,8 +216,19 @@ def _shape(shape: Shape) -> dict[str, Any]:
 
 def _obstacles(group: Mapping[str, Placed]) -> dict[str, Any]:
     return {
-        name: {**_shape(shape), "pose": _rounded(pose)} for name, (shape, pose) in group.items()
+        name: {**_shape(item.parts()[0]), "pose": _rounded(item.pose)}
+        for name, item in shapes_among(group).items()
     }
+
+
+def _model(cut: Cut | Shape) -> dict[str, Any]:
+    """Each part in millimetres: x, y and a radius, or else x, y, x, y and so on."""
+    return {layer: list(map(_millimetres, parts)) for layer, parts in layers_of(cut).items()}
+
+
+def _millimetres(part: Shape) -> list[int]:
+    numbers = [number for corner in part.corners for number in (corner.real, corner.imag)]
+    return [round(1e3 * number) for number in ([*numbers, part.radius] if part.radius else numbers)]
 
 
 def _body(parameters: Parameters) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 // A run's tracks, as studies/mission/film.py writes them, and what they say of any moment.
 // An entry is [time, value]. A pose is [x, y, yaw], with null for what a log doesn't know.
 
+import { Model } from "model.js";
+
 const TRAIL_TOLERANCE = 0.0005; // m that a path's line may be off in a bend
 const TRAIL_STRIDE = 0.1; // m
 const KEPT_ENTRIES = { poses: 1200, scans: 40, cast: 10, routes: 10, marks: 2000, jitter: 1200 };
@@ -44,10 +46,13 @@ function isWorthAPoint(last, pose) {
 
 export class Film {
   tracks = { poses: [], scans: [], cast: [], routes: [], marks: [], jitter: [] };
-  /** Left, bottom, right and top of all that has been seen, but for the map. */
+  /** Left, bottom, right and top of all that has been seen, but for the map or the Gazebo world. */
   bounds = [Infinity, Infinity, -Infinity, -Infinity];
   /** The layers that have anything in them. */
   layers = new Set(["belief", "paths"]);
+
+  /** Those that a Gazebo world began with. A cast gives their numbers. */
+  #models = [];
 
   constructor(robots, targets) {
     /** Entries of a pose, and whether a new line begins there. */
@@ -59,7 +64,8 @@ export class Film {
     return this.tracks.poses.at(-1)?.[0] ?? 0;
   }
 
-  add({ poses = [], ...others }) {
+  add({ poses = [], models = [], ...others }) {
+    for (const [, layers] of models) this.#models = layers.map((each) => new Model(each));
     for (const [track, entries] of Object.entries(others)) {
       this.tracks[track] = this.tracks[track].concat(entries);
       for (const [, value] of entries) this.#survey(track, value);
@@ -142,7 +148,12 @@ export class Film {
     ]) {
       for (const shape of Object.values(group)) {
         this.layers.add(layer);
-        for (const corner of cornersOf(shape, shape.pose)) this.#include(corner);
+        const isScenery = typeof shape.model === "number";
+        if (isScenery) shape.model = this.#models[shape.model];
+        else if (shape.model) shape.model = new Model(shape.model);
+        if (shape.model?.low) this.layers.add("low");
+        if (shape.model) shape.corners = shape.model.corners;
+        for (const corner of isScenery ? [] : cornersOf(shape, shape.pose)) this.#include(corner);
       }
     }
   }

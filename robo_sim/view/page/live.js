@@ -9,7 +9,8 @@ const REPEAT = 100; // ms between the orders of a key that is held
 const GLIDE = 0.12; // s in which the picture catches up with a new frame
 const NOTICE_TIME = 5000; // ms
 
-function contains(obstacle, [x, y]) {
+function contains(obstacle, [x, y], pixel) {
+  if (obstacle.model) return obstacle.model.contains(obstacle.pose, [x, y], pixel);
   if (obstacle.radius) return distance(obstacle.pose, [x, y]) <= obstacle.radius;
   const corners = cornersOf(obstacle, obstacle.pose);
   const crossings = corners.filter(([ax, ay], index) => {
@@ -68,9 +69,10 @@ export class Live {
   }
 
   grab(point) {
-    const { moment, shown } = this.view;
+    const { moment, shown, camera } = this.view;
     const obstacle = moment?.obstacles.findLast(
-      (item) => shown.has(item.moves ? "movers" : "obstacles") && contains(item, point),
+      (item) =>
+        shown.has(item.moves ? "movers" : "obstacles") && contains(item, point, 1 / camera.scale),
     );
     if (!obstacle) return false;
     this.#grip = [0, 1].map((axis) => point[axis] - obstacle.pose[axis]);

@@ -2,6 +2,7 @@
 
 import { roundBelow } from "camera.js";
 import { cornersOf, own } from "film.js";
+import { drawModels } from "model.js";
 import {
   DASHES,
   MOST_NAMED,
@@ -33,7 +34,10 @@ export function drawScene(pen, { film, pictures, targets, shown, selected, carri
   const visible = obstacles.filter((obstacle) =>
     shown.has(obstacle.moves ? "movers" : "obstacles"),
   );
-  for (const obstacle of visible) {
+  const models = obstacles.filter((obstacle) => obstacle.model);
+  if (shown.has("low")) drawModels(pen, models, "low", "low", "low-edge");
+  if (shown.has("obstacles")) drawModels(pen, models, "seen", "obstacle", "wall");
+  for (const obstacle of visible.filter(({ model }) => !model)) {
     pen
       .shape(obstacle, obstacle.pose)
       .fill(obstacle.moves ? "mover" : "obstacle")
@@ -64,8 +68,11 @@ export function drawScene(pen, { film, pictures, targets, shown, selected, carri
     pen.symbol({ radius: pixelReach(pen, chosen.body) + 4 }, chosen.truth).stroke("ink", 1.5);
   }
   drawNames(pen, robots, chosen, visible);
-  if (carried)
+  if (carried) {
+    for (const layer of carried.model ? ["low", "seen"] : [])
+      drawModels(pen, [carried], layer, "obstacle", "ink");
     pen.shape(carried, carried.pose).fill("obstacle", 0.5).stroke("ink", 1.5, { dashes: DASHES });
+  }
 }
 
 function drawGrid(pen) {
@@ -115,8 +122,12 @@ function drawNames(pen, robots, chosen, obstacles) {
       ? [chosen, ...(others.length < MOST_NAMED ? others : [])].filter(Boolean)
       : [];
   const things = named.map(({ name, body, truth }) => ({ ...body, name, pose: truth }));
+  // Among a world's many models, a scenario's few obstacles keep their names.
+  const few = [obstacles, obstacles.filter(({ model }) => !model), []].find(
+    (group) => group.length <= MOST_NAMED,
+  );
   const taken = [];
-  for (const thing of [...things, ...(obstacles.length <= MOST_NAMED ? obstacles : [])]) {
+  for (const thing of [...things, ...few]) {
     const corners = cornersOf(thing, thing.pose);
     const middle = corners.reduce((sum, [x]) => sum + x, 0) / corners.length;
     const foot = [middle, Math.min(...corners.map(([, y]) => y))];

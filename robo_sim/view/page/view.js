@@ -16,6 +16,7 @@ const LAYERS = {
   scan: "Scan",
   collisions: "Collisions",
   obstacles: "Obstacles",
+  low: "Below the lidar",
   movers: "Movers",
   map: "Walls",
   floor: "Slippery floor",

@@ -1,0 +1,49 @@
+"""A Gazebo world and a scenario's obstacles, as RViz gets them."""
+
+import numpy as np
+from nav_msgs.msg import OccupancyGrid
+from pytest import approx
+from visualization_msgs.msg import Marker, MarkerArray
+
+from robo_sim import Pose
+from robo_sim.core.world.shapes import Cut, Placed, Shape, sides_of
+from robo_sim.nodes.sim.obstacle_markers import MAX_SIDES, markers_of, share_of_sides
+
+from graph import LATCHED, SIM
+from maps import write_world
+from worlds import write_scenario
+
+
+def test_the_map_and_the_markers_hold_a_worlds_models_and_the_obstacles(graph, tmp_path):
+    boxes = {"wall": (2, 0, 0.5, 0.1, 4, 1), "step": (0, 2, 0.025, 1, 1, 0.05)}
+    obstacles = {
+        "crate": {"box": [0.2, 0.2], "pose": [-1, 0]},
+        "walker": {"circle": 0.2, "path": [[1, -1], [1, 1]], "speed": 0.1},
+    }
+    world = write_world(tmp_path / "a.world", **boxes)
+    file = write_scenario(tmp_path / "s.yaml", map=world, obstacles=obstacles)
+    maps = graph.listen(OccupancyGrid, "map", LATCHED)
+    shown = graph.listen(MarkerArray, "obstacles", LATCHED)
+    sim = graph.start(SIM, scenario_file=str(file))
+    graph.until(lambda: maps and shown)
+    origin, cells = maps[0].info.origin.position, np.reshape(maps[0].data, (-1, maps[0].info.width))
+    rows, columns = np.nonzero(cells)
+    assert len(rows) == 2 * 80 + 20 * 20 + 4 * 4
+    assert origin.x + 0.05 * np.array((columns.min(), columns.max() + 1)) == approx([-1.1, 2.05])
+    assert origin.y + 0.05 * np.array((rows.min(), rows.max() + 1)) == approx([-2, 2.5])
+    _, wall, step, *others = shown[0].markers
+    assert [marker.ns for marker in (wall, step, *others)] == [*boxes, *obstacles]
+    assert (wall.type, wall.pose.position.x, len(wall.points)) == (Marker.TRIANGLE_LIST, 2, 24)
+    assert [max(point.z for point in marker.points) for marker in (wall, step)] == [0.3, 0.08]
+    assert sim.warnings == []
+
+
+def test_a_fine_mesh_is_one_marker_of_few_points_near_its_outline():
+    ring = 5 * np.exp(1j * np.linspace(0, 6.283, 10_000))
+    edges = tuple(map(Shape, sides_of(ring.tolist())))
+    cut = Cut(edges, edges)
+    (marker,) = markers_of("ring", cut, False, share_of_sides({"ring": Placed(cut, Pose())}))
+    points = np.array([complex(point.x, point.y) for point in marker.points])
+    assert 0.5 * MAX_SIDES < len(points) / 6 <= MAX_SIDES
+    assert np.abs(points) == approx(5, abs=0.02)
+    assert np.diff(np.sort(np.angle(points))).max() < 0.01
