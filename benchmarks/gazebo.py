@@ -1,0 +1,147 @@
+"""Public Gazebo worlds: what is read of them, and what they cost beside the map `office`.
+
+scripts/env python benchmarks/gazebo.py WORLDS SANDBOX
+
+WORLDS holds the .world files below, of turtlebot3_simulations (Apache-2.0) and the BARN challenge
+(MIT), with their models/ beside it. SANDBOX is tb3_sandbox.yaml of nav2_bringup (Apache-2.0).
+"""
+
+import math
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from lab import best_times
+from world import POSES, each, free_poses, true_robot
+
+from robo_sim import Parameters, Pose, load_parameters
+from robo_sim.cli.report import print_table
+from robo_sim.core.world.grid import OCCUPIED
+from robo_sim.core.world.models.volumes import Mesh, Volume
+from robo_sim.core.world.shapes import Shape, gap_between
+from robo_sim.files.worlds.maps import scene_of, scene_warnings
+
+Row = tuple[str, ...]
+HEIGHT = 0.182  # m; a Burger's lidar
+SEEN = {
+    "turtlebot3_dqn_stage4": {"box": 11, "cylinder": 2},
+    "turtlebot3_house": {"box": 52, "cylinder": 4},
+    "turtlebot3_world": {"cylinder": 9, "mesh": 6},
+    "barn_0": {"cylinder": 209},
+}
+# From a point, at 0, 90, 180 and 270 degrees, as an independent reader has them.
+RANGES = {
+    # Its beam at 90 degrees runs along the end face of a wall, from 1.425 to 1.575 m.
+    "turtlebot3_dqn_stage4": ((0.0, 0.0), (2.350, 1.575, 1.125, 2.350)),
+    "turtlebot3_house": ((-2.0, 1.0), (1.875, 4.200, 3.075, 1.100)),
+    "barn_0": ((-2.25, 3.0), (math.inf, 4.125, 2.175, 2.925)),
+}
+HOUSE_MESHES = ("mailbox", "trash_can", "table_lightmap")
+SANDBOX_GAPS = (0.026, 0.11)  # m; the median and the greatest, to these digits
+LOAD = """
+import sys, time
+from robo_sim import Parameters, Robot
+from xml.etree import ElementTree
+began = time.perf_counter()
+Robot(Parameters(map=sys.argv[1], scan_height=0.182, initial_pose=(-900, -900, 0))).scan()
+loaded = time.perf_counter()
+from robo_sim.files.worlds.maps import scene_files
+files = [path for path in scene_files(Parameters(map=sys.argv[1])) if path.suffix != ".config"]
+again = time.perf_counter()
+[ElementTree.parse(path) for path in files]
+print(loaded - began, time.perf_counter() - again)
+"""
+
+
+def in_world(folder: Path, name: str) -> Parameters:
+    exact = {"scan_noise_std": 0.0, "scan_angle_min": 0.0, "scan_beams": 4}
+    return Parameters(map=str(folder / f"{name}.world"), scan_height=HEIGHT, **exact)
+
+
+def kind_of(volume: Volume) -> str:
+    if isinstance(volume, Mesh):
+        return "mesh"
+    return "cylinder" if volume.cut(HEIGHT).seen[0].radius else "box"
+
+
+def checks(folder: Path, sandbox: Path) -> Iterator[tuple[str, object, object]]:
+    """What is checked, what was found, and what is expected."""
+    for name, right in SEEN.items():
+        parameters = in_world(folder, name)
+        volumes = (v for plan in scene_of(parameters).models.values() for v in plan.shape.volumes)
+        kinds = Counter(kind_of(volume) for volume in volumes if volume.cut(HEIGHT).seen)
+        yield f"{name}, seen", dict(sorted(kinds.items())), right
+        if name in RANGES:
+            place, ranges = RANGES[name]
+            found = true_robot(parameters).lidar.scan(Pose(*place)).round(3)
+            yield f"{name}, from {place}", tuple(found.tolist()), ranges
+    warnings = " ".join(scene_warnings(in_world(folder, "turtlebot3_house")))
+    named = tuple(mesh for mesh in HOUSE_MESHES if mesh in warnings)
+    yield "turtlebot3_house, missing meshes named", named, HOUSE_MESHES
+    gaps = gaps_to_cut(sandbox, in_world(folder, "turtlebot3_world"))
+    found = (round(float(np.median(gaps)), 3), math.ceil(100 * max(gaps)) / 100)
+    yield f"turtlebot3_world, m to {len(gaps)} cells of tb3_sandbox", found, SANDBOX_GAPS
+
+
+def gaps_to_cut(mapped: Path, world: Parameters) -> list[float]:
+    """From the middle of each wall cell to the nearest outline."""
+    grid = scene_of(Parameters(map=str(mapped))).walls.grid
+    rows, columns = np.nonzero(grid.cells == OCCUPIED)
+    cells = complex(*grid.origin[:2]) + grid.resolution * (columns + 1j * rows + 0.5 + 0.5j)
+    plans = scene_of(world).models.values()
+    shapes = [shape.at(plan.pose) for plan in plans for shape in plan.shape.cut(HEIGHT).seen]
+    return [min(abs(gap_between(Shape((at,)), shape)) for shape in shapes) for at in cells.tolist()]
+
+
+def load_time(folder: Path, name: str) -> Row:
+    """In a new process, up to the first scan. The baseline only parses the same files."""
+    words = [sys.executable, "-c", LOAD, folder / f"{name}.world"]
+    runs = [subprocess.check_output(words, text=True, timeout=60).split() for _ in range(5)]
+    ours, theirs = np.array(runs, dtype=float).min(axis=0)
+    return f"load {name}", f"{ours:.2f} s", f"XML alone {theirs:.3f} s", f"{ours / theirs:.0f}"
+
+
+def poses_in(parameters: Parameters) -> list[Pose]:
+    """Free ones, within the box round all that is solid."""
+    plans = scene_of(parameters).models.values()
+    shapes = [shape.at(plan.pose) for plan in plans for shape in plan.shape.cut(HEIGHT).solid]
+    corners = np.array([(at.real, at.imag) for shape in shapes for at in shape.corners])
+    bumper, draw, poses = true_robot(parameters).body.bumper, np.random.default_rng(0), []
+    while len(poses) < POSES:
+        x, y = draw.uniform(corners.min(axis=0), corners.max(axis=0)).tolist()
+        if not bumper.in_the_way(pose := Pose(x, y, draw.uniform(-3, 3))):
+            poses.append(pose)
+    return poses
+
+
+def scan_time(folder: Path, name: str, reach: float) -> Row:
+    office = load_parameters(robot="turtlebot3_burger", map="office", scan_range_max=reach)
+    world = replace(office, map=str(folder / f"{name}.world"))
+    jobs = (
+        each(true_robot(world).lidar.scan, poses_in(world)),
+        each(true_robot(office).lidar.scan, free_poses(office)),
+    )
+    ours, theirs = (seconds / POSES * 1e6 for seconds in best_times(*jobs, rounds=30))
+    ratio = f"{ours / theirs:.1f}"
+    return f"scan in {name}, {reach:g} m", f"{ours:.0f} us", f"office {theirs:.0f} us", ratio
+
+
+def main(folder: Path, sandbox: Path) -> None:
+    rows = [
+        (what, str(ours), "the same" if ours == theirs else str(theirs))
+        for what, ours, theirs in checks(folder, sandbox)
+    ]
+    print_table([("", "robo_sim", "expected"), *rows])
+    names = ("turtlebot3_house", "barn_0")
+    rows = [load_time(folder, name) for name in names]
+    rows += [scan_time(folder, name, reach) for name in names for reach in (3.5, 12.0)]
+    print()
+    print_table([("", "robo_sim", "baseline", "ratio"), *rows], numbers_right=True)
+
+
+if __name__ == "__main__":
+    main(*(Path(word).resolve() for word in sys.argv[1:3]))
