@@ -18,9 +18,10 @@ from robo_sim.files.access import user_path
 from robo_sim.files.robots.parameter_files import read_layers, read_parameter_file, with_preset
 from robo_sim.files.shipped import file_or_shipped, shipped_file
 from robo_sim.files.worlds.entries import Entry, hint
-from robo_sim.files.worlds.maps import goal_of
+from robo_sim.files.worlds.maps import goal_of, scene_of
 from robo_sim.files.worlds.mazes import is_maze
 from robo_sim.files.worlds.scenario_parts import event_of, expectations_of, plan_of
+from robo_sim.files.worlds.sdf.worlds import is_world
 from robo_sim.files.yaml_tree import read_yaml
 
 Layers = Sequence[Mapping[str, Any]]
@@ -181,7 +182,8 @@ def _with_parts(top: Entry, scenario: Scenario) -> Scenario:
         if (points := points + len(plan.shape.corners) + len(plan.path)) > core.MAX_POINTS:
             raise entry.error(f"this is past the limit of {core.MAX_POINTS:,} corners and points")
 
-    names, goal = dict(every), goal_of(scenario.parameters)
+    names = [*dict(every), *_model_names(top, scenario.parameters)]
+    goal = goal_of(scenario.parameters)
     expectations = [
         expectation
         for entry in top.listed("expect", "expect", core.MAX_ROBOTS)
@@ -194,6 +196,16 @@ def _with_parts(top: Entry, scenario: Scenario) -> Scenario:
         expectations=tuple(expectations),
     )
     return _with_goals(scenario, goal)
+
+
+def _model_names(top: Entry, parameters: Parameters) -> list[str]:
+    """Those of a Gazebo world, which events can move and remove as they do obstacles."""
+    models = scene_of(parameters).models if is_world(parameters.map) else {}
+    for section, most in (("robots", core.MAX_ROBOTS), ("obstacles", core.MAX_OBSTACLES)):
+        for name, entry in top.named(section, most).items():
+            if name in models:
+                raise entry.error(f"{name} is the name of a model in {parameters.map} too")
+    return list(models)
 
 
 def _alone(parameters: Parameters) -> Scenario:

@@ -1,10 +1,11 @@
 """Scenario files, as people type them."""
 
+import math
 from dataclasses import replace
 
 import pytest
 
-from robo_sim import World, load_parameters
+from robo_sim import InputError, World, load_parameters
 from robo_sim.files.worlds.scenarios import scenario_of
 
 from helpers import sets
@@ -110,3 +111,20 @@ def test_an_empty_file_does_not_pass_for_a_scenario(cli, write):
 def test_an_output_never_replaces_the_scenario(cli, write):
     write("a.yaml", POST)
     assert "a.yaml" in cli.refusal("run", "--scenario", "a.yaml", "--log", "a.yaml")
+
+
+def test_events_move_and_remove_the_models_of_a_gazebo_world(write):
+    box = "<link name='l'><collision name='c'><geometry><box><size>1 1 1</size></box></geometry>"
+    models = (
+        f"<model name='{name}'><pose>{x} 0 0.5 0 0 0</pose>{box}</collision></link></model>"
+        for name, x in (("crate", 2), ("shelf", -2))
+    )
+    write("store.world", f"<sdf version='1.8'><world name='w'>{''.join(models)}</world></sdf>")
+    events = "events: [{at: 1, move: crate, to: [3, 0]}, {at: 1, remove: shelf}]"
+    world = World(write("day.yaml", f"map: store.world\nscan_beams: 2\n{events}"))
+    robot = world.robots["robot"]
+    assert robot.scan((0, 0)) == pytest.approx((1.5, 1.5))
+    world.step(1.0)
+    assert sorted(robot.scan((0, 0))) == pytest.approx((2.5, math.inf))
+    with pytest.raises(InputError, match="line 3: crate is the name of a model in"):
+        World(write("twice.yaml", "map: store.world\n" + POST.replace("post", "crate")))
