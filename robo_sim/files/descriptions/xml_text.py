@@ -21,6 +21,7 @@ _LARGEST = 1e40  # files write 1e30 for no limit, and products of larger numbers
 _REMARK = re.compile(
     r"<!--.*?(?:-->|\Z)|<\?xml\s.*?(?:\?>|\Z)|(?P<data><!\[CDATA\[.*?(?:]]>|\Z))", re.DOTALL
 )
+_BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 
 
 def expanded_robot(text: str, path: Path) -> Element:
@@ -42,7 +43,8 @@ def parse_robot(text: str, source: str) -> Element:
 def parse_xml(text: str, source: str) -> Element:
     """As the parsers of ROS and Gazebo, this takes some things that XML forbids.
 
-    They are undeclared prefixes, a declaration that doesn't come first, and -- in a comment.
+    They are undeclared prefixes, a declaration that doesn't come first, -- in a comment, and a
+    bare &.
     """
 
     def refuse_entity(*_: object) -> None:
@@ -56,7 +58,7 @@ def parse_xml(text: str, source: str) -> Element:
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     parser.CharacterDataHandler, parser.EntityDeclHandler = builder.data, refuse_entity
     try:
-        parser.Parse(_REMARK.sub(blanked, text), True)
+        parser.Parse(_BARE_AMPERSAND.sub("&amp;", _REMARK.sub(blanked, text)), True)
     except expat.ExpatError as error:
         cause = expat.ErrorString(error.code)
         raise InputError(f"{source}, line {error.lineno}: not valid XML: {cause}") from None

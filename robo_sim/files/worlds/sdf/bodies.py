@@ -17,6 +17,7 @@ from robo_sim.files.worlds.sdf.poses import is_true
 from robo_sim.files.worlds.sdf.robots import is_robot, name_of
 from robo_sim.files.worlds.sdf.shapes.geometry import Solid, is_level, solids_of
 from robo_sim.files.worlds.sdf.shapes.meshes import Meshes
+from robo_sim.files.worlds.sdf.shapes.surfaces import bounds_of
 from robo_sim.files.worlds.sdf.states import State
 
 _ROBOTS = "left out, as a robot is no obstacle: {}"
@@ -25,7 +26,7 @@ _ONLY_VISUALS = "neither seen nor hit, as they have visuals but no collision: {}
 _PLUGINS = "plugins are not run, so these stand still: {}"
 _HANGING = "these are not static and would fall in Gazebo, but stay in the air here: {}"
 _MOVES_NOTHING = re.compile(
-    r"publisher|sensor|camera|contact|touch|label|thermal|detector|p3d|bumper|battery",
+    r"publisher|sensor|camera|contact|touch|label|thermal|detector|p3d|bumper|battery|__default__",
     re.IGNORECASE,
 )
 _GAP = 0.05  # m; a model is often put a little above what it stands on, to settle there
@@ -75,9 +76,9 @@ class Builder:
     ) -> None:
         if not all(_MOVES_NOTHING.search(name_of(plugin)) for plugin in model.plugins):
             self._omissions.add(_PLUGINS, name)
-        has_visuals = any(link.element.findall("visual") for link in model.links)
-        if has_visuals and not any(link.collisions for link in model.links):
-            self._omissions.add(_ONLY_VISUALS, name)
+        is_partly_solid = any(link.collisions for link in model.links)
+        for link in filter(_has_only_visuals, model.links):
+            self._omissions.add(_ONLY_VISUALS, f"{name}::{link.name}" if is_partly_solid else name)
         scale = state.scale
         for link in model.links:
             self._add_link(body, link, name, state.link(link.name).frame(frame @ link.frame), scale)
@@ -118,9 +119,15 @@ def name_hanging(bodies: Sequence[Body], floor: float, omissions: Omissions) -> 
                 omissions.add(_HANGING, body.name)
 
 
+def _has_only_visuals(link: Link) -> bool:
+    """A plane is a picture on the ground, which nobody misses."""
+    shapes = link.element.findall("visual/geometry/*")
+    return not link.collisions and any(shape.tag != "plane" for shape in shapes)
+
+
 def _bounds(body: Body) -> Floats:
-    corners = np.concatenate([solid.placed_surface for solid in body.solids]).reshape(-1, 3)
-    return np.array((corners.min(axis=0), corners.max(axis=0)))
+    corners = np.concatenate([bounds_of(solid.placed_surface) for solid in body.solids])
+    return bounds_of(corners)
 
 
 def _can_fall(model: Assembly) -> bool:

@@ -144,10 +144,12 @@ class _Reader:
         state = State(world.find("state"))
         deleted = state.deleted
         models = [model for model in self._models_in(world) if model.name not in deleted]
-        found = (self._builder.body(model, state.model(model.name)) for model in models)
+        # Of two models with one name, the saved state is the first one's.
+        states = {model.name: state.model(model.name) for model in models}
+        found = (self._builder.body(model, states.pop(model.name, State())) for model in models)
         bodies = list(filter(None, found))
         floor = floor_height(
-            [solid.placed_surface for body in bodies for solid in body.solids],
+            (solid.placed_surface for body in bodies for solid in body.solids),
             [height for body in bodies for height in body.planes],
         )
         if floor:

@@ -118,5 +118,5 @@ def _mesh_file(
     if triangles is None:
         return []
     if submesh and is_true(shape.findtext("submesh/center")):
-        triangles = triangles - 0.5 * (triangles.min(axis=(0, 1)) + triangles.max(axis=(0, 1)))
+        triangles = triangles - surfaces.bounds_of(triangles).mean(axis=0)
     return _mesh(surfaces.transformed(triangles, np.diag([*factors, 1.0])))

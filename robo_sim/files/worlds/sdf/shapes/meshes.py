@@ -14,7 +14,10 @@ from robo_sim.files.worlds.sdf.omissions import Omissions
 from robo_sim.files.worlds.sdf.shapes.mesh_formats import READERS, Submesh
 from robo_sim.files.worlds.sdf.sources.lookup import Lookup
 
-_NOT_FOUND = "left out, as these meshes were not found: {}"
+_NOT_FOUND = (
+    "left out, as these meshes were not found: {}; put the folder that holds their models on "
+    "GZ_SIM_RESOURCE_PATH"
+)
 _NO_LIBRARY = (
     "left out, as these meshes need trimesh and pycollada: {}; install them with: "
     f"{sys.executable} -m pip install trimesh pycollada"

@@ -13,7 +13,14 @@ LEVEL = math.cos(math.radians(1.0))  # a face is level within this, as 1.57 is a
 def transformed(triangles: Floats, frame: Floats) -> Floats:
     """By a 4 x 4 matrix, which may scale them or mirror them."""
     order = -1 if np.linalg.det(frame[:3, :3]) < 0.0 else 1
-    return np.asarray(triangles[:, ::order] @ frame[:3, :3].T + frame[:3, 3], float)
+    corners = triangles[:, ::order].reshape(-1, 3) @ frame[:3, :3].T + frame[:3, 3]
+    return np.asarray(corners, float).reshape(-1, 3, 3)
+
+
+def bounds_of(points: Floats) -> Floats:
+    """The least x, y and z of points or triangles, and the greatest."""
+    columns = points.reshape(-1, 3).T
+    return np.array([(column.min(), column.max()) for column in columns]).T
 
 
 def cube() -> Floats:

@@ -1,0 +1,55 @@
+"""Pieces of SDF, from which the tests write their worlds, and measures of what is read."""
+
+import cmath
+
+CUBE = "<box><size>1 1 1</size></box>"
+STATIC = "<static>true</static>"
+
+
+def pose(*values, **attributes):
+    """Zeros fill it up to six numbers."""
+    words = "".join(f" {key}='{value}'" for key, value in attributes.items())
+    return f"<pose{words}>{' '.join(map(str, [*values, *[0] * (6 - len(values))]))}</pose>"
+
+
+def box(x, y, z):
+    return f"<box><size>{x} {y} {z}</size></box>"
+
+
+def link(shape=CUBE, inside="", name="link", in_collision=""):
+    collision = f"<collision name='c'>{in_collision}<geometry>{shape}</geometry></collision>"
+    return f"<link name='{name}'>{inside}{collision}</link>"
+
+
+def model(name, *inside):
+    return f"<model name='{name}'>{''.join(inside)}</model>"
+
+
+def thing(name, shape=CUBE, *place):
+    """A static model of one shape."""
+    return model(name, STATIC, pose(*place), link(shape))
+
+
+def include(uri, *inside):
+    return f"<include><uri>{uri}</uri>{''.join(inside)}</include>"
+
+
+def sdf(*inside):
+    return f"<?xml version='1.0'?>\n<sdf version='1.9'>\n{''.join(inside)}\n</sdf>\n"
+
+
+def world(*inside):
+    return sdf("<world name='default'>", "\n".join(inside), "</world>")
+
+
+def middles(plan):
+    """Where the middle of each of a model's volumes is in the world, to a micrometre."""
+    turn, place = cmath.exp(1j * plan.pose.yaw), complex(plan.pose.x, plan.pose.y)
+    points = (volume.bounds.mean(axis=0) for volume in plan.shape.volumes)
+    flat = ((place + turn * complex(x, y), z) for x, y, z in points)
+    return [tuple(round(float(value), 6) for value in (at.real, at.imag, z)) for at, z in flat]
+
+
+def size_of(plan):
+    low, high = plan.shape.bounds
+    return (high - low).tolist()
