@@ -119,7 +119,7 @@ class _Recorder:
             at for other, at in self._passed.items() if "encoders" not in robots[other].failed
         )
         stamp = min(stamps, default=stamp)
-        unheard = robots.keys() - self._passed.keys()
+        unheard = bridge.world.scenario.robots.keys() - self._passed.keys()
         if all("encoders" in robots[other].failed for other in unheard) and stamp > max(
             self.stamps, default=-1
         ):

@@ -49,7 +49,7 @@ class Judge:
         for name in self.world.without_encoders:  # whose controllers would wait for ever
             self.ended_routes.setdefault(name, "" if self._goals else _BLIND)
         if not self._goals:
-            return len(self.ended_routes) == len(self.world.robots)
+            return len(self.ended_routes) == len(self.world.scenario.robots)
         self._open = [goal for goal in self._open if not self._is_decided(goal)]
         return not self._open
 
@@ -66,7 +66,7 @@ class Judge:
 
     def announcement(self) -> str:
         """The verdict in a line, once the run is over."""
-        why = in_words(self.failures(), with_names=len(self.world.robots) > 1)
+        why = in_words(self.failures(), with_names=len(self.world.scenario.robots) > 1)
         when = f"at {self.world.clock.time:g} s"
         return f"the scenario failed {when}: {why}" if why else f"the scenario passed {when}"
 

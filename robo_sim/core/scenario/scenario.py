@@ -13,6 +13,7 @@ from robo_sim.core.world.plan import Plan
 ONLY_ROBOT = "robot"  # its name, if it is given none
 MAX_ROBOTS, MAX_OBSTACLES, MAX_EVENTS = 200, 2000, 1000
 MAX_CORNERS, MAX_POINTS = 200, 20_000  # of one polygon; and of all polygons and paths
+SEED_SPACING = 10**9  # between robots, so that the runs of a study share no seed
 
 # One world has one of each of these.
 SHARED = (

@@ -66,10 +66,14 @@ class TrueWorld:
     def reset(self) -> None:
         """Begin the scenario again. Only the stamps and the encoders' counts carry on."""
         self.clock.first_step = self.clock.steps
-        for name, robot in self.robots.items():
-            robot.reset(self.scenario.robots[name])
+        for name, parameters in self.starting_robots().items():
+            self.robots[name].reset(parameters)
         self._set_out()
         self._fire_due()
+
+    def starting_robots(self) -> Mapping[str, Parameters]:
+        """Each one's parameters after a reset."""
+        return self.scenario.robots
 
     def snapshot(self, robots: Mapping[str, RobotState]) -> Snapshot:
         """The present moment. The world doesn't know what its robots believe."""
@@ -105,14 +109,17 @@ class TrueWorld:
     def retune(self, scenario: Scenario) -> None:
         """The robots have new parameters, over which those that events have set still lie."""
         self.scenario = scenario
-        self._tune(self.robots, self._settings)
+        self._tune(scenario.robots, self._settings)
+
+    def _starting_plans(self) -> Mapping[str, Plan]:
+        return {**self.scene.models, **self.scenario.obstacles}
 
     def _set_out(self) -> None:
         self.happenings: list[Happening] = []
         self._happened = ()
         self.without_encoders: tuple[str, ...] = ()  # the robots that have lost them for good
         self._settings: list[Event] = []  # those that hold now, oldest first
-        self._obstacles = self._built({**self.scene.models, **self.scenario.obstacles})
+        self._obstacles = self._built(self._starting_plans())
         bodies = {name: robot.body for name, robot in self.robots.items()}
         self._agenda = Agenda(self.scenario.events, bodies, self.clock)
         self._rearrange()

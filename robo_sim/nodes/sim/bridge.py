@@ -1,19 +1,30 @@
 """The world's link to ROS: its stamps, its robots' links, and the verdict on the run."""
 
+import enum
 import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
+from robo_sim.core.scenario.changing_world import ChangingWorld
 from robo_sim.core.scenario.judge import Judge
 from robo_sim.core.world.snapshot import Snapshot
-from robo_sim.core.world.world import TrueWorld
 from robo_sim.files.worlds.maps import scene_of, scene_warnings
 from robo_sim.nodes.sim.robot_link import RobotLink
 from robo_sim.nodes.sim.world_outputs import WorldOutputs
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.scope import Scope
 from robo_sim.view.live import LiveView
+
+
+class State(enum.Enum):
+    """Time passes by itself only while PLAYING. The names are those of simulation_interfaces."""
+
+    PLAYING = "playing"
+    PAUSED = "paused"
+    STOPPED = "stopped"  # paused, at the start
+    NO_WORLD = "without a world"
+    QUITTING = "quitting"
 
 
 class Watcher(Protocol):
@@ -31,35 +42,37 @@ class SimBridge:
 
     def __init__(self, node: RoboNode) -> None:
         scenario, settings = node.scenario, node.settings
-        self.world = TrueWorld(scenario, scene_of(settings))
+        self.world = ChangingWorld(scenario, scene_of(settings))
         for warning in scene_warnings(settings):
             node.get_logger().warning(warning)
         self.lock = threading.RLock()
         self.view: LiveView | None = None
         self.watchers: list[Watcher] = []
-        self.paused = False
+        self.state, self.steps_left = State.PLAYING, 0  # to be taken although it is paused
+        self.on_step: Callable[[], None] = lambda: None  # after each of those
         self._read_at = 0.0  # the world's time at the latest reading
         # Simulated time begins whole periods late, so that no first sweep starts before zero.
         sweep = max(robot.scan_sweep_time for robot in scenario.robots.values())
         lead = math.ceil(sweep * settings.control_rate) / settings.control_rate
-        self.offset = round(1e9 * lead)  # ns from the world's own time to the stamps
-        self.robots = {
-            name: RobotLink(
-                node,
-                Scope(node, own, scenario.namespace_of(name)),
-                self.world.robots[name],
-                lambda: self.stamp,
-            )
-            for name, own in scenario.robots.items()
-        }
-        self.outputs = WorldOutputs(node, self.world)
+        self._first_stamp = round(1e9 * lead)
+        self.offset = self._first_stamp  # ns from the world's own time to the stamps
         self._node, self._reset_at = node, -1
-        self._is_judged = scenario.is_judged
+        self.robots: dict[str, RobotLink] = {}
+        for name in scenario.robots:
+            self.link(name, scenario.namespace_of(name))
+        self.outputs = WorldOutputs(node, self.world)
         self._start_judging()
+
+    def link(self, name: str, namespace: str) -> RobotLink:
+        """Give one of the world's robots its topics."""
+        scope = Scope(self._node, self.world.starting_robots()[name], namespace)
+        link = RobotLink(self._node, scope, self.world.robots[name], lambda: self.stamp)
+        self.robots[name] = link
+        return link
 
     def _start_judging(self) -> None:
         self.judge, self.is_over, self._logged = Judge(self.world), False, 0
-        self._has_lingered = False
+        self._is_judged, self._has_lingered = self.world.scenario.is_judged, False
 
     @property
     def stamp(self) -> int:
@@ -71,11 +84,29 @@ class SimBridge:
         """With exit_when_done, the world stands from the moment of the verdict."""
         return self.is_over and self._node.settings.exit_when_done
 
+    @property
+    def is_standing(self) -> bool:
+        """Whether no step may be taken now."""
+        return (self.state is not State.PLAYING and not self.steps_left) or self.has_stopped
+
+    def count_step(self) -> None:
+        """One was taken."""
+        if self.steps_left:
+            self.steps_left -= 1
+            self.on_step()
+
+    def rewind(self) -> None:
+        """The stamps begin again, while the world stays as it is."""
+        self.look_for_the_end()  # routes may have ended under the old stamps
+        self.offset, self._reset_at = self._first_stamp - self.world.clock.stamp, -1
+        for robot in self.robots.values():
+            robot.rewind()
+
     def reset(self) -> None:
         """Begin the scenario again, with each seed's first slip and first scan."""
         self.world.reset()
         for robot in self.robots.values():
-            robot.outputs.restart()
+            robot.restart()
         self._start_judging()
         self._reset_at, self._read_at = self.stamp, 0.0
         for watcher in self.watchers:
@@ -102,7 +133,7 @@ class SimBridge:
             return
         for name, robot in self.robots.items():
             for stamp, missed in (message.data for message in robot.route_ends):
-                if stamp > self._reset_at:
+                if stamp > self._reset_at and name not in self.world.spawned_robots:
                     self.judge.end_route(name, missed)
         if self.judge.is_over():
             self.is_over, logger = True, self._node.get_logger()
@@ -129,7 +160,8 @@ class SimBridge:
 
     def snapshot(self) -> Snapshot:
         """The present moment, with the latest of what has been sent and heard."""
-        states = {name: state for name, robot in self.robots.items() if (state := robot.state())}
+        robots = self.world.scenario.robots
+        states = {name: state for name in robots if (state := self.robots[name].state())}
         return self.world.snapshot(states)
 
     def latest_reading(self) -> Snapshot:
@@ -147,6 +179,8 @@ class SimBridge:
 
     def _judge_odometry(self, name: str, robot: RobotLink) -> None:
         worst = max(robot.compare_odometry(), self.judge.odometry_errors.get(name, 0.0))
+        if name in self.world.spawned_robots:
+            return
         self.judge.odometry_errors[name] = worst
         if self.judge.is_lost(name) and not self._node.exit_status:
             self._node.get_logger().error(

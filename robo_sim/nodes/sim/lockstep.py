@@ -9,7 +9,7 @@ from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message
 from std_msgs.msg import Int64MultiArray
 
-from robo_sim.core.geometry import Twist
+from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.sim.robot import SENSORS
 from robo_sim.core.timing.lockstep import Lockstep, Peers
 from robo_sim.core.timing.schedule import ControlPeriods, steps_per_reading
@@ -53,6 +53,11 @@ class PeriodPacing(Pacing):
         self._bridge.reset()
         self._periods = ControlPeriods(self._bridge.world.scenario.parameters)
         self.skip_period()
+        for name, start in self._bridge.world.scenario.robots.items():
+            robot = self._bridge.robots[name]
+            # A restarted odometry doesn't know that a loaded world has moved the start.
+            if start.initial_pose != robot.scope.settings.initial_pose:
+                robot.announce_move(self._bridge.stamp, Pose(*start.initial_pose))
 
 
 class LockstepPacing(PeriodPacing):
@@ -63,7 +68,9 @@ class LockstepPacing(PeriodPacing):
         super().__init__(node, bridge)
         self.machine = Lockstep(self, bridge.robots, settings.lockstep_timeout, time.monotonic)
         self._replies: list[Any] = []
-        self._restart_odometry = self._clients("restart_odometry")
+        self._restart_odometry = [
+            self._client(robot, "restart_odometry") for robot in bridge.robots.values()
+        ]
         for name, robot in bridge.robots.items():
             topic = robot.scope.topic
             on_answer = functools.partial(self._on_answer, name)
@@ -79,17 +86,24 @@ class LockstepPacing(PeriodPacing):
     def timeouts(self) -> int | None:
         return self.machine.timeouts if self._node.settings.lockstep_timeout else None
 
+    @property
+    def is_restarting(self) -> bool:
+        return self.machine.is_restarting
+
     def housekeep(self) -> None:
         self.machine.remind()
 
     def after_delivery(self) -> None:
         self.machine.poll()
+        is_stepping = self._bridge.steps_left and not self.is_restarting
+        if is_stepping and not any(map(self.commanders, self._bridge.robots)):
+            self.machine.advance()  # nobody is there to answer
 
     def restart(self) -> None:
         self.machine.restart()
 
     def is_paused(self) -> bool:
-        return self._bridge.paused or self._bridge.has_stopped
+        return self._bridge.is_standing
 
     def failed_sensors(self, robot: str) -> Collection[str]:
         failed = self._bridge.world.robots[robot].failed
@@ -116,9 +130,10 @@ class LockstepPacing(PeriodPacing):
         self._bridge.look_for_the_end()  # a route may have ended with this answer
         if not self._bridge.has_stopped:
             self._bridge.world.advance_to(self.begin_period(commands, is_first=is_first))
+            self._bridge.count_step()
 
     def ask_to_restart(self) -> None:
-        self._replies = self._call([*self._restart_odometry, *self._restart_route])
+        self._replies = self._call([*self._restart_odometry, *self._restart_route.values()])
         for reply in self._replies:
             reply.add_done_callback(lambda _: self.machine.poll())
 

@@ -1,27 +1,19 @@
 """sim_node: commands in; encoder ticks, a gyro, scans and the truth out, for each robot."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from geometry_msgs.msg import PoseWithCovarianceStamped
-from std_srvs.srv import Trigger
-
-from robo_sim.core.errors import InputError
-from robo_sim.core.frames import MAP
-from robo_sim.core.geometry import Pose, Waypoint
-from robo_sim.core.scenario.events import Event, Move
 from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.sim.lidar import has_lidar
-from robo_sim.nodes.sim.bridge import SimBridge
+from robo_sim.nodes.sim.bridge import SimBridge, State
 from robo_sim.nodes.sim.lockstep import LockstepPacing
 from robo_sim.nodes.sim.pacing import ClockPacing, Pacing, WallPacing
 from robo_sim.nodes.sim.robot_link import RobotLink
+from robo_sim.nodes.sim.services.operations import Operations
+from robo_sim.nodes.sim.services.triggers import offer_triggers
 from robo_sim.nodes.sim.web_view import WebView
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import Report, RoboNode
-from robo_sim.nodes.support.topics import incoming
 
 
 class SimNode(RoboNode):
@@ -38,22 +30,13 @@ class SimNode(RoboNode):
         settings = self.settings
         self.bridge = bridge = SimBridge(self)
         self.pacing = self.choose_pacing()
-        for robot in bridge.robots.values():
-            if robot.scope.settings.teleport_on_initialpose:
-                topic, on_pose = (
-                    robot.scope.topic("initialpose"),
-                    functools.partial(self._on_pose, robot),
-                )
-                self.create_subscription(PoseWithCovarianceStamped, topic, on_pose, incoming())
-        for scope in ("", "~/"):  # robot_localization has a /reset of another type
-            self.create_service(
-                Trigger, f"{scope}pause", lambda _, reply: self._set_paused(True, reply)
-            )
-            self.create_service(
-                Trigger, f"{scope}resume", lambda _, reply: self._set_paused(False, reply)
-            )
-            self.create_service(Trigger, f"{scope}reset", self._on_reset)
-        self._page = WebView(self, bridge, self.reset) if settings.web_view else None
+        self.operations = Operations(self, bridge, self.pacing)
+        offer_triggers(self, self.operations)
+        if settings.gazebo_services:
+            from robo_sim.nodes.sim.services.classic import ClassicServices
+
+            ClassicServices(self, self.operations)
+        self._page = WebView(self, bridge, self.operations) if settings.web_view else None
         if self._page:
             bridge.view = self._page.view
             bridge.watchers.append(bridge.view)
@@ -85,6 +68,7 @@ class SimNode(RoboNode):
 
     def after_delivery(self) -> None:
         self.pacing.after_delivery()
+        self.operations.waiting.wake()
 
     def report(self) -> Report:
         robots = self.bridge.robots.values()
@@ -100,11 +84,9 @@ class SimNode(RoboNode):
         if self.pacing.statistics:
             timing = dataclasses.asdict(self.pacing.statistics.summary())
             figures |= {f"step_{key}": value for key, value in timing.items()}
-        return (
-            True,
-            "paused" if self.bridge.paused else worst.label + worst.describe_error(),
-            figures,
-        )
+        if self.bridge.state is not State.PLAYING:
+            return True, self.bridge.state.value, figures
+        return True, worst.label + worst.describe_error(), figures
 
     def retune(self, values: Mapping[str, Any]) -> None:
         with self.bridge.lock:
@@ -113,11 +95,12 @@ class SimNode(RoboNode):
     def finish(self) -> None:
         self.pacing.stop()
         self.close_page()
+        self.operations.wiring.close()
         self.bridge.housekeep()
         for robot in self.bridge.robots.values():
             body = robot.robot.body
             line = f"{robot.label}after {body.travelled:.2f} m: {robot.describe_error()}"
-            line += f", {len(body.collisions)} collision(s)" if has_lidar(self.settings) else ""
+            line += f", {len(body.collisions)} collision(s)" if robot.robot.is_scanning else ""
             if self.pacing.timeouts is not None:
                 line += f", {self.pacing.timeouts} period(s) timed out"
             self.get_logger().info(line)
@@ -126,16 +109,6 @@ class SimNode(RoboNode):
         """Stop serving it, if there is one."""
         if self._page:
             self._page.view.close()
-
-    def reset(self) -> None:
-        """Begin the scenario again, tell the odometries and localisers, and restart the routes."""
-        with self.bridge.lock:
-            self.bridge.reset()
-            for robot in self.bridge.robots.values():
-                self._announce_move(robot, Pose(*robot.scope.settings.initial_pose))
-                if robot.localiser:
-                    robot.localiser.restart(self.bridge.stamp)
-        self.pacing.restart()
 
     def check_command_type(self, robot: RobotLink) -> None:
         """Warn of a publisher whose commands can't be heard."""
@@ -153,42 +126,3 @@ class SimNode(RoboNode):
 
     def _log_address(self, address: str) -> None:
         self.get_logger().info(f"watch at {address}")
-
-    def _on_pose(self, robot: RobotLink, message: PoseWithCovarianceStamped) -> None:
-        if robot.localiser and robot.localiser.was_told(message):
-            return
-        fixed = robot.scope.settings.map_to_odom == "fixed"
-        frames = [MAP, robot.scope.odom_frame] if fixed else [MAP]
-        pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
-        if message.header.frame_id not in frames:
-            self.get_logger().warning(
-                f"refused initialpose in frame '{message.header.frame_id}': it must be in "
-                + " or ".join(frames)
-            )
-        elif pose is None:
-            self.warn("dropped an initialpose that is not finite")
-        else:
-            with self.bridge.lock:
-                try:
-                    self.bridge.world.make_happen(
-                        Event(Move(robot.robot.name, Waypoint(*pose)), ())
-                    )
-                except InputError as error:
-                    self.get_logger().warning(f"refused initialpose: {error}")
-                    return
-                self._announce_move(robot, pose if fixed else None)
-
-    def _on_reset(self, _request: Any, reply: Any) -> Any:
-        self.reset()
-        reply.success, reply.message = True, "back at initial_pose"
-        return reply
-
-    def _announce_move(self, robot: RobotLink, odometry_pose: Pose | None) -> None:
-        self.pacing.drop_commands(robot)
-        robot.announce_move(self.bridge.stamp, odometry_pose)
-
-    def _set_paused(self, paused: bool, reply: Any) -> Any:
-        with self.bridge.lock:
-            self.bridge.paused = paused
-        reply.success, reply.message = True, "paused" if paused else "running"
-        return reply

@@ -25,18 +25,27 @@ SWITCH_INTERVAL = 1e-4  # s that a step waits for the interpreter; the default i
 class Pacing:
     """What the three have in common."""
 
+    can_rewind = False  # whether the stamps may go back
+
     def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
         self.statistics: LoopStatistics | None = None
         self._node, self._bridge, self._clock = node, bridge, bridge.world.clock
         owns_clock = node.sim_time and node.settings.publish_clock
         self._clock_out = node.create_publisher(Clock, "/clock", RELIABLE) if owns_clock else None
-        self._restart_route = self._clients("restart_route")
+        self._restart_route: dict[RobotLink, Any] = {}
+        for robot in bridge.robots.values():
+            self.add_robot(robot)
         node.ignore_clock_topic()
 
     @property
     def timeouts(self) -> int | None:
         """The control periods that went on without their answer, if any can."""
         return None
+
+    @property
+    def is_restarting(self) -> bool:
+        """Whether a reset is still under way."""
+        return False
 
     def start(self) -> None:
         """Begin to step."""
@@ -53,13 +62,20 @@ class Pacing:
     def drop_commands(self, robot: RobotLink) -> None:
         """Forget the commands that have not been obeyed yet, as during a pause."""
 
+    def add_robot(self, robot: RobotLink) -> None:
+        """Hear its commands, and restart its route with the others."""
+        self._restart_route[robot] = self._client(robot, "restart_route")
+
+    def remove_robot(self, robot: RobotLink) -> None:
+        """It has been deleted."""
+        del self._restart_route[robot]
+
     def restart(self) -> None:
         """The robots are back at their starts: have the routes driven again."""
-        self._call(self._restart_route)
+        self._call(self._restart_route.values())
 
-    def _clients(self, service: str) -> list[Any]:
-        scopes = (robot.scope for robot in self._bridge.robots.values())
-        return [self._node.create_client(Trigger, scope.topic(service)) for scope in scopes]
+    def _client(self, robot: RobotLink, service: str) -> Any:
+        return self._node.create_client(Trigger, robot.scope.topic(service))
 
     def _call(self, clients: Iterable[Any]) -> list[Any]:
         return [item.call_async(Trigger.Request()) for item in clients if item.service_is_ready()]
@@ -76,13 +92,8 @@ class _FreeRunning(Pacing):
     def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
         settings = node.settings
         self._steps_per_reading = steps_per_reading(settings, "publish_rate")
+        self._commands: dict[RobotLink, Mailbox] = {}
         super().__init__(node, bridge)
-        self._commands = {
-            robot: Mailbox(
-                node, command_type(robot.scope.settings), robot.scope.topic("cmd_vel"), incoming()
-            )
-            for robot in bridge.robots.values()
-        }
         self._readings = 0
         # Far above real time, a tick for every step would swamp the other nodes.
         per_control = settings.physics_rate / settings.control_rate
@@ -92,21 +103,33 @@ class _FreeRunning(Pacing):
     def drop_commands(self, robot: RobotLink) -> None:
         list(self._commands[robot])
 
+    def add_robot(self, robot: RobotLink) -> None:
+        super().add_robot(robot)
+        kind, topic = command_type(robot.scope.settings), robot.scope.topic("cmd_vel")
+        self._commands[robot] = Mailbox(self._node, kind, topic, incoming())
+
+    def remove_robot(self, robot: RobotLink) -> None:
+        super().remove_robot(robot)
+        del self._commands[robot]
+
     def _run(self, steps: int) -> None:
         bridge, clock = self._bridge, self._clock
         for robot, mailbox in self._commands.items():
+            name = robot.robot.name
+            view = None if name in bridge.world.spawned_robots else bridge.view
             for message in mailbox:
-                if not bridge.view or bridge.view.admits(robot.robot.name, mailbox.sent_at):
+                if not view or view.admits(name, mailbox.sent_at):
                     robot.obey(read_twist(message))
         for _ in range(steps):
-            if bridge.has_stopped:
+            if bridge.is_standing:
                 return
             bridge.world.advance_to(clock.steps + 1)
-            if self._clock_out and clock.steps % self._steps_per_tick == 0:
+            if self._clock_out and (clock.steps % self._steps_per_tick == 0 or bridge.steps_left):
                 self.send_clock()
             if clock.steps >= int(self._readings * self._steps_per_reading + 1e-6):
                 self._readings += 1
                 bridge.publish()
+            bridge.count_step()
 
 
 class WallPacing(_FreeRunning):
@@ -118,7 +141,7 @@ class WallPacing(_FreeRunning):
         self._rate = settings.physics_rate * (settings.real_time_factor if node.sim_time else 1.0)
         if settings.real_time_factor != 1.0 and not node.sim_time:
             node.warn("real_time_factor has no effect without use_sim_time")
-        self.statistics = LoopStatistics(self._rate)
+        self.statistics, self.can_rewind = LoopStatistics(self._rate), bool(self._clock_out)
         self._stopping = False
         self._thread = threading.Thread(target=self._guarded_loop, name="physics", daemon=True)
 
@@ -150,7 +173,7 @@ class WallPacing(_FreeRunning):
             if not steps:
                 continue
             with self._bridge.lock:
-                if not self._bridge.paused:
+                if not self._bridge.is_standing:
                     if self._bridge.view:
                         self._bridge.view.note_step(woke)
                     if not node.sim_time:
@@ -184,7 +207,7 @@ class ClockPacing(_FreeRunning):
     def _on_clock(self, message: Any) -> None:
         ahead = message.clock.sec * 10**9 + message.clock.nanosec - self._bridge.stamp
         longest = MAX_LAG * max(self._node.settings.real_time_factor, 1.0) * 1e9
-        if self._bridge.paused or not self._joined or not -1e6 < ahead < longest:
+        if self._bridge.is_standing or not self._joined or not -1e6 < ahead < longest:
             self._bridge.offset += ahead
             self._joined = True
         else:

@@ -1,7 +1,6 @@
 """The live page's link to ROS: keys go out on cmd_vel, goals on goal_pose, and routes come in."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from geometry_msgs.msg import PoseStamped
@@ -13,7 +12,8 @@ from robo_sim.core.geometry import Pose, Twist, Waypoint
 from robo_sim.core.scenario.events import Event
 from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.nodes.controller.markers import course_in
-from robo_sim.nodes.sim.bridge import SimBridge
+from robo_sim.nodes.sim.bridge import SimBridge, State
+from robo_sim.nodes.sim.services.operations import Operations
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.topics import LATCHED, Mailbox
@@ -23,8 +23,8 @@ from robo_sim.view.live import LiveView
 class WebView:
     """It is its view's `Simulator`. All of it runs under the bridge's lock."""
 
-    def __init__(self, node: RoboNode, bridge: SimBridge, reset: Callable[[], None]) -> None:
-        self.reset, self._node, self._bridge = reset, node, bridge
+    def __init__(self, node: RoboNode, bridge: SimBridge, operations: Operations) -> None:
+        self._node, self._bridge, self._operations = node, bridge, operations
         scopes = {name: robot.scope for name, robot in bridge.robots.items()}
         self._goals_out = {
             name: scope.publisher(PoseStamped, "goal_pose") for name, scope in scopes.items()
@@ -51,10 +51,13 @@ class WebView:
 
     @property
     def paused(self) -> bool:
-        return self._bridge.paused
+        return self._bridge.state is not State.PLAYING
 
     def set_paused(self, paused: bool) -> None:
-        self._bridge.paused = paused
+        self._operations.pause() if paused else self._operations.resume()
+
+    def reset(self) -> None:
+        self._operations.reset()
 
     def make_happen(self, event: Event) -> None:
         self._bridge.world.make_happen(event)

@@ -33,6 +33,7 @@ class RoboNode(Node):
     """
 
     shows_truth = True  # false where other nodes are being marked, and must not hear it
+    own_namespace = ""  # of a node that joins a running process, whose arguments aren't for it
 
     def __init__(
         self, name: str, scenario: Scenario | None = None, context: Any = None, robot: str = ""
@@ -40,7 +41,8 @@ class RoboNode(Node):
         super().__init__(
             name,
             context=context,
-            namespace=scenario.namespace_of(robot) if scenario else "",
+            namespace=self.own_namespace or (scenario.namespace_of(robot) if scenario else ""),
+            use_global_arguments=not self.own_namespace,
             automatically_declare_parameters_from_overrides=True,  # the way to see misspelt ones
         )
         self.exit_status: int | None = None

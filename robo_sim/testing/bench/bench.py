@@ -102,7 +102,7 @@ class Bench:
     def restart(self) -> None:
         """Begin the scenario again, with the same processes."""
         self.peers.await_newcomers()
-        self.rig.simulator.reset()
+        self.rig.simulator.operations.reset()
         self.rig.send_readings()  # so that nothing of the old run is left for the odometries
         self.rig.await_listeners()
         for odometry in self.rig.odometries.values():

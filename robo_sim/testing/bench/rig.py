@@ -58,7 +58,7 @@ class BenchPacing(PeriodPacing):
 
     def restart_routes(self) -> list[Any]:
         """Tell the controllers, and return their future replies."""
-        return self._call(self._restart_route)
+        return self._call(self._restart_route.values())
 
 
 class _Simulator(_SendingThrough, SimNode):

@@ -1,0 +1,1 @@
+"""What others can ask of the simulator: one class of operations, and thin services over it."""

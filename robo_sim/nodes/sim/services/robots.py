@@ -1,0 +1,112 @@
+"""The robots' ends of the graph, which come and go with a spawned robot."""
+
+import functools
+import posixpath
+import re
+from collections.abc import Callable
+from typing import Any
+
+from geometry_msgs.msg import PoseWithCovarianceStamped
+
+from robo_sim.core.parameter_rules import shown
+from robo_sim.core.parameters import Parameters
+from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.nodes.odometry.node import OdometryNode
+from robo_sim.nodes.sim.bridge import SimBridge
+from robo_sim.nodes.sim.pacing import Pacing
+from robo_sim.nodes.sim.robot_link import RobotLink
+from robo_sim.nodes.sim.services.refusal import RefusalError
+from robo_sim.nodes.support.base import RoboNode
+from robo_sim.nodes.support.topics import incoming
+
+_PART = r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*_?"
+_NAMESPACE = re.compile(rf"/?{_PART}(/{_PART})*")
+_LONGEST_NAMESPACE = 150  # characters; DDS takes 255, with the longest service's name
+
+
+class _SpawnedOdometry(OdometryNode):
+    def __init__(self, parameters: Parameters, context: Any, namespace: str) -> None:
+        self.own_namespace = namespace
+        super().__init__(Scenario.of(parameters), context)
+
+
+class RobotWiring:
+    """`on_pose` takes a robot's initialpose."""
+
+    def __init__(
+        self,
+        node: RoboNode,
+        bridge: SimBridge,
+        pacing: Pacing,
+        on_pose: Callable[[RobotLink, Any], None],
+    ) -> None:
+        self._node, self._bridge, self._pacing, self._on_pose = node, bridge, pacing, on_pose
+        self._spawned: dict[str, tuple[OdometryNode, list[Callable[[], object]]]] = {}
+        for link in bridge.robots.values():
+            self._hear_initialpose(link)
+
+    def check_namespace(self, namespace: str, code: str) -> None:
+        """Refuse with `code` one that ROS can't take."""
+        if len(self._full(namespace)) > _LONGEST_NAMESPACE or not _NAMESPACE.fullmatch(namespace):
+            raise RefusalError(
+                code,
+                f"{shown(namespace)} can't be a robot's namespace: ROS needs a letter and then "
+                f"letters, digits or single underscores, up to {_LONGEST_NAMESPACE} in all",
+            )
+
+    def owner_of(self, namespace: str) -> str:
+        """The robot that has it already, if any."""
+        owners = {
+            self._full(link.scope.topic("")): name for name, link in self._bridge.robots.items()
+        }
+        return owners.get(self._full(namespace), "")
+
+    def connect(self, name: str, namespace: str) -> None:
+        """Give a spawned robot its topics, and an odometry node in this process."""
+        node, before = self._node, self._endpoints()
+        link = self._bridge.link(name, namespace)
+        link.switch_on_lidar()
+        self._pacing.add_robot(link)
+        self._hear_initialpose(link)
+        own: list[Callable[[], object]] = [
+            functools.partial(destroy, item)
+            for item, destroy in self._endpoints().items()
+            if item not in before
+        ]
+        odometry = _SpawnedOdometry(link.scope.settings, node.context, self._full(namespace))
+        self._spawned[name] = (odometry, own)
+        assert node.executor
+        node.executor.add_node(odometry)
+        odometry.start()
+
+    def disconnect_deleted(self) -> None:
+        """Take down what belongs to robots that have left the world."""
+        for name in self._spawned.keys() - self._bridge.world.robots.keys():
+            self._pacing.remove_robot(self._bridge.robots.pop(name))
+            odometry, own = self._spawned.pop(name)
+            for destroy in own:
+                destroy()
+            assert self._node.executor
+            self._node.executor.remove_node(odometry)
+            odometry.destroy_node()
+
+    def close(self) -> None:
+        """The simulator ends."""
+        for odometry, _ in self._spawned.values():
+            odometry.destroy_node()
+
+    def _full(self, namespace: str) -> str:
+        return posixpath.join(self._node.get_namespace(), namespace).rstrip("/")
+
+    def _endpoints(self) -> dict[Any, Callable[[Any], object]]:
+        node = self._node
+        return {
+            **dict.fromkeys(node.publishers, node.destroy_publisher),
+            **dict.fromkeys(node.subscriptions, node.destroy_subscription),
+            **dict.fromkeys(node.clients, node.destroy_client),
+        }
+
+    def _hear_initialpose(self, link: RobotLink) -> None:
+        if link.scope.settings.teleport_on_initialpose:
+            topic, on_pose = link.scope.topic("initialpose"), functools.partial(self._on_pose, link)
+            self._node.create_subscription(PoseWithCovarianceStamped, topic, on_pose, incoming())
