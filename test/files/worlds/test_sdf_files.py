@@ -140,6 +140,7 @@ def test_the_sun_and_the_ground_are_not_missed(read):
         (thing("hill", "<heightmap/>"), "not read: the heightmap of hill"),
         (thing("m", "<plane/>", 0, 0, 0, 1.57), "the plane that isn't level of m"),
         ("<actor name='two&#10;lines'/>", "actors are not simulated: two lines"),
+        (model("m", link("")), "no shape in a <geometry>: collisions of m::link"),
         (model("ghost", VISUAL), "no collision: ghost"),
         (model("house", link(), VISUAL), "no collision: house::look"),
         (model("m", link(), "<plugin filename='libmove.so'/>"), "stand still: m"),
@@ -153,6 +154,12 @@ def test_what_is_left_out_is_named(read, text, warning):
     assert len(found.warnings) == 1
     assert re.fullmatch(f".*test.world: .*{warning}", found.warnings[0])
     assert "crate" in found.models
+
+
+def test_changes_to_an_include_that_arent_made_are_named(read, save):
+    save("worlds/crate.sdf", sdf(CRATE))
+    (warning,) = read(include("crate.sdf", "<experimental:params/>")).warnings
+    assert warning.endswith("are not made to: crate.sdf")
 
 
 def test_many_of_one_kind_make_one_line(read):
@@ -238,6 +245,12 @@ def test_includes_that_multiply_are_refused(read, save):
         save(f"worlds/{level}.sdf", sdf(model("m", include(f"{level + 1}.sdf") * 10)))
     with pytest.raises(ParseError, match="limit of 50,000"):
         read(include("0.sdf"))
+
+
+def test_a_large_file_counts_at_each_use(read, save):
+    save("worlds/large.sdf", sdf(model("m", link(CUBE, "<visual/>" * 10_000))))
+    with pytest.raises(ParseError, match="limit of 5,000,000 XML elements"):
+        read(include("large.sdf") * 501)
 
 
 def test_triangles_count_at_each_use(read, monkeypatch):

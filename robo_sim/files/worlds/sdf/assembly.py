@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.files.worlds.sdf.errors import MAX_DEPTH, MAX_PARTS, check_limit
+from robo_sim.files.worlds.sdf.errors import MAX_DEPTH, MAX_ELEMENTS, MAX_PARTS, check_limit
 from robo_sim.files.worlds.sdf.omissions import Omissions
 from robo_sim.files.worlds.sdf.parts import Assembly, Collision, Link, Nested
 from robo_sim.files.worlds.sdf.populations import positions_of
@@ -27,7 +27,8 @@ _NOT_DOWNLOADED = (
 )
 _ACTORS = "left out, as actors are not simulated: {}"
 _NO_MODEL = "left out, as these files hold no model: {}"
-_PARTS = "models, links, joints, frames and collisions"
+_PARAMS = "the changes in <experimental:params> are not made to: {}"
+_LEVELS = "levels of models inside models"
 # What stands in for Gazebo's own ground where that isn't on this machine.
 _GROUND = (
     "<sdf><model name='ground_plane'><static>1</static><link name='link'><collision>"
@@ -55,15 +56,18 @@ class Assembler:
 
     def assemble(self, element: Element, file: Path, depth: int = 0) -> Assembly:
         """A <model> or a <world>."""
-        check_limit(depth, MAX_DEPTH, "levels of models inside models")
+        check_limit(depth, MAX_DEPTH, _LEVELS)
         name = element.get("name", "")
         is_world = element.tag != "model"
         frames = Frames("the world", "world") if is_world else Frames(name, "__model__")
         made = Assembly(frames, is_true(element.findtext("static")), element.findall("plugin"))
         made.joints += element.findall("joint")
-        made.parts += sum(len(element.findall(tag)) for tag in ("link", "joint", "frame"))
+        made.parts += sum(
+            len(element.findall(tag)) for tag in ("link", "joint", "frame", "include")
+        )
         made.parts += len(element.findall("link/collision"))
-        check_limit(made.parts, MAX_PARTS, _PARTS)
+        made.elements = sum(len(list(child.iter())) for child in element if child.tag != "model")
+        _check_size(made)
         links = [(link, _offset(link, name)) for link in element.findall("link")]
         for link, offset in links:
             frames.add(link.get("name", ""), offset)
@@ -73,8 +77,8 @@ class Assembler:
             members.append(member)
             made.parts += member.assembly.parts
             made.levels = max(made.levels, member.assembly.levels + 1)
-            check_limit(made.parts, MAX_PARTS, _PARTS)
-            check_limit(made.levels, MAX_DEPTH, "levels of models inside models")
+            made.elements += member.assembly.elements
+            _check_size(made)
         for frame in element.findall("frame"):
             frames.add(frame.get("name", ""), _offset(frame, name), frame.get("attached_to", ""))
         for joint in made.joints:
@@ -118,6 +122,8 @@ class Assembler:
                 yield Member(name, offset_of(include, name), absent)
             return
         model, assembly = found
+        if any(child.tag == "experimental:params" for child in include):
+            self._omissions.add(_PARAMS, name or uri)
         assembly = dataclasses.replace(
             assembly,
             is_static=is_true(include.findtext("static") or str(assembly.is_static)),
@@ -161,6 +167,13 @@ class Assembler:
         return None
 
 
+def _check_size(assembly: Assembly) -> None:
+    """A few small files that each include the next many times would make billions of parts."""
+    check_limit(assembly.parts, MAX_PARTS, "models, links and other parts")
+    check_limit(assembly.elements, MAX_ELEMENTS, "XML elements")
+    check_limit(assembly.levels, MAX_DEPTH, _LEVELS)
+
+
 def _member(model: Element, assembly: Assembly, include: Element | None = None) -> Member:
     """With a placement frame, the pose says where that frame is, not where the model is."""
     name, placement = model.get("name", ""), model.get("placement_frame", "")
@@ -186,7 +199,6 @@ def _link(link: Element, offset: Offset, frames: Frames, file: Path, model: str)
             geometry, to_link @ frames.resolve(_offset(element, f"{model}::{name}"), place), file
         )
         for element in link.findall("collision")
-        for geometry in element.findall("geometry")[:1]
-        if len(geometry)
+        for geometry in element.findall("geometry")[:1] or [Element("geometry")]
     ]
     return Link(name, place, collisions, link)

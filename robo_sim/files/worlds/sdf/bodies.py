@@ -22,6 +22,7 @@ from robo_sim.files.worlds.sdf.states import State
 
 _ROBOTS = "left out, as a robot is no obstacle: {}"
 _OTHER_SHAPES = "left out, as such shapes are not read: {}"
+_NO_SHAPE = "left out, as they have no shape in a <geometry>: collisions of {}"
 _ONLY_VISUALS = "neither seen nor hit, as they have visuals but no collision: {}"
 _PLUGINS = "plugins are not run, so these stand still: {}"
 _HANGING = "these are not static and would fall in Gazebo, but stay in the air here: {}"
@@ -93,6 +94,9 @@ class Builder:
     ) -> None:
         owner = f"{model}::{link.name}"
         for geometry, offset, file in link.collisions:
+            if len(geometry) == 0:
+                self._omissions.add(_NO_SHAPE, owner)
+                continue
             shape, place = geometry[0], frame @ offset
             if shape.tag == "plane" and is_level(shape, place, owner):
                 body.planes.append(float(place[2, 3]))

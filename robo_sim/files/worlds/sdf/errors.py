@@ -5,7 +5,9 @@ from robo_sim.files.access import MEGABYTE
 
 MAX_BYTES = 20 * MEGABYTE  # of XML, in a world and all that it includes
 MAX_DEPTH = 20  # models inside models
-MAX_PARTS = 50_000  # models, links, joints, frames and collisions, counted at each use
+MAX_PARTS = 50_000  # models, includes, links, joints, frames and collisions, counted at each use
+MAX_ELEMENTS = 5_000_000  # of XML, counted at each use
+MAX_URIS = 5000  # different ones, each of which is a search on the disk
 MAX_TRIANGLES = 4_000_000  # counted at each use; a furnished office has under 3 million
 
 

@@ -47,6 +47,7 @@ class Assembly:
     models: list[Nested] = dataclasses.field(default_factory=list)
     is_absent: bool = False  # its file wasn't found
     parts: int = 1  # itself and all inside it
+    elements: int = 0  # of XML, likewise
     levels: int = 0  # of models inside it
 
     def merge(self, other: "Assembly", frame: Floats) -> None:

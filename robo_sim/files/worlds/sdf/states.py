@@ -1,6 +1,6 @@
 """The <state> that Gazebo saves with a world. Its poses are in the world's frame, and they win."""
 
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, SubElement
 
 from robo_sim.core.geometry import Floats
 from robo_sim.files.worlds.sdf.poses import offset_of
@@ -14,26 +14,26 @@ class State:
         self._element = Element("") if element is None else element
         self._owner = f"the saved state of {self._element.get('name', '')}"
         # SDF 1.12 renamed <model> to <model_state>, and <link> likewise.
-        self._inside = {
-            (child.tag.removesuffix("_state"), child.get("name")): child for child in self._element
-        }
+        self._models, self._links = (
+            {child.get("name", ""): child for child in self._element if child.tag in tags}
+            for tags in (("model", "model_state"), ("link", "link_state"))
+        )
+        # Before SDF 1.7 an include had no state of its own, and its links were NAME::LINK here.
+        for name, link in self._links.items():
+            model, _, inner = name.partition("::")
+            if inner:
+                renamed = SubElement(
+                    self._models.setdefault(model, Element("")), "link", name=inner
+                )
+                renamed.extend(link.findall("pose"))
 
     def model(self, name: str) -> "State":
-        """Before SDF 1.7 an include had no state of its own, and its links were NAME::LINK here."""
-        if ("model", name) in self._inside:
-            return State(self._inside["model", name])
-        state, prefix = State(), f"{name}::"
-        if self._element.tag != "state":
-            state._inside = {
-                (tag, key.removeprefix(prefix)): child
-                for (tag, key), child in self._inside.items()
-                if key and key.startswith(prefix)
-            }
-        return state
+        """Of a model directly inside this."""
+        return State(self._models.get(name))
 
     def link(self, name: str) -> "State":
         """Of a link of this model."""
-        return State(self._inside.get(("link", name)))
+        return State(self._links.get(name))
 
     def frame(self, unsaved: Floats) -> Floats:
         """Where it was when the world was saved."""

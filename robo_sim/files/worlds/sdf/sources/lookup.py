@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 
 from robo_sim.files.access import user_path
 from robo_sim.files.descriptions.packages import file_at
+from robo_sim.files.worlds.sdf.errors import MAX_URIS, check_limit
 
 _PATH_VARIABLES = (
     "GZ_SIM_RESOURCE_PATH",
@@ -51,13 +52,12 @@ class Lookup:
     def __init__(self, world: Path) -> None:
         self.versions: dict[Path, Version] = {}
         self._world = world
+        self._searched: dict[Path, list[Path]] = {}  # by the file that names a URI
         self._found: dict[tuple[str, Path, bool], Path | None] = {}
 
     def is_file(self, path: Path) -> bool:
         """A pipe or a device is none."""
-        if path not in self.versions:
-            self.versions[path] = version_of(path)
-        return bool(self.versions[path])
+        return bool(self._version(path))
 
     def file(self, uri: str, named_in: Path) -> Path | None:
         """A mesh's."""
@@ -67,11 +67,21 @@ class Lookup:
         """An SDF file, or the model.config or model.sdf of a model's folder."""
         return self._first(uri, named_in, may_be_folder=True)
 
+    def _version(self, path: Path) -> Version:
+        if path not in self.versions:
+            self.versions[path] = version_of(path)
+        return self.versions[path]
+
+    def _exists(self, path: Path) -> bool:
+        return self._version(path) is not None
+
     def _first(self, uri: str, named_in: Path, may_be_folder: bool) -> Path | None:
         key = (uri, named_in.parent, may_be_folder)
         if key not in self._found:
+            check_limit(len(self._found) + 1, MAX_URIS, "different URIs")
             inside = ("", "model.config", "model.sdf") if may_be_folder else ("",)
-            paths = (place / name for place in self._places(uri, named_in) for name in inside)
+            places = filter(self._exists, self._places(uri, named_in))
+            paths = (place / name for place in places for name in inside)
             self._found[key] = next(filter(self.is_file, paths), None)
         return self._found[key]
 
@@ -87,7 +97,9 @@ class Lookup:
         elif scheme not in ("model", "package"):
             return
         name = name.lstrip("/")
-        yield from (folder / name for folder in self._folders(named_in))
+        if named_in not in self._searched:
+            self._searched[named_in] = list(filter(self._exists, self._folders(named_in)))
+        yield from (folder / name for folder in self._searched[named_in])
         if scheme == "package" and (in_package := file_at(uri, named_in)):
             yield in_package
 
