@@ -142,15 +142,21 @@ def test_stl_and_obj_need_no_library_and_may_be_mirrored(read, save, monkeypatch
 def test_collada_has_its_unit_and_its_nodes_but_z_stays_up(read, save):
     pytest.importorskip("collada")
     moved = node("moved", "<translate>10 0 0</translate><rotate>0 0 1 90</rotate>")
-    save("worlds/a.dae", collada(f"{node('plain')}<node><scale>2 2 2</scale>{moved}</node>", 0.5))
+    save(
+        "worlds/a.dae",
+        collada(
+            f"{node('plain')}<node><scale>2 2 3</scale><translate>0 1 0</translate>{moved}</node>",
+            0.5,
+        ),
+    )
     found = read(
         thing("all", mesh("a.dae")),
         thing("one", mesh("a.dae", "<submesh><name>moved</name></submesh>")),
         thing("centred", mesh("a.dae", "<submesh><name>moved</name><center>1</center></submesh>")),
         thing("none", mesh("a.dae", "<submesh><name>lost</name></submesh>")),
     )
-    assert size_of(found.models["all"]) == approx([10, 1, 4])
-    assert found.models["one"].shape.bounds == approx(np.array([[8, 0, 0], [10, 1, 4]]), abs=1e-6)
+    assert size_of(found.models["all"]) == approx([10, 2, 6])
+    assert found.models["one"].shape.bounds == approx(np.array([[8, 1, 0], [10, 2, 6]]), abs=1e-6)
     assert middles(found.models["centred"]) == [(0, 0, 0)]
     assert [line.rpartition(": ")[2] for line in found.warnings] == ["lost of a.dae"]
 
@@ -196,6 +202,7 @@ def test_a_mesh_that_cant_be_read_is_named(read, save, name, content, cause):
         (GROUND + thing("slab", box(10, 10, 0.2), 0, 0, 0.05), 0.15),
         (GROUND + thing("off the origin", box(10, 10, 0.2), 6, 0, 0.1), 0.2),
         ("".join(thing(f"tile {x}", box(1, 2, 0.1), x) for x in range(3)), 0.05),
+        (thing("low", box(9, 9, 0.1)) + thing("high", box(8, 8, 0.2)), 0.1),
         (thing("sunk", box(10, 10, 1), 0, 0, -2.5), -2),
         (thing("plane", "<plane/>", 0, 0, 1), 1),
         (GROUND + thing("under the ground", box(10, 10, 1), 0, 0, -2.5), 0),
@@ -204,7 +211,7 @@ def test_a_mesh_that_cant_be_read_is_named(read, save, name, content, cause):
         (GROUND + thing("platform", box(2, 3, 0.2), -5, 5), 0),
         (GROUND + thing("stage", box(10, 10, 1)), 0),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_heights_count_from_the_floor(read, ground, height):
     found = read(ground, thing("crate", CUBE, 3, 0, height + 0.5))
