@@ -22,6 +22,10 @@ _REMARK = re.compile(
     r"<!--.*?(?:-->|\Z)|<\?xml\s.*?(?:\?>|\Z)|(?P<data><!\[CDATA\[.*?(?:]]>|\Z))", re.DOTALL
 )
 _BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
+_UNQUOTED = re.compile(
+    r"""(<[\w:]+(?:\s+[\w:]+=(?:"[^"<]*"|'[^'<]*'))*\s+[\w:]+=)"""  # a tag, up to a value
+    r"""([^\s<>/"']+(?=[\s/>])|(?=/?>))"""  # a bare word, or nothing
+)
 
 
 def expanded_robot(text: str, path: Path) -> Element:
@@ -43,8 +47,8 @@ def parse_robot(text: str, source: str) -> Element:
 def parse_xml(text: str, source: str) -> Element:
     """As the parsers of ROS and Gazebo, this takes some things that XML forbids.
 
-    They are undeclared prefixes, a declaration that doesn't come first, -- in a comment, and a
-    bare &.
+    They are undeclared prefixes, a declaration that doesn't come first, -- in a comment, a
+    bare &, and one value without quotes in a tag.
     """
 
     def refuse_entity(*_: object) -> None:
@@ -54,11 +58,12 @@ def parse_xml(text: str, source: str) -> Element:
         is_kept = remark["data"] or not remark[0].endswith(("-->", "?>"))
         return remark[0] if is_kept else "\n" * remark[0].count("\n")
 
+    text = _BARE_AMPERSAND.sub("&amp;", _REMARK.sub(blanked, text))
     builder, parser = TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     parser.CharacterDataHandler, parser.EntityDeclHandler = builder.data, refuse_entity
     try:
-        parser.Parse(_BARE_AMPERSAND.sub("&amp;", _REMARK.sub(blanked, text)), True)
+        parser.Parse(_UNQUOTED.sub(r'\1"\2"', text), True)
     except expat.ExpatError as error:
         cause = expat.ErrorString(error.code)
         raise InputError(f"{source}, line {error.lineno}: not valid XML: {cause}") from None

@@ -59,9 +59,10 @@ def test_a_world_is_known_by_its_ending():
         WORLD.replace("'1.0'", "'1.0' encoding='ISO-8859-1'")
         .replace("default", "é")
         .encode("latin1"),
+        WORLD.replace("'crate'", "crate").replace("<pose>", "<pose degrees='0' frame=>"),
         sdf(CRATE),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_each_way_of_saving_gives_the_same_world(save, text):
     found = read_world(save("a.world", text))
