@@ -32,6 +32,7 @@ from robo_sim.nodes.support.trail import Trail
 from robo_sim.nodes.support.transforms import TransformSender
 
 _REMEMBERED = 256  # readings, to find the truth that belongs to an odometry message
+_TIME_TO_CONNECT = 200_000_000  # ns; a subscriber that we have found may not yet have found us
 
 
 class RobotOutputs:
@@ -64,6 +65,7 @@ class RobotOutputs:
         self._joints_out = scope.publisher(JointState, "joint_states")
         self._truth_out = scope.publisher(Odometry, "ground_truth") if shows_truth else None
         self._set_pose_out = scope.publisher(PoseWithCovarianceStamped, "set_pose")
+        self._pose_owed_since: int | None = None  # the last stamp at which no odometry listened
         scope.publisher(String, "truth_description", LATCHED).publish(
             String(data=ghost_urdf(settings))
         )
@@ -121,6 +123,11 @@ class RobotOutputs:
             self._trail.add(stamp, pose)
         if self._among_things:
             self._among_things.publish(stamp, sensed.scan)
+        if self._pose_owed_since is not None:
+            if not self._set_pose_out.get_subscription_count():
+                self._pose_owed_since = stamp
+            elif stamp - self._pose_owed_since >= _TIME_TO_CONNECT:
+                self.set_odometry_pose(stamp, pose)
 
     def show_trail(self) -> None:
         """Publish the true path so far."""
@@ -146,8 +153,11 @@ class RobotOutputs:
         self._map_to_odom.send(stamp, compose(truth, inverse(belief)))
 
     def set_odometry_pose(self, stamp: int, pose: Pose) -> None:
-        """Tell the odometry where the robot has been put."""
+        """Tell the odometry where the robot has been put. One that starts later is told then."""
         self._set_pose_out.publish(messages.pose_message(self._scope.odom_frame, stamp, pose))
+        is_at_start = pose == self._scope.settings.initial_pose  # where an odometry begins anyway
+        is_heard = self._set_pose_out.get_subscription_count()
+        self._pose_owed_since = None if is_at_start or is_heard else stamp
 
 
 def _sender(scope: Scope, links: Sequence[Link], *, static: bool) -> TransformSender:
