@@ -18,9 +18,11 @@ from robo_sim.core.world.models.drawing import (
     bounds_of,
     layers_of,
     models_among,
+    outline_sides,
     shapes_among,
+    thinned,
 )
-from robo_sim.core.world.shapes import Placed, Shape
+from robo_sim.core.world.shapes import Cut, Placed, Shape
 from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.files.worlds.maps import scene_of
 from robo_sim.plots import style
@@ -29,6 +31,8 @@ _MOST_PIXELS = 1000
 _WALL, _UNSEEN, _PATCH = (0.15, 0.15, 0.15, 1.0), (0.5, 0.5, 0.5, 0.25), (0.9, 0.62, 0.0)
 # The fill and the edge of a model's layers, as on the page.
 _LAYERS = {"low": ("#d9c7a3", "#a08650"), "seen": (style.STANDING, "#262626")}
+_MOST_DOTTED_SIDES = 300
+_LARGEST_NAMED = 2.5  # m; a larger model is walls, whose name would lie on other things
 
 
 def plot_map(grid: Grid, models: Mapping[str, Placed], title: str, path: Path) -> None:
@@ -69,34 +73,30 @@ def draw_obstacles(axes: Any, moments: Sequence[Snapshot], *, with_movers: bool)
     tracks: dict[str, list[tuple[float, float]]] = {}
     for before, moment in zip([None, *moments], moments, strict=False):
         if before is None or before.standing is not moment.standing:
-            stood |= {placed: name for name, placed in shapes_among(moment.standing).items()}
+            stood |= {placed: name for name, placed in moment.standing.items() if placed.parts()}
         for name, (_, pose) in moment.moving.items():
             tracks.setdefault(name, []).append(pose[:2])
+    last = moments[-1] if moments else None
+    models = models_among(last.standing) if last else {}
     if stood:
         axes.fill([], [], color=style.STANDING, linewidth=0, label="obstacle")
-        outlines = PolyCollection(list(map(corners_of, stood)), facecolor="none", zorder=1)
-        outlines.set(edgecolor=style.STANDING, linestyle=":")
-        axes.add_collection(outlines)
+        _explain_low(axes, models.values())
+        _draw_earlier(axes, stood.keys() - set(models.values()))
     for number, track in enumerate(tracks.values()):
         label = None if number else "mover"
         axes.plot(*zip(*track, strict=True), ":", color=style.PALE, label=label, zorder=1)
-    if not moments:
-        return
-    last, models = moments[-1], models_among(moments[-1].standing)
-    if models:
-        if not stood:
-            axes.fill([], [], color=style.STANDING, linewidth=0, label="obstacle")
-        _explain_low(axes, models.values())
-        if np.ptp(bounds := bounds_of(models.values()), axis=0).max() <= LARGEST_FRAMED:
-            axes.update_datalim(bounds)
-    if with_movers:
+    if models and _span(models.values()) <= LARGEST_FRAMED:
+        axes.update_datalim(bounds_of(models.values()))
+    if last and with_movers:
         draw_models(axes, models.values())
         for group, colour in ((last.standing, style.STANDING), (last.moving, style.PALE)):
             shapes = list(map(corners_of, shapes_among(group).values()))
             axes.add_collection(PolyCollection(shapes, facecolor=colour, linewidth=0, zorder=2))
-        named = {name: placed for placed, name in stood.items()} | dict(last.moving)
+        named = shapes_among({name: placed for placed, name in stood.items()}) | dict(last.moving)
         if len(named) + len(models) <= style.MAX_NAMED:
-            named |= models
+            named |= {
+                name: item for name, item in models.items() if _span([item]) <= _LARGEST_NAMED
+            }
         for name, placed in named.items() if len(named) <= style.MAX_NAMED else ():
             low, high = bounds_of([placed])
             style.name_at(axes, name, (0.5 * (low[0] + high[0]), low[1]))
@@ -120,6 +120,21 @@ def draw_models(axes: Any, models: Collection[Placed]) -> list[Any]:
         line = Line2D(*_rows(ends).T, color=edge, linewidth=0.8, zorder=1.5)
         artists.append(axes.add_artist(line))
     return artists
+
+
+def _draw_earlier(axes: Any, things: Collection[Placed]) -> None:
+    """Dotted outlines. A model's is rough, since it may have stood in hundreds of places."""
+    outlines = [corners_of(item) for item in things if isinstance(item.shape, Shape)]
+    for item in things:
+        if isinstance(item.shape, Cut):
+            sides = outline_sides(part.at(item.pose) for part in item.parts())
+            outlines += map(_rows, thinned(sides, _MOST_DOTTED_SIDES).tolist())
+    look: dict[str, Any] = {"facecolor": "none", "edgecolor": style.STANDING, "linestyle": ":"}
+    axes.add_collection(PolyCollection(outlines, zorder=1, **look))
+
+
+def _span(things: Collection[Placed]) -> float:
+    return float(np.ptp(bounds_of(things), axis=0).max())
 
 
 def _explain_low(axes: Any, models: Collection[Placed]) -> None:

@@ -5,6 +5,7 @@ import { colour } from "pen.js";
 
 const MILLIMETRE = 0.001;
 const GRIP = 6; // pixels; an edge is as wide as this to the hand
+const MOST_IN_WIDE_LINES = 10000; // numbers; lines of one screen pixel are drawn far faster
 const probe = document.createElement("canvas").getContext("2d");
 
 const pointsOf = (part) =>
@@ -32,7 +33,7 @@ function trace(parts) {
     path.moveTo(...first);
     for (const point of path === areas ? [...others, first] : others) path.lineTo(...point);
   }
-  return { areas, edges };
+  return { areas, edges, size: parts.reduce((sum, part) => sum + part.length, 0) };
 }
 
 /** The corners of the box round the parts, in metres. */
@@ -78,10 +79,12 @@ export function drawModels(pen, obstacles, layer, fill, stroke) {
   const { context, camera } = pen;
   context.setLineDash([]);
   Object.assign(context, { fillStyle: colour(fill), strokeStyle: colour(stroke), globalAlpha: 1 });
-  for (const { model, pose } of obstacles.filter((obstacle) => obstacle.model[layer])) {
+  const drawn = obstacles.filter(({ model }) => model[layer]);
+  const size = drawn.reduce((sum, { model }) => sum + model[layer].size, 0);
+  const pixels = size > MOST_IN_WIDE_LINES ? 0.99 / devicePixelRatio : pen.unit;
+  for (const { model, pose } of drawn) {
     const paint = () => {
-      // A line of one pixel of the screen is drawn many times faster than a wider one.
-      context.lineWidth = 0.99 / (devicePixelRatio * camera.scale * MILLIMETRE);
+      context.lineWidth = pixels / (camera.scale * MILLIMETRE);
       context.fill(model[layer].areas);
       context.stroke(model[layer].areas);
       context.stroke(model[layer].edges);
