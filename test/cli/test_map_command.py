@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import yaml
-from PIL import Image
+from PIL import Image, ImageSequence
+from pytest import approx
 
 from robo_sim.files.worlds.maps import read_map, walls_of
 
@@ -94,6 +95,18 @@ def test_a_drive_through_a_world_is_stopped_by_a_step_and_warned_of_what_is_miss
     assert ("collisions     1" in outcome.out, "sofa" in outcome.err) == (True, True)
     colours = np.array(Image.open("run.png").convert("RGB")).reshape(-1, 3)
     assert (colours == (0xD9, 0xC7, 0xA3)).all(axis=1).sum() > 2000  # the step
+
+
+@pytest.mark.long
+def test_a_film_shows_a_model_until_it_is_removed(cli, write, world):
+    write("s.yaml", f"map: {world}\nwaypoints: [1, 0]\nevents: [{{at: 2, remove: step}}]")
+    cli("run", "--scenario", "s.yaml", "--plot", "run.gif")
+    areas = [
+        (np.abs(np.array(frame.convert("RGB"), int) - (0xD9, 0xC7, 0xA3)).max(axis=2) < 9).sum()
+        for frame in ImageSequence.Iterator(Image.open("run.gif"))
+    ]
+    assert areas[0] == approx(areas[5], rel=0.05)
+    assert areas[0] > 10 * areas[-1]  # the legend stays
 
 
 @pytest.mark.long

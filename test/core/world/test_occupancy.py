@@ -95,6 +95,17 @@ def test_no_diagonal_step_leaves_a_closed_room(walls):
     assert 0 != value_at(rooms, 0, 0) != value_at(rooms, 3, 3) != 0
 
 
+def test_a_bulky_shape_is_an_outline_round_unknown_cells():
+    grid = grid_of(Plan(box(2, 2), Pose(0, 0)), Plan(box(1, 1), Pose(3, 0)))
+    counts = [np.count_nonzero(grid.cells == kind) for kind in (OCCUPIED, UNKNOWN)]
+    assert counts == [40**2 - 38**2 + 20**2, 38**2]
+    grid = grid_of(Plan(circle(1), Pose(0, 0)))
+    assert set(grid.cells[ndimage.binary_dilation(grid.cells == UNKNOWN, np.ones((3, 3)))]) == {
+        UNKNOWN,
+        OCCUPIED,
+    }
+
+
 def test_what_the_body_hits_is_occupied_and_what_it_passes_under_or_over_is_not():
     def slab(x, low, high):
         frame = np.eye(4)

@@ -1,6 +1,7 @@
 """The occupancy grid of all that stands in a world, for RViz and for a planner."""
 
 import cmath
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -8,18 +9,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Complexes, Floats, Pose, compose
+from robo_sim.core.geometry import Complexes, Flags, Floats, Pose, compose
 from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.world.grid import Grid
+from robo_sim.core.world.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.core.world.models.drawing import standing_at_start
 from robo_sim.core.world.occupancy.raster import Parts, paint
-from robo_sim.core.world.shapes import Shape, points_of
+from robo_sim.core.world.shapes import Shape, area_of, points_of, sides_of
 from robo_sim.core.world.walls import Scene
 
 CELL = 0.05  # m, as in Nav2's stock cost maps
 MARGIN = 4.0  # m of free floor, to drive round an open world; BARN's goal is 3.5 m past its field
 MAX_CELLS, MAX_SIDE = 16_000_000, 25_000  # beyond a map's own; a larger world gets larger cells
 MAX_CELL = 0.5  # m; larger ones would close a door
+# A thicker shape is unknown inside, as after SLAM. To AMCL, a beam that ends anywhere in a filled
+# one fits the map, which in TurtleBot3's world more than doubled its error.
+_THICKEST_FILLED = 1.25  # m
 
 _NO_WALLS = Grid(np.zeros((0, 0), np.int8), CELL, Pose())
 
@@ -44,7 +48,11 @@ def occupancy_grid(scene: Scene, scenario: Scenario) -> Grid:
     margin = MARGIN / walls.resolution * (1 + 1j)
     corners = [0, complex(width, height)] if walls.cells.size else []
     grid = _spanning(walls, np.concatenate((corners, outside - margin, outside + margin)))
-    paint(grid.cells, parts.moved(lambda points: _in_cells(grid, points), 1.0 / grid.resolution))
+    to_cells = functools.partial(_in_cells, grid), 1.0 / grid.resolution
+    paint(grid.cells, parts.moved(*to_cells))
+    if bulky := [shape for shape in shapes if _thickness(shape) > _THICKEST_FILLED]:
+        paint(covered := np.zeros_like(grid.cells), Parts.of(bulky).moved(*to_cells))
+        grid.cells[1:-1, 1:-1][_surrounded(covered == OCCUPIED)] = UNKNOWN
     return grid
 
 
@@ -69,6 +77,20 @@ def _places(scenario: Scenario) -> Iterator[complex]:
     yield from (complex(*item.reach[:2]) for item in scenario.expectations if item.reach)
     for plan in scenario.obstacles.values():
         yield from plan.path
+
+
+def _thickness(shape: Shape) -> float:
+    """A circle's diameter or a square's side; of a long wall, twice its width."""
+    if len(shape.corners) < 3:
+        return 2.0 * shape.radius
+    perimeter = sum(abs(end - start) for start, end in sides_of(shape.corners))
+    return 4.0 * abs(area_of(shape.corners)) / perimeter if perimeter else 0.0
+
+
+def _surrounded(flags: Flags) -> Flags:
+    """For all but the outermost cells: whether it and its eight neighbours are set."""
+    upright = flags[:-2] & flags[1:-1] & flags[2:]
+    return upright[:, :-2] & upright[:, 1:-1] & upright[:, 2:]
 
 
 def _finer(maze: Grid) -> Grid:

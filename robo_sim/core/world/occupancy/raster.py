@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Complexes, Floats
 from robo_sim.core.world.grid import OCCUPIED
-from robo_sim.core.world.shapes import Shape, sides_of
+from robo_sim.core.world.shapes import Shape, area_of, sides_of
 
 Indices = NDArray[np.intp]
 Runs = tuple[Indices, Floats, Floats]  # the row, the least x and the greatest
@@ -78,9 +78,7 @@ def paint(cells: NDArray[np.int8], parts: Parts) -> None:
 
 
 def _counter_clockwise(corners: tuple[complex, ...]) -> tuple[complex, ...]:
-    sides = sides_of([corner - corners[0] for corner in corners])
-    area = sum((start.conjugate() * end).imag for start, end in sides)
-    return corners if area >= 0.0 else corners[::-1]
+    return corners if area_of(corners) >= 0.0 else corners[::-1]
 
 
 def _inset(sides: Complexes) -> Complexes:
