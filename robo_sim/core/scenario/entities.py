@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from robo_sim.core.geometry import Floats
+from robo_sim.core.parameters import Parameters
 from robo_sim.core.world.models import volumes
 from robo_sim.core.world.models.model import Model
-from robo_sim.core.world.shapes import Shape
+from robo_sim.core.world.shapes import Shape, body_of
 
 _TOUCHING = 1e-9  # m; so that rounding doesn't part two bounds that touch
 
@@ -60,6 +61,11 @@ class Entity(NamedTuple):
     def _box(self) -> Floats:
         """What has no volume is a point."""
         return np.zeros((2, 3)) if (bounds := self.bounds) is None else bounds
+
+
+def robot_bounds(parameters: Parameters) -> Floats:
+    """Its body up to its lidar, in its base frame."""
+    return volumes.Prism(body_of(parameters), 0.0, parameters.scan_height).bounds
 
 
 def quaternion_of(frame: Floats) -> tuple[float, float, float, float]:

@@ -36,6 +36,7 @@ class SimNode(RoboNode):
             from robo_sim.nodes.sim.services.classic import ClassicServices
 
             ClassicServices(self, self.operations)
+        self._standard = self.offer_standard_services()
         self._page = WebView(self, bridge, self.operations) if settings.web_view else None
         if self._page:
             bridge.view = self._page.view
@@ -49,6 +50,14 @@ class SimNode(RoboNode):
         if self.sim_time and not self.settings.publish_clock:
             return ClockPacing(self, self.bridge)
         return WallPacing(self, self.bridge)
+
+    def offer_standard_services(self) -> Any:
+        """Those of simulation_interfaces, where that is installed."""
+        try:
+            from robo_sim.nodes.sim.services.standard import StandardServices
+        except ModuleNotFoundError:
+            return None
+        return StandardServices(self, self.operations)
 
     def start(self) -> None:
         self.pacing.start()
@@ -96,6 +105,8 @@ class SimNode(RoboNode):
         self.pacing.stop()
         self.close_page()
         self.operations.wiring.close()
+        if self._standard:
+            self._standard.close()
         self.bridge.housekeep()
         for robot in self.bridge.robots.values():
             body = robot.robot.body

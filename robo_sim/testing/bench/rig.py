@@ -67,6 +67,9 @@ class _Simulator(_SendingThrough, SimNode):
     def choose_pacing(self) -> BenchPacing:
         return BenchPacing(self, self.bridge)
 
+    def offer_standard_services(self) -> None:
+        """The time and the world are the test's, through `sim.world`."""
+
     def check_command_type(self, robot: RobotLink) -> None:
         """The bench takes either."""
 

@@ -61,6 +61,11 @@ class Operations:
         return self._bridge.state
 
     @property
+    def parameters(self) -> Parameters:
+        """The first robot's, whose `map` is the world that is loaded."""
+        return self.world.scenario.parameters
+
+    @property
     def can_reset_time(self) -> bool:
         """Whether Reset.TIME has any effect."""
         return self._pacing.can_rewind
@@ -190,7 +195,7 @@ class Operations:
     ) -> None:
         """A further robot with its odometry. Without a namespace, its name is that."""
         self._need_world()
-        first, name = self.world.scenario.parameters, self.free_name(name)
+        first, name = self.parameters, self.free_name(name)
         if first.lockstep:
             raise InputError("no robot can join a run in lock-step: name it in a scenario")
         self.wiring.check_namespace(

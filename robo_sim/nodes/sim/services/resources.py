@@ -1,0 +1,126 @@
+"""What a request names by a URI or gives as text: a world, a model, or a robot's preset."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import Floats
+from robo_sim.core.parameters import Parameters
+from robo_sim.core.world.walls import Scene
+from robo_sim.files.shipped import file_or_shipped, is_file_or_shipped, shipped
+from robo_sim.files.worlds.maps import scene_of, scene_warnings
+from robo_sim.files.worlds.mazes import is_maze
+from robo_sim.files.worlds.scenarios import load_parameters
+from robo_sim.files.worlds.sdf.errors import NotFoundError, NotSdfError
+from robo_sim.files.worlds.sdf.worlds import (
+    SpawnedModel,
+    is_world,
+    model_from_text,
+    read_model,
+    world_from_text,
+)
+from robo_sim.nodes.sim.services.refusal import RefusalError
+
+FROM_TEXT = "resource_string"  # the name of a world that has no file
+_LONGEST_URI = 4096  # characters, as Linux's longest path
+_YAML = (".yaml", ".yml")
+
+# The reader tells what it leaves out in words. The first pattern that fits gives the result code.
+_ASSETS = {
+    "MISSING_ASSETS": re.compile(r": left out, as [^:]*(not found|not in Fuel)"),
+    "UNSUPPORTED_ASSETS": re.compile(r": left out, as (these meshes|their files|these files)"),
+}
+_ELEMENTS = {"UNSUPPORTED_ELEMENTS": re.compile(r": left out, as |plugins are not run")}
+
+
+class LoadedWorld(NamedTuple):
+    """`name` is as the parameter `map` would have it."""
+
+    name: str
+    scene: Scene
+    warnings: Sequence[str]
+
+
+def world_in(uri: str, text: str, parameters: Parameters) -> LoadedWorld:
+    """Anything that `map` takes, or SDF text. The parameters give the floor and maze_cell."""
+    name = _name_in(uri, text)
+    if not name:
+        with _coded():
+            world = world_from_text(text)
+        scene = scene_of(replace(parameters, map=""))._replace(models=world.models)
+        return LoadedWorld(FROM_TEXT, scene, world.warnings)
+    try:
+        path = file_or_shipped("map", name)
+    except InputError as error:
+        raise RefusalError("NOT_FOUND", str(error)) from None
+    if not (is_world(name) or is_maze(name) or path.suffix.lower() in _YAML):
+        raise RefusalError(
+            "UNSUPPORTED_FORMAT", f"{name} is neither an SDF world, a Nav2 map nor a text maze"
+        )
+    with _coded():
+        parameters = replace(parameters, map=name)
+        return LoadedWorld(name, scene_of(parameters), scene_warnings(parameters))
+
+
+def spawnable_in(uri: str, text: str, frame: Floats) -> tuple[str, Parameters | SpawnedModel]:
+    """Its own name; and a robot's parameters, or a model whose pose is `frame`."""
+    name = _name_in(uri, text)
+    with _coded():
+        if name and _is_preset(name):
+            return PurePath(name).stem, load_parameters(robot=name)
+        model = (
+            read_model(name, frame, replaces_pose=True)
+            if name
+            else model_from_text(text, frame, replaces_pose=True)
+        )
+    if model.is_robot:
+        raise RefusalError(
+            "UNSUPPORTED_FORMAT",
+            f"{model.name} is a robot, and those are spawned from a parameter file or a preset: "
+            + ", ".join(shipped("robots")),
+        )
+    check_omissions(model.warnings)
+    return model.name, model
+
+
+def check_omissions(
+    warnings: Sequence[str], *, assets: bool = True, elements: bool = False
+) -> None:
+    """Refuse what lacks an asset, or has an element that isn't simulated."""
+    for warning in warnings:
+        codes = (code for code, words in (_ASSETS | _ELEMENTS).items() if words.search(warning))
+        if (code := next(codes, "")) and (assets if code in _ASSETS else elements):
+            raise RefusalError(code, warning)
+
+
+def _name_in(uri: str, text: str) -> str:
+    """Empty if the text is meant."""
+    if not (uri or text):
+        raise RefusalError("NO_RESOURCE", "both uri and resource_string are empty")
+    if len(uri) > _LONGEST_URI:
+        raise RefusalError("NOT_FOUND", f"the uri is past the limit of {_LONGEST_URI} characters")
+    if not uri.startswith("file://"):
+        return uri
+    if "\0" in (name := unquote(uri.removeprefix("file://"))) or not name:
+        raise RefusalError("NOT_FOUND", f"{uri} names no file")
+    return name
+
+
+def _is_preset(name: str) -> bool:
+    return (
+        is_file_or_shipped("robot", name) and file_or_shipped("robot", name).suffix.lower() in _YAML
+    )
+
+
+@contextlib.contextmanager
+def _coded() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        codes = {NotFoundError: "NOT_FOUND", NotSdfError: "UNSUPPORTED_FORMAT"}
+        raise RefusalError(codes.get(type(error), "RESOURCE_PARSE_ERROR"), str(error)) from None
