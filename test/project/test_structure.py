@@ -93,7 +93,7 @@ def test_a_folder_holds_about_a_dozen_files_and_says_what_they_are():
 def test_package_xml_names_every_dependency():
     declared = {item.text for item in ElementTree.parse(ROOT / "package.xml").iter("exec_depend")}
     optional = {"rosbags", "xacro", "trimesh", "collada", "nav2_msgs", "pytest"}
-    optional |= {"gazebo_msgs"}
+    optional |= {"gazebo_msgs", "simulation_interfaces"}
     used = set().union(*map(libraries_of, LAYERS)) - optional
     assert {name for name in used if not {name, f"python3-{name.lower()}"} & declared} == set()
 

@@ -35,7 +35,7 @@ class SimulationServices:
         response.features.spawn_formats = ["sdf"]
         response.features.custom_info = "robo_sim, in 2D. get_spawnables lists the robots."
 
-    async def reset_simulation(self, request: Any, _response: Any) -> None:
+    def reset_simulation(self, request: Any, _response: Any) -> None:
         """SCOPE_ALL resets all that can be, but SCOPE_TIME by name must have its effect."""
         if request.scope in (request.SCOPE_DEFAULT, request.SCOPE_ALL):
             scope = Reset.ALL
@@ -47,13 +47,12 @@ class SimulationServices:
                 "the time goes back only with use_sim_time and publish_clock, without lockstep",
             )
         self._operations.reset(scope)
-        await self._operations.until_restarted()
 
     def get_simulation_state(self, _request: Any, response: Any) -> None:
         """A world is loaded within one call, so no caller meets STATE_LOADING_WORLD."""
         response.state.state = _code_of(self._operations.state)
 
-    async def set_simulation_state(self, request: Any, _response: Any) -> None:
+    def set_simulation_state(self, request: Any, _response: Any) -> None:
         """A stopped simulation can be paused, and then stepped from its start."""
         operations, target = self._operations, request.state.state
         transitions = {_code_of(State.QUITTING): operations.quit}
@@ -67,14 +66,12 @@ class SimulationServices:
         if target not in transitions:
             raise RefusalError("INCORRECT_TRANSITION", f"{now}, and can't be set to state {target}")
         transitions[target]()
-        if operations.state is State.STOPPED:
-            await operations.until_restarted()
 
     async def step_simulation(self, request: Any, _response: Any) -> None:
         """It answers after the last step."""
         await self._operations.step(request.steps)
 
-    async def load_world(self, request: Any, response: Any) -> str:
+    def load_world(self, request: Any, response: Any) -> str:
         """The old world stays unless the new one can be used."""
         operations, resource = self._operations, getattr(request, "world_resource", request)
         world = world_in(resource.uri, resource.resource_string, operations.parameters)
@@ -85,7 +82,6 @@ class SimulationServices:
         )
         warnings = operations.load(world.scene, world.name)
         self.get_current_world(request, response)
-        await operations.until_restarted()
         return "; ".join([*warnings, *world.warnings])
 
     def get_current_world(self, _request: Any, response: Any) -> None:
@@ -95,11 +91,10 @@ class SimulationServices:
         response.world.name = PurePath(name).stem or "empty"
         response.world.world_resource.uri = "" if name == FROM_TEXT else name
 
-    async def unload_world(self, _request: Any, _response: Any) -> None:
+    def unload_world(self, _request: Any, _response: Any) -> None:
         """The robots that the simulator was started with come back with the next world."""
         self._need_world()
         self._operations.unload()
-        await self._operations.until_restarted()
 
     def _need_world(self) -> None:
         if self._operations.state is State.NO_WORLD:

@@ -59,8 +59,10 @@ class StandardServices:
 
     async def _serve(self, handler: Handler, request: Any, response: Any) -> Any:
         try:
+            await self._operations.until_restarted()
             remark = handler(request, response)
             remark = await remark if inspect.isawaitable(remark) else remark
+            await self._operations.until_restarted()
             code = "OK"
             if remark:
                 self._node.warn(remark)
