@@ -17,7 +17,7 @@ from robo_sim.core.world.occupancy import coarseness, occupancy_grid
 from robo_sim.core.world.shapes import Cut, Placed, Shape
 from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.core.world.world import TrueWorld
-from robo_sim.nodes.sim.obstacle_markers import markers_of, share_of_sides
+from robo_sim.nodes.sim.obstacle_markers import grouped, markers_of, share_of_sides
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.topics import LATCHED
@@ -25,7 +25,7 @@ from robo_sim.nodes.support.topics import LATCHED
 MAX_PUBLISHED_CELLS = 25_000_000  # a larger message takes DDS seconds, and RViz can't draw it
 _MARKER_PERIOD = 0.05  # s of the world's time
 _MARKERS_PER_PERIOD = 40  # more of them are sent less often
-_POINTS_PER_MARKER = 100  # so many take as long to send as one more marker
+_POINTS_PER_MARKER = 50  # so many take as long to send as one more marker
 
 
 class WorldOutputs:
@@ -72,8 +72,9 @@ class WorldOutputs:
         is_same_cast = groups[0] == self._shown[0] and groups[1].keys() == self._shown[1].keys()
         if groups == self._shown or (only_if_rearranged and is_same_cast):
             return
-        markers, share = {}, share_of_sides(snapshot.standing)
-        for is_moving, group in zip((False, True), groups, strict=True):
+        standing = grouped(snapshot.standing)
+        markers, share = {}, share_of_sides(standing)
+        for is_moving, group in ((False, standing), (True, snapshot.moving)):
             for name, (shape, pose) in group.items():
                 key = (name, shape, is_moving)
                 markers[key] = self._markers.get(key) or markers_of(*key, share)

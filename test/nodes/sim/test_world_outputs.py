@@ -6,8 +6,15 @@ from pytest import approx
 from visualization_msgs.msg import Marker, MarkerArray
 
 from robo_sim import Pose
-from robo_sim.core.world.shapes import Cut, Placed, Shape, sides_of
-from robo_sim.nodes.sim.obstacle_markers import MAX_SIDES, markers_of, share_of_sides
+from robo_sim.core.world.shapes import Cut, Placed, Shape, circle, sides_of
+from robo_sim.nodes.sim.obstacle_markers import (
+    MAX_NAMED,
+    MAX_SIDES,
+    OTHER_MODELS,
+    grouped,
+    markers_of,
+    share_of_sides,
+)
 
 from graph import LATCHED, SIM
 from maps import write_world
@@ -33,8 +40,8 @@ def test_the_map_and_the_markers_hold_a_worlds_models_and_the_obstacles(graph, t
     assert origin.y + 0.05 * np.array((rows.min(), rows.max() + 1)) == approx([-2, 2.5])
     _, wall, step, *others = shown[0].markers
     assert [marker.ns for marker in (wall, step, *others)] == [*boxes, *obstacles]
-    assert (wall.type, wall.pose.position.x, len(wall.points)) == (Marker.TRIANGLE_LIST, 2, 24)
-    assert [max(point.z for point in marker.points) for marker in (wall, step)] == [0.3, 0.08]
+    assert (wall.type, wall.pose.position.x, len(wall.points)) == (Marker.LINE_LIST, 2, 8)
+    assert [marker.color.r for marker in (wall, step)] == approx([0.45, 0.85])
     assert sim.warnings == []
 
 
@@ -44,6 +51,13 @@ def test_a_fine_mesh_is_one_marker_of_few_points_near_its_outline():
     cut = Cut(edges, edges)
     (marker,) = markers_of("ring", cut, False, share_of_sides({"ring": Placed(cut, Pose())}))
     points = np.array([complex(point.x, point.y) for point in marker.points])
-    assert 0.5 * MAX_SIDES < len(points) / 6 <= MAX_SIDES
+    assert 0.5 * MAX_SIDES < len(points) / 2 <= MAX_SIDES
     assert np.abs(points) == approx(5, abs=0.02)
     assert np.diff(np.sort(np.angle(points))).max() < 0.01
+
+
+def test_of_many_models_only_the_latest_have_markers_of_their_own():
+    post = Cut((circle(0.1),), (circle(0.1),))
+    found = grouped({f"post{n}": Placed(post, Pose(n, 1)) for n in range(200)})
+    assert list(found) == [OTHER_MODELS, *(f"post{n}" for n in range(200 - MAX_NAMED, 200))]
+    assert found[OTHER_MODELS].parts()[7] == Shape((7 + 1j,), 0.1)
