@@ -147,7 +147,10 @@ class ChangingWorld(TrueWorld):
 
     def load(self, scene: Scene, map_name: str) -> list[str]:
         """Begin anew in another scene, with only the scenario's robots. Returns warnings."""
-        robots = {name: replace(own, map=map_name) for name, own in self.scenario.robots.items()}
+        robots = {
+            name: replace(own, map=map_name, scenario_file="")
+            for name, own in self.scenario.robots.items()
+        }
         trial, warnings = _Trial(Scenario(robots), scene), []
         for name, robot in trial.robots.items():
             if thing := robot.body.bumper.in_the_way(start := robot.body.pose):

@@ -25,7 +25,6 @@ from robo_sim.nodes.sim.robot_link import RobotLink
 from robo_sim.nodes.sim.services.refusal import RefusalError
 from robo_sim.nodes.sim.services.robots import RobotWiring
 from robo_sim.nodes.sim.services.waiting import Waiting
-from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 
 WORLD = "world"  # the standard's name for our frame `map`
@@ -50,7 +49,7 @@ class Operations:
 
     def __init__(self, node: RoboNode, bridge: SimBridge, pacing: Pacing) -> None:
         self._node, self._bridge, self._pacing, self.world = node, bridge, pacing, bridge.world
-        self.wiring = RobotWiring(node, bridge, pacing, self._on_initialpose)
+        self.wiring = RobotWiring(node, bridge, pacing, self.move)
         self.waiting = Waiting(node)
         bridge.on_step = self.waiting.wake
         self._is_stepping = self._was_interrupted = False
@@ -281,22 +280,3 @@ class Operations:
     def _announce_move(self, link: RobotLink, odometry_pose: Pose | None) -> None:
         self._pacing.drop_commands(link)
         link.announce_move(self._bridge.stamp, odometry_pose)
-
-    def _on_initialpose(self, link: RobotLink, message: Any) -> None:
-        if link.localiser and link.localiser.was_told(message):
-            return
-        is_fixed = link.scope.settings.map_to_odom == "fixed"
-        frames = [MAP, link.scope.odom_frame] if is_fixed else [MAP]
-        pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
-        if message.header.frame_id not in frames:
-            self._node.get_logger().warning(
-                f"refused initialpose in frame '{message.header.frame_id}': it must be in "
-                + " or ".join(frames)
-            )
-        elif pose is None:
-            self._node.warn("dropped an initialpose that is not finite")
-        else:
-            try:
-                self.move(link.robot.name, planar(pose))
-            except InputError as error:
-                self._node.get_logger().warning(f"refused initialpose: {error}")

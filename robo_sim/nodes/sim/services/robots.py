@@ -8,14 +8,19 @@ from typing import Any
 
 from geometry_msgs.msg import PoseWithCovarianceStamped
 
+from robo_sim.core.errors import InputError
+from robo_sim.core.frames import MAP
+from robo_sim.core.geometry import Floats
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.scenario.scenario import Scenario
+from robo_sim.core.world.models.model import planar
 from robo_sim.nodes.odometry.node import OdometryNode
 from robo_sim.nodes.sim.bridge import SimBridge
 from robo_sim.nodes.sim.pacing import Pacing
 from robo_sim.nodes.sim.robot_link import RobotLink
 from robo_sim.nodes.sim.services.refusal import RefusalError
+from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.topics import incoming
 
@@ -31,16 +36,16 @@ class _SpawnedOdometry(OdometryNode):
 
 
 class RobotWiring:
-    """`on_pose` takes a robot's initialpose."""
+    """`move` puts a robot down at the frame that came on its initialpose."""
 
     def __init__(
         self,
         node: RoboNode,
         bridge: SimBridge,
         pacing: Pacing,
-        on_pose: Callable[[RobotLink, Any], None],
+        move: Callable[[str, Floats], None],
     ) -> None:
-        self._node, self._bridge, self._pacing, self._on_pose = node, bridge, pacing, on_pose
+        self._node, self._bridge, self._pacing, self._move = node, bridge, pacing, move
         self._spawned: dict[str, tuple[OdometryNode, list[Callable[[], object]]]] = {}
         for link in bridge.robots.values():
             self._hear_initialpose(link)
@@ -108,5 +113,25 @@ class RobotWiring:
 
     def _hear_initialpose(self, link: RobotLink) -> None:
         if link.scope.settings.teleport_on_initialpose:
-            topic, on_pose = link.scope.topic("initialpose"), functools.partial(self._on_pose, link)
+            topic = link.scope.topic("initialpose")
+            on_pose = functools.partial(self._on_initialpose, link)
             self._node.create_subscription(PoseWithCovarianceStamped, topic, on_pose, incoming())
+
+    def _on_initialpose(self, link: RobotLink, message: Any) -> None:
+        if link.localiser and link.localiser.was_told(message):
+            return
+        is_fixed = link.scope.settings.map_to_odom == "fixed"
+        frames = [MAP, link.scope.odom_frame] if is_fixed else [MAP]
+        pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
+        if message.header.frame_id not in frames:
+            self._node.get_logger().warning(
+                f"refused initialpose in frame '{message.header.frame_id}': it must be in "
+                + " or ".join(frames)
+            )
+        elif pose is None:
+            self._node.warn("dropped an initialpose that is not finite")
+        else:
+            try:
+                self._move(link.robot.name, planar(pose))
+            except InputError as error:
+                self._node.get_logger().warning(f"refused initialpose: {error}")
