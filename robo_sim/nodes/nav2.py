@@ -11,6 +11,7 @@ from launch.launch_description_sources import PythonLaunchDescriptionSource
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
+from robo_sim.core.scenario.events import Add
 from robo_sim.core.world.world import TrueWorld
 from robo_sim.files.access import user_path
 from robo_sim.files.nav2 import STAMPED, bringup_arguments, stamped_by_default, stamped_in
@@ -41,7 +42,8 @@ def nav2_stack(context: Any) -> list[Any]:
 
     given[STAMPED] = given.get(STAMPED) or str(_is_stamped(context, source, bringup))
     scenario = launched_scenario(context)
-    if not (scenario.parameters.map or scenario.obstacles):
+    adds_obstacles = any(isinstance(event.action, Add) for event in scenario.events)
+    if not (scenario.parameters.map or scenario.obstacles or adds_obstacles):
         given["map"] = "room"
     given.update(map_to_odom="none", publish_map="false", teleport_on_initialpose="false")
     given[UNDER_NAV2] = "true"

@@ -98,15 +98,12 @@ def test_an_obstacle_is_moved_by_mouse_or_keys_but_not_onto_the_robot(simulator,
 @pytest.mark.long
 def test_a_worlds_models_are_framed_and_can_be_dragged(simulator, tab):
     tab.open(simulator.view.address)
-    assert [tab.shows(*at) for at in ((6, 1.7), (0.3, 3.3), (3, 1))] == [
-        {"obstacle"},
-        {"low"},
-        set(),
-    ]
+    assert (tab.shows(6, 1.7), tab.shows(3, 1)) == ({"obstacle"}, set())
+    assert tab.colours(0.3, 3.3) == [[217, 199, 163]]
     tab.drag((6, 1), (3, 1))
     tab.until(lambda: tab.shows(3, -1.7) == {"obstacle"})
     tab.page.click("#layer-low")
-    assert (tab.shows(6, 1.7), tab.shows(0.3, 3.3)) == (set(), set())
+    assert (tab.shows(6, 1.7), tab.colours(0.3, 3.3)) == (set(), [[255, 255, 255]])
 
 
 @contextlib.contextmanager

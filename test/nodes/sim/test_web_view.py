@@ -15,6 +15,7 @@ from tf2_msgs.msg import TFMessage
 
 from graph import BEST_EFFORT, CONTROLLER, LATCHED, ODOMETRY, SIM, pose_of
 from helpers import ROOT, sets
+from maps import write_world
 from viewer import Viewer, replay_in
 from worlds import write_scenario
 
@@ -190,3 +191,20 @@ def test_the_replay_of_live_goes_on_when_no_controller_does(graph, tmp_path, mon
     )
     assert graph.exit_status(live) == 0
     assert replay_in(tmp_path / "a.html")["tracks"]["poses"][-1][0] == approx(2, abs=0.03)
+
+
+@pytest.mark.long
+def test_the_page_follows_to_a_world_that_is_loaded(graph, tmp_path):
+    services = pytest.importorskip("simulation_interfaces.srv")
+    viewer = Viewer(address_in(graph, graph.start(SIM, web_view=True, map="room")))
+    assert viewer.first_message()["setting"]["title"] == "room"
+    request = services.LoadWorld.Request()
+    world = write_world(tmp_path / "a.world", wall=(2, 0, 0.5, 0.1, 4, 1))
+    getattr(request, "world_resource", request).uri = world
+    client = graph.node.create_client(services.LoadWorld, "load_world")
+    graph.until(client.service_is_ready)
+    graph.until(client.call_async(request).done)
+    graph.until(lambda: viewer.latest("models"))
+    setting = viewer.first_message()["setting"]
+    assert (setting["title"], setting["pictures"]) == ("a.world", [])
+    assert setting["walls"] == approx([1.95, -2, 2.05, 2])
