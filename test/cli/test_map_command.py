@@ -101,12 +101,12 @@ def test_a_drive_through_a_world_is_stopped_by_a_step_and_warned_of_what_is_miss
 def test_a_film_shows_a_model_until_it_is_removed(cli, write, world):
     write("s.yaml", f"map: {world}\nwaypoints: [1, 0]\nevents: [{{at: 2, remove: step}}]")
     cli("run", "--scenario", "s.yaml", "--plot", "run.gif")
-    areas = [
-        (np.abs(np.array(frame.convert("RGB"), int) - (0xD9, 0xC7, 0xA3)).max(axis=2) < 9).sum()
-        for frame in ImageSequence.Iterator(Image.open("run.gif"))
-    ]
+    areas = []
+    for frame in ImageSequence.Iterator(Image.open("run.gif")):
+        red, green, blue = np.array(frame.convert("RGB"), int).T
+        areas.append(np.sum((red - blue > 25) & (green > 150)))  # an old Pillow shifts the colours
     assert areas[0] == approx(areas[5], rel=0.05)
-    assert areas[0] > 10 * areas[-1]  # the legend stays
+    assert areas[0] > 2 * areas[-1]  # the legend and pale paths stay
 
 
 @pytest.mark.long
