@@ -27,7 +27,6 @@ from robo_sim.files.yaml_tree import read_yaml
 Layers = Sequence[Mapping[str, Any]]
 
 _SECTIONS = ("robots", "obstacles", "events", "expect")
-_SEED_SPACING = 10**9  # between robots, so that the runs of a study share no seed
 _ROS_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,49}")
 _TEXT = Rule("", (), "")
 
@@ -153,7 +152,7 @@ def _beside(entry: Entry, key: str, name: str) -> Path:
 
 def _one_of_several(parameters: Parameters, name: str, number: int) -> Parameters:
     prefix = parameters.frame_prefix + ("" if parameters.namespaced_tf else f"{name}/")
-    seed = core.later_seed(parameters.seed, number * _SEED_SPACING)
+    seed = core.later_seed(parameters.seed, number * core.SEED_SPACING)
     log = Path(parameters.timing_log)
     timing_log = str(log.parent / f"{log.stem}.{name}{log.suffix}") if parameters.timing_log else ""
     return dataclasses.replace(parameters, frame_prefix=prefix, seed=seed, timing_log=timing_log)
