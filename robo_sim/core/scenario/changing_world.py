@@ -17,12 +17,10 @@ from robo_sim.core.scenario.scenario import MAX_ROBOTS, Scenario
 from robo_sim.core.sim.motors import top_speed
 from robo_sim.core.sim.robot import TrueRobot
 from robo_sim.core.world.models.model import Model, planar, split_frame
-from robo_sim.core.world.obstacles import COURTESY, Obstacle
+from robo_sim.core.world.obstacles import Obstacle
 from robo_sim.core.world.plan import Plan
-from robo_sim.core.world.proximity import Feeler
 from robo_sim.core.world.shapes import Placed
 from robo_sim.core.world.snapshot import RobotState, Snapshot
-from robo_sim.core.world.surroundings import Surroundings
 from robo_sim.core.world.walls import EMPTY_PLANE, Scene
 from robo_sim.core.world.world import TrueWorld
 
@@ -64,7 +62,7 @@ class ChangingWorld(TrueWorld):
             return Entity(name, Kind.ROBOT, frame, body.shape, body.height, velocity, turn_rate)
         obstacle, shape = self._obstacle(name), self.plan_of(name).shape
         if isinstance(obstacle, Obstacle) and obstacle.fastest:
-            return Entity(name, Kind.MOVER, frame, shape, _FLAT_HEIGHT, self._velocity(obstacle))
+            return Entity(name, Kind.MOVER, frame, shape, _FLAT_HEIGHT, obstacle.velocity)
         frame = frame @ shape.lift if isinstance(shape, Model) else frame
         return Entity(name, Kind.STANDING, frame, shape, _FLAT_HEIGHT)
 
@@ -109,6 +107,16 @@ class ChangingWorld(TrueWorld):
         else:
             self.make_happen(Event(Remove(name), ()))
             self._spawned_plans.pop(name, None)
+
+    def forget(self, name: str) -> None:
+        """No reset brings this obstacle back."""
+        self.scene = self.scene._replace(models=_without(self.scene.models, name))
+        self.scenario = replace(self.scenario, obstacles=_without(self.scenario.obstacles, name))
+
+    def start_at(self, name: str, pose: Pose) -> None:
+        """From the next reset on, this is the start of one of the scenario's robots."""
+        start = replace(self.scenario.robots[name], initial_pose=tuple(pose))
+        self.scenario = replace(self.scenario, robots={**self.scenario.robots, name: start})
 
     def despawn(self) -> None:
         """Delete all that was spawned."""
@@ -160,8 +168,7 @@ class ChangingWorld(TrueWorld):
                 warnings.append(f"{inside}, so it starts at x {free.x:g}, y {free.y:g}")
         self.despawn()
         self.scenario, self.scene = Scenario(robots), scene
-        # The robots hold on to the surroundings, so those are filled anew and not replaced.
-        Surroundings.__init__(self.surroundings, scene, self.clock)
+        self.surroundings.lay_out(scene)
         self.reset()
         return warnings
 
@@ -206,15 +213,6 @@ class ChangingWorld(TrueWorld):
         left, right = wheel_motion(*twist, true_track(own))
         return left / own.left_wheel_scale, right / own.right_wheel_scale
 
-    def _velocity(self, mover: Obstacle) -> complex:
-        """That of its next step. Its place follows from the time, unless it waits for a robot."""
-        here = mover.origin
-        self.clock.steps += 1
-        ahead, pose, placed = mover.origin, mover.pose, mover.shape.at(mover.pose)
-        self.clock.steps -= 1
-        gap = Feeler(mover, self.surroundings.bodies, self.clock).gap(pose, placed, COURTESY)
-        return 0j if gap < COURTESY else (ahead - here) * self.clock.rate
-
 
 class _Trial(TrueWorld):
     """A world whose robots may start inside things, to find out whether they do."""
@@ -240,6 +238,10 @@ def upright_pose(frame: Floats) -> Pose:
     if frame[2, 2] < math.cos(MAX_TILT):
         raise TiltError(f"robots and a scenario's shapes can't lean, but by {MAX_TILT:g} rad")
     return split_frame(frame)[0]
+
+
+def _without(plans: Mapping[str, Plan], name: str) -> dict[str, Plan]:
+    return {other: plan for other, plan in plans.items() if other != name}
 
 
 def _rings_round(middle: complex) -> Iterator[complex]:

@@ -55,6 +55,18 @@ class Obstacle:
             self._placed = (origin, self.shape.at(self._pose_at(origin)))
         return self._placed[1]
 
+    @property
+    def velocity(self) -> complex:
+        """That of its next step, unless it waits for a robot."""
+        if not self.fastest:
+            return 0j
+        steps = self._clock.steps + 1 - self._walked_at
+        ahead = self._point_after(self._walked + steps * self.fastest)
+        pose, feeler = self._pose_at(ahead), Feeler(self, self._surroundings.bodies, self._clock)
+        if feeler.gap(pose, self.shape.at(pose), COURTESY) < COURTESY:
+            return 0j
+        return (ahead - self.origin) * self._clock.rate
+
     def shown(self, _height: float) -> Placed:
         """For a snapshot. It is the same at any height."""
         return Placed(self.shape, self.pose)

@@ -11,10 +11,14 @@ class Surroundings:
     """The World fills it and moves it on. Robots only look at it."""
 
     def __init__(self, scene: Scene, clock: Clock) -> None:
-        self.walls, self.floor = scene.walls, scene.floor
         self.clock = clock
         self.obstacles, self.bodies = Solids(clock), Solids(clock)
         self.models = Models(clock)
+        self.lay_out(scene)
+
+    def lay_out(self, scene: Scene) -> None:
+        """Take its walls and its floor."""
+        self.walls, self.floor = scene.walls, scene.floor
         self._wall_rays: dict[Beams, WallRays] = {}
 
     def seen(self, height: float) -> list[Solids]:

@@ -106,7 +106,7 @@ class SimBridge:
         """Begin the scenario again, with each seed's first slip and first scan."""
         self.world.reset()
         for robot in self.robots.values():
-            robot.restart()
+            robot.outputs.restart()
         self._start_judging()
         self._reset_at, self._read_at = self.stamp, 0.0
         for watcher in self.watchers:

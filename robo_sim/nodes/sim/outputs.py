@@ -3,6 +3,7 @@
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -128,6 +129,16 @@ class RobotOutputs:
                 self._pose_owed_since = stamp
             elif stamp - self._pose_owed_since >= _TIME_TO_CONNECT:
                 self.set_odometry_pose(stamp, pose)
+
+    def switch_on_lidar(self) -> None:
+        """On an empty plane a robot has none, until something comes that it could see."""
+        if self._among_things:
+            return
+        scope = self._scope
+        self._robot.is_scanning, self._among_things = True, ContactAndScan(scope, self._robot)
+        _, fixed = simulators_links(replace(scope.settings, map="any"))
+        if fixed != simulators_links(scope.settings)[1]:
+            _sender(scope, fixed, static=True).send(Time(), None)
 
     def show_trail(self) -> None:
         """Publish the true path so far."""

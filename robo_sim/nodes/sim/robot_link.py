@@ -1,23 +1,19 @@
 """One robot's link to ROS: commands in, readings out, and its odometry's error."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterable
 
-from builtin_interfaces.msg import Time
 from nav_msgs.msg import Odometry
 from std_msgs.msg import Int64MultiArray
 
 from robo_sim.core.geometry import Pose, Twist, arc, compose, distance_between, wrap
 from robo_sim.core.kinematics import wheel_motion
 from robo_sim.core.odometry.odometry import Estimate
-from robo_sim.core.sim.lidar import Scan, has_lidar
+from robo_sim.core.sim.lidar import has_lidar
 from robo_sim.core.sim.robot import TrueRobot
-from robo_sim.core.sim.urdf import simulators_links
 from robo_sim.core.world.snapshot import RobotState
-from robo_sim.nodes.sim.contact_and_scan import ContactAndScan
 from robo_sim.nodes.sim.localiser import Localiser
-from robo_sim.nodes.sim.outputs import RobotOutputs, _sender
+from robo_sim.nodes.sim.outputs import RobotOutputs
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.scope import Scope
@@ -39,8 +35,6 @@ class RobotLink:
         self.scope, self.robot = scope, robot
         self.robot.is_scanning = has_lidar(settings)
         self.label = f"{robot.name}: " if [*node.scenario.robots] != [robot.name] else ""
-        self._late_lidar: ContactAndScan | None = None
-        self._late_scan: Scan | None = None  # its latest
         self._stamp_now = stamp_now
         self.command, self.belief = Twist(), Pose(*settings.initial_pose)
         self._estimate: Estimate | None = None
@@ -83,26 +77,7 @@ class RobotLink:
     def publish(self, stamp: int) -> None:
         """Send one reading."""
         self.outputs.publish(stamp)
-        if self._late_lidar:
-            before, self._late_scan = self._late_scan, self.outputs.sent[stamp][0].scan
-            self._late_lidar.publish(stamp, None if self._late_scan is before else self._late_scan)
         self._localise()
-
-    def switch_on_lidar(self) -> None:
-        """On an empty plane a robot has none, until something comes that it could see."""
-        if self.robot.is_scanning:
-            return
-        self.robot.is_scanning, self._late_lidar = True, ContactAndScan(self.scope, self.robot)
-        _, sent = simulators_links(self.scope.settings)
-        _, fixed = simulators_links(dataclasses.replace(self.scope.settings, map="any"))
-        if fixed != sent:
-            _sender(self.scope, fixed, static=True).send(Time(), None)
-
-    def restart(self) -> None:
-        """The run begins anew."""
-        self.outputs.restart()
-        if self._late_lidar:
-            self._late_lidar.restart()
 
     def rewind(self) -> None:
         """The stamps have gone back, so the odometry's answers to earlier ones tell nothing."""

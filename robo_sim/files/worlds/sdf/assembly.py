@@ -11,23 +11,27 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.files.worlds.sdf.errors import MAX_DEPTH, MAX_ELEMENTS, MAX_PARTS, check_limit
-from robo_sim.files.worlds.sdf.omissions import Omissions
+from robo_sim.files.worlds.sdf.omissions import Cause, Lack, Omissions
 from robo_sim.files.worlds.sdf.parts import Assembly, Collision, Link, Nested
 from robo_sim.files.worlds.sdf.populations import positions_of
 from robo_sim.files.worlds.sdf.poses import Frames, Offset, is_true, offset_of
 from robo_sim.files.worlds.sdf.sources.documents import Documents
 
-_NOT_FOUND = (
+_NOT_FOUND = Cause(
     "left out, as these models were not found: {}; put the folder that holds them on "
-    "GZ_SIM_RESOURCE_PATH"
+    "GZ_SIM_RESOURCE_PATH",
+    Lack.MISSING_ASSETS,
 )
-_NOT_DOWNLOADED = (
+_NOT_DOWNLOADED = Cause(
     "left out, as nothing is fetched and these are not in Fuel's cache: {}; get each with "
-    "'gz fuel download -u URI'"
+    "'gz fuel download -u URI'",
+    Lack.MISSING_ASSETS,
 )
-_ACTORS = "left out, as actors are not simulated: {}"
-_NO_MODEL = "left out, as these files hold no model: {}"
-_PARAMS = "the changes in <experimental:params> are not made to: {}"
+_ACTORS = Cause("left out, as actors are not simulated: {}", Lack.UNSUPPORTED_ELEMENTS)
+_NO_MODEL = Cause("left out, as these files hold no model: {}", Lack.UNSUPPORTED_ASSETS)
+_PARAMS = Cause(
+    "the changes in <experimental:params> are not made to: {}", Lack.UNSUPPORTED_ELEMENTS
+)
 _LEVELS = "levels of models inside models"
 # What stands in for Gazebo's own ground where that isn't on this machine.
 _GROUND = (

@@ -11,7 +11,7 @@ from robo_sim.core.world.models.model import Model, split_frame
 from robo_sim.core.world.plan import Plan
 from robo_sim.files.robots.frame_tree import from_rpy, seen_from_above
 from robo_sim.files.worlds.sdf.errors import MAX_TRIANGLES, check_limit
-from robo_sim.files.worlds.sdf.omissions import Omissions
+from robo_sim.files.worlds.sdf.omissions import Cause, Lack, Omissions
 from robo_sim.files.worlds.sdf.parts import Assembly, Link, Nested
 from robo_sim.files.worlds.sdf.poses import is_true
 from robo_sim.files.worlds.sdf.robots import is_robot, name_of
@@ -20,12 +20,14 @@ from robo_sim.files.worlds.sdf.shapes.meshes import Meshes
 from robo_sim.files.worlds.sdf.shapes.surfaces import bounds_of
 from robo_sim.files.worlds.sdf.states import State
 
-_ROBOTS = "left out, as a robot is no obstacle: {}"
-_OTHER_SHAPES = "left out, as such shapes are not read: {}"
-_NO_SHAPE = "left out, as they have no shape in a <geometry>: collisions of {}"
-_ONLY_VISUALS = "neither seen nor hit, as they have visuals but no collision: {}"
-_PLUGINS = "plugins are not run, so these stand still: {}"
-_HANGING = "these are not static and would fall in Gazebo, but stay in the air here: {}"
+_ROBOTS = Cause("left out, as a robot is no obstacle: {}", Lack.UNSUPPORTED_ELEMENTS)
+_OTHER_SHAPES = Cause("left out, as such shapes are not read: {}", Lack.UNSUPPORTED_ELEMENTS)
+_NO_SHAPE = Cause(
+    "left out, as they have no shape in a <geometry>: collisions of {}", Lack.UNSUPPORTED_ELEMENTS
+)
+_ONLY_VISUALS = Cause("neither seen nor hit, as they have visuals but no collision: {}")
+_PLUGINS = Cause("plugins are not run, so these stand still: {}", Lack.UNSUPPORTED_ELEMENTS)
+_HANGING = Cause("these are not static and would fall in Gazebo, but stay in the air here: {}")
 _MOVES_NOTHING = re.compile(
     r"publisher|sensor|camera|contact|touch|label|thermal|detector|p3d|bumper|battery|__default__",
     re.IGNORECASE,

@@ -1,18 +1,36 @@
 """What a world holds that isn't simulated, gathered into one warning for each cause."""
 
+import enum
+from typing import NamedTuple
+
 from robo_sim.files.robots.robot_values import one_line
 
 _MOST_NAMES = 60  # in one warning; a furnished building lacks about so many without its models
 _LONGEST_NAME = 150  # characters; the end of a path says the most
 
 
+class Lack(enum.Enum):
+    """The kinds that simulation_interfaces tells apart, by its names for them."""
+
+    MISSING_ASSETS = enum.auto()
+    UNSUPPORTED_ASSETS = enum.auto()
+    UNSUPPORTED_ELEMENTS = enum.auto()
+
+
+class Cause(NamedTuple):
+    """A sentence with {} where its names go. Without a `lack` it is a mere remark."""
+
+    sentence: str
+    lack: Lack | None = None
+
+
 class Omissions:
-    """A cause is a sentence with {} where its names go."""
+    """Those of one reading of one file."""
 
     def __init__(self) -> None:
-        self._names: dict[str, dict[str, None]] = {}
+        self._names: dict[Cause, dict[str, None]] = {}
 
-    def add(self, cause: str, name: str) -> None:
+    def add(self, cause: Cause, name: str) -> None:
         """Each name counts once."""
         short = name if len(name) <= _LONGEST_NAME else "..." + name[-_LONGEST_NAME:]
         self._names.setdefault(cause, {})[short] = None
@@ -20,9 +38,14 @@ class Omissions:
     def warnings(self, source: str) -> tuple[str, ...]:
         """One line each, whatever the names hold."""
         return tuple(
-            one_line(f"{source}: {cause.replace('{}', _listed(list(names)))}")
+            one_line(f"{source}: {cause.sentence.replace('{}', _listed(list(names)))}")
             for cause, names in self._names.items()
         )
+
+    def lacks(self, source: str) -> dict[Lack, str]:
+        """A warning for each kind that there is."""
+        warnings = zip(self._names, self.warnings(source), strict=True)
+        return {cause.lack: warning for cause, warning in warnings if cause.lack}
 
 
 def _listed(names: list[str]) -> str:

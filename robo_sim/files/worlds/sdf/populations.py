@@ -11,12 +11,12 @@ from robo_sim.core.parameter_rules import shown
 from robo_sim.core.scenario.scenario import MAX_OBSTACLES
 from robo_sim.files.robots.frame_tree import from_rpy
 from robo_sim.files.worlds.sdf.errors import check_limit
-from robo_sim.files.worlds.sdf.omissions import Omissions
+from robo_sim.files.worlds.sdf.omissions import Cause, Omissions
 from robo_sim.files.worlds.sdf.poses import offset_of
 from robo_sim.files.worlds.sdf.shapes.geometry import sizes_in
 
 _ROWS = ("linear-x", "linear-y", "linear-z")
-_DRAWN = "these populations are drawn at random with a fixed seed, so not as in Gazebo: {}"
+_DRAWN = Cause("these populations are drawn at random with a fixed seed, so not as in Gazebo: {}")
 
 
 def positions_of(population: Element, omissions: Omissions) -> list[Floats]:

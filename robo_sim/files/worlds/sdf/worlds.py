@@ -19,7 +19,7 @@ from robo_sim.files.worlds.sdf.assembly import Assembler
 from robo_sim.files.worlds.sdf.bodies import Body, Builder, name_hanging
 from robo_sim.files.worlds.sdf.errors import NotFoundError, NotSdfError, ParseError, check_limit
 from robo_sim.files.worlds.sdf.floors import floor_height
-from robo_sim.files.worlds.sdf.omissions import Omissions
+from robo_sim.files.worlds.sdf.omissions import Cause, Lack, Omissions
 from robo_sim.files.worlds.sdf.parts import Nested
 from robo_sim.files.worlds.sdf.robots import is_robot, name_of
 from robo_sim.files.worlds.sdf.shapes.meshes import Meshes
@@ -32,10 +32,12 @@ _ENDINGS = (".world", ".sdf", ".model", ".xacro", ".erb", ".jinja")
 _TEXT = "the SDF text"
 _MOST_REMEMBERED = 4
 _GAZEBOS_OWN = re.compile(r"gz-sim|ignition-gazebo|gazebo_ros")  # physics, sensors, ROS's API
-_OTHER_WORLDS = "left out, as only a file's first world is read: {}"
-_WORLD_PLUGINS = "the world's plugins are not run: {}"
-_RENAMED = "a name is used twice, so these models are renamed: {}"
-_FLOOR = "the floor is at z = {} m, so heights count from there"
+_OTHER_WORLDS = Cause(
+    "left out, as only a file's first world is read: {}", Lack.UNSUPPORTED_ELEMENTS
+)
+_WORLD_PLUGINS = Cause("the world's plugins are not run: {}", Lack.UNSUPPORTED_ELEMENTS)
+_RENAMED = Cause("a name is used twice, so these models are renamed: {}")
+_FLOOR = Cause("the floor is at z = {} m, so heights count from there")
 
 
 class WorldFile(NamedTuple):
@@ -44,7 +46,8 @@ class WorldFile(NamedTuple):
     models: Mapping[str, Plan]
     warnings: tuple[str, ...]
     files: tuple[Path, ...]
-    floor: float = 0.0
+    floor: float
+    lacks: Mapping[Lack, str]
 
 
 class SpawnedModel(NamedTuple):
@@ -54,6 +57,7 @@ class SpawnedModel(NamedTuple):
     plan: Plan
     warnings: tuple[str, ...]
     is_robot: bool
+    lacks: Mapping[Lack, str]
 
 
 _remembered: dict[tuple[Path, tuple[str, ...]], tuple[WorldFile, dict[Path, Version]]] = {}
@@ -157,7 +161,8 @@ class _Reader:
         name_hanging(bodies, floor, self._omissions)
         plans = self._by_name([body for body in bodies if body.solids or not body.planes], floor)
         files = (*self.documents.files, *self._meshes.files)
-        return WorldFile(plans, self._omissions.warnings(self._source), files, floor)
+        warnings = self._omissions.warnings(self._source)
+        return WorldFile(plans, warnings, files, floor, self._omissions.lacks(self._source))
 
     def model(self, sdf: Element, frame: Floats, replaces_pose: bool) -> SpawnedModel:
         """Gazebo Classic takes a world's first model too."""
@@ -173,9 +178,11 @@ class _Reader:
         body = None if robot else self._builder.body(model, State())
         body = body or Body(model.name, model.frame, can_fall=False)
         name_hanging([body], 0.0, self._omissions)
-        return SpawnedModel(
-            model.name, body.plan(0.0), self._omissions.warnings(self._source), robot
+        warnings, lacks = (
+            self._omissions.warnings(self._source),
+            self._omissions.lacks(self._source),
         )
+        return SpawnedModel(model.name, body.plan(0.0), warnings, robot, lacks)
 
     def _models_in(self, world: Element) -> list[Nested]:
         check_limit(len(world.findall("model") + world.findall("include")), MAX_OBSTACLES, "models")

@@ -1,8 +1,7 @@
 """The services of Gazebo Classic's gazebo_ros, with its names, types and status messages."""
 
 import functools
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -12,7 +11,6 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.world.models.model import planar
-from robo_sim.core.world.plan import Plan
 from robo_sim.files.worlds.sdf.worlds import model_from_text
 from robo_sim.nodes.sim.services.operations import Operations, Reset
 from robo_sim.nodes.support.base import RoboNode
@@ -95,8 +93,7 @@ class ClassicServices:
             raise InputError(f"a robot has these topics already: give {name} a robot_namespace")
         operations.move(robot, planar(pose))
         self._stand_ins[name] = robot
-        start = replace(scenario.robots[robot], initial_pose=tuple(pose))
-        self._world.scenario = replace(scenario, robots={**scenario.robots, robot: start})
+        self._world.start_at(robot, pose)
         return (
             f"the simulator's own robot stands in for {name}, and now starts there; "
             "its sizes and sensors come from the parameters, not from this description"
@@ -110,11 +107,5 @@ class ClassicServices:
         if name not in world:
             raise InputError(f"Entity [{shown(name, str)}] does not exist")
         self._operations.delete(name)
-        # In Gazebo no reset brings it back.
-        world.scene = world.scene._replace(models=_without(world.scene.models, name))
-        world.scenario = replace(world.scenario, obstacles=_without(world.scenario.obstacles, name))
+        world.forget(name)  # in Gazebo no reset brings it back
         return deleted
-
-
-def _without(plans: Mapping[str, Plan], name: str) -> dict[str, Plan]:
-    return {other: plan for other, plan in plans.items() if other != name}

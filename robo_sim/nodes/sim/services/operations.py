@@ -275,7 +275,7 @@ class Operations:
 
     def _switch_on_lidars(self) -> None:
         for link in self._bridge.robots.values():
-            link.switch_on_lidar()
+            link.outputs.switch_on_lidar()
 
     def _announce_move(self, link: RobotLink, odometry_pose: Pose | None) -> None:
         self._pacing.drop_commands(link)

@@ -1,8 +1,7 @@
 """What a request names by a URI or gives as text: a world, a model, or a robot's preset."""
 
 import contextlib
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 from typing import NamedTuple
@@ -17,11 +16,13 @@ from robo_sim.files.worlds.maps import scene_of, scene_warnings
 from robo_sim.files.worlds.mazes import is_maze
 from robo_sim.files.worlds.scenarios import load_parameters
 from robo_sim.files.worlds.sdf.errors import NotFoundError, NotSdfError
+from robo_sim.files.worlds.sdf.omissions import Lack
 from robo_sim.files.worlds.sdf.worlds import (
     SpawnedModel,
     is_world,
     model_from_text,
     read_model,
+    read_world,
     world_from_text,
 )
 from robo_sim.nodes.sim.services.refusal import RefusalError
@@ -30,13 +31,6 @@ FROM_TEXT = "resource_string"  # the name of a world that has no file
 _LONGEST_URI = 4096  # characters, as Linux's longest path
 _YAML = (".yaml", ".yml")
 
-# The reader tells what it leaves out in words. The first pattern that fits gives the result code.
-_ASSETS = {
-    "MISSING_ASSETS": re.compile(r": left out, as [^:]*(not found|not in Fuel)"),
-    "UNSUPPORTED_ASSETS": re.compile(r": left out, as (these meshes|their files|these files)"),
-}
-_ELEMENTS = {"UNSUPPORTED_ELEMENTS": re.compile(r": left out, as |plugins are not run")}
-
 
 class LoadedWorld(NamedTuple):
     """`name` is as the parameter `map` would have it."""
@@ -44,6 +38,7 @@ class LoadedWorld(NamedTuple):
     name: str
     scene: Scene
     warnings: Sequence[str]
+    lacks: Mapping[Lack, str]
 
 
 def world_in(uri: str, text: str, parameters: Parameters) -> LoadedWorld:
@@ -53,7 +48,7 @@ def world_in(uri: str, text: str, parameters: Parameters) -> LoadedWorld:
         with _coded():
             world = world_from_text(text)
         scene = scene_of(replace(parameters, map=""))._replace(models=world.models)
-        return LoadedWorld(FROM_TEXT, scene, world.warnings)
+        return LoadedWorld(FROM_TEXT, scene, world.warnings, world.lacks)
     try:
         path = file_or_shipped("map", name)
     except InputError as error:
@@ -64,7 +59,8 @@ def world_in(uri: str, text: str, parameters: Parameters) -> LoadedWorld:
         )
     with _coded():
         parameters = replace(parameters, map=name)
-        return LoadedWorld(name, scene_of(parameters), scene_warnings(parameters))
+        lacks = read_world(path).lacks if is_world(name) else {}
+        return LoadedWorld(name, scene_of(parameters), scene_warnings(parameters), lacks)
 
 
 def spawnable_in(uri: str, text: str, frame: Floats) -> tuple[str, Parameters | SpawnedModel]:
@@ -84,18 +80,15 @@ def spawnable_in(uri: str, text: str, frame: Floats) -> tuple[str, Parameters | 
             f"{model.name} is a robot, and those are spawned from a parameter file or a preset: "
             + ", ".join(shipped("robots")),
         )
-    check_omissions(model.warnings)
+    check_lacks(model.lacks)
     return model.name, model
 
 
-def check_omissions(
-    warnings: Sequence[str], *, assets: bool = True, elements: bool = False
-) -> None:
+def check_lacks(lacks: Mapping[Lack, str], *, assets: bool = True, elements: bool = False) -> None:
     """Refuse what lacks an asset, or has an element that isn't simulated."""
-    for warning in warnings:
-        codes = (code for code, words in (_ASSETS | _ELEMENTS).items() if words.search(warning))
-        if (code := next(codes, "")) and (assets if code in _ASSETS else elements):
-            raise RefusalError(code, warning)
+    for lack, warning in lacks.items():
+        if elements if lack is Lack.UNSUPPORTED_ELEMENTS else assets:
+            raise RefusalError(lack.name, warning)
 
 
 def _name_in(uri: str, text: str) -> str:

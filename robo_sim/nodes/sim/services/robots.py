@@ -70,7 +70,7 @@ class RobotWiring:
         """Give a spawned robot its topics, and an odometry node in this process."""
         node, before = self._node, self._endpoints()
         link = self._bridge.link(name, namespace)
-        link.switch_on_lidar()
+        link.outputs.switch_on_lidar()
         self._pacing.add_robot(link)
         self._hear_initialpose(link)
         own: list[Callable[[], object]] = [

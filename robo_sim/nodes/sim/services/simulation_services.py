@@ -8,7 +8,7 @@ from simulation_interfaces.msg import SimulationState, SimulatorFeatures
 from robo_sim.nodes.sim.bridge import State
 from robo_sim.nodes.sim.services.operations import Operations, Reset
 from robo_sim.nodes.sim.services.refusal import RefusalError
-from robo_sim.nodes.sim.services.resources import FROM_TEXT, check_omissions, world_in
+from robo_sim.nodes.sim.services.resources import FROM_TEXT, check_lacks, world_in
 
 _FEATURES = (
     "SPAWNING", "SPAWNING_RESOURCE_STRING", "SPAWNABLES", "DELETING",
@@ -75,8 +75,8 @@ class SimulationServices:
         """The old world stays unless the new one can be used."""
         operations, resource = self._operations, getattr(request, "world_resource", request)
         world = world_in(resource.uri, resource.resource_string, operations.parameters)
-        check_omissions(
-            world.warnings,
+        check_lacks(
+            world.lacks,
             assets=not request.ignore_missing_or_unsupported_assets,
             elements=request.fail_on_unsupported_element,
         )

@@ -10,21 +10,25 @@ from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import MAX_COORDINATE
 from robo_sim.files.access import MEGABYTE
 from robo_sim.files.descriptions.stl import MAX_MESH_BYTES
-from robo_sim.files.worlds.sdf.omissions import Omissions
+from robo_sim.files.worlds.sdf.omissions import Cause, Lack, Omissions
 from robo_sim.files.worlds.sdf.shapes.mesh_formats import READERS, Submesh
 from robo_sim.files.worlds.sdf.sources.lookup import Lookup
 
-_NOT_FOUND = (
+_NOT_FOUND = Cause(
     "left out, as these meshes were not found: {}; put the folder that holds their models on "
-    "GZ_SIM_RESOURCE_PATH"
+    "GZ_SIM_RESOURCE_PATH",
+    Lack.MISSING_ASSETS,
 )
-_NO_LIBRARY = (
+_NO_LIBRARY = Cause(
     "left out, as these meshes need trimesh and pycollada: {}; install them with: "
-    f"{sys.executable} -m pip install trimesh pycollada"
+    f"{sys.executable} -m pip install trimesh pycollada",
+    Lack.UNSUPPORTED_ASSETS,
 )
-_OTHER_FORMAT = "left out, as these meshes are not DAE, STL, OBJ or glTF: {}"
-_BROKEN = "left out, as these meshes are broken or empty: {}"
-_NO_SUBMESH = "left out, as their files have no such submesh: {}"
+_OTHER_FORMAT = Cause(
+    "left out, as these meshes are not DAE, STL, OBJ or glTF: {}", Lack.UNSUPPORTED_ASSETS
+)
+_BROKEN = Cause("left out, as these meshes are broken or empty: {}", Lack.UNSUPPORTED_ASSETS)
+_NO_SUBMESH = Cause("left out, as their files have no such submesh: {}", Lack.UNSUPPORTED_ASSETS)
 
 
 class Meshes:
