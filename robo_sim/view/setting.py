@@ -26,7 +26,7 @@ _PALETTES = {
 def setting_of(scenario: Scenario, scene: Scene, title: str = "") -> dict[str, Any]:
     """Without a title it has the name of the scenario or of the map."""
     parameters = scenario.parameters
-    walls, floor, models = scene
+    walls, floor, models, _ = scene
     extent = bounds_of(standing_at_start(models, parameters.scan_height).values()).ravel()
     grids = {"floor": floor, "map": walls.grid if walls else None}
     start = Pose(*parameters.initial_pose)

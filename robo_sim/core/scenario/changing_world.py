@@ -41,6 +41,7 @@ class ChangingWorld(TrueWorld):
         self.spawned_robots: dict[str, Parameters] = {}
         self._spawned_plans: dict[str, Plan] = {}
         self._given_twists: dict[str, tuple[int, Twist]] = {}  # with the step of each
+        self._wanted_starts = {name: own.initial_pose for name, own in scenario.robots.items()}
         super().__init__(scenario, scene)
 
     @property
@@ -115,6 +116,7 @@ class ChangingWorld(TrueWorld):
 
     def start_at(self, name: str, pose: Pose) -> None:
         """From the next reset on, this is the start of one of the scenario's robots."""
+        self._wanted_starts[name] = tuple(pose)
         start = replace(self.scenario.robots[name], initial_pose=tuple(pose))
         self.scenario = replace(self.scenario, robots={**self.scenario.robots, name: start})
 
@@ -151,12 +153,16 @@ class ChangingWorld(TrueWorld):
         scenario = Scenario(self.starting_robots(), self._starting_plans())
         for name, robot in _Trial(scenario, Scene(self.scene.walls)).robots.items():
             if thing := robot.body.bumper.in_the_way(robot.body.pose):
-                raise InputError(f"back {self._inside(name, robot.body.pose, thing)}")
+                raise InputError(f"after a reset, {self._inside(name, robot.body.pose, thing)}")
 
     def load(self, scene: Scene, map_name: str) -> list[str]:
         """Begin anew in another scene, with only the scenario's robots. Returns warnings."""
+        if taken := [name for name in self.scenario.robots if name in scene.models]:
+            raise InputError(f"{taken[0]} is the name of a model there, and of a robot here")
         robots = {
-            name: replace(own, map=map_name, scenario_file="")
+            name: replace(
+                own, map=map_name, scenario_file="", initial_pose=self._wanted_starts[name]
+            )
             for name, own in self.scenario.robots.items()
         }
         trial, warnings = _Trial(Scenario(robots), scene), []

@@ -86,7 +86,7 @@ def with_lift(model: Model, lift: Floats) -> Model:
     if np.allclose(lift, model.lift, rtol=0.0, atol=_TOUCHING):
         return model  # which remembers its cuts
     change = lift @ np.linalg.inv(model.lift)
-    return Model([_moved(volume, change) for volume in model.volumes], lift)
+    return Model([_moved(item, change) for item in model.volumes], lift, is_loose=model.is_loose)
 
 
 def _moved(volume: volumes.Volume, change: Floats) -> volumes.Volume:

@@ -111,6 +111,7 @@ class Scene(NamedTuple):
     walls: Walls | None = None
     floor: Grid | None = None
     models: Mapping[str, Plan] = {}  # those of a Gazebo world
+    floor_z: float = 0.0  # in that world's file; our heights count from there
 
 
 EMPTY_PLANE = Scene()

@@ -50,7 +50,8 @@ def scene_of(parameters: Parameters) -> Scene:
     elif _is_image_map(name):
         walls = walls_of(read_map(name))
     floor = walls_of(read_map(parameters.floor, "floor")).grid if parameters.floor else None
-    return Scene(walls, floor, world.models if (world := _world_file(name)) else {})
+    world = _world_file(name)
+    return Scene(walls, floor, world.models, world.floor) if world else Scene(walls, floor)
 
 
 def is_scenario(name: str) -> bool:

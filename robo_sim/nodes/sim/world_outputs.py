@@ -11,7 +11,8 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.frames import MAP
-from robo_sim.core.world.grid import Grid
+from robo_sim.core.geometry import Pose
+from robo_sim.core.world.grid import UNKNOWN, Grid
 from robo_sim.core.world.models.drawing import standing_at_start
 from robo_sim.core.world.occupancy import coarseness, occupancy_grid
 from robo_sim.core.world.shapes import Cut, Placed, Shape
@@ -26,6 +27,7 @@ MAX_PUBLISHED_CELLS = 25_000_000  # a larger message takes DDS seconds, and RViz
 _MARKER_PERIOD = 0.05  # s of the world's time
 _MARKERS_PER_PERIOD = 40  # more of them are sent less often
 _POINTS_PER_MARKER = 50  # so many take as long to send as one more marker
+_NOTHING_KNOWN = Grid(np.full((1, 1), UNKNOWN), 1.0, Pose())
 
 
 class WorldOutputs:
@@ -37,25 +39,26 @@ class WorldOutputs:
         if (floor := world.scene.floor) and node.shows_truth:  # RViz colours 99 and 100 apart
             self._show("floor", floor, (floor.cells * (98 / 255)).round())
         if node.settings.map or standing_at_start(world.scenario.obstacles, 0.0):
-            self.show_map()
+            for warning in self.show_map():
+                node.warn(warning)
         self._publisher: Any = None
         self._markers: dict[tuple[str, Shape | Cut, bool], list[Marker]] = {}
         self._period = _MARKER_PERIOD
         self._shown: tuple[Mapping[str, Placed], ...] = ({}, {})
         self._next_step = 0
 
-    def show_map(self) -> None:
-        """Publish the grid of the world's scene and scenario; again after another was loaded."""
+    def show_map(self) -> list[str]:
+        """Publish the grid of the world's scene and scenario. Returns warnings."""
         if not self._node.settings.publish_map:
-            return
+            return []
         try:
             grid = occupancy_grid(self._world.scene, self._world.scenario)
         except InputError as error:
-            self._node.warn(f"map is not published: {error}")
-            return
-        for warning in coarseness(grid, self._world.scene):
-            self._node.warn(warning)
+            if "map" in self._grid_publishers:  # or the world before would stay
+                self._show("map", _NOTHING_KNOWN, _NOTHING_KNOWN.cells)
+            return [f"map is not published: {error}"]
         self._show("map", grid, grid.cells)
+        return list(coarseness(grid, self._world.scene))
 
     def follow_obstacles(self, snapshot: Callable[[], Snapshot]) -> None:
         """With each reading: often enough for a mover to glide, if someone is watching."""

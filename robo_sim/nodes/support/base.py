@@ -34,6 +34,7 @@ class RoboNode(Node):
 
     shows_truth = True  # false where other nodes are being marked, and must not hear it
     own_namespace = ""  # of a node that joins a running process, whose arguments aren't for it
+    own_remaps: tuple[str, ...] = ()  # likewise, each as from:=to
 
     def __init__(
         self, name: str, scenario: Scenario | None = None, context: Any = None, robot: str = ""
@@ -42,6 +43,7 @@ class RoboNode(Node):
             name,
             context=context,
             namespace=self.own_namespace or (scenario.namespace_of(robot) if scenario else ""),
+            cli_args=["--ros-args", *(word for rule in self.own_remaps for word in ("-r", rule))],
             use_global_arguments=not self.own_namespace,
             automatically_declare_parameters_from_overrides=True,  # the way to see misspelt ones
         )

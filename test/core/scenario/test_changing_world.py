@@ -129,13 +129,17 @@ def test_a_loaded_scene_replaces_walls_obstacles_and_events():
     assert range_ahead(world) == range_ahead(ChangingWorld(Scenario.of(ROBOT), room)) < math.inf
 
 
-def test_a_start_that_a_loaded_scene_blocks_moves_for_good():
+def test_a_start_that_a_loaded_scene_blocks_moves_until_the_next_load():
     world = world_with()
     [warning] = world.load(Scene(models={"pillar": Plan(circle(0.5), Pose())}), "hall")
     assert warning.endswith("inside pillar, so it starts at x 0.75, y 0")
     drive(world, "robot", 0.5, 1)
     world.reset()
     assert world.pose_of("robot") == (0.75, 0, 0)
+    with pytest.raises(InputError, match="robot is the name of a model there"):
+        world.load(Scene(models={"robot": POST}), "shop")
+    assert world.load(Scene(), "") == []
+    assert world.pose_of("robot") == (0, 0, 0)
 
 
 @pytest.mark.parametrize(

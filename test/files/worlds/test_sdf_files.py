@@ -188,6 +188,9 @@ def test_what_rests_on_something_or_is_held_doesnt_fall(read, save):
         joints("left_wheel", "right_wheel", "caster_wheel"),
         joints(*(f"wheel_{index}" for index in range(4))) + link(CUBE, "<sensor/>", "lidar"),
         model("base", DRIVE),
+        "<plugin filename='libgazebo_ros_planar_move.so'/>",
+        "<plugin filename='libgazebo_ros2_control.so'/>",
+        joints("drivewhl_l_joint", "right_tire_joint"),
     ],
 )
 def test_a_robot_is_no_wall(read, parts):
@@ -208,6 +211,30 @@ def test_a_door_a_cart_a_camera_and_the_room_round_a_robot_stay(read):
     assert list(found.models) == ["door", "cart", "camera", "room"]
     assert middles(found.models["room"]) == [(2, 0, 0.5)]
     assert ["room::rover" in warning for warning in found.warnings] == [True]
+
+
+def test_a_house_that_is_fixed_to_the_world_stays_round_its_robot(read):
+    held = "<joint name='j' type='fixed'><parent>world</parent><child>link</child></joint>"
+    found = read(model("house", link(), held, model("rover", link(), DRIVE)))
+    assert middles(found.models["house"]) == [(0, 0, 0)]
+
+
+def test_strays_and_zones_are_named_and_no_model_has_the_robots_name(save):
+    save("two.sdf", sdf(thing("first"), thing("second")))
+    zone = (
+        "<surface><contact><collide_without_contact>1</collide_without_contact></contact></surface>"
+    )
+    inside = (
+        include("two.sdf"),
+        model("zone", link(in_collision=zone)),
+        thing("robot"),
+        model("bare", "<collision/>"),
+    )
+    found = read_world(save("a.world", sdf("<world>", *inside, "</world>", thing("late"))))
+    volumes = {name: len(plan.shape.volumes) for name, plan in found.models.items()}
+    assert volumes == {"first": 1, "zone": 0, "robot_0": 1, "bare": 0}
+    named = sorted(warning.split()[-1] for warning in found.warnings)
+    assert named == ["bare", "late", "robot_0", "second", "zone::link"]
 
 
 BAD = {

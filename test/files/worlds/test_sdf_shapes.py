@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from sdf_text import CUBE, box, include, middles, size_of, thing
+from sdf_text import CUBE, box, include, link, middles, model, pose, size_of, thing
 
 CORNERS = [(0, 0, 0), (1, 0, 0), (0, 2, 0), (0, 0, 4)]
 FACES = [(0, 2, 1), (0, 1, 3), (0, 3, 2), (1, 2, 3)]
@@ -201,7 +201,7 @@ def test_a_mesh_that_cant_be_read_is_named(read, save, name, content, cause):
     [
         (GROUND + thing("slab", box(10, 10, 0.2), 0, 0, 0.05), 0.15),
         (GROUND + thing("off the origin", box(10, 10, 0.2), 6, 0, 0.1), 0.2),
-        ("".join(thing(f"tile {x}", box(1, 2, 0.1), x) for x in range(3)), 0.05),
+        ("".join(thing(f"tile {x}", box(1, 2, 0.1), x) for x in range(4)), 0.05),
         (thing("low", box(9, 9, 0.1)) + thing("high", box(8, 8, 0.2)), 0.1),
         (thing("sunk", box(10, 10, 1), 0, 0, -2.5), -2),
         (thing("plane", "<plane/>", 0, 0, 1), 1),
@@ -210,16 +210,40 @@ def test_a_mesh_that_cant_be_read_is_named(read, save, name, content, cause):
         (GROUND + thing("step", box(1, 1, 0.2)), 0),
         (GROUND + thing("platform", box(2, 3, 0.2), -5, 5), 0),
         (GROUND + thing("stage", box(10, 10, 1)), 0),
+        (GROUND + thing("thick ground", box(20, 20, 1)), 0.5),
+        (GROUND + thing("planter at the origin", box(2, 2, 0.5)), 0),
+        (GROUND + "".join(thing(f"low wall {y}", box(8, 0.15, 0.5), 0, y) for y in range(5)), 0),
+        (GROUND + thing("ceiling", "<plane/>", 0, 0, 2.5), 0),
+        (thing("roofed hall", box(10, 10, 3), 0, 0, 1.5), 0),
     ],
-    ids=range(11),
+    ids=range(16),
 )
 def test_heights_count_from_the_floor(read, ground, height):
     found = read(ground, thing("crate", CUBE, 3, 0, height + 0.5))
     assert found.floor == approx(height)
     assert middles(found.models["crate"]) == [(3, 0, 0.5)]
-    expected = [f"the floor is at z = {height:.3f} m, so heights count from there"]
-    assert [line.partition(": ")[2] for line in found.warnings] == (expected if height else [])
+    said = [line.partition(": ")[2] for line in found.warnings]
+    assert bool(said) == bool(height)
     if height:
+        assert said[0] == f"the floor is at z = {height:.3f} m, so heights count from there"
+        assert all(name in said[-1] for name in found.models if name != "crate")
         assert [name for name, plan in found.models.items() if plan.shape.cut(0.1).solid] == [
             "crate"
         ]
+
+
+def test_a_building_keeps_its_own_slab_as_the_floor_beside_a_tree(read):
+    walls = (thing(f"wall {y}", box(6, 0.2, 2), 20, y, 1.1) for y in (-3, 3))
+    slab, tree = thing("slab", box(6, 6, 0.1), 20, 0, 0.05), thing("tree", CUBE, -20, 9, 0.5)
+    assert read(GROUND, slab, tree, *walls).floor == approx(0.1)
+
+
+def test_the_floor_pushes_out_a_loose_model_that_is_half_in_it(read):
+    cube = link(box(0.3, 0.3, 0.3))
+    found = read(
+        model("loose", cube),
+        model("hidden", pose(0, 0, -5), cube),
+        thing("fixed", box(0.3, 0.3, 0.3)),
+    )
+    seen = {name: len(plan.shape.cut(0.29).seen) for name, plan in found.models.items()}
+    assert seen == {"loose": 1, "hidden": 0, "fixed": 0}

@@ -129,7 +129,7 @@ def test_models_are_spawned_deleted_and_kept_through_resets_as_in_gazebo(graph, 
     graph.until(lambda: graph.pose_now("ground_truth").x > 0.22)
     assert client.spawn("squatter", sdf())[0]
     graph.call("reset_world", Empty)
-    graph.until_logged(client.sim, "reset_world failed: back at x 0, y 0 the robot would be inside")
+    graph.until_logged(client.sim, "reset_world failed: after a reset, at x 0, y 0 the robot would")
 
 
 @pytest.mark.long
@@ -145,6 +145,10 @@ def test_a_spawned_robot_is_no_wall_but_where_ours_starts(graph, tmp_path):
     client.start_odometry()  # in a launch, the spawner may be the quicker
     client.is_at(-1, 0, 3.14159265)
     assert client.spawn("burger", ROBOT_SDF) == (False, "Entity [burger] already exists.")
+    standard = pytest.importorskip("simulation_interfaces.srv")
+    assert graph.call("get_entities", standard.GetEntities).entities == ["burger", "post"]
+    state = graph.call("get_entity_state", standard.GetEntityState, entity="burger").state
+    assert state.pose.position.x == -1
     assert "robot_namespace" in client.spawn("waffle", ROBOT_SDF)[1]
     assert client.spawn("behind", sdf(), (-1, 0, 0), reference_frame="burger")[0]
     client.sees(1.9, FAR, 0.9, FAR)
@@ -153,7 +157,7 @@ def test_a_spawned_robot_is_no_wall_but_where_ours_starts(graph, tmp_path):
     assert [client.delete("burger")[0] for _ in range(2)] == [True, False]
     assert client.spawn("burger", ROBOT_URDF, (1, 1, 0.5))[0]
     client.is_at(1, 1, 0.5)
-    assert client.spawn("second", ROBOT_SDF, (2, 2, 0), robot_namespace="tb3_1")[0]
+    assert client.spawn("second", ROBOT_SDF, (2, 2, 0), robot_namespace="tb3_1/")[0]
     assert "robot_namespace" in client.spawn("third", ROBOT_SDF, robot_namespace="tb3_1")[1]
     drive_off(graph)
     graph.call("reset_simulation", Empty)

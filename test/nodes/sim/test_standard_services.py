@@ -144,7 +144,8 @@ def shared(ros, tmp_path_factory):
         patch.setenv(profile_variable(), str(Path(__file__).parents[1] / "loopback.xml"))
         graph = Graph(folder)
         fast = {"use_sim_time": True, "real_time_factor": 2, "cmd_vel_timeout": 0}
-        graph.start(SIM, "-r", "/clock:=clock", **fast, slip_probability=0, map=str(yard))
+        remaps = ("-r", "/clock:=clock", "-r", "/tf:=tf")
+        graph.start(SIM, *remaps, **fast, slip_probability=0, map=str(yard))
     yield Client(graph), yard
     graph.close()
 
@@ -380,7 +381,7 @@ def test_a_spawned_preset_is_a_whole_robot_until_it_is_deleted(sim):
     assert sim.spawn("guest", pose(1), uri=uri, entity_namespace="tb") == OK
 
     odometry, scans = graph.listen(Odometry, "tb/odom"), graph.listen(LaserScan, "tb/scan")
-    links, talker = graph.listen(TFMessage, "/tf"), graph.talker(Twist, "tb/cmd_vel")
+    links, talker = graph.listen(TFMessage, "tf"), graph.talker(Twist, "tb/cmd_vel")
     sim.enter(PLAYING)
     graph.until(lambda: scans and odometry)
     assert scans[-1].header.frame_id == "tb/base_scan"
@@ -412,13 +413,31 @@ def test_worlds_are_loaded_and_unloaded(sim, shared):
     assert "inside post, so it starts at" in loaded.result.error_message
     assert (sim.names(), 0.2 < math.hypot(*sim.place()) < 0.8) == (["robot", "post"], True)
 
+    far = sim.ask("load_world", resource_string=world(model("far", pose="5000 5000 0.5 0 0 0")))
+    assert "map is not published" in far.result.error_message
+    sim.graph.until(lambda: list(maps[-1].data) == [-1])
+
     sim.ask("unload_world")
     assert sim.state() == NO_WORLD
     assert {sim.code("unload_world"), sim.code("get_current_world")} == {101}
     assert {sim.enter(state) for state in (PLAYING, PAUSED, STOPPED)} == {103}
     codes = {sim.code(service) for service in ("get_entities", "reset_simulation")}
-    assert codes | {sim.spawn("a", pose(1)), sim.put("robot", pose(1))} == {INCORRECT_STATE}
+    assert codes | {sim.spawn("a", pose(1), resource_string="?"), sim.put("robot", pose(1))} == {
+        INCORRECT_STATE
+    }
     assert not sim.graph.call("resume").success
+
+
+def test_on_a_raised_floor_heights_are_those_of_the_worlds_file(sim, tmp_path):
+    slab = model("slab", "<box><size>9 9 0.4</size></box>", "0 0 0 0 0 0")
+    sim.ask("load_world", resource_string=world(slab, model("shed", pose="2 0 0.7 0 0 0")))
+    assert (sim.place(), sim.place("shed")) == (approx([0, 0, 0.2]), approx([2, 0, 0.7]))
+    low = sdf(model("low", "<box><size>0.1 0.1 0.1</size></box>"))
+    assert sim.spawn("low", pose(0, 0, 0.25), resource_string=low) == FAILED  # on the robot
+    assert sim.spawn("low", pose(1, 0, 0.25), resource_string=low) == OK
+    assert sim.place("low") == approx([1, 0, 0.25])
+    (picture := tmp_path / "crate.png").write_bytes(b"\x89PNG")
+    assert sim.spawn("picture", pose(3), uri=str(picture), resource_string="") == 103
 
 
 def test_a_world_that_is_refused_changes_nothing(sim, tmp_path):

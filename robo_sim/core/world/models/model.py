@@ -17,8 +17,8 @@ _ALIKE = 4  # decimals; shapes whose corners round alike count once
 class Model:
     """Its volumes are about its pose on the floor. `lift` is its own frame there: z and tilt."""
 
-    def __init__(self, volumes: Iterable[Volume], lift: Floats) -> None:
-        self.volumes, self.lift = tuple(volumes), lift
+    def __init__(self, volumes: Iterable[Volume], lift: Floats, *, is_loose: bool = False) -> None:
+        self.volumes, self.lift, self.is_loose = tuple(volumes), lift, is_loose
         self._cuts: dict[float, Cut] = {}
 
     def __deepcopy__(self, _memo: Any) -> "Model":
@@ -36,12 +36,20 @@ class Model:
     def cut(self, height: float) -> Cut:
         """For a lidar at this height."""
         if height not in self._cuts:
-            cuts = [volume.cut(height) for volume in self.volumes]
+            cuts = [volume.cut(height) for volume in self._resting()]
             self._cuts[height] = Cut(
                 _distinct(shape for cut in cuts for shape in cut.seen),
                 _distinct(shape for cut in cuts for shape in cut.solid),
             )
         return self._cuts[height]
+
+    def _resting(self) -> Iterable[Volume]:
+        """The floor pushes out a loose thing that is partly in it, as a box put at z = 0 is."""
+        loose = self.volumes if self.is_loose else ()
+        heights = [float(z) for volume in loose for z in volume.bounds[:, 2]]
+        if not (heights and min(heights) < 0.0 < max(heights)):
+            return self.volumes
+        return [volume.raised(-min(heights)) for volume in self.volumes]
 
 
 def planar(pose: Pose) -> Floats:

@@ -35,6 +35,10 @@ class Prism(NamedTuple):
         high = (corners.real.max() + radius, corners.imag.max() + radius, self.high)
         return np.array((low, high))
 
+    def raised(self, by: float) -> "Prism":
+        """The same, so much higher."""
+        return Prism(self.base, self.low + by, self.high + by)
+
     def cut(self, height: float) -> Cut:
         """For a lidar at this height."""
         if self.high < _ABOVE_FLOOR or self.low > height:
@@ -54,6 +58,10 @@ class Sphere(NamedTuple):
         """The least x, y and z, and the greatest."""
         middle = np.array((self.below.real, self.below.imag, self.z))
         return np.array((middle - self.radius, middle + self.radius))
+
+    def raised(self, by: float) -> "Sphere":
+        """The same, so much higher."""
+        return self._replace(z=self.z + by)
 
     def cut(self, height: float) -> Cut:
         """For a lidar at this height."""
@@ -75,6 +83,10 @@ class Mesh(NamedTuple):
     def bounds(self) -> Floats:
         """The least x, y and z, and the greatest."""
         return np.array((self.triangles.min(axis=(0, 1)), self.triangles.max(axis=(0, 1))))
+
+    def raised(self, by: float) -> "Mesh":
+        """The same, so much higher."""
+        return Mesh(self.triangles + np.array((0.0, 0.0, by)))
 
     def cut(self, height: float) -> Cut:
         """For a lidar at this height. A shadow's border is of two sections and the silhouette."""

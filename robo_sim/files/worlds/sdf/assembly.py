@@ -32,6 +32,10 @@ _NO_MODEL = Cause("left out, as these files hold no model: {}", Lack.UNSUPPORTED
 _PARAMS = Cause(
     "the changes in <experimental:params> are not made to: {}", Lack.UNSUPPORTED_ELEMENTS
 )
+_FURTHER_MODELS = Cause(
+    "left out, as an include takes only a file's first model: {}", Lack.UNSUPPORTED_ELEMENTS
+)
+_NO_LINK = Cause("left out, as they are in no <link>: collisions of {}", Lack.UNSUPPORTED_ELEMENTS)
 _LEVELS = "levels of models inside models"
 # What stands in for Gazebo's own ground where that isn't on this machine.
 _GROUND = (
@@ -72,6 +76,8 @@ class Assembler:
         made.parts += len(element.findall("link/collision"))
         made.elements = sum(len(list(child.iter())) for child in element if child.tag != "model")
         _check_size(made)
+        if element.find("collision") is not None:
+            self._omissions.add(_NO_LINK, name)
         links = [(link, _offset(link, name)) for link in element.findall("link")]
         for link, offset in links:
             frames.add(link.get("name", ""), offset)
@@ -152,8 +158,10 @@ class Assembler:
         return self._included[key]
 
     def _model_in(self, sdf: Element, path: Path, depth: int) -> tuple[Element, Assembly] | None:
-        if (model := sdf.find("model")) is not None:
-            return model, self.assemble(model, path, depth + 1)
+        if models := sdf.findall("model"):
+            for other in models[1:]:
+                self._omissions.add(_FURTHER_MODELS, other.get("name", ""))
+            return models[0], self.assemble(models[0], path, depth + 1)
         if (actor := sdf.find("actor")) is not None:
             self._omissions.add(_ACTORS, actor.get("name", ""))
         elif sdf.find("light") is None:
@@ -200,7 +208,10 @@ def _link(link: Element, offset: Offset, frames: Frames, file: Path, model: str)
     to_link = np.linalg.inv(place)
     collisions = [
         Collision(
-            geometry, to_link @ frames.resolve(_offset(element, f"{model}::{name}"), place), file
+            geometry,
+            to_link @ frames.resolve(_offset(element, f"{model}::{name}"), place),
+            file,
+            not is_true(element.findtext("surface/contact/collide_without_contact")),
         )
         for element in link.findall("collision")
         for geometry in element.findall("geometry")[:1] or [Element("geometry")]

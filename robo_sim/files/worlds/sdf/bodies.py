@@ -11,6 +11,7 @@ from robo_sim.core.world.models.model import Model, split_frame
 from robo_sim.core.world.plan import Plan
 from robo_sim.files.robots.frame_tree import from_rpy, seen_from_above
 from robo_sim.files.worlds.sdf.errors import MAX_TRIANGLES, check_limit
+from robo_sim.files.worlds.sdf.floors import SMALLEST_SLAB
 from robo_sim.files.worlds.sdf.omissions import Cause, Lack, Omissions
 from robo_sim.files.worlds.sdf.parts import Assembly, Link, Nested
 from robo_sim.files.worlds.sdf.poses import is_true
@@ -26,6 +27,7 @@ _NO_SHAPE = Cause(
     "left out, as they have no shape in a <geometry>: collisions of {}", Lack.UNSUPPORTED_ELEMENTS
 )
 _ONLY_VISUALS = Cause("neither seen nor hit, as they have visuals but no collision: {}")
+_NO_CONTACT = Cause("neither seen nor hit, as they collide without contact: {}")
 _PLUGINS = Cause("plugins are not run, so these stand still: {}", Lack.UNSUPPORTED_ELEMENTS)
 _HANGING = Cause("these are not static and would fall in Gazebo, but stay in the air here: {}")
 _MOVES_NOTHING = re.compile(
@@ -45,12 +47,19 @@ class Body:
     solids: list[Solid] = dataclasses.field(default_factory=list)
     planes: list[float] = dataclasses.field(default_factory=list)
 
+    @property
+    def bounds(self) -> Floats:
+        """The least x, y and z of its solids, and the greatest."""
+        return bounds_of(np.concatenate([bounds_of(solid.placed_surface) for solid in self.solids]))
+
     def plan(self, floor: float) -> Plan:
         """With heights that count from a floor at this height."""
         pose, lift = split_frame(from_rpy((0.0, 0.0, -floor), (0.0, 0.0, 0.0)) @ self.frame)
         from_world = lift @ np.linalg.inv(self.frame)
         volumes = [solid.volume(from_world @ solid.frame) for solid in self.solids]
-        return Plan(Model(volumes, lift), pose)
+        # A large model may have a floor of its own, which must not become an obstacle.
+        is_loose = self.can_fall and bool(volumes) and _area_under(self.bounds) < SMALLEST_SLAB
+        return Plan(Model(volumes, lift, is_loose=is_loose), pose)
 
 
 class Builder:
@@ -95,7 +104,10 @@ class Builder:
         self, body: Body, link: Link, model: str, frame: Floats, scale: Sequence[float]
     ) -> None:
         owner = f"{model}::{link.name}"
-        for geometry, offset, file in link.collisions:
+        for geometry, offset, file, makes_contact in link.collisions:
+            if not makes_contact:
+                self._omissions.add(_NO_CONTACT, owner)
+                continue
             if len(geometry) == 0:
                 self._omissions.add(_NO_SHAPE, owner)
                 continue
@@ -116,7 +128,7 @@ def name_hanging(bodies: Sequence[Body], floor: float, omissions: Omissions) -> 
     solid = [body for body in bodies if body.solids]
     if not any(body.can_fall for body in solid):
         return
-    bounds = np.array([_bounds(body) for body in solid])
+    bounds = np.array([body.bounds for body in solid])
     lows, highs = bounds[:, 0], bounds[:, 1]
     for body, (low, high) in zip(solid, bounds, strict=True):
         if body.can_fall and low[2] > floor + _GAP:
@@ -131,20 +143,13 @@ def _has_only_visuals(link: Link) -> bool:
     return not link.collisions and any(shape.tag != "plane" for shape in shapes)
 
 
-def _bounds(body: Body) -> Floats:
-    corners = np.concatenate([bounds_of(solid.placed_surface) for solid in body.solids])
-    return bounds_of(corners)
+def _area_under(bounds: Floats) -> float:
+    return float(np.ptp(bounds[:, :2], axis=0).prod())
 
 
 def _can_fall(model: Assembly) -> bool:
-    parts = list(model.with_nested())
-    parents = (joint.findtext("parent") or "" for part in parts for joint in part.joints)
-    links = (link.element for part in parts for link in part.links)
-    return (
-        not any(part.is_static for part in parts)
-        and "world" not in map(str.strip, parents)
-        and any(
-            is_true(link.findtext("gravity") or "1") and not is_true(link.findtext("kinematic"))
-            for link in links
-        )
+    links = (link.element for part in model.with_nested() for link in part.links)
+    return not model.is_fixed and any(
+        is_true(link.findtext("gravity") or "1") and not is_true(link.findtext("kinematic"))
+        for link in links
     )

@@ -16,6 +16,7 @@ class Collision(NamedTuple):
     geometry: Element
     frame: Floats
     file: Path
+    makes_contact: bool  # one that doesn't is a zone, which only tells who is in it
 
 
 class Link(NamedTuple):
@@ -49,6 +50,13 @@ class Assembly:
     parts: int = 1  # itself and all inside it
     elements: int = 0  # of XML, likewise
     levels: int = 0  # of models inside it
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether a part of it is static, or has a joint to the world."""
+        parts = list(self.with_nested())
+        parents = (joint.findtext("parent", "").strip() for part in parts for joint in part.joints)
+        return any(part.is_static for part in parts) or "world" in parents
 
     def merge(self, other: "Assembly", frame: Floats) -> None:
         """Takes the parts of a model at this place as its own."""

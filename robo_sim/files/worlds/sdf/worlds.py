@@ -12,7 +12,8 @@ from xml.etree.ElementTree import Element
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameter_rules import shown
-from robo_sim.core.scenario.scenario import MAX_OBSTACLES
+from robo_sim.core.scenario.scenario import MAX_OBSTACLES, ONLY_ROBOT
+from robo_sim.core.world.models.volumes import FLOOR
 from robo_sim.core.world.plan import Plan
 from robo_sim.files.robots.robot_values import one_line
 from robo_sim.files.worlds.sdf.assembly import Assembler
@@ -36,8 +37,10 @@ _OTHER_WORLDS = Cause(
     "left out, as only a file's first world is read: {}", Lack.UNSUPPORTED_ELEMENTS
 )
 _WORLD_PLUGINS = Cause("the world's plugins are not run: {}", Lack.UNSUPPORTED_ELEMENTS)
-_RENAMED = Cause("a name is used twice, so these models are renamed: {}")
+_RENAMED = Cause("their names are taken, so these models are renamed: {}")
 _FLOOR = Cause("the floor is at z = {} m, so heights count from there")
+_IN_FLOOR = Cause("these are the floor or lie under it, so they are no obstacles: {}")
+_OUTSIDE = Cause("left out, as they lie outside the <world>: {}", Lack.UNSUPPORTED_ELEMENTS)
 
 
 class WorldFile(NamedTuple):
@@ -141,6 +144,8 @@ class _Reader:
             raise NotSdfError("holds neither a <world> nor a <model>")
         for other in others:
             self._omissions.add(_OTHER_WORLDS, other.get("name", ""))
+        for stray in [] if world is sdf else sdf.findall("model") + sdf.findall("include"):
+            self._omissions.add(_OUTSIDE, stray.get("name") or stray.findtext("uri", ""))
         for plugin in map(name_of, world.findall("plugin")):
             if not _GAZEBOS_OWN.search(plugin):
                 self._omissions.add(_WORLD_PLUGINS, plugin)
@@ -153,11 +158,14 @@ class _Reader:
         found = (self._builder.body(model, states.pop(model.name, State())) for model in models)
         bodies = list(filter(None, found))
         floor = floor_height(
-            (solid.placed_surface for body in bodies for solid in body.solids),
+            [solid.placed_surface for body in bodies for solid in body.solids],
             [height for body in bodies for height in body.planes],
         )
         if floor:
             self._omissions.add(_FLOOR, f"{floor:.3f}")
+            for body in bodies:
+                if body.solids and body.bounds[1, 2] <= floor + FLOOR:
+                    self._omissions.add(_IN_FLOOR, body.name)
         name_hanging(bodies, floor, self._omissions)
         plans = self._by_name([body for body in bodies if body.solids or not body.planes], floor)
         files = (*self.documents.files, *self._meshes.files)
@@ -197,7 +205,7 @@ class _Reader:
         taken = {body.name for body in bodies}
         for body in bodies:
             name = body.name or "model"
-            if name in plans:
+            if name in plans or name == ONLY_ROBOT:
                 numbered = (f"{name}_{number}" for number in itertools.count())
                 taken.add(name := next(free for free in numbered if free not in taken))
                 self._omissions.add(_RENAMED, name)

@@ -26,7 +26,6 @@ class ClassicServices:
 
     def __init__(self, node: RoboNode, operations: Operations) -> None:
         self._node, self._operations, self._world = node, operations, operations.world
-        self._stand_ins: dict[str, str] = {}  # a scenario's robot, by the name that it was given
         services: dict[str, tuple[Any, Callable[[Any], str | None]]] = {
             "pause_physics": (Empty, lambda _: operations.pause()),
             "unpause_physics": (Empty, lambda _: operations.resume()),
@@ -62,15 +61,17 @@ class ClassicServices:
     def _spawn(self, request: Any) -> str:
         """Without a name it has the model's own, with a number if that is taken."""
         operations = self._operations
-        reference = self._stand_ins.get(request.reference_frame, request.reference_frame)
-        model = model_from_text(request.xml, operations.frame_of(request.initial_pose, reference))
+        frame = operations.frame_of(request.initial_pose, request.reference_frame)
+        model = model_from_text(request.xml, frame)
         name = request.name or operations.free_name(model.name, may_rename=True)
         # The name of one of our own robots asks for that robot.
         is_ours = model.is_robot and name in self._world.scenario.robots
-        if name in self._stand_ins or (name in self._world and not is_ours):
+        if name in operations.stand_ins or (name in self._world and not is_ours):
             raise InputError(f"Entity [{name}] already exists.")
         if model.is_robot:
-            remarks = [self._spawn_robot(name, model.plan.pose, request.robot_namespace)]
+            remarks = [
+                self._spawn_robot(name, model.plan.pose, request.robot_namespace.rstrip("/"))
+            ]
         else:
             operations.spawn_model(name, model.plan)
             remarks = list(model.warnings)
@@ -89,11 +90,9 @@ class ClassicServices:
         if not robot:
             operations.spawn_robot(name, scenario.parameters, planar(pose), namespace)
             return f"{name} is a further robot like the first; its own description is not simulated"
-        if robot in self._stand_ins.values() or robot not in scenario.robots:
+        if robot in operations.stand_ins.values() or robot not in scenario.robots:
             raise InputError(f"a robot has these topics already: give {name} a robot_namespace")
-        operations.move(robot, planar(pose))
-        self._stand_ins[name] = robot
-        self._world.start_at(robot, pose)
+        operations.stand_in(robot, name, pose)
         return (
             f"the simulator's own robot stands in for {name}, and now starts there; "
             "its sizes and sensors come from the parameters, not from this description"
@@ -102,7 +101,7 @@ class ClassicServices:
     def _delete(self, request: Any) -> str:
         name, world = request.name, self._world
         deleted = f"Successfully deleted entity [{shown(name, str)}]"
-        if self._stand_ins.pop(name, None):
+        if self._operations.stand_ins.pop(name, None):
             return f"{deleted}; the simulator's own robot stays, until a spawn puts it elsewhere"
         if name not in world:
             raise InputError(f"Entity [{shown(name, str)}] does not exist")

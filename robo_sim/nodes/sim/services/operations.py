@@ -52,6 +52,7 @@ class Operations:
         self.wiring = RobotWiring(node, bridge, pacing, self.move)
         self.waiting = Waiting(node)
         bridge.on_step = self.waiting.wake
+        self.stand_ins: dict[str, str] = {}  # a scenario's robot, by a name that it was given since
         self._is_stepping = self._was_interrupted = False
 
     @property
@@ -130,16 +131,15 @@ class Operations:
         """All of one moment, and its stamp."""
         with self._bridge.lock:
             self._need_world()
-            return self._bridge.stamp, [self.world.entity(name) for name in self.world.names]
+            return self._bridge.stamp, list(map(self._as_known, self.world.names))
 
     def entity(self, name: str) -> tuple[int, Entity]:
         """One, and the stamp of the moment."""
         with self._bridge.lock:
-            self._need(name)
-            return self._bridge.stamp, self.world.entity(name)
+            return self._bridge.stamp, self._as_known(self._own(name))
 
     def frame_of(self, pose: Any, reference: str) -> Floats:
-        """A Pose message in the frame of an entity, or of the world, as a 4 x 4 in the world."""
+        """A Pose message in the frame of an entity, or of the world, as a 4 x 4 on the floor."""
         position = [getattr(pose.position, axis) for axis in "xyz"]
         quaternion = [getattr(pose.orientation, axis) for axis in "xyzw"]
         if not abs((length := math.hypot(*quaternion)) - 1.0) <= _ROUNDING:
@@ -151,9 +151,11 @@ class Operations:
         return self.origin_of(reference) @ from_quaternion(position, quaternion)
 
     def origin_of(self, reference: str) -> Floats:
-        """The frame of this name, in the world."""
+        """The frame of this name, with heights that count from the floor."""
+        self._need_world()
         if reference.lstrip("/") in ("", WORLD, MAP):
-            return planar(Pose())
+            return _raised(planar(Pose()), -self.world.scene.floor_z)
+        reference = self.stand_ins.get(reference, reference)
         with self._bridge.lock:
             if reference not in self.world:
                 raise RefusalError(
@@ -164,11 +166,23 @@ class Operations:
     def move(self, name: str, frame: Floats | None, velocity: Floats | None = None) -> None:
         """As ChangingWorld.put. An odometry whose frame is fixed to the map is told."""
         with self._bridge.lock:
-            self._need(name)
+            name = self._own(name)
             self.world.put(name, frame, velocity)
             if frame is not None and (link := self._bridge.robots.get(name)):
                 is_fixed = link.scope.settings.map_to_odom == "fixed"
                 self._announce_move(link, link.robot.body.pose if is_fixed else None)
+
+    def stand_in(self, robot: str, name: str, start: Pose) -> None:
+        """One of the scenario's robots takes another name, and starts elsewhere from now on."""
+        with self._bridge.lock:
+            self.world.put(robot, planar(start))
+            self.world.start_at(robot, start)
+            self.stand_ins[name] = robot
+            self._announce_move(self._bridge.robots[robot], start)
+
+    def is_taken(self, name: str) -> bool:
+        """Whether an entity has this name."""
+        return name in self.world or name in self.stand_ins
 
     def free_name(self, wanted: str, *, may_rename: bool = False) -> str:
         """A name for something new."""
@@ -176,11 +190,11 @@ class Operations:
             raise RefusalError(
                 "NAME_INVALID", f"a name needs 1 to {LONGEST_NAME} printable characters"
             )
-        if wanted in self.world and not may_rename:
+        if self.is_taken(wanted) and not may_rename:
             raise RefusalError("NAME_NOT_UNIQUE", f"{wanted} is there already")
         wanted = wanted or "entity"
         names = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(1)))
-        return next(name for name in names if name not in self.world)
+        return next(name for name in names if not self.is_taken(name))
 
     def spawn_model(self, name: str, plan: Plan) -> None:
         """An obstacle."""
@@ -219,8 +233,7 @@ class Operations:
     def delete(self, name: str) -> None:
         """An obstacle, or a robot that was spawned."""
         with self._bridge.lock:
-            self._need(name)
-            self.world.delete(name)
+            self.world.delete(self._own(name))
             self.wiring.disconnect_deleted()
 
     def load(self, scene: Scene, map_name: str) -> list[str]:
@@ -230,8 +243,10 @@ class Operations:
             self._switch_on_lidars()
             self._restart(Reset.ALL)
             self._enter(State.STOPPED)
-            self._bridge.outputs.show_map()
-        return warnings
+            self.stand_ins = {
+                name: robot for name, robot in self.stand_ins.items() if name not in scene.models
+            }
+            return warnings + self._bridge.outputs.show_map()
 
     def unload(self) -> None:
         """Stand still until a world is loaded."""
@@ -242,10 +257,18 @@ class Operations:
         if self.state is State.NO_WORLD:
             raise RefusalError("INCORRECT_STATE", "no world is loaded")
 
-    def _need(self, name: str) -> None:
+    def _own(self, name: str) -> str:
+        """The world's name for it."""
         self._need_world()
-        if name not in self.world:
+        if not self.is_taken(name):
             raise RefusalError("NOT_FOUND", f"there is no entity {shown(name)}")
+        return self.stand_ins.get(name, name)
+
+    def _as_known(self, own: str) -> Entity:
+        """Under the name that callers gave it, and at the height that their world's file has."""
+        name = next((name for name, robot in self.stand_ins.items() if robot == own), own)
+        entity = self.world.entity(own)
+        return entity._replace(name=name, frame=_raised(entity.frame, self.world.scene.floor_z))
 
     def _enter(self, state: State) -> None:
         """Any steps that are left are dropped."""
@@ -280,3 +303,9 @@ class Operations:
     def _announce_move(self, link: RobotLink, odometry_pose: Pose | None) -> None:
         self._pacing.drop_commands(link)
         link.announce_move(self._bridge.stamp, odometry_pose)
+
+
+def _raised(frame: Floats, by: float) -> Floats:
+    raised = frame.copy()
+    raised[2, 3] += by
+    return raised

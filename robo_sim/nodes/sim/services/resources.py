@@ -1,6 +1,7 @@
 """What a request names by a URI or gives as text: a world, a model, or a robot's preset."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
@@ -30,6 +31,7 @@ from robo_sim.nodes.sim.services.refusal import RefusalError
 FROM_TEXT = "resource_string"  # the name of a world that has no file
 _LONGEST_URI = 4096  # characters, as Linux's longest path
 _YAML = (".yaml", ".yml")
+_OTHER_SPAWNABLE = (*_YAML, ".urdf", ".xml", ".config")
 
 
 class LoadedWorld(NamedTuple):
@@ -47,7 +49,9 @@ def world_in(uri: str, text: str, parameters: Parameters) -> LoadedWorld:
     if not name:
         with _coded():
             world = world_from_text(text)
-        scene = scene_of(replace(parameters, map=""))._replace(models=world.models)
+        scene = scene_of(replace(parameters, map=""))._replace(
+            models=world.models, floor_z=world.floor
+        )
         return LoadedWorld(FROM_TEXT, scene, world.warnings, world.lacks)
     try:
         path = file_or_shipped("map", name)
@@ -66,6 +70,8 @@ def world_in(uri: str, text: str, parameters: Parameters) -> LoadedWorld:
 def spawnable_in(uri: str, text: str, frame: Floats) -> tuple[str, Parameters | SpawnedModel]:
     """Its own name; and a robot's parameters, or a model whose pose is `frame`."""
     name = _name_in(uri, text)
+    if os.path.isfile(name) and not (is_world(name) or name.lower().endswith(_OTHER_SPAWNABLE)):
+        raise RefusalError("UNSUPPORTED_FORMAT", f"{name} is no SDF, URDF or parameter file")
     with _coded():
         if name and _is_preset(name):
             return PurePath(name).stem, load_parameters(robot=name)

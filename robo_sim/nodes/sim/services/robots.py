@@ -27,12 +27,16 @@ from robo_sim.nodes.support.topics import incoming
 _PART = r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*_?"
 _NAMESPACE = re.compile(rf"/?{_PART}(/{_PART})*")
 _LONGEST_NAMESPACE = 150  # characters; DDS takes 255, with the longest service's name
+_GLOBAL_TOPICS = ("/tf", "/tf_static", "/clock", "/diagnostics")
 
 
 class _SpawnedOdometry(OdometryNode):
-    def __init__(self, parameters: Parameters, context: Any, namespace: str) -> None:
+    def __init__(self, parameters: Parameters, simulator: RoboNode, namespace: str) -> None:
         self.own_namespace = namespace
-        super().__init__(Scenario.of(parameters), context)
+        self.own_remaps = tuple(
+            f"{topic}:={simulator.resolve_topic_name(topic)}" for topic in _GLOBAL_TOPICS
+        )
+        super().__init__(Scenario.of(parameters), simulator.context)
 
 
 class RobotWiring:
@@ -78,7 +82,7 @@ class RobotWiring:
             for item, destroy in self._endpoints().items()
             if item not in before
         ]
-        odometry = _SpawnedOdometry(link.scope.settings, node.context, self._full(namespace))
+        odometry = _SpawnedOdometry(link.scope.settings, node, self._full(namespace))
         self._spawned[name] = (odometry, own)
         assert node.executor
         node.executor.add_node(odometry)
