@@ -45,6 +45,7 @@ setup(
         "bags": ["rosbags>=0.11"],
         "xacro": ["xacro"],
         "meshes": ["trimesh", "pycollada"],
+        "learning": ["gymnasium>=1.0"],
         "test": ["pytest", "hypothesis"],
     },
     entry_points={

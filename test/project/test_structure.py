@@ -13,13 +13,14 @@ from robo_sim.cli.main import main
 from helpers import ROOT
 
 LAYERS = {"core": 0, "files": 1, "studies": 2, "plots": 3, "view": 3, "nodes": 4}
-LAYERS |= {"testing": 5, "cli": 6}
+LAYERS |= {"learning": 4, "testing": 5, "cli": 6}
 LIBRARIES = {
     "core": {"numpy"},
     "files": {"numpy", "yaml", "rosbags", "PIL", "xacro", "trimesh", "collada"},
     "studies": {"numpy", "scipy"},
     "plots": {"numpy", "matplotlib", "PIL"},
     "view": {"numpy", "PIL"},
+    "learning": {"numpy", "scipy", "gymnasium"},
     "cli": {"numpy", "tqdm"},
 }
 # The imports against the layers, inside the methods plot and show.
@@ -93,7 +94,7 @@ def test_a_folder_holds_about_a_dozen_files_and_says_what_they_are():
 def test_package_xml_names_every_dependency():
     declared = {item.text for item in ElementTree.parse(ROOT / "package.xml").iter("exec_depend")}
     optional = {"rosbags", "xacro", "trimesh", "collada", "nav2_msgs", "pytest"}
-    optional |= {"gazebo_msgs", "simulation_interfaces"}
+    optional |= {"gazebo_msgs", "simulation_interfaces", "gymnasium"}
     used = set().union(*map(libraries_of, LAYERS)) - optional
     assert {name for name in used if not {name, f"python3-{name.lower()}"} & declared} == set()
 
@@ -115,8 +116,7 @@ def test_help_loads_no_heavy_library():
     assert not re.search("numpy|scipy|matplotlib", helped.stderr)
 
 
-def test_importing_robo_sim_needs_neither_ros_nor_pytest():
-    program = (
-        "import sys; from robo_sim import *; assert not {'rclpy', 'pytest'} & sys.modules.keys()"
-    )
+def test_importing_robo_sim_needs_no_optional_package():
+    optional = {"rclpy", "pytest", "gymnasium"}
+    program = f"import sys; from robo_sim import *; assert not {optional} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True, timeout=60)

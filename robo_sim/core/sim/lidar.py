@@ -1,5 +1,6 @@
 """The scanner: when it scans, what it sees from where it is mounted, and its flaws."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -9,9 +10,10 @@ from robo_sim.core.geometry import Floats, Pose, compose
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.sim.sweep import Rays, RecentPoses
 from robo_sim.core.world.rays.shape_rays import ShapeRays
-from robo_sim.core.world.rays.wall_rays import Beams
+from robo_sim.core.world.rays.wall_rays import Beams, WallRays
 from robo_sim.core.world.solids import Solid
 from robo_sim.core.world.surroundings import Surroundings
+from robo_sim.core.world.walls import Walls
 
 # Beside the seed. With two streams, drop-outs leave the other beams' noise as it was.
 _NOISE_STREAM, _FLAW_STREAM = 1, 2
@@ -69,7 +71,7 @@ class Lidar:
         self._reach = parameters.scan_range_max + 6.0 * parameters.scan_noise_std
         self.layout = _layout(parameters, parameters.scan_beams)
         beams = Beams(parameters.scan_beams, self.layout.angle_increment, self._reach)
-        self._wall_rays, self._shape_rays = self._surroundings.wall_rays(beams), ShapeRays(beams)
+        self._wall_rays, self._shape_rays = _rays_of(self._surroundings.walls, beams)
 
     def restart(self, seed: int) -> None:
         """The next scan is due at once, and has the noise of the seed's first."""
@@ -136,6 +138,12 @@ class Lidar:
         if parameters.scan_no_return != "inf":
             ranges[np.isinf(ranges)] = math.nan if parameters.scan_no_return == "nan" else 0.0
         return ranges
+
+
+@functools.lru_cache(maxsize=4)
+def _rays_of(walls: Walls | None, beams: Beams) -> tuple[WallRays | None, ShapeRays]:
+    """Alike lidars share them, also from run to run, and so what they remember of the map."""
+    return WallRays(walls, beams) if walls else None, ShapeRays(beams)
 
 
 def _layout(parameters: Parameters, count: int) -> Layout:

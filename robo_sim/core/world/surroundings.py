@@ -2,7 +2,6 @@
 
 from robo_sim.core.timing.schedule import Clock
 from robo_sim.core.world.models.standing import Models
-from robo_sim.core.world.rays.wall_rays import Beams, WallRays
 from robo_sim.core.world.solids import Solids
 from robo_sim.core.world.walls import Scene
 
@@ -19,7 +18,6 @@ class Surroundings:
     def lay_out(self, scene: Scene) -> None:
         """Take its walls and its floor."""
         self.walls, self.floor = scene.walls, scene.floor
-        self._wall_rays: dict[Beams, WallRays] = {}
 
     def seen(self, height: float) -> list[Solids]:
         """The groups in which a lidar at this height can see something."""
@@ -28,12 +26,6 @@ class Surroundings:
     def solid(self, height: float) -> list[Solids]:
         """The groups in which a body of this height can meet something other than itself."""
         return self._groups(self.models.solid(height))
-
-    def wall_rays(self, beams: Beams) -> WallRays | None:
-        """Lidars with the same beams share one, and so what it remembers of the map."""
-        if self.walls and beams not in self._wall_rays:
-            self._wall_rays[beams] = WallRays(self.walls, beams)
-        return self._wall_rays.get(beams)
 
     def _groups(self, parts: list[Solids]) -> list[Solids]:
         groups = [group for group in (*parts, self.obstacles) if group.members]

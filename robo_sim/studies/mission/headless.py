@@ -13,6 +13,7 @@ from robo_sim.core.sim.lidar import Scan
 from robo_sim.core.sim.robot import TrueRobot
 from robo_sim.core.timing.schedule import ControlPeriods, steps_per_reading
 from robo_sim.core.world.snapshot import RobotState, Snapshot
+from robo_sim.core.world.walls import Scene
 from robo_sim.core.world.world import TrueWorld
 from robo_sim.files.worlds.maps import scene_of
 
@@ -59,12 +60,20 @@ class HeadlessRobot:
 
 
 class HeadlessWorld:
-    """`believed` is for odometries whose parameters are not their robots'."""
+    """`believed` is for odometries whose parameters are not their robots'.
+
+    A `scene` that was read before saves reading the scenario's map again.
+    """
 
     def __init__(
-        self, scenario: Scenario, believed: Scenario | None = None, *, with_covariance: bool = True
+        self,
+        scenario: Scenario,
+        believed: Scenario | None = None,
+        *,
+        with_covariance: bool = True,
+        scene: Scene | None = None,
     ) -> None:
-        self.true = TrueWorld(scenario, scene_of(scenario.parameters))
+        self.true = TrueWorld(scenario, scene or scene_of(scenario.parameters))
         self.clock = self.true.clock
         self.robots = {
             name: HeadlessRobot(robot, (believed or scenario).robots[name], with_covariance)

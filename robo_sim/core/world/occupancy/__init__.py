@@ -28,7 +28,7 @@ _THICKEST_FILLED = 1.25  # m
 _NO_WALLS = Grid(np.zeros((0, 0), np.int8), CELL, Pose())
 
 
-def occupancy_grid(scene: Scene, scenario: Scenario) -> Grid:
+def occupancy_grid(scene: Scene, scenario: Scenario, margin: float = MARGIN) -> Grid:
     """The walls, the models and the standing obstacles at the start; no movers and no robots.
 
     A cell is occupied if anything that a body hits reaches into it, also below the lidar.
@@ -45,9 +45,9 @@ def occupancy_grid(scene: Scene, scenario: Scenario) -> Grid:
     own = _in_cells(walls, wanted)
     height, width = walls.cells.shape
     outside = own[(own.real < 0) | (own.real >= width) | (own.imag < 0) | (own.imag >= height)]
-    margin = MARGIN / walls.resolution * (1 + 1j)
+    beyond = margin / walls.resolution * (1 + 1j)
     corners = [0, complex(width, height)] if walls.cells.size else []
-    grid = _spanning(walls, np.concatenate((corners, outside - margin, outside + margin)))
+    grid = _spanning(walls, np.concatenate((corners, outside - beyond, outside + beyond)))
     to_cells = functools.partial(_in_cells, grid), 1.0 / grid.resolution
     paint(grid.cells, parts.moved(*to_cells))
     if bulky := [shape for shape in shapes if _thickness(shape) > _THICKEST_FILLED]:

@@ -1,0 +1,15 @@
+"""A Gymnasium environment. Importing this registers it as RoboSim/Navigate-v0.
+
+`observe` makes its observations, and those of a ROS node that runs the trained policy.
+"""
+
+try:
+    import gymnasium
+except ModuleNotFoundError:
+    raise ModuleNotFoundError("robo_sim.learning needs Gymnasium: pip install gymnasium") from None
+
+from robo_sim.learning.observation import observe
+
+__all__ = ["observe"]
+
+gymnasium.register("RoboSim/Navigate-v0", entry_point="robo_sim.learning.environment:Navigate")

@@ -1,0 +1,139 @@
+"""The Gymnasium environment: actions in; observations, rewards and the truth out."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from numpy.typing import NDArray
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.geometry import Twist, clamp, wrap
+from robo_sim.core.parameter_rules import shown
+from robo_sim.files.routes.route import waypoint_from
+from robo_sim.files.worlds.maps import scene_warnings
+from robo_sim.learning.episode import Episode
+from robo_sim.learning.observation import Observation, lowest_observation, observe
+from robo_sim.learning.task import STEP_RATE, Task
+
+Info = dict[str, Any]
+
+# The reward is the metres by which the robot truly came nearer to its goal, and these.
+SUCCESS_REWARD, COLLISION_REWARD, REWARD_PER_SECOND = 5.0, -5.0, -0.05
+
+
+class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
+    """Reach a goal by lidar and odometry. `values` are parameters, which lie over the scenario."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": STEP_RATE}  # noqa: RUF012
+
+    def __init__(
+        self,
+        scenario: str | Path | None = None,
+        randomize: Mapping[str, Any] | None = None,
+        render_mode: str | None = None,
+        **values: Any,
+    ) -> None:
+        if render_mode not in (None, "rgb_array"):
+            raise InputError(f"render_mode is {shown(render_mode)}, but must be rgb_array or human")
+        self._task = Task(scenario, {} if randomize is None else randomize, values)
+        parameters = self._task.parameters
+        for warning in scene_warnings(parameters):
+            warnings.warn(warning, stacklevel=2)
+        self.render_mode = render_mode
+        self.metadata = {**self.metadata, "render_fps": parameters.control_rate}
+        self.action_space = gymnasium.spaces.Box(-1.0, 1.0, (2,), np.float32)
+        self.observation_space = gymnasium.spaces.Box(lowest_observation(parameters), 1.0)
+        self._seed = parameters.seed if "seed" in values else None
+        self._latest: Episode | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, Info]:
+        """Begin an episode. The options `start` and `goal` take the place of those drawn."""
+        ends = dict.fromkeys(("start", "goal"))
+        for name, place in (options or {}).items():
+            if name not in ends:
+                raise InputError(f"unknown option {shown(name)}: there are start and goal")
+            ends[name] = waypoint_from(place, name)
+        super().reset(seed=self._seed if seed is None and not self._latest else seed)
+        scenario, drawn = self._task.draw(self.np_random, ends["start"], ends["goal"])
+        self._latest = episode = Episode(self._task, scenario)
+        return self._observation(episode, (0.0, 0.0)), {**_truth(episode), "parameters": drawn}
+
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
+        """Drive for a control period, at these shares of the top speed and turn rate."""
+        episode, (forward, turning) = self._episode, _shares_of(action)
+        limits, clock = episode.scenario.parameters, episode.world.clock
+        distance, steps = episode.distance, clock.steps
+        episode.step(Twist(forward * limits.max_linear_speed, turning * limits.max_angular_speed))
+        info = _truth(episode)
+        reward = distance - episode.distance
+        reward += REWARD_PER_SECOND * (clock.steps - steps) / clock.rate
+        if terminated := info["is_success"] or episode.collided:
+            reward += COLLISION_REWARD if episode.collided else SUCCESS_REWARD
+        truncated = episode.is_out_of_time and not terminated
+        return self._observation(episode, (forward, turning)), reward, terminated, truncated, info
+
+    def render(self) -> Any:
+        """The present moment from above, as rows of red, green and blue."""
+        if self.render_mode is None:
+            gymnasium.logger.warn("render() needs make(..., render_mode='rgb_array')")
+            return None
+        from robo_sim.plots.moment import picture_of  # Matplotlib is slow to load
+
+        return picture_of(
+            self._episode.snapshot(), self._episode.scenario, self._episode.robot.scan
+        )
+
+    def show(self) -> Any:
+        """A replay of the episode since the last reset, as `MissionResult.show` gives."""
+        from robo_sim.studies.mission.film import Film
+        from robo_sim.view.replay import ReplayPage
+
+        episode = self._episode
+        verdict = f"{episode.distance:.2f} m from its goal"
+        if episode.is_success:
+            verdict = "reached its goal"
+        elif episode.robot.true.body.collisions:
+            verdict = f"collided, and is {verdict}"
+        return ReplayPage(Film.of(episode.scenario, episode.snapshots()), verdict=verdict)
+
+    @property
+    def _episode(self) -> Episode:
+        if not self._latest:
+            raise gymnasium.error.ResetNeeded("there is no episode yet: call reset() first")
+        return self._latest
+
+    def _observation(self, episode: Episode, action: tuple[float, float]) -> Observation:
+        scan, belief = episode.robot.scan, episode.robot.odometry.pose
+        ranges = scan.ranges if scan else None
+        return observe(self._task.parameters, ranges, belief, episode.goal[:2], action)
+
+
+def _shares_of(action: Any) -> tuple[float, float]:
+    """Exploration overshoots the limits, so that is no error."""
+    try:
+        forward, turning = np.asarray(action, float).tolist()
+        if math.isfinite(forward + turning):
+            return clamp(forward, -1.0, 1.0), clamp(turning, -1.0, 1.0)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"the action is {shown(action)}, but must be two finite numbers")
+
+
+def _truth(episode: Episode) -> Info:
+    """Poses are arrays, which Gymnasium's vector wrappers stack."""
+    body, belief = episode.robot.true.body, episode.robot.odometry.pose
+    return {
+        "time": episode.world.clock.time,
+        "true_pose": np.array((body.x, body.y, wrap(body.yaw))),
+        "odom_pose": np.array((belief.x, belief.y, wrap(belief.yaw))),
+        "goal": np.array(episode.goal[:2]),
+        "distance": episode.distance,
+        "collided": episode.collided,
+        "is_success": episode.is_success,
+    }

@@ -1,0 +1,64 @@
+"""What a policy gets to see. All of it is known on board, so a real robot can make it too."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from robo_sim.core.geometry import Floats
+from robo_sim.core.parameters import Parameters
+from robo_sim.core.sim.lidar import beam_spacing
+
+Observation = NDArray[np.float32]
+Numbers = Sequence[float] | Floats | Observation
+
+# A distance is given as its nearness, which is 1 at no distance, a half at this one, and 0 at
+# infinity. Unlike a share of the lidar's range, it is finest where a collision threatens.
+HALF_NEAR = 0.5  # m
+_AFTER_BEAMS = 5
+
+
+def observe(
+    parameters: Parameters, ranges: ArrayLike | None, pose: Numbers, goal: Numbers, action: Numbers
+) -> Observation:
+    """Each beam's nearness; the goal's, and the cosine and sine of its bearing; the last action.
+
+    `ranges` are the latest scan's, or None before the first. `pose` is the odometry's x, y and yaw,
+    and `goal` an x and a y in the same frame.
+    """
+    observation = np.zeros(parameters.scan_beams + _AFTER_BEAMS, np.float32)
+    if ranges is not None:
+        # As coarse as in a LaserScan, so that a node gets the very same numbers.
+        beams = _as_many_as_expected(np.asarray(ranges, np.float32), parameters)
+        # No return reads inf, NaN or 0, depending on the lidar. Too near reads -inf.
+        has_return = np.logical_and(beams, beams <= parameters.scan_range_max)
+        nearness = HALF_NEAR / (HALF_NEAR + np.maximum(beams, 0.0))
+        np.copyto(observation[:-_AFTER_BEAMS], nearness, where=has_return)
+    x, y = goal[0] - pose[0], goal[1] - pose[1]
+    bearing = math.atan2(y, x) - pose[2]
+    observation[-_AFTER_BEAMS:] = (
+        HALF_NEAR / (HALF_NEAR + math.hypot(x, y)),
+        math.cos(bearing),
+        math.sin(bearing),
+        action[0],
+        action[1],
+    )
+    return observation
+
+
+def lowest_observation(parameters: Parameters) -> Observation:
+    """The least that each number can be. The most is 1 for all."""
+    return np.array([0.0] * (parameters.scan_beams + 1) + [-1.0] * (_AFTER_BEAMS - 1), np.float32)
+
+
+def _as_many_as_expected(ranges: Observation, parameters: Parameters) -> Observation:
+    """Of a scan with another count over the same field of view, the beams nearest in angle."""
+    count, view = parameters.scan_beams, parameters.scan_field_of_view
+    if len(ranges) == count:
+        return ranges
+    if not len(ranges):
+        return np.full(count, math.inf, np.float32)
+    stride = beam_spacing(view, count) / beam_spacing(view, len(ranges))
+    nearest: NDArray[np.intp] = np.rint(stride * np.arange(count)).astype(np.intp)
+    return ranges[nearest % len(ranges)]

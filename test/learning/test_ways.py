@@ -1,0 +1,126 @@
+"""Random starts and goals: there is room at both, and a way between."""
+
+import math
+
+import numpy as np
+import pytest
+
+from robo_sim import InputError, Parameters, Robot
+
+from maps import write_map, write_world
+from policies import make
+from worlds import write_scenario
+
+pytest.importorskip("gymnasium")
+
+
+def ways(count=60, options=None, **values):
+    """Rows of starts, and rows of goals."""
+    env = make(scan_beams=1, **values)
+    infos = [env.reset(seed=seed, options=options)[1] for seed in range(count)]
+    return (np.array([info[key] for info in infos]) for key in ("true_pose", "goal"))
+
+
+def two_rooms(path, door, **keys):
+    """Each is 3 m square. The wall between them is at x 1.5, and has a door of so many cells."""
+    pixels = np.pad(np.full((60, 121), 254), 1)
+    pixels[:, 61], pixels[25 : 25 + door, 61] = 0, 254
+    return write_map(path, pixels, 0.05, **{"origin": (-1.55, -1.55, 0), **keys})
+
+
+@pytest.mark.parametrize("name", ["room", "office"])
+def test_both_ends_have_room_to_turn_and_lie_all_over(name):
+    starts, goals = ways(map=name, robot="turtlebot4")
+    robot = Robot(Parameters(map=name, robot_radius=0.164))
+    for place in [*starts[:, :2], *goals]:
+        robot.world.move("robot", place)
+        assert robot.clearance > 0.04
+    assert np.hypot(*(starts[:, :2] - goals).T).min() >= 1 - 1e-9
+    assert min(*np.ptp(starts, axis=0), *np.ptp(goals, axis=0)) > 4
+
+
+@pytest.mark.parametrize(
+    ("door", "values", "gets_through"),
+    [
+        (10, {}, True),
+        (3, {}, False),
+        (10, {"robot_radius": 0.26}, False),
+        (10, {"randomize": {"robot_radius": (0.05, 0.26)}}, False),
+    ],
+)
+def test_no_goal_lies_behind_a_door_that_is_too_narrow(tmp_path, door, values, gets_through):
+    starts, goals = ways(map=two_rooms(tmp_path / "a.yaml", door), **values)
+    assert (starts[:, 0].max() > 1.5, goals[:, 0].max() > 1.5) == (gets_through, gets_through)
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        {"obstacles": {"door": {"circle": 0.3, "pose": [1.5, 0]}}},
+        {"events": [{"at": 5, "add": {"door": {"circle": 0.3, "pose": [1.5, 0]}}}]},
+        {
+            "obstacles": {"door": {"circle": 0.3, "pose": [9, 9]}},
+            "events": [{"at": 5, "move": "door", "to": [1.5, 0]}],
+        },
+        {
+            "obstacles": {
+                "a": {"circle": 0.3, "path": [[4, 0], [1.5, 0]], "speed": 1, "repeat": "once"}
+            }
+        },
+        {"robots": {"a": {}, "b": {"initial_pose": [1.5, 0.05, 0], "autostart": False}}},
+        {"robots": {"a": {}, "b": {"initial_pose": [4, 0, 0], "waypoints": [1.5, 0.05]}}},
+    ],
+)
+def test_nor_behind_one_in_which_something_comes_to_stand(tmp_path, tree):
+    walls = two_rooms(tmp_path / "walls.yaml", 10)
+    _, goals = ways(20, scenario=write_scenario(tmp_path / "a.yaml", map=walls, **tree))
+    assert goals[:, 0].max() < 1.5
+
+
+@pytest.mark.filterwarnings("ignore:.*not by AMCL")
+def test_the_initial_pose_of_a_scenario_picks_the_room_in_a_turned_map(tmp_path):
+    walls = two_rooms(tmp_path / "walls.yaml", 0, origin=(1.55, -1.55, math.pi / 2))
+    path = write_scenario(tmp_path / "a.yaml", map=walls, initial_pose=[0, 3, 0])
+    starts, goals = ways(scenario=path)
+    assert np.abs(np.vstack((starts[:, :2], goals)) - (0, 3.05)).max() < 1.5 - 0.09
+
+
+def test_a_way_is_measured_round_the_walls(write):
+    """The way into the far corridor is over 9 m long, though that is only 1 m off."""
+    rows = ["#" * 21, "#S" + " " * 18 + "#", "#" * 19 + " #", "#" + " " * 19 + "#", "#" * 21]
+    maze = write("maze.txt", "\n".join(rows))
+    _, goals = ways(map=maze, initial_pose=[0, 0, 0], robot="turtlebot3_burger")
+    assert (goals[:, 1].min() > -0.25, goals[:, 0].max() > 5) == (True, True)
+
+
+def test_nothing_starts_in_a_mover_or_in_a_pillar_at_the_origin(tmp_path):
+    world = write_world(tmp_path / "a.world", pillar=(0, 0, 0.5, 0.6, 0.6, 1))
+    mover = {"circle": 1, "path": [[1, 1], [1, -1]], "speed": 0.1}
+    starts, _ = ways(
+        scenario=write_scenario(tmp_path / "a.yaml", map=world, obstacles={"a": mover})
+    )
+    assert np.abs(starts[:, :2]).max(axis=1).min() > 0.3 + 0.09
+    assert np.hypot(*(starts[:, :2] - 1).T).min() > 1 + 0.09
+
+
+def test_an_end_that_is_given_stays_and_the_other_is_drawn_in_its_room(tmp_path):
+    walls = two_rooms(tmp_path / "walls.yaml", 0)
+    starts, goals = ways(20, map=walls, initial_pose=[1.65, 0, 1])
+    assert ({tuple(row) for row in starts}, goals[:, 0].min() > 1.5) == ({(1.65, 0, 1)}, True)
+    starts, goals = ways(20, map=walls, waypoints=[3, 0, -1, 1])
+    assert {tuple(row) for row in goals} == {(3, 0), (-1, 1)}
+    assert np.array_equal(starts[:, 0] > 1.5, goals[:, 0] > 1.5)
+    starts, goals = ways(3, {"goal": (0, 1)}, map=walls, route="square")
+    assert (goals.tolist(), len(set(starts[:, 2]))) == ([[0, 1]] * 3, 3)
+
+
+def test_a_place_without_room_is_refused_unless_both_ends_are_given(write, tmp_path):
+    env = make(map=write("maze.txt", "#####\n#S  #\n#####"), robot_radius=0.24)
+    with pytest.raises(InputError, match="no room to drive 1 m"):
+        env.reset(seed=0)
+    assert env.reset(options={"start": (0, 0), "goal": (1, 0)})[1]["distance"] == 1
+    with pytest.raises(InputError, match="from x 30, y 0 the robot has room for no way"):
+        make().reset(options={"goal": (30, 0)})
+    far = write_scenario(tmp_path / "a.yaml", map="room", initial_pose=[900, 0, 0])
+    with pytest.raises(InputError, match="within 50 m of x 900, y 0"):
+        make(scenario=far).reset()
