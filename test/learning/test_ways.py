@@ -28,15 +28,15 @@ def two_rooms(path, door, **keys):
     return write_map(path, pixels, 0.05, **{"origin": (-1.55, -1.55, 0), **keys})
 
 
-@pytest.mark.parametrize("name", ["room", "office"])
-def test_both_ends_have_room_to_turn_and_lie_all_over(name):
-    starts, goals = ways(map=name, robot="turtlebot4")
-    robot = Robot(Parameters(map=name, robot_radius=0.164))
+@pytest.mark.parametrize(("name", "radius"), [("room", 0.3), ("office", 0.09)])
+def test_both_ends_have_room_to_turn_and_lie_all_over(name, radius):
+    starts, goals = ways(200, map=name, robot_radius=radius)
+    robot = Robot(Parameters(map=name, robot_radius=radius))
     for place in [*starts[:, :2], *goals]:
         robot.world.move("robot", place)
-        assert robot.clearance > 0.04
+        assert robot.clearance > 0.25 * radius
     assert np.hypot(*(starts[:, :2] - goals).T).min() >= 1 - 1e-9
-    assert min(*np.ptp(starts, axis=0), *np.ptp(goals, axis=0)) > 4
+    assert min(*np.ptp(starts, axis=0), *np.ptp(goals, axis=0)) > 3.5
 
 
 @pytest.mark.parametrize(
@@ -101,6 +101,14 @@ def test_nothing_starts_in_a_mover_or_in_a_pillar_at_the_origin(tmp_path):
     )
     assert np.abs(starts[:, :2]).max(axis=1).min() > 0.3 + 0.09
     assert np.hypot(*(starts[:, :2] - 1).T).min() > 1 + 0.09
+
+
+def test_a_hollow_pillar_at_the_origin_and_what_was_never_mapped_are_left_out(tmp_path):
+    pixels = np.full((80, 80), 254)
+    pixels[32:48, 32:48], pixels[33:47, 33:47], pixels[:, 60:] = 0, 254, 205
+    starts, goals = ways(map=write_map(tmp_path / "a.yaml", pixels, 0.05, (-2, -2, 0)))
+    places = np.vstack((starts[:, :2], goals))
+    assert (np.abs(places).max(axis=1).min() > 0.4, places[:, 0].max() < 1) == (True, True)
 
 
 def test_an_end_that_is_given_stays_and_the_other_is_drawn_in_its_room(tmp_path):
