@@ -91,7 +91,8 @@ def conclude(
         rows = []
         for name, own in result.robots.items():
             rows += [("robot", name)] if len(result.robots) > 1 else []
-            rows += [("route", mission.routes[name].name), *_rows(own, interrupted)]
+            route = "none" if mission.stands(name) else mission.routes[name].name
+            rows += [("route", route), *_rows(own, interrupted)]
         print_table(rows + list(_scenario_rows(result, interrupted)) + (more_rows or []))
     print_warnings([] if interrupted else result._warnings)
     if options.json and mission.scenario.is_judged and result.failed:

@@ -188,6 +188,12 @@ def test_a_mission_never_ignores_autostart_in_silence(cli):
         assert "autostart is false" in cli(*words.split(), *values).err
 
 
+def test_a_robot_that_stands_is_shown_with_no_route(cli, write):
+    robots = "{rover: {waypoints: [0.1, 0]}, parked: {initial_pose: [1, 1, 0], autostart: false}}"
+    shown = cli("run", "--scenario", write("pair.yaml", f"robots: {robots}")).out
+    assert "robot parked route none reached 0 of 0" in " ".join(shown.split())
+
+
 def test_the_parameters_are_listed_and_found_by_a_word(cli):
     everything = cli("parameters").out
     assert [

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from robo_sim.core.control.custom_follower import Controller, CustomFollower
 from robo_sim.core.control.follower import RouteFollower
@@ -25,7 +26,7 @@ from robo_sim.files.routes.route import (
     route_of,
     waypoint_from,
 )
-from robo_sim.files.worlds.scenarios import scenario_of
+from robo_sim.files.worlds.scenarios import load_parameters, scenario_of
 from robo_sim.studies.mission.headless import MAX_STEPS, HeadlessWorld
 from robo_sim.studies.mission.recording import Followers, Recording
 from robo_sim.studies.mission.result import SAMPLE_FIELDS, MissionResult
@@ -35,7 +36,7 @@ Routes = Mapping[str, Route]
 
 def run_mission(
     route: str | Path | Iterable[Sequence[float | None]] | None = None,
-    parameters: Parameters | None = None,
+    parameters: Parameters | Mapping[str, Any] | None = None,
     controller: Controller | None = None,
 ) -> MissionResult:
     """Drive a route as fast as the computer can.
@@ -44,6 +45,8 @@ def run_mission(
     route is driven. `controller(pose, goal, dt)` returns speed and turn rate, and replaces the
     built-in one. If it has an argument named `scan`, that is given the lidar's latest ranges.
     """
+    if isinstance(parameters, Mapping):
+        parameters = load_parameters(**parameters)
     if route is not None and parameters:  # a route of its own keeps a maze's goal away
         parameters = changed(parameters, layered({"route": DEFAULT_ROUTE}))
     scenario = scenario_of(parameters or Parameters())
@@ -83,11 +86,12 @@ class Mission:
             raise InputError(f"within is past the limit of {longest:,g} s")
 
     def waypoints(self, robot: str) -> list[Waypoint]:
-        """Those of all laps. In a scenario, a robot without autostart stands."""
+        """Those of all laps."""
         laps = self.scenario.robots[robot].laps
-        return [] if self._stands(robot) else self.routes[robot].waypoints * laps
+        return [] if self.stands(robot) else self.routes[robot].waypoints * laps
 
-    def _stands(self, robot: str) -> bool:
+    def stands(self, robot: str) -> bool:
+        """In a scenario, a robot without autostart does."""
         parameters = self.scenario.robots[robot]
         return bool(parameters.scenario_file) and not parameters.autostart
 
@@ -106,7 +110,7 @@ class Mission:
                 found[name] = RouteFollower(self.waypoints(name), parameters)
             else:
                 found[name] = CustomFollower(self.waypoints(name), parameters, controller)
-            found[name].progress.finished = self._stands(name)
+            found[name].progress.finished = self.stands(name)
         return found
 
     def follow(

@@ -38,6 +38,14 @@ def test_shipped_routes_are_driven(name):
     assert_visits_each_waypoint(run_mission(name))
 
 
+def test_a_dict_of_parameters_counts_with_a_route_too():
+    results = (
+        run_mission([(0.3, 0)], values) for values in ({"seed": 2}, Parameters(seed=2), None)
+    )
+    as_dict, as_parameters, usual = (result.true_pose for result in results)
+    assert as_dict == as_parameters != usual
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("first_seed", range(0, 1000, 250))
 def test_random_routes_with_waypoints_behind_beside_and_on_top(first_seed):
