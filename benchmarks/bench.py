@@ -17,7 +17,7 @@ from lab import as_command, best_times
 from robo_sim.cli.report import print_table
 
 ROOT, RELEASE = Path(__file__).resolve().parents[1], "e3ea0a1"
-HOW_TO = (ROOT / "docs/how-to.md").read_text() + (ROOT / "docs/marking.md").read_text()
+MANUAL = "".join(page.read_text(encoding="utf-8") for page in sorted(ROOT.glob("docs/*.md")))
 STUDENTS = 30
 TEST = """
 from square import Square
@@ -32,7 +32,7 @@ def test_square(sim):
 
 
 def example(name: str) -> str:
-    return re.search(rf"# {name}\n.*?(?=```)", HOW_TO, re.DOTALL)[0]
+    return re.search(rf"# {name}\n.*?(?=```)", MANUAL, re.DOTALL)[0]
 
 
 def twenty_squares(package: Path) -> Callable[[], object]:

@@ -14,7 +14,7 @@ import manual
 from helpers import ROOT, until
 from viewer import replay_in
 
-EXAMPLES = manual.files(manual.text_of("how-to.md"))
+EXAMPLES = manual.files(manual.text_of("how-to.md") + manual.text_of("testing.md"))
 HEADER = "import math, os, sys, time\nfrom square import Square\nfrom robo_sim.testing import sim\n"
 
 
