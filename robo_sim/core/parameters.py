@@ -61,19 +61,19 @@ class Parameters:
         200.0, SIM, "Physics steps a second. Without slip_length, more steps drift less.",
         "Hz", 1, 1e4)
     publish_rate: float = parameter(
-        50.0, SIM, "Sensor readings a second. Lock-step and headless runs use control_rate.",
+        50.0, SIM, "Sensor readings a second. Lock-step and runs without ROS use control_rate.",
         "Hz", 1, 1e4)
     max_wheel_speed: float = parameter(
-        0.40, SIM, "Rim speed at duty 1. Faster commands are scaled down, keeping their curve.",
-        "m/s", 1e-6, 100)
+        0.40, SIM, "Rim speed at full power (duty 1). Faster commands are scaled down, keeping "
+        "their curvature.", "m/s", 1e-6, 100)
     motor_time_constant: float = parameter(
         0.1, SIM, "The time a motor takes to make 63% of a change in speed.", "s", 0, 1000)
     slip_probability: float = parameter(
         0.05, SIM, "The chance that a wheel slips in one step or slip_length.", "", 0, 1, live=True)
     slip_loss: float = parameter(
-        0.5, SIM, "The share of a step's ground that a slipping wheel loses.", "", 0, 1, live=True)
+        0.5, SIM, "The share of its distance that a slipping wheel loses.", "", 0, 1, live=True)
     seed: int = parameter(
-        0, SIM + CONTROLLER, "Picks all that is random. A new one counts from the next reset.",
+        0, SIM + CONTROLLER, "Seeds all randomness. A new value applies from the next reset.",
         "", 0, 1e15, live=True)
     cmd_vel_timeout: float = parameter(
         0.5, SIM, "Stop when no command came for this long; 0 for never.", "s", 0, 3600)
@@ -82,12 +82,13 @@ class Parameters:
     command_latency: float = parameter(
         0.0, SIM, "How long a command takes to reach the motors.", "s", 0, 10)
     map_to_odom: str = parameter(
-        "fixed", SIM, "map -> odom is the identity, a perfect localiser's, or left to others.",
+        "fixed", SIM, "map -> odom: fixed is the identity, truth a perfect localiser's, and none "
+        "leaves it to others.",
         choices=("fixed", "truth", "none"))
     real_time_factor: float = parameter(
         1.0, SIM, "Simulated seconds for each real one, under use_sim_time.", "", 0.001, 1000)
     publish_clock: bool = parameter(
-        True, SIM, "Own /clock under simulated time. If false, follow another node's.")
+        True, SIM, "Publish /clock under simulated time. If false, follow another node's.")
     left_wheel_scale: float = parameter(
         1.0, SIM, "The true left wheel's radius over the nominal one.", "", 0.1, 10)
     right_wheel_scale: float = parameter(
@@ -98,7 +99,7 @@ class Parameters:
         1.75e-4, SIM + ODOMETRY, "The gyro's white noise; the default is 0.01 deg/s/sqrt(Hz).",
         "rad/s/sqrt(Hz)", 0, 1)
     gyro_bias_std: float = parameter(
-        0.01, SIM + ODOMETRY, "The spread of the gyro's bias from one power-on to the next.",
+        0.01, SIM + ODOMETRY, "Standard deviation of the gyro's bias between power-ons.",
         "rad/s", 0, 1)
 
     left_wheel_radius_multiplier: float = parameter(
@@ -113,10 +114,11 @@ class Parameters:
     enable_odom_tf: bool = parameter(
         True, ODOMETRY, "Publish odom -> base_link. Turn it off when a filter does.")
     wheel_variance: float = parameter(
-        1.19e-5, ODOMETRY, "Random error of a wheel per metre rolled. Too low is overconfident.",
+        1.19e-5, ODOMETRY, "Variance that a wheel adds per metre rolled. Too low is overconfident.",
         "m^2/m", 0, 1)
     wheel_scale_std: float = parameter(
-        0.025, ODOMETRY, "Doubt about one constant scale error that both wheels share.", "", 0, 1)
+        0.025, ODOMETRY, "Standard deviation of a constant scale error that both wheels share.",
+        "", 0, 1)
     max_plausible_wheel_speed: float = parameter(
         5.0, ODOMETRY, "Counts that change faster than this are taken for a counter reset.",
         "m/s", 0.001, 1e9)
@@ -175,7 +177,7 @@ class Parameters:
     base_frame_id: str = parameter(
         "base_link", ALL, "The frame on the ground between the wheels, which odom follows.")
     odom_frame_id: str = parameter(
-        "odom", ALL, "The frame in which the odometry counts.")
+        "odom", ALL, "The frame of the odometry's pose.")
     imu_frame_id: str = parameter(
         "", SIM, "The gyro's frame; empty for the base frame.")
     scan_frame_id: str = parameter(
@@ -193,7 +195,7 @@ class Parameters:
     footprint: tuple[float, ...] = parameter(
         (), SIM, "The body's corners, x, y, x, y, ... instead of robot_radius.", "m", -20, 20)
     motor_deadband: float = parameter(
-        0.0, SIM, "A duty below this doesn't turn a wheel.", "", 0, 1)
+        0.0, SIM, "A command below this share of max_wheel_speed doesn't turn a wheel.", "", 0, 1)
     motor_gain: float = parameter(
         1.0, SIM, "The wheels' speed over the commanded one. It scales their top speed too.",
         "", 0.1, 10)
@@ -204,8 +206,8 @@ class Parameters:
         0.0, SIM, "The fastest change of a wheel's own speed, up or down; 0 for no limit.",
         "m/s^2", 0, 1000)
     slip_length: float = parameter(
-        0.0, SIM, "Draw slip for each such length rolled, at least 0.0001; 0 for each step.",
-        "m", 0, 10)
+        0.0, SIM, "Draw slip once per this distance rolled, at least 0.0001; 0 for once per "
+        "physics step.", "m", 0, 10)
     floor: str = parameter(
         "", SIM, "A map file or a shipped name whose darkness is the slip probability there.")
     max_traction: float = parameter(
@@ -214,7 +216,7 @@ class Parameters:
 
     map: str = parameter(
         "", SIM + CONTROLLER, "A Nav2 map, a Gazebo world, a text maze or a shipped name. "
-        "It brings a lidar.")
+        "Turns the lidar on.")
     publish_map: bool = parameter(
         True, SIM, "Publish the map on map. Turn it off when map_server or SLAM does.")
     teleport_on_initialpose: bool = parameter(
@@ -230,11 +232,11 @@ class Parameters:
         math.tau, SIM, "From the first beam to the last. A full turn doesn't repeat the first.",
         "rad", 1e-3, 6.2832)
     scan_range_min: float = parameter(
-        0.05, SIM, "Anything nearer is too near: by default -inf.", "m", 0, 200)
+        0.05, SIM, "Nearer hits read -inf; see scan_no_return.", "m", 0, 200)
     scan_range_max: float = parameter(
-        12.0, SIM, "Anything further is no return: by default inf.", "m", 0.01, 200)
+        12.0, SIM, "Further hits read inf; see scan_no_return.", "m", 0.01, 200)
     scan_noise_std: float = parameter(
-        0.0, SIM, "The deviation of each range's noise.", "m", 0, 10)
+        0.0, SIM, "Standard deviation of each range's noise.", "m", 0, 10)
     scan_dropout: float = parameter(
         0.0, SIM, "The share of beams that drop out at random, and read as no return.", "", 0, 1)
     scan_no_return: str = parameter(
@@ -255,10 +257,10 @@ class Parameters:
         0.0, SIM, "A mission fails once the odometry is this far from the truth; 0 for never.",
         "m", 0, 1e6)
     lockstep_timeout: float = parameter(
-        0.0, SIM + ODOMETRY, "Wall time after which lock-step goes on unanswered; 0 for never. "
+        0.0, SIM + ODOMETRY, "Wall time that lock-step waits for a command; 0 for no limit. "
         "Nodes on a timer need it.", "s", 0, 3600)
     control_jitter: float = parameter(
-        0.0, SIM + CONTROLLER, "The deviation of the control period, drawn from the seed.",
+        0.0, SIM + CONTROLLER, "Standard deviation of the control period, drawn from the seed.",
         "s", 0, 1)
     autostart: bool = parameter(
         True, CONTROLLER, "Drive the route at once. If false, stand until given a goal.")
