@@ -2,7 +2,7 @@
 
 scripts/env python benchmarks/twin.py [FOLDER]
 
-FOLDER holds the recordings that docs/twin.md names: turtlebot3_joints/ and neato_odom/.
+FOLDER holds the recordings that docs/benchmarks.md names: turtlebot3_joints/ and neato_odom/.
 """
 
 import itertools

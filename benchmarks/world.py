@@ -17,6 +17,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from lab import as_command, best_times
@@ -39,7 +40,7 @@ robot:
   kinematics: {{name: diff}}
   shape: {{name: circle, radius: 0.09}}
   state: [{x}, {y}, 0]
-  sensors: [{{name: lidar2d, range_max: {reach}, angle_range: 6.283, number: 360}}]
+  sensors: [{{name: lidar2d, range_max: {reach}, angle_range: 6.283, number: {beams}}}]
 """
 
 
@@ -92,20 +93,27 @@ def scan_speed(name: str, parameters: Parameters) -> tuple[str, ...]:
     return f"scan, {name}", f"{ours:.0f} us", f"sampling {theirs:.0f} us", f"{theirs / ours:.1f}"
 
 
-def step_speed(name: str, parameters: Parameters) -> tuple[str, ...]:
-    """0.1 s and a scan: with the default physics, and in brackets with one step, as ir-sim."""
-    grid, start = scene_of(parameters).walls.grid, free_poses(parameters)[0]
+def in_ir_sim(parameters: Parameters, start: Pose) -> Any:
+    """The same walls and lidar. It leaves its files in the current folder."""
+    grid = scene_of(parameters).walls.grid
     Image.fromarray(np.where(grid.cells[::-1] == OCCUPIED, 0, 255).astype(np.uint8)).save(
         "walls.png"
     )
     height, width = np.array(grid.cells.shape) * grid.resolution
     x, y = grid.local(start.x, start.y)
     sizes = {"height": height, "width": width, "x": x, "y": y, "reach": parameters.scan_range_max}
+    sizes["beams"] = parameters.scan_beams
     Path("world.yaml").write_text(IR_SIM_WORLD.format(image=Path("walls.png").resolve(), **sizes))
     with contextlib.redirect_stdout(io.StringIO()):
         import irsim
 
-        world = irsim.make("world.yaml", headless=True)
+        return irsim.make("world.yaml", headless=True)
+
+
+def step_speed(name: str, parameters: Parameters) -> tuple[str, ...]:
+    """0.1 s and a scan: with the default physics, and in brackets with one step, as ir-sim."""
+    start = free_poses(parameters)[0]
+    world = in_ir_sim(parameters, start)
     robot = Robot(replace(parameters, initial_pose=start, physics_rate=10, control_rate=10))
     fine = Robot(replace(parameters, initial_pose=start))
     ours, ours_fine, theirs = best_times(

@@ -51,6 +51,8 @@ def test_commands_print_what_is_shown(text, cli, write):
 
 @pytest.mark.parametrize("text", pages_with("pycon", "python"))
 def test_python_examples_run(text):
+    if "import gymnasium" in text:
+        pytest.importorskip("gymnasium", reason="the optional gymnasium is not installed")
     blocks, files = manual.blocks(text), manual.files(text).values()
     session = "".join(block for language, block in blocks if language == "pycon")
     examples = doctest.DocTestParser().get_doctest(session, {}, "manual", None, 0)

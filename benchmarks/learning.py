@@ -1,0 +1,156 @@
+"""The Gymnasium environment in `room`, beside the bare robot and two other simulators. Linux.
+
+scripts/env pip install -r benchmarks/requirements.txt
+scripts/env python benchmarks/learning.py [FOLDER]
+
+FOLDER holds f1tenth_gym's package `f110_gym`, which needs Numba. Without it, that row is left out.
+"""
+
+import math
+import multiprocessing
+import os
+import sys
+import tempfile
+import types
+from collections.abc import Callable
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from lab import best_times
+from world import in_ir_sim
+
+from robo_sim import Parameters, Pose, Robot
+from robo_sim.cli.report import print_table
+from robo_sim.files.shipped import shipped_file
+
+NAME = "robo_sim.learning:RoboSim/Navigate-v0"
+STEPS, ROUNDS = 5000, 15
+RANDOMIZE = {"slip_probability": (0, 0.1), "scan_noise_std": (0, 0.03)}
+# Forward and astray, so that an episode is about as long as a trained policy's.
+ACTIONS = np.random.default_rng(0).uniform((0.5, -1), (1, 1), (STEPS, 2)).astype(np.float32)
+
+# A car of the robot's size would turn too fast for one step of 0.1 s, so these are its own values.
+CAR = {
+    "mu": 1.0489, "C_Sf": 4.718, "C_Sr": 5.4562, "lf": 0.15875, "lr": 0.17145, "h": 0.074,
+    "m": 3.74, "I": 0.04712, "s_min": -0.4189, "s_max": 0.4189, "sv_min": -3.2, "sv_max": 3.2,
+    "v_switch": 7.319, "a_max": 9.51, "v_min": -5.0, "v_max": 20.0, "width": 0.31, "length": 0.58,
+}  # fmt: skip
+
+Job = Callable[[], object]
+
+
+def environment(**values: object) -> Job:
+    """As `make` gives it, and with its resets."""
+    env = gymnasium.make(NAME, **values)
+    env.reset(seed=0)
+
+    def job() -> None:
+        for action in ACTIONS:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+
+    return job
+
+
+def bare_robot(beams: int) -> Job:
+    """With the environment's parameters. It drives round a circle, and is never reset."""
+    robot = Robot(Parameters(map="room", scan_beams=beams, control_rate=10))
+
+    def job() -> None:
+        for _ in range(STEPS):
+            robot.command(0.15, 1.0)
+            robot.world.step(0.1)
+            robot.scan()
+        assert not robot.collisions
+
+    return job
+
+
+def f1tenth_core(folder: Path, beams: int) -> Job:
+    """One Euler step and a scan, without its Gym wrapper, whose old Gym is kept from loading."""
+    for name in ("f110_gym", "f110_gym.envs"):
+        sys.modules[name] = types.ModuleType(name)
+        sys.modules[name].__path__ = [str(folder / name.replace(".", "/"))]
+    from f110_gym.envs.base_classes import Integrator, RaceCar, Simulator
+
+    RaceCar.scan_simulator = None  # all cars share the first one's lidar
+    RaceCar(CAR, 0, num_beams=beams, fov=math.tau * (1 - 1 / beams))
+    simulator = Simulator(CAR, 1, 0, time_step=0.1, integrator=Integrator.Euler)
+    simulator.set_map(str(shipped_file("map", "room")), ".png")
+    steering_and_speed = np.array([[0.4, 0.2]])
+
+    def job() -> None:
+        for step in range(STEPS):
+            if not step % 1000:  # before it strays into a wall
+                simulator.reset(np.array([[0.0, -0.7, 0.0]]))
+            seen = simulator.step(steering_and_speed)
+        assert len(seen["scans"][0]) == beams
+
+    return job
+
+
+def speed(beams: int, folder: Path | None) -> list[tuple[str, ...]]:
+    world = in_ir_sim(Parameters(map="room", scan_beams=beams), Pose())
+    few = 10
+    others = {
+        "bare robot": (bare_robot(beams), STEPS),
+        "ir-sim": (lambda: [world.step(np.array([[0.04], [0.53]])) for _ in range(few)], few),
+    }
+    if folder:
+        others["f1tenth_gym"] = (f1tenth_core(folder, beams), STEPS)
+    jobs = (job for job, _ in others.values())
+    ours, *theirs = best_times(environment(scan_beams=beams), *jobs, rounds=ROUNDS)
+    rates = {name: others[name][1] / time for name, time in zip(others, theirs, strict=True)}
+    return [row(f"{beams} beams", STEPS / ours, name, rate) for name, rate in rates.items()]
+
+
+def row(name: str, rate: float, baseline: str, its_rate: float) -> tuple[str, ...]:
+    return name, f"{rate:,.0f} steps/s", f"{baseline} {its_rate:,.0f}", f"{rate / its_rate:.2f}"
+
+
+def work(_number: int) -> None:
+    job = environment()
+    for _ in range(6):
+        job()
+
+
+def two_processes() -> tuple[str, ...]:
+    """Each has an environment of its own."""
+    with multiprocessing.Pool(2) as pool:
+        one, two = best_times(*(lambda n=n: pool.map(work, range(n)) for n in (1, 2)), rounds=7)
+    return row("two processes", 2 * 6 * STEPS / two, "one", 6 * STEPS / one)
+
+
+def vector_wrappers() -> tuple[str, ...]:
+    """Two environments, of which the asynchronous wrapper gives each a process."""
+    both = [gymnasium.make_vec(NAME, 2, mode) for mode in ("async", "sync")]
+    pairs = ACTIONS.reshape(-1, 2, 2)
+    for envs in both:
+        envs.reset(seed=0)
+    times = best_times(*(lambda e=e: [e.step(pair) and None for pair in pairs] for e in both))
+    for envs in both:
+        envs.close()
+    return row("AsyncVectorEnv", STEPS / times[0], "SyncVectorEnv", STEPS / times[1])
+
+
+def memory() -> tuple[str, ...]:
+    """With parameters that change, so that nothing can be kept for each value."""
+    job, megabytes = environment(randomize=RANDOMIZE), []
+    for _ in range(1_000_000 // STEPS):
+        job()
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        megabytes.append(pages * os.sysconf("SC_PAGE_SIZE") / 1e6)
+    early, late = megabytes[len(megabytes) // 10 - 1], megabytes[-1]
+    return "a million steps", f"{late:.1f} MB", f"100,000: {early:.1f} MB", f"{late / early:.2f}"
+
+
+if __name__ == "__main__":
+    f1tenth = Path(sys.argv[1]).resolve() if sys.argv[1:] else None
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        # First, or the other simulators' memory and threads would count too.
+        rows = [memory(), two_processes(), vector_wrappers()]
+        rows = [*speed(360, f1tenth), *speed(64, f1tenth), *rows]
+    print_table([("", "robo_sim", "baseline", "ratio"), *rows], numbers_right=True)
