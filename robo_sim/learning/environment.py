@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Twist, clamp, wrap
+from robo_sim.core.geometry import Twist, Waypoint, clamp, wrap
 from robo_sim.core.parameter_rules import shown
 from robo_sim.files.routes.route import waypoint_from
 from robo_sim.files.worlds.maps import scene_warnings
@@ -26,7 +26,7 @@ SUCCESS_REWARD, COLLISION_REWARD, REWARD_PER_SECOND = 5.0, -5.0, -0.05
 
 
 class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
-    """Reach a goal by lidar and odometry. `values` are parameters, which lie over the scenario."""
+    """Reach a goal by lidar and odometry. `values` override the scenario's parameters."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": STEP_RATE}  # noqa: RUF012
 
@@ -47,20 +47,17 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
         self.metadata = {**self.metadata, "render_fps": parameters.control_rate}
         self.action_space = gymnasium.spaces.Box(-1.0, 1.0, (2,), np.float32)
         self.observation_space = gymnasium.spaces.Box(lowest_observation(parameters), 1.0)
-        self._seed = parameters.seed if "seed" in values else None
+        self._first_seed = parameters.seed if "seed" in values else None
         self._latest: Episode | None = None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
         """Begin an episode. The options `start` and `goal` take the place of those drawn."""
-        ends = dict.fromkeys(("start", "goal"))
-        for name, place in (options or {}).items():
-            if name not in ends:
-                raise InputError(f"unknown option {shown(name)}: there are start and goal")
-            ends[name] = waypoint_from(place, name)
-        super().reset(seed=self._seed if seed is None and not self._latest else seed)
-        scenario, drawn = self._task.draw(self.np_random, ends["start"], ends["goal"])
+        start, goal = _start_and_goal(options or {})
+        super().reset(seed=self._first_seed if seed is None else seed)
+        self._first_seed = None
+        scenario, drawn = self._task.draw(self.np_random, start, goal)
         self._latest = episode = Episode(self._task, scenario)
         return self._observation(episode, (0.0, 0.0)), {**_truth(episode), "parameters": drawn}
 
@@ -68,11 +65,10 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
         """Drive for a control period, at these shares of the top speed and turn rate."""
         episode, (forward, turning) = self._episode, _shares_of(action)
         limits, clock = episode.scenario.parameters, episode.world.clock
-        distance, steps = episode.distance, clock.steps
+        steps = clock.steps
         episode.step(Twist(forward * limits.max_linear_speed, turning * limits.max_angular_speed))
         info = _truth(episode)
-        reward = distance - episode.distance
-        reward += REWARD_PER_SECOND * (clock.steps - steps) / clock.rate
+        reward = episode.progress + REWARD_PER_SECOND * (clock.steps - steps) / clock.rate
         if terminated := info["is_success"] or episode.collided:
             reward += COLLISION_REWARD if episode.collided else SUCCESS_REWARD
         truncated = episode.is_out_of_time and not terminated
@@ -112,6 +108,15 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
         scan, belief = episode.robot.scan, episode.robot.odometry.pose
         ranges = scan.ranges if scan else None
         return observe(self._task.parameters, ranges, belief, episode.goal[:2], action)
+
+
+def _start_and_goal(options: Any) -> tuple[Waypoint | None, Waypoint | None]:
+    if not isinstance(options, Mapping) or options.keys() - {"start", "goal"}:
+        raise InputError(f"options are {shown(options)}, but the only ones are start and goal")
+    given = {name: waypoint_from(place, name) for name, place in options.items()}
+    if "goal" in given and given["goal"].yaw is not None:
+        raise InputError(f"goal is {shown(options['goal'])}, but must be (x, y), with no yaw")
+    return given.get("start"), given.get("goal")
 
 
 def _shares_of(action: Any) -> tuple[float, float]:

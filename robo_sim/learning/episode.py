@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import Course
-from robo_sim.core.geometry import Twist
+from robo_sim.core.geometry import Twist, clamp
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.learning.task import Task
@@ -13,7 +13,7 @@ from robo_sim.studies.mission.headless import HeadlessWorld
 
 
 class Episode:
-    """`distance` is the true one to the goal, and `collided` is about the latest step."""
+    """`distance` is the true one to the goal. `collided` and `progress` are of the latest step."""
 
     def __init__(self, task: Task, scenario: Scenario, *, with_covariance: bool = False) -> None:
         self._task, self.scenario = task, scenario
@@ -29,7 +29,7 @@ class Episode:
             for name, route in task.routes.items()
         ]
         self.commands: list[Twist] = []
-        self.collided, self.distance = False, self._distance()
+        self.collided, self.progress, self.distance = False, 0.0, self._distance()
 
     @property
     def is_success(self) -> bool:
@@ -48,10 +48,13 @@ class Episode:
         for other, follower in self._others:
             if other.sensed.reading:
                 other.true.command(*follower.update(other.odometry.pose, other.dt))
-        collisions = self.robot.true.body.collisions
-        before = len(collisions)
+        body = self.robot.true.body
+        collisions, travelled, distance = len(body.collisions), body.travelled, self.distance
         self.world.next_period()
-        self.collided, self.distance = len(collisions) > before, self._distance()
+        self.collided, self.distance = len(body.collisions) > collisions, self._distance()
+        # Being carried off by an event is no progress.
+        driven = body.travelled - travelled
+        self.progress = clamp(distance - self.distance, -driven, driven)
 
     def snapshot(self, *, in_full: bool = False) -> Snapshot:
         """The present moment. `in_full` needs the covariance."""

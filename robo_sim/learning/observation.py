@@ -32,7 +32,7 @@ def observe(
         # As coarse as in a LaserScan, so that a node gets the very same numbers.
         beams = _as_many_as_expected(np.asarray(ranges, np.float32), parameters)
         # No return reads inf, NaN or 0, depending on the lidar. Too near reads -inf.
-        has_return = np.logical_and(beams, beams <= parameters.scan_range_max)
+        has_return = (beams != 0.0) & (beams <= parameters.scan_range_max)
         nearness = HALF_NEAR / (HALF_NEAR + np.maximum(beams, 0.0))
         np.copyto(observation[:-_AFTER_BEAMS], nearness, where=has_return)
     x, y = goal[0] - pose[0], goal[1] - pose[1]

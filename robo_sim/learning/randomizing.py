@@ -1,4 +1,4 @@
-"""Parameters that are drawn anew for each episode, evenly between a low and a high value."""
+"""Parameters that are drawn anew for each episode, uniformly between a low and a high value."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,16 +7,22 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import in_order, shown
-from robo_sim.core.parameters import RULES, Parameters, changed, layered, unknown_name
+from robo_sim.core.parameters import CONTROLLER, RULES, Parameters, changed, layered, unknown_name
 from robo_sim.core.scenario.scenario import SHARED
 
 _DRAWN_ANYWAY = ("seed", "initial_pose", "waypoints")
 _OF_THE_WORLD = (*SHARED, "scan_height")  # the height decides which of a world's models count
+_OF_THE_POLICY_TOO = ("max_linear_speed", "max_angular_speed", "route_columns")
+_INSTEAD = {
+    "goal_tolerance": "give the scenario's expect a tolerance",
+    "max_linear_acceleration": "set max_wheel_acceleration",
+    "max_angular_acceleration": "set max_wheel_acceleration",
+}
 _JUST_ABOVE_LOW = 1e-9  # of a range; slip_length may be 0, but not just above
 
 
 class Ranges:
-    """They lie over the robot's `parameters`. A bad range is refused now, and not in training."""
+    """They override the robot's `parameters`. A bad range is refused now, and not in training."""
 
     def __init__(self, ranges: Any, parameters: Parameters) -> None:
         if not isinstance(ranges, Mapping):
@@ -25,9 +31,7 @@ class Ranges:
         # Sorted, so that a seed draws the same in whatever order they were typed.
         self._ranges = {name: _range_of(name, ranges[name]) for name in sorted(ranges, key=str)}
         self.extremes = [self.applied(self._at(dict.fromkeys(ranges, end))) for end in (0.0, 1.0)]
-        for name in ranges:
-            for own, others in ((_JUST_ABOVE_LOW, 1.0), (1.0, 0.0)):
-                self.applied(self._at(dict.fromkeys(ranges, others) | {name: own}))
+        self._check_combinations()
 
     def draw(self, random: np.random.Generator) -> dict[str, Any]:
         """One value for each."""
@@ -41,6 +45,12 @@ class Ranges:
         except InputError as error:
             raise InputError(f"randomize: {error}") from None
 
+    def _check_combinations(self) -> None:
+        """One parameter may limit another, so try each at one end with the rest at the other."""
+        for name in self._ranges:
+            for own, others in ((_JUST_ABOVE_LOW, 1.0), (1.0, 0.0)):
+                self.applied(self._at(dict.fromkeys(self._ranges, others) | {name: own}))
+
     def _at(self, shares: Mapping[str, Any]) -> dict[str, Any]:
         """A share is 0 at the low end of its range, and 1 at the high end."""
         values = {}
@@ -53,6 +63,13 @@ class Ranges:
         return values
 
 
+def refuse_controller_setting(name: str) -> None:
+    """The policy takes the built-in controller's place, so its settings would do nothing."""
+    if name in RULES and RULES[name].nodes == CONTROLLER and name not in _OF_THE_POLICY_TOO:
+        advice = f": {_INSTEAD[name]}" if name in _INSTEAD else ""
+        raise InputError(f"{name} is a setting of the controller that the policy replaces{advice}")
+
+
 def _range_of(name: Any, ends: Any) -> tuple[Any, Any]:
     if name not in RULES:
         raise InputError(f"randomize: {unknown_name(str(name))}")
@@ -63,6 +80,7 @@ def _range_of(name: Any, ends: Any) -> tuple[Any, Any]:
         raise InputError(f"randomize: {name} can't be drawn, since it is not a number")
     if name in _OF_THE_WORLD:
         raise InputError(f"randomize: {name} can't be drawn, since all episodes share it")
+    refuse_controller_setting(name)
     try:
         low, high = in_order(ends)
     except (TypeError, ValueError):

@@ -110,7 +110,7 @@ def test_a_collision_ends_it_and_costs():
 
 
 def test_the_scenario_gives_the_time_limit_the_tolerance_and_the_steps_length(tmp_path):
-    expect = {"reach": [9, 9], "tolerance": 0.5, "within": 12}
+    expect = [{"reach": [9, 9], "tolerance": 0.5, "within": 12}, {"reach": [1, 1], "within": 3}]
     env = make(scenario=write_scenario(tmp_path / "a.yaml", control_rate=4, expect=expect))
     steps = episode(env, standing)
     assert (len(steps), steps[-1][2:4], env.metadata["render_fps"]) == (48, (False, True), 4)
@@ -129,6 +129,7 @@ def test_the_truth_never_reaches_the_observation(tmp_path):
     ]
     assert np.array_equal(*([step[0] for step in steps] for steps in runs))
     assert runs[1][-1][4]["true_pose"].tolist() == [5, 5, 1]
+    assert [step[1] for step in runs[1]] == approx([-0.005] * 20)  # nor is it paid for that
 
 
 def test_a_slow_or_failed_lidar_leaves_its_last_scan(tmp_path):
@@ -177,6 +178,14 @@ def test_each_episode_draws_its_parameters_evenly():
         ({"randomize": {"scan_range_min": (0, 2), "scan_range_max": (1, 3)}}, "must be below"),
         ({"randomize": {"map": ("room", "office")}}, "not a number"),
         ({"randomize": {"physics_rate": (100, 200)}}, "all episodes share it"),
+        ({"randomize": {"kp": (1, 2)}}, "controller that the policy replaces"),
+        ({"max_linear_acceleration": 1}, "set max_wheel_acceleration"),
+        ({"control_rate": 1}, "cmd_vel_timeout would stop"),
+        ({"waypoints": [1, 0, -2.2, 0]}, "at x -2.2, y 0 the robot has no room"),
+        (
+            {"initial_pose": [-1.8, 0, 0], "randomize": {"robot_radius": (0.1, 0.21)}},
+            "inside a wall",
+        ),
         ({"randomize": {"seed": (0, 9)}}, "each episode draws its own"),
     ],
 )
@@ -191,8 +200,10 @@ def test_a_bad_action_or_option_is_refused_and_changes_nothing():
     for action in ([0, math.nan], [math.inf, 0], [1], [[1, 0]], [[1], [0]], 1, None, "up"):
         with pytest.raises(InputError, match="two finite numbers"):
             env.step(action)
-    with pytest.raises(InputError, match="there are start and goal"):
+    with pytest.raises(InputError, match="the only ones are start and goal"):
         env.reset(options={"target": (1, 0)})
+    with pytest.raises(InputError, match="with no yaw"):
+        env.reset(options={"goal": (1, 0, 3)})
     with pytest.raises(InputError, match="inside a wall"):
         env.reset(options={"start": (-2, 0), "goal": (0, 0)})
     assert env.step([0, 0])[4]["time"] == 0.1

@@ -1,6 +1,8 @@
 """Random starts and goals, between which the robot has room and time to drive."""
 
 import functools
+import math
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -12,20 +14,21 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.core.scenario import events
 from robo_sim.core.scenario.scenario import Expectation, Scenario
 from robo_sim.core.sim.motors import top_speed
+from robo_sim.core.world.grid import Grid
 from robo_sim.core.world.occupancy import occupancy_grid
 from robo_sim.core.world.plan import Plan
 from robo_sim.core.world.shapes import Shape, body_of, circle, within
 from robo_sim.core.world.walls import Scene
 from robo_sim.learning.free_space import EXTENT, FreeSpace
 
-SHORTEST_WAY = 1.0  # m, in a straight line
-_DRIVING_SHARE = 0.7  # of the time limit; the longest way takes this much at full speed
-_MARGIN = 2.0  # m of floor round the obstacles of a world without walls
+LEAST_DISTANCE = 1.0  # m from a start to its goal, in a straight line
+_DRIVING_SHARE = 0.7  # of the time limit; the longest path takes this much at full speed
+_MARGIN = 1.0  # m of floor round the obstacles of a world without a map
 _GAP_TO_MOVERS = 0.1  # m, at the start
-_TRIES = 200
+_TRIES = 1000
 
 
-class Ways:
+class StartGoalSampler:
     """For the scenario's first robot, with any parameters between these `extremes`."""
 
     def __init__(
@@ -38,10 +41,10 @@ class Ways:
     ) -> None:
         assert expected.within
         self._scenario, self._scene, self._routes = scenario, scene, routes
-        self._middle = complex(*scenario.parameters.initial_pose[:2])
+        self._middle = Waypoint(*scenario.parameters.initial_pose)
         self._body = circle(max(body_of(item).reach for item in extremes))
         speed = min(min(item.max_linear_speed, top_speed(item)) for item in extremes)
-        self._shortest = max(SHORTEST_WAY, 2.0 * expected.tolerance)
+        self._shortest = max(LEAST_DISTANCE, 2.0 * expected.tolerance)
         self._longest = _DRIVING_SHARE * expected.within * speed
         self._movers = list(_movers_at_start(scenario))
 
@@ -49,43 +52,80 @@ class Ways:
         self, random: np.random.Generator, start: Waypoint | None, goal: Waypoint | None
     ) -> tuple[Waypoint, Waypoint]:
         """A start and a goal. Those that are given stay as they are."""
-        if start and goal:
-            return start, goal
+        if start:
+            return start, goal or _one_of(self.other_ends(start), random)
+        starts = self.other_ends(goal) if goal else self._area
         for _ in range(_TRIES):
-            one_end = start or goal or _one_of(self._area, random)
-            point = complex(one_end.x, one_end.y)
-            places = self._free_space.reachable_from(point, self._longest)
-            if len(places := places[np.abs(places - point) >= self._shortest]):
-                other_end = _one_of(places, random)
-                way = (other_end, one_end) if goal else (one_end, other_end)
-                body = self._body.at((way[0].x, way[0].y, 0.0))
-                if start or not any(within(body, mover, _GAP_TO_MOVERS) for mover in self._movers):
-                    return way
+            start = _one_of(starts, random)
+            body = self._body.at((start.x, start.y, 0.0))
+            if any(within(body, mover, _GAP_TO_MOVERS) for mover in self._movers):
+                continue
+            if goal:
+                return start, goal
+            if len(goals := self._far_enough_from(start)):
+                return start, _one_of(goals, random)
+        raise InputError(f"found no start that is clear of the movers and has a goal {self._range}")
+
+    def other_ends(self, end: Waypoint) -> Complexes:
+        """The places for the goal of this start, or for the start of this goal."""
+        if len(places := self._far_enough_from(end)):
+            return places
+        if len(self._free_space.reachable_from(complex(end.x, end.y), self._longest)):
+            raise InputError(f"from {_named(end)} the robot can reach no place {self._range}")
         raise InputError(
-            f"from x {point.real:g}, y {point.imag:g} the robot has room for no way that ends "
-            f"{self._shortest:g} m or more away and is at most {self._longest:.3g} m long, as the "
-            "time limit needs: give both a start and a goal"
+            f"at {_named(end)} the robot has no room to turn, now or later in the scenario, or "
+            "the map is unknown: choose another place, or give both a start and a goal"
         )
+
+    def _far_enough_from(self, end: Waypoint) -> Complexes:
+        if self._longest < math.sqrt(2.0) * self._shortest:
+            raise InputError(
+                f"the time limit is too short for a goal {self._shortest:g} m away: raise the "
+                "scenario's within or max_linear_speed, or give both a start and a goal"
+            )
+        point = complex(end.x, end.y)
+        places = self._free_space.reachable_from(point, self._longest)
+        return places[np.abs(places - point) >= self._shortest]
+
+    @property
+    def _range(self) -> str:
+        return f"{self._shortest:g} m or more away, by a path of at most {self._longest:.3g} m"
+
+    @functools.cached_property
+    def _grid(self) -> Grid:
+        """Made when first needed: with both ends given, the world may be of any size."""
+        scenario = self._scenario
+        later = _standing_later(scenario, self._scene, self._routes)
+        obstacles = {f"later {number}": plan for number, plan in enumerate(later)}
+        everything = replace(scenario, obstacles={**scenario.obstacles, **obstacles})
+        return occupancy_grid(self._scene, everything, _MARGIN + 2.0 * self._body.radius)
 
     @functools.cached_property
     def _free_space(self) -> FreeSpace:
-        """Worked out when first needed, since with both ends given the robot may just fit."""
-        scenario = self._scenario
-        later = _coming_to_rest(scenario, self._scene, self._routes)
-        obstacles = {f"later {number}": plan for number, plan in enumerate(later)}
-        everything = replace(scenario, obstacles={**scenario.obstacles, **obstacles})
-        grid = occupancy_grid(self._scene, everything, _MARGIN)
-        return FreeSpace(grid, self._middle, self._body.radius)
+        return FreeSpace(self._grid, complex(*self._middle[:2]), self._body.radius)
 
     @functools.cached_property
     def _area(self) -> Complexes:
-        area = self._free_space.area_round(self._middle, self._shortest)
+        """The places for a start."""
+        middle, grid = self._middle, self._grid
+        area = self._free_space.nearest_area(complex(middle.x, middle.y), self._shortest)
+        no_room = f"of initial_pose, {_named(middle)}, the robot has no room to drive"
         if not len(area):
             raise InputError(
-                f"within {EXTENT:g} m of x {self._middle.real:g}, y {self._middle.imag:g} the "
-                f"robot has no room to drive {self._shortest:g} m: give both a start and a goal"
+                f"within {EXTENT:g} m {no_room} {self._shortest:g} m: give the scenario another "
+                "initial_pose, or give both a start and a goal"
             )
+        # A start inside a wall or a pillar says nothing of the area that was meant.
+        is_on_floor = grid.value_at(*grid.local(middle.x, middle.y)) == 0
+        away = np.abs(area - complex(middle.x, middle.y)).min()
+        if is_on_floor and away > 2.0 * self._free_space.least_gap:
+            text = f"within {away:.2g} m {no_room} {self._shortest:g} m, so it starts further off"
+            warnings.warn(text, stacklevel=1)
         return area
+
+
+def _named(place: Waypoint) -> str:
+    return f"x {place.x:g}, y {place.y:g}"
 
 
 def _one_of(places: Complexes, random: np.random.Generator) -> Waypoint:
@@ -105,10 +145,10 @@ def _movers_at_start(scenario: Scenario) -> Iterator[Shape]:
                 yield plan.shape.at(plan.pose)
 
 
-def _coming_to_rest(
+def _standing_later(
     scenario: Scenario, scene: Scene, routes: Mapping[str, Sequence[Waypoint]]
 ) -> Iterator[Plan]:
-    """What may stand in the way later: it is added, moved, or at the end of its path or route."""
+    """Obstacles that events add or move, and movers and robots where their paths end."""
     plans = {**scene.models, **scenario.obstacles}
     actions = [event.action for event in scenario.events]
     for action in actions:
