@@ -100,10 +100,11 @@ def speed(beams: int, folder: Path | None) -> list[tuple[str, ...]]:
     }
     if folder:
         others["f1tenth_gym"] = (f1tenth_core(folder, beams), STEPS)
-    jobs = (job for job, _ in others.values())
-    ours, *theirs = best_times(environment(scan_beams=beams), *jobs, rounds=ROUNDS)
+    jobs = [environment(scan_beams=beams, physics_rate=rate) for rate in (200, 10)]
+    ours, coarse, *theirs = best_times(*jobs, *(job for job, _ in others.values()), rounds=ROUNDS)
     rates = {name: others[name][1] / time for name, time in zip(others, theirs, strict=True)}
-    return [row(f"{beams} beams", STEPS / ours, name, rate) for name, rate in rates.items()]
+    rows = [row(f"{beams} beams", STEPS / ours, *baseline) for baseline in rates.items()]
+    return [*rows, row(f"{beams} beams, one physics step", STEPS / coarse, *rates.popitem())]
 
 
 def row(name: str, rate: float, baseline: str, its_rate: float) -> tuple[str, ...]:

@@ -284,7 +284,8 @@ class Parameters:
 
     def __post_init__(self) -> None:
         for name, rule in RULES.items():
-            object.__setattr__(self, name, rule.check(name, getattr(self, name)))
+            if (value := getattr(self, name)) is not rule.default:  # most are, and checks take time
+                object.__setattr__(self, name, rule.check(name, value))
         _check_together(self)
 
 

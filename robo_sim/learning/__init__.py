@@ -12,4 +12,10 @@ from robo_sim.learning.observation import observe
 
 __all__ = ["observe"]
 
-gymnasium.register("RoboSim/Navigate-v0", entry_point="robo_sim.learning.environment:Navigate")
+# The environment makes these checks itself, and each wrapper would add to the cost of a step.
+gymnasium.register(
+    "RoboSim/Navigate-v0",
+    entry_point="robo_sim.learning.environment:Navigate",
+    order_enforce=False,
+    disable_env_checker=True,
+)

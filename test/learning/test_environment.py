@@ -195,7 +195,9 @@ def test_a_bad_setting_is_refused_before_any_training(values, words):
 
 
 def test_a_bad_action_or_option_is_refused_and_changes_nothing():
-    env = make().unwrapped
+    env = make()
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        env.step([0, 0])
     env.reset(seed=0)
     for action in ([0, math.nan], [math.inf, 0], [1], [[1, 0]], [[1], [0]], 1, None, "up"):
         with pytest.raises(InputError, match="two finite numbers"):

@@ -68,7 +68,9 @@ class Lidar:
     def retune(self, parameters: Parameters) -> None:
         """Take new values while running."""
         self._parameters, self._mount = parameters, Pose(*parameters.scan_pose)
-        self._reach = parameters.scan_range_max + 6.0 * parameters.scan_noise_std
+        # Rounded up, so that lidars which differ only a little can share their rays.
+        reach = parameters.scan_range_max + 6.0 * parameters.scan_noise_std
+        self._reach = math.ceil(4.0 * reach) / 4.0
         self.layout = _layout(parameters, parameters.scan_beams)
         beams = Beams(parameters.scan_beams, self.layout.angle_increment, self._reach)
         self._wall_rays, self._shape_rays = _rays_of(self._surroundings.walls, beams)
