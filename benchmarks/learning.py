@@ -11,13 +11,13 @@ import multiprocessing
 import os
 import sys
 import tempfile
+import time
 import types
 from collections.abc import Callable
 from pathlib import Path
 
 import gymnasium
 import numpy as np
-from lab import best_times
 from world import in_ir_sim
 
 from robo_sim import Parameters, Pose, Robot
@@ -25,7 +25,7 @@ from robo_sim.cli.report import print_table
 from robo_sim.files.shipped import shipped_file
 
 NAME = "robo_sim.learning:RoboSim/Navigate-v0"
-STEPS, ROUNDS = 5000, 15
+STEPS, ROUNDS = 1000, 100
 RANDOMIZE = {"slip_probability": (0, 0.1), "scan_noise_std": (0, 0.03)}
 # Forward and astray, so that an episode is about as long as a trained policy's.
 ACTIONS = np.random.default_rng(0).uniform((0.5, -1), (1, 1), (STEPS, 2)).astype(np.float32)
@@ -38,6 +38,16 @@ CAR = {
 }  # fmt: skip
 
 Job = Callable[[], object]
+
+
+def mean_times(*jobs: Job, rounds: int = ROUNDS) -> list[float]:
+    """They take many short turns. The best turn would favour one with few resets."""
+    times = np.empty((1 + rounds, len(jobs)))
+    for turn, index in np.ndindex(times.shape):
+        began = time.perf_counter()
+        jobs[index]()
+        times[turn, index] = time.perf_counter() - began
+    return times[1:].mean(axis=0).tolist()  # the first one loads and compiles
 
 
 def environment(**values: object) -> Job:
@@ -55,10 +65,11 @@ def environment(**values: object) -> Job:
 
 
 def bare_robot(beams: int) -> Job:
-    """With the environment's parameters. It drives round a circle, and is never reset."""
+    """With the environment's parameters. It drives round a circle."""
     robot = Robot(Parameters(map="room", scan_beams=beams, control_rate=10))
 
     def job() -> None:
+        robot.world.move("robot", (0, 0, 0))  # or it would drift into a wall
         for _ in range(STEPS):
             robot.command(0.15, 1.0)
             robot.world.step(0.1)
@@ -82,9 +93,8 @@ def f1tenth_core(folder: Path, beams: int) -> Job:
     steering_and_speed = np.array([[0.4, 0.2]])
 
     def job() -> None:
-        for step in range(STEPS):
-            if not step % 1000:  # before it strays into a wall
-                simulator.reset(np.array([[0.0, -0.7, 0.0]]))
+        simulator.reset(np.array([[0.0, -0.7, 0.0]]))
+        for _ in range(STEPS):
             seen = simulator.step(steering_and_speed)
         assert len(seen["scans"][0]) == beams
 
@@ -93,7 +103,7 @@ def f1tenth_core(folder: Path, beams: int) -> Job:
 
 def speed(beams: int, folder: Path | None) -> list[tuple[str, ...]]:
     world = in_ir_sim(Parameters(map="room", scan_beams=beams), Pose())
-    few = 10
+    few = 5
     others = {
         "bare robot": (bare_robot(beams), STEPS),
         "ir-sim": (lambda: [world.step(np.array([[0.04], [0.53]])) for _ in range(few)], few),
@@ -101,8 +111,8 @@ def speed(beams: int, folder: Path | None) -> list[tuple[str, ...]]:
     if folder:
         others["f1tenth_gym"] = (f1tenth_core(folder, beams), STEPS)
     jobs = [environment(scan_beams=beams, physics_rate=rate) for rate in (200, 10)]
-    ours, coarse, *theirs = best_times(*jobs, *(job for job, _ in others.values()), rounds=ROUNDS)
-    rates = {name: others[name][1] / time for name, time in zip(others, theirs, strict=True)}
+    ours, coarse, *theirs = mean_times(*jobs, *(job for job, _ in others.values()))
+    rates = {name: others[name][1] / took for name, took in zip(others, theirs, strict=True)}
     rows = [row(f"{beams} beams", STEPS / ours, *baseline) for baseline in rates.items()]
     return [*rows, row(f"{beams} beams, one physics step", STEPS / coarse, *rates.popitem())]
 
@@ -113,15 +123,15 @@ def row(name: str, rate: float, baseline: str, its_rate: float) -> tuple[str, ..
 
 def work(_number: int) -> None:
     job = environment()
-    for _ in range(6):
+    for _ in range(20):
         job()
 
 
 def two_processes() -> tuple[str, ...]:
     """Each has an environment of its own."""
     with multiprocessing.Pool(2) as pool:
-        one, two = best_times(*(lambda n=n: pool.map(work, range(n)) for n in (1, 2)), rounds=7)
-    return row("two processes", 2 * 6 * STEPS / two, "one", 6 * STEPS / one)
+        one, two = mean_times(*(lambda n=n: pool.map(work, range(n)) for n in (1, 2)), rounds=10)
+    return row("two processes", 2 * 20 * STEPS / two, "one", 20 * STEPS / one)
 
 
 def vector_wrappers() -> tuple[str, ...]:
@@ -130,7 +140,7 @@ def vector_wrappers() -> tuple[str, ...]:
     pairs = ACTIONS.reshape(-1, 2, 2)
     for envs in both:
         envs.reset(seed=0)
-    times = best_times(*(lambda e=e: [e.step(pair) and None for pair in pairs] for e in both))
+    times = mean_times(*(lambda e=e: list(map(e.step, pairs)) for e in both), rounds=20)
     for envs in both:
         envs.close()
     return row("AsyncVectorEnv", STEPS / times[0], "SyncVectorEnv", STEPS / times[1])

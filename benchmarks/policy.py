@@ -1,4 +1,4 @@
-"""The manual's how-to, from training to ROS, on goals that training never drew. About ten minutes.
+"""The manual's how-to, from training to ROS, on goals that training never drew. About 15 minutes.
 
 scripts/env pip install stable-baselines3
 scripts/env python benchmarks/policy.py
