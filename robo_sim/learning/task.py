@@ -49,7 +49,7 @@ class Task:
         self._sampler = StartGoalSampler(
             self._scenario, self.scene, self.routes, self._ranges.extremes, self._expected
         )
-        self._refuse_what_only_some_episodes_would()
+        self._check_that_every_episode_can_start()
 
     def draw(
         self, random: np.random.Generator, start: Waypoint | None, goal: Waypoint | None
@@ -75,7 +75,7 @@ class Task:
             return goals
         raise InputError(f"every goal is within the tolerance of {tolerance:g} m of the start")
 
-    def _refuse_what_only_some_episodes_would(self) -> None:
+    def _check_that_every_episode_can_start(self) -> None:
         """Otherwise training would fail half way."""
         for parameters in self._ranges.extremes:
             _check_timeout(parameters)
