@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>robo_sim</name>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>
     A simulated differential-drive robot whose wheels slip, an odometry node that knows its error,
     and a PID waypoint controller that reports its own loop jitter.

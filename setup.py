@@ -18,7 +18,7 @@ ROS_WHEELS = [
 
 setup(
     name="robo_sim",
-    version="0.3.0",
+    version="0.4.0",
     description="A differential-drive robot whose odometry drifts: predict, replay, calibrate",
     license="Apache-2.0",
     maintainer="robo_sim maintainers",

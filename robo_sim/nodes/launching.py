@@ -88,12 +88,6 @@ def robot_view(context: Any) -> list[Node]:
     return rviz(context, str(view), _namespace(context), vars(scenario.parameters), remappings)
 
 
-def one_robot(context: Any, executables: Sequence[str]) -> list[Node]:
-    """These nodes of one robot, and RViz. Users' copies of earlier launch files call it."""
-    nodes = Robots(context).nodes(executables, _namespace(context), given_parameters(context))
-    return nodes + robot_view(context)
-
-
 class Robots:
     """Starts robots' nodes, and ends the launch when one fails or all controllers are done."""
 

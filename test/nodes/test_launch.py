@@ -99,7 +99,7 @@ def test_two_robots(graph):
         assert math.dist(pose_of(odometry[-1])[:2], (0, y)) == approx(0, abs=0.02)
 
 
-@pytest.mark.parametrize("release", ["first", "second"])
+@pytest.mark.parametrize("release", ["second", "third"])
 @pytest.mark.parametrize("name", ["waypoints", "two_robots"])
 def test_a_copy_of_a_released_launch_file_still_launches(graph, release, name):
     copy = ROOT / f"test/release/{release}/launch/{name}.launch.py"
@@ -108,7 +108,7 @@ def test_a_copy_of_a_released_launch_file_still_launches(graph, release, name):
     assert (graph.exit_status(launched), "route finished" in launched.log) == (0, True)
 
 
-@pytest.mark.parametrize("release", ["first", "second"])
+@pytest.mark.parametrize("release", ["second", "third"])
 def test_a_copy_of_the_released_sim_launch_file_still_launches(graph, release):
     odometry = graph.listen(Odometry, "odom")
     copy = ROOT / f"test/release/{release}/launch/sim.launch.py"

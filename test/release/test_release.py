@@ -12,9 +12,10 @@ import robo_sim
 
 from release.first import cases as first
 from release.second import cases as second
+from release.third import cases as third
 
 HERE = Path(__file__).parent
-RELEASES = {"first": first, "second": second}
+RELEASES = {"first": first, "second": second, "third": third}
 
 
 def assert_keeps(now, then, where="", tolerance=1e-9):
