@@ -34,6 +34,11 @@
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
+  <!-- The tests of the services and of the action. Kilted has no Gazebo Classic. -->
+  <test_depend condition="$ROS_DISTRO == humble or $ROS_DISTRO == jazzy">gazebo_msgs</test_depend>
+  <test_depend>nav2_msgs</test_depend>
+  <test_depend>simulation_interfaces</test_depend>
+  <test_depend>python3-collada</test_depend>
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-pytest</test_depend>
   <test_depend>ros2topic</test_depend>

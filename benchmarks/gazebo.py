@@ -49,8 +49,9 @@ from xml.etree import ElementTree
 began = time.perf_counter()
 Robot(Parameters(map=sys.argv[1], scan_height=0.182, initial_pose=(-900, -900, 0))).scan()
 loaded = time.perf_counter()
-from robo_sim.files.worlds.maps import scene_files
-files = [path for path in scene_files(Parameters(map=sys.argv[1])) if path.suffix != ".config"]
+from pathlib import Path
+world = Path(sys.argv[1])
+files = [world, *world.parents[1].glob(f"models/{world.stem}/model.sdf")]
 again = time.perf_counter()
 [ElementTree.parse(path) for path in files]
 print(loaded - began, time.perf_counter() - again)

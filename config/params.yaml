@@ -85,6 +85,10 @@
     motor_gain: 1.0
     motor_turn_gain: 1.0
     max_wheel_acceleration: 0.0
+    left_motor_gain: 1.0
+    right_motor_gain: 1.0
+    cmd_vel_max_velocity: [0.0, 0.0]
+    cmd_vel_max_acceleration: [0.0, 0.0]
     slip_length: 0.0
     floor: ""
     max_traction: 0.0

@@ -28,7 +28,8 @@ def write_box(path, **keys):
 def write_world(path, **boxes):
     """A Gazebo world with a model for each box: x, y and z of its middle, and its three sizes."""
     models = [
-        f'<model name="{name}"><pose>{x} {y} {z} 0 0 0</pose><link name="a"><collision name="a">'
+        f'<model name="{name}"><static>1</static><pose>{x} {y} {z} 0 0 0</pose>'
+        '<link name="a"><collision name="a">'
         f"<geometry><box><size>{length} {width} {height}</size></box></geometry>"
         "</collision></link></model>"
         for name, (x, y, z, length, width, height) in boxes.items()

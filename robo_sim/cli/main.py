@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from robo_sim.core.errors import ControllerError, InputError, JobError
+from robo_sim.files.access import protecting_inputs
 from robo_sim.files.shipped import version
 
 BAD_INPUT, INTERRUPTED, TERMINATED = 2, 130, 143
@@ -100,7 +101,8 @@ def _execute(words: list[str]) -> int:
     command = importlib.import_module(f"robo_sim.cli.commands.{name}")
     parser = _Parser(prog=f"robo_sim {name}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
-    return int(command.execute(parser.parse_intermixed_args(words[1:])))
+    with protecting_inputs():
+        return int(command.execute(parser.parse_intermixed_args(words[1:])))
 
 
 def _choose(words: list[str]) -> str:

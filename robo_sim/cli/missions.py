@@ -14,7 +14,7 @@ from robo_sim.core.sim.lidar import has_lidar
 from robo_sim.core.timing.schedule import rounded_to_steps
 from robo_sim.files.access import user_path
 from robo_sim.files.exports import write_csv, write_tum
-from robo_sim.files.worlds.maps import scene_files, scene_warnings
+from robo_sim.files.worlds.maps import scene_warnings
 from robo_sim.studies.mission.film import Film
 from robo_sim.studies.mission.mission import Mission, Routes, routes_of
 from robo_sim.studies.mission.result import MissionResult, failure, summary
@@ -49,17 +49,10 @@ def prepare(options: argparse.Namespace) -> Mission:
     scenario = shared.scenario_from(options)
     mission = Mission(scenario, routes_of(scenario))
     logs = [user_path(own.timing_log) for own in scenario.robots.values() if own.timing_log]
-    shared.check_files(
-        options, [options.log, *options.tum, *logs], inputs_of(scenario, mission.routes)
-    )
-    print_warnings(scene_warnings(scenario.parameters))
+    warnings = scene_warnings(scenario.parameters)
+    shared.check_files(options, [options.log, *logs])
+    print_warnings(warnings)
     return mission
-
-
-def inputs_of(scenario: Scenario, routes: Routes) -> list[Path | None]:
-    """The files that these were read from."""
-    paths = [route.path for route in routes.values()]
-    return [*scenario.files, *paths, *scene_files(scenario.parameters)]
 
 
 def title_of(scenario: Scenario, routes: Routes) -> str:

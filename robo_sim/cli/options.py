@@ -9,9 +9,8 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.files.access import check_outputs
+from robo_sim.files.access import check_derived_outputs, check_outputs
 from robo_sim.files.robots.parameter_files import read_layers
-from robo_sim.files.shipped import file_or_shipped
 from robo_sim.files.worlds.scenarios import resolve
 from robo_sim.studies.mission.controller_file import controller_path
 
@@ -121,13 +120,17 @@ def given_values(options: argparse.Namespace) -> list[dict[str, Any]]:
 
 
 def check_files(
-    options: argparse.Namespace, outputs: Iterable[Path | None], inputs: Iterable[Path | None]
+    options: argparse.Namespace, outputs: Iterable[Path | None] = (), inputs: Iterable[Path] = ()
 ) -> None:
-    """Before the work: --plot and `outputs` can be written, and none of them is an input."""
-    read = [*getattr(options, "params", []), *filter(None, inputs)]
-    if getattr(options, "robot", None):
-        read.append(file_or_shipped("robot", options.robot))
+    """Before the work: --plot, --tum and `outputs` can be written, and replace no input.
+
+    Inputs are the files that have been read, and `inputs`, which are still to be.
+    """
     if getattr(options, "controller", None):
-        read.append(controller_path(options.controller))
-    plots = options.plots if "plots" in options else [options.plot]
-    check_outputs([*plots, *outputs], read)
+        inputs = [*inputs, controller_path(options.controller)]
+    plots, tum = (
+        options.plots if "plots" in options else [options.plot],
+        vars(options).get("tum", ()),
+    )
+    check_outputs([*plots, *tum, *outputs], inputs)
+    check_derived_outputs(tum)

@@ -205,6 +205,17 @@ class Parameters:
     max_wheel_acceleration: float = parameter(
         0.0, SIM, "The fastest change of a wheel's own speed, up or down; 0 for no limit.",
         "m/s^2", 0, 1000)
+    left_motor_gain: float = parameter(
+        1.0, SIM, "A further gain on the left wheel alone, as a calibrated controller has.",
+        "", 0.1, 10)
+    right_motor_gain: float = parameter(
+        1.0, SIM, "A further gain on the right wheel alone, as a calibrated controller has.",
+        "", 0.1, 10)
+    cmd_vel_max_velocity: tuple[float, ...] = parameter(
+        (0.0, 0.0), SIM, "A drive controller's limits on a command's speed and on its turn rate, "
+        "each by itself; 0 for none.", "", 0, 1000)
+    cmd_vel_max_acceleration: tuple[float, ...] = parameter(
+        (0.0, 0.0), SIM, "The same for how fast each may change.", "", 0, 1000)
     slip_length: float = parameter(
         0.0, SIM, "Draw slip once per this distance rolled, at least 0.0001; 0 for once per "
         "physics step.", "m", 0, 10)

@@ -3,16 +3,49 @@
 import contextlib
 import math
 import os
+import shlex
 import shutil
 import stat
+import subprocess
+import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
 from robo_sim.core.errors import InputError
 
 MEGABYTE = 1_000_000
+SIGNATURE = "# written by robo_sim"  # a comment in each file whose name we derive from the user's
+
+_inputs: ContextVar[set[Path]] = ContextVar("inputs")
+
+
+@contextlib.contextmanager
+def protecting_inputs() -> Iterator[None]:
+    """Within this, a file that has been read is refused as an output."""
+    token = _inputs.set(set())
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def record_inputs(*paths: Path) -> None:
+    """Protect files that are read by other means than `read_text`."""
+    _inputs.get(set()).update(paths)
+
+
+def pip_command(*requirements: str) -> str:
+    """The command that installs these for this very Python, which under ros2 run is colcon's."""
+    words = [sys.executable, "-m", "pip", "install", *requirements]
+    if sys.prefix == sys.base_prefix:
+        words.append("--user")
+        if Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED").exists():  # PEP 668
+            words.append("--break-system-packages")
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def user_path(name: str | Path) -> Path:
@@ -22,6 +55,7 @@ def user_path(name: str | Path) -> Path:
 
 def read_text(path: Path, max_bytes: int, max_lines: float = math.inf) -> str:
     """The text of a UTF-8 file. Other bytes can only spoil labels, never numbers."""
+    record_inputs(path)
     parts, size, lines, looked_at = [], 0, 0, 0
     try:
         stated_size = path.stat().st_size  # a pipe states none
@@ -52,7 +86,7 @@ class TooManyLinesError(Exception):
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
     """Before any long work: every output can be written, and overwrites no input."""
-    sources = [file for path in inputs for file in _files_of(path)]
+    sources = [file for path in {*inputs, *_inputs.get(())} for file in _files_of(path)]
     targets: set[Path] = set()
     for path in filter(None, outputs):
         target = Path(os.path.realpath(path))
@@ -71,6 +105,17 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -
         if target in targets:
             raise InputError(f"{path}: is named for two outputs")
         targets.add(target)
+
+
+def check_derived_outputs(paths: Iterable[Path]) -> None:
+    """Refuse to replace a file that the user didn't name, unless it has our SIGNATURE."""
+    for path in filter(os.path.isfile, paths):
+        with path.open("rb") as file:
+            if SIGNATURE.encode() not in file.read(100):
+                raise InputError(
+                    f"{path}: would be replaced, but robo_sim didn't write it; move it away, or "
+                    "choose another name for the output"
+                )
 
 
 def _files_of(path: Path) -> list[Path]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Floats
-from robo_sim.files.access import replacing
+from robo_sim.files.access import SIGNATURE, replacing
 
 _ROWS_AT_ONCE = 10_000
 
@@ -28,4 +28,6 @@ def write_tum(path: Path, time: Floats, poses: Floats) -> None:
     rows[:, 0], rows[:, 1:3] = time, poses[:, :2]
     rows[:, 6], rows[:, 7] = np.sin(0.5 * poses[:, 2]), np.cos(0.5 * poses[:, 2])
     with replacing(path) as draft, draft.open("w") as file:
-        np.savetxt(file, rows[np.isfinite(rows).all(axis=1)], fmt="%.9f")
+        np.savetxt(
+            file, rows[np.isfinite(rows).all(axis=1)], fmt="%.9f", header=SIGNATURE, comments=""
+        )

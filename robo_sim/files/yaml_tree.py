@@ -91,7 +91,7 @@ class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: Scalar) -> yaml.ScalarNode:
         if text.is_quoted:
             return self.represent_scalar(self.DEFAULT_SCALAR_TAG, str(text), '"')
-        tag = self.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+        tag = self.resolve(yaml.ScalarNode, text, (True, False))
         return self.represent_scalar(tag, str(text))
 
 

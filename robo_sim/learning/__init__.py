@@ -3,10 +3,14 @@
 `observe` makes its observations, and those of a ROS node that runs the trained policy.
 """
 
+from robo_sim.files.access import pip_command
+
 try:
     import gymnasium
 except ModuleNotFoundError:
-    raise ModuleNotFoundError("robo_sim.learning needs Gymnasium: pip install gymnasium") from None
+    raise ModuleNotFoundError(
+        f"robo_sim.learning needs Gymnasium: {pip_command('gymnasium')}"
+    ) from None
 
 from robo_sim.learning.observation import observe
 

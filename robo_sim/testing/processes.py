@@ -1,5 +1,6 @@
 """A user's program as a process, and how it ended."""
 
+import contextlib
 import functools
 import os
 import re
@@ -9,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from robo_sim.core.errors import JobError
 from robo_sim.files.access import MEGABYTE
@@ -36,57 +38,30 @@ class BusyError(NodeError):
     """The node's answer to Ctrl-C may show where it is stuck."""
 
 
-class NodeProcess:
-    """It runs under warden.py, so that it and all that it starts end with this process.
+class Process:
+    """A command whose output goes to `log`, on any system. `title` is what the user gave."""
 
-    The warden holds the descriptors `locks` until then. `title` is the command as the user gave it.
-    """
-
-    def __init__(
-        self,
-        command: list[str],
-        title: str,
-        log: Path,
-        locks: Sequence[int] = (),
-        *,
-        is_launch: bool = False,
-        source: str = "",
-    ) -> None:
-        self.title, self.is_launch, self._log = title, is_launch, log
-        self._status: int | None = None
-        self._is_interrupted = False
-        self.source = source  # its Python file, if that is known
+    def __init__(self, command: list[str], title: str, log: Path, **options: Any) -> None:
+        self.title, self._log = title, log
         # The node finds what the test found, such as a package on pytest's own path.
         env = {**os.environ, "PYTHONUNBUFFERED": "1"}
-        if command[0] == sys.executable:
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+        if self._runs_python(command):
+            env |= {
+                "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+                "PYTHONIOENCODING": "utf-8",
+            }
         with log.open("a") as output:
-            self._warden = subprocess.Popen(
-                [*_WARDEN, *command],
-                env=env,
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=output,
-                pass_fds=locks,
-                start_new_session=True,
-            )
-        assert self._warden.stdout
-        self.root = self._warden.pid  # of all its processes
-        self._reports = self._warden.stdout
-        self._reported = select.poll()
-        self._reported.register(self._reports, select.POLLIN)
+            options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, **options}
+            self._child = subprocess.Popen(command, env=env, start_new_session=True, **options)
 
-    @functools.cached_property
-    def pid(self) -> int:
-        """The command's. Once the warden has told it, it heeds SIGTERM."""
-        return int(self._reports.readline() or self.root)
+    def _runs_python(self, command: list[str]) -> bool:
+        return command[0] == sys.executable
 
     def poll(self, seconds: float = 0.0) -> int | None:
         """Its exit status, if it ends within this time."""
-        if self.pid and self._status is None and self._reported.poll(1000 * seconds):
-            self._status = int(self._reports.readline() or self._warden.wait())
-        return self._status
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(seconds)
+        return self._child.returncode
 
     def check(self, *, is_alone: bool = True) -> None:
         """Raise NodeError if it has crashed, or is filling the disk."""
@@ -128,20 +103,71 @@ class NodeProcess:
         shown = text.splitlines()[-_SHOWN_LINES:] or ["(it printed nothing)"]
         return "\n".join([f"$ {self.title}", *shown])
 
+    def stop(self) -> None:
+        """End it, with its process group where the system has those, and wait for that."""
+        with contextlib.suppress(AttributeError, OSError):
+            os.killpg(self._child.pid, signal.SIGKILL)
+        self._child.kill()
+        self._child.wait()
+
+
+class NodeProcess(Process):
+    """A ROS node under warden.py, so that it and all that it starts end with this process.
+
+    The warden holds the descriptors `locks` until then.
+    """
+
+    def __init__(
+        self,
+        command: list[str],
+        title: str,
+        log: Path,
+        locks: Sequence[int] = (),
+        *,
+        is_launch: bool = False,
+        source: str = "",
+    ) -> None:
+        guarded = [*_WARDEN, *command]
+        pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+        super().__init__(guarded, title, log, bufsize=0, pass_fds=locks, **pipes)
+        self.is_launch, self._is_interrupted = is_launch, False
+        self._status: int | None = None
+        self.source = source  # its Python file, if that is known
+        assert self._child.stdout
+        self.root = self._child.pid  # of all its processes
+        self._reports = self._child.stdout
+        self._reported = select.poll()
+        self._reported.register(self._reports, select.POLLIN)
+
+    def _runs_python(self, command: list[str]) -> bool:
+        return command[len(_WARDEN)] == sys.executable
+
+    @functools.cached_property
+    def pid(self) -> int:
+        """The command's. Once the warden has told it, it heeds SIGTERM."""
+        return int(self._reports.readline() or self.root)
+
+    def poll(self, seconds: float = 0.0) -> int | None:
+        """Its exit status, if it ends within this time."""
+        if self.pid and self._status is None and self._reported.poll(1000 * seconds):
+            self._status = int(self._reports.readline() or self._child.wait())
+        return self._status
+
     def interrupt(self) -> None:
         """Begin to end it, with all that it has started."""
         if not self._is_interrupted and self.poll() is None:
-            with self._log.open("a") as log:  # or its reply to Ctrl-C would look like a crash
+            # Or its reply to Ctrl-C would look like a crash. A full disk must not keep it alive.
+            with contextlib.suppress(OSError), self._log.open("a") as log:
                 log.write(_OVER)
         self._is_interrupted = True
-        self._warden.terminate()
+        self._child.terminate()
 
     def stop(self) -> None:
         """End it, and wait for that."""
         self.interrupt()
-        self._warden.wait()
+        self._child.wait()
         self.poll()
-        for pipe in filter(None, (self._warden.stdin, self._reports)):
+        for pipe in filter(None, (self._child.stdin, self._reports)):
             pipe.close()
 
 

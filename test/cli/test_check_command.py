@@ -2,6 +2,7 @@
 
 import csv
 import json
+import signal
 from xml.etree import ElementTree
 
 import pytest
@@ -25,6 +26,8 @@ def left(pose, goal, dt): return 0.2, 0.7
 def typo(pose, goal, dt): print("thinking"); return pose.z
 def leave(pose, goal, dt): os._exit(0)
 def text(pose, goal, dt): return "fast"
+def interrupt(pose, goal, dt):
+    os.kill(os.getppid(), 2); hang(pose, goal, dt)
 def hang(pose, goal, dt):
     while True: pass
 """
@@ -68,6 +71,41 @@ def test_each_bad_function_gets_its_reason_and_the_others_go_on(cli, tmp_path):
     suite = ElementTree.parse(tmp_path / "out/junit.xml").find("testsuite")
     assert (suite.get("tests"), suite.get("failures")) == ("6", "5")
     assert [case.get("classname") for case in suite if case.find("failure") is None] == names[-1:]
+
+
+def test_a_second_check_replaces_all_of_the_first_and_nothing_else(cli, write, tmp_path):
+    cli("check", "lab.yaml", "laws.py:ahead", "--seeds", 2, "--output", ".")
+    write("002-mine-seed0.txt", "notes")
+    assert cli("check", "lab.yaml", "laws.py:left", "--output", ".").status == 1
+    runs = sorted(path.name for path in tmp_path.glob("0*"))
+    assert runs == [
+        "001-laws_py_left-seed0.html",
+        "001-laws_py_left-seed0.txt",
+        "002-mine-seed0.txt",
+    ]
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_table_that_no_check_wrote_is_never_replaced(cli, write, is_edited):
+    words = ("check", "lab.yaml", "laws.py:ahead", "--output", ".")
+    assert not is_edited or cli(*words).status == 0
+    marks = write("results.csv", "node,mark")
+    assert "results.csv: would be replaced" in cli.refusal(*words)
+    assert marks.read_text() == "node,mark"
+
+
+def test_an_interrupted_check_keeps_its_finished_runs_and_none_of_the_last_checks(cli, tmp_path):
+    cli("check", "lab.yaml", "laws.py:ahead", "--seeds", 2, "--output", "out")
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    outcome = cli(
+        "check", "lab.yaml", "laws.py:left", "laws.py:interrupt", "--jobs=1", "--output=out"
+    )
+    signal.signal(signal.SIGINT, handler)
+    with (tmp_path / "out/results.csv").open(encoding="utf-8-sig") as file:
+        rows = [(row["passed"], row["reason"].split()[0]) for row in csv.DictReader(file)]
+    assert (outcome.status, rows) == (130, [("False", "unmet"), ("False", "incomplete:")])
+    assert "incomplete, with 1 run(s) missing" in (tmp_path / "out/index.html").read_text()
+    assert [path.name for path in tmp_path.glob("out/0*.html")] == ["001-laws_py_left-seed0.html"]
 
 
 def test_a_function_that_hangs_is_ended(tmp_path):

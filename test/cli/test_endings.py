@@ -192,3 +192,14 @@ def test_sigterm_in_mid_write_leaves_no_draft(cli, monkeypatch):
     status = cli("run", "--log", "run.csv").status
     signal.signal(signal.SIGINT, interrupt)
     assert (status, os.listdir()) == (143, [])
+
+
+def test_a_check_on_a_full_disk_blames_no_node():
+    Path("lab.yaml").write_text("expect: {within: 1}")
+    Path("law.py").write_text("def steer(pose, goal, dt): return 0.1, 0")
+    done = run(
+        *"check lab.yaml law.py:steer --output out".split(),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+    )
+    assert (done.returncode, done.stderr.count("\n"), os.listdir("out")) == (2, 1, [])
+    assert "can't be written" in done.stderr

@@ -115,3 +115,18 @@ def test_the_studies_take_a_world(cli, world, words):
     values = sets(waypoints="0.3,0")
     outcome = cli(*words, "--map", world, *values, "--jobs", 1, "--plot", "study.png")
     assert (outcome.status, outcome.err.count("sofa")) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("words", "unnamed"),
+    [("map room --output house.yaml", "house.pgm"), ("run --tum lap", "lap.truth.tum")],
+)
+def test_a_file_that_wasnt_named_is_replaced_only_if_we_wrote_it(cli, write, words, unnamed):
+    theirs = write(unnamed, "someone's")
+    assert f"{unnamed}: would be replaced" in cli.refusal(*words.split())
+    assert ([path.name for path in theirs.parent.iterdir()], theirs.read_text()) == (
+        [unnamed],
+        "someone's",
+    )
+    theirs.unlink()
+    assert [cli(*words.split()).status for _ in range(2)] == [0, 0]

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     """Print the budget."""
-    shared.check_files(options, [], [])
+    shared.check_files(options)
     rate, duration, target = options.rate, options.duration, options.target_utilization
     delays = (options.sensor_delay, options.actuator_delay)
     budget = loop_budget(rate, sum(options.work), sum(delays), options.speed, duration, target)

@@ -40,9 +40,9 @@ def execute(options: argparse.Namespace) -> int:
     """Calibrate, and report. The status is 1 if the data can't tell."""
     if options.method == "umbmark" and options.side is None:
         raise InputError("--method umbmark needs --side, the length of the square's side")
-    shared.check_files(options, [options.output], options.logs)
     _refuse_repeats(options.logs)
     references, robot = _references(options), log_options.robot_of(options.logs, options)
+    shared.check_files(options, [options.output], options.logs)
 
     def read(wanted: list[str]) -> list[Log]:
         return [

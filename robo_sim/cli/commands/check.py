@@ -5,23 +5,22 @@ This is no sandbox: each node runs as you, with all your rights and files.
 
 import argparse
 import contextlib
+import itertools
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from robo_sim.cli import options as shared
-from robo_sim.cli.missions import inputs_of
 from robo_sim.cli.progress import progress_bar
 from robo_sim.cli.report import print_json, print_table, print_warnings
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.world.world import TrueWorld
-from robo_sim.files.access import check_outputs, user_path
+from robo_sim.files.access import user_path
 from robo_sim.files.worlds.maps import scene_of, scene_warnings
-from robo_sim.studies.mission.mission import routes_of
-from robo_sim.testing.check import marking, reports
+from robo_sim.testing.check import folder, marking, reports
 from robo_sim.testing.check.result import Result, printable
 from robo_sim.testing.check.run import Run
 
@@ -52,12 +51,10 @@ def execute(options: argparse.Namespace) -> int:
     # As in a test, only a value that is given here counts, and not a file's copy of the default.
     is_given = any("lockstep" in layer for layer in shared.given_values(options))
     is_real_time = is_given and not scenario.parameters.lockstep
-    with tempfile.TemporaryDirectory(prefix="robo_sim-", ignore_cleanup_errors=True) as folder:
-        model = Run("", scenario, Path(folder), tuple(options.companions), is_real_time)
-        runs = marking.check_all(model, options.nodes, seeds, options.output, options.jobs)
-        with contextlib.closing(runs):
-            every = list(_with_progress(runs, len(options.nodes) * len(seeds)))
-    results = [every[first : first + len(seeds)] for first in range(0, len(every), len(seeds))]
+    with tempfile.TemporaryDirectory(prefix="robo_sim-", ignore_cleanup_errors=True) as scratch:
+        model = Run("", scenario, Path(scratch), tuple(options.companions), is_real_time)
+        results = _check_all(model, seeds, options)
+    every = [result for runs in results for result in runs]
 
     if options.json:
         print_json({"results": [result.figures() for result in every]})
@@ -68,8 +65,6 @@ def execute(options: argparse.Namespace) -> int:
             + (f"; see {options.output / reports.INDEX}" if options.output else "")
         )
     print_warnings(dict.fromkeys(map(printable, _warnings(results))))
-    if options.output:
-        reports.write_reports(options.output, scenario.files[0].name, results)
     return int(not all(result.passed for result in every))
 
 
@@ -85,18 +80,35 @@ def _prepare(options: argparse.Namespace) -> Scenario:
         raise InputError("--with is for nodes: a FILE:FUNCTION runs without ROS")
     marking.refuse_what_cannot_be_checked(scenario, options.nodes)
     TrueWorld(scenario, scene_of(scenario.parameters))  # a robot may start inside a wall
-    if options.output:
-        try:
-            options.output.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"{options.output}: can't be a folder: {error.strerror}") from None
-        inputs = filter(None, [*options.params, *inputs_of(scenario, routes_of(scenario))])
-        check_outputs([options.output / name for name in reports.FILES], inputs)
     print_warnings(scene_warnings(scenario.parameters))
     return scenario
 
 
-def _with_progress(runs: Iterator[Result], total: int) -> Iterator[Result]:
+def _check_all(model: Run, seeds: range, options: argparse.Namespace) -> reports.ResultsByNode:
+    """The runs that have finished are published, however the check ends."""
+    stems = [marking.file_stem(*node, seed) for node in enumerate(options.nodes) for seed in seeds]
+
+    def files_of(stems: Iterable[str]) -> list[str]:
+        return [*reports.FILES, *(stem + ending for stem in stems for ending in (".html", ".txt"))]
+
+    with contextlib.ExitStack() as stack:
+        draft = options.output and stack.enter_context(
+            folder.draft_in(options.output, files_of(stems))
+        )
+        runs = marking.check_all(model, options.nodes, seeds, draft, options.jobs)
+        try:
+            with contextlib.closing(runs):
+                _show_progress(runs, len(stems))
+        finally:
+            results = marking.results_so_far(model, options.nodes, seeds)
+            have_run = [result.has_run for runs in results for result in runs]
+            if draft and any(have_run):
+                reports.write_reports(draft, model.scenario.files[0].name, results)
+                folder.publish(draft, files_of(itertools.compress(stems, have_run)))
+    return results
+
+
+def _show_progress(runs: Iterator[Result], total: int) -> None:
     """A bar on a terminal, and elsewhere a line for each run."""
     with progress_bar(total, "run") as bar:
         for count, result in enumerate(runs, 1):
@@ -105,7 +117,6 @@ def _with_progress(runs: Iterator[Result], total: int) -> Iterator[Result]:
                 verdict = "passed" if result.passed else "failed"
                 line = f"{count} of {total}: {result.node}, seed {result.seed}: {verdict}"
                 print(printable(line), file=sys.stderr)
-            yield result
 
 
 def _rows(results: reports.ResultsByNode) -> Iterator[Sequence[str]]:

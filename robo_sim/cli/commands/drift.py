@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from robo_sim.cli import options as shared
-from robo_sim.cli.missions import inputs_of, title_of, warnings_without_ros
+from robo_sim.cli.missions import title_of, warnings_without_ros
 from robo_sim.cli.progress import progress_bar
 from robo_sim.cli.report import centimetres, print_json, print_table, print_warnings
 from robo_sim.core.errors import InputError
@@ -61,12 +61,13 @@ def execute(options: argparse.Namespace) -> int:
         )
     routes = routes_of(scenario) if on_route else {}
     experiment = Experiment(scenario, routes or None, controller=options.controller, **straight)
-    shared.check_files(options, [options.output], inputs_of(scenario, routes))
+    warnings = scene_warnings(parameters)
+    shared.check_files(options, [options.output])
 
     with progress_bar(options.runs, "run") as bar:
         study = study_drift(experiment, options.runs, options.jobs, bar.update)
     figures = summarise(study)
-    figures["warnings"] += scene_warnings(parameters)
+    figures["warnings"] += warnings
     figures["warnings"] += dict.fromkeys(warnings_without_ros(scenario, routes) if routes else ())
     if failed := study.failed if scenario.files else 0:
         figures["warnings"].append(

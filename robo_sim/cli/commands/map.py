@@ -15,7 +15,7 @@ from robo_sim.core.world.models.drawing import layers_of, models_among, standing
 from robo_sim.core.world.occupancy import coarseness, occupancy_grid
 from robo_sim.core.world.shapes import Placed
 from robo_sim.core.world.walls import Scene
-from robo_sim.files.access import user_path
+from robo_sim.files.access import check_derived_outputs, user_path
 from robo_sim.files.shipped import file_or_shipped
 from robo_sim.files.worlds import maps
 from robo_sim.files.worlds.mazes import is_maze
@@ -40,8 +40,9 @@ def execute(options: argparse.Namespace) -> int:
     scenario = shared.scenario_from(options, {key: options.file})
     robot = scenario.parameters
     outputs = [options.output, maps.image_beside(options.output)] if options.output else []
-    shared.check_files(options, outputs, [*scenario.files, *maps.scene_files(robot)])
     scene = maps.scene_of(robot)
+    shared.check_files(options, outputs)
+    check_derived_outputs(outputs[1:])
     if scene.walls and not (options.output or scenario.obstacles):
         grid = scene.walls.grid  # of a maze, a cell for each character
     else:

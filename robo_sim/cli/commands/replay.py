@@ -31,8 +31,9 @@ def execute(options: argparse.Namespace) -> int:
     """Replay, and report."""
     parameters = shared.parameters_from(options)
     has_page = any(map(shared.is_page, options.plots))  # only that shows the map
-    shared.check_files(options, options.tum, [options.log])
-    print_warnings(scene_warnings(parameters) if has_page else ())
+    warnings = scene_warnings(parameters) if has_page else []
+    shared.check_files(options, inputs=[options.log])
+    print_warnings(warnings)
     log = _read(options, parameters)
     result = replay(log, parameters)
     pose, errors = wrapped_pose(Pose(*result.path[-1].tolist())), result.figures()

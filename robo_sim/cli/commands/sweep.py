@@ -9,13 +9,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from robo_sim.cli import options as shared
-from robo_sim.cli.missions import inputs_of, title_of, warnings_without_ros
+from robo_sim.cli.missions import title_of, warnings_without_ros
 from robo_sim.cli.progress import progress_bar
 from robo_sim.cli.report import print_json, print_warnings
 from robo_sim.cli.sweep_table import print_sweep
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES
-from robo_sim.files.worlds.maps import scene_warnings
+from robo_sim.files.worlds.maps import scene_of, scene_warnings
 from robo_sim.studies.mission.mission import Mission, routes_of
 from robo_sim.studies.mission.result import MissionResult
 from robo_sim.studies.mission.sweep import Figures, averaged, drive_all, faults_of, ranking, ranks
@@ -49,8 +49,8 @@ def execute(options: argparse.Namespace) -> int:
     settings = [Mission(scenario, routes_of(scenario)) for scenario in scenarios]
     for scenario in scenarios:
         RULES["seed"].check("the last seed", scenario.parameters.seed + seeds - 1)
-    inputs = [file for item in settings for file in inputs_of(item.scenario, item.routes)]
-    shared.check_files(options, [], inputs)
+        scene_of(scenario.parameters)  # its files are inputs too
+    shared.check_files(options)
 
     side_by_side = bool(options.plot) and not (options.by or options.seeds)
     missions = drive_all(

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     """Summarise the periods as the controller itself does."""
-    shared.check_files(options, [], [options.file])
+    shared.check_files(options, inputs=[options.file])
     log = read_periods(options.file, options.rate, options.unit, options.columns)
     statistics = LoopStatistics(options.rate)
     work = itertools.repeat(None) if log.work is None else log.work.tolist()

@@ -132,13 +132,14 @@ class ChangingWorld(TrueWorld):
     def put(self, name: str, frame: Floats | None, velocity: Floats | None = None) -> None:
         """Give it a pose, a velocity or both. That is linear and angular, in the world's frame.
 
-        A robot that gets only a pose is at rest there, and a mover stands from then on.
+        A robot that gets only a pose is at rest there. A mover stands from then on, unless it is
+        given a state that it has on its path.
         """
         entity = self.entity(name)
         twist = None
         if velocity is not None:
             twist = self._twist_for(entity, entity.frame if frame is None else frame, velocity)
-        if frame is not None:
+        if frame is not None and not self._resumes_path(entity, frame, velocity):
             self._put_at(entity, frame)
             self._given_twists.pop(name, None)
         if twist:
@@ -198,10 +199,26 @@ class ChangingWorld(TrueWorld):
         else:
             self.make_happen(Event(Move(entity.name, Waypoint(*upright_pose(frame))), ()))
 
+    def _resumes_path(self, entity: Entity, frame: Floats, velocity: Floats | None) -> bool:
+        """Whether this is a state that a mover has on its path, which it then goes on from."""
+        if entity.kind is not Kind.MOVER or velocity is None:
+            return False
+        mover, is_unturned = (
+            self._obstacle(entity.name),
+            np.allclose(frame[:, :3], entity.frame[:, :3]),
+        )
+        assert isinstance(mover, Obstacle)
+        resumes = is_unturned and mover.resume_at(complex(*frame[:2, 3]), complex(*velocity[0, :2]))
+        self._rearrange()
+        return resumes
+
     def _twist_for(self, entity: Entity, frame: Floats, velocity: Floats) -> Twist | None:
         if entity.kind is not Kind.ROBOT:
-            if velocity.any():
-                raise InputError(f"{entity.name} is no robot, so it can't be given a velocity")
+            if np.linalg.norm(velocity) > (own := self.plan_of(entity.name).speed) + _SLACK:
+                beyond = f" beyond its path's {own:g} m/s" * bool(own)
+                raise InputError(
+                    f"{entity.name} is no robot, so it can't be given a velocity{beyond}"
+                )
             return None
         (speed, *others), (*rolling, turn_rate) = (
             velocity @ planar(upright_pose(frame))[:3, :3]

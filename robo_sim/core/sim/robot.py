@@ -28,7 +28,8 @@ PHYSICAL = (
     "gyro_noise_density", "gyro_bias_std", "robot_radius", "footprint", "scan_rate", "scan_beams",
     "scan_angle_min", "scan_field_of_view", "scan_range_min", "scan_range_max", "scan_noise_std",
     "scan_pose", "scan_dropout", "scan_no_return", "scan_beams_spread", "scan_sweep_time",
-    "motor_gain", "motor_turn_gain", "max_wheel_acceleration",
+    "motor_gain", "motor_turn_gain", "max_wheel_acceleration", "left_motor_gain",
+    "right_motor_gain", "cmd_vel_max_velocity", "cmd_vel_max_acceleration",
 )  # fmt: skip
 
 

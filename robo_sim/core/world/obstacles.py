@@ -14,6 +14,7 @@ from robo_sim.core.world.surroundings import Surroundings
 COURTESY = 0.05  # m; a mover waits this far short of a robot
 _SHUFFLE = 1e-3  # m; its smallest move while it is that near
 _LOOK_AHEAD = 2.0  # m
+_ON_PATH = 1e-6  # m
 
 
 class Obstacle:
@@ -66,6 +67,22 @@ class Obstacle:
         if feeler.gap(pose, self.shape.at(pose), COURTESY) < COURTESY:
             return 0j
         return (ahead - self.origin) * self._clock.rate
+
+    def resume_at(self, point: complex, velocity: complex) -> bool:
+        """Go on from a point, if its path passes it in that direction and no robot is there."""
+        if not velocity:
+            return abs(point - self.origin) < _ON_PATH and not self.velocity
+        legs = zip(self._points, self._milestones, self._directions, strict=True)
+        for start, milestone, direction in legs:
+            walked = milestone + abs(point - start)
+            is_that_way = (velocity * direction.conjugate()).real > 0.0
+            is_on_leg = abs(start + abs(point - start) * direction - point) < _ON_PATH
+            if is_that_way and is_on_leg and abs(self._point_after(walked) - point) < _ON_PATH:
+                if self._gap_after(walked) <= 0.0:
+                    return False
+                self._walked, self._walked_at = walked, self._clock.steps
+                return True
+        return False
 
     def shown(self, _height: float) -> Placed:
         """For a snapshot. It is the same at any height."""

@@ -1,15 +1,68 @@
-"""Where a ROS package's files are: in the checkout around a description, or installed."""
+"""Where the files are that a description names: in the checkout around it, or installed."""
 
 import functools
 import itertools
 import os
 import re
-from collections.abc import Iterator
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 _LEVELS = 4  # from src/repository/package/urdf/robots up to src, and as far down again
 _MOST_FOLDERS = 5000  # a file in a large folder of other things must not start a long search
 _BUILT = ("build", "install", "log", "node_modules")
+# Folders that any project may have, so their names don't tell whose file one is.
+_USUAL = set("world worlds model models mesh meshes urdf xacro sdf media collision visual".split())
+
+
+class Checkout:
+    """The project around a file, and any `further` folders, searched by the ends of paths.
+
+    A description that worked for its author may name a file by that machine's absolute path, by a
+    search path that a launch file sets, with backslashes, or in another letter case.
+    """
+
+    def __init__(self, file: Path, further: Sequence[Path] = ()) -> None:
+        self._file, self._further = Path(os.path.abspath(file)), further
+
+    def find(self, address: str, named_in: Path) -> Path | None:
+        """The file or folder that matches the most of the address; of several, the nearest.
+
+        The match must be all of it, or include a folder of its own name, or start above `named_in`.
+        """
+        scheme, _, name = address.rpartition("://")
+        wanted = [part for part in re.split(r"[/\\]+", name.casefold()) if part.strip(".")][::-1]
+        above = Path(os.path.abspath(named_in)).parents
+        # model://table/meshes/leg.stl is no other model's leg, but its folder may be renamed.
+        starts = {*above} if scheme != "model" else {above[0]}
+        found = []
+        for path in self._by_name.get(wanted[0], []) if wanted else []:
+            pairs = zip(wanted, map(str.casefold, reversed(path.parts)), strict=False)
+            count = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+            is_own = not _USUAL.issuperset(wanted[1:count])
+            if count == len(wanted) or is_own or path.parents[count - 1] in starts:
+                found.append((-count, -len({*path.parents} & {*above}), len(path.parts), path))
+        return min(found)[-1] if found else None
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        paths = defaultdict(list)
+        for top in (self._root(), *self._further):
+            for folder, folders, files in itertools.islice(os.walk(top), _MOST_FOLDERS):
+                folders[:] = sorted(n for n in folders if not (n.startswith(".") or n in _BUILT))
+                for name in folders + files:
+                    paths[name.casefold()].append(Path(folder, name))
+        return paths
+
+    def _root(self) -> Path:
+        """The repository, else the folder of the packages, else the first of a name of its own."""
+        shared = {Path.home(), Path(tempfile.gettempdir()), Path(self._file.anchor)}
+        above = [each for each in list(self._file.parents)[: _LEVELS + 2] if each not in shared]
+        roots = [folder for folder in above if os.path.exists(folder / ".git")]
+        roots += [folder.parent for folder in above[:-1] if _package_in(folder)]
+        roots += [folder for folder in above if folder.name.casefold() not in _USUAL]
+        return next(iter(roots), self._file)
 
 
 @functools.lru_cache(maxsize=100)

@@ -1,37 +1,40 @@
 """From a description's text to its XML elements, through xacro where it needs that."""
 
+import json
 import re
 import subprocess
 import sys
 import textwrap
+from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import shown
-from robo_sim.files.access import MEGABYTE
+from robo_sim.files.access import MEGABYTE, record_inputs
 
 MAX_BYTES = 10 * MEGABYTE
 XACRO_SECONDS = 5  # public robots take under a tenth of it
 _PROGRAM = "robo_sim.files.descriptions.xacro_program"
 _LONGEST_CAUSE = 300  # characters
 _LARGEST = 1e40  # files write 1e30 for no limit, and products of larger numbers could overflow
-# A comment, a declaration, or CDATA, which may hold what looks like either.
-_REMARK = re.compile(
-    r"<!--.*?(?:-->|\Z)|<\?xml\s.*?(?:\?>|\Z)|(?P<data><!\[CDATA\[.*?(?:]]>|\Z))", re.DOTALL
+_ATTRIBUTE = re.compile(r"""(\s*)([\w:.-]+)\s*=\s*("[^"]*"|'[^']*'|[^\s<>/"']*)""")
+_MARKUP = re.compile(
+    r"(?P<kept><!\[CDATA\[.*?(?:]]>|\Z)|<!(?:DOCTYPE|ENTITY))"
+    r"|<!--.*?(?:-->|(?P<open>\Z))|<\?(?:[\w:]*>|.*?(?:\?>|\Z))|<![^>]*>?"
+    rf"|(?P<tag><[\w:.-]+)(?P<attributes>\s(?:{_ATTRIBUTE.pattern})+)",
+    re.DOTALL,
 )
-_BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
-_UNQUOTED = re.compile(
-    r"""(<[\w:]+(?:\s+[\w:]+=(?:"[^"<]*"|'[^'<]*'))*\s+[\w:]+=)"""  # a tag, up to a value
-    r"""([^\s<>/"']+(?=[\s/>])|(?=/?>))"""  # a bare word, or nothing
-)
+_BARE_AMPERSAND = re.compile(r"&(?!(?:#\w+|amp|lt|gt|quot|apos);)")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def expanded_robot(text: str, path: Path) -> Element:
+def expanded_robot(text: str, path: Path, arguments: Sequence[str] = ()) -> Element:
     """The <robot> of a URDF or xacro file, whatever its name ends in."""
     robot = parse_robot(text, str(path))
-    return parse_robot(expanded(path), str(path)) if needs_xacro(robot) else robot
+    return parse_robot(expanded(path, arguments), str(path)) if needs_xacro(robot) else robot
 
 
 def parse_robot(text: str, source: str) -> Element:
@@ -45,26 +48,39 @@ def parse_robot(text: str, source: str) -> Element:
 
 
 def parse_xml(text: str, source: str) -> Element:
-    """As the parsers of ROS and Gazebo, this takes some things that XML forbids.
+    """The root element, read as leniently as TinyXML, the parser of Gazebo Classic, reads it.
 
-    They are undeclared prefixes, a declaration that doesn't come first, -- in a comment, a
-    bare &, and one value without quotes in a tag.
+    That skips any <?...> and <!...>, and text after the root. It takes undeclared prefixes, --
+    in a comment, a bare &, control characters, and values without quotes or with a < in them.
     """
 
     def refuse_entity(*_: object) -> None:
         raise InputError(f"{source}: declares XML entities, which are not read; use xacro's macros")
 
-    def blanked(remark: re.Match[str]) -> str:
-        is_kept = remark["data"] or not remark[0].endswith(("-->", "?>"))
-        return remark[0] if is_kept else "\n" * remark[0].count("\n")
+    def quoted(attribute: re.Match[str]) -> str:
+        space, name, value = attribute.groups()
+        value = value if value.startswith(("'", '"')) else f'"{value}"'
+        return f"{space or ' '}{name}={value.replace('<', '&lt;')}"
 
-    text = _BARE_AMPERSAND.sub("&amp;", _REMARK.sub(blanked, text))
+    def well_formed(markup: re.Match[str]) -> str:
+        if markup["tag"]:
+            return markup["tag"] + _ATTRIBUTE.sub(quoted, markup["attributes"])
+        is_kept = markup["kept"] or markup["open"] is not None
+        return markup[0] if is_kept else "\n" * markup[0].count("\n")
+
+    text = _BARE_AMPERSAND.sub("&amp;", _CONTROL_CHARACTER.sub(" ", _MARKUP.sub(well_formed, text)))
     builder, parser = TreeBuilder(), expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    closed = deque[Element](maxlen=1)
+    parser.StartElementHandler = builder.start
+    parser.EndElementHandler = lambda tag: closed.append(builder.end(tag))
     parser.CharacterDataHandler, parser.EntityDeclHandler = builder.data, refuse_entity
     try:
-        parser.Parse(_UNQUOTED.sub(r'\1"\2"', text), True)
+        parser.Parse(text, True)
     except expat.ExpatError as error:
+        # An element after the root would be lost, so that stays an error.
+        rest = text.encode()[parser.ErrorByteIndex :]
+        if closed and closed[-1] is builder.close() and not re.search(rb"<\w", rest):
+            return closed[-1]
         cause = expat.ErrorString(error.code)
         raise InputError(f"{source}, line {error.lineno}: not valid XML: {cause}") from None
     return builder.close()
@@ -79,11 +95,11 @@ def needs_xacro(root: Element) -> bool:
     )
 
 
-def expanded(path: Path) -> str:
-    """What xacro makes of a file."""
+def expanded(path: Path, arguments: Sequence[str] = ()) -> str:
+    """What xacro makes of a file, with arguments as NAME:=VALUE."""
     try:
         done = subprocess.run(
-            [sys.executable, "-m", _PROGRAM, path.resolve()],
+            [sys.executable, "-m", _PROGRAM, path.resolve(), *arguments],
             cwd=Path(__file__).parents[3],  # where this robo_sim is, and none of the user's modules
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -98,7 +114,9 @@ def expanded(path: Path) -> str:
     if done.returncode:
         cause = (done.stderr.splitlines() or ["xacro was stopped"])[-1]
         raise InputError(f"{path}: {textwrap.shorten(cause, _LONGEST_CAUSE)}")
-    return done.stdout
+    xml, included = json.loads(done.stdout)
+    record_inputs(*map(Path, included))
+    return str(xml)
 
 
 def numbers(text: str | None, count: int, meaning: str) -> list[float]:

@@ -4,9 +4,6 @@ import contextlib
 import heapq
 import os
 import re
-import shlex
-import sys
-import sysconfig
 import textwrap
 from collections.abc import Iterator, Sequence
 from importlib import metadata
@@ -15,6 +12,7 @@ from typing import Any
 from urllib.parse import quote
 
 from robo_sim.core.errors import InputError
+from robo_sim.files.access import pip_command
 
 OLDEST_ROSBAGS = (0, 11)
 _STORAGE = (".db3", ".mcap")
@@ -28,20 +26,15 @@ def is_bag(path: Path) -> bool:
 
 
 def require_rosbags(path: Path) -> None:
-    """The advice names this very Python: ros2 run uses colcon's, whatever environment is active."""
+    """Raise InputError unless a recent enough rosbags is installed."""
     try:
         version = metadata.version("rosbags")
     except metadata.PackageNotFoundError:
         version = "none"
     if tuple(map(int, re.findall(r"\d+", version))) < OLDEST_ROSBAGS:
-        words = [sys.executable, "-m", "pip", "install", "rosbags>=0.11"]
-        if sys.prefix == sys.base_prefix:
-            words.append("--user")
-            if Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED").exists():
-                words.append("--break-system-packages")
         raise InputError(
             f"{path}: bags need rosbags 0.11 or later, but the Python that runs robo_sim has "
-            f"{version}; install it with: {shlex.join(words)}"
+            f"{version}; install it with: {pip_command('rosbags>=0.11')}"
         )
 
 

@@ -1,12 +1,13 @@
 """The values that a drive controller's file and Nav2's give."""
 
+import os
 import re
 from typing import Any
 
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import RULES
 from robo_sim.files.robots.other_nodes import Flat
-from robo_sim.files.robots.robot_values import Gathered, limit_of
+from robo_sim.files.robots.robot_values import SCALES, Gathered, limit_of, rounded
 from robo_sim.files.robots.wheel_names import WheelNames
 
 # Our parameters, with their names in ros2_control, in ROS 1 and in TurtleBot3's own node.
@@ -22,12 +23,12 @@ _CONTROLLER = {
     "cmd_vel_timeout": ("cmd_vel_timeout",),
     "enable_stamped_cmd_vel": ("use_stamped_vel", "enable_stamped_cmd_vel"),
 }
-# A multiplier is its owner's word on how the true robot differs from the nominal one.
-_TRUE_SCALES = {
-    "left_wheel_radius_multiplier": "left_wheel_scale",
-    "right_wheel_radius_multiplier": "right_wheel_scale",
-    "wheel_separation_multiplier": "separation_scale",
-}
+_MULTIPLIERS = ("left_wheel_radius", "right_wheel_radius", "wheel_separation")  # in SCALES' order
+_AXES = {"linear": "linear.x", "angular": "angular.z"}
+# Keys that diff_drive_controller has only in some distributions, whose defaults differ.
+_SINCE_JAZZY = re.compile(r".*\.max_(deceleration|acceleration_reverse)(_reverse)?")
+_UNTIL_IRON = ("use_stamped_vel", "wheels_per_side")
+_BEFORE_JAZZY = ("foxy", "galactic", "humble", "iron")
 # Each limit's list and place in the velocity smoother, and its names in Nav2's controllers.
 _NAV2_LIMITS = {
     "max_linear_speed": (
@@ -46,11 +47,12 @@ def add_controller(found: Gathered, controller: Flat, flat: Flat) -> None:
     """`flat` is the whole file, which has the controller manager's rate too."""
     found.add(publish_rate=next(iter(_matching(flat, r"controller_manager\.update_rate")), None))
     found.add(**{name: _first(controller, *keys) for name, keys in _CONTROLLER.items()})
-    for multiplier, scale in _TRUE_SCALES.items():
-        if (size := abs(found.values.get(multiplier, 1.0))) != 1.0:
-            found.add(**{scale: size})
-    # The controller also commands each turn by the corrected track.
-    found.add(motor_turn_gain=found.values.get("separation_scale"))
+    # A multiplier is its owner's word on how the true robot differs from the nominal one. The
+    # controller divides each wheel's command by its own, and commands turns by the corrected track.
+    gains = ("left_motor_gain", "right_motor_gain", "motor_turn_gain")
+    for name, scale, gain in zip(_MULTIPLIERS, SCALES, gains, strict=True):
+        if (size := abs(found.values.get(f"{name}_multiplier", 1.0))) != 1.0:
+            found.add(**{scale: size, gain: rounded(1.0 / size) if "radius" in name else size})
     left, right = (
         _first(controller, f"{side}_wheel_names", f"{side}_wheel") for side in ("left", "right")
     )
@@ -58,14 +60,43 @@ def add_controller(found: Gathered, controller: Flat, flat: Flat) -> None:
         names = WheelNames(*(RULES["left_wheel_names"].check("a wheel", n) for n in (left, right)))
         found.add(**names.as_parameters())
 
-    limits = {}
-    for motion, axis in (("linear", "linear.x"), ("angular", "angular.z")):
+    distribution, why = _distribution(controller)
+    limits, assumed, limits_by_default = {}, [], distribution == "Jazzy and later"
+    for motion, axis in _AXES.items():
         for ours, its in (("speed", "velocity"), ("acceleration", "acceleration")):
-            switch = str(controller.get(f"{axis}.has_{its}_limits", "true"))
-            if switch.lower() not in ("false", "no", "off"):
-                key = f"{axis}.max_{its}"
-                limits[f"max_{motion}_{ours}"] = _limit(found, key, controller.get(key))
-    found.add_limits(limits, found.values.get("wheel_separation", 0.0))
+            key, switch = f"{axis}.max_{its}", controller.get(f"{axis}.has_{its}_limits")
+            limit = _limit(found, key, controller.get(key))
+            if limit and switch is None:
+                assumed.append(f"{key} is {'on' if limits_by_default else 'off'}")
+            if (
+                limits_by_default
+                if switch is None
+                else str(switch).lower() in ("true", "yes", "on")
+            ):
+                limits[f"max_{motion}_{ours}"] = limit
+    found.add_limits(limits)
+    # TurtleBot3's own node of that name takes no commands, and ROS 1 has no TwistStamped for them.
+    takes_stamped = "wheels.separation" not in controller and distribution != "ROS 1"
+    if takes_stamped and "enable_stamped_cmd_vel" not in found.values:
+        found.add(enable_stamped_cmd_vel=True)
+        assumed.append("cmd_vel is a TwistStamped")
+    if assumed:
+        found.note(
+            f"takes diff_drive_controller's defaults of {distribution}, {why}: {', '.join(assumed)}"
+        )
+
+
+def _distribution(controller: Flat) -> tuple[str, str]:
+    """Whose defaults hold, and how that is known."""
+    if "left_wheel" in controller:
+        return "ROS 1", "by its keys"
+    if any(map(_SINCE_JAZZY.fullmatch, controller)):
+        return "Jazzy and later", "by its keys"
+    if any(key in controller for key in _UNTIL_IRON):
+        return "Humble", "by its keys"
+    sourced = os.environ.get("ROS_DISTRO")
+    why = "by ROS_DISTRO" if sourced else "since ROS_DISTRO is not set"
+    return "Humble" if sourced in _BEFORE_JAZZY else "Jazzy and later", why
 
 
 def add_nav2(found: Gathered, flat: Flat) -> None:

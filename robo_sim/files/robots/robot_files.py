@@ -1,5 +1,6 @@
 """Reads whichever file describes a robot: URDF, xacro, a controller's, Nav2's or robo_sim's."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from robo_sim.core.errors import InputError
@@ -22,11 +23,11 @@ from robo_sim.files.yaml_tree import MAX_BYTES
 __all__ = ["RobotFile", "read_robot_file"]
 
 
-def read_robot_file(path: Path) -> RobotFile:
+def read_robot_file(path: Path, xacro_arguments: Sequence[str] = ()) -> RobotFile:
     """A file that can't be read, or that tells nothing of a robot, raises InputError."""
     found, text = Gathered(str(path)), read_text(path, MAX_BYTES)  # once, as it may be a pipe
     if is_xml(text) or path.suffix.lower() in (".urdf", ".xacro", ".xml", ".sdf"):
-        add_description(found, expanded_robot(text, path), path)
+        add_description(found, expanded_robot(text, path, xacro_arguments), path)
         if not found.values.keys() & {"wheel_separation", "scan_pose"}:
             raise InputError(f"{found.notes[0]}, and no lidar")
         return found.result()

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from robo_sim.core.errors import InputError
+from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import RULES, Parameters, changed
 
+SCALES = ("left_wheel_scale", "right_wheel_scale", "separation_scale")  # in WheelGeometry's order
 _DECIMALS = 6  # a micrometre; the rest is the rounding of a chain of frames
 
 
@@ -43,20 +45,32 @@ class Gathered:
         else:
             self.values |= {name: RULES[name].check(name, value) for name, value in given.items()}
 
-    def add_limits(self, limits: Mapping[str, float | None], track: float) -> None:
-        """A drive's limits on the body, which also bound the simulated wheels.
+    def add_limits(self, limits: Mapping[str, float | None]) -> None:
+        """A drive's limits, by the names of the four max_linear_* and max_angular_* parameters.
 
-        They are by the names of the four max_linear_* and max_angular_* parameters.
+        A drive limits speed and turn rate each by itself, so its wheels can do both at once.
         """
         self.add(**limits)
-        for amount in ("speed", "acceleration"):
-            if linear := limits.get(f"max_linear_{amount}"):
-                on_the_spot = 0.5 * track * (limits.get(f"max_angular_{amount}") or 0.0)
-                self.add(**{f"max_wheel_{amount}": rounded(max(linear, on_the_spot))})
+        for ours, its in (("speed", "velocity"), ("acceleration", "acceleration")):
+            pair = [limits.get(f"max_{motion}_{ours}") or 0.0 for motion in ("linear", "angular")]
+            self.add(**{f"cmd_vel_max_{its}": pair if any(pair) else None})
+        robot = changed(Parameters(), self.values)
+        if speed := robot.cmd_vel_max_velocity[0]:
+            turning = 0.5 * robot.wheel_separation * robot.motor_turn_gain * robot.max_angular_speed
+            self.add(max_wheel_speed=rounded(speed + turning))
 
     def result(self) -> RobotFile:
         """With each note once."""
         return RobotFile(self.values, list(dict.fromkeys(self.notes)))
+
+
+def true_scales(true: WheelGeometry, nominal: Mapping[str, Any]) -> dict[str, float]:
+    """The *_scale parameters that give a robot of these nominal sizes these true ones."""
+    radius, track = nominal.get("wheel_radius"), nominal.get("wheel_separation")
+    # A skid-steer turns as if its track were wider than it is, which a drive's value allows for.
+    is_effective = nominal.get("left_wheel_names") and (track or 0.0) > true.track
+    sizes = zip(SCALES, true, (radius, radius, None if is_effective else track), strict=True)
+    return {name: round(size / stated, 4) for name, size, stated in sizes if size and stated}
 
 
 def one_line(text: str) -> str:

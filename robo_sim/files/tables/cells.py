@@ -10,6 +10,8 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces", ",": 
 
 _COMMENT = re.compile(r"\s*(?:#(?!N/A|[A-Z/0]+[!?])|%|//)+")  # #N/A and #REF! are cells
 _TRAILING_COMMENT = re.compile(r"(?<=\d)\s+#.*")
+# It fills a cell, unlike an inch mark or a quote in a comment.
+_QUOTED_CELL = re.compile(r'(?:^|(?<=[,;|\t])) *"[^"]*(?:""[^"]*)*" *(?=[,;|\t]|$)', re.M)
 _SPACED_CELL = re.compile(r'"[^"]*"|\S+(?:\s+[(\[][^)\]]*[)\]])?')
 _NUMBER = re.compile(r"[-+\u2212]?(?:\d+(?:[.,]\d+)?|\d+\.|[.,]\d+)(?:[eE][-+]?\d+)?")
 _NUMBER_OR_TYPO = re.compile(r"[-+\u2212(\[]*[.,]?\d[\w.,+-]*[)\]]*(?<![a-zA-Z]{2})")
@@ -20,6 +22,16 @@ _CLOCK = re.compile(
     re.IGNORECASE,
 )
 _EMPTY = {"", "-", "~", "null", "none", "na", "n/a", "#n/a"}
+
+
+def lines_of(text: str) -> list[str]:
+    """A row whose quoted cells hold line breaks becomes one line, and empty ones keep the count."""
+    if '"' not in text:
+        return text.split("\n")
+    lines = []
+    for row in _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\0"), text).split("\n"):
+        lines += [row.replace("\0", " "), *[""] * row.count("\0")]
+    return lines
 
 
 def comment_in(line: str) -> str | None:

@@ -49,7 +49,7 @@ class Table:
         self.columns: dict[str, Column] = {}
         self._vocabulary, self._max_rows = vocabulary, max_rows
         try:
-            self._lines = read_text(path, max_bytes, MAX_ROWS + _SAMPLE_LINES).split("\n")
+            self._lines = cells.lines_of(read_text(path, max_bytes, MAX_ROWS + _SAMPLE_LINES))
         except TooManyLinesError:
             raise self._too_long() from None
         self.arrival_times = take_arrival_times(self._lines)

@@ -16,7 +16,7 @@ from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.core.scenario.scenario import MAX_POINTS
 from robo_sim.core.world.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.core.world.walls import Scene, Walls
-from robo_sim.files.access import replacing, user_path
+from robo_sim.files.access import SIGNATURE, record_inputs, replacing, user_path
 from robo_sim.files.shipped import file_or_shipped, is_file_or_shipped
 from robo_sim.files.worlds.mazes import is_maze, read_maze
 from robo_sim.files.worlds.sdf.worlds import WorldFile, is_world, read_world
@@ -72,13 +72,6 @@ def goal_of(parameters: Parameters) -> Waypoint | None:
     return read_maze(file_or_shipped("map", parameters.map), parameters.maze_cell).goal
 
 
-def scene_files(parameters: Parameters) -> list[Path]:
-    """The files behind the walls, the models and the floor."""
-    files = [user_path(parameters.map)] if is_maze(parameters.map) else []
-    files += world.files if (world := _world_file(parameters.map)) else ()
-    return files + [path for found in _map_files(parameters) for path in (found.path, found.image)]
-
-
 def scene_warnings(parameters: Parameters) -> list[str]:
     """What is doubtful in those files, or was left out."""
     files = [_world_file(parameters.map), *_map_files(parameters)]
@@ -121,6 +114,7 @@ def read_map(name: str, kind: str = "map") -> MapFile:
             raise InputError(f"{path}: {error}") from None
 
     image, warnings = _find_image(path, value("image", Rule("", (), "")))
+    record_inputs(image)
     origin = tree.get("origin")
     if isinstance(origin, list) and len(origin) == 3 and "nan" in str(origin[2]).lower():
         origin = [*origin[:2], "0"]  # as map_saver writes for an unset orientation
@@ -151,11 +145,11 @@ def read_map(name: str, kind: str = "map") -> MapFile:
 
 
 def _find_image(path: Path, name: str) -> tuple[Path, list[str]]:
-    image, beside = path.parent / user_path(name), path.parent / PureWindowsPath(name).name
-    if os.path.isfile(image):
+    if os.path.isfile(image := path.parent / user_path(name)):
         return image, []
-    if os.path.isfile(beside):
-        return beside, [f"{path}: there is no {name}, so {beside.name} beside it is used"]
+    for beside in sorted(path.parent.iterdir()):
+        if beside.name.casefold() == PureWindowsPath(name).name.casefold() and beside.is_file():
+            return beside, [f"{path}: there is no {name}, so {beside.name} beside it is used"]
     raise InputError(f"{path}: its image {name} doesn't exist")
 
 
@@ -198,8 +192,9 @@ def write_map(path: Path, grid: Grid) -> None:
         mode, grey = "trinary", np.full(cells.shape, _WHITE, np.uint8)
         grey[cells == OCCUPIED], grey[cells == UNKNOWN] = _BLACK, _GREY
     found = MapFile(path, Path(image.name), grid.resolution, grid.origin, False, 0.65, 0.196, mode)
+    header = f"P5\n{SIGNATURE}\n{grey.shape[1]} {grey.shape[0]}\n255\n"
     with replacing(path) as draft, replacing(image) as image_draft:
-        image_draft.write_bytes(b"P5\n%d %d\n255\n" % grey.shape[::-1] + grey.tobytes())
+        image_draft.write_bytes(header.encode() + grey.tobytes())
         write_map_yaml(draft, found)
 
 

@@ -71,8 +71,9 @@ class Experiment:
 
     @property
     def ramping(self) -> float:
-        """The seconds that max_wheel_acceleration needs for that speed."""
-        limit = self.parameters.max_wheel_acceleration
+        """The seconds that the limits on acceleration need for that speed."""
+        limits = self.parameters.max_wheel_acceleration, self.parameters.cmd_vel_max_acceleration[0]
+        limit = min(filter(None, limits), default=0.0)
         return self.speed / limit if limit else 0.0
 
     @property

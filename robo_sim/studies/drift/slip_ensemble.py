@@ -35,7 +35,8 @@ _HARMLESS = frozenset(
     scan_beams scan_angle_min scan_field_of_view scan_range_min scan_range_max scan_noise_std
     scan_pose scan_height max_odometry_error lockstep_timeout autostart namespaced_tf
     maze_cell web_view web_port motor_gain motor_turn_gain max_wheel_acceleration scan_dropout
-    scan_no_return scan_beams_spread scan_sweep_time gazebo_services imu_orientation""".split()
+    scan_no_return scan_beams_spread scan_sweep_time gazebo_services imu_orientation
+    left_motor_gain right_motor_gain cmd_vel_max_velocity cmd_vel_max_acceleration""".split()
 )
 
 

@@ -207,6 +207,7 @@ def _has_closed_form(experiment: Experiment) -> bool:
         experiment.routes is None
         and not (parameters.use_gyro or parameters.max_traction)
         and experiment.ramping <= lag  # so the limit never holds the motors back
+        and parameters.left_motor_gain == parameters.right_motor_gain
         and parameters.left_wheel_scale == parameters.right_wheel_scale
         and parameters.left_wheel_radius_multiplier == parameters.right_wheel_radius_multiplier
         and experiment.comes_to_rest

@@ -9,6 +9,7 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import RULES, Parameters, changed, layered
+from robo_sim.files.robots.robot_values import SCALES
 
 _SAME_STATED = 0.005  # relative; files round their numbers differently
 _SAME_MEASURED = 0.05  # relative; a measurement never hits the stated value
@@ -92,7 +93,8 @@ class Sources:
                 for claim in reversed(others)
                 if _differ(name, claim, winner)
             ]
-            if losers:
+            # A scale is relative to its own source's size, so two stated ones don't compare.
+            if losers and (winner.is_measured or name not in SCALES):
                 lines.append(
                     f"sources disagree on {name}: it takes {as_text(winner.value)} "
                     f"({winner.source}), not {' or '.join(losers)}"

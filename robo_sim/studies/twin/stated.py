@@ -5,32 +5,67 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from robo_sim.core.kinematics import WheelGeometry
+from robo_sim.core.parameters import RULES
 from robo_sim.files.logs.bag_reader import is_bag
 from robo_sim.files.logs.bags import Topics
 from robo_sim.files.robots.bag_description import described_in
 from robo_sim.files.robots.robot_files import read_robot_file
+from robo_sim.files.robots.robot_values import SCALES, true_scales
+from robo_sim.studies.calibration.advice import MULTIPLIERS
 from robo_sim.studies.twin.sources import Sources
 
 Layers = Sequence[tuple[str, Mapping[str, Any]]]  # each source's name, with its values
 
 # A later kind wins. A file is newer than a bag's copy of it, and a controller's sizes are those
 # that the odometry really uses.
-_BAG, _DESCRIPTION, _OTHER_PARAMETERS, _CONTROLLER = range(4)
+_BAG, _DESCRIPTION, _OTHER_PARAMETERS, _CONTROLLER, _GIVEN = range(5)
 
 
-def state_files(sources: Sources, paths: Sequence[Path], topics: Topics) -> list[str]:
-    """Of two files of one kind, the later in the alphabet wins. Returns the readers' notes."""
+def state_files(
+    sources: Sources,
+    paths: Sequence[Path],
+    topics: Topics,
+    given: Layers,
+    xacro_arguments: Sequence[str],
+) -> list[str]:
+    """State the files, and over them what is `given`. Returns the readers' notes.
+
+    Of two files of one kind, the later in the alphabet wins.
+    """
     distinct = {os.path.realpath(path): path for path in sorted(paths)}.values()
     read = {
-        path: described_in(path, topics) if is_bag(path) else read_robot_file(path)
+        path: described_in(path, topics) if is_bag(path) else read_robot_file(path, xacro_arguments)
         for path in distinct
     }
-    notes = []
+    stated, links, scaled = [], None, set[str]()
     for kind, path in sorted((_kind_of(path, read[path].values), path) for path in read):
         source = f"{path}: its description, TF and frames" if kind == _BAG else str(path)
-        sources.state(source, read[path].values)
-        notes += read[path].notes
-    return notes
+        stated.append((kind, source, read[path].values))
+    for kind, source, values in (*stated, *((_GIVEN, *layer) for layer in given)):
+        if kind <= _DESCRIPTION and "wheel_separation" in values:
+            sizes = (values.get("wheel_radius", 0.0),) * 2 + (values["wheel_separation"],)
+            links = WheelGeometry(*np.multiply(sizes, [values.get(name, 1.0) for name in SCALES]))
+        if any(values.get(name, 1.0) != 1.0 for name in MULTIPLIERS):
+            links = None  # a calibrated controller knows the robot better than its drawing does
+            sources.state(source, dict.fromkeys(scaled - values.keys(), 1.0))
+            scaled.clear()
+        elif links and (nominal := _sizes_in(values)):
+            # The links stay the true wheels. A size from --set is meant to be the true one too.
+            scales = true_scales(links, sources.values | dict(values) | nominal)
+            scaled |= {name for name in scales if scales[name] != 1.0 and kind != _GIVEN}
+            changes = {name: scales[name] for name in scaled & scales.keys() - values.keys()}
+            sources.state(f"the links, over the sizes of {source}", changes)
+        sources.state(source, values)
+    return [note for path in read for note in read[path].notes]
+
+
+def _sizes_in(values: Mapping[str, Any]) -> dict[str, float]:
+    """The nominal ones. Those from --set are still text."""
+    names = values.keys() & {"wheel_radius", "wheel_separation"}
+    return {name: RULES[name].check(name, values[name]) for name in names}
 
 
 def _kind_of(path: Path, values: Mapping[str, Any]) -> int:

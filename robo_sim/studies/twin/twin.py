@@ -54,16 +54,21 @@ class Twin:
     warnings: list[str]
 
 
-def make_twin(paths: Sequence[Path], below: Layers, above: Layers, topics: Topics) -> Twin:
+def make_twin(
+    paths: Sequence[Path],
+    below: Layers,
+    above: Layers,
+    topics: Topics,
+    xacro_arguments: Sequence[str] = (),
+) -> Twin:
     """`below` and `above` are the starting values under and over what the files state."""
     start, sources = Sources(), Sources()
     for source, values in below:
         start.state(source, values)
         sources.state(source, values)
-    warnings = state_files(sources, paths, topics)
+    warnings = state_files(sources, paths, topics, above, xacro_arguments)
     for source, values in above:
         start.state(source, values)
-        sources.state(source, values)
     bags = _Bags([path for path in paths if is_bag(path)], sources, topics)
     proof = bags.measure(start.parameters())
     warnings += bags.warnings + sources.left_out

@@ -1,11 +1,13 @@
 """Runs each node with each seed, on all cores."""
 
 import functools
+import pickle
 import re
 import tempfile
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.scenario.scenario import Scenario
@@ -17,7 +19,7 @@ from robo_sim.studies.workers import available_cores, in_order
 from robo_sim.testing.check.of_function import check_function
 from robo_sim.testing.check.result import Result
 from robo_sim.testing.check.run import Run
-from robo_sim.testing.processes import NodeProcess
+from robo_sim.testing.processes import Process
 
 _FUNCTION = re.compile(r".+\.py:\w+", re.IGNORECASE | re.DOTALL)
 _LONGEST_STEM = 60
@@ -60,24 +62,39 @@ def check_all(
 
 
 def _check(model: Run, output: Path | None, number: int, node: str, seed: int) -> Result:
-    stem, started = file_stem(number, node, seed), list[NodeProcess]()
+    stem, started = file_stem(number, node, seed), list[Process]()
     with tempfile.TemporaryDirectory(dir=model.folder, ignore_cleanup_errors=True) as folder:
         run = replace(
             model, node=node, scenario=model.scenario.with_seed(seed), folder=Path(folder)
         )
         if output:
             run = replace(run, replay=output / f"{stem}.html")
-            (output / f"{stem}.html").unlink(missing_ok=True)  # an earlier check's
         if is_function(node):
             result = check_function(run, started)
         else:
             from robo_sim.testing.check.of_node import check_node  # which imports ROS
 
             result = check_node(run, started)
+        if not result.passed:
+            with replacing(run.folder / "probe") as draft:  # a full disk crashes any node
+                draft.write_bytes(bytes(MEGABYTE))
         result.last_lines = "\n".join(process.output() for process in started)
         if output:
             logs = [f"$ {process.title}\n{process.tail(MEGABYTE)}" for process in started]
             with replacing(output / f"{stem}.txt") as draft:
                 # With the mark by which a browser knows the encoding.
                 draft.write_text("\n".join(logs), encoding="utf-8-sig", errors="replace")
+    with replacing(model.folder / stem) as draft:
+        draft.write_bytes(pickle.dumps(result))
     return result
+
+
+def results_so_far(model: Run, nodes: Sequence[str], seeds: Sequence[int]) -> list[list[Result]]:
+    """For each node, each seed's result, in whatever order they finished; or a stand-in."""
+
+    def result(number: int, node: str, seed: int) -> Result:
+        if (saved := model.folder / file_stem(number, node, seed)).exists():
+            return cast(Result, pickle.loads(saved.read_bytes()))
+        return Result(node, seed, "incomplete: the check ended before this run", has_run=False)
+
+    return [[result(number, node, seed) for seed in seeds] for number, node in enumerate(nodes)]

@@ -4,39 +4,46 @@ It gets a process of its own, as a node does, so that it can crash or hang witho
 of_function.py FOLDER reads the run from that folder, and leaves the result there.
 """
 
-import math
+import faulthandler
+import os
 import pickle
 import signal
 import sys
+import time
 from pathlib import Path
 
 from robo_sim.core.errors import ControllerError, InputError
 from robo_sim.core.scenario.judge import Judge
 from robo_sim.core.sim.lidar import has_lidar
 from robo_sim.core.world.snapshot import Snapshot
+from robo_sim.files.access import replacing
 from robo_sim.studies.mission.controller_file import load_controller
 from robo_sim.studies.mission.film import Film
 from robo_sim.studies.mission.headless import HeadlessWorld
 from robo_sim.studies.mission.mission import Mission, routes_of
 from robo_sim.testing.check.result import Result, Stopwatch
 from robo_sim.testing.check.run import Run
-from robo_sim.testing.processes import NodeError, NodeProcess, last_error
+from robo_sim.testing.processes import NodeError, Process, last_error
 
 _RUN, _RESULT = "run.pickle", "result.pickle"
+_TIMED_OUT = "Timeout ("  # how faulthandler begins its report
+_REARMING = 0.1  # s; to start its timer anew costs more than a control period
 
 
-def check_function(run: Run, started: list[NodeProcess]) -> Result:
+def check_function(run: Run, started: list[Process]) -> Result:
     """Its process is added to `started`, and has ended afterwards."""
     (run.folder / _RUN).write_bytes(pickle.dumps(run))
     command = [sys.executable, "-m", __name__, str(run.folder)]
-    started.append(process := NodeProcess(command, run.node, run.folder / "function.log"))
+    started.append(process := Process(command, run.node, run.folder / "function.log"))
     try:
         while process.poll(0.1) is None:
             process.check()
         if (run.folder / _RESULT).exists():
-            finished: Result = pickle.loads((run.folder / _RESULT).read_bytes())
+            finished: Result | InputError = pickle.loads((run.folder / _RESULT).read_bytes())
+            if isinstance(finished, InputError):
+                raise finished
             return finished
-        if process.poll() == -signal.SIGALRM:
+        if _TIMED_OUT in process.tail():
             raise NodeError(f"the controller is still busy after {run.patience:g} s")
         process.check()
         raise NodeError("the controller has ended its process")
@@ -59,14 +66,25 @@ def _drive(run: Run) -> Result:
     if run.replay and has_lidar(scenario.parameters):
         world.scan_for(scenario.robots)
 
+    armed, parent = -run.patience, os.getppid()
+
+    def arm_watchdog() -> None:
+        """It ends this process with a traceback, even from a loop that holds Python's lock."""
+        nonlocal armed
+        if time.monotonic() > armed + _REARMING:
+            if os.getppid() != parent:
+                os._exit(1)  # the check was killed
+            armed = time.monotonic()
+            faulthandler.dump_traceback_later(run.patience, exit=True)
+
     def watch(_: Snapshot) -> None:
-        signal.alarm(math.ceil(run.patience))
+        arm_watchdog()
         stopwatch.check(world.clock.time)
         if run.replay:
             film.add(world.snapshot(in_full=True))
 
     try:
-        signal.alarm(math.ceil(run.patience))
+        arm_watchdog()
         controllers = [load_controller(run.node)]
         followers = mission.followers(lambda: controllers.pop() if controllers else None)
         result.take_from(mission.follow(world, followers, watch), is_over=True)
@@ -77,14 +95,21 @@ def _drive(run: Run) -> Result:
         result.reason = (
             f"the controller crashed: {last_error(str(error))}" if has_crashed else str(error)
         )
-    signal.alarm(0)
+    faulthandler.cancel_dump_traceback_later()
     film.add(world.snapshot(in_full=True))
     run.save_replay(film, result)
     return result
 
 
+def _main(folder: Path) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows sends Ctrl-C to the whole console
+    try:
+        outcome: Result | InputError = _drive(pickle.loads((folder / _RUN).read_bytes()))
+    except InputError as error:  # the replay can't be written, which is not the law's fault
+        outcome = error
+    with replacing(folder / _RESULT) as draft:
+        draft.write_bytes(pickle.dumps(outcome))
+
+
 if __name__ == "__main__":
-    _folder = Path(sys.argv.pop())
-    (_folder / _RESULT).write_bytes(
-        pickle.dumps(_drive(pickle.loads((_folder / _RUN).read_bytes())))
-    )
+    _main(Path(sys.argv.pop()))

@@ -16,7 +16,7 @@ from robo_sim.testing.check.result import Result, Stopwatch
 from robo_sim.testing.check.run import Run
 from robo_sim.testing.commands import OUR_CONTROLLER, command_for, is_script, script_command
 from robo_sim.testing.network import environment, private_domain
-from robo_sim.testing.processes import NodeError, NodeProcess
+from robo_sim.testing.processes import NodeError, Process
 
 CLOCK_RATE = 100.0  # Hz
 LONGEST = 120.0  # s, of a run that has no other end
@@ -25,7 +25,7 @@ _ROBOTS_TOPICS = ("cmd_vel", "odom", "scan", "imu", "joint_states", "encoder_tic
 _WAYS_TO_A_POSITION = ("pose", "position", "point", "transform", "translation")
 
 
-def check_node(run: Run, started: list[NodeProcess]) -> Result:
+def check_node(run: Run, started: list[Process]) -> Result:
     """Its processes are added to `started`, and have ended afterwards."""
     scenario, result = run.scenario.with_values({"web_view": False}), run.new_result()
     first, *others = scenario.robots

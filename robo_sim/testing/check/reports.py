@@ -31,7 +31,9 @@ def write_reports(folder: Path, title: str, results: ResultsByNode) -> None:
 def headline(results: ResultsByNode) -> str:
     """How many nodes passed with every seed."""
     passed = sum(all(result.passed for result in runs) for runs in results)
-    return f"{passed} of {len(results)} passed"
+    missing = sum(not result.has_run for runs in results for result in runs)
+    incomplete = f"incomplete, with {missing} run(s) missing; " * bool(missing)
+    return f"{incomplete}{passed} of {len(results)} passed"
 
 
 def any_tracked(results: ResultsByNode) -> bool:
@@ -99,7 +101,7 @@ def _rows(folder: Path, number: int, runs: Sequence[Result], has_track: bool) ->
     for result in runs:
         stem, verdict = (
             file_stem(number, result.node, result.seed),
-            "passed" if result.passed else "failed",
+            "passed" if result.passed else "failed" if result.has_run else "incomplete",
         )
         figures = [
             str(result.seed),
@@ -111,7 +113,7 @@ def _rows(folder: Path, number: int, runs: Sequence[Result], has_track: bool) ->
         links = [
             f'<a href="{stem}{ending}">{name}</a>'
             for name, ending in (("replay", ".html"), ("log", ".txt"))
-            if (folder / f"{stem}{ending}").exists()
+            if result.has_run and (folder / f"{stem}{ending}").exists()
         ]
         notes = filter(None, [result.reason, result.why_real_time and may_not_repeat(result)])
         name = f'<th scope="rowgroup" rowspan="{len(runs)}">{_text(result.node)}</th>'

@@ -28,6 +28,7 @@ class Result:
     why_real_time: str = ""
     warnings: list[str] = field(default_factory=list)
     last_lines: str = ""
+    has_run: bool = True  # false for one that an interrupted check never finished
 
     @property
     def passed(self) -> bool:

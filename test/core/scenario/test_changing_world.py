@@ -181,3 +181,16 @@ def test_overlaps_go_by_the_turned_bounds():
     assert plank.overlaps_box(np.array([(1, 1, 0), (1.2, 1.2, 1)]))
     assert not plank.overlaps_box(np.array([(1, -1, 0), (1.2, -1.2, 1)]))
     assert [plank.overlaps_sphere(np.array((1, -1, 0)), r) for r in (1.3, 1.33)] == [False, True]
+
+
+def test_a_movers_state_can_be_read_and_set_back():
+    world = world_with(walker=Plan(circle(0.1), Pose(), (2 + 1j, 2 - 1j), 0.5))
+    drive(world, "robot", 0.0, 5)  # it has turned round, and is a quarter of the way back
+    then = world.entity("walker")
+    velocity = np.array([(then.velocity.real, then.velocity.imag, 0), (0, 0, 0)])
+    for _ in range(2):
+        world.put("walker", then.frame, velocity)
+        drive(world, "robot", 0.0, 1)
+        assert world.entity("walker").frame[:2, 3] == approx((2, 0))
+    with pytest.raises(InputError, match="beyond its path's"):
+        world.put("walker", then.frame, 3 * velocity)

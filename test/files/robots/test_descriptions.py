@@ -99,7 +99,8 @@ TYRE = [(50, 0, 10), (-30, 40, -10), (0, -50, 0)]  # in millimetres
 MESHES = {
     "binary.STL": struct.pack("<80sI12fH", b"solid", 1, 0, 0, 1, *np.ravel(TYRE), 0),
     "text.stl": "".join("  vertex {} {} {}\r\n".format(*point) for point in TYRE).encode(),
-    "tyre.obj": "".join("v {} {} {}\nvn 99 0 0\n".format(*point) for point in TYRE).encode(),
+    "tyre.obj": "".join("v {} {} {}\nvn 99 0 0\n".format(*point) for point in TYRE).encode()
+    + b"f 1 2 3",
 }
 
 
@@ -159,15 +160,77 @@ def plugin(file, **tags):
                 "gz-sim-diff-drive-system", wheel_radius=0.05, wheel_separation=0.32,
                 max_linear_velocity=0.7, max_angular_velocity="inf", max_linear_acceleration=2,
             ),
-            {"max_wheel_speed": 0.7, "max_angular_speed": None, "max_linear_acceleration": 2},
+            {"cmd_vel_max_velocity": (0.7, 0), "cmd_vel_max_acceleration": (2, 0)},
         ),
     ],
     ids=["classic", "ros1", "gz"],
 )  # fmt: skip
-def test_a_drive_plugins_sizes_win_and_a_difference_is_said(read, text, expected):
+def test_a_drive_plugins_sizes_are_the_nominal_ones_and_a_difference_is_said(read, text, expected):
     values, notes = read(WHEELS, text)
-    has(values, wheel_radius=0.05, wheel_separation=0.32, **expected)
-    assert notes[0].endswith("plugin's wheel_separation of 0.32; the links give 0.3")
+    has(values, wheel_radius=0.05, wheel_separation=0.32, separation_scale=0.9375, **expected)
+    assert "wheel_separation is 0.32, but the links give 0.3" in notes[0]
+
+
+PASTED = plugin("libgazebo_ros_diff_drive.so", wheel_diameter=0.4, wheel_separation=1.2)
+
+
+def test_the_links_are_the_true_wheels_and_the_body_stays(read):
+    values, _ = read(WHEELS, PASTED, body=box("0.4 0.2 0.1"))
+    has(values, wheel_radius=0.2, left_wheel_scale=0.25, right_wheel_scale=0.25)
+    assert (values["separation_scale"], max(values["footprint"])) == (0.25, 0.2)
+
+
+def test_unequal_wheels_keep_their_sizes(read):
+    values, _ = read(WHEELS.replace("0.05", "0.052", 1))
+    has(values, wheel_radius=0.051, left_wheel_scale=0.9804, right_wheel_scale=1.0196)
+
+
+def test_a_skid_steers_wider_track_is_its_effective_one(read):
+    wider = plugin("gz-sim-diff-drive-system", wheel_separation=0.5)
+    has(read(axle("a", 0.1), axle("b", -0.1), wider).values, separation_scale=None)
+
+
+@pytest.mark.parametrize(
+    ("controller", "words", "true"),
+    [
+        ("wheel_radius: 0.1, wheel_separation: 0.4", [], (0.05, 0.05, 0.3)),
+        (
+            "wheel_radius: 0.1, wheel_separation: 0.4",
+            ["--set=wheel_radius=0.05"],
+            (0.05, 0.05, 0.3),
+        ),
+        (
+            "wheel_radius: 0.051, wheel_separation: 0.3, left_wheel_radius_multiplier: 1.02",
+            [],
+            (0.05202, 0.051, 0.3),
+        ),
+    ],
+)
+def test_the_links_stay_true_under_any_controller_but_a_calibrated_one(
+    cli, write, controller, words, true
+):
+    write("r.urdf", robot(WHEELS, PASTED))
+    write("c.yaml", f"base: {{ros__parameters: {{{controller}}}}}")
+    twin = Parameters(**cli.json("twin", "r.urdf", "c.yaml", *words)["parameters"])
+    radii = twin.wheel_radius * np.array((twin.left_wheel_scale, twin.right_wheel_scale))
+    assert (*radii, twin.wheel_separation * twin.separation_scale) == approx(true, rel=1e-3)
+
+
+@pytest.mark.parametrize("yaw", [1.5707963, -1.5707963])
+def test_a_robot_may_drive_along_its_y_axis(read, yaw):
+    wheels = WHEELS.replace("a1", "left_wheel").replace("a2", "right_wheel")
+    parts = (wheels + LIDAR).replace("base_link", "chassis")
+    values, _ = read(part("chassis", rpy=f"0 0 {yaw}"), parts)
+    has(values, **CART, left_wheel_joint="left_wheel", scan_pose=approx((0.2, 0.01, 1.5)))
+
+
+@pytest.mark.parametrize(
+    "address", ["/home/other/ws/cart/meshes/Tyre.stl", "package://old/meshes/tyre.STL"]
+)
+def test_a_mesh_is_found_by_another_machines_path(read, tmp_path, address):
+    (tmp_path / "meshes").mkdir()
+    (tmp_path / "meshes/tyre.stl").write_bytes(MESHES["text.stl"])
+    has(read(axle("a", shape=mesh(address, 0.001))).values, **CART)
 
 
 @pytest.mark.parametrize(("most", "speed"), [(12, 0.6), (1, None), (1000, None)])
@@ -282,6 +345,15 @@ def test_xacro_finds_packages_in_a_checkout_and_installed_ones(tmp_path, monkeyp
     has(values, **CART, scan_pose=approx((0.2, 0.01, math.pi / 2)))
 
 
+def test_xacro_takes_arguments_and_what_it_includes_is_never_replaced(cli, write):
+    macros = xacro(WHEELS.replace("0.05", "$(arg r)")).replace('<link name="base_link"></link>', "")
+    wheels = write("Wheels.xacro", macros)
+    write("top.xacro", xacro(include("wheels.xacro")))
+    has(cli.json("twin", "r:=0.07", "top.xacro")["parameters"], wheel_radius=0.07)
+    assert "is an input too" in cli.refusal("twin", "top.xacro", "r:=0.07", "--output", wheels)
+    assert wheels.read_text() == macros
+
+
 BAD_XACRO = {
     "includes .*/lost.xacro, which is missing": include("lost.xacro"),
     "the package lost, which is neither near nor installed": include("$(find lost)/a.xacro"),
@@ -308,5 +380,5 @@ def test_a_xacro_that_never_ends_is_stopped(write, monkeypatch):
 def test_without_xacro_the_line_says_how_to_get_it(write, tmp_path, monkeypatch):
     write("xacro.py", "raise ModuleNotFoundError(name='xacro')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    with pytest.raises(InputError, match=r"needs xacro; install it with: .* pip install xacro$"):
+    with pytest.raises(InputError, match=r"needs xacro; install it with: .* pip install xacro"):
         read_robot_file(write("r.xacro", robot("<xacro:wheels/>")))

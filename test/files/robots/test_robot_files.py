@@ -1,8 +1,10 @@
 """Controllers' and Nav2's parameter files."""
 
 import pytest
+from pytest import approx
 
-from robo_sim import InputError, load_parameters
+from robo_sim import InputError, Parameters, Robot, load_parameters
+from robo_sim.core.geometry import compose, inverse
 from robo_sim.files.robots.parameter_files import (
     read_parameter_file,
     values_for_node,
@@ -21,7 +23,8 @@ def node(name, values):
 
 
 @pytest.fixture
-def read(write):
+def read(write, monkeypatch):
+    monkeypatch.setenv("ROS_DISTRO", "jazzy")
     return lambda text: read_robot_file(write("a.yaml", text))
 
 
@@ -37,12 +40,64 @@ CONTROLLERS = [
 
 @pytest.mark.parametrize("text", CONTROLLERS)
 def test_a_controller_of_any_name_with_nested_or_dotted_keys(read, text):
-    assert read(text) == (CART | {"max_linear_speed": 0.6, "max_wheel_speed": 0.6}, [])
+    expected = CART | {"max_linear_speed": 0.6, "cmd_vel_max_velocity": (0.6, 0)}
+    assert expected.items() <= read(text).values.items()
 
 
 @pytest.mark.parametrize("limit", ["0.0", ".NAN", ".inf", "0.6, has_velocity_limits: false"])
 def test_limits_that_mean_none(read, limit):
-    assert read(node("base", f"{SIZES}, linear.x: {{max_velocity: {limit}}}")) == (CART, [])
+    values, _ = read(node("base", f"{SIZES}, linear.x: {{max_velocity: {limit}}}"))
+    assert values == CART | {"enable_stamped_cmd_vel": True}
+
+
+@pytest.mark.parametrize(
+    ("sourced", "keys", "taken", "limit", "stamped"),
+    [
+        ("humble", "", "Humble, by ROS_DISTRO", None, True),
+        ("kilted", "", "Jazzy and later, by ROS_DISTRO", 0.6, True),
+        ("", "", "Jazzy and later, since ROS_DISTRO is not set", 0.6, True),
+        ("jazzy", "use_stamped_vel: false", "Humble, by its keys", None, False),
+        ("humble", "linear.x.max_deceleration: -1", "Jazzy and later, by its keys", 0.6, True),
+        ("jazzy", "left_wheel: a", "ROS 1, by its keys", None, None),
+    ],
+)
+def test_unstated_switches_have_the_distributions_defaults(
+    read, monkeypatch, sourced, keys, taken, limit, stamped
+):
+    monkeypatch.setenv("ROS_DISTRO", sourced)
+    values, (note,) = read(node("base", f"{SIZES}, linear.x.max_velocity: 0.6, {keys}"))
+    assert (values.get("max_linear_speed"), values.get("enable_stamped_cmd_vel")) == (
+        limit,
+        stamped,
+    )
+    assert f"defaults of {taken}" in note
+
+
+@pytest.mark.parametrize(
+    ("command", "seconds", "twist"),
+    [
+        ((0.25, 0), 3, (0.25, 0)),
+        ((0.4, -1.5), 3, (0.4, -1.5)),
+        ((2, 0.5), 3, (0.4, 0.5)),
+        ((-0.1, 9), 3, (-0.1, 1.5)),
+        ((0.4, 1.5), 0.5, (0.1, 0.5)),
+        ((0.4, 0), 0.5, (0.1, 0)),
+    ],
+)
+def test_a_calibrated_robot_does_as_commanded_within_each_limit(read, command, seconds, twist):
+    controller = (
+        f"{SIZES}, left_wheel_radius_multiplier: 0.97, right_wheel_radius_multiplier: 1.01, "
+        "wheel_separation_multiplier: 1.1, cmd_vel_timeout: 0, "
+        "linear.x: {max_velocity: 0.4, max_acceleration: 0.2}, "
+        "angular.z: {max_velocity: 1.5, max_acceleration: 1.0}"
+    )
+    twin = Robot(Parameters(**read(node("base", controller)).values, slip_probability=0))
+    twin.command(*command)
+    twin.world.step(seconds - 0.02)
+    before = twin.true_pose
+    twin.world.step(0.02)
+    ahead, _, turn = compose(inverse(before), twin.true_pose)
+    assert (ahead / 0.02, turn / 0.02) == approx(twist, rel=0.02, abs=1e-5)
 
 
 def test_a_skid_steer_really_turns_as_its_multiplier_says(read):
@@ -50,7 +105,8 @@ def test_a_skid_steer_really_turns_as_its_multiplier_says(read):
         f"{SIZES}, left_wheel_names: [a, b], right_wheel_names: [c, d], use_stamped_vel: true, "
         "wheel_separation_multiplier: 1.45, left_wheel_radius_multiplier: -1.02, "
         "cmd_vel_timeout: 0.0, base_frame_id: body, "
-        "linear.x.max_acceleration: 1.0, angular.z.max_acceleration: 10.0"
+        "linear.x: {has_acceleration_limits: true, max_acceleration: 1.0}, "
+        "angular.z: {has_acceleration_limits: true, max_acceleration: 10.0}"
     )
     assert read(node("controller_manager", "update_rate: 40") + node("base", values)).values == {
         **CART,
@@ -67,16 +123,17 @@ def test_a_skid_steer_really_turns_as_its_multiplier_says(read):
         "publish_rate": 40,
         "max_linear_acceleration": 1,
         "max_angular_acceleration": 10,
-        "max_wheel_acceleration": 1.5,
+        "cmd_vel_max_acceleration": (1, 10),
+        "left_motor_gain": 0.980392,
     }
 
 
 def test_a_bad_value_and_a_second_controller_are_named_and_cost_nothing_else(read):
     first = node("base", "wheel_separation: 0.3, wheel_radius: 5 cm, linear.x.max_velocity: fast")
     values, notes = read(node("spare", "wheel_separation: 0.4") + first)
-    assert values == {"wheel_separation": 0.3}
-    causes = ("wheel_radius is 5 cm", "max_velocity is fast", "leaves out spare")
-    assert [cause in note for cause, note in zip(causes, notes, strict=True)] == [True] * 3
+    assert values == {"wheel_separation": 0.3, "enable_stamped_cmd_vel": True}
+    causes = ("wheel_radius is 5 cm", "max_velocity is fast", "TwistStamped", "leaves out spare")
+    assert [cause in note for cause, note in zip(causes, notes, strict=True)] == [True] * 4
 
 
 def costmap(name, values):

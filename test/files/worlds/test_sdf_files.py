@@ -61,8 +61,10 @@ def test_a_world_is_known_by_its_ending():
         .encode("latin1"),
         WORLD.replace("'crate'", "crate").replace("<pose>", "<pose degrees='0' frame=>"),
         sdf(CRATE),
+        world("<?ignore>", CRATE, "<?>", "<! a note>", f"<?ignore {thing('old')} ?>"),
+        world("<gui a=1 b=2 c='x < y'd='&nbsp;'/>\x1b", CRATE) + "saved on Monday",
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_each_way_of_saving_gives_the_same_world(save, text):
     found = read_world(save("a.world", text))
@@ -90,6 +92,10 @@ def test_a_xacro_world_is_expanded(save):
         ("package://shop/crate", "far/share/shop/crate", "AMENT_PREFIX_PATH"),
         ("../parts/crate/model.sdf", "parts/crate", ""),
         ("file://parts/crate", "parts/crate", ""),
+        ("/home/other/ws/src/shop/parts/crate", "parts/crate", ""),
+        ("C:\\Users\\other\\Parts\\Crate\\model.sdf", "parts/crate", ""),
+        ("model://Crate", "simulation/assets/crate", ""),
+        ("model://Crate", "far/crate", "GZ_SIM_RESOURCE_PATH"),
         ("file://{root}/my%20parts/crate", "my parts/crate", ""),
         (f"{FUEL}/Crate", "far/Crate", "GZ_SIM_RESOURCE_PATH"),
         (
@@ -104,6 +110,19 @@ def test_a_model_is_found(read, save, monkeypatch, tmp_path, uri, folder, variab
     if variable:
         monkeypatch.setenv(variable, f":/none:{tmp_path}/far")
     assert list(read(include(uri.format(root=tmp_path))).models) == ["crate"]
+
+
+def test_another_models_file_of_the_same_name_is_no_stand_in(read, save):
+    save("models/chair/model.sdf", sdf(CRATE))
+    found = read(include("model://table/model.sdf"), include("/elsewhere/desk/model.sdf"))
+    assert (found.models, "not found" in found.warnings[0]) == ({}, True)
+
+
+def test_an_unreadable_include_costs_only_itself(read, save):
+    save("models/torn/model.sdf", sdf("<model>"))
+    found = read(include("model://torn"), CRATE, include("model://torn"))
+    assert list(found.models) == ["crate"]
+    assert ["torn/model.sdf, line 4: not valid XML" in line for line in found.warnings] == [True]
 
 
 def test_model_config_gives_the_newest_version(read, save):
@@ -146,7 +165,9 @@ def test_the_sun_and_the_ground_are_not_missed(read):
         (model("house", link(), VISUAL), "no collision: house::look"),
         (model("m", link(), "<plugin filename='libmove.so'/>"), "stand still: m"),
         ("<plugin filename='librubble.so'/>", "not run: librubble.so"),
-        (model("m", pose(0, 0, 2), link()), "would fall in Gazebo, .*: m"),
+        (thing("m", box(1, -1, 1)), r"unreadable: m \(the size of a box .*"),
+        (model("m", "<pose>1 2 3</pose>"), r"unreadable: m \(the pose of m .*"),
+        (model("m", pose(relative_to="lost")), r"unreadable: m \(.*'lost'.*"),
         ("</world><world name='second'>", "first world is read: second"),
     ],
 )
@@ -168,15 +189,26 @@ def test_many_of_one_kind_make_one_line(read):
     assert warning.endswith("a58, a59 and 440 more")
 
 
-def test_what_rests_on_something_or_is_held_doesnt_fall(read, save):
+def test_a_loose_model_falls_onto_what_is_under_it(read, save):
     save("worlds/loose.sdf", sdf(model("lamp", pose(9, 0, 2), link())))
     held = "<joint name='j' type='fixed'><parent>world</parent><child>link</child></joint>"
     found = read(
         CRATE,
-        model("on the crate", pose(2, 0, 1.51), link()),
+        model("third", pose(2, 0, 7), link()),
+        model("second", pose(2.5, 0, 3), link()),
+        model("dropped", pose(-3, 0, 2), link()),
         model("held", pose(5, 0, 2), link(), held),
         include("loose.sdf", STATIC),
     )
+    heights = {name: middles(plan)[0][2] for name, plan in found.models.items()}
+    assert heights == {
+        "crate": 0.5,
+        "third": 2.5,
+        "second": 1.5,
+        "dropped": 0.5,
+        "held": 2,
+        "lamp": 2,
+    }
     assert found.warnings == ()
 
 
@@ -240,7 +272,7 @@ def test_strays_and_zones_are_named_and_no_model_has_the_robots_name(save):
 BAD = {
     ", line 4: not valid XML: mismatched tag": world("\n<model>"),
     "not valid XML: no element found": "",
-    "not valid XML: unclosed token": WORLD + "<!-- never closed",
+    "not valid XML: unclosed token": world(CRATE, "<!-- never closed"),
     "declares XML entities": "<!DOCTYPE sdf [<!ENTITY a 'b'>]><sdf/>",
     "save it as UTF-8": WORLD.encode("utf-16"),
     "the pose of m is '1 2 3', but must be 6 numbers": world(model("m", "<pose>1 2 3</pose>")),
@@ -297,6 +329,8 @@ def test_a_caller_can_tell_the_kinds_of_failure_apart(tmp_path):
         model_from_text(sdf(include("model://lost")), np.eye(4))
     with pytest.raises(NotSdfError, match="holds <html>"):
         world_from_text("<html/>")
+    with pytest.raises(NotSdfError, match="format of the Stage simulator"):
+        world_from_text('# a < b\ninclude "map.inc"\nfloorplan\n(\n  bitmap "cave.png"\n)')
     with pytest.raises(NotSdfError, match="ERB"):
         world_from_text(world("<% 3.times do %>"))
     with pytest.raises(NotSdfError, match="holds 2 models"):

@@ -37,7 +37,11 @@ def test_each_way_to_write_a_pose(read, text):
 
 
 def test_roll_comes_before_pitch_and_yaw(read):
-    found = read(model("m", pose(0, 0, 0, QUARTER, 0, QUARTER), link(CUBE, pose(1, 2, 3))))
+    found = read(
+        model(
+            "m", "<static>1</static>", pose(0, 0, 0, QUARTER, 0, QUARTER), link(CUBE, pose(1, 2, 3))
+        )
+    )
     assert middles(found.models["m"]) == [(3, 1, 2)]
 
 
@@ -57,6 +61,7 @@ def test_a_pose_is_relative_to_any_frame_even_a_later_one(read, frame, expected)
     found = read(
         model(
             "m",
+            "<static>1</static>",
             link(CUBE, pose(9, 9), in_collision=pose(1, relative_to=frame)),
             f"<link name='base'>{TURNED}</link>",
             f"<frame name='mark' attached_to='base'>{pose(2)}</frame>",
@@ -99,7 +104,6 @@ def test_an_include_replaces_the_name_and_the_pose(read):
         "edge": [(3, 0, 0)],
     }
     assert found.models["edge"].pose == approx((3, 1, -QUARTER))
-    assert [file.name for file in found.files] == ["test.world", "model.sdf"]
 
 
 @pytest.mark.usefixtures("_table")

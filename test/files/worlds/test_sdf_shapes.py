@@ -132,11 +132,10 @@ def test_a_polyline_inside_another_is_a_hole(read, order):
 @pytest.mark.parametrize("name", FILES)
 def test_stl_and_obj_need_no_library_and_may_be_mirrored(read, save, monkeypatch, name):
     monkeypatch.setitem(sys.modules, "trimesh", None)
-    path = save(f"worlds/{name}", FILES[name])
+    save(f"worlds/{name}", FILES[name])
     found = read(thing("m", mesh(name, "<scale>-3 1 0.5</scale>")))
     assert found.models["m"].shape.bounds.tolist() == [[-3, 0, 0], [0, 2, 2]]
     assert volume_of(found.models["m"]) == approx(2)
-    assert path in found.files
 
 
 def test_collada_has_its_unit_and_its_nodes_but_z_stays_up(read, save):
@@ -230,6 +229,40 @@ def test_heights_count_from_the_floor(read, ground, height):
         assert [name for name, plan in found.models.items() if plan.shape.cut(0.1).solid] == [
             "crate"
         ]
+
+
+def ring(width, height, x=0):
+    """Four walls round a square of 2 m."""
+    middle, sizes = 1 + width / 2, (2 + 2 * width, width, height)
+    return "".join(
+        thing(f"wall {side}", box(*sizes), x, side * middle, height / 2)
+        + thing(f"end {side}", box(width, 2, height), x + side * middle, 0, height / 2)
+        for side in (-1, 1)
+    )
+
+
+def posts(*places):
+    return "".join(thing(f"post {x} {y}", box(0.2, 0.2, 1), x, y, 0.5) for x, y in places)
+
+
+RING_CORNERS = [(x, y) for x in (-1.3, 1.3) for y in (-1.3, 1.3)]
+
+
+@pytest.mark.parametrize(
+    ("things", "height"),
+    [
+        (ring(0.6, 0.2), 0),
+        (ring(1, 0.3, x=1.5), 0),
+        (ring(0.6, 0.2) + posts((0.5, 0), (-0.5, 0.4)), 0),
+        (ring(0.6, 0.2) + posts(*RING_CORNERS), 0),
+        (ring(0.6, 0.2, x=1.3) + posts((1.3, 0), (1.5, 0.4), (0, 1.3)), 0),
+        (thing("bare slab", box(8, 8, 0.2)), 0.1),
+        (ring(2, 0.1, x=2) + posts(*((x / 2, 2) for x in range(8))), 0.1),
+    ],
+    ids=range(7),
+)
+def test_a_slab_is_floor_only_where_something_stands_on_it(read, things, height):
+    assert read(GROUND, things).floor == approx(height)
 
 
 def test_a_building_keeps_its_own_slab_as_the_floor_beside_a_tree(read):

@@ -1,11 +1,13 @@
 """Make a simulator of your robot from its URDF or xacro, controller file, Nav2 file and bags."""
 
 import argparse
+import re
 from pathlib import Path
 
 from robo_sim.cli import options as shared
 from robo_sim.cli.commands.twin.report import figures_of, print_twin
 from robo_sim.cli.report import print_json, print_warnings
+from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import layered
 from robo_sim.files.logs.bags import Topics
 from robo_sim.files.robots.parameter_files import (
@@ -20,7 +22,7 @@ from robo_sim.studies.twin.twin import make_twin
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The robot's files, the starting values and the output."""
     add = parser.add_argument
-    add("files", type=Path, nargs="+", metavar="FILE", help="of any of these kinds, in any order")
+    add("files", nargs="+", metavar="FILE", help="in any order; also NAME:=VALUE, for xacro")
     add("--output", type=Path, metavar="FILE", help="write the twin as a parameter file")
     for name in Topics._fields:
         add(f"--{name}-topic", default="", metavar="TOPIC", help="in the bags, as for calibrate")
@@ -31,9 +33,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     """Gather, fit, prove and report."""
     below, above = _starting_values(options)
-    shared.check_files(options, [options.output], options.files)
+    arguments = [word for word in options.files if re.match(r"\w+:=", word)]
+    paths = [Path(word) for word in options.files if word not in arguments]
+    if arguments and not any(path.suffix.lower() in (".xacro", ".urdf", ".xml") for path in paths):
+        raise InputError(
+            f"{arguments[0]} is for a xacro file; set a parameter with --set NAME=VALUE"
+        )
+    shared.check_files(options, [options.output], paths)
     topics = Topics(*(getattr(options, f"{name}_topic") for name in Topics._fields))
-    twin = make_twin(options.files, below, above, topics)
+    twin = make_twin(paths, below, above, topics, arguments)
     warnings = list(twin.warnings)
     if options.output:
         write_parameter_file(options.output, twin.values, twin.sources)

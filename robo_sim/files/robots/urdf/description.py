@@ -7,6 +7,7 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
+from robo_sim.files.access import pip_command
 from robo_sim.files.robots.frame_tree import from_rpy
 from robo_sim.files.robots.robot_values import Gathered, one_line
 from robo_sim.files.robots.urdf.drive import add_drive
@@ -47,12 +48,13 @@ def _add_footprint(found: Gathered, model: Model, to_axle: Floats) -> None:
                 else:
                     shapes.append(points + to_axle[:3, 3])
     # Without the body's own shape, the wheels and a lidar's housing would pass for the robot.
-    half_track = 0.5 * values.get("wheel_separation", 0.0)
+    half_track = 0.5 * values.get("wheel_separation", 0.0) * values.get("separation_scale", 1.0)
     has_body = any(np.ptp(points[:, :2], axis=0).min() > half_track for points in shapes)
     if unread and model.file:
         links = ", ".join(dict.fromkeys(unread))
+        advice = f" without '{pip_command('trimesh', 'pycollada')}'" * model.lacks_library
         found.note(
-            f"the meshes of {links} are missing, or neither STL nor OBJ, so "
+            f"the meshes of {links} are missing or unreadable{advice}, so "
             + ("the footprint leaves them out" if has_body else "it gives no footprint")
         )
     if has_body:

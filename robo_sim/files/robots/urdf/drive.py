@@ -8,15 +8,16 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from robo_sim.core.geometry import Floats
+from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.files.descriptions.xml_text import number_in, numbers, text_in
-from robo_sim.files.robots.robot_values import Gathered, limit_of, rounded
+from robo_sim.files.robots.robot_values import Gathered, limit_of, rounded, true_scales
 from robo_sim.files.robots.urdf.model import Model
 from robo_sim.files.robots.urdf.wheels import Axle, driven_axles, names_of
 from robo_sim.files.robots.wheel_names import WheelNames, wheels_among
 
 _DRIVE_PLUGIN = re.compile(r"diff_?-?drive|skid_?steer", re.IGNORECASE)
 _COUNTS = re.compile(r"(counts|ticks|pulses)_per_(rev|rot)")
-_DISAGREES = 0.01  # a plugin's size and the links' may differ by this share, from rounding
+_DISAGREES = 0.01  # a plugin's size that differs from the links' by more is worth a note
 # Limits beyond these are placeholders: velocity="1000", or the 1 of ros2_control's examples.
 _FASTEST_WHEEL, _SLOWEST_RATE = 10.0, 1.0  # m/s, rad/s
 _WORTH_A_NOTE = 0.005  # m between the base frame and the axle
@@ -35,16 +36,21 @@ def add_drive(found: Gathered, model: Model) -> Floats:
         for interface in joint.findall("command_interface[@name='velocity']")
     }
     # Plugins often name only one axle of a skid-steer, and then that is the one with encoders.
-    axles = driven_axles(model, {*named.left, *named.right} or set(commands))
+    driven = {*named.left, *named.right} or set(commands)
+    axles = driven_axles(model, driven) or _sideways_axles(found, model, driven, named)
     middle = np.zeros(3)
     if axles:
         middle = _add_axles(found, model, axles, named)
     elif all(named):
         found.add(**named.as_parameters())
     _add_plugin(found, plugin)
+    true = _true_geometry(axles, named)
+    if axles:
+        scales = true_scales(true, found.values)
+        found.add(**{name: scale for name, scale in scales.items() if scale != 1.0})
     if radius := found.values.get("wheel_radius"):
         _add_top_speed(found, axles, commands, radius)
-        middle[2] -= (axles[0].left.radius or radius) if axles else 0.0
+        middle[2] -= (true.left_radius or radius) if axles else 0.0
     elif axles:
         middle[2] = 0.0
         found.note("the wheels' shapes don't give their radius; a controller file would")
@@ -61,19 +67,51 @@ def _plugins_joints(plugin: Element, side: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys((item.text or "").strip() for item in tags))
 
 
+def _sideways_axles(
+    found: Gathered, model: Model, driven: set[str], named: WheelNames
+) -> list[Axle]:
+    """For a robot that drives along its y axis, as CAD exports often do. Turns the model."""
+    model.turn(0.5 * math.pi)
+    axles = driven_axles(model, driven)
+    if not axles:
+        model.turn(-0.5 * math.pi)
+        return []
+    if _is_mirrored(axles, named):
+        model.turn(math.pi)
+    found.note(f"drives along the y axis of {model.base}; robo_sim's base frame has x forwards")
+    return driven_axles(model, driven)
+
+
+def _is_mirrored(axles: list[Axle], named: WheelNames) -> bool:
+    """Whether the wheels that are named as the left ones lie on the right."""
+    names = names_of(axles)
+    stated = [named, *wheels_among(names.left + names.right)]
+    return any(set(sides.left) & set(names.right) for sides in stated)
+
+
+def _true_geometry(axles: list[Axle], named: WheelNames) -> WheelGeometry:
+    """By the links. What no shape tells is 0."""
+    if not axles:
+        return WheelGeometry(0.0, 0.0, 0.0)
+    has_shapes = all(wheel.radius for axle in axles for wheel in axle)
+    radii = [
+        has_shapes * fmean(wheel.radius for wheel in side) for side in zip(*axles, strict=True)
+    ]
+    left, right = radii[::-1] if _is_mirrored(axles, named) else radii
+    return WheelGeometry(left, right, fmean(axle.track for axle in axles))
+
+
 def _add_axles(found: Gathered, model: Model, axles: list[Axle], named: WheelNames) -> Floats:
     """Returns the middle of all the wheels, about which a skid-steer turns too."""
     wheels, names = [wheel for axle in axles for wheel in axle], names_of(axles)
     middle: Floats = np.mean([wheel.centre for wheel in wheels], axis=0)
-    radius = min(wheel.radius for wheel in wheels) and fmean(wheel.radius for wheel in wheels)
-    if not radius and (ground := _ground_frame(model)) is not None:
+    *radii, track = _true_geometry(axles, named)
+    if not (radius := fmean(radii)) and (ground := _ground_frame(model)) is not None:
         radius = max(middle[2] - ground, 0.0)
-    track = fmean(axle.track for axle in axles)
     found.add(wheel_radius=rounded(radius) or None, wheel_separation=rounded(track))
     if wheels[0].joint.kind != "fixed":
         # Descriptions are often mirrored, but the real robot's joints are where their names say.
-        stated = [named, *wheels_among(names.left + names.right)]
-        if any(set(sides.left) & set(names.right) for sides in stated):
+        if _is_mirrored(axles, named):
             names = WheelNames(names.right, names.left)
             found.note(f"{names.left[0]} lies on the right, but is named as the left wheel")
         found.add(**names.as_parameters())
@@ -96,7 +134,7 @@ def _ground_frame(model: Model) -> float | None:
 
 
 def _add_plugin(found: Gathered, plugin: Element) -> None:
-    """Gazebo Classic's for ROS 1 and 2, or gz's. Its sizes win: they are what the odometry uses."""
+    """Gazebo Classic's for ROS 1 and 2, or gz's. Its sizes are the nominal ones."""
     diameter = number_in(plugin, "wheel_diameter", "wheelDiameter")
     sizes = {
         "wheel_radius": 0.5 * diameter if diameter else number_in(plugin, "wheel_radius"),
@@ -105,7 +143,10 @@ def _add_plugin(found: Gathered, plugin: Element) -> None:
     for name, size in sizes.items():
         shaped = found.values.get(name)
         if size and shaped and not math.isclose(size, shaped, rel_tol=_DISAGREES):
-            found.note(f"takes the drive plugin's {name} of {size:g}; the links give {shaped:g}")
+            found.note(
+                f"the drive plugin's {name} is {size:g}, but the links give {shaped:g}; as in "
+                "Gazebo, commands and odometry go by the plugin's, so they are off"
+            )
         found.add(**{name: size and rounded(size)})
     found.add(
         base_frame_id=text_in(plugin, "robot_base_frame", "robotBaseFrame", "child_frame_id"),
@@ -119,7 +160,7 @@ def _add_plugin(found: Gathered, plugin: Element) -> None:
         for motion in ("linear", "angular")
         for ours, its in (("speed", "velocity"), ("acceleration", "acceleration"))
     }
-    found.add_limits(limits, found.values.get("wheel_separation", 0.0))
+    found.add_limits(limits)
     # Classic's plugin applies this to the rim's speed, in m/s.
     ramp = number_in(plugin, "max_wheel_acceleration", "wheelAcceleration")
     found.add(max_wheel_acceleration=limit_of(ramp))

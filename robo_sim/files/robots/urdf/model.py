@@ -8,6 +8,7 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
+from robo_sim.files.descriptions.packages import Checkout
 from robo_sim.files.descriptions.xml_text import numbers
 from robo_sim.files.robots.frame_tree import FrameTree, base_among, from_rpy
 
@@ -29,6 +30,9 @@ class Model:
 
     def __init__(self, robot: Element, file: Path | None) -> None:
         self.robot, self.file, self.tree = robot, file, FrameTree()
+        self.checkout = Checkout(file) if file else None
+        self.meshes: dict[Path, Floats | None] = {}
+        self.lacks_library = False  # for a mesh
         self.links = {_frame(link, "name"): link for link in robot.findall("link")}
         self.joints: dict[str, Joint] = {}  # by child
         elements = robot.findall("joint")
@@ -51,6 +55,11 @@ class Model:
             for link in self.links
             if self.tree.chain(link)[-1] == root
         }
+
+    def turn(self, yaw: float) -> None:
+        """Turn all places about the base frame's z axis."""
+        turn = from_rpy((0.0, 0.0, 0.0), (0.0, 0.0, yaw))
+        self.places = {link: turn @ place for link, place in self.places.items()}
 
     def joints_above(self, link: str) -> list[Joint]:
         """Those between this link and the base, the link's own first."""

@@ -1,19 +1,19 @@
 """A link's shapes as points on their surfaces, and the outline that they have from above."""
 
-import functools
 import itertools
 import math
 import os
-from pathlib import Path
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from robo_sim.core.geometry import Floats
+from robo_sim.files.access import record_inputs
 from robo_sim.files.descriptions.packages import file_at
-from robo_sim.files.descriptions.stl import MAX_MESH_BYTES, vertices_in
+from robo_sim.files.descriptions.stl import MAX_MESH_BYTES
 from robo_sim.files.descriptions.xml_text import numbers
 from robo_sim.files.robots.urdf.model import Model, origin_of
+from robo_sim.files.worlds.sdf.shapes.mesh_formats import READERS
 
 _CORNERS = 32  # of an outline; so many keep within 0.5% of a circle
 _ANGLES = np.arange(_CORNERS) * math.tau / _CORNERS
@@ -27,7 +27,7 @@ def shapes_of(model: Model, link: str, tag: str) -> list[Floats | None]:
     for element in model.links[link].findall(tag):
         place = model.places[link] @ origin_of(element, f"a {tag} of {link}")
         for shape in element.findall("geometry/*"):
-            points = _points(shape, model.file, f"the {shape.tag} of {link}")
+            points = _points(shape, model, f"the {shape.tag} of {link}")
             shapes.append(None if points is None else points @ place[:3, :3].T + place[:3, 3])
     return shapes
 
@@ -43,7 +43,7 @@ def outline(points: Floats) -> Floats:
     return np.array(list(dict.fromkeys(map(tuple, furthest))))
 
 
-def _points(shape: Element, file: Path | None, owner: str) -> Floats | None:
+def _points(shape: Element, model: Model, owner: str) -> Floats | None:
     def sizes(key: str, count: int = 1, default: str = "") -> Floats:
         return np.array(numbers(shape.get(key, default), count, f"the {key} of {owner}"))
 
@@ -54,19 +54,24 @@ def _points(shape: Element, file: Path | None, owner: str) -> Floats | None:
     if shape.tag in ("cylinder", "capsule"):
         rim, half = _CIRCLE * sizes("radius"), sizes("length") * (0.0, 0.0, 0.5)
         return np.vstack((rim - half, rim + half))
-    mesh = file and file_at(shape.get("filename", ""), file)
-    points = _mesh_points(mesh) if mesh else None
+    points = _mesh_points(model, shape.get("filename", ""))
     return None if points is None else points * sizes("scale", 3, "1 1 1")
 
 
-@functools.lru_cache(maxsize=4)  # all wheels share one
-def _mesh_points(path: Path) -> Floats | None:
-    """Of an STL file, binary or text, or an OBJ file."""
-    if not (path.suffix.lower() in (".stl", ".obj") and os.path.isfile(path)):
+def _mesh_points(model: Model, address: str) -> Floats | None:
+    if not (model.file and model.checkout):
         return None
-    try:
-        data = path.read_bytes() if path.stat().st_size <= MAX_MESH_BYTES else b""
-        points = vertices_in(data)
-    except (OSError, ValueError):
-        return None
-    return points if len(points) and np.isfinite(points).all() else None
+    path = file_at(address, model.file)
+    if not (path and os.path.isfile(path)):
+        path = model.checkout.find(address, model.file)
+    if path and path not in model.meshes:  # all wheels share one
+        record_inputs(path)
+        model.meshes[path] = None
+        try:
+            if path.stat().st_size <= MAX_MESH_BYTES:
+                parts = [part.triangles for part in READERS[path.suffix.lower()](path)]
+                points = np.concatenate(parts).reshape(-1, 3)
+                model.meshes[path] = points if len(points) and np.isfinite(points).all() else None
+        except Exception as error:  # the libraries raise anything for a broken file
+            model.lacks_library |= isinstance(error, ImportError)
+    return model.meshes[path] if path else None

@@ -10,7 +10,13 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.files.worlds.sdf.errors import MAX_DEPTH, MAX_ELEMENTS, MAX_PARTS, check_limit
+from robo_sim.files.worlds.sdf.errors import (
+    MAX_DEPTH,
+    MAX_ELEMENTS,
+    MAX_PARTS,
+    LimitError,
+    check_limit,
+)
 from robo_sim.files.worlds.sdf.omissions import Cause, Lack, Omissions
 from robo_sim.files.worlds.sdf.parts import Assembly, Collision, Link, Nested
 from robo_sim.files.worlds.sdf.populations import positions_of
@@ -96,23 +102,26 @@ class Assembler:
             frames.add(joint.get("name", ""), _offset(joint, name), child)
         made.links += [_link(link, offset, frames, file, name) for link, offset in links]
         for member in members:
-            place = frames.resolve(member.offset)
-            if member.is_merged:
-                made.merge(member.assembly, place)
-            else:
-                made.models.append(Nested(member.name, place, member.assembly))
+            with self._omissions.skipping_unreadable(member.name):
+                place = frames.resolve(member.offset)
+                if member.is_merged:
+                    made.merge(member.assembly, place)
+                else:
+                    made.models.append(Nested(member.name, place, member.assembly))
         return made
 
     def _members(self, parent: Element, file: Path, depth: int) -> Iterator[Member]:
         for element in parent:
-            if element.tag == "model":
-                yield _member(element, self.assemble(element, file, depth + 1))
-            elif element.tag == "include":
-                yield from self._include(element, file, depth)
-            elif element.tag == "population":
-                yield from self._population(element, file, depth)
-            elif element.tag == "actor":
-                self._omissions.add(_ACTORS, element.get("name", ""))
+            name = element.get("name") or element.findtext("uri", element.tag).strip()
+            with self._omissions.skipping_unreadable(name):
+                if element.tag == "model":
+                    yield _member(element, self.assemble(element, file, depth + 1))
+                elif element.tag == "include":
+                    yield from self._include(element, file, depth)
+                elif element.tag == "population":
+                    yield from self._population(element, file, depth)
+                elif element.tag == "actor":
+                    self._omissions.add(_ACTORS, name)
 
     def _population(self, population: Element, file: Path, depth: int) -> Iterator[Member]:
         for model in population.findall("model")[:1]:
@@ -150,11 +159,14 @@ class Assembler:
             return self._stand_in(uri, file)
         key = os.path.realpath(path)
         if key in self._open_files:
-            raise InputError(f"its includes go round in a circle, through {path}")
+            raise LimitError(f"its includes go round in a circle, through {path}")
         if key not in self._included:
             self._open_files.append(key)
-            self._included[key] = self._model_in(self._documents.read(path), path, depth)
-            self._open_files.pop()
+            self._included[key] = None  # if it is unreadable, one report will do
+            try:
+                self._included[key] = self._model_in(self._documents.read(path), path, depth)
+            finally:
+                self._open_files.pop()
         return self._included[key]
 
     def _model_in(self, sdf: Element, path: Path, depth: int) -> tuple[Element, Assembly] | None:

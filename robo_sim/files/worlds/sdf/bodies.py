@@ -29,12 +29,11 @@ _NO_SHAPE = Cause(
 _ONLY_VISUALS = Cause("neither seen nor hit, as they have visuals but no collision: {}")
 _NO_CONTACT = Cause("neither seen nor hit, as they collide without contact: {}")
 _PLUGINS = Cause("plugins are not run, so these stand still: {}", Lack.UNSUPPORTED_ELEMENTS)
-_HANGING = Cause("these are not static and would fall in Gazebo, but stay in the air here: {}")
 _MOVES_NOTHING = re.compile(
     r"publisher|sensor|camera|contact|touch|label|thermal|detector|p3d|bumper|battery|__default__",
     re.IGNORECASE,
 )
-_GAP = 0.05  # m; a model is often put a little above what it stands on, to settle there
+SETTLING = 0.05  # m; a model is often put a little above what it stands on, to settle there
 
 
 @dataclasses.dataclass
@@ -123,18 +122,22 @@ class Builder:
                 check_limit(self._triangles, MAX_TRIANGLES, "triangles")
 
 
-def name_hanging(bodies: Sequence[Body], floor: float, omissions: Omissions) -> None:
-    """Names those that are above the floor, with no other body's bounds just below them."""
-    solid = [body for body in bodies if body.solids]
+def let_fall(bodies: Sequence[Body], floor: float) -> None:
+    """Lower each loose body in mid-air onto the floor, or onto the bounds of a solid under it."""
+    solid = sorted((body for body in bodies if body.solids), key=lambda body: body.bounds[0, 2])
     if not any(body.can_fall for body in solid):
         return
-    bounds = np.array([body.bounds for body in solid])
-    lows, highs = bounds[:, 0], bounds[:, 1]
-    for body, (low, high) in zip(solid, bounds, strict=True):
-        if body.can_fall and low[2] > floor + _GAP:
-            touches = ((lows <= high) & (highs >= low - _GAP)).all(axis=1)
-            if not (touches & (lows[:, 2] < low[2])).any():
-                omissions.add(_HANGING, body.name)
+    owners = np.repeat(np.arange(len(solid)), [len(body.solids) for body in solid])
+    bounds = np.array([bounds_of(each.placed_surface) for body in solid for each in body.solids])
+    for number, body in enumerate(solid):
+        low, high = body.bounds
+        is_under = (bounds[:, 0] < (*high[:2], low[2])) & (bounds[:, 1] > (*low[:2], floor))
+        drop = low[2] - bounds[is_under.all(axis=1) & (owners != number), 1, 2].max(initial=floor)
+        if body.can_fall and drop > SETTLING:
+            down = from_rpy((0.0, 0.0, -drop), (0.0, 0.0, 0.0))
+            body.frame = down @ body.frame
+            body.solids = [each._replace(frame=down @ each.frame) for each in body.solids]
+            bounds[owners == number, :, 2] -= drop
 
 
 def _has_only_visuals(link: Link) -> bool:

@@ -23,7 +23,11 @@ class ParseError(InputError):
     """The XML is broken, a value in it can't be used, or it is past a limit."""
 
 
+class LimitError(InputError):
+    """The world as a whole is too large, so leaving out one model is no remedy."""
+
+
 def check_limit(count: float, limit: int, things: str) -> None:
     """Call it before the work that so many would cause."""
     if count > limit:
-        raise InputError(f"has more than the limit of {limit:,} {things}")
+        raise LimitError(f"has more than the limit of {limit:,} {things}")

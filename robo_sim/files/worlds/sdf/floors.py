@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robo_sim.core.geometry import Floats
+from robo_sim.core.geometry import Flags, Floats
 from robo_sim.core.world.models.volumes import FLOOR
 from robo_sim.files.worlds.sdf.shapes.surfaces import LEVEL, bounds_of
 
@@ -13,6 +13,8 @@ STEP = 0.3  # m; a slab is seldom thicker, and so buries no more of what stands 
 SMALLEST_SLAB = 4.0  # square metres; a pallet or a step is smaller
 _FILLED = 0.4  # of the box round a slab; low walls or scattered pallets fill less
 _MOST = 0.5  # of the world's shapes stand on its floor; a platform carries fewer
+_SOLID = 0.8  # of the points midway between two of a slab's lie on it; less on the tops of walls
+_SAMPLES = 100  # of such points, and of the shapes that may stand on a slab
 _OVERHANG = 0.5  # m by which a wall may stand beside the slab's edge
 
 
@@ -28,10 +30,10 @@ def floor_height(surfaces: Sequence[Floats], planes: Sequence[float]) -> float:
     ground = max(grounds, default=-math.inf)
     faces = np.concatenate([np.zeros((0, 3, 3)), *map(_facing_up, surfaces)])
     height = max(grounds, default=0.0)
-    for level, extent in _slabs(faces[faces[:, 0, 2] > ground]):
+    for level, slab in _slabs(faces[faces[:, 0, 2] > ground]):
         is_low = level <= max(ground, 0.0) + STEP
         # A higher one may be a table, a stage or an upper storey, unless it carries everything.
-        if _share_carried(bounds, level, extent) >= (_MOST if is_low else 1.0):
+        if _share_carried(bounds, level, slab) >= (_MOST if is_low else 1.0):
             height = level
     return height if abs(height) > FLOOR else 0.0
 
@@ -42,23 +44,53 @@ def _facing_up(triangles: Floats) -> Floats:
 
 
 def _slabs(faces: Floats) -> list[tuple[float, Floats]]:
-    """From the lowest up, each one's height and bounds. Tiles at about one height are one slab."""
-    areas = 0.5 * np.cross(faces[:, 1] - faces[:, 0], faces[:, 2] - faces[:, 0])[:, 2]
-    heights = faces[:, :, 2].max(axis=1)
+    """From the lowest up, their heights and triangles. Tiles at about one height are one slab."""
+    areas, heights = _areas(faces), faces[:, :, 2].max(axis=1)
     levels = np.unique(np.round(heights / FLOOR), return_inverse=True)[1]
     slabs = []
     for level in np.flatnonzero((sums := np.bincount(levels, areas)) >= SMALLEST_SLAB):
-        extent = bounds_of(faces[levels == level])[:, :2]
-        if sums[level] >= _FILLED * np.ptp(extent, axis=0).prod():
-            slabs.append((float(heights[np.argmax(areas * (levels == level))]), extent))
+        own = levels == level
+        if sums[level] >= _FILLED * np.ptp(bounds_of(faces[own])[:, :2], axis=0).prod():
+            slabs.append((float(heights[np.argmax(areas * own)]), faces[own]))
     return slabs
 
 
-def _share_carried(bounds: Floats, level: float, extent: Floats) -> float:
-    """The share of the other shapes that stand on it. Alone, it counts if it holds the origin."""
-    others = bounds[np.abs(bounds[:, 1, 2] - level) > FLOOR]
-    if not len(others):
-        return _MOST * float((extent[0] <= 0.0).all() and (extent[1] >= 0.0).all())
+def _areas(faces: Floats) -> Floats:
+    return np.asarray(0.5 * np.cross(faces[:, 1] - faces[:, 0], faces[:, 2] - faces[:, 0])[:, 2])
+
+
+def _share_carried(bounds: Floats, level: float, slab: Floats) -> float:
+    """The share of the shapes that stand on a slab. With no others, a robot at the origin counts.
+
+    A slab with gaps may be the tops of low walls. So it carries only what touches its triangles,
+    its own pieces count against it, and a robot that starts in a gap stands on the ground.
+    """
+    extent, others = bounds_of(slab)[:, :2], bounds[np.abs(bounds[:, 1, 2] - level) > FLOOR]
     low, high = others[:, 0], others[:, 1]
     is_over = (low[:, :2] >= extent[0] - _OVERHANG) & (high[:, :2] <= extent[1] + _OVERHANG)
-    return float(np.mean(is_over.all(axis=1) & (low[:, 2] >= level - STEP) & (high[:, 2] > level)))
+    is_carried = is_over.all(axis=1) & (low[:, 2] >= level - STEP) & (high[:, 2] > level)
+    holds_origin = _covers(slab, np.zeros((1, 2))).item()
+    if _is_solid(slab):
+        return float(np.mean(is_carried)) if len(others) else _MOST * holds_origin
+    if not is_carried.any() or (not holds_origin and (extent[0] * extent[1] < 0.0).all()):
+        return 0.0
+    carried = others[is_carried][:: is_carried.sum() // _SAMPLES + 1, :, :2]
+    middles, reach = carried.mean(axis=1), 0.5 * np.ptp(carried, axis=1).min(axis=1)[:, None]
+    ways = np.vstack((np.eye(2), -np.eye(2)))
+    touches = np.any([_covers(slab, middles + (reach + FLOOR) * way) for way in ways], axis=0)
+    return float(touches.mean() * is_carried.sum() / (len(bounds) + 1))
+
+
+def _is_solid(slab: Floats) -> bool:
+    random, areas = np.random.default_rng(0), _areas(slab)
+    faces = slab[random.choice(len(slab), (2, _SAMPLES), p=areas / areas.sum())]
+    points = np.sum(faces * random.dirichlet(np.ones(3), (2, _SAMPLES))[..., None], axis=2)
+    return bool(_covers(slab, points.mean(axis=0)[:, :2]).mean() >= _SOLID)
+
+
+def _covers(slab: Floats, points: Floats) -> Flags:
+    """Which points lie in one of these anticlockwise triangles, as seen from above."""
+    corners = slab[:, :, 0] + 1j * slab[:, :, 1]
+    sides = (np.roll(corners, -1, axis=1) - corners).conj()
+    lefts = ((sides * (complex(x, y) - corners)).imag >= -1e-9 for x, y in points)
+    return np.array([left.all(axis=1).any() for left in lefts])

@@ -1,9 +1,13 @@
 """What a world holds that isn't simulated, gathered into one warning for each cause."""
 
+import contextlib
 import enum
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from robo_sim.core.errors import InputError
 from robo_sim.files.robots.robot_values import one_line
+from robo_sim.files.worlds.sdf.errors import LimitError
 
 _MOST_NAMES = 60  # in one warning; a furnished building lacks about so many without its models
 _LONGEST_NAME = 150  # characters; the end of a path says the most
@@ -25,10 +29,23 @@ class Cause(NamedTuple):
 
 
 class Omissions:
-    """Those of one reading of one file."""
+    """Those of one reading of one file. `errors` are what made models unreadable."""
 
     def __init__(self) -> None:
         self._names: dict[Cause, dict[str, None]] = {}
+        self.errors: list[InputError] = []
+
+    @contextlib.contextmanager
+    def skipping_unreadable(self, model: str) -> Iterator[None]:
+        """An error in one model leaves out that model, and not the world."""
+        try:
+            yield
+        except LimitError:
+            raise
+        except InputError as error:
+            self.errors.append(error)
+            cause = str(error).replace("{}", "{ }")
+            self.add(Cause(f"left out, as unreadable: {{}} ({cause})", Lack.MISSING_ASSETS), model)
 
     def add(self, cause: Cause, name: str) -> None:
         """Each name counts once."""

@@ -15,9 +15,10 @@ from robo_sim.core.parameter_rules import shown
 from robo_sim.core.scenario.scenario import MAX_OBSTACLES, ONLY_ROBOT
 from robo_sim.core.world.models.volumes import FLOOR
 from robo_sim.core.world.plan import Plan
+from robo_sim.files.access import record_inputs
 from robo_sim.files.robots.robot_values import one_line
 from robo_sim.files.worlds.sdf.assembly import Assembler
-from robo_sim.files.worlds.sdf.bodies import Body, Builder, name_hanging
+from robo_sim.files.worlds.sdf.bodies import SETTLING, Body, Builder, let_fall
 from robo_sim.files.worlds.sdf.errors import NotFoundError, NotSdfError, ParseError, check_limit
 from robo_sim.files.worlds.sdf.floors import floor_height
 from robo_sim.files.worlds.sdf.omissions import Cause, Lack, Omissions
@@ -40,6 +41,7 @@ _WORLD_PLUGINS = Cause("the world's plugins are not run: {}", Lack.UNSUPPORTED_E
 _RENAMED = Cause("their names are taken, so these models are renamed: {}")
 _FLOOR = Cause("the floor is at z = {} m, so heights count from there")
 _IN_FLOOR = Cause("these are the floor or lie under it, so they are no obstacles: {}")
+_HANGING = Cause("these are not static and would fall in Gazebo, but stay where they are put: {}")
 _OUTSIDE = Cause("left out, as they lie outside the <world>: {}", Lack.UNSUPPORTED_ELEMENTS)
 
 
@@ -48,7 +50,6 @@ class WorldFile(NamedTuple):
 
     models: Mapping[str, Plan]
     warnings: tuple[str, ...]
-    files: tuple[Path, ...]
     floor: float
     lacks: Mapping[Lack, str]
 
@@ -81,6 +82,7 @@ def read_world(path: Path) -> WorldFile:
             raise NotFoundError(one_line(f"{path}: no such file"))
         with reader.errors_named():
             world, versions = reader.world(reader.documents.read(path)), reader.lookup.versions
+    record_inputs(*(file for file, version in versions.items() if version))
     _remembered[key] = world, versions
     if len(_remembered) > _MOST_REMEMBERED:
         del _remembered[next(iter(_remembered))]
@@ -155,8 +157,12 @@ class _Reader:
         models = [model for model in self._models_in(world) if model.name not in deleted]
         # Of two models with one name, the saved state is the first one's.
         states = {model.name: state.model(model.name) for model in models}
-        found = (self._builder.body(model, states.pop(model.name, State())) for model in models)
-        bodies = list(filter(None, found))
+        bodies: list[Body] = []
+        for model in models:
+            with self._omissions.skipping_unreadable(model.name):
+                bodies += filter(None, [self._builder.body(model, states.pop(model.name, State()))])
+        if self._omissions.errors and not any(body.solids for body in bodies):
+            raise self._omissions.errors[0]
         floor = floor_height(
             [solid.placed_surface for body in bodies for solid in body.solids],
             [height for body in bodies for height in body.planes],
@@ -166,15 +172,16 @@ class _Reader:
             for body in bodies:
                 if body.solids and body.bounds[1, 2] <= floor + FLOOR:
                     self._omissions.add(_IN_FLOOR, body.name)
-        name_hanging(bodies, floor, self._omissions)
+        let_fall(bodies, floor)
         plans = self._by_name([body for body in bodies if body.solids or not body.planes], floor)
-        files = (*self.documents.files, *self._meshes.files)
         warnings = self._omissions.warnings(self._source)
-        return WorldFile(plans, warnings, files, floor, self._omissions.lacks(self._source))
+        return WorldFile(plans, warnings, floor, self._omissions.lacks(self._source))
 
     def model(self, sdf: Element, frame: Floats, replaces_pose: bool) -> SpawnedModel:
         """Gazebo Classic takes a world's first model too."""
         models = self._models_in(next(iter(sdf.findall("world")), sdf))
+        if self._omissions.errors:
+            raise self._omissions.errors[0]
         if not models:
             if missing := self._omissions.warnings(self._source):
                 raise NotFoundError(missing[0])
@@ -185,7 +192,8 @@ class _Reader:
         robot = is_robot(model.assembly)
         body = None if robot else self._builder.body(model, State())
         body = body or Body(model.name, model.frame, can_fall=False)
-        name_hanging([body], 0.0, self._omissions)
+        if body.can_fall and body.solids and body.bounds[0, 2] > SETTLING:
+            self._omissions.add(_HANGING, body.name)
         warnings, lacks = (
             self._omissions.warnings(self._source),
             self._omissions.lacks(self._source),

@@ -1,6 +1,5 @@
 """The triangles in mesh files. Each file is read once, and one that can't be is named."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +7,9 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import MAX_COORDINATE
-from robo_sim.files.access import MEGABYTE
+from robo_sim.files.access import MEGABYTE, pip_command
 from robo_sim.files.descriptions.stl import MAX_MESH_BYTES
+from robo_sim.files.worlds.sdf.errors import LimitError
 from robo_sim.files.worlds.sdf.omissions import Cause, Lack, Omissions
 from robo_sim.files.worlds.sdf.shapes.mesh_formats import READERS, Submesh
 from robo_sim.files.worlds.sdf.sources.lookup import Lookup
@@ -21,7 +21,7 @@ _NOT_FOUND = Cause(
 )
 _NO_LIBRARY = Cause(
     "left out, as these meshes need trimesh and pycollada: {}; install them with: "
-    f"{sys.executable} -m pip install trimesh pycollada",
+    + pip_command("trimesh", "pycollada"),
     Lack.UNSUPPORTED_ASSETS,
 )
 _OTHER_FORMAT = Cause(
@@ -32,10 +32,10 @@ _NO_SUBMESH = Cause("left out, as their files have no such submesh: {}", Lack.UN
 
 
 class Meshes:
-    """Those of one world. `files` has what each file holds."""
+    """Those of one world."""
 
     def __init__(self, lookup: Lookup, omissions: Omissions) -> None:
-        self.files: dict[Path, list[Submesh]] = {}
+        self._files: dict[Path, list[Submesh]] = {}
         self._lookup, self._omissions = lookup, omissions
 
     def triangles(self, uri: str, named_in: Path, submesh: str) -> Floats | None:
@@ -44,10 +44,10 @@ class Meshes:
         if path is None:
             self._omissions.add(_NOT_FOUND, uri or "one without a <uri>")
             return None
-        if path not in self.files:
-            self.files[path] = self._read(path, uri)
-        chosen = [part.triangles for part in self.files[path] if submesh in ("", part.name)]
-        if self.files[path] and not chosen:
+        if path not in self._files:
+            self._files[path] = self._read(path, uri)
+        chosen = [part.triangles for part in self._files[path] if submesh in ("", part.name)]
+        if self._files[path] and not chosen:
             self._omissions.add(_NO_SUBMESH, f"{submesh} of {uri}")
         return np.concatenate(chosen) if chosen else None
 
@@ -56,7 +56,7 @@ class Meshes:
             self._omissions.add(_OTHER_FORMAT, uri)
             return []
         if path.stat().st_size > MAX_MESH_BYTES:
-            raise InputError(f"{path}: larger than the limit of {MAX_MESH_BYTES // MEGABYTE} MB")
+            raise LimitError(f"{path}: larger than the limit of {MAX_MESH_BYTES // MEGABYTE} MB")
         try:
             parts = [part for part in READERS[path.suffix.lower()](path) if len(part.triangles)]
         except InputError:

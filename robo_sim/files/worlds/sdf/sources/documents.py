@@ -8,18 +8,27 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import shown
 from robo_sim.files.access import MEGABYTE, read_text
 from robo_sim.files.descriptions.xml_text import expanded, needs_xacro, parse_xml
-from robo_sim.files.worlds.sdf.errors import MAX_BYTES, NotSdfError
+from robo_sim.files.worlds.sdf.errors import MAX_BYTES, LimitError, NotSdfError
 from robo_sim.files.worlds.sdf.sources.lookup import Lookup
 from robo_sim.files.worlds.sdf.sources.urdf import as_sdf
 
-_TEMPLATES = {"<%": "an ERB template; use the output of 'erb FILE'", "{%": "a Jinja template"}
+# What else a file with a world's ending may hold, by a sign of it.
+_OTHER_FORMATS = {
+    r"<%": "not SDF yet, but an ERB template; use the output of 'erb FILE'",
+    r"\{%": "not SDF yet, but a Jinja template",
+    r"\Aversion https://git-lfs": "is only a Git LFS pointer; fetch the file with 'git lfs pull'",
+    r"\A#VRML_SIM": "is a world of the Webots simulator, not Gazebo's SDF; give a Nav2 map of it",
+    r'(?m)^[ \t]*(include[ \t]+"|define[ \t]+\w+[ \t]+\w+|resolution[ \t]+[\d.]|\w+\s?\()': (
+        "is in the format of the Stage simulator, not Gazebo's SDF; give its floor plan's bitmap "
+        "as the image of a Nav2 map"
+    ),
+}
 
 
 class Documents:
-    """Those of one world, which share the limit on bytes. `files` are the ones that were read."""
+    """Those of one world, which share the limit on bytes."""
 
     def __init__(self, lookup: Lookup) -> None:
-        self.files: list[Path] = []
         self._lookup, self._bytes = lookup, 0
         self._chosen: dict[Path, Path] = {}
 
@@ -52,26 +61,21 @@ class Documents:
         return path if path and self._lookup.is_file(path) else None
 
     def _parsed_file(self, path: Path) -> Element:
-        self.files.append(path)
         return self._parsed(read_text(path, MAX_BYTES), str(path))
 
     def _parsed(self, text: str, source: str) -> Element:
         self._bytes += len(text)
         if self._bytes > MAX_BYTES:
-            raise InputError(
+            raise LimitError(
                 f"{source}: takes the XML past the limit of {MAX_BYTES // MEGABYTE} MB"
             )
         try:
             return parse_xml(text, source)
         except InputError:
-            _refuse_template(text, source)
+            for sign, cause in _OTHER_FORMATS.items():
+                if ("<sdf" not in text or "%" in sign) and re.search(sign, text):
+                    raise NotSdfError(f"{source}: {cause}") from None
             raise
-
-
-def _refuse_template(text: str, source: str) -> None:
-    for mark, template in _TEMPLATES.items():
-        if mark in text:
-            raise NotSdfError(f"{source}: not SDF yet, but {template}")
 
 
 def _as_sdf(root: Element, source: str) -> Element:

@@ -4,11 +4,12 @@ import os
 import re
 import stat
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from robo_sim.files.access import user_path
-from robo_sim.files.descriptions.packages import file_at
+from robo_sim.files.descriptions.packages import Checkout, file_at
 from robo_sim.files.worlds.sdf.errors import MAX_URIS, check_limit
 
 _PATH_VARIABLES = (
@@ -51,7 +52,7 @@ class Lookup:
 
     def __init__(self, world: Path) -> None:
         self.versions: dict[Path, Version] = {}
-        self._world = world
+        self._world, self._checkout = world, Checkout(world, _listed_in(_PATH_VARIABLES))
         self._searched: dict[Path, list[Path]] = {}  # by the file that names a URI
         self._found: dict[tuple[str, Path, bool], Path | None] = {}
 
@@ -80,10 +81,16 @@ class Lookup:
         if key not in self._found:
             check_limit(len(self._found) + 1, MAX_URIS, "different URIs")
             inside = ("", "model.config", "model.sdf") if may_be_folder else ("",)
-            places = filter(self._exists, self._places(uri, named_in))
-            paths = (place / name for place in places for name in inside)
+            places = chain(self._places(uri, named_in), self._in_checkout(uri, named_in))
+            paths = (place / name for place in filter(self._exists, places) for name in inside)
             self._found[key] = next(filter(self.is_file, paths), None)
         return self._found[key]
+
+    def _in_checkout(self, uri: str, named_in: Path) -> Iterator[Path]:
+        """A generator, so that the checkout is searched only if all else has failed."""
+        if fuel := _FUEL_URI.fullmatch(uri := unquote(uri)):
+            uri = f"model://{fuel['model']}/{fuel['file'] or ''}"
+        yield from filter(None, [self._checkout.find(uri, named_in)])
 
     def _places(self, uri: str, named_in: Path) -> Iterator[Path]:
         scheme, _, name = uri.rpartition("://")
