@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
+from robo_sim.core.kinematics import MULTIPLIERS
 from robo_sim.core.parameters import Parameters, changed
 from robo_sim.files.logs.bag_reader import is_bag
 from robo_sim.files.logs.bags import Topics, read_bag
@@ -54,6 +55,7 @@ class LoggedRobot(NamedTuple):
     by_options: Parameters
     sources: dict[str, str]  # of the values that anything told
     warnings: list[str]
+    has_aided_odom: bool  # the heading of a bag's odom doesn't come from the wheels alone
 
     @property
     def has_sizes(self) -> bool:
@@ -62,16 +64,33 @@ class LoggedRobot(NamedTuple):
 
 
 def robot_of(paths: Sequence[Path], options: argparse.Namespace) -> LoggedRobot:
-    """The first bag to tell a value counts."""
+    """The first bag to tell a value counts. The sizes that its odom used win over its URDF's."""
     by_options = shared.parameters_from(options)
     given = with_preset({}, *read_layers(options.params)[1:], *shared.given_values(options))
     sources, values, warnings = dict.fromkeys(given, "the options"), {}, []
+    is_calibrated = any(abs(getattr(by_options, name)) != 1.0 for name in MULTIPLIERS)
+    is_aided = False
     for path in filter(is_bag, paths):
+        from robo_sim.studies.recorded_odometry import recorded_odometry  # SciPy is slow to load
+
         described = described_in(path, _topics(options))
         warnings += described.notes
         for name in _FROM_BAGS & described.values.keys() - sources.keys():
             sources[name], values[name] = "the bag", described.values[name]
-    return LoggedRobot(changed(by_options, values), by_options, sources, warnings)
+        if "the bag's odom" in sources.values():
+            continue
+        if odom := recorded_odometry(path, changed(by_options, values), _topics(options)):
+            is_aided |= odom.is_aided
+            for name, value in odom.values.items():
+                # Given multipliers are meant for the stated sizes, and a gyro says nothing of them.
+                is_stated = name in given or ((is_calibrated or odom.is_aided) and name in sources)
+                if not (
+                    is_stated
+                    or value == values.get(name)
+                    or (is_calibrated and name in MULTIPLIERS)
+                ):
+                    sources[name], values[name] = "the bag's odom", value
+    return LoggedRobot(changed(by_options, values), by_options, sources, warnings, is_aided)
 
 
 def _topics(options: argparse.Namespace) -> Topics:
@@ -85,10 +104,13 @@ def read_log(
     references: Sequence[str] | None = None,
     *,
     with_scans: bool = False,
+    with_odom: bool = False,
 ) -> Log:
     """A table or a bag. For a calibration, `references` are those that may serve, best first."""
     if not is_bag(path):
         return read_table_log(path, parameters, options.columns, options.ticks, options.rate)
     if options.ticks == "incremental":
         raise InputError(f"{path}: a bag's positions are cumulative; leave out --ticks incremental")
-    return read_bag(path, parameters, _topics(options), references, with_scans=with_scans)
+    return read_bag(
+        path, parameters, _topics(options), references, with_scans=with_scans, with_odom=with_odom
+    )

@@ -8,6 +8,11 @@ from robo_sim.core.parameters import Parameters
 
 Amount = TypeVar("Amount", float, Floats)
 
+MULTIPLIERS = (  # in WheelGeometry's order
+    "left_wheel_radius_multiplier",
+    "right_wheel_radius_multiplier",
+    "wheel_separation_multiplier",
+)
 _ASSUMED_TICKS = 1440.0  # the resolution behind wheel angles that come as radians
 
 

@@ -29,7 +29,8 @@ def plot_replay(replay: Replay, title: str, path: Path) -> None:
 
 def plot_calibration(calibration: Calibration, path: Path) -> None:
     """Each stretch before and after, its error at the end, and any scans laid over each other."""
-    rows = 2 if calibration.overlays else 1
+    overlays = calibration.lidar.overlays if calibration.lidar else ()
+    rows = 2 if overlays else 1
     figure = style.new_figure(
         13, 5.2 * rows, f"Calibration by {calibration.reference}: {calibration.verdict}"
     )
@@ -52,11 +53,11 @@ def plot_calibration(calibration: Calibration, path: Path) -> None:
         else:
             style.plan_view(axes, f"{name}: stretches from one start")
         style.legend_below(axes)
-        if calibration.overlays:
+        if overlays:
             axes = figure.add_subplot(grid[1, 3 * column : 3 * column + 3])
-            axes.plot(*calibration.overlays[column].T, ".", color="black", markersize=1, alpha=0.4)
+            axes.plot(*overlays[column].T, ".", color="black", markersize=1, alpha=0.4)
             style.plan_view(axes, f"{name}: scans, each placed by the odometry")
-            low, high = np.percentile(calibration.overlays[1], (2, 98), axis=0)
+            low, high = np.percentile(overlays[1], (2, 98), axis=0)
             axes.set_adjustable("box")
             axes.set(xlim=(low[0] - 0.5, high[0] + 0.5), ylim=(low[1] - 0.5, high[1] + 0.5))
 

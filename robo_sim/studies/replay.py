@@ -20,6 +20,10 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.log import Log
 from robo_sim.studies.wheel_changes import WheelChanges, wheel_changes
 
+TURNING_WALLS = (
+    "walls that turn or slide show the odometry's drift; calibrate or use_gyro reduces it"
+)
+
 
 @dataclass(frozen=True)
 class Replay:

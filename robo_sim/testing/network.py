@@ -14,7 +14,6 @@ from typing import NamedTuple
 _DOMAINS = range(215, 232)  # their ports are safe on Linux, and people rarely pick them
 # Each of these can name other machines, or an interface that clashes with the loopback.
 _WAYS_OUT = (
-    "CYCLONEDDS_URI",
     "FASTDDS_ENVIRONMENT_FILE",
     "ROS_DISCOVERY_SERVER",
     "ROS_STATIC_PEERS",
@@ -27,6 +26,9 @@ _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILE
 _NAMES_A_NETWORK = re.compile(
     rb"<address>\s*(?!127\.|\s)|<interface|<discoveryProtocol>\s*(?!SIMPLE|\s)"
 )
+# Without multicast, Cyclone DDS has room for 9 processes on Humble and 32 on Jazzy.
+# 119 is the last index whose ports lie among its own domain's 250.
+_CYCLONE_CONFIG = "<Discovery><MaxAutoParticipantIndex>119</MaxAutoParticipantIndex></Discovery>"
 # A new node often misses Fast DDS's greeting, and would wait 3 s for the next one.
 _QUICK_PROFILE = """<profiles xmlns="http://www.eprosima.com">
   <participant profile_name="robo_sim" is_default_profile="true">
@@ -76,6 +78,7 @@ def confinement() -> dict[str, str | None]:
     """The environment variables that keep ROS on this machine. None is for one to unset."""
     changes: dict[str, str | None] = dict.fromkeys(_WAYS_OUT)
     changes |= {name: None for name in _PROFILE_VARIABLES if not _is_local_profile(name)}
+    changes["CYCLONEDDS_URI"] = _CYCLONE_CONFIG  # the user's own can name other machines
     changes["SKIP_DEFAULT_XML_FILE"] = "1"  # Fast DDS's profile in the working directory
     changes["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     changes["ROS_LOCALHOST_ONLY"] = "1" if os.environ.get("ROS_DISTRO") == "humble" else None

@@ -11,7 +11,7 @@ from robo_sim.studies import replay_snapshots
 from robo_sim.studies.mission.film import FRAME_RATE, Film, as_json
 from robo_sim.studies.mission.mission import snapshots_of
 from robo_sim.studies.mission.result import MissionResult, failure
-from robo_sim.studies.replay import Replay
+from robo_sim.studies.replay import TURNING_WALLS, Replay
 from robo_sim.view.document import document
 from robo_sim.view.setting import setting_of
 
@@ -74,6 +74,8 @@ def log_replay(replay: Replay, parameters: Parameters, title: str) -> ReplayPage
     """Of the odometry over a log, in the map that the parameters name."""
     error = replay.figures().get("end_error")
     verdict = "the log has no ground truth" if error is None else _ends_off(error)
+    if error is None and replay.log.scans:
+        verdict += f"; {TURNING_WALLS}"
     film = Film.of(Scenario.of(parameters), replay_snapshots.snapshots_of(replay, parameters))
     return ReplayPage(film, title, verdict)
 

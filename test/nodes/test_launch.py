@@ -91,12 +91,18 @@ def test_a_failure_ends_the_launch_with_a_non_zero_status(graph, arguments, said
 
 
 def test_two_robots(graph):
-    heard = {name: graph.listen(Odometry, f"/{name}/odom") for name in ("robot1", "robot2")}
-    launched = launch(graph, "two_robots", "exit_when_done:=true", "real_time_factor:=2")
+    # In lock-step, since on a busy machine commands come late and a robot rolls past its goal.
+    launched = launch(graph, "two_robots", "lockstep:=true")
+    graph.until(lambda: launched.log.count("route finished") == 2)
+    for name, y in (("robot1", 0.0), ("robot2", -0.5)):
+        odometry = graph.until(graph.listen(Odometry, f"/{name}/odom").copy)[0]
+        assert odometry.header.frame_id == f"{name}/odom"
+        assert math.dist(pose_of(odometry)[:2], (0, y)) == approx(0, abs=0.02)
+
+
+def test_two_robots_end_the_launch_once_both_are_done(graph):
+    launched = launch(graph, "two_robots", "lockstep:=true", "exit_when_done:=true")
     assert (graph.exit_status(launched), launched.log.count("route finished")) == (0, 2)
-    for (name, odometry), y in zip(heard.items(), (0.0, -0.5), strict=True):
-        assert {message.header.frame_id for message in odometry} == {f"{name}/odom"}
-        assert math.dist(pose_of(odometry[-1])[:2], (0, y)) == approx(0, abs=0.02)
 
 
 @pytest.mark.parametrize("release", ["second", "third"])

@@ -16,7 +16,7 @@ LAYERS = {"core": 0, "files": 1, "studies": 2, "plots": 3, "view": 3, "nodes": 4
 LAYERS |= {"learning": 4, "testing": 5, "cli": 6}
 LIBRARIES = {
     "core": {"numpy"},
-    "files": {"numpy", "yaml", "rosbags", "PIL", "xacro", "trimesh", "collada"},
+    "files": {"numpy", "scipy", "yaml", "rosbags", "PIL", "xacro", "trimesh", "collada"},
     "studies": {"numpy", "scipy"},
     "plots": {"numpy", "matplotlib", "PIL"},
     "view": {"numpy", "PIL"},

@@ -315,7 +315,7 @@ def test_the_users_network_settings_reach_neither_the_simulator_nor_the_node(run
 def test_it(sim):
     sim.run(["sh", "-c", "env > env.txt"]), sim.run(Square), sim.wait(1)
     seen = open("env.txt").read() + str(os.environ)
-    assert [name for name in {list(mine)} if name in seen] == []
+    assert [value for value in {list(mine.values())} if value in seen] == []
     assert sim.true_pose.x > 0.1
 """
     done = run_pytest(HEADER + test, **mine)

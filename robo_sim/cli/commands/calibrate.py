@@ -12,7 +12,6 @@ from robo_sim.cli.progress import progress_bar
 from robo_sim.cli.report import print_json, print_warnings
 from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import WheelGeometry
-from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.bag_reader import is_bag
 from robo_sim.files.logs.end_points import holds_end_points, read_end_points
 from robo_sim.files.logs.log import Log
@@ -45,9 +44,7 @@ def execute(options: argparse.Namespace) -> int:
     shared.check_files(options, [options.output], options.logs)
 
     def read(wanted: list[str]) -> list[Log]:
-        return [
-            log for path in options.logs for log in _read(path, options, robot.parameters, wanted)
-        ]
+        return [log for path in options.logs for log in _read(path, options, robot, wanted)]
 
     with progress_bar(None, "scan") as bar:
 
@@ -108,16 +105,20 @@ def _references(options: argparse.Namespace) -> list[str]:
 
 
 def _read(
-    path: Path, options: argparse.Namespace, parameters: Parameters, references: list[str]
+    path: Path, options: argparse.Namespace, robot: log_options.LoggedRobot, references: list[str]
 ) -> list[Log]:
     """Each end point is a log of its own."""
     if not holds_end_points(path):
-        return [log_options.read_log(path, options, parameters, references)]
+        extras = {"with_odom": robot.has_aided_odom}
+        extras["with_scans"] = options.method == "fit" and not options.reference
+        return [log_options.read_log(path, options, robot.parameters, references, **extras)]
     if options.side is None:
         raise InputError(f"{path}: end points need --side, the length of a side driven")
     ends, notes = read_end_points(path, options.columns), []
     if options.method == "umbmark" and not all(end.turn for end in ends):
         notes.append(f"{path}: UMBmark uses only the squares, not the straights")
         ends = [end for end in ends if end.turn] or ends
-    first, *others = (taped_log(end, options.side, WheelGeometry.of(parameters)) for end in ends)
+    first, *others = (
+        taped_log(end, options.side, WheelGeometry.of(robot.parameters)) for end in ends
+    )
     return [replace(first, notes=notes), *others]

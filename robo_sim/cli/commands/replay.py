@@ -11,12 +11,13 @@ from robo_sim.cli import options as shared
 from robo_sim.cli.report import pose_text, print_json, print_table, print_warnings
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose, wrapped_pose
+from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.exports import write_tum
 from robo_sim.files.logs.bag_reader import is_bag
 from robo_sim.files.logs.log import Log
 from robo_sim.files.worlds.maps import scene_warnings
-from robo_sim.studies.replay import Replay, replay
+from robo_sim.studies.replay import TURNING_WALLS, Replay, replay
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     """Replay, and report."""
-    parameters = shared.parameters_from(options)
+    robot = log_options.robot_of([options.log], options)
+    parameters = robot.parameters
     has_page = any(map(shared.is_page, options.plots))  # only that shows the map
     warnings = scene_warnings(parameters) if has_page else []
     shared.check_files(options, inputs=[options.log])
@@ -51,6 +53,10 @@ def execute(options: argparse.Namespace) -> int:
             ("readings", f"{len(log.time):,} over {np.ptp(log.time):.1f} s"),
             ("odometry ends at", pose_text(pose)),
         ]
+        if source := robot.sources.get("wheel_separation", "").partition("the bag")[1]:
+            left, right, track = 1e3 * np.abs(WheelGeometry.of(parameters))
+            sizes = f"radius {0.5 * (left + right):.4g} mm, track {track:.4g} mm, from {source}"
+            rows.insert(1, ("wheels", sizes))
         if errors:
             turn = errors["end_heading_error"]
             heading = "" if turn is None else f", {math.degrees(turn):.2f} deg"
@@ -61,6 +67,7 @@ def execute(options: argparse.Namespace) -> int:
             ]
         else:
             rows.append(("errors", "unknown: the log has no ground truth"))
+            rows += [("scans", TURNING_WALLS)] * bool(log.scans)
         print_table(rows)
     print_warnings(result.warnings)
     return 0

@@ -68,6 +68,10 @@ class DeadReckoning:
         swing = scale_t + 0.5 * turn
         self._per_scale = (scale_x + dx - dy * swing, scale_y + dy + dx * swing, scale_t + turn)
 
+    def heading_error(self) -> tuple[float, float]:
+        """Its random part's variance, and its derivative by the scale error."""
+        return self._random[5], self._per_scale[2]
+
     def covariance(self) -> Floats:
         """The first-order 3 x 3 covariance of x, y and yaw."""
         xx, xy, yy, xt, yt, tt = self._random

@@ -119,6 +119,11 @@ class GyroFusion:
         remaining: Floats = self.covariance() - np.outer(with_scale, with_scale) / variance
         return remaining
 
+    def heading_error(self) -> tuple[float, float]:
+        """Its random part's variance, and its derivative by the scale error."""
+        per_scale = self._covariance[YAW, SCALE] / (self._covariance[SCALE, SCALE] or 1.0)
+        return float(self.random_covariance()[2, 2]), float(per_scale)
+
     @property
     def bias_variance(self) -> float:
         """How unsure the bias still is, in (rad/s)^2."""

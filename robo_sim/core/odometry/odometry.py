@@ -1,5 +1,6 @@
 """Encoder readings in; pose, twist and an honest covariance out. It knows no simulator."""
 
+import math
 from typing import NamedTuple
 
 from robo_sim.core.errors import Warn, ignore
@@ -7,12 +8,14 @@ from robo_sim.core.geometry import Floats, Pose, Twist
 from robo_sim.core.kinematics import Reading, WheelGeometry, rounding_variance
 from robo_sim.core.odometry.dead_reckoning import DeadReckoning
 from robo_sim.core.odometry.gyro_fusion import GyroFusion
+from robo_sim.core.odometry.large_errors import PositionMoments, Sample
 from robo_sim.core.odometry.twist import TwistEstimator
 from robo_sim.core.odometry.wheel_counter import WheelCounter
 from robo_sim.core.parameters import Parameters
 
 _MIN_VARIANCE = 1e-9  # a filter takes a variance of zero as absolute truth
 _MANY_READINGS = 20
+_SAMPLE_TRACKS = 4.0  # that both wheels together roll between two samples for the large errors
 
 
 class Estimate(NamedTuple):
@@ -41,6 +44,8 @@ class Odometry:
         self._untimed_readings = 0
         self._gyro_was_used = False
         self._warn = warn
+        self._moments = PositionMoments(self.pose, parameters.wheel_scale_std)
+        self._next_sample = 0.0 if with_covariance else math.inf
 
     @property
     def pose(self) -> Pose:
@@ -80,6 +85,9 @@ class Odometry:
             turn = self._estimator.move(left, right)
         self.travelled += abs(0.5 * (left + right))
         self.rolled += abs(left) + abs(right)
+        if self.rolled > self._next_sample:
+            self._next_sample = self.rolled + _SAMPLE_TRACKS * self._track
+            self._moments.add(self._sample(), self._first_order_covariance())
 
         # Motion under a repeated stamp counts towards the next interval's twist.
         if self._untimed_readings:
@@ -97,20 +105,30 @@ class Odometry:
     def set_pose(self, pose: Pose) -> None:
         """Carry on from `pose`, taken as exact. The last reading stays the baseline."""
         self._estimator.restart(pose)
+        self._moments = PositionMoments(pose, self._parameters.wheel_scale_std)
 
     def pose_covariance(self) -> Floats:
         """The 3 x 3 covariance of x, y and yaw."""
+        covariance = self._moments.covariance(self._first_order_covariance(), self._sample)
+        floor = max(0.5 * self._rounding, _MIN_VARIANCE)
+        covariance[0, 0] += floor
+        covariance[1, 1] += floor
+        covariance[2, 2] += _MIN_VARIANCE if self.fusion else 4.0 * floor / self._track**2
+        return covariance
+
+    def _first_order_covariance(self) -> Floats:
         covariance = self._estimator.covariance()
         # Errors in heading bend the cloud of possible positions into a banana, whose tips a
         # first-order ellipse misses. On a straight their mean square lag is 7/12 of
         # cov(sideways, yaw) squared, and that covariance, turned by 90 degrees, points the way.
         lag_x, lag_y = float(covariance[1, 2]), -float(covariance[0, 2])
-        floor = max(0.5 * self._rounding, _MIN_VARIANCE)
-        covariance[0, 0] += 7 / 12 * lag_x * lag_x + floor
-        covariance[1, 1] += 7 / 12 * lag_y * lag_y + floor
+        covariance[0, 0] += 7 / 12 * lag_x * lag_x
+        covariance[1, 1] += 7 / 12 * lag_y * lag_y
         covariance[0, 1] = covariance[1, 0] = covariance[0, 1] + 7 / 12 * lag_x * lag_y
-        covariance[2, 2] += _MIN_VARIANCE if self.fusion else 4.0 * floor / self._track**2
         return covariance
+
+    def _sample(self) -> Sample:
+        return Sample(self.pose, *self._estimator.heading_error())
 
     def twist_variances(self) -> tuple[float, float, float]:
         """The variances of forward speed, sideways speed and turn rate."""

@@ -61,7 +61,10 @@ def explained(error: Any) -> str:
     if isinstance(error, MemoryError):
         return "its macros need more than the limit of 1 GB"
     if missing := re.search(r"missing-package[/\\]+([^/\\\s]+)", text):
-        return f"includes a file of the package {missing[1]}, which is neither near nor installed"
+        return (
+            f"includes a file of the package {missing[1]}, which is neither near nor installed; "
+            "clone it beside this one, or take the include and its macros out of a copy"
+        )
     if isinstance(error, FileNotFoundError):
         return f"includes {error.filename}, which is missing"
     if type(error).__name__ == "ArgException":

@@ -3,7 +3,6 @@
 import math
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.odometry.gyro_pairing import FASTEST_RATE
 from robo_sim.core.parameters import Parameters, wheel_joints
 from robo_sim.files.logs.bag_file import Bag, open_bag, stamp_in
-from robo_sim.files.logs.bag_sources import WheelSource, find_wheels
+from robo_sim.files.logs.bag_sources import SeveralWheelsError, WheelSource, find_wheels
 from robo_sim.files.logs.bag_wheels import BagWheels
 from robo_sim.files.logs.bags import Topics
 from robo_sim.files.robots.wheel_names import WheelNames
@@ -38,10 +37,10 @@ class Traffic:
     duration: float
     commands: Floats  # then speed and turn rate
     wheels: Floats  # then the left and the right count
-    odometry: Floats  # the same, as worked out from odom
     gyro: Floats  # then the turn rate
     scans: list[tuple[float, Any]]  # the recorder's time and the message
     source: WheelSource | None
+    ambiguity: str  # why there is no source, if the bag has several, as of two robots
     from_odometry: bool
     has_stamped_commands: bool
     notes: list[str]
@@ -56,31 +55,28 @@ def read_traffic(path: Path, parameters: Parameters, chosen: Topics) -> Traffic:
     """A part that can't be found is only noted, unless the user has named its topic."""
     with open_bag(path) as bag:
         joints = WheelNames(*wheel_joints(parameters))
-        source = _found(
-            bag, chosen.ticks, lambda: find_wheels(bag, chosen.ticks, joints, chosen.truth)
-        )
+        try:
+            source, ambiguity = find_wheels(bag, chosen.ticks, joints, chosen.truth), ""
+        except InputError as error:
+            if chosen.ticks:
+                raise
+            source, ambiguity = None, str(error) * isinstance(error, SeveralWheelsError)
+            bag.notes += [] if ambiguity else [str(error)]
         wheels = source.topics if source else []
         from_odometry = any(bag.types[topic] == "Odometry" for topic in wheels)
         imu = _sensor_topic(bag, "Imu", chosen.imu, "imu", "imu/data", "imu/data_raw")
         scan = _sensor_topic(bag, "LaserScan", chosen.scan, "scan")
         command = _command_topic(bag, wheels[0] if wheels else "")
-        odoms = bag.named(("Odometry",), "odom") if not from_odometry else []
-        odom = odoms[0] if len(odoms) == 1 else ""
 
         faults: dict[str, str] = {}  # the first of each kind
 
         def note(warning: str) -> None:
             faults.setdefault(warning[:30], f"{bag.name}: {warning}")
 
-        def reader(source: WheelSource) -> BagWheels:
-            return BagWheels(bag, source, parameters, WheelGeometry.of(parameters), note)
-
-        readers = dict.fromkeys(wheels, ("wheels", reader(source))) if source else {}
-        if odom:
-            readers[odom] = ("odometry", reader(WheelSource([odom], joints, in_radians=True)))
+        reader = source and BagWheels(bag, source, parameters, WheelGeometry.of(parameters), note)
         rows: dict[str, list[tuple[float, ...]]] = defaultdict(list)
         scans, began, times, driven = [], None, (0.0, 0.0), set[int]()
-        for topic, recorded, message in bag.as_recorded([*readers, imu, scan, command]):
+        for topic, recorded, message in bag.as_recorded([*wheels, imu, scan, command]):
             began = recorded if began is None else began
             stamp = (stamp_in(message.header) if hasattr(message, "header") else 0) or recorded
             times = ((recorded - began) * 1e-9, (stamp - began) * 1e-9)
@@ -98,37 +94,40 @@ def read_traffic(path: Path, parameters: Parameters, chosen: Topics) -> Traffic:
                 rate = message.angular_velocity.z
                 if abs(rate) <= FASTEST_RATE and message.angular_velocity_covariance[0] != -1.0:
                     rows["gyro"].append((*times, rate))
-            elif reading := readers[topic][1].take(topic, stamp, message):
-                rows[readers[topic][0]].append((*times, reading.left, reading.right))
+            elif reader and (reading := reader.take(topic, stamp, message)):
+                rows["wheels"].append((*times, reading.left, reading.right))
         return Traffic(
             bag.name,
             began or 0,
             times[0],
             np.reshape(rows["commands"], (-1, 4)),
-            np.reshape(rows["wheels"], (-1, 4)),
-            np.reshape(rows["odometry"], (-1, 4)),
-            np.reshape(rows["gyro"], (-1, 3)),
+            _without_repeats(np.reshape(rows["wheels"], (-1, 4))),
+            _without_repeats(np.reshape(rows["gyro"], (-1, 3))),
             scans,
             source,
+            ambiguity,
             from_odometry,
             bag.types.get(command) == "TwistStamped",
             [*bag.notes, *faults.values()],
         )
 
 
-def _found(bag: Bag, given: str, find: Callable[[], Any]) -> Any:
-    try:
-        return find()
-    except InputError as error:
-        if given:
-            raise
-        bag.notes.append(str(error))
-        return None
+def _without_repeats(rows: Floats) -> Floats:
+    """A message that was recorded twice has the same stamp and values."""
+    if len(np.unique(rows[:, 1])) < 2:  # stamps that stand still tell nothing
+        return rows
+    return rows[np.sort(np.unique(rows[:, 1:], axis=0, return_index=True)[1])]
 
 
 def _sensor_topic(bag: Bag, kind: str, given: str, *usual: str) -> str:
     flag = f"--{usual[0]}-topic"
-    return _found(bag, given, lambda: bag.topic((kind,), given, usual, flag, or_only=True)) or ""
+    try:
+        return bag.topic((kind,), given, usual, flag, or_only=True)
+    except InputError as error:
+        if given:
+            raise
+        bag.notes.append(str(error))
+        return ""
 
 
 def _command_topic(bag: Bag, wheels: str) -> str:

@@ -14,10 +14,8 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.files.access import check_outputs
-from robo_sim.files.logs.bag_file import WRITTEN_BY_RUN
 from robo_sim.files.logs.bag_messages import RobotMessages
 from robo_sim.files.logs.bag_reader import SqlitePath, require_rosbags
-from robo_sim.files.shipped import version
 
 _START = 10**9  # ns; a stamp of zero would mean none
 _PACKAGES = (
@@ -61,7 +59,6 @@ def write_bag(path: Path, scenario: Scenario, snapshots: Iterable[Snapshot]) -> 
         writer.write(connections[topic], stamp, store.serialize_cdr(message, kind))
 
     with _new_bag(path) as writer:
-        add(WRITTEN_BY_RUN, types["String"](version()), _START, is_latched=True)
         # One message for all robots, since a late listener gets only a topic's last.
         fixed: dict[str, list[Any]] = defaultdict(list)
         for robot in robots.values():

@@ -12,7 +12,6 @@ from robo_sim.files.tables.table import MAX_ROWS
 
 # The integer types that may hold a wheel's count, and their moduli.
 COUNTERS = {f"{sign}Int{bits}": 2**bits for sign in ("", "U") for bits in (8, 16, 32, 64)}
-WRITTEN_BY_RUN = "/_robo_sim_run"  # a topic that only the bags of `run --bag` have
 
 
 class Bag:

@@ -12,10 +12,12 @@ from typing import Any
 from urllib.parse import quote
 
 from robo_sim.core.errors import InputError
-from robo_sim.files.access import pip_command
+from robo_sim.files.access import pip_command, read_text
+from robo_sim.files.yaml_tree import MAX_BYTES
 
 OLDEST_ROSBAGS = (0, 11)
 _STORAGE = (".db3", ".mcap")
+_LISTED_FILE = re.compile(r"""(?m)^\s*- ['"]?(?:.*/)?([^/:\n]+\.(?:db3|mcap))['"]?\s*$""")
 _LONGEST_CAUSE = 200  # characters; some errors quote a whole message definition
 
 
@@ -129,7 +131,10 @@ def _parts(path: Path) -> tuple[list[Path], list[str]]:
         note = f"{path}: is one of {count} files of a split bag; name its folder to read them all"
         return [path], [note] if count > 1 else []
     if os.path.exists(folder / "metadata.yaml") and (folder / "metadata.yaml").stat().st_size:
-        return [folder], []
+        listed = set(_LISTED_FILE.findall(read_text(folder / "metadata.yaml", MAX_BYTES)))
+        # Files that were renamed along with their folder hold all that the metadata says.
+        is_renamed = len(parts) == len(listed) and listed != {part.name for part in parts}
+        return (parts if is_renamed else [folder]), []
     if len(set(recordings)) != 1:
         raise InputError(
             f"{path}: is not one bag's folder: it has no metadata.yaml, and {len(parts)} .db3 or "

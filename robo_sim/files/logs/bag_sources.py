@@ -22,6 +22,10 @@ ENOUGH_MESSAGES = 200  # to have heard each publisher on a topic, even a slow on
 _LEAST_MOTION = 0.01  # in metres, or in a quaternion's parts; a standing odometry drifts less
 
 
+class SeveralWheelsError(InputError):
+    """The bag has more than one drive, and the user must choose."""
+
+
 class WheelSource(NamedTuple):
     """One topic, or the left counter's and the right one's. A counter's name is its topic."""
 
@@ -104,7 +108,7 @@ def find_wheels(bag: Bag, given: str, expected: WheelNames, truth: str = "") -> 
     elif heard:
         return _idle(bag, heard, expected)
     else:
-        raise InputError(
+        raise (SeveralWheelsError if left and right else InputError)(
             f"{bag.name}: which topics hold the wheels is unclear (it has "
             f"{', '.join(bag.types) or 'none'}); name a JointState or an Odometry with {_FLAG}, or "
             f"two integer topics as {_FLAG} LEFT,RIGHT"
@@ -146,12 +150,12 @@ def _joint_source(
     if not found:
         return None
     if len(topics := dict.fromkeys(joints.topic for joints, _ in found)) > 1:
-        raise InputError(
+        raise SeveralWheelsError(
             f"{bag.name}: has several topics: {', '.join(topics)}; choose one with {_FLAG}"
         )
     joints, names = found[0]
     if len(found) > 1:
-        raise InputError(
+        raise SeveralWheelsError(
             f"{bag.name}: the wheels on {joints.topic} could be "
             f"{', or '.join(str(names) for _, names in found)}; choose with the parameters "
             "left_wheel_joint and right_wheel_joint, or the *_wheel_names"
@@ -210,7 +214,7 @@ def _odometry(bag: Bag, truth: str) -> str:
         or topics
     )
     if len(topics) > 1:
-        raise InputError(
+        raise SeveralWheelsError(
             f"{bag.name}: has several topics: {', '.join(topics)}; choose one with {_FLAG}"
         )
     return topics[0] if topics else ""

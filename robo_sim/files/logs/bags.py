@@ -1,6 +1,8 @@
 """Encoder logs from bags, read as the odometry node would have heard them."""
 
+import contextlib
 import math
+import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats
+from robo_sim.core.geometry import Floats, wrap
 from robo_sim.core.kinematics import Reading, WheelGeometry
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
 from robo_sim.core.parameters import Parameters, wheel_joints
-from robo_sim.files.logs.bag_file import WRITTEN_BY_RUN, Bag, open_bag
+from robo_sim.files.logs.bag_file import Bag, open_bag
 from robo_sim.files.logs.bag_frames import Localiser
 from robo_sim.files.logs.bag_sources import WheelSource, find_wheels
 from robo_sim.files.logs.bag_wheels import BagWheels, pose_in
@@ -23,6 +25,7 @@ from robo_sim.files.robots.wheel_names import WheelNames
 
 TF_TYPES = ("TFMessage", "tfMessage")
 IMU_NAMES = ("imu", "imu/data", "imu/data_raw")
+_ENOUGH_ODOM = (5.0, 6.0)  # m and rad, which show its sizes well
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
 
 
@@ -50,8 +53,12 @@ def read_bag(
     references: Sequence[str] | None = None,
     *,
     with_scans: bool = False,
+    with_odom: bool = False,
 ) -> Log:
-    """Read wheels, truth and gyro; for a calibration, the first of `references` that it has."""
+    """Read wheels, truth and gyro; for a calibration, the first of `references` that it has.
+
+    `with_scans` adds any scans to the truth.
+    """
     with open_bag(path) as bag:
         wheels = find_wheels(bag, chosen.ticks, WheelNames(*wheel_joints(parameters)), chosen.truth)
         finders = {
@@ -77,14 +84,36 @@ def read_bag(
             )
         else:
             topics = {}
-            # Such a bag stands in for a real robot's, which has scans but no truth.
-            if WRITTEN_BY_RUN in bag.types and "scan" in references and not chosen.truth:
-                references = ["scan"] if finders["scan"]() else references
             for reference in references:
                 topics[reference] = finders[reference]()
                 if topics[reference] and reference != "tf":  # which may not hold map -> odom
                     break
+            if with_scans and topics.get("pose"):
+                with contextlib.suppress(InputError):  # which of several lidars is unclear
+                    topics["scan"] = finders["scan"]()
+        topics["odom"] = _odom_beside(bag, wheels) if with_odom else ""
         return _read(bag, parameters, geometry, wheels, topics)
+
+
+def read_wheels_and_odom(path: Path, parameters: Parameters, chosen: Topics) -> Log:
+    """Only until the robot has driven and turned enough. Raises InputError if it lacks either."""
+    with open_bag(path) as bag:
+        wheels = find_wheels(bag, chosen.ticks, WheelNames(*wheel_joints(parameters)), chosen.truth)
+        if not (odom := _odom_beside(bag, wheels)):
+            raise InputError(f"{path}: has no odom beside its wheels")
+        geometry = WheelGeometry.of(parameters)
+        return _read(bag, parameters, geometry, wheels, {"odom": odom}, _ENOUGH_ODOM)
+
+
+def _odom_beside(bag: Bag, wheels: WheelSource) -> str:
+    """The drive's own: in the wheels' namespace, and a controller's before a filter's."""
+    namespace = posixpath.dirname(wheels.topics[0])
+    topics = [topic for topic in bag.named(("Odometry",), "odom") if topic not in wheels.topics]
+    topics = [
+        topic for topic in topics if topic.startswith(posixpath.join(namespace, ""))
+    ] or topics
+    deepest = [t for t in topics if t.count("/") == max(other.count("/") for other in topics)]
+    return deepest[0] if len(deepest) == 1 and bag.types[wheels.topics[0]] != "Odometry" else ""
 
 
 def _read(
@@ -93,6 +122,7 @@ def _read(
     geometry: WheelGeometry,
     wheels: WheelSource,
     topics: dict[str, str],
+    enough: tuple[float, float] = (math.inf, math.inf),
 ) -> Log:
     name, ticks = bag.name, " and ".join(wheels.topics)
     truth, imu = topics.get("pose", ""), topics.get("gyro", "")
@@ -108,6 +138,8 @@ def _read(
     readings: list[Reading] = []
     poses: list[tuple[float, ...]] = []
     scans: list[Scan] = []
+    odometry: list[tuple[float, ...]] = []
+    driven = turned = 0.0
     is_odometry = "odom" in truth.rpartition("/")[2]
     origin = None  # subtracted while the stamps are still exact integers
     for topic, stamp, message in bag.messages(wheels.topics, *topics.values(), *statics, *located):
@@ -120,6 +152,13 @@ def _read(
         origin = stamp if origin is None else origin
         if topic in wheels.topics and (reading := source.take(topic, stamp - origin, message)):
             readings += pairing.add_ticks(reading) if imu else [reading]
+        if topic == topics.get("odom") and math.isfinite(sum(pose := pose_in(message))):
+            before = odometry[-1][1:] if odometry else pose
+            driven += math.dist(pose[:2], before[:2])
+            turned += abs(turn := wrap(pose[2] - before[2]))
+            odometry.append(((stamp - origin) * 1e-9, *pose[:2], before[2] + turn))
+            if driven > enough[0] and turned > enough[1]:
+                break
         if topic == truth:
             poses.append(((stamp - origin) * 1e-9, *pose_in(message)))
             is_odometry |= message.header.frame_id.endswith("odom")
@@ -146,11 +185,14 @@ def _read(
     for reference, rows in (("pose", poses), ("scan", scans), ("tf", localised.tolist())):
         stamps = [row[0] for row in rows]
         if stamps and (min(stamps) > time.max() or max(stamps) < time.min()):
-            raise ClockError(
+            cause = (
                 f"{name}: the stamps on {topics[reference]} are {stamps[0] - time[0]:.4g} s from "
-                f"those on {ticks}, so the two never overlap; they must share a clock",
-                reference,
+                f"those on {ticks}, so the two never overlap; they must share a clock"
             )
+            if not (reference == "scan" and poses):  # beside a truth, scans are only an extra
+                raise ClockError(cause, reference)
+            notes.append(f"the scans are left out: {cause}")
+            scans = []
     if scans and is_upside_down(mounts.in_root(scans[0].frame)):
         scans = [scan.mirrored() for scan in scans]
     log = assemble_log(
@@ -165,6 +207,7 @@ def _read(
     return replace(
         log,
         localised=localised - (time[0], 0.0, 0.0, 0.0),
+        odometry=np.reshape(sorted(odometry), (-1, 4)) - (time[0], 0.0, 0.0, 0.0),
         scans=[scan._replace(time=scan.time - time[0]) for scan in scans],
         poses_are_odometry=is_odometry,
         from_odometry=source.is_odometry,

@@ -87,6 +87,7 @@ class Log:
     # For calibration, at their own `rising` times. Rows are time, x, y and unwrapped yaw.
     poses: Floats = field(default_factory=lambda: np.empty((0, 4)))
     localised: Floats = field(default_factory=lambda: np.empty((0, 4)))  # by TF's map -> odom
+    odometry: Floats = field(default_factory=lambda: np.empty((0, 4)))  # the bag's own odom
     scans: Sequence[Scan] = ()
     poses_are_odometry: bool = False  # by their topic's name or their frame
     from_odometry: bool = False  # the wheels' angles are worked out from an odometry's poses

@@ -4,6 +4,7 @@ import os
 import re
 from typing import Any
 
+from robo_sim.core.kinematics import MULTIPLIERS
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import RULES
 from robo_sim.files.robots.other_nodes import Flat
@@ -23,7 +24,6 @@ _CONTROLLER = {
     "cmd_vel_timeout": ("cmd_vel_timeout",),
     "enable_stamped_cmd_vel": ("use_stamped_vel", "enable_stamped_cmd_vel"),
 }
-_MULTIPLIERS = ("left_wheel_radius", "right_wheel_radius", "wheel_separation")  # in SCALES' order
 _AXES = {"linear": "linear.x", "angular": "angular.z"}
 # Keys that diff_drive_controller has only in some distributions, whose defaults differ.
 _SINCE_JAZZY = re.compile(r".*\.max_(deceleration|acceleration_reverse)(_reverse)?")
@@ -50,8 +50,8 @@ def add_controller(found: Gathered, controller: Flat, flat: Flat) -> None:
     # A multiplier is its owner's word on how the true robot differs from the nominal one. The
     # controller divides each wheel's command by its own, and commands turns by the corrected track.
     gains = ("left_motor_gain", "right_motor_gain", "motor_turn_gain")
-    for name, scale, gain in zip(_MULTIPLIERS, SCALES, gains, strict=True):
-        if (size := abs(found.values.get(f"{name}_multiplier", 1.0))) != 1.0:
+    for name, scale, gain in zip(MULTIPLIERS, SCALES, gains, strict=True):
+        if (size := abs(found.values.get(name, 1.0))) != 1.0:
             found.add(**{scale: size, gain: rounded(1.0 / size) if "radius" in name else size})
     left, right = (
         _first(controller, f"{side}_wheel_names", f"{side}_wheel") for side in ("left", "right")

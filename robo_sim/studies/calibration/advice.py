@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from robo_sim.core.kinematics import WheelGeometry
+from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
 from robo_sim.core.odometry.twist import TwistEstimator
 from robo_sim.core.parameters import Parameters, changed
 from robo_sim.studies.calibration.model import Factors, is_far_off
 from robo_sim.studies.calibration.result import Calibration
 
 VALUES = ("left_wheel_radius", "right_wheel_radius", "wheel_separation")  # in Factors' order
-MULTIPLIERS = [f"{name}_multiplier" for name in VALUES]
 
 _AMCL_DISTANCE, _AMCL_TURN = 0.25, 0.2  # m and rad after which it updates
 _AMCL_MARGIN = 3.0  # deviations; a particle filter needs particles out in the tails

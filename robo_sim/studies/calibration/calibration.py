@@ -27,16 +27,17 @@ from robo_sim.studies.calibration.model import (
 from robo_sim.studies.calibration.motions import HOW_TO_DRIVE, UnreliableError
 from robo_sim.studies.calibration.references.kinds import REFERENCES
 from robo_sim.studies.calibration.references.scans import OnProgress, Scans
-from robo_sim.studies.calibration.result import Calibration
+from robo_sim.studies.calibration.result import Calibration, mean_errors
 from robo_sim.studies.calibration.solver import Fit
 from robo_sim.studies.calibration.start import WiringError
 
 METHODS: dict[str, Callable[[Fit, float], Estimate]] = {
-    "fit": lambda fit, _: Estimate.of(fit),
+    "fit": lambda fit, _: whole_runs.best_estimate(fit),
     "paths": lambda fit, _: whole_runs.by_paths(fit),
     "umbmark": whole_runs.by_umbmark,
 }
 _WIDEST = 0.1  # of a size; with a wider margin the parts of a drive contradict each other
+_MATCHING_BIAS = (0.001, 0.001, math.radians(0.1))  # in a mount; it is alike all along a drive
 _LEANING = 0.1  # of a correction; a localiser leans on the odometry, and understates its errors
 
 
@@ -52,7 +53,7 @@ def calibrate(
     """By the first reference that serves.
 
     `read` is given the references that are still to be tried. It need only read the first that a
-    log has.
+    log has. Scans that come with a true pose give the lidar's mount.
     """
     failures: dict[str, ClockError | UnreliableError] = {}
     untried, warned = list(references), list[str]()
@@ -74,13 +75,21 @@ def calibrate(
             except UnreliableError as error:
                 failures[name], warned = error, drive.warnings
             else:
+                if name == "pose" and all(map(REFERENCES["scan"].is_in, logs)):
+                    try:
+                        by_scans = _calibrate("scan", drive, parameters, "fit", side, on_progress)
+                        result = replace(result, by_scans=by_scans)
+                    except UnreliableError as error:
+                        failures["scan"] = error
                 passed = [f"{other} is no use here: {why}" for other, why in failures.items()]
                 return replace(result, warnings=[*passed, *drive.warnings, *result.warnings])
     if failures:
         name, failure = next(iter(failures.items()))
         if isinstance(failure, ClockError):
             raise failure
-        return Calibration("unreliable", name, str(failure), warned)
+        return Calibration(
+            "unreliable", name, str(failure), warned, isinstance(failure, WiringError)
+        )
     wanted = "ground truth or other reference" if len(references) > 1 else references[0]
     raise InputError(
         f"{logs[0].name}: has no {wanted}{' in common with the other logs' * (len(logs) > 1)} to "
@@ -111,7 +120,7 @@ def _calibrate(
         if reference == "pose":  # a true pose proves the mistake
             raise InputError(f"{drive.logs[0].name}: {error}") from None
         raise
-    estimate = METHODS[method](fit, side)
+    estimate = METHODS[method](fit, side) if reference == "pose" else Estimate.of(fit)
     doubts = estimate.margins(np.copy)[[SCALE, TRACK]] / estimate.unknowns[[SCALE, TRACK]]
     if not drive.is_taped and doubts.max() > _WIDEST:
         raise UnreliableError(
@@ -120,9 +129,11 @@ def _calibrate(
         )
     tolerance = kind.distance_tolerance * (SCALE in estimate.free)
     tolerance += kind.turn_tolerance * (TRACK in estimate.free)
-    stretches = verdict.stretches(estimate, fit)
+    is_better, length = verdict.judge(estimate, fit, kind)
+    stretches = verdict.stretches(estimate, fit, length)
+    of_offsets = Estimate.of(fit) if method == "fit" else estimate
     result = Calibration(
-        verdict="use" if verdict.is_better(estimate, fit, kind) else "keep",
+        verdict="use" if is_better else "keep",
         reference=reference,
         warnings=[
             *warnings.about_left_out(fit),
@@ -135,15 +146,19 @@ def _calibrate(
         scale_tolerance=tolerance,
         wheel_variance=fit.slip,
         hidden_variance=fit.hidden_slip,
-        lag=float(estimate.unknowns[LAG]),
+        lag=float(of_offsets.unknowns[LAG]),
         stretches=stretches,
         is_tested=bool(len(estimate.folds)),
         from_odometry=any(log.from_odometry for log in drive.logs),
         reading_interval=drive.interval,
     )
-    if (is_free := np.isin(MOUNT, estimate.free)).any():
-        x, y, yaw = estimate.unknowns[MOUNT].tolist()
-        margins = estimate.margins(np.copy)[MOUNT] + tolerance * np.abs((x, y, 0.0))
+    if drive.has_odometry:
+        by_wheels = verdict.stretches(estimate, fit, length, by_wheels=True)
+        result = replace(result, wheels_only_error=mean_errors(by_wheels)[0])
+    if (is_free := np.isin(MOUNT, of_offsets.free)).any():
+        x, y, yaw = of_offsets.unknowns[MOUNT].tolist()
+        margins = of_offsets.margins(np.copy)[MOUNT] + tolerance * np.abs((x, y, 0.0))
+        margins += np.multiply(_MATCHING_BIAS, bool(scans))
         mount = (x, y, wrap(yaw) if fit.motions.has_headings else None)
         result = replace(result, mount=mount, mount_margins=_known(margins, is_free))
     if scans:

@@ -91,6 +91,13 @@ class Drive:
         # No size can be known more closely than this share of it.
         blur = 0.0 if self.is_taped else _BLUR * min(self.interval, 1.0) ** 2
         self.resolution = self.tick / (self.way or 1.0) + blur
+        self._odometry = np.vstack(
+            [
+                np.add(log.odometry, (at, 0, 0, 0))
+                for log, at in zip(logs, self.offsets, strict=True)
+            ]
+        )
+        self.has_odometry = all(len(log.odometry) > 1 for log in logs)
         self._path = functools.lru_cache(maxsize=2)(self._follow)
 
     def rolled_at(self, times: Floats) -> Floats:
@@ -118,17 +125,31 @@ class Drive:
         """The positions and headings that the sensor would report with these stamps."""
         times = stamps - unknowns[LAG]
         x, y, yaw = (np.interp(times, self.time, row) for row in self._path(Factors.of(unknowns)))
-        places = x + 1j * y + complex(unknowns[MOUNT_X], unknowns[MOUNT_Y]) * np.exp(1j * yaw)
-        return places, yaw + unknowns[MOUNT_YAW] + unknowns[GYRO_BIAS] * stamps
+        places, yaws = _mounted(unknowns, x, y, yaw)
+        return places, yaws + unknowns[GYRO_BIAS] * stamps
 
     def steps(self, unknowns: Floats, starts: Floats, ends: Floats) -> Floats:
         """The sensor's motions between these stamps."""
         return steps_between(*self.sensor(unknowns, starts), *self.sensor(unknowns, ends))
 
+    def recorded_steps(self, unknowns: Floats, stamps: Floats) -> Floats:
+        """The sensor's motions from each stamp to the next, by the logs' own odometry."""
+        time, *path = self._odometry.T
+        places, yaws = _mounted(
+            unknowns, *(np.interp(stamps - unknowns[LAG], time, p) for p in path)
+        )
+        yaws += unknowns[GYRO_BIAS] * stamps
+        return steps_between(places[:-1], yaws[:-1], places[1:], yaws[1:])
+
     def _follow(self, factors: Factors) -> Floats:
         left, right = np.diff(self._wheels) * ((factors.left,), (factors.right,))
         path = follow_arcs(Pose(), *body_motion(left, right, factors.track * self.track))
         return np.ascontiguousarray(path.T)
+
+
+def _mounted(unknowns: Floats, x: Floats, y: Floats, yaw: Floats) -> tuple[Complexes, Floats]:
+    offset = complex(unknowns[MOUNT_X], unknowns[MOUNT_Y])
+    return x + 1j * y + offset * np.exp(1j * yaw), yaw + unknowns[MOUNT_YAW]
 
 
 def steps_between(starts: Complexes, yaws: Floats, ends: Complexes, end_yaws: Floats) -> Floats:

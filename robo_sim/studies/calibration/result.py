@@ -19,7 +19,7 @@ class Stretch(NamedTuple):
 
     rolled: Floats
     reference: Floats
-    before: Floats
+    before: Floats  # by the recorded odometry, if the logs have one
     after: Floats  # each step is by a fit that left it out
 
     def end_errors(self) -> list[float]:
@@ -42,6 +42,7 @@ class Calibration:
     reference: str
     reason: str = ""  # why it is unreliable, and how to drive
     warnings: list[str] = field(default_factory=list)
+    is_miswired: bool = False  # the wheels' readings are known to be wrong, by the `reason`
     factors: Factors = field(default_factory=Factors)
     margins: Sequence[float | None] = (None,) * 3
     scale_tolerance: float = 0.0  # what the margins allow for the reference's own scale
@@ -53,10 +54,19 @@ class Calibration:
     sweep: int = 0  # the order of a lidar's beams in time: 1 as listed, -1 backwards, 0 at once
     stretches: Sequence[Stretch] = ()
     is_tested: bool = False  # on data that was left out; one or two runs are too few for that
+    wheels_only_error: float | None = (
+        None  # with the old values, if `before` is a recorded odometry
+    )
+    by_scans: "Calibration | None" = None  # beside a true pose, for the lidar's mount
     overlays: Sequence[Floats] = ()  # scans' points, placed before and after
     scan: Scan | None = None  # one, if scans were the reference
     from_odometry: bool = False
     reading_interval: float = 0.02
+
+    @property
+    def lidar(self) -> "Calibration | None":
+        """The calibration whose `mount`, `sweep` and `overlays` are the lidar's."""
+        return self if self.scan else self.by_scans
 
     @property
     def shows_sizes(self) -> bool:

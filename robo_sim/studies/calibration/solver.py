@@ -20,6 +20,7 @@ FEWEST_STEPS = 8  # to size each kind of noise; with fewer, all is put down to s
 WEAK_PRIOR = np.array((1.0, 0.2, 1.0, 0.5, 0.5, 2.0, 0.5, 0.03))
 
 _OUTLIER = 7.5  # times the median residual, which is 5 deviations
+_EXPLAINED, _UNKNOWN_NOISE = 4.0, 1e-9  # deviations; and each one before the noise is sized
 _BLOCKED = 0.6  # of the way; to miss that much is never noise, even if most steps do
 # The first rounds start far off. For each, by how much any step may miss: a share of its length,
 # and metres for each radian that it turns, while the mount is unknown.
@@ -39,7 +40,7 @@ class Fit:
         self.drive, self.motions, self.free = drive, motions, free
         self.unknowns, self.stamps = start.copy(), motions.stamps
         self._heading_errors = np.zeros(len(motions.stamps))
-        deviations = np.ones_like(motions.steps)
+        deviations = np.full_like(motions.steps, _UNKNOWN_NOISE)
 
         def whitened(values: Floats) -> Floats:
             of_steps = self.noise.whiten(self.residuals(self.with_values(values)))
@@ -105,7 +106,9 @@ class Fit:
                 * np.abs(uniform_filter1d(values * inliers[:, None], count, 0, mode="constant"))
                 for values in (misses, self.rolled[:, None], predicted[:, 2:], deviations)
             )
-            unusual = _OUTLIER * np.median(miss[inliers] / deviation[inliers], axis=0) * deviation
+            usual = np.median(miss[inliers] / deviation[inliers], axis=0)
+            # To drop a step that the noise explains would leave its neighbour's opposite miss in.
+            unusual = np.maximum(_OUTLIER * usual, _EXPLAINED / math.sqrt(count)) * deviation
             if count == window:
                 unusual = np.minimum(unusual, _BLOCKED * length)
             allowed = share * np.maximum(length, track) + lever * turn * (1.0, 1.0, 0.0)

@@ -19,10 +19,10 @@ from robo_sim.studies.calibration.model import (
 from robo_sim.studies.calibration.noise import STAMP
 from robo_sim.studies.calibration.result import TAPE_ERROR, Stretch, mean_errors
 from robo_sim.studies.calibration.solver import Fit
+from robo_sim.studies.calibration.whole_runs import noticeable_offsets
 
 _NOTICEABLE_SHARE = 0.05  # of a log's way
-_NOTICEABLE_OFFSET, _NOTICEABLE_ANGLE = 0.05, math.radians(1.0)  # of the track; rad
-_NOTICEABLE_LAG, _NOTICEABLE_JITTER = 0.1, 0.03  # s
+_NOTICEABLE_JITTER = 0.03  # s
 _DISAGREEING, _NOTICEABLE_DOUBT = 8.0, 0.015  # a margin, in the noise's deviations and as a share
 _NAMED_LOGS = 3
 _LITTLE_HELP = 0.7  # of the error, left after the fit
@@ -75,15 +75,14 @@ def about_reference(fit: Fit, reference: str, method: str) -> Iterator[str]:
     estimate = Estimate.of(fit)
     outcome = "the fit allows for that" if method == "fit" else f"{method} ignores that, unlike fit"
     x, y, yaw, lag = estimate.unknowns[[*MOUNT, LAG]]
-    at_least = np.abs((x, y, wrap(yaw), lag)) - estimate.margins(np.copy)[[*MOUNT, LAG]]
+    *is_off_axle, is_late = noticeable_offsets(fit)
     jitter = math.sqrt(fit.noise.variances[STAMP])
-    if LAG in fit.free and (at_least[3] > _NOTICEABLE_LAG or jitter > _NOTICEABLE_JITTER):
+    if LAG in fit.free and (is_late or jitter > _NOTICEABLE_JITTER):
         yield (
             f"the {reference} stamps are {abs(lag):.2f} s {'early' if lag < 0.0 else 'late'} "
             f"against the wheels', a lag that varies by {jitter:.2f} s; {outcome}"
         )
-    offset = _NOTICEABLE_OFFSET * estimate.unknowns[TRACK] * fit.drive.track
-    if reference == "pose" and (at_least[:3] > (offset, offset, _NOTICEABLE_ANGLE)).any():
+    if reference == "pose" and any(is_off_axle):
         yield (
             f"the truth is {round(100 * x, 1) + 0.0} cm ahead of the axle, "
             f"{round(100 * y, 1) + 0.0} cm to the left "

@@ -1,6 +1,6 @@
 """The methods that trust each run's first pose, and hold the odometry's whole path against it.
 
-They know of no mount or lag. Whole runs are left out in turn for their intervals.
+Whole runs are left out in turn for their intervals.
 """
 
 import math
@@ -8,13 +8,16 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.special import chdtri
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats
+from robo_sim.core.geometry import Flags, Floats, wrap
 from robo_sim.studies.calibration.intervals import FEWEST_PARTS, PARTS, Estimate
 from robo_sim.studies.calibration.model import (
     AS_GIVEN,
     IMBALANCE,
+    LAG,
+    MOUNT,
     SMALLEST_FACTOR,
     TRACK,
     Drive,
@@ -22,11 +25,17 @@ from robo_sim.studies.calibration.model import (
     steps_between,
 )
 from robo_sim.studies.calibration.motions import UnreliableError
+from robo_sim.studies.calibration.noise import HEADING, POSITION
 from robo_sim.studies.calibration.solver import Fit
 
 # A square may be so many sides too long or short, and may lack its last turn.
 _SIDES_OFF, _TURNS = 0.6, (1.25 * math.pi, 2.5 * math.pi)
 _MOST_POSES = 20_000  # in all; more add time and nothing else
+_NOTICEABLE_OFFSET, _NOTICEABLE_ANGLE = 0.05, math.radians(1.0)  # of the track; rad
+_NOTICEABLE_LAG = 0.1  # s
+_SHARP = 0.01  # rad, and of the track: the most noise in a first pose that a whole path can rest on
+_MISHAP = 0.15  # of the track; a run that misses by more where the fit left it out is broken
+_LAGS, _CHANCE = 10, 1e-3  # of the Ljung-Box test
 
 
 class Run:
@@ -49,24 +58,88 @@ class Run:
         return self._shifts - self.drive.steps(unknowns, self._stamps[:1], self._stamps)[:, :2]
 
 
+def best_estimate(fit: Fit) -> Estimate:
+    """The fit's own, unless the residuals refute its noise model and whole paths can stand in.
+
+    The fit takes a step's miss for slip, which stays, or for one sample's error. Real runs also
+    have misses that last a while and then go: a drifting clock, a caster that swings round. The
+    fit then hangs on the few steps at the runs' ends. Whole paths need no noise model.
+    """
+    by_parts = Estimate.of(fit)
+    if not _has_whole_runs(fit) or _are_independent(fit):
+        return by_parts
+    try:
+        by_runs = _by_paths(fit, noticeable_offsets(fit))
+    except (InputError, UnreliableError):  # a run's counts break off
+        return by_parts
+    gap = by_runs.unknowns - fit.unknowns
+    gap[TRACK + 1 :] = 0.0
+    if not len(by_runs.folds):  # two runs are too few to leave one out
+        by_runs = by_parts._replace(unknowns=fit.unknowns + gap, folds=by_parts.folds + gap)
+    # The intervals are to hold both estimates of the wheels.
+    return by_runs._replace(covariance=fit.covariance + 0.25 * np.outer(gap, gap))
+
+
+def noticeable_offsets(fit: Fit) -> Flags:
+    """Whether the reference is clearly off the axle in x, y and yaw, and off the wheels' clock."""
+    x, y, yaw, lag = fit.unknowns[[*MOUNT, LAG]]
+    at_least = np.abs((x, y, wrap(yaw), lag)) - Estimate.of(fit).margins(np.copy)[[*MOUNT, LAG]]
+    offset = _NOTICEABLE_OFFSET * fit.unknowns[TRACK] * fit.drive.track
+    return np.asarray(at_least > (offset, offset, _NOTICEABLE_ANGLE, _NOTICEABLE_LAG))
+
+
+def _has_whole_runs(fit: Fit) -> bool:
+    """Several, each unbroken, and under a sharp pose with a heading."""
+    drive, track = fit.drive, fit.unknowns[TRACK] * fit.drive.track
+    if len(drive.logs) < 2 or drive.is_taped:
+        return False
+    runs, noise = drive.run_at(fit.stamps), np.sqrt(fit.noise.variances[[HEADING, POSITION]])
+    is_inside = runs[1:] == runs[:-1]
+    misses = (fit.motions.steps - fit.predicted(fit.unknowns)) * (1.0, 1.0, 0.5 * track)
+    left_out = np.where((is_inside & ~fit.is_used)[:, None], misses, 0.0)  # NaN at a break
+    sums = [np.cumsum(left_out[runs[1:] == run], axis=0) for run in np.unique(runs)]
+    is_unbroken = np.all(np.abs(np.concatenate(sums)) < _MISHAP * track)
+    return bool(is_unbroken and np.all(noise < _SHARP * np.array((1.0, track))))
+
+
+def _are_independent(fit: Fit) -> bool:
+    """The Ljung-Box test of the whitened residuals, ahead, aside and in turning together."""
+    white = fit.noise.whiten(fit.residuals(fit.unknowns)).reshape(-1, 3)[fit.is_used]
+    products = [np.sum(white[lag:] * white[:-lag], axis=0) for lag in range(1, _LAGS + 1)]
+    correlations = np.array(products) / (np.sum(white**2, axis=0) + 1e-30)
+    return bool(len(white) * np.sum(correlations**2) < chdtri(correlations.size, _CHANCE))
+
+
 def by_paths(fit: Fit) -> Estimate:
-    """Plain least squares on the positions. It takes up some flaws that the model lacks."""
-    free = [index for index in fit.free if index <= TRACK]
+    """Least squares on the positions, of a reference that is on the axle and on time."""
     if len(fit.drive.logs) < FEWEST_PARTS:
         raise InputError(f"--method paths needs at least {FEWEST_PARTS} runs")
+    return _by_paths(fit, np.zeros(4, dtype=bool))
+
+
+def _by_paths(fit: Fit, has_offsets: Flags) -> Estimate:
+    free, start = [index for index in fit.free if index <= TRACK], fit.unknowns.copy()
+    start[[*MOUNT, LAG]] *= has_offsets
+    runs = [Run(fit.drive, number) for number in range(len(fit.drive.logs))]
 
     def with_values(values: Floats) -> Floats:
-        unknowns = np.array(AS_GIVEN)
+        unknowns = start.copy()
         unknowns[free] = values
         return unknowns
 
-    def solve(runs: list[Run]) -> Floats:
-        def residuals(values: Floats) -> Floats:
-            return np.concatenate([run.errors(with_values(values)) for run in runs]).ravel()
+    def residuals(values: Floats) -> Floats:
+        return np.concatenate([run.errors(with_values(values)) for run in runs]).ravel()
 
-        return with_values(least_squares(residuals, fit.unknowns[free]).x)
+    solution = least_squares(residuals, start[free], method="lm")
+    owners = np.repeat(np.arange(len(runs)), [run.errors(start).size for run in runs])
 
-    return _estimate(fit, free, solve)
+    def solve(chosen: list[Run]) -> Floats:
+        """One Gauss-Newton step from the solution for all runs."""
+        rows = np.isin(owners, [runs.index(run) for run in chosen])
+        step = np.linalg.lstsq(solution.jac[rows], solution.fun[rows], rcond=None)[0]
+        return with_values(solution.x - step)
+
+    return _estimate(fit, runs, free, solve)
 
 
 def check_squares(drive: Drive, side: float) -> None:
@@ -102,11 +175,14 @@ def by_umbmark(fit: Fit, side: float) -> Estimate:
         unknowns[IMBALANCE] = fit.drive.track * unknowns[TRACK] * math.sin(0.5 * bend) / side
         return unknowns
 
-    return _estimate(fit, [IMBALANCE, TRACK], solve)
+    return _estimate(
+        fit, [Run(fit.drive, n) for n in range(len(fit.drive.logs))], [IMBALANCE, TRACK], solve
+    )
 
 
-def _estimate(fit: Fit, free: list[int], solve: Callable[[list[Run]], Floats]) -> Estimate:
-    runs = [Run(fit.drive, number) for number in range(len(fit.drive.logs))]
+def _estimate(
+    fit: Fit, runs: list[Run], free: list[int], solve: Callable[[list[Run]], Floats]
+) -> Estimate:
     folds = np.array(
         [
             solve([run for number, run in enumerate(runs) if number % PARTS != part])

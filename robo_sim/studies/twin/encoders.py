@@ -1,22 +1,19 @@
-"""What the wheels' readings tell by themselves: their rate, their steps, the odometry's sizes."""
+"""What the wheels' readings tell by themselves: their rate and their steps."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from robo_sim.core.geometry import Floats
-from robo_sim.core.kinematics import body_motion, counts_radians
+from robo_sim.core.kinematics import counts_radians
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.bag_commands import Traffic
-from robo_sim.studies.twin.drive import Drive, drive_of
+from robo_sim.studies.twin.drive import Drive
 from robo_sim.studies.twin.sources import Finding, rounded
 
 _FINEST_STEP = 1e-4  # rad; angles that were sent as 32-bit floats are about this coarse
 _FEWEST_STEPS = 50  # changes of an angle; fewer could share a divisor by chance
 _OFF_STEP = 0.1  # of a step, for nearly all changes
-_SIZE_WINDOW = 1.0  # s; long, since odom and the joint states needn't be stamped alike
-_CLEAR_SPEED, _CLEAR_TURN = 0.02, 0.1  # m/s and rad/s; slower motion gives no ratio
 
 
 def encoder_findings(traffic: Traffic, drive: Drive, parameters: Parameters) -> dict[str, Finding]:
@@ -45,26 +42,3 @@ def _ticks_per_revolution(angles: Floats) -> float | None:
     if np.quantile(np.abs(changes / step - counts), 0.95) > _OFF_STEP or len(gaps) < 3:
         return None
     return float(round(math.tau / step))
-
-
-def odometrys_sizes(traffic: Traffic, parameters: Parameters) -> dict[str, Finding]:
-    """The nominal radius and track with which the robot's odom follows its joint states."""
-    drive = drive_of(traffic, parameters)
-    odometry = drive_of(replace(traffic, wheels=traffic.odometry), parameters)
-    if not (drive and odometry and traffic.source and traffic.source.in_radians):
-        return {}
-    windows = drive.windows(_SIZE_WINDOW)
-    windows = windows.chosen(windows.ends < odometry.time[-1])
-    speeds = (item.speeds(windows) for item in (drive, odometry))
-    ours, its = (body_motion(left, right, parameters.wheel_separation) for left, right in speeds)
-    by_distance, by_turn = (
-        float(np.median(theirs[clear] / own[clear])) if (clear := np.abs(own) > least).any() else 0
-        for own, theirs, least in zip(ours, its, (_CLEAR_SPEED, _CLEAR_TURN), strict=True)
-    )
-    sizes = {}
-    if by_distance > 0.0:
-        sizes["wheel_radius"] = parameters.wheel_radius * by_distance
-        if by_turn > 0.0:
-            sizes["wheel_separation"] = parameters.wheel_separation * by_distance / by_turn
-    how = "what odom makes of the joint states"
-    return {name: Finding(rounded(size), how) for name, size in sizes.items()}

@@ -54,10 +54,13 @@ def lidar_values(scans: Iterable[tuple[float, Any]]) -> dict[str, Any]:
     columns = dict(zip(_Header._fields, table.T, strict=True))
     usual = _Header(*np.median(table, axis=0).tolist())
     noise = range_noise(samples)
-    # A noisy lidar never measures the same twice, so then a repeat is one scan sent again.
-    is_new = columns["is_repeat"] == 0.0 if noise else slice(None)
+    # A repeat is one scan sent again, unless an exact lidar has stood still all the time.
+    is_new = columns["is_repeat"] == 0.0
+    is_new |= not noise and is_new.sum() < _RATE_WINDOW
+    stamps = columns["stamp"][is_new]
+    stamps = stamps[np.sort(np.unique(stamps, return_index=True)[1])]
     found = {
-        "scan_rate": _rate(columns["stamp"][is_new]) or _rate(columns["recorded"][is_new]),
+        "scan_rate": _rate(stamps) or _rate(columns["recorded"][is_new]),
         **_beams(columns["beams"]),
         **_angles(usual),
         **_range_limits(usual, samples),

@@ -7,20 +7,20 @@ it stays back unless the parts that are held out follow the real wheels clearly 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
 
 from robo_sim.core.geometry import Floats, clamp
 from robo_sim.core.kinematics import wheel_motion
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.parameters import Parameters, changed
 from robo_sim.studies.twin.drive import WINDOW, Drive
 from robo_sim.studies.twin.motor_model import LONGEST_DELAY, MotorModel
 from robo_sim.studies.twin.parts import Sample, Split
 from robo_sim.studies.twin.sources import Finding, rounded
 
-Values = dict[str, float]
+Values = dict[str, Any]
 
 
 class _Range(NamedTuple):
@@ -30,13 +30,14 @@ class _Range(NamedTuple):
 
 
 ACCELERATION, SPEED, TIMEOUT = "max_wheel_acceleration", "max_wheel_speed", "cmd_vel_timeout"
-GAIN, TURN_GAIN = "motor_gain", "motor_turn_gain"
+GAIN, TURN_GAIN, LEFT_GAIN = "motor_gain", "motor_turn_gain", "left_motor_gain"
 LAG, DELAY = "motor_time_constant", "command_latency"
 # In the order in which they are put back: what few robots need goes first.
 MOTOR_VALUES = {
     ACCELERATION: _Range(0.02, 100.0, 0.005),
     SPEED: _Range(0.01, 50.0, 0.001),
     TIMEOUT: _Range(0.05, 600.0, 0.02),
+    LEFT_GAIN: _Range(0.1, 9.9, 0.001),
     TURN_GAIN: _Range(0.1, 9.9, 0.003),
     GAIN: _Range(0.1, 9.9, 0.002),
     LAG: _Range(0.0, 2.0, 0.003),
@@ -50,6 +51,10 @@ _CLEARLY_WORSE = 1.02  # times the error; less is luck, or too little to matter
 _FAR_WORSE = 1.1  # the same for a limit: a false one would hinder all later drives
 _OUTLIER = 0.1  # of the usual speed; a larger error, as of a blocked robot, counts less
 _UNEXPLAINED = 0.5  # of the motion; with a larger error, something else drove the robot
+
+
+class UnexplainedError(Exception):
+    """Something other than the commands drove the robot."""
 
 
 def _speed_and_turn(wheels: Floats) -> Floats:
@@ -68,7 +73,7 @@ class _Trial:
 
     def misses(self, values: Values) -> Floats:
         """In speed and in turning, all in m/s."""
-        parameters = replace(self._start, **values)  # type: ignore[arg-type]
+        parameters = replace(self._start, **values)
         speeds = np.hstack([model.speeds(parameters) for model in self._models])
         return _speed_and_turn(speeds - self.real)
 
@@ -112,16 +117,18 @@ class _Trial:
 
 def motor_findings(split: Split, start: Parameters) -> tuple[dict[str, Finding], list[str]]:
     """The values that do better than those of `start`, and why the others stay."""
+    lifted = _passed_limits(split, start)
+    start = changed(start, {name: finding.value for name, finding in lifted.items()})
     trials = fitting, judging = _Trial(split.fitted, start), _Trial(split.judging, start)
     drives = [drive for drive, _ in split.fitted]
     fastest_command = _fastest_command(drives, start.wheel_separation * start.motor_turn_gain)
     silence = max(map(_longest_silence, drives))
     values, free = _fit_all(fitting, start, fastest_command, silence)
     if not judging.is_explained_by(values):
-        return {}, [
-            "the commands don't explain how the wheels turned, so the motors stay as they were; "
-            "did something else drive the robot, or are its wheels swapped or reversed?"
-        ]
+        raise UnexplainedError(
+            "the commands don't explain how the wheels turned: did something else drive the robot, "
+            "or are its wheels swapped or reversed? Record the cmd_vel that the base itself gets"
+        )
 
     unlimited = {
         ACCELERATION: Finding(0.0, "the wheels met no limit"),
@@ -141,7 +148,7 @@ def motor_findings(split: Split, start: Parameters) -> tuple[dict[str, Finding],
         ):
             values, free, found[name] = simpler, others, limitless
     if judging.error({}) <= _CLEARLY_WORSE * judging.error(values):
-        return {}, [
+        return lifted, [
             "the motors stay as they were: no other values do better on the commands that were "
             "held out. Either they are right, or the drive has too few starts, stops and turns",
         ]
@@ -152,7 +159,17 @@ def motor_findings(split: Split, start: Parameters) -> tuple[dict[str, Finding],
         found[DELAY] = found[DELAY]._replace(value=steps / start.physics_rate)
     kept = ", ".join(name for name in reversed(MOTOR_VALUES) if name not in found)
     why = f"no other value does better on the commands that were held out, so these stay: {kept}"
-    return found, [why] if kept else []
+    return lifted | found, [why] if kept else []
+
+
+def _passed_limits(split: Split, start: Parameters) -> dict[str, Finding]:
+    """A controller's stated limits that the robot didn't keep to, each set to none."""
+    trial = _Trial(split.fitted, start)
+    return {
+        name: Finding((0.0, 0.0), "the wheels met no such limit")
+        for name in ("cmd_vel_max_velocity", "cmd_vel_max_acceleration")
+        if any(getattr(start, name)) and _FAR_WORSE * trial.error({name: (0, 0)}) < trial.error({})
+    }
 
 
 def _as_good(
@@ -176,7 +193,7 @@ def _fit_all(
     values = {name: getattr(start, name) for name in MOTOR_VALUES}
     values |= {SPEED: fastest_command, ACCELERATION: 0.0}
     values = trial.best(values, DELAY, np.arange(0.0, LONGEST_DELAY, 0.1))
-    free = [TURN_GAIN, GAIN, LAG, DELAY]
+    free = [LEFT_GAIN, TURN_GAIN, GAIN, LAG, DELAY]
     if timeouts := [timeout for timeout in _TIMEOUTS if timeout + WINDOW < silence]:
         values = trial.best(values, TIMEOUT, [start.cmd_vel_timeout, 0.0, *timeouts])
         free += [TIMEOUT] if 0.0 < values[TIMEOUT] < silence - WINDOW else []

@@ -15,6 +15,8 @@ from robo_sim.core.world.world import TrueWorld
 from robo_sim.studies.twin.drive import Drive, Windows
 from robo_sim.studies.twin.parts import Sample
 
+_CLOSE, _BETTER = 0.2, 0.8  # the twin's error: as a share of the motion, and of the error before
+_HALF_TRACK = 0.1  # m
 _LONGEST_WAIT = 30.0  # s; a pause in the recording is cut to this, since nothing is compared in it
 
 
@@ -49,6 +51,16 @@ class Proof(NamedTuple):
     before: Match
     after: Match
     comparisons: list[Comparison]
+
+    def is_convincing(self) -> bool:
+        """Whether the twin follows the real robot closely, or at least better than before."""
+        standing = _match(self.comparisons, [0.0 * item.real for item in self.comparisons])
+        # Turn rates count by the speeds that they give the wheels of a small robot.
+        before, after, motion = (
+            math.hypot(match.speed_rms, _HALF_TRACK * match.turn_rate_rms)
+            for match in (self.before, self.after, standing)
+        )
+        return after < max(_CLOSE * motion, _BETTER * before)
 
 
 def prove(

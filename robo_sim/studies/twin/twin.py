@@ -9,23 +9,26 @@ from typing import Any
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.kinematics import WheelGeometry
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
+from robo_sim.core.parameters import Parameters, changed
 from robo_sim.core.sim.motors import top_speed
 from robo_sim.files.logs.bag_commands import Traffic, read_traffic
 from robo_sim.files.logs.bag_reader import is_bag
 from robo_sim.files.logs.bags import Topics, read_bag
 from robo_sim.files.logs.log import Log
+from robo_sim.files.robots.robot_values import SCALES
 from robo_sim.studies.calibration.calibration import calibrate
 from robo_sim.studies.calibration.model import is_far_off
 from robo_sim.studies.calibration.references.kinds import REFERENCES
 from robo_sim.studies.calibration.result import Calibration
+from robo_sim.studies.calibration.start import WiringError
+from robo_sim.studies.recorded_odometry import recorded_odometry
 from robo_sim.studies.twin import wheels
 from robo_sim.studies.twin.drive import Drive, drive_of
-from robo_sim.studies.twin.encoders import encoder_findings, odometrys_sizes
+from robo_sim.studies.twin.encoders import encoder_findings
 from robo_sim.studies.twin.gyro import gyro_findings, heading_by_gyro
 from robo_sim.studies.twin.lidar import lidar_values
-from robo_sim.studies.twin.motors import MOTOR_VALUES, SPEED, motor_findings
+from robo_sim.studies.twin.motors import MOTOR_VALUES, SPEED, UnexplainedError, motor_findings
 from robo_sim.studies.twin.parts import split
 from robo_sim.studies.twin.proof import Proof, prove, real_motion
 from robo_sim.studies.twin.sources import Finding, Sources, rounded
@@ -39,14 +42,16 @@ _OF_THE_ROBOT = (
     "gyro_noise_density", "gyro_bias_std", "scan_pose", "scan_rate", "scan_beams",
     "scan_field_of_view", "scan_range_max", "scan_noise_std", "scan_dropout",
 )  # fmt: skip
+_SAME_SIZE = 1e-3  # relative
 _TOP_SPEED_WINDOW = 1.0  # s; long, so that no stamp's jitter looks like speed
 _TOP_SPEED_DOUBT = 1.02  # what jitter still adds
 
 
 @dataclass(frozen=True)
 class Twin:
-    """`values` go into the parameter file."""
+    """`values` go into the parameter file, unless there is a `reason` not to rely on them."""
 
+    reason: str
     values: dict[str, Any]
     sources: dict[str, str]
     defaults: list[str]
@@ -66,35 +71,48 @@ def make_twin(
     for source, values in below:
         start.state(source, values)
         sources.state(source, values)
-    warnings = state_files(sources, paths, topics, above, xacro_arguments)
+    warnings, has_controller = state_files(sources, paths, topics, above, xacro_arguments)
     for source, values in above:
         start.state(source, values)
-    bags = _Bags([path for path in paths if is_bag(path)], sources, topics)
+    bags = _Bags([path for path in paths if is_bag(path)], sources, topics, has_controller)
     proof = bags.measure(start.parameters())
     warnings += bags.warnings + sources.left_out
     sources.parameters()
-    if len(sources) == len(start):
+    if len(sources) == len(start) and not bags.faults:
         cause = f" ({'; '.join(warnings[:2])})" if warnings else ""
         raise InputError(f"{', '.join(map(str, paths))}: nothing here describes a robot{cause}")
     # ROS can't read an empty list, and it is the default anyway.
     values = {name: value for name, value in sources.values.items() if value != ()}
     is_set = {*values, *(["footprint"] if values.get("robot_radius") else [])}
     return Twin(
+        "; ".join(bags.faults),
         values,
-        {name: sources.source_of(name) for name in values},
+        {name: _with_short_paths(sources.source_of(name), paths) for name in values},
         [name for name in _OF_THE_ROBOT if name not in is_set],
         proof,
         [*dict.fromkeys(warnings), *sources.disagreements()],
     )
 
 
-class _Bags:
-    """Each step adds what the bags show of one part to `sources`."""
+def _with_short_paths(source: str, paths: Sequence[Path]) -> str:
+    """Each file by its name alone, unless another has that name too."""
+    names = [path.name for path in paths]
+    for path in sorted(paths, key=lambda path: -len(str(path))):
+        if path.name and names.count(path.name) == 1:
+            source = source.replace(str(path), path.name)
+    return source
 
-    def __init__(self, paths: Sequence[Path], sources: Sources, topics: Topics) -> None:
-        self._sources, self._topics = sources, topics
+
+class _Bags:
+    """Each step adds what the bags show of one part to `sources`, or why no twin comes of them."""
+
+    def __init__(
+        self, paths: Sequence[Path], sources: Sources, topics: Topics, has_controller: bool
+    ) -> None:
+        self._sources, self._topics, self._has_controller = sources, topics, has_controller
         self._unstated = [name for name in _SIZES if name not in sources.values]
         self.warnings: list[str] = []
+        self.faults: list[str] = []
         self.drives: dict[str, Drive] = {}
         self._sweeping = ""  # the bags whose scans the calibration found to be bent by motion
         # The longest comes last, and so wins, in whatever order they were named.
@@ -110,12 +128,18 @@ class _Bags:
     def measure(self, before: Parameters) -> Proof | None:
         """The order matters: motors are measured in nominal metres, the gyro against the twin."""
         for traffic in self._traffic:
-            sizes = odometrys_sizes(traffic, self._sources.parameters())
-            self._size(traffic.name, sizes)
-            self.warnings += wheels.about_odometry(sizes, self._sources.parameters(), traffic.name)
+            self._take_odometrys_sizes(traffic.name)
         self._make_drives()
+        self.faults += filter(None, (traffic.ambiguity for traffic in self._traffic))
         true = self._wheels()
-        proof = self._motors(true, before)
+        if self.faults:  # nothing is fitted to wheels that are unknown, or known to be wrong
+            self.drives.clear()
+        proof = None if self.faults else self._motors(true, before)
+        if proof and not (self.faults or proof.is_convincing()):
+            self.faults.append(
+                "on commands that were left out, the twin follows the robot no better than before; "
+                "record many starts, stops and turns on open floor"
+            )
         expected = {item.drive.name: item.after[1] for item in proof.comparisons} if proof else {}
         for traffic in self._traffic:
             found = {n: Finding(v, "the scans") for n, v in lidar_values(traffic.scans).items()}
@@ -131,6 +155,32 @@ class _Bags:
         self._add_unstated_sweep()
         self._allow_scan_rate()
         return proof
+
+    def _take_odometrys_sizes(self, bag: str) -> None:
+        """They win over a description's, but not over a controller's file or an option."""
+        sources, how = self._sources, "what odom makes of the wheels"
+        if not (odom := recorded_odometry(Path(bag), sources.parameters(), self._topics)):
+            return
+        found = {name: Finding(value, how) for name, value in odom.values.items()}
+        self._size(bag, found)
+        robot = changed(sources.parameters(), dict.fromkeys(MULTIPLIERS, 1.0) | odom.values)
+        used = np.abs(WheelGeometry.of(robot))
+        if np.allclose(used, np.abs(WheelGeometry.of(sources.parameters())), rtol=_SAME_SIZE):
+            return
+        if odom.is_aided:
+            self.warnings.append(
+                f"{bag}: the heading of its odom doesn't come from the wheels alone; set use_gyro "
+                "for the like in the twin"
+            )
+        elif self._has_controller:
+            self.warnings.append(
+                f"{bag}: its odom used radii of {used[0]:.4g} and {used[1]:.4g} with a "
+                f"wheel_separation of {used[2]:.4g}, but the twin's takes the stated sizes"
+            )
+        else:  # until a reference says otherwise, the robot is as its odometry believes
+            scales = (abs(getattr(robot, name)) for name in MULTIPLIERS)
+            sources.measure(bag, found)
+            sources.state(f"{bag}: {how}", dict(zip(SCALES, scales, strict=True)))
 
     def _size(self, bags: str, sizes: Mapping[str, Finding]) -> None:
         """Wheels that were worked out from odom are so again, with the new sizes."""
@@ -166,7 +216,11 @@ class _Bags:
                 [Path(item.name) for item in chosen], parameters, self._topics
             )
         except InputError as error:
-            calibration = Calibration("unreliable", "", reason=str(error))
+            is_miswired = isinstance(error.__context__, WiringError)
+            calibration = Calibration("unreliable", "", str(error), is_miswired=is_miswired)
+        if calibration.is_miswired:
+            self.faults.append(calibration.reason)
+            return WheelGeometry.of(parameters)
         if calibration.verdict == "unreliable":
             self.warnings.append(
                 f"the true wheels and slip stay as they were: {calibration.reason}"
@@ -174,7 +228,7 @@ class _Bags:
             return WheelGeometry.of(parameters)
 
         self.warnings += calibration.warnings
-        self._sweeping = bags if calibration.sweep else ""
+        self._sweeping = bags if calibration.lidar and calibration.lidar.sweep else ""
         true = wheels.true_geometry(calibration, parameters)
         if not by_odometry and not any(name in sources.values for name in self._unstated):
             self._size(bags, wheels.rough_sizes(true, parameters))
@@ -185,7 +239,9 @@ class _Bags:
         )
         if not by_odometry:
             self.warnings += wheels.disagreements(true, sources.parameters(), bags)
-        sources.measure(bags, wheels.mount_findings(calibration, sources.values.get("scan_pose")))
+        sources.measure(
+            bags, wheels.mount_findings(calibration.lidar, sources.values.get("scan_pose"))
+        )
         return true
 
     def _motors(self, true: WheelGeometry, before: Parameters) -> Proof | None:
@@ -193,7 +249,11 @@ class _Bags:
         self.warnings += [note for drive in drives for note in drive.notes]
         parts, found = split(drives), dict[str, Finding]()
         if parts:
-            found, notes = motor_findings(parts, sources.parameters())
+            try:
+                found, notes = motor_findings(parts, sources.parameters())
+            except UnexplainedError as error:
+                self.faults.append(str(error))
+                notes = []
             sources.measure(" and ".join(drive.name for drive, _ in parts.fitted), found)
             self.warnings += notes
             gain = sources.parameters().motor_gain
@@ -254,7 +314,7 @@ class _Bags:
 def _calibration(paths: Sequence[Path], parameters: Parameters, topics: Topics) -> Calibration:
     def read(references: list[str]) -> list[Log]:
         """A bag with nothing to hold the wheels against may still tell of other parts."""
-        logs = [read_bag(path, parameters, topics, references) for path in paths]
+        logs = [read_bag(path, parameters, topics, references, with_scans=True) for path in paths]
         return [log for log in logs if any(REFERENCES[n].is_in(log) for n in references)] or logs
 
     return calibrate(read, parameters)

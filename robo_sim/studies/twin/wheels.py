@@ -12,6 +12,7 @@ from robo_sim.studies.twin.sources import Finding, rounded
 
 _SLIP_LENGTH = 0.001  # m, as the presets have it; slip by length is the same at any speed
 _CLEARLY_SMALLER = 0.5  # of the odometry's error, on data that was left out
+_HIDES = 0.25  # of the starting variance; a reference that could hide more has not measured slip
 _OTHER_ROBOT = 0.1  # relative; a size this far from the default was never meant to be it
 _WORTH_SAYING = 0.01  # relative; a smaller error in a size is in the scales all the same
 _CLEARLY_ELSEWHERE = (0.02, 0.02, math.radians(2.0))  # scans place a lidar no better than this
@@ -53,6 +54,10 @@ def wheel_findings(
         "slip_loss": Finding(loss, "chosen to go with slip_probability"),
         "slip_length": Finding(length, "chosen to go with slip_probability"),
     }
+    # Slip that the reference's noise could hide is not absent, and a gyro in an odom hides it too.
+    hidden = math.inf if calibration.from_odometry else calibration.hidden_variance
+    if min(hidden, parameters.wheel_variance) > max(variance, _HIDES * parameters.wheel_variance):
+        found, probability, loss = {}, parameters.slip_probability, parameters.slip_loss
     how = against if _is_better(calibration) else f"{against}, which shows no clear difference"
     # Slip takes its mean loss off each wheel, and the measured radii have that loss in them.
     rolling = parameters.wheel_radius * (1.0 - probability * loss)
@@ -76,19 +81,6 @@ def disagreements(true: WheelGeometry, parameters: Parameters, bags: str) -> lis
     return [f"{bags} and the stated sizes disagree: {'; '.join(sizes)}. So {effect}"] * bool(sizes)
 
 
-def about_odometry(found: dict[str, Finding], parameters: Parameters, bag: str) -> list[str]:
-    """Where a bag's odom is made with other sizes than the twin's will be."""
-    left, right, track = np.abs(WheelGeometry.of(parameters)).tolist()
-    stated = {"wheel_radius": 0.5 * (left + right), "wheel_separation": track}
-    return [
-        f"{bag}: odom follows the joint states with a {name} of {size:g}, but the twin's takes "
-        f"{stated[name]:.3g}; give the controller's file if it has multipliers, or set use_gyro if "
-        "the robot's odom takes its heading from a gyro"
-        for name, (size, _) in found.items()
-        if abs(size / stated[name] - 1.0) > 2.0 * _WORTH_SAYING
-    ]
-
-
 def _slip(variance: float) -> tuple[float, float, float]:
     """Probability, loss and length, such that length * loss^2 * p * (1 - p) is the variance.
 
@@ -103,10 +95,10 @@ def _slip(variance: float) -> tuple[float, float, float]:
 
 
 def mount_findings(
-    calibration: Calibration, stated: tuple[float, ...] | None
+    calibration: Calibration | None, stated: tuple[float, ...] | None
 ) -> dict[str, Finding]:
     """The lidar's x, y and yaw, each where it is clearly not as stated, or nothing is stated."""
-    if calibration.reference != "scan" or not calibration.mount:
+    if not (calibration and calibration.mount):
         return {}
     pose = list(stated or RULES["scan_pose"].default)
     margins = calibration.mount_margins or (None,) * 3

@@ -214,7 +214,6 @@ def test_a_bag_has_each_robots_topics_and_latches_what_is_sent_once(cli, write, 
         }
     # Of 31 passes, failures take some.
     expected = {"/tf": 62, "/tf_static": 1} if not namespaced_tf else {}
-    expected["/_robo_sim_run"] = 1
     for robot, with_gyro, with_encoders in (("first", 27, 31), ("second", 31, 28)):
         own = dict.fromkeys(("joint_states", "odom", "cmd_vel"), with_encoders)
         own |= {"imu": with_gyro, "scan": 26, "ground_truth": 31}

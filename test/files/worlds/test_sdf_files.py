@@ -209,7 +209,7 @@ def test_a_loose_model_falls_onto_what_is_under_it(read, save):
         "held": 2,
         "lamp": 2,
     }
-    assert found.warnings == ()
+    assert [line.rpartition(": ")[2] for line in found.warnings] == ["dropped, second, third"]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    """Gather, fit, prove and report."""
+    """Gather, fit, prove and report. The status is 1 if the bags give no twin to rely on."""
     below, above = _starting_values(options)
     arguments = [word for word in options.files if re.match(r"\w+:=", word)]
     paths = [Path(word) for word in options.files if word not in arguments]
@@ -43,7 +43,7 @@ def execute(options: argparse.Namespace) -> int:
     topics = Topics(*(getattr(options, f"{name}_topic") for name in Topics._fields))
     twin = make_twin(paths, below, above, topics, arguments)
     warnings = list(twin.warnings)
-    if options.output:
+    if options.output and not twin.reason:
         write_parameter_file(options.output, twin.values, twin.sources)
     if options.plot and twin.proof:
         from robo_sim.plots.twin import plot_twin
@@ -57,7 +57,7 @@ def execute(options: argparse.Namespace) -> int:
     else:
         print_twin(twin, defaults)
     print_warnings(warnings)
-    return 0
+    return int(bool(twin.reason))
 
 
 def _starting_values(options: argparse.Namespace) -> tuple[Layers, Layers]:

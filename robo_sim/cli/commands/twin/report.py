@@ -21,6 +21,8 @@ def figures_of(twin: Twin, warnings: list[str]) -> dict[str, Any]:
     proof = twin.proof
     match = {"before": errors(proof.before), "after": errors(proof.after)} if proof else None
     return {
+        "verdict": "unreliable" if twin.reason else "use",
+        "reason": twin.reason or None,
         "parameters": twin.values,
         "sources": twin.sources,
         "match": match,
@@ -29,7 +31,11 @@ def figures_of(twin: Twin, warnings: list[str]) -> dict[str, Any]:
 
 
 def print_twin(twin: Twin, defaults: str) -> None:
-    """The values with their sources, what stayed a default, and the proof."""
+    """The verdict, the values with their sources, what stayed a default, and the proof."""
+    basis = (
+        "the proof is below" if twin.proof else "no drive under commands has checked these values"
+    )
+    print(f"unreliable: {twin.reason}. No file is written." if twin.reason else f"use: {basis}.")
     rows = [("", "value", "source")]
     for name, value in twin.values.items():
         text = textwrap.shorten(as_text(value), _WIDEST_VALUE, placeholder=" ...")

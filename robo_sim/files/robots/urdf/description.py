@@ -33,20 +33,25 @@ def add_description(found: Gathered, robot: Element, file: Path | None) -> dict[
 
 
 def _add_footprint(found: Gathered, model: Model, to_axle: Floats) -> None:
-    """Around the body and the wheels. An arm is left out, as its pose while driving is unknown."""
+    """Around all that stands lower than the body's top, with every joint at zero.
+
+    An arm above that is left out, since its pose while driving is unknown.
+    """
     values = found.values
     wheels = {values.get("left_wheel_joint"), values.get("right_wheel_joint")}
     wheels |= {*values.get("left_wheel_names", ()), *values.get("right_wheel_names", ())}
-    shapes, unread = [], []
+    shapes: list[Floats] = []
+    jointed: list[Floats] = []
+    unread = []
     for link in model.places:
         joints = model.joints_above(link)
         is_wheel = any(joint.name in wheels for joint in joints)
-        if is_wheel or all(joint.kind in ("fixed", "prismatic") for joint in joints):
-            for points in shapes_of(model, link, "collision"):
-                if points is None:
-                    unread.append(link)
-                else:
-                    shapes.append(points + to_axle[:3, 3])
+        is_rigid = is_wheel or all(joint.kind in ("fixed", "prismatic") for joint in joints)
+        for points in shapes_of(model, link, "collision"):
+            if points is not None:
+                (shapes if is_rigid else jointed).append(points + to_axle[:3, 3])
+            elif is_rigid:
+                unread.append(link)
     # Without the body's own shape, the wheels and a lidar's housing would pass for the robot.
     half_track = 0.5 * values.get("wheel_separation", 0.0) * values.get("separation_scale", 1.0)
     has_body = any(np.ptp(points[:, :2], axis=0).min() > half_track for points in shapes)
@@ -58,7 +63,8 @@ def _add_footprint(found: Gathered, model: Model, to_axle: Floats) -> None:
             + ("the footprint leaves them out" if has_body else "it gives no footprint")
         )
     if has_body:
-        corners = outline(np.vstack(shapes))
+        top = max(points[:, 2].max() for points in shapes)
+        corners = outline(np.vstack(shapes + [part for part in jointed if part[:, 2].min() < top]))
         radius = np.hypot(*corners.T).max()
         sides = 0.5 * (corners + np.roll(corners, 1, axis=0))
         if np.hypot(*sides.T).min() >= _ROUND * radius:

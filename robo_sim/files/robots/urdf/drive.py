@@ -160,7 +160,7 @@ def _add_plugin(found: Gathered, plugin: Element) -> None:
         for motion in ("linear", "angular")
         for ours, its in (("speed", "velocity"), ("acceleration", "acceleration"))
     }
-    found.add_limits(limits)
+    found.add_limits({} if "gazebo_ros" in plugin.get("filename", "") else limits)  # gz's alone
     # Classic's plugin applies this to the rim's speed, in m/s.
     ramp = number_in(plugin, "max_wheel_acceleration", "wheelAcceleration")
     found.add(max_wheel_acceleration=limit_of(ramp))

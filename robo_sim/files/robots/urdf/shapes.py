@@ -15,7 +15,8 @@ from robo_sim.files.descriptions.xml_text import numbers
 from robo_sim.files.robots.urdf.model import Model, origin_of
 from robo_sim.files.worlds.sdf.shapes.mesh_formats import READERS
 
-_CORNERS = 32  # of an outline; so many keep within 0.5% of a circle
+_CORNERS = 32  # of a circle; so many keep within 0.5% of it
+_MOST_CORNERS, _OUTLINE_TOLERANCE = 32, 5e-4  # of an outline; m
 _ANGLES = np.arange(_CORNERS) * math.tau / _CORNERS
 _CIRCLE = np.column_stack((np.cos(_ANGLES), np.sin(_ANGLES), np.zeros(_CORNERS)))
 _CUBE: Floats = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
@@ -33,14 +34,22 @@ def shapes_of(model: Model, link: str, tag: str) -> list[Floats | None]:
 
 
 def outline(points: Floats) -> Floats:
-    """The corners of their convex hull in the plane, counter-clockwise, to a tenth of a millimetre.
+    """The corners of their convex hull in the plane, anticlockwise, to half a millimetre."""
+    from scipy.spatial import ConvexHull  # slow to load
 
-    Each is the furthest point in some direction. These lie between the axes, so a box has no ties.
-    """
-    flat = points[:, :2].round(4) + 0.0
-    directions = _ANGLES + math.pi / _CORNERS
-    furthest = (flat[np.argmax(flat @ (math.cos(a), math.sin(a)))].tolist() for a in directions)
-    return np.array(list(dict.fromkeys(map(tuple, furthest))))
+    flat = np.unique(points[:, :2].round(4) + 0.0, axis=0)
+    hull = flat[ConvexHull(flat, qhull_options="QJ").vertices]
+    places = hull @ (1.0, 1j)
+    # Keep the corner that sticks out furthest from those kept so far, until none does.
+    kept = sorted({int(np.argmin(places.real)), int(np.argmax(places.real))})
+    while len(kept) < _MOST_CORNERS:
+        sides = np.searchsorted(kept, np.arange(len(hull)), "right") - 1
+        starts, ends = places[kept][sides], np.roll(places[kept], -1)[sides]
+        beyond = -((places - starts) * np.exp(-1j * np.angle(ends - starts))).imag
+        if beyond.max() < _OUTLINE_TOLERANCE:
+            break
+        kept = sorted([*kept, int(beyond.argmax())])
+    return np.asarray(hull[kept])
 
 
 def _points(shape: Element, model: Model, owner: str) -> Floats | None:

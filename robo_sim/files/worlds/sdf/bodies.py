@@ -29,6 +29,7 @@ _NO_SHAPE = Cause(
 _ONLY_VISUALS = Cause("neither seen nor hit, as they have visuals but no collision: {}")
 _NO_CONTACT = Cause("neither seen nor hit, as they collide without contact: {}")
 _PLUGINS = Cause("plugins are not run, so these stand still: {}", Lack.UNSUPPORTED_ELEMENTS)
+_FALLEN = Cause("these are not static, and fall from mid-air as in Gazebo: {}")
 _MOVES_NOTHING = re.compile(
     r"publisher|sensor|camera|contact|touch|label|thermal|detector|p3d|bumper|battery|__default__",
     re.IGNORECASE,
@@ -122,7 +123,7 @@ class Builder:
                 check_limit(self._triangles, MAX_TRIANGLES, "triangles")
 
 
-def let_fall(bodies: Sequence[Body], floor: float) -> None:
+def let_fall(bodies: Sequence[Body], floor: float, omissions: Omissions) -> None:
     """Lower each loose body in mid-air onto the floor, or onto the bounds of a solid under it."""
     solid = sorted((body for body in bodies if body.solids), key=lambda body: body.bounds[0, 2])
     if not any(body.can_fall for body in solid):
@@ -134,6 +135,7 @@ def let_fall(bodies: Sequence[Body], floor: float) -> None:
         is_under = (bounds[:, 0] < (*high[:2], low[2])) & (bounds[:, 1] > (*low[:2], floor))
         drop = low[2] - bounds[is_under.all(axis=1) & (owners != number), 1, 2].max(initial=floor)
         if body.can_fall and drop > SETTLING:
+            omissions.add(_FALLEN, body.name)
             down = from_rpy((0.0, 0.0, -drop), (0.0, 0.0, 0.0))
             body.frame = down @ body.frame
             body.solids = [each._replace(frame=down @ each.frame) for each in body.solids]

@@ -172,7 +172,7 @@ class _Reader:
             for body in bodies:
                 if body.solids and body.bounds[1, 2] <= floor + FLOOR:
                     self._omissions.add(_IN_FLOOR, body.name)
-        let_fall(bodies, floor)
+        let_fall(bodies, floor, self._omissions)
         plans = self._by_name([body for body in bodies if body.solids or not body.planes], floor)
         warnings = self._omissions.warnings(self._source)
         return WorldFile(plans, warnings, floor, self._omissions.lacks(self._source))
