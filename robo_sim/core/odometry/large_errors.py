@@ -55,7 +55,7 @@ class PositionMoments:
         """
         share = min((math.sqrt(first_order[2, 2]) - _SMALL) / (_LARGE - _SMALL), 1.0)
         if share <= 0.0:
-            return first_order + self._excess
+            return np.asarray(first_order + self._excess)
         exact, now = np.diag((0.0, 0.0, min(first_order[2, 2], _ANY_HEADING))), sample()
         exact[:2, :2] = self._exact(self._after(now), now.pose)
         return np.asarray((1.0 - share) * (first_order + self._excess) + share * exact)
@@ -65,7 +65,7 @@ class PositionMoments:
         believed = complex(pose.x, pose.y) - self._origin
         total = (power - 2.0 * mean * believed.conjugate()).real + abs(believed) ** 2
         skew = square - 2.0 * mean * believed + believed**2
-        return 0.5 * np.array(((total + skew.real, skew.imag), (skew.imag, total - skew.real)))
+        return np.array(((total + skew.real, skew.imag), (skew.imag, total - skew.real)), float) / 2
 
     def _after(self, sample: Sample) -> Complexes:
         last, (mean, against, along, square, power) = self._last, self._moments

@@ -221,3 +221,31 @@ def test_late_stamps_give_about_the_real_speed_or_a_variance_that_covers_it(late
     assert (errors < 3 * claimed).all()
     assert errors[20:].max() < bound
     assert odometry.pose.x == approx(0.2 * 0.02 * 499, abs=TICK)
+
+
+@pytest.mark.parametrize(
+    ("legs", "laps"),
+    [([(1, 0), (0, 1)], 120), ([(1, 0), (0, 1)], 530), ([(3, 4), (3, -4)], 20), ([(50, 0)], 200)],
+    ids=["30 squares", "an hour of squares", "figure eights", "10 km straight"],
+)
+def test_the_bound_is_tight_and_true_at_any_length(legs, laps):
+    """Each leg is metres and quarter turns. The truth is 500 robots with the modelled errors."""
+    steps = [(way / 20, quarters * math.pi / 40) for way, quarters in legs for _ in range(20)]
+    wheels = np.array([(way - 0.075 * turn, way + 0.075 * turn) for way, turn in steps])
+    odometry, draw = Odometry(Parameters()), np.random.default_rng(0).normal
+    scales, places, yaws = draw(1, 0.025, 500), np.zeros(500, complex), np.zeros((1, 500))
+    for _ in range(laps):
+        for left, right in wheels.tolist():
+            odometry.move(0.02, left, right, None)
+        true = draw(wheels[..., None] * scales, np.sqrt(1.19e-5 * np.abs(wheels))[..., None])
+        turns = (true[:, 1] - true[:, 0]) / 0.15
+        yaws = yaws[-1] + turns.cumsum(axis=0)
+        places += np.sum(true.mean(axis=1) * np.exp(1j * (yaws - turns / 2)), axis=0)
+    covariance, misses = odometry.pose_covariance(), places - complex(*odometry.pose[:2])
+    bound = math.sqrt(5.99 * np.linalg.eigvalsh(covariance[:2, :2]).max())
+    errors = np.array((misses.real, misses.imag))
+    assert bound < 2 * np.percentile(np.abs(misses), 95)
+    assert (
+        np.mean(np.sum(errors * np.linalg.solve(covariance[:2, :2], errors), axis=0) < 5.99) > 0.9
+    )
+    assert covariance[2, 2] < 3.3

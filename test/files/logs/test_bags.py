@@ -72,6 +72,12 @@ def test_a_split_bag_without_metadata_is_read_whole_and_one_part_says_so(cli, st
     assert (pose[0], "one of 2 files of a split bag" in said) == (approx(0.5), True)
 
 
+@pytest.mark.parametrize(("storage", "suffix"), [("SQLITE3", "db3"), ("MCAP", "mcap")])
+def test_a_bag_whose_file_was_renamed_is_read(cli, storage, suffix):
+    next(Path(record("bag", storage=storage)).glob(f"*.{suffix}")).rename(f"bag/lap two.{suffix}")
+    assert replayed(cli, "bag") == (ONE_METRE, "")
+
+
 @pytest.mark.parametrize("storage", ["MCAP", "SQLITE3", "ROS1"])
 def test_a_bag_cut_off_in_mid_write_says_so(cli, storage):
     bag = Path(record("a.bag" if storage == "ROS1" else "bag", storage=storage))

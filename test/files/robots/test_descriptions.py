@@ -123,8 +123,21 @@ def test_the_footprint_goes_round_body_and_wheels_but_not_an_arm(read):
     corners = np.reshape(
         read(axle("a", x=0.1), arm, body=box("0.4 0.2 0.1")).values["footprint"], (-1, 2)
     )
-    assert corners[:4].tolist() == [[0.1, 0.1], [0.05, 0.16], [-0.05, 0.16], [-0.3, 0.1]]
-    assert len(corners) == 8
+    left = [[0.1, 0.1], [0.05, 0.16], [-0.05, 0.16], [-0.3, 0.1]]
+    assert (sorted(corners[corners[:, 1] > 0].tolist())[::-1], len(corners)) == (left, 8)
+
+
+@pytest.mark.parametrize("kind", ["fixed", "revolute"])
+def test_the_footprint_has_a_small_nose_and_a_gripper_at_the_bodys_height(read, kind):
+    nose = part("nose", "0.2 0 0", kind=kind, axis="0 0 1", shape=box("0.01 0.02 0.02"))
+    assert max(read(WHEELS, nose, body=box("0.4 0.4 0.1")).values["footprint"]) == 0.205
+
+
+def test_a_controllers_limits_dont_lift_a_joints_own(cli, write):
+    write("r.urdf", robot(WHEELS.replace("</joint>", '<limit velocity="8"/></joint>')))
+    limit = "linear.x: {has_velocity_limits: true, max_velocity: 1}"
+    write("c.yaml", f"base: {{ros__parameters: {{wheel_separation: 0.3, {limit}}}}}")
+    assert cli.json("twin", "r.urdf", "c.yaml")["parameters"]["max_wheel_speed"] == 0.4
 
 
 def test_a_round_body_has_a_radius(read):

@@ -9,6 +9,7 @@ from PIL import Image
 from pytest import approx
 
 from robo_sim import InputError
+from robo_sim.studies.calibration.result import mean_errors
 
 from drives import MOUNT, calibrated, holds, log_of, mission
 
@@ -156,6 +157,42 @@ def test_whole_paths_give_the_values_of_clean_runs_but_need_a_heading():
         )
     with pytest.raises(InputError, match="at least 3 runs"):
         calibrated(*logs[:2], method="paths")
+
+
+def squares(slip=0.0, seed=0, noise=0.0005):
+    routes = enumerate(("square", "square_clockwise") * 3, 6 * seed)
+    drives = [(mission(route, slip, seed * bool(slip), **FLAWED), seed) for seed, route in routes]
+    return [log_of(drive, "pose", seed=seed, noise=noise) for drive, seed in drives]
+
+
+def test_runs_whose_clock_drifts_are_fitted_as_whole_paths():
+    """Each ends in its last turn, which the drifted clock cuts short."""
+    logs = []
+    for log in squares():
+        poses = log.poses[np.abs(log.poses[:, 3]) < 4.2]
+        poses[:, 0] += 0.12 * (poses[:, 0] / poses[-1, 0] - 0.5)
+        logs.append(replace(log, poses=poses))
+    result = calibrated(*logs)
+    assert result.factors == approx(calibrated(*logs, method="paths").factors, rel=1e-6)
+    assert (result.verdict, result.factors) == ("use", approx(TRUE, rel=0.003))
+    assert result.mount == approx((0, 0, 0), abs=0.003)
+
+
+@pytest.mark.long
+def test_squares_with_plain_slip_and_noise_keep_the_better_fit_of_motions():
+    results = [calibrated(*squares(0.05, seed, 0.002)).factors for seed in range(6)]
+    assert np.sqrt(np.mean((np.divide(results, (1, 0.975 * 1.01, 1.04)) - 1) ** 2)) < 0.002
+
+
+def test_the_shown_errors_decide_the_verdict():
+    results = [
+        calibrated(log_of(mission(slip=0.05, seed=seed, separation_scale=scale), "pose"))
+        for seed, scale in enumerate((1.0, 1.015, 1.02, 1.025, 1.1))
+    ]
+    for result in results:
+        before, after = mean_errors(result.stretches)
+        assert result.verdict == "keep" or after < 0.75 * before
+    assert (results[0].verdict, results[-1].verdict) == ("keep", "use")
 
 
 def test_a_localiser_has_no_mount():

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from robo_sim import load_parameters
+from robo_sim import Parameters, load_parameters
+from robo_sim.core.kinematics import WheelGeometry
 
 from bag_writing import BagWriter
 from drives import log_of, mission
 from helpers import sets
+from viewer import replay_in
 
 pytest.importorskip("rosbags", reason="the optional rosbags is not installed")
 WIDE = {"separation_scale": 1.1}
@@ -43,14 +45,14 @@ def test_the_sizes_and_the_lidars_place_come_from_the_bag(cli):
         load_parameters(robot="turtlebot4"),
     )
     assert "a track of 233 mm from the bag" in text
-    assert "The scale is the lidar's own" in text
+    assert "Scans give the lidar's mount" in text
     assert [line.split()[3] for line in text.splitlines() if "lidar x" in line] == ["-40.00"]
     stored = load_parameters("out.yaml")
     assert (stored.wheel_radius, stored.wheel_separation) == (preset.wheel_radius, 0.233)
     assert stored.wheel_separation_multiplier == approx(1.1, abs=0.005)
     told = cli.json("calibrate", "bag", *sets(wheel_separation=0.25))
     assert told["multipliers"]["wheel_separation_multiplier"] == approx(1.025, abs=0.005)
-    assert told["reference_pose"] == approx(preset.scan_pose, abs=0.003)
+    assert told["scan_pose"] == approx(preset.scan_pose, abs=0.003)
 
 
 def test_where_nothing_tells_the_sizes_the_found_ones_become_nominal(cli):
@@ -93,6 +95,97 @@ def test_useless_scans_are_named_and_the_gyro_serves(cli, offset, cause):
     asked = cli("calibrate", "bag", "--reference", "scan")
     assert asked.status
     assert cause in asked.out + asked.err
+
+
+def bag_with_odom(drive, reference, name="bag", heading=None):
+    """Joint states, the drive's own odom, and a pose or a gyro. It has no URDF."""
+    log, path = log_of(drive, reference), drive.odom_path if heading is None else heading
+    with BagWriter(Path(name)) as bag:
+        for row, time in enumerate(log.time[:-1]):
+            bag.joints(time, (log.left[row], log.right[row]))
+            bag.odom(time + 0.02, *path[5 * row + 2])
+            bag.pose(*log.poses[row]) if reference == "pose" else bag.imu(time, log.gyro[row])
+    return name
+
+
+BIG = {"wheel_radius": 0.045, "wheel_separation": 0.24}
+CALIBRATED = {"left_wheel_scale": 0.99, "left_wheel_radius_multiplier": 0.99}
+
+
+@pytest.mark.parametrize("reference", ["pose", "gyro"])
+@pytest.mark.parametrize("own", [{}, CALIBRATED], ids=["plain", "calibrated"])
+def test_the_nominal_sizes_are_those_that_the_bags_odom_used(cli, reference, own):
+    drive = mission(**BIG, **own)
+    text = cli("calibrate", bag_with_odom(drive, reference), "--output", "out.yaml").out
+    assert (text[:5], "a track of 240 mm from the bag's odom" in text) == ("keep:", True)
+    used = WheelGeometry.of(load_parameters("out.yaml"))
+    assert used == approx(WheelGeometry.of(Parameters(**BIG, **own)), rel=2e-4)
+    assert cli.json("replay", "bag")["odom_pose"] == approx(drive.odom_pose, abs=0.01)
+
+
+@pytest.mark.long
+def test_bags_with_their_own_odom_have_true_intervals_and_right_values_stay(cli):
+    held, changed = [], 0
+    for seed in range(20):
+        drive, reference = (
+            mission(slip=0.05 * (seed % 2), seed=seed, **BIG),
+            ("pose", "gyro")[seed // 10],
+        )
+        figures = cli.json("calibrate", bag_with_odom(drive, reference, f"bag{seed}"))
+        changed += figures["verdict"] != "keep"
+        true = (0.045, 0.045, 0.24)
+        held += [
+            low < t < high
+            for (low, high), t in zip(figures["intervals"].values(), true, strict=True)
+        ]
+    assert (np.mean(held) >= 0.85, changed <= 2) == (True, True)
+
+
+def test_an_odom_with_a_gyros_heading_is_the_one_that_is_judged(cli):
+    drive = mission(slip=0.05, **WIDE)
+    longer = drive.true_path * (1.06, 1.06, 1)
+    words = (
+        "calibrate",
+        bag_with_odom(drive, "pose", heading=longer),
+        *sets(wheel_separation=0.15),
+    )
+    figures, text = cli.json(*words), " ".join(cli(*words).out.split())
+    assert figures["wheel_separation"] == approx(0.165, rel=0.01)
+    assert 0.03 < figures["held_out"]["before"] < 0.1  # the wheels alone would end over 20 cm off
+    assert "would change only its distances, by -5." in text
+
+
+def test_the_truth_gives_the_wheels_and_the_scans_the_mount(cli):
+    larger = dict.fromkeys(("left_wheel_scale", "right_wheel_scale", "separation_scale"), 1.02)
+    lidar = {"scan_pose": "0.04,0.01,0.05", "scan_rate": 3, "scan_beams": 180}
+    cli(
+        "run",
+        "--map=room",
+        "--bag=bag",
+        *sets(**larger, **lidar, slip_probability=0, control_rate=20),
+    )
+    figures = cli.json("calibrate", "bag", *sets(scan_pose="0.06,0.01,0.05"))
+    assert (figures["verdict"], figures["reference"]) == ("use", "pose")
+    assert list(figures["multipliers"].values()) == approx([1.02] * 3, abs=0.001)
+    assert figures["scan_pose"] == approx((0.04, 0.01, 0.05), abs=0.003)
+    assert "contradict the lidar's mount from the options: x (mm)" in figures["warnings"][-1]
+    assert cli.json("twin", "bag")["parameters"]["separation_scale"] == approx(1.02, abs=0.001)
+
+
+def test_a_replay_takes_the_bags_lidar_and_explains_turning_walls(cli):
+    drive = mission(**BIG)
+    log = log_of(drive, "pose")
+    with BagWriter(Path("bag")) as bag:
+        bag.link("/tf_static", 0, "base_link", "laser", bag.vector(0.07), bag.turn(0.5))
+        for row, time in enumerate(log.time[:40]):
+            bag.joints(time, (log.left[row], log.right[row]))
+            bag.scan(time, np.ones(8), 0.0)
+    cli("replay", "bag", "--plot", "bag.html")
+    cli("replay", "bag", "--plot", "told.html", *sets(scan_pose="0.07,0,0.5"))
+    cli("replay", "bag", "--plot", "other.html", *sets(scan_pose="0,0,0"))
+    page, told, other = (replay_in(Path(f"{name}.html")) for name in ("bag", "told", "other"))
+    assert page["tracks"]["scans"] == told["tracks"]["scans"] != other["tracks"]["scans"]
+    assert "walls that turn or slide show the odometry's drift" in page["verdict"]
 
 
 def test_a_bag_that_is_named_twice_is_refused(cli):

@@ -18,7 +18,7 @@ from robo_sim.studies.calibration.intervals import Estimate
 
 from bag_writing import BagWriter
 from helpers import sets
-from worlds import lidar_in
+from worlds import lidar_in, write_scenario
 
 FLAWED = {"right_wheel_scale": 1.01, "separation_scale": 1.02, "slip_probability": 0}
 TRUE = {"left_wheel_radius": 0.033, "right_wheel_radius": 0.03333, "wheel_separation": 0.153}
@@ -155,13 +155,13 @@ def test_a_gyro_gives_the_track_and_leaves_the_mean_radius_alone(cli):
 def test_scans_alone_give_the_wheels_and_the_mount_and_the_bag_is_unchanged(cli):
     files = sorted(Path(scan_bag(cli)).iterdir())
     before = [file.read_bytes() for file in files]
-    figures = cli.json("calibrate", "bag", "--plot", "figure.png")
+    figures = cli.json("calibrate", "bag", "--reference", "scan", "--plot", "figure.png")
     assert (figures["verdict"], figures["reference"]) == ("use", "scan")
     assert geometry(figures) == approx(TRUE, rel=0.003)
     assert figures["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
     assert Path("figure.png").stat().st_size > 10_000
     assert [file.read_bytes() for file in sorted(Path("bag").iterdir())] == before
-    assert cli.json("calibrate", "bag", "--reference", "pose")["reference"] == "pose"
+    assert cli.json("calibrate", "bag")["reference"] == "pose"
     assert "never replaced" in cli.refusal("run", "--bag", "bag")
 
 
@@ -203,6 +203,37 @@ def steady_log(left, right, extra):
     return "log.csv"
 
 
+@pytest.mark.long
+def test_round_pillars_move_neither_the_lidar_nor_the_wheels(cli, tmp_path):
+    pytest.importorskip("rosbags")
+    held, changed = [], 0
+    for seed in range(10):
+        draw = np.random.default_rng(seed).uniform
+        pillars = {
+            f"p{x}{y}": {"circle": draw(0.1, 0.2), "pose": [x + draw(-0.1, 0.1), y]}
+            for x, y in ((-0.2, 0.8), (0.6, 0.8), (1.4, 0.8), (0.2, 1.6), (1.0, 1.6))
+        }
+        wall = {"box": [5, 0.1], "pose": [1, draw(-0.6, -0.3)]}
+        room = {"obstacles": {**pillars, "wall": wall}, "waypoints": [2.2, 0, 2.2, 1.6, 1.7, 1.6]}
+        robot = {
+            "robot": "turtlebot3_burger",
+            "slip_probability": 0,
+            "control_rate": 20,
+            "seed": seed,
+        }
+        cli(
+            "run",
+            "--scenario",
+            write_scenario(tmp_path / "a.yaml", **room, **robot),
+            f"--bag={seed}",
+        )
+        figures = cli.json("calibrate", seed, "--reference=scan")
+        changed += figures["verdict"] != "keep"
+        misses = np.subtract(figures["scan_pose"], (-0.032, 0, 0))
+        held += list(np.abs(misses) < figures["scan_pose_margins"])
+    assert (np.mean(held) >= 0.85, changed <= 1) == (True, True)
+
+
 def test_one_circle_is_unreliable(cli):
     source = steady_log(np.full(2000, 0.003), np.full(2000, 0.004), lambda columns: columns)
     outcome = cli("calibrate", source)
@@ -219,7 +250,9 @@ def test_a_gyros_bias_at_a_steady_speed_is_not_taken_for_unequal_wheels(cli):
 
 @pytest.mark.long
 def test_a_robot_that_pushes_at_a_wall_is_calibrated_from_the_rest(cli):
-    figures = cli.json("calibrate", scan_bag(cli, route=(*BOTH_WAYS, (0, -3.5))))
+    figures = cli.json(
+        "calibrate", scan_bag(cli, route=(*BOTH_WAYS, (0, -3.5))), "--reference=scan"
+    )
     assert geometry(figures) == approx(TRUE, rel=0.003)
     assert "blocked or lifted" in figures["warnings"][0]
 
@@ -232,7 +265,11 @@ def test_a_bare_corridor_gives_no_wrong_scale(cli, write):
     keys = {"image": "hall.png", "resolution": 0.05, "origin": [-30, -1, 0], "negate": 0}
     write("hall.yaml", yaml.dump(keys | {"occupied_thresh": 0.65, "free_thresh": 0.2}))
     route = ((2, 0), (0, 0.01), (2, 0), (0, -0.01))
-    figures = cli.json("calibrate", scan_bag(cli, route=route, map="hall.yaml", scan_range_max=4))
+    figures = cli.json(
+        "calibrate",
+        scan_bag(cli, route=route, map="hall.yaml", scan_range_max=4),
+        "--reference=scan",
+    )
     assert figures["left_wheel_radius"] + figures["right_wheel_radius"] == approx(0.0662, rel=0.01)
     assert figures["right_wheel_radius"] / figures["left_wheel_radius"] == approx(1.01, abs=0.003)
 

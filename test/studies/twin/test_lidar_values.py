@@ -141,3 +141,10 @@ def test_only_what_the_scans_show_is_given():
     assert lidar_values([(0, message(0, [1.0], **nonsense))]).keys() == {
         "scan_beams", "scan_beams_spread", "scan_range_min", "scan_range_max", "scan_frame_id",
     }  # fmt: skip
+
+
+@pytest.mark.parametrize("delay", [0.001, 0.15])
+def test_exact_scans_that_were_recorded_twice_keep_their_rate(delay):
+    scans = list(scans_of_a_drive(map="room", scan_beams=40))
+    twice = sorted(scans + [(time + delay, scan) for time, scan in scans], key=lambda row: row[0])
+    assert lidar_values(twice)["scan_rate"] == 10

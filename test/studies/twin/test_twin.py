@@ -1,9 +1,11 @@
 """Twins of simulated robots, from bags as a recorder beside a real robot would make them."""
 
+import itertools
 import math
 import random
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +49,16 @@ def teleop(seconds=24, top=0.25, seed=0):
     return [twist for twist in [(0.0, 0.0), *twists] for _ in range(round(2 / PERIOD))]
 
 
-def record(name, commands=None, topics="cmd joints", *, heard=None, setup=None, **true):
+def record(
+    name,
+    commands=None,
+    topics="cmd joints",
+    *,
+    heard=None,
+    setup=None,
+    joints=BagWriter.joints,
+    **true,
+):
     """None in `commands` is a silence. `heard` turns a command into what the robot gets."""
     parameters = Parameters(**{"slip_probability": 0.0, "control_rate": 1 / PERIOD, **true})
     robot = Robot(parameters)
@@ -56,7 +67,7 @@ def record(name, commands=None, topics="cmd joints", *, heard=None, setup=None, 
         for command in commands or teleop():
             now = robot.time
             if "joints" in topics:
-                bag.joints(now, np.array(robot.ticks) * math.tau / parameters.ticks_per_revolution)
+                joints(bag, now, np.array(robot.ticks) * math.tau / parameters.ticks_per_revolution)
             if "odom" in topics:
                 bag.odom(now, *robot.odom_pose)
             if "truth" in topics:
@@ -169,7 +180,6 @@ def test_silences_show_the_command_timeout(cli, timeout):
     ("how", "cause"),
     [
         ({}, "no other values do better"),
-        ({"heard": lambda speed, turn: (-speed, -turn)}, "don't explain"),
         ({"commands": [(0.0, 0.0)] * 200}, "too little driving"),
         ({"topics": "joints"}, "no bag has both"),
     ],
@@ -179,6 +189,68 @@ def test_motors_stay_as_they_were_and_it_says_why(cli, how, cause):
     assert not SLUGGISH.keys() & figures["parameters"].keys()
     assert any(cause in warning for warning in figures["warnings"])
     assert "command_latency, motor_time_constant, motor_gain" in figures["warnings"][-1]
+
+
+def rewritten(name, change):
+    """A drive whose joint states are written by `change(add, bag, seconds, angles)`."""
+    return record(
+        name, topics="cmd joints truth", joints=partial(change, BagWriter.joints), **SLUGGISH
+    )
+
+
+def surging(count, speed, turn_rate):
+    return speed * (1.4, 0.6)[next(count) // 10 % 2], turn_rate
+
+
+def two_robots(joints, bag, seconds, angles):
+    for robot in "ab":
+        joints(bag, seconds, angles, topic=f"/{robot}/joint_states")
+
+
+UNRELIABLE = {
+    "don't explain": lambda: record("bag", heard=lambda speed, turn: (-speed, -turn)),
+    "choose one with --ticks-topic": lambda: rewritten("bag", two_robots),
+    "a unit is wrong": lambda: rewritten("bag", lambda add, bag, t, at: add(bag, t, 0.033 * at)),
+    "no better than before": lambda: record("bag", heard=partial(surging, itertools.count())),
+}
+
+
+@pytest.mark.parametrize("cause", UNRELIABLE)
+def test_an_unreliable_twin_says_so_first_and_replaces_no_file(cli, write, cause):
+    old = write("twin.yaml", "mine")
+    outcome = cli("twin", UNRELIABLE[cause](), "--output", old)
+    verdict = outcome.out.partition("\n")[0]
+    assert (outcome.status, verdict.split()[0], cause in verdict) == (1, "unreliable:", True)
+    assert (old.read_text(), "the wheels' speeds" in outcome.out) == ("mine", False)
+
+
+def test_readings_that_were_recorded_twice_keep_their_rate_and_sources_are_short(cli, tmp_path):
+    bag = rewritten(tmp_path / "drive", lambda add, *given: (add(*given), add(*given)))
+    figures = cli.json("twin", bag)
+    assert (figures["verdict"], figures["parameters"]["publish_rate"]) == ("use", 20)
+    assert figures["sources"]["motor_gain"] == "drive: the wheels' speeds"
+
+
+def test_slip_that_an_odom_could_hide_keeps_its_default(cli):
+    assert "slip_probability" not in values_of(cli, record("bag", topics="odom truth"))
+
+
+def test_a_calibrated_robots_bag_gives_its_controller_and_a_twin_that_drives_straight(cli):
+    true = {"left_wheel_scale": 1.04, "left_wheel_radius_multiplier": 1.04}
+    found = values_of(
+        cli, record("bag", topics="cmd joints odom", left_motor_gain=1 / 1.04, **true)
+    )
+    twin = Robot(Parameters(**found, slip_probability=0, cmd_vel_timeout=0))
+    twin.command(0.2, 0)
+    twin.world.step(10)
+    assert twin.true_pose == pytest.approx((1.98, 0, 0), abs=0.02)
+    assert twin.odom_pose == pytest.approx(twin.true_pose, abs=0.005)
+
+
+def test_a_controllers_limit_that_the_robot_passes_is_lifted(cli):
+    found = values_of(cli, record("bag", **SLUGGISH), *sets(cmd_vel_max_velocity="0.1,0.2"))
+    assert found["cmd_vel_max_velocity"] == [0, 0]
+    assert_sluggish(found)
 
 
 def test_a_steady_drive_tells_the_gain_but_no_delay(cli):
