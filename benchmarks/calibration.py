@@ -29,6 +29,7 @@ DRIVE = "run --map room --set scan_noise_std=0.01 --set slip_probability=0 --rou
 PRESET = "turtlebot3_burger"
 REAL = {
     "turtlebot3_joints": "radii 32.5 to 33.6, track 170 to 180",
+    "neato_odom": "x -84, yaw 180",
     "turtlebot3_joints --reference gyro": "track 170 to 180",
     f"turtlebot3_odom --robot {PRESET}": "radii 31.0 to 33.0, x -32",
     "khepera_sideways_laser.csv --set wheel_radius=0.021 --set wheel_separation=0.09": (

@@ -67,17 +67,18 @@ def main(folder: Path) -> None:
         runs = runs_of(folder, name)
         results[name] = robo_sim("calibrate", *runs, "--method", "umbmark", "--side", 1.7)
         rows |= {f"UMBmark, {name}": sizes(results[name]), f"published, {name}": published}
-    methods = {"nominal": {}, "UMBmark": results[SQUARES]}
-    for method in ("fit", "paths"):
-        methods[method] = robo_sim("calibrate", *runs_of(folder, SQUARES), "--method", method)
-        rows[f"{method}, {SQUARES}"] = sizes(methods[method])
+    methods = {"nominal": {}} | {f"UMBmark, {name}": found for name, found in results.items()}
+    for name in (SQUARES, OTHER_SQUARES, CIRCLES):
+        for method in ("fit", "paths"):
+            found = robo_sim("calibrate", *runs_of(folder, name), "--method", method)
+            methods[f"{method}, {name}"], rows[f"{method}, {name}"] = found, sizes(found)
     show("Track, right and left diameter (mm)", rows, 3)
 
     rows = {}
     for name, result in methods.items():
         errors = end_errors(runs_of(folder, *FREE_PATHS), result.get("multipliers"))
         rows[name] = [*errors, statistics.fmean(errors)]
-    show(f"End errors on the free paths, and their mean (mm), calibrated on {SQUARES}", rows, 1)
+    show("End errors on the free paths, and their mean (mm)", rows, 1)
 
 
 if __name__ == "__main__":

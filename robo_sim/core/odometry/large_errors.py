@@ -65,7 +65,8 @@ class PositionMoments:
         believed = complex(pose.x, pose.y) - self._origin
         total = (power - 2.0 * mean * believed.conjugate()).real + abs(believed) ** 2
         skew = square - 2.0 * mean * believed + believed**2
-        return np.array(((total + skew.real, skew.imag), (skew.imag, total - skew.real)), float) / 2
+        xx, xy, yy = 0.5 * (total + skew.real), 0.5 * skew.imag, 0.5 * (total - skew.real)
+        return np.array(((xx, xy), (xy, yy)))
 
     def _after(self, sample: Sample) -> Complexes:
         last, (mean, against, along, square, power) = self._last, self._moments

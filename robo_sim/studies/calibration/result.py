@@ -54,9 +54,8 @@ class Calibration:
     sweep: int = 0  # the order of a lidar's beams in time: 1 as listed, -1 backwards, 0 at once
     stretches: Sequence[Stretch] = ()
     is_tested: bool = False  # on data that was left out; one or two runs are too few for that
-    wheels_only_error: float | None = (
-        None  # with the old values, if `before` is a recorded odometry
-    )
+    # If `before` is a recorded odometry: the error of the wheels alone, with the old values.
+    wheels_only_error: float | None = None
     by_scans: "Calibration | None" = None  # beside a true pose, for the lidar's mount
     overlays: Sequence[Floats] = ()  # scans' points, placed before and after
     scan: Scan | None = None  # one, if scans were the reference
