@@ -170,7 +170,7 @@ class Report:
             left, right, track = result.factors
             radius = 0.5 * (left + right)
             yield textwrap.fill(
-                "Your odometry is the bag's odom, whose heading comes from a gyro or a filter. The "
+                "Your odometry is the bag's odom, which has a gyro or another aid. The "
                 f"new values would change only its distances, by {radius - 1.0:+.1%}, and the "
                 f"wheels' speeds in a commanded turn, by {track / radius - 1.0:+.1%}. The new "
                 "odometry is of the wheels alone, which with your values end "

@@ -1,6 +1,7 @@
 """How replay and calibrate read their logs."""
 
 import argparse
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from robo_sim.files.logs.log import Log, read_table_log
 from robo_sim.files.robots.bag_description import described_in
 from robo_sim.files.robots.parameter_files import read_layers, with_preset
 
+_DISAGREES = 0.02  # relative
 _FROM_BAGS = {
     *("wheel_radius", "wheel_separation", "left_wheel_joint", "right_wheel_joint"),
     *("scan_pose", "base_frame_id", "frame_prefix"),
@@ -55,7 +57,7 @@ class LoggedRobot(NamedTuple):
     by_options: Parameters
     sources: dict[str, str]  # of the values that anything told
     warnings: list[str]
-    has_aided_odom: bool  # the heading of a bag's odom doesn't come from the wheels alone
+    has_aided_odom: bool  # a bag's odom doesn't come from the wheels alone
 
     @property
     def has_sizes(self) -> bool:
@@ -68,7 +70,7 @@ def robot_of(paths: Sequence[Path], options: argparse.Namespace) -> LoggedRobot:
     by_options = shared.parameters_from(options)
     given = with_preset({}, *read_layers(options.params)[1:], *shared.given_values(options))
     sources, values, warnings = dict.fromkeys(given, "the options"), {}, []
-    is_calibrated = any(abs(getattr(by_options, name)) != 1.0 for name in MULTIPLIERS)
+    is_told = not given.keys().isdisjoint((*MULTIPLIERS, "wheel_radius", "wheel_separation"))
     is_aided = False
     for path in filter(is_bag, paths):
         from robo_sim.studies.recorded_odometry import recorded_odometry  # SciPy is slow to load
@@ -82,15 +84,24 @@ def robot_of(paths: Sequence[Path], options: argparse.Namespace) -> LoggedRobot:
         if odom := recorded_odometry(path, changed(by_options, values), _topics(options)):
             is_aided |= odom.is_aided
             for name, value in odom.values.items():
-                # Given multipliers are meant for the stated sizes, and a gyro says nothing of them.
-                is_stated = name in given or ((is_calibrated or odom.is_aided) and name in sources)
-                if not (
-                    is_stated
-                    or value == values.get(name)
-                    or (is_calibrated and name in MULTIPLIERS)
-                ):
+                # The options, or beside an aided odom any stated size, leave it only the gaps.
+                if (is_told or odom.is_aided) and (name in sources or name in MULTIPLIERS):
+                    continue
+                if name not in MULTIPLIERS:
+                    value /= _multiplier_of(name, by_options)
+                if name in values and not math.isclose(value, values[name], rel_tol=_DISAGREES):
+                    warnings.append(
+                        f"{path}: its odom used a {name} of {value:g}, and its description has "
+                        f"{values[name]:g}; it takes the first"
+                    )
+                if value != values.get(name):
                     sources[name], values[name] = "the bag's odom", value
     return LoggedRobot(changed(by_options, values), by_options, sources, warnings, is_aided)
+
+
+def _multiplier_of(size: str, parameters: Parameters) -> float:
+    left, right, track = (abs(getattr(parameters, name)) for name in MULTIPLIERS)
+    return float(track if size == "wheel_separation" else 0.5 * (left + right))
 
 
 def _topics(options: argparse.Namespace) -> Topics:

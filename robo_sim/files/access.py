@@ -113,7 +113,7 @@ def check_derived_outputs(paths: Iterable[Path]) -> None:
         with path.open("rb") as file:
             if SIGNATURE.encode() not in file.read(100):
                 raise InputError(
-                    f"{path}: would be replaced, but robo_sim didn't write it; move it away, or "
+                    f"{path}: would be replaced, but isn't marked as robo_sim's; move it away, or "
                     "choose another name for the output"
                 )
 

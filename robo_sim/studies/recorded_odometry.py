@@ -15,14 +15,15 @@ from robo_sim.studies.calibration.model import Drive, steps_between
 
 _SMOOTHING = 1.5  # s; the two topics needn't be stamped alike, and their jitter evens out over this
 _LEAST_DISTANCE, _LEAST_TURN = 0.2, 0.3  # m and rad, to tell a size by
-_FASTEST = (10.0, 20.0)  # m/s and rad/s; an odom that seems faster was reset
+_DEFAULT_TICKS = RULES["ticks_per_revolution"].default
+_LEADING = 0.05  # s; an odom that is further ahead of its wheels is made of their commands
 _WHEELS_ONLY = 0.003  # rad rms by which a heading from the wheels alone may leave their path
 _SAME = 1e-3  # relative; a size that is this near to the stated one, or to a round one, is that
 _UNEQUAL = 1.5e-4  # relative; radii that differ less from their mean are equal
 
 
 class RecordedOdometry(NamedTuple):
-    """Its sizes as parameters, and whether its heading has another source than the wheels."""
+    """Its sizes as parameters, and whether it has another source than the wheels."""
 
     values: dict[str, float]
     is_aided: bool
@@ -35,7 +36,8 @@ def recorded_odometry(path: Path, stated: Parameters, topics: Topics) -> Recorde
         drive = Drive([log], stated) if len(log.odometry) > 10 else None
     except InputError:  # whoever reads the wheels for their own sake says what is wrong
         return None
-    if not drive:
+    # Counts give sizes only together with ticks_per_revolution, which may be just the default.
+    if not drive or not (log.in_radians or stated.ticks_per_revolution != _DEFAULT_TICKS):
         return None
     time, x, y, yaw = log.odometry.T
     ahead, aside, turns = steps_between(
@@ -44,8 +46,7 @@ def recorded_odometry(path: Path, stated: Parameters, topics: Topics) -> Recorde
     moves = np.array(
         (np.copysign(np.hypot(ahead, aside), ahead) / np.sinc(turns / 2 / np.pi), turns)
     )
-    is_plausible = (np.abs(moves.T) < np.outer(np.diff(time).clip(min=0.02), _FASTEST)).all(axis=1)
-    is_known = is_plausible & drive.is_whole(time)
+    is_known = drive.is_odometry_whole(time) & drive.is_whole(time)
     wheels = np.diff(drive.wheels_at(time)) * is_known
     width = max(round(_SMOOTHING / (np.median(np.diff(time)) or np.inf)), 1)
     left, right, distance, heading = uniform_filter1d(
@@ -53,13 +54,14 @@ def recorded_odometry(path: Path, stated: Parameters, topics: Topics) -> Recorde
     )
     if np.ptp(distance) < _LEAST_DISTANCE:
         return None
-    (scale,), _ = _fitted(distance, 0.5 * (left + right))
-    (by_distance, by_turn), miss = _fitted(heading, 0.5 * (left + right), right - left)
+    (scale, lead), _ = _fitted(distance, 0.5 * (left + right))
+    is_open_loop = lead * np.median(np.diff(time)) > _LEADING * abs(scale)
+    (by_distance, by_turn, *_), miss = _fitted(heading, 0.5 * (left + right), right - left)
     has_turned = np.ptp(heading - by_distance * 0.5 * (left + right)) > _LEAST_TURN and by_turn > 0
-    is_aided = bool(miss > _WHEELS_ONLY)
+    is_aided = bool(miss > _WHEELS_ONLY or is_open_loop)
     # The radii are scale * (1 -+ imbalance), so the heading gains 2 * imbalance * by_turn a metre.
     imbalance = 0.5 * by_distance / by_turn if has_turned and not is_aided else 0.0
-    (scale,), _ = _fitted(distance, 0.5 * ((1.0 - imbalance) * left + (1.0 + imbalance) * right))
+    (scale, _), _ = _fitted(distance, 0.5 * ((1.0 - imbalance) * left + (1.0 + imbalance) * right))
     radii = scale * np.array((1.0 - imbalance, 1.0 + imbalance)) * WheelGeometry.of(stated)[:2]
     radius = float(np.abs(radii).mean())
     values = {"wheel_radius": _snapped(radius, stated.wheel_radius)}
@@ -75,11 +77,11 @@ def recorded_odometry(path: Path, stated: Parameters, topics: Topics) -> Recorde
 
 
 def _fitted(total: Floats, *parts: Floats) -> tuple[list[float], float]:
-    """The factors by which the parts add up to the total, with any lag and offset; and the miss."""
+    """The factors of the parts, and then of their slopes, that give the total; and the miss."""
     lags = [np.gradient(part) for part in parts]
     design = np.column_stack((*parts, *lags, np.ones(len(total))))
     factors = np.linalg.lstsq(design, total, rcond=None)[0]
-    return factors[: len(parts)].tolist(), float(np.std(total - design @ factors))
+    return factors[:-1].tolist(), float(np.std(total - design @ factors))
 
 
 def _snapped(size: float, stated: float) -> float:

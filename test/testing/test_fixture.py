@@ -316,6 +316,7 @@ def test_it(sim):
     sim.run(["sh", "-c", "env > env.txt"]), sim.run(Square), sim.wait(1)
     seen = open("env.txt").read() + str(os.environ)
     assert [value for value in {list(mine.values())} if value in seen] == []
+    assert "<MaxAutoParticipantIndex>119<" in open("env.txt").read()
     assert sim.true_pose.x > 0.1
 """
     done = run_pytest(HEADER + test, **mine)

@@ -29,19 +29,26 @@ class Checkout:
     def find(self, address: str, named_in: Path) -> Path | None:
         """The file or folder that matches the most of the address; of several, the nearest.
 
-        The match must be all of it, or include a folder of its own name, or start above `named_in`.
+        The match must include a model or a folder of its own name, or start above `named_in`.
         """
         scheme, _, name = address.rpartition("://")
-        wanted = [part for part in re.split(r"[/\\]+", name.casefold()) if part.strip(".")][::-1]
         above = Path(os.path.abspath(named_in)).parents
         # model://table/meshes/leg.stl is no other model's leg, but its folder may be renamed.
         starts = {*above} if scheme != "model" else {above[0]}
+        if scheme == "package":  # nor is a file of a package that has another name
+            starts = {folder for folder in starts if not _package_in(folder)}
+            name = str(file_at(address, named_in) or name)
+        wanted = [part for part in re.split(r"[/\\]+", name.casefold()) if part.strip(".")][::-1]
         found = []
         for path in self._by_name.get(wanted[0], []) if wanted else []:
             pairs = zip(wanted, map(str.casefold, reversed(path.parts)), strict=False)
             count = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
             is_own = not _USUAL.issuperset(wanted[1:count])
-            if count == len(wanted) or is_own or path.parents[count - 1] in starts:
+            if (
+                (count == len(wanted) and scheme == "model")
+                or is_own
+                or path.parents[count - 1] in starts
+            ):
                 found.append((-count, -len({*path.parents} & {*above}), len(path.parts), path))
         return min(found)[-1] if found else None
 

@@ -26,6 +26,7 @@ def expanded(file: Path, arguments: dict[str, str]) -> tuple[str, list[str]]:
     from xacro import substitution_args
 
     packages: list[Path] = []
+    located: list[str] = []  # includes, and what load_yaml reads
     checkout, as_written = Checkout(file), xacro.abs_filename_spec
 
     def find(name: str) -> str:
@@ -39,12 +40,13 @@ def expanded(file: Path, arguments: dict[str, str]) -> tuple[str, list[str]]:
         path = in_package(package, str(path.relative_to(package))) if package else path
         if not (path.exists() or "/missing-package/" in path.as_posix()):
             path = checkout.find(str(path), Path(xacro.filestack[-1])) or path
+        located.append(str(path))
         return str(path)
 
     xacro.abs_filename_spec = locate
     substitution_args._eval_find = substitution_args._eval_dict["find"] = find
     try:
-        return xacro.process_file(str(file), mappings=arguments).toxml(), xacro.all_includes
+        return xacro.process_file(str(file), mappings=arguments).toxml(), located
     except ExpatError as error:
         raise ExpatError(f"{xacro.filestack[-1]} is not valid XML: {error}") from None
 

@@ -13,6 +13,14 @@ from robo_sim.files.logs.bag_file import stamp_in
 from robo_sim.files.logs.bag_wheels import pose_in
 
 
+def odometry_link(message: Any) -> Any:
+    """A TFMessage's link from odom to the base, or None. A robot's prefix rules it out."""
+    for link in message.transforms:
+        if link.header.frame_id.lstrip("/") == "odom" and "base" in link.child_frame_id:
+            return link
+    return None
+
+
 class Localiser:
     """Poses in the map, from the moments at which map -> odom changed: only those carry news.
 

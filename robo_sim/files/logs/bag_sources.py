@@ -1,6 +1,7 @@
 """Which topics and joints of a bag hold its wheels."""
 
 import math
+import posixpath
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.files.logs.bag_file import COUNTERS, Bag
 from robo_sim.files.robots.wheel_names import WheelNames, wheels_among
 
+TF_TYPES = ("TFMessage", "tfMessage")
 _FLAG = "--ticks-topic"
 _USUAL_JOINTS = ("encoder_ticks", "joint_states")
 # Commands, speeds and range finders come as left and right integers too.
@@ -199,8 +201,27 @@ def _counter_source(topics: list[str]) -> WheelSource:
     return WheelSource(topics, WheelNames((topics[0],), (topics[1],)), in_radians=False)
 
 
+def odom_beside(bag: Bag, wheels: WheelSource, truth: str) -> str:
+    """The topic with the drive's own odometry: a controller's before a filter's, or else TF."""
+    if bag.types[wheels.topics[0]] == "Odometry":
+        return ""
+    namespace = posixpath.join(posixpath.dirname(wheels.topics[0]), "")
+    topics = _odometries(bag, truth) or bag.named(TF_TYPES, "tf")
+    topics = [topic for topic in topics if topic.startswith(namespace)] or topics
+    deepest = [t for t in topics if t.count("/") == max(other.count("/") for other in topics)]
+    return deepest[0] if len(deepest) == 1 else ""
+
+
 def _odometry(bag: Bag, truth: str) -> str:
-    """The one named odom, else the one named after the wheels, else the only one."""
+    if len(topics := _odometries(bag, truth)) > 1:
+        raise SeveralWheelsError(
+            f"{bag.name}: has several topics: {', '.join(topics)}; choose one with {_FLAG}"
+        )
+    return topics[0] if topics else ""
+
+
+def _odometries(bag: Bag, truth: str) -> list[str]:
+    """Those named odom, else those named after the wheels, else all that are no truth."""
     topics = [
         topic
         for topic, kind in bag.types.items()
@@ -208,16 +229,11 @@ def _odometry(bag: Bag, truth: str) -> str:
         and topic.strip("/") != truth.strip("/")
         and not _A_TRUTH.search(topic)
     ]
-    topics = (
+    return (
         [topic for topic in topics if topic.rpartition("/")[2] == "odom"]
         or [topic for topic in topics if re.search("wheel|encoder|raw|unfiltered", topic)]
         or topics
     )
-    if len(topics) > 1:
-        raise SeveralWheelsError(
-            f"{bag.name}: has several topics: {', '.join(topics)}; choose one with {_FLAG}"
-        )
-    return topics[0] if topics else ""
 
 
 def _moves(bag: Bag, odometry: str) -> bool:

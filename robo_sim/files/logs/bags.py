@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,15 +14,14 @@ from robo_sim.core.geometry import Floats, wrap
 from robo_sim.core.kinematics import Reading, WheelGeometry
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
 from robo_sim.core.parameters import Parameters, wheel_joints
-from robo_sim.files.logs.bag_file import Bag, open_bag
-from robo_sim.files.logs.bag_frames import Localiser
-from robo_sim.files.logs.bag_sources import WheelSource, find_wheels
+from robo_sim.files.logs.bag_file import Bag, open_bag, stamp_in
+from robo_sim.files.logs.bag_frames import Localiser, odometry_link
+from robo_sim.files.logs.bag_sources import TF_TYPES, WheelSource, find_wheels, odom_beside
 from robo_sim.files.logs.bag_wheels import BagWheels, pose_in
 from robo_sim.files.logs.log import Log, Scan, assemble_log, doubts_about_unit
 from robo_sim.files.robots.frame_tree import FrameTree, is_upside_down
 from robo_sim.files.robots.wheel_names import WheelNames
 
-TF_TYPES = ("TFMessage", "tfMessage")
 IMU_NAMES = ("imu", "imu/data", "imu/data_raw")
 _ENOUGH_ODOM = (5.0, 6.0)  # m and rad, which show its sizes well
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
@@ -91,7 +89,7 @@ def read_bag(
             if with_scans and topics.get("pose"):
                 with contextlib.suppress(InputError):  # which of several lidars is unclear
                     topics["scan"] = finders["scan"]()
-        topics["odom"] = _odom_beside(bag, wheels) if with_odom else ""
+        topics["odom"] = odom_beside(bag, wheels, chosen.truth) if with_odom else ""
         return _read(bag, parameters, geometry, wheels, topics)
 
 
@@ -99,21 +97,10 @@ def read_wheels_and_odom(path: Path, parameters: Parameters, chosen: Topics) -> 
     """Only until the robot has driven and turned enough. Raises InputError if it lacks either."""
     with open_bag(path) as bag:
         wheels = find_wheels(bag, chosen.ticks, WheelNames(*wheel_joints(parameters)), chosen.truth)
-        if not (odom := _odom_beside(bag, wheels)):
+        if not (odom := odom_beside(bag, wheels, chosen.truth)):
             raise InputError(f"{path}: has no odom beside its wheels")
         geometry = WheelGeometry.of(parameters)
         return _read(bag, parameters, geometry, wheels, {"odom": odom}, _ENOUGH_ODOM)
-
-
-def _odom_beside(bag: Bag, wheels: WheelSource) -> str:
-    """The drive's own: in the wheels' namespace, and a controller's before a filter's."""
-    namespace = posixpath.dirname(wheels.topics[0])
-    topics = [topic for topic in bag.named(("Odometry",), "odom") if topic not in wheels.topics]
-    topics = [
-        topic for topic in topics if topic.startswith(posixpath.join(namespace, ""))
-    ] or topics
-    deepest = [t for t in topics if t.count("/") == max(other.count("/") for other in topics)]
-    return deepest[0] if len(deepest) == 1 and bag.types[wheels.topics[0]] != "Odometry" else ""
 
 
 def _read(
@@ -148,7 +135,9 @@ def _read(
         elif topic in statics:
             mounts.take(message)
         if bag.types[topic] in TF_TYPES:
-            continue
+            if topic != topics.get("odom") or not (message := odometry_link(message)):
+                continue
+            stamp = stamp_in(message.header)
         origin = stamp if origin is None else origin
         if topic in wheels.topics and (reading := source.take(topic, stamp - origin, message)):
             readings += pairing.add_ticks(reading) if imu else [reading]

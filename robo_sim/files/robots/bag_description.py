@@ -14,8 +14,8 @@ from robo_sim.core.parameters import Parameters, changed, wheel_joints
 from robo_sim.files.descriptions.xml_text import needs_xacro, parse_robot
 from robo_sim.files.logs.bag_file import Bag
 from robo_sim.files.logs.bag_reader import BagReader, reading_bag
-from robo_sim.files.logs.bag_sources import ENOUGH_MESSAGES, joint_topics
-from robo_sim.files.logs.bags import IMU_NAMES, TF_TYPES, Topics
+from robo_sim.files.logs.bag_sources import ENOUGH_MESSAGES, TF_TYPES, joint_topics
+from robo_sim.files.logs.bags import IMU_NAMES, Topics
 from robo_sim.files.robots.frame_tree import FrameTree, base_among, from_rpy
 from robo_sim.files.robots.robot_values import Gathered, RobotFile, one_line, rounded
 from robo_sim.files.robots.urdf.description import add_description

@@ -27,6 +27,7 @@ _CONTROLLER = {
 _AXES = {"linear": "linear.x", "angular": "angular.z"}
 # Keys that diff_drive_controller has only in some distributions, whose defaults differ.
 _SINCE_JAZZY = re.compile(r".*\.max_(deceleration|acceleration_reverse)(_reverse)?")
+_ONE_WAY = re.compile(rf".*\.min_(velocity|acceleration)|{_SINCE_JAZZY.pattern}")
 _UNTIL_IRON = ("use_stamped_vel", "wheels_per_side")
 _BEFORE_JAZZY = ("foxy", "galactic", "humble", "iron")
 # Each limit's list and place in the velocity smoother, and its names in Nav2's controllers.
@@ -75,6 +76,12 @@ def add_controller(found: Gathered, controller: Flat, flat: Flat) -> None:
             ):
                 limits[f"max_{motion}_{ours}"] = limit
     found.add_limits(limits)
+    sizes = {limit for limit in limits.values() if limit}
+    one_way = [key for key in controller if sizes and _ONE_WAY.fullmatch(key)]
+    if others := [
+        key for key in one_way if _limit(found, key, str(controller[key]).lstrip("-")) not in sizes
+    ]:
+        found.note(f"each limit holds both ways, so it leaves out {', '.join(others)}")
     # TurtleBot3's own node of that name takes no commands, and ROS 1 has no TwistStamped for them.
     takes_stamped = "wheels.separation" not in controller and distribution != "ROS 1"
     if takes_stamped and "enable_stamped_cmd_vel" not in found.values:

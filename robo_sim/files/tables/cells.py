@@ -29,9 +29,24 @@ def lines_of(text: str) -> list[str]:
     if '"' not in text:
         return text.split("\n")
     lines = []
-    for row in _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\0"), text).split("\n"):
+    for row in _QUOTED_CELL.sub(_unbroken, text).split("\n"):
         lines += [row.replace("\0", " "), *[""] * row.count("\0")]
     return lines
+
+
+def _unbroken(cell: re.Match[str]) -> str:
+    """With NUL for each line break, unless the quotes are ditto marks or strays in whole rows."""
+    if "\n" not in cell[0]:
+        return cell[0]
+    text = cell.string
+    start, end = text.rfind("\n", 0, cell.start()) + 1, text.find("\n", cell.end())
+    first, *others = (
+        re.split(r"[,;|\t]", line) for line in text[start : end if end > 0 else None].split("\n")
+    )
+    are_rows = all(
+        len(row) == len(first) and sum(map(is_number, row)) > 1 for row in (first, others[-1])
+    )
+    return cell[0] if are_rows else cell[0].replace("\n", "\0")
 
 
 def comment_in(line: str) -> str | None:

@@ -37,7 +37,7 @@ METHODS: dict[str, Callable[[Fit, float], Estimate]] = {
     "umbmark": whole_runs.by_umbmark,
 }
 _WIDEST = 0.1  # of a size; with a wider margin the parts of a drive contradict each other
-_MATCHING_BIAS = (0.001, 0.001, math.radians(0.1))  # in a mount; it is alike all along a drive
+_MATCHING_BIAS = (0.001, 0.001, math.radians(0.15))  # in a mount; it is alike all along a drive
 _LEANING = 0.1  # of a correction; a localiser leans on the odometry, and understates its errors
 
 
@@ -131,7 +131,6 @@ def _calibrate(
     tolerance += kind.turn_tolerance * (TRACK in estimate.free)
     is_better, length = verdict.judge(estimate, fit, kind)
     stretches = verdict.stretches(estimate, fit, length)
-    of_offsets = Estimate.of(fit) if method == "fit" else estimate
     result = Calibration(
         verdict="use" if is_better else "keep",
         reference=reference,
@@ -146,7 +145,7 @@ def _calibrate(
         scale_tolerance=tolerance,
         wheel_variance=fit.slip,
         hidden_variance=fit.hidden_slip,
-        lag=float(of_offsets.unknowns[LAG]),
+        lag=float(estimate.unknowns[LAG]),
         stretches=stretches,
         is_tested=bool(len(estimate.folds)),
         from_odometry=any(log.from_odometry for log in drive.logs),
@@ -155,9 +154,9 @@ def _calibrate(
     if drive.has_odometry:
         by_wheels = verdict.stretches(estimate, fit, length, by_wheels=True)
         result = replace(result, wheels_only_error=mean_errors(by_wheels)[0])
-    if (is_free := np.isin(MOUNT, of_offsets.free)).any():
-        x, y, yaw = of_offsets.unknowns[MOUNT].tolist()
-        margins = of_offsets.margins(np.copy)[MOUNT] + tolerance * np.abs((x, y, 0.0))
+    if (is_free := np.isin(MOUNT, estimate.free)).any():
+        x, y, yaw = estimate.unknowns[MOUNT].tolist()
+        margins = estimate.margins(np.copy)[MOUNT] + tolerance * np.abs((x, y, 0.0))
         margins += np.multiply(_MATCHING_BIAS, bool(scans))
         mount = (x, y, wrap(yaw) if fit.motions.has_headings else None)
         result = replace(result, mount=mount, mount_margins=_known(margins, is_free))

@@ -27,6 +27,7 @@ SMALLEST_FACTOR = 0.1  # as the multipliers allow; the largest is its inverse
 SPARSE = 0.6  # s; readings further apart than this don't show how the speed changed between them
 _FINE = 0.04  # s; over less, a robot's path is an arc
 _BLUR = 0.01  # of a size, per s^2 between readings: a path that is guessed there cuts corners
+_SMALLEST_RESET = 0.05  # m or rad
 _BETWEEN_LOGS = 10.0  # s, more than any lag
 
 
@@ -91,7 +92,7 @@ class Drive:
         # No size can be known more closely than this share of it.
         blur = 0.0 if self.is_taped else _BLUR * min(self.interval, 1.0) ** 2
         self.resolution = self.tick / (self.way or 1.0) + blur
-        self._odometry = np.vstack(
+        self.odometry = np.vstack(
             [
                 np.add(log.odometry, (at, 0, 0, 0))
                 for log, at in zip(logs, self.offsets, strict=True)
@@ -132,14 +133,27 @@ class Drive:
         """The sensor's motions between these stamps."""
         return steps_between(*self.sensor(unknowns, starts), *self.sensor(unknowns, ends))
 
+    def is_odometry_whole(self, times: Floats) -> Flags:
+        """Whether the logs' own odometry goes from each time to the next with no gap or reset."""
+        time, x, y, yaw = self.odometry.T
+        intervals, changes = np.diff(time), np.abs([np.diff(x + 1j * y), np.diff(yaw)])
+        usual = np.median(intervals)
+        speeds = changes / np.maximum(intervals, usual or 1.0)
+        is_leap = (changes > _SMALLEST_RESET) & (10.0 * np.percentile(speeds, 98, 1) < speeds.T).T
+        breaks = np.append(
+            0, np.cumsum(is_leap.any(axis=0) | (intervals > max(SPARSE, GAP * usual)))
+        )
+        return np.asarray(np.diff(np.interp(times, time, breaks, left=np.nan, right=np.nan)) == 0.0)
+
     def recorded_steps(self, unknowns: Floats, stamps: Floats) -> Floats:
-        """The sensor's motions from each stamp to the next, by the logs' own odometry."""
-        time, *path = self._odometry.T
+        """The sensor's motions from each stamp to the next, by the logs' own odometry; or NaN."""
+        time, *path = self.odometry.T
         places, yaws = _mounted(
             unknowns, *(np.interp(stamps - unknowns[LAG], time, p) for p in path)
         )
         yaws += unknowns[GYRO_BIAS] * stamps
-        return steps_between(places[:-1], yaws[:-1], places[1:], yaws[1:])
+        steps = steps_between(places[:-1], yaws[:-1], places[1:], yaws[1:])
+        return np.where(self.is_odometry_whole(stamps - unknowns[LAG])[:, None], steps, np.nan)
 
     def _follow(self, factors: Factors) -> Floats:
         left, right = np.diff(self._wheels) * ((factors.left,), (factors.right,))

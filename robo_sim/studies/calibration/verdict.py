@@ -57,13 +57,15 @@ def stretches(
 
     `before` is by the logs' recorded odometry if they have one, unless `by_wheels`.
     """
-    before = fit.predicted(with_wheels(estimate.unknowns, AS_GIVEN))
+    before, counts = fit.predicted(with_wheels(estimate.unknowns, AS_GIVEN)), fit.is_used
     if fit.drive.has_odometry and not by_wheels:
-        before = fit.drive.recorded_steps(estimate.unknowns, fit.stamps)
+        recorded = fit.drive.recorded_steps(estimate.unknowns, fit.stamps)
+        if (is_recorded := counts & np.isfinite(recorded[:, 0])).any():
+            before, counts = recorded, is_recorded
     after = estimate.held_out(lambda fold: fit.predicted(with_wheels(estimate.unknowns, fold)))
     runs, found = fit.drive.run_at(fit.stamps[1:]), []
-    for run in np.unique(runs[fit.is_used]):
-        rows = np.flatnonzero(fit.is_used & (runs == run))
+    for run in np.unique(runs[counts]):
+        rows = np.flatnonzero(counts & (runs == run))
         rolled = np.cumsum(fit.rolled[rows])
         cuts = np.linspace(0.0, rolled[-1], int(rolled[-1] / length), endpoint=False)[1:]
         for part in filter(len, np.split(rows, np.searchsorted(rolled, cuts))):

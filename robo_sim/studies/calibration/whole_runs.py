@@ -74,10 +74,12 @@ def best_estimate(fit: Fit) -> Estimate:
         return by_parts
     gap = by_runs.unknowns - fit.unknowns
     gap[TRACK + 1 :] = 0.0
-    if not len(by_runs.folds):  # two runs are too few to leave one out
-        by_runs = by_parts._replace(unknowns=fit.unknowns + gap, folds=by_parts.folds + gap)
-    # The intervals are to hold both estimates of the wheels.
-    return by_runs._replace(covariance=fit.covariance + 0.25 * np.outer(gap, gap))
+    # A few runs are too few to leave out in turn. The intervals are to hold both estimates.
+    return by_parts._replace(
+        unknowns=fit.unknowns + gap,
+        folds=by_parts.folds + gap,
+        covariance=fit.covariance + 0.25 * np.outer(gap, gap),
+    )
 
 
 def noticeable_offsets(fit: Fit) -> Flags:
@@ -89,9 +91,9 @@ def noticeable_offsets(fit: Fit) -> Flags:
 
 
 def _has_whole_runs(fit: Fit) -> bool:
-    """Several, each unbroken, and under a sharp pose with a heading."""
+    """Three or more, each unbroken, and under a sharp pose with a heading."""
     drive, track = fit.drive, fit.unknowns[TRACK] * fit.drive.track
-    if len(drive.logs) < 2 or drive.is_taped:
+    if len(drive.logs) < FEWEST_PARTS or drive.is_taped:
         return False
     runs, noise = drive.run_at(fit.stamps), np.sqrt(fit.noise.variances[[HEADING, POSITION]])
     is_inside = runs[1:] == runs[:-1]

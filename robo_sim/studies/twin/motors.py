@@ -37,7 +37,7 @@ MOTOR_VALUES = {
     ACCELERATION: _Range(0.02, 100.0, 0.005),
     SPEED: _Range(0.01, 50.0, 0.001),
     TIMEOUT: _Range(0.05, 600.0, 0.02),
-    LEFT_GAIN: _Range(0.1, 9.9, 0.001),
+    LEFT_GAIN: _Range(0.75, 1.33, 0.001),  # no wider, or it would explain away a reversed wheel
     TURN_GAIN: _Range(0.1, 9.9, 0.003),
     GAIN: _Range(0.1, 9.9, 0.002),
     LAG: _Range(0.0, 2.0, 0.003),

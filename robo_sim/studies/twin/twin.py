@@ -169,8 +169,8 @@ class _Bags:
             return
         if odom.is_aided:
             self.warnings.append(
-                f"{bag}: the heading of its odom doesn't come from the wheels alone; set use_gyro "
-                "for the like in the twin"
+                f"{bag}: its odom doesn't come from the wheels alone; if a gyro gives its heading, "
+                "set use_gyro for the twin too"
             )
         elif self._has_controller:
             self.warnings.append(

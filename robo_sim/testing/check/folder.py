@@ -55,7 +55,9 @@ def _refuse_foreign(folder: Path, names: Iterable[str]) -> set[str]:
     for name in names:
         if name not in ours and os.path.lexists(folder / name):
             cause = (
-                "has been edited since a check wrote it" if name in listed else "is not a check's"
+                "has been edited since a check wrote it"
+                if name in listed
+                else "is not listed as a check's"
             )
             raise InputError(
                 f"{folder / name}: would be replaced, but {cause}; move it away, or choose another "

@@ -367,6 +367,12 @@ def test_xacro_takes_arguments_and_what_it_includes_is_never_replaced(cli, write
     assert wheels.read_text() == macros
 
 
+def test_a_yaml_file_that_a_xacro_loads_is_never_replaced(cli, write):
+    write("sizes.yaml", "r: 0.07")
+    write("top.xacro", xacro(WHEELS.replace("0.05", "${xacro.load_yaml('sizes.yaml')['r']}")))
+    assert "is an input too" in cli.refusal("twin", "top.xacro", "--output", "sizes.yaml")
+
+
 BAD_XACRO = {
     "includes .*/lost.xacro, which is missing": include("lost.xacro"),
     "the package lost, which is neither near nor installed": include("$(find lost)/a.xacro"),

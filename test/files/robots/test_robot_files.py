@@ -57,7 +57,7 @@ def test_limits_that_mean_none(read, limit):
         ("kilted", "", "Jazzy and later, by ROS_DISTRO", 0.6, True),
         ("", "", "Jazzy and later, since ROS_DISTRO is not set", 0.6, True),
         ("jazzy", "use_stamped_vel: false", "Humble, by its keys", None, False),
-        ("humble", "linear.x.max_deceleration: -1", "Jazzy and later, by its keys", 0.6, True),
+        ("humble", "linear.x.max_deceleration: -0.6", "Jazzy and later, by its keys", 0.6, True),
         ("jazzy", "left_wheel: a", "ROS 1, by its keys", None, None),
     ],
 )

@@ -28,6 +28,7 @@ TABLES = {
     "quoted decimal commas": '"x","y"\n"2,5","-1"\n"0,25","3"\n',
     "title and empty rows": "Lab route 2026,,\n,,\nx,y,\n2.5,-1,\n\n,,\n0.25,3,\n",
     "line breaks in cells": '"stop\nname",x,y\n"dock, ""A""\r\n\n1,2",2.5,-1\n5" pipe,0.25,3\n',
+    "ditto marks": 'x,y,note\n2.5,-1,"\n0.25,3,"\n',
     "separator hint": "sep=;\nx;y\n2,5;-1\n0,25;3\n",
     "names beside the numbers": 'name,x,y\n"dock, east",2.5,-1\nP2,0.25,3\n',
     "commented header": "# x_m; y_m; psi_rad\n2.5; -1; 1\n0.25; 3; 2\n",

@@ -118,6 +118,17 @@ def test_another_models_file_of_the_same_name_is_no_stand_in(read, save):
     assert (found.models, "not found" in found.warnings[0]) == ({}, True)
 
 
+def test_a_mesh_is_not_borrowed_from_another_model_or_package(read, save):
+    save("package.xml", "<package><name>own</name></package>")
+    for name in ("models/chair/meshes/model.obj", "meshes/body.obj"):
+        save(name, "v 0 0 0\nv 1 0 0\nv 0 0 1\nf 1 2 3")
+    save("models/table/model.sdf", sdf(thing("table", "<mesh><uri>meshes/model.obj</uri></mesh>")))
+    other = thing("m", "<mesh><uri>package://other/meshes/body.obj</uri></mesh>")
+    own = thing("own", "<mesh><uri>package://own/Meshes/Body.obj</uri></mesh>")
+    (warning,) = read(include("model://table"), other, own).warnings
+    assert "not found: meshes/model.obj, package://other/meshes/body.obj;" in warning
+
+
 def test_an_unreadable_include_costs_only_itself(read, save):
     save("models/torn/model.sdf", sdf("<model>"))
     found = read(include("model://torn"), CRATE, include("model://torn"))

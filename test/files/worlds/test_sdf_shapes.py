@@ -258,8 +258,15 @@ RING_CORNERS = [(x, y) for x in (-1.3, 1.3) for y in (-1.3, 1.3)]
         (ring(0.6, 0.2, x=1.3) + posts((1.3, 0), (1.5, 0.4), (0, 1.3)), 0),
         (thing("bare slab", box(8, 8, 0.2)), 0.1),
         (ring(2, 0.1, x=2) + posts(*((x / 2, 2) for x in range(8))), 0.1),
+        (ring(2, 0.1, x=2) + thing("crate", CUBE, 2, 2, 0.6), 0.1),
+        (
+            thing("stage", box(3, 3, 0.4), 3)
+            + "".join(thing(f"chair {n}", box(0.2, 0.2, 1), 2 + n / 2, 0, 0.7) for n in range(5))
+            + posts((-6, -6), (6, 6)),
+            0,
+        ),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_slab_is_floor_only_where_something_stands_on_it(read, things, height):
     assert read(GROUND, things).floor == approx(height)

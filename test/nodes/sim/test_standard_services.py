@@ -292,6 +292,18 @@ def test_a_state_is_set_and_read_back(sim):
     assert sim.place("shed") == approx([1, 2, 0])
 
 
+def test_a_mover_walks_on_after_its_state_is_read_and_set_back(graph):
+    graph.start(SIM, scenario_file="crossing", use_sim_time=True)
+    sim = Client(graph)
+    assert sim.enter(PAUSED) == OK
+    (name,) = set(sim.names()) - {"robot"}
+    then = sim.entity(name)
+    assert sim.put(name, then.pose, twist=then.twist) == OK
+    sim.ask("step_simulation", steps=10)
+    assert sim.entity(name).twist.linear.y == approx(then.twist.linear.y)
+    assert sim.entity(name).pose.position.y != then.pose.position.y
+
+
 @pytest.mark.skipif(not IS_SECOND_GENERATION, reason="the first generation has no flags")
 def test_only_the_flagged_parts_of_a_state_are_set(sim):
     state = msg.EntityState(pose=pose(turn=(0, 0, 0, 0)), twist=Twist(linear=vector(0.1)))

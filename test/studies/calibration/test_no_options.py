@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from robo_sim import Parameters, load_parameters
+from robo_sim import Parameters, Pose, load_parameters
+from robo_sim.core.geometry import compose
 from robo_sim.core.kinematics import WheelGeometry
 
 from bag_writing import BagWriter
@@ -97,13 +98,13 @@ def test_useless_scans_are_named_and_the_gyro_serves(cli, offset, cause):
     assert cause in asked.out + asked.err
 
 
-def bag_with_odom(drive, reference, name="bag", heading=None):
+def bag_with_odom(drive, reference, name="bag", heading=None, odom=BagWriter.odom):
     """Joint states, the drive's own odom, and a pose or a gyro. It has no URDF."""
     log, path = log_of(drive, reference), drive.odom_path if heading is None else heading
     with BagWriter(Path(name)) as bag:
         for row, time in enumerate(log.time[:-1]):
             bag.joints(time, (log.left[row], log.right[row]))
-            bag.odom(time + 0.02, *path[5 * row + 2])
+            odom(bag, time + 0.02, *path[5 * row + 2])
             bag.pose(*log.poses[row]) if reference == "pose" else bag.imu(time, log.gyro[row])
     return name
 
@@ -121,6 +122,40 @@ def test_the_nominal_sizes_are_those_that_the_bags_odom_used(cli, reference, own
     used = WheelGeometry.of(load_parameters("out.yaml"))
     assert used == approx(WheelGeometry.of(Parameters(**BIG, **own)), rel=2e-4)
     assert cli.json("replay", "bag")["odom_pose"] == approx(drive.odom_pose, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "odom",
+    [
+        lambda bag, *row: bag.odom(*row, topic="/odometry/wheel"),
+        lambda bag, time, *pose: bag.tf(time, "odom", "base_footprint", *pose),
+    ],
+    ids=["another name", "only in TF"],
+)
+def test_the_odometry_is_found_wherever_it_is(cli, odom):
+    figures = cli.json("calibrate", bag_with_odom(mission(**BIG), "gyro", odom=odom))
+    assert (figures["verdict"], figures["wheel_separation"]) == ("keep", approx(0.24, rel=0.005))
+
+
+def test_a_given_multiplier_is_not_applied_twice(cli):
+    bag = bag_with_odom(mission(**BIG, **WIDE, wheel_separation_multiplier=1.1), "pose")
+    text = cli("calibrate", bag, *sets(wheel_separation_multiplier=1.1)).out
+    assert (text[:5], "a track of 240 mm" in text) == ("keep:", True)
+
+
+@pytest.mark.parametrize(
+    "later", [lambda pose: [compose(Pose(2, 1, 1), Pose(*pose))], lambda pose: []]
+)
+def test_an_odom_that_is_reset_or_stops_is_judged_by_the_rest(cli, later):
+    def odom(bag, time, *pose):
+        for each in later(pose) if time > 40 else [pose]:
+            bag.odom(time, *each)
+
+    drive = mission(slip=0.05)
+    figures = cli.json(
+        "calibrate", bag_with_odom(drive, "pose", heading=drive.true_path, odom=odom)
+    )
+    assert (figures["verdict"], figures["held_out"]["before"] < 0.05) == ("keep", True)
 
 
 @pytest.mark.long

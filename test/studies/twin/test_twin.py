@@ -209,6 +209,7 @@ def two_robots(joints, bag, seconds, angles):
 
 UNRELIABLE = {
     "don't explain": lambda: record("bag", heard=lambda speed, turn: (-speed, -turn)),
+    "or reversed": lambda: record("bag", joints=lambda bag, t, at: bag.joints(t, at * (-1, 1))),
     "choose one with --ticks-topic": lambda: rewritten("bag", two_robots),
     "a unit is wrong": lambda: rewritten("bag", lambda add, bag, t, at: add(bag, t, 0.033 * at)),
     "no better than before": lambda: record("bag", heard=partial(surging, itertools.count())),

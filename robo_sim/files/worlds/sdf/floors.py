@@ -62,14 +62,22 @@ def _areas(faces: Floats) -> Floats:
 def _share_carried(bounds: Floats, level: float, slab: Floats) -> float:
     """The share of the shapes that stand on a slab. With no others, a robot at the origin counts.
 
-    A slab with gaps may be the tops of low walls. So it carries only what touches its triangles,
-    its own pieces count against it, and a robot that starts in a gap stands on the ground.
+    A robot that starts beside a slab, in a room or in one of its gaps, stands on the ground. A slab
+    with gaps may be the tops of low walls. So it carries only what touches its triangles, and its
+    own pieces count against what is sunk in it.
     """
     extent, others = bounds_of(slab)[:, :2], bounds[np.abs(bounds[:, 1, 2] - level) > FLOOR]
     low, high = others[:, 0], others[:, 1]
     is_over = (low[:, :2] >= extent[0] - _OVERHANG) & (high[:, :2] <= extent[1] + _OVERHANG)
     is_carried = is_over.all(axis=1) & (low[:, 2] >= level - STEP) & (high[:, 2] > level)
     holds_origin = _covers(slab, np.zeros((1, 2))).item()
+    around = others[~is_carried & (low[:, 2] < level - FLOOR), :, :2].reshape(-1, 2)
+    points = np.vstack((extent, (0.0, 0.0)))
+    is_surrounded = (
+        len(around) and (around.min(axis=0) < points).all() and (points < around.max(axis=0)).all()
+    )
+    if is_surrounded and not holds_origin:
+        return 0.0
     if _is_solid(slab):
         return float(np.mean(is_carried)) if len(others) else _MOST * holds_origin
     if not is_carried.any() or (not holds_origin and (extent[0] * extent[1] < 0.0).all()):
@@ -78,7 +86,8 @@ def _share_carried(bounds: Floats, level: float, slab: Floats) -> float:
     middles, reach = carried.mean(axis=1), 0.5 * np.ptp(carried, axis=1).min(axis=1)[:, None]
     ways = np.vstack((np.eye(2), -np.eye(2)))
     touches = np.any([_covers(slab, middles + (reach + FLOOR) * way) for way in ways], axis=0)
-    return float(touches.mean() * is_carried.sum() / (len(bounds) + 1))
+    rests = (low[is_carried, 2] >= level - FLOOR).all()
+    return float(touches.mean() * is_carried.sum() / (len(others) if rests else len(bounds) + 1))
 
 
 def _is_solid(slab: Floats) -> bool:

@@ -18,7 +18,7 @@ _GATES = (0.3, 0.15, 0.08, 0.05, 0.04, 0.04)  # m from a line, round by round
 _POINT_WEIGHT = 0.5  # of the distance from a point that lies on no line
 _FAR = 3.0  # m; from about here a cheap lidar's noise grows with the range
 _BLIND = 0.008  # the share of the lines that noise alone turns to face any direction
-_CURVED = 1.0  # variances of noise, which a curvature must explain to count at all
+_CURVED = 0.5  # variances of noise, which a curvature must explain to count at all
 _BEARINGS = 120  # round the circle, for a first guess of the turn
 
 
