@@ -179,8 +179,9 @@ def test_runs_whose_clock_drifts_are_fitted_as_whole_paths():
 
 
 @pytest.mark.long
-def test_squares_with_plain_slip_and_noise_keep_the_better_fit_of_motions():
-    results = [calibrated(*squares(0.05, seed, 0.002)).factors for seed in range(6)]
+@pytest.mark.parametrize("noise", [0.0005, 0.002])
+def test_squares_with_plain_slip_and_noise_keep_the_better_fit_of_motions(noise):
+    results = [calibrated(*squares(0.05, seed, noise)).factors for seed in range(6)]
     assert np.sqrt(np.mean((np.divide(results, (1, 0.975 * 1.01, 1.04)) - 1) ** 2)) < 0.002
 
 
