@@ -17,10 +17,10 @@ from sensor_msgs.msg import Imu, JointState
 from tf2_msgs.msg import TFMessage
 
 from robo_sim import Parameters
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.timing.statistics import LoopStatistics
-from robo_sim.core.world.world import TrueWorld
+from robo_sim.core.loop_timing import LoopStatistics
 from robo_sim.nodes.support.messages import fill_pose
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.simulation import Simulation
 
 
 def bare_loop(seconds: float) -> list[float]:
@@ -51,7 +51,7 @@ def empty_timer(seconds: float) -> list[float]:
 def plain_node(seconds: float) -> list[float]:
     """sim_node as a tutorial would write it: the same physics at 200 Hz and messages at 50 Hz."""
     rclpy.init()
-    node, world = rclpy.create_node("plain"), TrueWorld(Scenario.of(Parameters()))
+    node, world = rclpy.create_node("plain"), Simulation(Scenario.of(Parameters()))
     robot, clock = world.robots["robot"], world.clock
     kinds = {"encoder_ticks": JointState, "joint_states": JointState, "ground_truth": Odometry}
     kinds |= {"imu": Imu, "/tf": TFMessage}

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from lab import as_command, best_times
 
-from robo_sim.cli.report import print_table
+from robo_sim.view.terminal import print_table
 
 ROOT, RELEASE = Path(__file__).resolve().parents[1], "e3ea0a1"
 MANUAL = "".join(page.read_text(encoding="utf-8") for page in sorted(ROOT.glob("docs/*.md")))

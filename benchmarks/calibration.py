@@ -19,10 +19,10 @@ from pathlib import Path
 import numpy as np
 
 from robo_sim import load_parameters
-from robo_sim.cli.report import print_table
-from robo_sim.files.logs.bags import Topics, read_bag
+from robo_sim.files.bags.encoder_log import Topics, read_bag
 from robo_sim.studies.calibration.advice import sizes_of
 from robo_sim.studies.calibration.calibration import calibrate
+from robo_sim.view.terminal import print_table
 
 ROBO_SIM = [sys.executable, "-m", "robo_sim"]
 DRIVE = "run --map room --set scan_noise_std=0.01 --set slip_probability=0 --route figure_eight"

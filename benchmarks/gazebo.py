@@ -19,11 +19,11 @@ from lab import best_times
 from world import POSES, each, free_poses, true_robot
 
 from robo_sim import Parameters, Pose, load_parameters
-from robo_sim.cli.report import print_table
-from robo_sim.core.world.grid import OCCUPIED
-from robo_sim.core.world.models.volumes import Mesh, Volume
-from robo_sim.core.world.shapes import Shape, gap_between
-from robo_sim.files.worlds.maps import scene_of, scene_warnings
+from robo_sim.files.maps import scene_of, scene_warnings
+from robo_sim.physics.grid import OCCUPIED
+from robo_sim.physics.models.volumes import Mesh, Volume
+from robo_sim.physics.shapes import Shape, gap_between
+from robo_sim.view.terminal import print_table
 
 Row = tuple[str, ...]
 HEIGHT = 0.182  # m; a Burger's lidar

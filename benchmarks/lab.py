@@ -18,10 +18,10 @@ import numpy as np
 
 from robo_sim import Parameters, run_mission
 from robo_sim.cli.main import main as robo_sim
-from robo_sim.cli.report import print_table
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.files.exports import write_csv
+from robo_sim.files.tables.writer import write_csv
+from robo_sim.simulation.scenario import Scenario
 from robo_sim.studies.drift.experiment import Experiment
+from robo_sim.view.terminal import print_table
 
 IR_SIM_WORLD = """
 world: {height: 100, width: 100, step_time: 0.005, sample_time: 1000}

@@ -21,8 +21,8 @@ import numpy as np
 from world import in_ir_sim
 
 from robo_sim import Parameters, Pose, Robot
-from robo_sim.cli.report import print_table
-from robo_sim.files.shipped import shipped_file
+from robo_sim.files.access import shipped_file
+from robo_sim.view.terminal import print_table
 
 NAME = "robo_sim.learning:RoboSim/Navigate-v0"
 STEPS, ROUNDS = 1000, 100

@@ -23,8 +23,8 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Imu, JointState, LaserScan
 from tf2_msgs.msg import TFMessage
 
-from robo_sim.cli.report import print_table
 from robo_sim.core.parameters import ALL
+from robo_sim.view.terminal import print_table
 
 os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID="93")
 if os.environ.get("ROS_DISTRO") == "humble":

@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from robo_sim.cli.report import print_table
+from robo_sim.view.terminal import print_table
 
 ROBOT = {"wheel_radius": 0.042, "wheel_separation": 0.2, "ticks_per_revolution": 2796.8}
 READING = ["--columns", "time,x,y,yaw,right,left", "--ticks", "incremental"]

@@ -23,8 +23,8 @@ import gymnasium
 import yaml
 from stable_baselines3 import PPO
 
-from robo_sim.cli.report import print_table
 from robo_sim.learning.environment import Navigate
+from robo_sim.view.terminal import print_table
 
 HOW_TO = (Path(__file__).resolve().parents[1] / "docs/policy.md").read_text()
 SEEDS = range(1000, 1100)  # training's environments have the seeds 0 to 15

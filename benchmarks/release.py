@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from robo_sim.cli.report import print_table
+from robo_sim.view.terminal import print_table
 
 ROOT = Path(__file__).resolve().parents[1]
 ROUNDS = 15

@@ -18,7 +18,7 @@ import yaml
 from lab import best_times
 
 from robo_sim import World
-from robo_sim.cli.report import print_table
+from robo_sim.view.terminal import print_table
 
 Row = tuple[str, ...]
 SPEED, TURN_RATE = 0.2, 0.4  # round a circle of 0.5 m

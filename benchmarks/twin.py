@@ -15,8 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from robo_sim.cli.report import print_table
 from robo_sim.core.parameters import Parameters
+from robo_sim.view.terminal import print_table
 
 ROBO_SIM = [sys.executable, "-m", "robo_sim"]
 DRIVE = "run --map room --route figure_eight"

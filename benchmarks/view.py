@@ -16,7 +16,7 @@ from pathlib import Path
 import yaml
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from robo_sim.cli.report import print_table
+from robo_sim.view.terminal import print_table
 
 ROUNDS = 11
 NOISY = "--map room --set scan_noise_std=0.01 --set slip_probability=0.002"

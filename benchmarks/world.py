@@ -24,12 +24,12 @@ from lab import as_command, best_times
 from PIL import Image
 
 from robo_sim import Parameters, Pose, Robot
-from robo_sim.cli.report import print_table
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.sim.robot import TrueRobot
-from robo_sim.core.world.grid import OCCUPIED, Grid
-from robo_sim.core.world.world import TrueWorld
-from robo_sim.files.worlds.maps import read_map, scene_of
+from robo_sim.files.maps import read_map, scene_of
+from robo_sim.physics.grid import OCCUPIED, Grid
+from robo_sim.physics.robot import TrueRobot
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.simulation import Simulation
+from robo_sim.view.terminal import print_table
 
 RANGES = {"tb3_sandbox": 3.5, "depot": 12.0, "warehouse": 12.0}
 POSES = 100
@@ -47,7 +47,7 @@ robot:
 def true_robot(parameters: Parameters) -> TrueRobot:
     """It stands outside the map."""
     scenario = Scenario.of(replace(parameters, initial_pose=(-900, -900, 0)))
-    return TrueWorld(scenario, scene_of(parameters)).robots["robot"]
+    return Simulation(scenario, scene_of(parameters)).robots["robot"]
 
 
 def free_poses(parameters: Parameters) -> list[Pose]:

@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from robo_sim.core.errors import InputError
     from robo_sim.core.geometry import Pose, Waypoint
     from robo_sim.core.parameters import Parameters
-    from robo_sim.files.worlds.scenarios import load_parameters
-    from robo_sim.studies.mission.mission import run_mission
-    from robo_sim.studies.mission.result import MissionResult
-    from robo_sim.studies.mission.world import Robot, World
+    from robo_sim.simulation.mission import run_mission
+    from robo_sim.simulation.resolve import load_parameters
+    from robo_sim.simulation.result import MissionResult
+    from robo_sim.simulation.world import Robot, World
 
 __all__ = [
     "InputError",
@@ -30,14 +30,14 @@ __all__ = [
 # Loaded on first use, so that --help answers at once and a node catches Ctrl-C from its start.
 _HOMES = {
     "InputError": "core.errors",
-    "MissionResult": "studies.mission.result",
+    "MissionResult": "simulation.result",
     "Parameters": "core.parameters",
     "Pose": "core.geometry",
-    "Robot": "studies.mission.world",
+    "Robot": "simulation.world",
     "Waypoint": "core.geometry",
-    "World": "studies.mission.world",
-    "load_parameters": "files.worlds.scenarios",
-    "run_mission": "studies.mission.mission",
+    "World": "simulation.world",
+    "load_parameters": "simulation.resolve",
+    "run_mission": "simulation.mission",
 }
 
 

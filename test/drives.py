@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from robo_sim import Parameters, Pose, run_mission
-from robo_sim.files.logs.log import Log, Scan
-from robo_sim.files.worlds.maps import scene_of
+from robo_sim.files.logs.encoder_log import Log, Scan
+from robo_sim.files.maps import scene_of
 from robo_sim.studies.calibration.calibration import calibrate
 
 from worlds import lidar_in

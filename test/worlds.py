@@ -3,11 +3,11 @@
 import yaml
 
 from robo_sim import Parameters
-from robo_sim.core.scenario.events import Event, Move
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.world.walls import EMPTY_PLANE, Scene
-from robo_sim.core.world.world import TrueWorld
-from robo_sim.studies.mission.headless import HeadlessWorld
+from robo_sim.physics.walls import EMPTY_PLANE, Scene
+from robo_sim.simulation.events import Event, Move
+from robo_sim.simulation.headless import HeadlessWorld
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.simulation import Simulation
 
 # Each kind of obstacle, trigger, action and fault, all within a short drive.
 EVENTFUL = """
@@ -46,7 +46,7 @@ class Alone:
     """One true robot, with a world of its own to step it."""
 
     def __init__(self, parameters=None, scene=EMPTY_PLANE):
-        self.world = TrueWorld(Scenario.of(parameters or Parameters()), scene)
+        self.world = Simulation(Scenario.of(parameters or Parameters()), scene)
         self.robot, self.clock = self.world.robots["robot"], self.world.clock
         self.advance_to, self.reset = self.world.advance_to, self.world.reset
 

@@ -10,11 +10,11 @@ from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import MULTIPLIERS
 from robo_sim.core.parameters import Parameters, changed
-from robo_sim.files.logs.bag_reader import is_bag
-from robo_sim.files.logs.bags import Topics, read_bag
-from robo_sim.files.logs.log import Log, read_table_log
-from robo_sim.files.robots.bag_description import described_in
-from robo_sim.files.robots.parameter_files import read_layers, with_preset
+from robo_sim.files.bags.description import described_in
+from robo_sim.files.bags.encoder_log import Topics, read_bag
+from robo_sim.files.bags.reader import is_bag
+from robo_sim.files.logs.encoder_log import Log, read_table_log
+from robo_sim.files.parameter_files import read_layers, with_preset
 
 _DISAGREES = 0.02  # relative
 _FROM_BAGS = {

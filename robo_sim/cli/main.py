@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from robo_sim.core.errors import ControllerError, InputError, JobError
-from robo_sim.files.access import protecting_inputs
-from robo_sim.files.shipped import version
+from robo_sim.files.access import protecting_inputs, version
 
 BAD_INPUT, INTERRUPTED, TERMINATED = 2, 130, 143
 

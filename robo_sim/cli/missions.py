@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from robo_sim.cli import options as shared
-from robo_sim.cli.report import centimetres, pose_text, print_json, print_table, print_warnings
-from robo_sim.core.scenario.judge import in_words
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.sim.lidar import has_lidar
-from robo_sim.core.timing.schedule import rounded_to_steps
+from robo_sim.core.schedule import rounded_to_steps
 from robo_sim.files.access import user_path
-from robo_sim.files.exports import write_csv, write_tum
-from robo_sim.files.worlds.maps import scene_warnings
-from robo_sim.studies.mission.film import Film
-from robo_sim.studies.mission.mission import Mission, Routes, routes_of
-from robo_sim.studies.mission.result import MissionResult, failure, summary
+from robo_sim.files.maps import scene_warnings
+from robo_sim.files.tables.writer import write_csv, write_tum
+from robo_sim.physics.lidar import has_lidar
+from robo_sim.simulation.judge import in_words
+from robo_sim.simulation.mission import Mission, Routes, routes_of
+from robo_sim.simulation.result import MissionResult, failure, summary
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.view.terminal import centimetres, pose_text, print_json, print_table, print_warnings
+from robo_sim.view.timeline import Film
 
 _SHOWN_MISSES = _SHOWN_EVENTS = 12
 
@@ -99,7 +99,7 @@ def _plot(result: MissionResult, title: str, film: Film | None, path: Path) -> N
 
         mission_replay(result, title, film).save(path)
     else:
-        from robo_sim.plots.mission import plot_mission
+        from robo_sim.view.figures.mission import plot_mission
 
         plot_mission(
             result, f"{title}: the odometry ends {centimetres(result.end_error)} off", path

@@ -1,18 +1,23 @@
 """The options that several subcommands share."""
 
 import argparse
+import os
+import subprocess
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
+
+from tqdm import tqdm
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.files.access import check_derived_outputs, check_outputs
-from robo_sim.files.robots.parameter_files import read_layers
-from robo_sim.files.worlds.scenarios import resolve
-from robo_sim.studies.mission.controller_file import controller_path
+from robo_sim.files.parameter_files import read_layers
+from robo_sim.simulation.controller_file import controller_path
+from robo_sim.simulation.resolve import resolve
+from robo_sim.simulation.scenario import Scenario
 
 PAGE = ".html"
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -134,3 +139,27 @@ def check_files(
     )
     check_outputs([*plots, *tum, *outputs], inputs)
     check_derived_outputs(tum)
+
+
+def progress_bar(total: int | None, unit: str) -> "tqdm[Any]":
+    """On standard error, if that is a terminal. It is wiped when the work ends."""
+    return tqdm(total=total, unit=unit, leave=False, disable=not sys.stderr.isatty())
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """--no-browser."""
+    parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
+
+
+def show(address: str, options: argparse.Namespace, stream: TextIO) -> None:
+    """Without a desktop no browser is tried, since a text browser would take over the terminal."""
+    print(f"Watch at {address}", file=stream)
+    has_desktop = sys.platform != "linux" or any(
+        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
+    )
+    if has_desktop and not options.no_browser:
+        # Apart from us, or the browser would write into our output, and end with our Ctrl-C.
+        words, nowhere = [sys.executable, "-m", "webbrowser", address], subprocess.DEVNULL
+        subprocess.Popen(
+            words, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True
+        )

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from robo_sim.core.errors import InputError
 
+ONLY_ROBOT = "robot"  # the name of a robot that is given none
+
 MAP, TRUTH_LINK = "map", "base_link_truth"
 
 # Where x, y and yaw lie in a ROS message's covariance, which has six axes, row by row.

@@ -5,11 +5,11 @@ from typing import Any
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES, Parameters
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.world.occupancy import occupancy_grid
-from robo_sim.files.robots.parameter_files import SECTION, read_ros_yaml, sections_of
-from robo_sim.files.worlds.maps import read_map, scene_of, write_map, write_map_yaml
+from robo_sim.files.maps import read_map, scene_of, write_map, write_map_yaml
+from robo_sim.files.parameter_files import SECTION, read_ros_yaml, sections_of
 from robo_sim.files.yaml_tree import merged, write_yaml
+from robo_sim.physics.occupancy import occupancy_grid
+from robo_sim.simulation.scenario import Scenario
 
 STAMPED = "enable_stamped_cmd_vel"
 

@@ -10,11 +10,11 @@ import yaml
 
 from robo_sim.core.frames import TRUTH_LINK
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.sim.lidar import has_lidar
-from robo_sim.core.world.models.drawing import LARGEST_FRAMED, bounds_of, standing_at_start
-from robo_sim.files.shipped import config_folder
-from robo_sim.files.worlds.maps import scene_of
+from robo_sim.files.access import config_folder
+from robo_sim.files.maps import scene_of
+from robo_sim.physics.lidar import has_lidar
+from robo_sim.physics.models.drawing import LARGEST_FRAMED, bounds_of, standing_at_start
+from robo_sim.simulation.scenario import Scenario
 
 _IN_VIEW = 1.0  # m from the origin; the view without a map is fixed on the square there
 _DISTANCE = 1.5  # of the camera, for each metre that it must show; it sees 45 degrees

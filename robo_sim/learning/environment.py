@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Twist, Waypoint, clamp, wrap
 from robo_sim.core.parameter_rules import shown
+from robo_sim.files.maps import scene_warnings
 from robo_sim.files.routes.route import waypoint_from
-from robo_sim.files.worlds.maps import scene_warnings
 from robo_sim.learning.episode import Episode
 from robo_sim.learning.observation import Observation, lowest_observation, observe
 from robo_sim.learning.task import STEP_RATE, Task
@@ -79,7 +79,7 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
         if self.render_mode is None:
             gymnasium.logger.warn("render() needs make(..., render_mode='rgb_array')")
             return None
-        from robo_sim.plots.moment import picture_of  # Matplotlib is slow to load
+        from robo_sim.view.figures.maps import picture_of  # Matplotlib is slow to load
 
         return picture_of(
             self._episode.snapshot(), self._episode.scenario, self._episode.robot.scan
@@ -87,8 +87,8 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
 
     def show(self) -> Any:
         """A replay of the episode since the last reset, as `MissionResult.show` gives."""
-        from robo_sim.studies.mission.film import Film
         from robo_sim.view.replay import ReplayPage
+        from robo_sim.view.timeline import Film
 
         episode = self._episode
         verdict = f"{episode.distance:.2f} m from its goal"

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import Course
 from robo_sim.core.geometry import Twist, clamp
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.learning.task import Task
-from robo_sim.studies.mission.headless import HeadlessWorld
+from robo_sim.simulation.headless import HeadlessWorld
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.snapshot import Snapshot
 
 
 class Episode:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from robo_sim.core.geometry import Complexes, Flags
-from robo_sim.core.world.grid import OCCUPIED, UNKNOWN, Grid
+from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 
 EXTENT = 50.0  # m round the middle; the rest of a larger map is left out
 _SPACING = 0.1  # m between places, or the radius of a smaller robot

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.lidar import beam_spacing
+from robo_sim.physics.lidar import beam_spacing
 
 Observation = NDArray[np.float32]
 Numbers = Sequence[float] | Floats | Observation

@@ -11,15 +11,15 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Complexes, Pose, Waypoint
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.scenario import events
-from robo_sim.core.scenario.scenario import Expectation, Scenario
-from robo_sim.core.sim.motors import top_speed
-from robo_sim.core.world.grid import Grid
-from robo_sim.core.world.occupancy import occupancy_grid
-from robo_sim.core.world.plan import Plan
-from robo_sim.core.world.shapes import Shape, body_of, circle, within
-from robo_sim.core.world.walls import Scene
 from robo_sim.learning.free_space import EXTENT, FreeSpace
+from robo_sim.physics.grid import Grid
+from robo_sim.physics.models.model import Plan
+from robo_sim.physics.motors import top_speed
+from robo_sim.physics.occupancy import occupancy_grid
+from robo_sim.physics.shapes import Shape, body_of, circle, within
+from robo_sim.physics.walls import Scene
+from robo_sim.simulation import events
+from robo_sim.simulation.scenario import Expectation, Scenario
 
 LEAST_DISTANCE = 1.0  # m from a start to its goal, in a straight line
 _DRIVING_SHARE = 0.7  # of the time limit; the longest path takes this much at full speed

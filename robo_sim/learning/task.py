@@ -11,14 +11,14 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Waypoint, distance_between
 from robo_sim.core.parameters import Parameters, changed, layered
-from robo_sim.core.scenario.scenario import SEED_SPACING, Expectation, Scenario
-from robo_sim.core.world.world import TrueWorld
+from robo_sim.files.maps import scene_of
 from robo_sim.files.routes.route import route_of
-from robo_sim.files.worlds.maps import scene_of
-from robo_sim.files.worlds.scenarios import resolve
 from robo_sim.learning.randomizing import Ranges, refuse_controller_setting
 from robo_sim.learning.starts_and_goals import StartGoalSampler
-from robo_sim.studies.mission.mission import Mission, routes_of
+from robo_sim.simulation.mission import Mission, routes_of
+from robo_sim.simulation.resolve import resolve
+from robo_sim.simulation.scenario import SEED_SPACING, Expectation, Scenario
+from robo_sim.simulation.simulation import Simulation
 
 STEP_RATE = 10.0  # Hz, unless control_rate is given
 TIME_LIMIT = 60.0  # s, unless the scenario has a `within`
@@ -81,7 +81,7 @@ class Task:
             _check_timeout(parameters)
             if self._start:  # a world refuses a start inside something
                 robots = {**self._scenario.robots, self._robot: parameters}
-                TrueWorld(replace(self._scenario, robots=robots), self.scene)
+                Simulation(replace(self._scenario, robots=robots), self.scene)
         for goal in () if self._start else dict.fromkeys(self._goals):
             self._sampler.other_ends(goal)
 

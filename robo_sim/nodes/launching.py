@@ -18,12 +18,12 @@ from launch_ros.parameter_descriptions import ParameterValue
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import CONTROLLER, RULES, SIM, layered
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.files.robots.parameter_files import files_in_order, values_for_node
+from robo_sim.files.access import config_folder
+from robo_sim.files.parameter_files import files_in_order, values_for_node
 from robo_sim.files.rviz import write_view
-from robo_sim.files.shipped import config_folder
-from robo_sim.files.worlds.scenarios import resolve
 from robo_sim.nodes.support.overrides import ARGUMENTS
+from robo_sim.simulation.resolve import resolve
+from robo_sim.simulation.scenario import Scenario
 
 UNDER_NAV2 = "robo_sim_under_nav2"  # a launch configuration that nav2_stack sets
 

@@ -5,18 +5,18 @@ import functools
 from collections.abc import Callable
 
 from robo_sim.core.geometry import Pose, Twist, wrap
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.timing.statistics import TimingSummary
-from robo_sim.core.world.snapshot import RobotState
-from robo_sim.nodes.controller.node import WaypointControllerNode
-from robo_sim.nodes.odometry.node import OdometryNode
+from robo_sim.core.loop_timing import TimingSummary
+from robo_sim.nodes.odometry_node import OdometryNode
 from robo_sim.nodes.sim.bridge import SimBridge
-from robo_sim.nodes.sim.node import SimNode
+from robo_sim.nodes.sim_node import SimNode
 from robo_sim.nodes.support.runtime import ros_session, spin
 from robo_sim.nodes.support.stop import StopRequest
-from robo_sim.studies.mission.film import Film
-from robo_sim.studies.mission.recording import Recording
-from robo_sim.studies.mission.result import MissionResult
+from robo_sim.nodes.waypoint_controller_node import WaypointControllerNode
+from robo_sim.simulation.recording import Recording
+from robo_sim.simulation.result import MissionResult
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.snapshot import RobotState
+from robo_sim.view.timeline import Film
 
 
 @dataclasses.dataclass(frozen=True)

@@ -46,7 +46,7 @@ def _run(name: str, folder: str, class_name: str) -> int:
         require_ros()
         from robo_sim.nodes.support.runtime import ros_session, spin
 
-        node_class = getattr(importlib.import_module(f"robo_sim.nodes.{folder}.node"), class_name)
+        node_class = getattr(importlib.import_module(f"robo_sim.nodes.{folder}_node"), class_name)
         with ros_session(sys.argv) as nodes:
             nodes.append(node_class())
             return spin(nodes, stop)
@@ -71,4 +71,4 @@ def odometry_node() -> int:
 
 def waypoint_controller_node() -> int:
     """Run the controller."""
-    return _run("waypoint_controller_node", "controller", "WaypointControllerNode")
+    return _run("waypoint_controller_node", "waypoint_controller", "WaypointControllerNode")

@@ -11,17 +11,17 @@ from launch.launch_description_sources import PythonLaunchDescriptionSource
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.scenario.events import Add
-from robo_sim.core.world.world import TrueWorld
 from robo_sim.files.access import user_path
+from robo_sim.files.maps import scene_of
 from robo_sim.files.nav2 import STAMPED, bringup_arguments, stamped_by_default, stamped_in
-from robo_sim.files.worlds.maps import scene_of
 from robo_sim.nodes.launching import (
     UNDER_NAV2,
     launched_scenario,
     own_values,
     scratch_folder,
 )
+from robo_sim.simulation.events import Add
+from robo_sim.simulation.simulation import Simulation
 
 _PACKAGES = ("nav2_", "opennav_", "slam_toolbox")  # how the names of the stack's packages begin
 
@@ -59,7 +59,7 @@ def nav2_stack(context: Any) -> list[Any]:
             "sim.launch.py with them, and Nav2 your own way"
         )
     # A start inside a wall is refused before anything runs.
-    TrueWorld(scenario, scene_of(robot))
+    Simulation(scenario, scene_of(robot))
 
     passed = bringup_arguments(source, scenario, scratch_folder(), slam=slam, composed=composed)
     file = PythonLaunchDescriptionSource(str(bringup / "launch" / "bringup_launch.py"))

@@ -10,7 +10,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import RULES, Parameters
-from robo_sim.files.logs.bags import Topics, read_wheels_and_odom
+from robo_sim.files.bags.encoder_log import Topics, read_wheels_and_odom
 from robo_sim.studies.calibration.model import Drive, steps_between
 
 _SMOOTHING = 1.5  # s; the two topics needn't be stamped alike, and their jitter evens out over this

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from robo_sim.core.frames import ONLY_ROBOT
 from robo_sim.core.geometry import Floats, Pose, Twist, compose
 from robo_sim.core.odometry.odometry import Estimate
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.scenario.scenario import ONLY_ROBOT
-from robo_sim.core.sim.lidar import Layout, Scan
-from robo_sim.core.sim.robot import Condition, Sensed
-from robo_sim.core.world.models.drawing import standing_at_start
-from robo_sim.core.world.shapes import Placed
-from robo_sim.core.world.snapshot import RobotState, Snapshot
-from robo_sim.files.logs.log import rising
-from robo_sim.files.worlds.maps import scene_of
-from robo_sim.studies.mission.film import FRAME_RATE
-from robo_sim.studies.replay import Replay, odometry_at_each_row
+from robo_sim.files.logs.encoder_log import rising
+from robo_sim.files.maps import scene_of
+from robo_sim.physics.lidar import Layout, Scan
+from robo_sim.physics.models.drawing import standing_at_start
+from robo_sim.physics.robot import Condition, Sensed
+from robo_sim.physics.shapes import Placed
+from robo_sim.simulation.snapshot import RobotState, Snapshot
+from robo_sim.studies.log_replay import Replay, odometry_at_each_row
+from robo_sim.view.timeline import FRAME_RATE
 
 _JUMP = 0.3  # m in one row that the wheels don't explain: the robot was carried
 

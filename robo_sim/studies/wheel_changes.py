@@ -11,7 +11,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Flags, Floats
 from robo_sim.core.odometry.wheel_counter import WheelCounter
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.logs.log import Log
+from robo_sim.files.logs.encoder_log import Log
 
 _SHOWN_FAULTS = 3
 _BLOCK = 10_000

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 
 from robo_sim.core.geometry import Pose
-from robo_sim.core.scenario.events import Action
-from robo_sim.core.sim.robot import Sensed
-from robo_sim.core.world.world import TrueWorld
-from robo_sim.studies.mission.film import Film
-from robo_sim.studies.mission.world import World
+from robo_sim.physics.robot import Sensed
+from robo_sim.simulation.events import Action
+from robo_sim.simulation.simulation import Simulation
+from robo_sim.simulation.world import World
 from robo_sim.testing.bench.bench import Bench
+from robo_sim.view.timeline import Film
 
 
 class BenchWorld(World):
@@ -38,7 +38,7 @@ class BenchWorld(World):
         return self._bench().film
 
     @property
-    def _true(self) -> TrueWorld:
+    def _true(self) -> Simulation:
         return self._bench().world
 
     def _on_board(self, robot: str) -> tuple[Pose, tuple[float, float], Sensed]:

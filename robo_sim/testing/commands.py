@@ -14,8 +14,8 @@ import yaml
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import CONTROLLER, RULES
-from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.nodes.support.overrides import ARGUMENTS
+from robo_sim.simulation.scenario import Scenario
 
 # Each node has a clock topic under its own name, so that their timers fire in turn.
 CLOCK_TOPIC = re.compile(r"(?P<node>.*)/_clock/run(?P<run>\d+)(/pid(?P<pid>\d+))?")

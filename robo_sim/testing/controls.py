@@ -14,13 +14,13 @@ from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose
 from robo_sim.core.parameters import RULES
-from robo_sim.core.scenario.judge import Judge
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.files.robots.parameter_files import read_layers
-from robo_sim.files.worlds.scenarios import resolve
-from robo_sim.studies.mission.recording import Recording
-from robo_sim.studies.mission.result import MissionResult
-from robo_sim.studies.mission.world import Robot, World
+from robo_sim.files.parameter_files import read_layers
+from robo_sim.simulation.judge import Judge
+from robo_sim.simulation.recording import Recording
+from robo_sim.simulation.resolve import resolve
+from robo_sim.simulation.result import MissionResult
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.world import Robot, World
 from robo_sim.testing.background import Background
 from robo_sim.testing.bench.bench import Bench
 from robo_sim.testing.bench.rules import Rules

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from robo_sim.core.geometry import wrapped_pose
-from robo_sim.files.exports import write_csv
-from robo_sim.studies.mission.result import MissionResult
+from robo_sim.files.tables.writer import write_csv
+from robo_sim.simulation.result import MissionResult
 from robo_sim.testing.bench.bench import Bench
 from robo_sim.view.replay import ReplayPage
 
@@ -19,7 +19,7 @@ def report_failure(
     was_busy: bool,
 ) -> str:
     """Write the files, and give the text. How a busy node ended shows where it was stuck."""
-    from robo_sim.plots.mission import plot_mission
+    from robo_sim.view.figures.mission import plot_mission
 
     world = bench.world
     seed, robot = world.scenario.parameters.seed, next(iter(world.robots.values()))

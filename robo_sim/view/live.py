@@ -6,19 +6,19 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from robo_sim.core.control.pilot import Pilot
 from robo_sim.core.control.progress import Course
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Twist, Waypoint
-from robo_sim.core.scenario.events import Event, Move
-from robo_sim.core.timing.statistics import RecentJitter
-from robo_sim.core.world.snapshot import Snapshot
-from robo_sim.core.world.walls import Scene
-from robo_sim.core.world.world import TrueWorld
-from robo_sim.studies.mission.film import Film, as_json
+from robo_sim.core.loop_timing import RecentJitter
+from robo_sim.physics.walls import Scene
+from robo_sim.simulation.events import Event, Move
+from robo_sim.simulation.simulation import Simulation
+from robo_sim.simulation.snapshot import Snapshot
+from robo_sim.view.document import setting_of
 from robo_sim.view.orders import Order
 from robo_sim.view.server import Server
-from robo_sim.view.setting import setting_of
+from robo_sim.view.teleop import Pilot
+from robo_sim.view.timeline import Film, as_json
 
 MAX_WAITING = 100  # orders
 _SIZE = 3_000_000  # characters of film, for a page to catch up with
@@ -60,7 +60,7 @@ class LiveView:
     """The simulator calls it from one thread at a time. `on_order` is called from any other."""
 
     def __init__(
-        self, world: TrueWorld, simulator: Simulator, on_order: Callable[[], None] = lambda: None
+        self, world: Simulation, simulator: Simulator, on_order: Callable[[], None] = lambda: None
     ) -> None:
         self.verdict = ""
         self._loops: dict[str, RecentJitter] = defaultdict(RecentJitter)  # by the page's names

@@ -4,16 +4,15 @@ import html
 from pathlib import Path
 
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.files.access import replacing, user_path
-from robo_sim.files.worlds.maps import scene_of
+from robo_sim.files.maps import scene_of
+from robo_sim.simulation.mission import snapshots_of
+from robo_sim.simulation.result import MissionResult, failure
+from robo_sim.simulation.scenario import Scenario
 from robo_sim.studies import replay_snapshots
-from robo_sim.studies.mission.film import FRAME_RATE, Film, as_json
-from robo_sim.studies.mission.mission import snapshots_of
-from robo_sim.studies.mission.result import MissionResult, failure
-from robo_sim.studies.replay import TURNING_WALLS, Replay
-from robo_sim.view.document import document
-from robo_sim.view.setting import setting_of
+from robo_sim.studies.log_replay import TURNING_WALLS, Replay
+from robo_sim.view.document import document, setting_of
+from robo_sim.view.timeline import FRAME_RATE, Film, as_json
 
 _THINNED = {
     "poses": "poses",

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from robo_sim.core.geometry import Twist, Waypoint
-from robo_sim.core.scenario.events import Event
-from robo_sim.core.scenario.judge import Judge
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.sim.lidar import has_lidar
-from robo_sim.core.timing.deadlines import MAX_LAG, Deadlines
-from robo_sim.core.world.snapshot import Snapshot
-from robo_sim.studies.mission.headless import HeadlessWorld
+from robo_sim.core.loop_timing import MAX_LAG, Deadlines
+from robo_sim.physics.lidar import has_lidar
+from robo_sim.simulation.events import Event
+from robo_sim.simulation.headless import HeadlessWorld
+from robo_sim.simulation.judge import Judge
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.snapshot import Snapshot
 from robo_sim.view.live import LiveView
 
 

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from pytest import approx
 
-from robo_sim.files.worlds.scenarios import scenario_of
+from robo_sim.simulation.resolve import scenario_of
 from robo_sim.testing.check import result as results
 from robo_sim.testing.check.marking import check_all
 from robo_sim.testing.check.reports import write_reports

@@ -11,7 +11,7 @@ from PIL import Image
 from pytest import approx
 
 from robo_sim import Parameters, run_mission
-from robo_sim.studies.mission.sweep import ranks
+from robo_sim.studies.sweep.sweep import ranks
 
 from helpers import sets
 

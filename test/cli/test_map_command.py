@@ -6,7 +6,7 @@ import yaml
 from PIL import Image, ImageSequence
 from pytest import approx
 
-from robo_sim.files.worlds.maps import read_map, walls_of
+from robo_sim.files.maps import read_map, walls_of
 
 from helpers import sets
 from maps import write_map, write_world

@@ -6,7 +6,7 @@ from pytest import approx
 
 from robo_sim import Pose
 from robo_sim.core.kinematics import body_motion, wheel_motion
-from robo_sim.core.odometry.pose_update import next_pose
+from robo_sim.core.odometry.dead_reckoning import next_pose
 
 small = st.floats(-10, 10)
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from robo_sim import InputError, Parameters
 from robo_sim.core.parameters import RULES, changed
-from robo_sim.core.sim.urdf import ghost_urdf, robot_urdf
+from robo_sim.files.urdf.writer import ghost_urdf, robot_urdf
 
 
 def test_whole_numbers_and_text_become_the_parameters_type():

@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 from robo_sim import InputError
+from robo_sim.files.maps import read_map, walls_of
 from robo_sim.files.nav2 import bringup_arguments, stamped_by_default, stamped_in
 from robo_sim.files.rviz import write_view
-from robo_sim.files.worlds.maps import read_map, walls_of
-from robo_sim.files.worlds.scenarios import scenario_of
+from robo_sim.simulation.resolve import scenario_of
 
 from maps import write_map, write_world
 

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from robo_sim.files.worlds.scenarios import scenario_of
+from robo_sim.simulation.resolve import scenario_of
 from robo_sim.view.standalone import Standalone
 
 from maps import write_world

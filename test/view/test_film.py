@@ -14,10 +14,9 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from robo_sim import InputError, Robot, World, load_parameters, run_mission
-from robo_sim.core.timing.track import Track
-from robo_sim.studies.mission.film import Film
-from robo_sim.studies.mission.mission import snapshots_of
+from robo_sim.simulation.mission import snapshots_of
 from robo_sim.view.replay import ReplayPage
+from robo_sim.view.timeline import Film, Track
 
 from helpers import ROOT, sets
 from maps import write_world

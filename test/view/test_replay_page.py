@@ -8,9 +8,9 @@ from pytest import approx
 
 from robo_sim import Robot, World, load_parameters, run_mission
 from robo_sim.core.geometry import ellipse_95
-from robo_sim.studies.mission.film import Film
-from robo_sim.studies.mission.result import covariances
+from robo_sim.simulation.result import covariances
 from robo_sim.view.replay import ReplayPage
+from robo_sim.view.timeline import Film
 
 from helpers import sets
 from maps import write_box

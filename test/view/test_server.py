@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from robo_sim.files.worlds.scenarios import scenario_of
+from robo_sim.simulation.resolve import scenario_of
 from robo_sim.view import live, server
 from robo_sim.view.standalone import Standalone
 

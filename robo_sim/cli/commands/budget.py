@@ -4,8 +4,8 @@ import argparse
 import dataclasses
 
 from robo_sim.cli import options as shared
-from robo_sim.cli.report import milliseconds, print_json, print_table, print_warnings
-from robo_sim.core.timing.budget import loop_budget
+from robo_sim.core.loop_timing import loop_budget
+from robo_sim.view.terminal import milliseconds, print_json, print_table, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def execute(options: argparse.Namespace) -> int:
     delays = (options.sensor_delay, options.actuator_delay)
     budget = loop_budget(rate, sum(options.work), sum(delays), options.speed, duration, target)
     if options.plot:
-        from robo_sim.plots.timing import plot_budget
+        from robo_sim.view.figures.timing import plot_budget
 
         latency = f"{budget.latency * 1e3:.4g} ms"
         title = f"A {rate:g} Hz loop: {budget.utilization:.0%} used, latency {latency}"

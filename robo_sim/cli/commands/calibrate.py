@@ -7,18 +7,18 @@ from pathlib import Path
 
 from robo_sim.cli import log_options
 from robo_sim.cli import options as shared
-from robo_sim.cli.calibration_report import Report
-from robo_sim.cli.progress import progress_bar
-from robo_sim.cli.report import print_json, print_warnings
+from robo_sim.cli.options import progress_bar
 from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import WheelGeometry
-from robo_sim.files.logs.bag_reader import is_bag
+from robo_sim.files.bags.reader import is_bag
+from robo_sim.files.logs.encoder_log import Log
 from robo_sim.files.logs.end_points import holds_end_points, read_end_points
-from robo_sim.files.logs.log import Log
-from robo_sim.files.robots.parameter_files import write_parameter_file
+from robo_sim.files.parameter_files import write_parameter_file
 from robo_sim.studies.calibration.calibration import METHODS, calibrate
-from robo_sim.studies.calibration.references.kinds import REFERENCES
-from robo_sim.studies.calibration.references.tape import taped_log
+from robo_sim.studies.calibration.kinds import REFERENCES
+from robo_sim.studies.calibration.report import Report
+from robo_sim.studies.calibration.tape import taped_log
+from robo_sim.view.terminal import print_json, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +65,7 @@ def execute(options: argparse.Namespace) -> int:
     if options.output and is_reliable:
         write_parameter_file(options.output, report.stored())
     if options.plot and is_reliable:
-        from robo_sim.plots.logs import plot_calibration
+        from robo_sim.studies.calibration.figure import plot_calibration
 
         plot_calibration(result, options.plot)
     if options.json:

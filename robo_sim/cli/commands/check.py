@@ -12,17 +12,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from robo_sim.cli import options as shared
-from robo_sim.cli.progress import progress_bar
-from robo_sim.cli.report import print_json, print_table, print_warnings
+from robo_sim.cli.options import progress_bar
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.world.world import TrueWorld
 from robo_sim.files.access import user_path
-from robo_sim.files.worlds.maps import scene_of, scene_warnings
+from robo_sim.files.maps import scene_of, scene_warnings
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.simulation import Simulation
 from robo_sim.testing.check import folder, marking, reports
 from robo_sim.testing.check.result import Result, printable
 from robo_sim.testing.check.run import Run
+from robo_sim.view.terminal import print_json, print_table, print_warnings
 
 MAX_RUNS = 10_000
 
@@ -79,7 +79,7 @@ def _prepare(options: argparse.Namespace) -> Scenario:
     if options.companions and any(map(marking.is_function, options.nodes)):
         raise InputError("--with is for nodes: a FILE:FUNCTION runs without ROS")
     marking.refuse_what_cannot_be_checked(scenario, options.nodes)
-    TrueWorld(scenario, scene_of(scenario.parameters))  # a robot may start inside a wall
+    Simulation(scenario, scene_of(scenario.parameters))  # a robot may start inside a wall
     print_warnings(scene_warnings(scenario.parameters))
     return scenario
 

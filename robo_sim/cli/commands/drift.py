@@ -10,17 +10,17 @@ import numpy as np
 
 from robo_sim.cli import options as shared
 from robo_sim.cli.missions import title_of, warnings_without_ros
-from robo_sim.cli.progress import progress_bar
-from robo_sim.cli.report import centimetres, print_json, print_table, print_warnings
+from robo_sim.cli.options import progress_bar
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import wrap_all
 from robo_sim.core.parameters import RULES
-from robo_sim.files.exports import write_csv
-from robo_sim.files.worlds.maps import scene_warnings
+from robo_sim.files.maps import scene_warnings
+from robo_sim.files.tables.writer import write_csv
+from robo_sim.simulation.mission import routes_of
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.study import MAX_RUNS, DriftStudy, study_drift
 from robo_sim.studies.drift.summary import summarise
-from robo_sim.studies.mission.mission import routes_of
+from robo_sim.view.terminal import centimetres, print_json, print_table, print_warnings
 
 _ROWS = (  # key, name, factor to the shown unit, decimals
     ("odom_distance", "odometry distance (m)", 1.0, 4),
@@ -82,7 +82,7 @@ def execute(options: argparse.Namespace) -> int:
     if options.output:
         _write_ends(options.output, study)
     if options.plot:
-        from robo_sim.plots.drift import plot_drift
+        from robo_sim.studies.drift.figure import plot_drift
 
         plot_drift(study, title, options.plot)
     if options.json:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import sys
 
-from robo_sim.cli import browser, missions
+from robo_sim.cli import missions
 from robo_sim.cli import options as shared
 from robo_sim.cli.main import INTERRUPTED
 from robo_sim.core.errors import InputError
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """A mission's options, and whether to watch it."""
     missions.add_arguments(parser)
     parser.add_argument("--view", action="store_true", help="watch it in a browser")
-    browser.add_arguments(parser)
+    shared.add_arguments(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -35,7 +35,7 @@ def execute(options: argparse.Namespace) -> int:
     scenario, announce = mission.scenario, None
     if options.view:
         scenario = scenario.with_values({"web_view": True})
-        announce = functools.partial(browser.show, options=options, stream=sys.stderr)
+        announce = functools.partial(shared.show, options=options, stream=sys.stderr)
     run = run_live(scenario, stop, announce, with_film=any(map(shared.is_page, options.plots)))
     if not len(run.result.time):
         raise KeyboardInterrupt

@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 
 from robo_sim.cli import options as shared
-from robo_sim.cli.report import pose_text, print_json, print_table, print_warnings
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.world.grid import OCCUPIED, UNKNOWN, Grid
-from robo_sim.core.world.models.drawing import layers_of, models_among, standing_at_start
-from robo_sim.core.world.occupancy import coarseness, occupancy_grid
-from robo_sim.core.world.shapes import Placed
-from robo_sim.core.world.walls import Scene
-from robo_sim.files.access import check_derived_outputs, user_path
-from robo_sim.files.shipped import file_or_shipped
-from robo_sim.files.worlds import maps
-from robo_sim.files.worlds.mazes import is_maze
-from robo_sim.files.worlds.sdf.worlds import is_world
+from robo_sim.files import maps
+from robo_sim.files.access import check_derived_outputs, file_or_shipped, user_path
+from robo_sim.files.mazes import is_maze
+from robo_sim.files.sdf.worlds import is_world
+from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
+from robo_sim.physics.models.drawing import layers_of, models_among, standing_at_start
+from robo_sim.physics.occupancy import coarseness, occupancy_grid
+from robo_sim.physics.shapes import Placed
+from robo_sim.physics.walls import Scene
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.view.terminal import pose_text, print_json, print_table, print_warnings
 
 _SHOWN_MODELS = 20
 
@@ -54,7 +53,7 @@ def execute(options: argparse.Namespace) -> int:
     if options.output:
         maps.write_map(options.output, grid)
     if options.plot:
-        from robo_sim.plots.maps import plot_map
+        from robo_sim.view.figures.maps import plot_map
 
         plot_map(grid, models_among(models), _name(scenario), options.plot)
     height, width = grid.cells.shape

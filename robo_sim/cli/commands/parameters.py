@@ -4,9 +4,9 @@ import argparse
 import json
 import textwrap
 
-from robo_sim.cli.report import WIDTH, print_json
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import GROUPS, RULES, unknown_name
+from robo_sim.view.terminal import WIDTH, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

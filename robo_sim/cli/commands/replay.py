@@ -8,16 +8,16 @@ import numpy as np
 
 from robo_sim.cli import log_options, missions
 from robo_sim.cli import options as shared
-from robo_sim.cli.report import pose_text, print_json, print_table, print_warnings
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose, wrapped_pose
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.exports import write_tum
-from robo_sim.files.logs.bag_reader import is_bag
-from robo_sim.files.logs.log import Log
-from robo_sim.files.worlds.maps import scene_warnings
-from robo_sim.studies.replay import TURNING_WALLS, Replay, replay
+from robo_sim.files.bags.reader import is_bag
+from robo_sim.files.logs.encoder_log import Log
+from robo_sim.files.maps import scene_warnings
+from robo_sim.files.tables.writer import write_tum
+from robo_sim.studies.log_replay import TURNING_WALLS, Replay, replay
+from robo_sim.view.terminal import pose_text, print_json, print_table, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -92,6 +92,6 @@ def _plot(result: Replay, parameters: Parameters, title: str, path: Path) -> Non
 
         log_replay(result, parameters, title).save(path)
     else:
-        from robo_sim.plots.logs import plot_replay
+        from robo_sim.studies.calibration.figure import plot_replay
 
         plot_replay(result, title, path)

@@ -4,9 +4,9 @@ import argparse
 import math
 from collections.abc import Sequence
 
-from robo_sim.cli.report import print_json, print_table, print_warnings
 from robo_sim.core.geometry import Stop
 from robo_sim.files.routes.route import read_route
+from robo_sim.view.terminal import print_json, print_table, print_warnings
 
 _SHOWN = 40
 

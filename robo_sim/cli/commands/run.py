@@ -5,10 +5,10 @@ from pathlib import Path
 
 from robo_sim.cli import missions
 from robo_sim.cli import options as shared
-from robo_sim.cli.report import print_warnings
-from robo_sim.files.logs.bag_export import check_new_bag, write_bag
-from robo_sim.studies.mission.controller_file import load_controller
-from robo_sim.studies.mission.mission import snapshots_of
+from robo_sim.simulation.bag_export import check_new_bag, write_bag
+from robo_sim.simulation.controller_file import load_controller
+from robo_sim.simulation.mission import snapshots_of
+from robo_sim.view.terminal import print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

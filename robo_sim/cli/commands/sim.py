@@ -3,21 +3,20 @@
 import argparse
 import sys
 
-from robo_sim.cli import browser
 from robo_sim.cli import options as shared
-from robo_sim.cli.report import print_warnings
 from robo_sim.core.errors import InputError
-from robo_sim.files.worlds.maps import scene_warnings
+from robo_sim.files.maps import scene_warnings
 from robo_sim.nodes.main import require_ros
 from robo_sim.nodes.support.stop import StopRequest
 from robo_sim.view.standalone import Standalone
+from robo_sim.view.terminal import print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The world and its robots."""
     shared.add_world(parser)
     shared.add_parameters(parser)
-    browser.add_arguments(parser)
+    shared.add_arguments(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -25,7 +24,7 @@ def execute(options: argparse.Namespace) -> int:
     scenario, stop = shared.scenario_from(options, {"web_view": True}), StopRequest()
 
     def announce(address: str) -> None:
-        browser.show(address, options, sys.stdout)
+        shared.show(address, options, sys.stdout)
         print("Ctrl-C ends the simulator.")
 
     try:

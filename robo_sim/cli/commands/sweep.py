@@ -10,15 +10,15 @@ import numpy as np
 
 from robo_sim.cli import options as shared
 from robo_sim.cli.missions import title_of, warnings_without_ros
-from robo_sim.cli.progress import progress_bar
-from robo_sim.cli.report import print_json, print_warnings
-from robo_sim.cli.sweep_table import print_sweep
+from robo_sim.cli.options import progress_bar
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES
-from robo_sim.files.worlds.maps import scene_of, scene_warnings
-from robo_sim.studies.mission.mission import Mission, routes_of
-from robo_sim.studies.mission.result import MissionResult
-from robo_sim.studies.mission.sweep import Figures, averaged, drive_all, faults_of, ranking, ranks
+from robo_sim.files.maps import scene_of, scene_warnings
+from robo_sim.simulation.mission import Mission, routes_of
+from robo_sim.simulation.result import MissionResult
+from robo_sim.studies.sweep.report import print_sweep
+from robo_sim.studies.sweep.sweep import Figures, averaged, drive_all, faults_of, ranking, ranks
+from robo_sim.view.terminal import print_json, print_warnings
 
 MAX_VALUES, MAX_DRAWN, MAX_MISSIONS = 1000, 24, 100_000
 
@@ -108,7 +108,7 @@ def _plot(
     ranked: list[int] | None,
     drawn: dict[str, MissionResult],
 ) -> None:
-    from robo_sim.plots import sweep
+    from robo_sim.studies.sweep import figure as sweep
 
     names = [options.name, *options.by[:1]]
     title = f"The effect of {' and '.join(names)}"

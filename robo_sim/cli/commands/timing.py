@@ -6,9 +6,9 @@ import itertools
 from pathlib import Path
 
 from robo_sim.cli import options as shared
-from robo_sim.cli.report import milliseconds, print_json, print_table, print_warnings
-from robo_sim.core.timing.statistics import MISSED_FACTOR, LoopStatistics
+from robo_sim.core.loop_timing import MISSED_FACTOR, LoopStatistics
 from robo_sim.files.logs.timing_log import read_periods
+from robo_sim.view.terminal import milliseconds, print_json, print_table, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def execute(options: argparse.Namespace) -> int:
     timing = statistics.summary()
 
     if options.plot:
-        from robo_sim.plots.timing import plot_timing
+        from robo_sim.view.figures.timing import plot_timing
 
         title = f"{options.file.name}: {timing.count:,} periods of a {options.rate:g} Hz loop"
         plot_timing(log.periods, options.rate, title, options.plot)

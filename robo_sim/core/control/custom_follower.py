@@ -21,7 +21,7 @@ from robo_sim.core.geometry import (
 )
 from robo_sim.core.parameter_rules import in_order, shown
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.lidar import has_lidar
+from robo_sim.physics.lidar import has_lidar
 
 Controller = Callable[..., tuple[float, float]]  # pose, goal, dt, and maybe scan
 

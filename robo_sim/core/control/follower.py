@@ -7,10 +7,9 @@ works off the heading error to that point. Speed comes from the plan.
 import math
 from collections.abc import Sequence
 
-from robo_sim.core.control.goals import Ending
 from robo_sim.core.control.pid import HeadingPid, heading_error
-from robo_sim.core.control.plan import Plan, braking_speed
-from robo_sim.core.control.progress import Progress, standstill
+from robo_sim.core.control.progress import Ending, Progress, standstill
+from robo_sim.core.control.speed_profile import Plan, braking_speed
 from robo_sim.core.geometry import Pose, Twist, Waypoint, clamp, closest_approach, distance_between
 from robo_sim.core.parameters import Parameters
 

@@ -1,12 +1,33 @@
 """How far along its route a mission is, whoever steers."""
 
+import enum
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from robo_sim.core.control.goals import Ending, Goal
 from robo_sim.core.geometry import Pose, Waypoint, distance_between, wait_at, wrap
 from robo_sim.core.parameters import Parameters
+
+
+class Ending(enum.Enum):
+    """The ways for a goal to end."""
+
+    REACHED = "reached"
+    MISSED = "missed"
+    CANCELLED = "cancelled"
+    REPLACED = "replaced"
+
+
+class Goal:
+    """It ends once: a reached goal stays reached when the next one takes its place."""
+
+    def __init__(self) -> None:
+        self.ending: Ending | None = None
+
+    def end(self, ending: Ending) -> None:
+        """End it, unless it has ended already."""
+        self.ending = self.ending or ending
+
 
 GYRO_STANDSTILL = 2.0  # s at the start, for the odometry to learn the gyro's bias
 MAX_WAYPOINTS = 100_000  # in one lap

@@ -9,9 +9,16 @@ depends on it.
 import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose, arc
-from robo_sim.core.kinematics import WheelGeometry
-from robo_sim.core.odometry.pose_update import next_pose
+from robo_sim.core.kinematics import WheelGeometry, body_motion
 from robo_sim.core.parameters import Parameters
+
+
+def next_pose(pose: Pose, left: float, right: float, track: float) -> Pose:
+    """Each wheel rolled this many metres at a steady ratio, so the robot drove along a circle."""
+    x, y, yaw = pose
+    distance, turn = body_motion(left, right, track)
+    dx, dy = arc(yaw, distance, turn)
+    return Pose(x + dx, y + dy, yaw + turn)
 
 
 class DeadReckoning:

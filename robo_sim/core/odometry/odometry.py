@@ -6,10 +6,9 @@ from typing import NamedTuple
 from robo_sim.core.errors import Warn, ignore
 from robo_sim.core.geometry import Floats, Pose, Twist
 from robo_sim.core.kinematics import Reading, WheelGeometry, rounding_variance
+from robo_sim.core.odometry.covariance import PositionMoments, Sample, TwistEstimator
 from robo_sim.core.odometry.dead_reckoning import DeadReckoning
 from robo_sim.core.odometry.gyro_fusion import GyroFusion
-from robo_sim.core.odometry.large_errors import PositionMoments, Sample
-from robo_sim.core.odometry.twist import TwistEstimator
 from robo_sim.core.odometry.wheel_counter import WheelCounter
 from robo_sim.core.parameters import Parameters
 

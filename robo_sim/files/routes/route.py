@@ -14,8 +14,8 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Stop, Waypoint, yaw_of_quaternion
 from robo_sim.core.parameter_rules import in_order, shown
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
+from robo_sim.files.access import file_or_shipped
 from robo_sim.files.routes.yaml_records import read_records
-from robo_sim.files.shipped import file_or_shipped
 from robo_sim.files.tables import cells
 from robo_sim.files.tables.columns import (
     METRES,

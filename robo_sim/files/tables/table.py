@@ -16,9 +16,8 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.files.access import MEGABYTE, TooManyLinesError, read_text
 from robo_sim.files.tables import cells
-from robo_sim.files.tables.columns import Column, Vocabulary, identify
-from robo_sim.files.tables.dialects import ros_labels, take_arrival_times, take_labels
-from robo_sim.files.tables.header import Row, find_header
+from robo_sim.files.tables.cells import ros_labels, take_arrival_times, take_labels
+from robo_sim.files.tables.columns import Column, Row, Vocabulary, find_header, identify
 
 MAX_ROWS = 5_000_000
 MAX_BYTES = 1000 * MEGABYTE

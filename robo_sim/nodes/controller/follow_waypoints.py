@@ -12,8 +12,7 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.task import Future
 
 from robo_sim.core.control.follower import RouteFollower
-from robo_sim.core.control.goals import Ending, Goal
-from robo_sim.core.control.progress import MAX_VISITS
+from robo_sim.core.control.progress import MAX_VISITS, Ending, Goal
 from robo_sim.core.geometry import Waypoint
 from robo_sim.nodes.controller.route_inputs import RouteInputs
 from robo_sim.nodes.support.base import RoboNode

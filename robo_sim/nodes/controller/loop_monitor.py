@@ -3,8 +3,8 @@
 import time
 
 from robo_sim.core.errors import Warn
+from robo_sim.core.loop_timing import LoopStatistics
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.timing.statistics import LoopStatistics
 from robo_sim.files.access import user_path
 from robo_sim.files.logs.timing_log import TimingLogWriter
 

@@ -6,14 +6,14 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
-from robo_sim.core.scenario.changing_world import ChangingWorld
-from robo_sim.core.scenario.judge import Judge
-from robo_sim.core.world.snapshot import Snapshot
-from robo_sim.files.worlds.maps import scene_of, scene_warnings
+from robo_sim.files.maps import scene_of, scene_warnings
 from robo_sim.nodes.sim.robot_link import RobotLink
 from robo_sim.nodes.sim.world_outputs import WorldOutputs
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.scope import Scope
+from robo_sim.simulation.changing_world import ChangingWorld
+from robo_sim.simulation.judge import Judge
+from robo_sim.simulation.snapshot import Snapshot
 from robo_sim.view.live import LiveView
 
 

@@ -9,11 +9,11 @@ from std_msgs.msg import Bool, ColorRGBA
 from visualization_msgs.msg import Marker
 
 from robo_sim.core.frames import TRUTH_LINK
-from robo_sim.core.sim.lidar import Layout, Scan
-from robo_sim.core.sim.robot import TrueRobot
 from robo_sim.nodes.support.messages import time_message
 from robo_sim.nodes.support.scope import Scope
 from robo_sim.nodes.support.topics import LATCHED
+from robo_sim.physics.lidar import Layout, Scan
+from robo_sim.physics.robot import TrueRobot
 
 
 class ContactAndScan:

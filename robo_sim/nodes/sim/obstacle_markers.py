@@ -9,8 +9,8 @@ from visualization_msgs.msg import Marker
 
 from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Pose
-from robo_sim.core.world.models.drawing import layers_of, models_among, outline_sides, thinned
-from robo_sim.core.world.shapes import Cut, Placed, Shape, sides_of
+from robo_sim.physics.models.drawing import layers_of, models_among, outline_sides, thinned
+from robo_sim.physics.shapes import Cut, Placed, Shape, sides_of
 
 MAX_NAMED = 20  # models with markers of their own; RViz builds each anew for every message
 MAX_SIDES = 5000  # that they share, since Python sends points slowly

@@ -14,10 +14,7 @@ from std_msgs.msg import String
 
 from robo_sim.core.frames import MAP, TRUTH_LINK
 from robo_sim.core.geometry import Pose, compose, inverse
-from robo_sim.core.sim.lidar import Scan, has_lidar
-from robo_sim.core.sim.robot import Sensed, TrueRobot
-from robo_sim.core.sim.sensors import EXACT, imu_covariances
-from robo_sim.core.sim.urdf import (
+from robo_sim.files.urdf.writer import (
     Link,
     ghost_urdf,
     robot_urdf,
@@ -31,6 +28,9 @@ from robo_sim.nodes.support.scope import Scope
 from robo_sim.nodes.support.topics import LATCHED
 from robo_sim.nodes.support.trail import Trail
 from robo_sim.nodes.support.transforms import TransformSender
+from robo_sim.physics.lidar import Scan, has_lidar
+from robo_sim.physics.robot import Sensed, TrueRobot
+from robo_sim.physics.sensors import EXACT, imu_covariances
 
 _REMEMBERED = 256  # readings, to find the truth that belongs to an odometry message
 _TIME_TO_CONNECT = 200_000_000  # ns; a subscriber that we have found may not yet have found us

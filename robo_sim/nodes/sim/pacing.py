@@ -9,10 +9,9 @@ from typing import Any
 from rosgraph_msgs.msg import Clock
 from std_srvs.srv import Trigger
 
-from robo_sim.core.timing.deadlines import MAX_LAG, Deadlines
-from robo_sim.core.timing.lockstep import COMPLAIN_AFTER
-from robo_sim.core.timing.schedule import steps_per_reading
-from robo_sim.core.timing.statistics import LoopStatistics
+from robo_sim.core.loop_timing import MAX_LAG, Deadlines, LoopStatistics
+from robo_sim.core.schedule import steps_per_reading
+from robo_sim.nodes.lockstep.machine import COMPLAIN_AFTER
 from robo_sim.nodes.sim.bridge import SimBridge
 from robo_sim.nodes.sim.robot_link import RobotLink
 from robo_sim.nodes.support.base import RoboNode

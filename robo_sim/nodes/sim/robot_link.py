@@ -9,9 +9,6 @@ from std_msgs.msg import Int64MultiArray
 from robo_sim.core.geometry import Pose, Twist, arc, compose, distance_between, wrap
 from robo_sim.core.kinematics import wheel_motion
 from robo_sim.core.odometry.odometry import Estimate
-from robo_sim.core.sim.lidar import has_lidar
-from robo_sim.core.sim.robot import TrueRobot
-from robo_sim.core.world.snapshot import RobotState
 from robo_sim.nodes.sim.localiser import Localiser
 from robo_sim.nodes.sim.outputs import RobotOutputs
 from robo_sim.nodes.support import messages
@@ -19,6 +16,9 @@ from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.scope import Scope
 from robo_sim.nodes.support.topics import LATCHED, ROUTE_ENDED, Mailbox, incoming
 from robo_sim.nodes.support.transforms import LinkListener
+from robo_sim.physics.lidar import has_lidar
+from robo_sim.physics.robot import TrueRobot
+from robo_sim.simulation.snapshot import RobotState
 
 _FORGIVEN = 500_000_000  # ns
 _LATE = 0.25  # s; an odometry that is further behind has stopped

@@ -9,14 +9,14 @@ from visualization_msgs.msg import MarkerArray
 from robo_sim.core.control.progress import Course
 from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Pose, Twist, Waypoint
-from robo_sim.core.scenario.events import Event
-from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.nodes.controller.markers import course_in
+from robo_sim.nodes.services.operations import Operations
 from robo_sim.nodes.sim.bridge import SimBridge, State
-from robo_sim.nodes.sim.services.operations import Operations
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.topics import LATCHED, Mailbox
+from robo_sim.simulation.events import Event
+from robo_sim.simulation.snapshot import Snapshot
 from robo_sim.view.live import LiveView
 
 

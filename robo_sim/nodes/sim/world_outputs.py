@@ -12,16 +12,16 @@ from visualization_msgs.msg import Marker, MarkerArray
 from robo_sim.core.errors import InputError
 from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Pose
-from robo_sim.core.world.grid import UNKNOWN, Grid
-from robo_sim.core.world.models.drawing import standing_at_start
-from robo_sim.core.world.occupancy import coarseness, occupancy_grid
-from robo_sim.core.world.shapes import Cut, Placed, Shape
-from robo_sim.core.world.snapshot import Snapshot
-from robo_sim.core.world.world import TrueWorld
 from robo_sim.nodes.sim.obstacle_markers import grouped, markers_of, share_of_sides
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.topics import LATCHED
+from robo_sim.physics.grid import UNKNOWN, Grid
+from robo_sim.physics.models.drawing import standing_at_start
+from robo_sim.physics.occupancy import coarseness, occupancy_grid
+from robo_sim.physics.shapes import Cut, Placed, Shape
+from robo_sim.simulation.simulation import Simulation
+from robo_sim.simulation.snapshot import Snapshot
 
 MAX_PUBLISHED_CELLS = 25_000_000  # a larger message takes DDS seconds, and RViz can't draw it
 _MARKER_PERIOD = 0.05  # s of the world's time
@@ -33,7 +33,7 @@ _NOTHING_KNOWN = Grid(np.full((1, 1), UNKNOWN), 1.0, Pose())
 class WorldOutputs:
     """Each topic is latched, and always holds the whole picture."""
 
-    def __init__(self, node: RoboNode, world: TrueWorld) -> None:
+    def __init__(self, node: RoboNode, world: Simulation) -> None:
         self._node, self._world, self._clock = node, world, world.clock
         self._grid_publishers: dict[str, Any] = {}
         if (floor := world.scene.floor) and node.shows_truth:  # RViz colours 99 and 100 apart

@@ -13,11 +13,11 @@ from rclpy.parameter import Parameter
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES, SIM, Parameters, changed, unknown_name
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.files.worlds.scenarios import resolve
 from robo_sim.nodes.support.overrides import layers_in
 from robo_sim.nodes.support.scope import Scope
 from robo_sim.nodes.support.topics import RELIABLE, Delivery, Mailbox, incoming
+from robo_sim.simulation.resolve import resolve
+from robo_sim.simulation.scenario import Scenario
 
 HOUSEKEEPING_RATE = 4  # Hz, on the wall clock
 _WARNING_PAUSE = 30.0  # s between two warnings of one kind

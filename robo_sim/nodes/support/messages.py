@@ -14,7 +14,7 @@ from robo_sim.core.frames import DIAGONAL, PLANAR
 from robo_sim.core.geometry import Floats, Pose, Twist, yaw_of_quaternion
 from robo_sim.core.odometry.odometry import Estimate
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
-from robo_sim.core.sim.inertial import Inertial
+from robo_sim.physics.sensors import Inertial
 
 
 def time_message(stamp: int) -> Time:

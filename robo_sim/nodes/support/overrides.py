@@ -15,9 +15,8 @@ import yaml
 
 from robo_sim.core.errors import Warn
 from robo_sim.core.parameters import RULES
-from robo_sim.files.access import read_text
-from robo_sim.files.robots.parameter_files import files_in_order, read_ros_yaml
-from robo_sim.files.shipped import is_file_or_shipped
+from robo_sim.files.access import is_file_or_shipped, read_text
+from robo_sim.files.parameter_files import files_in_order, read_ros_yaml
 from robo_sim.files.yaml_tree import MAX_BYTES
 
 _PLACE, _GIVEN = "__place", "given"

@@ -7,7 +7,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile
 
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.urdf import frame_name
+from robo_sim.files.urdf.writer import frame_name
 from robo_sim.nodes.support.topics import RELIABLE
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
-from robo_sim.core.odometry.twist import TwistEstimator
+from robo_sim.core.odometry.covariance import TwistEstimator
 from robo_sim.core.parameters import Parameters, changed
 from robo_sim.studies.calibration.model import Factors, is_far_off
 from robo_sim.studies.calibration.result import Calibration

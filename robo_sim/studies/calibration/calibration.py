@@ -9,10 +9,11 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Flags, Floats, wrap
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.logs.bags import ClockError
-from robo_sim.files.logs.log import Log
+from robo_sim.files.bags.encoder_log import ClockError
+from robo_sim.files.logs.encoder_log import Log
 from robo_sim.studies.calibration import procedure, verdict, warnings, whole_runs
 from robo_sim.studies.calibration.intervals import Estimate
+from robo_sim.studies.calibration.kinds import REFERENCES
 from robo_sim.studies.calibration.model import (
     AS_GIVEN,
     FAR_OFF,
@@ -25,9 +26,8 @@ from robo_sim.studies.calibration.model import (
     Factors,
 )
 from robo_sim.studies.calibration.motions import HOW_TO_DRIVE, UnreliableError
-from robo_sim.studies.calibration.references.kinds import REFERENCES
-from robo_sim.studies.calibration.references.scans import OnProgress, Scans
 from robo_sim.studies.calibration.result import Calibration, mean_errors
+from robo_sim.studies.calibration.scans import OnProgress, Scans
 from robo_sim.studies.calibration.solver import Fit
 from robo_sim.studies.calibration.start import WiringError
 

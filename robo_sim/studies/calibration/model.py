@@ -12,9 +12,8 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Complexes, Flags, Floats, Pose, follow_arcs
 from robo_sim.core.kinematics import WheelGeometry, body_motion
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.logs.log import Log, rising
-from robo_sim.files.logs.truth import GAP
-from robo_sim.studies.calibration.references.tape import is_taped
+from robo_sim.files.logs.encoder_log import GAP, Log, rising
+from robo_sim.studies.calibration.tape import is_taped
 from robo_sim.studies.wheel_changes import are_on_time, wheel_changes
 
 # The unknowns. The radii are SCALE * (1 -+ IMBALANCE), which are easier to tell apart.

@@ -8,12 +8,12 @@ import numpy as np
 
 from robo_sim.core.geometry import Floats
 from robo_sim.studies.calibration import model
+from robo_sim.studies.calibration.kinds import REFERENCES
 from robo_sim.studies.calibration.model import AS_GIVEN, LAG, MOUNT, MOUNT_Y, SCALE, TRACK, Drive
 from robo_sim.studies.calibration.motions import HOW_TO_DRIVE, Motions, UnreliableError
 from robo_sim.studies.calibration.noise import SKID, SLIP
-from robo_sim.studies.calibration.references.kinds import REFERENCES
-from robo_sim.studies.calibration.references.samples import Samples
-from robo_sim.studies.calibration.references.scans import Scans
+from robo_sim.studies.calibration.samples import Samples
+from robo_sim.studies.calibration.scans import Scans
 from robo_sim.studies.calibration.solver import FEWEST_STEPS, WEAK_PRIOR, Fit, NoFitError
 from robo_sim.studies.calibration.start import WiringError, observable, rough_start, unexplained
 

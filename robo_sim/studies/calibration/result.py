@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robo_sim.core.geometry import Floats
-from robo_sim.files.logs.log import Scan
+from robo_sim.files.logs.encoder_log import Scan
 from robo_sim.studies.calibration.model import Factors
 
 TAPE_ERROR = 0.01  # m

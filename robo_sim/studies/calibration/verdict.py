@@ -4,8 +4,8 @@ import numpy as np
 
 from robo_sim.core.geometry import Floats
 from robo_sim.studies.calibration.intervals import Estimate
+from robo_sim.studies.calibration.kinds import Kind
 from robo_sim.studies.calibration.model import AS_GIVEN, IMBALANCE, SCALE, TRACK
-from robo_sim.studies.calibration.references.kinds import Kind
 from robo_sim.studies.calibration.result import TAPE_ERROR, Stretch, mean_errors
 from robo_sim.studies.calibration.solver import Fit
 

@@ -12,14 +12,14 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.sim.grip import Grip
-from robo_sim.core.sim.motors import top_speed
-from robo_sim.core.world.snapshot import Snapshot
+from robo_sim.physics.motors import top_speed
+from robo_sim.physics.traction import Grip
+from robo_sim.simulation.controller_file import load_controller
+from robo_sim.simulation.headless import HeadlessRobot, HeadlessWorld
+from robo_sim.simulation.mission import Mission, Routes
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.snapshot import Snapshot
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
-from robo_sim.studies.mission.controller_file import load_controller
-from robo_sim.studies.mission.headless import HeadlessRobot, HeadlessWorld
-from robo_sim.studies.mission.mission import Mission, Routes
 
 MAX_STEPS = 2_000_000  # in one run: nearly three hours at 200 Hz
 COASTING = 1.0  # s

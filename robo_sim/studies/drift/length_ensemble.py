@@ -11,7 +11,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import body_motion
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.slip import Words, chances, slip_keys
+from robo_sim.physics.slip import Words, chances, slip_keys
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
 
 MAX_PIECES = 20_000_000

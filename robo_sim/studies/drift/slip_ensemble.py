@@ -13,7 +13,7 @@ import numpy as np
 from robo_sim.core.geometry import Complexes, Floats, Pose, follow_arcs
 from robo_sim.core.kinematics import body_motion
 from robo_sim.core.parameters import RULES, Parameters
-from robo_sim.core.sim.slip import clean_trials, slip_keys, slips_happen
+from robo_sim.physics.slip import clean_trials, slip_keys, slips_happen
 
 BATCH = 8192  # values worked on at once: they then stay in the processor's cache
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, distance_between, in_frame_of, wrap_all
+from robo_sim.simulation.headless import HeadlessRobot
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.length_ensemble import LengthEnsemble
 from robo_sim.studies.drift.slip_ensemble import BATCH, SlipEnsemble, only_slip_varies
@@ -20,7 +21,6 @@ from robo_sim.studies.drift.theory import (
     sideways_variance,
     straight_line,
 )
-from robo_sim.studies.mission.headless import HeadlessRobot
 from robo_sim.studies.workers import available_cores, in_order
 
 MAX_RUNS = 10_000_000

@@ -8,7 +8,7 @@ import numpy as np
 
 from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import WheelGeometry
-from robo_sim.core.timing.schedule import rounded_to_steps
+from robo_sim.core.schedule import rounded_to_steps
 from robo_sim.studies.drift.experiment import COASTING
 from robo_sim.studies.drift.study import DriftStudy
 from robo_sim.studies.drift.theory import SMALL_ANGLE

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.motors import STALL_SPEED
-from robo_sim.files.logs.bag_commands import Traffic
-from robo_sim.files.logs.log import Log
-from robo_sim.files.logs.truth import GAP
+from robo_sim.files.bags.commands import Traffic
+from robo_sim.files.logs.encoder_log import GAP, Log
+from robo_sim.physics.motors import STALL_SPEED
 from robo_sim.studies.twin.clock import RobotClock
 from robo_sim.studies.wheel_changes import are_on_time, wheel_changes
 

@@ -7,7 +7,7 @@ import numpy as np
 from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import counts_radians
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.logs.bag_commands import Traffic
+from robo_sim.files.bags.commands import Traffic
 from robo_sim.studies.twin.drive import Drive
 from robo_sim.studies.twin.sources import Finding, rounded
 

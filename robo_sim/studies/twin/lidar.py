@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import RULES
-from robo_sim.files.logs.bag_file import stamp_in
-from robo_sim.studies.range_noise import Returns, range_noise
+from robo_sim.files.bags.reader import stamp_in
+from robo_sim.studies.twin.range_noise import Returns, range_noise
 
 _MOST_SAMPLED = 400  # scans whose ranges are kept; 100 already fix drop-outs to 0.2 points
 _BURST = 50  # scans in a row that are kept together, since noise shows between neighbours

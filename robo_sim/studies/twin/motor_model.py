@@ -7,7 +7,7 @@ import numpy as np
 
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.sim.motors import Motors, duty_for
+from robo_sim.physics.motors import Motors, duty_for
 from robo_sim.studies.twin.parts import SETTLING, Sample
 
 LONGEST_DELAY = 1.0  # s; no one could steer a slower robot

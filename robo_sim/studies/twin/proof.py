@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robo_sim.core.frames import ONLY_ROBOT
 from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import WheelGeometry, body_motion
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.scenario.scenario import ONLY_ROBOT, Scenario
-from robo_sim.core.world.world import TrueWorld
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.simulation import Simulation
 from robo_sim.studies.twin.drive import Drive, Windows
 from robo_sim.studies.twin.parts import Sample
 
@@ -93,7 +94,7 @@ def real_motion(drive: Drive, geometry: WheelGeometry, nominal_radius: float) ->
 
 def replayed(drive: Drive, parameters: Parameters) -> Floats:
     """The simulator's motion on an empty plane, as sensed at the drive's readings."""
-    world = TrueWorld(Scenario.of(_without_luck(parameters)))
+    world = Simulation(Scenario.of(_without_luck(parameters)))
     robot, rate, start = world.robots[ONLY_ROBOT], parameters.physics_rate, drive.commands[0, 0]
     sensed = (drive.time - parameters.encoder_latency - start) * rate
     steps = np.rint((drive.commands[:, 0] - start) * rate).astype(int).tolist()

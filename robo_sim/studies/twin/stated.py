@@ -10,9 +10,9 @@ import numpy as np
 
 from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
 from robo_sim.core.parameters import RULES
-from robo_sim.files.logs.bag_reader import is_bag
-from robo_sim.files.logs.bags import Topics
-from robo_sim.files.robots.bag_description import described_in
+from robo_sim.files.bags.description import described_in
+from robo_sim.files.bags.encoder_log import Topics
+from robo_sim.files.bags.reader import is_bag
 from robo_sim.files.robots.robot_files import read_robot_file
 from robo_sim.files.robots.robot_values import SCALES, true_scales
 from robo_sim.studies.twin.sources import Sources

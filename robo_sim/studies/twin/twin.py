@@ -11,15 +11,15 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
 from robo_sim.core.parameters import Parameters, changed
-from robo_sim.core.sim.motors import top_speed
-from robo_sim.files.logs.bag_commands import Traffic, read_traffic
-from robo_sim.files.logs.bag_reader import is_bag
-from robo_sim.files.logs.bags import Topics, read_bag
-from robo_sim.files.logs.log import Log
+from robo_sim.files.bags.commands import Traffic, read_traffic
+from robo_sim.files.bags.encoder_log import Topics, read_bag
+from robo_sim.files.bags.reader import is_bag
+from robo_sim.files.logs.encoder_log import Log
 from robo_sim.files.robots.robot_values import SCALES
+from robo_sim.physics.motors import top_speed
 from robo_sim.studies.calibration.calibration import calibrate
+from robo_sim.studies.calibration.kinds import REFERENCES
 from robo_sim.studies.calibration.model import is_far_off
-from robo_sim.studies.calibration.references.kinds import REFERENCES
 from robo_sim.studies.calibration.result import Calibration
 from robo_sim.studies.calibration.start import WiringError
 from robo_sim.studies.recorded_odometry import recorded_odometry

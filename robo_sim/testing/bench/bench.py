@@ -10,10 +10,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.nodes.support.base import HOUSEKEEPING_RATE
-from robo_sim.studies.mission.film import Film
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.snapshot import Snapshot
 from robo_sim.testing.bench.causes import Causes
 from robo_sim.testing.bench.inbox import Inbox
 from robo_sim.testing.bench.peers import Peers
@@ -22,6 +21,7 @@ from robo_sim.testing.bench.rules import Rules
 from robo_sim.testing.commands import is_launch, on_the_bench, source_of
 from robo_sim.testing.network import Domain
 from robo_sim.testing.processes import NodeError, NodeProcess
+from robo_sim.view.timeline import Film
 
 _FIRST_VERDICT = 5.0  # simulated seconds, by which a node with publishers has shown what it does
 _LOG_NUMBERS = itertools.count()

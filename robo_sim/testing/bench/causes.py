@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 from rclpy.qos import QoSCompatibility, qos_check_compatible
 
-from robo_sim.core.world.world import TrueWorld
 from robo_sim.files.access import MEGABYTE
+from robo_sim.simulation.simulation import Simulation
 from robo_sim.testing.bench.graph import Endpoint, Graph
 from robo_sim.testing.bench.inbox import COMMAND_TYPES, Inbox
 from robo_sim.testing.bench.peers import Peers
@@ -24,7 +24,7 @@ class Causes:
     """Iterate over it for what may be why a run has failed, the likeliest first."""
 
     def __init__(
-        self, peers: Peers, inbox: Inbox, world: TrueWorld, scored: Collection[str]
+        self, peers: Peers, inbox: Inbox, world: Simulation, scored: Collection[str]
     ) -> None:
         self._peers, self._inbox, self._world, self._scored = peers, inbox, world, scored
         self._crash: NodeError | None = None  # of a node that launch has started

@@ -5,8 +5,8 @@ import os
 import time
 from collections.abc import Callable, Iterable
 
-from robo_sim.core.timing.deadlines import MAX_LAG, Deadlines
-from robo_sim.core.timing.wall_timers import WallTimerWatch
+from robo_sim.core.loop_timing import MAX_LAG, Deadlines
+from robo_sim.nodes.lockstep.machine import WallTimerWatch
 from robo_sim.testing.bench.activity import Activity, State, can_tell
 from robo_sim.testing.bench.inbox import Inbox
 from robo_sim.testing.bench.rules import Rules

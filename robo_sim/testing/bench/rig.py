@@ -16,16 +16,16 @@ from rclpy.utilities import get_rmw_implementation_identifier
 from rosgraph_msgs.msg import Clock
 
 from robo_sim.core.errors import JobError
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.world.snapshot import Snapshot
-from robo_sim.nodes.odometry.node import OdometryNode
+from robo_sim.nodes.lockstep.driver import PeriodPacing
+from robo_sim.nodes.odometry_node import OdometryNode
 from robo_sim.nodes.sim.bridge import SimBridge
-from robo_sim.nodes.sim.lockstep import PeriodPacing
-from robo_sim.nodes.sim.node import SimNode
 from robo_sim.nodes.sim.robot_link import RobotLink
+from robo_sim.nodes.sim_node import SimNode
 from robo_sim.nodes.support.base import RoboNode
 from robo_sim.nodes.support.messages import time_message
 from robo_sim.nodes.support.topics import RELIABLE
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.snapshot import Snapshot
 
 Send = Callable[[Any, Callable[[Any], None], Any], None]  # a publisher, its publish, a message
 

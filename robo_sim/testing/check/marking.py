@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import cast
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.core.timing.schedule import steps_per_reading
+from robo_sim.core.schedule import steps_per_reading
 from robo_sim.files.access import MEGABYTE, replacing
 from robo_sim.nodes.main import require_ros
-from robo_sim.studies.mission.mission import Mission, routes_of
+from robo_sim.simulation.mission import Mission, routes_of
+from robo_sim.simulation.scenario import Scenario
 from robo_sim.studies.workers import available_cores, in_order
 from robo_sim.testing.check.of_function import check_function
 from robo_sim.testing.check.result import Result

@@ -13,17 +13,17 @@ import time
 from pathlib import Path
 
 from robo_sim.core.errors import ControllerError, InputError
-from robo_sim.core.scenario.judge import Judge
-from robo_sim.core.sim.lidar import has_lidar
-from robo_sim.core.world.snapshot import Snapshot
 from robo_sim.files.access import replacing
-from robo_sim.studies.mission.controller_file import load_controller
-from robo_sim.studies.mission.film import Film
-from robo_sim.studies.mission.headless import HeadlessWorld
-from robo_sim.studies.mission.mission import Mission, routes_of
+from robo_sim.physics.lidar import has_lidar
+from robo_sim.simulation.controller_file import load_controller
+from robo_sim.simulation.headless import HeadlessWorld
+from robo_sim.simulation.judge import Judge
+from robo_sim.simulation.mission import Mission, routes_of
+from robo_sim.simulation.snapshot import Snapshot
 from robo_sim.testing.check.result import Result, Stopwatch
 from robo_sim.testing.check.run import Run
 from robo_sim.testing.processes import NodeError, Process, last_error
+from robo_sim.view.timeline import Film
 
 _RUN, _RESULT = "run.pickle", "result.pickle"
 _TIMED_OUT = "Timeout ("  # how faulthandler begins its report

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.scenario.scenario import Expectation, Scenario
-from robo_sim.core.scenario.tracking import Fix, Tracking
 from robo_sim.nodes.support.messages import stamp_of
+from robo_sim.simulation.judge import Fix, Tracking
+from robo_sim.simulation.scenario import Expectation, Scenario
 from robo_sim.testing.bench.bench import Bench
 from robo_sim.testing.bench.rules import Rules
 from robo_sim.testing.check.result import Result, Stopwatch

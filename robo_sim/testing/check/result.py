@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from robo_sim.core.geometry import wrapped_pose
-from robo_sim.core.scenario.judge import Judge, in_words
+from robo_sim.simulation.judge import Judge, in_words
 from robo_sim.testing.processes import NodeError
 
 SLOWEST = 10  # times its simulated time that a run may take, beside the patience

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from robo_sim.core.scenario.scenario import Scenario
-from robo_sim.studies.mission.film import Film
+from robo_sim.simulation.scenario import Scenario
 from robo_sim.testing.bench.rules import PATIENCE
 from robo_sim.testing.check.result import Result, printable
+from robo_sim.view.timeline import Film
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pytest import approx
 
 from robo_sim import Parameters, Pose, Waypoint
 from robo_sim.core.control.follower import RouteFollower
-from robo_sim.core.control.goals import Ending
+from robo_sim.core.control.progress import Ending
 
 from worlds import headless
 

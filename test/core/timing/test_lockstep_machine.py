@@ -3,8 +3,8 @@
 import pytest
 
 from robo_sim.core.geometry import Twist
-from robo_sim.core.timing import lockstep
-from robo_sim.core.timing.lockstep import Lockstep, Peers, State
+from robo_sim.nodes.lockstep import machine as lockstep
+from robo_sim.nodes.lockstep.machine import Lockstep, Peers, State
 
 GO, STOP = Twist(0.2, 0.0), Twist()
 

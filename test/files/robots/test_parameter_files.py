@@ -2,8 +2,8 @@ import pytest
 
 from robo_sim import InputError, Parameters, load_parameters
 from robo_sim.core.parameters import RULES
-from robo_sim.files.robots.parameter_files import read_parameter_file, values_for_node
-from robo_sim.files.shipped import config_folder
+from robo_sim.files.access import config_folder
+from robo_sim.files.parameter_files import read_parameter_file, values_for_node
 
 
 def test_the_shipped_file_holds_the_tables_defaults():

@@ -5,7 +5,7 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters, Robot, load_parameters
 from robo_sim.core.geometry import compose, inverse
-from robo_sim.files.robots.parameter_files import (
+from robo_sim.files.parameter_files import (
     read_parameter_file,
     values_for_node,
     write_parameter_file,

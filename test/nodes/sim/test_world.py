@@ -15,7 +15,7 @@ from tf2_msgs.msg import TFMessage
 
 from robo_sim import Pose
 from robo_sim.core.geometry import compose
-from robo_sim.files.shipped import shipped
+from robo_sim.files.access import shipped
 from robo_sim.nodes.support.messages import read_pose
 
 from graph import CONTROLLER, LATCHED, ODOMETRY, SIM, pose_of, seconds_of

@@ -6,7 +6,6 @@ from pytest import approx
 from visualization_msgs.msg import Marker, MarkerArray
 
 from robo_sim import Pose
-from robo_sim.core.world.shapes import Cut, Placed, Shape, circle, sides_of
 from robo_sim.nodes.sim.obstacle_markers import (
     MAX_NAMED,
     MAX_SIDES,
@@ -15,6 +14,7 @@ from robo_sim.nodes.sim.obstacle_markers import (
     markers_of,
     share_of_sides,
 )
+from robo_sim.physics.shapes import Cut, Placed, Shape, circle, sides_of
 
 from graph import LATCHED, SIM
 from maps import write_world

@@ -12,8 +12,8 @@ from pytest import approx
 
 from robo_sim import Parameters, Pose, load_parameters, run_mission
 from robo_sim.core.geometry import compose, follow_arcs
-from robo_sim.files.exports import write_csv
-from robo_sim.files.worlds.maps import scene_of
+from robo_sim.files.maps import scene_of
+from robo_sim.files.tables.writer import write_csv
 from robo_sim.studies.calibration.intervals import Estimate
 
 from bag_writing import BagWriter

@@ -10,8 +10,8 @@ from robo_sim import Parameters, run_mission
 from robo_sim.core.geometry import wrapped_pose
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.odometry import Odometry
-from robo_sim.files.logs.log import Log
-from robo_sim.studies.replay import replay
+from robo_sim.files.logs.encoder_log import Log
+from robo_sim.studies.log_replay import replay
 
 from helpers import ns, sets
 

@@ -7,8 +7,8 @@ from pytest import approx
 
 from robo_sim import Parameters
 from robo_sim.core.geometry import wrap_all
-from robo_sim.core.scenario.scenario import Scenario
 from robo_sim.files.routes.route import read_route
+from robo_sim.simulation.scenario import Scenario
 from robo_sim.studies.drift import slip_ensemble
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.study import stepwise_runs, study_drift

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from robo_sim import Parameters, Robot, run_mission
-from robo_sim.studies.mission.mission import snapshots_of
+from robo_sim.simulation.mission import snapshots_of
 from robo_sim.studies.twin.lidar import lidar_values
 
 from helpers import sets

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from robo_sim import Parameters, Robot, load_parameters
-from robo_sim.files.logs.bag_commands import read_traffic
-from robo_sim.files.logs.bags import Topics
+from robo_sim.files.bags.commands import read_traffic
+from robo_sim.files.bags.encoder_log import Topics
 from robo_sim.studies.twin.drive import drive_of
 from robo_sim.studies.twin.motor_model import MotorModel
 from robo_sim.studies.twin.parts import split

@@ -1,1 +1,0 @@
-"""Exact ranges along the beams of a lidar."""

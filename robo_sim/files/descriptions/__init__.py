@@ -1,1 +1,0 @@
-"""What URDF and SDF share: XML, xacro, ROS packages and STL meshes."""

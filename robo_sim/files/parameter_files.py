@@ -1,0 +1,207 @@
+"""ROS 2 parameter files, read as the nodes would get them, and written for calibrations."""
+
+import difflib
+import math
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from robo_sim.core.control.progress import MAX_WAYPOINTS
+from robo_sim.core.errors import InputError
+from robo_sim.core.parameter_rules import Rule
+from robo_sim.core.parameters import ALL, RULES, layered, unknown_name
+from robo_sim.files.access import (
+    config_folder,
+    file_or_shipped,
+    is_file_or_shipped,
+    read_text,
+    replacing,
+    user_path,
+)
+from robo_sim.files.robots.other_nodes import controllers_in, flattened, is_nav2
+from robo_sim.files.robots.robot_values import one_line
+from robo_sim.files.yaml_tree import MAX_BYTES, parse_yaml
+
+SECTION = "ros__parameters"
+_KEYS = {**RULES, "robot": Rule("", ALL, "A preset.")}
+_EVERY_NODES = {"use_sim_time", "enable_stamped_cmd_vel"}  # other packages set these under /** too
+
+
+class OtherFormatError(InputError):
+    """The file describes a robot, but not by robo_sim's parameters."""
+
+    def __init__(self, path: Path, kind: str) -> None:
+        super().__init__(
+            f"{path}: is {kind}, not a parameter file of robo_sim; make one from it with: "
+            f"robo_sim twin {shlex.quote(str(path))} --output robot.yaml"
+        )
+
+
+def files_in_order(robot: str, files: Iterable[str | Path]) -> list[Path]:
+    """The parameter files that make up a robot: the shipped one, its preset, then the user's."""
+    preset = [file_or_shipped("robot", robot)] if robot else []
+    return [config_folder() / "params.yaml", *preset, *map(user_path, files)]
+
+
+def read_layers(files: Iterable[str | Path]) -> list[Mapping[str, Any]]:
+    """The values of the shipped defaults, and of each of these parameter files."""
+    return [read_parameter_file(path) for path in files_in_order("", files)]
+
+
+def with_preset(defaults: Mapping[str, Any], *layers: Mapping[str, Any]) -> dict[str, Any]:
+    """All layered, with the preset that they name as `robot` right above the defaults."""
+    preset = {}
+    if robot := layered(*layers).get("robot"):
+        preset = read_parameter_file(path := file_or_shipped("robot", str(robot)))
+        if "robot" in preset:
+            raise InputError(f"{path}: names a robot itself, so give it as a parameter file")
+    values = layered(defaults, preset, *layers)
+    values.pop("robot", None)
+    return values
+
+
+def read_ros_yaml(path: Path) -> dict[Any, Any]:
+    """As ROS reads it: blocks of one name merge, and of two values the last wins."""
+    return parse_ros_yaml(read_text(path, MAX_BYTES), path)
+
+
+def is_xml(text: str) -> bool:
+    """Whether it starts as a URDF or a xacro file does."""
+    return bool(re.match(r"\s*<(\?xml|!|robot[\s>])", text))
+
+
+def parse_ros_yaml(text: str, path: Path) -> dict[Any, Any]:
+    """The same as `read_ros_yaml`, for a file that has been read already."""
+    if is_xml(text):
+        raise OtherFormatError(path, "a robot's description in XML")
+    tree = parse_yaml(text, path, MAX_WAYPOINTS, may_repeat=True)
+    if not isinstance(tree, dict):
+        raise InputError(f"{path}: not a parameter file: expected '/**:' and '{SECTION}:'")
+    return tree
+
+
+def read_parameter_file(path: Path) -> dict[str, Any]:
+    """The checked values that a file gives robo_sim's nodes. Other nodes' sections are skipped."""
+    return own_values(path, read_ros_yaml(path))
+
+
+def own_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
+    """The same from the file's tree. Only a file that fails is looked at as another package's."""
+    try:
+        return _checked_values(path, tree)
+    except InputError:
+        flat = flattened(tree)
+        controllers = controllers_in(flat)
+        for key in flat:
+            node, _, name = key.rpartition(".")
+            is_ours = _nodes_of(node.rpartition(".")[2]) and node not in controllers
+            if is_ours and name in _KEYS.keys() - _EVERY_NODES:
+                raise
+        if controllers or is_nav2(flat):
+            kind = "a drive controller's file" if controllers else "Nav2's parameter file"
+            raise OtherFormatError(path, kind) from None
+        raise
+
+
+def _checked_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
+    sections = list(sections_of(path, tree)) or [("/**", tree)]
+    ours = [(node, section) for node, section in sections if _nodes_of(node)]
+    if not ours:
+        raise InputError(f"{path}: has no section for /** or for one of {', '.join(ALL)}")
+
+    for selector, section in sections:
+        name = selector.rpartition("/")[2]
+        meant = difflib.get_close_matches(name, ALL, n=1, cutoff=0.7)
+        if meant and not _nodes_of(selector) and section and section.keys() <= _KEYS.keys():
+            raise InputError(f"{path}: there is no node {name}; did you mean {meant[0]}?")
+
+    by_node: dict[str, dict[str, Any]] = {}
+    for selector, section in ours:
+        for name, text in section.items():
+            try:
+                if name not in _KEYS:
+                    raise InputError(unknown_name(name))
+                value = _KEYS[name].check(name, text)
+            except InputError as error:
+                raise InputError(f"{path}, line {name.line}: {error}") from None
+            for node in set(_nodes_of(selector)) & set(_KEYS[name].nodes):
+                namespace = selector.rpartition("/")[0].strip("/*")
+                by_node.setdefault(str(name), {})[f"{namespace}/{node}"] = value
+    for selector, section in ours:
+        for name in section.keys() - by_node.keys():
+            raise InputError(
+                f"{path}, line {name.line}: {name} is a parameter of "
+                f"{' and '.join(_KEYS[name].nodes)}, not of {selector.strip('/')}"
+            )
+    for name, values in by_node.items():
+        if len(set(values.values())) > 1:
+            raise InputError(
+                f"{path}: gives {name} different values for different nodes, which only ROS can "
+                "do; use one value (the *_scale parameters make the true robot differ)"
+            )
+    return {name: next(iter(values.values())) for name, values in by_node.items()}
+
+
+def values_for_node(path: Path, node: str, namespace: str) -> dict[str, Any]:
+    """What ROS would hand one of our nodes, less the names that the node would only warn about."""
+    full_name = re.sub("/+", "/", f"/{namespace}/{node}")
+    values: dict[str, Any] = {}
+    for selector, section in sections_of(path, read_ros_yaml(path)):
+        pattern = re.escape(selector).replace(r"/\*\*", "(/[^/]+)*").replace(r"\*", "[^/]+")
+        if re.fullmatch(pattern, full_name):
+            values |= {key: text for key, text in section.items() if key in _KEYS}
+    if not is_file_or_shipped("robot", str(values.get("robot", ""))):
+        values.pop("robot", None)
+    return {
+        str(key): _KEYS[key].check(key, text)
+        for key, text in values.items()
+        if node in _KEYS[key].nodes
+    }
+
+
+def sections_of(
+    path: Path, tree: dict[Any, Any], prefix: str = ""
+) -> Iterator[tuple[str, dict[Any, Any]]]:
+    """Each node's name or pattern, with its values."""
+    for key, value in tree.items():
+        if key == SECTION:
+            if value and not isinstance(value, dict):
+                raise InputError(
+                    f"{path}, line {key.line}: {SECTION} must hold lines of 'name: value'"
+                )
+            yield prefix or "/**", value or {}
+        elif isinstance(value, dict):
+            yield from sections_of(path, value, f"{prefix}/{key.strip('/')}")
+        elif prefix or any(isinstance(item, dict) for item in tree.values()):
+            raise InputError(f"{path}, line {key.line}: {key} must be indented under '{SECTION}:'")
+
+
+def _nodes_of(selector: str) -> tuple[str, ...]:
+    name = selector.rpartition("/")[2]
+    return ALL if name in ("*", "**") else tuple(node for node in ALL if node == name)
+
+
+def write_parameter_file(
+    path: Path, values: Mapping[str, Any], comments: Mapping[str, str] | None = None
+) -> None:
+    """Write values for every node, in any namespace, each with its comment if it has one."""
+    lines = ["/**:", f"  {SECTION}:" if values else f"  {SECTION}: {{}}"]
+    for name, value in values.items():
+        # A line break or a control character in a file's name must not end the comment.
+        comment = one_line((comments or {}).get(name, ""))
+        lines.append(f"    {name}: {_as_yaml(value)}" + (f"  # {comment}" if comment else ""))
+    with replacing(path) as draft:
+        draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _as_yaml(value: Any) -> str:
+    """Text is quoted, because ROS would read a bare nan or 1 as a number."""
+    if isinstance(value, (list, tuple)):
+        return f"[{', '.join(map(_as_yaml, value))}]"
+    if isinstance(value, str):
+        return yaml.safe_dump(str(value), default_style='"', width=math.inf).strip()
+    return yaml.safe_dump(float(value) if isinstance(value, float) else value).splitlines()[0]

@@ -1,1 +1,0 @@
-"""What a world is read from: Nav2 maps, text mazes and scenarios."""

@@ -1,1 +1,0 @@
-"""Gazebo's worlds and models, in SDFormat. Start with `worlds.py`."""

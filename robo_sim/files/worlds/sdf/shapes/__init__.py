@@ -1,1 +1,0 @@
-"""What a <collision> holds: plain shapes and meshes. Start with `geometry.py`."""

@@ -1,1 +1,0 @@
-"""From a URI or a text to XML."""

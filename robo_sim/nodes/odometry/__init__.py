@@ -1,1 +1,0 @@
-"""odometry_node."""

@@ -1,0 +1,1 @@
+"""The simulator's services: std_srvs, simulation_interfaces and Gazebo Classic's."""

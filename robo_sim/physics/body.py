@@ -1,0 +1,78 @@
+"""The last part of a physics step: the body moves along the arc that its wheels cover."""
+
+from robo_sim.core.geometry import Pose, Twist, arc
+from robo_sim.core.kinematics import body_motion, true_track, wheel_motion
+from robo_sim.core.parameters import Parameters
+from robo_sim.physics.collisions import Bumper
+from robo_sim.physics.motors import top_speed
+from robo_sim.physics.shapes import Shape, body_of
+from robo_sim.physics.surroundings import Surroundings
+
+
+class Body:
+    """Where the robot truly is."""
+
+    def __init__(self, name: str, parameters: Parameters, surroundings: Surroundings) -> None:
+        self.name, self.fastest = name, 0.0
+        self.travelled = self.turned = 0.0
+        self.retune(parameters)
+        self.bumper = Bumper(self, surroundings)
+        self.place(Pose(*parameters.initial_pose))
+
+    def retune(self, parameters: Parameters) -> None:
+        """Take new values while running."""
+        self.shape, self.height = body_of(parameters), parameters.scan_height
+        self._rate, self._track = parameters.physics_rate, true_track(parameters)
+        scale = max(parameters.left_wheel_scale, parameters.right_wheel_scale)
+        stride = top_speed(parameters) * scale / self._rate
+        # It never falls, since a weakened motor takes a while to slow down.
+        self.fastest = max(self.fastest, stride * max(2.0 * self.shape.swing / self._track, 1.0))
+
+    @property
+    def pose(self) -> Pose:
+        """The true pose. Its yaw is not wrapped."""
+        return Pose(self.x, self.y, self.yaw)
+
+    @property
+    def origin(self) -> complex:
+        """The middle of its axle."""
+        return complex(self.x, self.y)
+
+    @property
+    def placed(self) -> Shape:
+        """Its shape, where it is."""
+        return self.shape.at((self.x, self.y, self.yaw))
+
+    @property
+    def collisions(self) -> list[Pose]:
+        """Where each contact began."""
+        return self.bumper.collisions
+
+    @property
+    def twist(self) -> Twist:
+        """The true motion during the last step."""
+        return Twist(self._distance * self._rate, self._turn * self._rate)
+
+    @property
+    def ground(self) -> tuple[float, float]:
+        """What each wheel covered in the last step."""
+        return wheel_motion(self._distance, self._turn, self._track)
+
+    def place(self, pose: Pose) -> None:
+        """Pick the robot up and put it down at `pose`."""
+        self.x, self.y, self.yaw = pose
+        self._distance = self._turn = 0.0
+        self.bumper.touching = False
+
+    def move(self, left: float, right: float) -> None:
+        """Move on by the ground that each wheel covers, as far as nothing is in the way."""
+        distance, turn = body_motion(left, right, self._track)
+        if self.bumper.feelers and (share := self.bumper.share_of(distance, turn)) < 1.0:
+            distance, turn = share * distance, share * turn
+        self._distance, self._turn = distance, turn
+        dx, dy = arc(self.yaw, distance, turn)
+        self.x += dx
+        self.y += dy
+        self.yaw += turn
+        self.travelled += abs(distance)
+        self.turned += turn

@@ -1,0 +1,180 @@
+"""Exact ranges to the walls, without following any ray through the grid.
+
+Each edge that faces the lidar covers a span of beams. A beam at an angle to the edge's normal meets
+it at the perpendicular distance over that angle's cosine. There are only four normals, so for each
+the edges are painted over the beams from far to near, and the nearest of the four wins.
+"""
+
+import cmath
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robo_sim.core.geometry import Complexes, Floats, wrap
+from robo_sim.physics.solids import Solid, Solids
+from robo_sim.physics.walls import HIGH_X, HIGH_Y, LOW_X, LOW_Y, SIDE, SquareCache, Walls
+
+_TILE = 1.0  # m; the edges that matter are picked once for each such square
+NEVER = 1e-9  # 1/m; the inverse range of a beam that hits nothing
+OVERLAP = 1e-11  # rad; spans reach this much further, so no beam slips through a corner
+_EDGE_ON = 1e-9  # m; from nearer to its line than this, an edge covers nothing
+
+
+class Beams(NamedTuple):
+    """A lidar's fan. Nothing beyond `reach` matters."""
+
+    count: int  # type: ignore[assignment]
+    spacing: float
+    reach: float
+
+
+class WallRays:
+    """A range is huge where a beam hits nothing. From inside a wall, all are -inf."""
+
+    def __init__(self, walls: Walls, beams: Beams) -> None:
+        self._walls = walls
+        count, self._spacing, self._reach = beams
+        self._count = count
+        angles = np.arange(count) * self._spacing
+        # Three turns of beams for each normal, so that no span has to wrap.
+        self._angles = np.concatenate([angles + turn * math.tau for turn in range(12)])
+        self._slots = np.tile(np.arange(4 * count).reshape(4, 1, count), (1, 3, 1)).ravel()
+        self._is_even = math.isclose(count * self._spacing, math.tau, rel_tol=1e-14)
+        slants = (angles - 0.5 * math.pi * np.arange(4)[:, None]).ravel()
+        self._directions = np.array((np.cos(slants), -np.sin(slants)))
+        self._tile = SquareCache(self._edges_of_tile)
+
+    def __deepcopy__(self, _memo: Any) -> "WallRays":
+        return self  # it never changes
+
+    def cast(self, x: float, y: float, first_beam: float) -> Floats:
+        """The ranges from this point of the map's frame."""
+        count, grid = self._count, self._walls.grid
+        x, y = grid.local(x, y)
+        if self._walls.contains(x, y):
+            return np.full(count, -math.inf)
+        first_beam = wrap(first_beam - grid.origin.yaw)
+        table = self._tile(math.floor(x / _TILE), math.floor(y / _TILE))
+        # For each edge: its perpendicular distance; its two ends to the left of that; and for each
+        # end the normal's angle from the first beam. NumPy's calls cost more here than their sums.
+        seen = np.array((1.0, x, y, first_beam)).dot(table).reshape(5, -1)
+        seen = seen.compress(seen[0] > _EDGE_ON, axis=1)
+        nearness = np.reciprocal(seen[0])
+        ends = np.arctan(seen[1:3] * nearness)
+        ends += seen[3:]
+        if self._is_even:
+            beams = np.ceil(ends / self._spacing).astype(np.intp)
+        else:
+            beams = self._angles.searchsorted(ends)
+
+        # One entry for each pair of an edge and a beam in its span. The last for a slot stays.
+        end = beams[1]
+        counts = end - beams[0]
+        end -= counts.cumsum()
+        hits = end.repeat(counts)
+        hits += np.arange(len(hits))
+        nearest = np.zeros(4 * count)
+        nearest[self._slots.take(hits)] = nearness.repeat(counts)
+        nearest *= np.array((math.cos(first_beam), math.sin(first_beam))).dot(self._directions)
+        ranges: Floats = np.reciprocal(np.maximum.reduce(nearest.reshape(4, count), initial=NEVER))
+        return ranges
+
+    def _edges_of_tile(self, column: int, row: int) -> Floats:
+        """Four rows that turn (1, x, y, the first beam's angle) into what `cast` needs."""
+        x, y = (column + 0.5) * _TILE, (row + 0.5) * _TILE
+        edges = self._walls.near(x, y, self._reach + _TILE * math.sqrt(0.5))
+        side = edges[SIDE].astype(int)
+        cos, sin = np.array((1, 0, -1, 0))[side], np.array((0, 1, 0, -1))[side]
+        ahead = cos * edges[LOW_X] + sin * edges[LOW_Y]
+        ends = np.sort(cos * edges[[LOW_Y, HIGH_Y]] - sin * edges[[LOW_X, HIGH_X]], axis=0)
+        table = np.zeros((4, 5, len(side)))
+        table[:3, 0] = ahead, -cos, -sin
+        table[0, 1:3], table[1, 1:3], table[2, 1:3] = ends, sin, -cos
+        normals = side * (0.5 * math.pi + 3.0 * math.tau) + math.tau
+        table[0, 3:], table[3, 3:] = (normals - OVERLAP, normals + OVERLAP), -1.0
+        distances = ahead - cos * x - sin * y
+        far_to_near = np.argsort(-distances)[: np.count_nonzero(distances > -0.5 * _TILE)]
+        return table.take(far_to_near, axis=2).reshape(4, -1)
+
+
+MOST_PAIRS = 1_000_000  # of a shape and a beam, in memory at once
+_EDGE_ON_AREA = 1e-12  # m^2; a side that makes no larger triangle with the lidar covers nothing
+
+
+class ShapeRays:
+    """Works in the lidar's frame, with the first beam along x."""
+
+    def __init__(self, beams: Beams) -> None:
+        self._beams = beams
+        angles = np.arange(beams.count) * beams.spacing
+        # Three turns of beams, so that no span has to wrap.
+        self._angles = np.concatenate([angles + turn * math.tau for turn in (-1, 0, 1)])
+        self._slots = np.tile(np.arange(beams.count), 3)
+        self._onto_x: Complexes = np.exp(-1j * self._angles)  # turns a beam onto the x axis
+        self._batch = max(MOST_PAIRS // beams.count, 1)
+
+    def shorten(
+        self, ranges: Floats, solids: Solids, own: Solid, origin: complex, first_beam: float
+    ) -> None:
+        """Take the nearer of each range and these solids. Inside one, all are -inf."""
+        in_reach = solids.distances(origin, own) < self._beams.reach
+        turn = cmath.rect(1.0, -first_beam)
+        owners, ends = solids.sides(in_reach)
+        if len(owners):
+            self._sides(ranges, (ends - origin) * turn, owners)
+        middles, radii = solids.circles(in_reach)
+        if len(radii):
+            self._circles(ranges, (middles - origin) * turn, radii)
+
+    def _circles(self, ranges: Floats, middles: Complexes, radii: Floats) -> None:
+        sines = radii / np.maximum(np.abs(middles), 1e-300)
+        if sines.max() >= 1.0:
+            ranges.fill(-math.inf)
+            return
+        bearings, half = np.arctan2(middles.imag, middles.real), np.arcsin(sines)
+        for first in range(0, len(radii), self._batch):
+            which, beams = self._pairs(bearings - half, bearings + half, first)
+            seen = middles[which] * self._onto_x[beams]
+            depth = np.sqrt(np.maximum(radii[which] ** 2 - seen.imag**2, 0.0))
+            np.minimum.at(ranges, self._slots[beams], seen.real - depth)
+
+    def _sides(self, ranges: Floats, ends: Complexes, owners: NDArray[np.intp]) -> None:
+        start, end = ends
+        products = end * start.conj()
+        sweeps = np.arctan2(products.imag, products.real)
+        # Seen from inside, an outline goes all the way round.
+        if np.bincount(owners, sweeps).max() > math.pi:
+            ranges.fill(-math.inf)
+            return
+        # A side that faces the lidar runs clockwise round it, and hides those that don't.
+        facing = (products.imag < -_EDGE_ON_AREA).nonzero()[0]
+        end = end[facing]
+        low = np.arctan2(end.imag, end.real) - OVERLAP
+        high = low + (2.0 * OVERLAP - sweeps[facing])
+        # Turned by a beam's angle, the imaginary part of this is the inverse of the beam's range.
+        slopes = (end - start[facing]) / products.imag[facing]
+        nearness = np.full(len(ranges), NEVER)
+        for first in range(0, len(low), self._batch):
+            which, beams = self._pairs(low, high, first)
+            np.maximum.at(nearness, self._slots[beams], (slopes[which] * self._onto_x[beams]).imag)
+        np.minimum(ranges, 1.0 / nearness, out=ranges)
+
+    def _pairs(
+        self, low: Floats, high: Floats, first: int
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Those of one batch of spans."""
+        batch = slice(first, first + self._batch)
+        which, beams = beams_in_spans(self._angles, low[batch], high[batch])
+        return which + first, beams
+
+
+def beams_in_spans(
+    angles: Floats, low: Floats, high: Floats
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """One entry for each of the rising `angles` in each span: which span, and which angle."""
+    end = angles.searchsorted(high)
+    counts = end - angles.searchsorted(low)
+    which = np.arange(len(counts)).repeat(counts)
+    return which, (end - counts.cumsum())[which] + np.arange(len(which))

@@ -1,1 +1,0 @@
-"""Figures. Only this package imports Matplotlib."""

@@ -1,0 +1,1 @@
+"""One way through: resolve, Scenario, Simulation, Recording, and the judge."""

@@ -1,1 +1,0 @@
-"""What the wheels are compared with: a pose, TF or the gyro as samples, and matched scans."""

@@ -1,1 +1,0 @@
-"""One robot driven without ROS, and what it leaves behind."""

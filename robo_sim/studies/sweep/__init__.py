@@ -1,0 +1,1 @@
+"""Missions for each value of a parameter, compared and ranked."""

@@ -1,0 +1,1 @@
+"""Matplotlib figures of maps, missions and loop timing."""

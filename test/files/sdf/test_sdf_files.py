@@ -1,0 +1,370 @@
+"""Finding and reading SDF's files, naming what is left out, refusing bad ones, and spawning."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from robo_sim.files.robots.frame_tree import from_rpy
+from robo_sim.files.sdf import bodies
+from robo_sim.files.sdf.errors import NotFoundError, NotSdfError, ParseError
+from robo_sim.files.sdf.worlds import (
+    is_world,
+    model_from_text,
+    read_model,
+    read_world,
+    world_from_text,
+)
+
+from sdf_text import (
+    CUBE,
+    STATIC,
+    box,
+    include,
+    link,
+    middles,
+    model,
+    pose,
+    sdf,
+    size_of,
+    thing,
+    world,
+)
+
+CRATE = thing("crate", CUBE, 2, 0, 0.5)
+WORLD = world(CRATE)
+FUEL = "https://fuel.gazebosim.org/1.0/OpenRobotics/models"
+DRIVE = "<plugin name='drive' filename='libgazebo_ros_diff_drive.so'/>"
+VISUAL = f"<link name='look'><visual name='v'><geometry>{CUBE}</geometry></visual></link>"
+
+
+def joints(*names):
+    return "".join(f"<joint name='{name}' type='revolute'/>" for name in names)
+
+
+def test_a_world_is_known_by_its_ending():
+    assert all(map(is_world, ["a.world", "A.SDF", "a.sdf.xacro", "a.world.erb", "a.model"]))
+    assert not any(map(is_world, ["world", "a.yaml", "a.sdf.txt"]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + WORLD.replace("\n", "\r\n"),
+        "\n  <!-- Licence -- see below -->\n" + WORLD,
+        world(f"<!------ {thing('old')} ------>", CRATE, "<gz:gui a='b & c'/>"),
+        world("<gui><![CDATA[ <!-- ]]></gui>", CRATE, "<!-- ${HOME} <% -->"),
+        WORLD.replace("'1.0'", "'1.0' encoding='ISO-8859-1'")
+        .replace("default", "é")
+        .encode("latin1"),
+        WORLD.replace("'crate'", "crate").replace("<pose>", "<pose degrees='0' frame=>"),
+        sdf(CRATE),
+        world("<?ignore>", CRATE, "<?>", "<! a note>", f"<?ignore {thing('old')} ?>"),
+        world("<gui a=1 b=2 c='x < y'd='&nbsp;'/>\x1b", CRATE) + "saved on Monday",
+    ],
+    ids=range(9),
+)
+def test_each_way_of_saving_gives_the_same_world(save, text):
+    found = read_world(save("a.world", text))
+    assert {name: middles(plan) for name, plan in found.models.items()} == {"crate": [(2, 0, 0.5)]}
+    assert found.warnings == ()
+
+
+def test_a_xacro_world_is_expanded(save):
+    pytest.importorskip("xacro")
+    text = world("<xacro:arg name='x' default='3'/>", thing("crate", CUBE, "$(arg x)", "${2 * 2}"))
+    text = text.replace("<sdf ", "<sdf xmlns:xacro='http://www.ros.org/wiki/xacro' ")
+    assert read_world(save("a.sdf.xacro", text)).models["crate"].pose == (3, 4, 0)
+
+
+@pytest.mark.parametrize(
+    ("uri", "folder", "variable"),
+    [
+        ("model://crate", "worlds/models/crate", ""),
+        ("model:///crate/", "models/crate", ""),
+        ("model://set/crate", "models/set/crate", ""),
+        ("model://crate", "home/.gazebo/models/crate", ""),
+        ("model://crate", "far/crate", "GZ_SIM_RESOURCE_PATH"),
+        ("model://crate", "far/crate", "IGN_GAZEBO_RESOURCE_PATH"),
+        ("\n model://crate ", "far/crate", "GAZEBO_MODEL_PATH"),
+        ("package://shop/crate", "far/share/shop/crate", "AMENT_PREFIX_PATH"),
+        ("../parts/crate/model.sdf", "parts/crate", ""),
+        ("file://parts/crate", "parts/crate", ""),
+        ("/home/other/ws/src/shop/parts/crate", "parts/crate", ""),
+        ("C:\\Users\\other\\Parts\\Crate\\model.sdf", "parts/crate", ""),
+        ("model://Crate", "simulation/assets/crate", ""),
+        ("model://Crate", "far/crate", "GZ_SIM_RESOURCE_PATH"),
+        ("file://{root}/my%20parts/crate", "my parts/crate", ""),
+        (f"{FUEL}/Crate", "far/Crate", "GZ_SIM_RESOURCE_PATH"),
+        (
+            f"{FUEL}/Big Crate",
+            "home/.gz/fuel/fuel.gazebosim.org/openrobotics/models/big crate/2",
+            "",
+        ),
+    ],
+)
+def test_a_model_is_found(read, save, monkeypatch, tmp_path, uri, folder, variable):
+    save(f"{folder}/model.sdf", sdf(CRATE))
+    if variable:
+        monkeypatch.setenv(variable, f":/none:{tmp_path}/far")
+    assert list(read(include(uri.format(root=tmp_path))).models) == ["crate"]
+
+
+def test_another_models_file_of_the_same_name_is_no_stand_in(read, save):
+    save("models/chair/model.sdf", sdf(CRATE))
+    found = read(include("model://table/model.sdf"), include("/elsewhere/desk/model.sdf"))
+    assert (found.models, "not found" in found.warnings[0]) == ({}, True)
+
+
+def test_a_mesh_is_not_borrowed_from_another_model_or_package(read, save):
+    save("package.xml", "<package><name>own</name></package>")
+    for name in ("models/chair/meshes/model.obj", "meshes/body.obj"):
+        save(name, "v 0 0 0\nv 1 0 0\nv 0 0 1\nf 1 2 3")
+    save("models/table/model.sdf", sdf(thing("table", "<mesh><uri>meshes/model.obj</uri></mesh>")))
+    other = thing("m", "<mesh><uri>package://other/meshes/body.obj</uri></mesh>")
+    own = thing("own", "<mesh><uri>package://own/Meshes/Body.obj</uri></mesh>")
+    (warning,) = read(include("model://table"), other, own).warnings
+    assert "not found: meshes/model.obj, package://other/meshes/body.obj;" in warning
+
+
+def test_an_unreadable_include_costs_only_itself(read, save):
+    save("models/torn/model.sdf", sdf("<model>"))
+    found = read(include("model://torn"), CRATE, include("model://torn"))
+    assert list(found.models) == ["crate"]
+    assert ["torn/model.sdf, line 4: not valid XML" in line for line in found.warnings] == [True]
+
+
+def test_model_config_gives_the_newest_version(read, save):
+    versions = ("1.4", "1.10", "1.9")
+    listed = "".join(f"<sdf version='{version}'> {version}.sdf </sdf>" for version in versions)
+    save("models/m/model.config", f"<model><description>R&D</description>{listed}</model>")
+    for version in versions:
+        save(f"models/m/{version}.sdf", sdf(thing(version)))
+    assert list(read(include("model://m")).models) == ["1.10"]
+
+
+def test_a_world_is_read_again_only_when_something_changes(save, monkeypatch, tmp_path):
+    path = save("a.world", world(include("model://m")))
+    assert read_world(path) is read_world(path)
+    for name in ("appeared", "edited"):
+        save("models/m/model.sdf", sdf(thing(name)))
+        assert list(read_world(path).models) == [name]
+    save("far/m/model.sdf", sdf(thing("on the path")))
+    monkeypatch.setenv("GAZEBO_MODEL_PATH", str(tmp_path / "far"))
+    assert list(read_world(path).models) == ["on the path"]
+
+
+def test_the_sun_and_the_ground_are_not_missed(read):
+    uris = ("model://sun", "model://ground_plane", f"{FUEL}/Sun", f"{FUEL}/Ground%20Plane/2")
+    found = read(*map(include, uris), thing("floor", "<plane><normal>0 0 1</normal></plane>"))
+    assert (found.models, found.warnings) == ({}, ())
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (include("model://lost", "<name>a</name>"), "not found: model://lost; .*RESOURCE_PATH"),
+        (include(f"{FUEL}/Depot"), "nothing is fetched .*/Depot; .*gz fuel download.*"),
+        (thing("m", "<mesh><uri>lost.dae</uri></mesh>"), "not found: lost.dae; .*"),
+        (thing("hill", "<heightmap/>"), "not read: the heightmap of hill"),
+        (thing("m", "<plane/>", 0, 0, 0, 1.57), "the plane that isn't level of m"),
+        ("<actor name='two&#10;lines'/>", "actors are not simulated: two lines"),
+        (model("m", link("")), "no shape in a <geometry>: collisions of m::link"),
+        (model("ghost", VISUAL), "no collision: ghost"),
+        (model("house", link(), VISUAL), "no collision: house::look"),
+        (model("m", link(), "<plugin filename='libmove.so'/>"), "stand still: m"),
+        ("<plugin filename='librubble.so'/>", "not run: librubble.so"),
+        (thing("m", box(1, -1, 1)), r"unreadable: m \(the size of a box .*"),
+        (model("m", "<pose>1 2 3</pose>"), r"unreadable: m \(the pose of m .*"),
+        (model("m", pose(relative_to="lost")), r"unreadable: m \(.*'lost'.*"),
+        ("</world><world name='second'>", "first world is read: second"),
+    ],
+)
+def test_what_is_left_out_is_named(read, text, warning):
+    found = read(CRATE, text)
+    assert len(found.warnings) == 1
+    assert re.fullmatch(f".*test.world: .*{warning}", found.warnings[0])
+    assert "crate" in found.models
+
+
+def test_changes_to_an_include_that_arent_made_are_named(read, save):
+    save("worlds/crate.sdf", sdf(CRATE))
+    (warning,) = read(include("crate.sdf", "<experimental:params/>")).warnings
+    assert warning.endswith("are not made to: crate.sdf")
+
+
+def test_many_of_one_kind_make_one_line(read):
+    (warning,) = read(*(f"<actor name='a{index}'/>" for index in range(500))).warnings
+    assert warning.endswith("a58, a59 and 440 more")
+
+
+def test_a_loose_model_falls_onto_what_is_under_it(read, save):
+    save("worlds/loose.sdf", sdf(model("lamp", pose(9, 0, 2), link())))
+    held = "<joint name='j' type='fixed'><parent>world</parent><child>link</child></joint>"
+    found = read(
+        CRATE,
+        model("third", pose(2, 0, 7), link()),
+        model("second", pose(2.5, 0, 3), link()),
+        model("dropped", pose(-3, 0, 2), link()),
+        model("held", pose(5, 0, 2), link(), held),
+        include("loose.sdf", STATIC),
+    )
+    heights = {name: middles(plan)[0][2] for name, plan in found.models.items()}
+    assert heights == {
+        "crate": 0.5,
+        "third": 2.5,
+        "second": 1.5,
+        "dropped": 0.5,
+        "held": 2,
+        "lamp": 2,
+    }
+    assert [line.rpartition(": ")[2] for line in found.warnings] == ["dropped, second, third"]
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        DRIVE,
+        "<plugin filename='gz-sim-diff-drive-system'/>",
+        joints("left_wheel", "right_wheel", "caster_wheel"),
+        joints(*(f"wheel_{index}" for index in range(4))) + link(CUBE, "<sensor/>", "lidar"),
+        model("base", DRIVE),
+        "<plugin filename='libgazebo_ros_planar_move.so'/>",
+        "<plugin filename='libgazebo_ros2_control.so'/>",
+        joints("drivewhl_l_joint", "right_tire_joint"),
+    ],
+)
+def test_a_robot_is_no_wall(read, parts):
+    found = read(model("rover", pose(-2, 0.5, 0, 0, 0, 1.5), link(), parts))
+    assert found.models == {}
+    assert found.warnings[0].endswith(
+        "rover (ours starts there with initial_pose [-2.0, 0.5, 1.5])"
+    )
+
+
+def test_a_door_a_cart_a_camera_and_the_room_round_a_robot_stay(read):
+    found = read(
+        model("door", link(), joints("hinge", "handle")),
+        model("cart", link(), joints(*(f"wheel_{index}" for index in range(4)))),
+        model("camera", link(CUBE, "<sensor/>"), "<plugin filename='libgazebo_ros_camera.so'/>"),
+        model("room", CRATE, model("rover", link(), DRIVE)),
+    )
+    assert list(found.models) == ["door", "cart", "camera", "room"]
+    assert middles(found.models["room"]) == [(2, 0, 0.5)]
+    assert ["room::rover" in warning for warning in found.warnings] == [True]
+
+
+def test_a_house_that_is_fixed_to_the_world_stays_round_its_robot(read):
+    held = "<joint name='j' type='fixed'><parent>world</parent><child>link</child></joint>"
+    found = read(model("house", link(), held, model("rover", link(), DRIVE)))
+    assert middles(found.models["house"]) == [(0, 0, 0)]
+
+
+def test_strays_and_zones_are_named_and_no_model_has_the_robots_name(save):
+    save("two.sdf", sdf(thing("first"), thing("second")))
+    zone = (
+        "<surface><contact><collide_without_contact>1</collide_without_contact></contact></surface>"
+    )
+    inside = (
+        include("two.sdf"),
+        model("zone", link(in_collision=zone)),
+        thing("robot"),
+        model("bare", "<collision/>"),
+    )
+    found = read_world(save("a.world", sdf("<world>", *inside, "</world>", thing("late"))))
+    volumes = {name: len(plan.shape.volumes) for name, plan in found.models.items()}
+    assert volumes == {"first": 1, "zone": 0, "robot_0": 1, "bare": 0}
+    named = sorted(warning.split()[-1] for warning in found.warnings)
+    assert named == ["bare", "late", "robot_0", "second", "zone::link"]
+
+
+BAD = {
+    ", line 4: not valid XML: mismatched tag": world("\n<model>"),
+    "not valid XML: no element found": "",
+    "not valid XML: unclosed token": world(CRATE, "<!-- never closed"),
+    "declares XML entities": "<!DOCTYPE sdf [<!ENTITY a 'b'>]><sdf/>",
+    "save it as UTF-8": WORLD.encode("utf-16"),
+    "the pose of m is '1 2 3', but must be 6 numbers": world(model("m", "<pose>1 2 3</pose>")),
+    "the pose of m is '1,5 0": world(thing("m", CUBE, "1,5")),
+    "beyond the limit of 1e\\+07": world(thing("m", CUBE, 1e30)),
+    "rotation_format 'xyz'": world(model("m", pose(rotation_format="xyz"))),
+    "the size of a box of m::link is '1 nan 1'": world(thing("m", box(1, "nan", 1))),
+    "must not be negative": world(thing("m", box(1, -1, 1))),
+    "relative to 'lost', no frame of the world": world(model("m", pose(relative_to="lost"))),
+    "frames of m go round in a circle": world(model("m", link(CUBE, pose(relative_to="link")))),
+    "has no <uri>": world("<include/>"),
+    "the link 'link' lies outside any <model>": world(link()),
+    "includes go round in a circle": sdf(model("m", include("../bad/a.world"))),
+    "limit of 20 levels": world("<model>" * 5000 + "</model>" * 5000),
+    "limit of 2,000 models": world("<model/>" * 2001),
+    "limit of 50,000 models, links": world(model("m", "<link/>" * 50_000)),
+    "limit of 20 MB": WORLD + " " * 20_000_000,
+}
+
+
+@pytest.mark.parametrize("cause", BAD)
+def test_a_bad_file_gets_one_line(save, cause):
+    path = save("bad/a.world", BAD[cause])
+    with pytest.raises(ParseError, match=f"^{re.escape(str(path))}.*{cause}.*$"):
+        read_world(path)
+
+
+def test_includes_that_multiply_are_refused(read, save):
+    for level in range(15):
+        save(f"worlds/{level}.sdf", sdf(model("m", include(f"{level + 1}.sdf") * 10)))
+    with pytest.raises(ParseError, match="limit of 50,000"):
+        read(include("0.sdf"))
+
+
+def test_a_large_file_counts_at_each_use(read, save):
+    save("worlds/large.sdf", sdf(model("m", link(CUBE, "<visual/>" * 10_000))))
+    with pytest.raises(ParseError, match="limit of 5,000,000 XML elements"):
+        read(include("large.sdf") * 501)
+
+
+def test_triangles_count_at_each_use(read, monkeypatch):
+    monkeypatch.setattr(bodies, "MAX_TRIANGLES", 200)
+    assert len(read(thing("a", "<cone/>")).models) == 1
+    with pytest.raises(ParseError, match="limit of 200 triangles"):
+        read(thing("a", "<cone/>"), thing("b", "<cone/>"))
+
+
+def test_a_caller_can_tell_the_kinds_of_failure_apart(tmp_path):
+    with pytest.raises(NotFoundError):
+        read_world(tmp_path / "lost.world")
+    with pytest.raises(NotFoundError):
+        read_model("model://lost", np.eye(4))
+    with pytest.raises(NotFoundError, match="model://lost"):
+        model_from_text(sdf(include("model://lost")), np.eye(4))
+    with pytest.raises(NotSdfError, match="holds <html>"):
+        world_from_text("<html/>")
+    with pytest.raises(NotSdfError, match="format of the Stage simulator"):
+        world_from_text('# a < b\ninclude "map.inc"\nfloorplan\n(\n  bitmap "cave.png"\n)')
+    with pytest.raises(NotSdfError, match="ERB"):
+        world_from_text(world("<% 3.times do %>"))
+    with pytest.raises(NotSdfError, match="holds 2 models"):
+        model_from_text(world(CRATE, thing("other")), np.eye(4))
+
+
+def test_a_spawned_models_own_pose_counts_from_the_frame_or_is_replaced(save):
+    frame = from_rpy((1, 1, 0), (0, 0, math.pi / 2))
+    folder = save("crate/model.sdf", sdf(CRATE)).parent
+    for spawned in (model_from_text(sdf(CRATE), frame), read_model(folder, frame)):
+        assert (spawned.name, spawned.warnings, spawned.is_robot) == ("crate", (), False)
+        assert middles(spawned.plan) == [(1, 3, 0.5)]
+    assert middles(read_model(f"file://{folder}", frame, replaces_pose=True).plan) == [(1, 1, 0)]
+    assert model_from_text(sdf(model("goal", VISUAL)), frame).plan.shape.bounds is None
+
+
+def test_a_urdf_is_spawned_too():
+    text = """<robot name="sign"><link name="foot"/>
+      <link name="board"><collision><origin xyz="1 0 0"/>
+        <geometry><box size="0.1 0.2 1"/></geometry></collision></link>
+      <joint name="pole" type="fixed"><parent link="foot"/><child link="board"/>
+        <origin xyz="0 0 0.5" rpy="0 0 1.57079632679"/></joint>{}</robot>"""
+    sign = model_from_text(text.format(""), np.eye(4))
+    assert (sign.name, middles(sign.plan), sign.is_robot) == ("sign", [(0, 1, 0.5)], False)
+    assert size_of(sign.plan) == approx([0.2, 0.1, 1])
+    assert model_from_text(text.format(f"<gazebo>{DRIVE}</gazebo>"), np.eye(4)).is_robot
