@@ -1,4 +1,4 @@
-"""The exceptions that robo_sim raises on purpose, and the way it warns."""
+"""The exceptions that robo_sim raises on purpose, and the type of a warning callback."""
 
 from collections.abc import Callable
 
@@ -18,4 +18,4 @@ class ControllerError(JobError):
 
 
 def ignore(_message: str) -> None:
-    """For callers that have no use for warnings."""
+    """Discard a warning."""

@@ -1,4 +1,4 @@
-"""Between the two wheels and the body, and what a robot's sensors say about them."""
+"""Differential-drive kinematics, and the wheel encoders' geometry and resolution."""
 
 import math
 from typing import NamedTuple, TypeVar
@@ -6,34 +6,34 @@ from typing import NamedTuple, TypeVar
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import Parameters
 
-Amount = TypeVar("Amount", float, Floats)
+Quantity = TypeVar("Quantity", float, Floats)
 
 MULTIPLIERS = (  # in WheelGeometry's order
     "left_wheel_radius_multiplier",
     "right_wheel_radius_multiplier",
     "wheel_separation_multiplier",
 )
-_ASSUMED_TICKS = 1440.0  # the resolution behind wheel angles that come as radians
+_ASSUMED_TICKS = 1440.0  # per revolution, for encoders that report radians
 
 
-def body_motion(left: Amount, right: Amount, track: float) -> tuple[Amount, Amount]:
-    """The body's distance and turn from the wheels' distances; or its speeds from theirs."""
+def body_motion(left: Quantity, right: Quantity, track: float) -> tuple[Quantity, Quantity]:
+    """Convert the wheels' distances to the body's distance and turn. It also converts speeds."""
     return 0.5 * (left + right), (right - left) / track
 
 
-def wheel_motion(distance: Amount, turn: Amount, track: float) -> tuple[Amount, Amount]:
-    """The left and the right wheel's part in a motion of the body."""
+def wheel_motion(distance: Quantity, turn: Quantity, track: float) -> tuple[Quantity, Quantity]:
+    """Convert the body's distance and turn to the left and the right wheel's distances."""
     offset = turn * 0.5 * track
     return distance - offset, distance + offset
 
 
 def true_track(parameters: Parameters) -> float:
-    """The simulated robot's track, which the odometry may not know."""
+    """Return the simulated robot's wheel separation, which may differ from the odometry's."""
     return parameters.wheel_separation * parameters.separation_scale
 
 
 class WheelGeometry(NamedTuple):
-    """The robot as the odometry believes it to be: nominal values times their multipliers."""
+    """The wheel radii and separation that the odometry uses, in metres."""
 
     left_radius: float
     right_radius: float
@@ -41,7 +41,7 @@ class WheelGeometry(NamedTuple):
 
     @classmethod
     def of(cls, parameters: Parameters) -> "WheelGeometry":
-        """The effective geometry under these parameters."""
+        """Multiply the nominal dimensions by their calibration multipliers."""
         return cls(
             parameters.wheel_radius * parameters.left_wheel_radius_multiplier,
             parameters.wheel_radius * parameters.right_wheel_radius_multiplier,
@@ -50,7 +50,7 @@ class WheelGeometry(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """Cumulative counts, and the mean turn rate since the reading before if there is a gyro."""
+    """Cumulative encoder counts, with the gyro's mean rate since the previous reading, if any."""
 
     stamp: int  # ns
     left: float
@@ -59,15 +59,15 @@ class Reading(NamedTuple):
 
 
 def counts_radians(parameters: Parameters) -> bool:
-    """Whether the "counts" are wheel angles."""
+    """Whether the encoder counts are wheel angles in radians."""
     return math.isclose(parameters.ticks_per_revolution, math.tau, rel_tol=0.01)
 
 
-def resolution(parameters: Parameters) -> float:
-    """The steps that the encoder really has in one turn."""
+def encoder_resolution(parameters: Parameters) -> float:
+    """Return the encoder's physical steps per revolution, even if it reports radians."""
     return _ASSUMED_TICKS if counts_radians(parameters) else parameters.ticks_per_revolution
 
 
-def rounding_variance(parameters: Parameters) -> float:
-    """The variance (m^2) of one wheel's distance that comes from counting whole ticks."""
-    return (math.tau * parameters.wheel_radius / resolution(parameters)) ** 2 / 12.0
+def quantization_variance(parameters: Parameters) -> float:
+    """Return the variance (m^2) of one wheel's distance that comes from counting whole ticks."""
+    return (math.tau * parameters.wheel_radius / encoder_resolution(parameters)) ** 2 / 12.0

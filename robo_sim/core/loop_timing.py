@@ -1,4 +1,4 @@
-"""How punctual a loop is."""
+"""Loop timing: statistics, the time budget and deadlines."""
 
 import math
 import statistics
@@ -6,17 +6,19 @@ from collections import deque
 from dataclasses import dataclass
 
 MISSED_FACTOR = 1.5  # a period longer than this many nominal ones missed its deadline
+MAX_LAG = 0.5  # s; a simulator skips a longer stall instead of catching up
 
 # Jitter is counted in bins 0.2% wide, from 1 ns to over a minute, so memory never grows.
 _BINS_PER_E = 500
 _BINS = 25 * _BINS_PER_E
 _SMALLEST_JITTER = 1e-9
-_USUAL_OF, _PAUSE = 25, 1.0  # periods; s, after which a loop counts as begun anew
+_RECENT_PERIODS = 25
+_PAUSE = 1.0  # s; a longer gap is a pause and not a period
 
 
 @dataclass(frozen=True)
 class TimingSummary:
-    """Seconds throughout. Jitter is |period - nominal period|; `rate` is the effective one."""
+    """A loop's statistics, in seconds. Jitter is |period - nominal|; `rate` is the measured one."""
 
     count: int
     mean: float
@@ -47,48 +49,47 @@ class LoopStatistics:
     def __init__(self, rate: float) -> None:
         self.count = 0
         self._nominal = 1.0 / rate
-        self._mean = self._squares = self._longest = self._worst = 0.0
-        self._missed = self._worked_passes = 0
-        self._total_work = self._longest_work = 0.0
+        self._mean = self._sum_of_squares = self._max_period = self._max_jitter = 0.0
+        self._missed = self._work_count = 0
+        self._total_work = self._max_work = 0.0
         self._bins = [0] * _BINS
 
     def add(self, period: float, work: float | None = None, dt: float | None = None) -> None:
-        """Count one pass. Deadlines are judged by `dt`, where another clock measured one."""
+        """Record one iteration. Deadlines are checked against `dt`, if another clock gave one."""
         self.count += 1
         deviation = period - self._mean  # Welford's method
         self._mean += deviation / self.count
-        self._squares += deviation * (period - self._mean)
-        self._longest = max(self._longest, period)
+        self._sum_of_squares += deviation * (period - self._mean)
+        self._max_period = max(self._max_period, period)
         self._missed += (period if dt is None else dt) > MISSED_FACTOR * self._nominal * (1 + 1e-9)
 
         jitter = abs(period - self._nominal)
-        self._worst = max(self._worst, jitter)
+        self._max_jitter = max(self._max_jitter, jitter)
         size = math.log(max(jitter / _SMALLEST_JITTER, 1.0))
         self._bins[int(min(size * _BINS_PER_E, _BINS - 1))] += 1
         if work is not None:
-            self._worked_passes += 1
+            self._work_count += 1
             self._total_work += work
-            self._longest_work = max(self._longest_work, work)
+            self._max_work = max(self._max_work, work)
 
     def summary(self) -> TimingSummary:
-        """The statistics so far."""
-        work = self._total_work / self._worked_passes if self._worked_passes else None
+        work = self._total_work / self._work_count if self._work_count else None
         return TimingSummary(
             count=self.count,
             mean=self._mean,
-            std=math.sqrt(self._squares / (self.count - 1)) if self.count > 1 else 0.0,
-            max=self._longest,
-            max_jitter=self._worst,
+            std=math.sqrt(self._sum_of_squares / (self.count - 1)) if self.count > 1 else 0.0,
+            max=self._max_period,
+            max_jitter=self._max_jitter,
             p99_jitter=self._p99_jitter(),
             rate=1.0 / self._mean if self._mean else 0.0,
             missed=self._missed,
             work_mean=work,
-            work_max=None if work is None else self._longest_work,
+            work_max=None if work is None else self._max_work,
             utilization=None if work is None else work / self._nominal,
         )
 
     def _p99_jitter(self) -> float:
-        """The smallest jitter that 99% of passes stay within."""
+        """Return the 99th percentile of the jitter, from the histogram."""
         allowed_above = self.count // 100
         top = _BINS
         # A coarse search first: this runs inside the loop that it measures.
@@ -96,35 +97,35 @@ class LoopStatistics:
             while top > 0 and (inside := sum(self._bins[top - width : top])) <= allowed_above:
                 allowed_above -= inside
                 top -= width
-        return min(_SMALLEST_JITTER * math.exp(top / _BINS_PER_E), self._worst)
+        return min(_SMALLEST_JITTER * math.exp(top / _BINS_PER_E), self._max_jitter)
 
 
 class RecentJitter:
-    """For a chart of any loop, also one whose rate nobody has stated: that is its median's."""
+    """Measures a loop's recent jitter against its median period, so it needs no nominal rate."""
 
     def __init__(self) -> None:
-        self._periods: deque[float] = deque(maxlen=_USUAL_OF)
-        self._last, self._unseen = -math.inf, 0
+        self._periods: deque[float] = deque(maxlen=_RECENT_PERIODS)
+        self._last, self._unreported = -math.inf, 0
 
     def note(self, time: float) -> None:
-        """The loop made a pass."""
+        """Record an iteration at this time."""
         period, self._last = time - self._last, time
         if 0.0 <= period < _PAUSE:
             self._periods.append(period)
-            self._unseen += 1
+            self._unreported += 1
 
     def take(self) -> float | None:
-        """The worst since this was last asked; None if the loop has made no pass."""
-        unseen, self._unseen = self._unseen, 0
-        if not unseen:
+        """Return the worst jitter since the last call, or None if there was no iteration."""
+        unreported, self._unreported = self._unreported, 0
+        if not unreported:
             return None
-        usual = statistics.median(self._periods)
-        return max(abs(period - usual) for period in list(self._periods)[-unseen:])
+        median = statistics.median(self._periods)
+        return max(abs(period - median) for period in list(self._periods)[-unreported:])
 
 
 @dataclass(frozen=True)
-class Budget:
-    """What a loop can afford. The naive loop works, then sleeps a whole period."""
+class LoopBudget:
+    """A loop's time budget. The naive loop does its work and then sleeps for a whole period."""
 
     utilization: float
     headroom: float
@@ -138,13 +139,13 @@ class Budget:
 
 def loop_budget(
     rate: float, work: float, delays: float, speed: float, duration: float, target: float
-) -> Budget:
-    """The budget of a loop with `work` seconds a pass and `delays` in sensor and actuator."""
+) -> LoopBudget:
+    """Compute the budget for `work` seconds an iteration, and `delays` in sensor and actuator."""
     period = 1.0 / rate
     naive_passes = math.floor(duration / (period + work) + 1e-9)
     # At worst, an event comes just after a reading and waits a whole period for the next.
     latency = delays + period + work
-    return Budget(
+    return LoopBudget(
         utilization=work * rate,
         headroom=period - work,
         max_rate=1.0 / work,
@@ -156,11 +157,8 @@ def loop_budget(
     )
 
 
-MAX_LAG = 0.5  # s; a simulator skips a longer stall instead of making it up in a rush
-
-
 class Deadlines:
-    """Absolute deadlines: lateness in one step is made up, so it never accumulates."""
+    """Paces a loop by absolute deadlines, so that lateness never accumulates."""
 
     def __init__(self, period: float, now: float, max_lag: float) -> None:
         self._period, self._max_lag = period, max(max_lag, 2.0 * period)
@@ -168,15 +166,15 @@ class Deadlines:
 
     @property
     def next(self) -> float:
-        """When the next step is due."""
+        """The time at which the next step is due."""
         return self._start + (self._done + 1) * self._period
 
     def restart(self, now: float) -> None:
-        """Count from `now`."""
+        """Schedule the steps from `now` on."""
         self._start, self._done = now, 0
 
     def due(self, now: float) -> int:
-        """How many steps to run now. After a long stall the backlog is dropped, not replayed."""
+        """Return the number of steps to run now. After a long stall, the backlog is dropped."""
         if not -self._max_lag <= now - self.next <= self._max_lag:
             self.restart(now - self._period)
         steps = max(math.floor((now - self._start) / self._period + 1e-6) - self._done, 0)

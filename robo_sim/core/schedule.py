@@ -1,4 +1,4 @@
-"""Time in physics steps, and when the robot is read and commanded."""
+"""Simulated time in physics steps, and the periods of control and sensing."""
 
 import math
 import random
@@ -9,7 +9,7 @@ from robo_sim.core.parameters import Parameters
 
 
 class Clock:
-    """A world's time. `steps` never goes back; a reset moves `first_step` up to it."""
+    """Simulated time. `steps` never decreases; a reset moves `first_step` up to it."""
 
     def __init__(self, rate: float) -> None:
         self.rate = rate
@@ -26,12 +26,12 @@ class Clock:
         return round(self.steps * 1e9 / self.rate)
 
     def steps_in(self, seconds: float) -> int:
-        """The fewest steps that last this long."""
+        """Return the fewest physics steps that last at least this long."""
         return math.ceil(seconds * self.rate - 1e-6)
 
 
 class ControlPeriods:
-    """The length of each control period in turn. control_jitter has a random stream of its own."""
+    """Generates successive control periods. control_jitter has a random stream of its own."""
 
     def __init__(self, parameters: Parameters) -> None:
         self._random = random.Random(f"jitter {parameters.seed}")
@@ -41,11 +41,11 @@ class ControlPeriods:
         self._count, self._time, self._end = 0, 0.0, 0
 
     def next_seconds(self) -> float:
-        """For a timer."""
+        """Return the next period in seconds, for a timer."""
         return max(self._random.gauss(self._period, self._jitter), 0.1 * self._period)
 
     def next_steps(self) -> int:
-        """In physics steps, for headless runs and lock-step."""
+        """Return the next period in physics steps, for headless runs and lock-step."""
         start = self._end
         if self._jitter:
             self._time += self.next_seconds()
@@ -57,19 +57,22 @@ class ControlPeriods:
 
 
 def steps_per_reading(parameters: Parameters, rate_name: str, *, whole: bool = False) -> float:
-    """Physics steps in one period of the rate parameter `rate_name`."""
+    """Return the physics steps in one period of the rate parameter `rate_name`.
+
+    Raises InputError if they are fewer than one or, with `whole`, not an integer.
+    """
     rate: float = getattr(parameters, rate_name)
     steps = parameters.physics_rate / rate
     if steps < 1.0 or (whole and not math.isclose(steps, round(steps))):
-        need = "in lock-step it must divide" if whole else "must be at most"
+        requirement = "in lock-step it must divide" if whole else "must be at most"
         raise InputError(
-            f"{rate_name} is {rate:g}, but {need} physics_rate ({parameters.physics_rate:g})"
+            f"{rate_name} is {rate:g}, but {requirement} physics_rate ({parameters.physics_rate:g})"
         )
     return steps
 
 
 def rounded_to_steps(parameters: Parameters) -> Iterator[str]:
-    """A warning for each delay that the physics can't keep to."""
+    """Yield a warning for each latency that is not a whole number of physics steps."""
     for name in ("command_latency", "encoder_latency"):
         steps = getattr(parameters, name) * parameters.physics_rate
         if abs(steps - round(steps)) > 1e-6:

@@ -1,1 +1,1 @@
-"""The true robot and what it drives among: motors, slip, collisions, ray casting and sensors."""
+"""The simulated robot: motors, slip, collisions and sensors. Start with robot.py."""

@@ -10,7 +10,7 @@ from robo_sim.physics.surroundings import Surroundings
 
 
 class Body:
-    """Where the robot truly is."""
+    """The robot's ground-truth pose and shape."""
 
     def __init__(self, name: str, parameters: Parameters, surroundings: Surroundings) -> None:
         self.name, self.fastest = name, 0.0
@@ -19,14 +19,36 @@ class Body:
         self.bumper = Bumper(self, surroundings)
         self.place(Pose(*parameters.initial_pose))
 
+    def move(self, left: float, right: float) -> None:
+        """Advance by the wheels' distances over the ground, stopping short at a collision."""
+        distance, turn = body_motion(left, right, self._track)
+        if self.bumper.queries and (fraction := self.bumper.time_of_impact(distance, turn)) < 1.0:
+            distance, turn = fraction * distance, fraction * turn
+        self._distance, self._turn = distance, turn
+        dx, dy = arc(self.yaw, distance, turn)
+        self.x += dx
+        self.y += dy
+        self.yaw += turn
+        self.travelled += abs(distance)
+        self.turned += turn
+
+    def place(self, pose: Pose) -> None:
+        """Teleport the body to `pose`, at rest."""
+        self.x, self.y, self.yaw = pose
+        self._distance = self._turn = 0.0
+        self.bumper.touching = False
+
     def retune(self, parameters: Parameters) -> None:
-        """Take new values while running."""
+        """Apply new parameters while running."""
         self.shape, self.height = body_of(parameters), parameters.scan_height
         self._rate, self._track = parameters.physics_rate, true_track(parameters)
         scale = max(parameters.left_wheel_scale, parameters.right_wheel_scale)
-        stride = top_speed(parameters) * scale / self._rate
-        # It never falls, since a weakened motor takes a while to slow down.
-        self.fastest = max(self.fastest, stride * max(2.0 * self.shape.swing / self._track, 1.0))
+        step_length = top_speed(parameters) * scale / self._rate
+        # The most that any point moves in a step. It never falls, since
+        # a weakened motor takes a while to slow down.
+        self.fastest = max(
+            self.fastest, step_length * max(2.0 * self.shape.swing / self._track, 1.0)
+        )
 
     @property
     def pose(self) -> Pose:
@@ -35,44 +57,25 @@ class Body:
 
     @property
     def origin(self) -> complex:
-        """The middle of its axle."""
+        """The midpoint of the axle, as x + iy."""
         return complex(self.x, self.y)
 
     @property
     def placed(self) -> Shape:
-        """Its shape, where it is."""
+        """The footprint in the map frame."""
         return self.shape.at((self.x, self.y, self.yaw))
 
     @property
     def collisions(self) -> list[Pose]:
-        """Where each contact began."""
+        """The pose at the start of each contact."""
         return self.bumper.collisions
 
     @property
     def twist(self) -> Twist:
-        """The true motion during the last step."""
+        """The true velocity during the last step."""
         return Twist(self._distance * self._rate, self._turn * self._rate)
 
     @property
     def ground(self) -> tuple[float, float]:
-        """What each wheel covered in the last step."""
+        """The distance that each wheel covered over the ground in the last step."""
         return wheel_motion(self._distance, self._turn, self._track)
-
-    def place(self, pose: Pose) -> None:
-        """Pick the robot up and put it down at `pose`."""
-        self.x, self.y, self.yaw = pose
-        self._distance = self._turn = 0.0
-        self.bumper.touching = False
-
-    def move(self, left: float, right: float) -> None:
-        """Move on by the ground that each wheel covers, as far as nothing is in the way."""
-        distance, turn = body_motion(left, right, self._track)
-        if self.bumper.feelers and (share := self.bumper.share_of(distance, turn)) < 1.0:
-            distance, turn = share * distance, share * turn
-        self._distance, self._turn = distance, turn
-        dx, dy = arc(self.yaw, distance, turn)
-        self.x += dx
-        self.y += dy
-        self.yaw += turn
-        self.travelled += abs(distance)
-        self.turned += turn

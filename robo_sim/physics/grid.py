@@ -1,4 +1,4 @@
-"""A picture laid on the ground: the walls of a map, or the slippery patches of a floor."""
+"""A raster on the ground: the occupancy grid of a map, or the slip map of a floor."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ OCCUPIED, UNKNOWN = 100, -1
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Row 0 of `cells` is the lowest y. `origin` is the outer corner of its first cell."""
+    """A raster in the map frame. Row 0 is the lowest y; `origin` is the first cell's corner."""
 
     cells: NDArray[Any]
     resolution: float
@@ -25,19 +25,19 @@ class Grid:
         return self  # it never changes
 
     def local(self, x: float, y: float) -> tuple[float, float]:
-        """A point of the map's frame, in metres along the grid's own axes."""
+        """Convert a point from the map frame to metres along the grid's own axes."""
         left, bottom, yaw = self.origin
         cos, sin = math.cos(yaw), math.sin(yaw)
         return cos * (x - left) + sin * (y - bottom), cos * (y - bottom) - sin * (x - left)
 
     def value_at(self, x: float, y: float) -> int:
-        """The cell at a point on the grid's own axes; 0 outside it."""
+        """Return the cell at a point on the grid's own axes, or 0 outside the grid."""
         row, column = math.floor(y / self.resolution), math.floor(x / self.resolution)
         height, width = self.cells.shape
         return int(self.cells[row, column]) if 0 <= row < height and 0 <= column < width else 0
 
     def around(self, x: float, y: float, reach: float) -> "Grid":
-        """The part within reach of a point of the map's frame. It may be empty."""
+        """Return the part within `reach` of a point in the map frame. It may be empty."""
         corners = (np.array(self.local(x, y)) + np.array([[-reach], [reach]])) / self.resolution
         (left, bottom), (right, top) = np.clip(corners, 0, self.cells.shape[::-1]).astype(int)
         corner = Pose(float(left * self.resolution), float(bottom * self.resolution))
@@ -45,17 +45,17 @@ class Grid:
             self.cells[bottom:top, left:right], self.resolution, compose(self.origin, corner)
         )
 
-    def coarsened(self, most: int) -> "Grid":
-        """At most so many cells a side."""
-        return self.merged(math.ceil(max(self.cells.shape) / most))
+    def coarsened(self, max_cells: int) -> "Grid":
+        """Return a max-pooled copy with at most `max_cells` cells a side."""
+        return self.merged(math.ceil(max(self.cells.shape) / max_cells))
 
     def merged(self, step: int) -> "Grid":
-        """Each square of `step` cells a side becomes its highest, so no thin wall is lost."""
+        """Reduce each square of `step` cells a side to its maximum, so no thin wall is lost."""
         cells = self.cells
         for axis in (1, 0) if step > 1 else ():
             cells = np.maximum.reduceat(cells, np.arange(0, cells.shape[axis], step), axis=axis)
         return Grid(cells, step * self.resolution, self.origin)
 
     def darkness_at(self, x: float, y: float) -> float:
-        """On a floor, from 0 to 1 at a point of the map's frame."""
+        """Return a floor's darkness, from 0 to 1, at a point in the map frame."""
         return self.value_at(*self.local(x, y)) / 255.0

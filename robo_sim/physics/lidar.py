@@ -1,4 +1,4 @@
-"""The scanner: when it scans, what it sees from where it is mounted, and its flaws."""
+"""The 2D lidar: its timing, its mount, its noise and its motion distortion."""
 
 import functools
 import math
@@ -8,24 +8,24 @@ import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose, compose
 from robo_sim.core.parameters import Parameters
-from robo_sim.physics.raycast import Beams, ShapeRays, WallRays
-from robo_sim.physics.scan_distortion import Rays, RecentPoses
+from robo_sim.physics.raycast import Beams, ShapeCaster, WallCaster
+from robo_sim.physics.scan_distortion import MovingCaster, PoseHistory
 from robo_sim.physics.solids import Solid
 from robo_sim.physics.surroundings import Surroundings
 from robo_sim.physics.walls import Walls
 
-# Beside the seed. With two streams, drop-outs leave the other beams' noise as it was.
-_NOISE_STREAM, _FLAW_STREAM = 1, 2
-_STOOD = Pose()
+# Random streams. With two, drop-outs leave the other beams' noise as it was.
+_NOISE_STREAM, _DROPOUT_STREAM = 1, 2
+_NO_MOTION = Pose()
 
 
 def has_lidar(parameters: Parameters) -> bool:
-    """On an empty plane there is nothing to see."""
+    """Whether the robot scans at all, which it does only in a map or a scenario."""
     return bool(parameters.map or parameters.scenario_file)
 
 
 def beam_spacing(field_of_view: float, beams: int) -> float:
-    """The angle between beams. Round a full turn, the last beam stops short of the first."""
+    """Return the angle between beams. Over a full turn, the last stops short of the first."""
     return min(field_of_view / max(beams - 1, 1), math.tau / beams)
 
 
@@ -42,46 +42,46 @@ class Layout(NamedTuple):
 
 
 class Scan(NamedTuple):
-    """The layout comes with each, since events and scan_beams_spread change it."""
+    """One lidar scan. Each has its own layout, since events and scan_beams_spread change it."""
 
     layout: Layout
     ranges: Floats
-    origin: Pose  # the lidar's in the map, when the sweep is over
-    moved: Pose = _STOOD  # by how much its x, y and yaw changed during the sweep
+    origin: Pose  # the lidar's pose in the map frame, at the end of the sweep
+    moved: Pose = _NO_MOTION  # by how much its x, y and yaw changed during the sweep
 
-    def stamp(self, sent: int) -> int:
-        """The first beam's time, from that at which the sweep was over; both in nanoseconds."""
-        return max(sent - round(1e9 * self.layout.time_increment * len(self.ranges)), 0)
+    def stamp(self, end_stamp: int) -> int:
+        """Return the first beam's stamp, given that of the sweep's end, in nanoseconds."""
+        return max(end_stamp - round(1e9 * self.layout.time_increment * len(self.ranges)), 0)
 
 
 class Lidar:
-    """By default too far reads inf and too near -inf (REP 117). It doesn't see its own `body`."""
+    """A laser scanner on `body`, which it doesn't see. Too far is inf, too near -inf (REP 117)."""
 
     def __init__(
-        self, parameters: Parameters, body: Solid, surroundings: Surroundings, poses: RecentPoses
+        self, parameters: Parameters, body: Solid, surroundings: Surroundings, poses: PoseHistory
     ) -> None:
-        self._body, self._surroundings, self._recent_poses = body, surroundings, poses
+        self._body, self._surroundings, self._pose_history = body, surroundings, poses
         self.retune(parameters)
         self.restart(parameters.seed)
 
     def retune(self, parameters: Parameters) -> None:
-        """Take new values while running."""
+        """Apply new parameters while running."""
         self._parameters, self._mount = parameters, Pose(*parameters.scan_pose)
         # Rounded up, so that lidars which differ only a little can share their rays.
         reach = parameters.scan_range_max + 6.0 * parameters.scan_noise_std
         self._reach = math.ceil(4.0 * reach) / 4.0
-        self.layout = _layout(parameters, parameters.scan_beams)
+        self.layout = _make_layout(parameters, parameters.scan_beams)
         beams = Beams(parameters.scan_beams, self.layout.angle_increment, self._reach)
-        self._wall_rays, self._shape_rays = _rays_of(self._surroundings.walls, beams)
+        self._wall_caster, self._shape_caster = _shared_casters(self._surroundings.walls, beams)
 
     def restart(self, seed: int) -> None:
-        """The next scan is due at once, and has the noise of the seed's first."""
-        self._noise = np.random.default_rng((seed, _NOISE_STREAM))
-        self._flaws = np.random.default_rng((seed, _FLAW_STREAM))
+        """Reseed the noise, and make the next scan due at once."""
+        self._noise_rng = np.random.default_rng((seed, _NOISE_STREAM))
+        self._dropout_rng = np.random.default_rng((seed, _DROPOUT_STREAM))
         self._last_due = -math.inf
 
     def is_due(self) -> bool:
-        """Whether a turn of the scanner has ended since this last said so."""
+        """Whether a scan period has ended since this last returned True."""
         rate, time = self._parameters.scan_rate, self._surroundings.clock.time
         if not rate or self._last_due * rate + 1e-6 >= math.floor(time * rate + 1e-6):
             return False
@@ -89,51 +89,53 @@ class Lidar:
         return True
 
     def sweep(self, *, noisy: bool = True) -> Scan:
-        """The scan that ends now. Unless `noisy`, it is of one instant and draws nothing."""
+        """Return the scan that ends now. Unless `noisy`, it has no noise and no distortion."""
         parameters, pose = self._parameters, self._body.pose
         origin, count = compose(pose, self._mount), parameters.scan_beams
         if not (noisy and (parameters.scan_beams_spread or parameters.scan_sweep_time)):
             return Scan(self.layout, self.scan(pose, noisy=noisy), origin)
         if spread := parameters.scan_beams_spread:
-            count += int(self._flaws.integers(-spread, spread + 1))
-        layout = _layout(parameters, count)
-        ranges, moved = self._cast_on_the_move(layout, count)
+            count += int(self._dropout_rng.integers(-spread, spread + 1))
+        layout = _make_layout(parameters, count)
+        ranges, moved = self._cast_distorted(layout, count)
         if self._cast(pose)[0] == -math.inf:  # the lidar is inside something
             ranges.fill(-math.inf)
-        return Scan(layout, self._as_reported(ranges, noisy=True), origin, moved)
+        return Scan(layout, self._apply_sensor_model(ranges, noisy=True), origin, moved)
 
     def scan(self, robot: Pose, *, noisy: bool = True) -> Floats:
-        """scan_beams ranges at one instant, with the robot at this pose."""
-        return self._as_reported(self._cast(robot), noisy=noisy)
+        """Return the ranges of an instantaneous scan, with the robot at this pose."""
+        return self._apply_sensor_model(self._cast(robot), noisy=noisy)
 
     def _cast(self, robot: Pose) -> Floats:
+        """Return the exact ranges with the robot at this pose."""
         x, y, yaw = compose(robot, self._mount)
         first_beam = yaw + self._parameters.scan_angle_min
-        if self._wall_rays:
-            ranges = self._wall_rays.cast(x, y, first_beam)
+        if self._wall_caster:
+            ranges = self._wall_caster.cast(x, y, first_beam)
         else:
             ranges = np.full(self._parameters.scan_beams, math.inf)
         for solids in self._surroundings.seen(self._parameters.scan_height):
-            self._shape_rays.shorten(ranges, solids, self._body, complex(x, y), first_beam)
+            self._shape_caster.cast_into(ranges, solids, self._body, complex(x, y), first_beam)
         return ranges
 
-    def _cast_on_the_move(self, layout: Layout, count: int) -> tuple[Floats, Pose]:
-        """Each beam's range from where the lidar was at its time, and how the lidar moved."""
-        x, y, yaw = self._recent_poses.over_sweep(count)
-        places = x + 1j * y + complex(*self._mount[:2]) * np.exp(1j * yaw)
+    def _cast_distorted(self, layout: Layout, count: int) -> tuple[Floats, Pose]:
+        """Cast each beam from the lidar's pose at its time. Return the ranges and the motion."""
+        x, y, yaw = self._pose_history.interpolate(count)
+        origins = x + 1j * y + complex(*self._mount[:2]) * np.exp(1j * yaw)
         angles = layout.angle_min + layout.angle_increment * np.arange(count)
-        rays = Rays(places[:-1], yaw[:-1] + self._mount.yaw + angles)
-        way = complex(places[-1] - places[0])
-        moved = Pose(way.real, way.imag, float(yaw[-1] - yaw[0]))
+        caster = MovingCaster(origins[:-1], yaw[:-1] + self._mount.yaw + angles)
+        shift = complex(origins[-1] - origins[0])
+        moved = Pose(shift.real, shift.imag, float(yaw[-1] - yaw[0]))
         height = self._parameters.scan_height
-        return rays.cast(self._surroundings, self._body, height, self._reach), moved
+        return caster.cast(self._surroundings, self._body, height, self._reach), moved
 
-    def _as_reported(self, ranges: Floats, *, noisy: bool) -> Floats:
+    def _apply_sensor_model(self, ranges: Floats, *, noisy: bool) -> Floats:
+        """Apply noise, drop-outs, range limits and scan_no_return to exact ranges, in place."""
         parameters = self._parameters
         if noisy and parameters.scan_noise_std:
-            ranges += self._noise.normal(0.0, parameters.scan_noise_std, len(ranges))
+            ranges += self._noise_rng.normal(0.0, parameters.scan_noise_std, len(ranges))
         if noisy and parameters.scan_dropout:
-            ranges[self._flaws.random(len(ranges)) < parameters.scan_dropout] = math.inf
+            ranges[self._dropout_rng.random(len(ranges)) < parameters.scan_dropout] = math.inf
         ranges[ranges > parameters.scan_range_max] = math.inf
         ranges[ranges <= parameters.scan_range_min] = -math.inf
         if parameters.scan_no_return != "inf":
@@ -142,12 +144,13 @@ class Lidar:
 
 
 @functools.lru_cache(maxsize=4)
-def _rays_of(walls: Walls | None, beams: Beams) -> tuple[WallRays | None, ShapeRays]:
-    """Alike lidars share them, also from run to run, and so what they remember of the map."""
-    return WallRays(walls, beams) if walls else None, ShapeRays(beams)
+def _shared_casters(walls: Walls | None, beams: Beams) -> tuple[WallCaster | None, ShapeCaster]:
+    """Return ray casters that equal lidars share, even between runs, with their caches."""
+    return WallCaster(walls, beams) if walls else None, ShapeCaster(beams)
 
 
-def _layout(parameters: Parameters, count: int) -> Layout:
+def _make_layout(parameters: Parameters, count: int) -> Layout:
+    """Return the layout of a scan with `count` beams."""
     spacing = beam_spacing(parameters.scan_field_of_view, count)
     return Layout(
         parameters.scan_angle_min,

@@ -1,10 +1,13 @@
-"""The occupancy grid of all that stands in a world, for RViz and for a planner."""
+"""Rasterizes a world into an occupancy grid, for RViz and for a planner.
+
+Below the entry points, a point is in cells, as column + i row.
+"""
 
 import cmath
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,33 +17,160 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Complexes, Flags, Floats, Pose, compose
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.models.drawing import standing_at_start
+from robo_sim.physics.models.model import Plan
 from robo_sim.physics.shapes import Shape, area_of, points_of, sides_of
 from robo_sim.physics.walls import Scene
 from robo_sim.simulation.scenario import Scenario
 
-# Points are in cells, as column + i row. Each shape gives runs: a row, and a span of x in it.
-
-Indices = NDArray[np.intp]
-Runs = tuple[Indices, Floats, Floats]  # the row, the least x and the greatest
-
-# Of a cell. A face this near a cell's border stays on its own side, so that a wall which is
+DEFAULT_RESOLUTION = 0.05  # m, as in Nav2's stock cost maps
+MARGIN = 4.0  # m of free floor, to drive round an open world; BARN's goal is 3.5 m past its field
+MAX_CELLS, MAX_SIDE = 16_000_000, 25_000  # beyond a map's own; a larger world gets larger cells
+MAX_CELL_SIZE = 0.5  # m; larger ones would close a door
+# A thicker shape is unknown inside, as after SLAM. To AMCL, a beam that ends anywhere in a filled
+# one fits the map, which in TurtleBot3's world more than doubled its error.
+_MAX_FILLED_THICKNESS = 1.25  # m
+# In cells. A face this near a cell's border stays on its own side, so that a wall which is
 # turned by 1.5708 is no thicker than one turned by a right angle.
-_GRAZE = 0.01
+_BORDER_TOLERANCE = 0.01
 _STRIP = 32  # rows at once, which bounds the memory
 
+_NO_WALLS = Grid(np.zeros((0, 0), np.int8), DEFAULT_RESOLUTION, Pose())
 
-class Parts(NamedTuple):
+Indices = NDArray[np.intp]
+Runs = tuple[Indices, Floats, Floats]  # scanline spans: the row, the least x and the greatest
+
+
+def occupancy_grid(scene: Scene, scenario: Scenario, margin: float = MARGIN) -> Grid:
+    """Return the occupancy grid of a scenario's start, large enough for its routes and goals."""
+    robots = scenario.robots.values()
+    points = [p for robot in robots for p in points_of((*robot.initial_pose[:2], *robot.waypoints))]
+    points += [complex(*item.reach[:2]) for item in scenario.expectations if item.reach]
+    height = max(robot.scan_height for robot in robots)
+    return rasterize_scene(scene, scenario.obstacles, height, points, margin)
+
+
+def rasterize_scene(
+    scene: Scene,
+    obstacles: Mapping[str, Plan],
+    robot_height: float,
+    points: Sequence[complex],
+    margin: float,
+) -> Grid:
+    """Return a grid of the walls, models and static obstacles, without movers and robots.
+
+    A cell is occupied if anything that a body can hit reaches into it, even below the lidar. The
+    grid covers the shapes, the movers' paths and `points`, with `margin` round those off the map.
+    """
+    walls = scene.walls.grid if scene.walls else _NO_WALLS
+    static = standing_at_start({**scene.models, **obstacles}, robot_height).values()
+    shapes = [part.at(item.pose) for item in static for part in item.parts()]
+    if walls.cells.size and not (shapes or walls.is_maze):
+        return walls
+    if walls.is_maze:
+        walls = _subdivide(walls)
+    parts, paths = (
+        ShapeArrays.from_shapes(shapes),
+        [p for item in obstacles.values() for p in item.path],
+    )
+    wanted = np.concatenate((parts.bounding_points(), [*points, *paths]))
+
+    # Outside a map there is free floor, so it grows only towards what lies there.
+    in_cells = _to_cells(walls, wanted)
+    height, width = walls.cells.shape
+    outside = in_cells[
+        (in_cells.real < 0)
+        | (in_cells.real >= width)
+        | (in_cells.imag < 0)
+        | (in_cells.imag >= height)
+    ]
+    beyond = margin / walls.resolution * (1 + 1j)
+    corners = [0, complex(width, height)] if walls.cells.size else []
+    grid = _grow_to_cover(walls, np.concatenate((corners, outside - beyond, outside + beyond)))
+    to_cells = functools.partial(_to_cells, grid), 1.0 / grid.resolution
+    _rasterize(grid.cells, parts.transformed(*to_cells))
+    if bulky := [shape for shape in shapes if _thickness(shape) > _MAX_FILLED_THICKNESS]:
+        _rasterize(
+            covered := np.zeros_like(grid.cells),
+            ShapeArrays.from_shapes(bulky).transformed(*to_cells),
+        )
+        grid.cells[1:-1, 1:-1][_erode(covered == OCCUPIED)] = UNKNOWN
+    return grid
+
+
+def coarseness(grid: Grid, scene: Scene) -> list[str]:
+    """Return a warning if the world was too large for the usual resolution."""
+    usual = scene.walls.grid.resolution if scene.walls else DEFAULT_RESOLUTION
+    if grid.resolution <= usual:
+        return []
+    return [
+        f"the world is so large that its map has cells of {grid.resolution:g} m, not {usual:g} m"
+    ]
+
+
+def _thickness(shape: Shape) -> float:
+    """Return 4 x area / perimeter: a circle's diameter, a square's side, twice a wall's width."""
+    if len(shape.corners) < 3:
+        return 2.0 * shape.radius
+    perimeter = sum(abs(end - start) for start, end in sides_of(shape.corners))
+    return 4.0 * abs(area_of(shape.corners)) / perimeter if perimeter else 0.0
+
+
+def _erode(mask: Flags) -> Flags:
+    """Erode a mask by one cell in all eight directions, and drop its outermost cells."""
+    vertical = mask[:-2] & mask[1:-1] & mask[2:]
+    return vertical[:, :-2] & vertical[:, 1:-1] & vertical[:, 2:]
+
+
+def _subdivide(maze: Grid) -> Grid:
+    """Subdivide a maze's cells, since a cost map needs much smaller ones."""
+    max_parts = min(math.isqrt(MAX_CELLS // maze.cells.size), MAX_SIDE // max(maze.cells.shape))
+    parts = min(math.ceil(maze.resolution / DEFAULT_RESOLUTION - 1e-9), max_parts)
+    cells = maze.cells.repeat(parts, axis=0).repeat(parts, axis=1)
+    return Grid(cells, maze.resolution / parts, maze.origin)
+
+
+def _to_cells(grid: Grid, points: Complexes) -> Complexes:
+    """Convert points from the map frame to column + i row."""
+    x, y, yaw = grid.origin
+    return (points - complex(x, y)) * cmath.rect(1.0 / grid.resolution, -yaw)
+
+
+def _grow_to_cover(walls: Grid, points: Complexes) -> Grid:
+    """Return a copy of the grid that covers these points, in its cells; coarser if too large."""
+    ends: Floats = np.array([(along.min(), along.max()) for along in (points.real, points.imag)])
+    for step in itertools.count(1):
+        low, high = np.floor(ends[:, 0] / step + 1e-9), np.ceil(ends[:, 1] / step - 1e-9)
+        size = high - low
+        longest = MAX_SIDE + max(walls.cells.shape)
+        if size.prod() <= MAX_CELLS + walls.cells.size and size.max() <= longest:
+            break
+        if (step + 1) * walls.resolution > MAX_CELL_SIZE:
+            width, height = np.ptp(ends, axis=1) * walls.resolution
+            raise InputError(
+                f"the world spans {width:,.0f} x {height:,.0f} m, too much for a map of at most "
+                f"{MAX_CELLS:,} cells of {MAX_CELL_SIZE:g} m, and {MAX_SIDE:,} a side"
+            )
+    walls = walls.merged(step)
+    cells = np.zeros(size[::-1].astype(int), np.int8)
+    (left, bottom), (height, width) = (-low).astype(int), walls.cells.shape
+    cells[bottom : bottom + height, left : left + width] = walls.cells
+    x, y, _ = compose(walls.origin, Pose(*(low * walls.resolution).tolist()))
+    origin = Pose(round(x, 9), round(y, 9), walls.origin.yaw)  # as short numbers in a map's YAML
+    return Grid(cells, round(walls.resolution, 12), origin)
+
+
+class ShapeArrays(NamedTuple):
     """Shapes as arrays. `edges` and `sides` are a row of starts and a row of ends."""
 
-    centres: Complexes
+    centers: Complexes
     radii: Floats
     edges: Complexes
     sides: Complexes  # of the polygons, each with the inside on its left
     owners: Indices  # each side's polygon
 
     @classmethod
-    def of(cls, shapes: Sequence[Shape]) -> "Parts":
-        """Polygons may go round either way."""
+    def from_shapes(cls, shapes: Sequence[Shape]) -> "ShapeArrays":
+        """Sort shapes into circles, edges and polygons, which may have either winding."""
         circles = [shape for shape in shapes if shape.radius]
         lines = [shape.corners for shape in shapes if not shape.radius]
         edges = [(corners[0], corners[-1]) for corners in lines if len(corners) < 3]
@@ -54,102 +184,117 @@ class Parts(NamedTuple):
             np.repeat(np.arange(len(polygons)), np.array([len(p) for p in polygons], np.intp)),
         )
 
-    def extremes(self) -> Complexes:
-        """Points whose bounds hold all the shapes, along any axes."""
-        squares = self.centres + self.radii * np.array([[1 + 1j], [1 - 1j], [-1 + 1j], [-1 - 1j]])
+    def bounding_points(self) -> Complexes:
+        """Return points whose bounding box holds all the shapes, along any axes."""
+        squares = self.centers + self.radii * np.array([[1 + 1j], [1 - 1j], [-1 + 1j], [-1 - 1j]])
         return np.concatenate((squares.ravel(), self.edges.ravel(), self.sides[0]))
 
-    def moved(self, move: Callable[[Complexes], Complexes], scale: float) -> "Parts":
-        """In another frame, whose unit is 1 / `scale`."""
-        centres, edges, sides = map(move, (self.centres, self.edges, self.sides))
-        return Parts(centres, scale * self.radii, edges, sides, self.owners)
+    def transformed(
+        self, transform: Callable[[Complexes], Complexes], scale: float
+    ) -> "ShapeArrays":
+        """Return the shapes with `transform` applied to points, and `scale` to radii."""
+        centers, edges, sides = map(transform, (self.centers, self.edges, self.sides))
+        return ShapeArrays(centers, scale * self.radii, edges, sides, self.owners)
 
 
-def paint(cells: NDArray[np.int8], parts: Parts) -> None:
-    """The cells of an outline share sides, and not only corners, so no path slips between them."""
+def _rasterize(cells: NDArray[np.int8], parts: ShapeArrays) -> None:
+    """Mark the cells that the shapes touch. Outlines are 4-connected, so no path slips through."""
     # An edge that lies on a border takes the cells after it, whatever its rounding errors.
-    lines = np.hstack((parts.edges + _GRAZE * (1 + 1j), _inset(parts.sides)))
-    radii = np.maximum(parts.radii - _GRAZE, 0.0)
+    lines = np.hstack((parts.edges + _BORDER_TOLERANCE * (1 + 1j), _inset(parts.sides)))
+    radii = np.maximum(parts.radii - _BORDER_TOLERANCE, 0.0)
     for bottom in range(0, len(cells), _STRIP):
         rows = range(bottom, min(bottom + _STRIP, len(cells)))
         runs = zip(
-            _under_lines(lines, rows),
-            _inside_polygons(parts.sides, parts.owners, rows),
-            _inside_circles(parts.centres, radii, rows),
+            _line_runs(lines, rows),
+            _polygon_runs(parts.sides, parts.owners, rows),
+            _circle_runs(parts.centers, radii, rows),
             strict=True,
         )
         row, low, high = map(np.concatenate, runs)
         if len(row):
-            _fill(cells[bottom : rows.stop], row - bottom, low, high)
-    _join_at(cells, parts.sides[0])
+            _fill_runs(cells[bottom : rows.stop], row - bottom, low, high)
+    _close_diagonals(cells, parts.sides[0])
 
 
 def _counter_clockwise(corners: tuple[complex, ...]) -> tuple[complex, ...]:
+    """Return a polygon's corners in counter-clockwise order."""
     return corners if area_of(corners) >= 0.0 else corners[::-1]
 
 
 def _inset(sides: Complexes) -> Complexes:
-    """Each side a little shorter, and a little further in."""
+    """Shorten each side and shift it inwards, by the border tolerance."""
     start, end = sides
     ahead = np.exp(1j * np.angle(end - start))
-    shorter, inward = ahead * np.minimum(_GRAZE, 0.5 * np.abs(end - start)), 1j * ahead * _GRAZE
+    shorter, inward = (
+        ahead * np.minimum(_BORDER_TOLERANCE, 0.5 * np.abs(end - start)),
+        1j * ahead * _BORDER_TOLERANCE,
+    )
     return np.array((start + shorter + inward, end - shorter + inward))
 
 
-def _each_row(first: Floats, last: Floats, rows: range) -> tuple[Indices, Indices]:
-    """For things that span these rows: a thing's number and a row, for each of them in `rows`."""
+def _expand_rows(first: Floats, last: Floats, rows: range) -> tuple[Indices, Indices]:
+    """Return an item index and a row, for each of `rows` between each item's first and last."""
     first = np.maximum(np.floor(first), rows.start)
     counts = np.maximum(np.minimum(np.floor(last) + 1, rows.stop) - first, 0).astype(np.intp)
-    numbers = np.repeat(np.arange(len(counts)), counts)
+    indices = np.repeat(np.arange(len(counts)), counts)
     offsets = first.astype(np.intp) - (np.cumsum(counts) - counts)
-    return numbers, np.arange(len(numbers)) + offsets[numbers]
+    return indices, np.arange(len(indices)) + offsets[indices]
 
 
-def _x_at(lines: Complexes, y: NDArray[Any], if_level: float = 0.0) -> Floats:
-    """Where each line is at this y, or its nearer end."""
-    start, way = lines[0], lines[1] - lines[0]
-    share = np.divide(y - start.imag, way.imag, out=np.full(len(y), if_level), where=way.imag != 0)
-    x: Floats = start.real + np.clip(share, 0.0, 1.0) * way.real
+def _x_at(lines: Complexes, y: NDArray[Any], if_horizontal: float = 0.0) -> Floats:
+    """Return each segment's x at this y, or that of its nearer end."""
+    start, direction = lines[0], lines[1] - lines[0]
+    fraction = np.divide(
+        y - start.imag,
+        direction.imag,
+        out=np.full(len(y), if_horizontal),
+        where=direction.imag != 0,
+    )
+    x: Floats = start.real + np.clip(fraction, 0.0, 1.0) * direction.real
     return x
 
 
-def _under_lines(lines: Complexes, rows: range) -> Runs:
-    """A row's run ends at the x where the next row's begins."""
-    numbers, row = _each_row(lines.imag.min(axis=0), lines.imag.max(axis=0), rows)
-    below, above = _x_at(lines[:, numbers], row), _x_at(lines[:, numbers], row + 1, if_level=1.0)
+def _line_runs(lines: Complexes, rows: range) -> Runs:
+    """Return the runs that line segments cross. A row's run ends where the next row's begins."""
+    indices, row = _expand_rows(lines.imag.min(axis=0), lines.imag.max(axis=0), rows)
+    below, above = (
+        _x_at(lines[:, indices], row),
+        _x_at(lines[:, indices], row + 1, if_horizontal=1.0),
+    )
     return row, np.minimum(below, above), np.maximum(below, above)
 
 
-def _inside_polygons(sides: Complexes, owners: Indices, rows: range) -> Runs:
-    """The cells whose middles are inside: along a row's middle, sides come in pairs, in and out."""
+def _polygon_runs(sides: Complexes, owners: Indices, rows: range) -> Runs:
+    """Return the runs of cells whose centres are inside polygons, by the even-odd rule."""
     low, high = sides.imag.min(axis=0), sides.imag.max(axis=0)
-    numbers, row = _each_row(np.ceil(low - 0.5), np.ceil(high - 0.5) - 1, rows)
-    x = _x_at(sides[:, numbers], row + 0.5)
-    order = np.lexsort((x, row, owners[numbers]))
+    indices, row = _expand_rows(np.ceil(low - 0.5), np.ceil(high - 0.5) - 1, rows)
+    x = _x_at(sides[:, indices], row + 0.5)
+    order = np.lexsort((x, row, owners[indices]))
     enters, leaves = order[::2], order[1::2]
     first, last = np.ceil(x[enters] - 0.5), np.floor(x[leaves] - 0.5)
     return row[enters][first <= last], first[first <= last], last[first <= last]
 
 
-def _inside_circles(centres: Complexes, radii: Floats, rows: range) -> Runs:
-    numbers, row = _each_row(centres.imag - radii, centres.imag + radii, rows)
-    x, y = centres.real[numbers], centres.imag[numbers]
-    half_chord = np.sqrt(np.maximum(radii[numbers] ** 2 - (np.clip(y, row, row + 1) - y) ** 2, 0))
+def _circle_runs(centers: Complexes, radii: Floats, rows: range) -> Runs:
+    """Return the runs of cells that circles touch."""
+    indices, row = _expand_rows(centers.imag - radii, centers.imag + radii, rows)
+    x, y = centers.real[indices], centers.imag[indices]
+    half_chord = np.sqrt(np.maximum(radii[indices] ** 2 - (np.clip(y, row, row + 1) - y) ** 2, 0))
     return row, x - half_chord, x + half_chord
 
 
-def _fill(
+def _fill_runs(
     cells: NDArray[np.int8], row: NDArray[Any], low: NDArray[Any], high: NDArray[Any]
 ) -> None:
-    """Along a row, count the runs that have begun and not yet ended."""
+    """Mark the cells of these runs as occupied, by a cumulative sum of their starts and ends."""
     height, width = cells.shape
     places = (row * (width + 1) + np.clip(x, 0, width).astype(np.intp) for x in (low, high + 1))
     begun, ended = (np.bincount(place, minlength=height * (width + 1)) for place in places)
     cells[np.cumsum((begun - ended).reshape(height, -1), axis=1)[:, :-1] > 0] = OCCUPIED
 
 
-def _join_at(cells: NDArray[np.int8], corners: Complexes) -> None:
-    """Where two walls meet corner to corner, one more cell closes the diagonal."""
+def _close_diagonals(cells: NDArray[np.int8], corners: Complexes) -> None:
+    """Occupy one more cell wherever two walls meet only diagonally at one of these corners."""
     height, width = cells.shape
     if min(height, width) < 2:
         return
@@ -159,117 +304,3 @@ def _join_at(cells: NDArray[np.int8], corners: Complexes) -> None:
         is_wall = cells[[row, row - 1, row, row - 1], [here, there, there, here]] == OCCUPIED
         leaks = is_wall[0] & is_wall[1] & ~is_wall[2] & ~is_wall[3]
         cells[row[leaks], there[leaks]] = OCCUPIED
-
-
-CELL = 0.05  # m, as in Nav2's stock cost maps
-MARGIN = 4.0  # m of free floor, to drive round an open world; BARN's goal is 3.5 m past its field
-MAX_CELLS, MAX_SIDE = 16_000_000, 25_000  # beyond a map's own; a larger world gets larger cells
-MAX_CELL = 0.5  # m; larger ones would close a door
-# A thicker shape is unknown inside, as after SLAM. To AMCL, a beam that ends anywhere in a filled
-# one fits the map, which in TurtleBot3's world more than doubled its error.
-_THICKEST_FILLED = 1.25  # m
-
-_NO_WALLS = Grid(np.zeros((0, 0), np.int8), CELL, Pose())
-
-
-def occupancy_grid(scene: Scene, scenario: Scenario, margin: float = MARGIN) -> Grid:
-    """The walls, the models and the standing obstacles at the start; no movers and no robots.
-
-    A cell is occupied if anything that a body hits reaches into it, also below the lidar.
-    """
-    walls, shapes = scene.walls.grid if scene.walls else _NO_WALLS, _standing(scene, scenario)
-    if walls.cells.size and not (shapes or walls.is_maze):
-        return walls
-    if walls.is_maze:
-        walls = _finer(walls)
-    parts, places = Parts.of(shapes), np.array(list(_places(scenario)))
-    wanted = np.concatenate((parts.extremes(), places))
-
-    # Outside a map there is free floor, so it grows only towards what lies there.
-    own = _in_cells(walls, wanted)
-    height, width = walls.cells.shape
-    outside = own[(own.real < 0) | (own.real >= width) | (own.imag < 0) | (own.imag >= height)]
-    beyond = margin / walls.resolution * (1 + 1j)
-    corners = [0, complex(width, height)] if walls.cells.size else []
-    grid = _spanning(walls, np.concatenate((corners, outside - beyond, outside + beyond)))
-    to_cells = functools.partial(_in_cells, grid), 1.0 / grid.resolution
-    paint(grid.cells, parts.moved(*to_cells))
-    if bulky := [shape for shape in shapes if _thickness(shape) > _THICKEST_FILLED]:
-        paint(covered := np.zeros_like(grid.cells), Parts.of(bulky).moved(*to_cells))
-        grid.cells[1:-1, 1:-1][_surrounded(covered == OCCUPIED)] = UNKNOWN
-    return grid
-
-
-def coarseness(grid: Grid, scene: Scene) -> list[str]:
-    """A warning, if the world was too large for the usual cells."""
-    own = scene.walls.grid.resolution if scene.walls else CELL
-    if grid.resolution <= own:
-        return []
-    return [f"the world is so large that its map has cells of {grid.resolution:g} m, not {own:g} m"]
-
-
-def _standing(scene: Scene, scenario: Scenario) -> list[Shape]:
-    height = max(robot.scan_height for robot in scenario.robots.values())
-    things = standing_at_start({**scene.models, **scenario.obstacles}, height).values()
-    return [part.at(item.pose) for item in things for part in item.parts()]
-
-
-def _places(scenario: Scenario) -> Iterator[complex]:
-    """Where the robots start and are to go, and where movers walk."""
-    for robot in scenario.robots.values():
-        yield from points_of((*robot.initial_pose[:2], *robot.waypoints))
-    yield from (complex(*item.reach[:2]) for item in scenario.expectations if item.reach)
-    for plan in scenario.obstacles.values():
-        yield from plan.path
-
-
-def _thickness(shape: Shape) -> float:
-    """A circle's diameter or a square's side; of a long wall, twice its width."""
-    if len(shape.corners) < 3:
-        return 2.0 * shape.radius
-    perimeter = sum(abs(end - start) for start, end in sides_of(shape.corners))
-    return 4.0 * abs(area_of(shape.corners)) / perimeter if perimeter else 0.0
-
-
-def _surrounded(flags: Flags) -> Flags:
-    """For all but the outermost cells: whether it and its eight neighbours are set."""
-    upright = flags[:-2] & flags[1:-1] & flags[2:]
-    return upright[:, :-2] & upright[:, 1:-1] & upright[:, 2:]
-
-
-def _finer(maze: Grid) -> Grid:
-    """A cost map needs cells much smaller than a maze's characters."""
-    most = min(math.isqrt(MAX_CELLS // maze.cells.size), MAX_SIDE // max(maze.cells.shape))
-    parts = min(math.ceil(maze.resolution / CELL - 1e-9), most)
-    cells = maze.cells.repeat(parts, axis=0).repeat(parts, axis=1)
-    return Grid(cells, maze.resolution / parts, maze.origin)
-
-
-def _in_cells(grid: Grid, points: Complexes) -> Complexes:
-    """Points of the map's frame as column + i row."""
-    x, y, yaw = grid.origin
-    return (points - complex(x, y)) * cmath.rect(1.0 / grid.resolution, -yaw)
-
-
-def _spanning(walls: Grid, points: Complexes) -> Grid:
-    """A copy that holds these points, given in its cells. Past the limits its cells are merged."""
-    ends: Floats = np.array([(along.min(), along.max()) for along in (points.real, points.imag)])
-    for step in itertools.count(1):
-        low, high = np.floor(ends[:, 0] / step + 1e-9), np.ceil(ends[:, 1] / step - 1e-9)
-        size = high - low
-        longest = MAX_SIDE + max(walls.cells.shape)
-        if size.prod() <= MAX_CELLS + walls.cells.size and size.max() <= longest:
-            break
-        if (step + 1) * walls.resolution > MAX_CELL:
-            width, height = np.ptp(ends, axis=1) * walls.resolution
-            raise InputError(
-                f"the world spans {width:,.0f} x {height:,.0f} m, too much for a map of at most "
-                f"{MAX_CELLS:,} cells of {MAX_CELL:g} m, and {MAX_SIDE:,} a side"
-            )
-    walls = walls.merged(step)
-    cells = np.zeros(size[::-1].astype(int), np.int8)
-    (left, bottom), (height, width) = (-low).astype(int), walls.cells.shape
-    cells[bottom : bottom + height, left : left + width] = walls.cells
-    x, y, _ = compose(walls.origin, Pose(*(low * walls.resolution).tolist()))
-    origin = Pose(round(x, 9), round(y, 9), walls.origin.yaw)  # as short numbers in a map's YAML
-    return Grid(cells, round(walls.resolution, 12), origin)

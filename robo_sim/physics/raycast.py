@@ -1,9 +1,4 @@
-"""Exact ranges to the walls, without following any ray through the grid.
-
-Each edge that faces the lidar covers a span of beams. A beam at an angle to the edge's normal meets
-it at the perpendicular distance over that angle's cosine. There are only four normals, so for each
-the edges are painted over the beams from far to near, and the nearest of the four wins.
-"""
+"""Exact ray casting against walls, circles and polygons, without marching through the grid."""
 
 import cmath
 import math
@@ -14,24 +9,31 @@ from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Complexes, Floats, wrap
 from robo_sim.physics.solids import Solid, Solids
-from robo_sim.physics.walls import HIGH_X, HIGH_Y, LOW_X, LOW_Y, SIDE, SquareCache, Walls
+from robo_sim.physics.walls import HIGH_X, HIGH_Y, LOW_X, LOW_Y, SIDE, TileCache, Walls
 
-_TILE = 1.0  # m; the edges that matter are picked once for each such square
-NEVER = 1e-9  # 1/m; the inverse range of a beam that hits nothing
-OVERLAP = 1e-11  # rad; spans reach this much further, so no beam slips through a corner
+_TILE = 1.0  # m; the edges in range are selected once for each such tile
+_NO_HIT = 1e-9  # 1/m; the inverse range of a beam that hits nothing
+_SPAN_OVERLAP = 1e-11  # rad; spans reach this much further, so no beam slips through a corner
 _EDGE_ON = 1e-9  # m; from nearer to its line than this, an edge covers nothing
+_EDGE_ON_AREA = 1e-12  # m^2; a side that makes no larger triangle with the lidar covers nothing
+MAX_PAIRS = 1_000_000  # of a shape and a beam, in memory at once
 
 
 class Beams(NamedTuple):
-    """A lidar's fan. Nothing beyond `reach` matters."""
+    """A lidar's fan of beams: their number, the angle between them, and their maximum range."""
 
     count: int  # type: ignore[assignment]
     spacing: float
     reach: float
 
 
-class WallRays:
-    """A range is huge where a beam hits nothing. From inside a wall, all are -inf."""
+class WallCaster:
+    """Casts a fan of beams against the walls of a map.
+
+    Each edge that faces the lidar covers a span of beams. A beam at an angle to the edge's normal
+    meets it at the perpendicular distance over that angle's cosine. There are only four normals, so
+    for each the edges are painted over the beams from far to near, and the nearest wins.
+    """
 
     def __init__(self, walls: Walls, beams: Beams) -> None:
         self._walls = walls
@@ -41,16 +43,16 @@ class WallRays:
         # Three turns of beams for each normal, so that no span has to wrap.
         self._angles = np.concatenate([angles + turn * math.tau for turn in range(12)])
         self._slots = np.tile(np.arange(4 * count).reshape(4, 1, count), (1, 3, 1)).ravel()
-        self._is_even = math.isclose(count * self._spacing, math.tau, rel_tol=1e-14)
-        slants = (angles - 0.5 * math.pi * np.arange(4)[:, None]).ravel()
-        self._directions = np.array((np.cos(slants), -np.sin(slants)))
-        self._tile = SquareCache(self._edges_of_tile)
+        self._is_full_circle = math.isclose(count * self._spacing, math.tau, rel_tol=1e-14)
+        incidence = (angles - 0.5 * math.pi * np.arange(4)[:, None]).ravel()
+        self._directions = np.array((np.cos(incidence), -np.sin(incidence)))
+        self._tile = TileCache(self._tile_matrix)
 
-    def __deepcopy__(self, _memo: Any) -> "WallRays":
+    def __deepcopy__(self, _memo: Any) -> "WallCaster":
         return self  # it never changes
 
     def cast(self, x: float, y: float, first_beam: float) -> Floats:
-        """The ranges from this point of the map's frame."""
+        """Return the ranges from a point in the map frame: huge for a miss, -inf in a wall."""
         count, grid = self._count, self._walls.grid
         x, y = grid.local(x, y)
         if self._walls.contains(x, y):
@@ -58,31 +60,33 @@ class WallRays:
         first_beam = wrap(first_beam - grid.origin.yaw)
         table = self._tile(math.floor(x / _TILE), math.floor(y / _TILE))
         # For each edge: its perpendicular distance; its two ends to the left of that; and for each
-        # end the normal's angle from the first beam. NumPy's calls cost more here than their sums.
-        seen = np.array((1.0, x, y, first_beam)).dot(table).reshape(5, -1)
-        seen = seen.compress(seen[0] > _EDGE_ON, axis=1)
-        nearness = np.reciprocal(seen[0])
-        ends = np.arctan(seen[1:3] * nearness)
-        ends += seen[3:]
-        if self._is_even:
+        # end the normal's angle from the first beam. NumPy's call overhead dominates here.
+        relative = np.array((1.0, x, y, first_beam)).dot(table).reshape(5, -1)
+        relative = relative.compress(relative[0] > _EDGE_ON, axis=1)
+        inverse_range = np.reciprocal(relative[0])
+        ends = np.arctan(relative[1:3] * inverse_range)
+        ends += relative[3:]
+        if self._is_full_circle:
             beams = np.ceil(ends / self._spacing).astype(np.intp)
         else:
             beams = self._angles.searchsorted(ends)
 
-        # One entry for each pair of an edge and a beam in its span. The last for a slot stays.
+        # One entry for each pair of an edge and a beam in its span. A slot's last entry wins.
         end = beams[1]
         counts = end - beams[0]
         end -= counts.cumsum()
         hits = end.repeat(counts)
         hits += np.arange(len(hits))
         nearest = np.zeros(4 * count)
-        nearest[self._slots.take(hits)] = nearness.repeat(counts)
+        nearest[self._slots.take(hits)] = inverse_range.repeat(counts)
         nearest *= np.array((math.cos(first_beam), math.sin(first_beam))).dot(self._directions)
-        ranges: Floats = np.reciprocal(np.maximum.reduce(nearest.reshape(4, count), initial=NEVER))
+        ranges: Floats = np.reciprocal(
+            np.maximum.reduce(nearest.reshape(4, count), initial=_NO_HIT)
+        )
         return ranges
 
-    def _edges_of_tile(self, column: int, row: int) -> Floats:
-        """Four rows that turn (1, x, y, the first beam's angle) into what `cast` needs."""
+    def _tile_matrix(self, column: int, row: int) -> Floats:
+        """Return the matrix that maps (1, x, y, first beam's angle) to a tile's edge geometry."""
         x, y = (column + 0.5) * _TILE, (row + 0.5) * _TILE
         edges = self._walls.near(x, y, self._reach + _TILE * math.sqrt(0.5))
         side = edges[SIDE].astype(int)
@@ -93,18 +97,14 @@ class WallRays:
         table[:3, 0] = ahead, -cos, -sin
         table[0, 1:3], table[1, 1:3], table[2, 1:3] = ends, sin, -cos
         normals = side * (0.5 * math.pi + 3.0 * math.tau) + math.tau
-        table[0, 3:], table[3, 3:] = (normals - OVERLAP, normals + OVERLAP), -1.0
+        table[0, 3:], table[3, 3:] = (normals - _SPAN_OVERLAP, normals + _SPAN_OVERLAP), -1.0
         distances = ahead - cos * x - sin * y
         far_to_near = np.argsort(-distances)[: np.count_nonzero(distances > -0.5 * _TILE)]
         return table.take(far_to_near, axis=2).reshape(4, -1)
 
 
-MOST_PAIRS = 1_000_000  # of a shape and a beam, in memory at once
-_EDGE_ON_AREA = 1e-12  # m^2; a side that makes no larger triangle with the lidar covers nothing
-
-
-class ShapeRays:
-    """Works in the lidar's frame, with the first beam along x."""
+class ShapeCaster:
+    """Casts a fan of beams against solids, in a frame whose x axis is the first beam."""
 
     def __init__(self, beams: Beams) -> None:
         self._beams = beams
@@ -113,34 +113,36 @@ class ShapeRays:
         self._angles = np.concatenate([angles + turn * math.tau for turn in (-1, 0, 1)])
         self._slots = np.tile(np.arange(beams.count), 3)
         self._onto_x: Complexes = np.exp(-1j * self._angles)  # turns a beam onto the x axis
-        self._batch = max(MOST_PAIRS // beams.count, 1)
+        self._batch = max(MAX_PAIRS // beams.count, 1)
 
-    def shorten(
-        self, ranges: Floats, solids: Solids, own: Solid, origin: complex, first_beam: float
+    def cast_into(
+        self, ranges: Floats, solids: Solids, exclude: Solid, origin: complex, first_beam: float
     ) -> None:
-        """Take the nearer of each range and these solids. Inside one, all are -inf."""
-        in_reach = solids.distances(origin, own) < self._beams.reach
+        """Shorten `ranges` where beams hit these solids. From inside one, all become -inf."""
+        in_reach = solids.distances(origin, exclude) < self._beams.reach
         turn = cmath.rect(1.0, -first_beam)
         owners, ends = solids.sides(in_reach)
         if len(owners):
-            self._sides(ranges, (ends - origin) * turn, owners)
-        middles, radii = solids.circles(in_reach)
+            self._cast_sides(ranges, (ends - origin) * turn, owners)
+        centers, radii = solids.circles(in_reach)
         if len(radii):
-            self._circles(ranges, (middles - origin) * turn, radii)
+            self._cast_circles(ranges, (centers - origin) * turn, radii)
 
-    def _circles(self, ranges: Floats, middles: Complexes, radii: Floats) -> None:
-        sines = radii / np.maximum(np.abs(middles), 1e-300)
+    def _cast_circles(self, ranges: Floats, centers: Complexes, radii: Floats) -> None:
+        """Shorten `ranges` where beams hit these circles."""
+        sines = radii / np.maximum(np.abs(centers), 1e-300)
         if sines.max() >= 1.0:
             ranges.fill(-math.inf)
             return
-        bearings, half = np.arctan2(middles.imag, middles.real), np.arcsin(sines)
+        bearings, half = np.arctan2(centers.imag, centers.real), np.arcsin(sines)
         for first in range(0, len(radii), self._batch):
-            which, beams = self._pairs(bearings - half, bearings + half, first)
-            seen = middles[which] * self._onto_x[beams]
-            depth = np.sqrt(np.maximum(radii[which] ** 2 - seen.imag**2, 0.0))
-            np.minimum.at(ranges, self._slots[beams], seen.real - depth)
+            spans, beams = self._batch_pairs(bearings - half, bearings + half, first)
+            relative = centers[spans] * self._onto_x[beams]
+            depth = np.sqrt(np.maximum(radii[spans] ** 2 - relative.imag**2, 0.0))
+            np.minimum.at(ranges, self._slots[beams], relative.real - depth)
 
-    def _sides(self, ranges: Floats, ends: Complexes, owners: NDArray[np.intp]) -> None:
+    def _cast_sides(self, ranges: Floats, ends: Complexes, owners: NDArray[np.intp]) -> None:
+        """Shorten `ranges` where beams hit these polygon sides."""
         start, end = ends
         products = end * start.conj()
         sweeps = np.arctan2(products.imag, products.real)
@@ -151,30 +153,32 @@ class ShapeRays:
         # A side that faces the lidar runs clockwise round it, and hides those that don't.
         facing = (products.imag < -_EDGE_ON_AREA).nonzero()[0]
         end = end[facing]
-        low = np.arctan2(end.imag, end.real) - OVERLAP
-        high = low + (2.0 * OVERLAP - sweeps[facing])
+        low = np.arctan2(end.imag, end.real) - _SPAN_OVERLAP
+        high = low + (2.0 * _SPAN_OVERLAP - sweeps[facing])
         # Turned by a beam's angle, the imaginary part of this is the inverse of the beam's range.
         slopes = (end - start[facing]) / products.imag[facing]
-        nearness = np.full(len(ranges), NEVER)
+        inverse_range = np.full(len(ranges), _NO_HIT)
         for first in range(0, len(low), self._batch):
-            which, beams = self._pairs(low, high, first)
-            np.maximum.at(nearness, self._slots[beams], (slopes[which] * self._onto_x[beams]).imag)
-        np.minimum(ranges, 1.0 / nearness, out=ranges)
+            spans, beams = self._batch_pairs(low, high, first)
+            np.maximum.at(
+                inverse_range, self._slots[beams], (slopes[spans] * self._onto_x[beams]).imag
+            )
+        np.minimum(ranges, 1.0 / inverse_range, out=ranges)
 
-    def _pairs(
+    def _batch_pairs(
         self, low: Floats, high: Floats, first: int
     ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """Those of one batch of spans."""
+        """Return the span and beam indices for the batch of spans that starts at `first`."""
         batch = slice(first, first + self._batch)
-        which, beams = beams_in_spans(self._angles, low[batch], high[batch])
-        return which + first, beams
+        spans, beams = beams_in_spans(self._angles, low[batch], high[batch])
+        return spans + first, beams
 
 
 def beams_in_spans(
     angles: Floats, low: Floats, high: Floats
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """One entry for each of the rising `angles` in each span: which span, and which angle."""
+    """Return a span index and an angle index for each of the sorted `angles` in each span."""
     end = angles.searchsorted(high)
     counts = end - angles.searchsorted(low)
-    which = np.arange(len(counts)).repeat(counts)
-    return which, (end - counts.cumsum())[which] + np.arange(len(which))
+    spans = np.arange(len(counts)).repeat(counts)
+    return spans, (end - counts.cumsum())[spans] + np.arange(len(spans))

@@ -1,8 +1,4 @@
-"""The borders of a map's occupied cells, as straight edges.
-
-A long wall is one edge and not hundreds of cells. Edges are worked out block by block when the
-robot first comes near, so neither time nor memory depends on how large the map is.
-"""
+"""The borders of a map's occupied cells, as straight edges."""
 
 import cmath
 import itertools
@@ -19,61 +15,42 @@ from robo_sim.physics.grid import OCCUPIED, Grid
 from robo_sim.physics.models.model import Plan
 from robo_sim.physics.shapes import Shape
 
-MAX_BYTES = 48_000_000  # a count of squares would not do: a speckled one has a million edges
-_BYTES_PER_ENTRY = 500  # so that empty squares count too
-
-
-class SquareCache:
-    """`work_out(i, j)` gives a square's array. The least recently used goes first."""
-
-    def __init__(self, work_out: Callable[[int, int], Floats]) -> None:
-        self._work_out = work_out
-        self._arrays: OrderedDict[tuple[int, ...], Floats] = OrderedDict()
-        self._bytes = 0
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy or a pickle starts empty."""
-        return SquareCache, (self._work_out,)
-
-    def __call__(self, *square: int) -> Floats:
-        arrays = self._arrays
-        if square in arrays:
-            arrays.move_to_end(square)
-            return arrays[square]
-        array = arrays[square] = self._work_out(*square)
-        self._bytes += array.nbytes + _BYTES_PER_ENTRY
-        while self._bytes > MAX_BYTES and len(arrays) > 1:
-            self._bytes -= arrays.popitem(last=False)[1].nbytes + _BYTES_PER_ENTRY
-        return array
-
-
 BLOCK = 512  # cells a side
 
-# An edge is a column of these. `SIDE` is the way into the wall, in quarter turns from +x.
+# The rows of an array of edges. `SIDE` is the direction into the wall, in quarter turns from +x.
 LOW_X, LOW_Y, HIGH_X, HIGH_Y, SIDE = range(5)
+
+MAX_CACHE_BYTES = 48_000_000  # in bytes and not in tiles: a speckled tile has a million edges
+_BYTES_PER_ENTRY = 500  # so that empty tiles count too
 
 
 class Walls:
-    """All in metres along the grid's own axes, except where the map's frame is named."""
+    """The edges of a grid's occupied cells, in metres along its own axes unless stated otherwise.
+
+    A long wall is one edge and not hundreds of cells. Edges are extracted block by block when a
+    robot first comes near, so neither time nor memory depends on the size of the map.
+    """
 
     fastest = 0.0
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
-        self._block = SquareCache(self._edges_of_block)
+        self._block = TileCache(self._extract_edges)
 
     def __deepcopy__(self, _memo: Any) -> "Walls":
         return self  # it never changes
 
-    def around(self, point: complex, reach: float, _but: object) -> list[tuple[float, int, Shape]]:
-        """In the map's frame, the edges within reach of a point: distance, number and shape."""
+    def around(
+        self, point: complex, reach: float, _exclude: object
+    ) -> list[tuple[float, int, Shape]]:
+        """Return distance, index and shape of each edge near a point, all in the map frame."""
         x, y = self.grid.local(point.real, point.imag)
         edges = self.near(x, y, reach)
         shapes = map(Shape, zip(*self.ends_in_map(edges).tolist(), strict=True))
-        return list(zip(distances_to(edges, x, y).tolist(), itertools.count(), shapes))
+        return list(zip(_edge_distances(edges, x, y).tolist(), itertools.count(), shapes))
 
     def ends_in_map(self, edges: Floats) -> Complexes:
-        """A row of these edges' starts and a row of their ends, in the map's frame."""
+        """Return a row of these edges' starts and a row of their ends, in the map frame."""
         left, bottom, yaw = self.grid.origin
         ends: Complexes = (edges[LOW_X:SIDE:2] + 1j * edges[LOW_Y:SIDE:2]) * cmath.rect(1.0, yaw)
         return ends + complex(left, bottom)
@@ -83,20 +60,21 @@ class Walls:
         return self.grid.value_at(x, y) == OCCUPIED
 
     def near(self, x: float, y: float, reach: float) -> Floats:
-        """The edges that come within `reach` of a point."""
+        """Return the edges that come within `reach` of a point."""
         size = BLOCK * self.grid.resolution
         rows, columns = (
             range(
-                max(math.floor((middle - reach) / size), 0),
-                min(math.floor((middle + reach) / size), (cells - 1) // BLOCK) + 1,
+                max(math.floor((center - reach) / size), 0),
+                min(math.floor((center + reach) / size), (cells - 1) // BLOCK) + 1,
             )
-            for middle, cells in zip((y, x), self.grid.cells.shape, strict=True)
+            for center, cells in zip((y, x), self.grid.cells.shape, strict=True)
         )
         blocks = (self._block(row, column) for row in rows for column in columns)
-        nearby = [edges[:, distances_to(edges, x, y) <= reach] for edges in blocks]
+        nearby = [edges[:, _edge_distances(edges, x, y) <= reach] for edges in blocks]
         return np.hstack([np.empty((5, 0)), *nearby])
 
-    def _edges_of_block(self, row: int, column: int) -> Floats:
+    def _extract_edges(self, row: int, column: int) -> Floats:
+        """Extract the edges of one block of cells."""
         bottom, left = row * BLOCK, column * BLOCK
         # With one more cell all round, to see where a wall goes on in the next block.
         part = self.grid.cells[
@@ -105,41 +83,65 @@ class Walls:
         wall = np.pad(part == OCCUPIED, ((int(not row), 1), (int(not column), 1)))[
             : BLOCK + 2, : BLOCK + 2
         ]
-        inner, found = wall[1:-1, 1:-1], []
-        for side, neighbour in enumerate(
+        inner, edges_by_side = wall[1:-1, 1:-1], []
+        for side, neighbor in enumerate(
             (wall[1:-1, :-2], wall[:-2, 1:-1], wall[1:-1, 2:], wall[2:, 1:-1])
         ):
-            faces, upright = inner & ~neighbour, side % 2 == 0
-            line, start, end = _runs(faces.T if upright else faces)
+            faces, vertical = inner & ~neighbor, side % 2 == 0
+            line, start, end = _find_runs(faces.T if vertical else faces)
             line += side // 2
-            corners = (line, start, line, end) if upright else (start, line, end, line)
-            metres = (np.array(corners) + [[left], [bottom]] * 2) * self.grid.resolution
-            found.append(np.vstack((metres, np.full(len(line), side))))
-        return np.hstack(found)
+            corners = (line, start, line, end) if vertical else (start, line, end, line)
+            meters = (np.array(corners) + [[left], [bottom]] * 2) * self.grid.resolution
+            edges_by_side.append(np.vstack((meters, np.full(len(line), side))))
+        return np.hstack(edges_by_side)
 
 
-def distances_to(edges: Floats, x: float, y: float) -> Floats:
-    """From a point to each edge."""
+def _edge_distances(edges: Floats, x: float, y: float) -> Floats:
+    """Return the distance from a point to each edge."""
     across = np.maximum(np.maximum(edges[LOW_X] - x, x - edges[HIGH_X]), 0.0)
     along = np.maximum(np.maximum(edges[LOW_Y] - y, y - edges[HIGH_Y]), 0.0)
     distances: Floats = np.hypot(across, along)
     return distances
 
 
-def _runs(flags: NDArray[np.bool_]) -> tuple[NDArray[np.intp], ...]:
-    """For each unbroken run in a row: that row, its first column, and the one after its last."""
-    padded = np.pad(flags, ((0, 0), (1, 1)))
+def _find_runs(mask: NDArray[np.bool_]) -> tuple[NDArray[np.intp], ...]:
+    """Run-length encode a mask: return each run's row, first column and end column (exclusive)."""
+    padded = np.pad(mask, ((0, 0), (1, 1)))
     rows, columns = np.nonzero(padded[:, 1:] != padded[:, :-1])
     return rows[::2], columns[::2], columns[1::2]
 
 
+class TileCache:
+    """An LRU cache of `work_out(i, j)`, one array for each tile, limited by total size."""
+
+    def __init__(self, compute: Callable[[int, int], Floats]) -> None:
+        self._compute = compute
+        self._arrays: OrderedDict[tuple[int, ...], Floats] = OrderedDict()
+        self._bytes = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Make copies and pickles start empty."""
+        return TileCache, (self._compute,)
+
+    def __call__(self, *tile: int) -> Floats:
+        arrays = self._arrays
+        if tile in arrays:
+            arrays.move_to_end(tile)
+            return arrays[tile]
+        array = arrays[tile] = self._compute(*tile)
+        self._bytes += array.nbytes + _BYTES_PER_ENTRY
+        while self._bytes > MAX_CACHE_BYTES and len(arrays) > 1:
+            self._bytes -= arrays.popitem(last=False)[1].nbytes + _BYTES_PER_ENTRY
+        return array
+
+
 class Scene(NamedTuple):
-    """All that is round the robot."""
+    """The static world: walls, floor and models."""
 
     walls: Walls | None = None
     floor: Grid | None = None
     models: Mapping[str, Plan] = {}  # those of a Gazebo world
-    floor_z: float = 0.0  # in that world's file; our heights count from there
+    floor_z: float = 0.0  # the floor's height in that world's file; other heights count from it
 
 
 EMPTY_PLANE = Scene()

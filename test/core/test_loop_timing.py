@@ -41,7 +41,7 @@ def test_a_long_stall_is_dropped_and_not_replayed():
     assert (deadlines.due(60.0), deadlines.next) == (1, approx(60.005))
 
 
-def test_recent_jitter_is_the_worst_since_the_last_look_and_a_pause_is_none():
+def test_recent_jitter_is_the_worst_since_the_last_call_and_ignores_pauses():
     jitter = RecentJitter()
     for time in (0, 0.02, 0.04, 0.063, 0.083):
         jitter.note(time)

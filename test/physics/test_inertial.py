@@ -32,7 +32,7 @@ def sense(robot, seconds, steps=(4,)):
     return readings
 
 
-def felt(*arguments):
+def imu_rows(*arguments):
     """Rows of the yaw, the forward acceleration and the leftward one."""
     return np.array([sensed.inertial for sensed in sense(*arguments)])
 
@@ -47,7 +47,7 @@ def test_at_rest_it_reads_the_yaw_in_the_map_and_gravity_alone():
 def test_a_steady_start_reads_as_forward_acceleration_however_the_readings_are_spaced(speed, steps):
     robot = robot_with(initial_pose=(5, 5, 2), motor_time_constant=0, max_wheel_acceleration=0.5)
     robot.command(speed, 0)
-    for row in felt(robot, 0.5, steps)[1:]:
+    for row in imu_rows(robot, 0.5, steps)[1:]:
         assert row == approx((2, math.copysign(0.5, speed), 0), abs=1e-9)
 
 
@@ -55,14 +55,14 @@ def test_a_steady_start_reads_as_forward_acceleration_however_the_readings_are_s
 def test_a_circle_reads_as_acceleration_towards_its_centre(speed, turn_rate):
     robot = robot_with(motor_time_constant=0)
     robot.command(speed, turn_rate)
-    assert felt(robot, 3)[-1] == approx((3 * turn_rate, 0, speed * turn_rate), abs=1e-4)
+    assert imu_rows(robot, 3)[-1] == approx((3 * turn_rate, 0, speed * turn_rate), abs=1e-4)
 
 
 def test_a_collision_is_a_short_jolt_that_adds_up_to_the_speed_lost(tmp_path):
     robot = robot_with(map=write_box(tmp_path / "box.yaml"), initial_pose=(1.3, 0, 0))
     robot.command(0.3, 0)
-    assert felt(robot, 1.5)[:, 1].sum() * PERIOD == approx(0.3, abs=1e-4)
-    forward = felt(robot, 1.5)[:, 1]
+    assert imu_rows(robot, 1.5)[:, 1].sum() * PERIOD == approx(0.3, abs=1e-4)
+    forward = imu_rows(robot, 1.5)[:, 1]
     assert forward.sum() * PERIOD == approx(-0.3, abs=1e-4)
     assert 1 <= np.count_nonzero(abs(forward) > 1) <= 2
 
@@ -72,12 +72,12 @@ def test_a_collision_is_a_short_jolt_that_adds_up_to_the_speed_lost(tmp_path):
     ("move", "yaw"),
     [(lambda robot: robot.reset(), 0.5), (lambda robot: robot.place(Pose(40, -7, -2)), -2)],
 )
-def test_a_robot_that_is_put_down_reads_its_new_yaw_and_no_jolt(move, yaw, latency):
+def test_a_teleported_robot_reads_its_new_yaw_and_no_jolt(move, yaw, latency):
     robot = robot_with(initial_pose=(0, 0, 0.5), encoder_latency=latency)
     robot.command(0.2, 1)
     sense(robot, 1)
     move(robot)
-    rows = [robot.sense(robot.clock.stamp).inertial, *felt(robot, 0.2)]
+    rows = [robot.sense(robot.clock.stamp).inertial, *imu_rows(robot, 0.2)]
     assert np.array(rows) == approx(np.tile((yaw, 0, 0), (11, 1)))
 
 
@@ -85,7 +85,7 @@ def test_it_is_as_late_as_the_gyro():
     prompt, late = robot_with(), robot_with(encoder_latency=5 * PERIOD)
     for robot in (prompt, late):
         robot.command(0.2, 1)
-    assert felt(late, 1)[5:] == approx(felt(prompt, 1)[:-5])
+    assert imu_rows(late, 1)[5:] == approx(imu_rows(prompt, 1)[:-5])
 
 
 def test_it_changes_no_other_reading():

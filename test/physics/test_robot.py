@@ -8,7 +8,7 @@ from pytest import approx
 
 from robo_sim import Parameters, Pose, Robot
 from robo_sim.physics.motors import duty_for
-from robo_sim.physics.slip import Slips
+from robo_sim.physics.slip import SlipSequence
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.studies.drift.experiment import Experiment
 
@@ -87,7 +87,7 @@ def test_a_wider_track_turns_less():
 
 @pytest.mark.parametrize("probability", [0.0, 0.05, 0.5, 1.0])
 def test_wheels_slip_independently_with_their_probability(probability):
-    source = Slips(3, probability)
+    source = SlipSequence(3, probability)
     slips = np.concatenate([source.next_steps()[::-1] for _ in range(100)])
     assert slips.mean(axis=0) == approx(probability, abs=0.005)
     assert slips.all(axis=1).mean() == approx(probability**2, abs=0.005)

@@ -1,1 +1,1 @@
-"""From a pose and a route to a command."""
+"""Waypoint following: from a pose and a route to a command. Start with follower.py."""

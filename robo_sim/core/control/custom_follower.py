@@ -1,4 +1,4 @@
-"""Lets a user's own function steer a mission."""
+"""Adapts a user's controller function to the follower's interface."""
 
 import inspect
 import math
@@ -27,7 +27,7 @@ Controller = Callable[..., tuple[float, float]]  # pose, goal, dt, and maybe sca
 
 
 class CustomFollower:
-    """Keeps the books on the route, and asks `controller(pose, goal, dt)` for each command."""
+    """Tracks progress along a route, and calls `controller(pose, goal, dt)` for each command."""
 
     def __init__(
         self, waypoints: Sequence[Waypoint], parameters: Parameters, controller: Controller
@@ -36,70 +36,71 @@ class CustomFollower:
         self.heading_error = 0.0
         self._parameters = parameters
         self._controller = controller
-        # The latest, for a controller that asks for it; until one comes, no beam is valid.
+        # The latest scan. Until the first arrives, no beam is valid.
         self.scan: Floats = np.full(parameters.scan_beams, math.nan)
-        self._arguments = _arguments_of(controller, parameters)
+        self._arguments = _scan_arguments(controller, parameters)
         self.wants_scans = "scan" in self._arguments
-        self._waiting = standstill(parameters)
-        self._previous = Pose(*parameters.initial_pose)
+        self._hold_time = standstill(parameters)
+        self._previous_pose = Pose(*parameters.initial_pose)
 
     def update(self, pose: Pose, dt: float) -> Twist:
-        """One control pass. The controller is never called with a dt of zero."""
-        previous, self._previous = self._previous, pose
-        if self._waiting > 0.0 or dt <= 0.0:
-            self._waiting -= dt
+        """Return the next command. The controller is never called with a dt of zero."""
+        previous, self._previous_pose = self._previous_pose, pose
+        if self._hold_time > 0.0 or dt <= 0.0:
+            self._hold_time -= dt
             return Twist()
         progress = self.progress
         while progress.driving:
             goal = progress.waypoints[progress.reached]
             near = closest_approach(previous, pose, goal) <= self._parameters.goal_tolerance
-            if not (near or progress.waited):
+            if not (near or progress.dwell_time):
                 bearing = math.atan2(goal.y - pose.y, goal.x - pose.x)
                 self.heading_error = wrap(bearing - pose.yaw)
-                progress.watch(
+                progress.check_stall(
                     distance_between(pose, goal),
                     self.heading_error,
                     dt,
                     self._parameters.stuck_timeout,
                 )
-                return self._ask(pose, goal, dt)
+                return self._call_controller(pose, goal, dt)
             self.heading_error = 0.0 if goal.yaw is None else wrap(goal.yaw - pose.yaw)
-            if not progress.waited and abs(self.heading_error) > self._parameters.yaw_tolerance:
-                # The turn that is left stands in for the distance, below any seen on the way.
-                left = abs(self.heading_error) - math.pi
-                progress.watch(left, math.inf, dt, self._parameters.stuck_timeout)
-                return self._ask(pose, goal, dt)
-            if progress.waits(dt):
+            if not progress.dwell_time and abs(self.heading_error) > self._parameters.yaw_tolerance:
+                # The remaining turn stands in for the distance, offset to be below any real one.
+                remaining = abs(self.heading_error) - math.pi
+                progress.check_stall(remaining, math.inf, dt, self._parameters.stuck_timeout)
+                return self._call_controller(pose, goal, dt)
+            if progress.dwell(dt):
                 return Twist()
             progress.arrive()
         progress.settle(pose, dt)
         return Twist()
 
-    def _ask(self, pose: Pose, goal: Waypoint, dt: float) -> Twist:
-        given: list[Any] = [wrapped_pose(pose), goal, dt]
-        named = {}
+    def _call_controller(self, pose: Pose, goal: Waypoint, dt: float) -> Twist:
+        """Call the user's function, and validate its result."""
+        args: list[Any] = [wrapped_pose(pose), goal, dt]
+        kwargs = {}
         if self.wants_scans:
-            scan = self.scan.copy()  # it may come again
-            if self._arguments.index("scan") < len(given):
-                given.insert(self._arguments.index("scan"), scan)
+            scan = self.scan.copy()  # the controller may modify it, and it may be passed again
+            if self._arguments.index("scan") < len(args):
+                args.insert(self._arguments.index("scan"), scan)
             else:
-                named["scan"] = scan
-        answer = self._controller(*given, **named)
+                kwargs["scan"] = scan
+        result = self._controller(*args, **kwargs)
         try:
-            speed, turn_rate = map(_number, in_order(answer))
+            speed, turn_rate = map(_finite_float, in_order(result))
         except (TypeError, ValueError, OverflowError):
             raise InputError(
-                f"the controller returned {shown(answer)}, but must return two finite numbers: "
+                f"the controller returned {shown(result)}, but must return two finite numbers: "
                 "speed and turn rate"
             ) from None
         return Twist(speed, turn_rate)
 
 
-def _arguments_of(controller: Controller, parameters: Parameters) -> list[str]:
-    """Their names; none if there is no scan to give it."""
+def _scan_arguments(controller: Controller, parameters: Parameters) -> list[str]:
+    """Return the controller's argument names if it is to get a scan, or else an empty list."""
     try:
         arguments = inspect.signature(controller).parameters
-    except (TypeError, ValueError):  # compiled functions may not tell
+    except (TypeError, ValueError):  # compiled functions may have no signature
         return []
     if "scan" not in arguments or len(arguments) <= 3:  # one of three is pose, goal or dt
         return []
@@ -113,7 +114,8 @@ def _arguments_of(controller: Controller, parameters: Parameters) -> list[str]:
     return []
 
 
-def _number(value: Any) -> float:
+def _finite_float(value: Any) -> float:
+    """Convert a finite number to float, and raise for anything else."""
     if not math.isfinite(value):  # which raises TypeError for text, unlike float
         raise ValueError
     return float(value)

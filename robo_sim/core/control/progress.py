@@ -1,4 +1,4 @@
-"""How far along its route a mission is, whoever steers."""
+"""Progress along a route, for any controller."""
 
 import enum
 import math
@@ -8,9 +8,17 @@ from typing import NamedTuple
 from robo_sim.core.geometry import Pose, Waypoint, distance_between, wait_at, wrap
 from robo_sim.core.parameters import Parameters
 
+GYRO_CALIBRATION_TIME = 2.0  # s at the start, for the odometry to estimate the gyro's bias
+MAX_WAYPOINTS = 100_000  # in one lap
+MAX_VISITS = 1_000_000  # waypoints times laps
+
+_PROGRESS_DISTANCE, _PROGRESS_ANGLE = 1e-3, 0.02  # m and rad that count as progress
+_STILL_DISTANCE, _STILL_TURN = 1e-5, 1e-3  # m and rad that count as standing still
+_STILL_TIME, _MAX_SETTLING_TIME = 1.0, 10.0  # s
+
 
 class Ending(enum.Enum):
-    """The ways for a goal to end."""
+    """The ways in which a goal can end."""
 
     REACHED = "reached"
     MISSED = "missed"
@@ -19,44 +27,35 @@ class Ending(enum.Enum):
 
 
 class Goal:
-    """It ends once: a reached goal stays reached when the next one takes its place."""
+    """A request to drive a route. Its outcome is None while it is active, and is set only once."""
 
     def __init__(self) -> None:
         self.ending: Ending | None = None
 
     def end(self, ending: Ending) -> None:
-        """End it, unless it has ended already."""
+        """Set the outcome, unless the goal has ended already."""
         self.ending = self.ending or ending
 
 
-GYRO_STANDSTILL = 2.0  # s at the start, for the odometry to learn the gyro's bias
-MAX_WAYPOINTS = 100_000  # in one lap
-MAX_VISITS = 1_000_000  # waypoints times laps
-
-_NEARER, _STRAIGHTER = 1e-3, 0.02  # m and rad that count as progress
-_STILL_DISTANCE, _STILL_TURN = 1e-5, 1e-3  # m and rad that count as standing
-_STILL_TIME, _MAX_SETTLING_TIME = 1.0, 10.0  # s
-
-
 class Course(NamedTuple):
-    """A route, and the waypoint on it that the robot is making for."""
+    """A route, and the waypoint on it that the robot is driving to."""
 
     waypoints: Sequence[Waypoint] = ()
     current: Waypoint | None = None
 
 
 class Progress:
-    """Counts waypoints, notices a stuck robot, and waits for it to come to rest at the end."""
+    """Counts reached waypoints, detects a stuck robot, and waits for it to stop at the end."""
 
     def __init__(self, waypoints: Sequence[Waypoint]) -> None:
         self.waypoints = list(waypoints)
         self.reached = 0
-        self.waited = 0.0  # s at the current waypoint
+        self.dwell_time = 0.0  # s at the current waypoint
         self.goal = Goal()
         self.finished = False
         self._rest_pose: Pose | None = None
-        self._still = self._settling = 0.0
-        self.start_afresh()
+        self._still_time = self._settling_time = 0.0
+        self.reset_stall_timer()
         if not waypoints:
             self.goal.end(Ending.REACHED)
 
@@ -67,7 +66,7 @@ class Progress:
 
     @property
     def first_missed(self) -> int:
-        """The number of the first waypoint that has not been reached; 0 if all have."""
+        """The number, from 1, of the first waypoint not yet reached; 0 if all are."""
         return self.reached + 1 if self.reached < len(self.waypoints) else 0
 
     @property
@@ -77,7 +76,7 @@ class Progress:
 
     @property
     def course(self) -> Course:
-        """As of now."""
+        """The route and its current waypoint."""
         return Course(self.waypoints, self.waypoints[self.reached] if self.driving else None)
 
     def append(self, waypoint: Waypoint) -> None:
@@ -85,53 +84,53 @@ class Progress:
         if self.goal.ending is Ending.REACHED:
             self.goal = Goal()
         self.waypoints.append(waypoint)
-        self.finished, self._rest_pose, self._settling = False, None, 0.0
-        self.start_afresh()
+        self.finished, self._rest_pose, self._settling_time = False, None, 0.0
+        self.reset_stall_timer()
 
-    def waits(self, dt: float) -> bool:
-        """At the current waypoint: whether it asks the robot to stand for longer yet."""
-        if self.waited >= wait_at(self.waypoints[self.reached]):
+    def dwell(self, dt: float) -> bool:
+        """Count `dt` of waiting at the current waypoint. Return False once its wait is over."""
+        if self.dwell_time >= wait_at(self.waypoints[self.reached]):
             return False
-        self.waited += dt
+        self.dwell_time += dt
         return True
 
     def arrive(self) -> None:
-        """The current waypoint is reached."""
-        self.reached, self.waited = self.reached + 1, 0.0
-        self.start_afresh()
+        """Mark the current waypoint as reached."""
+        self.reached, self.dwell_time = self.reached + 1, 0.0
+        self.reset_stall_timer()
         if self.reached == len(self.waypoints):
             self.goal.end(Ending.REACHED)
 
-    def start_afresh(self) -> None:
-        """Judge progress from here on."""
-        self._nearest = self._straightest = math.inf
-        self.stalled = 0.0
+    def reset_stall_timer(self) -> None:
+        """Forget the best distance and heading error so far, and the time since then."""
+        self._best_distance = self._best_heading_error = math.inf
+        self.stall_time = 0.0
 
-    def watch(self, distance: float, heading_error: float, dt: float, timeout: float) -> None:
-        """Miss the waypoint if the robot neither nears nor faces it better for `timeout`."""
-        self.stalled += dt
-        if distance < self._nearest - _NEARER:
-            self._nearest, self.stalled = distance, 0.0
-        if abs(heading_error) < self._straightest - _STRAIGHTER:
-            self._straightest, self.stalled = abs(heading_error), 0.0
-        if self.stalled > timeout:
+    def check_stall(self, distance: float, heading_error: float, dt: float, timeout: float) -> None:
+        """End the goal as missed if neither distance nor heading error falls for `timeout` s."""
+        self.stall_time += dt
+        if distance < self._best_distance - _PROGRESS_DISTANCE:
+            self._best_distance, self.stall_time = distance, 0.0
+        if abs(heading_error) < self._best_heading_error - _PROGRESS_ANGLE:
+            self._best_heading_error, self.stall_time = abs(heading_error), 0.0
+        if self.stall_time > timeout:
             self.goal.end(Ending.MISSED)
 
     def settle(self, pose: Pose, dt: float) -> None:
-        """After the route, with the command at zero: finish once the robot stands."""
+        """Set `finished` once the robot has come to rest after the route, or after a timeout."""
         rest = self._rest_pose
-        self._settling += dt
-        self._still += dt
+        self._settling_time += dt
+        self._still_time += dt
         if (
             rest is None
             or distance_between(rest, pose) > _STILL_DISTANCE
             or abs(wrap(pose.yaw - rest.yaw)) > _STILL_TURN
         ):
-            self._rest_pose, self._still = pose, 0.0
-        if self._still >= _STILL_TIME or self._settling >= _MAX_SETTLING_TIME:
+            self._rest_pose, self._still_time = pose, 0.0
+        if self._still_time >= _STILL_TIME or self._settling_time >= _MAX_SETTLING_TIME:
             self.finished = True
 
 
 def standstill(parameters: Parameters) -> float:
-    """How long a mission waits before it moves."""
-    return GYRO_STANDSTILL if parameters.use_gyro else 0.0
+    """Return the seconds for which a mission stands still before it moves."""
+    return GYRO_CALIBRATION_TIME if parameters.use_gyro else 0.0

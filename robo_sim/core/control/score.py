@@ -1,4 +1,4 @@
-"""How well a path keeps to a route. Given the true path, this is what a controller is marked by."""
+"""The tracking error of a path against its route."""
 
 from collections.abc import Sequence
 
@@ -10,10 +10,10 @@ _MAX_LEGS_BACK = 200
 
 
 class RouteScore:
-    """Takes a path in as many parts as it comes in. Memory grows only with the route."""
+    """Accumulates a path's cross-track error and waypoint errors, in memory of the route's size."""
 
     def __init__(self, start: Pose, waypoints: Sequence[Waypoint], tolerance: float) -> None:
-        self.misses: list[float] = []  # the distance from each waypoint when it was called reached
+        self.misses: list[float] = []  # m from each waypoint when it was declared reached
         self.cross_track_max = 0.0
         self._tolerance = tolerance
         self._points = np.array([complex(start.x, start.y)])
@@ -21,7 +21,7 @@ class RouteScore:
 
     @property
     def waypoints(self) -> int:
-        """How many the route has."""
+        """The number of waypoints in the route."""
         return len(self._points) - 1
 
     def extend(self, waypoints: Sequence[Waypoint]) -> None:
@@ -30,7 +30,10 @@ class RouteScore:
         self._along = np.concatenate(([0.0], np.cumsum(np.abs(np.diff(self._points)))))
 
     def add(self, path: Floats, reached: Floats) -> Floats:
-        """Rows of x and y, and the waypoints reached by each. Returns each row's cross-track."""
+        """Score the next part of the path, and return each row's cross-track error.
+
+        `path` has rows of x and y, and `reached` the number of waypoints reached at each row.
+        """
         position, points = path[:, 0] + 1j * path[:, 1], self._points
         if len(points) < 2 or not len(position):
             return np.zeros(len(position))
@@ -46,7 +49,7 @@ class RouteScore:
         for back in range(min(int((current - oldest).max()), _MAX_LEGS_BACK) + 1):
             leg = np.maximum(current - back, np.maximum(oldest, 0))
             line, offset = points[leg + 1] - points[leg], position - points[leg]
-            share = (offset * line.conj()).real / np.maximum(np.abs(line) ** 2, 1e-30)
-            distances = np.minimum(distances, np.abs(offset - np.clip(share, 0.0, 1.0) * line))
+            fraction = (offset * line.conj()).real / np.maximum(np.abs(line) ** 2, 1e-30)
+            distances = np.minimum(distances, np.abs(offset - np.clip(fraction, 0.0, 1.0) * line))
         self.cross_track_max = max(self.cross_track_max, float(distances.max()))
         return distances

@@ -1,4 +1,4 @@
-"""What can be settled before driving: where to stop, and how fast to pass each waypoint."""
+"""Route planning for the follower: where to stop, how fast to pass each waypoint, where to aim."""
 
 import bisect
 import math
@@ -10,23 +10,28 @@ from numpy.typing import NDArray
 from robo_sim.core.geometry import Floats, Pose, Stop, Waypoint, wrap_all
 from robo_sim.core.parameters import Parameters
 
+MIN_LOOKAHEAD = 0.06  # m
 SHARP_CORNER = math.radians(40)  # beyond this, stop and turn on the spot
-WINDOW = 0.05  # m; directions are taken over this much route, so jitter makes no corners
-APPROACH_TIME = 0.4  # s; the last centimetres close at this pace, which the motors can follow
+DIRECTION_WINDOW = 0.05  # m; directions are taken over this much route, so jitter makes no corners
+APPROACH_TIME = 0.4  # s; the time constant of the final approach, which the motors can follow
 DENSE_SPACING = 0.12  # m; points this close describe a path rather than places to visit
-DENSE_YAW_SLACK = math.radians(20)  # a recorded path's yaws only roughly follow its points
+DENSE_YAW_TOLERANCE = math.radians(20)  # a recorded path's yaws only roughly follow its points
 
 
 def braking_speed(final_speed: float, distance: float, parameters: Parameters) -> float:
-    """The highest speed from which `final_speed` is comfortably reached within `distance`."""
+    """Return the highest speed from which the robot can slow to `final_speed` within `distance`."""
     # Half the allowed deceleration: the other half is a reserve for the motors' lag.
     braking = math.sqrt(final_speed**2 + parameters.max_linear_acceleration * distance)
     approach = final_speed + distance / max(APPROACH_TIME, 2.0 / parameters.control_rate)
     return min(braking, approach, parameters.max_linear_speed)
 
 
-class Plan:
-    """A line from a start through waypoints. Point 0 is the start, point 1 the first waypoint."""
+class SpeedProfile:
+    """The polyline from a start through waypoints, with a stop flag and a speed for each point.
+
+    Point 0 is the start. `along` is a point's arc length, `arriving` the direction into it, and
+    `run_up` its distance from the previous stop.
+    """
 
     def __init__(
         self, start: Pose | Waypoint, waypoints: Sequence[Waypoint], parameters: Parameters
@@ -37,24 +42,31 @@ class Plan:
         along = np.concatenate(([0.0], np.cumsum(np.hypot(np.diff(x), np.diff(y)))))
 
         def direction(begin: Floats, end: Floats) -> Floats:
+            """Return the directions of the chords between these arc lengths."""
             dx = np.interp(end, along, x) - np.interp(begin, along, x)
             dy = np.interp(end, along, y) - np.interp(begin, along, y)
             angles: Floats = np.arctan2(dy, dx)
             return angles
 
-        arriving, leaving = direction(along - WINDOW, along), direction(along, along + WINDOW)
-        stops = _stops(along, arriving, leaving, yaws, parameters)
+        arriving, leaving = (
+            direction(along - DIRECTION_WINDOW, along),
+            direction(along, along + DIRECTION_WINDOW),
+        )
+        stops = _find_stops(along, arriving, leaving, yaws, parameters)
         stops[1:] |= np.array([isinstance(waypoint, Stop) for waypoint in waypoints])
 
         # The robot turns on the spot at a stop, so from here on no window reaches past one.
         last_stop = np.maximum.accumulate(np.where(stops, along, 0.0))
         last_stop = np.concatenate(([0.0], last_stop[:-1]))
         next_stop = np.minimum.accumulate(np.where(stops, along, np.inf)[::-1])[::-1]
-        arriving = direction(np.maximum(along - WINDOW, last_stop), along)
-        leaving = direction(along, np.minimum(along + WINDOW, next_stop))
+        arriving = direction(np.maximum(along - DIRECTION_WINDOW, last_stop), along)
+        leaving = direction(along, np.minimum(along + DIRECTION_WINDOW, next_stop))
         corners = np.where(along > last_stop, np.abs(wrap_all(leaving - arriving)), 0.0)
-        cornering = 0.75 * parameters.max_angular_speed * WINDOW / np.maximum(corners, 1e-9)
+        cornering = (
+            0.75 * parameters.max_angular_speed * DIRECTION_WINDOW / np.maximum(corners, 1e-9)
+        )
 
+        self.waypoints = waypoints
         # Plain lists: the control loop reads single values, which is slow on arrays.
         self.x: list[float] = x.tolist()
         self.y: list[float] = y.tolist()
@@ -69,8 +81,8 @@ class Plan:
             reachable = braking_speed(self.speeds[point + 1], leg, parameters)
             self.speeds[point] = min(self.speeds[point], reachable)
 
-    def beyond(self, point: int, distance: float) -> tuple[float, float]:
-        """The position `distance` past a point. Past the next stop the line runs straight on."""
+    def position_beyond(self, point: int, distance: float) -> tuple[float, float]:
+        """Return the position `distance` past a point. After the next stop it runs straight on."""
         along = self.along[point] + distance
         stop = self._stop_points[bisect.bisect_left(self._stop_points, point)]
         end = min(bisect.bisect_right(self.along, along, point), stop)
@@ -79,32 +91,74 @@ class Plan:
             direction = self.arriving[end]
             dx, dy = excess * math.cos(direction), excess * math.sin(direction)
         else:
-            share = excess / (self.along[end] - self.along[end - 1])
+            fraction = excess / (self.along[end] - self.along[end - 1])
             dx, dy = (
-                share * (self.x[end] - self.x[end - 1]),
-                share * (self.y[end] - self.y[end - 1]),
+                fraction * (self.x[end] - self.x[end - 1]),
+                fraction * (self.y[end] - self.y[end - 1]),
             )
         return self.x[end] + dx, self.y[end] + dy
 
 
-def _stops(
+def _find_stops(
     along: Floats, arriving: Floats, leaving: Floats, yaws: Floats, parameters: Parameters
 ) -> NDArray[np.bool_]:
-    """Stop at sharp corners, at yaws that driving through wouldn't give, and at the end."""
+    """Flag the points to stop at: sharp corners, yaws that differ from the route's, and the end."""
     corners = np.abs(wrap_all(leaving - arriving))
     corners[(along == 0.0) | (along == along[-1])] = 0.0
     legs = np.diff(along)
 
     # Close points all see the same corner; only the one at its tip stops.
     at_tip = np.ones(len(along), dtype=bool)
-    at_tip[1:] &= (legs >= WINDOW) | (corners[1:] >= corners[:-1])
-    at_tip[:-1] &= (legs >= WINDOW) | (corners[:-1] >= corners[1:])
+    at_tip[1:] &= (legs >= DIRECTION_WINDOW) | (corners[1:] >= corners[:-1])
+    at_tip[:-1] &= (legs >= DIRECTION_WINDOW) | (corners[:-1] >= corners[1:])
 
     dense = np.zeros(len(along), dtype=bool)
     dense[1:-1] = (legs[:-1] < DENSE_SPACING) & (legs[1:] < DENSE_SPACING)
-    slack = np.where(dense, DENSE_YAW_SLACK, parameters.yaw_tolerance)
-    off_course = np.maximum(np.abs(wrap_all(yaws - arriving)), np.abs(wrap_all(yaws - leaving)))
+    tolerance = np.where(dense, DENSE_YAW_TOLERANCE, parameters.yaw_tolerance)
+    yaw_error = np.maximum(np.abs(wrap_all(yaws - arriving)), np.abs(wrap_all(yaws - leaving)))
 
-    stops: NDArray[np.bool_] = (at_tip & (corners > SHARP_CORNER)) | (off_course > slack)
+    stops: NDArray[np.bool_] = (at_tip & (corners > SHARP_CORNER)) | (yaw_error > tolerance)
     stops[-1] = True
     return stops
+
+
+class Leg:
+    """The line being followed, which ends at the point `index` of a speed profile."""
+
+    def __init__(self, profile: SpeedProfile, index: int) -> None:
+        self.profile, self.index = profile, index
+        self.start = Waypoint(profile.x[index - 1], profile.y[index - 1])
+        self.goal = profile.waypoints[index - 1]
+        self.must_stop = profile.stops[index]
+        self.in_position = False  # at the goal, though perhaps not yet at its yaw
+        self.retries = 0
+        self._cos, self._sin = math.cos(profile.arriving[index]), math.sin(profile.arriving[index])
+
+    def remaining(self, pose: Pose) -> float:
+        """Return the distance to the goal along the line, which is negative once past it."""
+        return (self.goal.x - pose.x) * self._cos + (self.goal.y - pose.y) * self._sin
+
+    def retry_from(self, pose: Pose) -> None:
+        """Replace the line by one from `pose` straight to the goal, and stop there."""
+        direction = math.atan2(self.goal.y - pose.y, self.goal.x - pose.x)
+        self._cos, self._sin = math.cos(direction), math.sin(direction)
+        self.must_stop = True
+        self.retries += 1
+
+    def lookahead_bearing(
+        self, pose: Pose, remaining: float, speed: float, parameters: Parameters
+    ) -> float:
+        """Return the direction from `pose` to the point on the route that the robot aims at."""
+        to_x, to_y = self.goal.x - pose.x, self.goal.y - pose.y
+        distance = math.hypot(to_x, to_y)
+        lookahead = max(MIN_LOOKAHEAD, parameters.lookahead_time * speed)
+        if distance >= lookahead:
+            past_goal = min(lookahead - remaining, 0.0)
+        else:
+            # Look past the goal only so far that the robot still passes within the tolerance.
+            off_line = (to_y * self._cos - to_x * self._sin) / parameters.goal_tolerance
+            past_goal = (lookahead - distance) * max(1.0 - off_line * off_line, 0.0)
+        if past_goal > 0.0 and not self.must_stop:
+            aim_x, aim_y = self.profile.position_beyond(self.index, past_goal)
+            return math.atan2(aim_y - pose.y, aim_x - pose.x)
+        return math.atan2(to_y + past_goal * self._sin, to_x + past_goal * self._cos)

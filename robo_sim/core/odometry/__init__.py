@@ -1,1 +1,1 @@
-"""From encoder readings to a believed pose. Start with pose_update.py."""
+"""Wheel odometry: from encoder readings to a pose estimate. Start with odometry.py."""

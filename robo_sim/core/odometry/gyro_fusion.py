@@ -1,11 +1,11 @@
-"""Pose and covariance from the wheels and a gyro: a Kalman filter with six states.
+"""Fuses wheel odometry with a gyro, in an extended Kalman filter with six states.
 
 The gyro drives the heading. It also predicts the heading that the wheels should report, and what
 they do report is the measurement. A standing wheel can't slip, so any disagreement at rest is the
-gyro's bias and is learnt fast; on the move, slip explains it and the gyro wins.
+gyro's bias and is estimated fast; on the move, slip explains it and the gyro wins.
 
-A disagreement that neither can explain is a dispute: the robot was handled, or its wheels spin.
-Nothing is learnt until it is over, and what was learnt just before it is taken back.
+A disagreement that neither can explain is a conflict: the robot was handled, or its wheels spin.
+The filter makes no correction until it is over, and rolls back those made just before it.
 """
 
 import math
@@ -15,18 +15,30 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose, arc
-from robo_sim.core.kinematics import WheelGeometry, body_motion, rounding_variance
+from robo_sim.core.kinematics import WheelGeometry, body_motion, quantization_variance
 from robo_sim.core.odometry.wheel_counter import is_outage
 from robo_sim.core.parameters import Parameters
 
-# It judges half a second at a time. The gyro is right, since it feels the body itself, unless it
-# has never agreed with the wheels and reads like one that is upside down or in degrees.
+X, Y, SCALE, YAW, BIAS, WHEEL_YAW = range(6)  # the filter's states
+POSE = [X, Y, YAW]
 
-WINDOW = 0.5  # s
-_CLEAR_TURN = 0.12  # rad in a window; enough for a ratio to mean something
-_ROUGHLY = 0.3  # of a turn; slip and a wrong track explain this much
-_NOTICEABLE = 0.03  # rad
-_MISTAKES = {
+BIAS_DRIFT = 1e-5  # rad/s per sqrt(s): real biases wander, so the estimate never freezes
+
+_GATE_AT_REST, _GATE_MOVING, _AGREEMENT = 6.0, 10.0, 3.0  # standard deviations
+_LIKELY_BIAS, _MAX_BIAS = 4.0, 0.4  # times gyro_bias_std; and rad/s, for any gyro
+_MIN_STEADY_TIME = 0.9  # s of a constant rate at rest, before it may be taken as the bias
+_GYRO_SCALE_STD = 0.03  # applies in a conflict, when the wheels can't confirm the gyro
+
+# The measurement corrects neither the position, which must not jump, nor the scale, which a turn
+# can't separate from an error in the track. Their block of the covariance is kept (Schmidt filter).
+_CORRECTED = np.ones((6, 6))
+_CORRECTED[:YAW, :YAW] = 0.0
+
+WINDOW = 0.5  # s over which gyro and wheels are compared
+_MIN_TURN = 0.12  # rad in a window; enough for a ratio to mean something
+_TURN_TOLERANCE = 0.3  # of a turn; slip and a wrong track explain this much
+_MIN_MISMATCH = 0.03  # rad
+_SETUP_ERRORS = {
     -1.0: "is upside down",
     180 / math.pi: "is in deg/s",
     -180 / math.pi: "is upside down and in deg/s",
@@ -35,7 +47,7 @@ _MISTAKES = {
 
 @dataclass
 class Window:
-    """What happened in about half a second. The gyro's turn is as read, with its bias."""
+    """Sums of the motion over about half a second. The gyro's turn includes its bias."""
 
     seconds: float = 0.0
     rolled: float = 0.0
@@ -44,16 +56,20 @@ class Window:
     corrected: float = 0.0  # what the filter added to the heading
 
     def mismatch(self, bias: float) -> float:
-        """How much further the gyro turned than the wheels."""
+        """Return how much further the gyro turned than the wheels."""
         return self.gyro_turn - bias * self.seconds - self.wheel_turn
 
-    def is_gross(self, bias: float) -> bool:
-        """Whether the mismatch is worth telling anyone about."""
-        return abs(self.mismatch(bias)) > _NOTICEABLE + _ROUGHLY * abs(self.wheel_turn)
+    def has_large_mismatch(self, bias: float) -> bool:
+        """Whether the mismatch is more than slip and a wrong track can explain."""
+        return abs(self.mismatch(bias)) > _MIN_MISMATCH + _TURN_TOLERANCE * abs(self.wheel_turn)
 
 
 class GyroCheck:
-    """`complaint` is about the latest window, and empty while all is well."""
+    """Compares gyro and wheels window by window, and describes any fault in `complaint`.
+
+    The gyro is trusted, since it measures the body itself, unless it has never agreed with the
+    wheels and reads like one that is upside down or in degrees.
+    """
 
     def __init__(self, gyro_scale: float) -> None:
         self.complaint = ""
@@ -61,24 +77,27 @@ class GyroCheck:
         self._scale = gyro_scale
         self._has_agreed = False
 
-    def judge(self, window: Window, bias: float) -> None:
-        """Take a finished window."""
-        turning = abs(window.wheel_turn) > _CLEAR_TURN
+    def update(self, window: Window, bias: float) -> None:
+        """Update the diagnosis from a finished window. It is empty if all is well."""
+        turning = abs(window.wheel_turn) > _MIN_TURN
         ratio = 1.0 + window.mismatch(bias) / window.wheel_turn if turning else math.nan
-        if abs(ratio - 1.0) < _ROUGHLY:
+        if abs(ratio - 1.0) < _TURN_TOLERANCE:
             self._has_agreed, self.gyro_is_wrong = True, False
-        for factor, mistake in _MISTAKES.items():
-            if not self._has_agreed and abs(ratio / factor - 1.0) < 0.5 * _ROUGHLY:
+        for factor, setup_error in _SETUP_ERRORS.items():
+            if not self._has_agreed and abs(ratio / factor - 1.0) < 0.5 * _TURN_TOLERANCE:
                 self.gyro_is_wrong = True
                 self.complaint = (
                     f"the gyro turns {ratio:.3g} times as far as the wheels, so it probably "
-                    f"{mistake}: set gyro_scale to {self._scale / factor:.6g}; using the wheels "
-                    f"alone"
+                    f"{setup_error}: set gyro_scale to {self._scale / factor:.6g}; using the "
+                    "wheels alone"
                 )
         if not self.gyro_is_wrong:
-            self.complaint = self._cause(window) if window.is_gross(bias) else ""
+            self.complaint = (
+                self._describe_mismatch(window) if window.has_large_mismatch(bias) else ""
+            )
 
-    def _cause(self, window: Window) -> str:
+    def _describe_mismatch(self, window: Window) -> str:
+        """Describe the likely cause of a large mismatch."""
         if not window.rolled:
             return (
                 "the gyro turns while the wheels stand: the robot was probably turned by hand or "
@@ -95,63 +114,50 @@ class GyroCheck:
         return cause
 
 
-X, Y, SCALE, YAW, BIAS, WHEEL_YAW = range(6)
-POSE = [X, Y, YAW]
-
-BIAS_DRIFT = 1e-5  # rad/s per sqrt(s): real biases wander, so never stop learning
-
-_GATE_AT_REST, _GATE_MOVING, _AGREEMENT = 6.0, 10.0, 3.0  # standard deviations
-_LIKELY_BIAS, _LARGEST_BIAS = 4.0, 0.4  # times gyro_bias_std; and rad/s, for any gyro
-_STEADY_FOR = 0.9  # s of one rate at rest, before it may be taken for the bias
-_GYRO_SCALE_STD = 0.03  # it counts in a dispute, when the wheels can't vouch for the gyro
-
-# The measurement corrects neither the position, which must not jump, nor the scale, which a turn
-# can't tell from an error in the track. Their block of the covariance stays as it is (Schmidt).
-_CORRECTED = np.ones((6, 6))
-_CORRECTED[:YAW, :YAW] = 0.0
-
-
 @dataclass
-class _Dispute:
-    gyro_lead: float = 0.0  # rad by which the heading has left the wheels' behind
-    doubtful_turn: float = 0.0
-    doubtful_way: float = 0.0
-    steady: Window = field(default_factory=Window)  # the latest time at rest with one rate
+class _Conflict:
+    """The state of an ongoing disagreement between gyro and wheels."""
+
+    gyro_lead: float = 0.0  # rad by which the heading is ahead of the wheels' heading
+    yaw_std: float = 0.0  # the uncertainty that the conflict has added so far
+    position_std: float = 0.0
+    steady: Window = field(default_factory=Window)  # the latest rest with a constant rate
 
 
 class GyroFusion:
-    """Like DeadReckoning, which it equals while there is no gyro."""
+    """Estimates the pose and the gyro's bias. Without gyro data it equals DeadReckoning."""
 
     def __init__(self, parameters: Parameters) -> None:
         self._parameters = parameters
         self._track = WheelGeometry.of(parameters).track
-        self._rounding = 2.0 * rounding_variance(parameters) / self._track**2
+        self._quantization = 2.0 * quantization_variance(parameters) / self._track**2
         self.bias = 0.0
         self._interval = math.inf
         self.check = GyroCheck(parameters.gyro_scale)
         self._window = Window()
-        self._dispute: _Dispute | None = None
-        self._rested = 0.0  # s at rest that speak for the bias
-        self._learnt = deque([(0.0, parameters.gyro_bias_std**2)], maxlen=2)  # after each window
-        self._surplus = 0.0  # the wheels' heading as predicted, minus as counted
+        self._conflict: _Conflict | None = None
+        self._rest_time = 0.0  # s at rest that support the bias estimate
+        # The bias and its variance after each of the last two windows, for a rollback.
+        self._bias_history = deque([(0.0, parameters.gyro_bias_std**2)], maxlen=2)
+        self._residual = 0.0  # the wheels' heading as predicted, minus as measured
         self._covariance: Floats = np.zeros((6, 6))
         self._covariance[SCALE, SCALE] = parameters.wheel_scale_std**2
         self._covariance[BIAS, BIAS] = parameters.gyro_bias_std**2
-        self._covariance[WHEEL_YAW, WHEEL_YAW] = self._rounding
+        self._covariance[WHEEL_YAW, WHEEL_YAW] = self._quantization
         self._transition = np.eye(6)
         self.restart(Pose(*parameters.initial_pose))
 
     def restart(self, pose: Pose) -> None:
-        """Take `pose` as exactly known, and keep what is known of the bias."""
+        """Continue from `pose`, taken as exact, and keep the bias estimate."""
         self.pose = pose
         self._covariance[POSE, :] = self._covariance[:, POSE] = 0.0
 
     def move(
         self, left: float, right: float, dt: float = 0.0, gyro_rate: float | None = None
     ) -> float:
-        """Roll the wheels by these distances while the gyro read this rate. Returns the turn."""
-        usual, self._interval = self._interval, dt or self._interval
-        if is_outage(dt, usual):
+        """Advance by these wheel distances and this gyro rate, and return the turn."""
+        usual_dt, self._interval = self._interval, dt or self._interval
+        if is_outage(dt, usual_dt):
             gyro_rate = None  # the counts add up what was missed, but the last rate doesn't
         x, y, yaw = self.pose
         distance, wheel_turn = body_motion(left, right, self._track)
@@ -161,13 +167,13 @@ class GyroFusion:
         dx, dy = arc(yaw, distance, turn)
         self._predict(left, right, dt, (dx, dy, turn, wheel_turn), with_gyro=with_gyro)
         if with_gyro:
-            self._surplus += turn - wheel_turn
-            self._look_for_dispute(_GATE_MOVING if left or right else _GATE_AT_REST)
-            if self._dispute:
-                self._dispute.gyro_lead += turn - wheel_turn
+            self._residual += turn - wheel_turn
+            self._gate_innovation(_GATE_MOVING if left or right else _GATE_AT_REST)
+            if self._conflict:
+                self._conflict.gyro_lead += turn - wheel_turn
             else:
                 bias, correction = self.bias, self._correct()
-                self._window.corrected += correction + (self._learnt[0][0] - bias) * dt
+                self._window.corrected += correction + (self._bias_history[0][0] - bias) * dt
                 turn += correction
         self.pose = Pose(x + dx, y + dy, yaw + turn)
         if gyro_rate is not None:
@@ -178,35 +184,36 @@ class GyroFusion:
             window.gyro_turn += gyro_rate * dt
             if window.seconds >= WINDOW - 1e-6:
                 self._window = Window()
-                self._review(window)
+                self._evaluate_window(window)
         return turn
 
     def covariance(self) -> Floats:
-        """The first-order 3 x 3 covariance of x, y and yaw."""
+        """Return the first-order 3 x 3 covariance of x, y and yaw."""
         pose = self._covariance[np.ix_(POSE, POSE)]
         symmetric: Floats = 0.5 * (pose + pose.T)
         return symmetric
 
     def random_covariance(self) -> Floats:
-        """The part of `covariance` that would remain if the scale were known."""
+        """Return the pose covariance that would remain if the wheels' scale were known."""
         with_scale = self._covariance[POSE, SCALE]
         variance = self._covariance[SCALE, SCALE] or 1.0
         remaining: Floats = self.covariance() - np.outer(with_scale, with_scale) / variance
         return remaining
 
     def heading_error(self) -> tuple[float, float]:
-        """Its random part's variance, and its derivative by the scale error."""
+        """Return the heading's random variance, and its derivative by the scale error."""
         per_scale = self._covariance[YAW, SCALE] / (self._covariance[SCALE, SCALE] or 1.0)
         return float(self.random_covariance()[2, 2]), float(per_scale)
 
     @property
     def bias_variance(self) -> float:
-        """How unsure the bias still is, in (rad/s)^2."""
+        """The variance of the bias estimate, in (rad/s)^2."""
         return float(self._covariance[BIAS, BIAS])
 
     def _predict(
         self, left: float, right: float, dt: float, move: tuple[float, ...], *, with_gyro: bool
     ) -> None:
+        """Propagate the covariance through a `move` of dx, dy, turn and the wheels' turn."""
         dx, dy, turn, wheel_turn = move
         # The wheels' errors go into the heading only if the gyro is not there to keep them out.
         by_gyro, by_wheels = (1.0, 0.0) if with_gyro else (0.0, 1.0)
@@ -232,113 +239,124 @@ class GyroFusion:
         self._covariance = f.dot(self._covariance).dot(f.T) + noise.T.dot(noise)
 
     def _correct(self) -> float:
-        """Measure the wheels' heading. Returns the correction to the robot's."""
+        """Run the measurement update with the wheels' heading. Return the yaw correction."""
         row = self._covariance[WHEEL_YAW]
-        gain = row / (row[WHEEL_YAW] + self._rounding)
+        gain = row / (row[WHEEL_YAW] + self._quantization)
         self._covariance = self._covariance - _CORRECTED * (gain[:, None] * row)
         gains: list[float] = gain.tolist()
-        innovation = -self._surplus
+        innovation = -self._residual
         self.bias += gains[BIAS] * innovation
-        self._surplus += gains[WHEEL_YAW] * innovation
+        self._residual += gains[WHEEL_YAW] * innovation
         return gains[YAW] * innovation
 
-    def _look_for_dispute(self, gate: float) -> None:
-        variance = self._covariance[WHEEL_YAW, WHEEL_YAW] + self._rounding
-        if not self._dispute and self._surplus**2 > gate**2 * variance:
-            self._begin_dispute()
+    def _gate_innovation(self, gate: float) -> None:
+        """Start a conflict if the innovation exceeds `gate` standard deviations."""
+        variance = self._covariance[WHEEL_YAW, WHEEL_YAW] + self._quantization
+        if not self._conflict and self._residual**2 > gate**2 * variance:
+            self._begin_conflict()
 
-    def _begin_dispute(self) -> _Dispute:
-        self._dispute, self._window = _Dispute(), Window()
-        self.bias, earlier_variance = self._learnt[0]
+    def _begin_conflict(self) -> _Conflict:
+        """Start a conflict, and roll the bias back to its value before the last window."""
+        self._conflict, self._window = _Conflict(), Window()
+        self.bias, earlier_variance = self._bias_history[0]
         self._covariance[BIAS, BIAS] = max(earlier_variance, self.bias_variance)
-        return self._dispute
+        return self._conflict
 
-    def _hides_bias(self, window: Window) -> bool:
-        """Before the first standstill, a turn with a wrong track would pass for a huge bias."""
-        bias, variance = self._learnt[0]
+    def _bias_is_ambiguous(self, window: Window) -> bool:
+        """Whether, before the first standstill, a turn with a wrong track could pass for a bias."""
+        bias, variance = self._bias_history[0]
         slip = math.sqrt(self._parameters.wheel_variance * window.rolled) / self._track
-        mismatch, doubt = abs(window.mismatch(bias)), math.sqrt(variance) * window.seconds
-        beyond_bias = 2.0 * slip + _AGREEMENT * doubt < mismatch < 0.3 * abs(window.wheel_turn)
-        return not self._rested and beyond_bias and doubt > 0.5 * slip
+        mismatch, bias_std = abs(window.mismatch(bias)), math.sqrt(variance) * window.seconds
+        beyond_bias = 2.0 * slip + _AGREEMENT * bias_std < mismatch < 0.3 * abs(window.wheel_turn)
+        return not self._rest_time and beyond_bias and bias_std > 0.5 * slip
 
-    def _review(self, window: Window) -> None:
-        was_wrong = self.check.gyro_is_wrong
-        self.check.judge(window, self.bias)
-        dispute, parameters = self._dispute, self._parameters
-        hides_bias = self._hides_bias(window)
-        if not (dispute or was_wrong) and (hides_bias or window.is_gross(self.bias)):
-            dispute = self._begin_dispute()  # one that came on too gently for the gate
-            self._turn_by(-window.corrected)
-            self._widen(self.bias_variance * window.seconds**2, 0.0)
-            dispute.gyro_lead = window.mismatch(self.bias)
-        if hides_bias:
+    def _evaluate_window(self, window: Window) -> None:
+        """Evaluate a finished window: checkpoint the bias, or begin, continue or end a conflict."""
+        was_misconfigured = self.check.gyro_is_wrong
+        self.check.update(window, self.bias)
+        conflict, parameters = self._conflict, self._parameters
+        ambiguous = self._bias_is_ambiguous(window)
+        if not (conflict or was_misconfigured) and (
+            ambiguous or window.has_large_mismatch(self.bias)
+        ):
+            conflict = self._begin_conflict()  # it grew too slowly for the gate
+            self._rotate(-window.corrected)
+            self._inflate(self.bias_variance * window.seconds**2, 0.0)
+            conflict.gyro_lead = window.mismatch(self.bias)
+        if ambiguous:
             return
-        if dispute is None:
-            self._rested += 0.0 if window.rolled or was_wrong else window.seconds
-            self._learnt.append((self.bias, self.bias_variance))
+        if conflict is None:
+            self._rest_time += 0.0 if window.rolled or was_misconfigured else window.seconds
+            self._bias_history.append((self.bias, self.bias_variance))
             return
         variance = (
-            2.0 * self._rounding
+            2.0 * self._quantization
             + parameters.wheel_variance * window.rolled / self._track**2
             + parameters.gyro_noise_density**2 * window.seconds
             + self.bias_variance * window.seconds**2
         )
         allowed = _AGREEMENT * math.sqrt(variance) + 0.1 * abs(window.wheel_turn)
         if self.check.gyro_is_wrong:
-            self._turn_by(-dispute.gyro_lead)
-            self._widen(0.0, (dispute.gyro_lead * window.rolled) ** 2)
-        elif abs(window.mismatch(self.bias)) > allowed and not self._new_bias(dispute, window):
-            if window.is_gross(self.bias):
-                self._doubt(dispute, window)
+            self._rotate(-conflict.gyro_lead)
+            self._inflate(0.0, (conflict.gyro_lead * window.rolled) ** 2)
+        elif abs(window.mismatch(self.bias)) > allowed and not self._try_new_bias(conflict, window):
+            if window.has_large_mismatch(self.bias):
+                self._inflate_for_conflict(conflict, window)
             return
-        self._dispute, self._surplus = None, 0.0
+        self._conflict, self._residual = None, 0.0
         self._covariance[WHEEL_YAW, :] = self._covariance[:, WHEEL_YAW] = 0.0
-        self._covariance[WHEEL_YAW, WHEEL_YAW] = self._rounding
+        self._covariance[WHEEL_YAW, WHEEL_YAW] = self._quantization
 
-    def _new_bias(self, dispute: _Dispute, window: Window) -> bool:
-        """Take a steady rate at rest for the bias, if it makes a likelier one than the old."""
-        parameters, steady = self._parameters, dispute.steady
+    def _try_new_bias(self, conflict: _Conflict, window: Window) -> bool:
+        """Adopt a steady rate at rest as the bias if it is the likelier one. Return whether so."""
+        parameters, steady = self._parameters, conflict.steady
         rate = window.gyro_turn / window.seconds
         scatter = _GATE_AT_REST * parameters.gyro_noise_density / math.sqrt(WINDOW) + 0.002
         if window.rolled or abs(steady.mismatch(rate)) > scatter * steady.seconds:
-            steady = dispute.steady = Window()
+            steady = conflict.steady = Window()
         if window.rolled:
             return False
         steady.seconds += window.seconds
         steady.gyro_turn += window.gyro_turn
         rate, likely = steady.gyro_turn / steady.seconds, _LIKELY_BIAS * parameters.gyro_bias_std
-        if not self._rested:
-            believable = abs(rate) < _LARGEST_BIAS and parameters.gyro_bias_std > 0.0
+        if not self._rest_time:
+            plausible = abs(rate) < _MAX_BIAS and parameters.gyro_bias_std > 0.0
         else:
-            outlasts = steady.seconds > min(max(2.0 * self._rested, 10.0), 30.0)
-            believable = abs(rate) < abs(self.bias) or (outlasts and abs(rate) < likely)
-        if steady.seconds < _STEADY_FOR or not believable:
+            outlasts = steady.seconds > min(max(2.0 * self._rest_time, 10.0), 30.0)
+            plausible = abs(rate) < abs(self.bias) or (outlasts and abs(rate) < likely)
+        if steady.seconds < _MIN_STEADY_TIME or not plausible:
             return False
 
-        # Since the wheels stood, the gyro's lead was all bias. And the old bias hid some turning.
-        hidden = (self.bias - rate) * self._rested
-        self._turn_by(-steady.mismatch(self.bias) + (hidden if abs(self.bias) > likely else 0.0))
-        self._widen(hidden**2 + (0.5 * (self.bias - rate)) ** 2, 0.0)
-        self.bias, self._rested = rate, steady.seconds
+        # While the wheels stood, the gyro's lead was all bias. The old bias also hid some turning.
+        hidden = (self.bias - rate) * self._rest_time
+        self._rotate(-steady.mismatch(self.bias) + (hidden if abs(self.bias) > likely else 0.0))
+        self._inflate(hidden**2 + (0.5 * (self.bias - rate)) ** 2, 0.0)
+        self.bias, self._rest_time = rate, steady.seconds
         self._covariance[BIAS, :] = self._covariance[:, BIAS] = 0.0
         self._covariance[BIAS, BIAS] = parameters.gyro_noise_density**2 / steady.seconds
-        self._learnt.extend([(rate, self.bias_variance)] * 2)
+        self._bias_history.extend([(rate, self.bias_variance)] * 2)
         self.check.complaint = (
             f"at rest the gyro reads {rate:.3g} rad/s, now taken for its bias: the robot was moved "
             "while the bias was learnt, or gyro_bias_std is too low; keep it still at the start"
         )
         return True
 
-    def _doubt(self, dispute: _Dispute, window: Window) -> None:
-        """The errors of one dispute all point one way, so their sizes add up, not their squares."""
-        turn, way = dispute.doubtful_turn, dispute.doubtful_way
-        mismatch = abs(window.mismatch(self.bias))
-        dispute.doubtful_turn += _GYRO_SCALE_STD * max(mismatch, abs(window.gyro_turn))
-        dispute.doubtful_way += 0.25 * (window.rolled + self._track * mismatch)
-        self._widen(dispute.doubtful_turn**2 - turn**2, dispute.doubtful_way**2 - way**2)
+    def _inflate_for_conflict(self, conflict: _Conflict, window: Window) -> None:
+        """Add one window of a conflict to the pose covariance.
 
-    def _widen(self, yaw_variance: float, position_variance: float) -> None:
+        A conflict's errors all point one way, so their standard deviations add, not their
+        variances.
+        """
+        turn, old_position_std = conflict.yaw_std, conflict.position_std
+        mismatch = abs(window.mismatch(self.bias))
+        conflict.yaw_std += _GYRO_SCALE_STD * max(mismatch, abs(window.gyro_turn))
+        conflict.position_std += 0.25 * (window.rolled + self._track * mismatch)
+        self._inflate(conflict.yaw_std**2 - turn**2, conflict.position_std**2 - old_position_std**2)
+
+    def _inflate(self, yaw_variance: float, position_variance: float) -> None:
+        """Add these variances to the diagonal of the pose covariance."""
         self._covariance[POSE, POSE] += (position_variance, position_variance, yaw_variance)
 
-    def _turn_by(self, angle: float) -> None:
+    def _rotate(self, angle: float) -> None:
+        """Add an angle to the estimated yaw."""
         self.pose = self.pose._replace(yaw=self.pose.yaw + angle)

@@ -1,4 +1,4 @@
-"""Changing the controller's mind while it drives."""
+"""Changing the follower's route and parameters while it drives."""
 
 import math
 from dataclasses import replace
@@ -56,7 +56,7 @@ def test_halting_stands_for_the_time_asked_and_starts_again_from_rest():
     assert np.diff(drive.speeds).max() == approx(0.5 * 0.02)
 
 
-def test_halting_starts_the_wait_for_progress_anew():
+def test_halting_resets_the_stall_timer():
     follower = RouteFollower([Waypoint(1, 0)], Parameters(stuck_timeout=1))
     for _ in range(5):
         follower.update(Pose(), 0.0)
@@ -104,14 +104,14 @@ def test_a_point_appended_after_the_end_is_a_new_goal():
     assert (drive.finish(), drive.follower.progress.reached) == (approx((0.2, 0.3), abs=0.02), 2)
 
 
-def test_retuning_changes_the_planned_speed_at_waypoints_ahead():
+def test_reconfiguring_changes_the_planned_speed_at_waypoints_ahead():
     drive = halfway((1, 0), (2, 0), max_linear_speed=0.1)
     drive.follower.retune(replace(drive.parameters, max_linear_speed=0.3))
     drive.until(lambda pose: pose.x > 0.8).speeds.clear()
     assert min(drive.until(lambda pose: pose.x > 1.5).speeds) == approx(0.3)
 
 
-def test_retuning_changes_the_gains():
+def test_reconfiguring_changes_the_gains():
     follower = RouteFollower([Waypoint(0, 1)], Parameters(kp=0.5, ki=0))
     follower.update(Pose(), 1.0)
     follower.retune(Parameters(kp=1, ki=0))

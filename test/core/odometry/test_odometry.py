@@ -20,7 +20,7 @@ from worlds import Alone, headless
 moves = st.lists(st.tuples(st.integers(-300, 300), st.integers(-300, 300)), min_size=1, max_size=20)
 
 
-def fed(counts, **values):
+def odometry_after(counts, **values):
     """An odometry that has had these counts, 20 ms apart."""
     odometry = Odometry(Parameters(**FIELD_ROBOT, **values))
     for index, (left, right) in enumerate(counts):
@@ -34,12 +34,12 @@ def totals(changes):
 
 def test_one_long_arc_is_a_quarter_circle():
     left, right = (radius * math.pi / 2 / TICK for radius in (0.85, 1.15))
-    odometry = fed([(0, 0), (left, right)], max_plausible_wheel_speed=1000)
+    odometry = odometry_after([(0, 0), (left, right)], max_plausible_wheel_speed=1000)
     assert odometry.pose == approx((1.0, 1.0, math.pi / 2), abs=1e-9)
 
 
 def test_multipliers_scale_their_own_wheel_and_the_track():
-    odometry = fed([(0, 0), (100, 100)], right_wheel_radius_multiplier=1.1,
+    odometry = odometry_after([(0, 0), (100, 100)], right_wheel_radius_multiplier=1.1,
                    wheel_separation_multiplier=2)  # fmt: skip
     assert odometry.pose.yaw == approx(10 * TICK / 0.6)
 
@@ -47,18 +47,20 @@ def test_multipliers_scale_their_own_wheel_and_the_track():
 @given(moves)
 def test_driving_back_the_same_way_returns_to_the_start(changes):
     counts = totals(changes)
-    assert fed(counts + counts[::-1]).pose == approx((0, 0, 0), abs=1e-9)
+    assert odometry_after(counts + counts[::-1]).pose == approx((0, 0, 0), abs=1e-9)
 
 
 @given(moves, st.integers(-70_000, 70_000))
 def test_the_counters_start_and_wrapping_change_nothing(changes, offset):
     wrapped = (np.array(totals(changes)) + offset) % 65536
-    assert fed(wrapped, encoder_modulus=65536).pose == approx(fed(totals(changes)).pose, abs=1e-12)
+    assert odometry_after(wrapped, encoder_modulus=65536).pose == approx(
+        odometry_after(totals(changes)).pose, abs=1e-12
+    )
 
 
 @given(moves, st.booleans())
 def test_the_covariance_is_symmetric_and_positive(changes, use_gyro):
-    odometry = fed(totals(changes), use_gyro=use_gyro)
+    odometry = odometry_after(totals(changes), use_gyro=use_gyro)
     covariance = odometry.pose_covariance()
     assert np.array_equal(covariance, covariance.T)
     assert np.linalg.eigvalsh(covariance).min() > 0
@@ -93,8 +95,8 @@ def test_the_variance_on_a_straight_has_its_closed_form_at_any_reading_rate():
         assert np.diag(reckoning.covariance()) == approx((along, heading * 3, heading), rel=1e-3)
 
 
-def test_set_pose_keeps_the_baseline_and_clears_the_doubt():
-    odometry = fed([(0, 0), (300, 300)])
+def test_set_pose_keeps_the_baseline_and_clears_the_covariance():
+    odometry = odometry_after([(0, 0), (300, 300)])
     before = odometry.pose_covariance()[0, 0]
     odometry.set_pose(Pose(1.0, 2.0, math.pi / 2))
     odometry.update(Reading(ns(0.04), 310, 310))
@@ -148,7 +150,7 @@ def test_pairing_gives_up_on_a_silent_gyro_and_takes_it_back():
     assert len(warnings) == 1
 
 
-def test_readings_that_never_get_a_new_stamp_are_named_once():
+def test_readings_that_never_get_a_new_stamp_warn_once():
     warnings = []
     odometry = Odometry(Parameters(), warnings.append)
     for count in range(100):
@@ -158,7 +160,7 @@ def test_readings_that_never_get_a_new_stamp_are_named_once():
 
 @pytest.mark.parametrize(("count", "ticks"), [(0, 300), (3, 300), (-700, -700), (900, 900)])
 def test_counts_back_at_zero_after_an_outage_are_a_restart(count, ticks):
-    odometry = fed([(0, 0), (150, 150), (300, 300)])
+    odometry = odometry_after([(0, 0), (150, 150), (300, 300)])
     odometry.update(Reading(ns(3.0), count, count))
     assert odometry.pose.x == approx(ticks * TICK)
 

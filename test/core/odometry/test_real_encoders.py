@@ -1,4 +1,4 @@
-"""Counters and drivers as they come. The node and replay share this code."""
+"""Wrapping counters, reversed wheels and irregular JointState messages."""
 
 import math
 
@@ -19,7 +19,7 @@ LEFT, RIGHT = "left_wheel_joint", "right_wheel_joint"
 STEADY = np.round(np.arange(300) * 12.7)
 
 
-def followed(left, right, **values):
+def run_odometry(left, right, **values):
     said = []
     odometry = Odometry(Parameters(**FIELD_ROBOT, **values), said.append)
     speeds = []
@@ -30,25 +30,25 @@ def followed(left, right, **values):
 
 
 @pytest.mark.parametrize(("left", "right"), [(-1, 1), (1, -1), (-1, -1)])
-def test_reversed_wheels_are_named_with_the_setting_that_mends_them(left, right):
+def test_reversed_wheels_are_diagnosed_with_the_setting_that_fixes_them(left, right):
     counts = (2 * left * STEADY, 2 * right * STEADY)
     signs = {"left_wheel_radius_multiplier": left, "right_wheel_radius_multiplier": right}
-    said = followed(*counts)[1]
+    said = run_odometry(*counts)[1]
     assert [name in said for name in signs] == [left < 0, right < 0]
-    assert followed(*counts, **signs)[:2] == (approx((2 * STEADY[-1] * TICK, 0, 0)), "")
+    assert run_odometry(*counts, **signs)[:2] == (approx((2 * STEADY[-1] * TICK, 0, 0)), "")
 
 
 @pytest.mark.parametrize(("modulus", "lowest", "way"), [(256, 0, 1), (256, -128, -1), (300, 0, 1)])
-def test_a_narrow_counter_is_named_and_its_modulus_mends_it(modulus, lowest, way):
+def test_a_wrapping_counter_is_diagnosed_and_its_modulus_fixes_it(modulus, lowest, way):
     counts = (way * STEADY - lowest) % modulus + lowest
-    assert f"set encoder_modulus to {modulus}" in followed(counts, counts)[1]
-    pose, said, _ = followed(counts, counts, encoder_modulus=modulus)
+    assert f"set encoder_modulus to {modulus}" in run_odometry(counts, counts)[1]
+    pose, said, _ = run_odometry(counts, counts, encoder_modulus=modulus)
     assert (pose.x, said) == (approx(way * STEADY[-1] * TICK), "")
 
 
-def test_a_counter_that_wraps_too_fast_is_named():
+def test_a_counter_that_wraps_too_fast_is_diagnosed():
     counts = 11 * STEADY % 256
-    assert "too fast to tell" in followed(counts, counts, encoder_modulus=256)[1]
+    assert "too fast to tell" in run_odometry(counts, counts, encoder_modulus=256)[1]
     with pytest.raises(InputError, match="too fast to tell"):
         Robot(Parameters(encoder_modulus=256, control_rate=10)).drive(0.5, 0.5, 2)
     Robot(Parameters(encoder_modulus=256, control_rate=25)).drive(1, 1, 2)
@@ -58,14 +58,14 @@ def test_a_counter_that_wraps_too_fast_is_named():
 def test_a_second_publishers_zeros_are_left_out(rows, start):
     counts = STEADY + start
     counts[list(rows)] = 0
-    pose, said, speeds = followed(counts, counts)
+    pose, said, speeds = run_odometry(counts, counts)
     assert (pose, "second publisher" in said) == (approx((STEADY[-1] * TICK, 0, 0)), True)
     assert speeds[1:] == approx([0.2] * 299, abs=TICK / 0.02)
 
 
 def test_zeros_that_last_are_a_reset():
     counts = np.concatenate((STEADY, np.zeros(100), STEADY))
-    pose, said, speeds = followed(counts, counts)
+    pose, said, speeds = run_odometry(counts, counts)
     assert (pose.x, speeds[399]) == approx((2 * STEADY[-1] * TICK, 0))
     assert ("counter reset" in said, "publisher" in said) == (True, False)
 

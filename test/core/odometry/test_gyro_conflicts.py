@@ -92,7 +92,7 @@ def test_a_wrong_track_is_not_learnt_as_bias_when_the_robot_never_stood():
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), *[st.sampled_from([0, 0.05, -1, 3])] * 3), max_size=5))
-def test_whatever_happens_the_covariance_stays_one(phases):
+def test_the_covariance_stays_valid_for_any_drive(phases):
     odometry, _ = drive(*phases)
     assert np.isfinite(odometry.pose).all()
     assert np.linalg.eigvalsh(odometry.pose_covariance()).min() > 0

@@ -10,12 +10,12 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters, Robot, World
 from robo_sim.core.geometry import Pose
-from robo_sim.physics.scan_distortion import Rays
+from robo_sim.physics.scan_distortion import MovingCaster
 
 from maps import write_box
 from worlds import headless
 
-HABITS = {
+ARTIFACTS = {
     "scan_noise_std": 0.01,
     "scan_dropout": 0.1,
     "scan_no_return": "nan",
@@ -91,11 +91,11 @@ def test_rays_from_many_places_equal_a_scan_from_each(seed):
     robot = world.robots["robot"]
     places, angles = draw.uniform(-0.2, 0.2, (2, 100)), draw.uniform(-20, 20, 100)
     expected = [robot.scan(pose)[0] for pose in zip(*places, angles, strict=True)]
-    rays = Rays(places[0] + 1j * places[1], angles)
+    rays = MovingCaster(places[0] + 1j * places[1], angles)
     assert rays.cast(world._true.surroundings, robot._true.body, 0.1, 12.0) == approx(expected)
 
 
-def test_a_sweep_is_blind_inside_a_wall_and_starts_anew_when_the_robot_is_carried():
+def test_a_sweep_is_blind_inside_a_wall_and_restarts_after_a_teleport():
     robot = Robot(Parameters(map="room", scan_sweep_time=0.2))
     robot.drive(1, 0.5, 0.3)
     robot.world.move("robot", (1, 0, 2))
@@ -105,12 +105,12 @@ def test_a_sweep_is_blind_inside_a_wall_and_starts_anew_when_the_robot_is_carrie
     assert (robot.scan() == -math.inf).all()
 
 
-def test_the_habits_survive_a_copy_and_a_reset_and_a_scan_from_a_pose_has_none():
+def test_artifacts_survive_a_copy_and_a_reset_and_a_scan_from_a_pose_has_none():
     def drive(robot):
         robot.drive(0.3, 0.8, 0.05)
         return np.concatenate([robot.scan() for _ in range(3)])
 
-    robot = Robot(Parameters(map="room", **HABITS))
+    robot = Robot(Parameters(map="room", **ARTIFACTS))
     first = drive(robot)
     copies = copy.deepcopy(robot), pickle.loads(pickle.dumps(robot))
     assert same(robot.scan((1, 0, 0)), Robot(Parameters(map="room")).scan((1, 0, 0)))
@@ -120,5 +120,5 @@ def test_the_habits_survive_a_copy_and_a_reset_and_a_scan_from_a_pose_has_none()
     assert same(drive(robot), first)
 
     later = Robot(Parameters(map="room"))
-    later.set(**HABITS)
+    later.set(**ARTIFACTS)
     assert same(drive(later), first)
