@@ -1,1 +1,1 @@
-"""ROS 1 and ROS 2 bags."""
+"""Readers for ROS 1 and ROS 2 bags."""

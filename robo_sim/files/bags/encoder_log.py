@@ -1,4 +1,4 @@
-"""Encoder logs from bags, read as the odometry node would have heard them."""
+"""Reads a bag as an encoder log: the wheels, with any gyro, ground truth, scans and TF poses."""
 
 import contextlib
 import math
@@ -14,88 +14,24 @@ from robo_sim.core.errors import InputError, Warn
 from robo_sim.core.geometry import Floats, Pose, compose, wrap
 from robo_sim.core.kinematics import Reading, WheelGeometry
 from robo_sim.core.odometry.gyro_pairing import GyroPairing
-from robo_sim.core.parameters import Parameters, wheel_joints
-from robo_sim.files.bags.reader import Bag, open_bag, stamp_in
+from robo_sim.core.parameters import Parameters
+from robo_sim.files.bags.reader import TF_TYPES, Bag, open_bag, stamp_ns
 from robo_sim.files.bags.wheels import (
-    TF_TYPES,
-    BagWheels,
+    WheelReader,
     WheelSource,
+    find_odom_topic,
     find_wheels,
-    odom_beside,
-    pose_in,
+    planar_pose,
 )
 from robo_sim.files.logs.encoder_log import Log, Scan, assemble_log, doubts_about_unit
 from robo_sim.files.robots.frame_tree import FrameTree, is_upside_down
-from robo_sim.files.robots.wheel_names import WheelNames
 
-
-def odometry_link(message: Any) -> Any:
-    """A TFMessage's link from odom to the base, or None. A robot's prefix rules it out."""
-    for link in message.transforms:
-        if link.header.frame_id.lstrip("/") == "odom" and "base" in link.child_frame_id:
-            return link
-    return None
-
-
-class Localiser:
-    """Poses in the map, from the moments at which map -> odom changed: only those carry news.
-
-    Its own stamps are post-dated, so each gets that of the odometry last heard before it.
-    """
-
-    def __init__(self, parameters: Parameters) -> None:
-        self._odom = parameters.frame_prefix + parameters.odom_frame_id
-        self._base = parameters.frame_prefix + parameters.base_frame_id
-        self._corrections: dict[str, Pose] = {}
-        # By the odometry's frame, and then by its child and whether that link is in TF.
-        self._believed: dict[str, dict[tuple[str, bool], tuple[int, Pose]]] = defaultdict(dict)
-        self._found: dict[str, dict[tuple[str, bool], dict[int, Pose]]] = defaultdict(dict)
-
-    def take(self, message: Any) -> None:
-        """A TFMessage, or an Odometry in case TF lacks that link."""
-        in_tf = hasattr(message, "transforms")
-        for link in message.transforms if in_tf else [message]:
-            parent, child = link.header.frame_id.lstrip("/"), link.child_frame_id.lstrip("/")
-            if not (self._is_odom(parent) or self._is_odom(child)):
-                continue
-            pose = Pose(*pose_in(link))
-            if not math.isfinite(sum(pose)):
-                continue
-            if not self._is_odom(child):
-                self._believed[parent][child, in_tf] = (stamp_in(link.header), pose)
-            elif pose != self._corrections.get(child):
-                self._corrections[child] = pose
-                for key, (stamp, belief) in self._believed[child].items():
-                    self._found[child].setdefault(key, {})[stamp] = compose(pose, belief)
-
-    def rows(self, origin: int, warn: Warn) -> Floats:
-        """Time since `origin`, x, y and unwrapped yaw."""
-        frames = [self._odom] if self._odom in self._found else list(self._found)
-        found: dict[int, Pose] = {}
-        if len(frames) > 1:
-            warn(f"TF has {' and '.join(frames)}; choose one with frame_prefix and odom_frame_id")
-        elif frames:
-            links = self._found[frames[0]]
-            found = links[
-                max(links, key=lambda key: ("base" in key[0] or key[0] == self._base, key[1]))
-            ]
-        rows = np.reshape(
-            [((stamp - origin) * 1e-9, *pose) for stamp, pose in sorted(found.items())], (-1, 4)
-        )
-        rows[:, 3] = np.unwrap(rows[:, 3])
-        return rows
-
-    def _is_odom(self, frame: str) -> bool:
-        return frame == self._odom or "odom" in frame.rpartition("/")[2]
-
-
-IMU_NAMES = ("imu", "imu/data", "imu/data_raw")
-_ENOUGH_ODOM = (5.0, 6.0)  # m and rad, which show its sizes well
-_POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
+_POSE_TYPES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
+_ENOUGH_DISTANCE, _ENOUGH_TURN = 5.0, 6.0  # m and rad, to identify an odometry's wheel sizes
 
 
 class ClockError(InputError):
-    """One reference is on another clock than the wheels. The bag's others may still serve."""
+    """One reference is on another clock than the wheels. The bag's others may still be usable."""
 
     def __init__(self, message: str, reference: str) -> None:
         super().__init__(message)
@@ -103,7 +39,7 @@ class ClockError(InputError):
 
 
 class Topics(NamedTuple):
-    """What the user chose; empty for the usual ones."""
+    """The values of the --*-topic options; empty for the default."""
 
     ticks: str = ""
     truth: str = ""
@@ -114,174 +50,223 @@ class Topics(NamedTuple):
 def read_bag(
     path: Path,
     parameters: Parameters,
-    chosen: Topics,
+    requested: Topics,
     references: Sequence[str] | None = None,
     *,
     with_scans: bool = False,
     with_odom: bool = False,
 ) -> Log:
-    """Read wheels, truth and gyro; for a calibration, the first of `references` that it has.
+    """Read wheels, ground truth and gyro; for a calibration, the first of `references` present.
 
-    `with_scans` adds any scans to the truth.
+    `with_scans` reads any scans beside the ground truth, and `with_odom` the recorded odometry.
     """
     with open_bag(path) as bag:
-        wheels = find_wheels(bag, chosen.ticks, WheelNames(*wheel_joints(parameters)), chosen.truth)
-        finders = {
-            "pose": lambda: bag.topic(_POSES, chosen.truth, ("ground_truth",), "--truth-topic"),
-            "scan": lambda: bag.topic(
-                ("LaserScan",), chosen.scan, ("scan",), "--scan-topic", or_only=True
-            ),
-            "tf": lambda: bag.topic(TF_TYPES, "", ("tf",), "a filtered copy"),
-            "gyro": lambda: bag.topic(("Imu",), chosen.imu, IMU_NAMES, "--imu-topic", or_only=True),
-        }
-        geometry = WheelGeometry.of(parameters)
+        wheels = find_wheels(bag, parameters, requested.ticks, requested.truth)
+        geometry, topics = WheelGeometry.of(parameters), {}
         if references is None:
-            topics = {
-                "pose": finders["pose"](),
-                "gyro": finders["gyro"]() if parameters.use_gyro else "",
-                "scan": finders["scan"]() if with_scans else "",
-            }
-            if chosen.imu and not parameters.use_gyro:
-                bag.notes.append(f"{path}: --imu-topic is not used, because use_gyro is false")
-            # So that replaying with a calibration shows what it would have done.
-            geometry = WheelGeometry(
-                parameters.wheel_radius, parameters.wheel_radius, parameters.wheel_separation
-            )
+            roles = {"pose": True, "gyro": parameters.use_gyro, "scan": with_scans}
+            for role, is_used in roles.items():
+                topics[role] = find_sensor_topic(bag, role, requested) if is_used else ""
+            if requested.imu and not parameters.use_gyro:
+                bag.warn("--imu-topic is not used, because use_gyro is false")
+            # Without multipliers, so that replaying with a calibration shows its effect.
+            radius = parameters.wheel_radius
+            geometry = WheelGeometry(radius, radius, parameters.wheel_separation)
         else:
-            topics = {}
             for reference in references:
-                topics[reference] = finders[reference]()
-                if topics[reference] and reference != "tf":  # which may not hold map -> odom
+                topics[reference] = find_sensor_topic(bag, reference, requested)
+                if topics[reference] and reference != "tf":  # which may lack map -> odom
                     break
             if with_scans and topics.get("pose"):
-                with contextlib.suppress(InputError):  # which of several lidars is unclear
-                    topics["scan"] = finders["scan"]()
-        topics["odom"] = odom_beside(bag, wheels, chosen.truth) if with_odom else ""
-        return _read(bag, parameters, geometry, wheels, topics)
+                with contextlib.suppress(InputError):  # several lidars; the scans are optional
+                    topics["scan"] = find_sensor_topic(bag, "scan", requested)
+        topics["odom"] = find_odom_topic(bag, wheels, requested.truth) if with_odom else ""
+        return _read_log(bag, parameters, geometry, wheels, topics)
 
 
-def read_wheels_and_odom(path: Path, parameters: Parameters, chosen: Topics) -> Log:
-    """Only until the robot has driven and turned enough. Raises InputError if it lacks either."""
+def read_wheels_and_odom(path: Path, parameters: Parameters, requested: Topics) -> Log:
+    """Read wheels and odom until the robot has driven and turned enough. Both must exist."""
     with open_bag(path) as bag:
-        wheels = find_wheels(bag, chosen.ticks, WheelNames(*wheel_joints(parameters)), chosen.truth)
-        if not (odom := odom_beside(bag, wheels, chosen.truth)):
+        wheels = find_wheels(bag, parameters, requested.ticks, requested.truth)
+        if not (odom := find_odom_topic(bag, wheels, requested.truth)):
             raise InputError(f"{path}: has no odom beside its wheels")
         geometry = WheelGeometry.of(parameters)
-        return _read(bag, parameters, geometry, wheels, {"odom": odom}, _ENOUGH_ODOM)
+        return _read_log(bag, parameters, geometry, wheels, {"odom": odom}, stop_early=True)
 
 
-def _read(
+def find_sensor_topic(bag: Bag, role: str, requested: Topics) -> str:
+    """Return the topic for "pose", "scan", "gyro" or "tf", or "" if the bag has none."""
+    types, topic, default_names, option = {
+        "pose": (_POSE_TYPES, requested.truth, ["ground_truth"], "--truth-topic"),
+        "scan": (("LaserScan",), requested.scan, ["scan"], "--scan-topic"),
+        "gyro": (("Imu",), requested.imu, ["imu", "imu/data", "imu/data_raw"], "--imu-topic"),
+        "tf": (TF_TYPES, "", ["tf"], "a filtered copy"),
+    }[role]
+    return bag.find_topic(types, topic, default_names, option, any_name=role in ("scan", "gyro"))
+
+
+def _read_log(
     bag: Bag,
     parameters: Parameters,
     geometry: WheelGeometry,
     wheels: WheelSource,
     topics: dict[str, str],
-    enough: tuple[float, float] = (math.inf, math.inf),
+    *,
+    stop_early: bool = False,
 ) -> Log:
-    name, ticks = bag.name, " and ".join(wheels.topics)
-    truth, imu = topics.get("pose", ""), topics.get("gyro", "")
-    faults: dict[str, str] = {}  # the first of each kind
-
-    def note(warning: str) -> None:
-        faults.setdefault(warning[:30], f"{name}: {warning}")
-
-    source, pairing = BagWheels(bag, wheels, parameters, geometry, note), GyroPairing(note)
-    localiser, mounts = Localiser(parameters), FrameTree()
-    statics = bag.named(TF_TYPES, "tf_static") if topics.get("scan") else []
-    located = [topics["tf"], *bag.named(("Odometry",), "odom")] if topics.get("tf") else []
-    readings: list[Reading] = []
-    poses: list[tuple[float, ...]] = []
-    scans: list[Scan] = []
-    odometry: list[tuple[float, ...]] = []
+    """Read the wheels and `topics`, which are keyed by role, in one pass through the bag."""
+    name, wheel_topics = bag.name, " and ".join(wheels.topics)
+    truth, imu, lidar, tf, odom = (
+        topics.get(r, "") for r in ("pose", "gyro", "scan", "tf", "odom")
+    )
+    reader, pairing = WheelReader(bag, wheels, parameters, geometry), GyroPairing(bag.warn_once)
+    map_poses, static_frames = _MapPoses(parameters), FrameTree()
+    static_topics = bag.topics_named("tf_static", *TF_TYPES) if lidar else []
+    map_topics = [tf, *bag.topics_named("odom", "Odometry")] if tf else []
+    readings, scans = list[Reading](), list[Scan]()
+    poses, odometry = list[tuple[float, ...]](), list[tuple[float, ...]]()
     driven = turned = 0.0
-    is_odometry = "odom" in truth.rpartition("/")[2]
+    truth_is_odometry = "odom" in truth.rpartition("/")[2]
     origin = None  # subtracted while the stamps are still exact integers
-    for topic, stamp, message in bag.messages(wheels.topics, *topics.values(), *statics, *located):
-        if topic in located:
-            localiser.take(message)
-        elif topic in statics:
-            mounts.take(message)
+    other_topics = (*topics.values(), *static_topics, *map_topics)
+    for topic, stamp, message in bag.stamped_messages(wheels.topics, *other_topics):
+        if topic in map_topics:
+            map_poses.update(message)
+        elif topic in static_topics:
+            static_frames.take(message)
         if bag.types[topic] in TF_TYPES:
-            if topic != topics.get("odom") or not (message := odometry_link(message)):
+            if topic != odom or not (message := _odom_transform(message)):
                 continue
-            stamp = stamp_in(message.header)
+            stamp = stamp_ns(message.header)
         origin = stamp if origin is None else origin
-        if topic in wheels.topics and (reading := source.take(topic, stamp - origin, message)):
+        stamp -= origin
+        if topic in wheels.topics and (reading := reader.update(topic, stamp, message)):
             readings += pairing.add_ticks(reading) if imu else [reading]
-        if topic == topics.get("odom") and math.isfinite(sum(pose := pose_in(message))):
-            before = odometry[-1][1:] if odometry else pose
-            driven += math.dist(pose[:2], before[:2])
-            turned += abs(turn := wrap(pose[2] - before[2]))
-            odometry.append(((stamp - origin) * 1e-9, *pose[:2], before[2] + turn))
-            if driven > enough[0] and turned > enough[1]:
+        if topic == odom and math.isfinite(sum(pose := planar_pose(message))):
+            previous = odometry[-1][1:] if odometry else pose
+            driven += math.dist(pose[:2], previous[:2])
+            turned += abs(turn := wrap(pose.yaw - previous[2]))
+            odometry.append((stamp * 1e-9, pose.x, pose.y, previous[2] + turn))
+            if stop_early and driven > _ENOUGH_DISTANCE and turned > _ENOUGH_TURN:
                 break
         if topic == truth:
-            poses.append(((stamp - origin) * 1e-9, *pose_in(message)))
-            is_odometry |= message.header.frame_id.endswith("odom")
+            poses.append((stamp * 1e-9, *planar_pose(message)))
+            truth_is_odometry |= message.header.frame_id.endswith("odom")
         elif topic == imu:
-            readings += pairing.add_imu(stamp - origin, message)
-        elif topic == topics.get("scan"):
-            scans.append(_scan((stamp - origin) * 1e-9, message))
-    if source.is_odometry:
-        note(
-            f"the wheels are worked out from {ticks}, so multipliers correct that odometry; if its "
-            "heading comes from a gyro, as a TurtleBot3's does, they say nothing of the real track"
+            readings += pairing.add_imu(stamp, message)
+        elif topic == lidar:
+            scans.append(_convert_scan(stamp * 1e-9, message))
+    if wheels.is_odometry:
+        bag.warn_once(
+            f"the wheels are worked out from {wheel_topics}, so multipliers correct that odometry; "
+            "if its heading comes from a gyro, as a TurtleBot3's does, they say nothing of the "
+            "real track"
         )
     readings += pairing.flush()
     if not readings:
-        raise InputError(next(iter(faults.values()), f"{name}: {ticks} never has both wheels"))
+        fallback = f"{name}: {wheel_topics} never has both wheels"
+        raise InputError(next(iter(bag.message_faults.values()), fallback))
     if len(readings) > 1 and readings[0].stamp == readings[-1].stamp:
-        raise InputError(f"{name}: the messages on {ticks} all carry the same stamp")
-    localised = localiser.rows(origin or 0, note)
-    notes = [*dict.fromkeys(bag.notes), *faults.values()]
+        raise InputError(f"{name}: the messages on {wheel_topics} all carry the same stamp")
+
+    in_map = map_poses.trajectory(origin or 0, bag.warn_once)
     table: Floats = np.array(readings, dtype=float)
+    time, counts, warnings = table[:, 0] * 1e-9, table[:, 1:3], bag.all_warnings()
     if not wheels.in_radians:
-        notes += doubts_about_unit(name, table[:, 1:3], parameters)
-    time = table[:, 0] * 1e-9
-    for reference, rows in (("pose", poses), ("scan", scans), ("tf", localised.tolist())):
+        warnings += doubts_about_unit(name, counts, parameters)
+    for reference, rows in (("pose", poses), ("scan", scans), ("tf", in_map.tolist())):
         stamps = [row[0] for row in rows]
         if stamps and (min(stamps) > time.max() or max(stamps) < time.min()):
             cause = (
                 f"{name}: the stamps on {topics[reference]} are {stamps[0] - time[0]:.4g} s from "
-                f"those on {ticks}, so the two never overlap; they must share a clock"
+                f"those on {wheel_topics}, so the two never overlap; they must share a clock"
             )
-            if not (reference == "scan" and poses):  # beside a truth, scans are only an extra
+            if not (reference == "scan" and poses):  # beside ground truth, scans are optional
                 raise ClockError(cause, reference)
-            notes.append(f"the scans are left out: {cause}")
+            warnings.append(f"the scans are left out: {cause}")
             scans = []
-    if scans and is_upside_down(mounts.in_root(scans[0].frame)):
+    if scans and is_upside_down(static_frames.in_root(scans[0].frame)):
         scans = [scan.mirrored() for scan in scans]
-    log = assemble_log(
-        name,
-        time,
-        table[:, 1:3],
-        np.array(poses) if poses else None,
-        table[:, 3] if imu else None,
-        notes=notes,
-        in_radians=wheels.in_radians,
-    )
+    true_poses, gyro = np.array(poses) if poses else None, table[:, 3] if imu else None
     return replace(
-        log,
-        localised=localised - (time[0], 0.0, 0.0, 0.0),
+        assemble_log(name, time, counts, true_poses, gyro, notes=warnings),
+        localised=in_map - (time[0], 0.0, 0.0, 0.0),
         odometry=np.reshape(sorted(odometry), (-1, 4)) - (time[0], 0.0, 0.0, 0.0),
         scans=[scan._replace(time=scan.time - time[0]) for scan in scans],
-        poses_are_odometry=is_odometry,
-        from_odometry=source.is_odometry,
+        in_radians=wheels.in_radians,
+        poses_are_odometry=truth_is_odometry,
+        from_odometry=wheels.is_odometry,
     )
 
 
-def _scan(time: float, message: Any) -> Scan:
-    """Drivers write 0, NaN, inf or range_max where nothing came back."""
+def _odom_transform(message: Any) -> Any:
+    """Return a TFMessage's odom -> base transform, or None. A prefixed odom doesn't count."""
+    for transform in message.transforms:
+        if transform.header.frame_id.lstrip("/") == "odom" and "base" in transform.child_frame_id:
+            return transform
+    return None
+
+
+def _convert_scan(time: float, message: Any) -> Scan:
+    """Convert a LaserScan. No return, which drivers send as 0, inf or range_max, becomes NaN."""
     ranges = np.asarray(message.ranges, dtype=np.float32)
     returned = (ranges > max(message.range_min, 0.01)) & (ranges < (message.range_max or math.inf))
-    sweeps = 0.0 < message.time_increment * len(ranges) < 1.0
-    turn_time = message.scan_time if 0.0 < message.scan_time < 1.0 else 0.0
+    is_timed = 0.0 < message.time_increment * len(ranges) < 1.0
+    period = message.scan_time if 0.0 < message.scan_time < 1.0 else 0.0
     return Scan(
         time,
         message.angle_min,
         message.angle_increment,
-        message.time_increment if sweeps else turn_time * abs(message.angle_increment) / math.tau,
+        message.time_increment if is_timed else period * abs(message.angle_increment) / math.tau,
         np.where(returned, ranges, np.float32("nan")),
         message.header.frame_id,
-        sweeps,
+        is_timed,
     )
+
+
+class _MapPoses:
+    """Collects the robot's poses in the map frame, one for each change of map -> odom.
+
+    Localizers post-date that transform, so a pose gets the stamp of the latest odometry instead.
+    """
+
+    def __init__(self, parameters: Parameters) -> None:
+        self._odom = parameters.frame_prefix + parameters.odom_frame_id
+        self._base = parameters.frame_prefix + parameters.base_frame_id
+        self._map_to_odom: dict[str, Pose] = {}
+        # Keyed by the odom frame, and then by its child frame and whether TF is the source.
+        self._odom_poses: dict[str, dict[tuple[str, bool], tuple[int, Pose]]] = defaultdict(dict)
+        self._map_poses: dict[str, dict[tuple[str, bool], dict[int, Pose]]] = defaultdict(dict)
+
+    def update(self, message: Any) -> None:
+        """Process a TFMessage, or an Odometry in case TF lacks odom -> base."""
+        in_tf = hasattr(message, "transforms")
+        for transform in message.transforms if in_tf else [message]:
+            parent = transform.header.frame_id.lstrip("/")
+            child = transform.child_frame_id.lstrip("/")
+            is_relevant = self._is_odom_frame(parent) or self._is_odom_frame(child)
+            if not (is_relevant and math.isfinite(sum(pose := planar_pose(transform)))):
+                continue
+            if not self._is_odom_frame(child):
+                self._odom_poses[parent][child, in_tf] = (stamp_ns(transform.header), pose)
+            elif pose != self._map_to_odom.get(child):
+                self._map_to_odom[child] = pose
+                for key, (stamp, odom_pose) in self._odom_poses[child].items():
+                    self._map_poses[child].setdefault(key, {})[stamp] = compose(pose, odom_pose)
+
+    def trajectory(self, origin: int, warn: Warn) -> Floats:
+        """Return rows of seconds since `origin`, x, y and unwrapped yaw."""
+        frames = [self._odom] if self._odom in self._map_poses else list(self._map_poses)
+        if len(frames) > 1:
+            warn(f"TF has {' and '.join(frames)}; choose one with frame_prefix and odom_frame_id")
+        if len(frames) != 1:
+            return np.empty((0, 4))
+        children = self._map_poses[frames[0]]
+        best = max(children, key=lambda key: ("base" in key[0] or key[0] == self._base, key[1]))
+        poses = sorted(children[best].items())
+        rows = np.array([((stamp - origin) * 1e-9, *pose) for stamp, pose in poses])
+        rows[:, 3] = np.unwrap(rows[:, 3])
+        return rows
+
+    def _is_odom_frame(self, frame: str) -> bool:
+        return frame == self._odom or "odom" in frame.rpartition("/")[2]

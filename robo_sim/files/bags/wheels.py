@@ -1,238 +1,208 @@
-"""Which topics and joints of a bag hold its wheels."""
+"""Finds a bag's wheel data (joint states, two counters or an odometry), and reads it."""
 
 import math
 import posixpath
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from robo_sim.core.errors import InputError, Warn
+from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose, arc, wrap, yaw_of_quaternion
 from robo_sim.core.kinematics import Reading, WheelGeometry, wheel_motion
 from robo_sim.core.odometry.joints import JointReader
-from robo_sim.core.parameters import Parameters
-from robo_sim.files.bags.reader import COUNTERS, Bag
+from robo_sim.core.parameters import Parameters, wheel_joints
+from robo_sim.files.bags.reader import (
+    COUNTER_TYPES,
+    HEAD_MESSAGES,
+    TF_TYPES,
+    AmbiguousSourceError,
+    Bag,
+)
 from robo_sim.files.robots.wheel_names import WheelNames, wheels_among
 
-TF_TYPES = ("TFMessage", "tfMessage")
-_FLAG = "--ticks-topic"
-_USUAL_JOINTS = ("encoder_ticks", "joint_states")
-# Commands, speeds and range finders come as left and right integers too.
-_A_COUNT = re.compile(r"tick|enc|count|pulse|(wheel|wheel_[lr]\w*|/left|/right)$", re.IGNORECASE)
-_NO_COUNT = re.compile(
-    r"(pwm|cmd|command|target|vel|speed|rpm|rate|per_s)[^/]*(/\w+)?$", re.IGNORECASE
+_OPTION = "--ticks-topic"
+_DEFAULT_JOINT_TOPICS = ("encoder_ticks", "joint_states")
+_COUNTER_NAME = re.compile(r"(?i)tick|enc|count|pulse|(wheel|wheel_[lr]\w*|/left|/right)$")
+# Commands and speeds come as left and right integers too.
+_NON_COUNTER_NAME = re.compile(
+    r"(?i)(pwm|cmd|command|target|vel|speed|rpm|rate|per_s)[^/]*(/\w+)?$"
 )
-_A_COMMAND = re.compile(r"cmd|command|target|desired|goal|setpoint", re.IGNORECASE)
-_A_TRUTH = re.compile(r"truth|mocap|vicon|optitrack|gps|gnss", re.IGNORECASE)
-ENOUGH_MESSAGES = 200  # to have heard each publisher on a topic, even a slow one beside a fast one
-_LEAST_MOTION = 0.01  # in metres, or in a quaternion's parts; a standing odometry drifts less
-
-
-class SeveralWheelsError(InputError):
-    """The bag has more than one drive, and the user must choose."""
+_COMMAND_NAME = re.compile(r"(?i)cmd|command|target|desired|goal|setpoint")
+_GROUND_TRUTH_NAME = re.compile(r"(?i)truth|mocap|vicon|optitrack|gps|gnss")
+_MIN_MOTION = 0.01  # in meters or quaternion components; an odometry at rest drifts less
+_JOINT_PARAMETERS = "the parameters left_wheel_joint and right_wheel_joint, or the *_wheel_names"
 
 
 class WheelSource(NamedTuple):
-    """One topic, or the left counter's and the right one's. A counter's name is its topic."""
+    """Where the wheel data is: one topic, or two counters whose topics serve as joint names."""
 
     topics: list[str]
     names: WheelNames
     in_radians: bool
+    is_odometry: bool = False
 
 
-class HeardJoints:
-    """The joints on one topic, and those of them that have moved so far."""
+class _JointSurvey:
+    """The joints on one JointState topic, read until all wheels have moved."""
 
-    def __init__(self, topic: str, expected: WheelNames) -> None:
-        self.topic, self._expected = topic, expected
-        self.first: dict[str, float] = {}  # each joint's position
-        self.moved: set[str] = set()
-        self.are_whole = True  # as counts are, and angles are not
+    def __init__(self, bag: Bag, topic: str, expected: WheelNames) -> None:
+        self.topic, self.expected = topic, expected
+        self.first_positions: dict[str, float] = {}
+        self.all_integers = True  # as counts are, and angles are not
+        self._moved: set[str] = set()
+        for count, (_, _, message) in enumerate(bag.stamped_messages([topic]), 1):
+            self._update(message)
+            wheels = self.wheel_candidates(moving=False) if count % HEAD_MESSAGES == 0 else []
+            if wheels and all(self._moved.issuperset(left + right) for left, right in wheels):
+                break
 
-    def take(
-        self, names: Sequence[str], positions: Sequence[float], velocities: Sequence[float]
-    ) -> None:
-        """One message. As for the odometry, a velocity counts only where no position does."""
-        for index, name in enumerate(names):
+    def _update(self, message: Any) -> None:
+        """Record which joints move. As in the odometry, velocity counts only without a position."""
+        for index, name in enumerate(message.name):
             position, velocity = (
-                float(values[index])
-                if index < len(values) and math.isfinite(values[index])
-                else 0.0
-                for values in (positions, velocities)
+                float(array[index]) if index < len(array) and math.isfinite(array[index]) else 0.0
+                for array in (message.position, message.velocity)
             )
-            if position != self.first.setdefault(name, position) or (velocity and not position):
-                self.moved.add(name)
-                self.are_whole &= (position or velocity).is_integer()
+            first = self.first_positions.setdefault(name, position)
+            if position != first or (velocity and not position):
+                self._moved.add(name)
+                self.all_integers &= (position or velocity).is_integer()
 
-    def wheels(self, *, moving: bool) -> list[WheelNames]:
-        """The candidates. An axle without encoders stays at zero, and would halve the mean."""
-        left, right = self._expected
-        is_heard = self.first.keys() >= {*left, *right}
-        is_expected = is_heard and (not moving or not self.moved.isdisjoint(left + right))
-        if is_expected and len(left) != len(right):
-            return [self._expected]
-        found = []
-        for wheels in [self._expected] if is_expected else wheels_among(self.first):
-            axles = [
-                pair for pair in zip(*wheels, strict=True) if not moving or self.moved & {*pair}
-            ]
-            found += [WheelNames(*zip(*axles, strict=True))] if axles else []
-        return found
+    def wheel_candidates(self, *, moving: bool) -> list[WheelNames]:
+        """Return the sets of joints that could be the wheels; with `moving`, only axles that move.
+
+        An axle without encoders stays at zero, and would halve a skid-steer's mean.
+        """
+        left, right = self.expected
+        is_present = self.first_positions.keys() >= {*left, *right}
+        use_expected = is_present and (not moving or not self._moved.isdisjoint(left + right))
+        if use_expected and len(left) != len(right):
+            return [self.expected]
+        candidates = []
+        for wheels in [self.expected] if use_expected else wheels_among(self.first_positions):
+            axles = zip(*wheels, strict=True)
+            if kept := [axle for axle in axles if not moving or self._moved & {*axle}]:
+                candidates.append(WheelNames(*zip(*kept, strict=True)))
+        return candidates
 
 
-def find_wheels(bag: Bag, given: str, expected: WheelNames, truth: str = "") -> WheelSource:
-    """What `given` names; else joints that move, two counters, or an odometry that isn't `truth`.
+def find_wheels(bag: Bag, parameters: Parameters, requested: str, truth_topic: str) -> WheelSource:
+    """Choose the requested topic, else moving joints, two counters, or an odometry, in that order.
 
-    `expected` are the joints that the parameters name. A choice of others goes into the notes.
+    A choice of other joints than the parameters name adds a warning to the bag.
     """
-    if "," in given:
-        topics = [
-            bag.topic(tuple(COUNTERS), name.strip(), (), _FLAG) for name in given.split(",", 1)
-        ]
-        return _counter_source(topics)
-    if given:
-        topic = bag.topic(("JointState", "Odometry"), given, (), _FLAG)
+    expected = WheelNames(*wheel_joints(parameters))
+    if "," in requested:
+        names, types = requested.split(",", 1), tuple(COUNTER_TYPES)
+        return _counter_source(*(bag.find_topic(types, n.strip(), (), _OPTION) for n in names))
+    if requested:
+        topic = bag.find_topic(("JointState", "Odometry"), requested, (), _OPTION)
         if bag.types[topic] == "Odometry":
-            return WheelSource([topic], expected, in_radians=True)
-        heard = [_listen(bag, topic, expected)]
-        source = _joint_source(bag, heard, expected, moving=True) or _idle(bag, heard, expected)
+            return WheelSource([topic], expected, in_radians=True, is_odometry=True)
+        surveys = [_JointSurvey(bag, topic, expected)]
+        source = _joint_source(bag, surveys, moving=True) or _idle_joint_source(bag, surveys)
         return source._replace(in_radians=topic.endswith("joint_states"))
 
-    heard, (left, right) = [], _counters(bag)
-    for topics in joint_topics(bag):
-        if len(left) == len(right) == 1 and not topics[0].endswith(_USUAL_JOINTS):
+    surveys, (left, right) = [], _counter_topics(bag)
+    has_counters = len(left) == len(right) == 1
+    for topics in joint_topic_groups(bag):
+        if has_counters and not topics[0].endswith(_DEFAULT_JOINT_TOPICS):
             break
-        heard += [_listen(bag, topic, expected) for topic in topics]
-        if found := _joint_source(bag, heard, expected, moving=True):
-            return found
-    if len(left) == len(right) == 1:
-        source = _counter_source(left + right)
-    elif not (left or right) and (odometry := _odometry(bag, truth)):
-        source = WheelSource([odometry], expected, in_radians=True)
-        if heard and not _moves(bag, odometry):
-            return _idle(bag, heard, expected)
-    elif heard:
-        return _idle(bag, heard, expected)
+        surveys += [_JointSurvey(bag, topic, expected) for topic in topics]
+        if moving_joints := _joint_source(bag, surveys, moving=True):
+            return moving_joints
+    odom = "" if left or right else bag.single_topic(_odom_topics(bag, truth_topic), _OPTION)
+    if has_counters:
+        source = _counter_source(*left, *right)
+    elif odom and (not surveys or _odom_moves(bag, odom)):
+        source = WheelSource([odom], expected, in_radians=True, is_odometry=True)
+    elif surveys:
+        return _idle_joint_source(bag, surveys)
     else:
-        raise (SeveralWheelsError if left and right else InputError)(
+        raise (AmbiguousSourceError if left and right else InputError)(
             f"{bag.name}: which topics hold the wheels is unclear (it has "
-            f"{', '.join(bag.types) or 'none'}); name a JointState or an Odometry with {_FLAG}, or "
-            f"two integer topics as {_FLAG} LEFT,RIGHT"
+            f"{', '.join(bag.types) or 'none'}); name a JointState or an Odometry with {_OPTION}, "
+            f"or two integer topics as {_OPTION} LEFT,RIGHT"
         )
-    for joints in heard:
-        fault = "never move" if joints.wheels(moving=False) else "hold no left and right wheel"
-        bag.notes.append(
-            f"{bag.name}: the joint states on {joints.topic} {fault}, so it takes "
-            f"{' and '.join(source.topics)}"
-        )
+    for survey in surveys:
+        has_wheels = survey.wheel_candidates(moving=False)
+        fault = "never move" if has_wheels else "hold no left and right wheel"
+        chosen = " and ".join(source.topics)
+        bag.warn(f"the joint states on {survey.topic} {fault}, so it takes {chosen}")
     return source
 
 
-def joint_topics(bag: Bag) -> list[list[str]]:
-    """The JointState topics in groups: those of each usual name, and then the others."""
-    topics = [topic for topic, kind in bag.types.items() if kind == "JointState"]
-    groups = [bag.named(("JointState",), name) for name in _USUAL_JOINTS]
-    usual = {topic for group in groups for topic in group}
-    groups.append([name for name in topics if name not in usual and not _A_COMMAND.search(name)])
+def joint_topic_groups(bag: Bag) -> list[list[str]]:
+    """Group the JointState topics by preference: each default name, then all but commands."""
+    groups = [bag.topics_named(name, "JointState") for name in _DEFAULT_JOINT_TOPICS]
+    grouped = {topic for group in groups for topic in group}
+    others = (topic for topic in bag.topics_of_type("JointState") if topic not in grouped)
+    groups.append([topic for topic in others if not _COMMAND_NAME.search(topic)])
     return list(filter(None, groups))
 
 
-def _listen(bag: Bag, topic: str, expected: WheelNames) -> HeardJoints:
-    """Only until all wheels have moved, which in most bags is soon."""
-    joints = HeardJoints(topic, expected)
-    for count, (_, _, message) in enumerate(bag.messages([topic]), 1):
-        joints.take(message.name, message.position, message.velocity)
-        wheels = joints.wheels(moving=False) if count % ENOUGH_MESSAGES == 0 else []
-        if wheels and all(joints.moved.issuperset(left + right) for left, right in wheels):
-            break
-    return joints
-
-
-def _joint_source(
-    bag: Bag, heard: list[HeardJoints], expected: WheelNames, *, moving: bool
-) -> WheelSource | None:
-    found = [(joints, names) for joints in heard for names in joints.wheels(moving=moving)]
-    found = [(joints, names) for joints, names in found if names == expected] or found
-    if not found:
+def _joint_source(bag: Bag, surveys: list[_JointSurvey], *, moving: bool) -> WheelSource | None:
+    """Choose the expected wheel joints, else the only candidates. None if there are none."""
+    candidates = [(s, names) for s in surveys for names in s.wheel_candidates(moving=moving)]
+    candidates = [(s, names) for s, names in candidates if names == s.expected] or candidates
+    if not (topic := bag.single_topic((survey.topic for survey, _ in candidates), _OPTION)):
         return None
-    if len(topics := dict.fromkeys(joints.topic for joints, _ in found)) > 1:
-        raise SeveralWheelsError(
-            f"{bag.name}: has several topics: {', '.join(topics)}; choose one with {_FLAG}"
+    if len(candidates) > 1:
+        choices = ", or ".join(str(names) for _, names in candidates)
+        raise AmbiguousSourceError(
+            f"{bag.name}: the wheels on {topic} could be {choices}; choose with {_JOINT_PARAMETERS}"
         )
-    joints, names = found[0]
-    if len(found) > 1:
-        raise SeveralWheelsError(
-            f"{bag.name}: the wheels on {joints.topic} could be "
-            f"{', or '.join(str(names) for _, names in found)}; choose with the parameters "
-            "left_wheel_joint and right_wheel_joint, or the *_wheel_names"
-        )
-    is_usual = joints.topic.endswith(_USUAL_JOINTS)
-    if names != expected or not is_usual:
-        bag.notes.append(
-            f"{bag.name}: takes {names} on {joints.topic} for the left and right wheels"
-        )
-    in_radians = joints.topic.endswith("joint_states") or not (is_usual or joints.are_whole)
-    return WheelSource([joints.topic], names, in_radians)
+    survey, names = candidates[0]
+    is_default = topic.endswith(_DEFAULT_JOINT_TOPICS)
+    if names != survey.expected or not is_default:
+        bag.warn(f"takes {names} on {topic} for the left and right wheels")
+    in_radians = topic.endswith("joint_states") or not (is_default or survey.all_integers)
+    return WheelSource([topic], names, in_radians)
 
 
-def _idle(bag: Bag, heard: list[HeardJoints], expected: WheelNames) -> WheelSource:
-    """Wheels that stand are still wheels, where nothing else moves."""
-    if source := _joint_source(bag, heard, expected, moving=False):
+def _idle_joint_source(bag: Bag, surveys: list[_JointSurvey]) -> WheelSource:
+    """Choose wheel joints that never move, as a last resort. Raises InputError without any."""
+    if source := _joint_source(bag, surveys, moving=False):
         return source
-    names = list(dict.fromkeys(name for joints in heard for name in joints.first))
+    names = dict.fromkeys(name for survey in surveys for name in survey.first_positions)
     raise InputError(
-        f"{bag.name}: {' and '.join(joints.topic for joints in heard)} has neither {expected} nor "
-        f"another left and right wheel, only {', '.join(names) or 'nothing'}; name them with the "
-        "parameters left_wheel_joint and right_wheel_joint, or the *_wheel_names"
+        f"{bag.name}: {' and '.join(survey.topic for survey in surveys)} has neither "
+        f"{surveys[0].expected} nor another left and right wheel, only "
+        f"{', '.join(names) or 'nothing'}; name them with {_JOINT_PARAMETERS}"
     )
 
 
-def _counters(bag: Bag) -> tuple[list[str], list[str]]:
-    """The integer topics that are named like a left wheel's count, and like a right one's."""
-    counters = [
-        topic
-        for topic, kind in bag.types.items()
-        if kind in COUNTERS and _A_COUNT.search(topic) and not _NO_COUNT.search(topic)
-    ]
-    left, right = (
-        [topic for topic in counters if re.search(pattern, topic.lower())]
-        for pattern in (r"left|[/_]l(wheel|_|$)", r"right|[/_]r(wheel|_|$)")
-    )
+def _counter_topics(bag: Bag) -> tuple[list[str], list[str]]:
+    """Return the integer topics named like a left encoder count, and those like a right one."""
+    integers = bag.topics_of_type(*COUNTER_TYPES)
+    counters = [t for t in integers if _COUNTER_NAME.search(t) and not _NON_COUNTER_NAME.search(t)]
+    left = [topic for topic in counters if re.search(r"(?i)left|[/_]l(wheel|_|$)", topic)]
+    right = [topic for topic in counters if re.search(r"(?i)right|[/_]r(wheel|_|$)", topic)]
     return left, right
 
 
-def _counter_source(topics: list[str]) -> WheelSource:
-    return WheelSource(topics, WheelNames((topics[0],), (topics[1],)), in_radians=False)
+def _counter_source(left_topic: str, right_topic: str) -> WheelSource:
+    names = WheelNames((left_topic,), (right_topic,))
+    return WheelSource([left_topic, right_topic], names, in_radians=False)
 
 
-def odom_beside(bag: Bag, wheels: WheelSource, truth: str) -> str:
-    """The topic with the drive's own odometry: a controller's before a filter's, or else TF."""
-    if bag.types[wheels.topics[0]] == "Odometry":
+def find_odom_topic(bag: Bag, wheels: WheelSource, truth_topic: str) -> str:
+    """Return the topic with these wheels' odometry (a controller's, a filter's or TF), or ""."""
+    if wheels.is_odometry:
         return ""
     namespace = posixpath.join(posixpath.dirname(wheels.topics[0]), "")
-    topics = _odometries(bag, truth) or bag.named(TF_TYPES, "tf")
+    topics = _odom_topics(bag, truth_topic) or bag.topics_named("tf", *TF_TYPES)
     topics = [topic for topic in topics if topic.startswith(namespace)] or topics
     deepest = [t for t in topics if t.count("/") == max(other.count("/") for other in topics)]
     return deepest[0] if len(deepest) == 1 else ""
 
 
-def _odometry(bag: Bag, truth: str) -> str:
-    if len(topics := _odometries(bag, truth)) > 1:
-        raise SeveralWheelsError(
-            f"{bag.name}: has several topics: {', '.join(topics)}; choose one with {_FLAG}"
-        )
-    return topics[0] if topics else ""
-
-
-def _odometries(bag: Bag, truth: str) -> list[str]:
-    """Those named odom, else those named after the wheels, else all that are no truth."""
+def _odom_topics(bag: Bag, truth_topic: str) -> list[str]:
+    """Return the Odometry topics named odom, else after wheels, else all; never ground truth."""
     topics = [
         topic
-        for topic, kind in bag.types.items()
-        if kind == "Odometry"
-        and topic.strip("/") != truth.strip("/")
-        and not _A_TRUTH.search(topic)
+        for topic in bag.topics_of_type("Odometry")
+        if topic.strip("/") != truth_topic.strip("/") and not _GROUND_TRUTH_NAME.search(topic)
     ]
     return (
         [topic for topic in topics if topic.rpartition("/")[2] == "odom"]
@@ -241,73 +211,64 @@ def _odometries(bag: Bag, truth: str) -> list[str]:
     )
 
 
-def _moves(bag: Bag, odometry: str) -> bool:
-    poses = (message.pose.pose for _, _, message in bag.messages([odometry]))
-    places = ((pose.position.x, pose.position.y, pose.orientation.z) for pose in poses)
-    finite = (place for place in places if math.isfinite(sum(place)))
+def _odom_moves(bag: Bag, topic: str) -> bool:
+    """Whether the pose on an Odometry topic ever leaves its first value."""
+    poses = (message.pose.pose for _, _, message in bag.stamped_messages([topic]))
+    points = ((pose.position.x, pose.position.y, pose.orientation.z) for pose in poses)
+    finite = (point for point in points if math.isfinite(sum(point)))
     first = next(finite, ())
-    return any(math.dist(place, first) > _LEAST_MOTION for place in finite)
+    return any(math.dist(point, first) > _MIN_MOTION for point in finite)
 
 
-class BagWheels:
-    """`geometry` is what an odometry in the bag is taken to have used."""
+class WheelReader:
+    """Turns a WheelSource's messages into readings. An odometry is inverted with `geometry`."""
 
     def __init__(
-        self,
-        bag: Bag,
-        source: WheelSource,
-        parameters: Parameters,
-        geometry: WheelGeometry,
-        warn: Warn,
+        self, bag: Bag, source: WheelSource, parameters: Parameters, geometry: WheelGeometry
     ) -> None:
-        self._bag, self._geometry = bag, geometry
-        self.is_odometry = bag.types[source.topics[0]] == "Odometry"
+        self._types, self._geometry = bag.types, geometry
         left, right = source.names
         self._joints = JointReader(
-            replace(parameters, left_wheel_names=left, right_wheel_names=right), warn
+            replace(parameters, left_wheel_names=left, right_wheel_names=right), bag.warn_once
         )
-        self._counts: dict[str, tuple[int, int]] = {}  # the last as sent, and without its wraps
+        self._counts: dict[str, int] = {}  # by topic, unwrapped
         self._pose: Pose | None = None
-        self._angles = (0.0, 0.0)
+        self._left_angle = self._right_angle = 0.0
 
-    def take(self, topic: str, stamp: int, message: Any) -> Reading | None:
-        """A reading, if this message completes one."""
-        kind = self._bag.types[topic]
-        if kind == "JointState":
+    def update(self, topic: str, stamp: int, message: Any) -> Reading | None:
+        """Return a reading of both wheels, if this message completes one."""
+        msgtype = self._types[topic]
+        if msgtype == "JointState":
             return self._joints.take(stamp, message.name, message.position, message.velocity)
-        if kind == "Odometry":
-            return self._from_odometry(stamp, Pose(*pose_in(message)))
-        sent, modulus = int(message.data), COUNTERS[kind]
-        before, total = self._counts.get(topic, (sent, sent))
-        total += (sent - before + modulus // 2) % modulus - modulus // 2
-        self._counts[topic] = (sent, total)
-        return self._joints.take(stamp, [topic], [total], [])
+        if msgtype == "Odometry":
+            return self._invert_odometry(stamp, planar_pose(message))
+        count, modulus = int(message.data), COUNTER_TYPES[msgtype]
+        total = self._counts.get(topic, count)
+        self._counts[topic] = total + (count - total + modulus // 2) % modulus - modulus // 2
+        return self._joints.take(stamp, [topic], [self._counts[topic]], [])
 
-    def _from_odometry(self, stamp: int, pose: Pose) -> Reading | None:
-        """The wheels' angles that would give its motion."""
+    def _invert_odometry(self, stamp: int, pose: Pose) -> Reading | None:
+        """Return the wheel angles that would bring the odometry to this pose along an arc."""
         if not math.isfinite(sum(pose)):
             return None
-        before, self._pose = self._pose or pose, pose
-        turn = wrap(pose.yaw - before.yaw)
-        chord_x, chord_y = arc(before.yaw, 1.0, turn)
-        distance = ((pose.x - before.x) * chord_x + (pose.y - before.y) * chord_y) / (
-            chord_x**2 + chord_y**2
-        )
+        previous, self._pose = self._pose or pose, pose
+        turn = wrap(pose.yaw - previous.yaw)
+        chord_x, chord_y = arc(previous.yaw, 1.0, turn)
+        projection = (pose.x - previous.x) * chord_x + (pose.y - previous.y) * chord_y
         left_radius, right_radius, track = self._geometry
-        left, right = wheel_motion(distance, turn, track)
-        self._angles = (
-            self._angles[0] + left / left_radius,
-            self._angles[1] + right / right_radius,
-        )
-        return Reading(stamp, *self._angles)
+        left, right = wheel_motion(projection / (chord_x**2 + chord_y**2), turn, track)
+        self._left_angle += left / left_radius
+        self._right_angle += right / right_radius
+        return Reading(stamp, self._left_angle, self._right_angle)
 
 
-def pose_in(message: Any) -> tuple[float, float, float]:
-    """Of any pose or transform message. A quaternion of zeros has no heading: NaN."""
+def planar_pose(message: Any) -> Pose:
+    """Return x, y and yaw of a pose or transform message. An all-zero quaternion gives NaN yaw."""
     if hasattr(message, "transform"):
-        position, turn = message.transform.translation, message.transform.rotation
+        position, rotation = message.transform.translation, message.transform.rotation
     else:
         pose = getattr(message.pose, "pose", message.pose)
-        position, turn = pose.position, pose.orientation
-    parts = (turn.x, turn.y, turn.z, turn.w)
-    return position.x, position.y, yaw_of_quaternion(*parts) if any(parts) else math.nan
+        position, rotation = pose.position, pose.orientation
+    quaternion = (rotation.x, rotation.y, rotation.z, rotation.w)
+    yaw = yaw_of_quaternion(*quaternion) if any(quaternion) else math.nan
+    return Pose(position.x, position.y, yaw)

@@ -1,1 +1,1 @@
-"""A simulated twin of a real robot: one small fit for each of its parts."""
+"""A simulated twin of a real robot, identified from its files and bags."""

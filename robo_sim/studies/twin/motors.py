@@ -1,9 +1,11 @@
-"""Fits the motors' delay, lag, gain and limits, and the command timeout, to the wheels' speeds.
+"""Fits the motors' latency, time constant, gains, limits and command timeout to the wheel speeds.
 
-All are fitted at once. Then each in turn is put back as it was, and the others are fitted anew;
-it stays back unless the parts that are held out follow the real wheels clearly worse.
+The drives are cut into segments, of which half are fitted and half held out. All parameters are
+fitted at once. Backward elimination then resets each in turn to its starting value and refits the
+others; it stays reset unless the error in the held-out segments gets clearly worse.
 """
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -15,211 +17,300 @@ from scipy.optimize import least_squares
 from robo_sim.core.geometry import Floats, clamp
 from robo_sim.core.kinematics import wheel_motion
 from robo_sim.core.parameters import Parameters, changed
-from robo_sim.studies.twin.drive import WINDOW, Drive
-from robo_sim.studies.twin.motor_model import LONGEST_DELAY, MotorModel
-from robo_sim.studies.twin.parts import Sample, Split
-from robo_sim.studies.twin.sources import Finding, rounded
+from robo_sim.physics.motors import Motors, duty_for
+from robo_sim.studies.twin.drive import WINDOW, Drive, Windows
+from robo_sim.studies.twin.sources import Estimate, round_significant
 
 Values = dict[str, Any]
 
-
-class _Range(NamedTuple):
-    low: float
-    high: float
-    step: float  # for the Jacobian; large enough to reach across a physics step
-
+SEGMENT = 4.0  # s; long enough for a motor's whole step response
+_MAX_SEGMENTS = 12  # to fit, and as many to validate; more would only take longer
+_SETTLING_TIME = 3.0  # s after which a motor's earlier speed has no effect
+_REST_SPEED = 0.002  # m/s; a slower wheel only vibrates
+_MAX_LATENCY = 1.0  # s; no one could steer a slower robot
+_MODEL_RATE = 50.0  # Hz; a fit needs no finer steps
 
 ACCELERATION, SPEED, TIMEOUT = "max_wheel_acceleration", "max_wheel_speed", "cmd_vel_timeout"
 GAIN, TURN_GAIN, LEFT_GAIN = "motor_gain", "motor_turn_gain", "left_motor_gain"
-LAG, DELAY = "motor_time_constant", "command_latency"
-# In the order in which they are put back: what few robots need goes first.
-MOTOR_VALUES = {
-    ACCELERATION: _Range(0.02, 100.0, 0.005),
-    SPEED: _Range(0.01, 50.0, 0.001),
-    TIMEOUT: _Range(0.05, 600.0, 0.02),
-    LEFT_GAIN: _Range(0.75, 1.33, 0.001),  # no wider, or it would explain away a reversed wheel
-    TURN_GAIN: _Range(0.1, 9.9, 0.003),
-    GAIN: _Range(0.1, 9.9, 0.002),
-    LAG: _Range(0.0, 2.0, 0.003),
-    DELAY: _Range(0.0, LONGEST_DELAY, 0.005),
+LAG, LATENCY = "motor_time_constant", "command_latency"
+# Lower bound, upper bound, and a finite-difference step that reaches across a physics step.
+# They are eliminated in this order: what few robots need goes first.
+MOTOR_PARAMETERS = {
+    ACCELERATION: (0.02, 100.0, 0.005),
+    SPEED: (0.01, 50.0, 0.001),
+    TIMEOUT: (0.05, 600.0, 0.02),
+    LEFT_GAIN: (0.75, 1.33, 0.001),  # no wider, or it would explain away a reversed wheel
+    TURN_GAIN: (0.1, 9.9, 0.003),
+    GAIN: (0.1, 9.9, 0.002),
+    LAG: (0.0, 2.0, 0.003),
+    LATENCY: (0.0, _MAX_LATENCY, 0.005),
 }
-_TURN_WEIGHT = 3.0  # an error in turning swings all the path ahead, and jitter hardly shows in it
-_TIMEOUTS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0)  # s, to start the fit from
-_JUST_BINDING = 0.97  # of the fastest command; a speed limit starts no higher
-_LAG_WITH_RAMP = 0.6  # of the lag that was fitted without a ramp
-_CLEARLY_WORSE = 1.02  # times the error; less is luck, or too little to matter
-_FAR_WORSE = 1.1  # the same for a limit: a false one would hinder all later drives
-_OUTLIER = 0.1  # of the usual speed; a larger error, as of a blocked robot, counts less
-_UNEXPLAINED = 0.5  # of the motion; with a larger error, something else drove the robot
+_TURN_WEIGHT = 3.0  # a turning error affects all the path ahead, and jitter hardly shows in it
+_TIMEOUT_GUESSES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0)  # s
+_MAX_SPEED_GUESS = 0.97  # of the fastest command, so that the limit is active
+_LAG_WITH_RAMP = 0.6  # of the time constant that was fitted without an acceleration limit
+_ERROR_MARGIN = 1.02  # a smaller ratio of two errors is chance, or too little to matter
+_LIMIT_ERROR_MARGIN = 1.1  # the same for a limit, as a false one would hinder all later drives
+_OUTLIER_SCALE = 0.1  # of the rms speed; larger errors, as of a blocked robot, count less
+_MAX_UNEXPLAINED = 0.5  # of the motion; with a larger error, something else drove the robot
 
 
-class UnexplainedError(Exception):
+class UnexplainedMotionError(Exception):
     """Something other than the commands drove the robot."""
 
 
-def _speed_and_turn(wheels: Floats) -> Floats:
-    left, right = wheels
-    return np.append(0.5 * (right + left), 0.5 * _TURN_WEIGHT * (right - left))
+class Sample(NamedTuple):
+    """A drive, and a selection of its windows."""
+
+    drive: Drive
+    windows: Windows
 
 
-class _Trial:
-    """How well a robot's motors follow the real wheels in some windows."""
+class Split(NamedTuple):
+    """The data for the fit and for checking it, with a Sample for each drive that has commands."""
+
+    training: list[Sample]
+    validation: list[Sample]  # the held-out segments in which the speeds change most
+    held_out: list[Sample]
+
+
+def split_drives(drives: Sequence[Drive]) -> Split | None:
+    """Divide the drives' segments into fitted and held-out ones. None unless two have motion.
+
+    They alternate in the order of how much the speeds change in them, so that both sets get
+    starts, stops and turns, whatever the drive's rhythm.
+    """
+    samples = [Sample(drive, _commanded_windows(drive)) for drive in drives if len(drive.commands)]
+    segments = []
+    for index, (drive, windows) in enumerate(samples):
+        speeds, numbers = drive.wheel_speeds(windows), windows.starts // SEGMENT
+        for number in np.unique(numbers):
+            inside = speeds[:, numbers == number]
+            is_moving = np.abs(inside).max() > _REST_SPEED
+            segments.append((is_moving, np.ptp(inside, axis=1).sum(), index, number))
+    if sum(is_moving for is_moving, *_ in segments) < 2:
+        return None
+    ranked = [(index, number) for _, _, index, number in sorted(segments, reverse=True)]
+
+    def select(chosen: Sequence[tuple[int, float]]) -> list[Sample]:
+        """Return each drive's windows in the chosen segments."""
+        return [
+            Sample(d, w.select(np.isin(w.starts // SEGMENT, [n for i, n in chosen if i == index])))
+            for index, (d, w) in enumerate(samples)
+        ]
+
+    best, rest = ranked[: 2 * _MAX_SEGMENTS], ranked[2 * _MAX_SEGMENTS :]
+    return Split(select(best[::2]), select(best[1::2]), select(best[1::2] + rest))
+
+
+def _commanded_windows(drive: Drive) -> Windows:
+    """Return the windows within one segment whose commands are known: a bag may begin mid-drive."""
+    windows, first = drive.windows(), max(drive.commands[0, 0], drive.time[0])
+    opening = Windows(np.array([first - WINDOW]), np.array([first + 0.1 * WINDOW]))
+    starts_at_rest = np.abs(drive.wheel_speeds(opening)).max() < _REST_SPEED
+    is_known = windows.starts >= first + (0.0 if starts_at_rest else _SETTLING_TIME)
+    return windows.select(is_known & (windows.starts // SEGMENT == windows.ends // SEGMENT))
+
+
+class MotorModel:
+    """The simulator's motors under recorded commands. It runs only the steps a sample needs."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._windows, commands = sample.windows, sample.drive.commands
+        starts, ends = (edges - commands[0, 0] for edges in sample.windows)
+        spans = np.column_stack((starts - _SETTLING_TIME - _MAX_LATENCY, ends)).clip(0.0)
+        seconds = np.unique([s for a, b in spans.astype(int).tolist() for s in range(a, b + 1)])
+        steps = (seconds[:, None] * _MODEL_RATE + np.arange(_MODEL_RATE)).ravel()
+        self._time = commands[0, 0] + steps / _MODEL_RATE
+
+        latest = np.searchsorted(commands[:, 0], self._time + 0.5 / _MODEL_RATE) - 1
+        self._command_ages = self._time + 0.5 / _MODEL_RATE - commands[latest, 0]
+        twists, twist_of_step = np.unique(commands[latest, 1:], axis=0, return_inverse=True)
+        self._twists, self._twist_of_step = [*twists.tolist(), [0.0, 0.0]], twist_of_step.ravel()
+        self._cached_travel = functools.lru_cache(maxsize=8)(self._simulate_travel)
+
+    def wheel_speeds(self, parameters: Parameters) -> Floats:
+        """Predict the speed that each encoder reports in each window, with a row for each wheel."""
+        # Latency only shifts the motion, so it needs no run of its own.
+        undelayed = replace(parameters, command_latency=0.0, physics_rate=_MODEL_RATE)
+        delay = parameters.command_latency + parameters.encoder_latency
+        # A step rolls at the speed of its end, so a coarser one runs ahead by half the difference.
+        if parameters.motor_time_constant:
+            delay += 0.5 / _MODEL_RATE - 0.5 / parameters.physics_rate
+        return self._windows.rates(self._time + delay, self._cached_travel(undelayed))
+
+    def _simulate_travel(self, parameters: Parameters) -> Floats:
+        """Return the distance that each wheel has rolled at the start of each step."""
+        duties = [duty_for(speed, turn_rate, parameters) for speed, turn_rate in self._twists]
+        has_expired = self._command_ages > (parameters.cmd_vel_timeout or np.inf)
+        active = np.where(has_expired, len(duties) - 1, self._twist_of_step)
+        motors, steps, previous = Motors(parameters), [0.0, 0.0], None
+        for twist in active[:-1].tolist():
+            if twist != previous:
+                motors.power(*duties[twist])
+                previous = twist
+            steps += motors.roll()
+        return np.cumsum(np.reshape(steps, (-1, 2)).T, axis=1)
+
+
+class _Objective:
+    """The error of the motor model on some samples, as a function of changes to `start`."""
 
     def __init__(self, samples: Sequence[Sample], start: Parameters) -> None:
         samples = [sample for sample in samples if len(sample.windows.starts)]
         self._models, self._start = [MotorModel(sample) for sample in samples], start
-        self.real = np.hstack([drive.speeds(windows) for drive, windows in samples])
-        self._usual_speed = math.sqrt(np.mean(self.real**2))
+        self.measured = np.hstack([drive.wheel_speeds(windows) for drive, windows in samples])
+        self._rms_speed = math.sqrt(np.mean(self.measured**2))
 
-    def misses(self, values: Values) -> Floats:
-        """In speed and in turning, all in m/s."""
+    def speed_errors(self, values: Values) -> Floats:
+        """Return each window's forward and weighted turning error, in m/s."""
         parameters = replace(self._start, **values)
-        speeds = np.hstack([model.speeds(parameters) for model in self._models])
-        return _speed_and_turn(speeds - self.real)
+        speeds = np.hstack([model.wheel_speeds(parameters) for model in self._models])
+        return _forward_and_turning(speeds - self.measured)
 
     def residuals(self, values: Values) -> Floats:
-        """The misses, shrunk so that their squares add up to a soft L1 loss."""
-        misses = self.misses(values) / (_OUTLIER * self._usual_speed)
-        residuals: Floats = misses * np.sqrt(2.0 / (1.0 + np.hypot(1.0, misses)))
-        return residuals
-
-    def is_explained_by(self, values: Values) -> bool:
-        motion = np.linalg.norm(_speed_and_turn(self.real))
-        return bool(np.linalg.norm(self.misses(values)) < _UNEXPLAINED * motion)
+        """Return the errors, scaled so that their squares add up to a soft L1 loss."""
+        errors = self.speed_errors(values) / (_OUTLIER_SCALE * self._rms_speed)
+        return np.asarray(errors * np.sqrt(2.0 / (1.0 + np.hypot(1.0, errors))))
 
     def error(self, values: Values) -> float:
+        """Return the norm of the residuals."""
         return float(np.linalg.norm(self.residuals(values)))
 
-    def best(self, values: Values, name: str, choices: Iterable[float]) -> Values:
-        """`values` with the best of these choices for one of them."""
+    def grid_search(self, values: Values, name: str, choices: Iterable[float]) -> Values:
+        """Return `values` with the best of these choices for one parameter."""
         return min((values | {name: float(choice)} for choice in choices), key=self.error)
 
     def fit(self, values: Values, free: Sequence[str]) -> Values:
-        """Least squares, starting from `values`."""
+        """Return `values` with the `free` parameters refined by least squares."""
         if not free:
             return values
-        low, high, steps = np.array([MOTOR_VALUES[name] for name in free]).T
+        low, high, steps = np.array([MOTOR_PARAMETERS[name] for name in free]).T
 
         def residuals(x: Floats) -> Floats:
             return self.residuals(values | dict(zip(free, x.tolist(), strict=True)))
 
         def jacobian(x: Floats) -> Floats:
-            here = residuals(x)
-            changes = np.column_stack([residuals(x + step) - here for step in np.diag(steps)])
+            at_x = residuals(x)
+            changes = np.column_stack([residuals(x + step) - at_x for step in np.diag(steps)])
             return np.asarray(changes / steps)
 
-        first = np.clip([values[name] for name in free], low + steps, high - steps)
-        found = least_squares(
-            residuals, first, jacobian, (low, high), ftol=3e-3, x_scale=steps, max_nfev=15
+        guess = np.clip([values[name] for name in free], low + steps, high - steps)
+        solution = least_squares(
+            residuals, guess, jacobian, (low, high), ftol=3e-3, x_scale=steps, max_nfev=15
         )
-        return values | dict(zip(free, found.x.tolist(), strict=True))
+        return values | dict(zip(free, solution.x.tolist(), strict=True))
 
 
-def motor_findings(split: Split, start: Parameters) -> tuple[dict[str, Finding], list[str]]:
-    """The values that do better than those of `start`, and why the others stay."""
-    lifted = _passed_limits(split, start)
-    start = changed(start, {name: finding.value for name, finding in lifted.items()})
-    trials = fitting, judging = _Trial(split.fitted, start), _Trial(split.judging, start)
-    drives = [drive for drive, _ in split.fitted]
-    fastest_command = _fastest_command(drives, start.wheel_separation * start.motor_turn_gain)
-    silence = max(map(_longest_silence, drives))
-    values, free = _fit_all(fitting, start, fastest_command, silence)
-    if not judging.is_explained_by(values):
-        raise UnexplainedError(
+def _forward_and_turning(wheel_speeds: Floats) -> Floats:
+    """Convert left and right wheel speeds to forward speeds, then weighted turning speeds."""
+    left, right = wheel_speeds
+    return np.append(0.5 * (right + left), 0.5 * _TURN_WEIGHT * (right - left))
+
+
+def estimate_motors(split: Split, start: Parameters) -> tuple[dict[str, Estimate], list[str]]:
+    """Return the motor parameters that beat those of `start`, and warnings about the others."""
+    lifted = _lift_exceeded_limits(_Objective(split.training, start), start)
+    start = changed(start, {name: estimate.value for name, estimate in lifted.items()})
+    training, validation = _Objective(split.training, start), _Objective(split.validation, start)
+    drives = [drive for drive, _ in split.training]
+    fastest_command = _fastest_wheel_command(drives, start.wheel_separation * start.motor_turn_gain)
+    command_gap = max(map(_longest_command_gap, drives))
+    values, free = _fit_all(training, start, fastest_command, command_gap)
+    motion = np.linalg.norm(_forward_and_turning(validation.measured))
+    if not np.linalg.norm(validation.speed_errors(values)) < _MAX_UNEXPLAINED * motion:
+        raise UnexplainedMotionError(
             "the commands don't explain how the wheels turned: did something else drive the robot, "
             "or are its wheels swapped or reversed? Record the cmd_vel that the base itself gets"
         )
 
+    def try_fixed(name: str, value: float, others: list[str]) -> Values | None:
+        """Fix one parameter, and refit the others if need be. None if that is clearly worse."""
+        margin = _LIMIT_ERROR_MARGIN if name in unlimited else _ERROR_MARGIN
+        threshold, simpler = margin * validation.error(values), values | {name: value}
+        if validation.error(simpler) > threshold:
+            simpler = training.fit(simpler, others)
+        return simpler if validation.error(simpler) <= threshold else None
+
     unlimited = {
-        ACCELERATION: Finding(0.0, "the wheels met no limit"),
-        SPEED: Finding(rounded(fastest_command), "the fastest command, which met no limit"),
-        TIMEOUT: Finding(0.0, f"it drove on through {silence:.2g} s without a command"),
+        ACCELERATION: Estimate(0.0, "the wheels met no limit"),
+        SPEED: Estimate(
+            round_significant(fastest_command), "the fastest command, which met no limit"
+        ),
+        TIMEOUT: Estimate(0.0, f"it drove on through {command_gap:.2g} s without a command"),
     }
-    found: dict[str, Finding] = {}
-    for name in MOTOR_VALUES:
+    estimates: dict[str, Estimate] = {}
+    for name in MOTOR_PARAMETERS:
         others = [other for other in free if other != name]
-        before, limitless = getattr(start, name), unlimited.get(name)
-        if simpler := _as_good(values, name, before, others, *trials):
+        initial = getattr(start, name)
+        can_lift = name in unlimited and (unlimited[name].value or math.inf) > (initial or math.inf)
+        if simpler := try_fixed(name, initial, others):
             values, free = simpler, others
-        elif (
-            limitless
-            and (limitless.value or math.inf) > (before or math.inf)
-            and (simpler := _as_good(values, name, limitless.value, others, *trials))
-        ):
-            values, free, found[name] = simpler, others, limitless
-    if judging.error({}) <= _CLEARLY_WORSE * judging.error(values):
+        elif can_lift and (simpler := try_fixed(name, unlimited[name].value, others)):
+            values, free, estimates[name] = simpler, others, unlimited[name]
+    if validation.error({}) <= _ERROR_MARGIN * validation.error(values):
         return lifted, [
             "the motors stay as they were: no other values do better on the commands that were "
             "held out. Either they are right, or the drive has too few starts, stops and turns",
         ]
 
-    found |= {name: Finding(round(values[name], 3), "the wheels' speeds") for name in free}
-    if DELAY in found:  # the simulator keeps only whole steps
-        steps = round(values[DELAY] * start.physics_rate)
-        found[DELAY] = found[DELAY]._replace(value=steps / start.physics_rate)
-    kept = ", ".join(name for name in reversed(MOTOR_VALUES) if name not in found)
-    why = f"no other value does better on the commands that were held out, so these stay: {kept}"
-    return lifted | found, [why] if kept else []
+    for name in free:
+        value = round(values[name], 3)
+        if name == LATENCY:  # the simulator delays by whole steps
+            value = round(values[name] * start.physics_rate) / start.physics_rate
+        estimates[name] = Estimate(value, "the wheels' speeds")
+    kept = ", ".join(name for name in reversed(MOTOR_PARAMETERS) if name not in estimates)
+    text = f"no other value does better on the commands that were held out, so these stay: {kept}"
+    return lifted | estimates, [text] if kept else []
 
 
-def _passed_limits(split: Split, start: Parameters) -> dict[str, Finding]:
-    """A controller's stated limits that the robot didn't keep to, each set to none."""
-    trial = _Trial(split.fitted, start)
+def _lift_exceeded_limits(objective: _Objective, start: Parameters) -> dict[str, Estimate]:
+    """Return "no limit" for each of the controller's limits that the robot didn't keep to."""
     return {
-        name: Finding((0.0, 0.0), "the wheels met no such limit")
+        name: Estimate((0.0, 0.0), "the wheels met no such limit")
         for name in ("cmd_vel_max_velocity", "cmd_vel_max_acceleration")
-        if any(getattr(start, name)) and _FAR_WORSE * trial.error({name: (0, 0)}) < trial.error({})
+        if any(getattr(start, name))
+        and _LIMIT_ERROR_MARGIN * objective.error({name: (0, 0)}) < objective.error({})
     }
 
 
-def _as_good(
-    values: Values, name: str, value: float, others: list[str], fitting: _Trial, judging: _Trial
-) -> Values | None:
-    """`values` with this one fixed, and the others fitted anew; None if that is clearly worse."""
-    margin = _FAR_WORSE if name in (ACCELERATION, SPEED, TIMEOUT) else _CLEARLY_WORSE
-    bar, simpler = margin * judging.error(values), values | {name: value}
-    if judging.error(simpler) > bar:
-        simpler = fitting.fit(simpler, others)
-    return simpler if judging.error(simpler) <= bar else None
-
-
 def _fit_all(
-    trial: _Trial, start: Parameters, fastest_command: float, silence: float
+    objective: _Objective, start: Parameters, fastest_command: float, command_gap: float
 ) -> tuple[Values, list[str]]:
-    """Also the names that the drive may tell.
+    """Fit every parameter that the drive can reveal. Returns all values, and the fitted names.
 
-    A limit that never binds has no gradient, so each starts from a value at which it does.
+    A limit that is never reached has no gradient, so each starts from a value that is reached.
     """
-    values = {name: getattr(start, name) for name in MOTOR_VALUES}
+    values = {name: getattr(start, name) for name in MOTOR_PARAMETERS}
     values |= {SPEED: fastest_command, ACCELERATION: 0.0}
-    values = trial.best(values, DELAY, np.arange(0.0, LONGEST_DELAY, 0.1))
-    free = [LEFT_GAIN, TURN_GAIN, GAIN, LAG, DELAY]
-    if timeouts := [timeout for timeout in _TIMEOUTS if timeout + WINDOW < silence]:
-        values = trial.best(values, TIMEOUT, [start.cmd_vel_timeout, 0.0, *timeouts])
-        free += [TIMEOUT] if 0.0 < values[TIMEOUT] < silence - WINDOW else []
-    values = trial.fit(values, free)
+    values = objective.grid_search(values, LATENCY, np.arange(0.0, _MAX_LATENCY, 0.1))
+    free = [LEFT_GAIN, TURN_GAIN, GAIN, LAG, LATENCY]
+    if timeouts := [timeout for timeout in _TIMEOUT_GUESSES if timeout + WINDOW < command_gap]:
+        values = objective.grid_search(values, TIMEOUT, [start.cmd_vel_timeout, 0.0, *timeouts])
+        free += [TIMEOUT] if 0.0 < values[TIMEOUT] < command_gap - WINDOW else []
+    values = objective.fit(values, free)
 
-    fastest = float(np.percentile(np.abs(trial.real).max(axis=0), 98)) / values[GAIN]
-    values[SPEED] = min(fastest, _JUST_BINDING * fastest_command)
-    values = trial.fit(values, [*free, SPEED])
+    fastest = float(np.percentile(np.abs(objective.measured).max(axis=0), 98)) / values[GAIN]
+    values[SPEED] = min(fastest, _MAX_SPEED_GUESS * fastest_command)
+    values = objective.fit(values, [*free, SPEED])
     # A ramp looks like a lag. Try those that would take about as long to reach the top speed.
-    usual = values[SPEED] * values[GAIN] / (values[LAG] + 0.1 * WINDOW)
-    ramps = usual * np.geomspace(0.05, 1.0, 7)
-    ramped = trial.best(values | {LAG: _LAG_WITH_RAMP * values[LAG]}, ACCELERATION, ramps)
-    ramped = trial.fit(ramped, [*free, SPEED, ACCELERATION])
-    if trial.error(ramped) < trial.error(values):
+    steepest = values[SPEED] * values[GAIN] / (values[LAG] + 0.1 * WINDOW)
+    ramped = values | {LAG: _LAG_WITH_RAMP * values[LAG]}
+    ramped = objective.grid_search(ramped, ACCELERATION, steepest * np.geomspace(0.05, 1.0, 7))
+    ramped = objective.fit(ramped, [*free, SPEED, ACCELERATION])
+    if objective.error(ramped) < objective.error(values):
         return ramped, [*free, SPEED, ACCELERATION]
     return values, [*free, SPEED]
 
 
-def _fastest_command(drives: Sequence[Drive], track: float) -> float:
-    """For one wheel."""
+def _fastest_wheel_command(drives: Sequence[Drive], track: float) -> float:
+    """Return the highest speed that the commands ask of a wheel, within the fit's bounds."""
     speeds, turn_rates = np.vstack([drive.commands[:, 1:] for drive in drives]).T
-    fastest = float(np.abs(wheel_motion(speeds, turn_rates, track)).max())
-    return clamp(fastest, 2.0 * MOTOR_VALUES[SPEED].low, MOTOR_VALUES[SPEED].high)
+    low, high, _ = MOTOR_PARAMETERS[SPEED]
+    return clamp(float(np.abs(wheel_motion(speeds, turn_rates, track)).max()), 2.0 * low, high)
 
 
-def _longest_silence(drive: Drive) -> float:
-    """After a command to move."""
-    waits = np.diff(drive.commands[:, 0], append=drive.time[-1])
-    return float(waits[drive.commands[:, 1:].any(axis=1)].max(initial=0.0))
+def _longest_command_gap(drive: Drive) -> float:
+    """Return the longest time without a new command, after a command to move."""
+    gaps = np.diff(drive.commands[:, 0], append=drive.time[-1])
+    return float(gaps[drive.commands[:, 1:].any(axis=1)].max(initial=0.0))

@@ -1,4 +1,7 @@
-"""Replays the recorded commands in the simulator, and holds its motion against the real one."""
+"""Validates a twin: replays the recorded commands in the simulator, and compares the motions.
+
+A motion is an array of two rows: the distance driven and the heading at each of a drive's readings.
+"""
 
 import math
 from collections.abc import Sequence
@@ -14,23 +17,25 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.studies.twin.drive import Drive, Windows
-from robo_sim.studies.twin.parts import Sample
+from robo_sim.studies.twin.motors import Sample
+from robo_sim.studies.twin.odometry import gyro_heading
 
-_CLOSE, _BETTER = 0.2, 0.8  # the twin's error: as a share of the motion, and of the error before
-_HALF_TRACK = 0.1  # m
-_LONGEST_WAIT = 30.0  # s; a pause in the recording is cut to this, since nothing is compared in it
+# A twin passes if its error is below either fraction: of the motion, or of the error before.
+_MAX_RELATIVE_ERROR, _MAX_ERROR_RATIO = 0.2, 0.8
+_HALF_TRACK = 0.1  # m; turn rates count by the wheel speeds that they give a small robot
+_MAX_PAUSE = 30.0  # s; a pause in the recording is cut to this, since nothing is compared in it
 
 
-class Match(NamedTuple):
-    """A simulated robot's errors where its commands were held out of the fit."""
+class MotionErrors(NamedTuple):
+    """A simulated robot's errors in the held-out segments."""
 
     speed_rms: float
     turn_rate_rms: float
-    worst_heading: float  # as the errors add up through those parts
+    worst_heading: float  # accumulated across those segments
 
 
-class Comparison(NamedTuple):
-    """One drive. A motion has two rows: the distance and the heading at each of its readings."""
+class DriveComparison(NamedTuple):
+    """A drive's real motion, and those simulated with the starting values and with the twin."""
 
     drive: Drive
     held_out: Windows
@@ -39,7 +44,7 @@ class Comparison(NamedTuple):
     after: Floats
 
     def heading_errors(self, motion: Floats) -> Floats:
-        """At each reading. They grow only in the parts that are held out."""
+        """Return a motion's heading error at each reading, accumulated in held-out windows only."""
         time, (starts, ends) = self.drive.time, self.held_out
         begun, ended = (np.searchsorted(edges, time[:-1], "right") for edges in (starts, ends))
         errors = np.diff(motion[1] - self.real[1])
@@ -47,61 +52,59 @@ class Comparison(NamedTuple):
 
 
 class Proof(NamedTuple):
-    """The starting values' match, and the twin's."""
+    """The errors with the starting values and with the twin, and the motions behind them."""
 
-    before: Match
-    after: Match
-    comparisons: list[Comparison]
+    before: MotionErrors
+    after: MotionErrors
+    comparisons: list[DriveComparison]
 
-    def is_convincing(self) -> bool:
+    def passes(self) -> bool:
         """Whether the twin follows the real robot closely, or at least better than before."""
-        standing = _match(self.comparisons, [0.0 * item.real for item in self.comparisons])
-        # Turn rates count by the speeds that they give the wheels of a small robot.
+        standing = _motion_errors(self.comparisons, [0.0 * item.real for item in self.comparisons])
         before, after, motion = (
-            math.hypot(match.speed_rms, _HALF_TRACK * match.turn_rate_rms)
-            for match in (self.before, self.after, standing)
+            math.hypot(errors.speed_rms, _HALF_TRACK * errors.turn_rate_rms)
+            for errors in (self.before, self.after, standing)
         )
-        return after < max(_CLOSE * motion, _BETTER * before)
+        return after < max(_MAX_RELATIVE_ERROR * motion, _MAX_ERROR_RATIO * before)
 
 
-def prove(
-    held_out: Sequence[Sample], real: Sequence[Floats], before: Parameters, after: Parameters
+def validate_twin(
+    held_out: Sequence[Sample], true: WheelGeometry, before: Parameters, after: Parameters
 ) -> Proof:
-    """`real` is the motion of each sample's drive."""
-    comparisons = [
-        Comparison(drive, windows, motion, *(replayed(drive, p) for p in (before, after)))
-        for (drive, windows), motion in zip(held_out, real, strict=True)
-    ]
+    """Compare both parameter sets with the real motion, taken from the `true` wheels and gyro."""
+    comparisons = []
+    for drive, windows in held_out:
+        left, right = drive.wheels * np.abs(true[:2])[:, None] / after.wheel_radius
+        real = np.array(body_motion(left, right, true.track))
+        if (heading := gyro_heading(drive, real[1])) is not None:
+            real[1] = heading
+        simulated = replay_commands(drive, before), replay_commands(drive, after)
+        comparisons.append(DriveComparison(drive, windows, real, *simulated))
     return Proof(
-        _match(comparisons, [item.before for item in comparisons]),
-        _match(comparisons, [item.after for item in comparisons]),
+        _motion_errors(comparisons, [item.before for item in comparisons]),
+        _motion_errors(comparisons, [item.after for item in comparisons]),
         comparisons,
     )
 
 
-def _match(comparisons: Sequence[Comparison], motions: Sequence[Floats]) -> Match:
+def _motion_errors(comparisons: list[DriveComparison], motions: list[Floats]) -> MotionErrors:
+    """Return the held-out errors of one motion for each drive, over all drives."""
     pairs = list(zip(comparisons, motions, strict=True))
-    misses = np.hstack([c.held_out.rates(c.drive.time, motion - c.real) for c, motion in pairs])
-    speed, turn_rate = np.sqrt(np.mean(misses**2, axis=1)).tolist()
-    return Match(speed, turn_rate, max(np.abs(c.heading_errors(m)).max() for c, m in pairs))
+    errors = np.hstack([c.held_out.rates(c.drive.time, motion - c.real) for c, motion in pairs])
+    speed, turn_rate = np.sqrt(np.mean(errors**2, axis=1)).tolist()
+    return MotionErrors(speed, turn_rate, max(np.abs(c.heading_errors(m)).max() for c, m in pairs))
 
 
-def real_motion(drive: Drive, geometry: WheelGeometry, nominal_radius: float) -> Floats:
-    """By the wheels, if these are their true sizes."""
-    left, right = drive.wheels * np.abs(geometry[:2])[:, None] / nominal_radius
-    return np.array(body_motion(left, right, geometry.track))
-
-
-def replayed(drive: Drive, parameters: Parameters) -> Floats:
-    """The simulator's motion on an empty plane, as sensed at the drive's readings."""
-    world = Simulation(Scenario.of(_without_luck(parameters)))
+def replay_commands(drive: Drive, parameters: Parameters) -> Floats:
+    """Simulate a drive's commands on an empty plane, and return the motion at its readings."""
+    world = Simulation(Scenario.of(_with_mean_slip(parameters)))
     robot, rate, start = world.robots[ONLY_ROBOT], parameters.physics_rate, drive.commands[0, 0]
     sensed = (drive.time - parameters.encoder_latency - start) * rate
     steps = np.rint((drive.commands[:, 0] - start) * rate).astype(int).tolist()
     commands = dict(zip(steps, drive.commands[:, 1:].tolist(), strict=True))
     stops = np.unique([*steps, *np.floor(sensed), *np.ceil(sensed)]).astype(int)
     stops, poses = stops[stops >= 0], []
-    waits = np.diff(stops, prepend=0).clip(max=round(_LONGEST_WAIT * rate))
+    waits = np.diff(stops, prepend=0).clip(max=round(_MAX_PAUSE * rate))
     for step, until in zip(stops.tolist(), np.cumsum(waits).tolist(), strict=True):
         world.advance_to(until)
         poses.append(robot.body.pose)
@@ -113,12 +116,12 @@ def replayed(drive: Drive, parameters: Parameters) -> Floats:
     return np.array([np.interp(sensed, stops, distance), np.interp(sensed, stops, yaw)])
 
 
-def _without_luck(parameters: Parameters) -> Parameters:
-    """Slip is replaced by its mean loss, so that no seed decides the comparison."""
-    kept = 1.0 - parameters.slip_probability * parameters.slip_loss
+def _with_mean_slip(parameters: Parameters) -> Parameters:
+    """Replace random slip by its mean loss, so that no seed decides the comparison."""
+    traction = 1.0 - parameters.slip_probability * parameters.slip_loss
     return replace(
         parameters,
         slip_probability=0.0,
-        left_wheel_scale=max(parameters.left_wheel_scale * kept, 0.1),
-        right_wheel_scale=max(parameters.right_wheel_scale * kept, 0.1),
+        left_wheel_scale=max(parameters.left_wheel_scale * traction, 0.1),
+        right_wheel_scale=max(parameters.right_wheel_scale * traction, 0.1),
     )

@@ -1,128 +1,198 @@
-"""Who says what about a robot, who wins, and where they disagree."""
+"""Tracks each parameter's value and source, the precedence of sources, and their conflicts."""
 
 import math
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from robo_sim.core.errors import InputError
+from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import RULES, Parameters, changed, layered
-from robo_sim.files.robots.robot_values import SCALES
+from robo_sim.files.bags.description import described_in
+from robo_sim.files.bags.encoder_log import Topics
+from robo_sim.files.bags.reader import is_bag
+from robo_sim.files.robots.robot_files import read_robot_file
+from robo_sim.files.robots.robot_values import SCALES, true_scales
 
-_SAME_STATED = 0.005  # relative; files round their numbers differently
-_SAME_MEASURED = 0.05  # relative; a measurement never hits the stated value
-_SAME_SCATTER = 0.3  # relative; a minute's drive tells noise and slip no better
-_SCATTERS = ("noise", "bias", "slip", "variance", "dropout")
-_SIDES = ("left", "right")
-_SAME_PLACE = 0.001  # m or rad, in a pose or an outline
+Layers = Sequence[tuple[str, Mapping[str, Any]]]  # each source's name, with its values
+
+NOMINAL_SIZES = ("wheel_radius", "wheel_separation")
+# In rising precedence. A file is newer than a bag's copy of it, and a controller's sizes are those
+# that the odometry really uses.
+_BAG, _URDF, _OTHER_YAML, _CONTROLLER, _OVERRIDE = range(5)
+_FILE_TOLERANCE = 0.005  # relative; files round their numbers differently
+_ESTIMATE_TOLERANCE = 0.05  # relative
+_NOISE_TOLERANCE = 0.3  # relative; a minute's drive measures noise and slip no better
+_NOISE_WORDS = ("noise", "bias", "slip", "variance", "dropout")
+_POSITION_TOLERANCE = 0.001  # m or rad, in a pose or a footprint
 
 
-class Finding(NamedTuple):
-    """A measured value, and what it was measured by."""
+class Estimate(NamedTuple):
+    """A value measured from a bag, and how it was measured, in words for the user."""
 
     value: Any
-    how: str
+    method: str
 
 
-class Claim(NamedTuple):
-    """A value and its source."""
+class _Entry(NamedTuple):
+    """One source's value for a parameter."""
 
     value: Any
     source: str
-    is_measured: bool = False
+    is_estimate: bool = False
 
 
-class Sources:
-    """Claims in rising order of precedence: the last about a parameter holds."""
+class ParameterSources:
+    """Every value that any source gave for each parameter. The last one added is in `values`."""
 
     def __init__(self) -> None:
-        self._claims: dict[str, list[Claim]] = {}
+        self._entries: dict[str, list[_Entry]] = {}
         self.values: dict[str, Any] = {}
-        self.left_out: list[str] = []  # why, for each measurement that no parameter can hold
+        self.warnings: list[str] = []  # about rejected estimates
 
-    def state(self, source: str, values: Mapping[str, Any]) -> None:
-        """What a file or an option says."""
-        self._add({name: Claim(value, source) for name, value in values.items()})
-
-    def measure(self, bags: str, findings: Mapping[str, Finding]) -> None:
-        """What these bags show."""
-        for name, (value, how) in findings.items():
-            try:
-                self._add({name: Claim(value, f"{bags}: {how}", is_measured=True)})
-            except InputError as error:
-                self.left_out.append(f"{bags}: by {how}, {error}; it is left out")
-
-    def _add(self, claims: Mapping[str, Claim]) -> None:
-        values = {name: RULES[name].check(name, claim.value) for name, claim in claims.items()}
-        # A list of joints would replace the single joint that a later source names.
-        lists = {f"{side}_wheel_names": () for side in _SIDES if f"{side}_wheel_joint" in values}
-        merged = layered(self.values, lists, values)
+    def add(self, source: str, values: Mapping[str, Any], *, is_estimate: bool = False) -> None:
+        """Validate a source's values, and let them override the earlier ones."""
+        values = {name: RULES[name].check(name, value) for name, value in values.items()}
+        # An earlier list of joints would otherwise win over the single joint of this source.
+        cleared = {
+            f"{s}_wheel_names": () for s in ("left", "right") if f"{s}_wheel_joint" in values
+        }
+        merged = layered(self.values, cleared, values)
         for name, value in merged.items():
-            if name in claims:
-                self._claims.setdefault(name, []).append(claims[name]._replace(value=value))
-            elif value != self.values.get(name, value):  # as when a footprint replaces a radius
-                replacing = next(iter(claims.values()))
-                self._claims[name].append(replacing._replace(value=value))
-        self.values = {name: merged[name] for name in RULES if name in self._claims}
+            # Other values may change too, as when a footprint replaces a radius.
+            if name in values or value != self.values.get(name, value):
+                self._entries.setdefault(name, []).append(_Entry(value, source, is_estimate))
+        self.values = {name: merged[name] for name in RULES if name in self._entries}
+
+    def add_estimates(self, bag_names: str, estimates: Mapping[str, Estimate]) -> None:
+        """Add values measured from bags. One that its parameter can't hold becomes a warning."""
+        for name, (value, method) in estimates.items():
+            try:
+                self.add(f"{bag_names}: {method}", {name: value}, is_estimate=True)
+            except InputError as error:
+                self.warnings.append(f"{bag_names}: by {method}, {error}; it is left out")
 
     def __len__(self) -> int:
-        return sum(map(len, self._claims.values()))
+        return sum(map(len, self._entries.values()))
 
     def source_of(self, name: str) -> str:
-        """Of the value that holds."""
-        return self._claims[name][-1].source
+        """Return the source of a parameter's current value."""
+        return self._entries[name][-1].source
 
     def parameters(self) -> Parameters:
-        """The robot so far."""
+        """Build Parameters from the current values. An InputError names the sources at fault."""
         try:
             return changed(Parameters(), self.values)
         except InputError as error:
-            named = [name for name in self.values if name in str(error).replace(",", " ").split()]
-            origins = "; ".join(f"{name} is from {self.source_of(name)}" for name in named)
+            names = [name for name in self.values if name in str(error).replace(",", " ").split()]
+            origins = "; ".join(f"{name} is from {self.source_of(name)}" for name in names)
             raise InputError(f"{error} ({origins})" if origins else str(error)) from None
 
-    def disagreements(self) -> list[str]:
-        """One line for each parameter."""
-        lines = []
+    def conflicts(self) -> list[str]:
+        """Return a warning for each parameter on which the sources clearly disagree."""
+        warnings = []
         for name in self.values:
-            *others, winner = self._claims[name]
-            losers = [
-                f"{as_text(claim.value)} ({claim.source})"
-                for claim in reversed(others)
-                if _differ(name, claim, winner)
+            *others, winner = self._entries[name]
+            overridden = [
+                f"{format_value(entry.value)} ({entry.source})"
+                for entry in reversed(others)
+                if _values_conflict(name, entry, winner)
             ]
-            # A scale is relative to its own source's size, so two stated ones don't compare.
-            if losers and (winner.is_measured or name not in SCALES):
-                lines.append(
-                    f"sources disagree on {name}: it takes {as_text(winner.value)} "
-                    f"({winner.source}), not {' or '.join(losers)}"
+            # A scale is relative to its own source's size, so those of two files don't compare.
+            if overridden and (winner.is_estimate or name not in SCALES):
+                warnings.append(
+                    f"sources disagree on {name}: it takes {format_value(winner.value)} "
+                    f"({winner.source}), not {' or '.join(overridden)}"
                 )
-        return lines
+        return warnings
 
 
-def _differ(name: str, one: Claim, other: Claim) -> bool:
+def _values_conflict(name: str, one: _Entry, other: _Entry) -> bool:
+    """Whether two values of a parameter differ by more than rounding or measurement error."""
     first, second = one.value, other.value
     if isinstance(first, float):
-        tolerance = _SAME_STATED
-        if one.is_measured or other.is_measured:
-            tolerance = _SAME_SCATTER if any(word in name for word in _SCATTERS) else _SAME_MEASURED
+        tolerance = _FILE_TOLERANCE
+        if one.is_estimate or other.is_estimate:
+            is_noise = any(word in name for word in _NOISE_WORDS)
+            tolerance = _NOISE_TOLERANCE if is_noise else _ESTIMATE_TOLERANCE
         return not math.isclose(first, second, rel_tol=tolerance, abs_tol=1e-9)
     if isinstance(first, tuple) and len(first) == len(second) > 0 and isinstance(first[0], float):
-        return not np.allclose(first, second, rtol=0.0, atol=_SAME_PLACE)
+        return not np.allclose(first, second, rtol=0.0, atol=_POSITION_TOLERANCE)
     return bool(first != second)
 
 
-def rounded(value: float, digits: int = 3) -> float:
-    """To the significant digits that a measurement is good for."""
+def add_files(
+    sources: ParameterSources,
+    paths: Sequence[Path],
+    topics: Topics,
+    overrides: Layers,
+    xacro_arguments: Sequence[str],
+) -> tuple[list[str], bool]:
+    """Add the files' values, ordered by file type and then by name, and `overrides` last.
+
+    Returns the readers' warnings, and whether a controller's file or an option gave the sizes.
+    """
+    files = {
+        path: described_in(path, topics) if is_bag(path) else read_robot_file(path, xacro_arguments)
+        for path in {os.path.realpath(path): path for path in sorted(paths)}.values()
+    }
+    layers: list[tuple[int, str, Mapping[str, Any]]] = []
+    for rank, path in sorted((_precedence(path, files[path].values), path) for path in files):
+        source = f"{path}: its description, TF and frames" if rank == _BAG else str(path)
+        layers.append((rank, source, files[path].values))
+    layers += [(_OVERRIDE, source, values) for source, values in overrides]
+
+    urdf_geometry, joint_limit, scaled, has_controller = None, math.inf, set[str](), False
+    for rank, source, values in layers:
+        if rank <= _URDF:
+            joint_limit = values.get("max_wheel_speed", joint_limit)
+            if "wheel_separation" in values:
+                sizes = (values.get("wheel_radius", 0.0),) * 2 + (values["wheel_separation"],)
+                urdf_geometry = WheelGeometry(
+                    *np.multiply(sizes, [values.get(n, 1) for n in SCALES])
+                )
+        elif rank == _CONTROLLER and "cmd_vel_max_velocity" in values:
+            # The wheel speed that the controller's limits imply doesn't lift the joint's own limit.
+            values = {n: v for n, v in values.items() if n != "max_wheel_speed" or v < joint_limit}
+        # Values from --set are still text.
+        nominal = {n: RULES[n].check(n, values[n]) for n in NOMINAL_SIZES if n in values}
+        has_controller |= rank >= _CONTROLLER and bool(nominal)
+        if any(values.get(name, 1.0) != 1.0 for name in MULTIPLIERS):
+            urdf_geometry = None  # a calibrated controller is more accurate than the URDF
+            sources.add(source, dict.fromkeys(scaled - values.keys(), 1.0))
+            scaled.clear()
+        elif urdf_geometry and nominal:
+            # The URDF's wheels stay the true ones, but a size from --set is meant to be true too.
+            scales = true_scales(urdf_geometry, sources.values | dict(values) | nominal)
+            scaled |= {name for name in scales if scales[name] != 1.0 and rank != _OVERRIDE}
+            changes = {name: scales[name] for name in scaled & scales.keys() - values.keys()}
+            sources.add(f"the links, over the sizes of {source}", changes)
+        sources.add(source, values)
+    return [warning for file in files.values() for warning in file.notes], has_controller
+
+
+def _precedence(path: Path, values: Mapping[str, Any]) -> int:
+    """Return a file's rank among the sources, by its type. A higher rank wins."""
+    if is_bag(path):
+        return _BAG
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return _URDF
+    return _CONTROLLER if "wheel_separation" in values else _OTHER_YAML
+
+
+def round_significant(value: float, digits: int = 3) -> float:
+    """Round to a number of significant digits."""
     return float(f"{value:.{digits}g}")
 
 
-def as_text(value: Any) -> str:
-    """A parameter's value, short and on one line."""
+def format_value(value: Any) -> str:
+    """Format a parameter's value briefly, on one line."""
     if isinstance(value, tuple):
-        return shown(f"[{', '.join(map(as_text, value))}]", str)
+        return shown(f"[{', '.join(map(format_value, value))}]", str)
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:g}" if isinstance(value, float) else shown(value, str) or '""'

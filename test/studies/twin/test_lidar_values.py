@@ -9,7 +9,7 @@ from pytest import approx
 
 from robo_sim import Parameters, Robot, run_mission
 from robo_sim.simulation.mission import snapshots_of
-from robo_sim.studies.twin.lidar import lidar_values
+from robo_sim.studies.twin.lidar import estimate_lidar
 
 from helpers import sets
 from maps import write_map
@@ -61,7 +61,7 @@ def test_a_bags_scans_give_the_true_values(cli, tmp_path, seed):
         messages = bag.messages([item for item in bag.connections if item.topic == "/scan"])
         scans = [(at * 1e-9, bag.deserialize(raw, item.msgtype)) for item, at, raw in messages]
 
-    assert lidar_values(iter(scans)) == exact | {
+    assert estimate_lidar(iter(scans)) == exact | {
         "scan_rate": approx(rate, rel=0.01),
         "scan_dropout": approx(dropout, abs=0.01),
         "scan_noise_std": approx(noise, rel=0.2),
@@ -78,7 +78,7 @@ def test_open_space_between_posts_is_no_drop_out(tmp_path, dropout):
         pixels[row : row + 4, column : column + 4] = 0
     pixels[26:58, 42:74] = 254
     posts = write_map(tmp_path / "posts.yaml", pixels, 0.05, (-2.5, -2.5, 0))
-    values = lidar_values(scans_of_a_drive(map=posts, scan_dropout=dropout))
+    values = estimate_lidar(scans_of_a_drive(map=posts, scan_dropout=dropout))
     assert values["scan_dropout"] == approx(dropout, abs=0.01)
     assert (values["scan_noise_std"], values["scan_rate"]) == (0, 10)
 
@@ -86,13 +86,13 @@ def test_open_space_between_posts_is_no_drop_out(tmp_path, dropout):
 def test_the_pixel_steps_of_a_round_room_are_no_noise(tmp_path):
     pixels = np.where(np.hypot(*np.indices((110, 110)) - 54.5) < 50, 254, 0)
     room = write_map(tmp_path / "round.yaml", pixels, 0.05, (-2.5, -2.5, 0))
-    values = lidar_values(scans_of_a_drive(map=room, scan_noise_std=0.015))
+    values = estimate_lidar(scans_of_a_drive(map=room, scan_noise_std=0.015))
     assert values["scan_noise_std"] == approx(0.015, rel=0.2)
 
 
 def test_a_clockwise_fan_is_the_same_fan_listed_backwards(standing):
     fan = {"angle_min": 1.0, "angle_increment": -math.tau / 360, "time_increment": -0.001}
-    values = lidar_values((0, message(n, row[:181], **fan)) for n, row in enumerate(standing))
+    values = estimate_lidar((0, message(n, row[:181], **fan)) for n, row in enumerate(standing))
     assert values["scan_angle_min"] == approx(1 - math.pi, abs=1e-5)
     assert values["scan_field_of_view"] == approx(math.pi, abs=1e-5)
     assert (values["scan_sweep_time"], values["scan_frame_id"]) == (0.181, "laser")
@@ -102,7 +102,7 @@ def test_a_clockwise_fan_is_the_same_fan_listed_backwards(standing):
 @pytest.mark.parametrize(("low", "high"), [(0, 100), (0, 0), (0.1, math.inf), (0.1, math.nan)])
 def test_a_maximum_that_cannot_be_meant_gives_way_to_what_was_seen(standing, low, high):
     limits = {"range_min": low, "range_max": high}
-    values = lidar_values((n, message(n, row, **limits)) for n, row in enumerate(standing))
+    values = estimate_lidar((n, message(n, row, **limits)) for n, row in enumerate(standing))
     furthest = max(row[np.isfinite(row)].max() for row in standing)
     assert (values["scan_range_min"], values["scan_range_max"]) == (low, math.ceil(furthest))
     assert values["scan_dropout"] == approx(0.05, abs=0.01)
@@ -112,7 +112,7 @@ def test_a_maximum_that_cannot_be_meant_gives_way_to_what_was_seen(standing, low
 def test_the_rate_is_not_fooled_by_a_pause_or_by_scans_sent_twice(standing, has_stamps):
     times = [0.2 * n + 30 * (n > 50) for n in range(60)]
     recorders_pace = 3 if has_stamps else 1  # as beside a slow simulator
-    values = lidar_values(
+    values = estimate_lidar(
         (recorders_pace * time + delay, message(time * has_stamps, row))
         for time, row in zip(times, standing, strict=True)
         for delay in (0, 0.01)
@@ -128,17 +128,17 @@ def test_a_long_recording_is_sampled_from_end_to_end(standing):
             row[::10] = math.inf if n >= 1500 else row[::10]
             yield 0.1 * n, message(0.1 * n, row)
 
-    assert lidar_values(scans())["scan_dropout"] == approx(0.1, abs=0.015)
+    assert estimate_lidar(scans())["scan_dropout"] == approx(0.1, abs=0.015)
 
 
 @pytest.mark.filterwarnings("error")
 def test_only_what_the_scans_show_is_given():
-    assert lidar_values([]) == lidar_values([(0, message(0, []))]) == {}
-    blind = lidar_values((n, message(n, [math.nan] * 90, range_max=0)) for n in range(9))
+    assert estimate_lidar([]) == estimate_lidar([(0, message(0, []))]) == {}
+    blind = estimate_lidar((n, message(n, [math.nan] * 90, range_max=0)) for n in range(9))
     assert (blind["scan_rate"], blind["scan_no_return"]) == (1, "nan")
     assert not {"scan_dropout", "scan_noise_std", "scan_range_max"} & blind.keys()
     nonsense = {"angle_min": -180, "angle_increment": math.nan, "time_increment": 9}
-    assert lidar_values([(0, message(0, [1.0], **nonsense))]).keys() == {
+    assert estimate_lidar([(0, message(0, [1.0], **nonsense))]).keys() == {
         "scan_beams", "scan_beams_spread", "scan_range_min", "scan_range_max", "scan_frame_id",
     }  # fmt: skip
 
@@ -147,4 +147,4 @@ def test_only_what_the_scans_show_is_given():
 def test_exact_scans_that_were_recorded_twice_keep_their_rate(delay):
     scans = list(scans_of_a_drive(map="room", scan_beams=40))
     twice = sorted(scans + [(time + delay, scan) for time, scan in scans], key=lambda row: row[0])
-    assert lidar_values(twice)["scan_rate"] == 10
+    assert estimate_lidar(twice)["scan_rate"] == 10

@@ -12,12 +12,10 @@ import numpy as np
 import pytest
 
 from robo_sim import Parameters, Robot, load_parameters
-from robo_sim.files.bags.commands import read_traffic
 from robo_sim.files.bags.encoder_log import Topics
-from robo_sim.studies.twin.drive import drive_of
-from robo_sim.studies.twin.motor_model import MotorModel
-from robo_sim.studies.twin.parts import split
-from robo_sim.studies.twin.proof import replayed
+from robo_sim.studies.twin.drive import read_bag_data, synchronize
+from robo_sim.studies.twin.motors import MotorModel, split_drives
+from robo_sim.studies.twin.proof import replay_commands
 
 from bag_writing import BagWriter
 from helpers import sets
@@ -329,18 +327,18 @@ def test_only_the_first_minutes_of_driving_are_read_however_late_they_begin(tmp_
     with BagWriter(tmp_path / "bag") as bag:
         for second in range(600):
             bag.command(second, 0.1 * (second >= 300), 0.0)
-    traffic = read_traffic(tmp_path / "bag", Parameters(), Topics())
-    assert traffic.commands[-1, 0] == pytest.approx(480)
+    data = read_bag_data(tmp_path / "bag", Parameters(), Topics())
+    assert data.commands[-1, 0] == pytest.approx(480)
 
 
 def test_the_fitted_model_is_the_simulators(cli):
     limited = Parameters(**SLUGGISH, max_wheel_speed=0.2, max_wheel_acceleration=0.4)
     limited = replace(limited, slip_probability=0.0, cmd_vel_timeout=0.3, encoder_latency=0.04)
     commands = [twist if row % 40 < 25 else None for row, twist in enumerate(teleop(120))]
-    drive = drive_of(read_traffic(Path(record("bag", commands)), limited, Topics()), limited)
-    (sample,) = split([drive]).judging
-    left, right = MotorModel(sample).speeds(limited)
-    speed, turn_rate = sample.windows.rates(drive.time, replayed(drive, limited))
+    drive = synchronize(read_bag_data(Path(record("bag", commands)), limited, Topics()), limited)
+    (sample,) = split_drives([drive]).validation
+    left, right = MotorModel(sample).wheel_speeds(limited)
+    speed, turn_rate = sample.windows.rates(drive.time, replay_commands(drive, limited))
     assert 0.5 * (left + right) == pytest.approx(speed, abs=3e-4)
     assert (right - left) / 0.15 == pytest.approx(turn_rate, abs=4e-3)
 
