@@ -1,4 +1,4 @@
-"""The twin: what it finds of simulated robots, its time against calibrate's, and real robots.
+"""Benchmarks the twin: errors on simulated and real robots, and run time against calibrate's.
 
 scripts/env python benchmarks/twin.py [FOLDER]
 
@@ -32,61 +32,65 @@ TRUE_VALUES = {
 REAL = ("turtlebot3_joints --robot turtlebot3_burger", "neato_odom")
 
 
-def timed(line: str, folder: Path) -> tuple[str, float]:
-    """A command's output and seconds."""
-    began, words = time.perf_counter(), [*ROBO_SIM, *line.split()]
-    done = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=False)
+def run_timed(line: str, folder: Path) -> tuple[str, float]:
+    """Run a robo_sim command, and return its output and its duration in seconds."""
+    start, command = time.perf_counter(), [*ROBO_SIM, *line.split()]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode > 1:
         sys.exit(done.stderr)
-    return done.stdout, time.perf_counter() - began
+    return done.stdout, time.perf_counter() - start
 
 
-def simulated_robots(folder: Path) -> None:
+def print_simulated_errors(folder: Path) -> None:
     errors: dict[str, list[float]] = {name: [] for name in TRUE_VALUES}
     for seed in range(10):
-        draw = random.Random(seed)
-        true = {name: draw.uniform(low, high) for name, (low, high, _) in TRUE_VALUES.items()}
+        rng = random.Random(seed)
+        true = {name: rng.uniform(low, high) for name, (low, high, _) in TRUE_VALUES.items()}
         settings = " ".join(f"--set {name}={value}" for name, value in true.items())
-        timed(f"{DRIVE} {settings} --set seed={seed} --bag robot{seed}", folder)
-        found = Parameters(**json.loads(timed(f"twin robot{seed} --json", folder)[0])["parameters"])
+        run_timed(f"{DRIVE} {settings} --set seed={seed} --bag robot{seed}", folder)
+        twin = Parameters(
+            **json.loads(run_timed(f"twin robot{seed} --json", folder)[0])["parameters"]
+        )
         for name, (_, _, is_relative) in TRUE_VALUES.items():
-            error = abs(getattr(found, name) - true[name])
+            error = abs(getattr(twin, name) - true[name])
             errors[name].append(error / true[name] if is_relative else error)
     rows = [("10 robots, one lap", "mean error", "worst")]
-    for name, own in errors.items():
+    for name, values in errors.items():
         form = ".2%" if TRUE_VALUES[name][2] else ".4f"
-        rows.append((name, format(math.fsum(own) / len(own), form), format(max(own), form)))
+        rows.append(
+            (name, format(math.fsum(values) / len(values), form), format(max(values), form))
+        )
     print_table(rows, numbers_right=True)
 
 
-def time_row(line: str, folder: Path) -> tuple[str, ...]:
+def run_time_row(line: str, folder: Path) -> tuple[str, ...]:
     twin, calibrate = (
-        min(timed(f"{command} {line}", folder)[1] for _ in range(2))
+        min(run_timed(f"{command} {line}", folder)[1] for _ in range(2))
         for command in ("twin", "calibrate")
     )
     return line.split()[0], f"{twin:.1f}", f"{calibrate:.1f}", f"{twin / calibrate:.2f}"
 
 
-def speed(folder: Path, real: Path | None) -> None:
+def print_run_times(folder: Path, real: Path | None) -> None:
     rows = [("", "twin (s)", "calibrate (s)", "ratio")]
     for laps, scan_rate in itertools.product((3, 30), (10, 0)):  # about one minute, and ten
         name = f"{laps}_laps" if scan_rate else f"{laps}_laps_no_scans"
         settings = f"--set laps={laps} --set scan_rate={scan_rate} --set scan_noise_std=0.01"
         # Slip would lead it into a wall.
-        timed(f"{DRIVE} {settings} --set slip_probability=0 --bag {name}", folder)
-        rows.append(time_row(name, folder))
-    print_table(rows + [time_row(line, real) for line in REAL if real], numbers_right=True)
+        run_timed(f"{DRIVE} {settings} --set slip_probability=0 --bag {name}", folder)
+        rows.append(run_time_row(name, folder))
+    print_table(rows + [run_time_row(line, real) for line in REAL if real], numbers_right=True)
 
 
-def real_robots(folder: Path) -> None:
+def print_real_errors(folder: Path) -> None:
     for line in REAL:
-        print(f"\n{line}", *timed(f"twin {line}", folder)[0].splitlines()[-3:], sep="\n")
+        print(f"\n{line}", *run_timed(f"twin {line}", folder)[0].splitlines()[-3:], sep="\n")
 
 
 if __name__ == "__main__":
     recordings = Path(sys.argv[1]) if sys.argv[1:] else None
     with tempfile.TemporaryDirectory() as scratch:
-        simulated_robots(Path(scratch))
-        speed(Path(scratch), recordings)
+        print_simulated_errors(Path(scratch))
+        print_run_times(Path(scratch), recordings)
     if recordings:
-        real_robots(recordings)
+        print_real_errors(recordings)

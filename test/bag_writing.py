@@ -8,16 +8,18 @@ START = 1_700_000_000 * 10**9
 
 
 class BagWriter:
-    """Each method records one message at this many seconds."""
+    """Writes a bag. Each topic's method records one message at a time given in seconds."""
 
     def __init__(self, path, storage="MCAP"):
         pytest.importorskip("rosbags", reason="the optional rosbags is not installed")
         from rosbags import rosbag1, rosbag2, typesys
 
-        self._old = storage == "ROS1"
+        self._is_ros_1 = storage == "ROS1"
         stores = typesys.Stores
-        self._store = typesys.get_typestore(stores.ROS1_NOETIC if self._old else stores.ROS2_HUMBLE)
-        if self._old:
+        self._store = typesys.get_typestore(
+            stores.ROS1_NOETIC if self._is_ros_1 else stores.ROS2_HUMBLE
+        )
+        if self._is_ros_1:
             self._writer = rosbag1.Writer(path)
         else:
             plugin = rosbag2.StoragePlugin[storage]
@@ -42,23 +44,23 @@ class BagWriter:
             "builtin_interfaces/Time",
             *divmod(START + round(self.clock(seconds) * 1e9) if self.stamped else 0, 10**9),
         )
-        return self.make("std_msgs/Header", *((0,) if self._old else ()), time, frame)
+        return self.make("std_msgs/Header", *((0,) if self._is_ros_1 else ()), time, frame)
 
     def add(self, topic, seconds, message, *, from_robot=True):
-        kind = message.__msgtype__
+        msgtype = message.__msgtype__
         if topic not in self._connections:
             self._connections[topic] = self._writer.add_connection(
-                topic, kind, typestore=self._store
+                topic, msgtype, typestore=self._store
             )
-        serialize = self._store.serialize_ros1 if self._old else self._store.serialize_cdr
+        serialize = self._store.serialize_ros1 if self._is_ros_1 else self._store.serialize_cdr
         recorded = START + round((self.arrival(seconds) if from_robot else seconds) * 1e9)
-        self._writer.write(self._connections[topic], recorded, serialize(message, kind))
+        self._writer.write(self._connections[topic], recorded, serialize(message, msgtype))
 
-    def foreign(self, topic, seconds, kind, definition):
-        """A message of a type that only its definition describes."""
+    def add_custom(self, topic, seconds, msgtype, definition):
+        """Record a message of a custom type, which only its definition describes."""
         if topic not in self._connections:
             self._connections[topic] = self._writer.add_connection(
-                topic, kind, msgdef=definition, rihs01="RIHS01_" + "0" * 64
+                topic, msgtype, msgdef=definition, rihs01="RIHS01_" + "0" * 64
             )
         self._writer.write(self._connections[topic], START + round(seconds * 1e9), b"\0\1\0\0a")
 
@@ -70,10 +72,10 @@ class BagWriter:
             self.make("sensor_msgs/JointState", self.header(seconds), names, *arrays),
         )
 
-    def scan(self, seconds, ranges, sweep, *, says_so=True):
+    def scan(self, seconds, ranges, sweep, *, has_time_increment=True):
         beams, none = np.array(ranges, dtype=np.float32), np.empty(0, dtype=np.float32)
         angles = (0.0, 2 * np.pi * (1 - 1 / len(beams)), 2 * np.pi / len(beams))
-        fields = (*angles, says_so * sweep / len(beams), sweep, 0.1, 12.0, beams, none)
+        fields = (*angles, has_time_increment * sweep / len(beams), sweep, 0.1, 12.0, beams, none)
         message = self.make("sensor_msgs/LaserScan", self.header(seconds, "laser"), *fields)
         self.add("/scan", seconds, message)
 
@@ -81,7 +83,7 @@ class BagWriter:
         return self.make("geometry_msgs/Vector3", x, y, z)
 
     def turn(self, yaw):
-        """Without a yaw, all zeros."""
+        """Return the quaternion for a yaw; all zeros for None."""
         z, w = (0.0, 0.0) if yaw is None else (np.sin(yaw / 2), np.cos(yaw / 2))
         return self.make("geometry_msgs/Quaternion", 0.0, 0.0, z, w)
 
@@ -91,7 +93,7 @@ class BagWriter:
         self.add(topic, seconds, self.make("sensor_msgs/Imu", self.header(seconds), *parts))
 
     def command(self, seconds, speed, turn_rate, topic="/cmd_vel", *, stamped=False):
-        """It is sent from the recorder's machine."""
+        """Record a velocity command, sent from the recorder's machine and so without delay."""
         twist = self.make("geometry_msgs/Twist", self.vector(speed), self.vector(z=turn_rate))
         if stamped:
             twist = self.make("geometry_msgs/TwistStamped", self.header(seconds), twist)

@@ -116,9 +116,8 @@ def _read_log(
 ) -> Log:
     """Read the wheels and `topics`, which are keyed by role, in one pass through the bag."""
     name, wheel_topics = bag.name, " and ".join(wheels.topics)
-    truth, imu, lidar, tf, odom = (
-        topics.get(r, "") for r in ("pose", "gyro", "scan", "tf", "odom")
-    )
+    truth, tf, odom = topics.get("pose", ""), topics.get("tf"), topics.get("odom")
+    imu, lidar = topics.get("gyro"), topics.get("scan")
     reader, pairing = WheelReader(bag, wheels, parameters, geometry), GyroPairing(bag.warn_once)
     map_poses, static_frames = _MapPoses(parameters), FrameTree()
     static_topics = bag.topics_named("tf_static", *TF_TYPES) if lidar else []

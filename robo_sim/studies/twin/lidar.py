@@ -232,9 +232,8 @@ def _residuals_along_walls(scan: _SampledScan) -> Floats:
     usable = (spans > 0.0) & (spans < _MAX_BEAM_SPAN)
     left, middle, right = ranges[:-2][usable], ranges[1:-1][usable], ranges[2:][usable]
     # Along a line, the inverse range is a weighted sum of its neighbors'.
-    left_weight, right_weight = np.sin((gaps[1:][usable], gaps[:-1][usable])) / np.sin(
-        spans[usable]
-    )
+    opposite_gaps = (gaps[1:][usable], gaps[:-1][usable])
+    left_weight, right_weight = np.sin(opposite_gaps) / np.sin(spans[usable])
     on_line = 1.0 / (left_weight / left + right_weight / right)
     d_left, d_right = left_weight * (on_line / left) ** 2, right_weight * (on_line / right) ** 2
     return np.asarray(np.abs(middle - on_line) / np.sqrt(1.0 + d_left**2 + d_right**2))

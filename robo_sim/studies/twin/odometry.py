@@ -211,9 +211,8 @@ def _gyro_noise_while_driving(drive: Drive, predicted: Floats | None) -> float:
         return math.inf
 
     def in_peak() -> Flags:
-        return _sigma_clip(
-            steps, float(np.quantile(np.abs(steps), _SLIP_FREE_FRACTION)), resolution
-        )
+        bound = float(np.quantile(np.abs(steps), _SLIP_FREE_FRACTION))
+        return _sigma_clip(steps, bound, resolution)
 
     if predicted is not None:
         turns = np.diff(np.interp(time, drive.time, predicted))

@@ -152,9 +152,8 @@ def add_files(
             joint_limit = values.get("max_wheel_speed", joint_limit)
             if "wheel_separation" in values:
                 sizes = (values.get("wheel_radius", 0.0),) * 2 + (values["wheel_separation"],)
-                urdf_geometry = WheelGeometry(
-                    *np.multiply(sizes, [values.get(n, 1) for n in SCALES])
-                )
+                factors = [values.get(name, 1.0) for name in SCALES]
+                urdf_geometry = WheelGeometry(*np.multiply(sizes, factors))
         elif rank == _CONTROLLER and "cmd_vel_max_velocity" in values:
             # The wheel speed that the controller's limits imply doesn't lift the joint's own limit.
             values = {n: v for n, v in values.items() if n != "max_wheel_speed" or v < joint_limit}

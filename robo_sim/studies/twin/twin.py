@@ -137,7 +137,8 @@ class _BagEstimator:
             self._adopt_odom_sizes(bag.name)
         self._synchronize_drives()
         self.failures += [bag.ambiguity for bag in self._bags if bag.ambiguity]
-        true, proof = self._calibrate_wheels() or WheelGeometry.of(self._sources.parameters()), None
+        true = self._calibrate_wheels() or WheelGeometry.of(self._sources.parameters())
+        proof = None
         if self.failures:  # nothing is fitted to wheels that are unknown, or known to be wrong
             self._drives.clear()
         elif split := self._fit_motors():
@@ -239,9 +240,8 @@ class _BagEstimator:
                 self.warnings += warnings
             except motors.UnexplainedMotionError as error:
                 self.failures.append(str(error))
-            sources.add_estimates(
-                " and ".join(drive.name for drive, _ in split.training), estimates
-            )
+            names = " and ".join(drive.name for drive, _ in split.training)
+            sources.add_estimates(names, estimates)
             gain = sources.parameters().motor_gain
             if is_far_off(gain) and "wheel_radius" not in sources.values:
                 self.warnings.append(

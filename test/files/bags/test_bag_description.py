@@ -1,4 +1,4 @@
-"""What a bag says of its robot."""
+"""A robot's parameters from a bag's robot_description, TF and joint names."""
 
 import pytest
 
@@ -10,10 +10,10 @@ from helpers import sets
 
 
 @pytest.fixture
-def described(tmp_path):
-    """`links` are static, and `moving` on tf: each a parent, a child, x, y, z and a yaw."""
+def describe(tmp_path):
+    """Write and read a bag. `links` go on /tf_static, `moving` on /tf: parent, child, xyz, yaw."""
 
-    def describe(text=None, links=(), moving=(), joints=("a1", "a2"), storage="MCAP"):
+    def write_and_read(text=None, links=(), moving=(), joints=("a1", "a2"), storage="MCAP"):
         with BagWriter(path := tmp_path / "a.bag", storage) as bag:
             if text is not None:
                 bag.add("/robot_description", 0, bag.make("std_msgs/String", text))
@@ -24,26 +24,26 @@ def described(tmp_path):
             bag.scan(0, [1.0] * 4, 0.1)
         return described_in(path)
 
-    return describe
+    return write_and_read
 
 
 @pytest.mark.parametrize("storage", ["MCAP", "SQLITE3", "ROS1"])
-def test_the_description_gives_wheels_and_lidar(described, storage):
+def test_the_description_gives_wheels_and_lidar(describe, storage):
     values = {"wheel_radius": 0.05, "wheel_separation": 0.3, "base_frame_id": "base_link"}
     values |= {"left_wheel_joint": "a1", "right_wheel_joint": "a2", "scan_frame_id": "laser"}
     values |= {"scan_pose": (0.2, 0.01, 1.5), "scan_height": 0.15}
-    assert described(robot(WHEELS, LIDAR), storage=storage) == (values, [])
+    assert describe(robot(WHEELS, LIDAR), storage=storage) == (values, [])
 
 
-def test_tf_wins_over_the_description_and_is_measured_from_its_axle(described):
-    values, _ = described(robot(axle("a", x=0.1), LIDAR), [("base_link", "laser", 0.4, 0, 0.2, 1)])
+def test_tf_wins_over_the_description_and_is_measured_from_its_axle(describe):
+    values, _ = describe(robot(axle("a", x=0.1), LIDAR), [("base_link", "laser", 0.4, 0, 0.2, 1)])
     assert (values["scan_pose"], values["scan_height"]) == ((0.3, 0, 1), 0.25)
 
 
-def test_tf_alone_gives_the_lidar_through_a_chain_and_the_track(described):
+def test_tf_alone_gives_the_lidar_through_a_chain_and_the_track(describe):
     links = [("/base_link", "/top", 0.1, 0, 0.1, 1.5707963), ("top", "laser", 0.2, 0, 0.1, 0.5)]
     wheels = [("base_link", f"wheel_{s}", 0.05, y, 0, 0) for s, y in (("l", 0.2), ("r", -0.2))]
-    assert described(links=links, moving=[("odom", "base_link", 5, 5, 0, 1), *wheels]).values == {
+    assert describe(links=links, moving=[("odom", "base_link", 5, 5, 0, 1), *wheels]).values == {
         "base_frame_id": "base_link",
         "wheel_separation": 0.4,
         "scan_frame_id": "laser",
@@ -52,18 +52,18 @@ def test_tf_alone_gives_the_lidar_through_a_chain_and_the_track(described):
     }
 
 
-def test_of_two_places_for_the_lidar_the_last_counts_and_that_is_said(described):
-    values, notes = described(links=[("base_link", "laser", x, 0, 0, 0) for x in (0.1, 0.2)])
-    assert (values["scan_pose"], "more than one place" in notes[0]) == ((0.2, 0, 0), True)
+def test_the_last_of_two_lidar_transforms_wins_with_a_warning(describe):
+    values, warnings = describe(links=[("base_link", "laser", x, 0, 0, 0) for x in (0.1, 0.2)])
+    assert (values["scan_pose"], "more than one place" in warnings[0]) == ((0.2, 0, 0), True)
 
 
-def test_a_lidar_that_hangs_from_no_base_has_no_pose(described):
+def test_a_lidar_without_a_transform_to_the_base_has_no_pose(describe):
     links = [("top", "laser", 0.1, 0, 0, 0), ("laser", "top", 0.1, 0, 0, 0)]
-    assert described(links=links) == ({"scan_frame_id": "laser"}, [])
+    assert describe(links=links) == ({"scan_frame_id": "laser"}, [])
 
 
-def test_the_joint_states_names_win_over_a_description_that_lacks_them(described):
-    values, _ = described(robot(WHEELS), joints=("motorR", "motorL"))
+def test_the_joint_states_names_win_over_a_description_that_lacks_them(describe):
+    values, _ = describe(robot(WHEELS), joints=("motorR", "motorL"))
     assert (values["left_wheel_joint"], values["right_wheel_joint"]) == ("motorL", "motorR")
 
 
@@ -77,10 +77,10 @@ def test_the_joint_states_names_win_over_a_description_that_lacks_them(described
     ],
     ids=["empty", "broken", "xacro", "late fault"],
 )
-def test_an_unusable_description_is_a_note(described, text):
-    values, notes = described(text, [("base_link", "laser", 0.1, 0, 0, 0)])
+def test_an_unusable_description_is_a_warning(describe, text):
+    values, warnings = describe(text, [("base_link", "laser", 0.1, 0, 0, 0)])
     assert (values["scan_pose"], "wheel_radius" in values) == ((0.1, 0, 0), False)
-    assert [note.endswith("; it is not used") for note in notes] == [True]
+    assert [note.endswith("; it is not used") for note in warnings] == [True]
 
 
 @pytest.mark.parametrize(
@@ -97,5 +97,5 @@ def test_what_run_wrote_is_read_back(cli, tmp_path, values):
     values = values | {"wheel_radius": 0.04, "wheel_separation": 0.2, "scan_frame_id": "eye"}
     values |= {"scan_pose": (0.05, -0.02, 1.0), "scan_height": 0.3, "odom_frame_id": "start"}
     cli("run", "--bag", "bag", *sets(map="room", waypoints="0.05,0", **values))
-    found, notes = described_in(tmp_path / "bag")
-    assert ({name: found.get(name) for name in values}, notes) == (values, [])
+    actual, warnings = described_in(tmp_path / "bag")
+    assert ({name: actual.get(name) for name in values}, warnings) == (values, [])

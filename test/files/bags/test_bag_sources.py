@@ -1,4 +1,4 @@
-"""The wheels are found with no options. They drive 1 m straight in 2 s."""
+"""Finding a bag's wheel data without options. The robot drives 1 m straight in 2 s."""
 
 import math
 from pathlib import Path
@@ -30,7 +30,7 @@ def read(*writers, ticks="", rows=21, **values):
 
 
 def joints(rates, topic="/joint_states"):
-    """`rates` are by the joints' names."""
+    """Return a writer of joint states. `rates` maps joint names to their speeds."""
     return lambda bag, t: bag.joints(t, [r * t for r in rates.values()], (), list(rates), topic)
 
 
@@ -38,7 +38,7 @@ def odom(topic="/odom", speed=0.5):
     return lambda bag, t: bag.odom(t, speed * t, 0.0, 0.0, topic)
 
 
-def ends(log):
+def final_counts(log):
     return log.left[-1], log.right[-1]
 
 
@@ -63,7 +63,7 @@ IDLE, ROLLING = dict.fromkeys(WHEELS, 0.0), dict.fromkeys(WHEELS, 10.1)
         ("r2/left_wheel_1 r2/left_wheel_2", "r2/right_wheel_1 r2/right_wheel_2", ""),
     ],
 )
-def test_wheels_are_known_by_names_of_any_style(left, right, others):
+def test_wheels_are_recognized_in_any_naming_style(left, right, others):
     names = f"{others} {right} {left}".split()
     assert wheels_among(names) == [(tuple(left.split()), tuple(right.split()))]
 
@@ -71,13 +71,13 @@ def test_wheels_are_known_by_names_of_any_style(left, right, others):
 @pytest.mark.parametrize(
     "names", ["gripper_left gripper_right", "left_j1 left_j2 right_j1 right_j2", "left_wheel"]
 )
-def test_other_joints_are_no_wheels(names):
+def test_other_joints_are_not_wheels(names):
     assert wheels_among(names.split()) == []
 
 
-def test_the_only_pair_is_taken_and_named():
+def test_the_only_pair_of_wheels_is_used_with_a_warning():
     log = read(joints({"R_wheel": 11.0, "lift": 1.0, "L_wheel": 10.0}), odom())
-    assert (ends(log), log.from_odometry) == ((20, 22), False)
+    assert (final_counts(log), log.from_odometry) == ((20, 22), False)
     assert log.notes == [
         "bag: takes L_wheel and R_wheel on /joint_states for the left and right wheels"
     ]
@@ -86,7 +86,7 @@ def test_the_only_pair_is_taken_and_named():
 def test_the_parameters_names_win():
     rates = ROLLING | {"a": 1.0, "b": 2.0}
     log = read(joints(rates), left_wheel_joint="a", right_wheel_joint="b")
-    assert (ends(log), log.notes) == ((2, 4), [])
+    assert (final_counts(log), log.notes) == ((2, 4), [])
 
 
 @pytest.mark.parametrize(("rear", "mean"), [(12.0, 22), (0.0, 20)])
@@ -96,17 +96,17 @@ def test_the_parameters_names_win():
 )
 def test_a_skid_steers_axles_are_averaged_unless_one_has_no_encoders(rear, mean, names):
     rates = {"fl_wheel": 10.0, "fr_wheel": 10.0, "rl_wheel": rear, "rr_wheel": rear}
-    assert ends(read(joints(rates), **names)) == (mean, mean)
+    assert final_counts(read(joints(rates), **names)) == (mean, mean)
 
 
-def test_two_robots_wheels_are_named_as_candidates():
+def test_the_error_for_two_robots_lists_both_pairs_of_wheels():
     rates = {f"robot{n}/{side}_wheel": 10.0 for n in (1, 2) for side in ("left", "right")}
     both = "robot1/left_wheel and robot1/right_wheel, or robot2/left_wheel and robot2/right_wheel"
     with pytest.raises(InputError, match=both):
         read(joints(rates), odom())
 
 
-def test_joints_that_are_no_wheels_are_listed():
+def test_the_error_for_missing_wheels_lists_the_joints():
     with pytest.raises(InputError, match="only elbow, wrist; name them with"):
         read(joints({"elbow": 1.0, "wrist": 1.0}))
 
@@ -115,7 +115,7 @@ def test_joints_that_are_no_wheels_are_listed():
 def test_the_topic_with_wheels_that_move_is_taken(topic):
     arm, commands = joints({"elbow": 1.0}, "/arm/joint_states"), joints(ROLLING, "/joint_commands")
     log = read(joints(IDLE), arm, commands, joints(ROLLING, topic), odom())
-    assert (ends(log), log.in_radians) == ((20.2, 20.2), True)
+    assert (final_counts(log), log.in_radians) == ((20.2, 20.2), True)
 
 
 def test_whole_numbers_under_another_name_are_counts():
@@ -130,15 +130,15 @@ def test_whole_numbers_under_another_name_are_counts():
         ({"gripper_left": 1.0, "gripper_right": 1.0}, "hold no left and right wheel"),
     ],
 )
-def test_useless_joint_states_give_way_to_odom(rates, fault):
+def test_odom_replaces_unusable_joint_states(rates, fault):
     log = read(joints(rates), odom())
-    assert (ends(log), log.from_odometry) == (approx((20, 20)), True)
+    assert (final_counts(log), log.from_odometry) == (approx((20, 20)), True)
     assert log.notes[0] == f"bag: the joint states on /joint_states {fault}, so it takes /odom"
 
 
 def test_wheels_that_start_late_are_not_idle():
     log = read(lambda bag, t: bag.joints(t, [max(t - 1.5, 0.0)] * 2), odom(), rows=301)
-    assert (ends(log), log.notes) == ((0.5, 0.5), [])
+    assert (final_counts(log), log.notes) == ((0.5, 0.5), [])
 
 
 @pytest.mark.parametrize(("ticks", "speed"), [("joint_states", 0.5), ("", 0.0)])
@@ -155,9 +155,12 @@ def test_idle_joints_stay_if_asked_for_or_if_nothing_moves(ticks, speed):
         ("/base/odometry", "/ground_truth"),
     ],
 )
-def test_an_odometry_of_another_name_serves(topic, other):
+def test_odometry_is_found_under_another_name(topic, other):
     log = read(odom(topic), odom(other, speed=0.4))
-    assert (ends(log), f"worked out from {topic}," in log.notes[0]) == (approx((20, 20)), True)
+    assert (final_counts(log), f"worked out from {topic}," in log.notes[0]) == (
+        approx((20, 20)),
+        True,
+    )
 
 
 def test_the_truth_is_never_taken_for_the_wheels():

@@ -20,7 +20,7 @@ from robo_sim.studies.twin.proof import replay_commands
 from bag_writing import BagWriter
 from helpers import sets
 
-SLUGGISH = {"command_latency": 0.12, "motor_time_constant": 0.22, "motor_gain": 0.9}
+SLOW_MOTORS = {"command_latency": 0.12, "motor_time_constant": 0.22, "motor_gain": 0.9}
 PERIOD = 0.05
 URDF = """<robot name="cart"><link name="base_link"/>{}</robot>""".format(
     "".join(
@@ -41,9 +41,9 @@ CONTROLLER = """base:
 
 
 def teleop(seconds=24, top=0.25, seed=0):
-    """A command for each period: a new one every two seconds, after two at rest."""
-    draw = random.Random(seed)
-    twists = [(draw.uniform(-0.3, 1) * top, draw.uniform(-1, 1)) for _ in range(seconds // 2 - 1)]
+    """Return a command for each period: a new one every two seconds, after two at rest."""
+    rng = random.Random(seed)
+    twists = [(rng.uniform(-0.3, 1) * top, rng.uniform(-1, 1)) for _ in range(seconds // 2 - 1)]
     return [twist for twist in [(0.0, 0.0), *twists] for _ in range(round(2 / PERIOD))]
 
 
@@ -52,12 +52,12 @@ def record(
     commands=None,
     topics="cmd joints",
     *,
-    heard=None,
+    distort=None,
     setup=None,
     joints=BagWriter.joints,
     **true,
 ):
-    """None in `commands` is a silence. `heard` turns a command into what the robot gets."""
+    """Record a simulated drive. None in `commands` sends nothing; `distort` alters a command."""
     parameters = Parameters(**{"slip_probability": 0.0, "control_rate": 1 / PERIOD, **true})
     robot = Robot(parameters)
     with BagWriter(Path(name), "SQLITE3") as bag:
@@ -73,50 +73,50 @@ def record(
             if "imu" in topics:
                 bag.imu(now, robot.gyro)
             if command:
-                robot.command(*(heard(*command) if heard else command))
+                robot.command(*(distort(*command) if distort else command))
                 if "cmd" in topics:
                     bag.command(now, *command, stamped="stamped" in topics)
             robot.world.step(PERIOD)
     return name
 
 
-def values_of(cli, *words):
-    return cli.json("twin", *words)["parameters"]
+def twin_parameters(cli, *arguments):
+    return cli.json("twin", *arguments)["parameters"]
 
 
-def assert_sluggish(found, seconds=0.01):
-    assert found["command_latency"] == pytest.approx(0.12, abs=seconds)
-    assert found["motor_time_constant"] == pytest.approx(0.22, abs=seconds)
-    assert found["motor_gain"] == pytest.approx(0.9, abs=0.005)
+def assert_slow_motors(values, seconds=0.01):
+    assert values["command_latency"] == pytest.approx(0.12, abs=seconds)
+    assert values["motor_time_constant"] == pytest.approx(0.22, abs=seconds)
+    assert values["motor_gain"] == pytest.approx(0.9, abs=0.005)
 
 
 def test_a_bag_gives_a_file_that_drives_as_the_robot_did(cli):
-    true = {**SLUGGISH, "ticks_per_revolution": 4096, "gyro_noise_density": 1e-3}
+    true = {**SLOW_MOTORS, "ticks_per_revolution": 4096, "gyro_noise_density": 1e-3}
     true |= {"left_wheel_scale": 0.97, "right_wheel_scale": 0.98, "separation_scale": 1.05}
     record("bag", topics="cmd stamped joints truth imu", **true)
-    figures = cli.json("twin", "bag", "--output", "twin.yaml", "--plot", "twin.png")
+    report = cli.json("twin", "bag", "--output", "twin.yaml", "--plot", "twin.png")
     twin = load_parameters("twin.yaml")
-    assert twin == Parameters(**figures["parameters"])
-    assert_sluggish(figures["parameters"])
+    assert twin == Parameters(**report["parameters"])
+    assert_slow_motors(report["parameters"])
     assert (twin.ticks_per_revolution, twin.publish_rate) == (4096, 20)
     assert twin.enable_stamped_cmd_vel
     assert twin.gyro_noise_density == pytest.approx(1e-3, rel=0.15)
     assert twin.gyro_bias_std == pytest.approx(abs(Robot(Parameters()).gyro), abs=2e-3)
     assert twin.separation_scale == pytest.approx(1.05, abs=0.003)
     assert twin.wheel_separation_multiplier == twin.left_wheel_radius_multiplier == 1.0
-    assert not {"max_wheel_speed", "max_wheel_acceleration"} & figures["parameters"].keys()
+    assert not {"max_wheel_speed", "max_wheel_acceleration"} & report["parameters"].keys()
     for error in ("speed_rms", "turn_rate_rms"):
-        assert figures["match"]["after"][error] < 0.1 * figures["match"]["before"][error]
+        assert report["match"]["after"][error] < 0.1 * report["match"]["before"][error]
 
-    ends = [Robot(twin), Robot(Parameters(**true, slip_probability=0.0))]
-    for robot in ends:
+    robots = [Robot(twin), Robot(Parameters(**true, slip_probability=0.0))]
+    for robot in robots:
         for command in teleop(10, seed=1):
             robot.command(*command)
             robot.world.step(PERIOD)
-    assert ends[0].true_pose == pytest.approx(ends[1].true_pose, abs=0.02)
-    assert ends[0].odom_pose == pytest.approx(ends[1].odom_pose, abs=0.01)
+    assert robots[0].true_pose == pytest.approx(robots[1].true_pose, abs=0.02)
+    assert robots[0].odom_pose == pytest.approx(robots[1].odom_pose, abs=0.01)
     lines = Path("twin.yaml").read_text().splitlines()[2:]
-    assert [line.partition("  # ")[2] for line in lines] == [*figures["sources"].values()]
+    assert [line.partition("  # ")[2] for line in lines] == [*report["sources"].values()]
     assert Path("twin.png").stat().st_size > 20_000
 
 
@@ -131,68 +131,74 @@ def test_a_bag_gives_a_file_that_drives_as_the_robot_did(cli):
     ],
     ids=["off and drifting", "set back", "bursts", "stamped on arrival", "no stamps"],
 )
-def test_the_delay_is_the_same_whatever_the_robots_clock_does(cli, setup):
-    assert_sluggish(values_of(cli, record("bag", setup=setup, **SLUGGISH)), seconds=0.02)
+def test_the_latency_is_independent_of_the_robots_clock(cli, setup):
+    assert_slow_motors(
+        twin_parameters(cli, record("bag", setup=setup, **SLOW_MOTORS)), seconds=0.02
+    )
 
 
 def test_limits_are_found_where_the_drive_reaches_them(cli):
     limits = {"max_wheel_speed": 0.5, "max_wheel_acceleration": 0.6}
-    found = values_of(cli, record("bag", teleop(32, top=0.9), **limits, **SLUGGISH))
-    assert_sluggish(found)
-    assert {name: found[name] for name in limits} == pytest.approx(limits, rel=0.02)
+    values = twin_parameters(cli, record("bag", teleop(32, top=0.9), **limits, **SLOW_MOTORS))
+    assert_slow_motors(values)
+    assert {name: values[name] for name in limits} == pytest.approx(limits, rel=0.02)
 
 
-def test_a_stated_limit_that_the_robot_passes_is_lifted(cli):
-    found = values_of(cli, record("bag", **SLUGGISH), *sets(max_wheel_acceleration=0.2))
-    assert found["max_wheel_acceleration"] == 0.0
-    assert_sluggish(found)
+@pytest.mark.parametrize(
+    ("name", "limit", "unlimited"),
+    [("max_wheel_acceleration", 0.2, 0.0), ("cmd_vel_max_velocity", "0.1,0.2", [0, 0])],
+)
+def test_a_given_limit_that_the_robot_exceeds_is_lifted(cli, name, limit, unlimited):
+    values = twin_parameters(cli, record("bag", **SLOW_MOTORS), *sets(**{name: limit}))
+    assert values[name] == unlimited
+    assert_slow_motors(values)
 
 
-def test_a_recording_that_was_paused_for_a_month_is_as_good(cli):
+def test_a_month_long_pause_does_not_affect_the_fit(cli):
     setup = dict.fromkeys(("clock", "arrival"), lambda t: t + 3e6 * (t > 23.9))
-    assert_sluggish(values_of(cli, record("bag", setup=setup, **SLUGGISH)))
+    assert_slow_motors(twin_parameters(cli, record("bag", setup=setup, **SLOW_MOTORS)))
 
 
 @pytest.mark.parametrize("topics", ["cmd joints", "joints"])
 def test_a_twin_is_never_slower_than_its_robot_drove(cli, topics):
     commands = [(0.0, 0.0)] * 20 + ([(0.7, 0.0)] * 50 + [(0.2, 1.0)] * 30) * 3
-    found = values_of(cli, record("bag", commands, topics, max_wheel_speed=2.0))
-    assert 0.7 <= found["max_wheel_speed"] < 0.72
-    assert "motor_gain" not in found
+    values = twin_parameters(cli, record("bag", commands, topics, max_wheel_speed=2.0))
+    assert 0.7 <= values["max_wheel_speed"] < 0.72
+    assert "motor_gain" not in values
 
 
 def test_speed_and_turning_each_get_their_gain(cli):
-    found = values_of(cli, record("bag", heard=lambda speed, turn: (0.9 * speed, turn)))
-    assert (found["motor_gain"], found["motor_turn_gain"]) == pytest.approx((0.9, 1.11), abs=0.01)
+    values = twin_parameters(cli, record("bag", distort=lambda speed, turn: (0.9 * speed, turn)))
+    assert (values["motor_gain"], values["motor_turn_gain"]) == pytest.approx((0.9, 1.11), abs=0.01)
 
 
 @pytest.mark.parametrize("timeout", [0.25, 0.0])
-def test_silences_show_the_command_timeout(cli, timeout):
+def test_gaps_in_the_commands_reveal_the_timeout(cli, timeout):
     commands = [twist if row % 40 < 8 else None for row, twist in enumerate(teleop())]
-    found = values_of(cli, record("bag", commands, cmd_vel_timeout=timeout, **SLUGGISH))
-    assert found["cmd_vel_timeout"] == pytest.approx(timeout, abs=0.02)
-    assert_sluggish(found)
+    values = twin_parameters(cli, record("bag", commands, cmd_vel_timeout=timeout, **SLOW_MOTORS))
+    assert values["cmd_vel_timeout"] == pytest.approx(timeout, abs=0.02)
+    assert_slow_motors(values)
 
 
 @pytest.mark.parametrize(
-    ("how", "cause"),
+    ("options", "cause"),
     [
         ({}, "no other values do better"),
         ({"commands": [(0.0, 0.0)] * 200}, "too little driving"),
         ({"topics": "joints"}, "no bag has both"),
     ],
 )
-def test_motors_stay_as_they_were_and_it_says_why(cli, how, cause):
-    figures = cli.json("twin", record("bag", **how))
-    assert not SLUGGISH.keys() & figures["parameters"].keys()
-    assert any(cause in warning for warning in figures["warnings"])
-    assert "command_latency, motor_time_constant, motor_gain" in figures["warnings"][-1]
+def test_unchanged_motor_parameters_get_a_warning_with_the_cause(cli, options, cause):
+    report = cli.json("twin", record("bag", **options))
+    assert not SLOW_MOTORS.keys() & report["parameters"].keys()
+    assert any(cause in warning for warning in report["warnings"])
+    assert "command_latency, motor_time_constant, motor_gain" in report["warnings"][-1]
 
 
-def rewritten(name, change):
-    """A drive whose joint states are written by `change(add, bag, seconds, angles)`."""
+def record_altered(name, change):
+    """Record a drive whose joint states are written by `change(add, bag, seconds, angles)`."""
     return record(
-        name, topics="cmd joints truth", joints=partial(change, BagWriter.joints), **SLUGGISH
+        name, topics="cmd joints truth", joints=partial(change, BagWriter.joints), **SLOW_MOTORS
     )
 
 
@@ -206,11 +212,13 @@ def two_robots(joints, bag, seconds, angles):
 
 
 UNRELIABLE = {
-    "don't explain": lambda: record("bag", heard=lambda speed, turn: (-speed, -turn)),
+    "don't explain": lambda: record("bag", distort=lambda speed, turn: (-speed, -turn)),
     "or reversed": lambda: record("bag", joints=lambda bag, t, at: bag.joints(t, at * (-1, 1))),
-    "choose one with --ticks-topic": lambda: rewritten("bag", two_robots),
-    "a unit is wrong": lambda: rewritten("bag", lambda add, bag, t, at: add(bag, t, 0.033 * at)),
-    "no better than before": lambda: record("bag", heard=partial(surging, itertools.count())),
+    "choose one with --ticks-topic": lambda: record_altered("bag", two_robots),
+    "a unit is wrong": lambda: record_altered(
+        "bag", lambda add, bag, t, at: add(bag, t, 0.033 * at)
+    ),
+    "no better than before": lambda: record("bag", distort=partial(surging, itertools.count())),
 }
 
 
@@ -224,47 +232,41 @@ def test_an_unreliable_twin_says_so_first_and_replaces_no_file(cli, write, cause
 
 
 def test_readings_that_were_recorded_twice_keep_their_rate_and_sources_are_short(cli, tmp_path):
-    bag = rewritten(tmp_path / "drive", lambda add, *given: (add(*given), add(*given)))
-    figures = cli.json("twin", bag)
-    assert (figures["verdict"], figures["parameters"]["publish_rate"]) == ("use", 20)
-    assert figures["sources"]["motor_gain"] == "drive: the wheels' speeds"
+    bag = record_altered(tmp_path / "drive", lambda add, *given: (add(*given), add(*given)))
+    report = cli.json("twin", bag)
+    assert (report["verdict"], report["parameters"]["publish_rate"]) == ("use", 20)
+    assert report["sources"]["motor_gain"] == "drive: the wheels' speeds"
 
 
 def test_slip_that_an_odom_could_hide_keeps_its_default(cli):
-    assert "slip_probability" not in values_of(cli, record("bag", topics="odom truth"))
+    assert "slip_probability" not in twin_parameters(cli, record("bag", topics="odom truth"))
 
 
 def test_a_calibrated_robots_bag_gives_its_controller_and_a_twin_that_drives_straight(cli):
     true = {"left_wheel_scale": 1.04, "left_wheel_radius_multiplier": 1.04}
-    found = values_of(
+    values = twin_parameters(
         cli, record("bag", topics="cmd joints odom", left_motor_gain=1 / 1.04, **true)
     )
-    twin = Robot(Parameters(**found, slip_probability=0, cmd_vel_timeout=0))
+    twin = Robot(Parameters(**values, slip_probability=0, cmd_vel_timeout=0))
     twin.command(0.2, 0)
     twin.world.step(10)
     assert twin.true_pose == pytest.approx((1.98, 0, 0), abs=0.02)
     assert twin.odom_pose == pytest.approx(twin.true_pose, abs=0.005)
 
 
-def test_a_controllers_limit_that_the_robot_passes_is_lifted(cli):
-    found = values_of(cli, record("bag", **SLUGGISH), *sets(cmd_vel_max_velocity="0.1,0.2"))
-    assert found["cmd_vel_max_velocity"] == [0, 0]
-    assert_sluggish(found)
-
-
-def test_a_steady_drive_tells_the_gain_but_no_delay(cli):
+def test_a_constant_command_reveals_the_gain_but_no_latency(cli):
     commands = [(0.2, 0.5)] * 400
     bag = record("bag", commands, motor_gain=0.9)
-    found = values_of(cli, bag)
-    assert found["motor_gain"] * min(found.get("max_wheel_speed", 1), 0.2375) == pytest.approx(
+    values = twin_parameters(cli, bag)
+    assert values["motor_gain"] * min(values.get("max_wheel_speed", 1), 0.2375) == pytest.approx(
         0.9 * 0.2375, rel=0.01
     )
-    assert not {"command_latency", "motor_time_constant"} & found.keys()
+    assert not {"command_latency", "motor_time_constant"} & values.keys()
 
 
 def test_slip_is_not_counted_twice(cli):
     slip = {"slip_probability": 0.05, "slip_length": 0.002, "right_wheel_scale": 1.02}
-    twin = Parameters(**values_of(cli, record("bag", teleop(60), "joints truth", **slip)))
+    twin = Parameters(**twin_parameters(cli, record("bag", teleop(60), "joints truth", **slip)))
     p, loss = twin.slip_probability, twin.slip_loss
     assert twin.left_wheel_scale * (1 - p * loss) == pytest.approx(0.975, abs=0.006)
     assert twin.right_wheel_scale * (1 - p * loss) == pytest.approx(1.02 * 0.975, abs=0.006)
@@ -276,49 +278,49 @@ def test_slip_is_not_counted_twice(cli):
 @pytest.mark.long
 def test_sizes_come_from_odom_beside_joint_states_but_not_from_odom_alone(cli):
     sizes = {"wheel_radius": 0.05, "wheel_separation": 0.3}
-    found = values_of(cli, record("both", topics="cmd joints odom", **sizes, **SLUGGISH))
-    assert {name: found[name] for name in sizes} == sizes
-    assert_sluggish(found)
-    figures = cli.json("twin", record("alone", topics="cmd odom", **sizes, **SLUGGISH))
-    assert not {*sizes, "ticks_per_revolution"} & figures["parameters"].keys()
-    assert any("odom tells no sizes" in warning for warning in figures["warnings"])
-    assert_sluggish(figures["parameters"])
+    values = twin_parameters(cli, record("both", topics="cmd joints odom", **sizes, **SLOW_MOTORS))
+    assert {name: values[name] for name in sizes} == sizes
+    assert_slow_motors(values)
+    report = cli.json("twin", record("alone", topics="cmd odom", **sizes, **SLOW_MOTORS))
+    assert not {*sizes, "ticks_per_revolution"} & report["parameters"].keys()
+    assert any("odom tells no sizes" in warning for warning in report["warnings"])
+    assert_slow_motors(report["parameters"])
 
 
 @pytest.mark.long
-def test_an_odom_that_was_made_with_other_sizes_than_the_stated_is_named(cli):
+def test_odom_with_other_sizes_than_the_given_ones_gets_a_warning(cli):
     bag = record("bag", topics="joints odom", wheel_separation_multiplier=1.1)
     warnings = cli.json("twin", bag, *sets(wheel_radius=0.033, wheel_separation=0.15))["warnings"]
     assert any("with a wheel_separation of 0.165" in warning for warning in warnings)
 
 
-def test_several_bags_add_up_in_any_order_and_a_copy_counts_once(cli):
-    record("motors", **SLUGGISH)
+def test_bags_combine_in_any_order_and_a_duplicate_is_ignored(cli):
+    record("motors", **SLOW_MOTORS)
     record("gyro", [(0.0, 0.0)] * 500, "joints imu", gyro_noise_density=2e-3, control_rate=20)
     shutil.copytree("motors", "motors_again")
-    figures = cli.json("twin", "motors", "gyro", "motors_again")
-    assert figures == cli.json("twin", "motors_again", "gyro", "motors")
-    assert_sluggish(figures["parameters"])
-    assert figures["parameters"]["gyro_noise_density"] == pytest.approx(2e-3, rel=0.1)
-    assert "motors_again: is motors again, and counts once" in figures["warnings"]
+    report = cli.json("twin", "motors", "gyro", "motors_again")
+    assert report == cli.json("twin", "motors_again", "gyro", "motors")
+    assert_slow_motors(report["parameters"])
+    assert report["parameters"]["gyro_noise_density"] == pytest.approx(2e-3, rel=0.1)
+    assert "motors_again: is motors again, and counts once" in report["warnings"]
 
 
 def test_a_gyro_that_mostly_sends_zeros_at_rest_still_has_its_noise(cli):
-    draw = random.Random(0)
+    rng = random.Random(0)
     with BagWriter(Path("bag")) as bag:
         for row in range(600):
             resting = {0: 0.004, 25: 0.005}.get(row % 50, 0.0)
             bag.joints(row * PERIOD, [1.0 + 0.1 * max(row - 300, 0)] * 2)
-            bag.imu(row * PERIOD, draw.gauss(0.0, 0.02) if row >= 300 else resting)
+            bag.imu(row * PERIOD, rng.gauss(0.0, 0.02) if row >= 300 else resting)
     deviation = 0.0045 * math.sqrt(0.04 * 0.96)
-    found = values_of(cli, "bag")["gyro_noise_density"]
-    assert found == pytest.approx(deviation * math.sqrt(PERIOD), rel=0.1)
+    values = twin_parameters(cli, "bag")["gyro_noise_density"]
+    assert values == pytest.approx(deviation * math.sqrt(PERIOD), rel=0.1)
 
 
 def test_slip_is_not_taken_for_the_gyros_noise(cli):
     commands = [(0.3, 0.5)] * 200 + [(0.3, -0.5)] * 200
     slip = {"slip_probability": 0.05, "slip_length": 0.0002}
-    assert "gyro_noise_density" not in values_of(
+    assert "gyro_noise_density" not in twin_parameters(
         cli, record("bag", commands, "joints imu truth", **slip)
     )
 
@@ -331,8 +333,8 @@ def test_only_the_first_minutes_of_driving_are_read_however_late_they_begin(tmp_
     assert data.commands[-1, 0] == pytest.approx(480)
 
 
-def test_the_fitted_model_is_the_simulators(cli):
-    limited = Parameters(**SLUGGISH, max_wheel_speed=0.2, max_wheel_acceleration=0.4)
+def test_the_motor_model_matches_the_simulator(cli):
+    limited = Parameters(**SLOW_MOTORS, max_wheel_speed=0.2, max_wheel_acceleration=0.4)
     limited = replace(limited, slip_probability=0.0, cmd_vel_timeout=0.3, encoder_latency=0.04)
     commands = [twist if row % 40 < 25 else None for row, twist in enumerate(teleop(120))]
     drive = synchronize(read_bag_data(Path(record("bag", commands)), limited, Topics()), limited)
@@ -343,35 +345,35 @@ def test_the_fitted_model_is_the_simulators(cli):
     assert (right - left) / 0.15 == pytest.approx(turn_rate, abs=4e-3)
 
 
-def test_files_have_an_order_of_precedence_of_their_own(cli, write):
+def test_file_precedence_is_independent_of_argument_order(cli, write):
     files = [write("z.urdf", URDF).name, write("a.yaml", CONTROLLER).name]
     start = ["--robot", "turtlebot3_burger", "--set", "wheel_radius=0.05"]
-    figures = cli.json("twin", *files, *start, "--output", "twin.yaml")
-    assert figures == cli.json("twin", *reversed(files), *start)
+    report = cli.json("twin", *files, *start, "--output", "twin.yaml")
+    assert report == cli.json("twin", *reversed(files), *start)
     twin = load_parameters("twin.yaml")
     assert (twin.wheel_radius, twin.wheel_separation, twin.scan_rate) == (0.05, 0.27, 5.0)
     assert twin.left_wheel_joint == "port_wheel"
     sources = [
-        figures["sources"][name] for name in ("wheel_radius", "wheel_separation", "scan_rate")
+        report["sources"][name] for name in ("wheel_radius", "wheel_separation", "scan_rate")
     ]
     assert sources == ["--set", "a.yaml", "the preset turtlebot3_burger"]
-    assert figures["match"] is None
+    assert report["match"] is None
     assert (
         "sources disagree on wheel_separation: it takes 0.27 (a.yaml), not 0.26 (z.urdf) or 0.16 "
         "(the preset turtlebot3_burger)"
-    ) in figures["warnings"]
+    ) in report["warnings"]
 
 
-def test_a_later_source_replaces_what_its_value_excludes(cli, write):
+def test_a_later_source_clears_mutually_exclusive_parameters(cli, write):
     write("a.yaml", "left_wheel_names: [a, b]\nright_wheel_names: [c, d]")
     write("b.yaml", "robot_radius: 0.2\nleft_wheel_joint: l\nright_wheel_joint: r")
-    found = values_of(cli, "b.yaml", "a.yaml", "--robot", "turtlebot3_burger")
-    assert (found["robot_radius"], found["left_wheel_joint"]) == (0.2, "l")
-    assert not {"footprint", "left_wheel_names"} & found.keys()
+    values = twin_parameters(cli, "b.yaml", "a.yaml", "--robot", "turtlebot3_burger")
+    assert (values["robot_radius"], values["left_wheel_joint"]) == (0.2, "l")
+    assert not {"footprint", "left_wheel_names"} & values.keys()
 
 
-def test_a_measured_value_wins_over_a_stated_one_and_the_text_says_so(cli):
-    outcome = cli("twin", record("bag", **SLUGGISH), *sets(command_latency=0.3))
+def test_an_estimate_overrides_a_given_value_with_a_warning(cli):
+    outcome = cli("twin", record("bag", **SLOW_MOTORS), *sets(command_latency=0.3))
     assert (
         "command_latency: it takes 0.12 (bag: the wheels' speeds), not 0.3 (--set)" in outcome.err
     )
@@ -379,7 +381,7 @@ def test_a_measured_value_wins_over_a_stated_one_and_the_text_says_so(cli):
     assert "worst heading (deg)" in outcome.out
 
 
-def test_bad_input_gets_one_line_and_loses_nothing(cli, write):
+def test_bad_input_is_rejected_without_touching_files(cli, write):
     write("a.yaml", CONTROLLER)
     assert "is an input too" in cli.refusal("twin", "a.yaml", "--output", "./a.yaml")
     assert "No such file" in cli.refusal("twin", "a.yaml", "b.urdf", "--output", "twin.yaml")
@@ -395,7 +397,7 @@ def test_bad_input_gets_one_line_and_loses_nothing(cli, write):
 
 
 @pytest.mark.long
-def test_scans_tell_a_lidars_place_and_a_sweep_that_its_driver_leaves_out(cli):
+def test_scans_reveal_the_lidar_pose_and_an_unreported_sweep_time(cli):
     lidar = {"scan_pose": (0.06, 0.0, 0.2), "scan_sweep_time": 0.2, "scan_noise_std": 0.005}
     robot = Robot(Parameters(map="room", slip_probability=0.0, scan_rate=5, **lidar))
     with BagWriter(Path("bag")) as bag:
@@ -404,11 +406,11 @@ def test_scans_tell_a_lidars_place_and_a_sweep_that_its_driver_leaves_out(cli):
             robot.world.step(PERIOD)
             bag.joints(robot.time, np.array(robot.ticks) * math.tau / 1440)
             if row % 4 == 3:
-                bag.scan(robot.time - 0.2, robot.scan(), 0.2, says_so=False)
-    found = values_of(cli, "bag")
-    assert found["scan_pose"] == pytest.approx(lidar["scan_pose"], abs=0.005)
-    assert found["scan_sweep_time"] == 0.2
-    assert values_of(cli, "bag", *sets(scan_pose="0.05,0,0"))["scan_pose"] == pytest.approx(
+                bag.scan(robot.time - 0.2, robot.scan(), 0.2, has_time_increment=False)
+    values = twin_parameters(cli, "bag")
+    assert values["scan_pose"] == pytest.approx(lidar["scan_pose"], abs=0.005)
+    assert values["scan_sweep_time"] == 0.2
+    assert twin_parameters(cli, "bag", *sets(scan_pose="0.05,0,0"))["scan_pose"] == pytest.approx(
         (0.05, 0.0, 0.2), abs=0.004
     )
 
@@ -417,19 +419,19 @@ def test_scans_tell_a_lidars_place_and_a_sweep_that_its_driver_leaves_out(cli):
 @pytest.mark.parametrize("seed", range(10))
 def test_a_plain_mission_gives_the_true_values(cli, seed):
     pytest.importorskip("rosbags", reason="the optional rosbags is not installed")
-    draw = random.Random(seed).uniform
+    rng = random.Random(seed).uniform
     true = {
-        "command_latency": pytest.approx(draw(0.0, 0.12), abs=0.02),
-        "motor_time_constant": pytest.approx(draw(0.03, 0.2), abs=0.02),
-        "motor_gain": pytest.approx(draw(0.85, 1.15), rel=0.02),
-        "scan_dropout": pytest.approx(draw(0.0, 0.15), abs=0.01),
-        "scan_noise_std": pytest.approx(draw(0.005, 0.03), rel=0.2),
-        "gyro_noise_density": pytest.approx(draw(1e-4, 1e-3), rel=0.2),
+        "command_latency": pytest.approx(rng(0.0, 0.12), abs=0.02),
+        "motor_time_constant": pytest.approx(rng(0.03, 0.2), abs=0.02),
+        "motor_gain": pytest.approx(rng(0.85, 1.15), rel=0.02),
+        "scan_dropout": pytest.approx(rng(0.0, 0.15), abs=0.01),
+        "scan_noise_std": pytest.approx(rng(0.005, 0.03), rel=0.2),
+        "gyro_noise_density": pytest.approx(rng(1e-4, 1e-3), rel=0.2),
     }
     settings = sets(
         seed=seed, scan_rate=2, scan_beams=180, **{name: true[name].expected for name in true}
     )
     cli("run", "--map", "room", "--route", "figure_eight", "--bag", "bag", *settings)
-    twin = Parameters(**values_of(cli, "bag"))
+    twin = Parameters(**twin_parameters(cli, "bag"))
     assert {name: getattr(twin, name) for name in true} == true
     assert (twin.scan_sweep_time, twin.scan_pose) == (0.0, (0.0, 0.0, 0.0))
