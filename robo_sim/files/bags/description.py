@@ -108,7 +108,7 @@ def _add_tf(robot: Gathered, bag: Bag, link_poses: dict[str, Floats], lidar: str
         if lidar in tree.links and lidar in children:
             lidar_poses.append(tree.links[lidar][1])
     if not np.allclose(lidar_poses, lidar_poses[-1:], atol=_TOLERANCE):
-        robot.note(f"tf_static gives {lidar} more than one place; as in TF, the last one counts")
+        robot.note(f"tf_static has conflicting transforms for {lidar}; as in TF, the last one wins")
 
     chain = tree.chain(lidar) if lidar else []
     base = robot.values.get("base_frame_id", "")

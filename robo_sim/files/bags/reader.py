@@ -234,7 +234,7 @@ def _explain_failure(error: Exception) -> str:
     else:
         cause = textwrap.shorten(str(error), _MAX_CAUSE_LENGTH) or type(error).__name__
         return (
-            f"not a readable bag ({cause}); if the recording was cut off, mend a copy with "
+            f"not a readable bag ({cause}); if the recording was cut off, repair a copy with "
             "'ros2 bag reindex', 'mcap recover' or 'rosbag reindex'"
         )
     return (

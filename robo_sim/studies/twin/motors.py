@@ -250,7 +250,7 @@ def estimate_motors(split: Split, start: Parameters) -> tuple[dict[str, Estimate
             values, free, estimates[name] = simpler, others, unlimited[name]
     if validation.error({}) <= _ERROR_MARGIN * validation.error(values):
         return lifted, [
-            "the motors stay as they were: no other values do better on the commands that were "
+            "the motors are unchanged: no other values do better on the commands that were "
             "held out. Either they are right, or the drive has too few starts, stops and turns",
         ]
 

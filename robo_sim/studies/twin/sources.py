@@ -169,7 +169,7 @@ def add_files(
             scales = true_scales(urdf_geometry, sources.values | dict(values) | nominal)
             scaled |= {name for name in scales if scales[name] != 1.0 and rank != _OVERRIDE}
             changes = {name: scales[name] for name in scaled & scales.keys() - values.keys()}
-            sources.add(f"the links, over the sizes of {source}", changes)
+            sources.add(f"the URDF's wheels, relative to the sizes of {source}", changes)
         sources.add(source, values)
     return [warning for file in files.values() for warning in file.notes], has_controller
 

@@ -123,7 +123,7 @@ class _BagEstimator:
         self._bags: list[BagData] = []  # the longest comes last, and so wins
         for bag in sorted(map(self._read, paths), key=lambda b: (b.duration, b.start_ns, b.name)):
             if same := [other for other in self._bags if other.is_same_recording(bag)]:
-                self.warnings.append(f"{bag.name}: is {same[0].name} again, and counts once")
+                self.warnings.append(f"{bag.name}: is ignored, as a duplicate of {same[0].name}")
             else:
                 self._bags.append(bag)
                 self.warnings += bag.warnings
@@ -163,7 +163,7 @@ class _BagEstimator:
 
     def _adopt_odom_sizes(self, bag_name: str) -> None:
         """Use the sizes behind a bag's odom. They override a URDF, but no controller or option."""
-        sources, method = self._sources, "what odom makes of the wheels"
+        sources, method = self._sources, "the sizes that odom used"
         if not (odom := recorded_odometry(Path(bag_name), sources.parameters(), self._topics)):
             return
         estimates = {name: Estimate(value, method) for name, value in odom.values.items()}
@@ -202,7 +202,7 @@ class _BagEstimator:
         names, from_odometry = " and ".join(bag.name for bag in bags), bags[0].from_odometry
         if from_odometry and self._unknown_sizes:
             self.warnings.append(
-                f"{names}: odom tells no sizes, so the wheels' values hold for the default "
+                f"{names}: odom gives no wheel sizes, so the wheels' values assume the default "
                 f"{' and '.join(self._unknown_sizes)}; give the robot's URDF or controller file too"
             )
         calibration = _calibrate([Path(bag.name) for bag in bags], parameters, self._topics)
@@ -210,9 +210,7 @@ class _BagEstimator:
             self.failures.append(calibration.reason)
             return None
         if calibration.verdict == "unreliable":
-            self.warnings.append(
-                f"the true wheels and slip stay as they were: {calibration.reason}"
-            )
+            self.warnings.append(f"wheel scales and slip are unchanged: {calibration.reason}")
             return None
 
         self.warnings += calibration.warnings
@@ -245,14 +243,14 @@ class _BagEstimator:
             gain = sources.parameters().motor_gain
             if is_far_off(gain) and "wheel_radius" not in sources.values:
                 self.warnings.append(
-                    f"nothing tells wheel_radius, and motor_gain is {gain:g}: the wheels are "
+                    f"no source gives wheel_radius, and motor_gain is {gain:g}: the wheels are "
                     "probably of another size; give the robot's URDF or controller file too"
                 )
         elif self._bags:
             cause = "no bag has both commands and wheels"
             if any(len(drive.commands) for drive in drives):
                 cause = "too little driving under commands"
-            self.warnings.append(f"the motors stay as they were, and there is no proof: {cause}")
+            self.warnings.append(f"the motors are unchanged, and there is no proof: {cause}")
         if motors.SPEED not in estimates:
             self._raise_speed_limit()
         return split
@@ -288,7 +286,7 @@ class _BagEstimator:
         # Many drivers of a spinning lidar leave time_increment at 0.
         if self._distorted_bags and robot.scan_rate and not robot.scan_sweep_time:
             seconds = round_significant(robot.scan_field_of_view / math.tau / robot.scan_rate)
-            sweep = Estimate(seconds, "how motion bends the scans")
+            sweep = Estimate(seconds, "the scans' motion distortion")
             sources.add_estimates(self._distorted_bags, {"scan_sweep_time": sweep})
         # The simulator sends at most one scan for each encoder reading.
         if self._drives and robot.publish_rate < robot.scan_rate and "scan_rate" in sources.values:

@@ -54,7 +54,7 @@ def test_tf_alone_gives_the_lidar_through_a_chain_and_the_track(describe):
 
 def test_the_last_of_two_lidar_transforms_wins_with_a_warning(describe):
     values, warnings = describe(links=[("base_link", "laser", x, 0, 0, 0) for x in (0.1, 0.2)])
-    assert (values["scan_pose"], "more than one place" in warnings[0]) == ((0.2, 0, 0), True)
+    assert (values["scan_pose"], "conflicting transforms" in warnings[0]) == ((0.2, 0, 0), True)
 
 
 def test_a_lidar_without_a_transform_to_the_base_has_no_pose(describe):

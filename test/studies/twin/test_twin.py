@@ -283,7 +283,7 @@ def test_sizes_come_from_odom_beside_joint_states_but_not_from_odom_alone(cli):
     assert_slow_motors(values)
     report = cli.json("twin", record("alone", topics="cmd odom", **sizes, **SLOW_MOTORS))
     assert not {*sizes, "ticks_per_revolution"} & report["parameters"].keys()
-    assert any("odom tells no sizes" in warning for warning in report["warnings"])
+    assert any("odom gives no wheel sizes" in warning for warning in report["warnings"])
     assert_slow_motors(report["parameters"])
 
 
@@ -302,7 +302,7 @@ def test_bags_combine_in_any_order_and_a_duplicate_is_ignored(cli):
     assert report == cli.json("twin", "motors_again", "gyro", "motors")
     assert_slow_motors(report["parameters"])
     assert report["parameters"]["gyro_noise_density"] == pytest.approx(2e-3, rel=0.1)
-    assert "motors_again: is motors again, and counts once" in report["warnings"]
+    assert "motors_again: is ignored, as a duplicate of motors" in report["warnings"]
 
 
 def test_a_gyro_that_mostly_sends_zeros_at_rest_still_has_its_noise(cli):
