@@ -1,4 +1,4 @@
-"""Pieces of SDF, from which the tests write their worlds, and measures of what is read."""
+"""Pieces of SDF, from which the tests write their worlds, and measurements of the result."""
 
 import cmath
 
@@ -7,7 +7,7 @@ STATIC = "<static>true</static>"
 
 
 def pose(*values, **attributes):
-    """Zeros fill it up to six numbers."""
+    """A <pose>, padded with zeros to six numbers."""
     words = "".join(f" {key}='{value}'" for key, value in attributes.items())
     return f"<pose{words}>{' '.join(map(str, [*values, *[0] * (6 - len(values))]))}</pose>"
 
@@ -25,9 +25,9 @@ def model(name, *inside):
     return f"<model name='{name}'>{''.join(inside)}</model>"
 
 
-def thing(name, shape=CUBE, *place):
+def static_model(name, shape=CUBE, *position):
     """A static model of one shape."""
-    return model(name, STATIC, pose(*place), link(shape))
+    return model(name, STATIC, pose(*position), link(shape))
 
 
 def include(uri, *inside):
@@ -42,14 +42,17 @@ def world(*inside):
     return sdf("<world name='default'>", "\n".join(inside), "</world>")
 
 
-def middles(plan):
-    """Where the middle of each of a model's volumes is in the world, to a micrometre."""
-    turn, place = cmath.exp(1j * plan.pose.yaw), complex(plan.pose.x, plan.pose.y)
-    points = (volume.bounds.mean(axis=0) for volume in plan.shape.volumes)
-    flat = ((place + turn * complex(x, y), z) for x, y, z in points)
+def centers(obstacle):
+    """The center of each of a model's volumes in the world, to a micrometer."""
+    rotation, position = (
+        cmath.exp(1j * obstacle.pose.yaw),
+        complex(obstacle.pose.x, obstacle.pose.y),
+    )
+    points = (volume.bounds.mean(axis=0) for volume in obstacle.shape.volumes)
+    flat = ((position + rotation * complex(x, y), z) for x, y, z in points)
     return [tuple(round(float(value), 6) for value in (at.real, at.imag, z)) for at, z in flat]
 
 
-def size_of(plan):
-    low, high = plan.shape.bounds
+def model_size(obstacle):
+    low, high = obstacle.shape.bounds
     return (high - low).tolist()

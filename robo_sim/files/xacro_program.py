@@ -1,8 +1,7 @@
 """A program that expands a xacro file: xacro_program.py FILE [NAME:=VALUE...]
 
-It prints JSON with the XML and the files that were included, or else one line on why it can't.
-
-Macros can loop without end, so they run in a process that can be stopped.
+It prints JSON with the XML and the included files, or else exits with a one-line error.
+It is a process of its own so that a macro that loops forever can be stopped.
 """
 
 import contextlib
@@ -15,51 +14,53 @@ from typing import Any
 from xml.parsers.expat import ExpatError
 
 from robo_sim.files.access import pip_command
-from robo_sim.files.packages import Checkout, find_package, in_package
+from robo_sim.files.packages import CheckoutIndex, find_package, package_file
 
-_MOST_MEMORY = 2**30  # bytes; real descriptions need a twentieth of it
+_MAX_MEMORY = 2**30  # bytes; real descriptions need a twentieth of it
 
 
-def expanded(file: Path, arguments: dict[str, str]) -> tuple[str, list[str]]:
-    """The XML and the included files. $(find) looks in unbuilt checkouts too."""
+def expand_xacro(file: Path, arguments: dict[str, str]) -> tuple[str, list[str]]:
+    """Expand a file to its XML and the list of its includes. $(find) needs no built package."""
     import xacro
     from xacro import substitution_args
 
     packages: list[Path] = []
-    located: list[str] = []  # includes, and what load_yaml reads
-    checkout, as_written = Checkout(file), xacro.abs_filename_spec
+    included: list[str] = []  # includes, and what load_yaml reads
+    checkout, default_resolve = CheckoutIndex(file), xacro.abs_filename_spec
 
     def find(name: str) -> str:
+        """Evaluate $(find NAME)."""
         # A missing package matters only if a file is included from it, and not for a mesh.
         packages.append(find_package(name, file) or Path("/missing-package", name))
         return str(packages[-1])
 
     def locate(name: str) -> str:
-        path = Path(as_written(name))
+        """Resolve and record the path of a file that xacro is about to read."""
+        path = Path(default_resolve(name))
         package = next((folder for folder in reversed(packages) if folder in path.parents), None)
-        path = in_package(package, str(path.relative_to(package))) if package else path
+        path = package_file(package, str(path.relative_to(package))) if package else path
         if not (path.exists() or "/missing-package/" in path.as_posix()):
             path = checkout.find(str(path), Path(xacro.filestack[-1])) or path
-        located.append(str(path))
+        included.append(str(path))
         return str(path)
 
     xacro.abs_filename_spec = locate
     substitution_args._eval_find = substitution_args._eval_dict["find"] = find
     try:
-        return xacro.process_file(str(file), mappings=arguments).toxml(), located
+        return xacro.process_file(str(file), mappings=arguments).toxml(), included
     except ExpatError as error:
         raise ExpatError(f"{xacro.filestack[-1]} is not valid XML: {error}") from None
 
 
-def explained(error: Any) -> str:
-    """xacro wraps the first error in others."""
+def describe_error(error: Any) -> str:
+    """A one-line message for an error of xacro, from the cause that it wraps."""
     text = " ".join(str(error).split())
     while getattr(error, "exc", None):
         error = error.exc
     if isinstance(error, ModuleNotFoundError) and error.name == "xacro":
         return f"needs xacro; install it with: {pip_command('xacro')}"
     if isinstance(error, RecursionError):
-        return "its macros or includes call each other without end"
+        return "its macros or includes recurse infinitely"
     if isinstance(error, MemoryError):
         return "its macros need more than the limit of 1 GB"
     if missing := re.search(r"missing-package[/\\]+([^/\\\s]+)", text):
@@ -81,12 +82,12 @@ if __name__ == "__main__":
     with contextlib.suppress(ImportError, ValueError):  # Windows and macOS have no such limit
         import resource
 
-        resource.setrlimit(resource.RLIMIT_AS, (_MOST_MEMORY, _MOST_MEMORY))
+        resource.setrlimit(resource.RLIMIT_AS, (_MAX_MEMORY, _MAX_MEMORY))
     try:
-        _given = dict(word.split(":=", 1) for word in sys.argv[2:])
+        _arguments = dict(word.split(":=", 1) for word in sys.argv[2:])
         # xacro warns about style, and a macro may print.
         with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
-            _result = expanded(Path(sys.argv[1]), _given)
+            _result = expand_xacro(Path(sys.argv[1]), _arguments)
         print(json.dumps(_result))
     except Exception as failure:  # an expression in a macro can raise anything
-        sys.exit(explained(failure))
+        sys.exit(describe_error(failure))

@@ -1,4 +1,4 @@
-"""From a description's text to its XML elements, through xacro where it needs that."""
+"""Parses the XML of URDF and SDF files and the numbers in it, and runs xacro."""
 
 import json
 import re
@@ -16,10 +16,12 @@ from robo_sim.core.parameter_rules import shown
 from robo_sim.files.access import MEGABYTE, record_inputs
 
 MAX_BYTES = 10 * MEGABYTE
-XACRO_SECONDS = 5  # public robots take under a tenth of it
+XACRO_TIMEOUT = 5  # s; public robots take under a tenth of it
 _PROGRAM = "robo_sim.files.xacro_program"
-_LONGEST_CAUSE = 300  # characters
-_LARGEST = 1e40  # files write 1e30 for no limit, and products of larger numbers could overflow
+_MAX_ERROR_LENGTH = 300  # characters
+_MAX_MAGNITUDE = (
+    1e40  # files write 1e30 for no limit, and products of larger numbers could overflow
+)
 _ATTRIBUTE = re.compile(r"""(\s*)([\w:.-]+)\s*=\s*("[^"]*"|'[^']*'|[^\s<>/"']*)""")
 _MARKUP = re.compile(
     r"(?P<kept><!\[CDATA\[.*?(?:]]>|\Z)|<!(?:DOCTYPE|ENTITY))"
@@ -31,14 +33,14 @@ _BARE_AMPERSAND = re.compile(r"&(?!(?:#\w+|amp|lt|gt|quot|apos);)")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def expanded_robot(text: str, path: Path, arguments: Sequence[str] = ()) -> Element:
-    """The <robot> of a URDF or xacro file, whatever its name ends in."""
+def load_robot_element(text: str, path: Path, arguments: Sequence[str] = ()) -> Element:
+    """Parse the <robot> of a URDF, running xacro on its file if the text needs that."""
     robot = parse_robot(text, str(path))
-    return parse_robot(expanded(path, arguments), str(path)) if needs_xacro(robot) else robot
+    return parse_robot(run_xacro(path, arguments), str(path)) if needs_xacro(robot) else robot
 
 
 def parse_robot(text: str, source: str) -> Element:
-    """The <robot> of a URDF's text."""
+    """Parse the <robot> of a URDF's text. `source` names the text in errors."""
     if len(text) > MAX_BYTES:
         raise InputError(f"{source}: larger than the limit of {MAX_BYTES // MEGABYTE} MB")
     robot = parse_xml(text, source)
@@ -48,7 +50,7 @@ def parse_robot(text: str, source: str) -> Element:
 
 
 def parse_xml(text: str, source: str) -> Element:
-    """The root element, read as leniently as TinyXML, the parser of Gazebo Classic, reads it.
+    """Parse XML as leniently as TinyXML, the parser of Gazebo Classic.
 
     That skips any <?...> and <!...>, and text after the root. It takes undeclared prefixes, --
     in a comment, a bare &, control characters, and values without quotes or with a < in them.
@@ -57,18 +59,22 @@ def parse_xml(text: str, source: str) -> Element:
     def refuse_entity(*_: object) -> None:
         raise InputError(f"{source}: declares XML entities, which are not read; use xacro's macros")
 
-    def quoted(attribute: re.Match[str]) -> str:
+    def quote_attribute(attribute: re.Match[str]) -> str:
+        """An attribute with its value quoted and escaped."""
         space, name, value = attribute.groups()
         value = value if value.startswith(("'", '"')) else f'"{value}"'
         return f"{space or ' '}{name}={value.replace('<', '&lt;')}"
 
-    def well_formed(markup: re.Match[str]) -> str:
+    def repair_markup(markup: re.Match[str]) -> str:
+        """Well-formed markup. What is skipped leaves its line breaks, for the line numbers."""
         if markup["tag"]:
-            return markup["tag"] + _ATTRIBUTE.sub(quoted, markup["attributes"])
+            return markup["tag"] + _ATTRIBUTE.sub(quote_attribute, markup["attributes"])
         is_kept = markup["kept"] or markup["open"] is not None
         return markup[0] if is_kept else "\n" * markup[0].count("\n")
 
-    text = _BARE_AMPERSAND.sub("&amp;", _CONTROL_CHARACTER.sub(" ", _MARKUP.sub(well_formed, text)))
+    text = _BARE_AMPERSAND.sub(
+        "&amp;", _CONTROL_CHARACTER.sub(" ", _MARKUP.sub(repair_markup, text))
+    )
     builder, parser = TreeBuilder(), expat.ParserCreate()
     closed = deque[Element](maxlen=1)
     parser.StartElementHandler = builder.start
@@ -87,7 +93,7 @@ def parse_xml(text: str, source: str) -> Element:
 
 
 def needs_xacro(root: Element) -> bool:
-    """Whether it has macros or expressions. A $(find) in a mesh's or a plugin's path is neither."""
+    """Whether a document has macros or expressions, other than a $(find) in a path."""
     return any(
         element.tag.startswith("xacro:") or re.search(r"\$\{|\$\((?!find )", text)
         for element in root.iter()
@@ -95,53 +101,52 @@ def needs_xacro(root: Element) -> bool:
     )
 
 
-def expanded(path: Path, arguments: Sequence[str] = ()) -> str:
-    """What xacro makes of a file, with arguments as NAME:=VALUE."""
+def run_xacro(path: Path, arguments: Sequence[str] = ()) -> str:
+    """Expand a xacro file in a subprocess, and return its XML. Arguments are NAME:=VALUE."""
     try:
-        done = subprocess.run(
+        process = subprocess.run(
             [sys.executable, "-m", _PROGRAM, path.resolve(), *arguments],
             cwd=Path(__file__).parents[2],  # where this robo_sim is, and none of the user's modules
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            timeout=XACRO_SECONDS,
+            timeout=XACRO_TIMEOUT,
         )
     except subprocess.TimeoutExpired:
         raise InputError(
-            f"{path}: its macros run for over the limit of {XACRO_SECONDS} s"
+            f"{path}: its macros run for over the limit of {XACRO_TIMEOUT} s"
         ) from None
-    if done.returncode:
-        cause = (done.stderr.splitlines() or ["xacro was stopped"])[-1]
-        raise InputError(f"{path}: {textwrap.shorten(cause, _LONGEST_CAUSE)}")
-    xml, included = json.loads(done.stdout)
+    if process.returncode:
+        cause = (process.stderr.splitlines() or ["xacro was stopped"])[-1]
+        raise InputError(f"{path}: {textwrap.shorten(cause, _MAX_ERROR_LENGTH)}")
+    xml, included = json.loads(process.stdout)
     record_inputs(*map(Path, included))
     return str(xml)
 
 
-def numbers(text: str | None, count: int, meaning: str) -> list[float]:
-    """Exactly so many finite numbers."""
+def parse_floats(text: str | None, count: int, label: str) -> list[float]:
+    """Parse exactly `count` finite numbers. `label` names the text in the error."""
     try:
         values = [float(word) for word in (text or "").split()]
     except ValueError:
         values = []
-    if len(values) != count or not all(abs(value) < _LARGEST for value in values):
+    if len(values) != count or not all(abs(value) < _MAX_MAGNITUDE for value in values):
         wanted = f"{count} numbers" if count > 1 else "a number"
-        raise InputError(f"{meaning} is {shown(text or '')}, but must be {wanted}")
+        raise InputError(f"{label} is {shown(text or '')}, but must be {wanted}")
     return values
 
 
-def number_in(element: Element, *paths: str) -> float | None:
-    """The number in the first of these tags that has one. inf and nan mean none."""
+def find_float(element: Element, *paths: str) -> float | None:
+    """The number in the first of these child elements that has one. inf and nan mean none."""
     for path in paths:
         text = (element.findtext(path) or "").strip()
         if text.lower().lstrip("+-") not in ("", "inf", "nan"):
-            return numbers(text, 1, f"<{path}>")[0]
+            return parse_floats(text, 1, f"<{path}>")[0]
     return None
 
 
-def text_in(element: Element, *paths: str) -> str | None:
-    """The name in the first of these tags that has one."""
-    return next(
-        filter(None, ((element.findtext(p) or "").strip().lstrip("/") for p in paths)), None
-    )
+def find_text(element: Element, *paths: str) -> str | None:
+    """The text of the first of these child elements that has any, without a leading slash."""
+    names = (element.findtext(path, "").strip().lstrip("/") for path in paths)
+    return next(filter(None, names), None)

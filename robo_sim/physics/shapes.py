@@ -1,4 +1,4 @@
-"""Circles and polygons, and the gap between two of them. A point is a complex number, x + iy."""
+"""2D circles and polygons, their distances and overlaps. A point is a complex number, x + iy."""
 
 import cmath
 import itertools
@@ -16,24 +16,24 @@ _CIRCLE_CORNERS = 48
 
 
 class Shape(NamedTuple):
-    """One corner with a radius is a circle, two corners are a wall's edge, and more a polygon."""
+    """A circle (one corner and a radius), a line segment (two corners), or a polygon."""
 
     corners: tuple[complex, ...]
     radius: float = 0.0
 
     @property
     def swing(self) -> float:
-        """The metres that its outline moves, at most, for a radian of turning."""
+        """The furthest corner's distance from the origin: how far the outline moves per radian."""
         return max(map(abs, self.corners))
 
     @property
     def reach(self) -> float:
-        """How far it reaches from its origin."""
+        """The radius of the circle about the origin that contains the shape."""
         return self.swing + self.radius
 
     @property
     def placed(self) -> "Shape":
-        """A wall's edge is where it is."""
+        """The shape itself, so that a wall's edge can be queried like a Solid."""
         return self
 
     def at(self, pose: tuple[float, float, float]) -> "Shape":
@@ -46,11 +46,11 @@ class Shape(NamedTuple):
         return Shape(tuple([origin + corner * heading for corner in self.corners]), self.radius)
 
     def pieces(self) -> list["Shape"]:
-        """Each side by itself; a circle is one piece."""
-        return [self] if self.radius else [Shape(side[::-1]) for side in sides_of(self.corners)]
+        """Each edge as a shape of its own, or a circle whole."""
+        return [self] if self.radius else [Shape(edge[::-1]) for edge in sides_of(self.corners)]
 
     def outline(self) -> list[complex]:
-        """Corners to draw it by."""
+        """The corners to draw it with, which for a circle are those of a regular polygon."""
         if not self.radius:
             return list(self.corners)
         angles = (math.tau * index / _CIRCLE_CORNERS for index in range(_CIRCLE_CORNERS))
@@ -59,133 +59,148 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Cut:
-    """Of a thing with height: what a lidar sees, and what a body as high as the lidar hits."""
+    """A 3D model reduced to 2D shapes for one lidar height.
+
+    `seen` is its cross-section at that height. `solid` is the projection of everything up to that
+    height, which the robot collides with.
+    """
 
     seen: tuple[Shape, ...] = ()
     solid: tuple[Shape, ...] = ()
 
 
 class Placed(NamedTuple):
-    """A shape or a model's cut, and where its origin is."""
+    """A shape or a model's slice, with its pose in the world."""
 
     shape: Shape | Cut
     pose: Pose
 
     def parts(self) -> tuple[Shape, ...]:
-        """All that is solid of it, about its origin."""
+        """The shapes that a robot collides with, relative to the pose."""
         return self.shape.solid if isinstance(self.shape, Cut) else (self.shape,)
 
 
 def circle(radius: float) -> Shape:
-    """About its middle."""
+    """A circle centered on the origin."""
     return Shape((0j,), radius)
 
 
 def box(length: float, width: float) -> Shape:
-    """About its middle, with its length along x."""
+    """A rectangle centered on the origin, with its length along x."""
     x, y = 0.5 * length, 0.5 * width
     return polygon((x, y, -x, y, -x, -y, x, -y))
 
 
-def polygon(numbers: Sequence[float]) -> Shape:
-    """From x, y, x, y, ... A corner that is given twice counts once."""
-    return Shape(tuple(dict.fromkeys(points_of(numbers))))
+def polygon(coordinates: Sequence[float]) -> Shape:
+    """A polygon from x, y, x, y, ... A corner that is given twice counts once."""
+    return Shape(tuple(dict.fromkeys(points_of(coordinates))))
 
 
-def points_of(numbers: Sequence[float]) -> tuple[complex, ...]:
-    """From x, y, x, y, ..."""
-    return tuple(map(complex, numbers[::2], numbers[1::2]))
+def points_of(coordinates: Sequence[float]) -> tuple[complex, ...]:
+    """Convert x, y, x, y, ... to complex points."""
+    return tuple(map(complex, coordinates[::2], coordinates[1::2]))
 
 
 def body_of(parameters: Parameters) -> Shape:
-    """The robot's body, in the base frame."""
+    """The robot's collision shape, in the base frame."""
     if parameters.footprint:
         return polygon(parameters.footprint)
     return circle(parameters.robot_radius or 0.6 * parameters.wheel_separation)
 
 
 def gap_between(one: Shape, other: Shape) -> float:
-    """For two that don't overlap. Two outlines are nearest at a corner of one of them."""
-    ours, theirs = one.corners, other.corners
-    if len(ours) == 1:
-        nearest = _distance(ours, theirs) if len(theirs) > 1 else abs(ours[0] - theirs[0])
-    elif len(theirs) == 1:
-        nearest = _distance(theirs, ours)
-    elif len(theirs) == 2 and (beside := _distance_beside(ours, *theirs)):
+    """The distance between two shapes that don't overlap."""
+    # Two outlines are closest at a corner of one of them.
+    first, second = one.corners, other.corners
+    if len(first) == 1:
+        nearest = (
+            _distance_to_outline(first, second) if len(second) > 1 else abs(first[0] - second[0])
+        )
+    elif len(second) == 1:
+        nearest = _distance_to_outline(second, first)
+    elif len(second) == 2 and (beside := _distance_beside_segment(first, *second)):
         nearest = beside
     else:
-        nearest = min(_distance(ours, theirs), _distance(theirs, ours))
+        nearest = min(_distance_to_outline(first, second), _distance_to_outline(second, first))
     return nearest - one.radius - other.radius
 
 
 def overlap(one: Shape, other: Shape) -> bool:
-    """What a gap can't show: outlines that cross, or one inside the other."""
+    """Whether two outlines cross or one lies inside the other, which `gap_between` misses."""
     return (
-        encloses(one.corners, other.corners[0])
-        or encloses(other.corners, one.corners[0])
-        or any(_cross(*a, *b) for a in sides_of(one.corners) for b in sides_of(other.corners))
+        contains_point(one.corners, other.corners[0])
+        or contains_point(other.corners, one.corners[0])
+        or any(
+            _segments_cross(*a, *b) for a in sides_of(one.corners) for b in sides_of(other.corners)
+        )
     )
 
 
 def within(one: Shape, other: Shape, gap: float) -> bool:
-    """Whether they overlap, or are nearer than this."""
+    """Whether two shapes overlap, or are closer than `gap`."""
     return gap_between(one, other) < gap or overlap(one, other)
 
 
 def crosses_itself(shape: Shape) -> bool:
-    """As a polygon does whose corners are out of order."""
-    sides = sides_of(shape.corners)
-    return any(_cross(*a, *b) for index, a in enumerate(sides) for b in sides[:index])
+    """Whether two of a polygon's edges cross, as they do if its corners are out of order."""
+    edges = sides_of(shape.corners)
+    return any(_segments_cross(*a, *b) for index, a in enumerate(edges) for b in edges[:index])
 
 
 def sides_of(corners: Points) -> list[tuple[complex, complex]]:
-    """The start and the end of each."""
+    """The start and the end of each edge of a polygon."""
     return list(zip(corners, (*corners[1:], corners[0]), strict=True))
 
 
 def area_of(corners: Points) -> float:
-    """Negative if they go clockwise."""
-    return 0.5 * sum(_leftness(corners[0], *side) for side in itertools.pairwise(corners[1:]))
+    """A polygon's area, which is negative if its corners go clockwise."""
+    return 0.5 * sum(_cross(corners[0], *edge) for edge in itertools.pairwise(corners[1:]))
 
 
-def _distance(points: Points, corners: Points) -> float:
+def _distance_to_outline(points: Points, corners: Points) -> float:
+    """The least distance from any of the points to the outline through `corners`."""
     nearest, start = math.inf, corners[-1]
     for end in corners if len(corners) > 2 else corners[:1]:
-        side = end - start
+        edge = end - start
         for point in points:
             offset = point - start
-            along = (offset / side).real if side else 0.0
+            along = (offset / edge).real if edge else 0.0
             if along > 0.0:
-                offset -= side if along > 1.0 else along * side
+                offset -= edge if along > 1.0 else along * edge
             if (distance := abs(offset)) < nearest:
                 nearest = distance
         start = end
     return nearest
 
 
-def _distance_beside(points: Points, start: complex, end: complex) -> float | None:
-    """A short cut for a body along a wall; None if it reaches past one of the ends."""
-    side, nearest = end - start, math.inf
+def _distance_beside_segment(points: Points, start: complex, end: complex) -> float | None:
+    """The least distance from points to a segment, or None if one lies beyond its ends.
+
+    This is the fast path for a robot beside a wall.
+    """
+    edge, nearest = end - start, math.inf
     for point in points:
-        offset = (point - start) / side
+        offset = (point - start) / edge
         if not 0.0 <= offset.real <= 1.0:
             return None
         if -nearest < offset.imag < nearest:
             nearest = abs(offset.imag)
-    return nearest * abs(side)
+    return nearest * abs(edge)
 
 
-def encloses(corners: Points, point: complex) -> bool:
-    """Seen from inside, an outline goes all the way round."""
+def contains_point(corners: Points, point: complex) -> bool:
+    """Whether a point lies inside a polygon, by its winding number."""
     if len(corners) < 3:
         return False
     turns = ((end - point) * (start - point).conjugate() for start, end in sides_of(corners))
     return abs(sum(map(cmath.phase, turns))) > math.pi
 
 
-def _cross(a: complex, b: complex, c: complex, d: complex) -> bool:
-    return _leftness(a, b, c) * _leftness(a, b, d) < 0.0 > _leftness(c, d, a) * _leftness(c, d, b)
+def _segments_cross(a: complex, b: complex, c: complex, d: complex) -> bool:
+    """Whether the segments ab and cd cross. Touching does not count."""
+    return _cross(a, b, c) * _cross(a, b, d) < 0.0 > _cross(c, d, a) * _cross(c, d, b)
 
 
-def _leftness(start: complex, end: complex, point: complex) -> float:
+def _cross(start: complex, end: complex, point: complex) -> float:
+    """The cross product that is positive if the point lies left of the line from start to end."""
     return ((point - start) * (end - start).conjugate()).imag

@@ -1,3 +1,5 @@
+"""Slicing 3D models, and how lidars and robots meet them."""
+
 import copy
 import math
 import pickle
@@ -28,7 +30,7 @@ CUBE = 0.5 * np.array(
 )
 
 
-def frame(x=0.0, y=0.0, z=0.0, *angles, scale=(1, 1, 1)):
+def make_transform(x=0.0, y=0.0, z=0.0, *angles, scale=(1, 1, 1)):
     matrix = np.eye(4)
     matrix[:3, :3] = Rotation.from_euler("xyz", angles or (0, 0, 0)).as_matrix() * scale
     matrix[:3, 3] = x, y, z
@@ -40,7 +42,10 @@ def model(*solids, pose=(0, 0, 0)):
 
 
 def world_with(robots=None, **models):
-    robots = {name: Parameters(**ROBOT | own) for name, own in (robots or {"robot": {}}).items()}
+    robots = {
+        name: Parameters(**ROBOT | overrides)
+        for name, overrides in (robots or {"robot": {}}).items()
+    }
     return Simulation(Scenario(robots), Scene(models=models))
 
 
@@ -55,8 +60,8 @@ def drive_ahead(world):
     world.advance_to(world.clock.steps + world.clock.steps_in(10.0))
 
 
-def depth_in(kind, points):
-    """Positive inside the shape, in its own frame."""
+def penetration_depth(kind, points):
+    """How deep points lie inside a test shape, in its own frame; negative outside."""
     if kind == "sphere":
         return 0.4 - np.linalg.norm(points, axis=-1)
     if kind == "cylinder":
@@ -71,30 +76,32 @@ def depth_in(kind, points):
     [(0, 0, 0.4), (1e-6, -1e-6, 2), (math.pi / 2, 0, 1), (0.5, -0.3, 1), (2.5, 1, -2)],
     ids=["upright", "settled", "lying", "leaning", "tumbled"],
 )
-def test_the_lidar_sees_the_section_and_the_body_meets_the_shadow(kind, angles):
-    placed = frame(1.2, 0.1, 0.12, *angles)
+def test_the_lidar_sees_the_cross_section_and_the_body_hits_the_projection(kind, angles):
+    placed = make_transform(1.2, 0.1, 0.12, *angles)
     volume = {
         "box": volumes.box((0.8, 0.5, 0.6), placed),
         "cylinder": volumes.cylinder(0.3, 0.9, placed),
         "sphere": volumes.sphere(0.4, placed),
-        "mesh": volumes.mesh(CUBE, placed @ frame(scale=(0.8, -0.5, 0.6))),
+        "mesh": volumes.mesh(CUBE, placed @ make_transform(scale=(0.8, -0.5, 0.6))),
     }[kind]
-    world, onto_own = world_with(thing=model(volume)), np.linalg.inv(placed)
+    world, to_local = world_with(thing=model(volume)), np.linalg.inv(placed)
 
     def depths(points, z):
         spatial = np.stack(np.broadcast_arrays(points.real, points.imag, z), axis=-1)
-        return depth_in(kind, spatial @ onto_own[:3, :3].T + onto_own[:3, 3])
+        return penetration_depth(kind, spatial @ to_local[:3, :3].T + to_local[:3, 3])
 
     ranges, beams = scan(world), np.exp(1j * np.radians(np.arange(360)))
     hits = np.isfinite(ranges)
     assert hits.sum() > 15
     assert depths(ranges[hits] * beams[hits], 0.2) == approx(0.0, abs=6e-4)
-    on_the_way = np.minimum(ranges, 2.0) * beams * np.linspace(0, 1, 100)[:, None]
-    assert depths(on_the_way, 0.2).max() < 6e-4
+    along_beams = np.minimum(ranges, 2.0) * beams * np.linspace(0, 1, 100)[:, None]
+    assert depths(along_beams, 0.2).max() < 6e-4
 
     grid = np.arange(0.6, 1.3, 0.004) + 1j * np.arange(-0.5, 0.7, 0.004)[:, None]
-    shadow = np.any([depths(grid, z) > 0 for z in np.linspace(volumes.FLOOR, 0.2, 10)], axis=0)
-    gap = np.abs(grid[shadow]).min() - 0.1
+    projection = np.any(
+        [depths(grid, z) > 0 for z in np.linspace(volumes.MAX_STEP_HEIGHT, 0.2, 10)], axis=0
+    )
+    gap = np.abs(grid[projection]).min() - 0.1
     assert world.robots["robot"].body.bumper.clearance() == approx(gap, abs=0.006)
 
 
@@ -111,10 +118,10 @@ def test_the_lidar_sees_the_section_and_the_body_meets_the_shadow(kind, angles):
     ],
 )
 def test_heights_decide_what_is_seen_and_what_is_hit(low, high, is_seen, is_hit, as_mesh):
-    size, middle = (0.4, 1.0, high - low), (1.2, 0.0, (low + high) / 2)
-    slab = volumes.box(size, frame(*middle))
+    size, center = (0.4, 1.0, high - low), (1.2, 0.0, (low + high) / 2)
+    slab = volumes.box(size, make_transform(*center))
     world = world_with(
-        slab=model(volumes.mesh(CUBE, frame(*middle, scale=size)) if as_mesh else slab)
+        slab=model(volumes.mesh(CUBE, make_transform(*center, scale=size)) if as_mesh else slab)
     )
     assert scan(world)[0] == approx(1.0 if is_seen else math.inf)
     drive_ahead(world)
@@ -122,9 +129,9 @@ def test_heights_decide_what_is_seen_and_what_is_hit(low, high, is_seen, is_hit,
     assert world.pose_of("robot").x == (approx(0.9, abs=1e-3) if is_hit else approx(3, abs=0.1))
 
 
-def test_each_robot_meets_a_model_at_its_own_height():
+def test_a_model_is_sliced_at_each_robots_height():
     tall = {"scan_height": 0.4, "initial_pose": (0, 1, 0), "scan_sweep_time": 0.1}
-    beam = model(volumes.box((0.2, 4.0, 0.2), frame(z=0.4)), pose=(1.1, 0, 0))
+    beam = model(volumes.box((0.2, 4.0, 0.2), make_transform(z=0.4)), pose=(1.1, 0, 0))
     world = world_with({"short": {}, "tall": tall}, beam=beam)
     assert (scan(world, "short")[0], scan(world, "tall")[0]) == approx((math.inf, 1.0))
     assert world.robots["tall"].lidar.sweep().ranges[0] == approx(1.0)
@@ -136,23 +143,23 @@ def test_each_robot_meets_a_model_at_its_own_height():
 def test_a_robot_may_stand_in_a_hollow_mesh_but_not_in_a_solid_one():
     outer, inner = CUBE * (1.6, 1.6, 1), (CUBE * (1.4, 1.4, 1))[:, ::-1]
     for room in (np.vstack((outer, inner)), inner, CUBE * (6, 6, 1)):
-        world = world_with(room=model(volumes.mesh(room, frame())))
+        world = world_with(room=model(volumes.mesh(room, make_transform())))
         assert scan(world)[0] == approx(np.abs(room[-1, :, 0]).max())
     for mirror in (1, -1):
         with pytest.raises(InputError, match="would be inside pillar"):
-            world_with(pillar=model(volumes.mesh(outer, frame(scale=(mirror, 1, 1)))))
+            world_with(pillar=model(volumes.mesh(outer, make_transform(scale=(mirror, 1, 1)))))
 
 
 def test_a_finely_divided_wall_becomes_its_four_sides():
     tiles = np.vstack([CUBE * (0.01, 0.2, 1) + (0.01 * step, 0, 0) for step in range(200)])
     is_inner = (np.ptp(tiles[:, :, 0], axis=1) < 1e-9) & (np.abs(tiles[:, 0, 0] - 0.995) < 0.999)
-    cut = Model([volumes.mesh(tiles[~is_inner], frame())], np.eye(4)).cut(0.2)
+    cut = Model([volumes.mesh(tiles[~is_inner], make_transform())], np.eye(4)).cut(0.2)
     assert [len(shape.corners) for shape in (*cut.seen, *cut.solid)] == [4, 4]
 
 
 def test_a_model_moves_as_one_and_never_onto_a_robot():
-    legs = (volumes.cylinder(0.1, 0.5, frame(0, y, 0.25)) for y in (-1, 1))
-    top = volumes.box((1, 3, 0.1), frame(z=0.55))
+    legs = (volumes.cylinder(0.1, 0.5, make_transform(0, y, 0.25)) for y in (-1, 1))
+    top = volumes.box((1, 3, 0.1), make_transform(z=0.55))
     world = world_with(table=model(*legs, top, pose=(0, 0, 0)), goal=model())
     assert scan(world)[[0, 90, 270]] == approx((math.inf, 0.9, 0.9))
     world.make_happen(Event(Move("table", (0.5, 0, math.pi / 2)), ()))
@@ -172,11 +179,11 @@ def test_a_model_moves_as_one_and_never_onto_a_robot():
     assert scan(world)[90] == approx(0.9)
 
 
-def test_a_frame_splits_into_a_pose_and_a_lift_in_which_the_bounds_are_its_own():
-    turned = frame(3, -2, 0.5, 0.0, 0.0, 2.0)
+def test_a_transform_splits_into_pose_and_lift_and_bounds_are_in_the_model_frame():
+    turned = make_transform(3, -2, 0.5, 0.0, 0.0, 2.0)
     pose, lift = split_frame(turned)
     assert pose == approx((3, -2, 2))
     assert planar(pose) @ lift == approx(turned)
-    crate = Model([volumes.box((1, 2, 3), lift @ frame(x=1))], lift)
+    crate = Model([volumes.box((1, 2, 3), lift @ make_transform(x=1))], lift)
     assert crate.bounds == approx(np.array([(0.5, -1, -1.5), (1.5, 1, 1.5)]))
     assert Model([], lift).bounds is None

@@ -1,1 +1,1 @@
-"""What describes a robot: parameter files, URDF, controller and Nav2 files, and bags."""
+"""A real robot's parameters, from its URDF and from its controller's and Nav2's files."""

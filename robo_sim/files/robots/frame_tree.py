@@ -1,4 +1,4 @@
-"""Frames that hang from each other in space, as a URDF's joints or TF's links give them."""
+"""A tree of 3D frames, from a URDF's joints or from TF, and conversions of 4 x 4 transforms."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -10,57 +10,60 @@ from robo_sim.core.geometry import Floats, Pose
 
 
 class FrameTree:
-    """Transforms are 4 by 4 matrices. As in TF, a frame's later link replaces its earlier one."""
+    """Frames and their 4 x 4 transforms. As in TF, a frame's later parent replaces its earlier."""
 
     def __init__(self) -> None:
-        self.links: dict[str, tuple[str, Floats]] = {}  # by child: its parent, and its place there
+        self.links: dict[str, tuple[str, Floats]] = {}  # by child: its parent and its transform
 
     def add(self, parent: str, child: str, transform: Floats) -> None:
-        """TF drops a leading slash."""
+        """Add a child's transform in its parent. As in TF, a leading slash is dropped."""
         self.links[child.lstrip("/")] = (parent.lstrip("/"), transform)
 
     def take(self, message: Any) -> None:
-        """The links of a TFMessage, but for those that TF would refuse."""
+        """Add the transforms of a TFMessage, except those that TF would refuse."""
         for link in message.transforms:
-            shift, turn = link.transform.translation, link.transform.rotation
-            position, quaternion = (shift.x, shift.y, shift.z), (turn.x, turn.y, turn.z, turn.w)
+            offset, rotation = link.transform.translation, link.transform.rotation
+            position, quaternion = (
+                (offset.x, offset.y, offset.z),
+                (rotation.x, rotation.y, rotation.z, rotation.w),
+            )
             if any(quaternion) and math.isfinite(sum(position + quaternion)):
                 transform = from_quaternion(position, quaternion)
                 self.add(link.header.frame_id, link.child_frame_id, transform)
 
     def chain(self, frame: str) -> list[str]:
-        """This frame, its parent, and so on up to the root, or until they go round in a circle."""
+        """A frame, its parent, and so on up to the root, or up to where they form a cycle."""
         frames = {(frame := frame.lstrip("/")): None}
         while frame in self.links and (frame := self.links[frame][0]) not in frames:
             frames[frame] = None
         return list(frames)
 
     def in_root(self, frame: str) -> Floats:
-        """Its place in the frame at the top of its chain."""
+        """A frame's transform in the root of its tree."""
         transform = np.eye(4)
         for child in self.chain(frame)[:-1]:
             transform = self.links[child][1] @ transform
         return transform
 
     def place(self, frame: str, base: str) -> Floats:
-        """Its place in `base`, which must hang from the same root."""
+        """A frame's transform in `base`, which must have the same root."""
         return np.linalg.solve(self.in_root(base), self.in_root(frame)).astype(float)
 
 
 def from_rpy(position: Sequence[float], angles: Sequence[float]) -> Floats:
-    """A URDF's origin: roll, pitch and yaw about the parent's fixed axes, in that order."""
+    """The transform of a position and of roll, pitch and yaw about fixed axes, as in URDF."""
     transform = np.eye(4)
     for angle, (i, j) in zip(angles, ((1, 2), (2, 0), (0, 1)), strict=True):
-        turn = np.eye(4)
-        turn[i, i] = turn[j, j] = math.cos(angle)
-        turn[i, j], turn[j, i] = -math.sin(angle), math.sin(angle)
-        transform = turn @ transform
+        rotation = np.eye(4)
+        rotation[i, i] = rotation[j, j] = math.cos(angle)
+        rotation[i, j], rotation[j, i] = -math.sin(angle), math.sin(angle)
+        transform = rotation @ transform
     transform[:3, 3] = position
     return transform
 
 
 def from_quaternion(position: Sequence[float], quaternion: Sequence[float]) -> Floats:
-    """The quaternion is x, y, z, w, and need not be normalised."""
+    """The transform of a position and an x, y, z, w quaternion, which need not be normalized."""
     x, y, z, w = np.divide(quaternion, math.hypot(*quaternion))
     cross = np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
     transform = np.eye(4)
@@ -70,17 +73,17 @@ def from_quaternion(position: Sequence[float], quaternion: Sequence[float]) -> F
 
 
 def seen_from_above(transform: Floats) -> Pose:
-    """Its x and y, and the heading of its x axis."""
+    """A transform's x and y, and the heading of its x axis."""
     x, y = transform[:2, 3].tolist()
     return Pose(x, y, math.atan2(transform[1, 0], transform[0, 0]))
 
 
 def is_upside_down(transform: Floats) -> bool:
-    """Whether its z axis points below the horizon."""
+    """Whether a transform's z axis points below the horizon."""
     return bool(transform[2, 2] < 0.0)
 
 
 def base_among(tree: FrameTree, frames: Iterable[str]) -> str:
-    """base_footprint or base_link, with any prefix: the one that the other hangs from."""
+    """The base_footprint or base_link, with any prefix, that is nearest the root; or empty."""
     bases = [frame for frame in frames if frame.endswith(("base_footprint", "base_link"))]
     return min(bases, key=lambda frame: (len(tree.chain(frame)), len(frame)), default="")

@@ -1,4 +1,4 @@
-"""Recognises the parameter files of other packages: a drive controller's, and Nav2's."""
+"""Recognizes the parameter files of other packages: a drive controller's, and Nav2's."""
 
 import re
 from collections.abc import Iterator
@@ -6,12 +6,12 @@ from typing import Any
 
 from robo_sim.core.parameters import ALL
 
-Flat = dict[str, Any]  # values by their dotted names, which start with the node's
+FlatParameters = dict[str, Any]  # values by their dotted names, which start with the node's
 
-_MOST_NODES = 100  # each costs a pass through the file
+_MAX_NODES = 100  # each costs a pass through the file
 _WHEEL_KEY = re.compile(r"(.*?)\.?\b(wheel_separation|wheels\.separation|left_wheel(_names)?)")
 # Under /** only these tell a controller from robo_sim, which shares the wheels' names with it.
-_ONLY_A_CONTROLLERS = re.compile(
+_CONTROLLER_ONLY_KEY = re.compile(
     r"(linear\.x|angular\.z|wheels)\..*|type|use_stamped_vel|open_loop|position_feedback|left_wheel"
     r"|wheels_per_side|(pose|twist)_covariance_diagonal|publish_limited_velocity"
     r"|velocity_rolling_window_size|tf_frame_prefix(_enable)?"
@@ -21,12 +21,12 @@ _NAV2_NODE = re.compile(
 )
 
 
-def flattened(tree: dict[Any, Any]) -> Flat:
-    """ROS takes nested and dotted names alike. ROS 1's files have no ros__parameters."""
+def flattened(tree: dict[Any, Any]) -> FlatParameters:
+    """Flatten nested parameters to dotted names, dropping ros__parameters, which ROS 1 lacks."""
 
-    def leaves(branch: dict[Any, Any], above: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    def leaves(branch: dict[Any, Any], prefix: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
         for key, value in branch.items():
-            names = above if key == "ros__parameters" else (*above, key)
+            names = prefix if key == "ros__parameters" else (*prefix, key)
             if isinstance(value, dict):
                 yield from leaves(value, names)
             else:
@@ -35,19 +35,19 @@ def flattened(tree: dict[Any, Any]) -> Flat:
     return dict(leaves(tree, ()))
 
 
-def controllers_in(flat: Flat) -> dict[str, Flat]:
-    """The values of each node that has a drive's wheels, by its name. The fullest comes first."""
+def controllers_in(flat: FlatParameters) -> dict[str, FlatParameters]:
+    """The parameters of each drive controller by its node's name, the one with most first."""
     nodes = dict.fromkeys(match[1] for key in flat if (match := _WHEEL_KEY.fullmatch(key)))
-    controllers: dict[str, Flat] = {}
-    for node in list(nodes)[:_MOST_NODES]:
-        start = f"{node}." if node else ""
-        values = {key.removeprefix(start): flat[key] for key in flat if key.startswith(start)}
+    controllers: dict[str, FlatParameters] = {}
+    for node in list(nodes)[:_MAX_NODES]:
+        prefix = f"{node}." if node else ""
+        values = {key.removeprefix(prefix): flat[key] for key in flat if key.startswith(prefix)}
         name = re.split(r"[./]", node)[-1]
-        if name not in ("", "*", "**", *ALL) or any(map(_ONLY_A_CONTROLLERS.fullmatch, values)):
+        if name not in ("", "*", "**", *ALL) or any(map(_CONTROLLER_ONLY_KEY.fullmatch, values)):
             controllers[node] = values
     return dict(sorted(controllers.items(), key=lambda item: -len(item[1])))
 
 
-def is_nav2(flat: Flat) -> bool:
-    """Whether it has a section for one of Nav2's main nodes."""
+def is_nav2(flat: FlatParameters) -> bool:
+    """Whether a parameter file has a section for one of Nav2's main nodes."""
     return any(map(_NAV2_NODE.search, flat))

@@ -1,4 +1,4 @@
-"""Values of robo_sim's parameters, as they are gathered from a robot's own files."""
+"""Collects and checks the values of robo_sim's parameters that a robot's own files give."""
 
 import math
 from collections.abc import Mapping
@@ -9,18 +9,18 @@ from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import RULES, Parameters, changed
 
 SCALES = ("left_wheel_scale", "right_wheel_scale", "separation_scale")  # in WheelGeometry's order
-_DECIMALS = 6  # a micrometre; the rest is the rounding of a chain of frames
+_DECIMALS = 6  # a micrometer; the rest is rounding error from chained transforms
 
 
 class RobotFile(NamedTuple):
-    """Checked values by their parameters' names, and lines for the user about what is amiss."""
+    """The checked values that a file gives, by parameter name, and its warnings for the user."""
 
     values: dict[str, Any]
     notes: list[str]
 
 
 class Gathered:
-    """One unusable value becomes a note, and doesn't cost the others. `source` heads each note."""
+    """Collects parameter values from one source. An invalid one becomes a warning."""
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -28,11 +28,11 @@ class Gathered:
         self.notes: list[str] = []
 
     def note(self, text: str) -> None:
-        """On one line, whatever the names in it hold."""
+        """Add a warning, as one line that starts with the source's name."""
         self.notes.append(one_line(f"{self.source}: {text}"))
 
     def add(self, **values: Any) -> None:
-        """None stands for a value that the file doesn't give. A later value replaces an earlier."""
+        """Add or replace values. None stands for a value that the file doesn't give."""
         given = {name: value for name, value in values.items() if value is not None}
         try:
             changed(Parameters(), self.values | given)
@@ -46,21 +46,25 @@ class Gathered:
             self.values |= {name: RULES[name].check(name, value) for name, value in given.items()}
 
     def add_limits(self, limits: Mapping[str, float | None]) -> None:
-        """A drive's limits, by the names of the four max_linear_* and max_angular_* parameters.
+        """Add a drive's max_linear_* and max_angular_* limits, and the limits that follow.
 
-        A drive limits speed and turn rate each by itself, so its wheels can do both at once.
+        A drive limits speed and turn rate separately, so its wheels must manage both at once.
         """
         self.add(**limits)
-        for ours, its in (("speed", "velocity"), ("acceleration", "acceleration")):
-            pair = [limits.get(f"max_{motion}_{ours}") or 0.0 for motion in ("linear", "angular")]
-            self.add(**{f"cmd_vel_max_{its}": pair if any(pair) else None})
+        for quantity, suffix in (("speed", "velocity"), ("acceleration", "acceleration")):
+            pair = [
+                limits.get(f"max_{motion}_{quantity}") or 0.0 for motion in ("linear", "angular")
+            ]
+            self.add(**{f"cmd_vel_max_{suffix}": pair if any(pair) else None})
         robot = changed(Parameters(), self.values)
         if speed := robot.cmd_vel_max_velocity[0]:
-            turning = 0.5 * robot.wheel_separation * robot.motor_turn_gain * robot.max_angular_speed
-            self.add(max_wheel_speed=rounded(speed + turning))
+            turn_speed = (
+                0.5 * robot.wheel_separation * robot.motor_turn_gain * robot.max_angular_speed
+            )
+            self.add(max_wheel_speed=rounded(speed + turn_speed))
 
     def result(self) -> RobotFile:
-        """With each note once."""
+        """The values, and the warnings without duplicates."""
         return RobotFile(self.values, list(dict.fromkeys(self.notes)))
 
 
@@ -70,19 +74,23 @@ def true_scales(true: WheelGeometry, nominal: Mapping[str, Any]) -> dict[str, fl
     # A skid-steer turns as if its track were wider than it is, which a drive's value allows for.
     is_effective = nominal.get("left_wheel_names") and (track or 0.0) > true.track
     sizes = zip(SCALES, true, (radius, radius, None if is_effective else track), strict=True)
-    return {name: round(size / stated, 4) for name, size, stated in sizes if size and stated}
+    return {
+        name: round(size / nominal_size, 4)
+        for name, size, nominal_size in sizes
+        if size and nominal_size
+    }
 
 
 def one_line(text: str) -> str:
-    """With a space for each line break or control character."""
+    """Replace each line break or control character with a space."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 def rounded(value: float) -> float:
-    """For a worked-out size or angle. Adding zero turns -0.0 into 0.0."""
+    """Round a computed length or angle to six decimals, and -0.0 to 0.0."""
     return round(float(value), _DECIMALS) + 0.0
 
 
-def limit_of(value: float | None) -> float | None:
-    """Files write 0, NaN, infinity or a negative number for no limit."""
+def positive_limit(value: float | None) -> float | None:
+    """A limit's value, or None for 0, NaN, infinity or a negative number, which mean no limit."""
     return value if value and 0.0 < value < math.inf else None

@@ -1,1 +1,1 @@
-"""Gazebo's SDF worlds and models."""
+"""Reads Gazebo's SDF worlds and models; `worlds` has the entry points."""

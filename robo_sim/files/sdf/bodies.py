@@ -1,239 +1,343 @@
-"""Each of a world's models as one body: its solids, placed in the world as the saved state says."""
+"""Turns each parsed SDF model, robots excepted, into one rigid body of collision geometry."""
 
 import dataclasses
+import functools
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
+from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
-from robo_sim.files.meshes import Meshes
-from robo_sim.files.robots.frame_tree import from_rpy, seen_from_above
-from robo_sim.files.sdf.errors import MAX_TRIANGLES, Cause, Lack, Omissions, check_limit
-from robo_sim.files.sdf.floors import SMALLEST_SLAB
-from robo_sim.files.sdf.geometry import Solid, is_level, sizes_in, solids_of
-from robo_sim.files.sdf.poses import Assembly, Link, Nested, is_true, offset_of
-from robo_sim.files.sdf.surfaces import bounds_of
+from robo_sim.files.meshes import MeshLoader
+from robo_sim.files.robots.frame_tree import seen_from_above
+from robo_sim.files.sdf.errors import (
+    MAX_TRIANGLES,
+    WarningLog,
+    WarningTemplate,
+    check_limit,
+    unsupported,
+)
+from robo_sim.files.sdf.floors import HORIZONTAL_COSINE, MIN_SLAB_AREA, plan_area
+from robo_sim.files.sdf.model import (
+    IDENTITY,
+    ModelInstance,
+    SdfLink,
+    SdfModel,
+    child_text,
+    parse_bool,
+    parse_coordinates,
+    parse_pose,
+    parse_sizes,
+)
+from robo_sim.physics.models import triangles, volumes
 from robo_sim.physics.models.model import Model, Plan, split_frame
+from robo_sim.physics.models.triangles import bounding_box, transform_mesh, translation
 
-_DRIVE = re.compile(
+MAX_POLYLINES = 100  # in one geometry; each is compared with every other
+SETTLING_GAP = 0.05  # m; a model is often put a little above its support, to settle there
+_COARSE_SIDES = 8  # enough to tell where a round shape is
+_FINE_SIDES = 64  # within 0.25% of a cone's or an ellipsoid's radius
+_PHASE = 0.5  # a round shape's faces, and not its edges, lie on the x and y axes
+
+_DRIVE_PLUGIN = re.compile(
     r"diff(erential)?[-_]?drive|skid[-_]?steer|ackermann|tricycle|mecanum|tracked[-_]?vehicle"
     r"|planar[-_]?move",
     re.IGNORECASE,
 )
-_CONTROL = re.compile(r"ros2?_control")
-_WHEEL = re.compile(r"wheel|whl|t[iy]re(?![a-z])")
-_TURNING = ("revolute", "continuous", "revolute2", "universal")
+_CONTROL_PLUGIN = re.compile(r"ros2?_control")
+_PASSIVE_PLUGIN = re.compile(
+    r"publisher|sensor|camera|contact|touch|label|thermal|detector|p3d|bumper|battery|__default__",
+    re.IGNORECASE,
+)
+_WHEEL_NAME = re.compile(r"wheel|whl|t[iy]re(?![a-z])")
+_ROTARY_JOINTS = ("revolute", "continuous", "revolute2", "universal")
+
+_ROBOTS = unsupported("left out, as a robot is no obstacle: {}")
+_OTHER_SHAPES = unsupported("left out, as such shapes are not read: {}")
+_NO_SHAPE = unsupported("left out, as they have no shape in a <geometry>: collisions of {}")
+_PLUGINS = unsupported("plugins are not run, so these stand still: {}")
+_ONLY_VISUALS = WarningTemplate("neither seen nor hit, as they have visuals but no collision: {}")
+_NO_CONTACT = WarningTemplate("neither seen nor hit, as they collide without contact: {}")
+_DROPPED = WarningTemplate("these are not static, and fall from mid-air as in Gazebo: {}")
 
 
-def is_robot(model: Assembly) -> bool:
-    """It has a drive plugin, or wheels. A cart has over two, and no sensor or plugin."""
-    if any(_DRIVE.search(name_of(plugin) + plugin.get("name", "")) for plugin in model.plugins):
-        return True
-    if model.is_fixed:
-        return False
-    parts = list(model.with_nested())
-    if any(_CONTROL.search(name_of(plugin)) for plugin in model.plugins):
-        return True
-    wheels = sum(_is_wheel(joint) for part in parts for joint in part.joints)
-    links = (link.element for part in parts for link in part.links)
-    is_active = any(part.plugins for part in parts) or any(link.findall("sensor") for link in links)
-    return (
-        wheels == 2
-        or (wheels > 2 and is_active)
-        or any(is_robot(nested.assembly) for nested in model.models)
-    )
+class Geometry(NamedTuple):
+    """One collision shape. `make_volume` builds it at any transform."""
+
+    make_volume: Callable[[Floats], volumes.Volume]
+    triangles: Floats  # in its own frame; coarse for a round shape
+    transform: Floats = IDENTITY
+
+    @property
+    def surface(self) -> Floats:
+        """Its triangles, with its transform applied."""
+        return transform_mesh(self.triangles, self.transform)
+
+    def transformed(self, transform: Floats) -> "Geometry":
+        """A copy moved by a rigid transform."""
+        return self._replace(transform=transform @ self.transform)
 
 
-def name_of(plugin: Element) -> str:
-    """Its library, which says more than the name that a user gave it."""
-    return plugin.get("filename") or plugin.get("name", "")
+@dataclasses.dataclass
+class RigidBody:
+    """A top-level model's geometry in the world frame, and the heights of its horizontal planes."""
+
+    name: str
+    transform: Floats
+    can_fall: bool
+    geometries: list[Geometry] = dataclasses.field(default_factory=list)
+    plane_heights: list[float] = dataclasses.field(default_factory=list)
+
+    @property
+    def bounds(self) -> Floats:
+        """The minimum and the maximum x, y and z of its geometry."""
+        return bounding_box(np.array([bounding_box(item.surface) for item in self.geometries]))
+
+    def to_obstacle(self, floor: float) -> Plan:
+        """Convert it to an obstacle whose heights are measured from a floor at z = `floor`."""
+        pose, lift = split_frame(translation(0.0, 0.0, -floor) @ self.transform)
+        from_world = lift @ np.linalg.inv(self.transform)
+        parts = [item.make_volume(from_world @ item.transform) for item in self.geometries]
+        # A large model may have a floor of its own, which must not be lifted into an obstacle.
+        rests = self.can_fall and bool(parts) and plan_area(self.bounds) < MIN_SLAB_AREA
+        return Plan(Model(parts, lift, rests_on_floor=rests), pose)
 
 
-def _is_wheel(joint: Element) -> bool:
-    names = f"{joint.get('name')} {joint.findtext('child')}".lower()
-    return joint.get("type") in _TURNING and bool(_WHEEL.search(names)) and "caster" not in names
-
-
-class State:
-    """That of the world, a model or a link. One that wasn't saved changes nothing."""
+class SavedState:
+    """The <state> that Gazebo saved for a world, a model or a link. An absent one has no effect."""
 
     def __init__(self, element: Element | None = None) -> None:
         self._element = Element("") if element is None else element
         self._owner = f"the saved state of {self._element.get('name', '')}"
         # SDF 1.12 renamed <model> to <model_state>, and <link> likewise.
-        self._models, self._links = (
+        self.models, self.links = (
             {child.get("name", ""): child for child in self._element if child.tag in tags}
             for tags in (("model", "model_state"), ("link", "link_state"))
         )
         # Before SDF 1.7 an include had no state of its own, and its links were NAME::LINK here.
-        for name, link in self._links.items():
+        for name, link in self.links.items():
             model, _, inner = name.partition("::")
             if inner:
-                renamed = SubElement(
-                    self._models.setdefault(model, Element("")), "link", name=inner
-                )
+                renamed = SubElement(self.models.setdefault(model, Element("")), "link", name=inner)
                 renamed.extend(link.findall("pose"))
 
-    def model(self, name: str) -> "State":
-        """Of a model directly inside this."""
-        return State(self._models.get(name))
-
-    def link(self, name: str) -> "State":
-        """Of a link of this model."""
-        return State(self._links.get(name))
-
-    def frame(self, unsaved: Floats) -> Floats:
-        """Where it was when the world was saved."""
+    def transform(self, default: Floats) -> Floats:
+        """The saved transform in the world frame, or `default` if none was saved."""
         has_pose = self._element.find("pose") is not None
-        return offset_of(self._element, self._owner).transform if has_pose else unsaved
+        return parse_pose(self._element, self._owner).transform if has_pose else default
 
     @property
     def scale(self) -> list[float]:
-        """Gazebo's Save World writes a resized model with its first sizes, and this factor."""
-        return sizes_in(self._element, "scale", "1 1 1", self._owner)
-
-    @property
-    def deleted(self) -> set[str]:
-        """The names of the world's models that are gone."""
-        return {(name.text or "").strip() for name in self._element.findall("deletions/name")}
+        """The x, y and z factors of a model that was resized in Gazebo."""
+        return parse_sizes(self._element, "scale", "1 1 1", self._owner)
 
 
-_ROBOTS = Cause("left out, as a robot is no obstacle: {}", Lack.UNSUPPORTED_ELEMENTS)
-_OTHER_SHAPES = Cause("left out, as such shapes are not read: {}", Lack.UNSUPPORTED_ELEMENTS)
-_NO_SHAPE = Cause(
-    "left out, as they have no shape in a <geometry>: collisions of {}", Lack.UNSUPPORTED_ELEMENTS
-)
-_ONLY_VISUALS = Cause("neither seen nor hit, as they have visuals but no collision: {}")
-_NO_CONTACT = Cause("neither seen nor hit, as they collide without contact: {}")
-_PLUGINS = Cause("plugins are not run, so these stand still: {}", Lack.UNSUPPORTED_ELEMENTS)
-_FALLEN = Cause("these are not static, and fall from mid-air as in Gazebo: {}")
-_MOVES_NOTHING = re.compile(
-    r"publisher|sensor|camera|contact|touch|label|thermal|detector|p3d|bumper|battery|__default__",
-    re.IGNORECASE,
-)
-SETTLING = 0.05  # m; a model is often put a little above what it stands on, to settle there
+class BodyBuilder:
+    """Builds the bodies of one world, which share the limit on triangles."""
 
+    def __init__(self, meshes: MeshLoader, log: WarningLog) -> None:
+        self._meshes, self._log, self._triangle_count = meshes, log, 0
 
-@dataclasses.dataclass
-class Body:
-    """Its solids' frames are in the world. `planes` are the heights of its level planes."""
-
-    name: str
-    frame: Floats
-    can_fall: bool
-    solids: list[Solid] = dataclasses.field(default_factory=list)
-    planes: list[float] = dataclasses.field(default_factory=list)
-
-    @property
-    def bounds(self) -> Floats:
-        """The least x, y and z of its solids, and the greatest."""
-        return bounds_of(np.concatenate([bounds_of(solid.placed_surface) for solid in self.solids]))
-
-    def plan(self, floor: float) -> Plan:
-        """With heights that count from a floor at this height."""
-        pose, lift = split_frame(from_rpy((0.0, 0.0, -floor), (0.0, 0.0, 0.0)) @ self.frame)
-        from_world = lift @ np.linalg.inv(self.frame)
-        volumes = [solid.volume(from_world @ solid.frame) for solid in self.solids]
-        # A large model may have a floor of its own, which must not become an obstacle.
-        is_loose = self.can_fall and bool(volumes) and _area_under(self.bounds) < SMALLEST_SLAB
-        return Plan(Model(volumes, lift, is_loose=is_loose), pose)
-
-
-class Builder:
-    """Makes the bodies of one world, which share the limit on triangles."""
-
-    def __init__(self, meshes: Meshes, omissions: Omissions) -> None:
-        self._meshes, self._omissions, self._triangles = meshes, omissions, 0
-
-    def body(self, model: Nested, state: State) -> Body | None:
-        """None for a robot."""
-        frame = state.frame(model.frame)
-        if self._names_robot(model.assembly, model.name, frame):
+    def build(self, instance: ModelInstance, state: SavedState) -> RigidBody | None:
+        """The body of a top-level model, or None for a robot."""
+        transform = state.transform(instance.transform)
+        if is_robot(instance.model):
+            self._warn_of_robot(instance.name, transform)
             return None
-        body = Body(model.name, frame, _can_fall(model.assembly))
-        self._add_model(body, model.assembly, model.name, frame, state)
+        body = RigidBody(instance.name, transform, _can_fall(instance.model))
+        self._add_model(body, instance.model, instance.name, transform, state)
         return body
 
-    def _names_robot(self, model: Assembly, name: str, frame: Floats) -> bool:
-        if found := is_robot(model):
-            pose = ", ".join(str(round(value, 3) + 0.0) for value in seen_from_above(frame))
-            self._omissions.add(_ROBOTS, f"{name} (ours starts there with initial_pose [{pose}])")
-        return found
+    def _warn_of_robot(self, name: str, transform: Floats) -> None:
+        pose = ", ".join(str(round(value, 3) + 0.0) for value in seen_from_above(transform))
+        self._log.add(_ROBOTS, f"{name} (ours starts there with initial_pose [{pose}])")
 
     def _add_model(
-        self, body: Body, model: Assembly, name: str, frame: Floats, state: State
+        self, body: RigidBody, model: SdfModel, name: str, transform: Floats, state: SavedState
     ) -> None:
-        if not all(_MOVES_NOTHING.search(name_of(plugin)) for plugin in model.plugins):
-            self._omissions.add(_PLUGINS, name)
-        is_partly_solid = any(link.collisions for link in model.links)
+        """Add the links of a model and of its nested models to a body."""
+        if not all(_PASSIVE_PLUGIN.search(plugin_name(plugin)) for plugin in model.plugins):
+            self._log.add(_PLUGINS, name)
+        has_collisions = any(link.collisions for link in model.links)
         for link in filter(_has_only_visuals, model.links):
-            self._omissions.add(_ONLY_VISUALS, f"{name}::{link.name}" if is_partly_solid else name)
+            self._log.add(_ONLY_VISUALS, f"{name}::{link.name}" if has_collisions else name)
         scale = state.scale
         for link in model.links:
-            self._add_link(body, link, name, state.link(link.name).frame(frame @ link.frame), scale)
-        for nested in model.models:
-            inner, scoped = state.model(nested.name), f"{name}::{nested.name}"
-            place = inner.frame(frame @ nested.frame)
-            if not self._names_robot(nested.assembly, scoped, place):
-                self._add_model(body, nested.assembly, scoped, place, inner)
+            in_world = SavedState(state.links.get(link.name)).transform(transform @ link.transform)
+            self._add_link(body, link, name, in_world, scale)
+        for child in model.children:
+            child_state, scoped = SavedState(state.models.get(child.name)), f"{name}::{child.name}"
+            in_world = child_state.transform(transform @ child.transform)
+            if is_robot(child.model):
+                self._warn_of_robot(scoped, in_world)
+            else:
+                self._add_model(body, child.model, scoped, in_world, child_state)
 
     def _add_link(
-        self, body: Body, link: Link, model: str, frame: Floats, scale: Sequence[float]
+        self, body: RigidBody, link: SdfLink, model: str, transform: Floats, scale: Sequence[float]
     ) -> None:
+        """Add a link's collisions to a body, and warn of those that are left out."""
         owner = f"{model}::{link.name}"
         for geometry, offset, file, makes_contact in link.collisions:
+            in_world = transform @ offset
             if not makes_contact:
-                self._omissions.add(_NO_CONTACT, owner)
-                continue
-            if len(geometry) == 0:
-                self._omissions.add(_NO_SHAPE, owner)
-                continue
-            shape, place = geometry[0], frame @ offset
-            if shape.tag == "plane" and is_level(shape, place, owner):
-                body.planes.append(float(place[2, 3]))
-            elif (solids := solids_of(geometry, scale, file, self._meshes, owner)) is None:
-                kind = "plane that isn't level" if shape.tag == "plane" else shape.tag
-                self._omissions.add(_OTHER_SHAPES, f"the {kind} of {model}")
+                self._log.add(_NO_CONTACT, owner)
+            elif len(geometry) == 0:
+                self._log.add(_NO_SHAPE, owner)
+            elif geometry[0].tag == "plane" and _is_horizontal(geometry[0], in_world, owner):
+                body.plane_heights.append(float(in_world[2, 3]))
+            elif (parts := self._parse_geometry(geometry, scale, file, owner)) is None:
+                kind = "plane that isn't level" if geometry[0].tag == "plane" else geometry[0].tag
+                self._log.add(_OTHER_SHAPES, f"the {kind} of {model}")
             else:
-                body.solids += [solid._replace(frame=place @ solid.frame) for solid in solids]
-                self._triangles += sum(len(solid.surface) for solid in solids)
-                check_limit(self._triangles, MAX_TRIANGLES, "triangles")
+                body.geometries += [part.transformed(in_world) for part in parts]
+                self._triangle_count += sum(len(part.triangles) for part in parts)
+                check_limit(self._triangle_count, MAX_TRIANGLES, "triangles")
+
+    def _parse_geometry(
+        self, geometry: Element, scale: Sequence[float], file: Path, owner: str
+    ) -> list[Geometry] | None:
+        """Parse a <geometry>, with SDF's default sizes. None means an unsupported shape."""
+        shape = geometry[0]
+
+        def sizes(tag: str, default: str) -> Floats:
+            return np.array(parse_sizes(shape, tag, default, f"a {shape.tag} of {owner}"))
+
+        if shape.tag == "box":
+            size = (sizes("size", "1 1 1") * scale).tolist()
+            return [Geometry(functools.partial(volumes.box, size), triangles.unit_cube() * size)]
+        if shape.tag == "sphere":
+            return [_sphere(sizes("radius", "1").item() * max(scale), 0.0)]
+        if shape.tag in ("cylinder", "capsule", "cone"):
+            default_radius = "0.5" if shape.tag == "capsule" else "1"
+            radius = sizes("radius", default_radius).item() * max(scale[:2])
+            length = sizes("length", "1").item() * scale[2]
+            if shape.tag == "cone":
+                return _mesh(triangles.unit_cone(_FINE_SIDES, _PHASE) * (radius, radius, length))
+            coarse = triangles.unit_cylinder(_COARSE_SIDES, _PHASE) * (radius, radius, length)
+            cylinder = Geometry(functools.partial(volumes.cylinder, radius, length), coarse)
+            ends = (-0.5 * length, 0.5 * length) if shape.tag == "capsule" else ()
+            return [cylinder, *(_sphere(radius, z) for z in ends)]
+        if shape.tag == "ellipsoid":
+            radii = sizes("radii", "1 1 1")
+            return _mesh(triangles.unit_sphere(_FINE_SIDES, _PHASE) * radii * scale)
+        if shape.tag == "polyline":
+            outlines = _parse_polylines(geometry.findall("polyline"), owner)
+            return _mesh(triangles.extrude_walls(outlines, sizes("height", "1").item()) * scale)
+        if shape.tag == "mesh":
+            return self._load_mesh(shape, scale, file, owner)
+        return [] if shape.tag == "empty" else None
+
+    def _load_mesh(
+        self, shape: Element, scale: Sequence[float], file: Path, owner: str
+    ) -> list[Geometry]:
+        """Load the file of a <mesh>, if it can be read. A negative scale mirrors it."""
+        text = child_text(shape, "scale") or "1 1 1"
+        factors = np.multiply(parse_coordinates(text, 3, f"the scale of a mesh of {owner}"), scale)
+        uri, submesh = child_text(shape, "uri"), child_text(shape, "submesh/name")
+        surface = self._meshes.load(uri, file, "" if submesh == "__default__" else submesh)
+        if surface is None:
+            return []
+        if submesh and parse_bool(shape.findtext("submesh/center")):
+            surface = surface - bounding_box(surface).mean(axis=0)
+        return _mesh(transform_mesh(surface, np.diag([*factors, 1.0])))
 
 
-def let_fall(bodies: Sequence[Body], floor: float, omissions: Omissions) -> None:
-    """Lower each loose body in mid-air onto the floor, or onto the bounds of a solid under it."""
-    solid = sorted((body for body in bodies if body.solids), key=lambda body: body.bounds[0, 2])
-    if not any(body.can_fall for body in solid):
+def drop_floating_bodies(bodies: Sequence[RigidBody], floor: float, log: WarningLog) -> None:
+    """Lower each non-static body in mid-air onto the floor, or onto a bounding box under it."""
+    bodies = sorted((body for body in bodies if body.geometries), key=lambda b: b.bounds[0, 2])
+    if not any(body.can_fall for body in bodies):
         return
-    owners = np.repeat(np.arange(len(solid)), [len(body.solids) for body in solid])
-    bounds = np.array([bounds_of(each.placed_surface) for body in solid for each in body.solids])
-    for number, body in enumerate(solid):
+    owners = np.repeat(np.arange(len(bodies)), [len(body.geometries) for body in bodies])
+    bounds = np.array([bounding_box(item.surface) for body in bodies for item in body.geometries])
+    for index, body in enumerate(bodies):
         low, high = body.bounds
         is_under = (bounds[:, 0] < (*high[:2], low[2])) & (bounds[:, 1] > (*low[:2], floor))
-        drop = low[2] - bounds[is_under.all(axis=1) & (owners != number), 1, 2].max(initial=floor)
-        if body.can_fall and drop > SETTLING:
-            omissions.add(_FALLEN, body.name)
-            down = from_rpy((0.0, 0.0, -drop), (0.0, 0.0, 0.0))
-            body.frame = down @ body.frame
-            body.solids = [each._replace(frame=down @ each.frame) for each in body.solids]
-            bounds[owners == number, :, 2] -= drop
+        drop = low[2] - bounds[is_under.all(axis=1) & (owners != index), 1, 2].max(initial=floor)
+        if body.can_fall and drop > SETTLING_GAP:
+            log.add(_DROPPED, body.name)
+            down = translation(0.0, 0.0, -drop)
+            body.transform = down @ body.transform
+            body.geometries = [item.transformed(down) for item in body.geometries]
+            bounds[owners == index, :, 2] -= drop
 
 
-def _has_only_visuals(link: Link) -> bool:
-    """A plane is a picture on the ground, which nobody misses."""
+def is_robot(model: SdfModel) -> bool:
+    """Whether a model has a drive plugin, or is movable and has ros2_control or wheels.
+
+    With over two wheels and no sensor or plugin it is a cart, and not a robot.
+    """
+    if any(_DRIVE_PLUGIN.search(plugin_name(p) + p.get("name", "")) for p in model.plugins):
+        return True
+    if model.is_fixed:
+        return False
+    if any(_CONTROL_PLUGIN.search(plugin_name(plugin)) for plugin in model.plugins):
+        return True
+    parts = list(model.walk())
+    wheels = sum(_is_wheel_joint(joint) for part in parts for joint in part.joints)
+    links = (link.element for part in parts for link in part.links)
+    is_active = any(part.plugins for part in parts) or any(link.findall("sensor") for link in links)
+    is_wheeled = wheels == 2 or (wheels > 2 and is_active)
+    return is_wheeled or any(is_robot(child.model) for child in model.children)
+
+
+def plugin_name(plugin: Element) -> str:
+    """A plugin's library, which says more than the name that a user gave it; or else that name."""
+    return plugin.get("filename") or plugin.get("name", "")
+
+
+def _is_wheel_joint(joint: Element) -> bool:
+    """Whether a joint rotates and is named as a wheel, but not as a caster."""
+    names = f"{joint.get('name')} {joint.findtext('child')}".lower()
+    is_named = bool(_WHEEL_NAME.search(names)) and "caster" not in names
+    return is_named and joint.get("type") in _ROTARY_JOINTS
+
+
+def _can_fall(model: SdfModel) -> bool:
+    """Whether a model is not fixed and has a link that gravity acts on."""
+    links = (link.element for part in model.walk() for link in part.links)
+    return not model.is_fixed and any(
+        parse_bool(link.findtext("gravity") or "1") and not parse_bool(link.findtext("kinematic"))
+        for link in links
+    )
+
+
+def _has_only_visuals(link: SdfLink) -> bool:
+    """Whether a link has no collision, but a visual other than a plane (a ground texture)."""
     shapes = link.element.findall("visual/geometry/*")
     return not link.collisions and any(shape.tag != "plane" for shape in shapes)
 
 
-def _area_under(bounds: Floats) -> float:
-    return float(np.ptp(bounds[:, :2], axis=0).prod())
+def _is_horizontal(plane: Element, transform: Floats, owner: str) -> bool:
+    """Whether a <plane> at this transform faces up."""
+    normal = parse_coordinates(plane.findtext("normal") or "0 0 1", 3, f"the normal of {owner}")
+    return bool(transform[2, :3] @ normal > HORIZONTAL_COSINE * math.hypot(*normal))
 
 
-def _can_fall(model: Assembly) -> bool:
-    links = (link.element for part in model.with_nested() for link in part.links)
-    return not model.is_fixed and any(
-        is_true(link.findtext("gravity") or "1") and not is_true(link.findtext("kinematic"))
-        for link in links
-    )
+def _sphere(radius: float, z: float) -> Geometry:
+    """The geometry of a sphere centered at this height on the z axis."""
+    coarse = triangles.unit_sphere(_COARSE_SIDES, _PHASE) * radius
+    return Geometry(functools.partial(volumes.sphere, radius), coarse, translation(0.0, 0.0, z))
+
+
+def _mesh(surface: Floats) -> list[Geometry]:
+    """The geometry of a shape that is given by its triangles."""
+    return [Geometry(functools.partial(volumes.mesh, surface), surface)]
+
+
+def _parse_polylines(polylines: list[Element], owner: str) -> list[list[complex]]:
+    """The points of each <polyline>, as x + iy."""
+    check_limit(len(polylines), MAX_POLYLINES, "polylines in one shape")
+    label = f"a point of {owner}"
+    outlines = [
+        [complex(*parse_coordinates(point.text, 2, label)) for point in line.findall("point")]
+        for line in polylines
+    ]
+    if min(map(len, outlines)) < 3:
+        raise InputError(f"a polyline of {owner} has fewer than 3 points")
+    return outlines

@@ -1,4 +1,4 @@
-"""A Gazebo world, or a model to spawn, as named models with warnings for all that is left out."""
+"""Loads a Gazebo world, or a model to spawn, as obstacles with warnings for what is left out."""
 
 import contextlib
 import itertools
@@ -14,214 +14,234 @@ from robo_sim.core.frames import ONLY_ROBOT
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameter_rules import shown
 from robo_sim.files.access import record_inputs
-from robo_sim.files.meshes import Meshes
+from robo_sim.files.meshes import MeshLoader
+from robo_sim.files.packages import FileStamp, UriResolver, file_stamp, search_environment
 from robo_sim.files.robots.robot_values import one_line
-from robo_sim.files.sdf.assembly import Assembler
-from robo_sim.files.sdf.bodies import SETTLING, Body, Builder, State, is_robot, let_fall, name_of
-from robo_sim.files.sdf.documents import Documents
+from robo_sim.files.sdf.bodies import (
+    SETTLING_GAP,
+    BodyBuilder,
+    RigidBody,
+    SavedState,
+    drop_floating_bodies,
+    is_robot,
+    plugin_name,
+)
 from robo_sim.files.sdf.errors import (
-    Cause,
     Lack,
     NotFoundError,
     NotSdfError,
-    Omissions,
     ParseError,
+    WarningLog,
+    WarningTemplate,
     check_limit,
+    unsupported,
 )
-from robo_sim.files.sdf.floors import floor_height
-from robo_sim.files.sdf.lookup import Lookup, Version, search_settings, version_of
-from robo_sim.files.sdf.poses import Nested
+from robo_sim.files.sdf.floors import find_floor_height
+from robo_sim.files.sdf.model import ModelInstance
+from robo_sim.files.sdf.parser import SdfParser
 from robo_sim.physics.models.model import Plan
-from robo_sim.physics.models.volumes import FLOOR
+from robo_sim.physics.models.volumes import MAX_STEP_HEIGHT
 from robo_sim.physics.obstacles import MAX_OBSTACLES
 
-# Templates are among these so that they get a message of their own.
-_ENDINGS = (".world", ".sdf", ".model", ".xacro", ".erb", ".jinja")
-_TEXT = "the SDF text"
-_MOST_REMEMBERED = 4
-_GAZEBOS_OWN = re.compile(r"gz-sim|ignition-gazebo|gazebo_ros")  # physics, sensors, ROS's API
-_OTHER_WORLDS = Cause(
-    "left out, as only a file's first world is read: {}", Lack.UNSUPPORTED_ELEMENTS
+# Templates are among these so that they get an error message of their own.
+_EXTENSIONS = (".world", ".sdf", ".model", ".xacro", ".erb", ".jinja")
+_TEXT_SOURCE = "the SDF text"
+_CACHE_SIZE = 4
+_SYSTEM_PLUGIN = re.compile(r"gz-sim|ignition-gazebo|gazebo_ros")  # physics, sensors, ROS's API
+
+_OTHER_WORLDS = unsupported("left out, as only a file's first world is read: {}")
+_WORLD_PLUGINS = unsupported("the world's plugins are not run: {}")
+_OUTSIDE = unsupported("left out, as they lie outside the <world>: {}")
+_RENAMED = WarningTemplate("their names are taken, so these models are renamed: {}")
+_FLOOR = WarningTemplate("the floor is at z = {} m, so heights count from there")
+_IN_FLOOR = WarningTemplate("these are the floor or lie under it, so they are no obstacles: {}")
+_FLOATING = WarningTemplate(
+    "these are not static and would fall in Gazebo, but stay where they are put: {}"
 )
-_WORLD_PLUGINS = Cause("the world's plugins are not run: {}", Lack.UNSUPPORTED_ELEMENTS)
-_RENAMED = Cause("their names are taken, so these models are renamed: {}")
-_FLOOR = Cause("the floor is at z = {} m, so heights count from there")
-_IN_FLOOR = Cause("these are the floor or lie under it, so they are no obstacles: {}")
-_HANGING = Cause("these are not static and would fall in Gazebo, but stay where they are put: {}")
-_OUTSIDE = Cause("left out, as they lie outside the <world>: {}", Lack.UNSUPPORTED_ELEMENTS)
 
 
 class WorldFile(NamedTuple):
-    """The models' heights count from the floor, whose own z in the file is `floor`."""
+    """A loaded world. Heights are measured from the floor, whose z in the file is `floor`."""
 
     models: Mapping[str, Plan]
-    warnings: tuple[str, ...]
     floor: float
-    lacks: Mapping[Lack, str]
+    warnings: tuple[str, ...]
+    lacks: Mapping[Lack, str]  # one of the warnings for each result code that applies
 
 
 class SpawnedModel(NamedTuple):
-    """A robot's plan has its pose, but no volumes."""
+    """A model that is ready to spawn. A robot has a pose, but no volumes."""
 
     name: str
     plan: Plan
-    warnings: tuple[str, ...]
     is_robot: bool
+    warnings: tuple[str, ...]
     lacks: Mapping[Lack, str]
 
 
-_remembered: dict[tuple[Path, tuple[str, ...]], tuple[WorldFile, dict[Path, Version]]] = {}
+_cache: dict[tuple[Path, tuple[str, ...]], tuple[WorldFile, dict[Path, FileStamp]]] = {}
 
 
 def is_world(name: str) -> bool:
-    """By its ending, in any letter case."""
-    return name.lower().endswith(_ENDINGS)
+    """Whether a file name has the extension of a Gazebo world, in any letter case."""
+    return name.lower().endswith(_EXTENSIONS)
 
 
 def read_world(path: Path) -> WorldFile:
-    """A file that holds only a model is a world with that model. It is read again if it changes."""
-    key = (path, search_settings())
-    world, versions = _remembered.pop(key, (None, {}))
-    if world is None or any(version_of(file) != version for file, version in versions.items()):
-        reader = _Reader(path, str(path))
-        if not reader.lookup.is_file(path):
-            raise NotFoundError(one_line(f"{path}: no such file"))
-        with reader.errors_named():
-            world, versions = reader.world(reader.documents.read(path)), reader.lookup.versions
-    record_inputs(*(file for file, version in versions.items() if version))
-    _remembered[key] = world, versions
-    if len(_remembered) > _MOST_REMEMBERED:
-        del _remembered[next(iter(_remembered))]
+    """Load a world, or a lone model as a world. It is cached until one of its files changes."""
+    key = (path, search_environment())
+    world, stamps = _cache.pop(key, (None, {}))
+    if world is None or any(file_stamp(file) != stamp for file, stamp in stamps.items()):
+        with _loading(path) as loader:
+            if not loader.resolver.is_file(path):
+                raise NotFoundError(f"{path}: no such file")
+            world, stamps = (
+                loader.build_world(loader.parser.load_file(path)),
+                loader.resolver.stamps,
+            )
+    record_inputs(*(file for file, stamp in stamps.items() if stamp))
+    _cache[key] = world, stamps
+    if len(_cache) > _CACHE_SIZE:
+        del _cache[next(iter(_cache))]
     return world
 
 
 def world_from_text(text: str) -> WorldFile:
-    """What it includes is looked for as from a file in the current folder."""
-    reader = _Reader(Path(_TEXT), _TEXT)
-    with reader.errors_named():
-        return reader.world(reader.documents.parse(text, _TEXT))
+    """Load a world from SDF text. Its includes are resolved from the current folder."""
+    with _loading(Path(_TEXT_SOURCE)) as loader:
+        return loader.build_world(loader.parser.load_text(text, _TEXT_SOURCE))
 
 
 def read_model(uri: str | Path, frame: Floats, replaces_pose: bool = False) -> SpawnedModel:
-    """An SDF or URDF file, or a model's folder, by its URI or path.
+    """Load a model to spawn from an SDF or URDF file or a model's folder, by its URI or path.
 
-    The model's own pose counts from `frame`, as in Gazebo Classic, unless that replaces it.
+    The model's own pose is relative to `frame`, as in Gazebo Classic, unless that replaces it.
     """
-    finder = _Reader(Path(_TEXT), str(uri))
-    with finder.errors_named():
-        path = finder.documents.model_file(os.fspath(uri).strip(), Path(_TEXT))
+    with _loading(Path(_TEXT_SOURCE), str(uri)) as loader:
+        path = loader.parser.find_model_file(os.fspath(uri).strip(), Path(_TEXT_SOURCE))
     if path is None:
         raise NotFoundError(
             one_line(f"{uri}: no such file, nor a model on GZ_SIM_RESOURCE_PATH or in Fuel's cache")
         )
-    reader = _Reader(path, str(path))
-    with reader.errors_named():
-        return reader.model(reader.documents.read(path), frame, replaces_pose)
+    with _loading(path) as loader:
+        return loader.build_model(loader.parser.load_file(path), frame, replaces_pose)
 
 
 def model_from_text(text: str, frame: Floats, replaces_pose: bool = False) -> SpawnedModel:
-    """As `read_model`, from the text of an SDF or a URDF."""
-    reader = _Reader(Path(_TEXT), _TEXT)
-    with reader.errors_named():
-        return reader.model(reader.documents.parse(text, _TEXT), frame, replaces_pose)
+    """Load a model to spawn from SDF or URDF text, and place it as `read_model` does."""
+    with _loading(Path(_TEXT_SOURCE)) as loader:
+        return loader.build_model(loader.parser.load_text(text, _TEXT_SOURCE), frame, replaces_pose)
 
 
-class _Reader:
-    """One reading of one file. `source` heads each warning and error."""
+@contextlib.contextmanager
+def _loading(file: Path, source: str = "") -> Iterator["_Loader"]:
+    """Provide a loader, and turn its errors into one line that starts with the source's name."""
+    source = source or str(file)
+    try:
+        yield _Loader(file)
+    except InputError as error:
+        kind = type(error) if isinstance(error, NotFoundError | NotSdfError) else ParseError
+        prefix = "" if str(error).startswith(source) else f"{source}: "
+        raise kind(one_line(f"{prefix}{error}")) from None
 
-    def __init__(self, file: Path, source: str) -> None:
-        self._file, self._source, self._omissions = file, source, Omissions()
-        self.lookup = Lookup(file)
-        self.documents = Documents(self.lookup)
-        self._meshes = Meshes(self.lookup, self._omissions)
-        self._assembler = Assembler(self.documents, self._omissions)
-        self._builder = Builder(self._meshes, self._omissions)
 
-    @contextlib.contextmanager
-    def errors_named(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            kind = type(error) if isinstance(error, NotFoundError | NotSdfError) else ParseError
-            head = "" if str(error).startswith(self._source) else f"{self._source}: "
-            raise kind(one_line(f"{head}{error}")) from None
+class _Loader:
+    """The state of loading one file."""
 
-    def world(self, sdf: Element) -> WorldFile:
+    def __init__(self, file: Path) -> None:
+        self._file, self._log, self.resolver = file, WarningLog(), UriResolver(file)
+        self.parser = SdfParser(self.resolver, self._log)
+        self._builder = BodyBuilder(MeshLoader(self.resolver, self._log), self._log)
+
+    def build_world(self, sdf: Element) -> WorldFile:
+        """Build the obstacles of a document's first world, and find its floor."""
+        bodies = self._build_bodies(self._select_world(sdf))
+        if self._log.errors and not any(body.geometries for body in bodies):
+            raise self._log.errors[0]
+        floor = find_floor_height(
+            [item.surface for body in bodies for item in body.geometries],
+            [height for body in bodies for height in body.plane_heights],
+        )
+        if floor:
+            self._log.add(_FLOOR, f"{floor:.3f}")
+            for body in bodies:
+                if body.geometries and body.bounds[1, 2] <= floor + MAX_STEP_HEIGHT:
+                    self._log.add(_IN_FLOOR, body.name)
+        drop_floating_bodies(bodies, floor, self._log)
+        named = self._name_uniquely([b for b in bodies if b.geometries or not b.plane_heights])
+        obstacles = {name: body.to_obstacle(floor) for name, body in named.items()}
+        return WorldFile(obstacles, floor, *self._warnings())
+
+    def build_model(self, sdf: Element, frame: Floats, replaces_pose: bool) -> SpawnedModel:
+        """Build a document's only model, which may be inside a <world> as in Gazebo Classic."""
+        models = self._top_level_models(next(iter(sdf.findall("world")), sdf))
+        if self._log.errors:
+            raise self._log.errors[0]
+        if not models:
+            warnings, _ = self._warnings()
+            raise NotFoundError(warnings[0]) if warnings else NotSdfError("holds no <model>")
+        if len(models) > 1:
+            raise NotSdfError(f"holds {len(models)} models, but only one can be spawned at a time")
+        name, own_pose, model = models[0]
+        transform, robot = frame if replaces_pose else frame @ own_pose, is_robot(model)
+        instance = ModelInstance(name, transform, model)
+        body = None if robot else self._builder.build(instance, SavedState())
+        body = body or RigidBody(name, transform, can_fall=False)
+        if body.can_fall and body.geometries and body.bounds[0, 2] > SETTLING_GAP:
+            self._log.add(_FLOATING, name)
+        return SpawnedModel(name, body.to_obstacle(0.0), robot, *self._warnings())
+
+    def _select_world(self, sdf: Element) -> Element:
+        """The first <world>, or the document if it has none. Warns of what that leaves out."""
         world, *others = sdf.findall("world") or [sdf]
         if world is sdf and sdf.find("model") is None:
             raise NotSdfError("holds neither a <world> nor a <model>")
         for other in others:
-            self._omissions.add(_OTHER_WORLDS, other.get("name", ""))
-        for stray in [] if world is sdf else sdf.findall("model") + sdf.findall("include"):
-            self._omissions.add(_OUTSIDE, stray.get("name") or stray.findtext("uri", ""))
-        for plugin in map(name_of, world.findall("plugin")):
-            if not _GAZEBOS_OWN.search(plugin):
-                self._omissions.add(_WORLD_PLUGINS, plugin)
+            self._log.add(_OTHER_WORLDS, other.get("name", ""))
+        for outside in [] if world is sdf else sdf.findall("model") + sdf.findall("include"):
+            self._log.add(_OUTSIDE, outside.get("name") or outside.findtext("uri", ""))
+        for plugin in map(plugin_name, world.findall("plugin")):
+            if not _SYSTEM_PLUGIN.search(plugin):
+                self._log.add(_WORLD_PLUGINS, plugin)
+        return world
+
+    def _build_bodies(self, world: Element) -> list[RigidBody]:
+        """Build the body of each model that can be read, as the world's saved state has it."""
         world.extend(world.findall("state/insertions/model"))
-        state = State(world.find("state"))
-        deleted = state.deleted
-        models = [model for model in self._models_in(world) if model.name not in deleted]
-        # Of two models with one name, the saved state is the first one's.
-        states = {model.name: state.model(model.name) for model in models}
-        bodies: list[Body] = []
-        for model in models:
-            with self._omissions.skipping_unreadable(model.name):
-                bodies += filter(None, [self._builder.body(model, states.pop(model.name, State()))])
-        if self._omissions.errors and not any(body.solids for body in bodies):
-            raise self._omissions.errors[0]
-        floor = floor_height(
-            [solid.placed_surface for body in bodies for solid in body.solids],
-            [height for body in bodies for height in body.planes],
-        )
-        if floor:
-            self._omissions.add(_FLOOR, f"{floor:.3f}")
-            for body in bodies:
-                if body.solids and body.bounds[1, 2] <= floor + FLOOR:
-                    self._omissions.add(_IN_FLOOR, body.name)
-        let_fall(bodies, floor, self._omissions)
-        plans = self._by_name([body for body in bodies if body.solids or not body.planes], floor)
-        warnings = self._omissions.warnings(self._source)
-        return WorldFile(plans, warnings, floor, self._omissions.lacks(self._source))
+        deleted = {(name.text or "").strip() for name in world.findall("state[1]/deletions/name")}
+        states = SavedState(world.find("state")).models
+        bodies: list[RigidBody] = []
+        for instance in self._top_level_models(world):
+            if instance.name not in deleted:
+                # Of two models with one name, the saved state is the first one's.
+                state = SavedState(states.pop(instance.name, None))
+                with self._log.skip_on_error(instance.name):
+                    bodies += filter(None, [self._builder.build(instance, state)])
+        return bodies
 
-    def model(self, sdf: Element, frame: Floats, replaces_pose: bool) -> SpawnedModel:
-        """Gazebo Classic takes a world's first model too."""
-        models = self._models_in(next(iter(sdf.findall("world")), sdf))
-        if self._omissions.errors:
-            raise self._omissions.errors[0]
-        if not models:
-            if missing := self._omissions.warnings(self._source):
-                raise NotFoundError(missing[0])
-            raise NotSdfError("holds no <model>")
-        if len(models) > 1:
-            raise NotSdfError(f"holds {len(models)} models, but only one can be spawned at a time")
-        model = models[0]._replace(frame=frame if replaces_pose else frame @ models[0].frame)
-        robot = is_robot(model.assembly)
-        body = None if robot else self._builder.body(model, State())
-        body = body or Body(model.name, model.frame, can_fall=False)
-        if body.can_fall and body.solids and body.bounds[0, 2] > SETTLING:
-            self._omissions.add(_HANGING, body.name)
-        warnings, lacks = (
-            self._omissions.warnings(self._source),
-            self._omissions.lacks(self._source),
-        )
-        return SpawnedModel(model.name, body.plan(0.0), warnings, robot, lacks)
-
-    def _models_in(self, world: Element) -> list[Nested]:
+    def _top_level_models(self, world: Element) -> list[ModelInstance]:
+        """Parse the models directly inside an element, without those that were not found."""
         check_limit(len(world.findall("model") + world.findall("include")), MAX_OBSTACLES, "models")
-        assembly = self._assembler.assemble(world, self._file)
-        if assembly.links:
-            raise InputError(f"the link {shown(assembly.links[0].name)} lies outside any <model>")
-        check_limit(len(assembly.models), MAX_OBSTACLES, "models")
-        return [model for model in assembly.models if not model.assembly.is_absent]
+        parsed = self.parser.parse_model(world, self._file)
+        if parsed.links:
+            raise InputError(f"the link {shown(parsed.links[0].name)} lies outside any <model>")
+        check_limit(len(parsed.children), MAX_OBSTACLES, "models")
+        return [child for child in parsed.children if not child.model.is_missing]
 
-    def _by_name(self, bodies: list[Body], floor: float) -> dict[str, Plan]:
-        plans: dict[str, Plan] = {}
+    def _name_uniquely(self, bodies: list[RigidBody]) -> dict[str, RigidBody]:
+        """Key bodies by name, numbering any whose name is a duplicate or the robot's."""
+        named: dict[str, RigidBody] = {}
         taken = {body.name for body in bodies}
         for body in bodies:
             name = body.name or "model"
-            if name in plans or name == ONLY_ROBOT:
+            if name in named or name == ONLY_ROBOT:
                 numbered = (f"{name}_{number}" for number in itertools.count())
                 taken.add(name := next(free for free in numbered if free not in taken))
-                self._omissions.add(_RENAMED, name)
-            plans[name] = body.plan(floor)
-        return plans
+                self._log.add(_RENAMED, name)
+            named[name] = body
+        return named
+
+    def _warnings(self) -> tuple[tuple[str, ...], dict[Lack, str]]:
+        """All warnings as lines, and the last one for each result code."""
+        lines = {key: one_line(f"{self._file}: {self._log.format(key)}") for key in self._log.names}
+        return tuple(lines.values()), {key.code: line for key, line in lines.items() if key.code}

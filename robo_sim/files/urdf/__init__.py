@@ -1,1 +1,1 @@
-"""URDF: a robot's sizes and sensors from its description, and our own robot's model."""
+"""URDF: the parser, a robot's parameters from its description, and our own robot's description."""

@@ -1,99 +1,204 @@
-"""A URDF's links and joints, placed in the base frame with every joint at zero."""
+"""Parses a URDF, and gives it as SDF to spawn, or as a kinematic model to measure a robot by."""
 
+import contextlib
+import os
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
-from robo_sim.files.packages import Checkout
+from robo_sim.files.meshes import MeshLoader
+from robo_sim.files.packages import UriResolver, resolve_ros_uri
 from robo_sim.files.robots.frame_tree import FrameTree, base_among, from_rpy
-from robo_sim.files.xml_text import numbers
+from robo_sim.files.sdf.errors import LimitError, WarningLog
+from robo_sim.files.xml_text import parse_floats
+from robo_sim.physics.models import triangles
 
 MAX_JOINTS = 1000
+_SIDES = 32  # of a round shape; within 0.5% of its radius
 
 
 class Joint(NamedTuple):
-    """Its axis is a unit vector in its child's frame."""
+    """A <joint>, with the names of its two links."""
 
     name: str
-    kind: str
+    type: str
+    parent: str
     child: str
-    axis: Floats
     element: Element
 
 
-class Model:
-    """`file` is where the meshes are looked for from; a bag's description has none."""
+class Urdf:
+    """A URDF's links and joints. `file` is where it was read from, unless it came as text."""
 
     def __init__(self, robot: Element, file: Path | None) -> None:
-        self.robot, self.file, self.tree = robot, file, FrameTree()
-        self.checkout = Checkout(file) if file else None
-        self.meshes: dict[Path, Floats | None] = {}
-        self.lacks_library = False  # for a mesh
-        self.links = {_frame(link, "name"): link for link in robot.findall("link")}
-        self.joints: dict[str, Joint] = {}  # by child
-        elements = robot.findall("joint")
+        self.robot, self.file = robot, file
+        self.links = {_link_name(link, "name"): link for link in robot.findall("link")}
         if not self.links:
             raise InputError("has no links; if it holds only macros, give the file that uses them")
-        if max(len(elements), len(self.links) - 1) > MAX_JOINTS:
+        self.joints = [
+            Joint(
+                joint.get("name", ""),
+                joint.get("type", ""),
+                _link_name(joint.find("parent"), "link"),
+                _link_name(joint.find("child"), "link"),
+                joint,
+            )
+            for joint in robot.findall("joint")
+        ]
+
+    def mesh_uri(self, mesh: Element) -> str:
+        """The URI to load a <mesh> by: its file in the nearest copy of its package, if any."""
+        uri = mesh.get("filename", "").strip()
+        path = resolve_ros_uri(uri, self.file) if self.file else None
+        return str(path.absolute()) if path and os.path.isfile(path) else uri
+
+    def to_sdf(self) -> Element:
+        """Convert it to an <sdf>, as Gazebo does: poses, shapes, joints, plugins and sensors."""
+        sdf = Element("sdf")
+        model = SubElement(sdf, "model", name=self.robot.get("name", ""))
+        for tag in ("plugin", "static"):
+            model.extend(self.robot.findall(f"gazebo/{tag}"))
+        joints = {joint.child: joint for joint in self.joints}
+        for name, element in self.links.items():
+            link = SubElement(model, "link", name=name)
+            if joint := joints.get(name):
+                link.append(_sdf_pose(joint.element, f"the joint {joint.name}", joint.parent))
+            link.extend(element.findall("visual"))
+            link.extend([self._sdf_collision(item, name) for item in element.findall("collision")])
+        model.findall("link")[0].extend(self.robot.findall("gazebo/sensor"))
+        for joint in joints.values():
+            converted = SubElement(model, "joint", joint.element.attrib)
+            SubElement(converted, "parent").text = joint.parent
+            SubElement(converted, "child").text = joint.child
+        return sdf
+
+    def _sdf_collision(self, collision: Element, link: str) -> Element:
+        """Convert a <collision> to SDF, where a shape's attributes are elements."""
+        converted = Element("collision")
+        converted.append(_sdf_pose(collision, f"a collision of {link}"))
+        for shape in collision.findall("geometry/*"):
+            sizes = SubElement(SubElement(converted, "geometry"), shape.tag)
+            for key, value in shape.attrib.items():
+                tag, text = ("uri", self.mesh_uri(shape)) if key == "filename" else (key, value)
+                SubElement(sizes, tag).text = text
+        return converted
+
+
+class KinematicModel:
+    """A URDF's links and shapes in the robot's base frame, with every joint at zero."""
+
+    def __init__(self, urdf: Urdf) -> None:
+        if max(len(urdf.joints), len(urdf.links) - 1) > MAX_JOINTS:
             raise InputError(f"has more than the limit of {MAX_JOINTS:,} joints")
-        for element in elements:
-            self._add_joint(element)
-        roots = {self.tree.chain(link)[-1] for link in self.links}
-        if circle := roots & self.joints.keys():
-            raise InputError(f"its joints go round in a circle, through {min(circle)}")
-        attached = [link for link in self.links if link in self.joints]
-        first = (attached or list(self.links))[0]
-        self.base = base_among(self.tree, self.links) or self.tree.chain(first)[-1]
-        root = self.tree.chain(self.base)[-1]
+        self.urdf, self.tree, self.mesh_warnings = urdf, FrameTree(), WarningLog()
+        self._meshes = urdf.file and MeshLoader(UriResolver(urdf.file), self.mesh_warnings)
+        self.joints: dict[str, Joint] = {}  # by child link
+        self._axes: dict[str, Floats] = {}  # by child link, in its frame
+        for joint in urdf.joints:
+            self._add_joint(joint)
+        roots = {link: self.tree.chain(link)[-1] for link in urdf.links}
+        if cycle := self.joints.keys() & roots.values():
+            raise InputError(f"its joints form a cycle through {min(cycle)}")
+        attached = [link for link in urdf.links if link in self.joints] or list(urdf.links)
+        self.base = base_among(self.tree, urdf.links) or roots[attached[0]]
         to_base = np.linalg.inv(self.tree.in_root(self.base))
-        self.places: dict[str, Floats] = {
+        self.transforms: dict[str, Floats] = {
             link: to_base @ self.tree.in_root(link)
-            for link in self.links
-            if self.tree.chain(link)[-1] == root
+            for link in urdf.links
+            if roots[link] == roots[self.base]
         }
 
-    def turn(self, yaw: float) -> None:
-        """Turn all places about the base frame's z axis."""
-        turn = from_rpy((0.0, 0.0, 0.0), (0.0, 0.0, yaw))
-        self.places = {link: turn @ place for link, place in self.places.items()}
+    def rotate(self, yaw: float) -> None:
+        """Rotate all links about the base frame's z axis."""
+        rotation = from_rpy((0.0, 0.0, 0.0), (0.0, 0.0, yaw))
+        self.transforms = {link: rotation @ old for link, old in self.transforms.items()}
 
-    def joints_above(self, link: str) -> list[Joint]:
-        """Those between this link and the base, the link's own first."""
+    def joints_to_base(self, link: str) -> list[Joint]:
+        """The joints between a link and the base, the link's own first."""
         shared = set(self.tree.chain(self.base))
         return [self.joints[child] for child in self.tree.chain(link) if child not in shared]
 
-    def axis_of(self, joint: Joint) -> Floats:
-        """In the base frame."""
-        return self.places[joint.child][:3, :3] @ joint.axis
+    def joint_axis(self, joint: Joint) -> Floats:
+        """A joint's axis, as a unit vector in the base frame."""
+        return self.transforms[joint.child][:3, :3] @ self._axes[joint.child]
 
-    def _add_joint(self, element: Element) -> None:
-        name = element.get("name", "")
-        parent, child = (_frame(element.find(tag), "link") for tag in ("parent", "child"))
-        for link in (parent, child):
-            if link not in self.links:
-                raise InputError(f"the joint {name} joins the link '{link}', which is not defined")
-        if child in self.joints:
-            raise InputError(f"the link {child} hangs from two joints")
-        self.tree.add(parent, child, origin_of(element, f"the joint {name}"))
-        given = element.find("axis")
-        text = "1 0 0" if given is None else given.get("xyz", "1 0 0")
-        axis = np.array(numbers(text, 3, f"the axis of the joint {name}"))
+    def link_shapes(self, link: str, tag: str) -> list[Floats | None]:
+        """The vertices of each collision or visual of a link, or None for an unreadable mesh."""
+        shapes = []
+        for element in self.urdf.links[link].findall(tag):
+            pose = self.transforms[link] @ from_rpy(*_parse_origin(element, f"a {tag} of {link}"))
+            for shape in element.findall("geometry/*"):
+                points = self._shape_vertices(shape, f"the {shape.tag} of {link}")
+                shapes.append(None if points is None else triangles.transform_points(points, pose))
+        return shapes
+
+    def _add_joint(self, joint: Joint) -> None:
+        """Check a joint, and add it to the tree."""
+        owner = f"the joint {joint.name}"
+        for link in (joint.parent, joint.child):
+            if link not in self.urdf.links:
+                raise InputError(f"{owner} joins the link '{link}', which is not defined")
+        if joint.child in self.joints:
+            raise InputError(f"the link {joint.child} is the child of two joints")
+        self.tree.add(joint.parent, joint.child, from_rpy(*_parse_origin(joint.element, owner)))
+        text = _attributes(joint.element, "axis").get("xyz", "1 0 0")
+        axis = np.array(parse_floats(text, 3, f"the axis of {owner}"))
         axis /= np.linalg.norm(axis) or 1.0  # exporters give a fixed joint three zeros
-        self.joints[child] = Joint(name, element.get("type", ""), child, axis, element)
+        self.joints[joint.child], self._axes[joint.child] = joint, axis
+
+    def _shape_vertices(self, shape: Element, owner: str) -> Floats | None:
+        """A shape's vertices in its own frame, or None for a mesh that can't be read."""
+
+        def sizes(key: str, count: int = 1, default: str = "") -> Floats:
+            return np.array(parse_floats(shape.get(key, default), count, f"the {key} of {owner}"))
+
+        if shape.tag == "box":  # exact corners, so that a symmetric footprint rounds symmetrically
+            return _rim_vertices(triangles.unit_cube()).round(12) * sizes("size", 3)
+        if shape.tag == "sphere":
+            sphere = triangles.unit_sphere(_SIDES)
+            great_circles = sphere[np.isclose(sphere, 0.0).any(axis=2)]
+            return np.asarray(great_circles * sizes("radius"))
+        if shape.tag in ("cylinder", "capsule"):
+            (radius,), (length,) = sizes("radius"), sizes("length")
+            rims = _rim_vertices(triangles.unit_cylinder(_SIDES))
+            return np.asarray(rims * (radius, radius, length))
+        mesh = None
+        if self._meshes and self.urdf.file:
+            with contextlib.suppress(LimitError):  # the robot's other values are still of use
+                mesh = self._meshes.load(self.urdf.mesh_uri(shape), self.urdf.file)
+        if mesh is None:
+            return None
+        return np.asarray(mesh.reshape(-1, 3) * sizes("scale", 3, "1 1 1"))
 
 
-def origin_of(element: Element, owner: str) -> Floats:
-    """The transform in an element's <origin>."""
-    origin = element.find("origin")
-    given = {} if origin is None else origin.attrib
-    return from_rpy(
-        *(numbers(given.get(key, "0 0 0"), 3, f"the {key} of {owner}") for key in ("xyz", "rpy"))
-    )
+def _rim_vertices(prism: Floats) -> Floats:
+    """A prism's vertices, without the centers of its ends, which are no corners of an outline."""
+    return np.asarray(prism[prism[:, :, :2].any(axis=2)])
 
 
-def _frame(element: Element | None, key: str) -> str:
-    return "" if element is None else element.get(key, "").lstrip("/")
+def _parse_origin(element: Element, owner: str) -> list[list[float]]:
+    """The xyz and the rpy of an element's <origin>."""
+    origin = _attributes(element, "origin")
+    return [parse_floats(origin.get(k, "0 0 0"), 3, f"the {k} of {owner}") for k in ("xyz", "rpy")]
+
+
+def _sdf_pose(element: Element, owner: str, relative_to: str = "") -> Element:
+    """Convert an element's <origin> to an SDF <pose>."""
+    xyz, rpy = _parse_origin(element, owner)
+    pose = Element("pose", relative_to=relative_to)
+    pose.text = " ".join(map(repr, xyz + rpy))
+    return pose
+
+
+def _attributes(parent: Element, tag: str) -> dict[str, str]:
+    """The attributes of a child element, or none if it is absent."""
+    return next((child.attrib for child in parent.findall(tag)), {})
+
+
+def _link_name(element: Element | None, attribute: str) -> str:
+    """The link that an attribute names, without the leading slash that TF drops."""
+    return "" if element is None else element.get(attribute, "").lstrip("/")

@@ -1,1 +1,1 @@
-"""3D models of a Gazebo world, sliced into flat shapes at the lidar's height."""
+"""3D models of a Gazebo world, sliced into 2D shapes at the lidar's height."""

@@ -1,6 +1,5 @@
-"""A named thing of a Gazebo world: any number of volumes, which move as one."""
+"""A 3D model, which is a rigid group of volumes, and how the simulation holds the static ones."""
 
-import itertools
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -8,75 +7,88 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose
+from robo_sim.physics.models.triangles import bounding_box, box_corners, translation
 from robo_sim.physics.models.volumes import Volume
 from robo_sim.physics.shapes import Cut, Shape
 
-_ALIKE = 4  # decimals; shapes whose corners round alike count once
+_DUPLICATE_DECIMALS = 4  # shapes whose corners are equal to so many decimals count once
 
 
 class Model:
-    """Its volumes are about its pose on the floor. `lift` is its own frame there: z and tilt."""
+    """An immutable group of volumes, given relative to the model's 2D pose on the floor.
 
-    def __init__(self, volumes: Iterable[Volume], lift: Floats, *, is_loose: bool = False) -> None:
-        self.volumes, self.lift, self.is_loose = tuple(volumes), lift, is_loose
-        self._cuts: dict[float, Cut] = {}
+    `lift` is the model's own frame relative to that pose: its height, roll and pitch.
+    """
+
+    def __init__(
+        self, volumes: Iterable[Volume], lift: Floats, *, rests_on_floor: bool = False
+    ) -> None:
+        self.volumes, self.lift, self.rests_on_floor = tuple(volumes), lift, rests_on_floor
+        self._slices: dict[float, Cut] = {}
 
     def __deepcopy__(self, _memo: Any) -> "Model":
-        return self  # it never changes
+        return self
 
     @property
     def bounds(self) -> Floats | None:
-        """The least and greatest x, y and z in its own frame; None if it has no volume."""
-        boxes = (itertools.product(*volume.bounds.T) for volume in self.volumes)
-        if not (corners := list(itertools.chain(*boxes))):
+        """The bounding box in the model's own frame, or None if it has no volumes."""
+        if not self.volumes:
             return None
-        points = (np.array(corners) - self.lift[:3, 3]) @ self.lift[:3, :3]
-        return np.array((points.min(axis=0), points.max(axis=0)))
+        corners = np.concatenate([box_corners(volume.bounds) for volume in self.volumes])
+        return bounding_box((corners - self.lift[:3, 3]) @ self.lift[:3, :3])
 
     def cut(self, height: float) -> Cut:
-        """For a lidar at this height."""
-        if height not in self._cuts:
-            cuts = [volume.cut(height) for volume in self._resting()]
-            self._cuts[height] = Cut(
-                _distinct(shape for cut in cuts for shape in cut.seen),
-                _distinct(shape for cut in cuts for shape in cut.solid),
+        """The slice for a lidar at this height, which is cached."""
+        if height not in self._slices:
+            slices = [volume.cut(height) for volume in self._resting_volumes()]
+            self._slices[height] = Cut(
+                _deduplicate(shape for item in slices for shape in item.seen),
+                _deduplicate(shape for item in slices for shape in item.solid),
             )
-        return self._cuts[height]
+        return self._slices[height]
 
-    def _resting(self) -> Iterable[Volume]:
-        """The floor pushes out a loose thing that is partly in it, as a box put at z = 0 is."""
-        loose = self.volumes if self.is_loose else ()
-        heights = [float(z) for volume in loose for z in volume.bounds[:, 2]]
+    def _resting_volumes(self) -> Iterable[Volume]:
+        """The volumes, pushed out of the floor if a non-static model is partly sunk into it."""
+        volumes = self.volumes if self.rests_on_floor else ()
+        heights = [float(z) for volume in volumes for z in volume.bounds[:, 2]]
         if not (heights and min(heights) < 0.0 < max(heights)):
             return self.volumes
-        return [volume.raised(-min(heights)) for volume in self.volumes]
-
-
-def planar(pose: Pose) -> Floats:
-    """The frame of a pose on the floor."""
-    cos, sin = math.cos(pose.yaw), math.sin(pose.yaw)
-    return np.array(((cos, -sin, 0, pose.x), (sin, cos, 0, pose.y), (0, 0, 1, 0), (0, 0, 0, 1.0)))
-
-
-def split_frame(frame: Floats) -> tuple[Pose, Floats]:
-    """A pose on the floor and a lift, such that the frame is `planar(pose) @ lift`."""
-    pose = Pose(float(frame[0, 3]), float(frame[1, 3]), math.atan2(frame[1, 0], frame[0, 0]))
-    return pose, np.linalg.inv(planar(pose)) @ frame
-
-
-def _distinct(shapes: Iterable[Shape]) -> tuple[Shape, ...]:
-    found: dict[tuple[frozenset[tuple[float, float]], float], Shape] = {}
-    for shape in shapes:
-        corners = ((round(at.real, _ALIKE), round(at.imag, _ALIKE)) for at in shape.corners)
-        found.setdefault((frozenset(corners), shape.radius), shape)
-    return tuple(found.values())
+        return [volume.transformed(translation(0.0, 0.0, -min(heights))) for volume in volumes]
 
 
 class Plan(NamedTuple):
-    """One with a path starts at the path's first point. A model has none."""
+    """An obstacle's shape, pose and motion. With a path, it starts at the path's first point.
+
+    A Model never has a path.
+    """
 
     shape: Shape | Model
     pose: Pose
     path: tuple[complex, ...] = ()
     speed: float = 0.0
-    repeat: str = ""  # once, loop, or empty for there and back
+    repeat: str = ""  # once, loop, or empty for back and forth
+
+
+def planar(pose: Pose) -> Floats:
+    """The 4 x 4 transform of a 2D pose on the floor."""
+    cos, sin = math.cos(pose.yaw), math.sin(pose.yaw)
+    return np.array(((cos, -sin, 0, pose.x), (sin, cos, 0, pose.y), (0, 0, 1, 0), (0, 0, 0, 1.0)))
+
+
+def split_frame(transform: Floats) -> tuple[Pose, Floats]:
+    """Split a transform into a 2D pose and a lift, such that it is `planar(pose) @ lift`."""
+    x, y = transform[:2, 3].tolist()
+    pose = Pose(x, y, math.atan2(transform[1, 0], transform[0, 0]))
+    return pose, np.linalg.inv(planar(pose)) @ transform
+
+
+def _deduplicate(shapes: Iterable[Shape]) -> tuple[Shape, ...]:
+    """The first of each set of shapes that have the same corners and radius."""
+    unique: dict[tuple[frozenset[tuple[float, float]], float], Shape] = {}
+    for shape in shapes:
+        corners = frozenset(
+            (round(corner.real, _DUPLICATE_DECIMALS), round(corner.imag, _DUPLICATE_DECIMALS))
+            for corner in shape.corners
+        )
+        unique.setdefault((corners, shape.radius), shape)
+    return tuple(unique.values())

@@ -1,9 +1,9 @@
-"""Solids in space. At a lidar's height each has a section, and below it a shadow on the floor.
+"""The 3D collision volumes of a model, and their 2D slices at a lidar's height.
 
-A frame is a 4 x 4 matrix that takes a shape's own points to where they are.
+Spheres and upright boxes and cylinders are exact, and any other shape is a triangle mesh.
+`bounds` is a volume's axis-aligned bounding box: the minimum and the maximum x, y and z.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,17 +11,26 @@ from typing import NamedTuple
 import numpy as np
 
 from robo_sim.core.geometry import Floats, clamp
-from robo_sim.physics.models import sections
-from robo_sim.physics.models.sections import TOLERANCE, shapes_along
+from robo_sim.physics.models.triangles import (
+    TOLERANCE,
+    bounding_box,
+    cross_section,
+    segments_to_shapes,
+    silhouette,
+    transform_mesh,
+    translation,
+    unit_cube,
+    unit_cylinder,
+)
 from robo_sim.physics.shapes import Cut, Shape
 
-FLOOR = 0.02  # m; wheels roll over what is no higher, such as a rug or a painted line
-_ABOVE_FLOOR = FLOOR + 1e-6
-_CYLINDER_SIDES = 128  # of one that leans; they are within 0.03% of its radius
+MAX_STEP_HEIGHT = 0.02  # m; wheels roll over what is no higher, such as a rug or a painted line
+_MIN_OBSTACLE_HEIGHT = MAX_STEP_HEIGHT + 1e-6
+_TILTED_CYLINDER_SIDES = 128  # within 0.03% of the radius
 
 
 class Prism(NamedTuple):
-    """An upright box or cylinder."""
+    """A 2D shape extruded from z = `low` to `high`: an upright box or cylinder."""
 
     base: Shape
     low: float
@@ -29,123 +38,115 @@ class Prism(NamedTuple):
 
     @property
     def bounds(self) -> Floats:
-        """The least x, y and z, and the greatest."""
         corners, radius = np.array(self.base.corners), self.base.radius
         low = (corners.real.min() - radius, corners.imag.min() - radius, self.low)
         high = (corners.real.max() + radius, corners.imag.max() + radius, self.high)
         return np.array((low, high))
 
-    def raised(self, by: float) -> "Prism":
-        """The same, so much higher."""
-        return Prism(self.base, self.low + by, self.high + by)
+    def transformed(self, transform: Floats) -> "Volume":
+        """A copy moved by a rigid transform. It is a mesh if that tilts it."""
+        local = translation(*self.bounds.mean(axis=0))
+        height, corners = self.high - self.low, self.base.corners
+        if len(corners) == 1:
+            return cylinder(self.base.radius, height, transform @ local)
+        along, across = corners[0] - corners[1], corners[1] - corners[2]
+        heading = along / abs(along) if along else 1 + 0j
+        local[:2, :2] = ((heading.real, -heading.imag), (heading.imag, heading.real))
+        return box((abs(along), abs(across), height), transform @ local)
 
     def cut(self, height: float) -> Cut:
-        """For a lidar at this height."""
-        if self.high < _ABOVE_FLOOR or self.low > height:
+        """The slice for a lidar at this height."""
+        if self.high < _MIN_OBSTACLE_HEIGHT or self.low > height:
             return Cut()
         return Cut((self.base,) if height <= self.high else (), (self.base,))
 
 
 class Sphere(NamedTuple):
-    """Its middle is `z` above the point `below`."""
+    """A sphere whose center is at the height `z` above the point `xy`."""
 
-    below: complex
+    xy: complex
     z: float
     radius: float
 
     @property
     def bounds(self) -> Floats:
-        """The least x, y and z, and the greatest."""
-        middle = np.array((self.below.real, self.below.imag, self.z))
-        return np.array((middle - self.radius, middle + self.radius))
+        center = np.array((self.xy.real, self.xy.imag, self.z))
+        return np.array((center - self.radius, center + self.radius))
 
-    def raised(self, by: float) -> "Sphere":
-        """The same, so much higher."""
-        return self._replace(z=self.z + by)
+    def transformed(self, transform: Floats) -> "Volume":
+        """A copy moved by a rigid transform."""
+        return sphere(self.radius, transform @ translation(self.xy.real, self.xy.imag, self.z))
 
     def cut(self, height: float) -> Cut:
-        """For a lidar at this height."""
-        widest = clamp(self.z, _ABOVE_FLOOR, max(height, _ABOVE_FLOOR))
-        solid = self._section(widest)
-        return Cut(self._section(height) if solid else (), solid)
+        """The slice for a lidar at this height."""
+        widest = clamp(self.z, _MIN_OBSTACLE_HEIGHT, max(height, _MIN_OBSTACLE_HEIGHT))
+        solid = self._cross_section(widest)
+        return Cut(self._cross_section(height) if solid else (), solid)
 
-    def _section(self, height: float) -> tuple[Shape, ...]:
+    def _cross_section(self, height: float) -> tuple[Shape, ...]:
+        """The circle at this height, if there is one."""
         squared = self.radius**2 - (height - self.z) ** 2
-        return (Shape((self.below,), math.sqrt(squared)),) if squared > 0.0 else ()
+        return (Shape((self.xy,), math.sqrt(squared)),) if squared > 0.0 else ()
 
 
 class Mesh(NamedTuple):
-    """Any other shape."""
+    """A volume given by its surface: N triangles x 3 vertices x 3 coordinates."""
 
-    triangles: Floats  # N x 3 corners x 3
+    triangles: Floats
 
     @property
     def bounds(self) -> Floats:
-        """The least x, y and z, and the greatest."""
-        return np.array((self.triangles.min(axis=(0, 1)), self.triangles.max(axis=(0, 1))))
+        return bounding_box(self.triangles)
 
-    def raised(self, by: float) -> "Mesh":
-        """The same, so much higher."""
-        return Mesh(self.triangles + np.array((0.0, 0.0, by)))
+    def transformed(self, transform: Floats) -> "Volume":
+        """A copy moved by a transform, which may also scale or mirror it."""
+        return mesh(self.triangles, transform)
 
     def cut(self, height: float) -> Cut:
-        """For a lidar at this height. A shadow's border is of two sections and the silhouette."""
-        low, high = _ABOVE_FLOOR, max(height, _ABOVE_FLOOR)
-        triangles = sections.between(self.triangles, low, high)
-        seen = shapes_along(sections.section(triangles, high))
-        on_floor = shapes_along(sections.section(triangles, low))
-        silhouette = shapes_along(sections.silhouette(triangles, low, high), may_fill=False)
-        return Cut(seen, seen + on_floor + silhouette)
+        """The slice for a lidar at this height.
+
+        Its solid part is bounded by the cross-sections at the floor and at the lidar, and by the
+        silhouette of what lies between them.
+        """
+        low, high = _MIN_OBSTACLE_HEIGHT, max(height, _MIN_OBSTACLE_HEIGHT)
+        heights = self.triangles[:, :, 2]
+        triangles = self.triangles[(heights.max(axis=1) > low) & (heights.min(axis=1) <= high)]
+        at_lidar = segments_to_shapes(cross_section(triangles, high))
+        at_floor = segments_to_shapes(cross_section(triangles, low))
+        between = segments_to_shapes(silhouette(triangles, low, high), may_fill=False)
+        return Cut(at_lidar, at_lidar + at_floor + between)
 
 
 Volume = Prism | Sphere | Mesh
 
 
-def box(size: Sequence[float], frame: Floats) -> Volume:
-    """About its middle."""
-    axes, middle = frame[:3, :3].T * 0.5 * np.array(size)[:, None], frame[:3, 3]
-    up = int(np.abs(frame[2, :3]).argmax())
+def box(size: Sequence[float], transform: Floats) -> Volume:
+    """A box whose center and axes are given by a 4 x 4 transform."""
+    axes, center = transform[:3, :3].T * 0.5 * np.array(size)[:, None], transform[:3, 3]
+    up = int(np.abs(transform[2, :3]).argmax())
     first, second = np.delete(axes, up, axis=0)
     if max(abs(first[2]), abs(second[2]), math.hypot(*axes[up, :2])) > TOLERANCE:
-        x, y, z = 0.5 * np.array(size)
-        return _extruded([x + y * 1j, -x + y * 1j, -x - y * 1j, x - y * 1j], z, frame)
-    corners = (middle + a * first + b * second for a, b in ((1, 1), (-1, 1), (-1, -1), (1, -1)))
+        return mesh(unit_cube() * size, transform)
+    corners = (center + a * first + b * second for a, b in ((1, 1), (-1, 1), (-1, -1), (1, -1)))
     base = Shape(tuple(complex(x, y) for x, y, _ in corners))
-    return Prism(base, *_span(middle[2], axes[up, 2]))
+    z, half_height = float(center[2]), abs(float(axes[up, 2]))
+    return Prism(base, z - half_height, z + half_height)
 
 
-def cylinder(radius: float, length: float, frame: Floats) -> Volume:
-    """About its middle, with its length along z."""
-    x, y, z = frame[:3, 3]
-    if math.hypot(*frame[:2, 2]) * max(radius, 0.5 * length) > TOLERANCE:
-        rim = radius * np.exp(1j * math.tau * np.arange(_CYLINDER_SIDES) / _CYLINDER_SIDES)
-        return _extruded(rim.tolist(), 0.5 * length, frame)
-    return Prism(Shape((complex(x, y),), radius), *_span(z, 0.5 * length))
+def cylinder(radius: float, length: float, transform: Floats) -> Volume:
+    """A cylinder centered on a 4 x 4 transform, along that transform's z axis."""
+    x, y, z = transform[:3, 3].tolist()
+    if math.hypot(*transform[:2, 2]) * max(radius, 0.5 * length) > TOLERANCE:
+        return mesh(unit_cylinder(_TILTED_CYLINDER_SIDES) * (radius, radius, length), transform)
+    return Prism(Shape((complex(x, y),), radius), z - 0.5 * float(length), z + 0.5 * float(length))
 
 
-def sphere(radius: float, frame: Floats) -> Volume:
-    """About its middle."""
-    x, y, z = frame[:3, 3].tolist()
+def sphere(radius: float, transform: Floats) -> Volume:
+    """A sphere centered on a 4 x 4 transform."""
+    x, y, z = transform[:3, 3].tolist()
     return Sphere(complex(x, y), z, radius)
 
 
-def mesh(triangles: Floats, frame: Floats) -> Volume:
-    """From outside, the corners of each triangle go counter-clockwise. The frame may scale it."""
-    is_mirrored = np.linalg.det(frame[:3, :3]) < 0.0
-    return Mesh(triangles[:, :: -1 if is_mirrored else 1] @ frame[:3, :3].T + frame[:3, 3])
-
-
-def _span(middle: float, half: float) -> tuple[float, float]:
-    return float(middle - abs(half)), float(middle + abs(half))
-
-
-def _extruded(base: list[complex], half_length: float, frame: Floats) -> Volume:
-    """A convex base round the origin, whose corners go counter-clockwise."""
-    triangles = []
-    for start, end in itertools.pairwise([*base, base[0]]):
-        (a, b, bottom), (c, d, top) = (
-            [(point.real, point.imag, z) for point in (start, end, 0j)]
-            for z in (-half_length, half_length)
-        )
-        triangles += [(a, b, d), (a, d, c), (c, d, top), (b, a, bottom)]
-    return mesh(np.array(triangles), frame)
+def mesh(triangles: Floats, transform: Floats) -> Volume:
+    """A mesh placed by a 4 x 4 transform, which may also scale or mirror it."""
+    return Mesh(transform_mesh(triangles, transform))

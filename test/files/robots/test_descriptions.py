@@ -25,11 +25,11 @@ def read(write):
     return lambda *parts, **options: read_robot_file(write("r.urdf", robot(*parts, **options)))
 
 
-def has(values, **expected):
+def assert_values(values, **expected):
     assert {name: values.get(name) for name in expected} == expected
 
 
-def test_wheels_are_known_by_their_axes_whatever_their_names(read):
+def test_wheels_are_identified_by_their_axes_whatever_their_names(read):
     assert read(WHEELS) == ({"base_frame_id": "base_link", **CART, **JOINTS}, [])
 
 
@@ -44,44 +44,46 @@ def test_wheels_are_known_by_their_axes_whatever_their_names(read):
     ],
     ids=["arms", "small", "passive", "limited", "caster"],
 )
-def test_other_joints_that_turn_sideways_are_no_wheels(read, other):
-    has(read(other, WHEELS).values, **CART, **JOINTS)
+def test_other_joints_with_a_sideways_axis_are_not_wheels(read, other):
+    assert_values(read(other, WHEELS).values, **CART, **JOINTS)
 
 
-def test_a_skid_steer_turns_about_the_middle_of_its_wheels(read):
+def test_a_skid_steer_turns_about_the_center_of_its_wheels(read):
     values, notes = read(axle("b", x=-0.1), axle("a", x=0.3), LIDAR)
-    has(values, **CART, left_wheel_names=("a1", "b1"), right_wheel_names=("a2", "b2"))
-    has(values, scan_pose=(0.1, 0.01, 1.5), scan_height=0.15)
+    assert_values(values, **CART, left_wheel_names=("a1", "b1"), right_wheel_names=("a2", "b2"))
+    assert_values(values, scan_pose=(0.1, 0.01, 1.5), scan_height=0.15)
     assert "the axle's middle is at x 0.100, y 0.000 m in base_link" in notes[0]
 
 
-def test_wheels_may_hang_from_a_turned_chassis_and_a_suspension(read):
+def test_wheels_may_be_children_of_a_rotated_chassis_and_a_suspension(read):
     chassis = part("chassis", "0.1 0 0.2", "0 0 3.14159265") + part(
         "drop", parent="chassis", kind="prismatic"
     )
     values, notes = read(chassis, axle("a", parent="drop"), LIDAR)
-    has(values, **CART, left_wheel_joint="a2", right_wheel_joint="a1", scan_pose=(0.1, 0.01, 1.5))
+    assert_values(
+        values, **CART, left_wheel_joint="a2", right_wheel_joint="a1", scan_pose=(0.1, 0.01, 1.5)
+    )
     assert "a1 counts down" in " ".join(notes)
 
 
-def test_in_a_mirrored_description_the_names_win_and_that_is_said(read):
+def test_in_a_mirrored_description_the_names_win_with_a_warning(read):
     values, notes = read(WHEELS.replace("a1", "right_wheel").replace("a2", "left_wheel"))
-    has(values, **CART, left_wheel_joint="left_wheel", right_wheel_joint="right_wheel")
+    assert_values(values, **CART, left_wheel_joint="left_wheel", right_wheel_joint="right_wheel")
     assert notes[0].endswith("left_wheel lies on the right, but is named as the left wheel")
 
 
-def test_the_track_is_between_the_tyres_and_not_the_joints(read):
-    tyres = [CYLINDER.replace("<geo", f'<origin xyz="0 0 {out}"/><geo') for out in (0.02, -0.02)]
+def test_the_track_is_between_the_tires_and_not_the_joints(read):
+    tires = [CYLINDER.replace("<geo", f'<origin xyz="0 0 {out}"/><geo') for out in (0.02, -0.02)]
     wheels = [
-        part(f"w{y}", f"0 {y} 0", "-1.57 0 0", kind="continuous", axis="0 0 1", shape=tyre)
-        for y, tyre in zip((0.13, -0.13), tyres, strict=True)
+        part(f"w{y}", f"0 {y} 0", "-1.57 0 0", kind="continuous", axis="0 0 1", shape=tire)
+        for y, tire in zip((0.13, -0.13), tires, strict=True)
     ]
-    has(read(*wheels).values, **CART)
+    assert_values(read(*wheels).values, **CART)
 
 
 def test_wheels_on_fixed_joints_give_sizes_but_no_joints(read):
     text = axle("wheel_", kind="fixed").replace("wheel_1", "wheel_l").replace("wheel_2", "wheel_r")
-    has(read(text).values, **CART, left_wheel_joint=None)
+    assert_values(read(text).values, **CART, left_wheel_joint=None)
 
 
 def mesh(name, scale=1):
@@ -95,11 +97,11 @@ def package(folder, name):
     return folder
 
 
-TYRE = [(50, 0, 10), (-30, 40, -10), (0, -50, 0)]  # in millimetres
+TIRE = [(50, 0, 10), (-30, 40, -10), (0, -50, 0)]  # in millimetres
 MESHES = {
-    "binary.STL": struct.pack("<80sI12fH", b"solid", 1, 0, 0, 1, *np.ravel(TYRE), 0),
-    "text.stl": "".join("  vertex {} {} {}\r\n".format(*point) for point in TYRE).encode(),
-    "tyre.obj": "".join("v {} {} {}\nvn 99 0 0\n".format(*point) for point in TYRE).encode()
+    "binary.STL": struct.pack("<80sI12fH", b"solid", 1, 0, 0, 1, *np.ravel(TIRE), 0),
+    "text.stl": "".join("  vertex {} {} {}\r\n".format(*point) for point in TIRE).encode(),
+    "tyre.obj": "".join("v {} {} {}\nvn 99 0 0\n".format(*point) for point in TIRE).encode()
     + b"f 1 2 3",
 }
 
@@ -107,18 +109,18 @@ MESHES = {
 @pytest.mark.parametrize("name", MESHES)
 def test_a_wheels_mesh_is_found_in_an_unbuilt_checkout(read, tmp_path, name):
     (package(tmp_path / "repository/other_name", "parts") / name).write_bytes(MESHES[name])
-    has(read(axle("a", shape=mesh(f"package://parts/{name}", 0.001))).values, **CART)
+    assert_values(read(axle("a", shape=mesh(f"package://parts/{name}", 0.001))).values, **CART)
 
 
 def test_without_a_shape_the_radius_is_the_axles_height_or_unknown(read):
     wheels = axle("a", shape=mesh("tyre.dae"))
-    has(read(wheels, part("base_footprint", "0 0 -0.05")).values, **CART)
+    assert_values(read(wheels, part("base_footprint", "0 0 -0.05")).values, **CART)
     values, notes = read(wheels)
-    has(values, wheel_radius=None, wheel_separation=0.3)
+    assert_values(values, wheel_radius=None, wheel_separation=0.3)
     assert "don't give their radius" in notes[0]
 
 
-def test_the_footprint_goes_round_body_and_wheels_but_not_an_arm(read):
+def test_the_footprint_encloses_body_and_wheels_but_not_an_arm(read):
     arm = part("arm", "1 0 0.3", kind="revolute", axis="0 0 1", shape=box("1 0.3 0.1"))
     corners = np.reshape(
         read(axle("a", x=0.1), arm, body=box("0.4 0.2 0.1")).values["footprint"], (-1, 2)
@@ -133,7 +135,7 @@ def test_the_footprint_has_a_small_nose_and_a_gripper_at_the_bodys_height(read, 
     assert max(read(WHEELS, nose, body=box("0.4 0.4 0.1")).values["footprint"]) == 0.205
 
 
-def test_a_controllers_limits_dont_lift_a_joints_own(cli, write):
+def test_a_controllers_limit_does_not_raise_a_joints_limit(cli, write):
     write("r.urdf", robot(WHEELS.replace("</joint>", '<limit velocity="8"/></joint>')))
     limit = "linear.x: {has_velocity_limits: true, max_velocity: 1}"
     write("c.yaml", f"base: {{ros__parameters: {{wheel_separation: 0.3, {limit}}}}}")
@@ -141,7 +143,9 @@ def test_a_controllers_limits_dont_lift_a_joints_own(cli, write):
 
 
 def test_a_round_body_has_a_radius(read):
-    has(read(WHEELS, body=CYLINDER.replace("0.05", "0.2")).values, robot_radius=0.2, footprint=None)
+    assert_values(
+        read(WHEELS, body=CYLINDER.replace("0.05", "0.2")).values, robot_radius=0.2, footprint=None
+    )
 
 
 def test_wheels_alone_are_no_footprint(read):
@@ -178,33 +182,35 @@ def plugin(file, **tags):
     ],
     ids=["classic", "ros1", "gz"],
 )  # fmt: skip
-def test_a_drive_plugins_sizes_are_the_nominal_ones_and_a_difference_is_said(read, text, expected):
+def test_a_drive_plugins_sizes_are_nominal_and_a_mismatch_gives_a_warning(read, text, expected):
     values, notes = read(WHEELS, text)
-    has(values, wheel_radius=0.05, wheel_separation=0.32, separation_scale=0.9375, **expected)
+    assert_values(
+        values, wheel_radius=0.05, wheel_separation=0.32, separation_scale=0.9375, **expected
+    )
     assert "wheel_separation is 0.32, but the links give 0.3" in notes[0]
 
 
-PASTED = plugin("libgazebo_ros_diff_drive.so", wheel_diameter=0.4, wheel_separation=1.2)
+MISMATCHED_PLUGIN = plugin("libgazebo_ros_diff_drive.so", wheel_diameter=0.4, wheel_separation=1.2)
 
 
-def test_the_links_are_the_true_wheels_and_the_body_stays(read):
-    values, _ = read(WHEELS, PASTED, body=box("0.4 0.2 0.1"))
-    has(values, wheel_radius=0.2, left_wheel_scale=0.25, right_wheel_scale=0.25)
+def test_a_mismatched_plugin_gives_wheel_scales_and_keeps_the_footprint(read):
+    values, _ = read(WHEELS, MISMATCHED_PLUGIN, body=box("0.4 0.2 0.1"))
+    assert_values(values, wheel_radius=0.2, left_wheel_scale=0.25, right_wheel_scale=0.25)
     assert (values["separation_scale"], max(values["footprint"])) == (0.25, 0.2)
 
 
 def test_unequal_wheels_keep_their_sizes(read):
     values, _ = read(WHEELS.replace("0.05", "0.052", 1))
-    has(values, wheel_radius=0.051, left_wheel_scale=0.9804, right_wheel_scale=1.0196)
+    assert_values(values, wheel_radius=0.051, left_wheel_scale=0.9804, right_wheel_scale=1.0196)
 
 
 def test_a_skid_steers_wider_track_is_its_effective_one(read):
     wider = plugin("gz-sim-diff-drive-system", wheel_separation=0.5)
-    has(read(axle("a", 0.1), axle("b", -0.1), wider).values, separation_scale=None)
+    assert_values(read(axle("a", 0.1), axle("b", -0.1), wider).values, separation_scale=None)
 
 
 @pytest.mark.parametrize(
-    ("controller", "words", "true"),
+    ("controller", "arguments", "true"),
     [
         ("wheel_radius: 0.1, wheel_separation: 0.4", [], (0.05, 0.05, 0.3)),
         (
@@ -220,11 +226,11 @@ def test_a_skid_steers_wider_track_is_its_effective_one(read):
     ],
 )
 def test_the_links_stay_true_under_any_controller_but_a_calibrated_one(
-    cli, write, controller, words, true
+    cli, write, controller, arguments, true
 ):
-    write("r.urdf", robot(WHEELS, PASTED))
+    write("r.urdf", robot(WHEELS, MISMATCHED_PLUGIN))
     write("c.yaml", f"base: {{ros__parameters: {{{controller}}}}}")
-    twin = Parameters(**cli.json("twin", "r.urdf", "c.yaml", *words)["parameters"])
+    twin = Parameters(**cli.json("twin", "r.urdf", "c.yaml", *arguments)["parameters"])
     radii = twin.wheel_radius * np.array((twin.left_wheel_scale, twin.right_wheel_scale))
     assert (*radii, twin.wheel_separation * twin.separation_scale) == approx(true, rel=1e-3)
 
@@ -234,7 +240,7 @@ def test_a_robot_may_drive_along_its_y_axis(read, yaw):
     wheels = WHEELS.replace("a1", "left_wheel").replace("a2", "right_wheel")
     parts = (wheels + LIDAR).replace("base_link", "chassis")
     values, _ = read(part("chassis", rpy=f"0 0 {yaw}"), parts)
-    has(values, **CART, left_wheel_joint="left_wheel", scan_pose=approx((0.2, 0.01, 1.5)))
+    assert_values(values, **CART, left_wheel_joint="left_wheel", scan_pose=approx((0.2, 0.01, 1.5)))
 
 
 @pytest.mark.parametrize(
@@ -243,39 +249,43 @@ def test_a_robot_may_drive_along_its_y_axis(read, yaw):
 def test_a_mesh_is_found_by_another_machines_path(read, tmp_path, address):
     (tmp_path / "meshes").mkdir()
     (tmp_path / "meshes/tyre.stl").write_bytes(MESHES["text.stl"])
-    has(read(axle("a", shape=mesh(address, 0.001))).values, **CART)
+    assert_values(read(axle("a", shape=mesh(address, 0.001))).values, **CART)
 
 
-@pytest.mark.parametrize(("most", "speed"), [(12, 0.6), (1, None), (1000, None)])
-def test_ros2_control_names_the_driven_axle_and_its_limit_unless_a_placeholder(read, most, speed):
-    command = f'<command_interface name="velocity"><param name="max">{most}</param>'
+@pytest.mark.parametrize(("maximum", "speed"), [(12, 0.6), (1, None), (1000, None)])
+def test_ros2_control_names_the_driven_axle_and_its_limit_unless_a_placeholder(
+    read, maximum, speed
+):
+    command = f'<command_interface name="velocity"><param name="max">{maximum}</param>'
     joints = "".join(f'<joint name="a{n}">{command}</command_interface></joint>' for n in (1, 2))
     hardware = '<hardware><param name="enc_counts_per_rev">900</param></hardware>'
     values, _ = read(axle("b", x=0.2), WHEELS, f"<ros2_control>{hardware}{joints}</ros2_control>")
-    has(values, **JOINTS, max_wheel_speed=speed, ticks_per_revolution=900)
+    assert_values(values, **JOINTS, max_wheel_speed=speed, ticks_per_revolution=900)
 
 
 @pytest.mark.parametrize(("kind", "tag"), [("ray", "ray"), ("gpu_lidar", "lidar")])
-def test_a_gazebo_lidar_is_told_from_a_cliff_sensor(read, kind, tag):
+def test_a_gazebo_lidar_is_distinguished_from_a_cliff_sensor(read, kind, tag):
     cliff = part("cliff") + gazebo("cliff", lidar_tag(kind, tag, view=0.1))
     top = part("top", "0.1 0 0.2") + gazebo("top", lidar_tag(kind, tag, pose="0.01 0 0 0 0 1"))
     values, notes = read(WHEELS, cliff, LIDAR, top)
-    has(values, scan_frame_id="top", scan_pose=(0.11, 0, 1), scan_height=0.25, scan_beams=500)
-    has(values, scan_angle_min=-1, scan_field_of_view=3, scan_rate=8, scan_noise_std=0.02)
-    has(values, scan_range_min=0.2, scan_range_max=25)
+    assert_values(
+        values, scan_frame_id="top", scan_pose=(0.11, 0, 1), scan_height=0.25, scan_beams=500
+    )
+    assert_values(values, scan_angle_min=-1, scan_field_of_view=3, scan_rate=8, scan_noise_std=0.02)
+    assert_values(values, scan_range_min=0.2, scan_range_max=25)
     assert notes == []
 
 
-def test_a_lidar_that_hangs_upside_down_sees_the_mirrored_angles(read):
+def test_an_upside_down_lidar_has_mirrored_angles(read):
     values, notes = read(WHEELS, part("top", rpy="3.1416 0 0"), gazebo("top", lidar_tag()))
-    has(values, scan_angle_min=-2, scan_pose=(0, 0, 0))
+    assert_values(values, scan_angle_min=-2, scan_pose=(0, 0, 0))
     assert "upside down" in notes[0]
 
 
-def test_by_name_the_lidar_is_the_frame_in_the_housing_and_a_second_is_named(read):
+def test_a_lidar_found_by_name_is_the_innermost_link_and_a_second_gives_a_warning(read):
     front = part("lidar_body", "0.1 0 0") + part("frontLaser", "0.02 0 0", parent="lidar_body")
     values, notes = read(WHEELS, part("lidar_mount"), front, part("rear_laser"))
-    has(values, scan_frame_id="frontLaser", scan_pose=(0.12, 0, 0))
+    assert_values(values, scan_frame_id="frontLaser", scan_pose=(0.12, 0, 0))
     assert notes[0].endswith("takes the lidar on frontLaser, and leaves out rear_laser")
 
 
@@ -284,22 +294,29 @@ def test_a_gyros_noise_in_one_sample_becomes_a_density(read):
     imu = f"<imu><angular_velocity><z><noise>{noise}</noise></z></angular_velocity></imu>"
     sensor = f'<sensor type="imu"><update_rate>100</update_rate>{imu}</sensor>'
     values, _ = read(WHEELS, part("board"), gazebo("board", sensor))
-    has(values, imu_frame_id="board", gyro_noise_density=0.0002, gyro_bias_std=0.005)
+    assert_values(values, imu_frame_id="board", gyro_noise_density=0.0002, gyro_bias_std=0.005)
 
 
 def test_our_own_description_is_read_back(write):
-    ours = CART | {"left_wheel_names": ("p", "q"), "right_wheel_names": ("r", "s")}
-    ours |= {"base_frame_id": "base_footprint", "scan_pose": (0.1, -0.2, 3.0), "scan_height": 0.3}
-    has(read_robot_file(write("r.urdf", robot_urdf(Parameters(map="room", **ours)))).values, **ours)
+    expected = CART | {"left_wheel_names": ("p", "q"), "right_wheel_names": ("r", "s")}
+    expected |= {
+        "base_frame_id": "base_footprint",
+        "scan_pose": (0.1, -0.2, 3.0),
+        "scan_height": 0.3,
+    }
+    assert_values(
+        read_robot_file(write("r.urdf", robot_urdf(Parameters(map="room", **expected)))).values,
+        **expected,
+    )
 
 
-def test_as_editors_save_it_and_from_a_pipe():
+def test_a_urdf_with_bom_and_crlf_is_read_from_a_pipe():
     text = '\ufeff\r\n<?xml version="1.0" encoding="UTF-8"?>\r\n' + robot(WHEELS, "<gz:tag/>")
     reading, writing = os.pipe()
     with open(reading), open(writing, "wb") as pipe:
         pipe.write(text.encode())
         pipe.close()
-        has(read_robot_file(Path(f"/dev/fd/{reading}")).values, **CART)
+        assert_values(read_robot_file(Path(f"/dev/fd/{reading}")).values, **CART)
 
 
 BOMB = '<!DOCTYPE robot [<!ENTITY e0 "ha">{}]><robot name="&e9;"/>'.format(
@@ -315,14 +332,14 @@ BROKEN = {
     "the xyz of the joint b is '0,1 0 0', but must be 3 numbers": robot(part("b", "0,1 0 0")),
     "the radius of the cylinder of a2 is 'nan'": robot(WHEELS.replace("0.05", "nan")),
     "the link 'lost', which is not defined": robot(part("b", parent="lost")),
-    "go round in a circle": robot(part("b", parent="c"), part("c", parent="b")),
+    "joints form a cycle": robot(part("b", parent="c"), part("c", parent="b")),
     "limit of 1,000 joints": robot(*(part(f"p{n}") for n in range(1001))),
     "limit of 10 MB": robot(" " * 10_000_000),
 }
 
 
 @pytest.mark.parametrize("cause", BROKEN)
-def test_a_broken_description_gets_one_line(write, cause):
+def test_an_invalid_urdf_gives_a_one_line_error(write, cause):
     with pytest.raises(InputError, match=f"^.*r.urdf.*{cause}.*$"):
         read_robot_file(write("r.urdf", BROKEN[cause]))
 
@@ -355,14 +372,14 @@ def test_xacro_finds_packages_in_a_checkout_and_installed_ones(tmp_path, monkeyp
         )
     )
     values, _ = read_robot_file(own / "r.urdf")
-    has(values, **CART, scan_pose=approx((0.2, 0.01, math.pi / 2)))
+    assert_values(values, **CART, scan_pose=approx((0.2, 0.01, math.pi / 2)))
 
 
 def test_xacro_takes_arguments_and_what_it_includes_is_never_replaced(cli, write):
     macros = xacro(WHEELS.replace("0.05", "$(arg r)")).replace('<link name="base_link"></link>', "")
     wheels = write("Wheels.xacro", macros)
     write("top.xacro", xacro(include("wheels.xacro")))
-    has(cli.json("twin", "r:=0.07", "top.xacro")["parameters"], wheel_radius=0.07)
+    assert_values(cli.json("twin", "r:=0.07", "top.xacro")["parameters"], wheel_radius=0.07)
     assert "is an input too" in cli.refusal("twin", "top.xacro", "r:=0.07", "--output", wheels)
     assert wheels.read_text() == macros
 
@@ -377,26 +394,26 @@ BAD_XACRO = {
     "includes .*/lost.xacro, which is missing": include("lost.xacro"),
     "the package lost, which is neither near nor installed": include("$(find lost)/a.xacro"),
     "broken.xacro is not valid XML": include("broken.xacro"),
-    "each other without end": '<xacro:macro name="m"><xacro:m/></xacro:macro><xacro:m/>',
+    "recurse infinitely": '<xacro:macro name="m"><xacro:m/></xacro:macro><xacro:m/>',
     "its argument side has no default": '<link name="$(arg side)"/>',
     "name 'size' is not defined": '<link name="${size}"/>',
 }
 
 
 @pytest.mark.parametrize("cause", BAD_XACRO)
-def test_a_bad_xacro_gets_one_line(write, cause):
+def test_an_invalid_xacro_gives_a_one_line_error(write, cause):
     write("broken.xacro", "<robot>")
     with pytest.raises(InputError, match=f"^.*r.xacro: .*{cause}.*$"):
         read_robot_file(write("r.xacro", xacro(BAD_XACRO[cause])))
 
 
 def test_a_xacro_that_never_ends_is_stopped(write, monkeypatch):
-    monkeypatch.setattr(xml_text, "XACRO_SECONDS", 0.5)
+    monkeypatch.setattr(xml_text, "XACRO_TIMEOUT", 0.5)
     with pytest.raises(InputError, match="run for over the limit"):
         read_robot_file(write("r.xacro", xacro('<link name="${9 ** 9 ** 9}"/>')))
 
 
-def test_without_xacro_the_line_says_how_to_get_it(write, tmp_path, monkeypatch):
+def test_without_xacro_the_error_says_how_to_install_it(write, tmp_path, monkeypatch):
     write("xacro.py", "raise ModuleNotFoundError(name='xacro')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with pytest.raises(InputError, match=r"needs xacro; install it with: .* pip install xacro"):

@@ -45,7 +45,7 @@ def test_a_controller_of_any_name_with_nested_or_dotted_keys(read, text):
 
 
 @pytest.mark.parametrize("limit", ["0.0", ".NAN", ".inf", "0.6, has_velocity_limits: false"])
-def test_limits_that_mean_none(read, limit):
+def test_zero_nan_infinite_and_disabled_limits_are_ignored(read, limit):
     values, _ = read(node("base", f"{SIZES}, linear.x: {{max_velocity: {limit}}}"))
     assert values == CART | {"enable_stamped_cmd_vel": True}
 
@@ -128,7 +128,7 @@ def test_a_skid_steer_really_turns_as_its_multiplier_says(read):
     }
 
 
-def test_a_bad_value_and_a_second_controller_are_named_and_cost_nothing_else(read):
+def test_a_bad_value_and_a_second_controller_only_give_warnings(read):
     first = node("base", "wheel_separation: 0.3, wheel_radius: 5 cm, linear.x.max_velocity: fast")
     values, notes = read(node("spare", "wheel_separation: 0.4") + first)
     assert values == {"wheel_separation": 0.3, "enable_stamped_cmd_vel": True}
@@ -160,13 +160,13 @@ def test_nav2_gives_the_body_and_its_tightest_limits(read):
     }
 
 
-def test_nav2s_footprint_wins_over_its_radius_and_costmaps_that_differ_are_said(read):
+def test_nav2s_footprint_wins_over_its_radius_and_differing_costmaps_give_a_warning(read):
     local = costmap("local", "robot_radius: 0.2, footprint: '[[1, 0], [0, 1], [0, -1]]'")
     values, notes = read(costmap("global", "robot_radius: 0.2") + local)
     assert (values, "costmaps differ" in notes[0]) == ({"footprint": (1, 0, 0, 1, 0, -1)}, True)
 
 
-def test_our_own_section_wins_and_its_mistakes_are_named(read, write):
+def test_robo_sims_section_overrides_the_others_and_is_checked(read, write):
     others = NAV2 + CONTROLLERS[0]
     mixed = others + node("/**", "wheel_radius: 0.06, footprint: [1, 0, 0, 1, 0, -1]")
     values, _ = read(mixed)
@@ -193,10 +193,10 @@ def test_a_file_about_something_else_is_refused(read, text, cause):
 @pytest.mark.parametrize(
     "text", [*CONTROLLERS, NAV2, NAV2 + node("/**", "use_sim_time: true, x: 1"), robot(WHEELS)]
 )
-def test_as_a_parameter_file_it_points_to_twin(cli, write, text):
+def test_params_option_refuses_a_robots_file_and_suggests_twin(cli, write, text):
     write("my file", text)
-    said = cli.refusal("run", "--params", "my file")
-    assert said.endswith("make one from it with: robo_sim twin 'my file' --output robot.yaml\n")
+    message = cli.refusal("run", "--params", "my file")
+    assert message.endswith("make one from it with: robo_sim twin 'my file' --output robot.yaml\n")
 
 
 def test_a_launch_refuses_a_description_but_not_the_nav2_file_that_a_parent_leaks(write):

@@ -22,18 +22,18 @@ from sdf_text import (
     CUBE,
     STATIC,
     box,
+    centers,
     include,
     link,
-    middles,
     model,
+    model_size,
     pose,
     sdf,
-    size_of,
-    thing,
+    static_model,
     world,
 )
 
-CRATE = thing("crate", CUBE, 2, 0, 0.5)
+CRATE = static_model("crate", CUBE, 2, 0, 0.5)
 WORLD = world(CRATE)
 FUEL = "https://fuel.gazebosim.org/1.0/OpenRobotics/models"
 DRIVE = "<plugin name='drive' filename='libgazebo_ros_diff_drive.so'/>"
@@ -44,7 +44,7 @@ def joints(*names):
     return "".join(f"<joint name='{name}' type='revolute'/>" for name in names)
 
 
-def test_a_world_is_known_by_its_ending():
+def test_is_world_goes_by_the_extension():
     assert all(map(is_world, ["a.world", "A.SDF", "a.sdf.xacro", "a.world.erb", "a.model"]))
     assert not any(map(is_world, ["world", "a.yaml", "a.sdf.txt"]))
 
@@ -54,27 +54,31 @@ def test_a_world_is_known_by_its_ending():
     [
         "\ufeff" + WORLD.replace("\n", "\r\n"),
         "\n  <!-- Licence -- see below -->\n" + WORLD,
-        world(f"<!------ {thing('old')} ------>", CRATE, "<gz:gui a='b & c'/>"),
+        world(f"<!------ {static_model('old')} ------>", CRATE, "<gz:gui a='b & c'/>"),
         world("<gui><![CDATA[ <!-- ]]></gui>", CRATE, "<!-- ${HOME} <% -->"),
         WORLD.replace("'1.0'", "'1.0' encoding='ISO-8859-1'")
         .replace("default", "é")
         .encode("latin1"),
         WORLD.replace("'crate'", "crate").replace("<pose>", "<pose degrees='0' frame=>"),
         sdf(CRATE),
-        world("<?ignore>", CRATE, "<?>", "<! a note>", f"<?ignore {thing('old')} ?>"),
+        world("<?ignore>", CRATE, "<?>", "<! a note>", f"<?ignore {static_model('old')} ?>"),
         world("<gui a=1 b=2 c='x < y'd='&nbsp;'/>\x1b", CRATE) + "saved on Monday",
     ],
     ids=range(9),
 )
-def test_each_way_of_saving_gives_the_same_world(save, text):
-    found = read_world(save("a.world", text))
-    assert {name: middles(plan) for name, plan in found.models.items()} == {"crate": [(2, 0, 0.5)]}
-    assert found.warnings == ()
+def test_encodings_and_lenient_xml_give_the_same_world(save, text):
+    loaded = read_world(save("a.world", text))
+    assert {name: centers(obstacle) for name, obstacle in loaded.models.items()} == {
+        "crate": [(2, 0, 0.5)]
+    }
+    assert loaded.warnings == ()
 
 
 def test_a_xacro_world_is_expanded(save):
     pytest.importorskip("xacro")
-    text = world("<xacro:arg name='x' default='3'/>", thing("crate", CUBE, "$(arg x)", "${2 * 2}"))
+    text = world(
+        "<xacro:arg name='x' default='3'/>", static_model("crate", CUBE, "$(arg x)", "${2 * 2}")
+    )
     text = text.replace("<sdf ", "<sdf xmlns:xacro='http://www.ros.org/wiki/xacro' ")
     assert read_world(save("a.sdf.xacro", text)).models["crate"].pose == (3, 4, 0)
 
@@ -105,35 +109,38 @@ def test_a_xacro_world_is_expanded(save):
         ),
     ],
 )
-def test_a_model_is_found(read, save, monkeypatch, tmp_path, uri, folder, variable):
+def test_model_uri_is_resolved(read, save, monkeypatch, tmp_path, uri, folder, variable):
     save(f"{folder}/model.sdf", sdf(CRATE))
     if variable:
         monkeypatch.setenv(variable, f":/none:{tmp_path}/far")
     assert list(read(include(uri.format(root=tmp_path))).models) == ["crate"]
 
 
-def test_another_models_file_of_the_same_name_is_no_stand_in(read, save):
+def test_another_models_file_of_the_same_name_is_not_used(read, save):
     save("models/chair/model.sdf", sdf(CRATE))
-    found = read(include("model://table/model.sdf"), include("/elsewhere/desk/model.sdf"))
-    assert (found.models, "not found" in found.warnings[0]) == ({}, True)
+    loaded = read(include("model://table/model.sdf"), include("/elsewhere/desk/model.sdf"))
+    assert (loaded.models, "not found" in loaded.warnings[0]) == ({}, True)
 
 
 def test_a_mesh_is_not_borrowed_from_another_model_or_package(read, save):
     save("package.xml", "<package><name>own</name></package>")
     for name in ("models/chair/meshes/model.obj", "meshes/body.obj"):
         save(name, "v 0 0 0\nv 1 0 0\nv 0 0 1\nf 1 2 3")
-    save("models/table/model.sdf", sdf(thing("table", "<mesh><uri>meshes/model.obj</uri></mesh>")))
-    other = thing("m", "<mesh><uri>package://other/meshes/body.obj</uri></mesh>")
-    own = thing("own", "<mesh><uri>package://own/Meshes/Body.obj</uri></mesh>")
+    save(
+        "models/table/model.sdf",
+        sdf(static_model("table", "<mesh><uri>meshes/model.obj</uri></mesh>")),
+    )
+    other = static_model("m", "<mesh><uri>package://other/meshes/body.obj</uri></mesh>")
+    own = static_model("own", "<mesh><uri>package://own/Meshes/Body.obj</uri></mesh>")
     (warning,) = read(include("model://table"), other, own).warnings
     assert "not found: meshes/model.obj, package://other/meshes/body.obj;" in warning
 
 
-def test_an_unreadable_include_costs_only_itself(read, save):
+def test_an_unreadable_include_is_skipped(read, save):
     save("models/torn/model.sdf", sdf("<model>"))
-    found = read(include("model://torn"), CRATE, include("model://torn"))
-    assert list(found.models) == ["crate"]
-    assert ["torn/model.sdf, line 4: not valid XML" in line for line in found.warnings] == [True]
+    loaded = read(include("model://torn"), CRATE, include("model://torn"))
+    assert list(loaded.models) == ["crate"]
+    assert ["torn/model.sdf, line 4: not valid XML" in line for line in loaded.warnings] == [True]
 
 
 def test_model_config_gives_the_newest_version(read, save):
@@ -141,7 +148,7 @@ def test_model_config_gives_the_newest_version(read, save):
     listed = "".join(f"<sdf version='{version}'> {version}.sdf </sdf>" for version in versions)
     save("models/m/model.config", f"<model><description>R&D</description>{listed}</model>")
     for version in versions:
-        save(f"models/m/{version}.sdf", sdf(thing(version)))
+        save(f"models/m/{version}.sdf", sdf(static_model(version)))
     assert list(read(include("model://m")).models) == ["1.10"]
 
 
@@ -149,17 +156,19 @@ def test_a_world_is_read_again_only_when_something_changes(save, monkeypatch, tm
     path = save("a.world", world(include("model://m")))
     assert read_world(path) is read_world(path)
     for name in ("appeared", "edited"):
-        save("models/m/model.sdf", sdf(thing(name)))
+        save("models/m/model.sdf", sdf(static_model(name)))
         assert list(read_world(path).models) == [name]
-    save("far/m/model.sdf", sdf(thing("on the path")))
+    save("far/m/model.sdf", sdf(static_model("on the path")))
     monkeypatch.setenv("GAZEBO_MODEL_PATH", str(tmp_path / "far"))
     assert list(read_world(path).models) == ["on the path"]
 
 
-def test_the_sun_and_the_ground_are_not_missed(read):
+def test_missing_sun_and_ground_plane_give_no_warning(read):
     uris = ("model://sun", "model://ground_plane", f"{FUEL}/Sun", f"{FUEL}/Ground%20Plane/2")
-    found = read(*map(include, uris), thing("floor", "<plane><normal>0 0 1</normal></plane>"))
-    assert (found.models, found.warnings) == ({}, ())
+    loaded = read(
+        *map(include, uris), static_model("floor", "<plane><normal>0 0 1</normal></plane>")
+    )
+    assert (loaded.models, loaded.warnings) == ({}, ())
 
 
 @pytest.mark.parametrize(
@@ -167,51 +176,51 @@ def test_the_sun_and_the_ground_are_not_missed(read):
     [
         (include("model://lost", "<name>a</name>"), "not found: model://lost; .*RESOURCE_PATH"),
         (include(f"{FUEL}/Depot"), "nothing is fetched .*/Depot; .*gz fuel download.*"),
-        (thing("m", "<mesh><uri>lost.dae</uri></mesh>"), "not found: lost.dae; .*"),
-        (thing("hill", "<heightmap/>"), "not read: the heightmap of hill"),
-        (thing("m", "<plane/>", 0, 0, 0, 1.57), "the plane that isn't level of m"),
+        (static_model("m", "<mesh><uri>lost.dae</uri></mesh>"), "not found: lost.dae; .*"),
+        (static_model("hill", "<heightmap/>"), "not read: the heightmap of hill"),
+        (static_model("m", "<plane/>", 0, 0, 0, 1.57), "the plane that isn't level of m"),
         ("<actor name='two&#10;lines'/>", "actors are not simulated: two lines"),
         (model("m", link("")), "no shape in a <geometry>: collisions of m::link"),
         (model("ghost", VISUAL), "no collision: ghost"),
         (model("house", link(), VISUAL), "no collision: house::look"),
         (model("m", link(), "<plugin filename='libmove.so'/>"), "stand still: m"),
         ("<plugin filename='librubble.so'/>", "not run: librubble.so"),
-        (thing("m", box(1, -1, 1)), r"unreadable: m \(the size of a box .*"),
+        (static_model("m", box(1, -1, 1)), r"unreadable: m \(the size of a box .*"),
         (model("m", "<pose>1 2 3</pose>"), r"unreadable: m \(the pose of m .*"),
         (model("m", pose(relative_to="lost")), r"unreadable: m \(.*'lost'.*"),
         ("</world><world name='second'>", "first world is read: second"),
     ],
 )
-def test_what_is_left_out_is_named(read, text, warning):
-    found = read(CRATE, text)
-    assert len(found.warnings) == 1
-    assert re.fullmatch(f".*test.world: .*{warning}", found.warnings[0])
-    assert "crate" in found.models
+def test_omitted_elements_give_a_warning(read, text, warning):
+    loaded = read(CRATE, text)
+    assert len(loaded.warnings) == 1
+    assert re.fullmatch(f".*test.world: .*{warning}", loaded.warnings[0])
+    assert "crate" in loaded.models
 
 
-def test_changes_to_an_include_that_arent_made_are_named(read, save):
+def test_experimental_params_give_a_warning(read, save):
     save("worlds/crate.sdf", sdf(CRATE))
     (warning,) = read(include("crate.sdf", "<experimental:params/>")).warnings
     assert warning.endswith("are not made to: crate.sdf")
 
 
-def test_many_of_one_kind_make_one_line(read):
+def test_warnings_of_one_kind_are_merged_and_truncated(read):
     (warning,) = read(*(f"<actor name='a{index}'/>" for index in range(500))).warnings
     assert warning.endswith("a58, a59 and 440 more")
 
 
-def test_a_loose_model_falls_onto_what_is_under_it(read, save):
+def test_a_non_static_model_falls_onto_what_is_under_it(read, save):
     save("worlds/loose.sdf", sdf(model("lamp", pose(9, 0, 2), link())))
-    held = "<joint name='j' type='fixed'><parent>world</parent><child>link</child></joint>"
-    found = read(
+    fixed_joint = "<joint name='j' type='fixed'><parent>world</parent><child>link</child></joint>"
+    loaded = read(
         CRATE,
         model("third", pose(2, 0, 7), link()),
         model("second", pose(2.5, 0, 3), link()),
         model("dropped", pose(-3, 0, 2), link()),
-        model("held", pose(5, 0, 2), link(), held),
+        model("held", pose(5, 0, 2), link(), fixed_joint),
         include("loose.sdf", STATIC),
     )
-    heights = {name: middles(plan)[0][2] for name, plan in found.models.items()}
+    heights = {name: centers(obstacle)[0][2] for name, obstacle in loaded.models.items()}
     assert heights == {
         "crate": 0.5,
         "third": 2.5,
@@ -220,7 +229,7 @@ def test_a_loose_model_falls_onto_what_is_under_it(read, save):
         "held": 2,
         "lamp": 2,
     }
-    assert [line.rpartition(": ")[2] for line in found.warnings] == ["dropped, second, third"]
+    assert [line.rpartition(": ")[2] for line in loaded.warnings] == ["dropped, second, third"]
 
 
 @pytest.mark.parametrize(
@@ -236,47 +245,47 @@ def test_a_loose_model_falls_onto_what_is_under_it(read, save):
         joints("drivewhl_l_joint", "right_tire_joint"),
     ],
 )
-def test_a_robot_is_no_wall(read, parts):
-    found = read(model("rover", pose(-2, 0.5, 0, 0, 0, 1.5), link(), parts))
-    assert found.models == {}
-    assert found.warnings[0].endswith(
+def test_a_robot_is_not_loaded_as_an_obstacle(read, parts):
+    loaded = read(model("rover", pose(-2, 0.5, 0, 0, 0, 1.5), link(), parts))
+    assert loaded.models == {}
+    assert loaded.warnings[0].endswith(
         "rover (ours starts there with initial_pose [-2.0, 0.5, 1.5])"
     )
 
 
-def test_a_door_a_cart_a_camera_and_the_room_round_a_robot_stay(read):
-    found = read(
+def test_doors_carts_cameras_and_rooms_are_not_taken_for_robots(read):
+    loaded = read(
         model("door", link(), joints("hinge", "handle")),
         model("cart", link(), joints(*(f"wheel_{index}" for index in range(4)))),
         model("camera", link(CUBE, "<sensor/>"), "<plugin filename='libgazebo_ros_camera.so'/>"),
         model("room", CRATE, model("rover", link(), DRIVE)),
     )
-    assert list(found.models) == ["door", "cart", "camera", "room"]
-    assert middles(found.models["room"]) == [(2, 0, 0.5)]
-    assert ["room::rover" in warning for warning in found.warnings] == [True]
+    assert list(loaded.models) == ["door", "cart", "camera", "room"]
+    assert centers(loaded.models["room"]) == [(2, 0, 0.5)]
+    assert ["room::rover" in warning for warning in loaded.warnings] == [True]
 
 
-def test_a_house_that_is_fixed_to_the_world_stays_round_its_robot(read):
-    held = "<joint name='j' type='fixed'><parent>world</parent><child>link</child></joint>"
-    found = read(model("house", link(), held, model("rover", link(), DRIVE)))
-    assert middles(found.models["house"]) == [(0, 0, 0)]
+def test_a_fixed_model_with_a_nested_robot_is_kept(read):
+    fixed_joint = "<joint name='j' type='fixed'><parent>world</parent><child>link</child></joint>"
+    loaded = read(model("house", link(), fixed_joint, model("rover", link(), DRIVE)))
+    assert centers(loaded.models["house"]) == [(0, 0, 0)]
 
 
-def test_strays_and_zones_are_named_and_no_model_has_the_robots_name(save):
-    save("two.sdf", sdf(thing("first"), thing("second")))
+def test_misplaced_elements_trigger_zones_and_reserved_names_give_warnings(save):
+    save("two.sdf", sdf(static_model("first"), static_model("second")))
     zone = (
         "<surface><contact><collide_without_contact>1</collide_without_contact></contact></surface>"
     )
     inside = (
         include("two.sdf"),
         model("zone", link(in_collision=zone)),
-        thing("robot"),
+        static_model("robot"),
         model("bare", "<collision/>"),
     )
-    found = read_world(save("a.world", sdf("<world>", *inside, "</world>", thing("late"))))
-    volumes = {name: len(plan.shape.volumes) for name, plan in found.models.items()}
+    loaded = read_world(save("a.world", sdf("<world>", *inside, "</world>", static_model("late"))))
+    volumes = {name: len(obstacle.shape.volumes) for name, obstacle in loaded.models.items()}
     assert volumes == {"first": 1, "zone": 0, "robot_0": 1, "bare": 0}
-    named = sorted(warning.split()[-1] for warning in found.warnings)
+    named = sorted(warning.split()[-1] for warning in loaded.warnings)
     assert named == ["bare", "late", "robot_0", "second", "zone::link"]
 
 
@@ -287,16 +296,16 @@ BAD = {
     "declares XML entities": "<!DOCTYPE sdf [<!ENTITY a 'b'>]><sdf/>",
     "save it as UTF-8": WORLD.encode("utf-16"),
     "the pose of m is '1 2 3', but must be 6 numbers": world(model("m", "<pose>1 2 3</pose>")),
-    "the pose of m is '1,5 0": world(thing("m", CUBE, "1,5")),
-    "beyond the limit of 1e\\+07": world(thing("m", CUBE, 1e30)),
+    "the pose of m is '1,5 0": world(static_model("m", CUBE, "1,5")),
+    "beyond the limit of 1e\\+07": world(static_model("m", CUBE, 1e30)),
     "rotation_format 'xyz'": world(model("m", pose(rotation_format="xyz"))),
-    "the size of a box of m::link is '1 nan 1'": world(thing("m", box(1, "nan", 1))),
-    "must not be negative": world(thing("m", box(1, -1, 1))),
+    "the size of a box of m::link is '1 nan 1'": world(static_model("m", box(1, "nan", 1))),
+    "must not be negative": world(static_model("m", box(1, -1, 1))),
     "relative to 'lost', no frame of the world": world(model("m", pose(relative_to="lost"))),
-    "frames of m go round in a circle": world(model("m", link(CUBE, pose(relative_to="link")))),
+    "frames of m form a cycle": world(model("m", link(CUBE, pose(relative_to="link")))),
     "has no <uri>": world("<include/>"),
     "the link 'link' lies outside any <model>": world(link()),
-    "includes go round in a circle": sdf(model("m", include("../bad/a.world"))),
+    "includes form a cycle": sdf(model("m", include("../bad/a.world"))),
     "limit of 20 levels": world("<model>" * 5000 + "</model>" * 5000),
     "limit of 2,000 models": world("<model/>" * 2001),
     "limit of 50,000 models, links": world(model("m", "<link/>" * 50_000)),
@@ -305,7 +314,7 @@ BAD = {
 
 
 @pytest.mark.parametrize("cause", BAD)
-def test_a_bad_file_gets_one_line(save, cause):
+def test_an_invalid_file_gives_a_one_line_error(save, cause):
     path = save("bad/a.world", BAD[cause])
     with pytest.raises(ParseError, match=f"^{re.escape(str(path))}.*{cause}.*$"):
         read_world(path)
@@ -326,12 +335,12 @@ def test_a_large_file_counts_at_each_use(read, save):
 
 def test_triangles_count_at_each_use(read, monkeypatch):
     monkeypatch.setattr(bodies, "MAX_TRIANGLES", 200)
-    assert len(read(thing("a", "<cone/>")).models) == 1
+    assert len(read(static_model("a", "<cone/>")).models) == 1
     with pytest.raises(ParseError, match="limit of 200 triangles"):
-        read(thing("a", "<cone/>"), thing("b", "<cone/>"))
+        read(static_model("a", "<cone/>"), static_model("b", "<cone/>"))
 
 
-def test_a_caller_can_tell_the_kinds_of_failure_apart(tmp_path):
+def test_each_failure_has_its_own_exception_type(tmp_path):
     with pytest.raises(NotFoundError):
         read_world(tmp_path / "lost.world")
     with pytest.raises(NotFoundError):
@@ -345,16 +354,16 @@ def test_a_caller_can_tell_the_kinds_of_failure_apart(tmp_path):
     with pytest.raises(NotSdfError, match="ERB"):
         world_from_text(world("<% 3.times do %>"))
     with pytest.raises(NotSdfError, match="holds 2 models"):
-        model_from_text(world(CRATE, thing("other")), np.eye(4))
+        model_from_text(world(CRATE, static_model("other")), np.eye(4))
 
 
-def test_a_spawned_models_own_pose_counts_from_the_frame_or_is_replaced(save):
+def test_a_spawned_models_pose_is_relative_to_the_frame_or_replaced(save):
     frame = from_rpy((1, 1, 0), (0, 0, math.pi / 2))
     folder = save("crate/model.sdf", sdf(CRATE)).parent
     for spawned in (model_from_text(sdf(CRATE), frame), read_model(folder, frame)):
         assert (spawned.name, spawned.warnings, spawned.is_robot) == ("crate", (), False)
-        assert middles(spawned.plan) == [(1, 3, 0.5)]
-    assert middles(read_model(f"file://{folder}", frame, replaces_pose=True).plan) == [(1, 1, 0)]
+        assert centers(spawned.plan) == [(1, 3, 0.5)]
+    assert centers(read_model(f"file://{folder}", frame, replaces_pose=True).plan) == [(1, 1, 0)]
     assert model_from_text(sdf(model("goal", VISUAL)), frame).plan.shape.bounds is None
 
 
@@ -365,6 +374,6 @@ def test_a_urdf_is_spawned_too():
       <joint name="pole" type="fixed"><parent link="foot"/><child link="board"/>
         <origin xyz="0 0 0.5" rpy="0 0 1.57079632679"/></joint>{}</robot>"""
     sign = model_from_text(text.format(""), np.eye(4))
-    assert (sign.name, middles(sign.plan), sign.is_robot) == ("sign", [(0, 1, 0.5)], False)
-    assert size_of(sign.plan) == approx([0.2, 0.1, 1])
+    assert (sign.name, centers(sign.plan), sign.is_robot) == ("sign", [(0, 1, 0.5)], False)
+    assert model_size(sign.plan) == approx([0.2, 0.1, 1])
     assert model_from_text(text.format(f"<gazebo>{DRIVE}</gazebo>"), np.eye(4)).is_robot

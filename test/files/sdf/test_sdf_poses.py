@@ -5,7 +5,18 @@ import math
 import pytest
 from pytest import approx
 
-from sdf_text import CUBE, STATIC, include, link, middles, model, pose, sdf, size_of, thing
+from sdf_text import (
+    CUBE,
+    STATIC,
+    centers,
+    include,
+    link,
+    model,
+    model_size,
+    pose,
+    sdf,
+    static_model,
+)
 
 QUARTER = math.pi / 2
 TURNED = pose(1, 0, 0, 0, 0, QUARTER)
@@ -13,11 +24,11 @@ TURNED = pose(1, 0, 0, 0, 0, QUARTER)
 
 def test_poses_nest_from_the_model_to_the_collision(read):
     inner = model("inner", TURNED, link(CUBE, TURNED, in_collision=pose(2, 0, 0.5)))
-    found = read(model("outer", STATIC, pose(10, 20, 0, 0, 0, QUARTER), inner))
-    assert list(found.models) == ["outer"]
-    assert found.models["outer"].pose == approx((10, 20, QUARTER))
-    assert middles(found.models["outer"]) == [(9, 19, 0.5)]
-    assert found.warnings == ()
+    loaded = read(model("outer", STATIC, pose(10, 20, 0, 0, 0, QUARTER), inner))
+    assert list(loaded.models) == ["outer"]
+    assert loaded.models["outer"].pose == approx((10, 20, QUARTER))
+    assert centers(loaded.models["outer"]) == [(9, 19, 0.5)]
+    assert loaded.warnings == ()
 
 
 @pytest.mark.parametrize(
@@ -31,18 +42,18 @@ def test_poses_nest_from_the_model_to_the_collision(read):
         f"<pose>\n 1\t2 0\n -0 +0 {QUARTER}e0 </pose>",
     ],
 )
-def test_each_way_to_write_a_pose(read, text):
-    found = read(model("m", text, link(CUBE, "<pose/>", in_collision=pose(1))))
-    assert middles(found.models["m"]) == [(1, 3, 0)]
+def test_pose_formats_are_equivalent(read, text):
+    loaded = read(model("m", text, link(CUBE, "<pose/>", in_collision=pose(1))))
+    assert centers(loaded.models["m"]) == [(1, 3, 0)]
 
 
 def test_roll_comes_before_pitch_and_yaw(read):
-    found = read(
+    loaded = read(
         model(
             "m", "<static>1</static>", pose(0, 0, 0, QUARTER, 0, QUARTER), link(CUBE, pose(1, 2, 3))
         )
     )
-    assert middles(found.models["m"]) == [(3, 1, 2)]
+    assert centers(loaded.models["m"]) == [(3, 1, 2)]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +69,7 @@ def test_roll_comes_before_pitch_and_yaw(read):
     ],
 )
 def test_a_pose_is_relative_to_any_frame_even_a_later_one(read, frame, expected):
-    found = read(
+    loaded = read(
         model(
             "m",
             "<static>1</static>",
@@ -69,16 +80,16 @@ def test_a_pose_is_relative_to_any_frame_even_a_later_one(read, frame, expected)
             model("inner", pose(7), f"<link name='tip'>{pose(0, 4)}</link>"),
         )
     )
-    assert middles(found.models["m"]) == [expected]
+    assert centers(loaded.models["m"]) == [expected]
 
 
 def test_a_model_is_placed_by_the_worlds_frames_and_models(read):
-    found = read(
+    loaded = read(
         model("b", pose(1, relative_to="a"), link()),
         model("a", pose(2, relative_to="corner"), link()),
         f"<frame name='corner'>{TURNED}</frame>",
     )
-    assert found.models["b"].pose == approx((1, 3, QUARTER))
+    assert loaded.models["b"].pose == approx((1, 3, QUARTER))
 
 
 @pytest.fixture
@@ -89,7 +100,7 @@ def _table(save):
 
 @pytest.mark.usefixtures("_table")
 def test_an_include_replaces_the_name_and_the_pose(read):
-    found = read(
+    loaded = read(
         include("model://table"),
         include("model://table", "<name>moved</name>", pose(0, 2)),
         include("model://table", "<name>zero</name><pose/>"),
@@ -97,27 +108,27 @@ def test_an_include_replaces_the_name_and_the_pose(read):
             "model://table", "<name>edge</name><placement_frame>edge</placement_frame>", pose(3)
         ),
     )
-    assert {name: middles(plan) for name, plan in found.models.items()} == {
+    assert {name: centers(obstacle) for name, obstacle in loaded.models.items()} == {
         "desk": [(6, 5, 0)],
         "moved": [(1, 2, 0)],
         "zero": [(1, 0, 0)],
         "edge": [(3, 0, 0)],
     }
-    assert found.models["edge"].pose == approx((3, 1, -QUARTER))
+    assert loaded.models["edge"].pose == approx((3, 1, -QUARTER))
 
 
 @pytest.mark.usefixtures("_table")
 def test_a_merged_models_frames_keep_their_names(read):
     merged = f"<include merge='true'><uri>model://table</uri>{pose(0, 2)}</include>"
-    found = read(model("m", merged, link(CUBE, pose(1, relative_to="edge"), "own")))
-    assert middles(found.models["m"]) == [(1, 3, 0), (1, 2, 0)]
+    loaded = read(model("m", merged, link(CUBE, pose(1, relative_to="edge"), "own")))
+    assert centers(loaded.models["m"]) == [(1, 3, 0), (1, 2, 0)]
 
 
 def test_a_model_merged_into_the_world_gives_it_its_models(read, save):
-    save("worlds/room.sdf", sdf(model("room", thing("a"), thing("b", CUBE, 2))))
-    found = read(f"<include merge='true'><uri>room.sdf</uri>{TURNED}</include>")
-    assert list(found.models) == ["a", "b"]
-    assert middles(found.models["b"]) == [(1, 2, 0)]
+    save("worlds/room.sdf", sdf(model("room", static_model("a"), static_model("b", CUBE, 2))))
+    loaded = read(f"<include merge='true'><uri>room.sdf</uri>{TURNED}</include>")
+    assert list(loaded.models) == ["a", "b"]
+    assert centers(loaded.models["b"]) == [(1, 2, 0)]
 
 
 @pytest.mark.parametrize("suffix", ["", "_state"])
@@ -127,7 +138,7 @@ def test_a_saved_state_wins_and_is_in_the_worlds_frame(read, suffix):
 
     inner = saved("model", "inner", pose(20), saved("link", "link", pose(21)))
     old = saved("link", "included::link", pose(30))
-    found = read(
+    loaded = read(
         "<state world_name='default'>",
         saved(
             "model", "m", pose(3, 4, 0, 0, 0, QUARTER), saved("link", "a", pose(8, 9)), inner, old
@@ -141,56 +152,60 @@ def test_a_saved_state_wins_and_is_in_the_worlds_frame(read, suffix):
             *(model(name, link()) for name in ("inner", "included")),
         ),
     )
-    assert list(found.models) == ["m"]
-    assert found.models["m"].pose == approx((3, 4, QUARTER))
-    assert middles(found.models["m"]) == [(8, 9, 0), (3, 5, 0), (21, 0, 0), (30, 0, 0)]
+    assert list(loaded.models) == ["m"]
+    assert loaded.models["m"].pose == approx((3, 4, QUARTER))
+    assert centers(loaded.models["m"]) == [(8, 9, 0), (3, 5, 0), (21, 0, 0), (30, 0, 0)]
 
 
 def test_a_saved_state_resizes_inserts_and_deletes(read):
-    found = read(
-        thing("wall"),
-        thing("post", "<cylinder><radius>0.5</radius><length>1</length></cylinder>"),
-        thing("gone"),
-        f"<state><insertions>{thing('new')}</insertions><deletions><name>gone</name></deletions>",
+    loaded = read(
+        static_model("wall"),
+        static_model("post", "<cylinder><radius>0.5</radius><length>1</length></cylinder>"),
+        static_model("gone"),
+        f"<state><insertions>{static_model('new')}</insertions><deletions><name>gone</name></deletions>",
         *(model(name, "<scale>4 0.2 2</scale>") for name in ("wall", "post")),
         "</state>",
     )
-    sizes = {name: size_of(plan) for name, plan in found.models.items()}
+    sizes = {name: model_size(obstacle) for name, obstacle in loaded.models.items()}
     assert sizes == {"wall": approx([4, 0.2, 2]), "post": [4, 4, 2], "new": [1, 1, 1]}
 
 
-def test_models_with_one_name_all_stay(read):
+def test_duplicate_model_names_are_numbered(read):
     state = f"<state>{model('a', pose(7))}</state>"
-    found = read(thing("a", CUBE, 1), thing("a", CUBE, 2), thing("a_0", CUBE, 3), state)
-    assert {name: plan.pose.x for name, plan in found.models.items()} == {
+    loaded = read(
+        static_model("a", CUBE, 1), static_model("a", CUBE, 2), static_model("a_0", CUBE, 3), state
+    )
+    assert {name: obstacle.pose.x for name, obstacle in loaded.models.items()} == {
         "a": 7,
         "a_1": 2,
         "a_0": 3,
     }
-    assert found.warnings[0].endswith("renamed: a_1")
+    assert loaded.warnings[0].endswith("renamed: a_1")
 
 
 def population(distribution, region=""):
     return (
-        f"<population name='cans'>{thing('can')}{pose(10, 20)}<model_count>4</model_count>"
+        f"<population name='cans'>{static_model('can')}{pose(10, 20)}<model_count>4</model_count>"
         f"<distribution>{distribution}</distribution>{region}</population>"
     )
 
 
-def test_a_population_stands_in_a_grid_or_a_row(read):
+def test_grid_and_linear_populations(read):
     grid = read(population("<type>grid</type><rows>2</rows><cols>3</cols><step>2 4 0</step>"))
     assert list(grid.models) == [f"can_clone_{index}" for index in range(6)]
-    assert [plan.pose[:2] for plan in grid.models.values()] == [
+    assert [obstacle.pose[:2] for obstacle in grid.models.values()] == [
         (x, y) for y in (18, 22) for x in (8, 10, 12)
     ]
     row = read(population("<type>linear-y</type>", "<box><size>1 8 1</size></box>"))
-    assert [plan.pose[:2] for plan in row.models.values()] == [(10, y) for y in (16, 18, 20, 22)]
+    assert [obstacle.pose[:2] for obstacle in row.models.values()] == [
+        (10, y) for y in (16, 18, 20, 22)
+    ]
     assert grid.warnings == row.warnings == ()
 
 
-def test_a_random_population_stays_in_its_region_and_is_named(read):
-    found = read(population("<type>random</type>", "<cylinder><radius>3</radius></cylinder>"))
-    distances = {math.dist(plan.pose[:2], (10, 20)) for plan in found.models.values()}
+def test_a_random_population_stays_in_its_region_and_gives_a_warning(read):
+    loaded = read(population("<type>random</type>", "<cylinder><radius>3</radius></cylinder>"))
+    distances = {math.dist(obstacle.pose[:2], (10, 20)) for obstacle in loaded.models.values()}
     assert len(distances) == 4
     assert max(distances) < 3
-    assert found.warnings[0].endswith("not as in Gazebo: cans")
+    assert loaded.warnings[0].endswith("not as in Gazebo: cans")

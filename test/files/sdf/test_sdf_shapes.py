@@ -10,7 +10,11 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from sdf_text import CUBE, box, include, link, middles, model, pose, size_of, thing
+from robo_sim.files.robots.robot_files import read_robot_file
+from robo_sim.files.sdf.worlds import read_model
+
+from descriptions import LIDAR, robot
+from sdf_text import CUBE, box, centers, include, link, model, model_size, pose, static_model
 
 CORNERS = [(0, 0, 0), (1, 0, 0), (0, 2, 0), (0, 0, 4)]
 FACES = [(0, 2, 1), (0, 1, 3), (0, 3, 2), (1, 2, 3)]
@@ -18,7 +22,7 @@ TRIANGLES = np.array(CORNERS, "<f4")[FACES, :]
 GROUND = include("model://ground_plane")
 
 
-def words(rows):
+def join_values(rows):
     return " ".join(map(str, np.ravel(rows)))
 
 
@@ -37,12 +41,12 @@ def collada(nodes, unit=1):
 <COLLADA xmlns="http://www.collada.org/2005/11/COLLADASchema" version="1.4.1">
 <asset><unit meter="{unit}"/><up_axis>Y_UP</up_axis></asset><library_lights/>
 <library_geometries><geometry id="g"><mesh>
-  <source id="p"><float_array id="a" count="12">{words(CORNERS)}</float_array>
+  <source id="p"><float_array id="a" count="12">{join_values(CORNERS)}</float_array>
     <technique_common><accessor source="#a" count="4" stride="3"><param name="X" type="float"/>
     <param name="Y" type="float"/><param name="Z" type="float"/></accessor></technique_common>
   </source><vertices id="v"><input semantic="POSITION" source="#p"/></vertices>
   <polylist count="4" material="paint"><input semantic="VERTEX" source="#v" offset="0"/>
-  <vcount>3 3 3 3</vcount><p>{words(FACES)}</p></polylist>
+  <vcount>3 3 3 3</vcount><p>{join_values(FACES)}</p></polylist>
 </mesh></geometry></library_geometries>
 <library_materials><material id="m"><instance_effect url="#lost"/></material></library_materials>
 <library_visual_scenes><visual_scene id="s">{nodes}</visual_scene></library_visual_scenes>
@@ -80,20 +84,21 @@ def gltf():
     )
 
 
-VERTICES = "".join(f"v {words(corner)}\r\n" for corner in CORNERS)
+VERTICES = "".join(f"v {join_values(corner)}\r\n" for corner in CORNERS)
 OBJ = f"mtllib lost.mtl\n{VERTICES}o whole\nf 1/1 3/1 2/1\nf 1//1 2//1 4//1\nf -4 -1 -2\nf 2 3 4"
 FILES = {
     "binary.STL": b"solid".ljust(80)
     + struct.pack("<I", 4)
     + b"".join(bytes(12) + triangle.tobytes() + bytes(2) for triangle in TRIANGLES),
-    "text.stl": "solid\n" + "".join(f" vertex {words(at)}\n" for at in TRIANGLES.reshape(-1, 3)),
+    "text.stl": "solid\n"
+    + "".join(f" vertex {join_values(at)}\n" for at in TRIANGLES.reshape(-1, 3)),
     "a.obj": OBJ,
 }
 
 
-def volume_of(plan):
+def signed_volume(obstacle):
     """It is negative if the faces are inside out."""
-    return sum(np.linalg.det(volume.triangles).sum() for volume in plan.shape.volumes) / 6
+    return sum(np.linalg.det(volume.triangles).sum() for volume in obstacle.shape.volumes) / 6
 
 
 @pytest.mark.parametrize(
@@ -108,23 +113,23 @@ def volume_of(plan):
         ("<cone><radius>1</radius><length>3</length></cone>", [2, 2, 3]),
     ],
 )
-def test_a_shape_lies_about_its_middle(read, shape, size):
-    found = read(thing("m", shape))
-    assert found.models["m"].shape.bounds == approx(np.outer((-0.5, 0.5), size), rel=0.002)
-    assert found.warnings == ()
+def test_primitives_are_centered_on_their_pose(read, shape, size):
+    loaded = read(static_model("m", shape))
+    assert loaded.models["m"].shape.bounds == approx(np.outer((-0.5, 0.5), size), rel=0.002)
+    assert loaded.warnings == ()
 
 
 def test_a_cones_tip_is_at_the_top(read):
-    cone = read(thing("m", "<cone><length>2</length></cone>", 0, 0, 1)).models["m"]
+    cone = read(static_model("m", "<cone><length>2</length></cone>", 0, 0, 1)).models["m"]
     corners = [corner for side in cone.shape.cut(0.5).seen for corner in side.corners]
     assert np.abs(corners) == approx(0.75, rel=0.002)
-    assert volume_of(cone) == approx(2 * math.pi / 3, rel=0.002)
+    assert signed_volume(cone) == approx(2 * math.pi / 3, rel=0.002)
 
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_polyline_inside_another_is_a_hole(read, order):
     outer, inner = ([(-a, -a), (a, -a), (a, a), (-a, a), (-a, -a)][::order] for a in (3, 2))
-    room = read(thing("m", polyline(*outer) + polyline(*inner))).models["m"]
+    room = read(static_model("m", polyline(*outer) + polyline(*inner))).models["m"]
     assert room.shape.bounds.tolist() == [[-3, -3, 0], [3, 3, 2]]
     assert [len(side.corners) for side in room.shape.cut(0.2).seen] == [2] * 8
 
@@ -133,9 +138,9 @@ def test_a_polyline_inside_another_is_a_hole(read, order):
 def test_stl_and_obj_need_no_library_and_may_be_mirrored(read, save, monkeypatch, name):
     monkeypatch.setitem(sys.modules, "trimesh", None)
     save(f"worlds/{name}", FILES[name])
-    found = read(thing("m", mesh(name, "<scale>-3 1 0.5</scale>")))
-    assert found.models["m"].shape.bounds.tolist() == [[-3, 0, 0], [0, 2, 2]]
-    assert volume_of(found.models["m"]) == approx(2)
+    loaded = read(static_model("m", mesh(name, "<scale>-3 1 0.5</scale>")))
+    assert loaded.models["m"].shape.bounds.tolist() == [[-3, 0, 0], [0, 2, 2]]
+    assert signed_volume(loaded.models["m"]) == approx(2)
 
 
 def test_collada_has_its_unit_and_its_nodes_but_z_stays_up(read, save):
@@ -148,25 +153,27 @@ def test_collada_has_its_unit_and_its_nodes_but_z_stays_up(read, save):
             0.5,
         ),
     )
-    found = read(
-        thing("all", mesh("a.dae")),
-        thing("one", mesh("a.dae", "<submesh><name>moved</name></submesh>")),
-        thing("centred", mesh("a.dae", "<submesh><name>moved</name><center>1</center></submesh>")),
-        thing("none", mesh("a.dae", "<submesh><name>lost</name></submesh>")),
+    loaded = read(
+        static_model("all", mesh("a.dae")),
+        static_model("one", mesh("a.dae", "<submesh><name>moved</name></submesh>")),
+        static_model(
+            "centred", mesh("a.dae", "<submesh><name>moved</name><center>1</center></submesh>")
+        ),
+        static_model("none", mesh("a.dae", "<submesh><name>lost</name></submesh>")),
     )
-    assert size_of(found.models["all"]) == approx([10, 2, 6])
-    assert found.models["one"].shape.bounds == approx(np.array([[8, 1, 0], [10, 2, 6]]), abs=1e-6)
-    assert middles(found.models["centred"]) == [(0, 0, 0)]
-    assert [line.rpartition(": ")[2] for line in found.warnings] == ["lost of a.dae"]
+    assert model_size(loaded.models["all"]) == approx([10, 2, 6])
+    assert loaded.models["one"].shape.bounds == approx(np.array([[8, 1, 0], [10, 2, 6]]), abs=1e-6)
+    assert centers(loaded.models["centred"]) == [(0, 0, 0)]
+    assert [line.rpartition(": ")[2] for line in loaded.warnings] == ["lost of a.dae"]
 
 
 @pytest.mark.long  # trimesh is slow to import
 def test_gltf_has_its_nodes_transforms(read, save):
     pytest.importorskip("trimesh")
     save("worlds/a.gltf", gltf())
-    found = read(thing("m", mesh("a.gltf")))
-    assert found.warnings == ()
-    assert found.models["m"].shape.bounds.tolist() == [[0, 0, 0], [1, 2, 2]]
+    loaded = read(static_model("m", mesh("a.gltf")))
+    assert loaded.warnings == ()
+    assert loaded.models["m"].shape.bounds.tolist() == [[0, 0, 0], [1, 2, 2]]
 
 
 def test_without_the_libraries_the_warning_says_how_to_get_them(read, save, monkeypatch):
@@ -174,7 +181,7 @@ def test_without_the_libraries_the_warning_says_how_to_get_them(read, save, monk
         monkeypatch.setitem(sys.modules, library, None)
     save("worlds/a.dae", collada(node("a")))
     save("worlds/b.gltf", gltf())
-    (warning,) = read(thing("a", mesh("a.dae")), thing("b", mesh("b.gltf"))).warnings
+    (warning,) = read(static_model("a", mesh("a.dae")), static_model("b", mesh("b.gltf"))).warnings
     assert "a.dae, b.gltf; install" in warning
     assert warning.endswith("-m pip install trimesh pycollada")
 
@@ -189,101 +196,143 @@ def test_without_the_libraries_the_warning_says_how_to_get_them(read, save, monk
         ("a.fbx", "", "not DAE, STL, OBJ or glTF"),
     ],
 )
-def test_a_mesh_that_cant_be_read_is_named(read, save, name, content, cause):
+def test_an_unreadable_mesh_gives_a_warning(read, save, name, content, cause):
     save(f"worlds/{name}", content)
-    (warning,) = read(thing("m", mesh(name))).warnings
+    (warning,) = read(static_model("m", mesh(name))).warnings
     assert warning.endswith(f"{cause}: {name}")
+
+
+@pytest.mark.parametrize(
+    ("uri", "name", "content", "is_accepted"),
+    [
+        *((name, f"src/cart/{name}", content, True) for name, content in FILES.items()),
+        ("a.dae", "src/cart/a.dae", collada(node("a")), True),
+        pytest.param("a.gltf", "src/cart/a.gltf", gltf(), True, marks=pytest.mark.long),
+        ("package://parts/a.obj", "src/other_name/a.obj", OBJ, True),
+        ("model://parts/a.obj", "src/other_name/a.obj", OBJ, True),
+        ("model://shop/a.obj", "home/.gazebo/models/shop/a.obj", OBJ, True),
+        ("file://my%20meshes/a.obj", "src/cart/my meshes/a.obj", OBJ, True),
+        ("lost.obj", "src/cart/a.obj", OBJ, False),
+        ("a.fbx", "src/cart/a.fbx", OBJ, False),
+        ("a.obj", "src/cart/a.obj", OBJ.replace("v 0 0 4", "v 0 0 1e9"), False),
+    ],
+    ids=range(12),
+)
+def test_a_robots_urdf_and_a_spawned_urdf_accept_the_same_meshes(
+    save, uri, name, content, is_accepted
+):
+    if library := {"a.dae": "collada", "a.gltf": "trimesh"}.get(uri):
+        pytest.importorskip(library)
+    save("src/other_name/package.xml", "<package><name>parts</name></package>")
+    save(name, content)
+    body = f'<collision><geometry><mesh filename="{uri}"/></geometry></collision>'
+    path = save("src/cart/r.urdf", robot(LIDAR, body=body))
+    values, _ = read_robot_file(path)
+    spawned = read_model(path, np.eye(4))
+    assert ("footprint" in values, not spawned.warnings) == (is_accepted, is_accepted)
+    if is_accepted:
+        footprint = np.reshape(values["footprint"], (-1, 2))
+        assert np.ptp(footprint, axis=0).tolist() == model_size(spawned.plan)[:2] == [1, 2]
 
 
 @pytest.mark.parametrize(
     ("ground", "height"),
     [
-        (GROUND + thing("slab", box(10, 10, 0.2), 0, 0, 0.05), 0.15),
-        (GROUND + thing("off the origin", box(10, 10, 0.2), 6, 0, 0.1), 0.2),
-        ("".join(thing(f"tile {x}", box(1, 2, 0.1), x) for x in range(4)), 0.05),
-        (thing("low", box(9, 9, 0.1)) + thing("high", box(8, 8, 0.2)), 0.1),
-        (thing("sunk", box(10, 10, 1), 0, 0, -2.5), -2),
-        (thing("plane", "<plane/>", 0, 0, 1), 1),
-        (GROUND + thing("under the ground", box(10, 10, 1), 0, 0, -2.5), 0),
-        (GROUND + thing("rug", box(10, 10, 0.02)), 0),
-        (GROUND + thing("step", box(1, 1, 0.2)), 0),
-        (GROUND + thing("platform", box(2, 3, 0.2), -5, 5), 0),
-        (GROUND + thing("stage", box(10, 10, 1)), 0),
-        (GROUND + thing("thick ground", box(20, 20, 1)), 0.5),
-        (GROUND + thing("planter at the origin", box(2, 2, 0.5)), 0),
-        (GROUND + "".join(thing(f"low wall {y}", box(8, 0.15, 0.5), 0, y) for y in range(5)), 0),
-        (GROUND + thing("ceiling", "<plane/>", 0, 0, 2.5), 0),
-        (thing("roofed hall", box(10, 10, 3), 0, 0, 1.5), 0),
+        (GROUND + static_model("slab", box(10, 10, 0.2), 0, 0, 0.05), 0.15),
+        (GROUND + static_model("off the origin", box(10, 10, 0.2), 6, 0, 0.1), 0.2),
+        ("".join(static_model(f"tile {x}", box(1, 2, 0.1), x) for x in range(4)), 0.05),
+        (static_model("low", box(9, 9, 0.1)) + static_model("high", box(8, 8, 0.2)), 0.1),
+        (static_model("sunk", box(10, 10, 1), 0, 0, -2.5), -2),
+        (static_model("plane", "<plane/>", 0, 0, 1), 1),
+        (GROUND + static_model("under the ground", box(10, 10, 1), 0, 0, -2.5), 0),
+        (GROUND + static_model("rug", box(10, 10, 0.02)), 0),
+        (GROUND + static_model("step", box(1, 1, 0.2)), 0),
+        (GROUND + static_model("platform", box(2, 3, 0.2), -5, 5), 0),
+        (GROUND + static_model("stage", box(10, 10, 1)), 0),
+        (GROUND + static_model("thick ground", box(20, 20, 1)), 0.5),
+        (GROUND + static_model("planter at the origin", box(2, 2, 0.5)), 0),
+        (
+            GROUND
+            + "".join(static_model(f"low wall {y}", box(8, 0.15, 0.5), 0, y) for y in range(5)),
+            0,
+        ),
+        (GROUND + static_model("ceiling", "<plane/>", 0, 0, 2.5), 0),
+        (static_model("roofed hall", box(10, 10, 3), 0, 0, 1.5), 0),
     ],
     ids=range(16),
 )
-def test_heights_count_from_the_floor(read, ground, height):
-    found = read(ground, thing("crate", CUBE, 3, 0, height + 0.5))
-    assert found.floor == approx(height)
-    assert middles(found.models["crate"]) == [(3, 0, 0.5)]
-    said = [line.partition(": ")[2] for line in found.warnings]
-    assert bool(said) == bool(height)
+def test_heights_are_measured_from_the_floor(read, ground, height):
+    loaded = read(ground, static_model("crate", CUBE, 3, 0, height + 0.5))
+    assert loaded.floor == approx(height)
+    assert centers(loaded.models["crate"]) == [(3, 0, 0.5)]
+    warnings = [line.partition(": ")[2] for line in loaded.warnings]
+    assert bool(warnings) == bool(height)
     if height:
-        assert said[0] == f"the floor is at z = {height:.3f} m, so heights count from there"
-        assert all(name in said[-1] for name in found.models if name != "crate")
-        assert [name for name, plan in found.models.items() if plan.shape.cut(0.1).solid] == [
-            "crate"
-        ]
+        assert warnings[0] == f"the floor is at z = {height:.3f} m, so heights count from there"
+        assert all(name in warnings[-1] for name in loaded.models if name != "crate")
+        assert [
+            name for name, obstacle in loaded.models.items() if obstacle.shape.cut(0.1).solid
+        ] == ["crate"]
 
 
 def ring(width, height, x=0):
     """Four walls round a square of 2 m."""
-    middle, sizes = 1 + width / 2, (2 + 2 * width, width, height)
+    center, sizes = 1 + width / 2, (2 + 2 * width, width, height)
     return "".join(
-        thing(f"wall {side}", box(*sizes), x, side * middle, height / 2)
-        + thing(f"end {side}", box(width, 2, height), x + side * middle, 0, height / 2)
+        static_model(f"wall {side}", box(*sizes), x, side * center, height / 2)
+        + static_model(f"end {side}", box(width, 2, height), x + side * center, 0, height / 2)
         for side in (-1, 1)
     )
 
 
 def posts(*places):
-    return "".join(thing(f"post {x} {y}", box(0.2, 0.2, 1), x, y, 0.5) for x, y in places)
+    return "".join(static_model(f"post {x} {y}", box(0.2, 0.2, 1), x, y, 0.5) for x, y in places)
 
 
 RING_CORNERS = [(x, y) for x in (-1.3, 1.3) for y in (-1.3, 1.3)]
 
 
 @pytest.mark.parametrize(
-    ("things", "height"),
+    ("models", "height"),
     [
         (ring(0.6, 0.2), 0),
         (ring(1, 0.3, x=1.5), 0),
         (ring(0.6, 0.2) + posts((0.5, 0), (-0.5, 0.4)), 0),
         (ring(0.6, 0.2) + posts(*RING_CORNERS), 0),
         (ring(0.6, 0.2, x=1.3) + posts((1.3, 0), (1.5, 0.4), (0, 1.3)), 0),
-        (thing("bare slab", box(8, 8, 0.2)), 0.1),
+        (static_model("bare slab", box(8, 8, 0.2)), 0.1),
         (ring(2, 0.1, x=2) + posts(*((x / 2, 2) for x in range(8))), 0.1),
-        (ring(2, 0.1, x=2) + thing("crate", CUBE, 2, 2, 0.6), 0.1),
+        (ring(2, 0.1, x=2) + static_model("crate", CUBE, 2, 2, 0.6), 0.1),
         (
-            thing("stage", box(3, 3, 0.4), 3)
-            + "".join(thing(f"chair {n}", box(0.2, 0.2, 1), 2 + n / 2, 0, 0.7) for n in range(5))
+            static_model("stage", box(3, 3, 0.4), 3)
+            + "".join(
+                static_model(f"chair {n}", box(0.2, 0.2, 1), 2 + n / 2, 0, 0.7) for n in range(5)
+            )
             + posts((-6, -6), (6, 6)),
             0,
         ),
     ],
     ids=range(9),
 )
-def test_a_slab_is_floor_only_where_something_stands_on_it(read, things, height):
-    assert read(GROUND, things).floor == approx(height)
+def test_a_slab_is_floor_only_where_something_stands_on_it(read, models, height):
+    assert read(GROUND, models).floor == approx(height)
 
 
 def test_a_building_keeps_its_own_slab_as_the_floor_beside_a_tree(read):
-    walls = (thing(f"wall {y}", box(6, 0.2, 2), 20, y, 1.1) for y in (-3, 3))
-    slab, tree = thing("slab", box(6, 6, 0.1), 20, 0, 0.05), thing("tree", CUBE, -20, 9, 0.5)
+    walls = (static_model(f"wall {y}", box(6, 0.2, 2), 20, y, 1.1) for y in (-3, 3))
+    slab, tree = (
+        static_model("slab", box(6, 6, 0.1), 20, 0, 0.05),
+        static_model("tree", CUBE, -20, 9, 0.5),
+    )
     assert read(GROUND, slab, tree, *walls).floor == approx(0.1)
 
 
-def test_the_floor_pushes_out_a_loose_model_that_is_half_in_it(read):
+def test_a_non_static_model_is_pushed_out_of_the_floor(read):
     cube = link(box(0.3, 0.3, 0.3))
-    found = read(
+    loaded = read(
         model("loose", cube),
         model("hidden", pose(0, 0, -5), cube),
-        thing("fixed", box(0.3, 0.3, 0.3)),
+        static_model("fixed", box(0.3, 0.3, 0.3)),
     )
-    seen = {name: len(plan.shape.cut(0.29).seen) for name, plan in found.models.items()}
+    seen = {name: len(obstacle.shape.cut(0.29).seen) for name, obstacle in loaded.models.items()}
     assert seen == {"loose": 1, "hidden": 0, "fixed": 0}

@@ -1,0 +1,247 @@
+"""Triangle meshes: the primitive shapes, affine transforms, and slicing into 2D shapes.
+
+A mesh is an array of N triangles x 3 vertices x 3 coordinates, wound counter-clockwise as seen
+from outside. Segments are N x 2 complex points. A transform is a 4 x 4 matrix.
+"""
+
+import functools
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robo_sim.core.geometry import Complexes, Floats
+from robo_sim.physics.shapes import Shape, area_of, contains_point
+
+TOLERANCE = 5e-4  # m; the accuracy of a slice
+_WELD_DISTANCE = 1e-5  # m; vertices that round to the same multiple of this are merged
+_VERTICAL_WIDTH = 1e-4  # m; a triangle whose projection is narrower is vertical
+_JOIN_DECIMALS = 6  # segment ends that are equal to so many decimals are joined
+_MAX_POLYGON_CORNERS = 32  # a polygon's distance costs time per corner, edges only for the nearest
+_MAX_POLYGON_AREA = 4.0  # m^2; a larger loop may be a room whose walls face outwards
+
+
+def translation(x: float, y: float, z: float) -> Floats:
+    """The transform that shifts by x, y and z."""
+    transform = np.eye(4)
+    transform[:3, 3] = x, y, z
+    return transform
+
+
+def transform_points(points: Floats, transform: Floats) -> Floats:
+    """Apply a transform to rows of x, y, z."""
+    return np.asarray(points @ transform[:3, :3].T + transform[:3, 3], float)
+
+
+def transform_mesh(triangles: Floats, transform: Floats) -> Floats:
+    """Apply a transform that may scale or mirror, keeping the faces pointing outwards."""
+    order = -1 if np.linalg.det(transform[:3, :3]) < 0.0 else 1
+    return transform_points(triangles[:, ::order].reshape(-1, 3), transform).reshape(-1, 3, 3)
+
+
+def bounding_box(points: Floats) -> Floats:
+    """The minimum and the maximum x, y and z of points or triangles, as two rows."""
+    columns = points.reshape(-1, 3).T
+    return np.array([(column.min(), column.max()) for column in columns]).T
+
+
+def box_corners(bounds: Floats) -> Floats:
+    """The eight corners of an axis-aligned box, given two opposite ones."""
+    return np.array(list(itertools.product(*bounds.T)))
+
+
+def unit_cube() -> Floats:
+    """A cube with sides of 1, centered on the origin."""
+    return unit_cylinder(4, phase=0.5) * (math.sqrt(0.5), math.sqrt(0.5), 1.0)
+
+
+def unit_cylinder(sides: int, phase: float = 0.0) -> Floats:
+    """A cylinder along z of radius and length 1. `phase` turns it by that fraction of a side."""
+    return _revolve(((0.0, -0.5), (1.0, -0.5), (1.0, 0.5), (0.0, 0.5)), sides, phase)
+
+
+def unit_cone(sides: int, phase: float = 0.0) -> Floats:
+    """A cone of radius and length 1, with its tip up."""
+    return _revolve(((0.0, -0.5), (1.0, -0.5), (0.0, 0.5)), sides, phase)
+
+
+def unit_sphere(sides: int, phase: float = 0.0) -> Floats:
+    """A sphere of radius 1, with `sides` faces around its equator."""
+    latitudes = np.linspace(-0.5 * math.pi, 0.5 * math.pi, sides // 2 + 1)
+    return _revolve(tuple((round(math.cos(a), 12), math.sin(a)) for a in latitudes), sides, phase)
+
+
+def extrude_walls(outlines: Sequence[list[complex]], height: float) -> Floats:
+    """The side walls of closed outlines, from z = 0 up. An outline inside another is a hole."""
+    walls = []
+    for outline in outlines:
+        depth = sum(contains_point(other, outline[0]) for other in outlines if other is not outline)
+        ring = outline if (area_of(outline) > 0.0) == (depth % 2 == 0) else outline[::-1]
+        low, high = (np.array([(p.real, p.imag, z) for p in ring]) for z in (0.0, height))
+        walls.append(_join_rings(low, high))
+    return np.concatenate(walls)
+
+
+@functools.cache
+def _revolve(profile: tuple[tuple[float, float], ...], sides: int, phase: float) -> Floats:
+    """The surface of revolution about z of a profile of (radius, z) pairs, from the bottom up."""
+    angles = (np.arange(sides) + phase) * math.tau / sides
+    rings = [
+        np.column_stack((radius * np.cos(angles), radius * np.sin(angles), np.full(sides, z)))
+        for radius, z in profile
+    ]
+    triangles = np.concatenate(list(map(_join_rings, rings, rings[1:])))
+    has_area = (triangles != np.roll(triangles, 1, axis=1)).any(axis=2).all(axis=1)
+    return np.asarray(triangles[has_area])
+
+
+def _join_rings(low: Floats, high: Floats) -> Floats:
+    """The triangle strip between two closed rings of points."""
+    next_low, next_high = np.roll(low, -1, axis=0), np.roll(high, -1, axis=0)
+    return np.concatenate(
+        (np.stack((low, next_low, next_high), axis=1), np.stack((low, next_high, high), axis=1))
+    )
+
+
+def cross_section(triangles: Floats, height: float) -> Complexes:
+    """The segments in which a mesh crosses a horizontal plane, with its inside on their left."""
+    is_above = triangles[:, :, 2] > height
+    next_is_above, following = np.roll(is_above, -1, axis=1), np.roll(triangles, -1, axis=1)
+    # A triangle that crosses has one edge that goes down through the plane, and one that goes up.
+    down, up = is_above & ~next_is_above, ~is_above & next_is_above
+    starts = _intersect_plane(following[down], triangles[down], height)
+    return np.column_stack((starts, _intersect_plane(triangles[up], following[up], height)))
+
+
+def silhouette(triangles: Floats, low: float, high: float) -> Complexes:
+    """The edges that have the mesh on one side only as seen from above, between two heights."""
+    vertices, faces = _weld_vertices(triangles)
+    # Each face's indices are sorted, so an edge runs the same way in all faces that share it.
+    start, end, opposite = (
+        faces[:, columns].ravel() for columns in ([0, 0, 1], [1, 2, 2], [2, 1, 0])
+    )
+    points = _project(vertices)
+    along = points[end] - points[start]
+    cross = ((points[opposite] - points[start]) * along.conj()).imag
+    edges, edge_indices, face_counts = np.unique(
+        start * len(vertices) + end, return_inverse=True, return_counts=True
+    )
+    has_left, has_right = (
+        np.bincount(edge_indices, sign * cross > _VERTICAL_WIDTH * np.abs(along), len(edges)) > 0
+        for sign in (1.0, -1.0)
+    )
+    starts, ends = np.divmod(edges[(has_left != has_right) | (face_counts == 1)], len(vertices))
+    return _clip_edges(vertices[starts], vertices[ends], low, high)
+
+
+def _weld_vertices(triangles: Floats) -> tuple[Floats, NDArray[np.intp]]:
+    """The distinct vertices, and the distinct faces as rows of sorted vertex indices."""
+    vertices = triangles.reshape(-1, 3)
+    unique, inverse = _unique_rows(np.rint(vertices / _WELD_DISTANCE))
+    faces = np.sort(inverse.reshape(-1, 3), axis=1)
+    return vertices[unique], faces[_unique_rows(faces)[0]]
+
+
+def _unique_rows(rows: Floats | NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The index and the inverse that np.unique gives for rows, in a fifth of its time."""
+    order = np.lexsort(rows.T)
+    is_new = np.ones(len(rows), dtype=bool)
+    is_new[1:] = np.diff(rows[order], axis=0).any(axis=1)
+    inverse = np.empty(len(rows), dtype=np.intp)
+    inverse[order] = is_new.cumsum() - 1
+    return order[is_new], inverse
+
+
+def _clip_edges(starts: Floats, ends: Floats, low: float, high: float) -> Complexes:
+    """Clip 3D edges to a range of heights, and project them onto the floor."""
+    rises = (starts[:, 2] <= ends[:, 2])[:, None]
+    lower, upper = np.where(rises, starts, ends), np.where(rises, ends, starts)
+    inside = (upper[:, 2] > low) & (lower[:, 2] <= high)
+    lower, upper = lower[inside], upper[inside]
+    bottoms, tops = _project(lower), _project(upper)
+    too_low, too_high = lower[:, 2] < low, upper[:, 2] > high
+    bottoms[too_low] = _intersect_plane(lower[too_low], upper[too_low], low)
+    tops[too_high] = _intersect_plane(lower[too_high], upper[too_high], high)
+    return np.column_stack((bottoms, tops))
+
+
+def _intersect_plane(lower: Floats, upper: Floats, height: float) -> Complexes:
+    """The x + iy at which each edge, from `lower` to `upper`, is at this height."""
+    fraction = (height - lower[:, 2]) / (upper[:, 2] - lower[:, 2])
+    return _project(lower + fraction[:, None] * (upper - lower))
+
+
+def _project(points: Floats) -> Complexes:
+    """Rows of x, y, z as x + iy."""
+    return np.asarray(points[:, 0] + 1j * points[:, 1])
+
+
+def segments_to_shapes(segments: Complexes, *, may_fill: bool = True) -> tuple[Shape, ...]:
+    """Join segments into a polygon for each small, solid loop, and into edges otherwise."""
+    chains = [(_simplify(points), is_forward) for points, is_forward in _chain_segments(segments)]
+    first_points = np.array([points[0] for points, _ in chains])
+    shapes = []
+    for index, (points, is_forward) in enumerate(chains):
+        is_filled = may_fill and is_forward and _is_small_loop(points)
+        if is_filled and not _contains_any(points[1:], np.delete(first_points, index)):
+            shapes.append(Shape(tuple(points[1:])))
+        else:
+            shapes += [Shape(ends) for ends in itertools.pairwise(points) if ends[0] != ends[1]]
+    return tuple(shapes)
+
+
+def _chain_segments(segments: Complexes) -> Iterator[tuple[list[complex], bool]]:
+    """Join segments into polylines, each with whether it runs in its segments' direction.
+
+    A loop ends with its first point.
+    """
+    neighbors: defaultdict[complex, dict[complex, bool]] = defaultdict(dict)
+    for start, end in segments.round(_JOIN_DECIMALS).tolist():
+        if start != end:
+            neighbors[start][end], neighbors[end][start] = True, False
+    # Open ends go first, so that no polyline is cut in two. A loop begins at its leftmost corner.
+    for start in sorted(neighbors, key=lambda p: (len(neighbors[p]) % 2 == 0, p.real, p.imag)):
+        while neighbors[start]:
+            points, is_forward = [start], True
+            while choices := neighbors[points[-1]]:
+                point = max(choices, key=choices.__getitem__)
+                is_forward &= choices.pop(point)
+                del neighbors[point][points[-1]]
+                points.append(point)
+            yield points, is_forward
+
+
+def _simplify(points: list[complex]) -> list[complex]:
+    """Simplify a polyline to within TOLERANCE, by the Douglas-Peucker algorithm."""
+    if len(points) == 2:
+        return points
+    array, kept, spans = np.array(points), [0], [(0, len(points) - 1)]
+    while spans:
+        first, last = spans.pop()
+        if last > first + 1:
+            offsets, chord = array[first:last] - points[first], points[last] - points[first]
+            fractions = (offsets / chord).real.clip(0.0, 1.0) if chord else 0.0
+            distances = np.abs(offsets - fractions * chord)
+            if distances[furthest := int(distances.argmax())] > TOLERANCE:
+                spans += [(first + furthest, last), (first, first + furthest)]
+                continue
+        kept.append(last)
+    return [points[index] for index in kept]
+
+
+def _is_small_loop(points: list[complex]) -> bool:
+    """Whether a polyline is a small counter-clockwise loop that passes no corner twice."""
+    corners = points[1:]
+    if points[0] != points[-1] or len(set(corners)) != len(corners):
+        return False
+    return 3 <= len(corners) <= _MAX_POLYGON_CORNERS and 0.0 < area_of(corners) <= _MAX_POLYGON_AREA
+
+
+def _contains_any(corners: list[complex], points: Complexes) -> bool:
+    """Whether any of the points lies inside the polygon."""
+    radius = max(abs(corner - corners[0]) for corner in corners)
+    near = points[np.abs(points - corners[0]) < radius]
+    return any(contains_point(corners, point) for point in near.tolist())
