@@ -27,7 +27,7 @@ from robo_sim.view.terminal import print_table
 
 Row = tuple[str, ...]
 HEIGHT = 0.182  # m; a Burger's lidar
-SEEN = {
+VISIBLE_SHAPES = {
     "turtlebot3_dqn_stage4": {"box": 11, "cylinder": 2},
     "turtlebot3_house": {"box": 52, "cylinder": 4},
     "turtlebot3_world": {"cylinder": 9, "mesh": 6},
@@ -42,7 +42,7 @@ RANGES = {
 }
 HOUSE_MESHES = ("mailbox", "trash_can", "table_lightmap")
 SANDBOX_GAPS = (0.026, 0.11)  # m; the median and the greatest, to these digits
-LOAD = """
+LOAD_SCRIPT = """
 import sys, time
 from robo_sim import Parameters, Robot
 from xml.etree import ElementTree
@@ -58,39 +58,39 @@ print(loaded - began, time.perf_counter() - again)
 """
 
 
-def in_world(folder: Path, name: str) -> Parameters:
+def world_parameters(folder: Path, name: str) -> Parameters:
     exact = {"scan_noise_std": 0.0, "scan_angle_min": 0.0, "scan_beams": 4}
     return Parameters(map=str(folder / f"{name}.world"), scan_height=HEIGHT, **exact)
 
 
-def kind_of(volume: Volume) -> str:
+def volume_type(volume: Volume) -> str:
     if isinstance(volume, Mesh):
         return "mesh"
     return "cylinder" if volume.cut(HEIGHT).seen[0].radius else "box"
 
 
-def checks(folder: Path, sandbox: Path) -> Iterator[tuple[str, object, object]]:
-    """What is checked, what was found, and what is expected."""
-    for name, right in SEEN.items():
-        parameters = in_world(folder, name)
+def run_checks(folder: Path, sandbox: Path) -> Iterator[tuple[str, object, object]]:
+    """Yield each check's description, its actual value and its expected value."""
+    for name, expected in VISIBLE_SHAPES.items():
+        parameters = world_parameters(folder, name)
         volumes = (v for plan in scene_of(parameters).models.values() for v in plan.shape.volumes)
-        kinds = Counter(kind_of(volume) for volume in volumes if volume.cut(HEIGHT).seen)
-        yield f"{name}, seen", dict(sorted(kinds.items())), right
+        kinds = Counter(volume_type(volume) for volume in volumes if volume.cut(HEIGHT).seen)
+        yield f"{name}, seen", dict(sorted(kinds.items())), expected
         if name in RANGES:
-            place, ranges = RANGES[name]
-            found = true_robot(parameters).lidar.scan(Pose(*place)).round(3)
-            yield f"{name}, from {place}", tuple(found.tolist()), ranges
-    warnings = " ".join(scene_warnings(in_world(folder, "turtlebot3_house")))
-    named = tuple(mesh for mesh in HOUSE_MESHES if mesh in warnings)
-    yield "turtlebot3_house, missing meshes named", named, HOUSE_MESHES
-    gaps = gaps_to_cut(sandbox, in_world(folder, "turtlebot3_world"))
-    found = (round(float(np.median(gaps)), 3), math.ceil(100 * max(gaps)) / 100)
-    yield f"turtlebot3_world, m to {len(gaps)} cells of tb3_sandbox", found, SANDBOX_GAPS
+            position, ranges = RANGES[name]
+            actual = true_robot(parameters).lidar.scan(Pose(*position)).round(3)
+            yield f"{name}, from {position}", tuple(actual.tolist()), ranges
+    warnings = " ".join(scene_warnings(world_parameters(folder, "turtlebot3_house")))
+    reported = tuple(mesh for mesh in HOUSE_MESHES if mesh in warnings)
+    yield "turtlebot3_house, missing meshes named", reported, HOUSE_MESHES
+    gaps = map_to_slice_distances(sandbox, world_parameters(folder, "turtlebot3_world"))
+    actual = (round(float(np.median(gaps)), 3), math.ceil(100 * max(gaps)) / 100)
+    yield f"turtlebot3_world, m to {len(gaps)} cells of tb3_sandbox", actual, SANDBOX_GAPS
 
 
-def gaps_to_cut(mapped: Path, world: Parameters) -> list[float]:
-    """From the middle of each wall cell to the nearest outline."""
-    grid = scene_of(Parameters(map=str(mapped))).walls.grid
+def map_to_slice_distances(map_file: Path, world: Parameters) -> list[float]:
+    """The distance from each occupied cell's center to the nearest outline of the world."""
+    grid = scene_of(Parameters(map=str(map_file))).walls.grid
     rows, columns = np.nonzero(grid.cells == OCCUPIED)
     cells = complex(*grid.origin[:2]) + grid.resolution * (columns + 1j * rows + 0.5 + 0.5j)
     plans = scene_of(world).models.values()
@@ -99,47 +99,57 @@ def gaps_to_cut(mapped: Path, world: Parameters) -> list[float]:
 
 
 def load_time(folder: Path, name: str) -> Row:
-    """In a new process, up to the first scan. The baseline only parses the same files."""
-    words = [sys.executable, "-c", LOAD, folder / f"{name}.world"]
-    runs = [subprocess.check_output(words, text=True, timeout=60).split() for _ in range(5)]
-    ours, theirs = np.array(runs, dtype=float).min(axis=0)
-    return f"load {name}", f"{ours:.2f} s", f"XML alone {theirs:.3f} s", f"{ours / theirs:.0f}"
+    """Time a new process up to its first scan. The baseline only parses the same files."""
+    command = [sys.executable, "-c", LOAD_SCRIPT, folder / f"{name}.world"]
+    runs = [subprocess.check_output(command, text=True, timeout=60).split() for _ in range(5)]
+    measured, reference = np.array(runs, dtype=float).min(axis=0)
+    return (
+        f"load {name}",
+        f"{measured:.2f} s",
+        f"XML alone {reference:.3f} s",
+        f"{measured / reference:.0f}",
+    )
 
 
-def poses_in(parameters: Parameters) -> list[Pose]:
-    """Free ones, within the box round all that is solid."""
+def sample_free_poses(parameters: Parameters) -> list[Pose]:
+    """Random collision-free poses within the bounding box of the world's obstacles."""
     plans = scene_of(parameters).models.values()
     shapes = [shape.at(plan.pose) for plan in plans for shape in plan.shape.cut(HEIGHT).solid]
     corners = np.array([(at.real, at.imag) for shape in shapes for at in shape.corners])
-    bumper, draw, poses = true_robot(parameters).body.bumper, np.random.default_rng(0), []
+    bumper, random, poses = true_robot(parameters).body.bumper, np.random.default_rng(0), []
     while len(poses) < POSES:
-        x, y = draw.uniform(corners.min(axis=0), corners.max(axis=0)).tolist()
-        if not bumper.in_the_way(pose := Pose(x, y, draw.uniform(-3, 3))):
+        x, y = random.uniform(corners.min(axis=0), corners.max(axis=0)).tolist()
+        if not bumper.in_the_way(pose := Pose(x, y, random.uniform(-3, 3))):
             poses.append(pose)
     return poses
 
 
-def scan_time(folder: Path, name: str, reach: float) -> Row:
-    office = load_parameters(robot="turtlebot3_burger", map="office", scan_range_max=reach)
+def scan_time(folder: Path, name: str, max_range: float) -> Row:
+    office = load_parameters(robot="turtlebot3_burger", map="office", scan_range_max=max_range)
     world = replace(office, map=str(folder / f"{name}.world"))
     jobs = (
-        each(true_robot(world).lidar.scan, poses_in(world)),
+        each(true_robot(world).lidar.scan, sample_free_poses(world)),
         each(true_robot(office).lidar.scan, free_poses(office)),
     )
-    ours, theirs = (seconds / POSES * 1e6 for seconds in best_times(*jobs, rounds=30))
-    ratio = f"{ours / theirs:.1f}"
-    return f"scan in {name}, {reach:g} m", f"{ours:.0f} us", f"office {theirs:.0f} us", ratio
+    measured, reference = (seconds / POSES * 1e6 for seconds in best_times(*jobs, rounds=30))
+    ratio = f"{measured / reference:.1f}"
+    return (
+        f"scan in {name}, {max_range:g} m",
+        f"{measured:.0f} us",
+        f"office {reference:.0f} us",
+        ratio,
+    )
 
 
 def main(folder: Path, sandbox: Path) -> None:
     rows = [
-        (what, str(ours), "the same" if ours == theirs else str(theirs))
-        for what, ours, theirs in checks(folder, sandbox)
+        (what, str(measured), "the same" if measured == reference else str(reference))
+        for what, measured, reference in run_checks(folder, sandbox)
     ]
     print_table([("", "robo_sim", "expected"), *rows])
     names = ("turtlebot3_house", "barn_0")
     rows = [load_time(folder, name) for name in names]
-    rows += [scan_time(folder, name, reach) for name in names for reach in (3.5, 12.0)]
+    rows += [scan_time(folder, name, max_range) for name in names for max_range in (3.5, 12.0)]
     print()
     print_table([("", "robo_sim", "baseline", "ratio"), *rows], numbers_right=True)
 
