@@ -20,14 +20,13 @@ import numpy as np
 
 from robo_sim import load_parameters
 from robo_sim.files.bags.encoder_log import Topics, read_bag
-from robo_sim.studies.calibration.advice import sizes_of
 from robo_sim.studies.calibration.calibration import calibrate
 from robo_sim.view.terminal import print_table
 
 ROBO_SIM = [sys.executable, "-m", "robo_sim"]
 DRIVE = "run --map room --set scan_noise_std=0.01 --set slip_probability=0 --route figure_eight"
 PRESET = "turtlebot3_burger"
-REAL = {
+EXPECTED = {
     "turtlebot3_joints": "radii 32.5 to 33.6, track 170 to 180",
     "neato_odom": "x -84, yaw 180",
     "turtlebot3_joints --reference gyro": "track 170 to 180",
@@ -38,50 +37,50 @@ REAL = {
 }
 
 
-def measured(line: str, folder: Path) -> tuple[dict, float, float]:
-    """A command's figures, seconds and peak megabytes."""
-    began, words = time.perf_counter(), [*ROBO_SIM, *line.split(), "--json"]
-    with subprocess.Popen(words, cwd=folder, stdout=subprocess.PIPE) as process:
+def run_timed(line: str, folder: Path) -> tuple[dict, float, float]:
+    """Run a command, and return its JSON, its seconds and its peak megabytes."""
+    start, command = time.perf_counter(), [*ROBO_SIM, *line.split(), "--json"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
         output, usage = process.stdout.read(), os.wait4(process.pid, 0)[2]
-    return json.loads(output), time.perf_counter() - began, usage.ru_maxrss / 1e3
+    return json.loads(output), time.perf_counter() - start, usage.ru_maxrss / 1e3
 
 
-def speed(folder: Path) -> None:
-    rows, shortest = (
-        [("bag (s)", "calibrate (s)", "MB", "against the first", "against replay")],
-        0.0,
-    )
+def benchmark_speed(folder: Path) -> None:
+    """Print the time and memory that calibrating a short and a long bag takes."""
+    rows = [("bag (s)", "calibrate (s)", "MB", "against the first", "against replay")]
+    shortest = 0.0
     for laps in (3, 30):  # about one minute, and ten
-        duration = measured(f"{DRIVE} --set laps={laps} --bag bag{laps}", folder)[0]["duration"]
-        replay = measured(f"replay bag{laps}", folder)[1]
-        _, seconds, megabytes = measured(f"calibrate bag{laps}", folder)
+        duration = run_timed(f"{DRIVE} --set laps={laps} --bag bag{laps}", folder)[0]["duration"]
+        replay = run_timed(f"replay bag{laps}", folder)[1]
+        _, seconds, megabytes = run_timed(f"calibrate bag{laps}", folder)
         shortest = shortest or seconds
-        figures = (duration, seconds, megabytes, seconds / shortest, seconds / replay)
-        rows.append(tuple(f"{figure:.1f}" for figure in figures))
+        values = (duration, seconds, megabytes, seconds / shortest, seconds / replay)
+        rows.append(tuple(f"{value:.1f}" for value in values))
     print_table(rows, numbers_right=True)
 
 
-def real_robots(folder: Path) -> None:
+def benchmark_real_robots(folder: Path) -> None:
+    """Print the calibrations of the real recordings, beside the expected values."""
     rows = [("", "", "left", "right", "track", "x", "y (mm)", "yaw (deg)", "expected")]
-    for line, expected in REAL.items():
-        found = measured(f"calibrate {line}", folder)[0]
-        sizes = [found[name] * 1e3 for name in found["intervals"]]
-        x, y, yaw = found["reference_pose"] or [math.nan] * 3
+    for line, expected in EXPECTED.items():
+        result = run_timed(f"calibrate {line}", folder)[0]
+        sizes = [result[name] * 1e3 for name in result["intervals"]]
+        x, y, yaw = result["reference_pose"] or [math.nan] * 3
         cells = (f"{value:.2f}" for value in (*sizes, x * 1e3, y * 1e3, math.degrees(yaw)))
-        rows.append((line.split()[0], found["reference"], *cells, expected))
+        rows.append((line.split()[0], result["reference"], *cells, expected))
     print_table(rows, numbers_right=True)
 
 
-def halves(folder: Path) -> None:
-    """Each half of a drive, by the wheels' way, is calibrated by itself."""
+def benchmark_halves(folder: Path) -> None:
+    """Print separate calibrations of the two halves of a real drive, split by distance."""
     rows, parameters = [("half", "radius", "track", "x", "y (mm)")], load_parameters(robot=PRESET)
     log = read_bag(folder / "turtlebot3_joints", parameters, Topics(), ["scan"])
-    way = np.cumsum(np.abs(np.diff([log.left, log.right])).sum(axis=0))
-    middle = log.time[np.searchsorted(way, 0.5 * way[-1])]
+    travel = np.cumsum(np.abs(np.diff([log.left, log.right])).sum(axis=0))
+    middle = log.time[np.searchsorted(travel, 0.5 * travel[-1])]
     for is_second in (False, True):
         half = replace(log, scans=[s for s in log.scans if (s.time > middle) == is_second])
         result = calibrate(lambda _, half=half: [half], parameters)
-        left, right, track = sizes_of(result, parameters)
+        left, right, track = result.sizes(parameters)
         sizes = (0.5 * (left + right), track, *result.mount[:2])
         rows.append((str(1 + is_second), *(f"{size * 1e3:.2f}" for size in sizes)))
     print_table(rows, numbers_right=True)
@@ -89,7 +88,7 @@ def halves(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        speed(Path(scratch))
+        benchmark_speed(Path(scratch))
     if sys.argv[1:]:
-        real_robots(Path(sys.argv[1]))
-        halves(Path(sys.argv[1]))
+        benchmark_real_robots(Path(sys.argv[1]))
+        benchmark_halves(Path(sys.argv[1]))

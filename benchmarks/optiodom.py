@@ -11,12 +11,13 @@ import json
 import statistics
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from robo_sim.view.terminal import print_table
 
 ROBOT = {"wheel_radius": 0.042, "wheel_separation": 0.2, "ticks_per_revolution": 2796.8}
-READING = ["--columns", "time,x,y,yaw,right,left", "--ticks", "incremental"]
+LOG_FORMAT = ["--columns", "time,x,y,yaw,right,left", "--ticks", "incremental"]
 SQUARES, OTHER_SQUARES, CIRCLES = "231220200029", "231220200040", "231220200121"
 FREE_PATHS = ("020120212354", "030120210001")
 
@@ -28,29 +29,30 @@ PUBLISHED_ERRORS = {
 PUBLISHED_UMBMARK = {SQUARES: (201.556, 83.962, 84.038), OTHER_SQUARES: (201.698, 83.977, 84.023)}
 
 
-def robo_sim(*words: object, multipliers: dict[str, float] | None = None) -> dict:
+def run_robo_sim(*args: object, multipliers: dict[str, float] | None = None) -> dict:
     settings = [f"--set={name}={value}" for name, value in (ROBOT | (multipliers or {})).items()]
-    command = [sys.executable, "-m", "robo_sim", *map(str, words), *READING, *settings, "--json"]
+    command = [sys.executable, "-m", "robo_sim", *map(str, args), *LOG_FORMAT, *settings, "--json"]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def runs_of(folder: Path, *sets: str) -> list[Path]:
-    found = [sorted(folder.rglob(f"{name}_run-*.csv")) for name in sets]
-    if not all(found):
+def find_runs(folder: Path, *sets: str) -> list[Path]:
+    groups = [sorted(folder.rglob(f"{name}_run-*.csv")) for name in sets]
+    if not all(groups):
         sys.exit(f"{folder} lacks the runs of {' or '.join(sets)}")
-    return [run for runs in found for run in runs]
+    return [run for runs in groups for run in runs]
 
 
 def end_errors(runs: list[Path], multipliers: dict[str, float] | None = None) -> list[float]:
-    return [robo_sim("replay", run, multipliers=multipliers)["end_error"] * 1e3 for run in runs]
+    return [run_robo_sim("replay", run, multipliers=multipliers)["end_error"] * 1e3 for run in runs]
 
 
 def sizes(result: dict) -> tuple[float, ...]:
+    """Return the track and the right and left diameter in mm, as the paper lists them."""
     radii = (result["right_wheel_radius"], result["left_wheel_radius"])
     return (result["wheel_separation"] * 1e3, *(radius * 2e3 for radius in radii))
 
 
-def show(title: str, rows: dict[str, list[float] | tuple[float, ...]], decimals: int) -> None:
+def print_section(title: str, rows: dict[str, Sequence[float]], decimals: int) -> None:
     print(f"\n{title}")
     cells = [(name, *(f"{value:.{decimals}f}" for value in row)) for name, row in rows.items()]
     print_table(cells, numbers_right=True)
@@ -59,26 +61,26 @@ def show(title: str, rows: dict[str, list[float] | tuple[float, ...]], decimals:
 def main(folder: Path) -> None:
     rows = {}
     for name, published in PUBLISHED_ERRORS.items():
-        rows |= {name: end_errors(runs_of(folder, name)), f"{name}, published": published}
-    show("End errors with the nominal geometry (mm)", rows, 2)
+        rows |= {name: end_errors(find_runs(folder, name)), f"{name}, published": published}
+    print_section("End errors with the nominal geometry (mm)", rows, 2)
 
     rows, results = {}, {}
     for name, published in PUBLISHED_UMBMARK.items():
-        runs = runs_of(folder, name)
-        results[name] = robo_sim("calibrate", *runs, "--method", "umbmark", "--side", 1.7)
+        runs = find_runs(folder, name)
+        results[name] = run_robo_sim("calibrate", *runs, "--method", "umbmark", "--side", 1.7)
         rows |= {f"UMBmark, {name}": sizes(results[name]), f"published, {name}": published}
-    methods = {"nominal": {}} | {f"UMBmark, {name}": found for name, found in results.items()}
+    methods = {"nominal": {}} | {f"UMBmark, {name}": result for name, result in results.items()}
     for name in (SQUARES, OTHER_SQUARES, CIRCLES):
         for method in ("fit", "paths"):
-            found = robo_sim("calibrate", *runs_of(folder, name), "--method", method)
-            methods[f"{method}, {name}"], rows[f"{method}, {name}"] = found, sizes(found)
-    show("Track, right and left diameter (mm)", rows, 3)
+            result = run_robo_sim("calibrate", *find_runs(folder, name), "--method", method)
+            methods[f"{method}, {name}"], rows[f"{method}, {name}"] = result, sizes(result)
+    print_section("Track, right and left diameter (mm)", rows, 3)
 
     rows = {}
     for name, result in methods.items():
-        errors = end_errors(runs_of(folder, *FREE_PATHS), result.get("multipliers"))
+        errors = end_errors(find_runs(folder, *FREE_PATHS), result.get("multipliers"))
         rows[name] = [*errors, statistics.fmean(errors)]
-    show("End errors on the free paths, and their mean (mm)", rows, 1)
+    print_section("End errors on the free paths, and their mean (mm)", rows, 1)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
-"""How replay and calibrate read their logs."""
+"""The options that `replay` and `calibrate` share, and reading logs according to them."""
 
 import argparse
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
@@ -15,16 +14,17 @@ from robo_sim.files.bags.encoder_log import Topics, read_bag
 from robo_sim.files.bags.reader import is_bag
 from robo_sim.files.logs.encoder_log import Log, read_table_log
 from robo_sim.files.parameter_files import read_layers, with_preset
+from robo_sim.studies.recorded_odometry import LoggedRobot, recorded_odometry
 
-_DISAGREES = 0.02  # relative
-_FROM_BAGS = {
+_SIZE_TOLERANCE = 0.02  # relative
+_BAG_PARAMETERS = {
     *("wheel_radius", "wheel_separation", "left_wheel_joint", "right_wheel_joint"),
     *("scan_pose", "base_frame_id", "frame_prefix"),
 }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The options for tables and for bags."""
+    """Add the options that say how to read a table or a bag."""
     add = parser.add_argument
     add(
         "--columns",
@@ -50,61 +50,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_parameters(parser)
 
 
-class LoggedRobot(NamedTuple):
-    """The robot that drove, by the options and else by what its bags say."""
+def load_logged_robot(paths: Sequence[Path], options: argparse.Namespace) -> LoggedRobot:
+    """Resolve the robot's parameters from the options, and then from the first bag that has each.
 
-    parameters: Parameters
-    by_options: Parameters
-    sources: dict[str, str]  # of the values that anything told
-    warnings: list[str]
-    has_aided_odom: bool  # a bag's odom doesn't come from the wheels alone
-
-    @property
-    def has_sizes(self) -> bool:
-        """Whether its wheel radius is told. Many a bag's TF tells the track alone."""
-        return "wheel_radius" in self.sources
-
-
-def robot_of(paths: Sequence[Path], options: argparse.Namespace) -> LoggedRobot:
-    """The first bag to tell a value counts. The sizes that its odom used win over its URDF's."""
-    by_options = shared.parameters_from(options)
+    The sizes that a bag's odom used take precedence over those in its URDF.
+    """
+    from_options = shared.parameters_from(options)
     given = with_preset({}, *read_layers(options.params)[1:], *shared.given_values(options))
     sources, values, warnings = dict.fromkeys(given, "the options"), {}, []
-    is_told = not given.keys().isdisjoint((*MULTIPLIERS, "wheel_radius", "wheel_separation"))
-    is_aided = False
+    has_sizes = not given.keys().isdisjoint((*MULTIPLIERS, "wheel_radius", "wheel_separation"))
+    topics, is_aided = _bag_topics(options), False
     for path in filter(is_bag, paths):
-        from robo_sim.studies.recorded_odometry import recorded_odometry  # SciPy is slow to load
-
-        described = described_in(path, _topics(options))
-        warnings += described.notes
-        for name in _FROM_BAGS & described.values.keys() - sources.keys():
-            sources[name], values[name] = "the bag", described.values[name]
+        description = described_in(path, topics)
+        warnings += description.notes
+        for name in _BAG_PARAMETERS & description.values.keys() - sources.keys():
+            sources[name], values[name] = "the bag", description.values[name]
         if "the bag's odom" in sources.values():
             continue
-        if odom := recorded_odometry(path, changed(by_options, values), _topics(options)):
-            is_aided |= odom.is_aided
-            for name, value in odom.values.items():
-                # The options, or beside an aided odom any stated size, leave it only the gaps.
-                if (is_told or odom.is_aided) and (name in sources or name in MULTIPLIERS):
-                    continue
-                if name not in MULTIPLIERS:
-                    value /= _multiplier_of(name, by_options)
-                if name in values and not math.isclose(value, values[name], rel_tol=_DISAGREES):
-                    warnings.append(
-                        f"{path}: its odom used a {name} of {value:g}, and its description has "
-                        f"{values[name]:g}; it takes the first"
-                    )
-                if value != values.get(name):
-                    sources[name], values[name] = "the bag's odom", value
-    return LoggedRobot(changed(by_options, values), by_options, sources, warnings, is_aided)
+        if not (odom := recorded_odometry(path, changed(from_options, values), topics)):
+            continue
+        is_aided |= odom.is_aided
+        for name, value in odom.values.items():
+            # If the options give sizes, or the odom is aided, it only fills in missing ones.
+            if (has_sizes or odom.is_aided) and (name in sources or name in MULTIPLIERS):
+                continue
+            if name not in MULTIPLIERS:
+                value /= _size_multiplier(name, from_options)
+            if name in values and not math.isclose(value, values[name], rel_tol=_SIZE_TOLERANCE):
+                warnings.append(
+                    f"{path}: its odom used a {name} of {value:g}, and its description has "
+                    f"{values[name]:g}; the odom's is used"
+                )
+            if value != values.get(name):
+                sources[name], values[name] = "the bag's odom", value
+    return LoggedRobot(changed(from_options, values), from_options, sources, warnings, is_aided)
 
 
-def _multiplier_of(size: str, parameters: Parameters) -> float:
+def _size_multiplier(size: str, parameters: Parameters) -> float:
+    """Return the multiplier of wheel_separation, or the mean of those of wheel_radius."""
     left, right, track = (abs(getattr(parameters, name)) for name in MULTIPLIERS)
     return float(track if size == "wheel_separation" else 0.5 * (left + right))
 
 
-def _topics(options: argparse.Namespace) -> Topics:
+def _bag_topics(options: argparse.Namespace) -> Topics:
+    """Return the topics that the options select; empty where the reader is to find one."""
     return Topics(options.ticks_topic, options.truth_topic, options.imu_topic, options.scan_topic)
 
 
@@ -117,11 +106,12 @@ def read_log(
     with_scans: bool = False,
     with_odom: bool = False,
 ) -> Log:
-    """A table or a bag. For a calibration, `references` are those that may serve, best first."""
+    """Read a table or a bag. For a calibration, `references` are the candidates, best first."""
     if not is_bag(path):
         return read_table_log(path, parameters, options.columns, options.ticks, options.rate)
     if options.ticks == "incremental":
         raise InputError(f"{path}: a bag's positions are cumulative; leave out --ticks incremental")
+    topics = _bag_topics(options)
     return read_bag(
-        path, parameters, _topics(options), references, with_scans=with_scans, with_odom=with_odom
+        path, parameters, topics, references, with_scans=with_scans, with_odom=with_odom
     )

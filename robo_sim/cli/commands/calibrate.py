@@ -15,17 +15,16 @@ from robo_sim.files.logs.encoder_log import Log
 from robo_sim.files.logs.end_points import holds_end_points, read_end_points
 from robo_sim.files.parameter_files import write_parameter_file
 from robo_sim.studies.calibration.calibration import METHODS, calibrate
-from robo_sim.studies.calibration.kinds import REFERENCES
-from robo_sim.studies.calibration.report import Report
-from robo_sim.studies.calibration.tape import taped_log
+from robo_sim.studies.calibration.kinds import REFERENCES, end_point_to_log
+from robo_sim.studies.calibration.report import CalibrationReport, plot_calibration
+from robo_sim.studies.recorded_odometry import LoggedRobot
 from robo_sim.view.terminal import print_json, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The runs, the method and the output."""
     add = parser.add_argument
     add("logs", type=Path, nargs="+", metavar="LOG", help="bags, tables, or tables of end points")
-    add("--reference", choices=REFERENCES, help="what to hold the wheels against (the best)")
+    add("--reference", choices=REFERENCES, help="what to calibrate against (the best)")
     add(
         "--method", choices=METHODS, default="fit", help="of motions (fit), whole paths, or UMBmark"
     )
@@ -36,19 +35,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    """Calibrate, and report. The status is 1 if the data can't tell."""
+    """Calibrate and report. The exit status is 1 if the result is unreliable."""
     if options.method == "umbmark" and options.side is None:
         raise InputError("--method umbmark needs --side, the length of the square's side")
-    _refuse_repeats(options.logs)
-    references, robot = _references(options), log_options.robot_of(options.logs, options)
+    _check_no_duplicates(options.logs)
+    requested = _requested_reference(options)
+    references = _candidate_references(options, requested)
+    robot = log_options.load_logged_robot(options.logs, options)
     shared.check_files(options, [options.output], options.logs)
 
-    def read(wanted: list[str]) -> list[Log]:
-        return [log for path in options.logs for log in _read(path, options, robot, wanted)]
+    def read(names: list[str]) -> list[Log]:
+        return [log for path in options.logs for log in _read_logs(path, options, robot, names)]
 
     with progress_bar(None, "scan") as bar:
 
-        def show(done: int, total: int) -> None:
+        def on_progress(done: int, total: int) -> None:
             bar.total = total
             bar.update(done - bar.n)
 
@@ -58,56 +59,53 @@ def execute(options: argparse.Namespace) -> int:
             references,
             method=options.method,
             side=options.side,
-            on_progress=show,
+            on_progress=on_progress,
         )
-    report = Report(result, robot, options.method, was_asked=bool(_asked(options)))
+    report = CalibrationReport(result, robot, options.method, is_requested=bool(requested))
     is_reliable = result.verdict != "unreliable"
     if options.output and is_reliable:
-        write_parameter_file(options.output, report.stored())
+        write_parameter_file(options.output, report.output_parameters())
     if options.plot and is_reliable:
-        from robo_sim.studies.calibration.figure import plot_calibration
-
         plot_calibration(result, options.plot)
     if options.json:
-        print_json(report.figures)
+        print_json(report.summary)
     else:
-        report.show()
-    print_warnings(report.figures["warnings"])
+        report.print_text()
+    print_warnings(report.summary["warnings"])
     return int(not is_reliable)
 
 
-def _refuse_repeats(paths: list[Path]) -> None:
-    """A bag's folder stands for the files in it."""
-    places = [Path(os.path.realpath(path)) for path in paths]
-    places = [place.parent if place.name == "metadata.yaml" else place for place in places]
-    for path, place in zip(paths, places, strict=True):
-        if places.count(place) > 1 or (
-            is_bag(place) and place.is_file() and place.parent in places
-        ):
+def _check_no_duplicates(paths: list[Path]) -> None:
+    """Raise InputError if a log is named twice, also as a bag's folder and a file in it."""
+    resolved = [Path(os.path.realpath(path)) for path in paths]
+    resolved = [real.parent if real.name == "metadata.yaml" else real for real in resolved]
+    for path, real in zip(paths, resolved, strict=True):
+        is_in_named_bag = is_bag(real) and real.is_file() and real.parent in resolved
+        if resolved.count(real) > 1 or is_in_named_bag:
             raise InputError(f"{path}: is named twice, which would make the intervals too narrow")
 
 
-def _asked(options: argparse.Namespace) -> str | None:
+def _requested_reference(options: argparse.Namespace) -> str | None:
+    """Return the reference that --reference or a topic option selects, if any."""
     named = {"pose": options.truth_topic, "scan": options.scan_topic, "gyro": options.imu_topic}
     return options.reference or next((name for name, topic in named.items() if topic), None)
 
 
-def _references(options: argparse.Namespace) -> list[str]:
-    """Those that the options and the method allow."""
-    asked = _asked(options)
+def _candidate_references(options: argparse.Namespace, requested: str | None) -> list[str]:
+    """Return the references that the options and the method allow, best first."""
     if options.method != "fit" or any(map(holds_end_points, options.logs)):
-        if asked not in (None, "pose"):
+        if requested not in (None, "pose"):
             raise InputError(
                 "whole paths, UMBmark and end points take no other reference than a pose"
             )
         return ["pose"]
-    return [asked] if asked else list(REFERENCES)
+    return [requested] if requested else list(REFERENCES)
 
 
-def _read(
-    path: Path, options: argparse.Namespace, robot: log_options.LoggedRobot, references: list[str]
+def _read_logs(
+    path: Path, options: argparse.Namespace, robot: LoggedRobot, references: list[str]
 ) -> list[Log]:
-    """Each end point is a log of its own."""
+    """Read a bag or a table as one log, or a table of end points as a log for each row."""
     if not holds_end_points(path):
         extras = {"with_odom": robot.has_aided_odom}
         extras["with_scans"] = options.method == "fit" and not options.reference
@@ -118,7 +116,6 @@ def _read(
     if options.method == "umbmark" and not all(end.turn for end in ends):
         notes.append(f"{path}: UMBmark uses only the squares, not the straights")
         ends = [end for end in ends if end.turn] or ends
-    first, *others = (
-        taped_log(end, options.side, WheelGeometry.of(robot.parameters)) for end in ends
-    )
+    geometry = WheelGeometry.of(robot.parameters)
+    first, *others = (end_point_to_log(end, options.side, geometry) for end in ends)
     return [replace(first, notes=notes), *others]

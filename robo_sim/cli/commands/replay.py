@@ -16,12 +16,11 @@ from robo_sim.files.bags.reader import is_bag
 from robo_sim.files.logs.encoder_log import Log
 from robo_sim.files.maps import scene_warnings
 from robo_sim.files.tables.writer import write_tum
-from robo_sim.studies.log_replay import TURNING_WALLS, Replay, replay
+from robo_sim.studies.log_replay import TURNING_WALLS, plot_replay, replay
 from robo_sim.view.terminal import pose_text, print_json, print_table, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The log, and how to read it."""
     parser.add_argument("log", type=Path, metavar="LOG", help="a table, or a bag")
     log_options.add_arguments(parser)
     shared.add_output(parser, moving=(shared.PAGE,))
@@ -29,25 +28,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    """Replay, and report."""
-    robot = log_options.robot_of([options.log], options)
+    """Replay the log, write the requested files, and print the errors."""
+    robot = log_options.load_logged_robot([options.log], options)
     parameters = robot.parameters
-    has_page = any(map(shared.is_page, options.plots))  # only that shows the map
+    has_page = any(map(shared.is_page, options.plots))  # only an HTML page shows the map
     warnings = scene_warnings(parameters) if has_page else []
     shared.check_files(options, inputs=[options.log])
     print_warnings(warnings)
-    log = _read(options, parameters)
+    log = _read_log(options, parameters, with_scans=has_page)
     result = replay(log, parameters)
     pose, errors = wrapped_pose(Pose(*result.path[-1].tolist())), result.figures()
 
     for path, poses in zip(options.tum, (log.truth, result.path), strict=False):
         if np.isfinite(poses).any():
             write_tum(path, log.time, np.column_stack((poses[:, :2], np.nan_to_num(poses[:, 2]))))
+    title = f"Replay of {options.log.name}"
     for path in options.plots:
-        _plot(result, parameters, f"Replay of {options.log.name}", path)
+        if shared.is_page(path):
+            from robo_sim.view.replay import log_replay
+
+            log_replay(result, parameters, title).save(path)
+        else:
+            plot_replay(result, title, path)
     if options.json:
-        figures = {"readings": len(log.time), "odom_pose": list(pose), **errors}
-        print_json({**figures, "warnings": result.warnings})
+        summary = {"readings": len(log.time), "odom_pose": list(pose), **errors}
+        print_json({**summary, "warnings": result.warnings})
     else:
         rows = [
             ("readings", f"{len(log.time):,} over {np.ptp(log.time):.1f} s"),
@@ -73,9 +78,8 @@ def execute(options: argparse.Namespace) -> int:
     return 0
 
 
-def _read(options: argparse.Namespace, parameters: Parameters) -> Log:
-    """Only a page needs scans, and it can do without."""
-    with_scans = any(map(shared.is_page, options.plots))
+def _read_log(options: argparse.Namespace, parameters: Parameters, *, with_scans: bool) -> Log:
+    """Read the log. If its scans can't be read, leave them out with a warning."""
     try:
         return log_options.read_log(options.log, options, parameters, with_scans=with_scans)
     except InputError as error:
@@ -84,14 +88,3 @@ def _read(options: argparse.Namespace, parameters: Parameters) -> Log:
         log = log_options.read_log(options.log, options, parameters)
         log.notes.append(f"the scans are left out: {error}")
         return log
-
-
-def _plot(result: Replay, parameters: Parameters, title: str, path: Path) -> None:
-    if shared.is_page(path):
-        from robo_sim.view.replay import log_replay
-
-        log_replay(result, parameters, title).save(path)
-    else:
-        from robo_sim.studies.calibration.figure import plot_replay
-
-        plot_replay(result, title, path)

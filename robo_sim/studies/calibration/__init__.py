@@ -1,1 +1,1 @@
-"""Recorded runs: replaying them, and finding the wheels' geometry from them."""
+"""Odometry calibration: wheel radii, track and sensor mount from recorded drives."""

@@ -1,7 +1,7 @@
-"""From logs to a verdict: a reference's motions, the fit, its intervals, and what to make of it."""
+"""From logs to a verdict: choose a reference, fit it, cross-validate, and collect warnings."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,34 +11,44 @@ from robo_sim.core.geometry import Flags, Floats, wrap
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.bags.encoder_log import ClockError
 from robo_sim.files.logs.encoder_log import Log
-from robo_sim.studies.calibration import procedure, verdict, warnings, whole_runs
-from robo_sim.studies.calibration.intervals import Estimate
-from robo_sim.studies.calibration.kinds import REFERENCES
+from robo_sim.studies.calibration import estimators, model
+from robo_sim.studies.calibration.estimators import Jackknife
+from robo_sim.studies.calibration.kinds import REFERENCES, Reference
 from robo_sim.studies.calibration.model import (
-    AS_GIVEN,
-    FAR_OFF,
     IMBALANCE,
     LAG,
     MOUNT,
+    NOMINAL,
     SCALE,
     TRACK,
-    Drive,
+    DriveData,
     Factors,
+    UnreliableError,
 )
-from robo_sim.studies.calibration.motions import HOW_TO_DRIVE, UnreliableError
-from robo_sim.studies.calibration.result import Calibration, mean_errors
-from robo_sim.studies.calibration.scans import OnProgress, Scans
-from robo_sim.studies.calibration.solver import Fit
-from robo_sim.studies.calibration.start import WiringError
+from robo_sim.studies.calibration.result import Calibration, PathSegment, mean_errors
+from robo_sim.studies.calibration.scan_matching import OnProgress, ScanOdometry
+from robo_sim.studies.calibration.solver import STAMP, MotionFit
+from robo_sim.studies.calibration.start import WiringError, check_tick_unit, fit_poses, fit_scans
 
-METHODS: dict[str, Callable[[Fit, float], Estimate]] = {
-    "fit": lambda fit, _: whole_runs.best_estimate(fit),
-    "paths": lambda fit, _: whole_runs.by_paths(fit),
-    "umbmark": whole_runs.by_umbmark,
-}
-_WIDEST = 0.1  # of a size; with a wider margin the parts of a drive contradict each other
-_MATCHING_BIAS = (0.001, 0.001, math.radians(0.15))  # in a mount; it is alike all along a drive
-_LEANING = 0.1  # of a correction; a localiser leans on the odometry, and understates its errors
+METHODS = ("fit", "paths", "umbmark")
+
+_MAX_MARGIN = 0.1  # relative; with a wider one the parts of a drive contradict each other
+_ICP_BIAS = (0.001, 0.001, math.radians(0.15))  # in a mount; constant, so no jackknife shows it
+_LOCALIZER_BIAS = 0.1  # of a correction; a localizer relies on the odometry, and hides its errors
+
+_TAPE_ERROR = 0.01  # m
+_CONFIDENCE = 0.99  # three values are tested, so each must clear more than its 95% interval
+_MIN_CHANGES = np.array((1e-3, 3e-4, 1e-3))  # of the three gains; smaller ones are not worth making
+# In metres, in the order in which they are tried. A wrong size shows slowly beside the reference's
+# noise, but over a winding path its errors cancel, while those of slip add up.
+_SEGMENT_LENGTHS = (3.0, 10.0, 1.0, 0.3)
+_MAX_ERROR_RATIO = 0.75  # of the end errors after and before, for the verdict `use`
+_MIN_IMPROVEMENT = 1e-3  # m or rad
+
+_WARN_OUTLIER_FRACTION, _MAX_NAMED_LOGS = 0.05, 3  # of a log's travel; a count
+_WARN_JITTER = 0.03  # s
+_WARN_MARGIN_STDS, _WARN_MARGIN = 8.0, 0.015  # in the noise model's deviations; relative
+_WARN_ERROR_RATIO = 0.7  # of the end points' errors after and before
 
 
 def calibrate(
@@ -50,13 +60,13 @@ def calibrate(
     side: float = 0.0,
     on_progress: OnProgress = lambda *_: None,
 ) -> Calibration:
-    """By the first reference that serves.
+    """Calibrate the odometry against the first usable reference.
 
     `read` is given the references that are still to be tried. It need only read the first that a
     log has. Scans that come with a true pose give the lidar's mount.
     """
     failures: dict[str, ClockError | UnreliableError] = {}
-    untried, warned = list(references), list[str]()
+    untried, log_warnings = list(references), list[str]()
     while untried:
         try:
             logs = read(untried)
@@ -68,28 +78,28 @@ def calibrate(
         if name is None:
             break
         untried.remove(name)
-        if all(map(REFERENCES[name].is_in, logs)):
-            drive = Drive(logs, parameters)
+        if not all(map(REFERENCES[name].is_in, logs)):
+            continue
+        drive = DriveData(logs, parameters)
+        try:
+            result = _calibrate_against(name, drive, method, side, on_progress)
+        except UnreliableError as error:
+            failures[name], log_warnings = error, drive.warnings
+            continue
+        if name == "pose" and all(map(REFERENCES["scan"].is_in, logs)):
             try:
-                result = _calibrate(name, drive, parameters, method, side, on_progress)
+                by_scans = _calibrate_against("scan", drive, "fit", side, on_progress)
+                result = replace(result, scan_calibration=by_scans)
             except UnreliableError as error:
-                failures[name], warned = error, drive.warnings
-            else:
-                if name == "pose" and all(map(REFERENCES["scan"].is_in, logs)):
-                    try:
-                        by_scans = _calibrate("scan", drive, parameters, "fit", side, on_progress)
-                        result = replace(result, by_scans=by_scans)
-                    except UnreliableError as error:
-                        failures["scan"] = error
-                passed = [f"{other} is no use here: {why}" for other, why in failures.items()]
-                return replace(result, warnings=[*passed, *drive.warnings, *result.warnings])
+                failures["scan"] = error
+        skipped = [f"{other} is not usable here: {why}" for other, why in failures.items()]
+        return replace(result, warnings=[*skipped, *drive.warnings, *result.warnings])
     if failures:
         name, failure = next(iter(failures.items()))
         if isinstance(failure, ClockError):
             raise failure
-        return Calibration(
-            "unreliable", name, str(failure), warned, isinstance(failure, WiringError)
-        )
+        is_miswired = isinstance(failure, WiringError)
+        return Calibration("unreliable", name, str(failure), log_warnings, is_miswired)
     wanted = "ground truth or other reference" if len(references) > 1 else references[0]
     raise InputError(
         f"{logs[0].name}: has no {wanted}{' in common with the other logs' * (len(logs) > 1)} to "
@@ -98,88 +108,226 @@ def calibrate(
     )
 
 
-def _calibrate(
-    reference: str,
-    drive: Drive,
-    parameters: Parameters,
-    method: str,
-    side: float,
-    on_progress: OnProgress,
+def _calibrate_against(
+    name: str, drive: DriveData, method: str, side: float, on_progress: OnProgress
 ) -> Calibration:
-    kind = REFERENCES[reference]
+    """Calibrate against one reference, or raise UnreliableError."""
     if method == "umbmark":
-        whole_runs.check_squares(drive, side)
-    scans = Scans(drive, on_progress) if reference == "scan" else None
+        estimators.check_squares(drive, side)
+    scans = ScanOdometry(drive, on_progress) if name == "scan" else None
     try:
-        if scans:
-            fit = procedure.fit_scans(scans, drive, parameters.scan_pose)
-        else:
-            fit = procedure.fit_samples(reference, drive, parameters.gyro_scale)
-        procedure.check_unit(fit)
+        fit = fit_scans(scans, drive) if scans else fit_poses(name, drive)
+        check_tick_unit(fit)
     except WiringError as error:
-        if reference == "pose":  # a true pose proves the mistake
+        if name == "pose":  # a true pose proves the fault
             raise InputError(f"{drive.logs[0].name}: {error}") from None
         raise
-    estimate = METHODS[method](fit, side) if reference == "pose" else Estimate.of(fit)
-    doubts = estimate.margins(np.copy)[[SCALE, TRACK]] / estimate.unknowns[[SCALE, TRACK]]
-    if not drive.is_taped and doubts.max() > _WIDEST:
+    if name == "pose":
+        estimate = estimators.estimate_from_poses(fit, method, side)
+    else:
+        estimate = estimators.jackknife_fit(fit)
+    unknowns, reference = estimate.unknowns, REFERENCES[name]
+    widest = np.max(estimate.margins()[[SCALE, TRACK]] / unknowns[[SCALE, TRACK]])
+    if not drive.is_taped and widest > _MAX_MARGIN:
         raise UnreliableError(
-            f"parts of the drive give sizes that differ by {doubts.max():.0%}: are the logs of "
-            f"one robot, and did its wheels grip? Else {HOW_TO_DRIVE}"
+            f"parts of the drive give sizes that differ by {widest:.0%}: are the logs of "
+            f"one robot, and did its wheels grip? Else {model.HOW_TO_DRIVE}"
         )
-    tolerance = kind.distance_tolerance * (SCALE in estimate.free)
-    tolerance += kind.turn_tolerance * (TRACK in estimate.free)
-    is_better, length = verdict.judge(estimate, fit, kind)
-    stretches = verdict.stretches(estimate, fit, length)
+    tolerance = reference.distance_tolerance * (SCALE in estimate.free)
+    tolerance += reference.turn_tolerance * (TRACK in estimate.free)
+    verdict, length = _decide_verdict(estimate, fit, reference)
+    segments = _held_out_segments(estimate, fit, length)
     result = Calibration(
-        verdict="use" if is_better else "keep",
-        reference=reference,
+        verdict=verdict,
+        reference=name,
         warnings=[
-            *warnings.about_left_out(fit),
-            *warnings.about_values(estimate, reference, is_several=len(drive.logs) > 1),
-            *warnings.about_reference(fit, reference, method),
-            *(warnings.about_end_points(stretches) if drive.is_taped else ()),
+            *_outlier_warnings(fit),
+            *_observability_warnings(estimate, name),
+            *_uncertainty_warnings(estimate, drive),
+            *_reference_warnings(fit, name, method),
+            *(_end_point_warnings(segments) if drive.is_taped else ()),
         ],
-        factors=Factors.of(estimate.unknowns),
-        margins=_factor_margins(estimate, drive, reference, tolerance),
+        factors=Factors.from_unknowns(unknowns),
+        margins=_factor_margins(estimate, drive, name, tolerance),
         scale_tolerance=tolerance,
         wheel_variance=fit.slip,
         hidden_variance=fit.hidden_slip,
-        lag=float(estimate.unknowns[LAG]),
-        stretches=stretches,
-        is_tested=bool(len(estimate.folds)),
+        lag=float(unknowns[LAG]),
+        stretches=segments,
+        is_cross_validated=bool(len(estimate.folds)),
         from_odometry=any(log.from_odometry for log in drive.logs),
         reading_interval=drive.interval,
     )
     if drive.has_odometry:
-        by_wheels = verdict.stretches(estimate, fit, length, by_wheels=True)
-        result = replace(result, wheels_only_error=mean_errors(by_wheels)[0])
+        wheels_only = _held_out_segments(estimate, fit, length, wheels_only=True)
+        result = replace(result, wheels_only_error=mean_errors(wheels_only)[0])
     if (is_free := np.isin(MOUNT, estimate.free)).any():
-        x, y, yaw = estimate.unknowns[MOUNT].tolist()
-        margins = estimate.margins(np.copy)[MOUNT] + tolerance * np.abs((x, y, 0.0))
-        margins += np.multiply(_MATCHING_BIAS, bool(scans))
+        x, y, yaw = unknowns[MOUNT].tolist()
+        margins = estimate.margins()[MOUNT] + tolerance * np.abs((x, y, 0.0))
+        margins += np.multiply(_ICP_BIAS, bool(scans))
         mount = (x, y, wrap(yaw) if fit.motions.has_headings else None)
-        result = replace(result, mount=mount, mount_margins=_known(margins, is_free))
+        result = replace(result, mount=mount, mount_margins=_mask_margins(margins, is_free))
     if scans:
-        overlays = scans.overlays(
-            verdict.with_wheels(estimate.unknowns, AS_GIVEN), estimate.unknowns
-        )
-        result = replace(result, sweep=scans.sweep, scan=scans.scans[0], overlays=overlays)
+        clouds = scans.overlays(_with_geometry(unknowns, NOMINAL), unknowns)
+        result = replace(result, sweep=scans.beam_order, first_scan=scans.scans[0], overlays=clouds)
     return result
 
 
 def _factor_margins(
-    estimate: Estimate, drive: Drive, reference: str, tolerance: float
+    estimate: Jackknife, drive: DriveData, reference: str, tolerance: float
 ) -> list[float | None]:
-    """The estimate's own, and what no drive can show."""
-    factors = np.array(Factors.of(estimate.unknowns))
-    margins = estimate.margins(lambda unknowns: np.array(Factors.of(unknowns)))
+    """Return the three factors' margins, widened for systematic errors that no drive can show."""
+    factors = np.array(Factors.from_unknowns(estimate.unknowns))
+    margins = estimate.margins(lambda unknowns: np.array(Factors.from_unknowns(unknowns)))
     margins += drive.resolution
     margins += tolerance * factors * (SCALE in estimate.free, SCALE in estimate.free, True)
     if reference == "tf":
-        margins += _LEANING * min(np.abs(factors - 1.0).max(), FAR_OFF) * factors
-    return _known(margins, np.isin((IMBALANCE, IMBALANCE, TRACK), estimate.free))
+        margins += _LOCALIZER_BIAS * min(np.abs(factors - 1.0).max(), model.GROSS_ERROR) * factors
+    return _mask_margins(margins, np.isin((IMBALANCE, IMBALANCE, TRACK), estimate.free))
 
 
-def _known(margins: Floats, is_free: Flags) -> list[float | None]:
-    return [None if math.isnan(each) else each for each in np.where(is_free, margins, math.nan)]
+def _mask_margins(margins: Floats, is_free: Flags) -> list[float | None]:
+    """Return margins as a list, with None for those that are NaN or of an unfitted value."""
+    return [None if math.isnan(value) else value for value in np.where(is_free, margins, math.nan)]
+
+
+def _decide_verdict(estimate: Jackknife, fit: MotionFit, reference: Reference) -> tuple[str, float]:
+    """Return `use` or `keep`, and the length of the segments whose end errors decide that."""
+    default = _SEGMENT_LENGTHS[0]
+    if not len(estimate.folds):  # then only a tape measure's own error is there to compare with
+        before, after = mean_errors(_held_out_segments(estimate, fit, default))
+        return "use" if before > after + _TAPE_ERROR else "keep", default
+    if _is_significant(estimate, fit.drive, reference):
+        for length in _SEGMENT_LENGTHS:
+            before, after = mean_errors(_held_out_segments(estimate, fit, length))
+            if after < min(_MAX_ERROR_RATIO * before, before - _MIN_IMPROVEMENT):
+                return "use", length
+    return "keep", default
+
+
+def _is_significant(estimate: Jackknife, drive: DriveData, reference: Reference) -> bool:
+    """Whether any fitted gain differs from nominal by more than the reference can be off."""
+    gains = _gains(estimate.unknowns)
+    limits = np.maximum(estimate.margins(_gains, _CONFIDENCE), _MIN_CHANGES)
+    tolerances = np.add((reference.distance_tolerance, reference.turn_tolerance), drive.resolution)
+    limits[[SCALE, TRACK]] += tolerances * gains[[SCALE, TRACK]]
+    differs = np.abs(gains - _gains(np.array(NOMINAL))) > limits
+    return bool(np.any(differs & np.isin((SCALE, IMBALANCE, TRACK), estimate.free)))
+
+
+def _gains(unknowns: Floats) -> Floats:
+    """Return the distance gain, imbalance and turn gain. A sensor's scale error spoils only one."""
+    return np.array((unknowns[SCALE], unknowns[IMBALANCE], unknowns[SCALE] / unknowns[TRACK]))
+
+
+def _with_geometry(unknowns: Floats, source: Floats | tuple[float, ...]) -> Floats:
+    """Return the unknowns with their mount and lag, but with the radii and track of `source`."""
+    return np.append(source[: TRACK + 1], unknowns[TRACK + 1 :])
+
+
+def _held_out_segments(
+    estimate: Jackknife, fit: MotionFit, length: float, *, wheels_only: bool = False
+) -> list[PathSegment]:
+    """Chain the inlier steps into segments of about `length` metres. None spans two logs.
+
+    `before` is by the logs' recorded odometry if they have one, unless `wheels_only`.
+    """
+
+    def predict(geometry: Floats) -> Floats:
+        return fit.predicted_steps(_with_geometry(estimate.unknowns, geometry))
+
+    before, after, is_used = predict(np.array(NOMINAL)), estimate.held_out(predict), fit.is_inlier
+    if fit.drive.has_odometry and not wheels_only:
+        recorded = fit.drive.recorded_steps(estimate.unknowns, fit.stamps)
+        if (is_recorded := is_used & np.isfinite(recorded[:, 0])).any():
+            before, is_used = recorded, is_recorded
+    measured, logs, segments = fit.measured_steps(), fit.drive.log_index(fit.stamps[1:]), []
+    for log in np.unique(logs[is_used]):
+        rows = np.flatnonzero(is_used & (logs == log))
+        travel = np.cumsum(fit.travel[rows])
+        cuts = np.linspace(0.0, travel[-1], int(travel[-1] / length), endpoint=False)[1:]
+        for part in filter(len, np.split(rows, np.searchsorted(travel, cuts))):
+            paths = (_integrate_steps(steps[part]) for steps in (measured, before, after))
+            segments.append(PathSegment(np.append(0.0, np.cumsum(fit.travel[part])), *paths))
+    return segments
+
+
+def _integrate_steps(steps: Floats) -> Floats:
+    """Compose steps into a path from the origin, as rows of x, y and yaw."""
+    yaws = np.append(0.0, np.cumsum(steps[:, 2]))
+    points = np.append(0.0, np.cumsum((steps[:, 0] + 1j * steps[:, 1]) * np.exp(1j * yaws[:-1])))
+    return np.column_stack((points.real, points.imag, yaws))
+
+
+def _outlier_warnings(fit: MotionFit) -> Iterator[str]:
+    """Warn about logs in which much of the travel was rejected as outliers."""
+    drive, is_outlier = fit.drive, fit.motions.is_measured & ~fit.is_inlier
+    logs = drive.log_index(fit.stamps[1:])
+    fractions = np.bincount(logs, fit.travel * is_outlier) / (np.bincount(logs, fit.travel) + 1e-9)
+    for log in np.flatnonzero(fractions > _WARN_OUTLIER_FRACTION)[:_MAX_NAMED_LOGS]:
+        first = fit.stamps[np.argmax(is_outlier & (logs == log))] - drive.offsets[log]
+        yield (
+            f"{drive.logs[log].name}: {fractions[log]:.0%} of the distance was left out, first at "
+            f"{first:.1f} s: the robot was blocked or lifted, or the reference jumps or is wrong"
+        )
+
+
+def _observability_warnings(estimate: Jackknife, reference: str) -> Iterator[str]:
+    """Warn about values that the drive can't determine, and say how to drive instead."""
+    if SCALE not in estimate.free:
+        cause = "from turns on the spot, a bare corridor or the ends of closed loops"
+        yield (
+            f"the scale can't be determined {'by a gyro' if reference == 'gyro' else cause}, so "
+            "the mean radius is left alone and the track is relative to it; add straights, with "
+            "scans of a room, a true pose or a tape measure"
+        )
+    if IMBALANCE not in estimate.free:
+        stops = "stop now and then, which shows the gyro's bias, and " * (reference == "gyro")
+        yield f"the radii's ratio can't be determined, so it is left alone; {stops}add straights"
+    if TRACK not in estimate.free:
+        yield (
+            "wheel_separation can't be determined from these runs, which turn too little, so it "
+            "is left alone; add runs that turn both ways"
+        )
+    if model.MOUNT_X not in estimate.free and model.MOUNT_YAW in estimate.free:
+        yield "without turns the reference's position is left alone, and swapped wheels don't show"
+
+
+def _uncertainty_warnings(estimate: Jackknife, drive: DriveData) -> Iterator[str]:
+    """Warn if there are too few runs for intervals, or if the logs contradict each other."""
+    limits = np.maximum(_WARN_MARGIN_STDS * np.sqrt(estimate.covariance.diagonal()), _WARN_MARGIN)
+    if not len(estimate.folds):
+        yield "too few runs of each kind to say how uncertain the values are; add more"
+    elif len(drive.logs) > 1 and (estimate.margins() > limits)[[SCALE, TRACK]].any():
+        yield "the logs disagree by more than their noise: are they of one robot and floor?"
+
+
+def _reference_warnings(fit: MotionFit, reference: str, method: str) -> Iterator[str]:
+    """Warn about a reference that is late, or a true pose that is off the axle or an odometry."""
+    outcome = "the fit allows for that" if method == "fit" else f"{method} ignores that, unlike fit"
+    x, y, yaw, lag = fit.unknowns[[*MOUNT, LAG]]
+    *is_off_axle, is_late = estimators.significant_offsets(fit)
+    jitter = math.sqrt(fit.noise.variances[STAMP])
+    if LAG in fit.free and (is_late or jitter > _WARN_JITTER):
+        yield (
+            f"the {reference} stamps are {abs(lag):.2f} s {'early' if lag < 0.0 else 'late'} "
+            f"against the wheels', a lag that varies by {jitter:.2f} s; {outcome}"
+        )
+    if reference == "pose" and any(is_off_axle):
+        ahead, left = (round(100 * offset, 1) + 0.0 for offset in (x, y))
+        yield (
+            f"the truth is {ahead} cm ahead of the axle, {left} cm to the left "
+            f"and turned by {math.degrees(wrap(yaw)):.1f} deg; {outcome}"
+        )
+    if reference == "pose" and any(log.poses_are_odometry for log in fit.drive.logs):
+        yield "the truth looks like an odometry; one made from these wheels repeats their errors"
+
+
+def _end_point_warnings(segments: list[PathSegment]) -> Iterator[str]:
+    """Warn if no geometry explains taped end points: the only sign of mixed-up directions."""
+    before, after = mean_errors(segments)
+    if after > max(_WARN_ERROR_RATIO * before, _TAPE_ERROR):
+        yield (
+            "the fit hardly reduces the end points' errors: either they are random, or cw and ccw "
+            "are mixed up, or x is not ahead and y to the left"
+        )

@@ -1,171 +1,234 @@
-"""The model: where the wheels' readings put a sensor that rides on the robot."""
+"""The measurement model: the motion that the encoders predict for a sensor on the robot.
+
+A step is a relative pose (ahead, left, turn), in the frame of its start. Travel is the mean of the
+distances that the two wheels roll, forwards or backwards. Positions are complex numbers.
+"""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.interpolate import PchipInterpolator
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Complexes, Flags, Floats, Pose, follow_arcs
 from robo_sim.core.kinematics import WheelGeometry, body_motion
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.encoder_log import GAP, Log, rising
-from robo_sim.studies.calibration.tape import is_taped
 from robo_sim.studies.wheel_changes import are_on_time, wheel_changes
 
-# The unknowns. The radii are SCALE * (1 -+ IMBALANCE), which are easier to tell apart.
+# Indices into the vector of unknowns. The radii's factors are SCALE * (1 -+ IMBALANCE), because
+# those two are less correlated than the radii themselves.
 SCALE, IMBALANCE, TRACK, MOUNT_X, MOUNT_Y, MOUNT_YAW, LAG, GYRO_BIAS = range(8)
 MOUNT = [MOUNT_X, MOUNT_Y, MOUNT_YAW]
-AS_GIVEN = (1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+NOMINAL = (1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
-FAR_OFF = 0.25  # of a size
-SMALLEST_FACTOR = 0.1  # as the multipliers allow; the largest is its inverse
-SPARSE = 0.6  # s; readings further apart than this don't show how the speed changed between them
-_FINE = 0.04  # s; over less, a robot's path is an arc
-_BLUR = 0.01  # of a size, per s^2 between readings: a path that is guessed there cuts corners
-_SMALLEST_RESET = 0.05  # m or rad
-_BETWEEN_LOGS = 10.0  # s, more than any lag
+GROSS_ERROR = 0.25  # relative
+MIN_FACTOR = 0.1  # as the multipliers allow; the largest is its inverse
+SPARSE_INTERVAL = 0.6  # s; readings further apart don't show how the speed changed between them
+MAX_STEP_RATIO = 10.0  # to a typical step, longer or shorter
+HOW_TO_DRIVE = "drive for a minute on open floor, with straights and with turns both ways"
+_ARC_INTERVAL = 0.04  # s; over less, a robot's path is an arc
+_INTERPOLATION_ERROR = 0.01  # relative, per s^2 between readings: interpolated paths cut corners
+_MIN_RESET_JUMP = 0.05  # m or rad
+_LOG_SPACING = 10.0  # s, more than any lag
+_MIN_STEP_TICKS = 5.0  # with fewer, quantization would bias the fit
+
+
+class UnreliableError(Exception):
+    """The drive can't be calibrated against a reference. The message says why, and what to do."""
 
 
 class Factors(NamedTuple):
-    """Corrections to the geometry that the parameters describe."""
+    """Multiplicative corrections to the nominal wheel radii and track."""
 
     left: float = 1.0
     right: float = 1.0
     track: float = 1.0
 
     @classmethod
-    def of(cls, unknowns: Floats) -> "Factors":
-        """The corrections among the unknowns."""
+    def from_unknowns(cls, unknowns: Floats) -> "Factors":
         scale, imbalance, track = unknowns[:3].tolist()
         return cls(scale * (1.0 - imbalance), scale * (1.0 + imbalance), track)
 
 
 def is_far_off(factor: float) -> bool:
-    """Whether a size is wrong by more than wear, load and slip can explain."""
-    return max(factor, 1.0 / factor) > 1.0 + FAR_OFF
+    """Whether a correction factor is further from 1 than wear, load and slip can explain."""
+    return max(factor, 1.0 / factor) > 1.0 + GROSS_ERROR
 
 
-class Drive:
-    """The wheels of all logs on one axis of time, to which `offsets` take each log's own.
+class DriveData:
+    """The encoder readings of all logs on one time axis, to which `offsets` shift each log's times.
 
-    Metres are by the geometry in the parameters.
+    Distances are in metres by the nominal geometry. Methods that take `times` expect the encoders'
+    clock; those that take `stamps` expect the reference's, and subtract its lag.
     """
 
     def __init__(self, logs: Sequence[Log], parameters: Parameters) -> None:
-        self.logs, self.track = logs, WheelGeometry.of(parameters).track
-        self.ticks = parameters.ticks_per_revolution
+        self.logs, self.parameters = logs, parameters
+        self.track = WheelGeometry.of(parameters).track
         self.warnings: list[str] = []
         self.offsets: list[float] = []
-        times, steps, is_lost, is_on_time, end = [], [], [], [], 0.0
+        times, increments, is_break, odometry, offset = [], [], [], [], 0.0
         for log in logs:
-            if not rising(log.time)[-1]:
-                raise InputError(f"{log.name}: all rows have one time; mend that, or give --rate")
+            time = rising(log.time)
+            if not time[-1]:
+                raise InputError(f"{log.name}: all rows have one time; fix that, or give --rate")
             dt, left, right, warnings = wheel_changes(log, parameters)
-            is_gap = dt > max(SPARSE, GAP * np.median(np.diff(log.time)))
+            is_gap = dt > max(SPARSE_INTERVAL, GAP * np.median(np.diff(log.time)))
             self.warnings += warnings
-            self.offsets.append(end)
-            times.append(end + rising(log.time))
-            is_on_time.append(are_on_time(times[-1]))
-            steps.append(np.pad([left, right], ((0, 0), (1, 0))))
-            is_lost.append(np.append(True, np.isinf(dt) | (is_gap & (left + 1j * right != 0.0))))
-            end = times[-1][-1] + _BETWEEN_LOGS
-        kept = np.concatenate(is_on_time)
-        self.readings = self.time = np.concatenate(times)[kept]
-        self._losses = np.cumsum(np.concatenate(is_lost))[kept]
-        self._wheels = np.cumsum(np.hstack(steps), axis=1)[:, kept]
-        self.interval = float(np.median(np.diff(self.readings)))
-        sizes = np.unique(np.abs(np.hstack(steps)).round(9))
-        self.is_taped = any(map(is_taped, logs))
-        self.tick = 0.0 if self.is_taped else float(np.diff(sizes).min(initial=1.0))
-        if _FINE * 1.5 < self.interval < SPARSE:
-            count = round(self.interval / _FINE)
-            rows = np.arange((len(self.time) - 1) * count + 1) / count
-            self.time = np.interp(rows, np.arange(len(self.time)), self.time)
-            self._wheels = PchipInterpolator(self.readings, self._wheels, axis=1)(self.time)
-        self._rolled = np.append(0.0, np.cumsum(np.abs(np.diff(self._wheels)).mean(axis=0)))
-        self.way = float(self._rolled[-1])
-        # No size can be known more closely than this share of it.
-        blur = 0.0 if self.is_taped else _BLUR * min(self.interval, 1.0) ** 2
-        self.resolution = self.tick / (self.way or 1.0) + blur
-        self.odometry = np.vstack(
-            [
-                np.add(log.odometry, (at, 0, 0, 0))
-                for log, at in zip(logs, self.offsets, strict=True)
-            ]
-        )
-        self.has_odometry = all(len(log.odometry) > 1 for log in logs)
-        self._path = functools.lru_cache(maxsize=2)(self._follow)
+            self.offsets.append(offset)
+            times.append(offset + time)
+            increments.append(np.pad([left, right], ((0, 0), (1, 0))))
+            is_break.append(np.append(True, np.isinf(dt) | (is_gap & ((left != 0) | (right != 0)))))
+            odometry.append(np.add(log.odometry, (offset, 0, 0, 0)))
+            offset = times[-1][-1] + _LOG_SPACING
+        self._odometry = np.vstack(odometry)
+        self.has_odometry = all(len(rows) > 1 for rows in odometry)
+        # A tape-measured end point is a log with just two poses, of the axle and without lag.
+        self.is_taped = any(len(log.poses) == 2 and np.isnan(log.truth).all() for log in logs)
 
-    def rolled_at(self, times: Floats) -> Floats:
-        """The wheels' mean way so far, forwards or backwards."""
-        return np.asarray(np.interp(times, self.time, self._rolled))
+        kept = np.concatenate([are_on_time(time) for time in times])
+        self._reading_times = self._time = np.concatenate(times)[kept]
+        self._break_counts = np.cumsum(np.concatenate(is_break))[kept]
+        self._wheels = np.cumsum(np.hstack(increments), axis=1)[:, kept]
+        self.interval = float(np.median(np.diff(self._reading_times)))
+        if _ARC_INTERVAL * 1.5 < self.interval < SPARSE_INTERVAL:
+            from scipy.interpolate import PchipInterpolator  # slow to load, and `replay` gets here
 
-    def rolled(self, unknowns: Floats, stamps: Floats) -> Floats:
-        """Their true way from each of a sensor's stamps to the next."""
-        return np.asarray(unknowns[SCALE] * np.abs(np.diff(self.rolled_at(stamps - unknowns[LAG]))))
+            count = round(self.interval / _ARC_INTERVAL)
+            rows = np.arange((len(self._time) - 1) * count + 1) / count
+            self._time = np.interp(rows, np.arange(len(self._time)), self._time)
+            self._wheels = PchipInterpolator(self._reading_times, self._wheels, axis=1)(self._time)
+        self._travel = np.append(0.0, np.cumsum(np.abs(np.diff(self._wheels)).mean(axis=0)))
+        self.total_travel = float(self._travel[-1])
 
-    def wheels_at(self, times: Floats) -> Floats:
-        """Each wheel's metres so far, as two rows."""
-        return np.array([np.interp(times, self.time, wheel) for wheel in self._wheels])
+        # No size can be known to a smaller relative error than `resolution`.
+        self.tick_length = self.resolution = 0.0
+        if not self.is_taped:
+            distinct = np.unique(np.abs(np.hstack(increments)).round(9))
+            self.tick_length = float(np.diff(distinct).min(initial=1.0))
+            self.resolution = self.tick_length / (self.total_travel or 1.0)
+            self.resolution += _INTERPOLATION_ERROR * min(self.interval, 1.0) ** 2
+        self._path = functools.lru_cache(maxsize=2)(self._integrate_path)
 
-    def run_at(self, times: Floats) -> NDArray[np.intp]:
-        """The number of the log."""
-        return np.searchsorted(self.offsets, times + 0.5 * _BETWEEN_LOGS) - 1
+    def travel_at(self, times: Floats) -> Floats:
+        """Return the wheels' cumulative travel at these times."""
+        return np.asarray(np.interp(times, self._time, self._travel))
 
-    def is_whole(self, times: Floats) -> Flags:
-        """Whether the wheels are known all the way from each time to the next."""
-        losses = np.interp(times, self.readings, self._losses, left=np.nan, right=np.nan)
-        return np.asarray(np.diff(losses) == 0.0)
+    def step_travel(self, unknowns: Floats, stamps: Floats) -> Floats:
+        """Return the wheels' travel from each stamp to the next, corrected for their scale."""
+        return np.asarray(unknowns[SCALE] * np.abs(np.diff(self.travel_at(stamps - unknowns[LAG]))))
 
-    def sensor(self, unknowns: Floats, stamps: Floats) -> tuple[Complexes, Floats]:
-        """The positions and headings that the sensor would report with these stamps."""
-        times = stamps - unknowns[LAG]
-        x, y, yaw = (np.interp(times, self.time, row) for row in self._path(Factors.of(unknowns)))
-        places, yaws = _mounted(unknowns, x, y, yaw)
-        return places, yaws + unknowns[GYRO_BIAS] * stamps
+    def wheel_increments(self, times: Floats) -> Floats:
+        """Return each wheel's signed distance from each time to the next, as two rows."""
+        return np.diff([np.interp(times, self._time, wheel) for wheel in self._wheels])
 
-    def steps(self, unknowns: Floats, starts: Floats, ends: Floats) -> Floats:
-        """The sensor's motions between these stamps."""
-        return steps_between(*self.sensor(unknowns, starts), *self.sensor(unknowns, ends))
+    def log_index(self, times: Floats) -> NDArray[np.intp]:
+        """Return the index of the log that each time falls in."""
+        return np.searchsorted(self.offsets, times + 0.5 * _LOG_SPACING) - 1
 
-    def is_odometry_whole(self, times: Floats) -> Flags:
-        """Whether the logs' own odometry goes from each time to the next with no gap or reset."""
-        time, x, y, yaw = self.odometry.T
+    def is_continuous(self, times: Floats) -> Flags:
+        """Whether the encoder readings have no gap or reset from each time to the next."""
+        return _has_no_break(times, self._reading_times, self._break_counts)
+
+    def is_odometry_continuous(self, times: Floats) -> Flags:
+        """Whether the recorded odometry has no gap or reset from each time to the next."""
+        time, x, y, yaw = self._odometry.T
         intervals, changes = np.diff(time), np.abs([np.diff(x + 1j * y), np.diff(yaw)])
-        usual = np.median(intervals)
-        speeds = changes / np.maximum(intervals, usual or 1.0)
-        is_leap = (changes > _SMALLEST_RESET) & (10.0 * np.percentile(speeds, 98, 1) < speeds.T).T
-        breaks = np.append(
-            0, np.cumsum(is_leap.any(axis=0) | (intervals > max(SPARSE, GAP * usual)))
-        )
-        return np.asarray(np.diff(np.interp(times, time, breaks, left=np.nan, right=np.nan)) == 0.0)
+        typical = np.median(intervals)
+        speeds = changes / np.maximum(intervals, typical or 1.0)
+        is_jump = (changes > _MIN_RESET_JUMP) & (10.0 * np.percentile(speeds, 98, 1) < speeds.T).T
+        is_break = is_jump.any(axis=0) | (intervals > max(SPARSE_INTERVAL, GAP * typical))
+        return _has_no_break(times, time, np.append(0, np.cumsum(is_break)))
+
+    def predict_poses(self, unknowns: Floats, stamps: Floats) -> tuple[Complexes, Floats]:
+        """Return the positions and headings that the sensor would report, by the encoders."""
+        path = self._path(Factors.from_unknowns(unknowns))
+        return _sensor_poses(unknowns, stamps, self._time, path)
+
+    def predict_steps(self, unknowns: Floats, starts: Floats, ends: Floats) -> Floats:
+        """Return the sensor's steps between pairs of stamps, by the encoders."""
+        start_poses, end_poses = (self.predict_poses(unknowns, stamps) for stamps in (starts, ends))
+        return steps_between(*start_poses, *end_poses)
 
     def recorded_steps(self, unknowns: Floats, stamps: Floats) -> Floats:
-        """The sensor's motions from each stamp to the next, by the logs' own odometry; or NaN."""
-        time, *path = self.odometry.T
-        places, yaws = _mounted(
-            unknowns, *(np.interp(stamps - unknowns[LAG], time, p) for p in path)
-        )
-        yaws += unknowns[GYRO_BIAS] * stamps
-        steps = steps_between(places[:-1], yaws[:-1], places[1:], yaws[1:])
-        return np.where(self.is_odometry_whole(stamps - unknowns[LAG])[:, None], steps, np.nan)
+        """Return the sensor's steps from stamp to stamp by the recorded odometry; NaN at breaks."""
+        columns = self._odometry.T
+        steps = consecutive_steps(*_sensor_poses(unknowns, stamps, columns[0], columns[1:]))
+        return np.where(self.is_odometry_continuous(stamps - unknowns[LAG])[:, None], steps, np.nan)
 
-    def _follow(self, factors: Factors) -> Floats:
+    def subsample(self, times: Floats, progress: Floats, spacing: float) -> NDArray[np.intp]:
+        """Return the indices of reference samples that are at least `spacing` of progress apart.
+
+        It picks those nearest to an encoder reading, where the wheels need least interpolation.
+        """
+        nearest = np.unique(np.searchsorted(0.5 * (times[1:] + times[:-1]), self._reading_times))
+        progress = progress + 2.0 * spacing * self.log_index(times)  # keeps each log's first sample
+        chosen, last_progress, last_travel = [], -math.inf, -math.inf
+        for index, travel in zip(nearest.tolist(), self.travel_at(times[nearest]), strict=True):
+            is_coarse = 0.0 < travel - last_travel < _MIN_STEP_TICKS * self.tick_length
+            if progress[index] > last_progress + spacing and not is_coarse:
+                chosen.append(index)
+                last_progress, last_travel = progress[index], travel
+        return np.array(chosen)
+
+    def _integrate_path(self, factors: Factors) -> Floats:
+        """Dead-reckon the base with a corrected geometry. Returns three rows: x, y and yaw."""
         left, right = np.diff(self._wheels) * ((factors.left,), (factors.right,))
         path = follow_arcs(Pose(), *body_motion(left, right, factors.track * self.track))
         return np.ascontiguousarray(path.T)
 
 
-def _mounted(unknowns: Floats, x: Floats, y: Floats, yaw: Floats) -> tuple[Complexes, Floats]:
-    offset = complex(unknowns[MOUNT_X], unknowns[MOUNT_Y])
-    return x + 1j * y + offset * np.exp(1j * yaw), yaw + unknowns[MOUNT_YAW]
+class Motions(NamedTuple):
+    """The chain of steps that a reference measured.
+
+    What it didn't measure is NaN: a gyro's translations, a tape measure's turns, all of a break.
+    """
+
+    stamps: Floats  # one more than the steps
+    steps: Floats
+    # The reference's own errors, each up to a common factor: a 3 by 3 matrix per step or sample.
+    step_covariances: Floats | float = 0.0
+    sample_covariances: Floats | float = 0.0
+    degenerate_covariances: Floats | float = 0.0  # huge along what is unobservable, as a corridor
+    has_headings: bool = True  # if not, the turns are only an initial guess
+
+    @property
+    def is_measured(self) -> Flags:
+        """Which steps have at least one measured component."""
+        return np.asarray(np.isfinite(self.steps).any(axis=1))
+
+    def has_typical_length(self, drive: DriveData) -> Flags:
+        """Which measured steps are not far longer than most, as those across a gap or jump are."""
+        travel = np.diff(drive.travel_at(self.stamps)) * self.is_measured
+        typical = np.percentile(travel[travel > 0.0], 90) if travel.any() else 0.0
+        return np.asarray(self.is_measured & (travel <= MAX_STEP_RATIO * typical))
 
 
 def steps_between(starts: Complexes, yaws: Floats, ends: Complexes, end_yaws: Floats) -> Floats:
-    """Rows of ahead, to the left and turn, as seen from each start."""
+    """Return each end pose relative to its start pose, as rows of ahead, left and turn."""
     shifts = (ends - starts) * np.exp(-1j * yaws)
     return np.column_stack((shifts.real, shifts.imag, end_yaws - yaws))
+
+
+def consecutive_steps(positions: Complexes, yaws: Floats) -> Floats:
+    """Return the step from each pose of a path to the next."""
+    return steps_between(positions[:-1], yaws[:-1], positions[1:], yaws[1:])
+
+
+def _sensor_poses(
+    unknowns: Floats, stamps: Floats, time: Floats, base_path: Floats
+) -> tuple[Complexes, Floats]:
+    """Interpolate the base's x, y and yaw at a sensor's stamps, and apply its mount and bias."""
+    x, y, yaw = (np.interp(stamps - unknowns[LAG], time, row) for row in base_path)
+    positions = x + 1j * y + complex(unknowns[MOUNT_X], unknowns[MOUNT_Y]) * np.exp(1j * yaw)
+    return positions, yaw + unknowns[MOUNT_YAW] + unknowns[GYRO_BIAS] * stamps
+
+
+def _has_no_break(times: Floats, sample_times: Floats, break_counts: Floats) -> Flags:
+    """Whether a series covers each time to the next with no rise in its running count of breaks."""
+    counts = np.interp(times, sample_times, break_counts, left=np.nan, right=np.nan)
+    return np.asarray(np.diff(counts) == 0.0)

@@ -1,165 +1,164 @@
-"""A calibration as JSON, as text and as a parameter file."""
+"""A calibration as JSON, as text, as a parameter file and as a figure."""
 
 import math
 import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from robo_sim.cli.log_options import LoggedRobot
 from robo_sim.core.geometry import wrap
 from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
-from robo_sim.studies.calibration import advice
 from robo_sim.studies.calibration.kinds import REFERENCES
 from robo_sim.studies.calibration.model import is_far_off
 from robo_sim.studies.calibration.result import Calibration, mean_errors
+from robo_sim.studies.recorded_odometry import LoggedRobot
 from robo_sim.view.terminal import WIDTH, centimetres, print_table
 
-_NOMINAL = ("wheel_radius", "wheel_separation")
-_AXES = {"x (mm)": 1e3, "y (mm)": 1e3, "yaw (deg)": math.degrees(1.0)}
-_ELSEWHERE = (0.003, 0.003, math.radians(0.3))  # a lidar that is less off is as stated
-_NOTICEABLE = math.radians(0.1)  # scatter in heading after one metre
+_NOMINAL_SIZES = ("wheel_radius", "wheel_separation")
+_FITTED_SIZES = ("left_wheel_radius", "right_wheel_radius", "wheel_separation")  # as in Factors
+_MOUNT_UNITS = {"x (mm)": 1e3, "y (mm)": 1e3, "yaw (deg)": math.degrees(1.0)}
+_MOUNT_TOLERANCES = (0.003, 0.003, math.radians(0.3))  # a lidar that is less off is as stated
+_BACKWARDS = 0.75 * math.pi
+_NOTABLE_SCATTER = math.radians(0.1)  # in heading, after one metre
+_MAX_PLOTTED_SEGMENTS = 12
 _VERDICTS = {
     "use": "the new values do better than yours on data that was left out of the fit",
     "keep": "your values are as good as this drive and this reference can tell",
 }
 
 
-class Report:
-    """`figures` are the JSON's."""
+class CalibrationReport:
+    """What `calibrate` tells the user. `summary` is the JSON output."""
 
     def __init__(
-        self, result: Calibration, robot: LoggedRobot, method: str, *, was_asked: bool
+        self, result: Calibration, robot: LoggedRobot, method: str, *, is_requested: bool
     ) -> None:
-        self._result, self._robot, given = result, robot, robot.parameters
-        self._advised = advice.advised(result, given, has_sizes=robot.has_sizes)
-        self._knows_sizes = robot.has_sizes or result.shows_sizes
-        sizes = dict(zip(advice.VALUES, advice.sizes_of(result, given), strict=True))
+        self._result, self._robot, nominal = result, robot, robot.parameters
+        self._recommended = result.recommended_parameters(nominal, has_sizes=robot.has_sizes)
+        self._knows_sizes = robot.has_sizes or result.has_absolute_sizes
+        sizes = result.sizes(nominal)
         intervals = [
             margin and [size * (1.0 - margin / factor), size * (1.0 + margin / factor)]
-            for size, factor, margin in zip(
-                sizes.values(), result.factors, result.margins, strict=True
-            )
+            for size, factor, margin in zip(sizes, result.factors, result.margins, strict=True)
         ]
         held_out = None
-        if result.is_tested:
-            stretches = result.stretches
-            before, after = mean_errors(stretches)
-            way = np.mean([stretch.rolled[-1] for stretch in stretches])
-            held_out = {"count": len(stretches), "distance": way, "before": before, "after": after}
-        noises = {
+        if result.is_cross_validated:
+            segments = result.stretches
+            before, after = mean_errors(segments)
+            mean = np.mean([segment.travel[-1] for segment in segments])
+            held_out = {"count": len(segments), "distance": mean, "before": before, "after": after}
+        noise = {
             "wheel_variance": float(f"{result.wheel_variance:.3g}"),
-            "amcl": advice.amcl_alphas(result, given),
-            "twist_covariance_diagonal": advice.twist_variances(result, self._advised),
+            "amcl": result.amcl_alphas(nominal),
+            "twist_covariance_diagonal": result.twist_covariance_diagonal(self._recommended),
         }
-        self.figures: dict[str, Any] = {
+        self.summary: dict[str, Any] = {
             "method": method,
             "verdict": result.verdict,
             "reason": result.reason or None,
             "reference": result.reference,
-            **sizes,
-            "intervals": dict(zip(sizes, intervals, strict=True)),
-            "multipliers": {name: getattr(self._advised, name) for name in MULTIPLIERS},
-            **(dict.fromkeys(noises) if result.reason else noises),
+            **dict(zip(_FITTED_SIZES, sizes, strict=True)),
+            "intervals": dict(zip(_FITTED_SIZES, intervals, strict=True)),
+            "multipliers": {name: getattr(self._recommended, name) for name in MULTIPLIERS},
+            **(dict.fromkeys(noise) if result.reason else noise),
             "held_out": held_out,
             "reference_pose": result.mount,
             "reference_pose_margins": result.mount_margins,
             "reference_lag": result.lag,
             "scan_pose": result.lidar and result.lidar.mount,
             "scan_pose_margins": result.lidar and result.lidar.mount_margins,
-            "notes": list(self._notes(was_asked)),
-            "warnings": [*robot.warnings, *result.warnings, *self._doubts()],
+            "notes": list(self._notes(is_requested)),
+            "warnings": [*robot.warnings, *result.warnings, *self._plausibility_warnings()],
         }
 
-    def stored(self) -> dict[str, float]:
-        """The nominal sizes are among them if the options alone wouldn't give those."""
-        advised, by_options = vars(self._advised), vars(self._robot.by_options)
-        sizes = [name for name in _NOMINAL if advised[name] != by_options[name]]
-        return {name: advised[name] for name in (*sizes, *MULTIPLIERS, "wheel_variance")}
+    def output_parameters(self) -> dict[str, float]:
+        """Return the values for --output, with any nominal size that the options don't give."""
+        recommended, from_options = vars(self._recommended), vars(self._robot.from_options)
+        sizes = [name for name in _NOMINAL_SIZES if recommended[name] != from_options[name]]
+        return {name: recommended[name] for name in (*sizes, *MULTIPLIERS, "wheel_variance")}
 
-    def show(self) -> None:
-        """The verdict comes first."""
+    def print_text(self) -> None:
+        """Print the verdict and, if it is reliable, the values, errors and settings to paste."""
         result = self._result
-        untested = "these runs are too few to test the values on data left out"
-        meaning = result.reason or (_VERDICTS[result.verdict] if result.is_tested else untested)
-        print(f"{result.verdict}: {meaning}.")
-        print(*self.figures["notes"], sep="\n")
+        meaning = result.reason or "these runs are too few to test the values on data left out"
+        if result.is_cross_validated:
+            meaning = _VERDICTS[result.verdict]
+        print(f"{result.verdict}: {meaning}.", *self.summary["notes"], sep="\n")
         if not result.reason:
             print()
-            print_table(list(self._rows()), numbers_right=True)
-            print("", *self._errors(), "", *self._settings(), sep="\n")
+            print_table(list(self._table_rows()), numbers_right=True)
+            print("", *self._error_lines(), "", *self._settings_lines(), sep="\n")
 
-    def _notes(self, was_asked: bool) -> Iterator[str]:
-        """What it chose, and what it can't know."""
+    def _notes(self, is_requested: bool) -> Iterator[str]:
+        """Say which reference and nominal sizes were used, and what the scale rests on."""
         result, robot = self._result, self._robot
-        why = "as asked" if was_asked else f"since {REFERENCES[result.reference].merit}"
-        yield f"Reference: {result.reference}, {why}." + " Scans give the lidar's mount." * bool(
-            result.by_scans
-        )
-        sources = {name: robot.sources.get(name, "the defaults") for name in _NOMINAL}
-        if self._advised.wheel_radius != robot.parameters.wheel_radius:
-            sources = dict.fromkeys(_NOMINAL, "this fit")
+        why = "as asked" if is_requested else f"since {REFERENCES[result.reference].rationale}"
+        mount = " Scans give the lidar's mount." if result.scan_calibration else ""
+        yield f"Reference: {result.reference}, {why}.{mount}"
+        sources = {name: robot.sources.get(name, "the defaults") for name in _NOMINAL_SIZES}
+        if self._recommended.wheel_radius != robot.parameters.wheel_radius:
+            sources = dict.fromkeys(_NOMINAL_SIZES, "this fit")
         radius, track = (
-            f"{getattr(self._advised, n) * 1e3:g} mm from {sources[n]}" for n in sources
+            f"{getattr(self._recommended, name) * 1e3:g} mm from {sources[name]}"
+            for name in sources
         )
-        if self._knows_sizes:
-            yield f"Nominal sizes: a radius of {radius}, a track of {track}."
-        else:
-            yield f"The sizes are unknown, and taken as a radius of {radius}, a track of {track}."
+        lead = "Nominal sizes:" if self._knows_sizes else "The sizes are unknown, and taken as"
+        yield f"{lead} a radius of {radius}, a track of {track}."
         if result.scale_tolerance:
             yield (
                 f"The scale is the {'gyro' if result.reference == 'gyro' else 'lidar'}'s own, "
                 f"which no drive can check: the intervals allow {result.scale_tolerance:.0%}."
             )
 
-    def _doubts(self) -> Iterator[str]:
-        """Where the result is far from what the user or the bag told."""
+    def _plausibility_warnings(self) -> Iterator[str]:
+        """Warn where the result is far from what the user or the bag stated."""
         result, robot = self._result, self._robot
         if (robot.has_sizes or result.from_odometry) and any(map(is_far_off, result.factors)):
             yield "a correction is over 25%: check wheel_radius, wheel_separation and the logs"
         left, right, _ = result.factors
-        if (
-            result.from_odometry
-            and "wheel_separation" not in robot.sources
-            and result.verdict == "use"
-        ):
+        has_track = "wheel_separation" in robot.sources
+        if result.from_odometry and not has_track and result.verdict == "use":
             yield (
                 f"the radii's ratio of {right / left:.4f} holds only for the default track: give "
                 "the robot's own with --set wheel_separation=METRES"
             )
-        if not result.scan and result.mount and abs(result.mount[2] or 0.0) > 0.75 * math.pi:
+        if not result.first_scan and result.mount and abs(result.mount[2] or 0.0) > _BACKWARDS:
             yield "the reference faces the wrong way, or the wheels are swapped and reversed"
         if (lidar := result.lidar) and (source := robot.sources.get("scan_pose")):
-            yield from _contradictions(lidar, robot.parameters.scan_pose, source)
+            yield from _mount_warnings(lidar, robot.parameters.scan_pose, source)
 
-    def _rows(self) -> Iterator[tuple[str, ...]]:
-        result, given = self._result, self._robot.parameters
+    def _table_rows(self) -> Iterator[tuple[str, ...]]:
+        """Yield the table of sizes and mounts, before and after, with their margins."""
+        result, nominal = self._result, self._robot.parameters
         yield "", "before", "after", "95% interval"
-        names, units = (
-            [f"{name} (mm)" for name in advice.VALUES],
-            1e3 * np.abs(WheelGeometry.of(given)),
-        )
-        if not self._knows_sizes:
+        if self._knows_sizes:
+            names = [f"{name} (mm)" for name in _FITTED_SIZES]
+            units = 1e3 * np.abs(WheelGeometry.of(nominal))
+        else:
             names = list(MULTIPLIERS)
-            units = np.abs([getattr(given, name) for name in names])
-        for name, unit, *found in zip(names, units, result.factors, result.margins, strict=True):
-            yield _row(name, unit, 1.0, *found)
-        for name, each in (("truth", None if result.scan else result), ("lidar", result.lidar)):
-            if each and each.mount and each.mount_margins:
-                stated = given.scan_pose if each.scan else (0.0, 0.0, 0.0)
-                mounts = zip(stated, each.mount, each.mount_margins, strict=True)
-                for (axis, unit), values in zip(_AXES.items(), mounts, strict=True):
+            units = np.abs([getattr(nominal, name) for name in names])
+        for name, unit, *fitted in zip(names, units, result.factors, result.margins, strict=True):
+            yield _format_row(name, unit, 1.0, *fitted)
+        for name, calibration, stated in (
+            ("truth", None if result.first_scan else result, (0.0, 0.0, 0.0)),
+            ("lidar", result.lidar, nominal.scan_pose),
+        ):
+            if calibration and calibration.mount and calibration.mount_margins:
+                mounts = zip(stated, calibration.mount, calibration.mount_margins, strict=True)
+                for (axis, unit), values in zip(_MOUNT_UNITS.items(), mounts, strict=True):
                     if values[1] is not None:
-                        yield _row(f"{name} {axis}", unit, *values)
+                        yield _format_row(f"{name} {axis}", unit, *values)
 
-    def _errors(self) -> Iterator[str]:
-        result, held_out = self._result, self.figures["held_out"]
+    def _error_lines(self) -> Iterator[str]:
+        """Describe the lag, the held-out errors and the scatter that remains."""
+        result, held_out = self._result, self.summary["held_out"]
         if lag := round(1e3 * (result.lag or 0.0)):
             yield f"The reference is {abs(lag)} ms {'late' if lag > 0 else 'early'}."
         if held_out:
-            before, after = (self._error_text(held_out[when]) for when in ("before", "after"))
+            before, after = (self._format_error(held_out[when]) for when in ("before", "after"))
             yield (
                 f"Over {held_out['distance']:.1f} m that the fit didn't see, your odometry ends "
                 f"{before} off, and the new one {after}."
@@ -174,14 +173,14 @@ class Report:
                 f"new values would change only its distances, by {radius - 1.0:+.1%}, and the "
                 f"wheels' speeds in a commanded turn, by {track / radius - 1.0:+.1%}. The new "
                 "odometry is of the wheels alone, which with your values end "
-                f"{self._error_text(result.wheels_only_error)} off.",
+                f"{self._format_error(result.wheels_only_error)} off.",
                 WIDTH,
             )
-        scatter = math.sqrt(2.0 * result.wheel_variance) / self.figures["wheel_separation"]
-        remark, stored = "Hardly any scatter is left.", self._advised.wheel_variance
-        if stored > 2.0 * result.wheel_variance:
-            remark = f"The reference's noise could hide more, so --output writes {stored:.3g}."
-        elif scatter > _NOTICEABLE:
+        scatter = math.sqrt(2.0 * result.wheel_variance) / self.summary["wheel_separation"]
+        remark, written = "Hardly any scatter is left.", self._recommended.wheel_variance
+        if written > 2.0 * result.wheel_variance:
+            remark = f"The reference's noise could hide more, so --output writes {written:.3g}."
+        elif scatter > _NOTABLE_SCATTER:
             remark = (
                 "Calibration removes the mean error, but this scatter stays:\n"
                 f"{math.degrees(scatter):.2f} deg of heading after 1 m, growing with the root of "
@@ -189,29 +188,31 @@ class Report:
             )
         yield f"wheel_variance: {result.wheel_variance:.3g} m^2/m. {remark}"
 
-    def _error_text(self, error: float) -> str:
+    def _format_error(self, error: float) -> str:
+        """Format an end error in centimetres, or in degrees if the reference is a gyro."""
         is_angle = self._result.reference == "gyro"
         return f"{math.degrees(error):.1f} deg" if is_angle else centimetres(error)
 
-    def _settings(self) -> Iterator[str]:
-        result, figures, advised = self._result, self.figures, self._advised
+    def _settings_lines(self) -> Iterator[str]:
+        """Yield the settings to paste into the configuration of other nodes."""
+        lidar, summary, recommended = self._result.lidar, self.summary, self._recommended
         yield "For odometry_node, and by the same names for ros2_control's diff_drive_controller:"
-        for name in (*(_NOMINAL if self._knows_sizes else ()), *MULTIPLIERS):
-            yield f"  {name}: {_as_double(round(getattr(advised, name), 6))}"
+        for name in (*(_NOMINAL_SIZES if self._knows_sizes else ()), *MULTIPLIERS):
+            yield f"  {name}: {_format_double(round(getattr(recommended, name), 6))}"
         if self._knows_sizes:
-            left, right, track = np.abs(WheelGeometry.of(advised))
+            left, right, track = np.abs(WheelGeometry.of(recommended))
             yield "For a TurtleBot3, whose own node of that name has no multipliers:"
             yield f"  wheels.radius: {0.5 * (left + right):.5f}\n  wheels.separation: {track:.5f}"
         yield "For robot_localization, which takes its variances from diff_drive_controller's odom:"
-        variances = ", ".join(map(_as_double, figures["twist_covariance_diagonal"]))
+        variances = ", ".join(map(_format_double, summary["twist_covariance_diagonal"]))
         yield f"  twist_covariance_diagonal: [{variances}]"
         yield "For AMCL, once the odometry has these multipliers:"
-        yield from (f"  {name}: {_as_double(value)}" for name, value in figures["amcl"].items())
-        if (lidar := result.lidar) and lidar.scan and lidar.mount and lidar.margins[2] is not None:
+        yield from (f"  {name}: {_format_double(value)}" for name, value in summary["amcl"].items())
+        if lidar and lidar.first_scan and lidar.mount and lidar.margins[2] is not None:
             x, y, yaw = (f"{round(value or 0.0, 4) + 0.0:.4f}" for value in lidar.mount)
-            roll = " --roll 3.1416" if lidar.scan.upside_down else ""
-            parent = shlex.quote(advised.frame_prefix + advised.base_frame_id)
-            child = shlex.quote(lidar.scan.frame or advised.scan_frame_id)
+            roll = " --roll 3.1416" if lidar.first_scan.upside_down else ""
+            parent = shlex.quote(recommended.frame_prefix + recommended.base_frame_id)
+            child = shlex.quote(lidar.first_scan.frame or recommended.scan_frame_id)
             yield (
                 "The lidar's transform from a base frame on the axle; add its height as --z:\n"
                 f"  ros2 run tf2_ros static_transform_publisher --x {x} --y {y} --yaw {yaw}{roll}"
@@ -219,22 +220,24 @@ class Report:
             )
 
 
-def _contradictions(lidar: Calibration, stated: Sequence[float], source: str) -> Iterator[str]:
-    """A warning, if the scans put the lidar clearly elsewhere than it is stated to be."""
+def _mount_warnings(lidar: Calibration, stated: Sequence[float], source: str) -> Iterator[str]:
+    """Warn if the scans put the lidar clearly elsewhere than its stated mount."""
     differences, advice = [], "check the URDF or TF"
-    found = zip(lidar.mount or (), lidar.mount_margins or (), stated, _ELSEWHERE, strict=False)
-    for (axis, unit), (value, margin, own, least) in zip(_AXES.items(), found, strict=False):
-        if value is not None and margin and (gap := abs(wrap(value - own))) > max(margin, least):
-            differences.append(f"{axis} is {unit * value:.1f}, not {unit * own:.1f}")
-            if gap > 0.75 * math.pi:
+    axes = zip(_MOUNT_UNITS.items(), stated, _MOUNT_TOLERANCES, strict=True)
+    fitted = zip(lidar.mount or (), lidar.mount_margins or (), strict=True)
+    for ((axis, unit), expected, tolerance), (value, margin) in zip(axes, fitted, strict=False):
+        error = 0.0 if value is None else abs(wrap(value - expected))
+        if value is not None and margin and error > max(margin, tolerance):
+            differences.append(f"{axis} is {unit * value:.1f}, not {unit * expected:.1f}")
+            if error > _BACKWARDS:
                 advice = "it faces the wrong way, or the wheels are swapped and reversed"
     if differences:
         cause = f"the scans contradict the lidar's mount from {source}"
         yield f"{cause}: {' and '.join(differences)}; {advice}"
 
 
-def _row(name: str, unit: float, *values: float | None) -> tuple[str, ...]:
-    """Before, after and the margin."""
+def _format_row(name: str, unit: float, *values: float | None) -> tuple[str, ...]:
+    """Format a value before, after and its margin, each times `unit`, as a row of the table."""
     decimals = 4 if name.endswith("multiplier") else 2
     before, after, margin = (
         "-" if value is None else f"{round(unit * value, decimals) + 0.0:.{decimals}f}"
@@ -243,6 +246,53 @@ def _row(name: str, unit: float, *values: float | None) -> tuple[str, ...]:
     return name, before, after, margin if margin == "-" else f"+/- {margin}"
 
 
-def _as_double(value: float) -> str:
-    """ROS and YAML take 1e-05 for text, and 0 for an integer."""
+def _format_double(value: float) -> str:
+    """Format a number so that ROS reads a double: it takes 1e-05 for text, and 0 for an integer."""
     return np.format_float_positional(value, trim="0")
+
+
+def plot_calibration(result: Calibration, path: Path) -> None:
+    """Save a figure of the segments before and after, their end errors, and any overlaid scans."""
+    from robo_sim.view.figures import style  # Matplotlib is slow to load
+
+    overlays = result.lidar.overlays if result.lidar else ()
+    rows, is_gyro = 2 if overlays else 1, result.reference == "gyro"
+    title = f"Calibration by {result.reference}: {result.verdict}"
+    figure = style.new_figure(13, 5.2 * rows, title)
+    grid = figure.add_gridspec(rows, 6)
+    segments = result.stretches[:: len(result.stretches) // _MAX_PLOTTED_SEGMENTS + 1]
+    for column, name in enumerate(("Before", "After")):
+        axes = figure.add_subplot(grid[0, 2 * column : 2 * column + 2])
+        for index, (travel, reference, *odometries) in enumerate(segments):
+            paths = [reference, odometries[column]]
+            if is_gyro:
+                paths = [np.column_stack((travel, np.degrees(poses[:, 2]))) for poses in paths]
+            labels = (None, None) if index else ("reference", "odometry")
+            line = "-" if len(reference) > 2 else ""
+            style.draw_path(axes, paths[0], style.TRUTH, labels[0], markersize=4, linestyle=line)
+            style.draw_path(
+                axes, paths[1], style.BELIEF, labels[1], linewidth=0.8, markersize=3, linestyle=line
+            )
+        if is_gyro:
+            style.label(axes, "distance (m)", "heading (°)", f"{name}: stretches from one start")
+        else:
+            style.plan_view(axes, f"{name}: stretches from one start")
+        style.legend_below(axes)
+        if overlays:
+            axes = figure.add_subplot(grid[1, 3 * column : 3 * column + 3])
+            axes.plot(*overlays[column].T, ".", color="black", markersize=1, alpha=0.4)
+            style.plan_view(axes, f"{name}: scans, each placed by the odometry")
+            low, high = np.percentile(overlays[1], (2, 98), axis=0)
+            axes.set_adjustable("box")
+            axes.set(xlim=(low[0] - 0.5, high[0] + 0.5), ylim=(low[1] - 0.5, high[1] + 0.5))
+
+    axes = figure.add_subplot(grid[0, 4:])
+    errors = np.array([segment.end_errors() for segment in segments])
+    before, after = (math.degrees(1.0) if is_gyro else 100.0) * errors.T
+    numbers = np.arange(1, len(before) + 1)
+    axes.bar(numbers - 0.2, before, 0.4, color=style.GREY, alpha=0.6, label="before")
+    axes.bar(numbers + 0.2, after, 0.4, color=style.BELIEF, label="after, left out of the fit")
+    axes.set_xticks(numbers[:: len(numbers) // 13 + 1])
+    style.label(axes, "stretch", f"end error ({'°' if is_gyro else 'cm'})", "End errors")
+    style.legend_below(axes)
+    style.save(figure, path)

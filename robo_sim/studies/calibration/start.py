@@ -1,26 +1,54 @@
-"""A first look, which assumes no size: the wheels' wiring, rough values, and what can be fitted."""
+"""Fitting the model to one reference: the initial guess, observability and plausibility checks."""
 
+import contextlib
 import functools
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from robo_sim.core.geometry import Complexes, Floats
+from robo_sim.core.geometry import Complexes, Flags, Floats
 from robo_sim.core.kinematics import body_motion
-from robo_sim.studies.calibration import model
-from robo_sim.studies.calibration.model import AS_GIVEN, LAG, MOUNT_YAW, SCALE, TRACK, Drive
-from robo_sim.studies.calibration.motions import HOW_TO_DRIVE, UNUSUAL, Motions, UnreliableError
+from robo_sim.studies.calibration import model, solver
+from robo_sim.studies.calibration.kinds import REFERENCES, PoseSeries
+from robo_sim.studies.calibration.model import (
+    HOW_TO_DRIVE,
+    LAG,
+    MOUNT,
+    MOUNT_Y,
+    MOUNT_YAW,
+    NOMINAL,
+    SCALE,
+    TRACK,
+    DriveData,
+    Motions,
+    UnreliableError,
+)
+from robo_sim.studies.calibration.scan_matching import ScanOdometry
+from robo_sim.studies.calibration.solver import MIN_STEPS, WEAK_PRIOR, MotionFit
 
-_LAGS = np.linspace(-5.0, 5.0, 201)  # s
-_DOUBT = 0.05  # of correlation, against each second of lag and against a mistake in the wiring
-_CONVINCING = 0.8  # the correlation at which a mistake is named
-_UNSEEN = 0.02  # what a motion that the reference is blind to counts against a guess
-_SOME_TURNING = 0.3  # rad between the two furthest headings
-_SOME_DRIVING = 0.15  # of the wheels' way
+_MIN_TRAVEL = 3.0  # tracks
+_MAX_STDS = np.array((0.025, 0.01, 0.04))  # of scale, imbalance and track, to be of any use
+_MIN_INLIER_FRACTION = 0.2  # of the distance driven, and of the angle turned
+_MAX_SCATTER = 0.25  # of the track, after travelling as far
+_ALTERNATIVE_PENALTY = 10.0  # in deviance, for a lidar that is not as stated
+_OUTLIER_PENALTY = 25.0  # in deviance, as for 5 sigma; or a trial would win by dropping its turns
+_REFUTING_STDS = 3.0  # by which the fitted lateral offset must differ from the stated one
+_STATED_OFFSET_STD = 0.002  # m; of a lidar's lateral offset, unless the drive refutes it
+# A reference is derived from the encoders if its scale, or its turn in ticks, is this near theirs.
+_SAME_SCALE, _SAME_TURN = 5e-4, 0.02
+_MIN_STEP_TURN = 1e-3  # rad
 
-# By the signs that make the wheels fit: the mistake if the sensor faces ahead, and if backwards.
-_MISTAKES = {
+_CANDIDATE_LAGS = np.linspace(-5.0, 5.0, 201)  # s
+_CORRELATION_PENALTY = 0.05  # for each second of lag, and for a wiring fault
+_MIN_FAULT_CORRELATION = 0.8  # to name a wiring fault
+_UNMEASURED_WEIGHT = 0.02  # with which motion that the reference can't see counts against a guess
+_MIN_HEADING_RANGE = 0.3  # rad
+_MIN_DRIVING_FRACTION = 0.15  # of the wheels' travel
+
+# By the signs that make the wheels fit: the fault if the sensor faces ahead, and if backwards.
+_WIRING_FAULTS = {
     (-1, 1): (
         "the left wheel is reversed (negate left_wheel_radius_multiplier)",
         "the wheels are swapped, and the one logged as right is reversed",
@@ -34,96 +62,230 @@ _MISTAKES = {
         "the left and right wheels are swapped",
     ),
 }
+_NO_FIT = (
+    "no wheel geometry explains the reference: the robot was mostly blocked or lifted, or the "
+    "wheels' sides, signs, clock or encoder_modulus are wrong, or {}"
+)
 
 
 class WiringError(UnreliableError):
-    """A mistake that no correction of a size can mend."""
+    """Swapped or reversed wheels, or a wrong unit: a fault that no correction of a size fixes."""
 
 
-def rough_start(drive: Drive, motions: Motions, mirrored: str) -> Floats:
-    """By the lag and the signs with which the wheels correlate best with the reference.
+def fit_poses(reference: str, drive: DriveData) -> MotionFit:
+    """Fit the geometry to a pose, tf or gyro reference."""
+    series, initial = PoseSeries(reference, drive), np.array(NOMINAL)
+    if drive.is_taped:
+        fixed = [*MOUNT, LAG]
+    else:
+        initial = _initial_guess(reference, drive, series.motions(initial, is_initial=True))
+        fixed = MOUNT if reference == "tf" else []  # a localizer locates the odometry's own frame
+    if fixed and abs(initial[MOUNT_YAW]) > 0.5 * math.pi:
+        raise UnreliableError("the robot drives the other way: its wheels are swapped and reversed")
+    initial[fixed] = 0.0
+    fit = _fit_observable(reference, drive, series.motions(initial), initial, fixed)
+    if reference != "gyro" and not drive.is_taped and _is_derived_from_encoders(fit):
+        raise UnreliableError(
+            "the reference follows the wheels too exactly, so it is no independent reference, "
+            "but made from the same ticks; record scans, a gyro or a real true pose"
+        )
+    return fit
 
-    `mirrored` says how the reference could turn the wrong way itself.
+
+def fit_scans(scans: ScanOdometry, drive: DriveData) -> MotionFit:
+    """Fit the geometry and the lidar's mount to scans, starting from the stated `scan_pose`.
+
+    In curves to one side, a lateral offset of the lidar looks like wheels of another size, so a
+    real lidar's scale error would move it by centimetres. Hence the stated offset is also a prior.
     """
-    known, (ahead, left, turns) = motions.is_known, np.nan_to_num(motions.steps).T
-    shifts = (ahead + 1j * left) * np.exp(-0.5j * turns)  # as seen at the mean heading
-    intervals = np.diff(motions.stamps)[known]
-    bias = 0.0 if shifts.any() else np.median(turns[known] / intervals)  # a gyro's is no turning
-    turning = np.ptp(np.cumsum(turns[known] - bias * intervals))
-    turns *= motions.has_headings and turning > _SOME_TURNING
-    sizes = np.abs(shifts) + 0.5 * drive.track * np.abs(turns)
-    # Most steps may be blocked ones, or for a gyro straight ones, so each counts by its size.
-    ranked = np.sort(sizes)
-    usual = ranked[np.searchsorted(ranked.cumsum(), (0.5 if shifts.any() else 0.9) * ranked.sum())]
-    moves = (
-        motions.are_of_usual_length(drive) & (usual / UNUSUAL < sizes) & (sizes < usual * UNUSUAL)
+    stated, motions = drive.parameters.scan_pose, scans.initial_motions()
+    initial = np.append(NOMINAL[:3], (*stated, 0.0, 0.0))
+    if motions.is_measured.sum() >= MIN_STEPS:
+        initial = _initial_guess("scan", drive, motions)
+        has_yaw = MOUNT_YAW in _observable_unknowns(drive, motions, initial)
+        initial[MOUNT] = *stated[:2], initial[MOUNT_YAW] if has_yaw else stated[2]
+    else:  # in a corridor or a round room no pair matches alone, so try which way the lidar faces
+        quarter_turn = 0.5 * math.pi * np.eye(len(initial))[MOUNT_YAW]
+        trials = [(scans.stated_order, initial + n * quarter_turn) for n in range(4)]
+        _, initial = _best_trial(scans, drive, trials)
+    # Deskewing in the wrong beam order spoils the track by per cents, and drivers misstate it.
+    orders = (scans.stated_order, 1, -1, 0) if scans.scans[0].time_increment else (0,)
+    trials = [(order, initial) for order in dict.fromkeys(orders)]
+    scans.beam_order, initial = _best_trial(scans, drive, trials)
+    fit = _fit_observable("scan", drive, scans.motions(initial), initial)
+    per_scale = abs(fit.covariance[MOUNT_Y, SCALE]) / (fit.covariance[SCALE, SCALE] or 1.0)
+    margin = _REFUTING_STDS * math.sqrt(fit.covariance[MOUNT_Y, MOUNT_Y])
+    margin += per_scale * REFERENCES["scan"].distance_tolerance
+    if abs(fit.unknowns[MOUNT_Y] - stated[1]) > margin:
+        return fit
+    initial, prior = fit.unknowns.copy(), WEAK_PRIOR.copy()
+    initial[MOUNT_Y], prior[MOUNT_Y] = stated[1], _STATED_OFFSET_STD
+    return _fit_checked("scan", drive, fit.motions, initial, fit.free, prior)
+
+
+def check_tick_unit(fit: MotionFit) -> None:
+    """Raise WiringError if the radii are far off but the track is not: a wrong unit of counts."""
+    scale, track = fit.unknowns[[SCALE, TRACK]]
+    if model.is_far_off(scale) and not (model.is_far_off(track) or fit.drive.logs[0].in_radians):
+        raise _tick_unit_error(fit.drive, scale)
+
+
+def _best_trial(
+    scans: ScanOdometry, drive: DriveData, trials: list[tuple[int, Floats]]
+) -> tuple[int, Floats]:
+    """Fit some scans from each beam order and initial guess; return the likeliest order and fit.
+
+    The first trial is the stated one, and the others must be clearly better.
+    """
+    results = [(math.inf, *trials[0])]
+    for index, (order, initial) in enumerate(trials):
+        scans.beam_order = order
+        with contextlib.suppress(UnreliableError):
+            fit = _fit_observable("scan", drive, scans.motions(initial, is_trial=True), initial)
+            deviance = fit.noise.deviance(fit.residuals(fit.unknowns)) / fit.is_inlier.mean()
+            deviance += _OUTLIER_PENALTY * np.sum(~fit.is_inlier)
+            results.append((deviance + _ALTERNATIVE_PENALTY * bool(index), order, fit.unknowns))
+    return min(results, key=lambda result: result[0])[1:]
+
+
+def _fit_observable(
+    reference: str, drive: DriveData, motions: Motions, initial: Floats, fixed: Sequence[int] = ()
+) -> MotionFit:
+    """Fit the observable unknowns, holding one size after another at nominal if it is too vague."""
+    is_long = drive.total_travel * initial[SCALE] > _MIN_TRAVEL * initial[TRACK] * drive.track
+    if not (drive.is_taped or (is_long and motions.is_measured.sum() >= MIN_STEPS)):
+        raise _too_few_steps_error(drive, motions)
+    free = [index for index in _observable_unknowns(drive, motions, initial) if index not in fixed]
+    while min(free, default=LAG) <= TRACK:
+        sizes = np.where(np.isin(range(3), free), initial[:3], NOMINAL[:3])
+        initial = np.append(sizes, initial[3:])
+        fit = _fit_checked(reference, drive, motions, initial, free, WEAK_PRIOR)
+        stds = np.sqrt(fit.covariance.diagonal()[:3]) / _MAX_STDS / (sizes[SCALE], 1, sizes[TRACK])
+        if stds.max() <= 1.0:
+            return fit
+        free.remove(int(stds.argmax()))
+    raise UnreliableError(
+        f"the drive is too short or the reference too noisy to fix any value; {HOW_TO_DRIVE}"
     )
-    shifts, turns = shifts[moves], turns[moves]
-    seen = np.maximum([[shifts.any()], [motions.has_headings]], _UNSEEN)
+
+
+def _fit_checked(
+    reference: str,
+    drive: DriveData,
+    motions: Motions,
+    initial: Floats,
+    free: list[int],
+    prior: Floats,
+) -> MotionFit:
+    """Fit, and reject a result that drops most driving or turning, or explains it as slip."""
+    with contextlib.suppress(solver.NoFitError):
+        fit = MotionFit(drive, motions, initial, free, prior)
+        ahead, left, turns = np.abs(fit.predicted_steps(fit.unknowns)).T
+        amounts = np.array((np.hypot(ahead, left) * (SCALE in free), turns * (TRACK in free)))
+        needed = _MIN_INLIER_FRACTION * amounts @ motions.is_measured
+        variance = fit.noise.variances[[solver.SLIP, solver.SKID]].max() / fit.track
+        if np.all(amounts @ fit.is_inlier >= needed) and variance < _MAX_SCATTER**2:
+            return fit
+    raise _unreliable_error(drive, _NO_FIT.format(REFERENCES[reference].mirror_cause))
+
+
+def _initial_guess(reference: str, drive: DriveData, motions: Motions) -> Floats:
+    """Estimate scale, track, mount yaw and lag without assuming any size; detect wiring faults.
+
+    It takes the lag and the wheels' signs with which the encoders correlate best with the steps.
+    """
+    if motions.is_measured.sum() < MIN_STEPS:
+        raise _too_few_steps_error(drive, motions)
+    rows, shifts, turns = _informative_steps(drive, motions)
+    weights = np.maximum([[bool(shifts.any())], [motions.has_headings]], _UNMEASURED_WEIGHT)
 
     @functools.lru_cache(maxsize=1)
-    def rolled_by(lag: float) -> Floats:
-        return np.diff(drive.wheels_at(motions.stamps - lag))[:, moves]
+    def increments(lag: float) -> Floats:
+        return drive.wheel_increments(motions.stamps - lag)[:, rows]
 
-    def wheels(lag: float, signs: tuple[int, int]) -> tuple[Floats, Floats]:
-        left, right = rolled_by(lag)
+    def wheel_modes(lag: float, signs: tuple[int, int]) -> tuple[Floats, Floats]:
+        """Return the mean of the wheels' increments, and half their difference."""
+        left, right = increments(lag)
         return body_motion(signs[0] * left, signs[1] * right, 2.0)
 
     def correlation(guess: tuple[float, tuple[int, int]]) -> float:
-        distances, swings = wheels(*guess)
-        agreement = abs(distances @ shifts) / _norm(shifts) + swings @ turns / _norm(turns)
-        doubt = _DOUBT * (abs(guess[0]) + (guess[1] in _MISTAKES))
-        return float(agreement / _norm(seen * (distances, swings)) - doubt)
+        common, opposite = wheel_modes(*guess)
+        agreement = abs(common @ shifts) / _norm(shifts) + opposite @ turns / _norm(turns)
+        penalty = _CORRELATION_PENALTY * (abs(guess[0]) + (guess[1] in _WIRING_FAULTS))
+        return float(agreement / _norm(weights * (common, opposite)) - penalty)
 
-    lags = _LAGS.tolist() if drive.interval < model.SPARSE else [0.0]
-    wirings = [(1, 1), *(_MISTAKES if motions.has_headings else ())]
+    lags = _CANDIDATE_LAGS.tolist() if drive.interval < model.SPARSE_INTERVAL else [0.0]
+    wirings = [(1, 1), *(_WIRING_FAULTS if motions.has_headings else ())]
     lag, signs = max(itertools.product(lags, wirings), key=correlation)
-    distances, swings = wheels(lag, signs)
-    travel = _ratio(shifts, distances, swings)
-    if signs in _MISTAKES and correlation((lag, signs)) < _CONVINCING:
-        raise UnreliableError(unexplained(mirrored))
-    if signs in _MISTAKES:
-        likely = [_MISTAKES[signs][travel.real < 0.0]] if travel else list(_MISTAKES[signs])
-        raise WiringError("; or ".join(likely + [mirrored] * (signs == (-1, -1))))
-    start = np.array(AS_GIVEN)
-    start[SCALE] = abs(travel) or 1.0
-    turn_gain = abs(_ratio(0.5 * drive.track * turns, swings, distances))
-    start[TRACK] = start[SCALE] / turn_gain if turn_gain else 1.0
-    start[[MOUNT_YAW, LAG]] = -np.angle(travel) * motions.has_headings, lag
-    return start
+    common, opposite = wheel_modes(lag, signs)
+    gain = _robust_gain(shifts, common, opposite)
+    if faults := _WIRING_FAULTS.get(signs):
+        mirror_cause = REFERENCES[reference].mirror_cause
+        if correlation((lag, signs)) < _MIN_FAULT_CORRELATION:
+            raise UnreliableError(_NO_FIT.format(mirror_cause))
+        causes = [faults[gain.real < 0.0]] if gain else list(faults)
+        raise WiringError("; or ".join(causes + [mirror_cause] * (signs == (-1, -1))))
+
+    scale = abs(gain) or 1.0
+    turn_gain = abs(_robust_gain(0.5 * drive.track * turns, opposite, common))
+    track = scale / turn_gain if turn_gain else 1.0
+    if not model.MIN_FACTOR < scale < 1.0 / model.MIN_FACTOR:
+        raise _tick_unit_error(drive, scale)
+    if not model.MIN_FACTOR < track < 1.0 / model.MIN_FACTOR:
+        raise WiringError(
+            f"the reference turns {scale / track:.3g} times as far as the wheels say: check its "
+            "clock, its unit (a gyro's deg/s need gyro_scale 0.0174533) and wheel_separation"
+        )
+    if not motions.has_headings and model.is_far_off(scale):
+        track = scale
+    guess, yaw = np.array(NOMINAL), -np.angle(gain) * motions.has_headings
+    guess[[SCALE, TRACK, MOUNT_YAW, LAG]] = scale, track, yaw, lag
+    return guess
 
 
-def unexplained(mirrored: str) -> str:
-    """What to check when nothing fits."""
-    return (
-        "no wheel geometry explains the reference: the robot was mostly blocked or lifted, or the "
-        f"wheels' sides, signs, clock or encoder_modulus are wrong, or {mirrored}"
-    )
+def _informative_steps(drive: DriveData, motions: Motions) -> tuple[Flags, Complexes, Floats]:
+    """Select the steps of typical size. Returns their mask, translations and turns."""
+    measured, (ahead, left, turns) = motions.is_measured, np.nan_to_num(motions.steps).T
+    shifts = (ahead + 1j * left) * np.exp(-0.5j * turns)  # as seen at the mean heading
+    intervals = np.diff(motions.stamps)[measured]
+    gyro_bias = 0.0 if shifts.any() else np.median(turns[measured] / intervals)
+    heading_range = np.ptp(np.cumsum(turns[measured] - gyro_bias * intervals))
+    turns *= motions.has_headings and heading_range > _MIN_HEADING_RANGE
+    sizes = np.abs(shifts) + 0.5 * drive.track * np.abs(turns)
+    # Most steps may be blocked ones, or for a gyro straight ones, so each is weighted by its size.
+    ranked, quantile = np.sort(sizes), 0.5 if shifts.any() else 0.9
+    typical = ranked[np.searchsorted(ranked.cumsum(), quantile * ranked.sum())]
+    rows = (typical / model.MAX_STEP_RATIO < sizes) & (sizes < typical * model.MAX_STEP_RATIO)
+    rows &= motions.has_typical_length(drive)
+    return rows, shifts[rows], turns[rows]
 
 
 def _norm(values: Floats | Complexes) -> float:
+    """Return the Euclidean norm, or 1 for a zero vector, so that it is safe to divide by."""
     return float(np.linalg.norm(values)) or 1.0
 
 
-def _ratio(measured: Floats | Complexes, by_wheels: Floats, other: Floats) -> complex:
-    """Of the sums over the steps in which both show most of this motion; 0 if none shows any."""
-    products = np.abs(measured * by_wheels) * (np.abs(by_wheels) > _SOME_DRIVING * np.abs(other))
+def _robust_gain(measured: Floats | Complexes, predicted: Floats, other_mode: Floats) -> complex:
+    """Return measured over predicted motion, in the steps with most of it; 0 if none has any."""
+    is_clear = np.abs(predicted) > _MIN_DRIVING_FRACTION * np.abs(other_mode)
+    products = np.abs(measured * predicted) * is_clear
     if not products.any():
         return 0j
-    chosen = products >= np.median(products[products > 0.0])
-    return complex(measured[chosen] @ np.sign(by_wheels[chosen]) / np.abs(by_wheels[chosen]).sum())
+    rows = products >= np.median(products[products > 0.0])
+    return complex(measured[rows] @ np.sign(predicted[rows]) / np.abs(predicted[rows]).sum())
 
 
-def observable(drive: Drive, motions: Motions, start: Floats) -> list[int]:
-    """The unknowns that such motions can fix at all."""
-    wheels = np.diff(drive.wheels_at(motions.stamps - start[LAG]))[:, motions.is_known]
-    distances, turns = body_motion(wheels[0], wheels[1], start[TRACK] / start[SCALE] * drive.track)
-    some_way = _SOME_DRIVING * np.abs(wheels).mean(axis=0).sum()
-    drives = np.abs(distances).sum() > some_way
-    # Turning that always goes with the same distance could as well be unequal wheels.
-    alike = distances * (turns @ distances) / (distances @ distances) if drives else 0.0
-    turning_varies = np.ptp(np.append(0.0, np.cumsum(turns - alike))) > _SOME_TURNING
-    if not turning_varies and abs(np.sum(alike)) > 0.5 * math.pi:
+def _observable_unknowns(drive: DriveData, motions: Motions, initial: Floats) -> list[int]:
+    """Return the indices of the unknowns that these motions can determine at all."""
+    wheels = drive.wheel_increments(motions.stamps - initial[LAG])[:, motions.is_measured]
+    track = initial[TRACK] / initial[SCALE] * drive.track
+    distances, turns = body_motion(wheels[0], wheels[1], track)
+    min_distance = _MIN_DRIVING_FRACTION * np.abs(wheels).mean(axis=0).sum()
+    drives = np.abs(distances).sum() > min_distance
+    # Turning in proportion to the distance could as well be unequal wheels.
+    steady_turns = distances * (turns @ distances) / (distances @ distances) if drives else 0.0
+    curvature_varies = np.ptp(np.append(0.0, np.cumsum(turns - steady_turns))) > _MIN_HEADING_RANGE
+    if not curvature_varies and abs(np.sum(steady_turns)) > 0.5 * math.pi:
         raise UnreliableError(
             "the robot always turns alike, and on one circle the radii and the track can't be told "
             f"apart; {'add squares the other way round' if drive.is_taped else HOW_TO_DRIVE}"
@@ -131,16 +293,55 @@ def observable(drive: Drive, motions: Motions, start: Floats) -> list[int]:
     has_shifts = np.isfinite(motions.steps[:, 0]).any()
     has_turns = np.isfinite(motions.steps[:, 2]).any() and motions.has_headings
     # A closed loop closes at any scale.
-    way = np.nansum(np.hypot(*motions.steps[:, :2].T)) / start[SCALE]
-    gets_away = drives and way > 0.5 * some_way
-    wanted = {
-        SCALE: gets_away,
+    displacement = np.nansum(np.hypot(*motions.steps[:, :2].T)) / initial[SCALE]
+    is_displaced = drives and displacement > 0.5 * min_distance
+    is_observable = {
+        SCALE: is_displaced,
         model.IMBALANCE: drives,
-        TRACK: turning_varies and (drives or has_turns),
-        model.MOUNT_X: turning_varies and has_shifts,
-        model.MOUNT_Y: turning_varies and has_shifts,
-        MOUNT_YAW: gets_away and has_turns,
-        LAG: drive.interval < model.SPARSE,
+        TRACK: curvature_varies and (drives or has_turns),
+        model.MOUNT_X: curvature_varies and has_shifts,
+        MOUNT_Y: curvature_varies and has_shifts,
+        MOUNT_YAW: is_displaced and has_turns,
+        LAG: drive.interval < model.SPARSE_INTERVAL,
         model.GYRO_BIAS: not has_shifts,
     }
-    return [index for index, is_wanted in wanted.items() if is_wanted]
+    return [index for index in is_observable if is_observable[index]]
+
+
+def _is_derived_from_encoders(fit: MotionFit) -> bool:
+    """Whether the reference repeats the encoders' quantization, as only an odometry can."""
+    drive, is_turn = fit.drive, np.abs(fit.motions.steps[:, 2]) > _MIN_STEP_TURN
+    is_odometry = any(log.poses_are_odometry for log in drive.logs)
+    # An odometry with its own rate, or with a gyro's heading, still has the wheels' distances.
+    if is_odometry and SCALE in fit.free and abs(fit.unknowns[SCALE] - 1.0) < _SAME_SCALE:
+        return True
+    errors = np.abs(fit.residuals(fit.unknowns)[fit.is_inlier & is_turn, 2])
+    has_counts = all(np.array_equal(log.left, np.round(log.left)) for log in drive.logs)
+    is_exact = len(errors) and np.median(errors) * drive.track < _SAME_TURN * drive.tick_length
+    return bool(is_exact and fit.motions.has_headings and (has_counts or is_odometry))
+
+
+def _tick_unit_error(drive: DriveData, scale: float) -> WiringError:
+    """Build the error for an implausible scale, with the ticks_per_revolution that would fit."""
+    symptom = f"the reference moves {scale:.4g} times as far as the wheels say"
+    if drive.logs[0].in_radians:
+        return WiringError(f"{symptom}: the robot is blocked or lifted, or a unit is wrong")
+    ticks = drive.parameters.ticks_per_revolution
+    return WiringError(
+        f"{symptom}, so the tick units are wrong: ticks_per_revolution {ticks / scale:.5g} "
+        f"would fit, not {ticks:g} (or check wheel_radius, --ticks and the units)"
+    )
+
+
+def _too_few_steps_error(drive: DriveData, motions: Motions) -> UnreliableError:
+    """Build the error for a drive that is too short, or whose samples mostly don't match."""
+    is_unmatched = len(motions.steps) and motions.is_measured.mean() < 0.5
+    cause = "hardly any samples match: check the reference's range and stamps"
+    return _unreliable_error(drive, cause if is_unmatched else "the drive is too short")
+
+
+def _unreliable_error(drive: DriveData, cause: str) -> UnreliableError:
+    """Build an error with advice on driving. Sparse readings replace `cause`, being likelier."""
+    if (interval := drive.interval) > model.SPARSE_INTERVAL and not drive.is_taped:
+        cause = f"the wheels' readings are too sparse, at one in {interval:.1f} s: record more"
+    return UnreliableError(f"{cause}; {HOW_TO_DRIVE}")

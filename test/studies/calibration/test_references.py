@@ -1,4 +1,4 @@
-"""calibrate against references as people really have them."""
+"""Calibration against realistic references: noisy, sparse, late or off the axle."""
 
 import functools
 import math
@@ -14,7 +14,7 @@ from robo_sim import Parameters, Pose, load_parameters, run_mission
 from robo_sim.core.geometry import compose, follow_arcs
 from robo_sim.files.maps import scene_of
 from robo_sim.files.tables.writer import write_csv
-from robo_sim.studies.calibration.intervals import Estimate
+from robo_sim.studies.calibration.estimators import Jackknife
 
 from bag_writing import BagWriter
 from helpers import sets
@@ -32,7 +32,9 @@ def drive(**values):
     return run_mission(BOTH_WAYS, Parameters(**FLAWED | values))
 
 
-def log(result, *, every=1, noise=(0, 0, 0), late=0, mount=(0, 0, 0), names=TRUTH, seed=0):
+def write_pose_log(
+    result, *, every=1, noise=(0, 0, 0), late=0, mount=(0, 0, 0), names=TRUTH, seed=0
+):
     columns, rows = result.columns(), np.arange(len(result.time))
     x, y, yaw = result.true_path[np.maximum(rows - late, 0)].T
     place = x + 1j * y + complex(*mount[:2]) * np.exp(1j * yaw)
@@ -51,8 +53,8 @@ def scan_bag(cli, name="bag", route=BOTH_WAYS, **values):
     return name
 
 
-def swept_bag(order, name="bag", *, says_so=True, mirrored=False, static=False):
-    """Its lidar measures the beams as they are listed (1), backwards (-1) or at once (0)."""
+def skewed_scan_bag(order, name="bag", *, says_so=True, mirrored=False, static=False):
+    """Write a bag whose lidar measures its beams as listed (1), backwards (-1) or at once (0)."""
     result, parameters = drive(), Parameters(**LIDAR, scan_angle_min=0, scan_range_max=12)
     lidar, columns = lidar_in(scene_of(parameters).walls, parameters), result.columns()
     beams = np.arange(360)
@@ -68,8 +70,8 @@ def swept_bag(order, name="bag", *, says_so=True, mirrored=False, static=False):
     return name
 
 
-def localised_bag(result, name="bag", seed=0, odom="odom", child="base_link", leaning=0.0):
-    """A localiser that corrects map -> odom every half second, with errors of its own."""
+def localizer_bag(result, name="bag", seed=0, odom="odom", child="base_link", odometry_weight=0.0):
+    """Write a bag with a noisy localizer that corrects map -> odom every half second."""
     random = np.random.default_rng(seed)
     with BagWriter(Path(name)) as bag:
         for time, truth, belief in list(
@@ -80,15 +82,15 @@ def localised_bag(result, name="bag", seed=0, odom="odom", child="base_link", le
             if child:
                 bag.tf(time, odom, child, *belief)
             if round(time * 10) % 5 == 0:
-                truth = truth + leaning * (belief - truth)
-                found = Pose(*truth + random.normal(size=3) * (0.003, 0.003, 0.003))
+                truth = truth + odometry_weight * (belief - truth)
+                estimate = Pose(*truth + random.normal(size=3) * (0.003, 0.003, 0.003))
                 back = compose(Pose(0, 0, -belief[2]), Pose(-belief[0], -belief[1], 0))
-                bag.tf(time + 0.001, "map", odom, *compose(found, back))
+                bag.tf(time + 0.001, "map", odom, *compose(estimate, back))
     return name
 
 
-def geometry(figures):
-    return {name: figures[name] for name in TRUE}
+def geometry(summary):
+    return {name: summary[name] for name in TRUE}
 
 
 @pytest.mark.parametrize(
@@ -105,60 +107,63 @@ def geometry(figures):
     ],
     ids=str,
 )
-def test_the_wheels_are_not_blamed_for_a_poor_pose(cli, flaw):
-    figures = cli.json("calibrate", log(drive(), **flaw))
-    assert (figures["verdict"], figures["reference"]) == ("use", "pose")
-    assert geometry(figures) == approx(TRUE, rel=0.003)
-    assert figures["wheel_variance"] < 1e-6
+def test_flaws_of_the_pose_do_not_bias_the_geometry(cli, flaw):
+    summary = cli.json("calibrate", write_pose_log(drive(), **flaw))
+    assert (summary["verdict"], summary["reference"]) == ("use", "pose")
+    assert geometry(summary) == approx(TRUE, rel=0.003)
+    assert summary["wheel_variance"] < 1e-6
     x, y, yaw = flaw.get("mount", (0, 0, 0))
-    assert figures["reference_pose"] == approx([x, y, None if "names" in flaw else yaw], abs=0.005)
-    assert figures["reference_lag"] == approx(0.02 * flaw.get("late", 0), abs=0.02)
+    assert summary["reference_pose"] == approx([x, y, None if "names" in flaw else yaw], abs=0.005)
+    assert summary["reference_lag"] == approx(0.02 * flaw.get("late", 0), abs=0.02)
 
 
 def test_noisy_positions_in_turns_on_the_spot_are_not_taken_for_a_mount(cli):
-    source = log(drive(), noise=(0.005, 0.005, 0.0005), mount=(0.004, 0, 0))
+    source = write_pose_log(drive(), noise=(0.005, 0.005, 0.0005), mount=(0.004, 0, 0))
     assert cli.json("calibrate", source)["reference_pose"][0] == approx(0.004, abs=0.0005)
 
 
 def test_the_measured_slip_is_the_same_whichever_way_the_marker_faces(cli):
     slipping = drive(slip_probability=0.05)
     ahead, sideways = (
-        cli.json("calibrate", log(slipping, noise=(0, 0, 0.05), mount=(0, 0, yaw)))
+        cli.json("calibrate", write_pose_log(slipping, noise=(0, 0, 0.05), mount=(0, 0, yaw)))
         for yaw in (0, math.pi / 2)
     )
     assert sideways["wheel_variance"] == approx(ahead["wheel_variance"], rel=0.02)
 
 
 def test_a_sparse_truth_lies_within_the_intervals(cli):
-    for name, (low, high) in cli.json("calibrate", log(drive(), every=50))["intervals"].items():
+    for name, (low, high) in cli.json("calibrate", write_pose_log(drive(), every=50))[
+        "intervals"
+    ].items():
         assert low < TRUE[name] < high
 
 
-def test_right_values_are_kept_and_written_as_they_were(cli):
-    noisy = log(drive(right_wheel_scale=1, separation_scale=1), noise=(0, 0, 0.03))
+def test_correct_values_are_kept_and_written_unchanged(cli):
+    noisy = write_pose_log(drive(right_wheel_scale=1, separation_scale=1), noise=(0, 0, 0.03))
     assert cli("calibrate", noisy, "--output", "out.yaml").out.startswith("keep: ")
     written = yaml.safe_load(Path("out.yaml").read_text())["/**"]["ros__parameters"]
     assert written.pop("wheel_variance") < 1e-6
     assert set(written.values()) == {1.0}
 
 
-def test_a_gyro_gives_the_track_and_leaves_the_mean_radius_alone(cli):
-    figures = cli.json(
-        "calibrate", log(drive(right_wheel_scale=1, separation_scale=1.1), names=["gyro_radps"])
+def test_a_gyro_gives_the_track_and_leaves_the_mean_radius_unchanged(cli):
+    summary = cli.json(
+        "calibrate",
+        write_pose_log(drive(right_wheel_scale=1, separation_scale=1.1), names=["gyro_radps"]),
     )
-    assert figures["reference"] == "gyro"
-    assert figures["wheel_separation"] == approx(0.165, rel=0.003)
-    assert figures["left_wheel_radius"] + figures["right_wheel_radius"] == approx(0.066)
+    assert summary["reference"] == "gyro"
+    assert summary["wheel_separation"] == approx(0.165, rel=0.003)
+    assert summary["left_wheel_radius"] + summary["right_wheel_radius"] == approx(0.066)
 
 
 @pytest.mark.long
 def test_scans_alone_give_the_wheels_and_the_mount_and_the_bag_is_unchanged(cli):
     files = sorted(Path(scan_bag(cli)).iterdir())
     before = [file.read_bytes() for file in files]
-    figures = cli.json("calibrate", "bag", "--reference", "scan", "--plot", "figure.png")
-    assert (figures["verdict"], figures["reference"]) == ("use", "scan")
-    assert geometry(figures) == approx(TRUE, rel=0.003)
-    assert figures["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
+    summary = cli.json("calibrate", "bag", "--reference", "scan", "--plot", "figure.png")
+    assert (summary["verdict"], summary["reference"]) == ("use", "scan")
+    assert geometry(summary) == approx(TRUE, rel=0.003)
+    assert summary["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
     assert Path("figure.png").stat().st_size > 10_000
     assert [file.read_bytes() for file in sorted(Path("bag").iterdir())] == before
     assert cli.json("calibrate", "bag")["reference"] == "pose"
@@ -168,34 +173,36 @@ def test_scans_alone_give_the_wheels_and_the_mount_and_the_bag_is_unchanged(cli)
 @pytest.mark.long
 @pytest.mark.parametrize("says_so", [True, False])
 @pytest.mark.parametrize("order", [1, -1, 0])
-def test_a_sweep_is_undone_in_the_order_in_which_its_beams_were_measured(cli, order, says_so):
-    figures = cli.json("calibrate", swept_bag(order, says_so=says_so))
-    assert geometry(figures) == approx(TRUE, rel=0.003)
-    assert figures["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
+def test_scans_are_deskewed_in_the_true_beam_order(cli, order, says_so):
+    summary = cli.json("calibrate", skewed_scan_bag(order, says_so=says_so))
+    assert geometry(summary) == approx(TRUE, rel=0.003)
+    assert summary["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
 
 
 @pytest.mark.long
-def test_a_lidar_that_hangs_upside_down_is_mirrored_or_named(cli):
-    source = swept_bag(0, mirrored=True, static=True)
-    figures = cli.json("calibrate", source)
-    assert geometry(figures) == approx(TRUE, rel=0.003)
-    assert figures["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
+def test_an_upside_down_lidar_is_corrected_or_reported(cli):
+    source = skewed_scan_bag(0, mirrored=True, static=True)
+    summary = cli.json("calibrate", source)
+    assert geometry(summary) == approx(TRUE, rel=0.003)
+    assert summary["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
     assert "--roll 3.1416" in cli("calibrate", source).out
-    outcome = cli("calibrate", swept_bag(0, "unsaid", mirrored=True))
+    outcome = cli("calibrate", skewed_scan_bag(0, "unsaid", mirrored=True))
     assert (outcome.status, "upside down" in outcome.out) == (1, True)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_noisy_positions_of_a_marker_off_the_axle_give_the_wheels(cli, seed):
     flaws = {"every": 5, "noise": (0.004, 0.004, 0), "mount": (-0.06, 0.03, 0), "seed": seed}
-    figures = cli.json("calibrate", log(drive(), names=TRUTH[:2], **flaws), "--output", "out.yaml")
-    assert geometry(figures) == approx(TRUE, rel=0.005)
-    assert figures["reference_pose"][:2] == approx((-0.06, 0.03), abs=0.003)
+    summary = cli.json(
+        "calibrate", write_pose_log(drive(), names=TRUTH[:2], **flaws), "--output", "out.yaml"
+    )
+    assert geometry(summary) == approx(TRUE, rel=0.005)
+    assert summary["reference_pose"][:2] == approx((-0.06, 0.03), abs=0.003)
     assert load_parameters("out.yaml").wheel_variance > 1e-9  # such noise could hide some slip
 
 
 def steady_log(left, right, extra):
-    """Exact wheels, given as metres in each of the rows, which are 20 ms apart."""
+    """Write an exact log from each wheel's metres per row. The rows are 20 ms apart."""
     path = follow_arcs(Pose(), (left + right) / 2, (right - left) / 0.15)[1:]
     columns = dict(zip(TRUTH, path.T, strict=True)) | {"gyro": (right - left) / 0.15 / 0.02}
     wheels = {"left_m": left.cumsum(), "right_m": right.cumsum()}
@@ -204,9 +211,9 @@ def steady_log(left, right, extra):
 
 
 @pytest.mark.long
-def test_round_pillars_move_neither_the_lidar_nor_the_wheels(cli, tmp_path):
+def test_round_pillars_bias_neither_the_mount_nor_the_geometry(cli, tmp_path):
     pytest.importorskip("rosbags")
-    held, changed = [], 0
+    covered, changed = [], 0
     for seed in range(10):
         draw = np.random.default_rng(seed).uniform
         pillars = {
@@ -227,11 +234,11 @@ def test_round_pillars_move_neither_the_lidar_nor_the_wheels(cli, tmp_path):
             write_scenario(tmp_path / "a.yaml", **room, **robot),
             f"--bag={seed}",
         )
-        figures = cli.json("calibrate", seed, "--reference=scan")
-        changed += figures["verdict"] != "keep"
-        misses = np.subtract(figures["scan_pose"], (-0.032, 0, 0))
-        held += list(np.abs(misses) < figures["scan_pose_margins"])
-    assert (np.mean(held) >= 0.85, changed <= 1) == (True, True)
+        summary = cli.json("calibrate", seed, "--reference=scan")
+        changed += summary["verdict"] != "keep"
+        errors = np.subtract(summary["scan_pose"], (-0.032, 0, 0))
+        covered += list(np.abs(errors) < summary["scan_pose_margins"])
+    assert (np.mean(covered) >= 0.85, changed <= 1) == (True, True)
 
 
 def test_one_circle_is_unreliable(cli):
@@ -243,18 +250,18 @@ def test_one_circle_is_unreliable(cli):
 def test_a_gyros_bias_at_a_steady_speed_is_not_taken_for_unequal_wheels(cli):
     swing = np.tile(np.repeat((0, 0.001), 200), 8)  # laps of an oval
     source = steady_log(0.004 - swing, 0.004 + swing, lambda true: {"gyro": true["gyro"] + 0.03})
-    figures = cli.json("calibrate", source)
-    assert figures["verdict"] == "keep"
-    assert "gyro's bias" in " ".join(figures["warnings"])
+    summary = cli.json("calibrate", source)
+    assert summary["verdict"] == "keep"
+    assert "gyro's bias" in " ".join(summary["warnings"])
 
 
 @pytest.mark.long
 def test_a_robot_that_pushes_at_a_wall_is_calibrated_from_the_rest(cli):
-    figures = cli.json(
+    summary = cli.json(
         "calibrate", scan_bag(cli, route=(*BOTH_WAYS, (0, -3.5))), "--reference=scan"
     )
-    assert geometry(figures) == approx(TRUE, rel=0.003)
-    assert "blocked or lifted" in figures["warnings"][0]
+    assert geometry(summary) == approx(TRUE, rel=0.003)
+    assert "blocked or lifted" in summary["warnings"][0]
 
 
 @pytest.mark.long
@@ -265,35 +272,35 @@ def test_a_bare_corridor_gives_no_wrong_scale(cli, write):
     keys = {"image": "hall.png", "resolution": 0.05, "origin": [-30, -1, 0], "negate": 0}
     write("hall.yaml", yaml.dump(keys | {"occupied_thresh": 0.65, "free_thresh": 0.2}))
     route = ((2, 0), (0, 0.01), (2, 0), (0, -0.01))
-    figures = cli.json(
+    summary = cli.json(
         "calibrate",
         scan_bag(cli, route=route, map="hall.yaml", scan_range_max=4),
         "--reference=scan",
     )
-    assert figures["left_wheel_radius"] + figures["right_wheel_radius"] == approx(0.0662, rel=0.01)
-    assert figures["right_wheel_radius"] / figures["left_wheel_radius"] == approx(1.01, abs=0.003)
+    assert summary["left_wheel_radius"] + summary["right_wheel_radius"] == approx(0.0662, rel=0.01)
+    assert summary["right_wheel_radius"] / summary["left_wheel_radius"] == approx(1.01, abs=0.003)
 
 
 @pytest.mark.parametrize(
     "frames", [{}, {"odom": "robot1/odom_combined", "child": "robot1/base"}, {"child": ""}], ids=str
 )
-def test_a_localisers_tf_calibrates_a_bag_with_only_odom(cli, frames):
-    figures = cli.json("calibrate", localised_bag(drive(), **frames))
-    assert (figures["verdict"], figures["reference"]) == ("use", "tf")
-    assert geometry(figures) == approx(TRUE, rel=0.005)
+def test_a_localizers_tf_calibrates_a_bag_with_only_odom(cli, frames):
+    summary = cli.json("calibrate", localizer_bag(drive(), **frames))
+    assert (summary["verdict"], summary["reference"]) == ("use", "tf")
+    assert geometry(summary) == approx(TRUE, rel=0.005)
 
 
-def test_the_intervals_hold_the_truth_when_the_localiser_leans_on_the_odometry(cli):
+def test_the_intervals_cover_the_truth_when_the_localizer_follows_the_odometry(cli):
     result = drive(right_wheel_scale=1.0, separation_scale=1.15)
-    figures = cli.json("calibrate", localised_bag(result, leaning=0.06))
-    low, high = figures["intervals"]["wheel_separation"]
-    assert low < figures["wheel_separation"] + 0.001 < 0.15 * 1.15 < high
+    summary = cli.json("calibrate", localizer_bag(result, odometry_weight=0.06))
+    low, high = summary["intervals"]["wheel_separation"]
+    assert low < summary["wheel_separation"] + 0.001 < 0.15 * 1.15 < high
 
 
 def test_amcls_alphas_are_the_real_scatter_of_one_update_widened_to_three_deviations(cli):
     slippery = {"slip_probability": 0.3, "slip_length": 0.002, "right_wheel_scale": 1.0}
-    figures = cli.json("calibrate", log(drive(**slippery)))
-    alpha1, alpha2, alpha3, _ = ((alpha - 0.01) / 9 for alpha in figures["amcl"].values())
+    summary = cli.json("calibrate", write_pose_log(drive(**slippery)))
+    alpha1, alpha2, alpha3, _ = ((alpha - 0.01) / 9 for alpha in summary["amcl"].values())
     # The wheels' variance for each metre of ground, of which slip takes 15%.
     variance, track = 0.002 * 0.5**2 * 0.3 * 0.7 / 0.85, 0.153
     assert 2 * alpha2 * 0.25**2 == approx(2 * variance * 0.25 / track**2, rel=0.4)
@@ -301,11 +308,11 @@ def test_amcls_alphas_are_the_real_scatter_of_one_update_widened_to_three_deviat
     assert alpha3 * 0.25**2 == approx(0.5 * variance * 0.25, rel=0.6)
 
 
-def test_clear_corrections_are_not_advised_if_they_fail_on_data_left_out(cli, monkeypatch):
-    assert cli.json("calibrate", log(drive()))["verdict"] == "use"
-    held_out = Estimate.held_out
+def test_significant_corrections_are_rejected_if_they_fail_on_held_out_data(cli, monkeypatch):
+    assert cli.json("calibrate", write_pose_log(drive()))["verdict"] == "use"
+    held_out = Jackknife.held_out
     monkeypatch.setattr(
-        Estimate, "held_out", lambda *arguments: 1 / (1e-9 + held_out(*arguments) ** 2)
+        Jackknife, "held_out", lambda *arguments: 1 / (1e-9 + held_out(*arguments) ** 2)
     )
     assert cli.json("calibrate", "log.csv")["verdict"] == "keep"
 
@@ -328,7 +335,7 @@ def test_replay_takes_the_wheels_from_two_counters_or_from_odom(cli, wheels):
 
 
 @pytest.mark.parametrize("every", [1, 3])
-def test_the_odometry_itself_is_no_reference(cli, every):
+def test_the_odometry_itself_is_refused_as_a_reference(cli, every):
     result = drive()
     columns = result.columns()
     with BagWriter(Path("bag")) as bag:
