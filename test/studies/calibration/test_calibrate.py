@@ -19,26 +19,26 @@ BOTH_WAYS = ["square", "square_clockwise"]
 SHORT_RUNS = [[(0.4, 0), (0.4, 0.4 * side), (0, 0.4 * side)] for side in (1, -1) * 3]
 
 
-def logs(routes, spoil=lambda index, columns: None, seed=0, **values):
+def write_logs(routes, corrupt=lambda index, columns: None, seed=0, **values):
     names = []
     for index, route in enumerate(routes):
         columns = run_mission(route, Parameters(**FLAWED | values, seed=seed + index)).columns()
-        spoil(index, columns)
+        corrupt(index, columns)
         names.append(f"run{index}.csv")
         write_csv(Path(names[-1]), columns)
     return names
 
 
-def geometry(figures):
-    return {name: figures[name] for name in TRUE}
+def geometry(summary):
+    return {name: summary[name] for name in TRUE}
 
 
 @pytest.mark.parametrize("routes", [["square"], ["figure_eight"], BOTH_WAYS])
-def test_a_flawed_robot_comes_back_and_its_drift_goes(cli, tmp_path, routes):
-    figures = cli.json("calibrate", *logs(routes), "--output", "robot.yaml")
-    assert geometry(figures) == approx(TRUE, rel=0.001)
-    assert figures["warnings"] == []
-    assert figures["held_out"]["after"] < figures["held_out"]["before"] / 5
+def test_a_flawed_geometry_is_recovered_and_the_drift_removed(cli, tmp_path, routes):
+    summary = cli.json("calibrate", *write_logs(routes), "--output", "robot.yaml")
+    assert geometry(summary) == approx(TRUE, rel=0.001)
+    assert summary["warnings"] == []
+    assert summary["held_out"]["after"] < summary["held_out"]["before"] / 5
     written = yaml.safe_load((tmp_path / "robot.yaml").read_text())["/**"]["ros__parameters"]
     assert written.keys() == {f"{name}_multiplier" for name in TRUE} | {"wheel_variance"}
 
@@ -47,15 +47,15 @@ def test_a_flawed_robot_comes_back_and_its_drift_goes(cli, tmp_path, routes):
 
 
 def test_calibrating_again_from_the_result_gives_the_same_values(cli):
-    names = logs(BOTH_WAYS)
+    names = write_logs(BOTH_WAYS)
     first = cli.json("calibrate", *names, "--output", "robot.yaml")
     again = cli.json("calibrate", *names, "--params", "robot.yaml")
     assert again["multipliers"] == approx(first["multipliers"], rel=1e-4)
 
 
 @pytest.mark.long
-def test_with_slip_the_mean_goes_and_the_scatter_stays(cli):
-    names = logs(BOTH_WAYS * 5, slip_probability=0.05)
+def test_with_slip_the_mean_error_is_removed_but_not_the_scatter(cli):
+    names = write_logs(BOTH_WAYS * 5, slip_probability=0.05)
     assert "scatter stays" in cli("calibrate", *names, "--output", "robot.yaml").out
     assert cli.json("calibrate", *names)["wheel_variance"] == approx(1.19e-5, rel=0.4)
     slipping = sets(**FLAWED | {"slip_probability": 0.05})
@@ -69,25 +69,27 @@ def test_with_slip_the_mean_goes_and_the_scatter_stays(cli):
 
 @pytest.mark.long
 @pytest.mark.parametrize("routes", [SHORT_RUNS, ["figure_eight"]])
-def test_the_intervals_hold_the_truth_and_clean_runs_are_not_accused(cli, routes):
+def test_the_intervals_cover_the_truth_and_clean_runs_give_no_warning(cli, routes):
     expected = TRUE | {name: 0.975 * TRUE[name] for name in TRUE if "radius" in name}
-    held, accused = [], 0
+    covered, warned = [], 0
     for trial in range(30):
-        figures = cli.json("calibrate", *logs(routes, seed=10 * trial, slip_probability=0.05))
-        intervals = figures["intervals"]
-        held.append([intervals[name][0] < expected[name] < intervals[name][1] for name in TRUE])
-        accused += bool(figures["warnings"])
-    assert np.mean(held, axis=0).min() >= 0.85
-    assert accused <= 1
+        summary = cli.json("calibrate", *write_logs(routes, seed=10 * trial, slip_probability=0.05))
+        intervals = summary["intervals"]
+        covered.append([intervals[name][0] < expected[name] < intervals[name][1] for name in TRUE])
+        warned += bool(summary["warnings"])
+    assert np.mean(covered, axis=0).min() >= 0.85
+    assert warned <= 1
 
 
 def test_umbmark_finds_the_ratio_and_the_track_and_keeps_the_mean_radius(cli):
-    words = ("calibrate", "--method", "umbmark", "--side", 1)
+    arguments = ("calibrate", "--method", "umbmark", "--side", 1)
     # UMBmark is a first-order method, so the flaw is a small one.
-    figures = cli.json(*words, *logs(BOTH_WAYS, right_wheel_scale=1.002))
-    assert list(figures["multipliers"].values()) == approx([0.999, 1.001, 1.019], abs=1e-3)
-    assert figures["left_wheel_radius"] + figures["right_wheel_radius"] == approx(0.066)
-    assert "both clockwise and counter-clockwise" in cli.refusal(*words, *logs(["square"]))
+    summary = cli.json(*arguments, *write_logs(BOTH_WAYS, right_wheel_scale=1.002))
+    assert list(summary["multipliers"].values()) == approx([0.999, 1.001, 1.019], abs=1e-3)
+    assert summary["left_wheel_radius"] + summary["right_wheel_radius"] == approx(0.066)
+    assert "both clockwise and counter-clockwise" in cli.refusal(
+        *arguments, *write_logs(["square"])
+    )
 
 
 def tape_table(write, directions):
@@ -101,30 +103,30 @@ def tape_table(write, directions):
     return write("ends.csv", "\n".join(rows))
 
 
-def test_end_points_past_the_limit_are_refused_as_such(cli, write):
+def test_too_many_end_points_are_refused(cli, write):
     ends = write("ends.csv", "direction,x,y\n" + "cw,0.01,0.02\n" * 1001)
     assert "limit of 1,000 rows" in cli.refusal("calibrate", ends, "--side", 1)
 
 
 def test_tape_measured_end_points(cli, write):
-    figures = cli.json("calibrate", tape_table(write, ["cw", "ccw", "straight"]), "--side", 1)
-    assert geometry(figures) == approx(TRUE, rel=0.002)
+    summary = cli.json("calibrate", tape_table(write, ["cw", "ccw", "straight"]), "--side", 1)
+    assert geometry(summary) == approx(TRUE, rel=0.002)
 
 
 @pytest.mark.parametrize("method", ["fit", "umbmark"])
-def test_closed_loops_end_points_leave_the_scale_alone(cli, write, method):
+def test_end_points_of_closed_loops_leave_the_scale_unchanged(cli, write, method):
     table = tape_table(write, ["cw", "ccw"] * 2)
-    figures = cli.json("calibrate", table, "--side", 1, "--method", method)
-    assert figures["left_wheel_radius"] + figures["right_wheel_radius"] == approx(0.066)
-    assert figures["right_wheel_radius"] / figures["left_wheel_radius"] == approx(1.01, abs=0.001)
-    assert "scale can't be determined" in figures["warnings"][0]
+    summary = cli.json("calibrate", table, "--side", 1, "--method", method)
+    assert summary["left_wheel_radius"] + summary["right_wheel_radius"] == approx(0.066)
+    assert summary["right_wheel_radius"] / summary["left_wheel_radius"] == approx(1.01, abs=0.001)
+    assert "scale can't be determined" in summary["warnings"][0]
 
 
 @pytest.mark.parametrize("slip", [0, 0.05])
-def test_straight_runs_leave_the_track_alone(cli, slip):
-    figures = cli.json("calibrate", *logs([[(2, 0)]] * 3, slip_probability=slip))
-    assert figures["wheel_separation"] == 0.15
-    assert "wheel_separation can't be determined" in " ".join(figures["warnings"])
+def test_straight_runs_leave_the_track_unchanged(cli, slip):
+    summary = cli.json("calibrate", *write_logs([[(2, 0)]] * 3, slip_probability=slip))
+    assert summary["wheel_separation"] == 0.15
+    assert "wheel_separation can't be determined" in " ".join(summary["warnings"])
 
 
 @pytest.mark.parametrize(
@@ -138,56 +140,58 @@ def test_straight_runs_leave_the_track_alone(cli, slip):
         ([[229, 0], [0, 229]], "tick units"),
     ],
 )
-def test_wiring_mistakes_are_named_and_nothing_is_written(cli, tmp_path, wiring, cause):
-    def spoil(_, columns):
+def test_wiring_faults_are_reported_and_nothing_is_written(cli, tmp_path, wiring, cause):
+    def corrupt(_, columns):
         wheels = np.array(wiring) @ (columns["left_ticks"], columns["right_ticks"])
         columns["left_ticks"], columns["right_ticks"] = wheels
 
-    names = logs(BOTH_WAYS, spoil, slip_probability=0.05)
+    names = write_logs(BOTH_WAYS, corrupt, slip_probability=0.05)
     assert cause in cli.refusal("calibrate", *names, "--output", "robot.yaml")
     assert not (tmp_path / "robot.yaml").exists()
 
 
-def test_a_run_whose_truth_disagrees_is_named(cli):
-    def spoil(index, columns):
+def test_a_run_whose_truth_disagrees_is_reported(cli):
+    def corrupt(index, columns):
         if index == 2:
             columns["true_y_m"] += 0.2 * np.sin(np.linspace(0, math.pi, len(columns["time_s"])))
 
-    figures = cli.json("calibrate", *logs(BOTH_WAYS * 3, spoil))
-    (warning,) = figures["warnings"]
+    summary = cli.json("calibrate", *write_logs(BOTH_WAYS * 3, corrupt))
+    (warning,) = summary["warnings"]
     assert "run2.csv" in warning
-    assert geometry(figures) == approx(TRUE, rel=0.001)
+    assert geometry(summary) == approx(TRUE, rel=0.001)
 
 
-def spoil_truth(flaw):
-    def spoil(_, columns):
+def corrupt_truth(flaw):
+    def corrupt(_, columns):
         x, y, yaw = truth = np.array([columns[name] for name in TRUTH])
         rows = np.arange(len(x))
-        spoilt = {
+        corrupted = {
             "drops to zero": lambda: truth * (rows // 15 != 20),
             "repeats": lambda: truth[:, rows // 25 * 25],
             "jumps": lambda: (x + 0.5 * (rows > 300), y, yaw),
             "cm ahead of the axle": lambda: (x + 0.05 * np.cos(yaw), y + 0.05 * np.sin(yaw), yaw),
             "s late": lambda: truth[:, np.maximum(rows - 10, 0)],
         }[flaw]()
-        columns.update(zip(TRUTH, spoilt, strict=True))
+        columns.update(zip(TRUTH, corrupted, strict=True))
 
-    return spoil
+    return corrupt
 
 
 @pytest.mark.parametrize("flaw", ["drops to zero", "repeats"])
 def test_bad_samples_of_the_truth_are_skipped(cli, flaw):
-    figures = cli.json("calibrate", *logs(BOTH_WAYS, spoil_truth(flaw)))
-    assert [flaw in warning for warning in figures["warnings"]] == [True, True]
-    assert geometry(figures) == approx(TRUE, rel=0.001)
+    summary = cli.json("calibrate", *write_logs(BOTH_WAYS, corrupt_truth(flaw)))
+    assert [flaw in warning for warning in summary["warnings"]] == [True, True]
+    assert geometry(summary) == approx(TRUE, rel=0.001)
 
 
 @pytest.mark.parametrize("flaw", ["jumps", "cm ahead of the axle", "s late"])
-def test_a_truth_of_another_place_or_time_is_named(cli, flaw):
-    assert flaw in " ".join(cli.json("calibrate", *logs(BOTH_WAYS, spoil_truth(flaw)))["warnings"])
+def test_a_truth_with_a_jump_offset_or_lag_is_reported(cli, flaw):
+    assert flaw in " ".join(
+        cli.json("calibrate", *write_logs(BOTH_WAYS, corrupt_truth(flaw)))["warnings"]
+    )
 
 
-def test_end_points_with_the_directions_mixed_up_are_doubted(cli, write):
+def test_end_points_with_mixed_up_directions_give_a_warning(cli, write):
     text = tape_table(write, ["cw", "ccw", "straight"] * 2).read_text()
     assert cli.json("calibrate", "ends.csv", "--side", 1)["warnings"] == []
     by_umbmark = cli.json("calibrate", "ends.csv", "--side", 1, "--method", "umbmark")
@@ -196,7 +200,7 @@ def test_end_points_with_the_directions_mixed_up_are_doubted(cli, write):
     assert "mixed up" in cli.json("calibrate", "ends.csv", "--side", 1)["warnings"][0]
 
 
-def test_logs_that_cannot_serve_are_refused(cli, write):
+def test_unusable_logs_and_options_are_refused(cli, write):
     rows = itertools.chain(["time,left,right"], (f"{i / 50},{i},{i}" for i in range(50)))
     assert "no ground truth" in cli.refusal("calibrate", write("blind.csv", "\n".join(rows)))
     assert "is an input" in cli.refusal("calibrate", "blind.csv", "--output", "blind.csv")
@@ -208,9 +212,9 @@ def test_logs_that_cannot_serve_are_refused(cli, write):
 def test_end_points_that_only_scatter_keep_the_values(cli, write):
     """A fit always does better on the runs that it saw, but here not on those left out."""
     rows = "cw,.03,-.02\ncw,-.03,.02\ncw,.01,.01\nccw,.02,.03\nccw,-.02,-.03\nccw,.01,-.01\n"
-    figures = cli.json("calibrate", write("ends.csv", "direction,x,y\n" + rows), "--side", 1)
-    assert figures["held_out"]["after"] > figures["held_out"]["before"]
-    assert (figures["verdict"], set(figures["multipliers"].values())) == ("keep", {1})
+    summary = cli.json("calibrate", write("ends.csv", "direction,x,y\n" + rows), "--side", 1)
+    assert summary["held_out"]["after"] > summary["held_out"]["before"]
+    assert (summary["verdict"], set(summary["multipliers"].values())) == ("keep", {1})
 
 
 @pytest.mark.parametrize(("miss", "verdict"), [(0.004, "keep"), (0.1, "use")])

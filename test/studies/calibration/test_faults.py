@@ -22,31 +22,31 @@ WEAVE = tuple((0.4 * step, 0.15 * (step % 2)) for step in range(1, 6))
 @pytest.mark.parametrize(
     ("reference", "trials"), [("pose", 20), ("gyro", 20), ("tf", 20), ("scan", 10)]
 )
-def test_at_any_rate_intervals_hold_the_truth_and_right_values_stay(reference, trials):
-    held, changed = [], 0
+def test_at_any_rate_intervals_cover_the_truth_and_correct_values_are_kept(reference, trials):
+    covered, changed = [], 0
     for seed in range(trials):
         drive = mission(slip=0.05 * (seed % 2), seed=seed % 10)
         rate = (2, 5, 10, 50, 100)[seed % 5]
         result = calibrated(log_of(drive, reference, wheel_rate=rate, seed=seed))
         changed += result.verdict != "keep"
-        held += holds(result)
-    assert len(held) == 3 * trials
-    assert np.mean(held) >= 0.85
+        covered += holds(result)
+    assert len(covered) == 3 * trials
+    assert np.mean(covered) >= 0.85
     assert changed <= trials / 10
 
 
 @pytest.mark.parametrize("reference", ["pose", "gyro"])
-def test_wheels_at_two_hertz_give_the_values(reference):
+def test_the_geometry_is_recovered_from_encoders_at_two_hertz(reference):
     result = calibrated(log_of(mission(**FLAWED), reference, wheel_rate=2))
     assert result.verdict == "use"
     assert np.divide(result.factors, result.factors.left) == approx(TRUE, rel=0.002)
 
 
-def test_a_weave_between_sparse_readings_is_no_other_track():
+def test_weaving_between_sparse_readings_does_not_bias_the_track():
     assert calibrated(log_of(mission(WEAVE), "pose", wheel_rate=5, noise=0)).verdict == "keep"
 
 
-def test_readings_that_are_stamped_in_bursts_give_the_values():
+def test_the_geometry_is_recovered_from_readings_stamped_in_bursts():
     log = log_of(mission(**FLAWED), "pose", wheel_rate=50)
     arrivals = np.cumsum(np.random.default_rng(0).uniform(0.1, 0.3, 1000))
     stamps = arrivals[np.searchsorted(arrivals, log.time)] + 1e-7 * np.arange(len(log.time))
@@ -54,7 +54,7 @@ def test_readings_that_are_stamped_in_bursts_give_the_values():
 
 
 @pytest.mark.parametrize("reference", ["pose", pytest.param("scan", marks=pytest.mark.long)])
-def test_stamps_that_are_late_unevenly_give_the_values_and_the_lag_is_named(reference):
+def test_a_jittering_lag_is_fitted_and_reported(reference):
     result = calibrated(log_of(mission(**FLAWED), reference, late=0.5))
     assert result.factors == approx(TRUE, rel=0.002)
     assert result.lag == approx(0.375, abs=0.03)
@@ -62,7 +62,7 @@ def test_stamps_that_are_late_unevenly_give_the_values_and_the_lag_is_named(refe
 
 
 @pytest.mark.long
-def test_a_round_room_fixes_what_it_can_even_if_the_lidar_faces_backwards(write, tmp_path):
+def test_a_round_room_with_a_backward_lidar_keeps_correct_values(write, tmp_path):
     x, y = np.ogrid[-150:150, -150:150]
     Image.fromarray(np.uint8(255) * (np.hypot(x + 0.5, y + 0.5) < 140)).save(tmp_path / "round.png")
     keys = (
@@ -82,7 +82,7 @@ def test_a_round_room_fixes_what_it_can_even_if_the_lidar_faces_backwards(write,
         ([[-1, 0], [0, 1]], "left wheel is reversed"),
     ],
 )
-def test_wrong_wiring_is_named_by_every_reference(reference, wiring, cause):
+def test_wiring_faults_are_reported_by_every_reference(reference, wiring, cause):
     log = log_of(mission(), reference)
     left, right = np.array(wiring) @ (log.left, log.right)
     result = calibrated(replace(log, left=left, right=right))
@@ -90,7 +90,7 @@ def test_wrong_wiring_is_named_by_every_reference(reference, wiring, cause):
     assert cause in result.reason
 
 
-def test_a_mirrored_lidar_is_named_and_the_gyro_serves_instead():
+def test_a_mirrored_lidar_is_reported_and_the_gyro_is_used_instead():
     log = log_of(mission(**FLAWED), "scan")
     log = replace(log, scans=[scan.mirrored() for scan in log.scans])
     assert "upside down" in calibrated(log).reason
@@ -99,7 +99,7 @@ def test_a_mirrored_lidar_is_named_and_the_gyro_serves_instead():
     assert "upside down" in result.warnings[0]
 
 
-def test_a_lidars_own_scale_is_not_put_down_to_the_wheels():
+def test_a_lidars_scale_error_is_not_attributed_to_the_wheels():
     log = log_of(mission(), "scan")
     result = calibrated(replace(log, scans=[s._replace(ranges=1.02 * s.ranges) for s in log.scans]))
     assert result.factors == approx((1.02,) * 3, rel=0.002)
@@ -109,7 +109,7 @@ def test_a_lidars_own_scale_is_not_put_down_to_the_wheels():
     assert max(result.mount_margins) < 0.005
 
 
-def test_a_gyros_own_scale_is_not_put_down_to_the_track():
+def test_a_gyros_scale_error_is_not_attributed_to_the_track():
     log = log_of(mission(), "gyro")
     result = calibrated(replace(log, gyro=1.03 * log.gyro))
     assert (result.verdict, holds(result)) == ("keep", [True] * 3)
@@ -118,7 +118,7 @@ def test_a_gyros_own_scale_is_not_put_down_to_the_track():
 
 @pytest.mark.parametrize("size", [0.2, 2.4])
 @pytest.mark.parametrize("reference", ["pose", "tf"])
-def test_a_robot_of_another_size_gives_its_values(reference, size):
+def test_the_geometry_is_recovered_far_from_the_nominal_sizes(reference, size):
     log = log_of(mission(), reference)
     result = calibrated(log, wheel_radius=0.033 / size, wheel_separation=0.15 / size)
     assert result.factors == approx((size,) * 3, rel=0.005)
@@ -131,13 +131,13 @@ def test_a_few_turns_between_long_legs_give_the_track(reference):
     assert factors.track / factors.left == approx(1.04, rel=0.003)
 
 
-def test_readings_that_are_too_sparse_are_named():
+def test_readings_that_are_too_sparse_are_reported():
     log, rows = log_of(mission(), "scan", wheel_rate=10), slice(None, None, 30)
     sparse = {name: getattr(log, name)[rows] for name in ("time", "left", "right")}
     assert "too sparse" in calibrated(replace(log, **sparse, scans=log.scans[::15])).reason
 
 
-def test_more_runs_with_a_noisy_pose_do_no_harm():
+def test_several_runs_with_a_noisy_pose_stay_accurate():
     drives = [mission(route, **FLAWED) for route in ("square", "square_clockwise") * 3]
     logs = [log_of(drive, "pose", seed=seed, noise=0.005) for seed, drive in enumerate(drives)]
     result = calibrated(*logs)
@@ -145,7 +145,7 @@ def test_more_runs_with_a_noisy_pose_do_no_harm():
     assert result.hidden_variance > 0
 
 
-def test_whole_paths_give_the_values_of_clean_runs_but_need_a_heading():
+def test_the_paths_method_fits_clean_runs_but_needs_headings_and_three_runs():
     drives = [mission(route, **FLAWED) for route in ("square", "square_clockwise") * 2]
     logs = [log_of(drive, "pose", seed=seed, noise=0) for seed, drive in enumerate(drives)]
     result = calibrated(*logs, method="paths")
@@ -196,11 +196,11 @@ def test_the_shown_errors_decide_the_verdict():
     assert (results[0].verdict, results[-1].verdict) == ("keep", "use")
 
 
-def test_a_localiser_has_no_mount():
+def test_a_localizer_has_no_mount():
     assert calibrated(log_of(mission(), "tf", noise=0.01)).mount is None
 
 
-def test_positions_that_are_noisier_than_a_step_is_long_are_no_other_tick_unit():
+def test_very_noisy_positions_are_not_mistaken_for_a_wrong_tick_unit():
     for seed in range(8):
         log = log_of(mission(**FLAWED), "pose", noise=0.1, seed=seed)
         counts = {side: getattr(log, side) * 1440 / math.tau for side in ("left", "right")}
@@ -208,7 +208,7 @@ def test_positions_that_are_noisier_than_a_step_is_long_are_no_other_tick_unit()
         assert calibrated(log).factors == approx(TRUE, rel=0.08)
 
 
-def test_a_marker_far_from_the_axle_does_not_cost_the_turns():
+def test_a_marker_far_from_the_axle_does_not_make_turns_outliers():
     log = log_of(mission(**FLAWED), "pose")
     poses = log.poses.copy()
     poses[:, 1:3] += 0.5 * np.column_stack((np.cos(poses[:, 3]), np.sin(poses[:, 3])))
@@ -218,7 +218,7 @@ def test_a_marker_far_from_the_axle_does_not_cost_the_turns():
 
 
 @pytest.mark.long
-def test_curves_to_one_side_do_not_move_a_real_lidar_off_its_stated_place():
+def test_curves_to_one_side_do_not_bias_the_lidars_lateral_offset():
     """The wheels lose 1.5% in the curve, which looks just like a lidar that sits to one side."""
     arc = [(0.6 + 0.6 * math.sin(a), 0.6 - 0.6 * math.cos(a)) for a in np.arange(0, 4.6, 0.25)]
     drive = mission(tuple(arc), slip=0.05)
@@ -243,21 +243,21 @@ def test_wheels_that_spin_for_most_of_the_drive_are_left_out(reference):
             log, scans=[*log.scans, *(log.scans[-1]._replace(time=t) for t in later[::4])]
         )
     else:
-        stood = log.poses[-1, 1:] + np.random.default_rng(0).normal(0, 0.002, (len(later), 3))
-        log = replace(log, poses=np.vstack((log.poses, np.column_stack((later, stood)))))
+        standstill = log.poses[-1, 1:] + np.random.default_rng(0).normal(0, 0.002, (len(later), 3))
+        log = replace(log, poses=np.vstack((log.poses, np.column_stack((later, standstill)))))
     result = calibrated(log)
     assert result.factors == approx(TRUE, rel=0.003)
     assert "blocked or lifted" in result.warnings[0]
 
 
 @pytest.mark.parametrize("lag", [-3, 4])
-def test_a_clock_that_is_seconds_off_is_allowed_for(lag):
+def test_a_clock_offset_of_seconds_is_fitted(lag):
     log = log_of(mission(), "pose")
     result = calibrated(replace(log, poses=log.poses + np.array((lag, 0, 0, 0))))
     assert (result.verdict, result.lag) == ("keep", approx(lag, abs=0.01))
 
 
-def test_a_paused_recording_serves_but_one_without_times_does_not():
+def test_a_paused_recording_is_usable_but_one_without_times_is_refused():
     log = log_of(mission(**FLAWED), "gyro")
     factors = calibrated(replace(log, time=log.time + 1e6 * (log.time > 20))).factors
     assert factors.track / factors.left == approx(1.04, rel=0.002)

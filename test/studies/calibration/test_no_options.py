@@ -20,8 +20,8 @@ pytest.importorskip("rosbags", reason="the optional rosbags is not installed")
 WIDE = {"separation_scale": 1.1}
 
 
-def bag_of(drive, *, size=1.0, odom_only=False, scans_at=None, name="bag"):
-    """With a true pose; or with a gyro and empty scans, if their clock's offset is given."""
+def write_drive_bag(drive, *, size=1.0, odom_only=False, scans_at=None, name="bag"):
+    """Write a bag with a true pose or, given `scans_at`, a gyro and empty scans that late."""
     log, rates = log_of(drive, "pose", noise=0.001), log_of(drive, "gyro").gyro
     with BagWriter(Path(name)) as bag:
         for row, time in enumerate(log.time[:-1]):
@@ -38,7 +38,7 @@ def bag_of(drive, *, size=1.0, odom_only=False, scans_at=None, name="bag"):
 
 
 @pytest.mark.long
-def test_the_sizes_and_the_lidars_place_come_from_the_bag(cli):
+def test_the_sizes_and_the_lidars_mount_come_from_the_bag(cli):
     robot = ("--robot", "turtlebot4", "--map", "room", "--route", "figure_eight")
     cli("run", *robot, "--bag", "bag", *sets(**WIDE, slip_probability=0))
     text, preset = (
@@ -51,24 +51,24 @@ def test_the_sizes_and_the_lidars_place_come_from_the_bag(cli):
     stored = load_parameters("out.yaml")
     assert (stored.wheel_radius, stored.wheel_separation) == (preset.wheel_radius, 0.233)
     assert stored.wheel_separation_multiplier == approx(1.1, abs=0.005)
-    told = cli.json("calibrate", "bag", *sets(wheel_separation=0.25))
-    assert told["multipliers"]["wheel_separation_multiplier"] == approx(1.025, abs=0.005)
-    assert told["scan_pose"] == approx(preset.scan_pose, abs=0.003)
+    stated = cli.json("calibrate", "bag", *sets(wheel_separation=0.25))
+    assert stated["multipliers"]["wheel_separation_multiplier"] == approx(1.025, abs=0.005)
+    assert stated["scan_pose"] == approx(preset.scan_pose, abs=0.003)
 
 
-def test_where_nothing_tells_the_sizes_the_found_ones_become_nominal(cli):
-    text = cli("calibrate", bag_of(mission(), size=2.4), "--output", "out.yaml").out
+def test_without_stated_sizes_the_fitted_ones_become_nominal(cli):
+    text = cli("calibrate", write_drive_bag(mission(), size=2.4), "--output", "out.yaml").out
     stored = load_parameters("out.yaml")
     assert (stored.wheel_radius, stored.wheel_separation) == (0.0792, 0.36)
     assert stored.wheel_separation_multiplier == approx(1, abs=0.002)
     assert "from this fit" in text
-    told = cli.json("calibrate", "bag", *sets(wheel_radius=0.033))
-    assert told["multipliers"]["wheel_separation_multiplier"] == approx(2.4, abs=0.005)
-    assert "over 25%" in told["warnings"][-1]
+    stated = cli.json("calibrate", "bag", *sets(wheel_radius=0.033))
+    assert stated["multipliers"]["wheel_separation_multiplier"] == approx(2.4, abs=0.005)
+    assert "over 25%" in stated["warnings"][-1]
 
 
-def test_a_turtlebots_owner_gets_sizes_and_an_error_over_metres(cli):
-    text = cli("calibrate", bag_of(mission(**WIDE))).out
+def test_the_report_has_turtlebot3_settings_and_held_out_errors(cli):
+    text = cli("calibrate", write_drive_bag(mission(**WIDE))).out
     lines = dict(line.strip().split(": ", 1) for line in text.splitlines() if ": " in line)
     assert float(lines["wheels.separation"]) == approx(0.165, abs=0.0003)
     assert float(lines["wheels.radius"]) == approx(0.033, abs=0.0001)
@@ -80,7 +80,7 @@ def test_a_turtlebots_owner_gets_sizes_and_an_error_over_metres(cli):
 
 
 def test_odom_alone_gives_multipliers_and_no_sizes(cli):
-    text = cli("calibrate", bag_of(mission(**WIDE), odom_only=True)).out
+    text = cli("calibrate", write_drive_bag(mission(**WIDE), odom_only=True)).out
     (row,) = (line.split() for line in text.splitlines() if line.startswith("wheel_separation"))
     assert (row[0], float(row[2])) == ("wheel_separation_multiplier", approx(1.1, abs=0.002))
     assert "wheel_radius:" not in text
@@ -88,18 +88,20 @@ def test_odom_alone_gives_multipliers_and_no_sizes(cli):
 
 
 @pytest.mark.parametrize(("offset", "cause"), [(0, "scans are empty"), (900, "share a clock")])
-def test_useless_scans_are_named_and_the_gyro_serves(cli, offset, cause):
-    figures = cli.json("calibrate", bag_of(mission(**WIDE), scans_at=offset), "--plot", "gyro.png")
-    assert (figures["reference"], figures["wheel_separation"]) == ("gyro", approx(0.165, rel=0.002))
-    assert cause in figures["warnings"][0]
-    assert "The scale is the gyro's own" in figures["notes"][-1]
+def test_unusable_scans_are_reported_and_the_gyro_is_used(cli, offset, cause):
+    summary = cli.json(
+        "calibrate", write_drive_bag(mission(**WIDE), scans_at=offset), "--plot", "gyro.png"
+    )
+    assert (summary["reference"], summary["wheel_separation"]) == ("gyro", approx(0.165, rel=0.002))
+    assert cause in summary["warnings"][0]
+    assert "The scale is the gyro's own" in summary["notes"][-1]
     asked = cli("calibrate", "bag", "--reference", "scan")
     assert asked.status
     assert cause in asked.out + asked.err
 
 
 def bag_with_odom(drive, reference, name="bag", heading=None, odom=BagWriter.odom):
-    """Joint states, the drive's own odom, and a pose or a gyro. It has no URDF."""
+    """Write a bag with joint states, the drive's odom, and a pose or a gyro, but no URDF."""
     log, path = log_of(drive, reference), drive.odom_path if heading is None else heading
     with BagWriter(Path(name)) as bag:
         for row, time in enumerate(log.time[:-1]):
@@ -114,13 +116,13 @@ CALIBRATED = {"left_wheel_scale": 0.99, "left_wheel_radius_multiplier": 0.99}
 
 
 @pytest.mark.parametrize("reference", ["pose", "gyro"])
-@pytest.mark.parametrize("own", [{}, CALIBRATED], ids=["plain", "calibrated"])
-def test_the_nominal_sizes_are_those_that_the_bags_odom_used(cli, reference, own):
-    drive = mission(**BIG, **own)
+@pytest.mark.parametrize("multipliers", [{}, CALIBRATED], ids=["plain", "calibrated"])
+def test_the_nominal_sizes_are_those_that_the_bags_odom_used(cli, reference, multipliers):
+    drive = mission(**BIG, **multipliers)
     text = cli("calibrate", bag_with_odom(drive, reference), "--output", "out.yaml").out
     assert (text[:5], "a track of 240 mm from the bag's odom" in text) == ("keep:", True)
     used = WheelGeometry.of(load_parameters("out.yaml"))
-    assert used == approx(WheelGeometry.of(Parameters(**BIG, **own)), rel=2e-4)
+    assert used == approx(WheelGeometry.of(Parameters(**BIG, **multipliers)), rel=2e-4)
     assert cli.json("replay", "bag")["odom_pose"] == approx(drive.odom_pose, abs=0.01)
 
 
@@ -132,9 +134,9 @@ def test_the_nominal_sizes_are_those_that_the_bags_odom_used(cli, reference, own
     ],
     ids=["another name", "only in TF"],
 )
-def test_the_odometry_is_found_wherever_it_is(cli, odom):
-    figures = cli.json("calibrate", bag_with_odom(mission(**BIG), "gyro", odom=odom))
-    assert (figures["verdict"], figures["wheel_separation"]) == ("keep", approx(0.24, rel=0.005))
+def test_the_odometry_is_found_on_another_topic_or_in_tf(cli, odom):
+    summary = cli.json("calibrate", bag_with_odom(mission(**BIG), "gyro", odom=odom))
+    assert (summary["verdict"], summary["wheel_separation"]) == ("keep", approx(0.24, rel=0.005))
 
 
 def test_a_given_multiplier_is_not_applied_twice(cli):
@@ -146,47 +148,47 @@ def test_a_given_multiplier_is_not_applied_twice(cli):
 @pytest.mark.parametrize(
     "later", [lambda pose: [compose(Pose(2, 1, 1), Pose(*pose))], lambda pose: []]
 )
-def test_an_odom_that_is_reset_or_stops_is_judged_by_the_rest(cli, later):
+def test_an_odom_that_is_reset_or_stops_is_evaluated_on_the_rest(cli, later):
     def odom(bag, time, *pose):
         for each in later(pose) if time > 40 else [pose]:
             bag.odom(time, *each)
 
     drive = mission(slip=0.05)
-    figures = cli.json(
+    summary = cli.json(
         "calibrate", bag_with_odom(drive, "pose", heading=drive.true_path, odom=odom)
     )
-    assert (figures["verdict"], figures["held_out"]["before"] < 0.05) == ("keep", True)
+    assert (summary["verdict"], summary["held_out"]["before"] < 0.05) == ("keep", True)
 
 
 @pytest.mark.long
-def test_bags_with_their_own_odom_have_true_intervals_and_right_values_stay(cli):
-    held, changed = [], 0
+def test_with_recorded_odom_intervals_cover_the_truth_and_correct_values_are_kept(cli):
+    covered, changed = [], 0
     for seed in range(20):
         drive, reference = (
             mission(slip=0.05 * (seed % 2), seed=seed, **BIG),
             ("pose", "gyro")[seed // 10],
         )
-        figures = cli.json("calibrate", bag_with_odom(drive, reference, f"bag{seed}"))
-        changed += figures["verdict"] != "keep"
+        summary = cli.json("calibrate", bag_with_odom(drive, reference, f"bag{seed}"))
+        changed += summary["verdict"] != "keep"
         true = (0.045, 0.045, 0.24)
-        held += [
+        covered += [
             low < t < high
-            for (low, high), t in zip(figures["intervals"].values(), true, strict=True)
+            for (low, high), t in zip(summary["intervals"].values(), true, strict=True)
         ]
-    assert (np.mean(held) >= 0.85, changed <= 2) == (True, True)
+    assert (np.mean(covered) >= 0.85, changed <= 2) == (True, True)
 
 
-def test_an_odom_with_a_gyros_heading_is_the_one_that_is_judged(cli):
+def test_a_gyro_aided_odom_is_the_baseline_for_the_errors(cli):
     drive = mission(slip=0.05, **WIDE)
     longer = drive.true_path * (1.06, 1.06, 1)
-    words = (
+    arguments = (
         "calibrate",
         bag_with_odom(drive, "pose", heading=longer),
         *sets(wheel_separation=0.15),
     )
-    figures, text = cli.json(*words), " ".join(cli(*words).out.split())
-    assert figures["wheel_separation"] == approx(0.165, rel=0.01)
-    assert 0.03 < figures["held_out"]["before"] < 0.1  # the wheels alone would end over 20 cm off
+    summary, text = cli.json(*arguments), " ".join(cli(*arguments).out.split())
+    assert summary["wheel_separation"] == approx(0.165, rel=0.01)
+    assert 0.03 < summary["held_out"]["before"] < 0.1  # the wheels alone would end over 20 cm off
     assert "would change only its distances, by -5." in text
 
 
@@ -199,11 +201,11 @@ def test_the_truth_gives_the_wheels_and_the_scans_the_mount(cli):
         "--bag=bag",
         *sets(**larger, **lidar, slip_probability=0, control_rate=20),
     )
-    figures = cli.json("calibrate", "bag", *sets(scan_pose="0.06,0.01,0.05"))
-    assert (figures["verdict"], figures["reference"]) == ("use", "pose")
-    assert list(figures["multipliers"].values()) == approx([1.02] * 3, abs=0.001)
-    assert figures["scan_pose"] == approx((0.04, 0.01, 0.05), abs=0.003)
-    assert "contradict the lidar's mount from the options: x (mm)" in figures["warnings"][-1]
+    summary = cli.json("calibrate", "bag", *sets(scan_pose="0.06,0.01,0.05"))
+    assert (summary["verdict"], summary["reference"]) == ("use", "pose")
+    assert list(summary["multipliers"].values()) == approx([1.02] * 3, abs=0.001)
+    assert summary["scan_pose"] == approx((0.04, 0.01, 0.05), abs=0.003)
+    assert "contradict the lidar's mount from the options: x (mm)" in summary["warnings"][-1]
     assert cli.json("twin", "bag")["parameters"]["separation_scale"] == approx(1.02, abs=0.001)
 
 
@@ -216,10 +218,10 @@ def test_a_replay_takes_the_bags_lidar_and_explains_turning_walls(cli):
             bag.joints(time, (log.left[row], log.right[row]))
             bag.scan(time, np.ones(8), 0.0)
     cli("replay", "bag", "--plot", "bag.html")
-    cli("replay", "bag", "--plot", "told.html", *sets(scan_pose="0.07,0,0.5"))
+    cli("replay", "bag", "--plot", "stated.html", *sets(scan_pose="0.07,0,0.5"))
     cli("replay", "bag", "--plot", "other.html", *sets(scan_pose="0,0,0"))
-    page, told, other = (replay_in(Path(f"{name}.html")) for name in ("bag", "told", "other"))
-    assert page["tracks"]["scans"] == told["tracks"]["scans"] != other["tracks"]["scans"]
+    page, stated, other = (replay_in(Path(f"{name}.html")) for name in ("bag", "stated", "other"))
+    assert page["tracks"]["scans"] == stated["tracks"]["scans"] != other["tracks"]["scans"]
     assert "walls that turn or slide show the odometry's drift" in page["verdict"]
 
 

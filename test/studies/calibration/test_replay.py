@@ -20,25 +20,25 @@ TIME, TRUTH = MISSION.time, MISSION.true_path
 TICKS = np.column_stack([MISSION.columns()[f"{side}_ticks"] for side in ("left", "right")])
 
 
-def save(*columns, header="time,left,right,x,y,yaw", **options):
+def write_log(*columns, header="time,left,right,x,y,yaw", **options):
     np.savetxt("log.csv", np.column_stack(columns), header=header, comments="", **options)
     return "log.csv"
 
 
-def assert_is_the_mission(figures, tolerance=1e-9):
-    assert figures["odom_pose"] == approx(MISSION.odom_pose, abs=tolerance)
-    assert figures["end_error"] == approx(MISSION.end_error, abs=tolerance)
+def assert_matches_mission(summary, tolerance=1e-9):
+    assert summary["odom_pose"] == approx(MISSION.odom_pose, abs=tolerance)
+    assert summary["end_error"] == approx(MISSION.end_error, abs=tolerance)
 
 
 @pytest.mark.parametrize("gyro", [False, True])
 def test_our_own_log_replays_to_the_same_pose_and_is_left_unchanged(cli, tmp_path, gyro):
     run = cli.json("run", "--log", "run.csv", *sets(use_gyro=gyro))
     before = (tmp_path / "run.csv").read_bytes()
-    figures = cli.json("replay", "run.csv", *sets(use_gyro=gyro))
-    assert figures["odom_pose"] == approx(run["odom_pose"], abs=1e-9)
-    assert figures["end_error"] == approx(run["end_error"], abs=1e-9)
-    assert 0 < figures["rms_error"] < figures["max_error"]
-    assert (figures["warnings"], (tmp_path / "run.csv").read_bytes()) == ([], before)
+    summary = cli.json("replay", "run.csv", *sets(use_gyro=gyro))
+    assert summary["odom_pose"] == approx(run["odom_pose"], abs=1e-9)
+    assert summary["end_error"] == approx(run["end_error"], abs=1e-9)
+    assert 0 < summary["rms_error"] < summary["max_error"]
+    assert (summary["warnings"], (tmp_path / "run.csv").read_bytes()) == ([], before)
 
 
 def test_a_counter_reset_and_a_clock_going_back_replay_as_in_the_node(cli):
@@ -48,19 +48,19 @@ def test_a_counter_reset_and_a_clock_going_back_replay_as_in_the_node(cli):
     odometry = Odometry(Parameters())
     for seconds, (left, right) in zip(time, ticks, strict=True):
         odometry.update(Reading(ns(seconds), left, right))
-    figures = cli.json("replay", save(time, ticks, header="time left right"))
-    assert figures["odom_pose"] == approx(wrapped_pose(odometry.pose), abs=1e-9)
-    assert len(figures["warnings"]) == 2
+    summary = cli.json("replay", write_log(time, ticks, header="time left right"))
+    assert summary["odom_pose"] == approx(wrapped_pose(odometry.pose), abs=1e-9)
+    assert len(summary["warnings"]) == 2
 
 
 @given(
     st.lists(st.tuples(*[st.integers(-400, 400)] * 2, st.integers(-1, 3)), min_size=2, max_size=4)
 )
-def test_the_vectorised_replay_is_the_odometry(changes):
+def test_the_vectorized_replay_matches_the_odometry(changes):
     parameters = Parameters(initial_pose=(1, 2, 3), left_wheel_radius_multiplier=1.1,
                             wheel_separation_multiplier=0.9, encoder_modulus=1024)  # fmt: skip
-    left, right, beats = np.cumsum(changes, axis=0).T
-    log = Log("log", 0.02 * beats, left % 1024, right % 1024, np.full((len(left), 3), np.nan))
+    left, right, periods = np.cumsum(changes, axis=0).T
+    log = Log("log", 0.02 * periods, left % 1024, right % 1024, np.full((len(left), 3), np.nan))
     odometry, poses = Odometry(parameters), []
     for seconds, *counts in zip(log.time, log.left, log.right, strict=True):
         odometry.update(Reading(ns(seconds), *counts))
@@ -70,39 +70,39 @@ def test_the_vectorised_replay_is_the_odometry(changes):
 
 def test_a_headerless_log_of_ticks_per_row(cli):
     per_row = np.diff(TICKS, axis=0, prepend=0)[:, ::-1]
-    log = save(TIME + 1.7e9, TRUTH, per_row, header="")
+    log = write_log(TIME + 1.7e9, TRUTH, per_row, header="")
     assert "--columns" in cli.refusal("replay", log)
-    words = ("replay", log, "--columns", "time,x,y,yaw,right,left")
-    assert "--ticks incremental" in cli.refusal(*words)
-    assert_is_the_mission(cli.json(*words, "--ticks", "incremental"))
+    arguments = ("replay", log, "--columns", "time,x,y,yaw,right,left")
+    assert "--ticks incremental" in cli.refusal(*arguments)
+    assert_matches_mission(cli.json(*arguments, "--ticks", "incremental"))
 
 
 def test_other_units_and_a_wrapping_counter(cli):
     truth = TRUTH * (1000, 1000, 180 / math.pi)
     header = "Time [ms];Left Ticks;Right Ticks;X (mm);Y (mm);Heading (deg)"
-    log = save(TIME * 1000, TICKS % 4096, truth, header=header, delimiter=";")
-    assert_is_the_mission(cli.json("replay", log, *sets(encoder_modulus=4096)))
+    log = write_log(TIME * 1000, TICKS % 4096, truth, header=header, delimiter=";")
+    assert_matches_mission(cli.json("replay", log, *sets(encoder_modulus=4096)))
 
 
 @pytest.mark.parametrize("lowest", [0, -math.pi])
 def test_angles_that_wrap_at_each_turn(cli, lowest):
     angles = (TICKS * math.tau / 1440 - lowest) % math.tau + lowest
     # At this rate a whole turn in one reading is a plausible speed.
-    log = save(TIME * 3, angles, TRUTH, header="time left_rad right_rad x y yaw")
+    log = write_log(TIME * 3, angles, TRUTH, header="time left_rad right_rad x y yaw")
     assert "set encoder_modulus to 6.283185307" in cli("replay", log).err
-    assert_is_the_mission(cli.json("replay", log, *sets(encoder_modulus=6.283185307)), 1e-6)
+    assert_matches_mission(cli.json("replay", log, *sets(encoder_modulus=6.283185307)), 1e-6)
 
 
-def test_angles_without_a_unit_are_doubted(cli):
-    log = save(TIME, TICKS * math.tau / 1440, TRUTH, delimiter=",")
+def test_angles_without_a_unit_give_a_warning(cli):
+    log = write_log(TIME, TICKS * math.tau / 1440, TRUTH, delimiter=",")
     assert "if they are radians" in cli.json("replay", log)["warnings"][0]
     assert cli.json("replay", log, *sets(ticks_per_revolution=6.283185307))["warnings"] == []
 
 
 @pytest.mark.parametrize("factor", [-1, 180 / math.pi])
-def test_a_gyro_upside_down_or_in_degrees_is_named(cli, factor):
+def test_a_gyro_upside_down_or_in_degrees_is_reported(cli, factor):
     rates = factor * np.diff(TRUTH[:, 2], prepend=TRUTH[0, 2]) / 0.02
-    log = save(TIME, TICKS, rates, header="time left right gyro")
+    log = write_log(TIME, TICKS, rates, header="time left right gyro")
     assert "as far as the wheels" in cli.json("replay", log, *sets(use_gyro=True))["warnings"][0]
 
 
@@ -111,33 +111,33 @@ def test_a_gyro_upside_down_or_in_degrees_is_named(cli, factor):
 )
 def test_unnamed_units_that_cannot_be_si_are_refused(cli, time, yaw, cause):
     assert cause in cli.refusal(
-        "replay", save(TIME * time, TICKS, TRUTH * (1, 1, yaw), delimiter=",")
+        "replay", write_log(TIME * time, TICKS, TRUTH * (1, 1, yaw), delimiter=",")
     )
 
 
 def test_without_truth_it_starts_at_the_initial_pose(cli):
-    log = save(TIME, TICKS, header="t l r")
-    figures = cli.json("replay", log, *sets(initial_pose="1,-1,0.5"))
-    assert figures["odom_pose"] == approx(MISSION.odom_pose, abs=1e-9)
-    assert "end_error" not in figures
+    log = write_log(TIME, TICKS, header="t l r")
+    summary = cli.json("replay", log, *sets(initial_pose="1,-1,0.5"))
+    assert summary["odom_pose"] == approx(MISSION.odom_pose, abs=1e-9)
+    assert "end_error" not in summary
 
 
-def test_nan_in_the_truth_a_gap_and_a_cut_off_line_are_reported_and_survived(cli):
+def test_nan_in_the_truth_a_gap_and_a_cut_off_line_only_give_warnings(cli):
     truth, kept = TRUTH.copy(), np.ones(len(TIME), dtype=bool)
     truth[300:320], kept[60:90] = np.nan, False
-    log = save(TIME[kept], TICKS[kept], truth[kept], delimiter=",")
+    log = write_log(TIME[kept], TICKS[kept], truth[kept], delimiter=",")
     with open(log, "a") as file:
         file.write("99.0,12")
-    figures = cli.json("replay", log)
-    assert_is_the_mission(figures, 2e-3)
-    assert len(figures["warnings"]) == 3
+    summary = cli.json("replay", log)
+    assert_matches_mission(summary, 2e-3)
+    assert len(summary["warnings"]) == 3
     for fault in ("cut off", "gap", "NaN"):
-        assert fault in " ".join(figures["warnings"])
+        assert fault in " ".join(summary["warnings"])
     assert len(cli.json("calibrate", log)["warnings"]) >= 3
 
 
 def write_bag(path, storage, topic, wheels, truth_ahead=0):
-    """Wheels in another order and with a caster; the truth at a third of their rate."""
+    """Write a bag with the joints reordered, a caster, and the truth at a third of their rate."""
     rosbag2 = pytest.importorskip("rosbags.rosbag2", reason="the optional rosbags is not installed")
     from rosbags.typesys import Stores, get_typestore
 
@@ -171,11 +171,13 @@ def write_bag(path, storage, topic, wheels, truth_ahead=0):
 @pytest.mark.parametrize(
     ("topic", "unit"), [("/encoder_ticks", 1.0), ("/robot/joint_states", math.tau / 1440)]
 )
-def test_bags(cli, tmp_path, storage, topic, unit):
+def test_a_bag_replays_to_the_same_pose_in_each_storage_and_unit(
+    cli, tmp_path, storage, topic, unit
+):
     write_bag(tmp_path / "bag", storage, topic, TICKS * unit)
-    assert_is_the_mission(cli.json("replay", "bag"))
+    assert_matches_mission(cli.json("replay", "bag"))
     (data,) = (file for file in (tmp_path / "bag").iterdir() if file.suffix != ".yaml")
-    assert_is_the_mission(cli.json("replay", data))
+    assert_matches_mission(cli.json("replay", data))
     assert "takes left_wheel_joint" in cli("replay", "bag", *sets(left_wheel_joint="port")).err
     data.write_bytes(data.read_bytes()[:100])
     assert "not a readable" in cli.refusal("replay", "bag")
