@@ -69,7 +69,7 @@ class Gathered:
 
 
 def true_scales(true: WheelGeometry, nominal: Mapping[str, Any]) -> dict[str, float]:
-    """The *_scale parameters that give a robot of these nominal sizes these true ones."""
+    """The *_scale parameters that turn a robot's nominal wheel sizes into these true ones."""
     radius, track = nominal.get("wheel_radius"), nominal.get("wheel_separation")
     # A skid-steer turns as if its track were wider than it is, which a drive's value allows for.
     is_effective = nominal.get("left_wheel_names") and (track or 0.0) > true.track

@@ -155,7 +155,9 @@ class BodyBuilder:
 
     def _warn_of_robot(self, name: str, transform: Floats) -> None:
         pose = ", ".join(str(round(value, 3) + 0.0) for value in seen_from_above(transform))
-        self._log.add(_ROBOTS, f"{name} (ours starts there with initial_pose [{pose}])")
+        self._log.add(
+            _ROBOTS, f"{name} (to start robo_sim's robot there, use initial_pose [{pose}])"
+        )
 
     def _add_model(
         self, body: RigidBody, model: SdfModel, name: str, transform: Floats, state: SavedState

@@ -17,8 +17,11 @@ from robo_sim.core.geometry import Floats
 from robo_sim.core.parameter_rules import shown
 from robo_sim.files.access import MEGABYTE, read_text
 from robo_sim.files.packages import UriResolver
-from robo_sim.files.sdf import errors
 from robo_sim.files.sdf.errors import (
+    MAX_BYTES,
+    MAX_DEPTH,
+    MAX_ELEMENTS,
+    MAX_PARTS,
     Lack,
     LimitError,
     NotSdfError,
@@ -128,7 +131,7 @@ class SdfParser:
 
     def parse_model(self, element: Element, file: Path, depth: int = 0) -> SdfModel:
         """Parse a <model> or a <world>, with the models that it nests and includes."""
-        check_limit(depth, errors.MAX_DEPTH, _NESTING)
+        check_limit(depth, MAX_DEPTH, _NESTING)
         name = element.get("name", "")
         frames = FrameGraph(name) if element.tag == "model" else FrameGraph("the world", "world")
         is_static = parse_bool(element.findtext("static"))
@@ -245,13 +248,13 @@ class SdfParser:
         return None
 
     def _read_xml(self, path: Path) -> Element:
-        return self._parse_xml(read_text(path, errors.MAX_BYTES), str(path))
+        return self._parse_xml(read_text(path, MAX_BYTES), str(path))
 
     def _parse_xml(self, text: str, source: str) -> Element:
         """Parse XML within the world's size limit. The error names a format that is not XML."""
         self._bytes_read += len(text)
-        if self._bytes_read > errors.MAX_BYTES:
-            limit = errors.MAX_BYTES // MEGABYTE
+        if self._bytes_read > MAX_BYTES:
+            limit = MAX_BYTES // MEGABYTE
             raise LimitError(f"{source}: takes the XML past the limit of {limit} MB")
         try:
             return parse_xml(text, source)
@@ -282,9 +285,9 @@ def _version_key(element: Element) -> list[int]:
 
 def _check_size(model: SdfModel) -> None:
     """Enforce the size limits, as files that each include the next many times grow to billions."""
-    check_limit(model.part_count, errors.MAX_PARTS, "models, links and other parts")
-    check_limit(model.element_count, errors.MAX_ELEMENTS, "XML elements")
-    check_limit(model.depth, errors.MAX_DEPTH, _NESTING)
+    check_limit(model.part_count, MAX_PARTS, "models, links and other parts")
+    check_limit(model.element_count, MAX_ELEMENTS, "XML elements")
+    check_limit(model.depth, MAX_DEPTH, _NESTING)
 
 
 def _place_child(element: Element, model: SdfModel, include: Element | None = None) -> _Child:

@@ -1,4 +1,4 @@
-"""A 3D model, which is a rigid group of volumes, and how the simulation holds the static ones."""
+"""A 3D model, which is a rigid group of volumes, and the specification of an obstacle."""
 
 import math
 from collections.abc import Iterable

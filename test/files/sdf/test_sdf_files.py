@@ -249,7 +249,7 @@ def test_a_robot_is_not_loaded_as_an_obstacle(read, parts):
     loaded = read(model("rover", pose(-2, 0.5, 0, 0, 0, 1.5), link(), parts))
     assert loaded.models == {}
     assert loaded.warnings[0].endswith(
-        "rover (ours starts there with initial_pose [-2.0, 0.5, 1.5])"
+        "rover (to start robo_sim's robot there, use initial_pose [-2.0, 0.5, 1.5])"
     )
 
 
