@@ -112,10 +112,10 @@ def _add_axles(
             if model.joint_axis(wheel.joint)[1] < 0.0:
                 collector.note(f"{wheel.joint.name} counts down when the robot drives forwards")
     if math.hypot(*center[:2]) > _AXLE_OFFSET_TOLERANCE:
+        x, y, _ = map(rounded, center)
         collector.note(
-            f"the axle's middle is at x {rounded(center[0]):.3f}, y {rounded(center[1]):.3f} m in "
-            f"{model.base}; robo_sim's base frame lies there, and the lidar and the footprint are "
-            "measured from it"
+            f"the axle's middle is at x {x:.3f}, y {y:.3f} m in {model.base}; robo_sim's base "
+            "frame lies there, and the lidar and the footprint are measured from it"
         )
     return center
 
