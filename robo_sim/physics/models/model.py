@@ -76,7 +76,7 @@ def planar(pose: Pose) -> Floats:
 
 
 def split_frame(transform: Floats) -> tuple[Pose, Floats]:
-    """Split a transform into a 2D pose and a lift, such that it is `planar(pose) @ lift`."""
+    """Split a transform into a 2D pose on the floor, and the lift relative to that pose."""
     x, y = transform[:2, 3].tolist()
     pose = Pose(x, y, math.atan2(transform[1, 0], transform[0, 0]))
     return pose, np.linalg.inv(planar(pose)) @ transform
