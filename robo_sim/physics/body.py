@@ -13,7 +13,8 @@ class Body:
     """The robot's ground-truth pose and shape."""
 
     def __init__(self, name: str, parameters: Parameters, surroundings: Surroundings) -> None:
-        self.name, self.fastest = name, 0.0
+        self.name = name
+        self.fastest = 0.0  # the most that any point of it moves in a step
         self.travelled = self.turned = 0.0
         self.retune(parameters)
         self.bumper = Bumper(self, surroundings)
@@ -43,12 +44,9 @@ class Body:
         self.shape, self.height = body_of(parameters), parameters.scan_height
         self._rate, self._track = parameters.physics_rate, true_track(parameters)
         scale = max(parameters.left_wheel_scale, parameters.right_wheel_scale)
-        step_length = top_speed(parameters) * scale / self._rate
-        # The most that any point moves in a step. It never falls, since
-        # a weakened motor takes a while to slow down.
-        self.fastest = max(
-            self.fastest, step_length * max(2.0 * self.shape.swing / self._track, 1.0)
-        )
+        wheel_step = top_speed(parameters) * scale / self._rate
+        corner_step = wheel_step * max(2.0 * self.shape.swing / self._track, 1.0)
+        self.fastest = max(self.fastest, corner_step)  # a weakened motor takes a while to slow down
 
     @property
     def pose(self) -> Pose:

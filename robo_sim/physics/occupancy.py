@@ -4,10 +4,9 @@ Below the entry points, a point is in cells, as column + i row.
 """
 
 import cmath
-import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,31 +67,22 @@ def rasterize_scene(
         return walls
     if walls.is_maze:
         walls = _subdivide(walls)
-    parts, paths = (
-        ShapeArrays.from_shapes(shapes),
-        [p for item in obstacles.values() for p in item.path],
-    )
+    parts = ShapeArrays.from_shapes(shapes)
+    paths = [point for item in obstacles.values() for point in item.path]
     wanted = np.concatenate((parts.bounding_points(), [*points, *paths]))
 
     # Outside a map there is free floor, so it grows only towards what lies there.
     in_cells = _to_cells(walls, wanted)
     height, width = walls.cells.shape
-    outside = in_cells[
-        (in_cells.real < 0)
-        | (in_cells.real >= width)
-        | (in_cells.imag < 0)
-        | (in_cells.imag >= height)
-    ]
+    x, y = in_cells.real, in_cells.imag
+    outside = in_cells[(x < 0) | (x >= width) | (y < 0) | (y >= height)]
     beyond = margin / walls.resolution * (1 + 1j)
     corners = [0, complex(width, height)] if walls.cells.size else []
     grid = _grow_to_cover(walls, np.concatenate((corners, outside - beyond, outside + beyond)))
-    to_cells = functools.partial(_to_cells, grid), 1.0 / grid.resolution
-    _rasterize(grid.cells, parts.transformed(*to_cells))
+    _rasterize(grid.cells, parts.in_cells(grid))
     if bulky := [shape for shape in shapes if _thickness(shape) > _MAX_FILLED_THICKNESS]:
-        _rasterize(
-            covered := np.zeros_like(grid.cells),
-            ShapeArrays.from_shapes(bulky).transformed(*to_cells),
-        )
+        covered = np.zeros_like(grid.cells)
+        _rasterize(covered, ShapeArrays.from_shapes(bulky).in_cells(grid))
         grid.cells[1:-1, 1:-1][_erode(covered == OCCUPIED)] = UNKNOWN
     return grid
 
@@ -189,12 +179,10 @@ class ShapeArrays(NamedTuple):
         squares = self.centers + self.radii * np.array([[1 + 1j], [1 - 1j], [-1 + 1j], [-1 - 1j]])
         return np.concatenate((squares.ravel(), self.edges.ravel(), self.sides[0]))
 
-    def transformed(
-        self, transform: Callable[[Complexes], Complexes], scale: float
-    ) -> "ShapeArrays":
-        """Return the shapes with `transform` applied to points, and `scale` to radii."""
-        centers, edges, sides = map(transform, (self.centers, self.edges, self.sides))
-        return ShapeArrays(centers, scale * self.radii, edges, sides, self.owners)
+    def in_cells(self, grid: Grid) -> "ShapeArrays":
+        """Convert the shapes from the map frame to this grid's cells."""
+        centers, edges, sides = (_to_cells(grid, p) for p in (self.centers, self.edges, self.sides))
+        return ShapeArrays(centers, 1.0 / grid.resolution * self.radii, edges, sides, self.owners)
 
 
 def _rasterize(cells: NDArray[np.int8], parts: ShapeArrays) -> None:
@@ -225,10 +213,8 @@ def _inset(sides: Complexes) -> Complexes:
     """Shorten each side and shift it inwards, by the border tolerance."""
     start, end = sides
     ahead = np.exp(1j * np.angle(end - start))
-    shorter, inward = (
-        ahead * np.minimum(_BORDER_TOLERANCE, 0.5 * np.abs(end - start)),
-        1j * ahead * _BORDER_TOLERANCE,
-    )
+    shorter = ahead * np.minimum(_BORDER_TOLERANCE, 0.5 * np.abs(end - start))
+    inward = 1j * ahead * _BORDER_TOLERANCE
     return np.array((start + shorter + inward, end - shorter + inward))
 
 
@@ -257,10 +243,8 @@ def _x_at(lines: Complexes, y: NDArray[Any], if_horizontal: float = 0.0) -> Floa
 def _line_runs(lines: Complexes, rows: range) -> Runs:
     """Return the runs that line segments cross. A row's run ends where the next row's begins."""
     indices, row = _expand_rows(lines.imag.min(axis=0), lines.imag.max(axis=0), rows)
-    below, above = (
-        _x_at(lines[:, indices], row),
-        _x_at(lines[:, indices], row + 1, if_horizontal=1.0),
-    )
+    below = _x_at(lines[:, indices], row)
+    above = _x_at(lines[:, indices], row + 1, if_horizontal=1.0)
     return row, np.minimum(below, above), np.maximum(below, above)
 
 

@@ -82,10 +82,8 @@ class MovingCaster:
         for shapes, rays in self._candidate_pairs(
             0.5 * (starts + ends), 0.5 * np.abs(ends - starts)
         ):
-            start, end = (
-                self._to_ray_frame(starts[shapes], rays),
-                self._to_ray_frame(ends[shapes], rays),
-            )
+            start = self._to_ray_frame(starts[shapes], rays)
+            end = self._to_ray_frame(ends[shapes], rays)
             with np.errstate(divide="ignore", invalid="ignore"):  # a side along the ray
                 fraction = start.imag / (start.imag - end.imag)
                 distances = start.real + fraction * (end.real - start.real)

@@ -57,10 +57,8 @@ class Grip:
         if segment := parameters.slip_length:
             left_probability = right_probability = parameters.slip_probability
             if self._floor:
-                left_probability, right_probability = (
-                    self._slip_probability(1.0),
-                    self._slip_probability(-1.0),
-                )
+                left_probability = self._slip_probability(1.0)
+                right_probability = self._slip_probability(-1.0)
             left_slips = self._wheels[0].slip_fraction(left, left_probability, segment)
             right_slips = self._wheels[1].slip_fraction(right, right_probability, segment)
         else:

@@ -48,10 +48,8 @@ class SpeedProfile:
             angles: Floats = np.arctan2(dy, dx)
             return angles
 
-        arriving, leaving = (
-            direction(along - DIRECTION_WINDOW, along),
-            direction(along, along + DIRECTION_WINDOW),
-        )
+        arriving = direction(along - DIRECTION_WINDOW, along)
+        leaving = direction(along, along + DIRECTION_WINDOW)
         stops = _find_stops(along, arriving, leaving, yaws, parameters)
         stops[1:] |= np.array([isinstance(waypoint, Stop) for waypoint in waypoints])
 
@@ -92,10 +90,8 @@ class SpeedProfile:
             dx, dy = excess * math.cos(direction), excess * math.sin(direction)
         else:
             fraction = excess / (self.along[end] - self.along[end - 1])
-            dx, dy = (
-                fraction * (self.x[end] - self.x[end - 1]),
-                fraction * (self.y[end] - self.y[end - 1]),
-            )
+            dx = fraction * (self.x[end] - self.x[end - 1])
+            dy = fraction * (self.y[end] - self.y[end - 1])
         return self.x[end] + dx, self.y[end] + dy
 
 

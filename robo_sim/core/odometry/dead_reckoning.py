@@ -63,10 +63,8 @@ class DeadReckoning:
         ahead_x, ahead_y = arc(yaw, 0.5, turn)
         for rolled, jacobian_t in ((left, -1.0 / track), (right, 1.0 / track)):
             variance = self._wheel_variance * abs(rolled)
-            jacobian_x, jacobian_y = (
-                ahead_x - 0.5 * dy * jacobian_t,
-                ahead_y + 0.5 * dx * jacobian_t,
-            )
+            jacobian_x = ahead_x - 0.5 * dy * jacobian_t
+            jacobian_y = ahead_y + 0.5 * dx * jacobian_t
             xx += variance * jacobian_x * jacobian_x
             xy += variance * jacobian_x * jacobian_y
             yy += variance * jacobian_y * jacobian_y
@@ -75,13 +73,11 @@ class DeadReckoning:
             tt += variance * jacobian_t * jacobian_t
         self._p = (xx, xy, yy, xt, yt, tt)
 
+        # A scale error stretches this move, and has already turned it by the mean heading's error.
         scale_x, scale_y, scale_t = self._scale_jacobian
         mean_t = scale_t + 0.5 * turn
-        self._scale_jacobian = (
-            scale_x + dx - dy * mean_t,
-            scale_y + dy + dx * mean_t,
-            scale_t + turn,
-        )
+        scale_x, scale_y = scale_x + dx - dy * mean_t, scale_y + dy + dx * mean_t
+        self._scale_jacobian = (scale_x, scale_y, scale_t + turn)
 
     def heading_error(self) -> tuple[float, float]:
         """Return the heading's random variance, and its derivative by the scale error."""

@@ -58,26 +58,19 @@ class WheelCounter:
         if self._modulus and math.isfinite(left_change + right_change):
             left_change = math.remainder(left_change, self._modulus)
             right_change = math.remainder(right_change, self._modulus)
-        left_distance, right_distance = (
-            left_change * self._left_per_tick,
-            right_change * self._right_per_tick,
-        )
+        left_distance = left_change * self._left_per_tick
+        right_distance = right_change * self._right_per_tick
         usual_dt, self._interval = self._interval, dt or self._interval
         left_size, right_size = abs(left_change), abs(right_change)
         jump = left_size if left_size > right_size else right_size  # max() is slow for each reading
         limit = self._max_speed * (dt if dt > _MIN_INTERVAL else _MIN_INTERVAL)
 
-        if (
-            jump > self._wrap_threshold
-            and dt < _SHORT_GAP
-            and self._within_one_revolution(left, right, *last[1:])
-        ):
+        is_short = dt < _SHORT_GAP
+        if jump > self._wrap_threshold and is_short and self._are_angles(left, right, *last[1:]):
             # An angle that wraps at each turn can slip under the limit on speed.
             symptom = "jumped by about one turn"
             advice = f" (if they wrap, set encoder_modulus to {self._revolution:.10g})"
-        elif (
-            dt > _SHORT_GAP and is_outage(dt, usual_dt) and max(abs(left), abs(right)) < 0.02 * jump
-        ):
+        elif not is_short and is_outage(dt, usual_dt) and max(abs(left), abs(right)) < 0.02 * jump:
             # Any distance is plausible in a long outage, but hardly the way back to exactly zero.
             symptom, advice = f"start from zero after {dt:.1f} s", ""
         elif not (-limit <= left_distance <= limit and -limit <= right_distance <= limit):
@@ -90,11 +83,8 @@ class WheelCounter:
             if dt and jump > self._max_count_rate * dt:
                 self._max_count_rate = jump / dt
             # Only a wheel that turns back, or a narrow counter, can be wrapping.
-            monitor, previous, self._changes = (
-                self._monitor,
-                self._changes,
-                (left_change, right_change),
-            )
+            monitor, previous = self._monitor, self._changes
+            self._changes = (left_change, right_change)
             if left_change * previous[0] < 0.0 or right_change * previous[1] < 0.0 or self._modulus:
                 monitor.check_wraparound(dt, usual_dt, last[1:], previous, self._changes)
             monitor.double_path += abs(left_distance + right_distance)
@@ -145,7 +135,7 @@ class WheelCounter:
         self._warn("the counts start from zero again: taken for a counter reset")
         self._last, self._zeros, self._changes = (stamp, 0.0, 0.0), None, (0.0, 0.0)
 
-    def _within_one_revolution(self, *counts: float) -> bool:
+    def _are_angles(self, *counts: float) -> bool:
         """Whether all these counts are at most one wheel revolution from zero."""
         return max(map(abs, counts)) <= 1.001 * self._revolution
 
@@ -186,7 +176,7 @@ class EncoderMonitor:
                     self._wrap_diagnosis = self._wrap_diagnosis or (
                         f"the counts jump back by about {jump:.0f}, so the counter seems to wrap: "
                         f"set encoder_modulus to {width if binary else jump:.0f}, or its exact "
-                        f"value"
+                        "value"
                     )
 
     def doubt(self) -> str:
