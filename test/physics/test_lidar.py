@@ -9,7 +9,6 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters, Pose, Robot
 from robo_sim.core.geometry import compose
-from robo_sim.physics import walls as walls_module
 from robo_sim.physics.grid import OCCUPIED, Grid
 from robo_sim.physics.lidar import beam_spacing
 from robo_sim.physics.walls import Walls
@@ -48,7 +47,7 @@ def test_ranges_equal_brute_force_over_every_cell(seed):
         scan_range_max=resolution * draw.uniform(3, 60), scan_pose=draw.uniform(-0.3, 0.3, 3),
     )  # fmt: skip
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(walls_module, "BLOCK", int(draw.choice([7, 512])))
+        patch.setattr(f"{Walls.__module__}.BLOCK", int(draw.choice([7, 512])))
         lidar = lidar_in(walls, parameters)
         for _ in range(5):
             place = Pose(*resolution * draw.uniform(-3, 30, 2), draw.uniform(-20, 20))
