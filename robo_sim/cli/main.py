@@ -1,4 +1,4 @@
-"""Picks the subcommand, loads only that, and turns failures into one line and a status."""
+"""The command line's entry point: imports and runs one subcommand, and reports its errors."""
 
 import argparse
 import contextlib
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from robo_sim.core.errors import ControllerError, InputError, JobError
-from robo_sim.files.access import protecting_inputs, version
+from robo_sim.files.access import protect_inputs, version
 
 BAD_INPUT, INTERRUPTED, TERMINATED = 2, 130, 143
 
@@ -33,26 +33,28 @@ COMMANDS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    """An argument parser that raises InputError instead of printing its usage and exiting."""
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
-class _Output:
-    """Standard output that notes a failure instead of raising it, so a command keeps its status."""
+class _SafeOutput:
+    """An output stream that records a write error instead of raising it, so the status is kept."""
 
     def __init__(self, stream: Any) -> None:
-        self.failure: OSError | None = None
+        self.error: OSError | None = None
         self._stream = stream
 
     def write(self, text: str) -> int:
-        encoding = self._stream.encoding or "utf-8"  # a file's name may be in any other
+        encoding = self._stream.encoding or "utf-8"  # it may not cover a file's name
         try:
-            if not self.failure:
+            if not self.error:
                 self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
                 self._stream.flush()
         except OSError as error:
-            self.failure = error
-            # Or Python would try again, and complain, at exit.
+            self.error = error
+            # Otherwise Python flushes again at exit, and prints the error.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
         return len(text)
 
@@ -61,23 +63,23 @@ class _Output:
 
 
 class _Terminated(KeyboardInterrupt):
-    """SIGTERM, which tidies up as Ctrl-C does."""
+    """Raised on SIGTERM, so that a command cleans up as it does on Ctrl-C."""
 
 
-def _terminate(*_: object) -> NoReturn:
+def _on_sigterm(*_: object) -> NoReturn:
     raise _Terminated
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line. Exit status: 0 done, 1 the job failed, 2 bad input."""
-    words = list(sys.argv[1:] if arguments is None else arguments)
-    output, errors = _Output(sys.stdout), _Output(sys.stderr)
-    handler = signal.signal(signal.SIGTERM, _terminate)
+    argv = list(sys.argv[1:] if arguments is None else arguments)
+    output, errors = _SafeOutput(sys.stdout), _SafeOutput(sys.stderr)
+    previous_handler = signal.signal(signal.SIGTERM, _on_sigterm)
     with contextlib.redirect_stdout(output), contextlib.redirect_stderr(errors):
         try:
-            status = _execute(words)
-            if output.failure and not isinstance(output.failure, BrokenPipeError):  # as from head
-                raise InputError(f"standard output can't be written: {output.failure.strerror}")
+            status = _run_command(argv)
+            if output.error and not isinstance(output.error, BrokenPipeError):  # as from head
+                raise InputError(f"standard output can't be written: {output.error.strerror}")
         except ControllerError as error:
             print(error, end="", file=sys.stderr)
             status = 1
@@ -87,30 +89,33 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except MemoryError:
             print("robo_sim: out of memory; give it less to do at once", file=sys.stderr)
             status = 1
-        except KeyboardInterrupt as stop:
+        except KeyboardInterrupt as interrupt:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             print("robo_sim: interrupted", file=sys.stderr)
-            status = TERMINATED if isinstance(stop, _Terminated) else INTERRUPTED
-    signal.signal(signal.SIGTERM, handler)
+            status = TERMINATED if isinstance(interrupt, _Terminated) else INTERRUPTED
+    signal.signal(signal.SIGTERM, previous_handler)
     return status
 
 
-def _execute(words: list[str]) -> int:
-    name = _choose(words[:1])
+def _run_command(argv: list[str]) -> int:
+    """Import the subcommand that the first argument names, run it, and return its status."""
+    name = _parse_command_name(argv[:1])
     command = importlib.import_module(f"robo_sim.cli.commands.{name}")
     parser = _Parser(prog=f"robo_sim {name}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
-    with protecting_inputs():
-        return int(command.execute(parser.parse_intermixed_args(words[1:])))
+    with protect_inputs():
+        return int(command.execute(parser.parse_intermixed_args(argv[1:])))
 
 
-def _choose(words: list[str]) -> str:
+def _parse_command_name(argv: list[str]) -> str:
+    """Return the subcommand's name, or handle --help and --version and exit."""
+    listing = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
     parser = _Parser(
         prog="robo_sim",
         description="A robot whose odometry drifts: predict the drift, replay it, calibrate it.",
-        epilog="commands:\n" + "\n".join(f"  {name:<12}{job}" for name, job in COMMANDS.items()),
+        epilog=f"commands:\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="each has a --help")
     parser.add_argument("--version", action="version", version=f"robo_sim {version()}")
-    return str(parser.parse_args(words or ["--help"]).command)
+    return str(parser.parse_args(argv or ["--help"]).command)

@@ -1,4 +1,4 @@
-"""Reads input files and replaces output files, with one clear line when that can't be done."""
+"""Reads input files, writes output files atomically, and finds robo_sim's shipped files."""
 
 import contextlib
 import math
@@ -25,9 +25,13 @@ SIGNATURE = "# written by robo_sim"  # a comment in each file whose name we deri
 _inputs: ContextVar[set[Path]] = ContextVar("inputs")
 
 
+class TooManyLinesError(Exception):
+    """A file exceeds the `max_lines` of `read_text`. The caller words the message."""
+
+
 @contextlib.contextmanager
-def protecting_inputs() -> Iterator[None]:
-    """Within this, a file that has been read is refused as an output."""
+def protect_inputs() -> Iterator[None]:
+    """Within this context, track the files that are read, and refuse them as outputs."""
     token = _inputs.set(set())
     try:
         yield
@@ -40,38 +44,28 @@ def record_inputs(*paths: Path) -> None:
     _inputs.get(set()).update(paths)
 
 
-def pip_command(*requirements: str) -> str:
-    """The command that installs these for this very Python, which under ros2 run is colcon's."""
-    words = [sys.executable, "-m", "pip", "install", *requirements]
-    if sys.prefix == sys.base_prefix:
-        words.append("--user")
-        if Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED").exists():  # PEP 668
-            words.append("--break-system-packages")
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
-
-
 def user_path(name: str | Path) -> Path:
-    """A name as typed. Unlike Path.expanduser, this leaves ~route.csv as it is."""
+    """Expand a leading ~ in a path. Unlike Path.expanduser, this leaves ~route.csv as it is."""
     return Path(os.path.expanduser(name))
 
 
 def read_text(path: Path, max_bytes: int, max_lines: float = math.inf) -> str:
-    """The text of a UTF-8 file. Other bytes can only spoil labels, never numbers."""
+    """Read a UTF-8 file or pipe within limits. Invalid bytes become U+FFFD."""
     record_inputs(path)
-    parts, size, lines, looked_at = [], 0, 0, 0
+    chunks, size, lines, chunks_counted = [], 0, 0, 0
     try:
-        stated_size = path.stat().st_size  # a pipe states none
+        file_size = path.stat().st_size  # 0 for a pipe
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            while part := file.read(MEGABYTE):
-                parts.append(part)
-                size += len(part)
-                lines += part.count("\n")
-                if lines > max_lines:  # empty ones don't count, but are slow to find
-                    lines -= sum(text.count("\n\n") for text in parts[looked_at:])
-                    looked_at = len(parts)
-                if max(size, stated_size) > max_bytes:
+            while chunk := file.read(MEGABYTE):
+                chunks.append(chunk)
+                size += len(chunk)
+                lines += chunk.count("\n")
+                if lines > max_lines:  # empty lines don't count, but are slow to find
+                    lines -= sum(text.count("\n\n") for text in chunks[chunks_counted:])
+                    chunks_counted = len(chunks)
+                if max(size, file_size) > max_bytes:
                     raise InputError(f"{path}: larger than the limit of {max_bytes // MEGABYTE} MB")
-                if "\0" in part:
+                if "\0" in chunk:
                     raise InputError(
                         f"{path}: not UTF-8 text (UTF-16 or a workbook?); save it as UTF-8"
                     )
@@ -79,26 +73,22 @@ def read_text(path: Path, max_bytes: int, max_lines: float = math.inf) -> str:
                     raise TooManyLinesError
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    return "".join(parts)
-
-
-class TooManyLinesError(Exception):
-    """Whoever set the limit says what it is a limit of."""
+    return "".join(chunks)
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
-    """Before any long work: every output can be written, and overwrites no input."""
-    sources = [file for path in {*inputs, *_inputs.get(())} for file in _files_of(path)]
+    """Raise InputError unless the outputs are writable, distinct, and overwrite no input."""
+    sources = [file for path in {*inputs, *_inputs.get(())} for file in _list_input_files(path)]
     targets: set[Path] = set()
     for path in filter(None, outputs):
         target = Path(os.path.realpath(path))
         try:
-            found = os.stat(path) if os.path.lexists(target) or os.path.exists(path) else None
-            if found and stat.S_ISREG(found.st_mode) and any(map(path.samefile, sources)):
+            status = os.stat(path) if os.path.lexists(target) or os.path.exists(path) else None
+            if status and stat.S_ISREG(status.st_mode) and any(map(path.samefile, sources)):
                 raise InputError(f"{path}: is an input too; choose another name for the output")
             if is_stream(path):
                 continue
-            if found and not (target.is_file() and os.access(target, os.W_OK)):
+            if status and not (target.is_file() and os.access(target, os.W_OK)):
                 raise InputError(f"{path}: can't be written: not a writable file")
             with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft-") as folder:
                 Path(folder, target.name).touch()
@@ -120,8 +110,8 @@ def check_derived_outputs(paths: Iterable[Path]) -> None:
                 )
 
 
-def _files_of(path: Path) -> list[Path]:
-    """An input's files. A bag is all of its folder's, whichever of them was named."""
+def _list_input_files(path: Path) -> list[Path]:
+    """List the files that make up an input: for a bag all of them, whichever one was named."""
     if os.path.isdir(path):
         files = list(path.glob("*"))
     elif path.suffix in (".db3", ".mcap") or path.name == "metadata.yaml":
@@ -136,11 +126,12 @@ def is_stream(path: Path) -> bool:
     """Whether this is a pipe, a device or an open descriptor, which is written to, not replaced."""
     if not os.path.exists(path) or os.path.isdir(path):
         return False
-    opened = os.path.abspath(path).startswith(("/dev/fd/", "/proc/"))
-    return opened or not path.is_file() or _standard_descriptor(path) is not None
+    is_descriptor = os.path.abspath(path).startswith(("/dev/fd/", "/proc/"))
+    return is_descriptor or not path.is_file() or _standard_descriptor(path) is not None
 
 
 def _standard_descriptor(path: Path) -> int | None:
+    """Return 1 or 2 if a path is where standard output or standard error goes, else None."""
     for descriptor in (1, 2):
         with contextlib.suppress(OSError):
             if os.path.samestat(os.fstat(descriptor), path.stat()):
@@ -149,14 +140,14 @@ def _standard_descriptor(path: Path) -> int | None:
 
 
 def open_stream(path: Path) -> BinaryIO:
-    """To write after what is there. Standard output keeps its own place in its file."""
+    """Open a stream to append, unbuffered. Standard output and error keep their file offsets."""
     descriptor = _standard_descriptor(path)
     return path.open("ab", 0) if descriptor is None else os.fdopen(os.dup(descriptor), "wb", 0)
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft file, which takes the place of `path` only once it is whole."""
+    """Yield a temporary file that replaces `path` on success, or is copied to it if a stream."""
     check_outputs([path])
     target = None if is_stream(path) else Path(os.path.realpath(path))
     try:
@@ -180,7 +171,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def config_folder() -> Path:
-    """The folder with params.yaml, the RViz views and the folders of routes, robots and maps."""
+    """Find the folder with params.yaml, the RViz views, and the shipped routes, robots and maps."""
     parents = Path(__file__).resolve().parents
     checkout = parents[2] / "config"
     for folder in (checkout, *(parent / "share/robo_sim/config" for parent in parents)):
@@ -190,17 +181,17 @@ def config_folder() -> Path:
 
 
 def version() -> str:
-    """The release, from package.xml."""
+    """Read robo_sim's version from package.xml."""
     return ElementTree.parse(config_folder().parent / "package.xml").findtext("version", "")
 
 
 def shipped(folder: str) -> dict[str, Path]:
-    """The shipped routes, robots, maps, floors or scenarios, by name."""
+    """Return the shipped routes, robots, maps, floors or scenarios, by name."""
     return {path.stem: path for path in sorted((config_folder() / folder).glob("*.yaml"))}
 
 
 def file_or_shipped(kind: str, name: str) -> Path:
-    """The file of this name, or else the shipped route, robot, map, floor or scenario."""
+    """Find the file of this name, or else the shipped route, robot, map, floor or scenario."""
     path = user_path(name)
     if os.path.exists(path) and not path.is_dir():
         return path
@@ -208,19 +199,29 @@ def file_or_shipped(kind: str, name: str) -> Path:
 
 
 def shipped_file(kind: str, name: str) -> Path:
-    """For a name that has turned out to be no file's."""
-    known = shipped(f"{kind}s")
+    """Find a shipped file by name, ignoring case, or raise an InputError that lists them."""
+    available = shipped(f"{kind}s")
     key = re.sub(r"[- ]", "_", name.lower()).removesuffix(".yaml")
-    if key not in known:
+    if key not in available:
         raise InputError(
-            f"{kind} is {name}, but must be an existing file or one of {', '.join(known)}"
+            f"{kind} is {name}, but must be an existing file or one of {', '.join(available)}"
         )
-    return known[key]
+    return available[key]
 
 
 def is_file_or_shipped(kind: str, name: str) -> bool:
-    """Whether `file_or_shipped` finds it."""
+    """Whether a name is that of an existing file, or of a shipped one of this kind."""
     try:
         return bool(file_or_shipped(kind, name))
     except InputError:
         return False
+
+
+def pip_command(*requirements: str) -> str:
+    """Return the pip command for the running interpreter, which under ros2 run is colcon's."""
+    words = [sys.executable, "-m", "pip", "install", *requirements]
+    if sys.prefix == sys.base_prefix:
+        words.append("--user")
+        if Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED").exists():  # PEP 668
+            words.append("--break-system-packages")
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -1,7 +1,11 @@
-"""Maps of any kind, and floors. Nav2's format is read as its map_server reads it from Jazzy on."""
+"""Loads the map and the floor that the parameters name, and reads and writes Nav2's map format.
+
+That format is read as map_server reads it from Jazzy on, and alike with every version of Pillow.
+"""
 
 import functools
 import os
+import re
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -28,14 +32,18 @@ from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.obstacles import MAX_POINTS
 from robo_sim.physics.walls import Scene, Walls
 
+MAX_CELLS = 200_000_000
+_STRIP_CELLS = 4_000_000  # converted at once, so that memory stays near the image's own size
+# A PGM or PPM begins with its kind, width, height and white level. Comments may lie between.
+_NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*[\r\n])+(\d+)" * 3 + rb"\s")
 _MODES = ("trinary", "scale", "raw")
-_IMAGES = (".pgm", ".png", ".bmp", ".jpg")
+_IMAGE_SUFFIXES = (".pgm", ".png", ".bmp", ".jpg")
 _SCENARIO_KEYS = {"map", "params", "robots", "obstacles", "events", "expect"}
-_BLACK, _GREY, _WHITE = 0, 205, 254  # wall, unknown and free, as map_saver writes them
+_BLACK, _GRAY, _WHITE = 0, 205, 254  # wall, unknown and free, as map_saver writes them
 
 
-class MapFile(NamedTuple):
-    """What a map's YAML says."""
+class MapMetadata(NamedTuple):
+    """The contents of a Nav2 map's YAML file."""
 
     path: Path
     image: Path
@@ -44,63 +52,64 @@ class MapFile(NamedTuple):
     negate: bool
     occupied_thresh: float
     free_thresh: float
-    mode: str  # or "floor"
+    mode: str  # trinary, scale or raw; or "floor"
     warnings: tuple[str, ...] = ()
 
 
 def scene_of(parameters: Parameters) -> Scene:
-    """The walls or models and the floor that the parameters name. Each file is decoded once."""
+    """Load the walls or models, and the floor, that the parameters name. Images are cached."""
     name, walls = parameters.map, None
     if is_maze(name):
         walls = Walls(read_maze(file_or_shipped("map", name), parameters.maze_cell).grid)
     elif _is_image_map(name):
         walls = walls_of(read_map(name))
     floor = walls_of(read_map(parameters.floor, "floor")).grid if parameters.floor else None
-    world = _world_file(name)
+    world = _read_if_world(name)
     return Scene(walls, floor, world.models, world.floor) if world else Scene(walls, floor)
 
 
 def is_scenario(name: str) -> bool:
-    """For a name that may as well be a map's. Both are YAML, so their keys tell them apart."""
+    """Whether a name is a scenario's rather than a map's. Both are YAML, so the keys decide."""
     if not is_file_or_shipped("map", name):
         return is_file_or_shipped("scenario", name)
     path = file_or_shipped("map", name)
-    if not _is_image_map(name) or path.suffix.lower() in _IMAGES:
+    if not _is_image_map(name) or path.suffix.lower() in _IMAGE_SUFFIXES:
         return False
     tree = read_yaml(path, 2 * MAX_POINTS)
     return isinstance(tree, dict) and "image" not in tree and bool(tree.keys() & _SCENARIO_KEYS)
 
 
 def goal_of(parameters: Parameters) -> Waypoint | None:
-    """The G of a text maze."""
+    """Return the goal, G, if the map is a text maze that has one."""
     if not is_maze(parameters.map):
         return None
     return read_maze(file_or_shipped("map", parameters.map), parameters.maze_cell).goal
 
 
 def scene_warnings(parameters: Parameters) -> list[str]:
-    """What is doubtful in those files, or was left out."""
-    files = [_world_file(parameters.map), *_map_files(parameters)]
-    return [warning for found in files if found for warning in found.warnings]
+    """Return the warnings from reading the map and the floor that the parameters name."""
+    name = parameters.map
+    files = [
+        read_map(name) if _is_image_map(name) else _read_if_world(name),
+        read_map(parameters.floor, "floor") if parameters.floor else None,
+    ]
+    return [warning for file in files if file for warning in file.warnings]
 
 
 def _is_image_map(name: str) -> bool:
+    """Whether a name is that of a Nav2 map, rather than a maze or a Gazebo world."""
     return bool(name) and not (is_maze(name) or is_world(name))
 
 
-def _world_file(name: str) -> WorldFile | None:
+def _read_if_world(name: str) -> WorldFile | None:
+    """Read the Gazebo world of this name; None for any other kind of map."""
     return read_world(file_or_shipped("map", name)) if is_world(name) else None
 
 
-def _map_files(parameters: Parameters) -> list[MapFile]:
-    walls = [read_map(parameters.map)] if _is_image_map(parameters.map) else []
-    return walls + ([read_map(parameters.floor, "floor")] if parameters.floor else [])
-
-
-def read_map(name: str, kind: str = "map") -> MapFile:
-    """The YAML of a map or floor, by its path or its shipped name."""
+def read_map(name: str, kind: str = "map") -> MapMetadata:
+    """Read and validate the YAML file of a map or floor, given its path or its shipped name."""
     path = file_or_shipped(kind, name)
-    if path.suffix.lower() in _IMAGES:
+    if path.suffix.lower() in _IMAGE_SUFFIXES:
         raise InputError(f"{path}: is the image; name the YAML file that gives its resolution")
     tree = read_yaml(path, 1000)
     if not isinstance(tree, dict):
@@ -108,7 +117,8 @@ def read_map(name: str, kind: str = "map") -> MapFile:
     if kind == "floor":  # which has no use for thresholds
         tree = {"negate": "0", "occupied_thresh": "1", "free_thresh": "0", **tree, "mode": "raw"}
 
-    def value(key: str, rule: Rule, text: object = None) -> Any:
+    def read_key(key: str, rule: Rule, text: object = None) -> Any:
+        """Validate a required key's value, or `text` in its place."""
         if key not in tree:
             raise InputError(
                 f"{path}: has no {key}; a map needs image, resolution, origin, negate, "
@@ -119,115 +129,174 @@ def read_map(name: str, kind: str = "map") -> MapFile:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
-    image, warnings = _find_image(path, value("image", Rule("", (), "")))
+    image, warnings = _find_image(path, read_key("image", Rule("", (), "")))
     record_inputs(image)
     origin = tree.get("origin")
     if isinstance(origin, list) and len(origin) == 3 and "nan" in str(origin[2]).lower():
         origin = [*origin[:2], "0"]  # as map_saver writes for an unset orientation
     pose = Pose(
-        *value("origin", Rule((0.0,) * 3, (), "", "", -MAX_COORDINATE, MAX_COORDINATE), origin)
+        *read_key("origin", Rule((0.0,) * 3, (), "", "", -MAX_COORDINATE, MAX_COORDINATE), origin)
     )
     if pose.yaw:
         warnings.append(
             f"{path}: the origin's yaw of {pose.yaw:g} is honoured here and by RViz, but not by "
             f"AMCL"
         )
-    share = Rule(0.0, (), "", "", 0, 1)
-    occupied, free = value("occupied_thresh", share), value("free_thresh", share)
+    probability = Rule(0.0, (), "", "", 0, 1)
+    occupied, free = read_key("occupied_thresh", probability), read_key("free_thresh", probability)
     if free > occupied:
         raise InputError(f"{path}: free_thresh is {free:g}, but must not be above occupied_thresh")
-    mode = value("mode", Rule("", (), "", choices=_MODES)) if "mode" in tree else "trinary"
-    return MapFile(
-        path,
-        image,
-        value("resolution", Rule(0.0, (), "", "m", 1e-4, 100)),
-        pose,
-        value("negate", Rule(False, (), ""), {"0": False, "1": True}.get(str(tree.get("negate")))),
-        occupied,
-        free,
-        "floor" if kind == "floor" else mode,
-        tuple(warnings),
-    )
+    mode = read_key("mode", Rule("", (), "", choices=_MODES)) if "mode" in tree else "trinary"
+    mode = "floor" if kind == "floor" else mode
+    resolution = read_key("resolution", Rule(0.0, (), "", "m", 1e-4, 100))
+    negate_digit = {"0": False, "1": True}.get(str(tree.get("negate")))
+    negate = read_key("negate", Rule(False, (), ""), negate_digit)
+    return MapMetadata(path, image, resolution, pose, negate, occupied, free, mode, tuple(warnings))
 
 
 def _find_image(path: Path, name: str) -> tuple[Path, list[str]]:
+    """Find a map's image, or else, with a warning, a file of that name beside the YAML file."""
     if os.path.isfile(image := path.parent / user_path(name)):
         return image, []
-    for beside in sorted(path.parent.iterdir()):
-        if beside.name.casefold() == PureWindowsPath(name).name.casefold() and beside.is_file():
-            return beside, [f"{path}: there is no {name}, so {beside.name} beside it is used"]
+    for sibling in sorted(path.parent.iterdir()):
+        if sibling.name.casefold() == PureWindowsPath(name).name.casefold() and sibling.is_file():
+            return sibling, [f"{path}: there is no {name}, so {sibling.name} beside it is used"]
     raise InputError(f"{path}: its image {name} doesn't exist")
 
 
-def walls_of(found: MapFile) -> Walls:
-    """The decoded image, as an OccupancyGrid has it; for a floor, its darkness from 0 to 255."""
-    state = found.image.stat()
-    return _decoded(found, (state.st_ino, state.st_mtime_ns, state.st_size))
+def walls_of(metadata: MapMetadata) -> Walls:
+    """Load a map's image as OccupancyGrid values; a floor's as darkness from 0 to 255."""
+    status = metadata.image.stat()
+    return _decode_map(metadata, (status.st_ino, status.st_mtime_ns, status.st_size))
 
 
 @functools.lru_cache(maxsize=4)
-def _decoded(found: MapFile, _version: tuple[int, ...]) -> Walls:
-    from robo_sim.files.images import grey_strips, open_image  # Pillow is slow to load
-
-    values, hidden = _values_by_grey(found), 0 if found.mode == "floor" else UNKNOWN
+def _decode_map(metadata: MapMetadata, _version: tuple[int, ...]) -> Walls:
+    """Convert a map's image to cells. `_version` keeps a changed file from hitting the cache."""
+    values = _cell_value_table(metadata)
+    transparent = 0 if metadata.mode == "floor" else UNKNOWN
     try:
-        with open_image(found.image) as image:
-            cells = np.empty(image.size[::-1], values.dtype)
-            for rows, grey, opaque in grey_strips(image):
-                cells[::-1][rows] = np.where(opaque, values[grey], hidden)
+        with _open_image(metadata.image) as image:
+            width, height = image.size
+            cells = np.empty((height, width), values.dtype)
+            rows = _STRIP_CELLS // width + 1
+            for top in range(0, height, rows):
+                gray, opaque = _to_grayscale(image.crop((0, top, width, min(top + rows, height))))
+                cells[::-1][top : top + rows] = np.where(opaque, values[gray], transparent)
     except InputError:
         raise
     except (OSError, ValueError, SyntaxError) as error:
         raise InputError(
-            f"{found.image}: not a whole, readable image ({error}); save it again as PNG or PGM"
+            f"{metadata.image}: not a whole, readable image ({error}); save it again as PNG or PGM"
         ) from None
-    return Walls(Grid(cells, found.resolution, found.origin))
+    return Walls(Grid(cells, metadata.resolution, metadata.origin))
 
 
 def image_beside(path: Path) -> Path:
-    """Where `write_map` puts the image."""
+    """Return the path of the image that `write_map` writes beside this YAML file."""
     return path.with_suffix(".pgm")
 
 
 def write_map(path: Path, grid: Grid) -> None:
-    """A YAML file and its image, from which map_server and `read_map` get the same cells."""
+    """Write a YAML file and its image, from which map_server and `read_map` get the same cells."""
     cells, image = grid.cells[::-1], image_beside(path)
     if np.any((cells > 0) & (cells < OCCUPIED)):  # only the raw mode keeps every such value
-        mode, grey = "raw", cells.astype(np.uint8)
+        mode, gray = "raw", cells.astype(np.uint8)
     else:
-        mode, grey = "trinary", np.full(cells.shape, _WHITE, np.uint8)
-        grey[cells == OCCUPIED], grey[cells == UNKNOWN] = _BLACK, _GREY
-    found = MapFile(path, Path(image.name), grid.resolution, grid.origin, False, 0.65, 0.196, mode)
-    header = f"P5\n{SIGNATURE}\n{grey.shape[1]} {grey.shape[0]}\n255\n"
+        mode, gray = "trinary", np.full(cells.shape, _WHITE, np.uint8)
+        gray[cells == OCCUPIED], gray[cells == UNKNOWN] = _BLACK, _GRAY
+    metadata = MapMetadata(
+        path, Path(image.name), grid.resolution, grid.origin, False, 0.65, 0.196, mode
+    )
+    header = f"P5\n{SIGNATURE}\n{gray.shape[1]} {gray.shape[0]}\n255\n"
     with replacing(path) as draft, replacing(image) as image_draft:
-        image_draft.write_bytes(header.encode() + grey.tobytes())
-        write_map_yaml(draft, found)
+        image_draft.write_bytes(header.encode() + gray.tobytes())
+        write_map_yaml(draft, metadata)
 
 
-def write_map_yaml(path: Path, found: MapFile) -> None:
-    """With the keys and types that map_server insists on."""
+def write_map_yaml(path: Path, metadata: MapMetadata) -> None:
+    """Write a map's YAML file, with the keys and types that map_server requires."""
     values = {
-        "image": str(found.image),
-        "mode": found.mode,
-        "resolution": found.resolution,
-        "origin": list(found.origin),
-        "negate": int(found.negate),
-        "occupied_thresh": found.occupied_thresh,
-        "free_thresh": found.free_thresh,
+        "image": str(metadata.image),
+        "mode": metadata.mode,
+        "resolution": metadata.resolution,
+        "origin": list(metadata.origin),
+        "negate": int(metadata.negate),
+        "occupied_thresh": metadata.occupied_thresh,
+        "free_thresh": metadata.free_thresh,
     }
     text = yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True)
     path.write_text(text, encoding="utf-8")
 
 
-def _values_by_grey(found: MapFile) -> NDArray[Any]:
-    grey = np.arange(256)
-    darkness = grey if found.negate else 255 - grey
-    if found.mode == "floor":
+def _cell_value_table(metadata: MapMetadata) -> NDArray[Any]:
+    """Build the table that maps each gray level, 0 to 255, to a cell value in the map's mode."""
+    gray = np.arange(256)
+    darkness = gray if metadata.negate else 255 - gray
+    if metadata.mode == "floor":
         return darkness.astype(np.uint8)
-    if found.mode == "raw":
-        return np.where(grey <= OCCUPIED, grey, UNKNOWN).astype(np.int8)
-    chance, low, high = darkness / 255.0, found.free_thresh, found.occupied_thresh
-    between = (
-        np.rint(100 * (chance - low) / (high - low or 1.0)) if found.mode == "scale" else UNKNOWN
-    )
-    return np.select((chance >= high, chance <= low), (OCCUPIED, 0), between).astype(np.int8)
+    if metadata.mode == "raw":
+        return np.where(gray <= OCCUPIED, gray, UNKNOWN).astype(np.int8)
+    occupancy, low, high = darkness / 255.0, metadata.free_thresh, metadata.occupied_thresh
+    scaled = np.rint(100 * (occupancy - low) / (high - low or 1.0))
+    between = scaled if metadata.mode == "scale" else UNKNOWN
+    return np.select((occupancy >= high, occupancy <= low), (OCCUPIED, 0), between).astype(np.int8)
+
+
+def _open_image(path: Path) -> Any:
+    """Open an image with Pillow. Raises InputError if it is too large, or Pillow's own errors."""
+    from PIL import Image  # slow to load
+
+    with path.open("rb") as file:
+        if header := _NETPBM_HEADER.match(file.read(65536)):
+            kind, width, height, white = map(int, header.groups())
+            _check_image_size(path, width, height)
+            # Ubuntu 22.04's Pillow can't read these as text, and takes any white for full scale.
+            if kind < 5 or white not in (255, 65535):
+                file.seek(header.end())
+                return Image.fromarray(_decode_netpbm(file.read(), kind, (height, width), white))
+    # Pillow's own limit is below ours, and would warn about a warehouse.
+    pillow_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        image = Image.open(path)
+    finally:
+        Image.MAX_IMAGE_PIXELS = pillow_limit
+    _check_image_size(path, *image.size)
+    return image
+
+
+def _check_image_size(path: Path, width: int, height: int) -> None:
+    """Raise InputError if an image has more than MAX_CELLS pixels."""
+    if width * height > MAX_CELLS:
+        raise InputError(
+            f"{path}: has {width:,} x {height:,} cells, past the limit of {MAX_CELLS:,}"
+        )
+
+
+def _decode_netpbm(data: bytes, kind: int, shape: tuple[int, ...], white: int) -> Any:
+    """Decode the pixels of a PGM or PPM (P2, P3, P5 or P6), scaled to 8 or 16 bits."""
+    shape = (*shape, 3) if kind in (3, 6) else shape
+    values: NDArray[Any]
+    if kind < 5:
+        values = np.fromstring(re.sub(rb"#[^\r\n]*", b"", data), np.int32, sep=" ")
+    else:
+        values = np.frombuffer(data, np.uint8 if white < 256 else ">u2")
+    if not (0 < white < 65536 and 0 < np.prod(shape) <= len(values)):
+        raise ValueError("its header doesn't fit its pixels")
+    values = values[: np.prod(shape)].reshape(shape)
+    if not 0 <= values.min() <= values.max() <= white:
+        raise ValueError(f"it has values outside 0 to {white}")
+    levels = np.arange(white + 1) / white
+    if white < 256 or len(shape) == 3:
+        return np.rint(255 * levels).astype(np.uint8)[values]
+    return np.rint(65535 * levels).astype(np.int32)[values]
+
+
+def _to_grayscale(strip: Any) -> tuple[Any, Any]:
+    """Return each pixel's gray level from 0 to 255, and whether it is opaque."""
+    if strip.mode.startswith("I"):  # 16 bits
+        return np.clip(np.asarray(strip) // 257, 0, 255), True
+    if "A" in strip.getbands() or "transparency" in strip.info:
+        strip = strip.convert("RGBA")
+        return np.asarray(strip.convert("L")), np.asarray(strip.getchannel("A")) == 255
+    return np.asarray(strip.convert("L")), True

@@ -12,29 +12,34 @@ from robo_sim.core.geometry import Pose, Waypoint
 from robo_sim.files.access import MEGABYTE, read_text
 from robo_sim.physics.grid import OCCUPIED, Grid
 
-MAX_SIDE = 1000  # characters
-_FOREIGN = re.compile(r"[^#SG. ]", re.IGNORECASE | re.ASCII)
+MAX_MAZE_SIDE = 1000  # characters
+_NOT_MAZE_CHARACTER = re.compile(r"[^#SG. ]", re.IGNORECASE | re.ASCII)
 _WORD = re.compile(r"([^\W\d])(?!\1)[^\W\d]{2}")
 
 
 class Maze(NamedTuple):
-    """The middle of S is the origin, and the first line is furthest along y."""
+    """A text maze's grid and goal. The center of S is the origin; the first line has the top y."""
 
     grid: Grid
     goal: Waypoint | None
 
 
 def is_maze(name: str | Path) -> bool:
-    """By its ending."""
+    """Whether a file name is that of a text maze, which ends in .txt."""
     return Path(name).suffix.lower() == ".txt"
 
 
 def read_maze(path: Path, cell: float) -> Maze:
-    """A character is `cell` metres wide. What a short line lacks is floor."""
-    rows = _rows(path)
+    """Read a text maze whose characters are `cell` meters wide.
+
+    # is wall, S the start and G the goal. Spaces, dots and what a short line lacks are floor.
+    """
+    rows = _read_maze_rows(path)
     width = max(map(len, rows.values()))
-    if max(width, len(rows)) > MAX_SIDE:
-        raise InputError(f"{path}: is past the limit of {MAX_SIDE} by {MAX_SIDE} characters")
+    if max(width, len(rows)) > MAX_MAZE_SIDE:
+        raise InputError(
+            f"{path}: is past the limit of {MAX_MAZE_SIDE} by {MAX_MAZE_SIDE} characters"
+        )
     characters = np.array([list(row.upper().ljust(width)) for row in reversed(rows.values())])
     starts, goals = (np.argwhere(characters == letter).tolist() for letter in "SG")
     if len(starts) != 1 or len(goals) > 1:
@@ -49,23 +54,23 @@ def read_maze(path: Path, cell: float) -> Maze:
     return Maze(Grid(cells, cell, origin, is_maze=True), goal)
 
 
-def _is_title(line: str) -> bool:
-    """Words, and nothing that could be the top wall."""
+def _is_maze_title(line: str) -> bool:
+    """Whether a line above a maze is a title: it has words, and can't be the top wall."""
     is_wall = "###" in line or line.endswith("#")
-    return bool(_WORD.search(line) and _FOREIGN.search(line)) and not is_wall
+    return bool(_WORD.search(line) and _NOT_MAZE_CHARACTER.search(line)) and not is_wall
 
 
-def _rows(path: Path) -> dict[int, str]:
-    """By line number, without a title above them or empty lines round them."""
+def _read_maze_rows(path: Path) -> dict[int, str]:
+    """Read a maze's rows by line number, without a title above them or empty lines round them."""
     rows: dict[int, str] = {}
     for number, line in enumerate(read_text(path, 5 * MEGABYTE).splitlines(), 1):
         line = line.rstrip()
-        if not line or (not rows and _is_title(line)):
+        if not line or (not rows and _is_maze_title(line)):
             continue
-        if foreign := _FOREIGN.search(line):
-            name = "tab" if foreign[0] == "\t" else unicodedata.name(foreign[0], "control").lower()
+        if invalid := _NOT_MAZE_CHARACTER.search(line):
+            name = "tab" if invalid[0] == "\t" else unicodedata.name(invalid[0], "control").lower()
             raise InputError(
-                f"{path}, line {number}: character {foreign.start() + 1} is {foreign[0]!r} "
+                f"{path}, line {number}: character {invalid.start() + 1} is {invalid[0]!r} "
                 f"({name}), but a maze has only #, S, G, and spaces or dots"
             )
         if rows and number - 1 not in rows:

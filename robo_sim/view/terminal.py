@@ -1,4 +1,4 @@
-"""Printing: one JSON object for programs, or a short table in handy units for people."""
+"""Prints results as JSON or as aligned tables, and formats quantities for people."""
 
 import json
 import math
@@ -9,13 +9,13 @@ from typing import Any
 WIDTH = 100  # columns of a terminal
 
 
-def print_json(figures: Mapping[str, Any]) -> None:
-    """The only thing on standard output."""
-    print(json.dumps(figures, allow_nan=False))
+def print_json(result: Mapping[str, Any]) -> None:
+    """Print one JSON object, which should be all that a command writes to standard output."""
+    print(json.dumps(result, allow_nan=False))
 
 
 def print_table(rows: Sequence[Sequence[str]], *, numbers_right: bool = False) -> None:
-    """Aligned columns."""
+    """Print rows in aligned columns. `numbers_right` right-aligns all but the first."""
     widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(max(map(len, rows)))]
     for row in rows:
         cells = [
@@ -26,21 +26,21 @@ def print_table(rows: Sequence[Sequence[str]], *, numbers_right: bool = False) -
 
 
 def print_warnings(warnings: Iterable[str]) -> None:
-    """On standard error, so that they also show beside JSON."""
+    """Print warnings to standard error, which keeps them apart from JSON output."""
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
 
 
-def centimetres(metres: float) -> str:
-    """A short length."""
-    return f"{round(metres * 100, 1) + 0.0:.1f} cm"
+def centimetres(meters: float) -> str:
+    """Format a length in centimeters, without a negative zero."""
+    return f"{round(meters * 100, 1) + 0.0:.1f} cm"
 
 
 def milliseconds(seconds: float) -> str:
-    """A short time."""
+    """Format a duration in milliseconds."""
     return f"{seconds * 1e3:.3f} ms"
 
 
 def pose_text(pose: Sequence[float]) -> str:
-    """x, y and yaw."""
+    """Format x and y in meters, and yaw in degrees."""
     return f"x {pose[0]:.3f} m, y {pose[1]:.3f} m, yaw {math.degrees(pose[2]):.1f} deg"

@@ -1,9 +1,9 @@
 import pytest
 from pytest import approx
 
-EIGHT = [10.1, 9.9, 10.0, 10.3, 14.2, 9.8, 10.1, 9.9]
-LINES = "\n".join(map(str, EIGHT))
-STAMPS = [sum(EIGHT[:count]) / 1e3 for count in range(9)]
+PERIODS_MS = [10.1, 9.9, 10.0, 10.3, 14.2, 9.8, 10.1, 9.9]
+LINES = "\n".join(map(str, PERIODS_MS))
+STAMPS = [sum(PERIODS_MS[:count]) / 1e3 for count in range(9)]
 
 
 @pytest.mark.parametrize(
@@ -12,18 +12,18 @@ STAMPS = [sum(EIGHT[:count]) / 1e3 for count in range(9)]
         (LINES, ["--unit", "ms"]),
         ("period_ms\n" + LINES, []),
         ("My loop\n\nPeriod (ms)\r\n" + LINES.replace(".", ","), []),
-        ("n;dt [ms]\n" + "\n".join(f"{n};{period}" for n, period in enumerate(EIGHT)), []),
+        ("n;dt [ms]\n" + "\n".join(f"{n};{period}" for n, period in enumerate(PERIODS_MS)), []),
         ("time\n" + "\n".join(map(str, STAMPS)), []),
         ("\n".join(map(str, STAMPS)), []),
         ("elapsed_ms\n" + "\n".join(str(1e3 * stamp + 500) for stamp in STAMPS), []),
-        ("\n".join(f"7 {period}" for period in EIGHT), ["--columns", "_,period_ms"]),
+        ("\n".join(f"7 {period}" for period in PERIODS_MS), ["--columns", "_,period_ms"]),
     ],
 )
 def test_the_published_periods_in_any_layout(cli, write, text, options):
-    figures = cli.json("timing", write("loop.csv", text), "--rate", 100, *options)
+    statistics = cli.json("timing", write("loop.csv", text), "--rate", 100, *options)
     expected = {"count": 8, "mean": 0.0105375, "std": 0.001488, "max": 0.0142, "missed": 0}
     expected |= {"max_jitter": 0.0042, "p99_jitter": 0.0042, "rate": 94.9}
-    assert {key: figures[key] for key in expected} == approx(expected, rel=4e-4)
+    assert {key: statistics[key] for key in expected} == approx(expected, rel=4e-4)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_a_bad_timing_file_is_refused(cli, write, text, cause):
     assert cause in cli.refusal("timing", write("loop.csv", text), "--rate", 100)
 
 
-def test_work_without_a_unit_has_the_periods(cli, write):
+def test_work_without_a_unit_takes_the_unit_of_the_periods(cli, write):
     log = write("loop.csv", "period_ms,work\n10,1\n10,3\n")
     assert cli.json("timing", log, "--rate", 100)["work_mean"] == approx(0.002)
 
@@ -54,10 +54,10 @@ def test_the_published_budget(cli):
 
 
 def test_the_published_loss_of_a_loop_that_works_and_then_sleeps(cli):
-    words = ("budget", "--rate", 100, "--work", 0.0018, "--duration", 300)
-    budget = cli.json(*words)
+    arguments = ("budget", "--rate", 100, "--work", 0.0018, "--duration", 300)
+    budget = cli.json(*arguments)
     assert (budget["naive_passes"], budget["naive_time_lost"]) == (25_423, approx(45.77))
-    assert "believes 254.23 s, 45.77 s (15.3%) behind" in cli(*words).out
+    assert "believes 254.23 s, 45.77 s (15.3%) behind" in cli(*arguments).out
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ for module, names in {
     for name in names.split():
         vars(module).pop(name, None)
 """
-LINES = [
+COMMAND_LINES = [
     "run --map room --set waypoints=0.5,0,0.5,0.5 --log a.csv --tum a --plot a.html --plot a.png",
     "route square",
     "map room --output room.yaml",
@@ -57,18 +57,18 @@ def start(write, tmp_path):
 
 def test_each_command_works(start, write):
     pytest.importorskip("xacro")
-    assert {line.split()[0] for line in LINES} == COMMANDS.keys() - {"live", "sim"}
+    assert {line.split()[0] for line in COMMAND_LINES} == COMMANDS.keys() - {"live", "sim"}
     write("lab.yaml", "expect: {within: 1}")
     write("law.py", "def steer(pose, goal, dt): return 0.1, 0")
     write("r.xacro", robot(WHEELS.replace("0.05", "$(arg size)")))
-    for line in LINES:
+    for line in COMMAND_LINES:
         with start(line) as process:
-            said = process.communicate(timeout=120)[0]
-        assert process.returncode == 0, said
+            output = process.communicate(timeout=120)[0]
+        assert process.returncode == 0, output
 
 
 def test_the_simulator_runs_to_a_verdict(start, write):
     write("lab.yaml", "expect: {within: 0.2}")
     with start("sim --scenario lab.yaml --no-browser --set exit_when_done=true") as process:
-        said = process.communicate(timeout=120)[0]
-    assert (process.returncode, "passed" in said) == (0, True), said
+        output = process.communicate(timeout=120)[0]
+    assert (process.returncode, "passed" in output) == (0, True), output

@@ -48,9 +48,9 @@ def test_each_way_of_typing_gives_the_same_walls(write, text):
         ("S" + "#" * 1000, "past the limit"),
     ],
 )
-def test_what_could_be_misread_is_refused(cli, write, text, said):
+def test_a_malformed_maze_is_rejected(cli, write, text, message):
     write("maze.txt", text)
-    assert said in cli.refusal("map", "maze.txt")
+    assert message in cli.refusal("map", "maze.txt")
 
 
 @pytest.mark.parametrize(
@@ -61,13 +61,13 @@ def test_what_could_be_misread_is_refused(cli, write, text, said):
         "expect: {tolerance: 1.6}\nwaypoints: [0.5, 0]",
     ],
 )
-def test_g_is_only_for_a_robot_that_drives_and_has_no_other_goal(cli, write, text):
+def test_the_maze_goal_applies_only_to_a_driving_robot_without_another_goal(cli, write, text):
     write("open.txt", "#S...G..#")
     assert not cli.json("run", "--scenario", write("a.yaml", f"map: open.txt\n{text}"))["failed"]
     assert "give it as the map" in cli.refusal("run", "--scenario", "open.txt")
 
 
-def test_g_is_the_default_route_and_must_truly_be_reached(cli, write):
+def test_the_maze_goal_is_the_default_route_and_is_judged_by_ground_truth(cli, write):
     write("open.txt", "#######\n#######\n#S...G#\n#######\n#######")
     outcome = cli("run", "--map", "open.txt", "--json")
     assert (outcome.status, outcome.err) == (0, "")  # no warning that it is mostly wall

@@ -9,7 +9,7 @@ from robo_sim.view.terminal import milliseconds, print_json, print_table, print_
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The loop, its delays and the robot's speed."""
+    """Add the options for the loop's rate, work and delays, and the robot's speed."""
     add, delay = parser.add_argument, shared.ranged(0.0, 1e3, "s")
     add("--rate", type=shared.ranged(1e-3, 1e7, "Hz"), required=True, metavar="HZ", help="nominal")
     add("--work", type=shared.ranged(1e-9, 1e3, "s"), nargs="+", action="extend", required=True,
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    """Print the budget."""
+    """Compute the loop's time budget, print it, and plot it if asked."""
     shared.check_files(options)
     rate, duration, target = options.rate, options.duration, options.target_utilization
     delays = (options.sensor_delay, options.actuator_delay)

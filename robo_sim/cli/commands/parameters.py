@@ -10,27 +10,27 @@ from robo_sim.view.terminal import WIDTH, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The word to look for."""
+    """Add the options for the search word and JSON output."""
     parser.add_argument("word", nargs="?", default="", metavar="WORD", help="such as speed or slip")
     parser.add_argument("--json", action="store_true", help="print one object, in SI units")
 
 
 def execute(options: argparse.Namespace) -> int:
-    """Print each with its default, its range and its meaning."""
+    """Print each matching parameter with its default, its range and its description."""
     word = options.word.lower().strip()
-    found = {
+    matches = {
         name: rule for name, rule in RULES.items() if word in f"{name} {rule.description}".lower()
     }
-    if not found:
+    if not matches:
         raise InputError(unknown_name(options.word))
     if options.json:
         keys = ("default", "unit", "allowed", "nodes", "live", "description")
         described = {
-            name: {key: getattr(rule, key) for key in keys} for name, rule in found.items()
+            name: {key: getattr(rule, key) for key in keys} for name, rule in matches.items()
         }
         print_json({"parameters": described})
         return 0
-    for name, rule in found.items():
+    for name, rule in matches.items():
         if name in GROUPS and not word:
             print(f"\n# {GROUPS[name]}")
         default = f"{rule.default:g}" if type(rule.default) is float else json.dumps(rule.default)

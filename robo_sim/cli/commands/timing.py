@@ -7,12 +7,12 @@ from pathlib import Path
 
 from robo_sim.cli import options as shared
 from robo_sim.core.loop_timing import MISSED_FACTOR, LoopStatistics
-from robo_sim.files.logs.timing_log import read_periods
+from robo_sim.files.logs.timing_log import read_timing_log
 from robo_sim.view.terminal import milliseconds, print_json, print_table, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The file, and the rate that the loop was meant to have."""
+    """Add the options for the timing file, its layout, and the loop's nominal rate."""
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="a timing log, or a table of periods")
     add("--rate", type=shared.ranged(1e-3, 1e7, "Hz"), required=True, metavar="HZ", help="nominal")
@@ -22,13 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    """Summarise the periods as the controller itself does."""
+    """Print the statistics of a file's loop periods, computed as the controller does."""
     shared.check_files(options, inputs=[options.file])
-    log = read_periods(options.file, options.rate, options.unit, options.columns)
+    log = read_timing_log(options.file, options.rate, options.unit, options.columns)
     statistics = LoopStatistics(options.rate)
     work = itertools.repeat(None) if log.work is None else log.work.tolist()
-    for period, worked in zip(log.periods.tolist(), work, strict=False):
-        statistics.add(period, worked)
+    for period, work_time in zip(log.periods.tolist(), work, strict=False):
+        statistics.add(period, work_time)
     timing = statistics.summary()
 
     if options.plot:
@@ -37,7 +37,7 @@ def execute(options: argparse.Namespace) -> int:
         title = f"{options.file.name}: {timing.count:,} periods of a {options.rate:g} Hz loop"
         plot_timing(log.periods, options.rate, title, options.plot)
     if options.json:
-        print_json(dataclasses.asdict(timing) | {"warnings": log.notes})
+        print_json(dataclasses.asdict(timing) | {"warnings": log.warnings})
     else:
         rows = [
             ("periods", f"{timing.count}"),
@@ -52,5 +52,5 @@ def execute(options: argparse.Namespace) -> int:
         if timing.work_mean is not None:
             rows.append(("work", f"{milliseconds(timing.work_mean)}, {timing.utilization:.1%}"))
         print_table(rows)
-    print_warnings(log.notes)
+    print_warnings(log.warnings)
     return 0

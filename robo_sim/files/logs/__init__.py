@@ -1,1 +1,1 @@
-"""Recordings: encoder logs, bags, timing logs and measured end points."""
+"""Encoder logs, timing logs and measured end points."""

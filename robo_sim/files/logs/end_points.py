@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.files.tables.columns import METRES, PLAIN, Vocabulary
+from robo_sim.files.tables.columns import DIMENSIONLESS, LENGTH_UNITS, Schema
 from robo_sim.files.tables.table import Table
 
 MAX_END_POINTS = 1000
@@ -16,17 +16,17 @@ _TURNS = {
     **dict.fromkeys(("ccw", "counterclockwise", "anticlockwise"), 1),
     "straight": 0,
 }
-_VOCABULARY = Vocabulary(
-    units={"direction": PLAIN, "x": METRES, "y": METRES},
+_SCHEMA = Schema(
+    units={"direction": DIMENSIONLESS, "x": LENGTH_UNITS, "y": LENGTH_UNITS},
     aliases={"direction": "dir", "x": "forward ahead"},
-    fillers=frozenset("end true measured pos position".split()),
+    ignored_words="end true measured pos position".split(),
     example="direction,x,y",
 )
 _DIRECTION = re.compile(r"\b(c?cw|(counter|anti)?-?clockwise|straight)\b", re.IGNORECASE)
 
 
 class EndPoint(NamedTuple):
-    """Where a drive really ended, seen from its start: x ahead and y to the left."""
+    """The measured end of a test drive in the frame of its start: x forward, y to the left."""
 
     name: str
     turn: int  # -1 for a clockwise square, 1 for a counter-clockwise one, 0 for one straight side
@@ -42,22 +42,20 @@ def holds_end_points(path: Path) -> bool:
     except OSError:
         return False
     with_numbers = [line for line in lines if len(re.findall(r"\d+", line)) > 1]
-    named = sum(bool(_DIRECTION.search(line)) for line in with_numbers)
+    with_direction = sum(bool(_DIRECTION.search(line)) for line in with_numbers)
     # A log may name directions too, but it is long, and has time, two counts and a pose in a row.
-    like_a_log = len(lines) > 250 and len(re.findall(r"[\d.]+", lines[-2])) >= 6
-    return 2 * named >= len(with_numbers) > 0 and not like_a_log
+    looks_like_log = len(lines) > 250 and len(re.findall(r"[\d.]+", lines[-2])) >= 6
+    return 2 * with_direction >= len(with_numbers) > 0 and not looks_like_log
 
 
 def read_end_points(path: Path, columns: str = "") -> list[EndPoint]:
-    """Read rows of direction (cw, ccw or straight), x and y."""
-    table = Table(path, _VOCABULARY, columns, max_rows=MAX_END_POINTS)
+    """Read a table of direction (cw, ccw or straight), x and y."""
+    table = Table(path, _SCHEMA, columns, max_rows=MAX_END_POINTS)
     table.require("direction", "x", "y")
-    values = table.numbers(["x", "y"])
-    rows = dict(table.rows())
-    position = table.columns["direction"].position
+    values = table.read_values(["x", "y"])
     points = []
     for row, line in enumerate(table.line_numbers):
-        text = rows[line][position] if position < len(rows[line]) else ""
+        text = table.cell_text(row, table.columns["direction"])
         turn = _TURNS.get(re.sub(r"[\s_-]", "", text.lower()))
         if turn is None:
             raise table.error_at(row, f"direction is '{text}', but must be cw, ccw or straight")

@@ -1,8 +1,8 @@
-"""Routes as people keep them, read into waypoints."""
+"""Reads routes from tables, YAML and JSON, into waypoints."""
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,31 +15,27 @@ from robo_sim.core.geometry import Floats, Stop, Waypoint, yaw_of_quaternion
 from robo_sim.core.parameter_rules import in_order, shown
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.files.access import file_or_shipped
-from robo_sim.files.routes.yaml_records import read_records
-from robo_sim.files.tables import cells
+from robo_sim.files.tables.cells import parse_number
 from robo_sim.files.tables.columns import (
-    METRES,
-    PLAIN,
-    RADIANS,
-    SECONDS,
+    ANGLE_UNITS,
+    DIMENSIONLESS,
+    LENGTH_UNITS,
+    TIME_UNITS,
     Column,
-    Vocabulary,
-    identify,
+    Schema,
 )
 from robo_sim.files.tables.table import Table
-from robo_sim.files.yaml_tree import MAX_BYTES
+from robo_sim.files.yaml_tree import MAX_BYTES, Scalar, read_yaml
 
 DEFAULT_ROUTE = "square"
 _QUATERNION = ("qx", "qy", "qz", "qw")
-_WAITS = {**SECONDS, "min": 60.0}
-_GEOGRAPHIC = re.compile(r"(?<![a-z])(lat|latitude|lon|lng|longitude)(?![a-z])", re.IGNORECASE)
-_VOCABULARY = Vocabulary(
+_SCHEMA = Schema(
     units={
-        "x": METRES,
-        "y": METRES,
-        "yaw": RADIANS,
-        "wait": _WAITS,
-        **dict.fromkeys(_QUATERNION, PLAIN),
+        "x": LENGTH_UNITS,
+        "y": LENGTH_UNITS,
+        "yaw": ANGLE_UNITS,
+        "wait": {**TIME_UNITS, "min": 60.0},
+        **dict.fromkeys(_QUATERNION, DIMENSIONLESS),
     },
     aliases={
         "x": "xs px",
@@ -50,25 +46,30 @@ _VOCABULARY = Vocabulary(
             f"q{a}": f"o{a} quat{a} quaternion{a} rot{a} rotation{a} orientation{a}" for a in "xyzw"
         },
     },
-    fillers=frozenset(
-        "pose pos position translation point waypoint waypoints wp goal target field coord "
-        "coordinate".split()
-    ),
+    ignored_words="pose pos position translation point waypoint waypoints wp goal target field "
+    "coord coordinate".split(),
     example="x,y,yaw or _,x,y",
 )
+_GEOGRAPHIC = re.compile(r"(?<![a-z])(lat|latitude|lon|lng|longitude)(?![a-z])", re.IGNORECASE)
+_HEADING_KEY = re.compile("orientation|rotation|quaternion|yaw|theta|heading", re.IGNORECASE)
+_ROUTE_KEYS = {"waypoints", "poses", "points", "route", "path", "goals"}
+_UNIT_KEYS = {"unit", "units"}
+_SI_UNITS = {"m", "meter", "meters", "metre", "metres", "rad", "radians", "si"}
+_MAX_FIELDS = 200
+_NAMED_FIELDS = "named fields"
 
-ErrorAt = Callable[[int, str], InputError]
+_Record = dict[str, Scalar]  # one waypoint of a YAML file, by label
 
 
 @dataclass(frozen=True)
 class Route:
-    """Waypoints, where they came from, and how that was read."""
+    """One lap of waypoints, with their source and a description of how it was read."""
 
     waypoints: list[Waypoint]
     name: str
-    how: str
+    layout: str
     path: Path | None = None
-    notes: tuple[str, ...] = ()  # what in the file is not driven
+    notes: tuple[str, ...] = ()  # about what in the file is ignored
 
     @property
     def title(self) -> str:
@@ -76,13 +77,12 @@ class Route:
         return Path(self.name).name if self.path else "the given waypoints"
 
     def __str__(self) -> str:
-        return f"route {self.name}: {len(self.waypoints)} waypoints, read as {self.how}"
+        return f"route {self.name}: {len(self.waypoints)} waypoints, read as {self.layout}"
 
 
 def route_of(parameters: Parameters) -> Route:
-    """The route that the parameters ask for: one lap of it."""
-    if parameters.waypoints:
-        flat = parameters.waypoints
+    """Return the route of the `waypoints` parameter, or else read the one that `route` names."""
+    if flat := parameters.waypoints:
         points = [Waypoint(x, y) for x, y in zip(flat[::2], flat[1::2], strict=True)]
         route = Route(points, "from the waypoints parameter", "x, y pairs")
     else:
@@ -91,8 +91,17 @@ def route_of(parameters: Parameters) -> Route:
     return route
 
 
+def read_route(name: str, columns: str = "") -> Route:
+    """Read a route file, or the shipped route of that name. `columns` is as for --columns."""
+    path = file_or_shipped("route", name)
+    read = _read_yaml_route if path.suffix.lower() in (".yaml", ".yml", ".json") else _read_table
+    waypoints, layout, warnings = read(path, columns)
+    check_size(waypoints, 1)
+    return Route(waypoints, name, layout, path, tuple(warnings))
+
+
 def waypoint_from(item: Any, what: str) -> Waypoint:
-    """From the two or three numbers that a program gives."""
+    """Validate a caller's (x, y) or (x, y, yaw) as a waypoint. `what` names it in the error."""
     try:
         x, y, yaw = item if len(in_order(item)) == 3 else (*item, None)
         point = Waypoint(float(x), float(y), None if yaw is None else float(yaw))  # type: ignore[arg-type]
@@ -104,7 +113,7 @@ def waypoint_from(item: Any, what: str) -> Waypoint:
 
 
 def check_size(waypoints: Sequence[Waypoint], laps: int) -> None:
-    """Refuse a route beyond the limits."""
+    """Raise InputError if a route has too many waypoints, in one lap or over all of them."""
     if len(waypoints) > MAX_WAYPOINTS or len(waypoints) * laps > MAX_VISITS:
         raise InputError(
             f"the route has {len(waypoints):,} waypoints and laps is {laps}, but the limits are "
@@ -112,84 +121,81 @@ def check_size(waypoints: Sequence[Waypoint], laps: int) -> None:
         )
 
 
-def read_route(name: str, columns: str = "") -> Route:
-    """Read a route file, or the shipped route of that name."""
-    path = file_or_shipped("route", name)
-    is_yaml = path.suffix.lower() in (".yaml", ".yml", ".json")
-    waypoints, how, notes = (_from_yaml if is_yaml else _from_table)(path, columns)
-    check_size(waypoints, 1)
-    return Route(waypoints, name, how, path, tuple(notes))
-
-
-def _from_table(path: Path, given: str) -> tuple[list[Waypoint], str, list[str]]:
-    table = Table(path, _VOCABULARY, given, MAX_BYTES, MAX_WAYPOINTS)
-    if not given and not table.labels and len(positions := table.numeric_positions()) == 2:
-        for role, position in zip("xy", positions, strict=True):
-            table.columns[role] = Column(position, role, "", 1.0)
-    _refuse_geographic(path, table.labels, table.columns)
+def _read_table(path: Path, override: str) -> tuple[list[Waypoint], str, list[str]]:
+    """Read a text table into waypoints, a description of its layout, and warnings."""
+    table = Table(path, _SCHEMA, override, MAX_BYTES, MAX_WAYPOINTS)
+    if not override and not table.labels and len(positions := table.numeric_positions()) == 2:
+        table.columns |= {"x": Column(positions[0], "x"), "y": Column(positions[1], "y")}
+    _reject_geographic(path, table.labels, table.columns)
     table.require("x", "y")
-    values = table.numbers(list(_VOCABULARY.units))
-    waypoints = _waypoints(values, table.columns, table.error_at)
-    how, notes = _describe(path, table.columns, table.labels)
-    return waypoints, f"a table ({table.describe()}); {how}", table.notes + notes
+    waypoints = _build_waypoints(table.read_values(_SCHEMA.units), table.columns, table.error_at)
+    layout, warnings = _describe_columns(path, table.columns, table.labels)
+    return waypoints, f"a table ({table.describe()}); {layout}", table.warnings + warnings
 
 
-def _from_yaml(path: Path, given: str) -> tuple[list[Waypoint], str, list[str]]:
-    form, labels, rows, beside = read_records(path, given)
-    positional = form != "named fields" or len(labels) >= len(given.split(","))
-    columns = identify(str(path), labels, given if positional else "", _VOCABULARY)
-    _refuse_geographic(path, labels, columns)
+def _read_yaml_route(path: Path, override: str) -> tuple[list[Waypoint], str, list[str]]:
+    """Read YAML or JSON into waypoints, a description of its layout, and warnings."""
+    tree = read_yaml(path, MAX_WAYPOINTS)
+    key_path, entries = _select_waypoint_list(path, tree)
+    form, labels, records = _to_records(path, entries, override)
+    if form == _NAMED_FIELDS and len(labels) < len(override.split(",")):
+        override = ""
+    columns = _SCHEMA.match_columns(path, labels, override)
+    _reject_geographic(path, labels, columns)
     if not {"x", "y"} <= columns.keys():
         raise InputError(f"{path}: waypoints need x and y, but have {', '.join(labels[:12])}")
 
     def error_at(row: int, cause: str) -> InputError:
-        line = min((scalar.line for scalar in rows[row].values()), default=0)
+        line = min((scalar.line for scalar in records[row].values()), default=0)
         return InputError(f"{path}, {f'line {line}' if line else f'waypoint {row + 1}'}: {cause}")
 
-    def number(row: int, role: str) -> float:
-        scalar = rows[row].get(labels[columns[role].position])
+    def parse_field(record: _Record, role: str) -> float:
+        scalar = record.get(labels[columns[role].position], Scalar())
         try:
-            return math.nan if scalar is None else cells.to_number(scalar, ".")
+            return parse_number(scalar)
         except ValueError:
-            assert scalar is not None
             cause = f"{scalar[:40]!r} for {role} is not a number"
             raise InputError(f"{path}, line {scalar.line}: {cause}") from None
 
     values = {
-        role: np.array([number(row, role) for row in range(len(rows))]) * column.factor
+        role: np.array([parse_field(record, role) for record in records]) * column.factor
         for role, column in columns.items()
     }
-    how, notes = _describe(path, columns, labels, beside)
-    return _waypoints(values, columns, error_at), f"YAML ({form}); {how}", notes
+    layout, warnings = _describe_columns(path, columns, labels, list(_sibling_keys(tree, key_path)))
+    return _build_waypoints(values, columns, error_at), f"YAML ({form}); {layout}", warnings
 
 
-def _refuse_geographic(path: Path, labels: Sequence[str], columns: dict[str, Column]) -> None:
+def _reject_geographic(path: Path, labels: Sequence[str], columns: dict[str, Column]) -> None:
+    """Raise InputError if the positions are labeled as latitude and longitude."""
     used = [labels[columns[role].position] for role in "xy" if role in columns and labels]
     if any(map(_GEOGRAPHIC.search, used or labels)):
         raise InputError(f"{path}: latitude and longitude are not metres; convert them to x and y")
 
 
-def _waypoints(
-    values: dict[str, Floats], columns: dict[str, Column], error_at: ErrorAt
+def _build_waypoints(
+    values: dict[str, Floats],
+    columns: dict[str, Column],
+    error_at: Callable[[int, str], InputError],
 ) -> list[Waypoint]:
+    """Validate the values of each role, and combine them. `error_at` makes the error for a row."""
     for role, column in values.items():
         # A waypoint may go without a heading, but not without a position.
-        bad = ~(np.abs(column) <= MAX_COORDINATE) & (role in ("x", "y") or ~np.isnan(column))
-        if bad.any():
-            row = int(bad.argmax())
-            found = "missing" if np.isnan(column[row]) else f"{column[row]:g}"
-            raise error_at(row, f"{role} is {found}, but must be within ±{MAX_COORDINATE:g}")
+        invalid = ~(np.abs(column) <= MAX_COORDINATE) & (role in ("x", "y") or ~np.isnan(column))
+        if invalid.any():
+            row = int(invalid.argmax())
+            text = "missing" if np.isnan(column[row]) else f"{column[row]:g}"
+            raise error_at(row, f"{role} is {text}, but must be within ±{MAX_COORDINATE:g}")
 
     yaws = values.get("yaw", np.full(len(values["x"]), np.nan))
-    beyond_a_turn = np.abs(yaws) > 1.001 * math.tau
-    if beyond_a_turn.any() and not columns["yaw"].unit:
-        row = int(beyond_a_turn.argmax())
+    exceeds_full_turn = np.abs(yaws) > 1.001 * math.tau
+    if exceeds_full_turn.any() and not columns["yaw"].unit:
+        row = int(exceeds_full_turn.argmax())
         raise error_at(
             row,
             f"yaw is {yaws[row]:g}, which could be degrees; call it yaw_deg or yaw_rad, in the "
             "file or in --columns",
         )
-    if "yaw" not in values and {"qz", "qw"} <= values.keys():
+    if _uses_quaternion(columns):
         parts = [np.nan_to_num(values.get(role, 0.0 * values["x"])) for role in _QUATERNION]
         quaternions = np.column_stack(parts).tolist()
         yaws = np.array([yaw_of_quaternion(*q) if any(q) else math.nan for q in quaternions])
@@ -205,22 +211,188 @@ def _waypoints(
     return waypoints
 
 
-def _describe(
-    path: Path, columns: dict[str, Column], labels: Sequence[str], beside: Sequence[str] = ()
+def _uses_quaternion(columns: dict[str, Column]) -> bool:
+    """Whether the heading comes from quaternion columns, for want of a yaw column."""
+    return "yaw" not in columns and {"qz", "qw"} <= columns.keys()
+
+
+def _describe_columns(
+    path: Path, columns: dict[str, Column], labels: Sequence[str], other_keys: Sequence[str] = ()
 ) -> tuple[str, list[str]]:
-    """Where the values came from, and a warning about what was not used."""
-    turned = "yaw" not in columns and {"qz", "qw"} <= columns.keys()
-    used = {role: c for role, c in columns.items() if turned or role not in _QUATERNION}
+    """Describe where each value came from, and warn of ignored columns and `other_keys`."""
     parts = [
-        f"{role} from column {column.position + 1} in {column.unit or usual}"
-        for role, usual in (("x", "m"), ("y", "m"), ("yaw", "rad"), ("wait", "s"))
-        if (column := used.get(role))
+        f"{role} from column {column.position + 1} in {column.unit or default_unit}"
+        for role, default_unit in (("x", "m"), ("y", "m"), ("yaw", "rad"), ("wait", "s"))
+        if (column := columns.get(role))
     ]
-    if turned:
+    if uses_quaternion := _uses_quaternion(columns):
         parts.append("yaw from the quaternion")
-    positions = {column.position for column in used.values()}
-    ignored = [label for i, label in enumerate(labels) if label and i not in positions]
-    how = ", ".join(parts) + (f"; ignored: {', '.join(ignored[:12])}" if ignored else "")
-    unused = ", ".join([*ignored, *beside][:40])
-    note = f"{path}: ignored: {unused}; only x, y, the heading and wait are driven"
-    return how, [note] if unused else []
+    used = {c.position for role, c in columns.items() if uses_quaternion or role not in _QUATERNION}
+    ignored = [label for position, label in enumerate(labels) if label and position not in used]
+    layout = ", ".join(parts) + (f"; ignored: {', '.join(ignored[:12])}" if ignored else "")
+    unused = ", ".join([*ignored, *other_keys][:40])
+    warning = f"{path}: ignored: {unused}; only x, y, the heading and wait are driven"
+    return layout, [warning] if unused else []
+
+
+def _select_waypoint_list(path: Path, tree: Any) -> tuple[str, Any]:
+    """Return the key path and the entries of a YAML tree's only route. Usual keys win."""
+    lists = list(_find_lists(path, tree, ""))
+    lists = [item for item in lists if _ROUTE_KEYS & set(item[0].lower().split("/"))] or lists
+    if len(lists) > 1:
+        names = ", ".join(key_path.strip("/") for key_path, _ in lists[:6])
+        raise InputError(f"{path}: has several lists ({names}); keep one route in a file")
+    if not lists:
+        raise InputError(f"{path}: has no waypoints; write them as 'waypoints: [[x, y], ...]'")
+    return lists[0]
+
+
+def _find_lists(path: Path, tree: Any, key_path: str) -> Iterator[tuple[str, Any]]:
+    """Yield each list, or mapping of like entries, that could be a route, with its key path."""
+    if isinstance(tree, list) and tree:
+        yield key_path, tree
+    if not isinstance(tree, dict) or not tree:
+        return
+    for key in tree:
+        if key.lower() in _UNIT_KEYS and str(tree[key]).lower() not in _SI_UNITS:
+            raise InputError(
+                f"{path}, line {key.line}: {key} is not applied; remove it and put the unit "
+                "in the field names (x_mm, yaw_deg) or in --columns"
+            )
+    could_be_route = key_path.rpartition("/")[2].lower() in _ROUTE_KEYS or len(tree) > 1
+    if not could_be_route or _ROUTE_KEYS & tree.keys() or not all(map(_is_waypoint, tree.values())):
+        for key, value in tree.items():
+            yield from _find_lists(path, value, f"{key_path}/{key}")
+    elif _is_columnar(tree):
+        rows = zip(*tree.values(), strict=True)
+        yield key_path, [dict(zip(tree, row, strict=True)) for row in rows]
+    else:
+        yield key_path, tree
+
+
+def _sibling_keys(tree: Any, key_path: str) -> Iterator[str]:
+    """Yield the other keys of each mapping on the way down to `key_path`, except unit keys."""
+    for key, value in tree.items() if key_path and isinstance(tree, dict) else ():
+        if f"{key_path}/".startswith(f"/{key}/"):
+            yield from _sibling_keys(value, key_path[len(key) + 1 :])
+        elif key.lower() not in _UNIT_KEYS:
+            yield key
+
+
+def _is_columnar(tree: dict[str, Any]) -> bool:
+    """Whether a mapping holds columns, as in x: [...], y: [...], rather than named waypoints."""
+    axes = {word for key in tree for word in key.lower().split("_")} & {"x", "y", "xs", "ys"}
+    are_lists = all(map(_is_flat_list, tree.values()))
+    return len(axes) > 1 and are_lists and len(set(map(len, tree.values()))) == 1
+
+
+def _is_waypoint(value: Any) -> bool:
+    """Whether a YAML value could be one waypoint: a flat list, or a mapping without a route."""
+    if isinstance(value, dict):
+        return not (_ROUTE_KEYS | {"ros__parameters"}) & value.keys()
+    return _is_flat_list(value)
+
+
+def _is_flat_list(value: Any) -> bool:
+    """Whether a YAML value is a list of scalars."""
+    return isinstance(value, list) and all(isinstance(item, Scalar) for item in value)
+
+
+def _is_nav2_waypoint(key: str, entry: Any) -> bool:
+    """Whether an entry has the form that Nav2's RViz panel saves."""
+    if not key.startswith("waypoint") or not isinstance(entry, dict):
+        return False
+    fields = entry.get("pose", ""), entry.get("orientation", "")
+    return all(map(_is_flat_list, fields)) and list(map(len, fields)) == [3, 4]
+
+
+def _to_records(path: Path, entries: Any, override: str) -> tuple[str, list[str], list[_Record]]:
+    """Tabulate YAML waypoints. Returns the name of their form, the labels and the records."""
+    if isinstance(entries, dict):
+        is_nav2 = all(_is_nav2_waypoint(key, entry) for key, entry in entries.items())
+        entries = list(entries.values())
+        if is_nav2:
+            names = ["x", "y", "z", "qw", "qx", "qy", "qz"]  # the panel writes w first
+            poses = [dict(zip(names, e["pose"] + e["orientation"], strict=True)) for e in entries]
+            pairs = zip(entries, poses, strict=True)
+            entries = [entry | {"pose": pose, "orientation": {}} for entry, pose in pairs]
+            return "a file from Nav2's RViz panel", *_tabulate_mappings(path, entries)
+    if _is_flat_list(entries):
+        groups = _group_numbers(path, entries, override)
+        return "a flat list", *_tabulate_lists(path, groups, override)
+    if all(map(_is_flat_list, entries)):
+        return "lists of numbers", *_tabulate_lists(path, entries, override)
+    return _NAMED_FIELDS, *_tabulate_mappings(path, entries)
+
+
+def _group_numbers(path: Path, numbers: list[Scalar], override: str) -> list[list[Scalar]]:
+    """Split a flat list into pairs or triples, whichever fits, or as --columns says."""
+    sizes = [len(override.split(","))] if override else [2, 3]
+    fitting = [size for size in sizes if len(numbers) % size == 0]
+    if len(fitting) > 1:
+        raise InputError(
+            f"{path}: whether the {len(numbers)} numbers are pairs or triples is unclear; "
+            "say --columns x,y or --columns x,y,yaw"
+        )
+    if not fitting:
+        groups = " or ".join(map(str, sizes))
+        raise InputError(f"{path}: {len(numbers)} numbers don't make whole groups of {groups}")
+    return [numbers[start : start + fitting[0]] for start in range(0, len(numbers), fitting[0])]
+
+
+def _tabulate_lists(
+    path: Path, entries: list[list[Scalar]], override: str
+) -> tuple[list[str], list[_Record]]:
+    """Return labels and records for waypoints that are lists of numbers."""
+    longest = max(entries, key=len)
+    if override:
+        labels = [f"number {i + 1}" for i in range(len(override.split(",")))]
+    elif len(longest) <= 3:
+        labels = ["x", "y", "yaw"][: max(len(longest), 2)]
+    else:
+        raise InputError(
+            f"{path}, line {longest[0].line}: which of {len(longest)} numbers are x, y and yaw "
+            "is unclear; name them in order with --columns (such as x,y,_,yaw)"
+        )
+    return labels, [dict(zip(labels, entry, strict=False)) for entry in entries]
+
+
+def _tabulate_mappings(path: Path, entries: list[Any]) -> tuple[list[str], list[_Record]]:
+    """Return labels and records for waypoints that have named fields."""
+    spellings: dict[str, str] = {}  # X in one waypoint and x in the next are one field
+    records: list[_Record] = [{} for _ in entries]
+    for record, entry in zip(records, entries, strict=True):
+        for name, scalar in _flatten_fields(path, entry, ""):
+            label = spellings.setdefault(name.lower(), name)
+            if label in record:
+                raise InputError(f"{path}, line {scalar.line}: {name} is given twice")
+            record[label] = scalar
+    return list(spellings.values()), records
+
+
+def _flatten_fields(path: Path, value: Any, name: str) -> Iterator[tuple[str, Scalar]]:
+    """Yield a waypoint's nested fields under dotted names, such as position.x."""
+    if isinstance(value, Scalar):
+        yield name, value
+    elif len(value) > _MAX_FIELDS or name.count(".") > 4:
+        raise InputError(f"{path}: '{name}' is too large or too deep for a field of a waypoint")
+    elif isinstance(value, dict):
+        has_heading = any(map(_HEADING_KEY.match, value))
+        for key, item in value.items():
+            if has_heading and key.lower() == "pose" and _is_flat_list(item):
+                key = "position"  # the heading has its own field, so a third number is z
+            # A waypoint may be wrapped in its own name: "- dock: {x: 0, y: 0}".
+            is_wrapper = not name and len(value) == 1 and not isinstance(item, Scalar)
+            inner = "pose" if is_wrapper and key.lower() != "position" else key
+            yield from _flatten_fields(path, item, f"{name}.{inner}" if name else inner)
+    else:
+        key, is_flat = name.rpartition(".")[2].lower(), _is_flat_list(value)
+        if is_flat and value and key in ("orientation", "rotation", "quaternion"):
+            raise InputError(
+                f"{path}, line {value[0].line}: the order of the numbers in {key} is unclear; "
+                "name them x, y, z and w, or give yaw"
+            )
+        if is_flat and len(value) <= 3 and key in ("", "pose", "position", "pos", "point", "xy"):
+            yield from zip(("x", "y", "yaw" if key in ("", "pose") else "z"), value, strict=False)
+        else:
+            yield name, Scalar("[...]")  # so that it is named among the ignored fields

@@ -1,1 +1,1 @@
-"""The one reader for text tables, however they were saved."""
+"""Text tables: one reader for every dialect, and writers for CSV and TUM."""

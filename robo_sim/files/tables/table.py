@@ -1,13 +1,13 @@
-"""The one reader for tables of numbers: routes, logs, timing files and end points.
+"""Reads tables of numbers for routes, logs, timing files and end points.
 
-It takes them as editors and spreadsheets save them, and refuses what could mean two things.
+It accepts them as editors and spreadsheets save them, and rejects what is ambiguous.
 """
 
 import itertools
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,312 +16,318 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.files.access import MEGABYTE, TooManyLinesError, read_text
 from robo_sim.files.tables import cells
-from robo_sim.files.tables.cells import ros_labels, take_arrival_times, take_labels
-from robo_sim.files.tables.columns import Column, Row, Vocabulary, find_header, identify
+from robo_sim.files.tables.cells import SAMPLE_LINES
+from robo_sim.files.tables.columns import Column, Row, Schema, find_header, translate_ros_labels
 
 MAX_ROWS = 5_000_000
-MAX_BYTES = 1000 * MEGABYTE
-_SAMPLE_LINES = 200
-_BLOCK = 1000  # lines
-_SHOWN_NOTES = 5
+_BLOCK_LINES = 1000
+_MAX_WARNINGS = 5
+_FOOTER_ROWS = 5  # the last rows, which are searched for totals
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|avg|mean):?", re.IGNORECASE)
 
 
+class _DecimalCommaError(Exception):
+    """The table must be parsed again, with a comma as the decimal mark."""
+
+
 class Table:
-    """A text table whose layout is known. `numbers` reads its values."""
+    """A text table. The constructor detects its layout, and `read_values` parses its numbers.
+
+    `override` is the value of --columns. `joints` names the wheel joints in an export from ROS.
+    """
 
     def __init__(
         self,
         path: Path,
-        vocabulary: Vocabulary,
-        given: str = "",
-        max_bytes: int = MAX_BYTES,
+        schema: Schema,
+        override: str = "",
+        max_bytes: int = 1000 * MEGABYTE,
         max_rows: int = MAX_ROWS,
         joints: Sequence[str] = (),
     ) -> None:
-        self.path = path
-        self.notes: list[str] = []
-        self.line_numbers = array("l")
-        self.decimal_mark = "."
+        self.path, self._schema, self._max_rows = path, schema, max_rows
+        self.warnings: list[str] = []
+        self.columns: dict[str, Column] = {}  # by role
+        self.line_numbers = array("l")  # of the rows that `read_values` returned
+        self._decimal_mark = "."
         self._has_clock_times = False
-        self.width = self._most_cells = 0
-        self.columns: dict[str, Column] = {}
-        self._vocabulary, self._max_rows = vocabulary, max_rows
+        self._width = 0
         try:
-            self._lines = cells.lines_of(read_text(path, max_bytes, MAX_ROWS + _SAMPLE_LINES))
+            self._lines = cells.split_lines(read_text(path, max_bytes, MAX_ROWS + SAMPLE_LINES))
         except TooManyLinesError:
-            raise self._too_long() from None
-        self.arrival_times = take_arrival_times(self._lines)
-        inline_labels = take_labels(self._lines)
-        self.is_labelled = bool(inline_labels)
+            raise self._row_limit_error() from None
+        self.arrival_times = cells.strip_log_prefixes(self._lines)
+        names = override.split(",") if override else []
+        self._detect_layout(names)
 
-        filled = ((n, line) for n, line in enumerate(self._lines, 1) if line.strip(' \t;,|"'))
-        sample = list(itertools.islice(filled, _SAMPLE_LINES))
-        plain = [(n, line) for n, line in sample if cells.comment_in(line) is None]
-        self.separator = "," if inline_labels else cells.find_separator([line for _, line in plain])
-        self.labels, self._header_line, self._first_line = find_header(
-            path, sample, self.separator, vocabulary
-        )
-        if inline_labels:
-            self.labels, self._header_line, self._first_line = inline_labels, 0, 1
-        names = given.split(",") if given else self.labels
-        body = [line.strip() for n, line in plain if n >= self._first_line]
-        if len(names) == 1 and self.separator == "," and all(map(cells.is_number, body)):
-            self.separator = "\t"  # under a single name, 10,1 is one number
-
-        self.sample = [
-            cells.trimmed(row) for _, row in itertools.islice(self.rows(), _SAMPLE_LINES)
-        ]
-        self.sample = [row for row in self.sample if row]
-        if not self.sample:
+        first_rows = itertools.islice(self._rows(), SAMPLE_LINES)
+        self._sample = [trimmed for _, row in first_rows if (trimmed := cells.trim_row(row))]
+        if not self._sample:
             raise InputError(f"{path}: has no rows of numbers")
-        usual_width = Counter(map(len, self.sample)).most_common(1)[0][0]
-        self.width = len(self.labels) or max(usual_width, len(names))
-        if self._header_line:  # cells may stand under the empty ones at the header's end
-            header = cells.split(self._lines[self._header_line - 1], self.separator)
-            self._most_cells = len(header) if not all(map(cells.is_number, self._strays())) else 0
-        self._written_labels = self.labels
-        self.labels = ros_labels(self.labels, self.sample + self._rows_throughout(), joints)
-        self.columns = identify(str(path), self.labels, given, vocabulary)
-        widest = max(self.width if self.labels else 0, *map(len, self.sample))
-        if given and len(names) > widest:
+        widths = Counter(map(len, self._sample))
+        self._width = max(len(self._header) or widths.most_common(1)[0][0], len(names))
+        self.labels = translate_ros_labels(self._header, self._spread_sample(), joints)
+        self.columns = schema.match_columns(path, self.labels, override)
+        if len(names) > (widest := max(len(self._header), *widths)):
             raise InputError(f"{path}: has {widest} columns, but --columns names {len(names)}")
-        if given:
-            self.width = max(self.width, len(names))
+        self._max_cells = max(self._width, self._padded_header_width())
 
     def describe(self) -> str:
-        """How the file was split up."""
-        parts = [
-            "one column" if self.width == 1 else f"{cells.SEPARATORS[self.separator]} between cells"
-        ]
-        if self.decimal_mark == ",":
+        """Describe the detected layout for the user."""
+        separator = f"{cells.SEPARATORS[self._separator]} between cells"
+        parts = ["one column" if self._width == 1 else separator]
+        if self._decimal_mark == ",":
             parts.append("decimal commas")
         parts.append(f"header in line {self._header_line}" if self._header_line else "no header")
         return ", ".join(parts)
 
     def numeric_positions(self) -> list[int]:
-        """The positions of the columns that hold numbers rather than labels."""
-        counts = Counter(
-            position
-            for row in self.sample
-            for position, cell in enumerate(row)
-            if cells.is_meant_as_number(cell)
+        """Return the positions of the columns that hold numbers rather than text."""
+        return sorted(
+            {i for row in self._sample for i, cell in enumerate(row) if cells.looks_numeric(cell)}
         )
-        return sorted(counts)
 
     def require(self, *roles: str) -> None:
-        """Raise unless the table has a column for each role."""
-        missing = [role for role in roles if role not in self.columns]
-        if missing:
-            found = f"the header has {', '.join(self.labels[:12])}" if self.labels else "no header"
+        """Raise InputError unless the table has a column for each role."""
+        if missing := [role for role in roles if role not in self.columns]:
+            header = f"the header has {', '.join(self.labels[:12])}" if self.labels else "no header"
             raise InputError(
                 f"{self.path}: which of the columns hold {', '.join(missing)} is unclear "
-                f"({found}); {self._vocabulary.advice()}"
+                f"({header}); name the columns in a header, or in order with --columns "
+                f"(such as {self._schema.example})"
             )
 
-    def rows(self, first: int = 0, count: int | None = None) -> Iterator[Row]:
-        """The lines below the header that are not comments, split into cells; or some of them."""
-        first = first or self._first_line
-        for number in range(first, len(self._lines) + 1)[:count]:
-            line = self._lines[number - 1]
-            if line and (line[0].isdigit() or self._is_row(number, line)):
-                yield number, cells.split(line, self.separator, self.width)
+    def read_values(self, roles: Iterable[str], *, is_log: bool = False) -> dict[str, Floats]:
+        """Parse the columns of those roles that the table has, in SI units. Empty cells are NaN.
 
-    def numbers(self, roles: Sequence[str], *, may_be_cut_off: bool = False) -> dict[str, Floats]:
-        """The values of those roles that the table has, in SI units. Empty cells are NaN."""
-        columns = {role: self.columns[role] for role in roles if role in self.columns}
-        if may_be_cut_off:
-            self._drop_cut_off_line(list(columns.values()))
+        A log's last line may have been cut off, and is then skipped with a warning.
+        """
+        present = [role for role in roles if role in self.columns]
+        columns = [self.columns[role] for role in present]
+        if is_log and self._is_last_line_truncated(columns):
+            self.warnings.append(f"{self.path}, line {len(self._lines)}: cut off, so left out")
+            self._lines.pop()
         try:
-            values = self._read(list(columns.values()))
+            matrix = self._parse_rows(columns)
         except _DecimalCommaError:
-            self.decimal_mark = ","
-            values = self._read(list(columns.values()))
-            self._refuse_thousands(list(columns.values()))
-        matrix = np.array(values).reshape(-1, len(columns))
-        self._refuse_totals()
-        for column, values_read in zip(columns.values(), matrix.T, strict=True):
-            self._refuse_grouping_points(column, values_read)
-        with np.errstate(over="ignore"):
-            found = {role: matrix[:, i] * columns[role].factor for i, role in enumerate(columns)}
+            self._decimal_mark = ","
+            matrix = self._parse_rows(columns)
+            self._reject_thousands_commas(columns)
+        self._reject_totals_row()
+        values = {}
+        for role, column, numbers in zip(present, columns, matrix.T, strict=True):
+            self._reject_thousands_points(column, numbers)
+            with np.errstate(over="ignore"):
+                values[role] = numbers * column.factor
         if self._has_clock_times:
-            found["time"] = past_midnight(found["time"] / columns["time"].factor)
-            self.columns["time"] = columns["time"]._replace(unit="s", factor=1.0)
-        return found
+            values["time"] = unwrap_midnight(values["time"] / self.columns["time"].factor)
+            self.columns["time"] = self.columns["time"]._replace(unit="s", factor=1.0)
+        return values
+
+    def cell_text(self, row: int, column: Column) -> str:
+        """Return the text of a cell in a row of `read_values`; empty if the row is too short."""
+        return _cell_at(self._row_cells(row), column)
 
     def error_at(self, row: int, cause: str) -> InputError:
-        """An error that names the line of a row of `numbers`."""
+        """Build an error that names the line of a row of `read_values`."""
         return InputError(f"{self.path}, line {self.line_numbers[row]}: {cause}")
 
-    def _too_long(self) -> InputError:
-        return InputError(f"{self.path}: more than the limit of {self._max_rows:,} rows")
+    def _detect_layout(self, names: list[str]) -> None:
+        """Find the separator, the header and the first line of data. `names` are --columns."""
+        keys = cells.convert_key_value_lines(self._lines)
+        self.has_key_value_lines = bool(keys)
+        filled = ((n, line) for n, line in enumerate(self._lines, 1) if line.strip(' \t;,|"'))
+        sample = list(itertools.islice(filled, SAMPLE_LINES))
+        content = {n: line for n, line in sample if not cells.is_comment(line)}
+        self._separator = "," if keys else cells.detect_separator(list(content.values()))
+        self._header, self._header_line, self._first_line = (
+            (keys, 0, 1) if keys else find_header(self.path, sample, self._separator, self._schema)
+        )
+        data = [line for n, line in content.items() if n >= self._first_line]
+        is_one_column = len(names or self._header) == 1 and all(map(cells.is_number, data))
+        if is_one_column and self._separator == ",":
+            self._separator = "\t"  # under a single name, 10,1 is one number
 
-    def _rows_throughout(self) -> list[list[str]]:
-        """A few from all over the table: a robot may stand at zero for all of the sample."""
-        lines = self._lines[self._first_line - 1 :: len(self._lines) // _SAMPLE_LINES + 1]
-        return [cells.trimmed(cells.split(line, self.separator)) for line in lines]
+    def _padded_header_width(self) -> int:
+        """Count the header's cells, with its trailing empty ones, if text stands under those.
 
-    def _strays(self) -> list[str]:
-        """Cells beyond the last name. If all are numbers, decimal commas probably made them."""
-        return [cell for row in self.sample for cell in row[len(self.labels) :] if cell]
+        Otherwise return 0: surplus cells that are all numbers probably come from decimal commas.
+        """
+        surplus = [cell for row in self._sample for cell in row[len(self._header) :] if cell]
+        if not self._header_line or all(map(cells.is_number, surplus)):
+            return 0
+        return len(cells.split_row(self._lines[self._header_line - 1], self._separator))
 
-    def _is_row(self, number: int, line: str) -> bool:
-        """Under a column of names, "#2 dock" is a name and no comment."""
-        if cells.comment_in(line) is None:
+    def _spread_sample(self) -> list[list[str]]:
+        """Return the first rows and a few from all over, since a robot may start by standing."""
+        lines = self._lines[self._first_line - 1 :: len(self._lines) // SAMPLE_LINES + 1]
+        rows = (cells.split_row(line, self._separator) for line in lines)
+        return self._sample + [cells.trim_row(row) for row in rows]
+
+    def _rows(self, first: int = 0, count: int | None = None) -> Iterator[Row]:
+        """Yield the data rows among `count` lines from line `first`; by default, all of them."""
+        for number in range(first or self._first_line, len(self._lines) + 1)[:count]:
+            line = self._lines[number - 1]
+            if line and (line[0].isdigit() or self._is_data_line(number, line)):
+                yield number, cells.split_row(line, self._separator, self._width)
+
+    def _row_cells(self, row: int) -> list[str]:
+        """Return the trimmed cells of a row of `read_values`."""
+        line = self._lines[self.line_numbers[row] - 1]
+        return cells.trim_row(cells.split_row(line, self._separator, self._width))
+
+    def _is_data_line(self, number: int, line: str) -> bool:
+        """Tell data from comments, and warn of a comment that could be data.
+
+        In a column of names, "#2 dock" is a name and not a comment.
+        """
+        if not cells.is_comment(line):
             return True
-        row = cells.trimmed(cells.split(line, self.separator, self.width))
+        row = cells.trim_row(cells.split_row(line, self._separator, self._width))
         used = [column.position for column in self.columns.values()]
-        if (
-            not used
-            or 0 in used
-            or len(row) <= max(used)
-            or not any(cells.is_number(row[i]) for i in used)
-        ):
+        has_all_columns = bool(used) and 0 not in used and max(used) < len(row)
+        if not has_all_columns or not any(cells.is_number(row[i]) for i in used):
             return False
-        if re.match(r"#\d", line) and not any(cells.is_number(other[0]) for other in self.sample):
+        if re.match(r"#\d", line) and not any(cells.is_number(other[0]) for other in self._sample):
             return True
-        note = f"{self.path}, line {number}: taken for a comment; if it is a row, remove the mark"
-        if len(self.notes) < _SHOWN_NOTES and note not in self.notes:
-            self.notes.append(note)
+        text = f"{self.path}, line {number}: taken for a comment; if it is a row, remove the mark"
+        if len(self.warnings) < _MAX_WARNINGS and text not in self.warnings:
+            self.warnings.append(text)
         return False
 
-    def _cells_of(self, row: int) -> list[str]:
-        line = self._lines[self.line_numbers[row] - 1]
-        return cells.trimmed(cells.split(line, self.separator, self.width))
+    def _is_last_line_truncated(self, columns: list[Column]) -> bool:
+        """Whether the file ends in an incomplete row, or in the middle of a number."""
+        last = cells.split_row(self._lines[-1], self._separator)  # empty after a final line break
+        if not cells.trim_row(last) or cells.is_comment(self._lines[-1]):
+            return False
+        needed = [last[column.position] for column in columns if column.position < len(last)]
+        if len(last) < self._width or not all(map(cells.looks_numeric, needed[-1:])):
+            return True
+        if len(last) - 1 not in [column.position for column in columns]:
+            return False
+        recent = self._rows(max(len(self._lines) - 10, self._first_line))
+        texts = [row[-1].strip() for _, row in recent if len(row) == len(last)]
+        if not cells.is_number(last[-1]) or len(texts) < 3 or not all(map(cells.is_number, texts)):
+            return not (cells.is_number(last[-1]) or cells.parse_time_of_day(last[-1]))
+        # A number that lost digits is no longer than the one above it, and far below the trend.
+        *earlier, value = (cells.parse_number(text.replace(",", ".")) for text in texts)
+        step = max(abs(after - before) for before, after in itertools.pairwise(earlier))
+        is_shorter = len(texts[-1]) <= len(texts[-2]) and abs(value) < 0.6 * abs(earlier[-1])
+        return is_shorter and abs(value - earlier[-1]) > 2.0 * step
 
-    def _refuse_totals(self) -> None:
-        for row in range(len(self.line_numbers))[-_SHOWN_NOTES:]:
-            for cell in filter(_TOTAL.fullmatch, self._cells_of(row)):
-                raise self.error_at(
-                    row, f"'{cell}' looks like a row of totals; remove or rename it"
-                )
+    def _parse_rows(self, columns: list[Column]) -> Floats:
+        """Parse all data rows into a matrix in the file's units, and record their line numbers."""
+        values = array("d")
+        self.line_numbers = array("l")
+        for first in range(self._first_line, len(self._lines) + 1, _BLOCK_LINES):
+            try:
+                block = self._parse_plain_block(first, columns)
+                values.frombytes(block.tobytes())
+                self.line_numbers.extend(range(first, first + len(block)))
+            except ValueError:
+                for number, row in self._rows(first, _BLOCK_LINES):
+                    if (trimmed := cells.trim_row(row)) and trimmed != self._header:
+                        self.line_numbers.append(number)
+                        values.fromlist(self._parse_row(trimmed, columns))
+            if len(self.line_numbers) > self._max_rows:
+                raise self._row_limit_error()
+        return np.array(values).reshape(-1, len(columns))
 
-    def _refuse_grouping_points(self, column: Column, values: Floats) -> None:
-        """1.500 mm beside 500 mm is probably 1500, as much of Europe writes it."""
-        rows = {
-            *range(len(values))[:_SAMPLE_LINES],
-            *np.flatnonzero(values != np.round(values))[:_SAMPLE_LINES].tolist(),
-        }
-        texts = {row: "".join(self._cells_of(row)[column.position :][:1]) for row in sorted(rows)}
-        pointed = {row: text for row, text in texts.items() if "." in text}
-        if not pointed or not all(map(cells.could_be_thousands, pointed.values())):
+    def _parse_plain_block(self, first: int, columns: list[Column]) -> Floats:
+        """Parse the block from line `first` quickly, with NumPy.
+
+        Raises ValueError unless each of its lines is a full row of plain numbers.
+        """
+        lines = self._lines[first - 1 : first - 1 + _BLOCK_LINES]
+        if self._separator == " ":
+            widths = set(map(len, map(str.split, lines)))
+        else:
+            widths = {n + 1 for n in set(map(str.count, lines, itertools.repeat(self._separator)))}
+        text = "".join(lines)
+        is_irregular = any(mark in text for mark in '#%/"([') or not all(map(str.strip, lines))
+        if is_irregular or widths != {self._width} or self._decimal_mark != ".":
+            raise ValueError
+        positions = [column.position for column in columns]
+        delimiter = self._separator.strip(" ") or None
+        return np.loadtxt(lines, delimiter=delimiter, usecols=positions, ndmin=2)
+
+    def _parse_row(self, row: list[str], columns: list[Column]) -> list[float]:
+        """Parse one row cell by cell. Errors name the last of `line_numbers`."""
+        if len(row) > self._max_cells:
+            hint = " (a decimal comma?)" if self._separator == "," else ""
+            raise self.error_at(-1, f"{len(row)} cells where the table has {self._width}{hint}")
+        return [self._parse_cell(_cell_at(row, column), column) for column in columns]
+
+    def _parse_cell(self, cell: str, column: Column) -> float:
+        """Parse a number or, in the time column, a clock time."""
+        try:
+            return cells.parse_number(cell, self._decimal_mark)
+        except ValueError:
+            seconds = cells.parse_time_of_day(cell) if column is self.columns.get("time") else None
+        if seconds is not None:
+            self._has_clock_times = True
+            return seconds
+        if not cells.is_number(cell):
+            cause = "is not a number"
+        elif self._decimal_mark == ".":
+            raise _DecimalCommaError
+        else:
+            cause = "has a point where other cells have a comma; use one decimal mark"
+        raise self.error_at(-1, f"'{cell[:40]}' for {column.label} {cause}")
+
+    def _reject_totals_row(self) -> None:
+        """Raise InputError if one of the last rows has a cell like "Total" or "Mean"."""
+        for row in range(len(self.line_numbers))[-_FOOTER_ROWS:]:
+            for cell in filter(_TOTAL.fullmatch, self._row_cells(row)):
+                cause = f"'{cell}' looks like a row of totals; remove or rename it"
+                raise self.error_at(row, cause)
+
+    def _reject_thousands_commas(self, columns: list[Column]) -> None:
+        """Raise InputError if every comma could group thousands, as in 1,234.
+
+        Tables with semicolons are exempt, since those go with decimal commas.
+        """
+        with_comma = (
+            (number, cell)
+            for number, row in self._rows()
+            for column in columns
+            if "," in (cell := _cell_at(row, column))
+        )
+        number, first = next(with_comma)
+        others = (cells.could_be_thousands(other) for _, other in with_comma)
+        if self._separator != ";" and cells.could_be_thousands(first) and all(others):
+            raise InputError(
+                f"{self.path}, line {number}: the comma in '{first.strip()}' could be a decimal "
+                "mark or group thousands; save the numbers with a decimal point and no grouping"
+            )
+
+    def _reject_thousands_points(self, column: Column, values: Floats) -> None:
+        """Raise InputError if a column's points probably group thousands: 1.500 beside 500 mm."""
+        fractional = np.flatnonzero(values != np.round(values))[:SAMPLE_LINES].tolist()
+        rows = sorted({*range(len(values))[:SAMPLE_LINES], *fractional})
+        with_point = {row: text for row in rows if "." in (text := self.cell_text(row, column))}
+        if not with_point or not all(map(cells.could_be_thousands, with_point.values())):
             return
-        whole = [abs(values[row]) for row in texts if row not in pointed]
-        if (column.unit in ("mm", "ticks") or max(whole, default=0) >= 100) and not np.any(
-            np.abs(values) >= 1000
-        ):
-            row, text = next(iter(pointed.items()))
+        largest_integer = max((abs(values[r]) for r in rows if r not in with_point), default=0)
+        expects_large_values = column.unit in ("mm", "ticks") or largest_integer >= 100
+        if expects_large_values and not np.any(np.abs(values) >= 1000):
+            row, text = next(iter(with_point.items()))
             raise self.error_at(
                 row,
                 f"the point in '{text}' could be a decimal mark or group thousands; save the "
                 "numbers without grouping, or with another number of decimals",
             )
 
-    def _drop_cut_off_line(self, columns: list[Column]) -> None:
-        last = cells.split(self._lines[-1], self.separator)  # empty after a final line break
-        if not cells.trimmed(last) or cells.comment_in(self._lines[-1]) is not None:
-            return
-        needed = [last[column.position] for column in columns if column.position < len(last)]
-        if (
-            len(last) < self.width
-            or not all(map(cells.is_meant_as_number, needed[-1:]))
-            or self._ends_in_half_a_number(last, columns)
-        ):
-            self.notes.append(f"{self.path}, line {len(self._lines)}: cut off, so left out")
-            self._lines.pop()
-
-    def _ends_in_half_a_number(self, last: list[str], columns: list[Column]) -> bool:
-        """Whether the very last cell is shorter than the one above, and far below their trend."""
-        if len(last) - 1 not in [column.position for column in columns]:
-            return False
-        above = self.rows(max(len(self._lines) - 10, self._first_line))
-        texts = [row[-1].strip() for _, row in above if len(row) == len(last)]
-        if not cells.is_number(last[-1]) or len(texts) < 3 or not all(map(cells.is_number, texts)):
-            return not (cells.is_number(last[-1]) or cells.time_of_day(last[-1]))
-        *earlier, value = (cells.to_number(text.replace(",", "."), ".") for text in texts)
-        step = max(abs(after - before) for before, after in itertools.pairwise(earlier))
-        shorter = len(texts[-1]) < len(texts[-2]) + 1 and abs(value) < 0.6 * abs(earlier[-1])
-        return shorter and abs(value - earlier[-1]) > 2.0 * step
-
-    def _read(self, columns: list[Column]) -> "array[float]":
-        values = array("d")
-        self.line_numbers = array("l")
-        for first in range(self._first_line, len(self._lines) + 1, _BLOCK):
-            try:
-                block = self._read_plain(self._lines[first - 1 : first - 1 + _BLOCK], columns)
-                values.frombytes(block.tobytes())
-                self.line_numbers.extend(range(first, first + len(block)))
-            except ValueError:
-                for number, row in self.rows(first, _BLOCK):
-                    if (filled := cells.trimmed(row)) and filled != self._written_labels:
-                        values.fromlist(self._read_with_care(number, filled, columns))
-                        self.line_numbers.append(number)
-            if len(self.line_numbers) > self._max_rows:
-                raise self._too_long()
-        return values
-
-    def _read_plain(self, lines: list[str], columns: list[Column]) -> Floats:
-        """Full rows of plain numbers, which NumPy reads much faster; else ValueError."""
-        if self.separator == " ":
-            widths = set(map(len, map(str.split, lines)))
-        else:
-            widths = {n + 1 for n in set(map(str.count, lines, itertools.repeat(self.separator)))}
-        text = "".join(lines)
-        special = any(mark in text for mark in '#%/"([') or not all(map(str.strip, lines))
-        if special or widths != {self.width} or self.decimal_mark != ".":
-            raise ValueError
-        positions = [column.position for column in columns]
-        return np.loadtxt(
-            lines, delimiter=self.separator.strip(" ") or None, usecols=positions, ndmin=2
-        )
-
-    def _read_with_care(self, number: int, row: list[str], columns: list[Column]) -> list[float]:
-        place = f"{self.path}, line {number}"
-        if len(row) > max(self.width, self._most_cells):
-            hint = " (a decimal comma?)" if self.separator == "," else ""
-            raise InputError(f"{place}: {len(row)} cells where the table has {self.width}{hint}")
-        values = []
-        for column in columns:
-            cell = row[column.position] if column.position < len(row) else ""
-            try:
-                values.append(cells.to_number(cell, self.decimal_mark))
-            except ValueError:
-                seconds = cells.time_of_day(cell) if column is self.columns.get("time") else None
-                if seconds is not None:
-                    values.append(seconds)
-                    self._has_clock_times = True
-                    continue
-                if not cells.is_number(cell):
-                    cause = "is not a number"
-                elif self.decimal_mark == ".":
-                    raise _DecimalCommaError from None
-                else:
-                    cause = "has a point where other cells have a comma; use one decimal mark"
-                raise InputError(f"{place}: '{cell[:40]}' for {column.label} {cause}") from None
-        return values
-
-    def _refuse_thousands(self, columns: list[Column]) -> None:
-        """Semicolons go with decimal commas. Elsewhere a lone 1,234 could be either."""
-        with_comma = (
-            (number, row[column.position])
-            for number, row in self.rows()
-            for column in columns
-            if column.position < len(row) and "," in row[column.position]
-        )
-        number, cell = next(with_comma)
-        others = (cells.could_be_thousands(other) for _, other in with_comma)
-        if self.separator != ";" and cells.could_be_thousands(cell) and all(others):
-            raise InputError(
-                f"{self.path}, line {number}: the comma in '{cell.strip()}' could be a decimal "
-                "mark or group thousands; save the numbers with a decimal point and no grouping"
-            )
+    def _row_limit_error(self) -> InputError:
+        return InputError(f"{self.path}: more than the limit of {self._max_rows:,} rows")
 
 
-class _DecimalCommaError(Exception):
-    """The table must be read again, with a comma as the decimal mark."""
+def _cell_at(row: list[str], column: Column) -> str:
+    """Return a row's cell in a column, or an empty string if the row is too short."""
+    return row[column.position] if column.position < len(row) else ""
 
 
-def past_midnight(times_of_day: Floats) -> Floats:
-    """Clock times that keep rising."""
+def unwrap_midnight(times_of_day: Floats) -> Floats:
+    """Add a day wherever times of day pass midnight, so that they keep increasing."""
     new_day = np.diff(times_of_day, prepend=times_of_day[:1]) < -0.5 * 86_400
     return times_of_day + 86_400.0 * np.cumsum(new_day)

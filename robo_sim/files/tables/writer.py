@@ -1,4 +1,4 @@
-"""Results on their way out: CSV tables and TUM trajectories."""
+"""Writes CSV tables and TUM trajectories."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,15 +10,17 @@ from numpy.typing import NDArray
 from robo_sim.core.geometry import Floats
 from robo_sim.files.access import SIGNATURE, replacing
 
-_ROWS_AT_ONCE = 10_000
+_WRITE_BLOCK_ROWS = 10_000
 
 
 def write_csv(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:
     """Write equally long columns under their names. Every number reads back exactly."""
     with replacing(path) as draft, draft.open("w") as file:
         file.write(",".join(columns) + "\n")
-        for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
-            block = (column[start : start + _ROWS_AT_ONCE].tolist() for column in columns.values())
+        for start in range(0, len(next(iter(columns.values()))), _WRITE_BLOCK_ROWS):
+            block = (
+                column[start : start + _WRITE_BLOCK_ROWS].tolist() for column in columns.values()
+            )
             file.writelines(",".join(map(repr, row)) + "\n" for row in zip(*block, strict=True))
 
 

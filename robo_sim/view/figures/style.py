@@ -1,4 +1,4 @@
-"""What all figures share: colours that colour-blind readers can tell apart, axes, and saving."""
+"""What all figures share: a colorblind-safe palette, axes, paths, labels and saving."""
 
 import io
 import math
@@ -12,35 +12,37 @@ from matplotlib.figure import Figure
 from robo_sim.core.geometry import Floats, Waypoint, ellipse_95
 from robo_sim.files.access import replacing
 
-# From Okabe and Ito's palette. Belief and truth have the same colours in RViz.
+# From Okabe and Ito's palette. Odometry and ground truth have the same colors in RViz.
 BELIEF, TRUTH, ACCENT, PALE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#666666"
 ALARM, STANDING = "#CC79A7", "#999999"
 MAX_POINTS = 20_000
-MAX_NAMED = 30  # with more, their labels would hide the things
+MAX_NAMED = 30  # more labels would hide what they name
 
 
-class _Figure(Figure):
+class _NotebookFigure(Figure):
+    """A figure that a notebook displays even if pyplot has not been imported."""
+
     def _repr_png_(self) -> bytes:
-        """A notebook shows a figure by itself only once pyplot is in use."""
-        picture = io.BytesIO()
-        self.savefig(picture, format="png")
-        return picture.getvalue()
+        """Render the figure as PNG for IPython."""
+        png = io.BytesIO()
+        self.savefig(png, format="png")
+        return png.getvalue()
 
 
 def new_figure(width: float, height: float, title: str) -> Figure:
-    """An empty figure, sized in inches."""
-    figure = _Figure(figsize=(width, height), dpi=110, constrained_layout=True)
+    """Create an empty figure, sized in inches."""
+    figure = _NotebookFigure(figsize=(width, height), dpi=110, constrained_layout=True)
     figure.suptitle(literal(title), wrap=True)
     return figure
 
 
 def literal(text: str) -> str:
-    """Users' text, which Matplotlib would otherwise read as a formula."""
+    """Escape a user's text, so that Matplotlib doesn't read it as a formula or fail on it."""
     return text.encode(errors="replace").decode().replace("$", r"\$")
 
 
 def label(axes: Any, x: str, y: str, title: str = "") -> None:
-    """Name the axes and add a faint grid."""
+    """Label the axes and add a faint grid."""
     axes.set(xlabel=x, ylabel=y)
     axes.set_title(literal(title), fontsize="medium")
     axes.grid(alpha=0.25)
@@ -48,38 +50,38 @@ def label(axes: Any, x: str, y: str, title: str = "") -> None:
 
 
 def plan_view(axes: Any, title: str = "") -> None:
-    """Axes for a view from above, with a metre equally long on both."""
+    """Set up axes for a top view: x and y in meters, at equal scale."""
     label(axes, "x (m)", "y (m)", title)
     axes.set_aspect("equal", adjustable="datalim")
 
 
 def legend_below(axes: Any, ncol: int = 3) -> None:
-    """A legend where it can't cover a path."""
+    """Put the legend below the axes, where it can't cover a path."""
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncol=ncol, frameon=False)
 
 
-def thinned(rows: Floats, most: int = MAX_POINTS) -> Floats:
-    """At most about `most` rows, with the last among them."""
-    return np.concatenate((rows[: -1 : len(rows) // most + 1], rows[-1:]))
+def thinned(rows: Floats, max_rows: int = MAX_POINTS) -> Floats:
+    """Take evenly spaced rows, at most about `max_rows`, always with the last."""
+    return np.concatenate((rows[: -1 : len(rows) // max_rows + 1], rows[-1:]))
 
 
-def draw_path(axes: Any, path: Floats, colour: str, name: str | None, **style: Any) -> Any:
-    """A path, with a dot at its end."""
+def draw_path(axes: Any, path: Floats, color: str, name: str | None, **style: Any) -> Any:
+    """Draw a path with a dot at its end, and return its line."""
     x, y = thinned(path[np.isfinite(path[:, 0])])[:, :2].T
-    return axes.plot(x, y, color=colour, label=name, marker="o", markevery=[-1], **style)[0]
+    return axes.plot(x, y, color=color, label=name, marker="o", markevery=[-1], **style)[0]
 
 
-def ellipse(centre: Floats, covariance: Floats) -> Floats:
-    """The x and the y of the outline that holds 95% of positions with this covariance."""
-    long, short, direction = ellipse_95(covariance)
+def ellipse(center: Floats, covariance: Floats) -> Floats:
+    """Return the outline of the 95% confidence ellipse, as a row of x and a row of y."""
+    major, minor, direction = ellipse_95(covariance)
     angles = np.linspace(0, math.tau, 200)
-    points = (long * np.cos(angles) + 1j * short * np.sin(angles)) * np.exp(1j * direction)
-    outline: Floats = centre[:2, None] + (points.real, points.imag)
+    points = (major * np.cos(angles) + 1j * minor * np.sin(angles)) * np.exp(1j * direction)
+    outline: Floats = center[:2, None] + (points.real, points.imag)
     return outline
 
 
 def draw_route(axes: Any, start: Floats, waypoints: Sequence[Waypoint]) -> None:
-    """The route as a broken line, its waypoints numbered if there are few."""
+    """Draw a route as a dashed line, and number its waypoints if there are few."""
     points = thinned(np.array([start[:2], *(waypoint[:2] for waypoint in waypoints)]))
     axes.plot(*points.T, "--", color=GREY, linewidth=1, label="route", zorder=3)
     numbers: dict[tuple[float, float], int] = {}
@@ -92,12 +94,14 @@ def draw_route(axes: Any, start: Floats, waypoints: Sequence[Waypoint]) -> None:
 
 
 def name_at(axes: Any, name: str, point: Sequence[float] | Floats) -> None:
-    """A small label beside a point."""
-    place = {"xytext": (0, -11), "textcoords": "offset points", "ha": "center"}
-    axes.annotate(literal(name[:30]), (point[0], point[1]), fontsize="x-small", zorder=5, **place)
+    """Write a small label below a point."""
+    placement = {"xytext": (0, -11), "textcoords": "offset points", "ha": "center"}
+    axes.annotate(
+        literal(name[:30]), (point[0], point[1]), fontsize="x-small", zorder=5, **placement
+    )
 
 
 def save(figure: Figure, path: Path) -> None:
-    """Write the figure in the format that the name's ending asks for."""
+    """Write the figure in the format that the path's suffix names."""
     with replacing(path) as draft:
         figure.savefig(draft)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,27 +15,24 @@ _MAX_BLOCKS = 4000
 
 
 def plot_timing(periods: Floats, rate: float, title: str, path: Path) -> None:
-    """The periods over time, and their histogram."""
+    """Plot a loop's periods over time, and their histogram."""
     figure = style.new_figure(10, 4.4, title)
     series, histogram = figure.add_subplot(1, 2, 1), figure.add_subplot(1, 2, 2)
-    milliseconds, time, nominal = 1e3 * periods, np.cumsum(periods), 1e3 / rate
+    periods_ms, time, nominal = 1e3 * periods, np.cumsum(periods), 1e3 / rate
 
+    line_style: dict[str, Any] = {"color": BELIEF, "linewidth": 0.6, "label": "period"}
     if len(periods) <= _MAX_BLOCKS:
-        series.plot(
-            time, milliseconds, ".-", color=BELIEF, linewidth=0.6, markersize=3, label="period"
-        )
-    else:  # draw each block's extremes, so that the worst pass can't be thinned away
+        series.plot(time, periods_ms, ".-", markersize=3, **line_style)
+    else:  # draw each block's extremes, so that the worst cycle isn't lost to decimation
         starts = np.arange(0, len(periods), len(periods) // _MAX_BLOCKS + 1)
-        low, high = (
-            np.minimum.reduceat(milliseconds, starts),
-            np.maximum.reduceat(milliseconds, starts),
-        )
-        series.fill_between(time[starts], low, high, color=BELIEF, linewidth=0.6, label="period")
-    histogram.hist(milliseconds, bins=50, color=BELIEF, log=len(periods) > 100, label="periods")
+        low = np.minimum.reduceat(periods_ms, starts)
+        high = np.maximum.reduceat(periods_ms, starts)
+        series.fill_between(time[starts], low, high, **line_style)
+    histogram.hist(periods_ms, bins=50, color=BELIEF, log=len(periods) > 100, label="periods")
 
     for axes, line in ((series, series.axhline), (histogram, histogram.axvline)):
         line(nominal, color="black", linewidth=1, label="nominal")
-        if milliseconds.max() > 1.25 * nominal:
+        if periods_ms.max() > 1.25 * nominal:
             line(MISSED_FACTOR * nominal, color=TRUTH, linestyle="--", label="deadline missed")
         style.legend_below(axes)
     style.label(series, "time (s)", "period (ms)")
@@ -45,7 +43,7 @@ def plot_timing(periods: Floats, rate: float, title: str, path: Path) -> None:
 def plot_budget(
     rate: float, work: Sequence[float], sensor: float, actuator: float, title: str, path: Path
 ) -> None:
-    """Where one period goes, and where the latency comes from."""
+    """Plot how one period is spent and what makes up the worst latency, as stacked bars."""
     figure = style.new_figure(9, 4.6, title)
     period, total = 1.0 / rate, sum(work)
     bars: dict[str, list[tuple[str | None, float, str]]] = {
@@ -62,9 +60,9 @@ def plot_budget(
     }
     for row, (name, parts) in enumerate(bars.items(), 1):
         axes, start = figure.add_subplot(2, 1, row), 0.0
-        for part, seconds, colour in parts:
+        for part, seconds, color in parts:
             axes.barh(
-                0, 1e3 * seconds, left=1e3 * start, color=colour, edgecolor="white", label=part
+                0, 1e3 * seconds, left=1e3 * start, color=color, edgecolor="white", label=part
             )
             start += seconds
         if row == 1:

@@ -10,29 +10,29 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters
 from robo_sim.files.logs.encoder_log import read_table_log
-from robo_sim.files.tables.cells import time_of_day
+from robo_sim.files.tables.cells import parse_time_of_day
 from robo_sim.studies.log_replay import replay
 
 from helpers import FIELD_ROBOT, TICK, ns, sets
 
 ROBOT = Parameters(**FIELD_ROBOT)
 ROWS = [(0.25 * row, round(row * 0.05 / TICK), row * 1.0) for row in range(21)]  # s, ticks, rad
-EVENING = datetime.datetime(2026, 12, 31, 23, 59, 58)
+BEFORE_MIDNIGHT = datetime.datetime(2026, 12, 31, 23, 59, 58)
 
 
 def clock(seconds, form):
-    return (EVENING + datetime.timedelta(seconds=seconds)).strftime(form)
+    return (BEFORE_MIDNIGHT + datetime.timedelta(seconds=seconds)).strftime(form)
 
 
 def table(header, line):
     return header + "".join(line(*row) + "\n" for row in ROWS)
 
 
-ECHO = (
+ROSTOPIC_HEADER = (
     ",field.".join("%time header.seq header.stamp name0 name1 position0 position1".split()) + "\n"
 )
-JUGGLER = "__time,/joint_states/left_wheel_joint/position,/odom/pose/position/x,"
-JUGGLER += "/joint_states/right_wheel_joint/position\n"
+PLOTJUGGLER_HEADER = "__time,/joint_states/left_wheel_joint/position,/odom/pose/position/x,"
+PLOTJUGGLER_HEADER += "/joint_states/right_wheel_joint/position\n"
 LOGS = {
     "labels": table("boot v1.2\n", lambda t, n, _: f"t={t * 1000:.0f} L={n} R={n}"),
     "labels and units": table(
@@ -62,12 +62,12 @@ LOGS = {
     ).strip(),
     "metres": table("time,left_m,right_mm\n", lambda t, _, a: f"{t},{a * 0.05},{a * 50}"),
     "rostopic": table(
-        ECHO,
+        ROSTOPIC_HEADER,
         lambda t, _, a: (
             f"{ns(t * 2)},0,{ns(t + 1e9)},right_wheel_joint,left_wheel_joint,{a + 0.5},{a}"
         ),
     ),
-    "PlotJuggler": table(JUGGLER, lambda t, _, a: f"{t + 1.7e9},{a},9,{a}"),
+    "PlotJuggler": table(PLOTJUGGLER_HEADER, lambda t, _, a: f"{t + 1.7e9},{a},9,{a}"),
 }
 
 
@@ -78,16 +78,16 @@ def read(path, **options):
 
 
 @pytest.mark.parametrize("kind", LOGS)
-def test_logs_as_they_come(write, kind):
+def test_log_formats_give_the_same_odometry(write, kind):
     assert read(write("log.txt", LOGS[kind]))[0] == approx((1, 0, 0, 5), abs=2e-4)
 
 
 @pytest.mark.parametrize("kind", ["rostopic", "PlotJuggler", "clock", "millis"])
-def test_timing_reads_them_too(cli, write, kind):
+def test_the_timing_command_reads_encoder_logs(cli, write, kind):
     assert cli.json("timing", write("log.txt", LOGS[kind]), "--rate", 4)["mean"] == approx(0.25)
 
 
-def test_a_log_with_the_newest_row_first_says_so(cli, write):
+def test_a_log_in_reverse_order_is_rejected(cli, write):
     rows = "".join(f"{t},{n},{n}\n" for t, n, _ in reversed(ROWS))
     assert "runs backwards" in cli.refusal("replay", write("log.csv", "time,left,right\n" + rows))
 
@@ -102,9 +102,9 @@ def test_a_log_without_times_needs_its_rate(cli, write):
 
 @pytest.mark.parametrize("kind", ["millis", "labels"])
 @pytest.mark.parametrize("cut", range(2, 12))
-def test_a_log_cut_anywhere_in_its_last_line_loses_that_line_and_says_so(write, kind, cut):
-    end, said = read(write("log.txt", LOGS[kind][:-cut]))
-    assert (end, "cut off" in said) == (approx((0.95, 0, 0, 4.75), abs=2e-4), True)
+def test_a_truncated_last_line_is_skipped_with_a_warning(write, kind, cut):
+    end, warnings = read(write("log.txt", LOGS[kind][:-cut]))
+    assert (end, "cut off" in warnings) == (approx((0.95, 0, 0, 4.75), abs=2e-4), True)
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
@@ -115,7 +115,7 @@ def test_a_log_cut_anywhere_in_its_last_line_loses_that_line_and_says_so(write, 
     st.permutations(["millis", "left", "right"]),
     st.sampled_from(["", "Starting up...\r\n\r\n"]),
 )
-def test_any_labelled_lines_give_their_counts(write, changes, sign, gap, order, banner):
+def test_any_key_value_lines_give_their_counts(write, changes, sign, gap, order, banner):
     rows = [
         {"millis": 100 * i, "left": n, "right": -2 * n} for i, n in enumerate(np.cumsum(changes))
     ]
@@ -134,7 +134,7 @@ def test_any_labelled_lines_give_their_counts(write, changes, sign, gap, order, 
 )
 def test_any_clock_time_gives_its_seconds(moment, form):
     midnight = moment.replace(hour=0, minute=0, second=0, microsecond=0)
-    assert time_of_day(moment.strftime(form)) == approx(
+    assert parse_time_of_day(moment.strftime(form)) == approx(
         (moment - midnight).total_seconds(), abs=1e-7
     )
 

@@ -13,9 +13,9 @@ from robo_sim.files.routes.route import read_route
 reusing_files = settings(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow]
 )
-PLAIN = [(2.5, -1.0, None), (0.25, 3.0, None)]
-TURNED = [(2.5, -1.0, math.pi / 2), (0.25, 3.0, 0.0)]
-HALF = math.sqrt(0.5)
+WITHOUT_HEADING = [(2.5, -1.0, None), (0.25, 3.0, None)]
+WITH_HEADING = [(2.5, -1.0, math.pi / 2), (0.25, 3.0, 0.0)]
+SIN45 = math.sqrt(0.5)
 
 TABLES = {
     "no header": "2.5,-1\n0.25,3",
@@ -48,12 +48,15 @@ YAMLS = {
 }
 WITH_YAW = {
     "degrees.csv": "x,y,heading (deg)\n2.5,-1,90\n0.25,3,0\n",
-    "quaternion.csv": f"id,x,y,z,qx,qy,qz,qw\n7,2.5,-1,0,0,0,{HALF},{HALF}\n8,0.25,3,0,0,0,0,1\n",
+    "quaternion.csv": f"id,x,y,z,qx,qy,qz,qw\n7,2.5,-1,0,0,0,{SIN45},{SIN45}\n8,0.25,3,0,0,0,0,1\n",
     "triples.yaml": f"- [2.5, -1, {math.pi / 2}]\n- [0.25, 3, 0]\n",
     "degrees.yml": "- {x: 2.5, y: -1, yaw_deg: 90}\n- {x: 0.25, y: 3, yaw_deg: 0}\n",
     "poses.json": json.dumps(
         [
-            {"position": {"x": 2.5, "y": -1, "z": 0}, "orientation": {"z": HALF, "w": HALF}},
+            {
+                "position": {"x": 2.5, "y": -1, "z": 0},
+                "orientation": {"z": SIN45, "w": SIN45},
+            },
             {"position": {"x": 0.25, "y": 3, "z": 0}, "orientation": {"z": 0, "w": 1}},
         ]
     ),
@@ -69,18 +72,18 @@ def close_to(waypoints):
 
 
 @pytest.mark.parametrize("kind", TABLES)
-def test_tables_as_people_save_them(write, kind):
-    assert read(write("route.csv", TABLES[kind])) == close_to(PLAIN)
+def test_table_dialects_give_the_same_route(write, kind):
+    assert read(write("route.csv", TABLES[kind])) == close_to(WITHOUT_HEADING)
 
 
 @pytest.mark.parametrize("kind", YAMLS)
-def test_yaml_as_people_write_it(write, kind):
-    assert read(write("route.yaml", YAMLS[kind])) == close_to(PLAIN)
+def test_yaml_forms_give_the_same_route(write, kind):
+    assert read(write("route.yaml", YAMLS[kind])) == close_to(WITHOUT_HEADING)
 
 
 @pytest.mark.parametrize("name", WITH_YAW)
-def test_headings(write, name):
-    assert read(write(name, WITH_YAW[name])) == close_to(TURNED)
+def test_headings_are_read_from_angles_and_quaternions(write, name):
+    assert read(write(name, WITH_YAW[name])) == close_to(WITH_HEADING)
 
 
 def test_nav2s_panel_file_keeps_its_order_and_has_w_first(write):
@@ -95,14 +98,14 @@ def test_nav2s_panel_file_keeps_its_order_and_has_w_first(write):
 @pytest.mark.parametrize(
     ("name", "text", "columns", "expected"),
     [
-        ("a.txt", "1 2.5 -1\n2 0.25 3\n", "_,x,y", PLAIN),
-        ("a.csv", "2.5,-1,90\n0.25,3,0\n", "x,y,yaw_deg", TURNED),
-        ("a.csv", "x,y,yaw\n2.5,-1,90\n0.25,3,0\n", "x,y,yaw_deg", TURNED),
-        ("a.csv", "east,north\n2.5,-1\n0.25,3\n", "x,y", PLAIN),
-        ("a.yaml", f"[2.5, -1, {math.pi / 2}, 0.25, 3, 0]", "x,y,yaw", TURNED),
+        ("a.txt", "1 2.5 -1\n2 0.25 3\n", "_,x,y", WITHOUT_HEADING),
+        ("a.csv", "2.5,-1,90\n0.25,3,0\n", "x,y,yaw_deg", WITH_HEADING),
+        ("a.csv", "x,y,yaw\n2.5,-1,90\n0.25,3,0\n", "x,y,yaw_deg", WITH_HEADING),
+        ("a.csv", "east,north\n2.5,-1\n0.25,3\n", "x,y", WITHOUT_HEADING),
+        ("a.yaml", f"[2.5, -1, {math.pi / 2}, 0.25, 3, 0]", "x,y,yaw", WITH_HEADING),
     ],
 )
-def test_what_is_ambiguous_is_refused_until_columns_settle_it(write, name, text, columns, expected):
+def test_ambiguous_columns_need_the_columns_option(write, name, text, columns, expected):
     with pytest.raises(InputError, match="--columns"):
         read(write(name, text))
     assert read(write(name, text), columns) == close_to(expected)
@@ -156,7 +159,7 @@ def test_a_unit_may_be_given_twice(write, header):
         read(write("a.csv", f"{header.replace('_deg', '_rad')}\n500,2,1\n"))
 
 
-def test_words_that_could_be_a_title_or_a_header_are_not_guessed_at(write):
+def test_unknown_header_labels_are_rejected(write):
     with pytest.raises(InputError, match=r"header has North, East.*--columns"):
         read(write("a.txt", "North East\n\n1 2\n"))
 
@@ -181,7 +184,7 @@ def test_any_dialect_gives_the_same_route(write, points, marks, header, above, l
     st.sampled_from(["a.csv", "a.yaml"]),
     st.lists(st.sampled_from([*'xy12,;. \t\n-:[]{}#"*&', "yaw", "waypoints", "nan", "- ", ": "])),
 )
-def test_any_text_gives_finite_waypoints_or_one_line(write, name, pieces):
+def test_any_text_gives_finite_waypoints_or_a_one_line_error(write, name, pieces):
     try:
         waypoints, refusal = read(write(name, "".join(pieces))), ""
     except InputError as error:
@@ -191,28 +194,32 @@ def test_any_text_gives_finite_waypoints_or_one_line(write, name, pieces):
     assert all(math.isfinite(x + y + (yaw or 0)) for x, y, yaw in waypoints)
 
 
-UP = (1, 2, math.pi / 2)
+FACING_Y = (1, 2, math.pi / 2)
 
 
 @pytest.mark.parametrize(
     ("name", "text", "expected"),
     [
-        ("a.yaml", f"- {{pose: [1, 2, 0.3], orientation: {{z: {HALF}, w: {HALF}}}}}", [UP]),
-        ("a.yaml", "- {yaw_deg: 90, pose: [1, 2, 0.3]}", [UP]),
+        (
+            "a.yaml",
+            f"- {{pose: [1, 2, 0.3], orientation: {{z: {SIN45}, w: {SIN45}}}}}",
+            [FACING_Y],
+        ),
+        ("a.yaml", "- {yaw_deg: 90, pose: [1, 2, 0.3]}", [FACING_Y]),
         (
             "a.yaml",
             "a: &a {yaw_deg: 90}\nb: &b {yaw_deg: 5, y: 2}\nroute: [{<<: [*a, *b], x: 1}]",
-            [UP],
+            [FACING_Y],
         ),
-        ("a.json", json.dumps([{"name": "\U0001f916", "x": 1, "y": 2, "yaw_deg": 90}]), [UP]),
-        ("a.csv", "x,y,note,yaw_deg\n1,2,gate 4 #north,90\n", [UP]),
-        ("a.csv", "x,y,yaw_deg\n1,2,90 # then 3, 4\n#5,6,0\n", [UP]),
+        ("a.json", json.dumps([{"name": "\U0001f916", "x": 1, "y": 2, "yaw_deg": 90}]), [FACING_Y]),
+        ("a.csv", "x,y,note,yaw_deg\n1,2,gate 4 #north,90\n", [FACING_Y]),
+        ("a.csv", "x,y,yaw_deg\n1,2,90 # then 3, 4\n#5,6,0\n", [FACING_Y]),
         ("a.csv", "name,x,y\nA,0,0\n#7 door,1,2\n", [(0, 0, None), (1, 2, None)]),
         ("a.csv", "x,y,,\n1,2,slow,beep\n", [(1, 2, None)]),
         ("a.csv", "x;y\n0;1.125\n1.500;2\n", [(0, 1.125, None), (1.5, 2, None)]),
     ],
 )
-def test_what_could_be_misread_is_read_whole(write, name, text, expected):
+def test_easily_misread_routes_are_read_correctly(write, name, text, expected):
     assert read(write(name, text)) == close_to(expected)
 
 
@@ -237,7 +244,7 @@ def test_what_could_be_misread_is_read_whole(write, name, text, expected):
     ],
     ids=range(6),
 )
-def test_what_could_be_misread_is_refused(write, name, text, cause):
+def test_ambiguous_or_oversized_routes_are_rejected(write, name, text, cause):
     with pytest.raises(InputError, match=cause):
         read(write(name, text))
 
@@ -251,7 +258,7 @@ def test_the_robot_waits_where_the_route_says(write, controller):
     assert (result.reached, standing.sum() * 0.02) == (2, approx(6, abs=0.2))
 
 
-def test_what_is_ignored_is_named_wherever_a_route_is_loaded(cli, write, caplog):
+def test_every_command_warns_of_ignored_fields(cli, write, caplog):
     route = write("a.yaml", "laps: 3\nwaypoints: [{x: 0.2, y: 0, speed: 1, actions: [beep]}]")
     for words in (
         ["run", "--route"],
@@ -264,7 +271,7 @@ def test_what_is_ignored_is_named_wherever_a_route_is_loaded(cli, write, caplog)
     assert "ignored: speed" in caplog.text
 
 
-def test_a_row_that_is_taken_for_a_comment_is_named(cli, write):
+def test_a_row_read_as_a_comment_gets_a_warning(cli, write):
     assert (
         "line 3: taken for a comment" in cli("route", write("a.csv", "id,x,y\n1,0,0\n#2,1,0\n")).err
     )
