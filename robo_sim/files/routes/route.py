@@ -167,7 +167,8 @@ def _read_yaml_route(path: Path, override: str) -> tuple[list[Waypoint], str, li
 
 def _reject_geographic(path: Path, labels: Sequence[str], columns: dict[str, Column]) -> None:
     """Raise InputError if the positions are labeled as latitude and longitude."""
-    used = [labels[columns[role].position] for role in "xy" if role in columns and labels]
+    positions = [columns[role].position for role in "xy" if role in columns]
+    used = [label for position, label in enumerate(labels) if position in positions]
     if any(map(_GEOGRAPHIC.search, used or labels)):
         raise InputError(f"{path}: latitude and longitude are not metres; convert them to x and y")
 

@@ -159,6 +159,10 @@ def test_a_unit_may_be_given_twice(write, header):
         read(write("a.csv", f"{header.replace('_deg', '_rad')}\n500,2,1\n"))
 
 
+def test_the_columns_option_may_name_more_columns_than_the_header(write):
+    assert read(write("a.csv", "name,x\n1,2.5,-1\n2,0.25,3\n"), "_,x,y") == WITHOUT_HEADING
+
+
 def test_unknown_header_labels_are_rejected(write):
     with pytest.raises(InputError, match=r"header has North, East.*--columns"):
         read(write("a.txt", "North East\n\n1 2\n"))
