@@ -75,7 +75,7 @@ def test_unusual_file_names_work(name):
 
 @pytest.mark.parametrize("name", ["x" * 300 + ".png", "loop.png"], ids=["long", "loop"])
 @pytest.mark.parametrize(
-    "words", ["run --route", "run --params", "run --log", "run --plot", "replay", "calibrate"]
+    "arguments", ["run --route", "run --params", "run --log", "run --plot", "replay", "calibrate"]
 )
 def test_invalid_file_names_get_a_one_line_error(cli, arguments, name):
     os.symlink("loop.png", "loop.png")
@@ -130,7 +130,7 @@ def find_workers(study):
 
 @needs_proc
 @pytest.mark.parametrize(
-    ("victim", "status", "said"),
+    ("victim", "status", "message"),
     [("worker", 1, "worker process died"), ("study", 143, "interrupted")],
 )
 def test_a_killed_study_ends_with_one_line_and_leaves_nothing(victim, status, message):
@@ -167,7 +167,7 @@ def test_busy_workers_end_with_a_sweep_that_is_killed():
     assert until(lambda: not any(map(is_running, workers)))
 
 
-@pytest.mark.parametrize("words", ["drift --runs 3", "sweep kp 1 2", "calibrate run.csv"])
+@pytest.mark.parametrize("arguments", ["drift --runs 3", "sweep kp 1 2", "calibrate run.csv"])
 def test_a_progress_bar_is_drawn_only_on_a_terminal(cli, arguments):
     cli("run", "--log", "run.csv")
     assert "/s]" not in cli(*arguments.split()).err
@@ -176,7 +176,7 @@ def test_a_progress_bar_is_drawn_only_on_a_terminal(cli, arguments):
         assert "/s]" in read()
 
 
-@pytest.mark.parametrize("room", [1000, 100_000])
+@pytest.mark.parametrize("max_bytes", [1000, 100_000])
 def test_a_bag_on_a_full_disk_gets_a_one_line_error(max_bytes):
     pytest.importorskip("rosbags")
     result = run(

@@ -35,7 +35,7 @@ def test_each_way_of_typing_gives_the_same_walls(write, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "message"),
     [
         (MAZE.replace("S", " "), "0 S"),
         (MAZE + "G", "2 G"),
