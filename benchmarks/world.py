@@ -47,7 +47,7 @@ robot:
 def true_robot(parameters: Parameters) -> TrueRobot:
     """It stands outside the map."""
     scenario = Scenario.of(replace(parameters, initial_pose=(-900, -900, 0)))
-    return Simulation(scenario, scene_of(parameters)).robots["robot"]
+    return Simulation(replace(scenario, scene=scene_of(parameters))).robots["robot"]
 
 
 def free_poses(parameters: Parameters) -> list[Pose]:

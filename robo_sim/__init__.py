@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from robo_sim.core.errors import InputError
     from robo_sim.core.geometry import Pose, Waypoint
     from robo_sim.core.parameters import Parameters
+    from robo_sim.files.parameter_stack import load_parameters
     from robo_sim.simulation.mission import run_mission
-    from robo_sim.simulation.resolve import load_parameters
     from robo_sim.simulation.result import MissionResult
     from robo_sim.simulation.world import Robot, World
 
@@ -36,7 +36,7 @@ _HOMES = {
     "Robot": "simulation.world",
     "Waypoint": "core.geometry",
     "World": "simulation.world",
-    "load_parameters": "simulation.resolve",
+    "load_parameters": "files.parameter_stack",
     "run_mission": "simulation.mission",
 }
 

@@ -1,11 +1,13 @@
 """Worlds of the core, for the tests that look inside one."""
 
+from dataclasses import replace
+
 import yaml
 
 from robo_sim import Parameters
 from robo_sim.physics.walls import EMPTY_PLANE, Scene
 from robo_sim.simulation.events import Event, Move
-from robo_sim.simulation.headless import HeadlessWorld
+from robo_sim.simulation.resolve import resolve_arguments
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 
@@ -46,7 +48,7 @@ class Alone:
     """One true robot, with a world of its own to step it."""
 
     def __init__(self, parameters=None, scene=EMPTY_PLANE):
-        self.world = Simulation(Scenario.of(parameters or Parameters()), scene)
+        self.world = Simulation(Scenario({"robot": parameters or Parameters()}, scene=scene))
         self.robot, self.clock = self.world.robots["robot"], self.world.clock
         self.advance_to, self.reset = self.world.advance_to, self.world.reset
 
@@ -57,10 +59,12 @@ class Alone:
         return self.robot.sense(self.clock.stamp if stamp is None else stamp).reading
 
     def place(self, pose):
-        self.world.make_happen(Event(Move("robot", pose), ()))
+        self.world.apply_event(Event(Move("robot", pose)))
 
     def retune(self, parameters):
-        self.world.retune(Scenario.of(parameters))
+        self.world.set_scenario_parameters(
+            replace(self.world.scenario, robots={"robot": parameters})
+        )
 
 
 def lidar_in(walls, parameters):
@@ -70,5 +74,6 @@ def lidar_in(walls, parameters):
 
 
 def headless(parameters):
-    world = HeadlessWorld(Scenario.of(parameters))
+    world = Simulation(resolve_arguments(parameters), with_covariance=True)
+    world.read_sensors()
     return world, world.first

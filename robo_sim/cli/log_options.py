@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from robo_sim.cli import options as shared
@@ -13,7 +14,7 @@ from robo_sim.files.bags.description import described_in
 from robo_sim.files.bags.encoder_log import Topics, read_bag
 from robo_sim.files.bags.reader import is_bag
 from robo_sim.files.logs.encoder_log import Log, read_table_log
-from robo_sim.files.parameter_files import read_layers, with_preset
+from robo_sim.files.parameter_stack import merge_values
 from robo_sim.studies.recorded_odometry import LoggedRobot, recorded_odometry
 
 _SIZE_TOLERANCE = 0.02  # relative
@@ -56,7 +57,7 @@ def load_logged_robot(paths: Sequence[Path], options: argparse.Namespace) -> Log
     The sizes that a bag's odom used take precedence over those in its URDF.
     """
     from_options = shared.parameters_from(options)
-    given = with_preset({}, *read_layers(options.params)[1:], *shared.given_values(options))
+    given = merge_values(replace(shared.sources_from(options), defaults={}))
     sources, values, warnings = dict.fromkeys(given, "the options"), {}, []
     has_sizes = not given.keys().isdisjoint((*MULTIPLIERS, "wheel_radius", "wheel_separation"))
     topics, is_aided = _bag_topics(options), False

@@ -9,15 +9,12 @@ from typing import Any
 from robo_sim.cli import options as shared
 from robo_sim.core.schedule import rounded_to_steps
 from robo_sim.files.access import user_path
-from robo_sim.files.maps import scene_warnings
 from robo_sim.files.tables.writer import write_csv, write_tum
 from robo_sim.physics.lidar import has_lidar
-from robo_sim.simulation.judge import in_words
-from robo_sim.simulation.mission import Mission, Routes, routes_of
-from robo_sim.simulation.result import MissionResult, failure, summary
+from robo_sim.simulation.mission import Mission, Routes, read_routes
+from robo_sim.simulation.result import MissionResult, summarize
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.view.terminal import centimetres, pose_text, print_json, print_table, print_warnings
-from robo_sim.view.timeline import Film
 
 _SHOWN_MISSES = _SHOWN_EVENTS = 12
 
@@ -47,11 +44,10 @@ def add_tum(parser: argparse.ArgumentParser) -> None:
 def prepare(options: argparse.Namespace) -> Mission:
     """Read and check everything before the robot moves."""
     scenario = shared.scenario_from(options)
-    mission = Mission(scenario, routes_of(scenario))
+    mission = Mission(scenario, read_routes(scenario))
     logs = [user_path(own.timing_log) for own in scenario.robots.values() if own.timing_log]
-    warnings = scene_warnings(scenario.parameters)
     shared.check_files(options, [options.log, *logs])
-    print_warnings(warnings)
+    print_warnings(scenario.warnings)
     return mission
 
 
@@ -68,41 +64,42 @@ def conclude(
     more_rows: list[tuple[str, str]] | None = None,
     *,
     interrupted: bool = False,
-    film: Film | None = None,
 ) -> int:
-    """Write the files and the summary, and return the exit status. `film` is a run's under ROS."""
+    """Write the files and the summary, and return the exit status."""
     if options.log:
         write_csv(options.log, result.columns())
     for path, poses in zip(options.tum, (result.true_path, result.odom_path), strict=False):
         write_tum(path, result.time, poses)
     for path in options.plots:
-        _plot(result, title_of(mission.scenario, mission.routes), film, path)
+        _plot(result, title_of(mission.scenario, mission.routes), path)
 
     if options.json:
-        print_json(summary(result) | (more or {}))
+        print_json(summarize(result) | (more or {}))
     else:
         rows = []
         for name, own in result.robots.items():
             rows += [("robot", name)] if len(result.robots) > 1 else []
-            route = "none" if mission.stands(name) else mission.routes[name].name
+            route = "none" if mission.is_parked(name) else mission.routes[name].name
             rows += [("route", route), *_rows(own, interrupted)]
         print_table(rows + list(_scenario_rows(result, interrupted)) + (more_rows or []))
-    print_warnings([] if interrupted else result._warnings)
+    print_warnings([] if interrupted else result.verdict.warnings)
     if options.json and mission.scenario.is_judged and result.failed:
-        print_warnings([failure(result)])
+        print_warnings(["; ".join(result.verdict.reasons)])
     return int(result.failed)
 
 
-def _plot(result: MissionResult, title: str, film: Film | None, path: Path) -> None:
+def _plot(result: MissionResult, title: str, path: Path) -> None:
     if shared.is_page(path):
         from robo_sim.view.replay import mission_replay
 
-        mission_replay(result, title, film).save(path)
+        mission_replay(result, title).save(path)
     else:
         from robo_sim.view.figures.mission import plot_mission
 
         plot_mission(
-            result, f"{title}: the odometry ends {centimetres(result.end_error)} off", path
+            result.recording,
+            f"{title}: the odometry ends {centimetres(result.end_error)} off",
+            path,
         )
 
 
@@ -119,23 +116,24 @@ def _rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]
         f"at most {centimetres(result.cross_track_max)} by odometry, "
         f"{centimetres(result.true_cross_track_max)} in truth",
     )
-    if has_lidar(result._parameters):
+    parameters = result.recording.scenario.parameters
+    if has_lidar(parameters):
         yield "collisions", str(result.collisions)
-    if result._parameters.scenario_file and result.clearance < math.inf:
+    if parameters.scenario_file and result.clearance < math.inf:
         yield "clearance", f"at least {centimetres(result.clearance)}"
 
 
 def _scenario_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]:
     """What happened, and the verdict."""
-    if not result._scenario.is_judged or interrupted:
+    if not result.recording.scenario.is_judged or interrupted:
         return
-    happenings = [item for item in result._moments[-1].happenings if not item.was_refused]
-    for time, text, _ in happenings[:_SHOWN_EVENTS]:
-        yield f"at {time:g} s", text
-    if len(happenings) > _SHOWN_EVENTS:
-        yield "", f"and {len(happenings) - _SHOWN_EVENTS} more"
-    for item in result._failures:
-        yield "failed", in_words([item], with_names=len(result.robots) > 1)
+    events = [entry for entry in result.recording.event_log if not entry.was_refused]
+    for entry in events[:_SHOWN_EVENTS]:
+        yield f"at {entry.time:g} s", entry.text
+    if len(events) > _SHOWN_EVENTS:
+        yield "", f"and {len(events) - _SHOWN_EVENTS} more"
+    for reason in result.verdict.reasons:
+        yield "failed", reason
     if not result.failed:
         yield "verdict", "passed"
 
@@ -143,13 +141,15 @@ def _scenario_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[s
 def _reached(result: MissionResult, interrupted: bool) -> str:
     line = f"{result.reached} of {result.total} in {result.duration:.1f} s"
     if result.collisions:  # the wheels turn on, so the odometry may arrive all the same
-        what = "something" if result._parameters.scenario_file else "a wall"
+        what = "something" if result.recording.scenario.files else "a wall"
         line += f" by odometry, but {what} stopped it"
         line += f": up to {centimetres(result.true_miss_max)} short" if result.reached else ""
-    why = "interrupted" if interrupted else failure(result)
-    if result._scenario.is_judged and not interrupted:  # its failures have rows of their own
+    why = "interrupted" if interrupted else "; ".join(result.verdict.reasons)
+    if (
+        result.recording.scenario.is_judged and not interrupted
+    ):  # its failures have rows of their own
         why = "still on its way at the verdict" if result.reached < result.total else ""
-        why = "" if any("missed" in item.reason for item in result._failures) else why
+        why = "" if any("missed" in item.reason for item in result.verdict.failures) else why
     return f"{line}; {why}" if why else line
 
 

@@ -12,11 +12,11 @@ from tqdm import tqdm
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.parameters import Parameters, Sources
 from robo_sim.files.access import check_derived_outputs, check_outputs
-from robo_sim.files.parameter_files import read_layers
+from robo_sim.files.parameter_stack import read_sources
 from robo_sim.simulation.controller_file import controller_path
-from robo_sim.simulation.resolve import resolve
+from robo_sim.simulation.resolve import resolve, resolve_without_maps
 from robo_sim.simulation.scenario import Scenario
 
 PAGE = ".html"
@@ -99,13 +99,18 @@ def is_page(path: Path) -> bool:
 
 
 def parameters_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Parameters:
-    """For the commands that know only one robot."""
-    return scenario_from(options, *last).parameters
+    """Resolve the first robot's parameters, for a command that simulates nothing."""
+    return resolve_without_maps(sources_from(options, *last)).parameters
 
 
 def scenario_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Scenario:
-    """The defaults, then --robot, --params, --scenario, --set, --route and --map, then `last`."""
-    return resolve(read_layers(options.params), [*given_values(options), *last])
+    """Resolve the scenario that the options describe."""
+    return resolve(sources_from(options, *last))
+
+
+def sources_from(options: argparse.Namespace, *last: Mapping[str, Any]) -> Sources:
+    """Stack --params, and then as given --robot, --set, --scenario, --route, --map and `last`."""
+    return read_sources(options.params, [*given_values(options), *last])
 
 
 def given_values(options: argparse.Namespace) -> list[dict[str, Any]]:
@@ -146,12 +151,12 @@ def progress_bar(total: int | None, unit: str) -> "tqdm[Any]":
     return tqdm(total=total, unit=unit, leave=False, disable=not sys.stderr.isatty())
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_no_browser(parser: argparse.ArgumentParser) -> None:
     """--no-browser."""
     parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
 
 
-def show(address: str, options: argparse.Namespace, stream: TextIO) -> None:
+def open_page(address: str, options: argparse.Namespace, stream: TextIO) -> None:
     """Without a desktop no browser is tried, since a text browser would take over the terminal."""
     print(f"Watch at {address}", file=stream)
     has_desktop = sys.platform != "linux" or any(

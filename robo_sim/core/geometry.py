@@ -11,6 +11,7 @@ Complexes = NDArray[np.complex128]  # points or vectors in the plane, as x + iy
 Flags = NDArray[np.bool_]
 
 CHI2_95 = 5.991465  # 95% of normal points in a plane lie within this squared Mahalanobis distance
+Z_95 = 1.959964  # a normal value lies within this many deviations 95% of the time
 
 
 class Pose(NamedTuple):

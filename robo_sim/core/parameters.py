@@ -4,11 +4,11 @@ import dataclasses
 import difflib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.frames import check_names
+from robo_sim.core.frames import MAP, check_names
 from robo_sim.core.parameter_rules import Rule, parameter
 
 SIM = ("sim_node",)
@@ -22,6 +22,23 @@ _RIVALS = {"route": "waypoints", "waypoints": "route"}
 _RIVALS |= {"robot_radius": "footprint", "footprint": "robot_radius"}
 # As YAML writes these numbers, and as ROS passes them on.
 _NO_RETURN_SPELLINGS = {".inf": "inf", ".nan": "nan", "0": "zero", "0.0": "zero"}
+
+
+Values = Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Sources:
+    """The stack from which parameters are resolved. A later source overrides an earlier one.
+
+    In order: `defaults`, the preset that a source names as `robot`, `files`, the scenario that a
+    source names as `scenario_file`, and `given`.
+    """
+
+    defaults: Values = dataclasses.field(default_factory=dict)
+    files: Sequence[Values] = ()
+    given: Sequence[Values] = ()  # as options, launch arguments or keyword arguments
+    is_merged: bool = False  # in a Parameters: whether it holds its scenario's values already
 
 
 # fmt: off
@@ -293,11 +310,21 @@ class Parameters:
     imu_orientation: bool = parameter(
         False, SIM, "Give imu an orientation and linear accelerations beside the turn rate.")
 
-    def __post_init__(self) -> None:
+    # No parameter: it tells a value that was given from one that was left at its default.
+    sources: dataclasses.InitVar[Sources | None] = None
+
+    def __new__(cls, **values: Any) -> "Parameters":
+        parameters = super().__new__(cls)
+        vars(parameters)["sources"] = list(values)  # only their names, until they are checked
+        return parameters
+
+    def __post_init__(self, sources: Sources | None) -> None:
         for name, rule in RULES.items():
             if (value := getattr(self, name)) is not rule.default:  # most are, and checks take time
                 object.__setattr__(self, name, rule.check(name, value))
         _check_together(self)
+        state = vars(self)
+        state["sources"] = sources or Sources(given=[{key: state[key] for key in state["sources"]}])
 
 
 # fmt: on
@@ -322,6 +349,11 @@ def _check_together(parameters: Parameters) -> None:
         raise InputError("scan_range_min must be below scan_range_max")
     if parameters.scan_beams_spread >= parameters.scan_beams:
         raise InputError("scan_beams_spread must be below scan_beams")
+
+
+def frame_name(parameters: Parameters, name: str) -> str:
+    """Return the name with frame_prefix, which every frame but the map has."""
+    return name if name == MAP else parameters.frame_prefix + name
 
 
 def wheel_joints(parameters: Parameters) -> tuple[tuple[str, ...], tuple[str, ...]]:

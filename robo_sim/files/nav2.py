@@ -5,11 +5,11 @@ from typing import Any
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES, Parameters
-from robo_sim.files.maps import read_map, scene_of, write_map, write_map_yaml
+from robo_sim.files.maps import read_map, write_map, write_map_yaml
 from robo_sim.files.parameter_files import SECTION, read_ros_yaml, sections_of
 from robo_sim.files.yaml_tree import merged, write_yaml
-from robo_sim.physics.occupancy import occupancy_grid
-from robo_sim.simulation.scenario import Scenario
+from robo_sim.physics.grid import Grid
+from robo_sim.physics.walls import Scene
 
 STAMPED = "enable_stamped_cmd_vel"
 
@@ -38,12 +38,18 @@ def stamped_by_default(version: str) -> bool:
 
 
 def bringup_arguments(
-    source: Path, scenario: Scenario, folder: Path, *, slam: bool, composed: bool
+    source: Path,
+    robot: Parameters,
+    scene: Scene,
+    grid: Grid,
+    folder: Path,
+    *,
+    slam: bool,
+    composed: bool,
 ) -> dict[str, str]:
     """For bringup_launch.py. The files that they name are written into `folder`."""
-    robot = scenario.parameters
     _write_parameters(folder / "nav2_params.yaml", source, robot)
-    _write_map(folder / "map.yaml", scenario)
+    _write_map(folder / "map.yaml", robot, scene, grid)
     return {
         "map": str(folder / "map.yaml"),
         "params_file": str(folder / "nav2_params.yaml"),
@@ -77,12 +83,10 @@ def _write_parameters(copy: Path, source: Path, robot: Parameters) -> None:
     write_yaml(copy, merged(tree, ours))
 
 
-def _write_map(copy: Path, scenario: Scenario) -> None:
+def _write_map(copy: Path, robot: Parameters, scene: Scene, grid: Grid) -> None:
     """As we read it: map_server is stricter, and doesn't look for an image beside its YAML."""
-    scene = scene_of(scenario.parameters)
-    grid = occupancy_grid(scene, scenario)
     if scene.walls and grid is scene.walls.grid:
-        found = read_map(scenario.parameters.map)
+        found = read_map(robot.map)
         write_map_yaml(copy, found._replace(image=found.image.resolve()))
     else:
         write_map(copy, grid)

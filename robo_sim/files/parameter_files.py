@@ -1,26 +1,25 @@
 """ROS 2 parameter files, read as the nodes would get them, and written for calibrations."""
 
 import difflib
+import functools
 import math
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from robo_sim.core.control.progress import MAX_WAYPOINTS
-from robo_sim.core.errors import InputError
+from robo_sim.core.errors import InputError, Warn
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.parameters import ALL, RULES, layered, unknown_name
+from robo_sim.core.parameters import ALL, RULES, Values, unknown_name
 from robo_sim.files.access import (
     config_folder,
-    file_or_shipped,
     is_file_or_shipped,
     read_text,
     replacing,
-    user_path,
 )
 from robo_sim.files.robots.other_nodes import controllers_in, flattened, is_nav2
 from robo_sim.files.robots.robot_values import one_line
@@ -41,27 +40,20 @@ class OtherFormatError(InputError):
         )
 
 
-def files_in_order(robot: str, files: Iterable[str | Path]) -> list[Path]:
-    """The parameter files that make up a robot: the shipped one, its preset, then the user's."""
-    preset = [file_or_shipped("robot", robot)] if robot else []
-    return [config_folder() / "params.yaml", *preset, *map(user_path, files)]
+def defaults_file() -> Path:
+    """Return the path of the shipped params.yaml."""
+    return config_folder() / "params.yaml"
 
 
-def read_layers(files: Iterable[str | Path]) -> list[Mapping[str, Any]]:
-    """The values of the shipped defaults, and of each of these parameter files."""
-    return [read_parameter_file(path) for path in files_in_order("", files)]
+def read_defaults() -> Values:
+    """Return the values that have been edited in the shipped params.yaml."""
+    return _parse_defaults(read_text(path := defaults_file(), MAX_BYTES), path)
 
 
-def with_preset(defaults: Mapping[str, Any], *layers: Mapping[str, Any]) -> dict[str, Any]:
-    """All layered, with the preset that they name as `robot` right above the defaults."""
-    preset = {}
-    if robot := layered(*layers).get("robot"):
-        preset = read_parameter_file(path := file_or_shipped("robot", str(robot)))
-        if "robot" in preset:
-            raise InputError(f"{path}: names a robot itself, so give it as a parameter file")
-    values = layered(defaults, preset, *layers)
-    values.pop("robot", None)
-    return values
+@functools.lru_cache(maxsize=1)
+def _parse_defaults(text: str, path: Path) -> Values:
+    values = own_values(path, parse_ros_yaml(text, path))
+    return {key: value for key, value in values.items() if value != _KEYS[key].default}
 
 
 def read_ros_yaml(path: Path) -> dict[Any, Any]:
@@ -146,20 +138,26 @@ def _checked_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
     return {name: next(iter(values.values())) for name, values in by_node.items()}
 
 
-def values_for_node(path: Path, node: str, namespace: str) -> dict[str, Any]:
-    """What ROS would hand one of our nodes, less the names that the node would only warn about."""
-    full_name = re.sub("/+", "/", f"/{namespace}/{node}")
+def read_node_section(path: Path, node: str, warn: Warn = lambda _: None) -> dict[str, Any]:
+    """Return the unchecked values that ROS would hand the node of this fully qualified name."""
     values: dict[str, Any] = {}
-    for selector, section in sections_of(path, read_ros_yaml(path)):
+    tree = read_ros_yaml(path)
+    for selector, section in list(sections_of(path, tree)) or [("/**", tree)]:
         pattern = re.escape(selector).replace(r"/\*\*", "(/[^/]+)*").replace(r"\*", "[^/]+")
-        if re.fullmatch(pattern, full_name):
-            values |= {key: text for key, text in section.items() if key in _KEYS}
-    if not is_file_or_shipped("robot", str(values.get("robot", ""))):
-        values.pop("robot", None)
+        if re.fullmatch(pattern, re.sub("/+", "/", f"/{node}")):
+            values |= section
+    # In a file, this name may be meant for someone else's node.
+    if "robot" in values and not is_file_or_shipped("robot", str(values["robot"])):
+        warn(f"robot is {values.pop('robot')}, which is no preset or file, so it is ignored")
+    return values
+
+
+def select_parameters(values: Values, executable: str) -> dict[str, Any]:
+    """Return the values that are parameters of this executable, checked."""
     return {
-        str(key): _KEYS[key].check(key, text)
-        for key, text in values.items()
-        if node in _KEYS[key].nodes
+        str(key): _KEYS[key].check(key, value)
+        for key, value in values.items()
+        if key in _KEYS and executable in _KEYS[key].nodes
     }
 
 

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Twist, Waypoint, clamp, wrap
 from robo_sim.core.parameter_rules import shown
-from robo_sim.files.maps import scene_warnings
 from robo_sim.files.routes.route import waypoint_from
 from robo_sim.learning.episode import Episode
 from robo_sim.learning.observation import Observation, lowest_observation, observe
@@ -41,7 +40,7 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
             raise InputError(f"render_mode is {shown(render_mode)}, but must be rgb_array or human")
         self._task = Task(scenario, {} if randomize is None else randomize, values)
         parameters = self._task.parameters
-        for warning in scene_warnings(parameters):
+        for warning in self._task.scenario.warnings:
             warnings.warn(warning, stacklevel=2)
         self.render_mode = render_mode
         self.metadata = {**self.metadata, "render_fps": parameters.control_rate}
@@ -64,14 +63,14 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
         """Drive for a control period, at these shares of the top speed and turn rate."""
         episode, (forward, turning) = self._episode, _shares_of(action)
-        limits, clock = episode.scenario.parameters, episode.world.clock
+        limits, clock = episode.simulation.scenario.parameters, episode.simulation.clock
         steps = clock.steps
         episode.step(Twist(forward * limits.max_linear_speed, turning * limits.max_angular_speed))
         info = _truth(episode)
         reward = episode.progress + REWARD_PER_SECOND * (clock.steps - steps) / clock.rate
         if terminated := info["is_success"] or episode.collided:
             reward += COLLISION_REWARD if episode.collided else SUCCESS_REWARD
-        truncated = episode.is_out_of_time and not terminated
+        truncated = episode.simulation.judge.is_out_of_time(episode.expected) and not terminated
         return self._observation(episode, (forward, turning)), reward, terminated, truncated, info
 
     def render(self) -> Any:
@@ -81,22 +80,20 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
             return None
         from robo_sim.view.figures.maps import picture_of  # Matplotlib is slow to load
 
-        return picture_of(
-            self._episode.snapshot(), self._episode.scenario, self._episode.robot.scan
-        )
+        simulation = self._episode.simulation
+        return picture_of(simulation.snapshot(), simulation.scenario)
 
     def show(self) -> Any:
         """A replay of the episode since the last reset, as `MissionResult.show` gives."""
         from robo_sim.view.replay import ReplayPage
-        from robo_sim.view.timeline import Film
 
         episode = self._episode
         verdict = f"{episode.distance:.2f} m from its goal"
         if episode.is_success:
             verdict = "reached its goal"
-        elif episode.robot.true.body.collisions:
+        elif episode.onboard.robot.body.collisions:
             verdict = f"collided, and is {verdict}"
-        return ReplayPage(Film.of(episode.scenario, episode.snapshots()), verdict=verdict)
+        return ReplayPage(episode.simulation.finish_recording(), verdict=verdict)
 
     @property
     def _episode(self) -> Episode:
@@ -105,7 +102,7 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
         return self._latest
 
     def _observation(self, episode: Episode, action: tuple[float, float]) -> Observation:
-        scan, belief = episode.robot.scan, episode.robot.odometry.pose
+        scan, belief = episode.onboard.scan, episode.onboard.odometry.pose
         ranges = scan.ranges if scan else None
         return observe(self._task.parameters, ranges, belief, episode.goal[:2], action)
 
@@ -132,9 +129,9 @@ def _shares_of(action: Any) -> tuple[float, float]:
 
 def _truth(episode: Episode) -> Info:
     """Poses are arrays, which Gymnasium's vector wrappers stack."""
-    body, belief = episode.robot.true.body, episode.robot.odometry.pose
+    body, belief = episode.onboard.robot.body, episode.onboard.odometry.pose
     return {
-        "time": episode.world.clock.time,
+        "time": episode.simulation.clock.time,
         "true_pose": np.array((body.x, body.y, wrap(body.yaw))),
         "odom_pose": np.array((belief.x, belief.y, wrap(belief.yaw))),
         "goal": np.array(episode.goal[:2]),

@@ -1,75 +1,48 @@
-"""One drive towards a goal. It keeps its commands, so it can be driven again for a replay."""
-
-import math
-from collections.abc import Iterator
+"""One episode: a Simulation in which the first robot is driven towards a goal."""
 
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import Course
 from robo_sim.core.geometry import Twist, clamp
 from robo_sim.learning.task import Task
-from robo_sim.simulation.headless import HeadlessWorld
+from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.snapshot import Snapshot
+from robo_sim.simulation.simulation import Simulation
 
 
 class Episode:
-    """`distance` is the true one to the goal. `collided` and `progress` are of the latest step."""
+    """A run of the task. `collided` and `progress` are those of the latest step."""
 
-    def __init__(self, task: Task, scenario: Scenario, *, with_covariance: bool = False) -> None:
-        self._task, self.scenario = task, scenario
-        self.world = HeadlessWorld(scenario, with_covariance=with_covariance, scene=task.scene)
-        self.robot, (expected,) = self.world.first, scenario.expectations
-        self.world.scan_for([expected.robot])
-        assert expected.reach
-        assert expected.within
-        self.goal, self._tolerance = expected.reach, expected.tolerance
-        self._last_step = self.world.clock.steps_in(expected.within)
-        self._others = [
-            (self.world.robots[name], RouteFollower(route, scenario.robots[name]))
-            for name, route in task.routes.items()
-        ]
-        self.commands: list[Twist] = []
-        self.collided, self.progress, self.distance = False, 0.0, self._distance()
+    def __init__(self, task: Task, scenario: Scenario) -> None:
+        self.simulation = simulation = Simulation(scenario, Record.SAMPLES | Record.FRAMES)
+        self.onboard, (self.expected,) = simulation.first, scenario.expectations
+        assert self.expected.reach
+        self.goal = self.expected.reach
+        self.onboard.course = Course((), self.goal)
+        self._others = [simulation.onboard[name] for name in task.routes]
+        for name, route in task.routes.items():
+            simulation.onboard[name].follower = RouteFollower(route, scenario.robots[name])
+        simulation.enable_lidars([self.expected.robot])
+        simulation.read_sensors()
+        simulation.observe()
+        self.collided, self.progress = False, 0.0
+        self.distance = simulation.judge.distance_to(self.expected)
 
     @property
     def is_success(self) -> bool:
         """Whether the robot is truly at its goal, and has run into nothing."""
-        return self.distance <= self._tolerance and not self.robot.true.body.collisions
-
-    @property
-    def is_out_of_time(self) -> bool:
-        """Whether the time limit is reached."""
-        return self.world.clock.steps >= self._last_step
+        return self.simulation.judge.is_at(self.expected) and not self.onboard.robot.body.collisions
 
     def step(self, command: Twist) -> None:
         """Hold this command for a control period."""
-        self.commands.append(command)
-        self.robot.true.command(*command)
-        for other, follower in self._others:
-            if other.sensed.reading:
-                other.true.command(*follower.update(other.odometry.pose, other.dt))
-        body = self.robot.true.body
+        simulation, body = self.simulation, self.onboard.robot.body
+        self.onboard.send_command(command)
+        for other in self._others:
+            other.run_controller()
         collisions, travelled, distance = len(body.collisions), body.travelled, self.distance
-        self.world.next_period()
-        self.collided, self.distance = len(body.collisions) > collisions, self._distance()
-        # Being carried off by an event is no progress.
+        simulation.step()
+        simulation.observe()
+        self.collided = len(body.collisions) > collisions
+        self.distance = simulation.judge.distance_to(self.expected)
+        # Being teleported by an event is no progress.
         driven = body.travelled - travelled
         self.progress = clamp(distance - self.distance, -driven, driven)
-
-    def snapshot(self, *, in_full: bool = False) -> Snapshot:
-        """The present moment. `in_full` needs the covariance."""
-        snapshot = self.world.snapshot(in_full=in_full)
-        snapshot.robots[self.robot.true.name].course = Course((), self.goal)
-        return snapshot
-
-    def snapshots(self) -> Iterator[Snapshot]:
-        """Each moment so far. The same commands give the same run."""
-        again = Episode(self._task, self.scenario, with_covariance=True)
-        yield again.snapshot(in_full=True)
-        for command in self.commands:
-            again.step(command)
-            yield again.snapshot(in_full=True)
-
-    def _distance(self) -> float:
-        body = self.robot.true.body
-        return math.hypot(self.goal.x - body.x, self.goal.y - body.y)

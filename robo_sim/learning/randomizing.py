@@ -8,7 +8,7 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import in_order, shown
 from robo_sim.core.parameters import CONTROLLER, RULES, Parameters, changed, layered, unknown_name
-from robo_sim.simulation.scenario import SHARED
+from robo_sim.files.parameter_stack import SHARED
 
 _DRAWN_ANYWAY = ("seed", "initial_pose", "waypoints")
 _OF_THE_WORLD = (*SHARED, "scan_height")  # the height decides which of a world's models count

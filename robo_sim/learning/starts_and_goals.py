@@ -138,7 +138,7 @@ def _movers_at_start(scenario: Scenario) -> Iterator[Shape]:
     """The other robots, and the obstacles that have a path."""
     for own in list(scenario.robots.values())[1:]:
         yield body_of(own).at(Pose(*own.initial_pose))
-    added = (e.action.plans for e in scenario.events if isinstance(e.action, events.Add))
+    added = (e.action.obstacles for e in scenario.events if isinstance(e.action, events.Add))
     for plans in (scenario.obstacles, *added):
         for plan in plans.values():
             if plan.path and isinstance(plan.shape, Shape):
@@ -153,8 +153,8 @@ def _standing_later(
     actions = [event.action for event in scenario.events]
     for action in actions:
         if isinstance(action, events.Add):
-            plans |= action.plans
-            yield from action.plans.values()
+            plans |= action.obstacles
+            yield from action.obstacles.values()
     for action in actions:
         if isinstance(action, events.Move) and (plan := plans.get(action.name)):
             x, y, yaw = action.to

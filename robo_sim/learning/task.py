@@ -10,14 +10,15 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Waypoint, distance_between
-from robo_sim.core.parameters import Parameters, changed, layered
-from robo_sim.files.maps import scene_of
+from robo_sim.core.parameters import Parameters, Sources, changed, layered
+from robo_sim.files.parameter_files import read_defaults
+from robo_sim.files.parameter_stack import SEED_SPACING
 from robo_sim.files.routes.route import route_of
 from robo_sim.learning.randomizing import Ranges, refuse_controller_setting
 from robo_sim.learning.starts_and_goals import StartGoalSampler
-from robo_sim.simulation.mission import Mission, routes_of
+from robo_sim.simulation.mission import Mission, read_routes
 from robo_sim.simulation.resolve import resolve
-from robo_sim.simulation.scenario import SEED_SPACING, Expectation, Scenario
+from robo_sim.simulation.scenario import Expectation, Scenario
 from robo_sim.simulation.simulation import Simulation
 
 STEP_RATE = 10.0  # Hz, unless control_rate is given
@@ -32,22 +33,24 @@ class Task:
         values = {**values, "scenario_file": str(name)} if name else dict(values)
         fixed = {key: values.pop(key) for key in _START_AND_GOALS if key in values}
         defaults = {"control_rate": STEP_RATE, "map": "" if values.get("scenario_file") else "room"}
-        scenario = resolve([defaults], [values])
+        scenario = resolve(Sources({**read_defaults(), **defaults}, given=[values]))
         self._robot, *others = scenario.robots
         for key in () if others else values:
             refuse_controller_setting(key)
-        mission = Mission(scenario, routes_of(scenario))
+        mission = Mission(scenario, read_routes(scenario))
         self.routes = {other: mission.waypoints(other) for other in others}
 
         # These replace the scenario's route, also where they are empty.
         own = changed(scenario.parameters, layered({"waypoints": (), "route": ""}, fixed))
-        self.parameters, self.scene, self._ranges = own, scene_of(own), Ranges(randomize, own)
-        self._scenario = replace(scenario, robots={**scenario.robots, self._robot: own}, places={})
+        self.parameters, self._ranges = own, Ranges(randomize, own)
+        self.scenario = replace(
+            scenario, robots={**scenario.robots, self._robot: own}, start_locations={}
+        )
         self._start = Waypoint(*own.initial_pose) if "initial_pose" in fixed else None
         self._goals = route_of(own).waypoints if own.waypoints or own.route else []
         self._expected = _expectation_of(self._robot, scenario)
         self._sampler = StartGoalSampler(
-            self._scenario, self.scene, self.routes, self._ranges.extremes, self._expected
+            self.scenario, scenario.scene, self.routes, self._ranges.extremes, self._expected
         )
         self._check_that_every_episode_can_start()
 
@@ -63,10 +66,10 @@ class Task:
         yaw = random.uniform(-math.pi, math.pi) if start.yaw is None else start.yaw
         seed = int(random.integers(SEED_SPACING))
         drawn = {**self._ranges.draw(random), "seed": seed, "initial_pose": (start.x, start.y, yaw)}
-        others = self._scenario.with_seed(seed).robots if self.routes else {}
+        others = self.scenario.with_seed(seed).robots if self.routes else {}
         robots = {**others, self._robot: self._ranges.applied(drawn)}
         expected = self._expected._replace(reach=Waypoint(goal.x, goal.y))
-        return replace(self._scenario, robots=robots, expectations=(expected,)), drawn
+        return replace(self.scenario, robots=robots, expectations=(expected,)), drawn
 
     def _goals_away_from(self, start: Waypoint) -> list[Waypoint]:
         """A round trip's last waypoint would be a success without driving."""
@@ -80,8 +83,8 @@ class Task:
         for parameters in self._ranges.extremes:
             _check_timeout(parameters)
             if self._start:  # a world refuses a start inside something
-                robots = {**self._scenario.robots, self._robot: parameters}
-                Simulation(replace(self._scenario, robots=robots), self.scene)
+                robots = {**self.scenario.robots, self._robot: parameters}
+                Simulation(replace(self.scenario, robots=robots))
         for goal in () if self._start else dict.fromkeys(self._goals):
             self._sampler.other_ends(goal)
 

@@ -17,13 +17,13 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.parameters import CONTROLLER, RULES, SIM, layered
-from robo_sim.files.access import config_folder
-from robo_sim.files.parameter_files import files_in_order, values_for_node
-from robo_sim.files.rviz import write_view
-from robo_sim.nodes.support.overrides import ARGUMENTS
+from robo_sim.core.parameters import CONTROLLER, RULES, SIM, Sources, layered
+from robo_sim.files.access import config_folder, file_or_shipped, user_path
+from robo_sim.files.parameter_files import defaults_file, read_node_section, select_parameters
+from robo_sim.nodes.support.arguments import LAUNCH_ARGUMENTS
 from robo_sim.simulation.resolve import resolve
 from robo_sim.simulation.scenario import Scenario
+from robo_sim.view.rviz import write_view
 
 UNDER_NAV2 = "robo_sim_under_nav2"  # a launch configuration that nav2_stack sets
 
@@ -111,7 +111,7 @@ class Robots:
             texts = {key: ParameterValue(str(values[key]), value_type=str) for key in values}
             if self._preset and values.get("scenario_file"):  # to win over the scenario's
                 texts["robot"] = ParameterValue(self._preset, value_type=str)
-            parameters.append({**texts, ARGUMENTS: True})
+            parameters.append({**texts, LAUNCH_ARGUMENTS: True})
         return {
             "namespace": namespace or None,
             "parameters": parameters,
@@ -174,33 +174,28 @@ def scratch_folder() -> Path:
 def _files(context: Any) -> list[Path]:
     given = context.launch_configurations
     own = given.get("params_file")
-    files = files_in_order(given.get("robot", ""), [own] if own else [])
+    preset = [file_or_shipped("robot", given["robot"])] if given.get("robot") else []
+    files = [defaults_file(), *preset, *([user_path(own)] if own else [])]
     if not os.path.isfile(files[-1]):
         raise InputError(f"params_file is {own}, but must be an existing file")
     return files
 
 
-def own_values(context: Any) -> dict[str, Any]:
-    """What the user's files and arguments give the simulator."""
-    (_, *files), given = _layers(context)
-    return layered(*files, given)
-
-
 def launched_scenario(context: Any) -> Scenario:
-    """What the simulator will run."""
-    files, given = _layers(context)
-    return resolve(files, [given])
+    """Resolve the scenario that the simulator will run."""
+    return resolve(launch_sources(context))
 
 
-def _layers(context: Any) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """The simulator's values from each parameter file, and from the arguments."""
+def launch_sources(context: Any) -> Sources:
+    """Stack the simulator's values from each parameter file, and from the arguments."""
     pushed = context.launch_configurations.get("ros_namespace", "")  # by an including file
-    namespace = posixpath.join(pushed, _namespace(context))
-    files = [values_for_node(path, "sim_node", namespace) for path in _files(context)]
+    node = posixpath.join(pushed, _namespace(context), "sim_node")
+    sections = [read_node_section(path, node) for path in _files(context)]
+    defaults, *files = (select_parameters(section, "sim_node") for section in sections)
     given = {name: value for name, value in given_parameters(context).items() if name in RULES}
     if given.get("scenario_file") and (preset := context.launch_configurations.get("robot")):
         given["robot"] = preset
-    return files, given
+    return Sources(defaults, files, [given])
 
 
 def _namespace(context: Any) -> str:

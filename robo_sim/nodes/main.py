@@ -1,12 +1,116 @@
-"""The nodes' executables. ROS is imported only after Ctrl-C is taken care of."""
+"""The nodes' executables, which pick each node's class and attach what is optional.
+
+ROS is imported only after Ctrl-C is taken care of.
+"""
 
 import importlib
 import os
 import signal
 import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from robo_sim.core.errors import InputError
-from robo_sim.nodes.support.stop import STOP_SIGNALS, StopRequest
+
+if TYPE_CHECKING:
+    from robo_sim.core.parameters import Parameters
+    from robo_sim.nodes.odometry_node import OdometryNode
+    from robo_sim.nodes.sim_node import SimNode
+    from robo_sim.nodes.support.arguments import NodeArguments
+    from robo_sim.nodes.support.base import BaseNode
+    from robo_sim.nodes.waypoint_controller_node import WaypointControllerNode
+    from robo_sim.simulation.scenario import Scenario
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def sim_node() -> int:
+    """Run the simulator."""
+
+    def create(arguments: "NodeArguments") -> "BaseNode":
+        from robo_sim.simulation.resolve import resolve
+
+        return create_sim_node(resolve(arguments.sources))
+
+    return _run("sim_node", create)
+
+
+def odometry_node() -> int:
+    """Run the odometry."""
+
+    def create(arguments: "NodeArguments") -> "BaseNode":
+        from robo_sim.files.parameter_stack import resolve_parameters
+
+        robots = resolve_parameters(arguments.sources).robots
+        return create_odometry_node(arguments.choose_robot(robots))
+
+    return _run("odometry_node", create)
+
+
+def waypoint_controller_node() -> int:
+    """Run the controller."""
+
+    def create(arguments: "NodeArguments") -> "BaseNode":
+        from robo_sim.simulation.resolve import resolve_without_maps
+
+        scenario = resolve_without_maps(arguments.sources)
+        return create_controller_node(arguments.choose_robot(scenario.robots), scenario.is_judged)
+
+    return _run("waypoint_controller_node", create)
+
+
+def create_sim_node(
+    scenario: "Scenario", announce: Callable[[str], None] | None = None, **options: Any
+) -> "SimNode":
+    """Create the simulator with its services and any page, whose address `announce` is told."""
+    from robo_sim.nodes.lockstep.simulator import LockstepSimNode
+    from robo_sim.nodes.sim.attachments import attach_interfaces
+    from robo_sim.nodes.sim_node import ClockFollowerNode, SimNode
+
+    params = scenario.parameters
+    free_running = (
+        ClockFollowerNode if params.use_sim_time and not params.publish_clock else SimNode
+    )
+    node = (LockstepSimNode if params.lockstep else free_running)(scenario, **options)
+    attach_interfaces(node, announce)
+    return node
+
+
+def create_odometry_node(params: "Parameters", **options: Any) -> "OdometryNode":
+    """Create the odometry, for free-running time or for lock-step."""
+    from robo_sim.nodes.lockstep.odometry import LockstepOdometryNode
+    from robo_sim.nodes.odometry_node import OdometryNode
+
+    return (LockstepOdometryNode if params.lockstep else OdometryNode)(params, **options)
+
+
+def create_controller_node(
+    params: "Parameters", is_judged: bool, **options: Any
+) -> "WaypointControllerNode":
+    """Create the controller, for free-running time or for lock-step."""
+    from robo_sim.nodes.lockstep.controller import LockstepControllerNode
+    from robo_sim.nodes.waypoint_controller_node import WaypointControllerNode
+
+    node_class = LockstepControllerNode if params.lockstep else WaypointControllerNode
+    return node_class(params, is_judged, **options)
+
+
+class StopRequest:
+    """Notes Ctrl-C and SIGTERM. Call it to ask whether one has come.
+
+    rclpy's own handler would close the context before a last zero command could be sent.
+    """
+
+    def __init__(self) -> None:
+        self._has_come = False
+        for number in STOP_SIGNALS:
+            signal.signal(number, self._on_signal)
+
+    def __call__(self) -> bool:
+        return self._has_come
+
+    def _on_signal(self, *_: object) -> None:
+        self._has_come = True
 
 
 def require_ros() -> None:
@@ -23,35 +127,34 @@ def require_ros() -> None:
         ) from None
 
 
-def _own_arguments(words: list[str]) -> list[str]:
-    """The words outside --ros-args, which ROS would pass over in silence."""
-    own, inside = [], False
-    for word in words:
-        if word in ("--ros-args", "--"):
-            inside = word == "--ros-args"
-        elif not inside:
-            own.append(word)
-    return own
-
-
-def _run(name: str, folder: str, class_name: str) -> int:
+def _run(executable: str, create: "Callable[[NodeArguments], BaseNode]") -> int:
+    """Create one node from the command line, and spin it. Return the exit status."""
     stop = StopRequest()
-    usage = f"usage: {name} [--ros-args -p NAME:=VALUE --params-file FILE -r TOPIC:=OTHER ...]"
+    usage = (
+        f"usage: {executable} [--ros-args -p NAME:=VALUE --params-file FILE -r TOPIC:=OTHER ...]"
+    )
     try:
-        if own := _own_arguments(sys.argv[1:]):
-            if own[0] not in ("-h", "--help"):
-                raise InputError(f"unknown argument {own[0]}; {usage}")
+        if stray := _non_ros_arguments(sys.argv[1:]):
+            if stray[0] not in ("-h", "--help"):
+                raise InputError(f"unknown argument {stray[0]}; {usage}")
             print(usage)
             return 0
         require_ros()
+        from rclpy.logging import get_logger
+
+        from robo_sim.nodes.support.arguments import parse_arguments
         from robo_sim.nodes.support.runtime import ros_session, spin
 
-        node_class = getattr(importlib.import_module(f"robo_sim.nodes.{folder}_node"), class_name)
-        with ros_session(sys.argv) as nodes:
-            nodes.append(node_class())
+        arguments = parse_arguments(executable, sys.argv)
+        with ros_session(arguments.for_rcl) as nodes:
+            try:
+                nodes.append(create(arguments))
+            finally:  # a misspelt name may be the reason why that fails
+                for warning in arguments.warnings:
+                    (nodes[0].get_logger() if nodes else get_logger(executable)).warning(warning)
             return spin(nodes, stop)
     except InputError as error:
-        print(f"{name}: {error}", file=sys.stderr)
+        print(f"{executable}: {error}", file=sys.stderr)
         return 2
     finally:
         # Python restores the default handlers on its way out, when a second Ctrl-C would kill it.
@@ -59,16 +162,12 @@ def _run(name: str, folder: str, class_name: str) -> int:
             signal.signal(number, signal.SIG_IGN)
 
 
-def sim_node() -> int:
-    """Run the simulator."""
-    return _run("sim_node", "sim", "SimNode")
-
-
-def odometry_node() -> int:
-    """Run the odometry."""
-    return _run("odometry_node", "odometry", "OdometryNode")
-
-
-def waypoint_controller_node() -> int:
-    """Run the controller."""
-    return _run("waypoint_controller_node", "waypoint_controller", "WaypointControllerNode")
+def _non_ros_arguments(words: list[str]) -> list[str]:
+    """Return the words outside --ros-args, which ROS would pass over in silence."""
+    stray, is_inside = [], False
+    for word in words:
+        if word in ("--ros-args", "--"):
+            is_inside = word == "--ros-args"
+        elif not is_inside:
+            stray.append(word)
+    return stray

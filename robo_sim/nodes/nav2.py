@@ -11,15 +11,16 @@ from launch.launch_description_sources import PythonLaunchDescriptionSource
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
+from robo_sim.core.parameters import layered
 from robo_sim.files.access import user_path
-from robo_sim.files.maps import scene_of
 from robo_sim.files.nav2 import STAMPED, bringup_arguments, stamped_by_default, stamped_in
 from robo_sim.nodes.launching import (
     UNDER_NAV2,
+    launch_sources,
     launched_scenario,
-    own_values,
     scratch_folder,
 )
+from robo_sim.physics.occupancy import occupancy_grid
 from robo_sim.simulation.events import Add
 from robo_sim.simulation.simulation import Simulation
 
@@ -59,9 +60,12 @@ def nav2_stack(context: Any) -> list[Any]:
             "sim.launch.py with them, and Nav2 your own way"
         )
     # A start inside a wall is refused before anything runs.
-    Simulation(scenario, scene_of(robot))
+    Simulation(scenario)
 
-    passed = bringup_arguments(source, scenario, scratch_folder(), slam=slam, composed=composed)
+    grid = occupancy_grid(scenario.scene, scenario)
+    passed = bringup_arguments(
+        source, robot, scenario.scene, grid, scratch_folder(), slam=slam, composed=composed
+    )
     file = PythonLaunchDescriptionSource(str(bringup / "launch" / "bringup_launch.py"))
     return [
         RegisterEventHandler(OnProcessExit(on_exit=_on_exit)),
@@ -74,7 +78,8 @@ def nav2_stack(context: Any) -> list[Any]:
 
 def _is_stamped(context: Any, source: Path, bringup: Path) -> bool:
     """By Nav2's parameter file, else by the user's own, else as this version of Nav2 has it."""
-    for choice in (stamped_in(source), own_values(context).get(STAMPED)):
+    sources = launch_sources(context)
+    for choice in (stamped_in(source), layered(*sources.files, *sources.given).get(STAMPED)):
         if choice is not None:
             return bool(choice)
     return stamped_by_default(ElementTree.parse(bringup / "package.xml").findtext("version", ""))

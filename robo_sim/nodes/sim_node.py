@@ -1,139 +1,332 @@
-"""sim_node: commands in; encoder ticks, a gyro, scans and the truth out, for each robot."""
+"""sim_node: cmd_vel in; encoder_ticks, imu, scan and ground_truth out, for each robot.
+
+Its loop steps the Simulation on the wall clock. Two tricks keep it light: the loop is a thread that
+sleeps to absolute deadlines, which is cheaper and more punctual than an rclpy timer, and it polls
+cmd_vel on each pass, so that no command has to wake the executor.
+"""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+import math
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from robo_sim.nodes.lockstep.driver import LockstepPacing
-from robo_sim.nodes.services.operations import Operations
-from robo_sim.nodes.services.triggers import offer_triggers
-from robo_sim.nodes.sim.bridge import SimBridge, State
-from robo_sim.nodes.sim.pacing import ClockPacing, Pacing, WallPacing
-from robo_sim.nodes.sim.robot_link import RobotLink
-from robo_sim.nodes.sim.web_view import WebView
+from rosgraph_msgs.msg import Clock
+
+from robo_sim.core.geometry import Pose, Twist
+from robo_sim.core.loop_timing import MAX_LAG, Deadlines, LoopStatistics
+from robo_sim.core.parameters import Values
+from robo_sim.core.schedule import steps_per_reading
+from robo_sim.nodes.sim.robot_topics import RobotTopics
+from robo_sim.nodes.sim.scenario_reporter import ScenarioReporter
+from robo_sim.nodes.sim.world_topics import WorldTopics
 from robo_sim.nodes.support import messages
-from robo_sim.nodes.support.base import Report, RoboNode
+from robo_sim.nodes.support.base import BaseNode, Diagnostics
+from robo_sim.nodes.support.topics import RELIABLE, PolledSubscription, Scope, best_effort
+from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.simulation import RunState, Simulation
+
+SWITCH_INTERVAL = 1e-4  # s that a step waits for the interpreter; the default is a whole step
+_SECONDS_UNTIL_HINT = 3.0
 
 
-class SimNode(RoboNode):
-    """The world, a way of pacing it, and the services that move and pause it."""
+@dataclasses.dataclass
+class Hooks:
+    """Where the services and the page attach. All but `shutdown` are called under the lock."""
+
+    loop_pass: list[Callable[[float], None]] = dataclasses.field(default_factory=list)
+    progress: list[Callable[[], None]] = dataclasses.field(default_factory=list)  # of steps, resets
+    reading: list[Callable[[], None]] = dataclasses.field(default_factory=list)
+    status: list[Callable[[], None]] = dataclasses.field(default_factory=list)
+    shutdown: list[Callable[[], None]] = dataclasses.field(default_factory=list)
+    accepts_command: Callable[[str, float], bool] | None = None  # by robot and time of sending
+
+
+class SimNode(BaseNode):
+    """A Simulation behind ROS topics. `lock` guards it, since it steps in a thread of its own."""
 
     def __init__(
-        self,
-        scenario: Scenario | None = None,
-        context: Any = None,
-        announce: Callable[[str], None] | None = None,
+        self, scenario: Scenario, record: Record = Record.CLEARANCE, **options: Any
     ) -> None:
-        """`announce` is told the page's address, which is otherwise logged."""
-        super().__init__("sim_node", scenario, context)
-        settings = self.settings
-        self.bridge = bridge = SimBridge(self)
-        self.pacing = self.choose_pacing()
-        self.operations = Operations(self, bridge, self.pacing)
-        offer_triggers(self, self.operations)
-        if settings.gazebo_services:
-            from robo_sim.nodes.services.gazebo import ClassicServices
+        super().__init__("sim_node", params := scenario.parameters, **options)
+        self.simulation, self.lock, self.hooks = (
+            Simulation(scenario, record),
+            threading.RLock(),
+            Hooks(),
+        )
+        for warning in scenario.warnings:
+            self.get_logger().warning(warning)
+        # Simulated time begins whole periods late, so that no first scan starts before zero.
+        sweep = max(robot.scan_sweep_time for robot in scenario.robots.values())
+        self._first_stamp = round(
+            1e9 * (math.ceil(sweep * params.control_rate) / params.control_rate)
+        )
+        self.stamp_offset = self._first_stamp  # ns from the simulation's own time to the stamps
+        self.statistics: LoopStatistics | None = None
+        self._thread, self._is_stopping = threading.Thread(target=self._run, daemon=True), False
 
-            ClassicServices(self, self.operations)
-        self._standard = self.offer_standard_services()
-        self._page = WebView(self, bridge, self.operations) if settings.web_view else None
-        if self._page:
-            bridge.view = self._page.view
-            bridge.watchers.append(bridge.view)
-            (announce or self._log_address)(bridge.view.address)
+        self.ignore_clock_topic()
+        owns_clock = self.uses_sim_time and params.publish_clock
+        self.clock_publisher = (
+            self.create_publisher(Clock, "/clock", RELIABLE) if owns_clock else None
+        )
+        self.robots: dict[str, RobotTopics] = {}
+        self.cmd_vel: dict[str, PolledSubscription] = {}
+        for name in scenario.robots:
+            self.add_robot(name, scenario.namespace_of(name))
+        self.world_topics = WorldTopics(self, self.simulation)
+        self.reporter = ScenarioReporter(self, self.simulation, self.robots)
 
-    def choose_pacing(self) -> Pacing:
-        """By the parameters."""
-        if self.settings.lockstep:
-            return LockstepPacing(self, self.bridge)
-        if self.sim_time and not self.settings.publish_clock:
-            return ClockPacing(self, self.bridge)
-        return WallPacing(self, self.bridge)
+    def add_robot(self, name: str, namespace: str) -> None:
+        """Create the publishers of one of the simulation's robots."""
+        scope = Scope(self, self.simulation.initial_robots()[name], namespace)
+        label = f"{name}: " if [*self.simulation.scenario.robots] != [name] else ""
+        self.robots[name] = RobotTopics(
+            self, scope, self.simulation, name, label, lambda: self.stamp
+        )
 
-    def offer_standard_services(self) -> Any:
-        """Those of simulation_interfaces, where that is installed."""
+    def subscribe_to_cmd_vel(self, name: str) -> None:
+        """Begin to listen to a robot's commands."""
+        scope = self.robots[name].scope
+        message_type, topic = messages.command_type(scope.params), scope.topic("cmd_vel")
+        self.cmd_vel[name] = PolledSubscription(self, message_type, topic, best_effort())
+
+    # The loop
+
+    def start_loop(self) -> None:
+        params = self.params
+        self._steps_per_reading, self._readings = steps_per_reading(params, "publish_rate"), 0
+        # Far above real time, a /clock message for every step would swamp the other nodes.
+        steps_per_period = params.physics_rate / params.control_rate
+        is_sparse = params.real_time_factor > 2.0 and steps_per_period.is_integer()
+        self._steps_per_clock = int(steps_per_period) if is_sparse else 1
+        for name in self.robots:
+            self.subscribe_to_cmd_vel(name)
+        if params.real_time_factor != 1.0 and not self.uses_sim_time:
+            self.warn("real_time_factor has no effect without use_sim_time")
+        self.start_stepping()
+
+    def start_stepping(self) -> None:
+        """Start the thread that steps on the wall clock."""
+        sys.setswitchinterval(SWITCH_INTERVAL)
+        self._thread.start()
+
+    def _run(self) -> None:
+        """Take each physics step at its deadline, and catch up after a short stall."""
+        factor = self.params.real_time_factor if self.uses_sim_time else 1.0
+        rate = self.params.physics_rate * factor
+        self.statistics = LoopStatistics(rate)
+        deadlines, woke_before = Deadlines(1.0 / rate, time.monotonic(), MAX_LAG), None
         try:
-            from robo_sim.nodes.services.standard import StandardServices
-        except ModuleNotFoundError:
-            return None
-        return StandardServices(self, self.operations)
+            while not self._is_stopping:
+                time.sleep(min(max(deadlines.next - time.monotonic(), 0.0), MAX_LAG))
+                if not (steps := deadlines.due(woke := time.monotonic())):
+                    continue
+                with self.lock:
+                    if not self.simulation.is_paused:
+                        for hook in self.hooks.loop_pass:
+                            hook(woke)
+                        if not self.uses_sim_time:
+                            self._align_stamps(deadlines.next - (steps + 1) / rate, 1.0 / rate)
+                        self.step(steps)
+                if woke_before is not None:
+                    self.statistics.add(woke - woke_before, time.monotonic() - woke)
+                woke_before = woke
+        finally:
+            if not self._is_stopping:
+                self.exit_status = 1  # a simulator without physics must not look alive
 
-    def start(self) -> None:
-        self.pacing.start()
-        super().start()  # second, so that the chores fall just after a step and not just before
+    def step(self, steps: int) -> None:
+        """Take the commands that have come, run physics steps, and publish what falls due."""
+        simulation, clock, accepts = (
+            self.simulation,
+            self.simulation.clock,
+            self.hooks.accepts_command,
+        )
+        for name, subscription in self.cmd_vel.items():
+            for message in subscription:
+                if not accepts or accepts(name, subscription.sent_at):
+                    self.on_cmd_vel(name, messages.read_twist(message))
+        for _ in range(steps):
+            if simulation.is_paused:
+                return
+            simulation.advance_to(clock.steps + 1)
+            if self.clock_publisher and (
+                clock.steps % self._steps_per_clock == 0 or simulation.steps_left
+            ):
+                self.publish_clock()
+            if clock.steps >= int(self._readings * self._steps_per_reading + 1e-6):
+                self._readings += 1
+                self.publish_readings()
+            if simulation.steps_left:
+                self.count_single_step()
+
+    def on_cmd_vel(self, name: str, command: Twist) -> None:
+        """Pass a command on to a robot's motors."""
+        robot, (speed, turn_rate) = self.robots[name], command
+        if not (math.isfinite(speed) and math.isfinite(turn_rate)):
+            self.warn(f"dropped a command that is not finite (speed {speed}, turn {turn_rate})")
+            return
+        robot.onboard.send_command(command)
+        robot.warn_if_too_fast(command)
+
+    def publish_readings(self, names: Iterable[str] | None = None) -> None:
+        """Read and publish the sensors of these robots, or of all."""
+        for name in self.robots if names is None else names:
+            self.robots[name].publish(self.stamp)
+        self.observe()
+
+    def observe(self) -> None:
+        """Record the latest reading, and report any event or verdict."""
+        self.simulation.observe()
+        self.reporter.on_reading()
+        if self.simulation.scenario.is_judged:
+            self.world_topics.animate_movers()
+        for hook in self.hooks.reading:
+            hook()
+
+    def count_single_step(self) -> None:
+        """Note that one of the steps was taken that a service asked for during a pause."""
+        self.simulation.steps_left -= 1
+        for hook in self.hooks.progress:
+            hook()
+
+    # Time
+
+    @property
+    def stamp(self) -> int:
+        """The time that the simulation's state belongs to, in nanoseconds."""
+        return self.simulation.clock.stamp + self.stamp_offset
+
+    @property
+    def can_rewind(self) -> bool:
+        """Whether the stamps may go back, which they can only on a /clock of our own."""
+        return bool(self.clock_publisher)
 
     def now(self) -> int:
-        return self.bridge.stamp if self.sim_time else super().now()
+        return self.stamp if self.uses_sim_time else super().now()
 
-    def housekeep(self) -> None:
-        with self.bridge.lock:
-            self.bridge.housekeep()
-            if self._page:
-                self._page.housekeep()
-        self.pacing.housekeep()
-        for robot in self.bridge.robots.values():
-            robot.outputs.show_trail()
+    def publish_clock(self) -> None:
+        """Publish /clock, if it is ours and someone listens."""
+        if self.clock_publisher and self.clock_publisher.get_subscription_count():
+            self.clock_publisher.publish(Clock(clock=messages.time_message(self.stamp)))
 
-    def after_delivery(self) -> None:
-        self.pacing.after_delivery()
-        self.operations.waiting.wake()
+    def rewind(self) -> None:
+        """Let the stamps begin again, while the simulation stays as it is."""
+        self.reporter.before_rewind()
+        self.stamp_offset = self._first_stamp - self.simulation.clock.stamp
+        for robot in self.robots.values():
+            robot.odometry_monitor.on_rewind()
+        self.publish_clock()
 
-    def report(self) -> Report:
-        robots = self.bridge.robots.values()
-        figures: dict[str, object] = {"simulated_time": self.bridge.world.clock.stamp * 1e-9}
-        figures["collisions"] = sum(len(robot.robot.body.collisions) for robot in robots)
-        if self.pacing.timeouts is not None:
-            figures["lockstep_timeouts"] = self.pacing.timeouts
-        for robot in robots:
-            self.check_command_type(robot)
-        worst = max(robots, key=lambda robot: robot.error or ())
-        if worst.error:
-            figures["position_error"], figures["heading_error"] = worst.error
-        if self.pacing.statistics:
-            timing = dataclasses.asdict(self.pacing.statistics.summary())
-            figures |= {f"step_{key}": value for key, value in timing.items()}
-        if self.bridge.state is not State.PLAYING:
-            return True, self.bridge.state.value, figures
-        return True, worst.label + worst.describe_error(), figures
+    def _align_stamps(self, last_deadline: float, period: float) -> None:
+        """Move the stamps to the wall clock after a pause, a stall or a clock change."""
+        error = time.time_ns() - round((time.monotonic() - last_deadline) * 1e9) - self.stamp
+        # Going back would upset every listener, so only a real change of the clock does that.
+        if error > 0.5e9 * period or error < -MAX_LAG * 1e9:
+            self.stamp_offset += error
 
-    def retune(self, values: Mapping[str, Any]) -> None:
-        with self.bridge.lock:
-            self.bridge.world.retune(self.bridge.world.scenario.with_values(values))
+    # Reset
 
-    def finish(self) -> None:
-        self.pacing.stop()
-        self.close_page()
-        self.operations.wiring.close()
-        if self._standard:
-            self._standard.close()
-        self.bridge.housekeep()
-        for robot in self.bridge.robots.values():
-            body = robot.robot.body
-            line = f"{robot.label}after {body.travelled:.2f} m: {robot.describe_error()}"
-            line += f", {len(body.collisions)} collision(s)" if robot.robot.is_scanning else ""
-            if self.pacing.timeouts is not None:
-                line += f", {self.pacing.timeouts} period(s) timed out"
-            self.get_logger().info(line)
+    def reset(self) -> None:
+        """Begin the scenario again, and have the odometries and the controllers do the same."""
+        self.reset_simulation()
+        for name, start in self.simulation.initial_robots().items():
+            self.announce_teleport(name, Pose(*start.initial_pose))
+            self.robots[name].odometry_monitor.on_reset()
+        self.restart_peers()
 
-    def close_page(self) -> None:
-        """Stop serving it, if there is one."""
-        if self._page:
-            self._page.view.close()
+    def reset_simulation(self) -> None:
+        """Put the simulation alone back to its start."""
+        self.simulation.reset()
+        self.reporter.on_reset(self.stamp)
+        for robot in self.robots.values():
+            robot.on_reset()
 
-    def check_command_type(self, robot: RobotLink) -> None:
-        """Warn of a publisher whose commands can't be heard."""
-        settings = robot.scope.settings
-        expected = messages.command_type(settings).__name__
-        topic = self.resolve_topic_name(robot.scope.topic("cmd_vel"))
-        for publisher in self.get_publishers_info_by_topic(topic):
-            sent = publisher.topic_type.rpartition("/")[2]
-            if sent != expected:
-                self.warn(
-                    f"{robot.label}cmd_vel is published as {sent}, but {expected} is expected "
-                    f"because enable_stamped_cmd_vel is "
-                    f"{str(settings.enable_stamped_cmd_vel).lower()}"
-                )
+    @property
+    def is_restarting(self) -> bool:
+        """Whether a reset is still under way, as it can be in lock-step."""
+        return False
 
-    def _log_address(self, address: str) -> None:
-        self.get_logger().info(f"watch at {address}")
+    def restart_peers(self) -> None:
+        """Ask each controller to drive its route again."""
+        messages.call_triggers(robot.restart_route for robot in self.robots.values())
+
+    def announce_teleport(self, name: str, odometry_pose: Pose | None) -> None:
+        """Drop the robot's pending commands, publish where it is now, and move its odometry."""
+        list(self.cmd_vel.get(name, ()))
+        self.robots[name].announce_teleport(self.stamp, odometry_pose)
+
+    # Status
+
+    def on_parameters_changed(self, values: Values) -> None:
+        with self.lock:
+            self.simulation.set_scenario_parameters(self.simulation.scenario.with_values(values))
+
+    def update_status(self) -> None:
+        with self.lock:
+            self.reporter.update()
+            self.world_topics.publish_obstacles()
+            for hook in self.hooks.status:
+                hook()
+        for robot in self.robots.values():
+            robot.state_publisher.publish_trail()
+
+    def diagnostics(self) -> Diagnostics:
+        robots, state = self.robots.values(), self.simulation.run_state
+        values: dict[str, object] = {"simulated_time": self.simulation.clock.stamp * 1e-9}
+        values["collisions"] = sum(len(robot.onboard.robot.body.collisions) for robot in robots)
+        for name in self.cmd_vel:
+            self.robots[name].check_cmd_vel_type()
+        worst = max(robots, key=lambda robot: robot.odometry_monitor.error or ())
+        if worst.odometry_monitor.error:
+            values["position_error"], values["heading_error"] = worst.odometry_monitor.error
+        if self.statistics:
+            timing = dataclasses.asdict(self.statistics.summary())
+            values |= {f"step_{key}": value for key, value in timing.items()}
+        summary = worst.label + worst.odometry_monitor.describe_error()
+        return Diagnostics(True, summary if state is RunState.PLAYING else state.value, values)
+
+    def on_shutdown(self) -> None:
+        self._is_stopping = True
+        if self._thread.is_alive():
+            self._thread.join()
+        for hook in self.hooks.shutdown:
+            hook()
+        self.reporter.update()
+        for robot in self.robots.values():
+            self.get_logger().info(self.describe_drive(robot))
+
+    def describe_drive(self, robot: RobotTopics) -> str:
+        """Say how far a robot has driven, and how far off its odometry is."""
+        body, error = robot.onboard.robot.body, robot.odometry_monitor.describe_error()
+        collisions = (
+            f", {len(body.collisions)} collision(s)" if robot.onboard.robot.is_scanning else ""
+        )
+        return f"{robot.label}after {body.travelled:.2f} m: {error}{collisions}"
+
+
+class ClockFollowerNode(SimNode):
+    """Steps by a /clock that someone else owns, such as another robot's simulator."""
+
+    def start_stepping(self) -> None:
+        self._has_joined, self._started_at = False, time.monotonic()
+        self.create_subscription(Clock, "/clock", self.on_clock, best_effort(depth=1))
+
+    def on_clock(self, message: Clock) -> None:
+        """Step up to this time; or jump to it, if it is the first or too far off."""
+        ahead = message.clock.sec * 10**9 + message.clock.nanosec - self.stamp
+        longest = MAX_LAG * max(self.params.real_time_factor, 1.0) * 1e9
+        if self.simulation.is_paused or not self._has_joined or not -1e6 < ahead < longest:
+            self.stamp_offset += ahead
+            self._has_joined = True
+        else:
+            self.step(int(ahead * 1e-9 * self.params.physics_rate + 1e-3))
+
+    def update_status(self) -> None:
+        super().update_status()
+        if not self._has_joined and time.monotonic() - self._started_at > _SECONDS_UNTIL_HINT:
+            self.warn("publish_clock is false: waiting for another node's /clock")

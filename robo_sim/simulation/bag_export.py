@@ -19,20 +19,19 @@ from robo_sim.core.frames import DIAGONAL, MAP, PLANAR
 from robo_sim.core.geometry import Twist, compose, inverse
 from robo_sim.core.kinematics import Reading
 from robo_sim.core.odometry.odometry import Estimate
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.parameters import Parameters, frame_name
 from robo_sim.files.access import check_outputs
 from robo_sim.files.bags.reader import SqlitePath, require_rosbags
 from robo_sim.files.urdf.writer import (
     Link,
-    frame_name,
     ghost_urdf,
     robot_urdf,
     simulators_links,
     wheel_links,
 )
 from robo_sim.physics.sensors import EXACT, Inertial, imu_covariances
-from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.snapshot import RobotState, Snapshot
+from robo_sim.simulation.recording import Recording
+from robo_sim.simulation.snapshot import RobotState
 
 Messages = Iterator[tuple[str, Any]]  # each with its topic
 
@@ -61,7 +60,6 @@ class RobotMessages:
 
     def of(self, stamp: int, state: RobotState) -> Messages:
         """One control pass. What a failed sensor would have sent or led to is left out."""
-        assert state.condition
         parameters, sensed, root = self._parameters, state.sensed, self._root
         exact = Estimate(EXACT * np.eye(3), state.condition.twist, (EXACT,) * 3)
         truth = self._moving[0]._replace(pose=state.truth)
@@ -170,10 +168,11 @@ def check_new_bag(path: Path, others: Iterable[Path | None]) -> None:
     check_outputs([path, *others])
 
 
-def write_bag(path: Path, scenario: Scenario, snapshots: Iterable[Snapshot]) -> None:
-    """Each of several robots has its topics in its namespace."""
+def write_bag(path: Path, recording: Recording) -> None:
+    """Write the recording's `readings`. Each of several robots has its topics in its namespace."""
     from rosbags.typesys import Stores, get_typestore
 
+    scenario = recording.scenario
     store = get_typestore(Stores.ROS2_HUMBLE)
     types = {
         name.split("/")[-1]: store.types[name] for name in store.types if name.startswith(_PACKAGES)
@@ -201,7 +200,7 @@ def write_bag(path: Path, scenario: Scenario, snapshots: Iterable[Snapshot]) -> 
                 add(topic, message, _START, is_latched=True)
         for topic, transforms in fixed.items():
             add(topic, types["TFMessage"](transforms), _START, is_latched=True)
-        for snapshot in snapshots:
+        for snapshot in recording.readings:
             stamp = _START + round(snapshot.time * 1e9)
             for name, state in snapshot.robots.items():
                 for topic, message in robots[name].of(stamp, state):

@@ -1,11 +1,12 @@
-"""What can happen in a world, and when it does."""
+"""A scenario's events, and the queue that says when each fires."""
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from robo_sim.core.geometry import Waypoint
+from robo_sim.core.parameters import Values
 from robo_sim.core.schedule import Clock
 from robo_sim.physics.body import Body
 from robo_sim.physics.models.model import Plan
@@ -22,23 +23,23 @@ class Fail(NamedTuple):
 class Set(NamedTuple):
     """A robot's physical parameters change."""
 
-    values: Mapping[str, Any]
+    values: Values
 
 
 class Add(NamedTuple):
     """Obstacles appear."""
 
-    plans: Mapping[str, Plan]
+    obstacles: Mapping[str, Plan]
 
 
 class Remove(NamedTuple):
-    """An obstacle goes."""
+    """An obstacle disappears."""
 
     name: str
 
 
 class Move(NamedTuple):
-    """A robot or an obstacle is put down elsewhere. Without a yaw it keeps its heading."""
+    """A robot or an obstacle is teleported. Without a yaw it keeps its heading."""
 
     name: str
     to: Waypoint
@@ -48,98 +49,89 @@ Action = Fail | Set | Add | Remove | Move
 
 
 class Event(NamedTuple):
-    """It fires once: `at` a time, or when one of `robots` comes within `radius` of `near`."""
+    """An action that fires once: `at` a time, or when a robot comes within `radius` of `near`."""
 
     action: Action
-    robots: tuple[str, ...]  # also those that fail or are set
+    robots: tuple[str, ...] = ()  # that can trigger it, and that a Fail or a Set acts on
     duration: float = math.inf
     at: float = 0.0
     near: Waypoint | None = None
     radius: float = 0.5
-    place: str = ""  # in its file
+    location: str = ""  # its file and line
+
+    def describe(self, *, has_ended: bool = False) -> str:
+        """Say in a few words what it did, or that this is undone."""
+        action, robots = self.action, ", ".join(self.robots)
+        if isinstance(action, Fail):
+            return f"{robots}: {', '.join(action.parts)} {'restored' if has_ended else 'failed'}"
+        if isinstance(action, Set):
+            return f"{robots}: {', '.join(action.values)} {'set back' if has_ended else 'set'}"
+        if isinstance(action, Add):
+            return f"{', '.join(action.obstacles)} added"
+        return f"{action.name} {'moved' if isinstance(action, Move) else 'removed'}"
+
+    def supersedes(self, earlier: "Event") -> bool:
+        """Whether this Set overrides all of an earlier one for good, which can then be dropped."""
+        assert isinstance(self.action, Set)
+        assert isinstance(earlier.action, Set)
+        covers = earlier.action.values.keys() <= self.action.values.keys()
+        return covers and earlier.robots == self.robots and self.duration == math.inf
 
 
-class Happening(NamedTuple):
-    """An event that fired or ended, or that could not."""
+class LoggedEvent(NamedTuple):
+    """A line of the event log: something fired, ended, or was impossible."""
 
     time: float
     text: str
+    event: Event | None = None
     was_refused: bool = False
 
 
-def not_replaced(settings: Iterable[Event], new: Event) -> Iterator[Event]:
-    """The earlier `Set` events that still matter, so that a program can set values without end."""
-    assert isinstance(new.action, Set)
-    for old in settings:
-        assert isinstance(old.action, Set)
-        is_covered = (
-            old.robots == new.robots and old.action.values.keys() <= new.action.values.keys()
-        )
-        if not (is_covered and new.duration == math.inf):
-            yield old
-
-
-def describe(event: Event, *, is_over: bool = False) -> str:
-    """In a few words."""
-    action, robots = event.action, ", ".join(event.robots)
-    if isinstance(action, Fail):
-        return f"{robots}: {', '.join(action.parts)} {'restored' if is_over else 'failed'}"
-    if isinstance(action, Set):
-        return f"{robots}: {', '.join(action.values)} {'set back' if is_over else 'set'}"
-    if isinstance(action, Add):
-        return f"{', '.join(action.plans)} added"
-    return f"{action.name} {'moved' if isinstance(action, Move) else 'removed'}"
-
-
-class Agenda:
-    """`due` is the first step after which anything can fire."""
+class EventQueue:
+    """The pending starts and ends of events. Nothing can fire before the physics step `due`."""
 
     def __init__(self, events: Sequence[Event], bodies: Mapping[str, Body], clock: Clock) -> None:
-        self._bodies, self._clock, self._entered = bodies, clock, 0
-        self._entries: list[tuple[int, int, Event, bool]] = []
+        self._bodies, self._clock, self._count = bodies, clock, 0
+        self._heap: list[tuple[int, int, Event, bool]] = []  # step, number, event, is its end
         self.due = _NEVER
         for event in events:
-            self._enter(event.at, event, is_end=False)
+            self._push(event.at, event, is_end=False)
 
-    def end_later(self, event: Event) -> None:
-        """This has just fired: come up with it again when its duration is over."""
+    def schedule_end(self, event: Event) -> None:
+        """Queue the end of an event that has just fired, if it has a duration."""
         if event.duration < math.inf:
-            self._enter(event.duration, event, is_end=True)
+            self._push(event.duration, event, is_end=True)
 
-    def look_anew(self) -> None:
-        """A robot has jumped or got faster, so it may be near a place sooner than was thought."""
-        self._entries = sorted(
+    def recheck_triggers(self) -> None:
+        """Look at each `near` again, since a robot has jumped or become faster."""
+        self._heap = sorted(
             (self._clock.steps if event.near and not is_end else step, number, event, is_end)
-            for step, number, event, is_end in self._entries
+            for step, number, event, is_end in self._heap
         )
-        self._note_due()
+        self._update_due()
 
-    def unfired(self) -> list[Event]:
-        """In the order of the scenario."""
-        entries = sorted(self._entries, key=lambda entry: entry[1])
-        return [event for _, _, event, is_end in entries if not is_end]
-
-    def take_due(self) -> Iterator[tuple[Event, bool]]:
-        """Each event that fires or ends now, and whether it ends."""
+    def pop_due(self) -> Iterator[tuple[Event, bool]]:
+        """Yield each event that fires or ends now, and whether it ends."""
         while self.due <= self._clock.steps:
-            _, number, event, is_end = heapq.heappop(self._entries)
-            steps = 0 if is_end else self._fewest_steps_to(event)
+            _, number, event, is_end = heapq.heappop(self._heap)
+            steps = 0 if is_end else self._min_steps_to_trigger(event)
             if steps:
-                heapq.heappush(self._entries, (self._clock.steps + steps, number, event, False))
-            self._note_due()
+                heapq.heappush(self._heap, (self._clock.steps + steps, number, event, False))
+            self._update_due()
             if not steps:
                 yield event, is_end
 
-    def _enter(self, seconds: float, event: Event, *, is_end: bool) -> None:
-        self._entered += 1
-        step = self._clock.steps + self._clock.steps_in(seconds)
-        heapq.heappush(self._entries, (step, self._entered, event, is_end))
-        self._note_due()
+    def _push(self, delay: float, event: Event, *, is_end: bool) -> None:
+        self._count += 1
+        step = self._clock.steps + self._clock.steps_in(delay)
+        heapq.heappush(self._heap, (step, self._count, event, is_end))
+        self._update_due()
 
-    def _note_due(self) -> None:
-        self.due = self._entries[0][0] if self._entries else _NEVER
+    def _update_due(self) -> None:
+        self.due = self._heap[0][0] if self._heap else _NEVER
 
-    def _fewest_steps_to(self, event: Event) -> int:
+    def _min_steps_to_trigger(self, event: Event) -> int:
+        """Return the fewest physics steps in which a robot could get within the event's radius."""
         if event.near is None:
             return 0
         x, y, _ = event.near

@@ -1,15 +1,16 @@
-"""When a run is over, and whether it has failed. With and without ROS it is decided here."""
+"""Decides from the Recording when a run is over, and whether it has passed."""
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from robo_sim.core.geometry import Pose, distance_between
+from robo_sim.simulation.events import Fail
+from robo_sim.simulation.recording import Recording
 from robo_sim.simulation.scenario import Expectation, Tracked
-from robo_sim.simulation.simulation import Simulation
 
-FRESH = 10**9  # ns for which a pose counts as that of its stamp
+MAX_POSE_AGE_NS = 10**9  # after this, a pose no longer counts as that of its stamp
 
 
 class Fix(NamedTuple):
@@ -21,9 +22,9 @@ class Fix(NamedTuple):
 
 
 class Tracking:
-    """Each pose is held against the truth at its stamp.
+    """The largest error of a topic's poses, each compared with the truth at its stamp.
 
-    Once the latest is no longer fresh, it is held against the truth of the moment. So a node gains
+    Once the latest is no longer fresh, it is compared with the truth of the moment. So a node gains
     nothing by silence, and loses nothing by it while the robot stands.
     """
 
@@ -35,10 +36,10 @@ class Tracking:
         self._latest: Fix | None = None
 
     def add(self, time: float, stamp: int, truth: Pose, fixes: Iterable[Fix]) -> None:
-        """At each reading, with what has been published since the last."""
+        """Take the truth at a reading, and the poses that were published since the last one."""
         self._latest = self._latest or Fix(stamp, truth.x, truth.y)
         self._truths.append((stamp, truth))
-        while self._truths[0][0] < stamp - FRESH:
+        while self._truths[0][0] < stamp - MAX_POSE_AGE_NS:
             self._truths.popleft()
         for fix in fixes:
             # Any other stamp is missing, on the wall clock, or an excuse for an old pose.
@@ -47,7 +48,7 @@ class Tracking:
             then = next(pose for at, pose in reversed(self._truths) if at <= self._latest.stamp)
             self.fixes += 1
             self._compare(time, fix, then, is_stale=False)
-        if stamp - self._latest.stamp > FRESH:
+        if stamp - self._latest.stamp > MAX_POSE_AGE_NS:
             self._compare(time, self._latest, truth, is_stale=True)
 
     def _compare(self, time: float, fix: Fix, truth: Pose, *, is_stale: bool) -> None:
@@ -56,108 +57,155 @@ class Tracking:
             self.error, self.worst_at, self.was_stale = error, time, is_stale
 
 
-_BLIND = "the encoders failed for good, so the route can't be finished"
-
-
 class Failure(NamedTuple):
-    """`key` is that of `expect`, if the reason is one. Without a `robot` it is everyone's."""
+    """One reason to fail a run. Without a `robot` it concerns all of them."""
 
     reason: str
     robot: str = ""
-    key: str = ""
+    key: str = ""  # of `expect`, if that is unmet
+
+    def describe(self, *, with_name: bool) -> str:
+        """Put it into words. `with_name` is for runs with several robots."""
+        if self.key:
+            return f"unmet {self.key}: {self.robot} {self.reason}"
+        return f"{self.robot}: {self.reason}" if self.robot and with_name else self.reason
+
+
+class Verdict(NamedTuple):
+    """How a run stands at `time`. It has passed if there are no failures."""
+
+    time: float
+    failures: list[Failure]
+    warnings: list[str]
+    has_several_robots: bool
+
+    @property
+    def unmet(self) -> list[str]:
+        """The keys of `expect` that failed."""
+        return list(dict.fromkeys(failure.key for failure in self.failures if failure.key))
+
+    @property
+    def reasons(self) -> list[str]:
+        """Each failure in words."""
+        return [failure.describe(with_name=self.has_several_robots) for failure in self.failures]
+
+    def __str__(self) -> str:
+        if self.failures:
+            return f"the scenario failed at {self.time:g} s: {'; '.join(self.reasons)}"
+        return f"the scenario passed at {self.time:g} s"
 
 
 class Judge:
-    """It sees the truth itself, and is told of what only the robots' software knows."""
+    """Follows a Recording as it grows, and holds it against the scenario's expectations."""
 
-    def __init__(self, world: Simulation) -> None:
-        self.ended_routes: dict[str, str] = {}  # by robot: what was missed, or nothing
-        self.odometry_errors: dict[str, float] = {}  # the worst of each robot
+    def __init__(self, recording: Recording) -> None:
         self.trackings: dict[Expectation, Tracking] = {}  # where someone listens for the poses
-        self.world, self._expectations = world, world.scenario.expectations
+        self._recording, self._expectations = recording, recording.scenario.expectations
         # These end the run by themselves, whether or not the routes have ended.
-        self._goals = [item for item in self._expectations if item.reach or item.within]
-        self._open, self._reached = list(self._goals), set[Expectation]()
+        self.goals = [item for item in self._expectations if item.reach or item.within]
+        self._open, self._reached = list(self.goals), set[Expectation]()
         # A goal at the start is that of a round trip, so it counts only after leaving.
-        self._not_yet_left = {goal for goal in self._goals if self._miss(goal) <= goal.tolerance}
-        world.note_clearances()
+        self._not_yet_left = {goal for goal in self.goals if self.is_at(goal)}
+        self._without_encoders: set[str] = set()
+        self._events_seen = 0
 
-    @property
-    def has_goals(self) -> bool:
-        """Whether `reach` or `within` is expected."""
-        return bool(self._goals)
+    def distance_to(self, goal: Expectation) -> float:
+        """Return the robot's true distance from the goal's `reach`."""
+        truth = self._recording.robots[goal.robot].true_pose
+        return distance_between(truth, goal.reach) if goal.reach else math.inf
 
-    def end_route(self, robot: str, first_missed: int) -> None:
-        """Its controller has come to the end (0), or has been stopped short of this waypoint."""
-        self.ended_routes[robot] = f"waypoint {first_missed} was missed" if first_missed else ""
+    def is_at(self, goal: Expectation) -> bool:
+        """Whether the robot truly is within the goal's tolerance now."""
+        return self.distance_to(goal) <= goal.tolerance
 
-    def is_over(self) -> bool:
-        """Ask after each reading."""
-        for name in self.world.without_encoders:  # whose controllers would wait for ever
-            self.ended_routes.setdefault(name, "" if self._goals else _BLIND)
-        if not self._goals:
-            return len(self.ended_routes) == len(self.world.scenario.robots)
-        self._open = [goal for goal in self._open if not self._is_decided(goal)]
-        return not self._open
-
-    def failures(self) -> list[Failure]:
-        """All that has gone wrong or is unmet so far."""
-        world = self.world
-        found = [Failure(item.text) for item in world.happenings if item.was_refused]
-        found += [failure for item in self._expectations for failure in self._unmet(item)]
-        for name, error in self.odometry_errors.items():
-            if self.is_lost(name):
-                reason = f"the odometry was {error:.3g} m off, past max_odometry_error"
-                found.append(Failure(reason, name))
-        return found + [Failure(why, name) for name, why in self.ended_routes.items() if why]
-
-    def announcement(self) -> str:
-        """The verdict in a line, once the run is over."""
-        why = in_words(self.failures(), with_names=len(self.world.scenario.robots) > 1)
-        when = f"at {self.world.clock.time:g} s"
-        return f"the scenario failed {when}: {why}" if why else f"the scenario passed {when}"
-
-    def warnings(self) -> list[str]:
-        """A test of a fault that never came proves little."""
-        unfired = self.world.unfired_events()
-        more = f", nor did {len(unfired) - 1} more" if len(unfired) > 1 else ""
-        found = [f"{event.place}: this event never fired{more}" for event in unfired[:1]]
-        if any(item.track and item not in self.trackings for item in self._expectations):
-            found.append("track was not scored: only 'robo_sim check' does that")
-        return found
+    def is_out_of_time(self, goal: Expectation) -> bool:
+        """Whether the goal's `within` is over."""
+        return self._recording.time >= (goal.within or math.inf) - 1e-9
 
     def is_lost(self, robot: str) -> bool:
-        """Whether its odometry has been past max_odometry_error."""
-        limit = self.world.robots[robot].parameters.max_odometry_error
-        return 0.0 < limit < self.odometry_errors.get(robot, 0.0)
+        """Whether the robot's odometry has been further off than max_odometry_error."""
+        record = self._recording.robots[robot]
+        return 0.0 < record.parameters.max_odometry_error < record.odometry_error
 
-    def _is_decided(self, goal: Expectation) -> bool:
-        time, miss = self.world.clock.time, self._miss(goal)
-        is_last = time >= goal.within - 1e-9 if goal.within else goal.robot in self.ended_routes
+    def is_over(self) -> bool:
+        """Whether all goals are decided or, without any, all routes ended. Ask at each reading."""
+        if self._events_seen < len(self._recording.event_log):
+            self._note_encoder_failures()
+        if not self.goals:
+            return all(map(self.has_route_ended, self._recording.robots))
+        self._open = [goal for goal in self._open if not self._decide(goal)]
+        return not self._open
+
+    def has_route_ended(self, robot: str) -> bool:
+        """Whether its controller has finished, or would wait for its encoders for ever."""
+        return (
+            self._recording.robots[robot].first_missed is not None
+            or robot in self._without_encoders
+        )
+
+    def verdict(self) -> Verdict:
+        """Collect all that has gone wrong or is unmet so far."""
+        recording = self._recording
+        failures = [Failure(entry.text) for entry in recording.event_log if entry.was_refused]
+        failures += [failure for item in self._expectations for failure in self._check(item)]
+        for name in filter(self.is_lost, recording.robots):
+            error = recording.robots[name].odometry_error
+            failures.append(
+                Failure(f"the odometry was {error:.3g} m off, past max_odometry_error", name)
+            )
+        for name, record in recording.robots.items():
+            if record.first_missed:
+                failures.append(Failure(f"waypoint {record.first_missed} was missed", name))
+            elif record.first_missed is None and name in self._without_encoders and not self.goals:
+                reason = "the encoders failed for good, so the route can't be finished"
+                failures.append(Failure(reason, name))
+        return Verdict(recording.time, failures, list(self._warnings()), len(recording.robots) > 1)
+
+    def _warnings(self) -> Iterator[str]:
+        # A test of a fault that never came proves little.
+        fired = {id(entry.event) for entry in self._recording.event_log}
+        if unfired := [
+            event for event in self._recording.scenario.events if id(event) not in fired
+        ]:
+            more = f", nor did {len(unfired) - 1} more" if len(unfired) > 1 else ""
+            yield f"{unfired[0].location}: this event never fired{more}"
+        if any(item.track and item not in self.trackings for item in self._expectations):
+            yield "track was not scored: only 'robo_sim check' does that"
+
+    def _note_encoder_failures(self) -> None:
+        for _, _, event, _ in self._recording.event_log[self._events_seen :]:
+            if event and isinstance(event.action, Fail) and event.duration == math.inf:
+                self._without_encoders.update(
+                    event.robots if "encoders" in event.action.parts else ()
+                )
+        self._events_seen = len(self._recording.event_log)
+
+    def _decide(self, goal: Expectation) -> bool:
+        """Note whether the goal is reached now. Return whether it is settled, reached or not."""
+        is_last = self.is_out_of_time(goal) if goal.within else self.has_route_ended(goal.robot)
         if goal in self._not_yet_left and not is_last:
-            if miss > 2.0 * goal.tolerance:
+            if self.distance_to(goal) > 2.0 * goal.tolerance:
                 self._not_yet_left.remove(goal)
-        elif miss <= goal.tolerance and time <= (goal.within or math.inf) + 1e-9:
+        elif self.is_at(goal) and self._recording.time <= (goal.within or math.inf) + 1e-9:
             self._reached.add(goal)
             return True
         return is_last
 
-    def _miss(self, goal: Expectation) -> float:
-        truth = self.world.robots[goal.robot].body.pose
-        return distance_between(truth, goal.reach) if goal.reach else math.inf
-
-    def _unmet(self, expected: Expectation) -> Iterator[Failure]:
-        name, bumper = expected.robot, self.world.robots[expected.robot].body.bumper
+    def _check(self, expected: Expectation) -> Iterator[Failure]:
+        """Yield a failure for each key of one expectation that is unmet."""
+        name, record = expected.robot, self._recording.robots[expected.robot]
         if expected.reach and expected not in self._reached:
             goal = f"x {expected.reach.x:g}, y {expected.reach.y:g}"
             when = f" within {expected.within:g} s" if expected.within else ""
-            reason = f"did not reach {goal}{when}, and ends {self._miss(expected):.2f} m from it"
+            reason = (
+                f"did not reach {goal}{when}, and ends {self.distance_to(expected):.2f} m from it"
+            )
             yield Failure(reason, name, "reach")
-        if expected.collisions is not None and len(bumper.collisions) > expected.collisions:
-            reason = f"had {len(bumper.collisions)} collision(s), over the {expected.collisions}"
+        if expected.collisions is not None and len(record.collisions) > expected.collisions:
+            reason = f"had {len(record.collisions)} collision(s), over the {expected.collisions}"
             yield Failure(f"{reason} allowed", name, "collisions")
-        if expected.clearance and bumper.least_clearance < expected.clearance - 1e-9:
-            reason = f"had a clearance of {bumper.least_clearance:.3f} m, under the"
+        if expected.clearance and record.clearance < expected.clearance - 1e-9:
+            reason = f"had a clearance of {record.clearance:.3f} m, under the"
             yield Failure(f"{reason} {expected.clearance:g} m expected", name, "clearance")
         if expected.track and expected in self.trackings:
             for reason in _tracking_failures(expected.track, self.trackings[expected]):
@@ -174,12 +222,3 @@ def _tracking_failures(tracked: Tracked, tracking: Tracking) -> Iterator[str]:
         latest = ", which had fallen silent," if tracking.was_stale else ""
         reason = f"was {tracking.error:.3f} m from the pose on {topic}{latest} {when}"
         yield f"{reason}, over the {tracked.tolerance:g} m allowed"
-
-
-def in_words(failures: Sequence[Failure], *, with_names: bool) -> str:
-    """On one line. `with_names` is for several robots."""
-    lines = []
-    for reason, robot, key in failures:
-        who = f"{robot}: " if robot and with_names and not key else ""
-        lines.append(f"unmet {key}: {robot} {reason}" if key else who + reason)
-    return "; ".join(lines)

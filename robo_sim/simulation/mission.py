@@ -1,19 +1,19 @@
-"""A whole mission without ROS: physics steps, reading, odometry, controller, command."""
+"""A whole mission without ROS: a Simulation in which a controller drives each robot's route."""
 
 import itertools
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from robo_sim.core.control.custom_follower import Controller, CustomFollower
 from robo_sim.core.control.follower import RouteFollower
-from robo_sim.core.control.progress import Course
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Twist, Waypoint, distance_between, wait_at
+from robo_sim.core.geometry import Waypoint, distance_between, wait_at
 from robo_sim.core.parameters import Parameters, changed, layered
 from robo_sim.core.schedule import steps_per_reading
+from robo_sim.files.parameter_stack import load_parameters
 from robo_sim.files.routes.route import (
     DEFAULT_ROUTE,
     Route,
@@ -23,15 +23,14 @@ from robo_sim.files.routes.route import (
     waypoint_from,
 )
 from robo_sim.physics.lidar import has_lidar
-from robo_sim.simulation.headless import MAX_STEPS, HeadlessWorld
-from robo_sim.simulation.judge import Judge
-from robo_sim.simulation.recording import Followers, Recording
-from robo_sim.simulation.resolve import load_parameters, scenario_of
-from robo_sim.simulation.result import SAMPLE_FIELDS, MissionResult
+from robo_sim.simulation.recording import Record
+from robo_sim.simulation.resolve import resolve_arguments
+from robo_sim.simulation.result import MissionResult
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.snapshot import Snapshot
+from robo_sim.simulation.simulation import MAX_STEPS, Simulation
 
 Routes = Mapping[str, Route]
+ControllerFactory = Callable[[], Controller | None]  # None stands for the built-in controller
 
 
 def run_mission(
@@ -49,12 +48,12 @@ def run_mission(
         parameters = load_parameters(**parameters)
     if route is not None and parameters:  # a route of its own keeps a maze's goal away
         parameters = changed(parameters, layered({"route": DEFAULT_ROUTE}))
-    scenario = scenario_of(parameters or Parameters())
+    scenario = resolve_arguments(parameters)
     if route is None:
-        routes = routes_of(scenario)
+        routes = read_routes(scenario)
     elif isinstance(route, str | Path):
-        read = read_route(str(route), scenario.parameters.route_columns)
-        routes = dict.fromkeys(scenario.robots, read)
+        from_file = read_route(str(route), scenario.parameters.route_columns)
+        routes = dict.fromkeys(scenario.robots, from_file)
     else:
         waypoints = [waypoint_from(item, "a waypoint") for item in route]
         routes = dict.fromkeys(scenario.robots, Route(waypoints, "given", "points"))
@@ -63,8 +62,8 @@ def run_mission(
     return Mission(scenario, routes).run(lambda: controller)
 
 
-def routes_of(scenario: Scenario) -> dict[str, Route]:
-    """One lap for each robot."""
+def read_routes(scenario: Scenario) -> dict[str, Route]:
+    """Read one lap of each robot's route."""
     return {name: route_of(parameters) for name, parameters in scenario.robots.items()}
 
 
@@ -80,96 +79,82 @@ class Mission:
         for name, parameters in self.scenario.robots.items():
             steps_per_reading(parameters, "control_rate")
             check_size(self.routes[name].waypoints, parameters.laps)
-            check_length(self.waypoints(name), parameters, self.max_steps)
+            self._check_duration(name)
         longest = self.max_steps / self.scenario.parameters.physics_rate
         if any((item.within or 0.0) > longest for item in self.scenario.expectations):
             raise InputError(f"within is past the limit of {longest:,g} s")
 
     def waypoints(self, robot: str) -> list[Waypoint]:
-        """Those of all laps."""
+        """Return the robot's waypoints over all laps."""
         laps = self.scenario.robots[robot].laps
-        return [] if self.stands(robot) else self.routes[robot].waypoints * laps
+        return [] if self.is_parked(robot) else self.routes[robot].waypoints * laps
 
-    def stands(self, robot: str) -> bool:
-        """In a scenario, a robot without autostart does."""
+    def is_parked(self, robot: str) -> bool:
+        """Whether the robot drives no route, as one without autostart in a scenario."""
         parameters = self.scenario.robots[robot]
         return bool(parameters.scenario_file) and not parameters.autostart
 
-    def run(self, new_controller: Callable[[], Controller | None]) -> MissionResult:
-        """Each robot is steered by a controller of the user's, or with None by the built-in one."""
-        followers = self.followers(new_controller)
-        recording = Recording(followers)
-        world = HeadlessWorld(self.scenario, with_covariance=False)
-        return recording.result(self.follow(world, followers, recording.add))
+    def run(
+        self, new_controller: ControllerFactory, *, for_page: bool = False, for_bag: bool = False
+    ) -> MissionResult:
+        """Simulate and record the mission. A page and a bag need its scans and covariances too."""
+        record = Record.MISSION | Record.READINGS if for_bag else Record.MISSION
+        simulation = Simulation(self.scenario, record, with_covariance=for_page or for_bag)
+        if (for_page or for_bag) and has_lidar(self.scenario.parameters):
+            simulation.enable_lidars(self.scenario.robots)
+        self.drive(simulation, new_controller)
+        return conclude_mission(simulation)
 
-    def followers(self, new_controller: Callable[[], Controller | None]) -> Followers:
-        """One for each robot."""
-        found: dict[str, RouteFollower | CustomFollower] = {}
-        for name, parameters in self.scenario.robots.items():
-            if (controller := new_controller()) is None:
-                found[name] = RouteFollower(self.waypoints(name), parameters)
-            else:
-                found[name] = CustomFollower(self.waypoints(name), parameters, controller)
-            found[name].progress.finished = self.stands(name)
-        return found
-
-    def follow(
+    def drive(
         self,
-        world: HeadlessWorld,
-        followers: Followers,
-        watch: Callable[[Snapshot], None] | None = None,
-    ) -> Judge:
-        """The control cycle, to the run's end. As in lock-step, each reading gets an answer."""
-        judge = Judge(world.true)
-        custom = {n: item for n, item in followers.items() if isinstance(item, CustomFollower)}
-        world.scan_for(name for name, follower in custom.items() if follower.wants_scans)
-        crew = [(name, world.robots[name], follower) for name, follower in followers.items()]
-        while world.clock.steps <= self.max_steps:
-            for name, robot, follower in crew:
-                if robot.sensed.reading:
-                    if name in custom and robot.scan is not None:
-                        custom[name].scan = robot.scan.ranges
-                    command = robot.command = follower.update(robot.odometry.pose, robot.dt)
-                    robot.true.command(command.speed, command.turn_rate)
-                    if follower.progress.finished:
-                        judge.end_route(name, follower.progress.first_missed)
-            if watch:
-                watch(world.snapshot())
-            if judge.is_over():
-                return judge
-            world.next_period()
+        simulation: Simulation,
+        new_controller: ControllerFactory,
+        on_period: Callable[[], None] | None = None,
+    ) -> None:
+        """Run the control cycle until the verdict. As in lock-step, each reading gets an answer."""
+        robots = []
+        for name, parameters in self.scenario.robots.items():
+            onboard, waypoints = simulation.onboard[name], self.waypoints(name)
+            if (controller := new_controller()) is None:
+                onboard.follower = RouteFollower(waypoints, parameters)
+            else:
+                onboard.follower = CustomFollower(waypoints, parameters, controller)
+                simulation.enable_lidars([name] if onboard.follower.wants_scans else [])
+            onboard.follower.progress.finished = self.is_parked(name)
+            robots.append((onboard, onboard.follower.progress, simulation.recording.robots[name]))
+        simulation.read_sensors()
+        while simulation.clock.steps <= self.max_steps:
+            for onboard, progress, record in robots:
+                onboard.run_controller()
+                if progress.finished and onboard.sensed.reading:
+                    record.first_missed = progress.first_missed
+            simulation.observe()
+            if on_period:
+                on_period()
+            if simulation.update_verdict():
+                return
+            simulation.step()
         raise InputError(f"the mission runs past the limit of {self.max_steps:,} physics steps")
 
-
-def snapshots_of(result: MissionResult) -> Iterator[Snapshot]:
-    """A headless mission once more, with its scans. The same commands give the same run."""
-    scenario = result._scenario
-    world = HeadlessWorld(scenario)
-    world.scan_for(scenario.robots if has_lidar(scenario.parameters) else ())
-    for row in range(len(result.time)):
-        snapshot = world.snapshot(in_full=True)
-        for name, state in snapshot.robots.items():
-            samples, waypoints = result._drives[name]
-            sample = dict(zip(SAMPLE_FIELDS, samples[row].tolist(), strict=True))
-            state.command = Twist(sample["cmd_speed_mps"], sample["cmd_turn_rate_radps"])
-            if state.sensed.reading:
-                world.robots[name].true.command(*state.command)
-            reached = int(sample["waypoints_reached"])
-            state.course = Course(waypoints, *waypoints[reached : reached + 1])
-        yield snapshot
-        world.next_period()
+    def _check_duration(self, robot: str) -> None:
+        """Refuse at once a route that can't be driven within `max_steps`."""
+        parameters, waypoints = self.scenario.robots[robot], self.waypoints(robot)
+        points = [Waypoint(*parameters.initial_pose), *waypoints]
+        length = sum(itertools.starmap(distance_between, itertools.pairwise(points)))
+        speed, waiting = parameters.max_linear_speed, sum(map(wait_at, waypoints))
+        if (length / speed + waiting) * parameters.physics_rate > self.max_steps:
+            raise InputError(
+                f"the route is {length:,.0f} m long from initial_pose, which at {speed:g} m/s and "
+                f"with {waiting:,.0f} s of waiting is past the limit of {self.max_steps:,} "
+                "physics steps"
+            )
 
 
-def check_length(
-    waypoints: Sequence[Waypoint], parameters: Parameters, max_steps: int = MAX_STEPS
-) -> None:
-    """Refuse at once a route that can't be driven within the limit."""
-    points = [Waypoint(*parameters.initial_pose), *waypoints]
-    length = sum(itertools.starmap(distance_between, itertools.pairwise(points)))
-    speed = parameters.max_linear_speed
-    waiting = sum(map(wait_at, waypoints))
-    if (length / speed + waiting) * parameters.physics_rate > max_steps:
-        raise InputError(
-            f"the route is {length:,.0f} m long from initial_pose, which at {speed:g} m/s and "
-            f"with {waiting:,.0f} s of waiting is past the limit of {max_steps:,} physics steps"
-        )
+def conclude_mission(simulation: Simulation) -> MissionResult:
+    """End each route where it stands, and return the result."""
+    judge = simulation.judge
+    for name, record in simulation.recording.robots.items():
+        # A route that `reach` or `within` has cut short is no failure.
+        if not (record.progress.driving and (judge.goals or judge.has_route_ended(name))):
+            record.first_missed = record.progress.first_missed
+    return MissionResult(simulation.finish_recording(), judge.verdict())

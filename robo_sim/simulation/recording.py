@@ -1,102 +1,190 @@
-"""Keeps what a result needs of a run's snapshots."""
+"""What the observers of a run saw. The judge, the results and all exporters read only this."""
 
-import copy
+import enum
+import itertools
 import math
 import struct
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from robo_sim.core.control.custom_follower import CustomFollower
-from robo_sim.core.control.follower import RouteFollower
+from robo_sim.core.control.progress import Progress
+from robo_sim.core.geometry import Floats, Pose, Twist
 from robo_sim.core.kinematics import Reading
-from robo_sim.simulation.judge import Failure, Judge
-from robo_sim.simulation.result import SAMPLE_FIELDS, Drives, MissionResult
-from robo_sim.simulation.snapshot import Snapshot
+from robo_sim.core.odometry.odometry import Estimate, Odometry
+from robo_sim.core.parameters import Parameters
+from robo_sim.physics.robot import Sensed
+from robo_sim.simulation.events import LoggedEvent
+from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.snapshot import Follower, Onboard, Snapshot
 
-Followers = Mapping[str, RouteFollower | CustomFollower]
+# One sample for each control pass. Yaws are not wrapped, and a failed sensor reads NaN.
+SAMPLE_FIELDS = (
+    "time_s", "left_ticks", "right_ticks", "gyro_radps",
+    "true_x_m", "true_y_m", "true_yaw_rad", "odom_x_m", "odom_y_m", "odom_yaw_rad",
+    "cmd_speed_mps", "cmd_turn_rate_radps", "heading_error_rad", "waypoints_reached",
+)  # fmt: skip
+FRAME_PERIOD = 0.1  # s
+MAX_FRAME_BYTES = 100_000_000  # for all frames together; a longer run keeps fewer of them
 
-_MOST_MOMENTS = 400  # whole snapshots, for figures
-_NO_READING = Reading(0, math.nan, math.nan)
 _SAMPLE = struct.Struct("d" * len(SAMPLE_FIELDS))
+_NO_READING = Reading(0, math.nan, math.nan)
+
+
+class Record(enum.Flag):
+    """What a simulation records. Any of these includes the event log and each robot's summary."""
+
+    NOTHING = 0
+    CLEARANCE = enum.auto()  # each robot's least, which takes time to measure
+    SAMPLES = enum.auto()  # a row of numbers for each robot and control pass
+    FRAMES = enum.auto()  # a snapshot each FRAME_PERIOD, and at each event and collision
+    READINGS = enum.auto()  # a snapshot at each reading, for a bag
+    MISSION = CLEARANCE | SAMPLES | FRAMES
+
+
+class RobotRecord:
+    """One robot's summary so far, and its samples."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters = parameters
+        self.true_pose = Pose(*parameters.initial_pose)
+        self.collisions: list[Pose] = []  # where each began
+        self.clearance, self.odometry_error = math.inf, 0.0  # the least, and the largest
+        self.progress = Progress([])
+        self.first_missed: int | None = None  # once the route has ended: that waypoint, or 0
+        self._rows = bytearray()
+
+    @property
+    def samples(self) -> Floats:
+        """A row of SAMPLE_FIELDS for each control pass, with the simulation's time."""
+        return np.frombuffer(self._rows).reshape(-1, len(SAMPLE_FIELDS))
+
+    @property
+    def true_path(self) -> Floats:
+        """The true x, y and yaw at each control pass."""
+        return self.samples[:, 4:7]
+
+    @property
+    def odom_path(self) -> Floats:
+        """The believed x, y and yaw at each control pass."""
+        return self.samples[:, 7:10]
+
+    def update_summary(self, onboard: Onboard) -> None:
+        """Note the present pose, and any new collision, clearance or odometry error."""
+        body = onboard.robot.body
+        self.true_pose, self.clearance = body.pose, body.bumper.least_clearance
+        if len(self.collisions) < len(body.collisions):
+            self.collisions += body.collisions[len(self.collisions) :]
+        if not onboard.external_odometry:  # which lags, so its listener measures the error
+            x, y, _ = onboard.odometry.pose
+            if (error := math.hypot(x - body.x, y - body.y)) > self.odometry_error:
+                self.odometry_error = error
+
+    def add_sample(
+        self,
+        time: float,
+        sensed: Sensed,
+        truth: Pose,
+        belief: Pose,
+        command: Twist,
+        follower: Follower | None,
+    ) -> None:
+        """Append the row of one control pass."""
+        reading = sensed.reading or _NO_READING
+        gyro_rate = math.nan if sensed.gyro_rate is None else sensed.gyro_rate
+        if follower:
+            self.progress = follower.progress
+        row = _SAMPLE.pack(
+            time, reading.left, reading.right, gyro_rate, *truth, *belief, *command,
+            follower.heading_error if follower else 0.0, self.progress.reached,
+        )  # fmt: skip
+        try:
+            self._rows += row
+        except BufferError:  # someone still holds `samples`
+            self._rows = self._rows + row
+
+    def estimates(self, times: Iterable[float]) -> Iterator[Estimate]:
+        """Compute the odometry's covariance at these rising times, from the recorded readings.
+
+        That would slow a run down, and only figures and replays need it.
+        """
+        odometry, rows = Odometry(self.parameters), iter(self.samples[:, :4])
+        latest, had_all_sensors = -math.inf, True
+        for time in times:
+            while latest < time and (row := next(rows, None)) is not None:
+                latest, left, right, gyro_rate = row.tolist()
+                has_all_sensors = not math.isnan(left + gyro_rate)
+                # A rate counts only if the gyro covered the whole time since the last reading.
+                rate = gyro_rate if has_all_sensors and had_all_sensors else None
+                if not math.isnan(left):
+                    odometry.update(Reading(round(latest * 1e9), left, right, rate))
+                had_all_sensors = has_all_sensors
+            yield odometry.estimate()
 
 
 class Recording:
-    """One sample for each robot and control pass."""
+    """A run since its start or its last reset."""
 
-    def __init__(self, followers: Followers) -> None:
-        self._followers = followers
-        self._samples = {name: bytearray() for name in followers}
-        self._moments: list[Snapshot] = []
-        self._standing: object = None  # as in the latest of those
-        self._passes, self._spacing = 0, 1
-
-    def add(self, snapshot: Snapshot) -> None:
-        """Note a pass, in the order of SAMPLE_FIELDS. What a failed sensor would read is NaN."""
-        for name, state in snapshot.robots.items():
-            follower, sensed = self._followers[name], state.sensed
-            reading = sensed.reading or _NO_READING
-            gyro_rate = math.nan if sensed.gyro_rate is None else sensed.gyro_rate
-            truth, belief, command = state.truth, state.belief, state.command
-            self._samples[name] += _SAMPLE.pack(
-                snapshot.time, reading.left, reading.right, gyro_rate,
-                truth.x, truth.y, truth.yaw, belief.x, belief.y, belief.yaw,
-                command.speed, command.turn_rate, follower.heading_error, follower.progress.reached,
-            )  # fmt: skip
-        has_changed = snapshot.moving or snapshot.standing is not self._standing
-        if has_changed and not self._passes % self._spacing:
-            self._standing = snapshot.standing
-            self._moments.append(snapshot)
-            if len(self._moments) > _MOST_MOMENTS:
-                self._moments, self._spacing = self._moments[::2], 2 * self._spacing
-        self._passes += 1
-        self._last = snapshot
-
-    def copy(self) -> "Recording":
-        """To take a result from, since an array that is looked at can't grow."""
-        twin = copy.copy(self)
-        twin._samples = copy.deepcopy(self._samples)
-        return twin
-
-    def result(self, judge: Judge) -> MissionResult:
-        """The run so far."""
-        tables = {
-            name: np.frombuffer(samples).reshape(-1, len(SAMPLE_FIELDS))
-            for name, samples in self._samples.items()
-        }
-        for name, table in tables.items():
-            errors = np.hypot(*(table[:, 4:6] - table[:, 7:9]).T)
-            judge.odometry_errors[name] = float(errors.max(initial=0.0))
-            progress = self._followers[name].progress
-            # A route that `reach` or `within` has cut short is no failure.
-            is_cut_short = progress.driving and (judge.has_goals or name in judge.ended_routes)
-            if not is_cut_short:
-                judge.end_route(name, progress.first_missed)
-        failures = judge.failures()
-        moments = [*self._moments, self._last] if self._passes else []
-        drives = {name: (tables[name], self._followers[name].progress.waypoints) for name in tables}
-        robots = {name: self._result_of(name, drives, judge, failures, moments) for name in drives}
-        return replace(next(iter(robots.values())), _failures=failures, _robots=robots)
-
-    def _result_of(
-        self,
-        name: str,
-        drives: Drives,
-        judge: Judge,
-        failures: list[Failure],
-        moments: list[Snapshot],
-    ) -> MissionResult:
-        progress, bumper = self._followers[name].progress, judge.world.robots[name].body.bumper
-        return MissionResult(
-            progress.reached,
-            progress.waypoints,
-            drives,
-            name,
-            judge.world.scenario,
-            list(bumper.collisions),
-            bumper.least_clearance,
-            [failure for failure in failures if failure.robot in ("", name)],
-            moments,
-            judge.warnings(),
+    def __init__(self, scenario: Scenario, record: Record = Record.FRAMES) -> None:
+        self.scenario, self.time = scenario, 0.0
+        self.robots = {name: RobotRecord(robot) for name, robot in scenario.robots.items()}
+        self.event_log: list[LoggedEvent] = []
+        self.frames: list[Snapshot] = []
+        self.frame_period = FRAME_PERIOD
+        self.readings: list[Snapshot] = []
+        self._keeps_samples, self._keeps_frames, self._keeps_readings = (
+            part in record for part in (Record.SAMPLES, Record.FRAMES, Record.READINGS)
         )
+        self._next_frame_time, self._incidents, self._frame_bytes = 0.0, 0, 0
+
+    @property
+    def first(self) -> RobotRecord:
+        """The record of the first robot."""
+        return next(iter(self.robots.values()))
+
+    def add(
+        self, time: float, onboards: Mapping[str, Onboard], take_snapshot: Callable[[], Snapshot]
+    ) -> None:
+        """Record the moment of a reading."""
+        self.time, incidents = time, len(self.event_log)
+        for name, record in self.robots.items():
+            record.update_summary(onboard := onboards[name])
+            incidents += len(record.collisions)
+            if self._keeps_samples:
+                poses = record.true_pose, onboard.belief
+                record.add_sample(time, onboard.sensed, *poses, onboard.command, onboard.follower)
+        if self._keeps_readings:
+            self.readings.append(take_snapshot())
+        if self._keeps_frames and (time >= self._next_frame_time or incidents > self._incidents):
+            self._incidents = incidents
+            self.add_frame(take_snapshot())
+
+    def add_frame(self, frame: Snapshot) -> None:
+        """Append a frame. Past MAX_FRAME_BYTES, only the first of each longer period stays."""
+        self._frame_bytes += _estimate_bytes(self.frames[-1] if self.frames else frame, frame)
+        self.frames.append(frame)
+        if self._frame_bytes > MAX_FRAME_BYTES:
+            self._thin_frames()
+            while self._frame_bytes > 0.75 * MAX_FRAME_BYTES and len(self.frames) > 2:
+                self.frame_period *= 2.0
+                self._thin_frames()
+        index = frame_index(frame.time, self.frame_period)
+        self._next_frame_time = (index + 1 - 1e-6) * self.frame_period
+
+    def _thin_frames(self) -> None:
+        """Keep the first frame of each frame period, and the latest."""
+        first = {frame_index(f.time, self.frame_period): f for f in reversed(self.frames[:-1])}
+        self.frames = [*reversed(first.values()), self.frames[-1]]
+        self._frame_bytes = sum(itertools.starmap(_estimate_bytes, itertools.pairwise(self.frames)))
+
+
+def frame_index(time: float, period: float = FRAME_PERIOD) -> int:
+    """Return the number of the frame in which this time falls."""
+    return math.floor(time / period + 1e-6)
+
+
+def _estimate_bytes(previous: Snapshot, frame: Snapshot) -> int:
+    size = 250 * (len(frame.moving) + (frame.specs is not previous.specs) * len(frame.specs))
+    for state in frame.robots.values():
+        size += 1000 + (state.scan.ranges.nbytes if state.scan else 0)
+    return size

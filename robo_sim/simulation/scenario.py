@@ -1,26 +1,17 @@
-"""A world as it is described, before it runs."""
+"""The frozen description of a run: robots, maps, obstacles, events, and what is expected."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from robo_sim.core.frames import ONLY_ROBOT
 from robo_sim.core.geometry import Waypoint
-from robo_sim.core.parameters import RULES, Parameters, changed
+from robo_sim.core.parameters import RULES, Parameters, Values, changed
+from robo_sim.files.parameter_stack import shift_seed
 from robo_sim.physics.models.model import Plan
+from robo_sim.physics.walls import EMPTY_PLANE, Scene
 from robo_sim.simulation.events import Event
-
-MAX_ROBOTS, MAX_EVENTS = 200, 1000
-SEED_SPACING = 10**9  # between robots, so that the runs of a study share no seed
-
-# One world has one of each of these.
-SHARED = (
-    "map", "maze_cell", "floor", "publish_map", "physics_rate", "control_rate", "control_jitter",
-    "publish_rate", "use_sim_time", "lockstep", "lockstep_timeout", "publish_clock",
-    "real_time_factor", "exit_when_done", "namespaced_tf", "web_view", "web_port",
-    "gazebo_services",
-)  # fmt: skip
 
 
 class Tracked(NamedTuple):
@@ -44,23 +35,25 @@ class Expectation(NamedTuple):
 
 @dataclass(frozen=True)
 class Scenario:
-    """Every run has one. Without a file it is one robot, to which nothing happens."""
+    """All that a Simulation starts from. Without a file it is one robot, and has no events."""
 
     robots: Mapping[str, Parameters]
     obstacles: Mapping[str, Plan] = field(default_factory=dict)
     events: tuple[Event, ...] = ()
     expectations: tuple[Expectation, ...] = ()
-    places: Mapping[str, str] = field(default_factory=dict)  # of the robots, in the file
+    scene: Scene = EMPTY_PLANE
+    warnings: tuple[str, ...] = ()  # about the scene's files
     files: tuple[Path, ...] = ()  # that it was read from
+    start_locations: Mapping[str, str] = field(default_factory=dict)  # each initial_pose's line
 
     @classmethod
     def of(cls, parameters: Parameters) -> "Scenario":
-        """One robot alone."""
+        """Make the scenario of one robot on an empty plane."""
         return cls({ONLY_ROBOT: parameters})
 
     @property
     def parameters(self) -> Parameters:
-        """The first robot's, which also hold the SHARED ones."""
+        """The first robot's parameters, which include those that all robots share."""
         return next(iter(self.robots.values()))
 
     @property
@@ -69,26 +62,21 @@ class Scenario:
         return bool(self.files or self.expectations)
 
     def namespace_of(self, robot: str) -> str:
-        """A robot that is alone has none."""
+        """Return the robot's ROS namespace, which is empty if it is the only robot."""
         return robot if len(self.robots) > 1 else ""
 
-    def with_values(self, values: Mapping[str, Any]) -> "Scenario":
-        """All robots get these parameters; of a seed, each its own."""
+    def with_values(self, values: Values) -> "Scenario":
+        """Return a copy in which all robots have these parameters, but each a seed of its own."""
         others = dict(values)
         scenario = self.with_seed(others.pop("seed", self.parameters.seed))
-        robots = {name: changed(own, others) for name, own in scenario.robots.items()}
+        robots = {name: changed(robot, others) for name, robot in scenario.robots.items()}
         return replace(self, robots=robots)
 
     def with_seed(self, seed: int) -> "Scenario":
-        """The first robot gets this seed, and the others' seeds move along with it."""
+        """Return a copy in which the first robot has this seed, and the others' shift alike."""
         shift = RULES["seed"].check("seed", seed) - self.parameters.seed
         robots = {
-            name: replace(parameters, seed=later_seed(parameters.seed, shift))
+            name: replace(parameters, seed=shift_seed(parameters.seed, shift))
             for name, parameters in self.robots.items()
         }
         return replace(self, robots=robots)
-
-
-def later_seed(seed: int, shift: int) -> int:
-    """It wraps round at the end of the seeds' range."""
-    return (seed + shift) % (int(RULES["seed"].high) + 1)

@@ -1,281 +1,336 @@
-"""The world as it truly is. It owns the time, and all that runs it goes through `advance_to`."""
+"""The Simulation: all the state of a run, and its step. Every command, node and API drives it."""
 
-import heapq
-import itertools
-import math
+import enum
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import Parameters, changed, layered
-from robo_sim.core.schedule import Clock
+from robo_sim.core.schedule import Clock, ControlPeriods
 from robo_sim.physics.collisions import WALL
 from robo_sim.physics.models.model import Plan
-from robo_sim.physics.models.standing import StandingModel
-from robo_sim.physics.obstacles import MAX_OBSTACLES, Obstacle
+from robo_sim.physics.obstacles import MAX_OBSTACLES
 from robo_sim.physics.robot import TrueRobot
-from robo_sim.physics.shapes import Placed, Shape
+from robo_sim.physics.shapes import Placed
 from robo_sim.physics.surroundings import Surroundings
-from robo_sim.physics.walls import EMPTY_PLANE, Scene
 from robo_sim.simulation import events
-from robo_sim.simulation.events import Agenda, Event, Happening
+from robo_sim.simulation.events import Event, EventQueue, LoggedEvent
+from robo_sim.simulation.judge import Judge, Verdict
+from robo_sim.simulation.obstacles import ObstacleSet
+from robo_sim.simulation.recording import Record, Recording
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.snapshot import RobotState, Snapshot
+from robo_sim.simulation.snapshot import Onboard, Snapshot
+
+MAX_STEPS = 20_000_000  # in one mission or one call: 27 hours at 200 Hz
+
+
+class RunState(enum.Enum):
+    """Whether time passes by itself. The names are those of simulation_interfaces."""
+
+    PLAYING = "playing"
+    PAUSED = "paused"
+    STOPPED = "stopped"  # paused, at the start
+    NO_WORLD = "without a world"
+    QUITTING = "quitting"
 
 
 class Simulation:
-    """Plain data throughout, so that a copy or a pickle runs on alike."""
+    """A Scenario as it runs. It is plain data, so a copy or a pickle runs on alike.
 
-    def __init__(self, scenario: Scenario, scene: Scene = EMPTY_PLANE) -> None:
+    One control cycle is: `read_sensors`, a command for each robot, `observe`, and `advance_to`.
+    """
+
+    judge: Judge
+    verdict: Verdict | None  # once the run is over
+    _shared_log: tuple[LoggedEvent, ...]  # `event_log`, for snapshots to share
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        record: Record = Record.NOTHING,
+        *,
+        with_covariance: bool = False,
+        allow_overlap: bool = False,
+    ) -> None:
         self.scenario, self.clock = scenario, Clock(scenario.parameters.physics_rate)
-        self.scene = scene
-        self.surroundings = Surroundings(scene, self.clock)
+        self.surroundings = Surroundings(scenario.scene, self.clock)
+        self.obstacles = ObstacleSet(self.surroundings)
         self.robots = {
             name: TrueRobot(name, parameters, self.surroundings)
             for name, parameters in scenario.robots.items()
         }
-        self._notes_clearance = False
-        self._happened: tuple[Happening, ...] = ()  # `happenings`, for snapshots to share
-        self._set_out()
-        for name, robot in self.robots.items():
-            self._check_start(name, robot)
-        self._fire_due()
+        self.onboard = {
+            name: Onboard(robot, with_covariance=with_covariance)
+            for name, robot in self.robots.items()
+        }
+        # Added while it runs, by a service. A reset keeps them.
+        self.spawned_robots: dict[str, Parameters] = {}
+        self.spawned_obstacles: dict[str, Plan] = {}
+        self.run_state, self.steps_left = RunState.PLAYING, 0  # to be taken although it is paused
+        self._record, self._measures_clearance = record, Record.CLEARANCE in record
+        self._start(check_overlap=not allow_overlap)
+
+    @property
+    def first(self) -> Onboard:
+        """The first robot's computer."""
+        return next(iter(self.onboard.values()))
+
+    # The control cycle
+
+    def step(self) -> None:
+        """Run the physics for one control period, and read the sensors."""
+        self.advance_to(self.clock.steps + self.control_periods.next_steps())
+        self.read_sensors()
 
     def advance_to(self, last_step: int) -> None:
         """Run physics steps until `last_step` of them are done. Movers go first, then robots."""
         clock = self.clock
         while (first := clock.steps) < last_step:
-            # A robot that is all that moves has no one to take turns with.
-            until = self._agenda.due if self._one_moves else first + 1
+            # If only one robot moves, it can take all its steps up to the next event at once.
+            until = self._events.due if self._only_one_moves else first + 1
             clock.steps = until if until < last_step else last_step
-            if first >= self._movers_free_until:
-                self._move_with_care()
+            if first >= self.obstacles.movers_free_until:
+                self.obstacles.step_movers()
             for robot in self.robots.values():
                 robot.run(first, clock.steps)
-            if clock.steps >= self._agenda.due:
-                self._fire_due()
-        if self._is_furnished:
-            self._settle()
+            if clock.steps >= self._events.due:
+                self._fire_due_events()
+        if self._has_obstacles:
+            self._finish_step()
 
-    def note_clearances(self) -> None:
-        """From now on each robot keeps its least clearance, which takes time."""
-        self._notes_clearance = True
-        self._settle()
+    def read_sensors(self) -> None:
+        """Read each robot's sensors, and update its odometry."""
+        stamp = self.clock.stamp
+        for onboard in self.onboard.values():
+            onboard.read_sensors(stamp)
 
-    def reset(self) -> None:
-        """Begin the scenario again. Only the stamps and the encoders' counts carry on."""
-        self.clock.first_step = self.clock.steps
-        for name, parameters in self.starting_robots().items():
-            self.robots[name].reset(parameters)
-        self._set_out()
-        self._fire_due()
+    def enable_lidars(self, robots: Iterable[str]) -> None:
+        """Scan with these robots' readings from now on. Until then no rays are cast."""
+        for name in robots:
+            self.robots[name].is_scanning = True
 
-    def starting_robots(self) -> Mapping[str, Parameters]:
-        """Each one's parameters after a reset."""
-        return self.scenario.robots
+    def observe(self) -> None:
+        """Add the moment of the latest reading to the recording."""
+        self.recording.add(self.clock.time, self.onboard, self.snapshot)
 
-    def snapshot(self, robots: Mapping[str, RobotState]) -> Snapshot:
-        """The present moment. The world doesn't know what its robots believe."""
-        moving = {}
-        for mover in self._movers:
-            moving[mover.name] = Placed(mover.shape, mover.pose)
-        if len(self._happened) < len(self.happenings):
-            self._happened = tuple(self.happenings)
-        return Snapshot(self.clock.time, robots, self._standing, moving, self._happened)
+    def update_verdict(self) -> Verdict | None:
+        """Ask the judge whether the run is over, and return the verdict once it is."""
+        if not self.verdict and self.judge.is_over():
+            self.verdict = self.judge.verdict()
+        return self.verdict
 
-    def pose_of(self, name: str) -> Pose:
-        """A robot's or an obstacle's."""
-        return self.robots[name].body.pose if name in self.robots else self._obstacle(name).pose
+    def movers(self) -> dict[str, Placed]:
+        """Return what moves beside the scenario's robots: obstacles with a path, spawned robots."""
+        movers = {mover.name: Placed(mover.shape, mover.pose) for mover in self.obstacles.movers}
+        for name in self.spawned_robots:
+            movers[name] = Placed(self.robots[name].body.shape, self.robots[name].body.pose)
+        return movers
+
+    def snapshot(self) -> Snapshot:
+        """Copy the present moment."""
+        obstacles, moving = self.obstacles, self.movers()
+        if len(self._shared_log) < len(self.event_log):
+            self._shared_log = tuple(self.event_log)
+        robots = {name: self.onboard[name].state() for name in self.scenario.robots}
+        return Snapshot(
+            self.clock.time, robots, obstacles.standing, moving, obstacles.specs, self._shared_log
+        )
+
+    def finish_recording(self) -> Recording:
+        """Return the recording, with a frame of the present moment at its end."""
+        self.recording.add_frame(self.snapshot())
+        return self.recording
+
+    # Pause and reset
 
     @property
-    def obstacle_names(self) -> list[str]:
-        """Those of all that stands or moves, but the robots."""
-        return list(self._obstacles)
+    def has_stopped(self) -> bool:
+        """Whether the run is over for good: with exit_when_done, from the moment of the verdict."""
+        return bool(self.verdict) and self.scenario.parameters.exit_when_done
 
-    def plan_of(self, name: str) -> Plan:
-        """An obstacle as it was put down."""
-        return self._obstacle(name).plan
+    @property
+    def is_paused(self) -> bool:
+        """Whether a loop on the wall clock must take no step now."""
+        return (self.run_state is not RunState.PLAYING and not self.steps_left) or self.has_stopped
 
-    def unfired_events(self) -> list[Event]:
-        """Those of the scenario that are still to come."""
-        return self._agenda.unfired()
+    def set_run_state(self, state: RunState) -> None:
+        """Pause, resume or stop. Any single steps that are left are dropped."""
+        self.run_state, self.steps_left = state, 0
 
-    def make_happen(self, event: Event) -> None:
-        """At once. If it can't happen, that is an InputError, and nothing has changed."""
-        self._apply(event)
-        self._fire_due()
+    def reset(self) -> None:
+        """Begin the scenario again, with a new recording. Stamps and encoder counts carry on."""
+        self.clock.first_step = self.clock.steps
+        self.surroundings.lay_out(self.scenario.scene)
+        for name, parameters in self.initial_robots().items():
+            self.robots[name].reset(parameters)
+            self.onboard[name].restart(parameters)
+        self._start(check_overlap=False)
 
-    def retune(self, scenario: Scenario) -> None:
-        """The robots have new parameters, over which those that events have set still lie."""
-        self.scenario = scenario
-        self._tune(scenario.robots, self._settings)
+    def initial_robots(self) -> dict[str, Parameters]:
+        """Return each robot's parameters after a reset."""
+        return {**self.scenario.robots, **self.spawned_robots}
 
-    def _starting_plans(self) -> Mapping[str, Plan]:
-        return {**self.scene.models, **self.scenario.obstacles}
+    def initial_obstacles(self) -> dict[str, Plan]:
+        """Return the obstacles after a reset. What was spawned under a freed name keeps it."""
+        specs = {**self.scenario.scene.models, **self.scenario.obstacles, **self.spawned_obstacles}
+        return {name: spec for name, spec in specs.items() if name not in self.spawned_robots}
 
-    def _set_out(self) -> None:
-        self.happenings: list[Happening] = []
-        self._happened = ()
-        self.without_encoders: tuple[str, ...] = ()  # the robots that have lost them for good
-        self._settings: list[Event] = []  # those that hold now, oldest first
-        self._obstacles = self._built(self._starting_plans())
+    def _start(self, *, check_overlap: bool) -> None:
+        self.recording = Recording(self.scenario, self._record)
+        self.event_log = self.recording.event_log
+        self.control_periods = ControlPeriods(self.scenario.parameters)
+        self._shared_log = ()
+        self._overrides: list[Event] = []  # the Set events that hold now, oldest first
         bodies = {name: robot.body for name, robot in self.robots.items()}
-        self._agenda = Agenda(self.scenario.events, bodies, self.clock)
-        self._rearrange()
+        self._events = EventQueue(self.scenario.events, bodies, self.clock)
+        self.obstacles.clear()
+        self.obstacles.place(self.initial_obstacles())
+        self.invalidate_caches()
+        for name in self.robots if check_overlap else ():
+            self._check_start(name)
+        self._fire_due_events()
+        for name, record in self.recording.robots.items():
+            record.true_pose = self.robots[name].body.pose  # an event may have moved it already
+        self.judge = Judge(self.recording)
+        self.verdict = None
 
-    def _check_start(self, name: str, robot: TrueRobot) -> None:
-        pose = robot.body.pose
-        if thing := robot.body.bumper.in_the_way(pose):
-            place = f"{self.scenario.places[name]}: " if name in self.scenario.places else ""
-            if thing == WALL or thing in self.scene.models:
-                thing += f" of {robot.parameters.map}"
+    def _check_start(self, name: str) -> None:
+        if overlap := self.describe_overlap(name, name_the_map=True):
+            location = self.scenario.start_locations.get(name)
             raise InputError(
-                f"{place}{self._inside(name, pose, thing)}: choose another initial_pose"
+                f"{location + ': ' if location else ''}{overlap}: choose another initial_pose"
             )
 
-    def _inside(self, robot: str, pose: Pose, thing: str) -> str:
-        who = robot if len(self.robots) > 1 else "the robot"
-        return f"at x {pose.x:g}, y {pose.y:g} {who} would be inside {thing}"
+    # Events, and other changes while it runs
 
-    def _rearrange(self) -> None:
-        """Something has come, gone, jumped or changed, so no one's foresight holds."""
-        obstacles, around = self._obstacles.values(), self.surroundings
-        around.obstacles.arrange(flat := [o for o in obstacles if isinstance(o, Obstacle)])
-        around.models.arrange(o for o in obstacles if isinstance(o, StandingModel))
-        around.bodies.arrange(robot.body for robot in self.robots.values())
-        self._is_furnished = bool(around.walls or obstacles or len(self.robots) > 1)
-        self._movers = [item for item in flat if item.fastest]
-        self._one_moves = len(self.robots) + len(self._movers) == 1
-        height = self.scenario.parameters.scan_height
-        self._standing = {o.name: o.shown(height) for o in obstacles if not o.fastest}
-        self._movers_free_until = self.clock.steps if self._movers else math.inf
-        self._next_looks = [(self.clock.steps, number) for number in range(len(self._movers))]
-        for mover in self._movers:
-            mover.look_anew()
+    def __contains__(self, name: str) -> bool:
+        return name in self.robots or name in self.obstacles
+
+    def pose_of(self, name: str) -> Pose:
+        """Return the true pose of a robot or an obstacle."""
+        return self.robots[name].body.pose if name in self.robots else self.obstacles[name].pose
+
+    def describe_overlap(
+        self, name: str, pose: Pose | None = None, *, name_the_map: bool = False
+    ) -> str:
+        """Say what the robot would be inside, at this pose or its own; empty if it is free."""
+        robot, pose = self.robots[name], pose or self.pose_of(name)
+        if not (obstacle := robot.body.bumper.in_the_way(pose)):
+            return ""
+        if name_the_map and (obstacle == WALL or obstacle in self.scenario.scene.models):
+            obstacle += f" of {robot.parameters.map}"
+        who = name if len(self.robots) > 1 else "the robot"
+        return f"at x {pose.x:g}, y {pose.y:g} {who} would be inside {obstacle}"
+
+    def apply_event(self, event: Event) -> None:
+        """Fire an event now. If it is impossible, raise InputError and change nothing."""
+        self._start_event(event)
+        self._fire_due_events()
+
+    def set_scenario_parameters(self, scenario: Scenario) -> None:
+        """Give the robots this scenario's parameters. Those that events have set stay on top."""
+        self.scenario = scenario
+        self._apply_overrides(scenario.robots, self._overrides)
+
+    def place_obstacles(self, specs: Mapping[str, Plan]) -> None:
+        """Add or replace obstacles, unless one would be on a robot."""
+        self.obstacles.place(specs, [robot.body for robot in self.robots.values()])
+        self.invalidate_caches()
+
+    def log(self, text: str, event: Event | None = None, *, was_refused: bool = False) -> None:
+        """Add a line to the event log."""
+        self.event_log.append(LoggedEvent(self.clock.time, text, event, was_refused))
+
+    def invalidate_caches(self) -> None:
+        """Rebuild the collision caches, after something has come, gone, jumped or changed shape."""
+        self.surroundings.bodies.arrange(robot.body for robot in self.robots.values())
+        self.obstacles.invalidate_caches(self.scenario.parameters.scan_height)
+        self._has_obstacles = bool(
+            self.surroundings.walls or self.obstacles or len(self.robots) > 1
+        )
+        self._only_one_moves = len(self.robots) + len(self.obstacles.movers) == 1
         for robot in self.robots.values():
             robot.body.bumper.look_anew()
-        self._agenda.look_anew()
+        self._events.recheck_triggers()
 
-    def _move_with_care(self) -> None:
-        queue = self._next_looks
-        while queue[0][0] < self.clock.steps:
-            mover = self._movers[number := queue[0][1]]
-            mover.step_with_care()
-            heapq.heapreplace(queue, (mover.free_until, number))
-        self._movers_free_until = queue[0][0]
-
-    def _settle(self) -> None:
-        """All have made their step."""
+    def _finish_step(self) -> None:
+        """Tell the collision checks that all bodies have moved, and measure the clearances."""
         self.surroundings.bodies.moved()
-        if self._notes_clearance:
+        if self._measures_clearance:
             for robot in self.robots.values():
                 robot.body.bumper.note_clearance()
 
-    def _fire_due(self) -> None:
+    def _fire_due_events(self) -> None:
         self.surroundings.bodies.moved()
-        for event, is_over in self._agenda.take_due():
+        for event, is_end in self._events.pop_due():
             try:
-                self._end(event) if is_over else self._apply(event)
+                self._end_event(event) if is_end else self._start_event(event)
             except InputError as error:
-                text = f"{event.place}: the event at {self.clock.time:g} s can't happen: {error}"
-                self.happenings.append(Happening(self.clock.time, text.lstrip(": "), True))
-        if self._is_furnished:
-            self._settle()
+                text = f"{event.location}: the event at {self.clock.time:g} s can't happen: {error}"
+                self.log(text.lstrip(": "), event, was_refused=True)
+        if self._has_obstacles:
+            self._finish_step()
 
-    def _apply(self, event: Event) -> None:
-        action = event.action
-        if isinstance(action, events.Fail):
-            self._fail(event.robots, action.parts, is_over=False)
-            if "encoders" in action.parts and event.duration == math.inf:
-                self.without_encoders += event.robots
-        elif isinstance(action, events.Set):
-            self._tune(event.robots, [*events.not_replaced(self._settings, event), event])
-        elif isinstance(action, events.Add):
-            self._add(action.plans)
-        elif isinstance(action, events.Remove):
-            del self._obstacles[self._obstacle(action.name).name]
-            self._rearrange()
-        else:
-            x, y, yaw = action.to
-            self._move(
-                action.name, Pose(x, y, self.pose_of(action.name).yaw if yaw is None else yaw)
-            )
-        self._agenda.end_later(event)
-        self.happenings.append(Happening(self.clock.time, events.describe(event)))
+    def _start_event(self, event: Event) -> None:
+        match event.action:
+            case events.Fail(parts):
+                self._set_faults(event.robots, parts, is_over=False)
+            case events.Set():
+                earlier = [item for item in self._overrides if not event.supersedes(item)]
+                self._apply_overrides(event.robots, [*earlier, event])
+            case events.Add(specs):
+                if taken := [name for name in specs if name in self]:
+                    raise InputError(f"{taken[0]} is there already")
+                if len(self.obstacles) + len(specs) > MAX_OBSTACLES:
+                    raise InputError(
+                        f"there would be more than the limit of {MAX_OBSTACLES:,} obstacles"
+                    )
+                self.place_obstacles(specs)
+            case events.Remove(name):
+                del self.obstacles[self.obstacles[name].name]
+                self.invalidate_caches()
+            case events.Move(name, (x, y, yaw)):
+                self._teleport(name, Pose(x, y, self.pose_of(name).yaw if yaw is None else yaw))
+        self._events.schedule_end(event)
+        self.log(event.describe(), event)
 
-    def _end(self, event: Event) -> None:
+    def _end_event(self, event: Event) -> None:
         if isinstance(event.action, events.Fail):
-            self._fail(event.robots, event.action.parts, is_over=True)
+            self._set_faults(event.robots, event.action.parts, is_over=True)
         else:
-            self._tune(event.robots, [item for item in self._settings if item is not event])
-        self.happenings.append(Happening(self.clock.time, events.describe(event, is_over=True)))
+            self._apply_overrides(event.robots, [e for e in self._overrides if e is not event])
+        self.log(event.describe(has_ended=True))
 
-    def _fail(self, robots: Iterable[str], parts: tuple[str, ...], *, is_over: bool) -> None:
+    def _set_faults(self, robots: Iterable[str], parts: Iterable[str], *, is_over: bool) -> None:
         for name in robots:
             for part in parts:
                 self.robots[name].fail(part, is_over=is_over)
 
-    def _tune(self, names: Iterable[str], settings: list[Event]) -> None:
-        before = {name: self.robots[name].parameters for name in names}
-        after = {name: self._parameters_under(settings, name) for name in before}
-        self._reshape(after)
-        for name in before:
-            body = self.robots[name].body
-            if thing := body.bumper.in_the_way(body.pose):
-                self._reshape(before)
-                raise InputError(self._inside(name, body.pose, thing))
-        for name, parameters in after.items():
-            self.robots[name].retune(parameters)
-        self._settings = settings
-
-    def _parameters_under(self, settings: Iterable[Event], robot: str) -> Parameters:
-        layers: list[Mapping[str, Any]] = [
-            item.action.values
-            for item in settings
-            if isinstance(item.action, events.Set) and robot in item.robots
-        ]
-        return changed(self.scenario.robots[robot], layered(*layers))
-
-    def _reshape(self, parameters: Mapping[str, Parameters]) -> None:
-        for name, own in parameters.items():
-            self.robots[name].body.retune(own)
-        self._rearrange()
-
-    def _add(self, plans: Mapping[str, Plan]) -> None:
-        if taken := [name for name in plans if name in self._obstacles or name in self.robots]:
-            raise InputError(f"{taken[0]} is there already")
-        if len(self._obstacles) + len(plans) > MAX_OBSTACLES:
-            raise InputError(f"there would be more than the limit of {MAX_OBSTACLES:,} obstacles")
-        self._put_down(plans)
-
-    def _put_down(self, plans: Mapping[str, Plan]) -> None:
-        new = self._built(plans)
-        for (name, obstacle), robot in itertools.product(new.items(), self.robots.values()):
-            if robot.body.bumper.touches(obstacle.solid(robot.body.height)):
-                x, y, _ = obstacle.pose
-                raise InputError(f"at x {x:g}, y {y:g} {name} would be on {robot.name}")
-        self._obstacles |= new
-        self._rearrange()
-
-    def _built(self, plans: Mapping[str, Plan]) -> dict[str, Obstacle | StandingModel]:
-        return {
-            name: Obstacle(name, plan, self.surroundings)
-            if isinstance(plan.shape, Shape)
-            else StandingModel(name, plan)
-            for name, plan in plans.items()
-        }
-
-    def _move(self, name: str, pose: Pose) -> None:
+    def _teleport(self, name: str, pose: Pose) -> None:
         if name not in self.robots:
-            self._put_down({name: Plan(self.plan_of(name).shape, pose)})
-        elif thing := self.robots[name].body.bumper.in_the_way(pose):
-            raise InputError(self._inside(name, pose, thing))
+            self.place_obstacles({name: Plan(self.obstacles[name].plan.shape, pose)})
+        elif overlap := self.describe_overlap(name, pose):
+            raise InputError(overlap)
         else:
             self.robots[name].place(pose)
-            self._rearrange()
+            self.invalidate_caches()
 
-    def _obstacle(self, name: str) -> Obstacle | StandingModel:
-        if name not in self._obstacles:
-            raise InputError(f"there is no obstacle {name}")
-        return self._obstacles[name]
+    def _apply_overrides(self, names: Iterable[str], overrides: list[Event]) -> None:
+        """Lay these Set events over the robots' parameters, unless a body would no longer fit."""
+        before, after = {name: self.robots[name].parameters for name in names}, {}
+        for name in before:
+            actions = (event.action for event in overrides if name in event.robots)
+            values = layered(*(item.values for item in actions if isinstance(item, events.Set)))
+            after[name] = changed(self.scenario.robots[name], values)
+        self._reshape_bodies(after)
+        if overlap := next(filter(None, map(self.describe_overlap, before)), ""):
+            self._reshape_bodies(before)
+            raise InputError(overlap)
+        for name, parameters in after.items():
+            self.robots[name].retune(parameters)
+        self._overrides = overrides
+
+    def _reshape_bodies(self, robots: Mapping[str, Parameters]) -> None:
+        for name, parameters in robots.items():
+            self.robots[name].body.retune(parameters)
+        self.invalidate_caches()

@@ -1,35 +1,142 @@
-"""One moment of a world. Recordings, figures, bags, RViz's markers and the page come from these."""
+"""What can be observed of a simulation: each robot's onboard state, and a snapshot of a moment."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
+from robo_sim.core.control.custom_follower import CustomFollower
+from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import Course
+from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose, Twist
-from robo_sim.core.odometry.odometry import Estimate
-from robo_sim.physics.robot import Condition, Sensed
+from robo_sim.core.kinematics import Reading
+from robo_sim.core.odometry.odometry import Estimate, Odometry
+from robo_sim.core.parameters import Parameters
+from robo_sim.physics.lidar import Scan
+from robo_sim.physics.models.model import Plan
+from robo_sim.physics.robot import Condition, Sensed, TrueRobot
 from robo_sim.physics.shapes import Placed
-from robo_sim.simulation.events import Happening
+from robo_sim.simulation.events import LoggedEvent
+
+Follower = RouteFollower | CustomFollower
 
 
 @dataclass(slots=True)
 class RobotState:
-    """Yaws are not wrapped. The last three take time, and only bags and the page need them."""
+    """One robot at one moment. Yaws are not wrapped."""
 
     truth: Pose
     belief: Pose
-    sensed: Sensed
-    command: Twist  # its controller's answer
-    condition: Condition | None = None
+    condition: Condition
+    sensed: Sensed  # at the latest reading
+    scan: Scan | None = None  # the latest, which may be older than that reading
+    command: Twist = Twist()  # noqa: RUF009 - immutable
     estimate: Estimate | None = None
     course: Course | None = None
+    faults: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
 class Snapshot:
-    """`standing` stays the same object until an obstacle comes, goes or jumps."""
+    """One moment of a simulation. `standing` and `specs` are shared until an obstacle changes."""
 
     time: float  # since the start or the last reset
     robots: Mapping[str, RobotState]
     standing: Mapping[str, Placed]
     moving: Mapping[str, Placed]
-    happenings: tuple[Happening, ...]  # all so far
+    specs: Mapping[str, Plan]
+    event_log: tuple[LoggedEvent, ...] = ()
+
+
+class ExternalOdometry(Protocol):
+    """An odometry that runs outside the simulation, as odometry_node's does."""
+
+    @property
+    def pose(self) -> Pose:
+        """The believed pose at the latest reading."""
+
+    def estimate(self) -> Estimate | None:
+        """Return the twist and the covariances, if they are known."""
+
+
+class Onboard:
+    """A robot's computer: the latest readings, the odometry, and the latest command."""
+
+    def __init__(self, robot: TrueRobot, *, with_covariance: bool) -> None:
+        self.robot, self._with_covariance = robot, with_covariance
+        self.external_odometry: ExternalOdometry | None = None  # replaces `odometry`
+        self.follower: Follower | None = None
+        self.course: Course | None = None  # to show, where there is no follower
+        self.reading = Reading(0, 0.0, 0.0)  # the last that the encoders sent
+        self.restart(robot.parameters)
+
+    def restart(self, believed: Parameters) -> None:
+        """Start a new odometry with these parameters, and forget the scan and the command."""
+        self.odometry = Odometry(believed, _refuse, with_covariance=self._with_covariance)
+        self.sensed, self.command = Sensed(None, None, None), Twist()
+        self.scan: Scan | None = None
+        self.dt = 0.0  # between the latest two encoder readings
+        self._read_at: int | None = None
+        tick = math.tau * believed.wheel_radius / believed.ticks_per_revolution
+        self._wrap_distance = believed.encoder_modulus * tick
+        self._rolled = (self.robot.motors.left_rolled, self.robot.motors.right_rolled)
+
+    @property
+    def belief(self) -> Pose:
+        """The pose according to the odometry."""
+        return (self.external_odometry or self.odometry).pose
+
+    def read_sensors(self, stamp: int) -> None:
+        """Read the sensors, and update the odometry unless the encoders have failed."""
+        if self._wrap_distance and not self.external_odometry:
+            self._check_aliasing()
+        sensed = self.sensed = self.robot.sense(stamp)
+        if sensed.scan:
+            self.scan = sensed.scan
+        if reading := sensed.reading:
+            if not self.external_odometry:
+                self.odometry.update(reading)
+            self.dt = 0.0 if self._read_at is None else (stamp - self._read_at) * 1e-9
+            self._read_at, self.reading = stamp, reading
+
+    def send_command(self, command: Twist) -> None:
+        """Command the motors, as a message on cmd_vel does."""
+        self.command = command
+        self.robot.command(command.speed, command.turn_rate)
+
+    def run_controller(self) -> None:
+        """Let the follower answer the latest reading. Without a reading it stays silent."""
+        if (follower := self.follower) and self.sensed.reading:
+            if self.scan and isinstance(follower, CustomFollower):
+                follower.scan = self.scan.ranges
+            self.send_command(follower.update(self.odometry.pose, self.dt))
+
+    def state(self) -> RobotState:
+        """Copy the present state for a snapshot."""
+        robot, odometry = self.robot, self.external_odometry or self.odometry
+        return RobotState(
+            robot.body.pose,
+            odometry.pose,
+            robot.condition,
+            self.sensed,
+            self.scan,
+            self.command,
+            odometry.estimate() if self.external_odometry or self._with_covariance else None,
+            self.follower.progress.course if self.follower else self.course,
+            tuple(robot.failed),
+        )
+
+    def _check_aliasing(self) -> None:
+        motors = self.robot.motors
+        (left, right), self._rolled = self._rolled, (motors.left_rolled, motors.right_rolled)
+        rolled = max(abs(motors.left_rolled - left), abs(motors.right_rolled - right))
+        if rolled > self._wrap_distance / 2:
+            _refuse(
+                "the counts change by over half of encoder_modulus in one reading, so they wrap "
+                "too fast to tell; raise it or control_rate"
+            )
+
+
+def _refuse(warning: str) -> None:
+    raise InputError(f"the odometry can't follow this robot: {warning}")

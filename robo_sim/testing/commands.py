@@ -14,7 +14,7 @@ import yaml
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import CONTROLLER, RULES
-from robo_sim.nodes.support.overrides import ARGUMENTS
+from robo_sim.nodes.support.arguments import LAUNCH_ARGUMENTS
 from robo_sim.simulation.scenario import Scenario
 
 # Each node has a clock topic under its own name, so that their timers fire in turn.
@@ -112,7 +112,7 @@ def _write_controller_parameters(path: Path, scenario: Scenario) -> None:
         texts = {k: str(list(v) if isinstance(v, tuple) else v) for k, v in values.items()}
         heading = f"/{robot}/**" if scenario.namespace_of(robot) else "/**"
         # As launch arguments, which lie over a scenario as the test's own values do.
-        sections[heading] = {"ros__parameters": {ARGUMENTS: True, **texts}}
+        sections[heading] = {"ros__parameters": {LAUNCH_ARGUMENTS: True, **texts}}
     if len(scenario.robots) > 1:  # so that it can say that it needs a namespace
         sections["/**"] = {"ros__parameters": {"scenario_file": scenario.parameters.scenario_file}}
     path.write_text(yaml.safe_dump(sections), encoding="utf-8")

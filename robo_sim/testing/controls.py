@@ -5,26 +5,23 @@ import os
 import shlex
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
 import pytest
 
-from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose
 from robo_sim.core.parameters import RULES
-from robo_sim.files.parameter_files import read_layers
-from robo_sim.simulation.judge import Judge
-from robo_sim.simulation.recording import Recording
+from robo_sim.files.parameter_stack import read_sources
 from robo_sim.simulation.resolve import resolve
-from robo_sim.simulation.result import MissionResult
 from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.simulation import Simulation
 from robo_sim.simulation.world import Robot, World
 from robo_sim.testing.background import Background
 from robo_sim.testing.bench.bench import Bench
 from robo_sim.testing.bench.rules import Rules
-from robo_sim.testing.bench_world import BenchWorld
 from robo_sim.testing.commands import command_for
 from robo_sim.testing.failure_report import may_not_repeat, report_failure
 from robo_sim.testing.network import Domain
@@ -59,18 +56,18 @@ class Controls:
         """Takes what `load_parameters` does: files, `robot`, and any parameter."""
         if self._started:
             raise InputError("the simulator has been started already; use reset")
-        defaults, *own = read_layers(files)
+        sources = read_sources(files, [values])
         # Only here does it count: a parameter file may have it as a mere copy of the default.
         rules = self._rules
         rules.is_real_time = not RULES["lockstep"].check("lockstep", values.get("lockstep", True))
         rate = {} if rules.is_real_time else {"control_rate": _LOCKSTEP_RATE}
-        scenario = resolve([{**defaults, **rate}, *own], [values])
+        scenario = resolve(replace(sources, defaults={**sources.defaults, **rate}))
         timeout = scenario.parameters.lockstep_timeout
         rules.answer_timeout = timeout or rules.answer_timeout
         rules.longest_nap = rules.answer_timeout
         rules.lead_in = max(self.patience / timeout if timeout else 0, _LEAD_IN)
         self._open(scenario)
-        self._world = BenchWorld(lambda: self._bench, self.wait, self.reset)
+        self._world = World(_runner=self)
 
     def run(self, node: type | str | os.PathLike[str] | Sequence[Any]) -> None:
         """Start a node on simulated time: a command, a Python file, or a class of Node."""
@@ -112,9 +109,8 @@ class Controls:
         __tracebackhide__ = True
         with self._failing(), self._bench.lock:
             if seed is not None:
-                self._bench.rig.simulator.retune({"seed": seed})
+                self._bench.rig.simulator.on_parameters_changed({"seed": seed})
             self._bench.restart()
-            self._start_recording()
 
     def seeds(self, seeds: int | Iterable[int]) -> Iterator[int]:
         """For each seed all starts anew, the clock too, so that nothing remembers the last run."""
@@ -123,7 +119,7 @@ class Controls:
         commands = self._commands.copy()
         seeds = range(seeds) if isinstance(seeds, int) else seeds
         for count, seed in enumerate(seeds, 1):
-            scenario = self._bench.world.scenario.with_seed(seed)
+            scenario = self._bench.simulation.scenario.with_seed(seed)
             self._close_bench()
             self._commands = commands.copy()
             self._open(scenario)
@@ -157,7 +153,7 @@ class Controls:
     @property
     def time(self) -> float:
         """Simulated seconds since the start or the last reset."""
-        return self._bench.world.clock.time
+        return self._bench.simulation.clock.time
 
     @property
     def world(self) -> World:
@@ -179,7 +175,8 @@ class Controls:
     @property
     def true_path(self) -> Floats:
         """Rows of x, y and yaw, one for each control period."""
-        return self._result().true_path
+        with self.lock:
+            return self.simulation.recording.first.true_path
 
     @property
     def collisions(self) -> int:
@@ -199,7 +196,6 @@ class Controls:
         causes = [str(self._cause)] if self._cause else self._causes()
         return report_failure(
             self._bench,
-            self._result(),
             self._folder,
             title=title,
             causes=causes,
@@ -212,6 +208,16 @@ class Controls:
             self._close_bench()
 
     @property
+    def simulation(self) -> Simulation:
+        """The simulation behind `world`, which is a new one for each seed."""
+        return self._bench.simulation
+
+    @property
+    def lock(self) -> contextlib.AbstractContextManager[Any]:
+        """Guards the simulation, which in real time steps in another thread."""
+        return self._bench.lock
+
+    @property
     def _bench(self) -> Bench:
         if not self._started:
             raise InputError("call start or run first")
@@ -219,11 +225,11 @@ class Controls:
 
     @property
     def _first_robot(self) -> Robot:
-        return self._world.robots[next(iter(self._bench.world.robots))]
+        return self._world.robots[next(iter(self._bench.simulation.robots))]
 
     @property
     def _seed(self) -> int:
-        return self._bench.world.scenario.parameters.seed
+        return self._bench.simulation.scenario.parameters.seed
 
     def _open(self, scenario: Scenario) -> None:
         self._started, self._background, self._cause = None, None, None
@@ -232,7 +238,6 @@ class Controls:
         self._standby.launch(bench, self._commands)
         if self._rules.asked:
             bench.peers.survey()
-        self._start_recording()
         if self._rules.is_real_time:
             self._background = Background(self._run_period)
 
@@ -240,11 +245,6 @@ class Controls:
         if self._started:
             self._stop_time()
             self._started.close()
-
-    def _start_recording(self) -> None:
-        robots = self._bench.world.scenario.robots
-        self._recording = Recording({name: RouteFollower([], own) for name, own in robots.items()})
-        self._recording.add(self._bench.first_snapshot)
 
     def _next_period(self) -> None:
         if self._background:
@@ -259,10 +259,10 @@ class Controls:
         bench = self._bench
         bench.pace.await_deadline()
         with bench.lock:
-            self._recording.add(bench.next_period())
-        for happening in bench.world.happenings:
-            if happening.was_refused:
-                raise NodeError(happening.text)
+            bench.next_period()
+        for entry in bench.simulation.event_log:
+            if entry.was_refused:
+                raise NodeError(entry.text)
         if bench.rig.simulator.exit_status:
             raise NodeError("the odometry's error is past max_odometry_error")
 
@@ -278,10 +278,6 @@ class Controls:
     def _causes(self) -> list[str]:
         with self._bench.lock:
             return list(self._bench.causes)
-
-    def _result(self) -> MissionResult:
-        with self._bench.lock:
-            return self._recording.copy().result(Judge(self._bench.world))
 
     @contextlib.contextmanager
     def _failing(self) -> Iterator[None]:

@@ -11,7 +11,6 @@ from robo_sim.view.replay import ReplayPage
 
 def report_failure(
     bench: Bench,
-    result: MissionResult,
     folder: Path,
     *,
     title: str,
@@ -21,17 +20,18 @@ def report_failure(
     """Write the files, and give the text. How a busy node ended shows where it was stuck."""
     from robo_sim.view.figures.mission import plot_mission
 
-    world = bench.world
+    world = bench.simulation
+    recording = world.finish_recording()
     seed, robot = world.scenario.parameters.seed, next(iter(world.robots.values()))
     table, picture, page = (folder / f"seed{seed}.{end}" for end in ("csv", "png", "html"))
-    write_csv(table, result.columns())
-    plot_mission(result, f"seed {seed}", picture)
+    write_csv(table, MissionResult(recording, world.judge.verdict()).columns())
+    plot_mission(recording, f"seed {seed}", picture)
     x, y, yaw = wrapped_pose(robot.body.pose)
     place = f"truly at x {x:.3f}, y {y:.3f}, yaw {yaw:.3f}"
     collisions = f"{len(robot.body.collisions)} collision(s)"
     lines = [*causes, f"seed {seed}, after {world.clock.time:g} s: {place}; {collisions}"]
     lines += [may_not_repeat(bench)] if bench.pace.why_real_time else []
-    ReplayPage(bench.film, title, "; ".join(lines)).save(page)
+    ReplayPage(recording, title, "; ".join(lines)).save(page)
     outputs = (process.output(with_ending=was_busy) for process in bench.peers.processes)
     return "\n".join([*lines, str(table), str(picture), str(page), *outputs])
 

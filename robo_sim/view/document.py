@@ -15,7 +15,6 @@ from robo_sim.core.geometry import Pose, compose
 from robo_sim.files.access import user_path
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.models.drawing import bounds_of, standing_at_start
-from robo_sim.physics.walls import Scene
 from robo_sim.simulation.scenario import Scenario
 
 _FOLDER = Path(__file__).with_name("page")
@@ -52,10 +51,10 @@ _PALETTES = {
 }
 
 
-def setting_of(scenario: Scenario, scene: Scene, title: str = "") -> dict[str, Any]:
+def setting_of(scenario: Scenario, title: str = "") -> dict[str, Any]:
     """Without a title it has the name of the scenario or of the map."""
     parameters = scenario.parameters
-    walls, floor, models, _ = scene
+    walls, floor, models, _ = scenario.scene
     extent = bounds_of(standing_at_start(models, parameters.scan_height).values()).ravel()
     grids = {"floor": floor, "map": walls.grid if walls else None}
     start = Pose(*parameters.initial_pose)

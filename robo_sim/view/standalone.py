@@ -1,78 +1,46 @@
-"""`robo_sim sim` without ROS: a world on the wall clock, with no one but the page to drive it."""
+"""`robo_sim sim` without ROS: a simulation on the wall clock, with only the page to drive it."""
 
 import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
-from robo_sim.core.geometry import Twist, Waypoint
 from robo_sim.core.loop_timing import MAX_LAG, Deadlines
+from robo_sim.core.schedule import steps_per_reading
 from robo_sim.physics.lidar import has_lidar
-from robo_sim.simulation.events import Event
-from robo_sim.simulation.headless import HeadlessWorld
-from robo_sim.simulation.judge import Judge
+from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.snapshot import Snapshot
-from robo_sim.view.live import LiveView
+from robo_sim.simulation.simulation import Simulation
+from robo_sim.view.live import Backend, LiveView
 
 
 class Standalone:
-    """It is its view's `Simulator`."""
-
-    is_in_lockstep = False
+    """A simulation and its live page."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self.paused, self._scenario = False, scenario
-        self._begin()
-        self.view = LiveView(self._world.true, self)
+        steps_per_reading(scenario.parameters, "control_rate")
+        self.simulation = Simulation(scenario, Record.CLEARANCE, with_covariance=True)
+        self.simulation.enable_lidars(scenario.robots if has_lidar(scenario.parameters) else ())
+        self.simulation.read_sensors()
+        self.view = LiveView(Backend(self.simulation))
 
-    def run(self, should_stop: Callable[[], bool], tell: Callable[[str], None]) -> int:
-        """Returns the exit status: 1 if the run ends by itself, and has failed."""
-        settings = self._scenario.parameters
-        factor = settings.real_time_factor if settings.use_sim_time else 1.0
-        deadlines = Deadlines(1.0 / (settings.control_rate * factor), time.monotonic(), MAX_LAG)
+    def run(self, should_stop: Callable[[], bool], announce: Callable[[str], None]) -> int:
+        """Step in real time. Return the exit status: 1 if it ends by itself, and has failed."""
+        simulation, parameters = self.simulation, self.simulation.scenario.parameters
+        factor = parameters.real_time_factor if parameters.use_sim_time else 1.0
+        deadlines = Deadlines(1.0 / (parameters.control_rate * factor), time.monotonic(), MAX_LAG)
         with contextlib.closing(self.view) as view:
-            while not should_stop():
+            while not (should_stop() or simulation.has_stopped):
                 time.sleep(min(max(deadlines.next - time.monotonic(), 0.0), MAX_LAG))
                 periods = deadlines.due(woke := time.monotonic())
                 view.note_step(woke)
-                view.obey()
-                for _ in range(0 if self.paused else periods):
-                    view.follow(self._world.clock.time)
-                    self._world.next_period()
-                    if self._scenario.is_judged and not view.verdict and self._judge.is_over():
-                        view.verdict = self._judge.announcement()
-                        tell(view.verdict)
-                        if settings.exit_when_done:
-                            return int(bool(self._judge.failures()))
-        return 0
-
-    def set_paused(self, paused: bool) -> None:
-        self.paused = paused
-
-    def reset(self) -> None:
-        self._begin()
-        self.view.restart()
-
-    def make_happen(self, event: Event) -> None:
-        self._world.true.make_happen(event)
-
-    def command(self, robot: str, twist: Twist) -> None:
-        self._world.robots[robot].true.command(*twist)
-
-    def send_goal(self, robot: str, goal: Waypoint) -> bool:
-        return False
-
-    def has_driver(self, robot: str) -> bool:
-        return False
-
-    def snapshot(self) -> Snapshot:
-        snapshot = self._world.snapshot(in_full=True)
-        for name, state in snapshot.robots.items():
-            state.sensed = replace(state.sensed, scan=self._world.robots[name].scan)
-        return snapshot
-
-    def _begin(self) -> None:
-        self._world = HeadlessWorld(self._scenario)
-        self._world.scan_for(self._scenario.robots if has_lidar(self._scenario.parameters) else ())
-        self._judge = Judge(self._world.true)
+                view.process_orders()
+                for _ in range(periods):
+                    if simulation.is_paused:
+                        break
+                    view.on_reading()
+                    simulation.step()
+                    simulation.observe()
+                    awaits_verdict = simulation.scenario.is_judged and not simulation.verdict
+                    if awaits_verdict and simulation.update_verdict():
+                        announce(str(simulation.verdict))
+        return int(simulation.has_stopped and bool(simulation.judge.verdict().failures))

@@ -71,8 +71,6 @@ class Track:
         return math.ceil(entry.time / self.spacing - 1e-6)
 
 
-FRAME_RATE = 10  # a second of the world's time
-SIZE = 16_000_000  # characters in all tracks together
 MAX_BEAMS, MAX_WAYPOINTS = 720, 2000  # that are drawn, of a scan and of a route
 
 # Each track's share of the size. An entry holds until the next, except in `marks`.
@@ -89,53 +87,27 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circul
 _OVERDUE = 1.5  # scan periods, after which a scan is no longer shown
 
 
-class Film:
-    """Snapshots in, at any rate; `FRAME_RATE` frames out, and one for each event and collision."""
+class Timeline:
+    """Encodes frames as the page's tracks of JSON."""
 
-    def __init__(self, scenario: Scenario, size: int = SIZE) -> None:
+    def __init__(self, scenario: Scenario, size: int) -> None:
         self.scenario = scenario
         self.tracks = {name: Track(share * size) for name, share in _SHARES.items()}
-        self._frame, self._happenings = -1, 0
-        self._skipped: Snapshot | None = None  # the latest, if it has not become a frame
+        self._events_shown = 0
         self._standing: object = None
         self._models: dict[Cut | Shape, int] = {}  # their places in the track
         self._collisions = dict.fromkeys(scenario.robots, 0)
         self._scans: dict[str, tuple[Scan, float]] = {}  # each robot's latest, and when it came
         self._routes: dict[str, Sequence[Waypoint]] = {}
 
-    @classmethod
-    def of(cls, scenario: Scenario, snapshots: Iterable[Snapshot]) -> "Film":
-        """Of a whole run."""
-        film = cls(scenario)
-        for snapshot in snapshots:
-            film.add(snapshot)
-        return film
-
-    def is_due(self, time: float, happenings: int = 0) -> bool:
-        """Whether it is time for a frame. Asking first saves making a snapshot."""
-        return _frame_at(time) > self._frame or happenings > self._happenings
-
     def add(self, snapshot: Snapshot) -> None:
-        """Its robots need their `condition`."""
-        if not snapshot.robots:  # under ROS, before the first reading
-            return
-        for name, state in snapshot.robots.items():
-            scan = state.sensed.scan
-            if scan and scan is not self._scans.get(name, (None,))[0]:
-                self._scans[name] = (scan, snapshot.time)
-        self._skipped = snapshot
-        if marks := self._new_marks(snapshot):
-            self.note("marks", snapshot.time, marks)
-        if marks or self.is_due(snapshot.time):
-            self.catch_up()
-
-    def catch_up(self) -> None:
-        """Make a frame of the latest snapshot, due or not."""
-        snapshot, self._skipped = self._skipped, None
-        if not snapshot:
-            return
+        """Append a frame to the tracks."""
         time, robots = snapshot.time, snapshot.robots
-        self._frame = _frame_at(time)
+        for name, state in robots.items():
+            if state.scan and state.scan is not self._scans.get(name, (None,))[0]:
+                self._scans[name] = (state.scan, time)
+        if marks := self._new_marks(snapshot):
+            self.note("marks", time, marks)
         if snapshot.standing is not self._standing:  # which a changed body rearranges too
             if self._standing is None:
                 self._note_models(snapshot)
@@ -144,11 +116,8 @@ class Film:
         routes = {name: state.course.waypoints for name, state in robots.items() if state.course}
         if any(routes.get(name) is not self._routes.get(name) for name in robots):
             self._routes = routes
-            self._note_change(
-                "routes",
-                time,
-                {name: _route(routes[name], self.scenario.robots[name].laps) for name in routes},
-            )
+            drawn = {name: _route(routes[name], self.scenario.robots[name].laps) for name in routes}
+            self._note_change("routes", time, drawn)
         scans = {
             name: _scan(scan)
             for name, (scan, came) in self._scans.items()
@@ -163,7 +132,7 @@ class Film:
         """Add an entry to one track."""
         self.tracks[track].add(time, as_json(value))
 
-    def news(self, seen: dict[str, int]) -> str:
+    def frames_since(self, seen: dict[str, int]) -> str:
         """A JSON object: by track, pairs of time and value. `seen` keeps a reader's place."""
         parts = []
         for name, track in self.tracks.items():
@@ -185,14 +154,10 @@ class Film:
             self.note("models", snapshot.time, list(map(_model, self._models)))
 
     def _new_marks(self, snapshot: Snapshot) -> list[dict[str, Any]]:
-        # After a reset there are fewer than before.
-        earlier = self._happenings if self._happenings <= len(snapshot.happenings) else 0
-        marks: list[dict[str, Any]] = [
-            {"text": item.text} for item in snapshot.happenings[earlier:]
-        ]
-        self._happenings = len(snapshot.happenings)
+        events = snapshot.event_log[self._events_shown :]
+        marks: list[dict[str, Any]] = [{"text": entry.text} for entry in events]
+        self._events_shown = len(snapshot.event_log)
         for name, state in snapshot.robots.items():
-            assert state.condition
             if state.condition.collisions > self._collisions[name]:
                 pose = _rounded(state.truth)
                 marks.append({"text": f"{name} collided", "robot": name, "pose": pose})
@@ -202,7 +167,6 @@ class Film:
     def _cast(self, snapshot: Snapshot) -> dict[str, Any]:
         bodies = {name: _body(parameters) for name, parameters in self.scenario.robots.items()}
         for name, state in snapshot.robots.items():
-            assert state.condition
             if state.condition.parameters is not self.scenario.robots[name]:
                 bodies[name] = _body(state.condition.parameters)
         standing, moving = map(_obstacles, (snapshot.standing, snapshot.moving))
@@ -217,10 +181,6 @@ def as_json(value: Any) -> str:
     return _ENCODER.encode(value)
 
 
-def _frame_at(time: float) -> int:
-    return math.floor(time * FRAME_RATE + 1e-6)
-
-
 def _rounded(numbers: Iterable[float]) -> list[float | None]:
     """To a tenth of a millimetre. What a log doesn't know is null."""
     return [round(number, 4) if math.isfinite(number) else None for number in numbers]
@@ -228,7 +188,7 @@ def _rounded(numbers: Iterable[float]) -> list[float | None]:
 
 def _poses(state: RobotState) -> dict[str, Any]:
     found: dict[str, Any] = {"truth": _rounded(state.truth), "belief": _rounded(state.belief)}
-    if state.condition and state.condition.carried:
+    if state.condition.carried:
         found["carried"] = state.condition.carried
     if state.estimate:
         found["ellipse"] = _rounded(ellipse_95(state.estimate.covariance))

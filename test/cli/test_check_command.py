@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from pytest import approx
 
-from robo_sim.simulation.resolve import scenario_of
+from robo_sim.simulation.resolve import resolve_arguments
 from robo_sim.testing.check import result as results
 from robo_sim.testing.check.marking import check_all
 from robo_sim.testing.check.reports import write_reports
@@ -109,7 +109,7 @@ def test_an_interrupted_check_keeps_its_finished_runs_and_none_of_the_last_check
 
 
 def test_a_function_that_hangs_is_ended(tmp_path):
-    model = Run("", scenario_of({}, tmp_path / "lab.yaml"), tmp_path, patience=1)
+    model = Run("", resolve_arguments({}, tmp_path / "lab.yaml"), tmp_path, patience=1)
     (result,) = check_all(model, [f"{tmp_path}/laws.py:hang"], [0], None, 1)
     assert result.reason == "the controller is still busy after 1 s"
 
@@ -188,3 +188,11 @@ def test_bad_input_is_refused_before_any_run(cli, write, scenario, words, said):
 def test_run_says_that_it_doesnt_score_track(cli, write):
     outcome = cli("run", "--scenario", write("a.yaml", "expect: {Track: {Topic: my_pose}}"))
     assert (outcome.status, "track was not scored" in outcome.err) == (0, True)
+
+
+def test_a_function_that_gets_lost_fails_as_it_does_in_run(cli):
+    words = ("--set", "slip_probability=0.3", "--set", "max_odometry_error=0.05")
+    driven = cli("run", "--scenario", "lab.yaml", "--controller", "laws.py:ahead", *words)
+    checked = cli("check", "lab.yaml", "laws.py:ahead", *words)
+    assert (driven.status, checked.status) == (1, 1)
+    assert "past max_odometry_error" in checked.out

@@ -78,7 +78,7 @@ def test_what_only_unpacks_like_a_list_of_numbers_is_refused(value):
         ({"scan_frame_id": "a\x01b"}, r"scan_frame_id is 'a\\x01b', .* control"),
         ({"frame_prefix": "one\n"}, "frame_prefix .* control"),
         ({"left_wheel_joint": "\udcfc"}, "a joint .* control"),
-        ({"left_wheel_joint": "base_scan_mount"}, "holds a frame"),
+        ({"left_wheel_joint": "base_scan_mount"}, "a frame's fixed joint"),
         ({"left_wheel_names": "a,a"}, "different names"),
     ],
 )

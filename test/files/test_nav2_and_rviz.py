@@ -8,8 +8,9 @@ import yaml
 from robo_sim import InputError
 from robo_sim.files.maps import read_map, walls_of
 from robo_sim.files.nav2 import bringup_arguments, stamped_by_default, stamped_in
-from robo_sim.files.rviz import write_view
-from robo_sim.simulation.resolve import scenario_of
+from robo_sim.physics.occupancy import occupancy_grid
+from robo_sim.simulation.resolve import resolve_arguments
+from robo_sim.view.rviz import write_view
 
 from maps import write_map, write_world
 
@@ -20,8 +21,16 @@ STAMPED = "enable_stamped_cmd_vel"
 def for_nav2(write, tmp_path):
     def prepare(text="amcl: {ros__parameters: {alpha1: 0.1}}", **values):
         (folder := tmp_path / "made").mkdir()
-        scenario, source = scenario_of({"map": "room", **values}), write("n.yaml", text)
-        given = bringup_arguments(source, scenario, folder, slam=False, composed=True)
+        scenario, source = resolve_arguments({"map": "room", **values}), write("n.yaml", text)
+        given = bringup_arguments(
+            source,
+            scenario.parameters,
+            scenario.scene,
+            occupancy_grid(scenario.scene, scenario),
+            folder,
+            slam=False,
+            composed=True,
+        )
         return given | {
             name: yaml.safe_load(Path(given[name]).read_text()) for name in ("map", "params_file")
         }
@@ -114,7 +123,7 @@ def test_map_server_gets_the_standing_obstacles(for_nav2, write, tmp_path, walls
 
 
 def view_of(tmp_path, under_nav2=False, **values):
-    write_view(tmp_path / "a.rviz", scenario_of(values), under_nav2=under_nav2)
+    write_view(tmp_path / "a.rviz", resolve_arguments(values), under_nav2=under_nav2)
     view = yaml.safe_load((tmp_path / "a.rviz").read_text())["Visualization Manager"]
     shown = {item.get("Topic", {}).get("Value") for item in view["Displays"] if item["Enabled"]}
     return shown, view["Views"]["Current"]

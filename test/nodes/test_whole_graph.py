@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 import signal
 import sys
 import time
@@ -126,6 +127,19 @@ def test_a_node_starts_without_scipy_and_matplotlib(graph, monkeypatch):
     graph.until(lambda: all(reports[name] for name in (SIM, ODOMETRY, CONTROLLER)))
     imported = "".join(node.log for node in nodes)
     assert [name for name in ("numpy", "scipy", "matplotlib") if name in imported] == ["numpy"]
+
+
+@pytest.mark.parametrize("lockstep", [False, True])
+def test_the_odometry_loads_none_of_the_simulator(graph, monkeypatch, lockstep):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    reports = graph.diagnostics()
+    node = graph.start(ODOMETRY, scenario_file="crossing", lockstep=lockstep)
+    graph.until(lambda: reports[ODOMETRY])
+    modules = set(re.findall(r"\| +robo_sim\.([\w.]+)", node.log))
+    assert {name.split(".")[0] for name in modules} == {"core", "files", "nodes"}
+    assert not [name for name in modules if re.search("sim|sdf|urdf|maps|routes|bags", name)]
+    files = [ROOT / "robo_sim" / f"{name.replace('.', '/')}.py" for name in modules]
+    assert sum(file.read_text().count("\n") for file in files if file.exists()) < 4700
 
 
 def test_lockstep_says_what_it_waits_for(graph):

@@ -59,7 +59,7 @@ def test_no_return_reads_as_asked_however_yaml_or_ros_passed_it_on(tmp_path, wri
 def test_a_changing_count_comes_with_the_angles_that_fit_it(view):
     values = {"map": "room", "scan_field_of_view": view, "scan_angle_min": -1.0}
     _, robot = headless(Parameters(**values, scan_beams=40, scan_beams_spread=2))
-    scans = {len(scan.ranges): scan for scan in (robot.true.lidar.sweep() for _ in range(50))}
+    scans = {len(scan.ranges): scan for scan in (robot.robot.lidar.sweep() for _ in range(50))}
     assert sorted(scans) == [38, 39, 40, 41, 42]
     for count, (layout, ranges, *_) in scans.items():
         assert layout.angle_increment == approx(view / (count - (view < 6)))
@@ -92,7 +92,9 @@ def test_rays_from_many_places_equal_a_scan_from_each(seed):
     places, angles = draw.uniform(-0.2, 0.2, (2, 100)), draw.uniform(-20, 20, 100)
     expected = [robot.scan(pose)[0] for pose in zip(*places, angles, strict=True)]
     rays = MovingCaster(places[0] + 1j * places[1], angles)
-    assert rays.cast(world._true.surroundings, robot._true.body, 0.1, 12.0) == approx(expected)
+    assert rays.cast(world._runner.simulation.surroundings, robot._robot.body, 0.1, 12.0) == approx(
+        expected
+    )
 
 
 def test_a_sweep_is_blind_inside_a_wall_and_restarts_after_a_teleport():

@@ -46,7 +46,7 @@ def world_with(robots=None, **models):
         name: Parameters(**ROBOT | overrides)
         for name, overrides in (robots or {"robot": {}}).items()
     }
-    return Simulation(Scenario(robots), Scene(models=models))
+    return Simulation(Scenario(robots, scene=Scene(models=models)))
 
 
 def scan(world, name="robot"):
@@ -162,18 +162,18 @@ def test_a_model_moves_as_one_and_never_onto_a_robot():
     top = volumes.box((1, 3, 0.1), make_transform(z=0.55))
     world = world_with(table=model(*legs, top, pose=(0, 0, 0)), goal=model())
     assert scan(world)[[0, 90, 270]] == approx((math.inf, 0.9, 0.9))
-    world.make_happen(Event(Move("table", (0.5, 0, math.pi / 2)), ()))
+    world.apply_event(Event(Move("table", (0.5, 0, math.pi / 2)), ()))
     assert scan(world)[[0, 90, 180]] == approx((1.4, math.inf, 0.4))
     for action in (
         Move("table", (1.1, 0, None)),
-        Add({"twin": world.plan_of("table")._replace(pose=Pose(0, 1))}),
+        Add({"twin": world.obstacles["table"].plan._replace(pose=Pose(0, 1))}),
     ):
         with pytest.raises(InputError, match="would be on robot"):
-            world.make_happen(Event(action, ()))
+            world.apply_event(Event(action, ()))
     for same in (world, copy.deepcopy(world), pickle.loads(pickle.dumps(world))):
-        assert same.obstacle_names == ["table", "goal"]
+        assert list(same.obstacles) == ["table", "goal"]
         assert scan(same)[0] == approx(1.4)
-    world.make_happen(Event(Remove("table"), ()))
+    world.apply_event(Event(Remove("table"), ()))
     assert np.isinf(scan(world)).all()
     world.reset()
     assert scan(world)[90] == approx(0.9)

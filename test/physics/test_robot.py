@@ -26,12 +26,12 @@ def test_the_published_slip_table():
 
     experiment, truths, beliefs = Experiment(Scenario.of(Parameters())), [], []
     for run in range(200):
-        world = experiment.world(run)
-        robot = world.first
-        robot.true.grip.slips = Drawn(run)
+        world = experiment.simulation(run)
+        onboard = world.first
+        onboard.robot.grip.slips = Drawn(run)
         experiment.drive(world)
-        truths.append(robot.true.body.pose)
-        beliefs.append(robot.odometry.pose)
+        truths.append(onboard.robot.body.pose)
+        beliefs.append(onboard.odometry.pose)
     truth, belief = np.array(truths), np.array(beliefs)
     true_distance, odom_distance = (np.hypot(*ends[:, :2].T).mean() for ends in (truth, belief))
     heading = np.degrees(truth[:, 2] - belief[:, 2])

@@ -14,6 +14,7 @@ from robo_sim.core.geometry import compose
 from robo_sim.physics import shapes
 from robo_sim.physics.models.model import Plan
 from robo_sim.simulation.events import Add, Event, Move
+from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 
@@ -39,14 +40,14 @@ def random_world(draw, side, mover_speed, **values):
         body = {"footprint": [xy for c in shape.corners for xy in (c.real, c.imag)]}
         body = {"robot_radius": shape.radius} if shape.radius else body
         robots[f"robot{number}"] = Parameters(**body, **values, initial_pose=(50 + number, 50, 0))
-    world = Simulation(Scenario(robots))
+    world = Simulation(Scenario(robots), Record.CLEARANCE)
 
     def somewhere():
         return Pose(*draw.uniform(0, side, 2).tolist(), draw.uniform(-4, 4))
 
     def happens(action):
         try:
-            world.make_happen(Event(action, ()))
+            world.apply_event(Event(action, ()))
         except InputError:
             return False
         return True
@@ -63,7 +64,7 @@ def random_world(draw, side, mover_speed, **values):
 
 def outlines(world):
     """By name: the corners where they are, and the radius."""
-    snapshot = world.snapshot({})
+    snapshot = world.snapshot()
     things = {**snapshot.standing, **snapshot.moving}
     things |= {name: (item.body.shape, item.body.pose) for name, item in world.robots.items()}
     return {
@@ -146,8 +147,9 @@ def test_no_body_ever_overlaps_anything_and_the_clearance_is_true(seed, speed, m
     draw = np.random.default_rng(seed)
     values = {"max_wheel_speed": speed, "physics_rate": 50, "motor_time_constant": 0}
     world = random_world(draw, 2, mover_speed, **values)
-    world.note_clearances()
     least = dict.fromkeys(world.robots, math.inf)
+    for robot in world.robots.values():  # they have been elsewhere while the world was set up
+        robot.body.bumper.least_clearance = robot.body.bumper.clearance()
     for _ in range(12):
         things = outlines(world)
         for name, robot in world.robots.items():

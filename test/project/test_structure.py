@@ -50,6 +50,21 @@ def libraries_of(layer):
     return {parts[0] for parts in imports_of(layer)} - sys.stdlib_module_names - {"robo_sim"}
 
 
+@pytest.mark.parametrize("room", ROOMS)
+def test_imports_point_one_way(room):
+    used = {parts[1] for parts in imports_of(room) if parts[0] == "robo_sim"}
+    assert used <= set(ROOMS[: ROOMS.index(room) + 1])
+    assert room in ("nodes", "testing") or "rclpy" not in libraries_of(room)
+
+
+def test_no_import_hides_from_these_tests():
+    sources = {module: path.read_text(encoding="utf-8") for module, path in MODULES.items()}
+    by_name = re.compile(r"import_module|__import__|import importlib|\brunpy\b")
+    assert {module for module in sources if by_name.search(sources[module])} == IMPORT_BY_NAME
+    for module, above in UPWARD:
+        assert sources[module].count(f"from {above} import") == 1
+
+
 def test_no_imports_go_round_in_a_circle():
     graph = {module: set(imported_by(module)) & MODULES.keys() for module in MODULES}
     assert set(graphlib.TopologicalSorter(graph).static_order()) == MODULES.keys()

@@ -13,7 +13,6 @@ from robo_sim.core.geometry import wrap
 from robo_sim.files.access import shipped
 from robo_sim.files.routes.route import Route
 from robo_sim.simulation.mission import Mission
-from robo_sim.simulation.result import covariances
 
 from helpers import FIELD_ROBOT
 from worlds import headless
@@ -115,9 +114,9 @@ def test_a_goal_inside_the_turning_circle_is_not_orbited():
 
 def driven(waypoints, parameters):
     world, robot = headless(parameters)
-    mission = Mission(world.true.scenario, {"robot": Route(waypoints, "given", "points")})
-    mission.follow(world, followers := mission.followers(lambda: None))
-    return robot, followers["robot"]
+    mission = Mission(world.scenario, {"robot": Route(waypoints, "given", "points")})
+    mission.drive(world, lambda: None)
+    return robot, robot.follower
 
 
 def test_a_small_goal_is_not_skipped_and_stays_done():
@@ -200,8 +199,8 @@ def test_the_drawn_covariance_is_the_odometrys_own():
     route = [Waypoint(0.5, 0), Waypoint(0.5, 0.5)]
     robot, _ = driven(route, parameters)
     result = run_mission(route, parameters)
-    (drawn,) = covariances(result, [len(result.time) - 1])
-    assert drawn == approx(robot.odometry.pose_covariance(), rel=1e-9)
+    (drawn,) = result.recording.first.estimates([result.duration])
+    assert drawn.covariance == approx(robot.odometry.pose_covariance(), rel=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from robo_sim import InputError, World, load_parameters
-from robo_sim.simulation.resolve import scenario_of
+from robo_sim import InputError, Parameters, World, load_parameters
+from robo_sim.simulation.resolve import resolve_arguments
 
-from helpers import sets
+from helpers import ROOT, sets
 from maps import write_box
 from worlds import EVENTFUL
 
@@ -74,10 +74,10 @@ def test_the_limits_hold_to_the_last_entry(cli, write, key, line, count):
 
 
 def test_another_way_of_typing_it_gives_the_same_scenario(write):
-    clean = scenario_of({}, write("a.yaml", EVENTFUL))
+    clean = resolve_arguments({}, write("a.yaml", EVENTFUL))
     typed = EVENTFUL.replace("{at:", "{At:").replace("obstacles:", "OBSTACLES:  # things")
     typed = typed.replace("fail: scan", "Fail: SCAN").replace("\n", "  \r\n")
-    assert scenario_of({}, write("a.yaml", f"\ufeff{typed}")) == clean
+    assert resolve_arguments({}, write("a.yaml", f"\ufeff{typed}")) == clean
 
 
 def test_it_lies_over_parameter_files_and_under_values_with_names_from_its_folder(
@@ -98,9 +98,27 @@ def test_it_lies_over_parameter_files_and_under_values_with_names_from_its_folde
 def test_loaded_parameters_keep_that_order_even_at_a_default(write):
     path = write("a.yaml", "seed: 5\nrobots: {a: {kp: 3}, b: {initial_pose: [1, 0, 0]}}")
     own = write("own.yaml", "/**: {ros__parameters: {kp: 9}}")
-    a, b = scenario_of(load_parameters(own, scenario_file=path, seed=0)).robots.values()
+    a, b = resolve_arguments(load_parameters(own, scenario_file=path, seed=0)).robots.values()
     assert (a.seed, a.kp, b.kp) == (0, 3, 9)
-    assert scenario_of(replace(load_parameters(scenario_file=path), seed=0)).parameters.seed == 0
+    assert (
+        resolve_arguments(replace(load_parameters(scenario_file=path), seed=0)).parameters.seed == 0
+    )
+
+
+@pytest.mark.parametrize("make", [load_parameters, Parameters, dict])
+def test_a_value_that_is_given_overrides_the_scenario_even_at_its_default(write, make):
+    path = write("a.yaml", "slip_probability: 0.9\nslip_loss: 0.9")
+    given, plain = World(path, make(slip_probability=0.05)), World(None, make(slip_loss=0.9))
+    for world in (given, plain):
+        world.robots["robot"].drive(1, 1, 2)
+    assert given.pose_of("robot") == plain.pose_of("robot")
+
+
+def test_a_copy_of_the_shipped_file_overrides_a_scenario_only_where_it_was_edited(write):
+    path = write("a.yaml", "map: room\nkp: 3")
+    copy = write("b.yaml", (ROOT / "config/params.yaml").read_text().replace("kp: 4.0", "kp: 9.0"))
+    parameters = resolve_arguments(replace(load_parameters(copy), ki=0.0), path).parameters
+    assert (parameters.map.endswith("room.yaml"), parameters.kp, parameters.ki) == (True, 9, 0)
 
 
 def test_an_empty_file_does_not_pass_for_a_scenario(cli, write):

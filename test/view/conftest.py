@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from robo_sim.simulation.resolve import scenario_of
+from robo_sim.simulation.resolve import resolve_arguments
 from robo_sim.view.standalone import Standalone
 
 from maps import write_world
@@ -23,7 +23,7 @@ def simulator(tmp_path, boxes):
     map_name = write_world(tmp_path / "a.world", **boxes) if boxes else ""
     obstacles = {"<i>crate": {"box": [0.3, 0.3], "pose": [1, 1]}}
     file = write_scenario(tmp_path / "s.yaml", obstacles=obstacles, slip_probability=0)
-    simulator, stopping = Standalone(scenario_of({"map": map_name}, file)), threading.Event()
+    simulator, stopping = Standalone(resolve_arguments({"map": map_name}, file)), threading.Event()
     thread = threading.Thread(target=simulator.run, args=(stopping.is_set, print))
     thread.start()
     simulator.stop = stopping.set

@@ -6,17 +6,21 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from robo_sim import Robot, World, load_parameters, run_mission
+from robo_sim import World, load_parameters, run_mission
 from robo_sim.core.geometry import ellipse_95
-from robo_sim.simulation.result import covariances
+from robo_sim.simulation.resolve import resolve_arguments
+from robo_sim.simulation.simulation import Simulation
 from robo_sim.view.replay import ReplayPage
-from robo_sim.view.timeline import Film
 
 from helpers import sets
 from maps import write_box
 from worlds import write_scenario
 
 MAZE = "#######\n#S    #\n#   ###\n#######\n"
+
+
+def covariance_at(result, row):
+    return next(result.recording.first.estimates([result.time[row]])).covariance
 
 
 @pytest.fixture
@@ -61,14 +65,14 @@ def test_the_square_is_drawn_where_it_was_driven_and_believed(tab, tmp_path):
 
     error, bound = tab.chart("Error")
     assert error == approx(100 * math.hypot(x - believed_x, y - believed_y), abs=0.06)
-    assert bound == approx(100 * ellipse_95(covariances(result, [row])[0])[0], abs=0.06)
+    assert bound == approx(100 * ellipse_95(covariance_at(result, row))[0], abs=0.06)
     assert tab.chart("Speed") == approx([0.2, 0.2], abs=0.02)
     width = tab.page.locator("#scale").bounding_box()["width"]
     assert tab.text("scale").endswith(" cm")
     assert width / tab.scale == approx(tab.numbers("#scale")[0] / 100, rel=0.01)
 
     tab.press("End")  # where the ellipse lies askew
-    long, _, direction = ellipse_95(covariances(result, [len(result.time) - 1])[0])
+    long, _, direction = ellipse_95(covariance_at(result, -1))
     for share, is_inside in ((0.85, True), (1.15, False)):
         away = share * long * np.exp(1j * direction) * np.sign(math.sin(direction))
         red, _, blue = np.median(tab.colours(away.real, away.imag, radius=2), axis=0)
@@ -94,11 +98,13 @@ def test_scrubbing_shows_obstacles_scans_and_collisions_of_that_moment(eventful)
 def test_a_sweep_in_a_fast_turn_is_drawn_on_the_wall_and_zeros_are_no_hits(tab, tmp_path):
     habits = {"scan_sweep_time": 0.5, "scan_dropout": 0.3, "scan_no_return": "zero"}
     room = write_box(tmp_path / "box.yaml")
-    robot = Robot(load_parameters(map=room, scan_beams=700, **habits))
-    robot.drive(-0.3, 0.3, 1.0)
-    snapshot = robot.world._headless.snapshot(in_full=True)
-    snapshot.robots["robot"].sensed.scan = robot._true.lidar.sweep()
-    ReplayPage(Film.of(robot.world._true.scenario, [snapshot])).save(tmp_path / "turn.html")
+    scenario = resolve_arguments(load_parameters(map=room, scan_beams=700, **habits))
+    simulation = Simulation(scenario)
+    simulation.enable_lidars(["robot"])
+    simulation.robots["robot"].set_duty(-0.3, 0.3)
+    simulation.advance_to(200)
+    simulation.read_sensors()
+    ReplayPage(simulation.finish_recording()).save(tmp_path / "turn.html")
     tab.open(tmp_path / "turn.html")
     for place in ((2, 1), (1, 2), (-1, 1), (-1, -0.6), (1, -1)):
         assert "scan" in tab.shows(*place), place

@@ -9,7 +9,8 @@ import sys
 
 import pytest
 
-from robo_sim.simulation.resolve import scenario_of
+from robo_sim.simulation.resolve import resolve_arguments
+from robo_sim.simulation.simulation import RunState
 from robo_sim.view import live, server
 from robo_sim.view.standalone import Standalone
 
@@ -22,7 +23,7 @@ PAUSE = json.dumps({"order": "pause"})
 @pytest.fixture(scope="module")
 def idle():
     """A simulator that doesn't run, so that orders pile up."""
-    simulator = Standalone(scenario_of({}))
+    simulator = Standalone(resolve_arguments({}))
     yield simulator
     simulator.view.close()
 
@@ -36,7 +37,10 @@ def test_it_listens_on_loopback_alone_with_a_new_token_each_time(idle, simulator
 
 @pytest.mark.parametrize(("path", "body"), [("/", None), ("/stream", None), ("/orders", PAUSE)])
 def test_a_request_needs_the_token_and_may_not_come_from_another_site(idle, path, body):
-    idle.view.obey(), idle.set_paused(False)  # another test may have come first
+    (
+        idle.view.process_orders(),
+        idle.simulation.set_run_state(RunState.PLAYING),
+    )  # another test may have come first
     viewer = Viewer(idle.view.address)
     port, query = viewer.address.port, viewer.address.query
     for wrong in (
@@ -51,11 +55,11 @@ def test_a_request_needs_the_token_and_may_not_come_from_another_site(idle, path
         {"Origin": "null"},
     ):
         assert viewer.status(path, body, **wrong) == 403, wrong
-    idle.view.obey()
-    assert not idle.paused
+    idle.view.process_orders()
+    assert not idle.simulation.is_paused
     assert viewer.status(path, body, Host="localhost:80", Origin="http://localhost:80") < 300
-    idle.view.obey()
-    assert idle.paused == bool(body)
+    idle.view.process_orders()
+    assert idle.simulation.is_paused == bool(body)
 
 
 @pytest.mark.parametrize("path", ["/main.js", "/page/index.html", "/../setup.py", "/orders"])
@@ -101,7 +105,7 @@ def test_waiting_orders_viewers_and_connections_have_limits(idle):
     viewer = Viewer(idle.view.address)
     statuses = [viewer.status("/orders", PAUSE) for _ in range(live.MAX_WAITING + 1)]
     assert statuses == [202] * live.MAX_WAITING + [429]
-    idle.view.obey()
+    idle.view.process_orders()
 
     with contextlib.ExitStack() as held:
         for _ in range(server.MAX_VIEWERS):
@@ -133,8 +137,8 @@ def test_a_viewer_that_reads_nothing_holds_up_no_one_and_is_dropped(simulator, m
     monkeypatch.setattr(server._Handler, "timeout", 0.5)
     simulator.view._setting = json.dumps("more than a socket holds" * 1_000_000)
     with Viewer(simulator.view.address).request("/stream") as stream:
-        began = simulator.snapshot().time
-        until(lambda: simulator.snapshot().time > began + 0.3)
+        began = simulator.simulation.clock.time
+        until(lambda: simulator.simulation.clock.time > began + 0.3)
         until(lambda: simulator.view._server.viewers._value == server.MAX_VIEWERS)
         assert len(stream.read()) < len(simulator.view._setting)
 

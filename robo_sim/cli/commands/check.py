@@ -16,7 +16,6 @@ from robo_sim.cli.options import progress_bar
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES
 from robo_sim.files.access import user_path
-from robo_sim.files.maps import scene_of, scene_warnings
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.testing.check import folder, marking, reports
@@ -79,8 +78,8 @@ def _prepare(options: argparse.Namespace) -> Scenario:
     if options.companions and any(map(marking.is_function, options.nodes)):
         raise InputError("--with is for nodes: a FILE:FUNCTION runs without ROS")
     marking.refuse_what_cannot_be_checked(scenario, options.nodes)
-    Simulation(scenario, scene_of(scenario.parameters))  # a robot may start inside a wall
-    print_warnings(scene_warnings(scenario.parameters))
+    Simulation(scenario)  # a robot may start inside a wall
+    print_warnings(scenario.warnings)
     return scenario
 
 

@@ -14,9 +14,8 @@ from robo_sim.cli.options import progress_bar
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import wrap_all
 from robo_sim.core.parameters import RULES
-from robo_sim.files.maps import scene_warnings
 from robo_sim.files.tables.writer import write_csv
-from robo_sim.simulation.mission import routes_of
+from robo_sim.simulation.mission import read_routes
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.study import MAX_RUNS, DriftStudy, study_drift
 from robo_sim.studies.drift.summary import summarise
@@ -59,15 +58,14 @@ def execute(options: argparse.Namespace) -> int:
         raise InputError(
             "--distance and --duty are for the straight, and can't go with --route or --controller"
         )
-    routes = routes_of(scenario) if on_route else {}
+    routes = read_routes(scenario) if on_route else {}
     experiment = Experiment(scenario, routes or None, controller=options.controller, **straight)
-    warnings = scene_warnings(parameters)
     shared.check_files(options, [options.output])
 
     with progress_bar(options.runs, "run") as bar:
         study = study_drift(experiment, options.runs, options.jobs, bar.update)
     figures = summarise(study)
-    figures["warnings"] += warnings
+    figures["warnings"] += scenario.warnings
     figures["warnings"] += dict.fromkeys(warnings_without_ros(scenario, routes) if routes else ())
     if failed := study.failed if scenario.files else 0:
         figures["warnings"].append(

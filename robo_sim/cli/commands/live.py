@@ -9,15 +9,14 @@ from robo_sim.cli import missions
 from robo_sim.cli import options as shared
 from robo_sim.cli.main import INTERRUPTED
 from robo_sim.core.errors import InputError
-from robo_sim.nodes.main import require_ros
-from robo_sim.nodes.support.stop import StopRequest
+from robo_sim.nodes.main import StopRequest, require_ros
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """A mission's options, and whether to watch it."""
     missions.add_arguments(parser)
     parser.add_argument("--view", action="store_true", help="watch it in a browser")
-    shared.add_arguments(parser)
+    shared.add_no_browser(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -35,13 +34,11 @@ def execute(options: argparse.Namespace) -> int:
     scenario, announce = mission.scenario, None
     if options.view:
         scenario = scenario.with_values({"web_view": True})
-        announce = functools.partial(shared.show, options=options, stream=sys.stderr)
-    run = run_live(scenario, stop, announce, with_film=any(map(shared.is_page, options.plots)))
+        announce = functools.partial(shared.open_page, options=options, stream=sys.stderr)
+    run = run_live(scenario, stop, announce)
     if not len(run.result.time):
         raise KeyboardInterrupt
     timing = {"timing": {**dataclasses.asdict(run.timing), "clock": run.clock}}
     row = (f"loop ({run.clock})", str(run.timing))
-    status = missions.conclude(
-        options, mission, run.result, timing, [row], interrupted=stop.made, film=run.film
-    )
-    return INTERRUPTED if stop.made else status
+    status = missions.conclude(options, mission, run.result, timing, [row], interrupted=stop())
+    return INTERRUPTED if stop() else status

@@ -39,7 +39,7 @@ def execute(options: argparse.Namespace) -> int:
     scenario = shared.scenario_from(options, {key: options.file})
     robot = scenario.parameters
     outputs = [options.output, maps.image_beside(options.output)] if options.output else []
-    scene = maps.scene_of(robot)
+    scene = scenario.scene
     shared.check_files(options, outputs)
     check_derived_outputs(outputs[1:])
     if scene.walls and not (options.output or scenario.obstacles):
@@ -48,7 +48,7 @@ def execute(options: argparse.Namespace) -> int:
         grid = occupancy_grid(scene, scenario)
     models = standing_at_start(scene.models, robot.scan_height)
     counts = _counts(grid)
-    warnings = [*maps.scene_warnings(robot), *coarseness(grid, scene), *_doubts(scenario, scene)]
+    warnings = [*scenario.warnings, *coarseness(grid, scene), *_doubts(scenario, scene)]
 
     if options.output:
         maps.write_map(options.output, grid)

@@ -45,7 +45,7 @@ def execute(options: argparse.Namespace) -> int:
     title = f"Replay of {options.log.name}"
     for path in options.plots:
         if shared.is_page(path):
-            from robo_sim.view.replay import log_replay
+            from robo_sim.studies.log_page import log_replay
 
             log_replay(result, parameters, title).save(path)
         else:

@@ -7,7 +7,6 @@ from robo_sim.cli import missions
 from robo_sim.cli import options as shared
 from robo_sim.simulation.bag_export import check_new_bag, write_bag
 from robo_sim.simulation.controller_file import load_controller
-from robo_sim.simulation.mission import snapshots_of
 from robo_sim.view.terminal import print_warnings
 
 
@@ -26,7 +25,10 @@ def execute(options: argparse.Namespace) -> int:
     print_warnings(dict.fromkeys(missions.warnings_without_ros(mission.scenario, mission.routes)))
     if options.bag:
         check_new_bag(options.bag, [*options.plots, options.log, *options.tum])
-    result = mission.run(lambda: load_controller(options.controller))
+    for_page, for_bag = any(map(shared.is_page, options.plots)), bool(options.bag)
+    result = mission.run(
+        lambda: load_controller(options.controller), for_page=for_page, for_bag=for_bag
+    )
     if options.bag:
-        write_bag(options.bag, mission.scenario, snapshots_of(result))
+        write_bag(options.bag, result.recording)
     return missions.conclude(options, mission, result)

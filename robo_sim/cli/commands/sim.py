@@ -5,9 +5,7 @@ import sys
 
 from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
-from robo_sim.files.maps import scene_warnings
-from robo_sim.nodes.main import require_ros
-from robo_sim.nodes.support.stop import StopRequest
+from robo_sim.nodes.main import StopRequest, require_ros
 from robo_sim.view.standalone import Standalone
 from robo_sim.view.terminal import print_warnings
 
@@ -16,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The world and its robots."""
     shared.add_world(parser)
     shared.add_parameters(parser)
-    shared.add_arguments(parser)
+    shared.add_no_browser(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -24,16 +22,16 @@ def execute(options: argparse.Namespace) -> int:
     scenario, stop = shared.scenario_from(options, {"web_view": True}), StopRequest()
 
     def announce(address: str) -> None:
-        shared.show(address, options, sys.stdout)
+        shared.open_page(address, options, sys.stdout)
         print("Ctrl-C ends the simulator.")
 
     try:
         require_ros()
     except InputError:
         simulator = Standalone(scenario)
-        print_warnings(["no ROS 2 here, so no topics", *scene_warnings(scenario.parameters)])
+        print_warnings(["no ROS 2 here, so no topics", *scenario.warnings])
         announce(simulator.view.address)
-        return simulator.run(lambda: stop.made, print)
+        return simulator.run(stop, print)
     from robo_sim.nodes.live import run_simulator
 
     return run_simulator(scenario, stop, announce)

@@ -13,8 +13,7 @@ from robo_sim.cli.missions import title_of, warnings_without_ros
 from robo_sim.cli.options import progress_bar
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES
-from robo_sim.files.maps import scene_of, scene_warnings
-from robo_sim.simulation.mission import Mission, routes_of
+from robo_sim.simulation.mission import Mission, read_routes
 from robo_sim.simulation.result import MissionResult
 from robo_sim.studies.sweep.report import print_sweep
 from robo_sim.studies.sweep.sweep import Figures, averaged, drive_all, faults_of, ranking, ranks
@@ -46,10 +45,9 @@ def execute(options: argparse.Namespace) -> int:
     """Check every value first, then drive. The status is 1 if any mission failed."""
     cells, seeds = _cells(options), options.seeds or 1
     scenarios = [shared.scenario_from(options, cell) for cell in cells]
-    settings = [Mission(scenario, routes_of(scenario)) for scenario in scenarios]
+    settings = [Mission(scenario, read_routes(scenario)) for scenario in scenarios]
     for scenario in scenarios:
         RULES["seed"].check("the last seed", scenario.parameters.seed + seeds - 1)
-        scene_of(scenario.parameters)  # its files are inputs too
     shared.check_files(options)
 
     side_by_side = bool(options.plot) and not (options.by or options.seeds)
@@ -135,7 +133,7 @@ def _warnings(
     results: list[Figures],
 ) -> Iterator[str]:
     for mission in settings:
-        yield from scene_warnings(mission.scenario.parameters)
+        yield from mission.scenario.warnings
         yield from warnings_without_ros(mission.scenario, mission.routes)
     if any(
         m.scenario.files and r["failed"] and not r["unmet"]

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
-from robo_sim.core.parameters import layered
+from robo_sim.core.parameters import Sources, layered
 from robo_sim.files.bags.encoder_log import Topics
 from robo_sim.files.parameter_files import (
     read_parameter_file,
-    with_preset,
     write_parameter_file,
 )
+from robo_sim.files.parameter_stack import merge_values
 from robo_sim.studies.twin.report import plot_proof, print_twin, twin_to_json
 from robo_sim.studies.twin.sources import Layers
 from robo_sim.studies.twin.twin import make_twin
@@ -66,4 +66,6 @@ def _starting_values(options: argparse.Namespace) -> tuple[Layers, Layers]:
     shared.parameters_from(options)  # rejects invalid values, as other commands do
     for values in (given, *(values for _, values in files)):
         values.pop("robot", None)
-    return [(f"the preset {robot}", with_preset({}, {"robot": robot})), *files], [("--set", given)]
+    return [(f"the preset {robot}", merge_values(Sources(given=[{"robot": robot}]))), *files], [
+        ("--set", given)
+    ]

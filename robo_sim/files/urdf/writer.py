@@ -72,11 +72,6 @@ def simulators_links(parameters: Parameters) -> tuple[list[Link], list[Link]]:
     return moving, fixed
 
 
-def frame_name(parameters: Parameters, name: str) -> str:
-    """A frame's name with frame_prefix, which every frame but the map has."""
-    return name if name == MAP else parameters.frame_prefix + name
-
-
 def robot_urdf(parameters: Parameters) -> str:
     """The robot's URDF, whose base frame is on the ground between the wheels."""
     robot, prefix = Element("robot", name="robo_sim"), parameters.frame_prefix

@@ -15,7 +15,7 @@ from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import MAX_VISITS, Ending, Goal
 from robo_sim.core.geometry import Waypoint
 from robo_sim.nodes.controller.route_inputs import RouteInputs
-from robo_sim.nodes.support.base import RoboNode
+from robo_sim.nodes.support.base import BaseNode
 
 try:
     from nav2_msgs import msg as nav2_messages
@@ -38,7 +38,7 @@ class _Job:
 class WaypointAction:
     """As in Nav2, a missed waypoint is reported and the next one driven."""
 
-    def __init__(self, node: RoboNode, follower: RouteFollower, inputs: RouteInputs) -> None:
+    def __init__(self, node: BaseNode, follower: RouteFollower, inputs: RouteInputs) -> None:
         self._follower, self._inputs = follower, inputs
         self._job: _Job | None = None
         self._server: Any = FollowWaypoints and ActionServer(

@@ -1,6 +1,6 @@
 """The ways to change the controller's route while it runs, and the markers that show it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from geometry_msgs.msg import PointStamped, PoseStamped, Quaternion
@@ -14,14 +14,11 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Pose, Waypoint, compose, inverse
 from robo_sim.files.routes.route import check_size
-from robo_sim.nodes.controller.loop_monitor import LoopMonitor
 from robo_sim.nodes.controller.markers import route_markers
-from robo_sim.nodes.support.base import RoboNode
+from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.messages import read_pose
-from robo_sim.nodes.support.topics import LATCHED, RELIABLE, incoming
+from robo_sim.nodes.support.topics import LATCHED, RELIABLE, best_effort
 from robo_sim.nodes.support.transforms import MapListener
-
-_RESET_TRAVELS = 0.3  # s; until then odom may still show the pose from before the simulator's reset
 
 
 class RouteInputs:
@@ -29,31 +26,31 @@ class RouteInputs:
 
     def __init__(
         self,
-        node: RoboNode,
+        node: BaseNode,
         follower: RouteFollower,
         first_lap: list[Waypoint],
-        monitor: LoopMonitor,
+        on_restarted: Callable[[], None],
     ) -> None:
-        self._monitor = monitor
+        self._on_restarted = on_restarted
         self.frame = node.scope.odom_frame
         self._node, self._follower, self._first_lap = node, follower, first_lap
         self._lap_size, self._laps = (
             len(first_lap) if follower.progress.driving else 0,
-            node.settings.laps,
+            node.params.laps,
         )
         self._map = MapListener(node.scope)
         self.origin = Pose()  # where the route's frame was meant to lie in the map
         self.cancelled = False
         self._shown: object = None
         self._markers = node.create_publisher(MarkerArray, "waypoint_markers", LATCHED)
-        node.create_subscription(PoseStamped, "goal_pose", self._on_goal, incoming())
-        node.create_subscription(PointStamped, "clicked_point", self._on_point, incoming())
+        node.create_subscription(PoseStamped, "goal_pose", self._on_goal, best_effort())
+        node.create_subscription(PointStamped, "clicked_point", self._on_point, best_effort())
         # A long Path is lost unless it comes reliably, but not every publisher offers that.
-        node.create_subscription(Path, "route", self._on_path, incoming(reliable=True))
-        node.create_subscription(Path, "route", self._on_best_effort_path, incoming())
+        node.create_subscription(Path, "route", self._on_path, RELIABLE)
+        node.create_subscription(Path, "route", self._on_best_effort_path, best_effort())
         node.create_service(Trigger, "restart_route", self._on_restart)
 
-    def housekeep(self) -> None:
+    def update_markers(self) -> None:
         """Keep up with TF, and redraw the route if anything about it has changed."""
         self._map.poll(self.frame)
         progress = self._follower.progress
@@ -99,12 +96,8 @@ class RouteInputs:
             self._on_path(message)
 
     def _on_restart(self, _request: Any, reply: Any) -> Any:
-        self.replace(self._first_lap, self._node.settings.laps)
-        if self._node.settings.lockstep:  # where the next reading is the first after a reset
-            self._follower.restart(self._follower.progress.waypoints)
-            self._monitor.start_afresh()
-        else:
-            self._follower.halt(_RESET_TRAVELS)
+        self.replace(self._first_lap, self._node.params.laps)
+        self._on_restarted()
         reply.success, reply.message = True, "driving the first route again"
         return reply
 

@@ -7,7 +7,7 @@ clock moves, and the clock goes out only after the odometry of that moment.
 
 import enum
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -115,13 +115,13 @@ class Link(Protocol):
     def peers(self) -> Peers | None:
         """None if the clock is not ours to hold back."""
 
-    def send_readings(self, robots: Iterable[str]) -> None:
+    def publish_readings(self, names: Iterable[str]) -> None:
         """Those of the present moment, perhaps once more."""
 
-    def send_clock(self) -> None:
+    def publish_clock(self) -> None:
         """The present moment."""
 
-    def run_period(self, commands: dict[str, list[Twist]], *, is_first: bool) -> None:
+    def run_period(self, commands: Mapping[str, list[Twist]], *, is_first: bool) -> None:
         """Obey these, and run the physics. `is_first` if only the clock has moved before."""
 
     def skip_period(self) -> None:
@@ -376,17 +376,17 @@ class Lockstep:
     def _repeat(self) -> None:
         if self._timeout and self._clock_is_out and self.state in (State.RUNNING, State.DRAINING):
             # Copies of odom would queue up in a slow node, whose timer would then see a stale one.
-            self._link.send_clock()
+            self._link.publish_clock()
         else:
             self._send()
 
     def _send(self) -> None:
-        self._link.send_readings(name for name, seat in self._seats.items() if not seat.commands)
+        self._link.publish_readings(name for name, seat in self._seats.items() if not seat.commands)
         if self._timeout:
             self._send_clock_after_odometry(if_none_can_come=True)
         else:
             self._clock_is_out = True
-            self._link.send_clock()
+            self._link.publish_clock()
 
     def _send_clock_after_odometry(self, *, if_none_can_come: bool = False) -> None:
         failed = self._link.failed_sensors
@@ -398,7 +398,7 @@ class Lockstep:
         if not self._clock_is_out:
             self._clock_is_out, self._waiting_since = True, self._now()
         if not self._is_settling():
-            self._link.send_clock()
+            self._link.publish_clock()
 
     def _is_settling(self) -> bool:
         if self.state not in (State.SETTLING, State.WAKING, State.STARTING):

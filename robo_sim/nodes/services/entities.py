@@ -16,12 +16,12 @@ from robo_sim.core.geometry import Floats
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.files.access import shipped
+from robo_sim.files.parameter_stack import load_parameters
 from robo_sim.nodes.services.operations import WORLD, Operations
 from robo_sim.nodes.services.refusal import RefusalError
 from robo_sim.nodes.services.resources import spawnable_in
 from robo_sim.nodes.support.messages import time_message
 from robo_sim.simulation.entities import Entity, Kind, quaternion_of, robot_bounds
-from robo_sim.simulation.resolve import load_parameters
 
 CATEGORIES = {
     Kind.ROBOT: EntityCategory.CATEGORY_ROBOT,

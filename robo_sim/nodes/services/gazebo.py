@@ -12,7 +12,7 @@ from robo_sim.core.geometry import Pose
 from robo_sim.core.parameter_rules import shown
 from robo_sim.files.sdf.worlds import model_from_text
 from robo_sim.nodes.services.operations import Operations, Reset
-from robo_sim.nodes.support.base import RoboNode
+from robo_sim.nodes.support.base import BaseNode
 from robo_sim.physics.models.model import planar
 
 try:
@@ -24,8 +24,8 @@ except ImportError:
 class ClassicServices:
     """A robot's model is not simulated: one of our robots stands in for it, under its name."""
 
-    def __init__(self, node: RoboNode, operations: Operations) -> None:
-        self._node, self._operations, self._world = node, operations, operations.world
+    def __init__(self, node: BaseNode, operations: Operations) -> None:
+        self._node, self._operations, self._world = node, operations, operations.simulation
         services: dict[str, tuple[Any, Callable[[Any], str | None]]] = {
             "pause_physics": (Empty, lambda _: operations.pause()),
             "unpause_physics": (Empty, lambda _: operations.resume()),
@@ -106,5 +106,5 @@ class ClassicServices:
         if name not in world:
             raise InputError(f"Entity [{shown(name, str)}] does not exist")
         self._operations.delete(name)
-        world.forget(name)  # in Gazebo no reset brings it back
+        self._operations.editor.remove_from_scenario(name)  # in Gazebo no reset brings it back
         return deleted

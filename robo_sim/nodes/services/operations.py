@@ -15,18 +15,16 @@ from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Floats, Pose
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
+from robo_sim.files.parameter_stack import SEED_SPACING, SHARED, shift_seed
 from robo_sim.files.robots.frame_tree import from_quaternion
 from robo_sim.nodes.services.refusal import RefusalError
 from robo_sim.nodes.services.robots import RobotWiring
-from robo_sim.nodes.sim.bridge import SimBridge, State
-from robo_sim.nodes.sim.pacing import Pacing
-from robo_sim.nodes.sim.robot_link import RobotLink
-from robo_sim.nodes.support.base import RoboNode
+from robo_sim.nodes.sim_node import SimNode
 from robo_sim.physics.models.model import Plan, planar
 from robo_sim.physics.walls import Scene
-from robo_sim.simulation.changing_world import upright_pose
+from robo_sim.simulation.editor import Editor, upright_pose
 from robo_sim.simulation.entities import Entity
-from robo_sim.simulation.scenario import SEED_SPACING, SHARED, later_seed
+from robo_sim.simulation.simulation import RunState
 
 
 class Waiting:
@@ -75,70 +73,71 @@ class Reset(enum.Flag):
 
 
 class Operations:
-    """Each takes the bridge's lock. One that raises InputError has changed nothing."""
+    """Each takes the node's lock. One that raises InputError has changed nothing."""
 
-    def __init__(self, node: RoboNode, bridge: SimBridge, pacing: Pacing) -> None:
-        self._node, self._bridge, self._pacing, self.world = node, bridge, pacing, bridge.world
-        self.wiring = RobotWiring(node, bridge, pacing, self.move)
+    def __init__(self, node: SimNode) -> None:
+        self._node, self.simulation, self.editor = node, node.simulation, Editor(node.simulation)
+        self.wiring = RobotWiring(node, self.move)
         self.waiting = Waiting(node)
-        bridge.on_step = self.waiting.wake
+        node.hooks.progress.append(self.waiting.wake)
+        node.hooks.shutdown.append(self.wiring.close)
         self.stand_ins: dict[str, str] = {}  # a scenario's robot, by a name that it was given since
         self._is_stepping = self._was_interrupted = False
 
     @property
-    def state(self) -> State:
+    def state(self) -> RunState:
         """While steps are taken it is PAUSED."""
-        return self._bridge.state
+        return self.simulation.run_state
 
     @property
     def parameters(self) -> Parameters:
         """The first robot's, whose `map` is the world that is loaded."""
-        return self.world.scenario.parameters
+        return self.simulation.scenario.parameters
 
     @property
     def can_reset_time(self) -> bool:
         """Whether Reset.TIME has any effect."""
-        return self._pacing.can_rewind
+        return self._node.can_rewind
 
     def pause(self) -> None:
         """Stop the physics."""
-        if self.state is not State.PAUSED:
+        if self.state is not RunState.PAUSED:
             self._need_world()
-            self._enter(State.PAUSED)
+            self._enter(RunState.PAUSED)
 
     def resume(self) -> None:
         """Let the physics go on."""
         self._need_world()
-        self._enter(State.PLAYING)
+        self._enter(RunState.PLAYING)
 
     def stop(self) -> None:
         """Reset all, and stand still."""
-        with self._bridge.lock:
+        with self._node.lock:
             self.reset(Reset.ALL)
-            self._enter(State.STOPPED)
+            self._enter(RunState.STOPPED)
 
     def quit(self) -> None:
         """End the node."""
-        self._enter(State.QUITTING)
+        self._enter(RunState.QUITTING)
         self._node.exit_status = self._node.exit_status or 0
 
     def reset(self, scope: Reset = Reset.STATE | Reset.SPAWNED) -> None:
         """What stays spawned goes back to where it was spawned."""
-        with self._bridge.lock:
+        with self._node.lock:
             self._need_world()
             if Reset.SPAWNED in scope:
-                self.world.despawn()
+                self.editor.delete_spawned()
             elif Reset.STATE in scope:
-                self.world.check_reset()
+                self.editor.check_reset()
             self._restart(scope)
 
     async def until_restarted(self) -> None:
         """In lock-step a reset takes a while, and undoes what is changed meanwhile."""
-        await self.waiting.until(lambda: not self._pacing.is_restarting)
+        await self.waiting.until(lambda: not self._node.is_restarting)
 
     async def step(self, steps: int, go_on: Callable[[int], bool] = lambda done: True) -> None:
         """Take physics steps, or in lock-step control periods. `go_on` hears how many are done."""
-        if self.state is not State.PAUSED:
+        if self.state is not RunState.PAUSED:
             raise InputError(f"the simulation is {self.state.value}, but must be paused to step")
         if self._is_stepping:
             raise InputError("an earlier call is still stepping")
@@ -146,12 +145,12 @@ class Operations:
             raise InputError(f"{steps:,} steps are past the limit of {MAX_STEPS:,}")
 
         def is_over() -> bool:
-            left = self._bridge.steps_left
+            left = self.simulation.steps_left
             if not (self._was_interrupted or go_on(steps - left)):
-                self._enter(State.PAUSED)
+                self._enter(RunState.PAUSED)
             return self._was_interrupted or not left
 
-        self._bridge.steps_left, self._is_stepping, self._was_interrupted = steps, True, False
+        self.simulation.steps_left, self._is_stepping, self._was_interrupted = steps, True, False
         await self.waiting.until(is_over)
         self._is_stepping = False
         if self._was_interrupted:
@@ -159,14 +158,16 @@ class Operations:
 
     def entities(self) -> tuple[int, list[Entity]]:
         """All of one moment, and its stamp."""
-        with self._bridge.lock:
+        with self._node.lock:
             self._need_world()
-            return self._bridge.stamp, list(map(self._as_known, self.world.names))
+            return self._node.stamp, list(
+                map(self._as_known, [*self.simulation.robots, *self.simulation.obstacles])
+            )
 
     def entity(self, name: str) -> tuple[int, Entity]:
         """One, and the stamp of the moment."""
-        with self._bridge.lock:
-            return self._bridge.stamp, self._as_known(self._own(name))
+        with self._node.lock:
+            return self._node.stamp, self._as_known(self._own(name))
 
     def frame_of(self, pose: Any, reference: str) -> Floats:
         """A Pose message in the frame of an entity, or of the world, as a 4 x 4 on the floor."""
@@ -184,35 +185,37 @@ class Operations:
         """The frame of this name, with heights that count from the floor."""
         self._need_world()
         if reference.lstrip("/") in ("", WORLD, MAP):
-            return _raised(planar(Pose()), -self.world.scene.floor_z)
+            return _raised(planar(Pose()), -self.simulation.scenario.scene.floor_z)
         reference = self.stand_ins.get(reference, reference)
-        with self._bridge.lock:
-            if reference not in self.world:
+        with self._node.lock:
+            if reference not in self.simulation:
                 raise RefusalError(
                     "INVALID_POSE", f"the frame {shown(reference)} is neither world nor an entity"
                 )
-            return self.world.entity(reference).frame
+            return self.editor.entity(reference).frame
 
     def move(self, name: str, frame: Floats | None, velocity: Floats | None = None) -> None:
-        """As ChangingWorld.put. An odometry whose frame is fixed to the map is told."""
-        with self._bridge.lock:
+        """As Editor.set_state. An odometry whose frame is fixed to the map is told."""
+        with self._node.lock:
             name = self._own(name)
-            self.world.put(name, frame, velocity)
-            if frame is not None and (link := self._bridge.robots.get(name)):
-                is_fixed = link.scope.settings.map_to_odom == "fixed"
-                self._announce_move(link, link.robot.body.pose if is_fixed else None)
+            self.editor.set_state(name, frame, velocity)
+            if frame is not None and (robot := self._node.robots.get(name)):
+                is_fixed = robot.scope.params.map_to_odom == "fixed"
+                self._node.announce_teleport(
+                    name, self.simulation.pose_of(name) if is_fixed else None
+                )
 
     def stand_in(self, robot: str, name: str, start: Pose) -> None:
         """One of the scenario's robots takes another name, and starts elsewhere from now on."""
-        with self._bridge.lock:
-            self.world.put(robot, planar(start))
-            self.world.start_at(robot, start)
+        with self._node.lock:
+            self.editor.set_state(robot, planar(start))
+            self.editor.set_initial_pose(robot, start)
             self.stand_ins[name] = robot
-            self._announce_move(self._bridge.robots[robot], start)
+            self._node.announce_teleport(robot, start)
 
     def is_taken(self, name: str) -> bool:
         """Whether an entity has this name."""
-        return name in self.world or name in self.stand_ins
+        return name in self.simulation or name in self.stand_ins
 
     def free_name(self, wanted: str, *, may_rename: bool = False) -> str:
         """A name for something new."""
@@ -228,9 +231,9 @@ class Operations:
 
     def spawn_model(self, name: str, plan: Plan) -> None:
         """An obstacle."""
-        with self._bridge.lock:
+        with self._node.lock:
             self._need_world()
-            self.world.spawn_obstacle(self.free_name(name), plan)
+            self.editor.spawn_obstacle(self.free_name(name), plan)
             self._switch_on_lidars()
 
     def spawn_robot(
@@ -246,8 +249,8 @@ class Operations:
         )
         if owner := self.wiring.owner_of(namespace := namespace or name):
             raise RefusalError("NAMESPACE_INVALID", f"{owner} has the namespace {namespace}")
-        seeds = (later_seed(first.seed, number * SEED_SPACING) for number in itertools.count(1))
-        taken = {robot.parameters.seed for robot in self.world.robots.values()}
+        seeds = (shift_seed(first.seed, number * SEED_SPACING) for number in itertools.count(1))
+        taken = {robot.parameters.seed for robot in self.simulation.robots.values()}
         parameters = replace(
             preset,
             **{key: getattr(first, key) for key in _AS_THE_FIRST},
@@ -255,36 +258,36 @@ class Operations:
             frame_prefix="" if first.namespaced_tf else f"{namespace.lstrip('/')}/",
             seed=next(seed for seed in seeds if seed not in taken),
         )
-        with self._bridge.lock:
-            self.world.spawn_robot(name, parameters)
+        with self._node.lock:
+            self.editor.spawn_robot(name, parameters)
             self._switch_on_lidars()
             self.wiring.connect(name, namespace)
 
     def delete(self, name: str) -> None:
         """An obstacle, or a robot that was spawned."""
-        with self._bridge.lock:
-            self.world.delete(self._own(name))
+        with self._node.lock:
+            self.editor.delete(self._own(name))
             self.wiring.disconnect_deleted()
 
     def load(self, scene: Scene, map_name: str) -> list[str]:
         """Stand still at the start of another world. Returns warnings."""
-        with self._bridge.lock:
-            warnings = self.world.load(scene, map_name)
+        with self._node.lock:
+            warnings = self.editor.load_scene(scene, map_name)
             self._switch_on_lidars()
             self._restart(Reset.ALL)
-            self._enter(State.STOPPED)
+            self._enter(RunState.STOPPED)
             self.stand_ins = {
                 name: robot for name, robot in self.stand_ins.items() if name not in scene.models
             }
-            return warnings + self._bridge.outputs.show_map()
+            return warnings + self._node.world_topics.publish_map()
 
     def unload(self) -> None:
         """Stand still until a world is loaded."""
-        self.load(Scene(floor=self.world.scene.floor), "")
-        self._enter(State.NO_WORLD)
+        self.load(Scene(floor=self.simulation.scenario.scene.floor), "")
+        self._enter(RunState.NO_WORLD)
 
     def _need_world(self) -> None:
-        if self.state is State.NO_WORLD:
+        if self.state is RunState.NO_WORLD:
             raise RefusalError("INCORRECT_STATE", "no world is loaded")
 
     def _own(self, name: str) -> str:
@@ -297,42 +300,32 @@ class Operations:
     def _as_known(self, own: str) -> Entity:
         """Under the name that callers gave it, and at the height that their world's file has."""
         name = next((name for name, robot in self.stand_ins.items() if robot == own), own)
-        entity = self.world.entity(own)
-        return entity._replace(name=name, frame=_raised(entity.frame, self.world.scene.floor_z))
+        entity = self.editor.entity(own)
+        return entity._replace(
+            name=name, frame=_raised(entity.frame, self.simulation.scenario.scene.floor_z)
+        )
 
-    def _enter(self, state: State) -> None:
+    def _enter(self, state: RunState) -> None:
         """Any steps that are left are dropped."""
-        with self._bridge.lock:
-            self._was_interrupted |= bool(self._bridge.steps_left)
-            self._bridge.state, self._bridge.steps_left = state, 0
+        with self._node.lock:
+            self._was_interrupted |= bool(self.simulation.steps_left)
+            self.simulation.set_run_state(state)
         self.waiting.wake()
 
     def _restart(self, scope: Reset) -> None:
-        bridge = self._bridge
         self.wiring.disconnect_deleted()
         # The time goes first, so that no transform has a stamp from the future.
         if rewinds := Reset.TIME in scope and self.can_reset_time:
-            bridge.rewind()
-            self._pacing.send_clock()
+            self._node.rewind()
         if Reset.STATE in scope:
             self._enter(self.state)
-            bridge.reset()
-            for name, start in self.world.starting_robots().items():
-                link = bridge.robots[name]
-                self._announce_move(link, Pose(*start.initial_pose))
-                if link.localiser:
-                    link.localiser.restart(bridge.stamp)
-            self._pacing.restart()
+            self._node.reset()
         elif rewinds:
-            bridge.publish()
+            self._node.publish_readings()
 
     def _switch_on_lidars(self) -> None:
-        for link in self._bridge.robots.values():
-            link.outputs.switch_on_lidar()
-
-    def _announce_move(self, link: RobotLink, odometry_pose: Pose | None) -> None:
-        self._pacing.drop_commands(link)
-        link.announce_move(self._bridge.stamp, odometry_pose)
+        for robot in self._node.robots.values():
+            robot.enable_lidar()
 
 
 def _raised(frame: Floats, by: float) -> Floats:

@@ -14,6 +14,7 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.files.access import file_or_shipped, is_file_or_shipped, shipped
 from robo_sim.files.maps import scene_of, scene_warnings
 from robo_sim.files.mazes import is_maze
+from robo_sim.files.parameter_stack import load_parameters
 from robo_sim.files.sdf.errors import Lack, NotFoundError, NotSdfError
 from robo_sim.files.sdf.worlds import (
     SpawnedModel,
@@ -25,7 +26,6 @@ from robo_sim.files.sdf.worlds import (
 )
 from robo_sim.nodes.services.refusal import RefusalError
 from robo_sim.physics.walls import Scene
-from robo_sim.simulation.resolve import load_parameters
 
 FROM_TEXT = "resource_string"  # the name of a world that has no file
 _LONGEST_URI = 4096  # characters, as Linux's longest path

@@ -1,6 +1,7 @@
 """The robots' ends of the graph, which come and go with a spawned robot."""
 
 import functools
+import itertools
 import posixpath
 import re
 from collections.abc import Callable
@@ -12,17 +13,13 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameter_rules import shown
-from robo_sim.core.parameters import Parameters
 from robo_sim.nodes.odometry_node import OdometryNode
 from robo_sim.nodes.services.refusal import RefusalError
-from robo_sim.nodes.sim.bridge import SimBridge
-from robo_sim.nodes.sim.pacing import Pacing
-from robo_sim.nodes.sim.robot_link import RobotLink
+from robo_sim.nodes.sim.robot_topics import RobotTopics
+from robo_sim.nodes.sim_node import SimNode
 from robo_sim.nodes.support import messages
-from robo_sim.nodes.support.base import RoboNode
-from robo_sim.nodes.support.topics import incoming
+from robo_sim.nodes.support.topics import best_effort
 from robo_sim.physics.models.model import planar
-from robo_sim.simulation.scenario import Scenario
 
 _PART = r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*_?"
 _NAMESPACE = re.compile(rf"/?{_PART}(/{_PART})*")
@@ -30,28 +27,13 @@ _LONGEST_NAMESPACE = 150  # characters; DDS takes 255, with the longest service'
 _GLOBAL_TOPICS = ("/tf", "/tf_static", "/clock", "/diagnostics")
 
 
-class _SpawnedOdometry(OdometryNode):
-    def __init__(self, parameters: Parameters, simulator: RoboNode, namespace: str) -> None:
-        self.own_namespace = namespace
-        self.own_remaps = tuple(
-            f"{topic}:={simulator.resolve_topic_name(topic)}" for topic in _GLOBAL_TOPICS
-        )
-        super().__init__(Scenario.of(parameters), simulator.context)
-
-
 class RobotWiring:
     """`move` puts a robot down at the frame that came on its initialpose."""
 
-    def __init__(
-        self,
-        node: RoboNode,
-        bridge: SimBridge,
-        pacing: Pacing,
-        move: Callable[[str, Floats], None],
-    ) -> None:
-        self._node, self._bridge, self._pacing, self._move = node, bridge, pacing, move
+    def __init__(self, node: SimNode, move: Callable[[str, Floats], None]) -> None:
+        self._node, self._move = node, move
         self._spawned: dict[str, tuple[OdometryNode, list[Callable[[], object]]]] = {}
-        for link in bridge.robots.values():
+        for link in node.robots.values():
             self._hear_initialpose(link)
 
     def check_namespace(self, namespace: str, code: str) -> None:
@@ -66,23 +48,32 @@ class RobotWiring:
     def owner_of(self, namespace: str) -> str:
         """The robot that has it already, if any."""
         owners = {
-            self._full(link.scope.topic("")): name for name, link in self._bridge.robots.items()
+            self._full(link.scope.topic("")): name for name, link in self._node.robots.items()
         }
         return owners.get(self._full(namespace), "")
 
     def connect(self, name: str, namespace: str) -> None:
         """Give a spawned robot its topics, and an odometry node in this process."""
         node, before = self._node, self._endpoints()
-        link = self._bridge.link(name, namespace)
-        link.outputs.switch_on_lidar()
-        self._pacing.add_robot(link)
+        node.add_robot(name, namespace)
+        node.subscribe_to_cmd_vel(name)
+        link = node.robots[name]
+        link.enable_lidar()
         self._hear_initialpose(link)
         own: list[Callable[[], object]] = [
             functools.partial(destroy, item)
             for item, destroy in self._endpoints().items()
             if item not in before
         ]
-        odometry = _SpawnedOdometry(link.scope.settings, node, self._full(namespace))
+        # The process's own arguments are not for it, but it shares the global topics.
+        remaps = (("-r", f"{topic}:={node.resolve_topic_name(topic)}") for topic in _GLOBAL_TOPICS)
+        odometry = OdometryNode(
+            link.scope.params,
+            context=node.context,
+            namespace=self._full(namespace),
+            cli_args=["--ros-args", *itertools.chain(*remaps)],
+            use_global_arguments=False,
+        )
         self._spawned[name] = (odometry, own)
         assert node.executor
         node.executor.add_node(odometry)
@@ -90,8 +81,8 @@ class RobotWiring:
 
     def disconnect_deleted(self) -> None:
         """Take down what belongs to robots that have left the world."""
-        for name in self._spawned.keys() - self._bridge.world.robots.keys():
-            self._pacing.remove_robot(self._bridge.robots.pop(name))
+        for name in self._spawned.keys() - self._node.simulation.robots.keys():
+            del self._node.robots[name], self._node.cmd_vel[name]
             odometry, own = self._spawned.pop(name)
             for destroy in own:
                 destroy()
@@ -115,16 +106,16 @@ class RobotWiring:
             **dict.fromkeys(node.clients, node.destroy_client),
         }
 
-    def _hear_initialpose(self, link: RobotLink) -> None:
-        if link.scope.settings.teleport_on_initialpose:
+    def _hear_initialpose(self, link: RobotTopics) -> None:
+        if link.scope.params.teleport_on_initialpose:
             topic = link.scope.topic("initialpose")
             on_pose = functools.partial(self._on_initialpose, link)
-            self._node.create_subscription(PoseWithCovarianceStamped, topic, on_pose, incoming())
+            self._node.create_subscription(PoseWithCovarianceStamped, topic, on_pose, best_effort())
 
-    def _on_initialpose(self, link: RobotLink, message: Any) -> None:
-        if link.localiser and link.localiser.was_told(message):
+    def _on_initialpose(self, link: RobotTopics, message: Any) -> None:
+        if (localization := link.odometry_monitor.localization) and localization.has_sent(message):
             return
-        is_fixed = link.scope.settings.map_to_odom == "fixed"
+        is_fixed = link.scope.params.map_to_odom == "fixed"
         frames = [MAP, link.scope.odom_frame] if is_fixed else [MAP]
         pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
         if message.header.frame_id not in frames:
@@ -136,6 +127,6 @@ class RobotWiring:
             self._node.warn("dropped an initialpose that is not finite")
         else:
             try:
-                self._move(link.robot.name, planar(pose))
+                self._move(link.onboard.robot.name, planar(pose))
             except InputError as error:
                 self._node.get_logger().warning(f"refused initialpose: {error}")

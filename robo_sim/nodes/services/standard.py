@@ -18,9 +18,9 @@ from robo_sim.nodes.services.entities import EntityServices
 from robo_sim.nodes.services.operations import Operations, Reset
 from robo_sim.nodes.services.refusal import RefusalError
 from robo_sim.nodes.services.resources import FROM_TEXT, check_lacks, world_in
-from robo_sim.nodes.sim.bridge import State
-from robo_sim.nodes.support.base import RoboNode
-from robo_sim.simulation.changing_world import TiltError
+from robo_sim.nodes.support.base import BaseNode
+from robo_sim.simulation.editor import TiltError
+from robo_sim.simulation.simulation import RunState
 
 _FEATURES = (
     "SPAWNING", "SPAWNING_RESOURCE_STRING", "SPAWNABLES", "DELETING",
@@ -67,11 +67,11 @@ class SimulationServices:
     def set_simulation_state(self, request: Any, _response: Any) -> None:
         """A stopped simulation can be paused, and then stepped from its start."""
         operations, target = self._operations, request.state.state
-        transitions = {_code_of(State.QUITTING): operations.quit}
-        if operations.state is not State.NO_WORLD:
-            transitions[_code_of(State.PLAYING)] = operations.resume
-            transitions[_code_of(State.PAUSED)] = operations.pause
-            transitions[_code_of(State.STOPPED)] = operations.stop
+        transitions = {_code_of(RunState.QUITTING): operations.quit}
+        if operations.state is not RunState.NO_WORLD:
+            transitions[_code_of(RunState.PLAYING)] = operations.resume
+            transitions[_code_of(RunState.PAUSED)] = operations.pause
+            transitions[_code_of(RunState.STOPPED)] = operations.stop
         now = f"the simulation is {operations.state.value}"
         if target == _code_of(operations.state):
             raise RefusalError("ALREADY_IN_TARGET_STATE", f"{now} already")
@@ -109,11 +109,11 @@ class SimulationServices:
         self._operations.unload()
 
     def _need_world(self) -> None:
-        if self._operations.state is State.NO_WORLD:
+        if self._operations.state is RunState.NO_WORLD:
             raise RefusalError("NO_WORLD_LOADED", "no world is loaded")
 
 
-def _code_of(state: State) -> int:
+def _code_of(state: RunState) -> int:
     return int(getattr(SimulationState, f"STATE_{state.name}"))
 
 
@@ -126,14 +126,14 @@ Handler = Callable[[Any, Any], Any]  # takes a request and its response
 class StandardServices:
     """Each is at the root and under the node's name."""
 
-    def __init__(self, node: RoboNode, operations: Operations) -> None:
+    def __init__(self, node: BaseNode, operations: Operations) -> None:
         self._node, self._operations = node, operations
         group = ReentrantCallbackGroup()  # one may wait for steps while the others are served
         for services in (SimulationServices(operations), EntityServices(operations)):
             for name, handler in inspect.getmembers(services, inspect.ismethod):
                 kind = getattr(srv, name.title().replace("_", ""), None)
                 if kind and not name.startswith("_"):
-                    is_taken = node.settings.gazebo_services and name in _CLASSIC
+                    is_taken = node.params.gazebo_services and name in _CLASSIC
                     serve = functools.partial(self._serve, handler)
                     for scope in ("~/",) if is_taken else ("", "~/"):
                         node.create_service(kind, scope + name, serve, callback_group=group)

@@ -6,52 +6,41 @@ from typing import Any
 from geometry_msgs.msg import PoseStamped
 from visualization_msgs.msg import MarkerArray
 
-from robo_sim.core.control.progress import Course
 from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Pose, Twist, Waypoint
 from robo_sim.nodes.controller.markers import course_in
 from robo_sim.nodes.services.operations import Operations
-from robo_sim.nodes.sim.bridge import SimBridge, State
+from robo_sim.nodes.sim_node import SimNode
 from robo_sim.nodes.support import messages
-from robo_sim.nodes.support.base import RoboNode
-from robo_sim.nodes.support.topics import LATCHED, Mailbox
-from robo_sim.simulation.events import Event
-from robo_sim.simulation.snapshot import Snapshot
-from robo_sim.view.live import LiveView
+from robo_sim.nodes.support.topics import LATCHED, PolledSubscription
+from robo_sim.view.live import Backend, LiveView
 
 
-class WebView:
-    """It is its view's `Simulator`. All of it runs under the bridge's lock."""
+class WebView(Backend):
+    """Serves the page of a sim_node. All of it runs under the node's lock."""
 
-    def __init__(self, node: RoboNode, bridge: SimBridge, operations: Operations) -> None:
-        self._node, self._bridge, self._operations = node, bridge, operations
-        scopes = {name: robot.scope for name, robot in bridge.robots.items()}
-        self._goals_out = {
+    def __init__(self, node: SimNode, operations: Operations) -> None:
+        super().__init__(node.simulation)
+        self._node, self._operations, self.is_in_lockstep = node, operations, node.params.lockstep
+        scopes = {name: robot.scope for name, robot in node.robots.items()}
+        self._goal_publishers = {
             name: scope.publisher(PoseStamped, "goal_pose") for name, scope in scopes.items()
         }
         self._markers = {
-            name: Mailbox(node, MarkerArray, scope.topic("waypoint_markers"), LATCHED)
+            name: PolledSubscription(node, MarkerArray, scope.topic("waypoint_markers"), LATCHED)
             for name, scope in scopes.items()
         }
-        self._commands_out: dict[str, Any] = {}  # made when needed, since lock-step counts them
-        self._courses: dict[str, Course] = {}
-        self._steps_before = -1
-        self.is_in_lockstep = node.settings.lockstep
+        self._cmd_vel_publishers: dict[str, Any] = {}  # made on demand, since lock-step counts them
+        self._steps_at_status = -1
         # Orders come on the server's threads, and are carried out on the executor's.
-        self.view = LiveView(bridge.world, self, node.create_guard_condition(self._obey).trigger)
-
-    def housekeep(self) -> None:
-        """Look for new routes. While the time stands, no reading brings a frame, so this does."""
-        for name, mailbox in self._markers.items():
-            for message in mailbox:
-                self._courses[name] = course_in(message)
-        steps_before, self._steps_before = self._steps_before, self._bridge.world.clock.steps
-        if self._steps_before == steps_before:
-            self.view.show(self.snapshot())
-
-    @property
-    def paused(self) -> bool:
-        return self._bridge.state is not State.PLAYING
+        self.view = LiveView(self, node.create_guard_condition(self._process_orders).trigger)
+        node.hooks.loop_pass.append(self.view.note_step)
+        node.hooks.reading.append(self.view.on_reading)
+        node.hooks.status.append(self._update_status)
+        node.hooks.shutdown.append(self.view.close)
+        node.hooks.accepts_command = lambda name, at: (
+            name not in scopes or self.view.admits(name, at)
+        )
 
     def set_paused(self, paused: bool) -> None:
         self._operations.pause() if paused else self._operations.resume()
@@ -59,42 +48,41 @@ class WebView:
     def reset(self) -> None:
         self._operations.reset()
 
-    def make_happen(self, event: Event) -> None:
-        self._bridge.world.make_happen(event)
-
     def command(self, robot: str, twist: Twist) -> None:
-        link = self._bridge.robots[robot]
-        link.obey(twist)
-        message = messages.command_type(link.scope.settings)()
-        if robot not in self._commands_out:
-            self._commands_out[robot] = link.scope.publisher(type(message), "cmd_vel")
-        messages.fill_command(message, twist, self._bridge.stamp, link.scope.base_frame)
-        self._commands_out[robot].publish(message)
+        self._node.on_cmd_vel(robot, twist)
+        scope = self._node.robots[robot].scope
+        message = messages.command_type(scope.params)()
+        if robot not in self._cmd_vel_publishers:
+            self._cmd_vel_publishers[robot] = scope.publisher(type(message), "cmd_vel")
+        messages.fill_command(message, twist, self._node.stamp, scope.base_frame)
+        self._cmd_vel_publishers[robot].publish(message)
 
     def send_goal(self, robot: str, goal: Waypoint) -> bool:
-        publisher = self._goals_out[robot]
+        publisher = self._goal_publishers[robot]
         if not publisher.get_subscription_count():
             return False
         # A PoseStamped needs a heading, and gets that of the straight way there.
-        x, y, _ = self._bridge.robots[robot].belief
+        x, y, _ = self.simulation.onboard[robot].belief
         pose = Pose(goal.x, goal.y, math.atan2(goal.y - y, goal.x - x))
         message = PoseStamped()
-        message.header.frame_id = MAP
-        message.header.stamp = messages.time_message(self._bridge.stamp)
+        message.header.frame_id, message.header.stamp = MAP, messages.time_message(self._node.stamp)
         messages.fill_pose(message.pose.position, message.pose.orientation, pose)
         publisher.publish(message)
         return True
 
     def has_driver(self, robot: str) -> bool:
-        topic = self._node.resolve_topic_name(self._bridge.robots[robot].scope.topic("cmd_vel"))
-        return self._node.count_publishers(topic) > (robot in self._commands_out)
+        topic = self._node.robots[robot].scope.full_name("cmd_vel")
+        return self._node.count_publishers(topic) > (robot in self._cmd_vel_publishers)
 
-    def snapshot(self) -> Snapshot:
-        snapshot = self._bridge.latest_reading()
-        for name, state in snapshot.robots.items():
-            state.course = self._courses.get(name)
-        return snapshot
+    def _update_status(self) -> None:
+        """Look for new routes. While the time stands no reading brings a frame, so send one."""
+        for name, subscription in self._markers.items():
+            for message in subscription:
+                self.simulation.onboard[name].course = course_in(message)
+        before, self._steps_at_status = self._steps_at_status, self.simulation.clock.steps
+        if self._steps_at_status == before:
+            self.view.send_frame()
 
-    def _obey(self) -> None:
-        with self._bridge.lock:
-            self.view.obey()
+    def _process_orders(self) -> None:
+        with self._node.lock:
+            self.view.process_orders()

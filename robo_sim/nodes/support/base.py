@@ -1,9 +1,9 @@
-"""What the three nodes share: parameters from the table, warnings and diagnostics."""
+"""The base class of the three nodes: parameters from the table, warnings and diagnostics."""
 
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
@@ -12,96 +12,69 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.parameters import RULES, SIM, Parameters, changed, unknown_name
-from robo_sim.nodes.support.overrides import layers_in
-from robo_sim.nodes.support.scope import Scope
-from robo_sim.nodes.support.topics import RELIABLE, Delivery, Mailbox, incoming
-from robo_sim.simulation.resolve import resolve
-from robo_sim.simulation.scenario import Scenario
+from robo_sim.core.parameters import RULES, Parameters, Values, changed
+from robo_sim.nodes.support.topics import RELIABLE, Scope
 
-HOUSEKEEPING_RATE = 4  # Hz, on the wall clock
-_WARNING_PAUSE = 30.0  # s between two warnings of one kind
-_DECLARED_BY_ROS = re.compile(r"use_sim_time|start_type_description_service|qos_overrides\..*")
-
-Report = tuple[bool, str, Mapping[str, object]]  # all is well, a summary, the figures
+STATUS_RATE = 4  # Hz, on the wall clock
+_WARNING_THROTTLE = 30.0  # s between two warnings of one kind
 
 
-class RoboNode(Node):
-    """A node whose `settings` are its robot's parameters, checked; for a simulator, the first's.
+class Diagnostics(NamedTuple):
+    """A node's status on /diagnostics."""
 
-    They come from ROS, unless the node is given a `scenario` and which `robot` of it to serve.
-    """
+    is_ok: bool
+    message: str
+    values: Mapping[str, object]
 
-    shows_truth = True  # false where other nodes are being marked, and must not hear it
-    own_namespace = ""  # of a node that joins a running process, whose arguments aren't for it
-    own_remaps: tuple[str, ...] = ()  # likewise, each as from:=to
 
-    def __init__(
-        self, name: str, scenario: Scenario | None = None, context: Any = None, robot: str = ""
-    ) -> None:
-        super().__init__(
-            name,
-            context=context,
-            namespace=self.own_namespace or (scenario.namespace_of(robot) if scenario else ""),
-            cli_args=["--ros-args", *(word for rule in self.own_remaps for word in ("-r", rule))],
-            use_global_arguments=not self.own_namespace,
-            automatically_declare_parameters_from_overrides=True,  # the way to see misspelt ones
-        )
-        self.exit_status: int | None = None
+class BaseNode(Node):
+    """A node that declares its rows of the parameter table, and keeps their values in `params`."""
+
+    publishes_truth = True  # false where other nodes are being marked, and must not hear it
+
+    def __init__(self, name: str, params: Parameters, **options: Any) -> None:
+        super().__init__(name, **options)
+        self.params, self.scope = params, Scope(self, params)
+        self.uses_sim_time = params.use_sim_time or params.lockstep
+        self.exit_status: int | None = None  # set to end the process
         self._rules = {key: rule for key, rule in RULES.items() if name in rule.nodes}
         self._last_warned: dict[str, float] = {}
-        self._housekeepings = 0
-        self.scenario = scenario or self._given_scenario()
-        self.settings = self.scenario.robots[robot] if robot else self._own_settings(name)
-        self._declare_table()
-        self.scope = Scope(self, self.settings)
-        self.sim_time = self.settings.use_sim_time or self.settings.lockstep
-        self.set_parameters([_parameter("use_sim_time", self.sim_time)])
-        if self.settings.lockstep:
-            self.ignore_clock_topic()
-        self.lockstep_inputs: list[Delivery] = []
+        self._status_count = 0
+        self._declare_parameters()
         self.add_on_set_parameters_callback(self._on_set_parameters)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", RELIABLE)
 
     def start(self) -> None:
-        """Begin to work; all of the process's nodes exist by now."""
+        """Begin to work, once all of the process's nodes exist."""
+        self.start_loop()
+        # Second, so that it fires just after a pass of the loop, and delays none.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self.create_timer(1.0 / HOUSEKEEPING_RATE, self.do_chores, clock=steady)
+        self.create_timer(1.0 / STATUS_RATE, self.on_status_timer, clock=steady)
 
-    def housekeep(self) -> None:
-        """Slow chores, a few times a second, also while simulated time stands."""
+    def start_loop(self) -> None:
+        """Start the node's own timer or thread, if it has one."""
 
-    def after_delivery(self) -> None:
-        """In lock-step: after each look for messages, which is at least 50 times a second."""
+    def update_status(self) -> None:
+        """Do the slow work: called at STATUS_RATE, also while simulated time stands."""
 
-    def report(self) -> Report:
-        """What goes to /diagnostics."""
+    def diagnostics(self) -> Diagnostics:
+        """Report the node's status: called once a second."""
         raise NotImplementedError
 
-    def retune(self, values: Mapping[str, Any]) -> None:
-        """These parameters have changed while running, and `settings` with them."""
+    def on_parameters_changed(self, values: Values) -> None:
+        """React to parameters that were set while running. `params` has them already."""
 
-    def finish(self) -> None:
-        """Last words and last messages, while ROS is still up."""
-
-    def subscribe(
-        self, message_type: Any, topic: str, callback: Callable[[Any], None], depth: int = 10
-    ) -> None:
-        """Subscribe to a stream of the control cycle: in lock-step, reliably and directly."""
-        if self.settings.lockstep:
-            mailbox = Mailbox(self, message_type, topic, incoming(reliable=True, depth=depth))
-            self.lockstep_inputs.append((mailbox, callback))
-        else:
-            self.create_subscription(message_type, topic, callback, incoming(depth=depth))
+    def on_shutdown(self) -> None:
+        """Send the last messages and log lines, while ROS is still up."""
 
     def now(self) -> int:
-        """The node's time in nanoseconds."""
+        """Return the node's time in nanoseconds."""
         return self.get_clock().now().nanoseconds
 
     def warn(self, message: str) -> None:
         """Log a warning, unless one of its kind was logged a moment ago."""
         kind, now = re.sub(r"[-\d.]+|nan|inf", "", message)[:40], time.monotonic()
-        if now - self._last_warned.get(kind, -_WARNING_PAUSE) >= _WARNING_PAUSE:
+        if now - self._last_warned.get(kind, -_WARNING_THROTTLE) >= _WARNING_THROTTLE:
             self._last_warned[kind] = now
             self.get_logger().warning(message)
 
@@ -111,74 +84,45 @@ class RoboNode(Node):
             if subscription.topic == "/clock":
                 self.destroy_subscription(subscription)
 
-    def _given_scenario(self) -> Scenario:
-        given = {key: item.value for key, item in self.get_parameters_by_prefix("").items()}
-        for key in given:
-            if not _DECLARED_BY_ROS.fullmatch(key):
-                self.undeclare_parameter(key)
-        below, above = layers_in(given, self.warn)
-        for key in {key for layer in below + above for key in layer}:
-            if key not in (*RULES, "robot") and not _DECLARED_BY_ROS.fullmatch(key):
-                self.get_logger().warning(unknown_name(key))
-        return resolve(*map(self._own_rows, (below, above)))
-
-    def _own_rows(self, layers: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-        names = {*self._rules, "robot"}
-        return [{key: layer[key] for key in layer if key in names} for layer in layers]
-
-    def _own_settings(self, name: str) -> Parameters:
-        """Of several robots, an odometry or a controller serves the one of its namespace."""
-        robots, robot = self.scenario.robots, self.get_namespace().rpartition("/")[2]
-        if len(robots) == 1 or name in SIM:
-            return self.scenario.parameters
-        if robot not in robots:
-            raise InputError(
-                f"the scenario has several robots, so this node needs one's name as its "
-                f"namespace, as in -r __ns:=/{next(iter(robots))}"
+    def on_status_timer(self) -> None:
+        """Call `update_status`, and once a second publish the diagnostics."""
+        self.update_status()
+        self._status_count += 1
+        if self._status_count % STATUS_RATE == 0 and self.publishes_truth:
+            is_ok, summary, values = self.diagnostics()
+            status = DiagnosticStatus(
+                level=DiagnosticStatus.OK if is_ok else DiagnosticStatus.WARN,
+                name=self.get_fully_qualified_name().lstrip("/"),
+                message=summary,
+                hardware_id=self.scope.base_frame,
+                values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
             )
-        return robots[robot]
+            message = DiagnosticArray(status=[status])
+            message.header.stamp.sec, message.header.stamp.nanosec = divmod(self.now(), 10**9)
+            self._diagnostics.publish(message)
 
-    def _declare_table(self) -> None:
+    def _declare_parameters(self) -> None:
+        self.set_parameters([Parameter("use_sim_time", value=self.uses_sim_time)])
         for key, rule in self._rules.items():
-            if not _DECLARED_BY_ROS.fullmatch(key):
+            if key != "use_sim_time":  # which ROS declares
                 descriptor = ParameterDescriptor(
                     description=rule.description,
                     additional_constraints=rule.allowed,
                     read_only=not rule.live,
                     dynamic_typing=True,  # or a double would refuse 1
                 )
-                value = _parameter(key, getattr(self.settings, key)).value
+                # ROS has no empty list of numbers; the table reads empty text as one.
+                value = getattr(self.params, key)
+                value = (list(value) or "") if isinstance(value, tuple) else value
                 self.declare_parameter(key, value, descriptor, ignore_override=True)
 
     def _on_set_parameters(self, parameters: Sequence[Any]) -> SetParametersResult:
         values = {item.name: item.value for item in parameters if item.name in self._rules}
         try:
-            if values.pop("use_sim_time", self.sim_time) != self.sim_time:
+            if values.pop("use_sim_time", self.uses_sim_time) != self.uses_sim_time:
                 raise InputError("use_sim_time can be set only at start-up")
-            self.settings = changed(self.settings, values)
+            self.params = changed(self.params, values)
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
-        self.retune(values)
+        self.on_parameters_changed(values)
         return SetParametersResult(successful=True)
-
-    def do_chores(self) -> None:
-        """At HOUSEKEEPING_RATE: `housekeep`, and once a second the diagnostics."""
-        self.housekeep()
-        self._housekeepings += 1
-        if self._housekeepings % HOUSEKEEPING_RATE == 0 and self.shows_truth:
-            well, summary, figures = self.report()
-            status = DiagnosticStatus(
-                level=DiagnosticStatus.OK if well else DiagnosticStatus.WARN,
-                name=self.get_fully_qualified_name().lstrip("/"),
-                message=summary,
-                hardware_id=self.scope.base_frame,
-                values=[KeyValue(key=key, value=str(value)) for key, value in figures.items()],
-            )
-            message = DiagnosticArray(status=[status])
-            message.header.stamp.sec, message.header.stamp.nanosec = divmod(self.now(), 10**9)
-            self._diagnostics.publish(message)
-
-
-def _parameter(name: str, value: Any) -> "Parameter[Any]":
-    # ROS has no empty list of numbers; the table reads empty text as one.
-    return Parameter(name, value=(list(value) or "") if isinstance(value, tuple) else value)

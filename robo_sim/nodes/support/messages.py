@@ -1,6 +1,7 @@
 """Conversions between the core's values and ROS messages."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from builtin_interfaces.msg import Time
@@ -8,13 +9,12 @@ from geometry_msgs.msg import PoseWithCovarianceStamped, TwistStamped
 from geometry_msgs.msg import Twist as TwistMessage
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Imu
+from std_srvs.srv import Trigger
 
-from robo_sim.core import geometry
 from robo_sim.core.frames import DIAGONAL, PLANAR
 from robo_sim.core.geometry import Floats, Pose, Twist, yaw_of_quaternion
 from robo_sim.core.odometry.odometry import Estimate
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
-from robo_sim.physics.sensors import Inertial
 
 
 def time_message(stamp: int) -> Time:
@@ -95,8 +95,8 @@ def imu_message(frame: str, covariances: tuple[Floats, Floats, Floats]) -> Imu:
     return message
 
 
-def fill_imu(message: Imu, stamp: Time, turn_rate: float, inertial: Inertial | None) -> None:
-    """Write one reading."""
+def fill_imu(message: Imu, stamp: Time, turn_rate: float, inertial: Any) -> None:
+    """Write one reading: the gyro's rate and, with imu_orientation, a yaw and accelerations."""
     message.header.stamp, message.angular_velocity.z = stamp, turn_rate
     if inertial:
         _fill_yaw(message.orientation, inertial.yaw)
@@ -109,19 +109,24 @@ def command_type(parameters: Parameters) -> Any:
     return TwistStamped if parameters.enable_stamped_cmd_vel else TwistMessage
 
 
-def fill_command(command: Any, twist: geometry.Twist, stamp: int, frame: str) -> None:
+def fill_command(command: Any, twist: Twist, stamp: int, frame: str) -> None:
     """Write a cmd_vel message of either kind."""
     twist_in(command).linear.x, twist_in(command).angular.z = twist
     if isinstance(command, TwistStamped):
         command.header.frame_id, command.header.stamp = frame, time_message(stamp)
 
 
-def read_twist(command: Any) -> geometry.Twist:
+def read_twist(command: Any) -> Twist:
     """The speed and the turn rate in a cmd_vel message."""
     twist = twist_in(command)
-    return geometry.Twist(twist.linear.x, twist.angular.z)
+    return Twist(twist.linear.x, twist.angular.z)
 
 
 def twist_in(command: Any) -> TwistMessage:
     """The Twist in either kind of command."""
     return getattr(command, "twist", command)
+
+
+def call_triggers(clients: Iterable[Any]) -> list[Any]:
+    """Call each std_srvs/Trigger service that exists, and return the futures of their replies."""
+    return [client.call_async(Trigger.Request()) for client in clients if client.service_is_ready()]

@@ -1,52 +1,79 @@
-"""Quality of service, and cheap ways to send and receive."""
+"""Quality of service, a robot's topic and frame names, and subscriptions that are polled."""
 
-from collections.abc import Callable, Iterator, Sequence
+import posixpath
+from collections.abc import Iterator
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
-from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-# Hidden, between our own nodes: odom with this stamp has gone out, to this many subscribers.
-ODOMETRY_SENT = "_odom_sent"
-# Likewise: at this stamp the robot was at rest after its route; the waypoint that it missed, or 0.
+from robo_sim.core.parameters import Parameters, frame_name
+
+# Internal, from the controller to the simulator, as an Int64MultiArray: the stamp at which the
+# robot was at rest after its route, and the waypoint that it missed or 0.
 ROUTE_ENDED = "_route_ended"
 
-# Reliable out and best-effort in match every peer.
+# Reliable publishers and best-effort subscriptions match every peer.
 RELIABLE = QoSProfile(depth=10)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
-def incoming(reliable: bool = False, depth: int = 10) -> QoSProfile:
-    """For a subscription. Only lock-step, which can't lose a message, asks for reliability."""
-    policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-    return QoSProfile(depth=depth, reliability=policy)
+def best_effort(depth: int = 10) -> QoSProfile:
+    """Return the QoS for a subscription that may lose a message."""
+    return QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
-class _NeverRun(ReentrantCallbackGroup):
+class Scope:
+    """One robot's topics and frames. Only a simulator of several robots needs a `namespace`."""
+
+    def __init__(self, node: Node, params: Parameters, namespace: str = "") -> None:
+        self.node, self.params, self._namespace = node, params, namespace
+        self.odom_frame = self.frame(params.odom_frame_id)
+        self.base_frame = self.frame(params.base_frame_id)
+
+    def frame(self, name: str) -> str:
+        """Return the name of one of the robot's frames, with its prefix."""
+        return frame_name(self.params, name)
+
+    def topic(self, name: str) -> str:
+        """Return the name of one of the robot's topics or services, relative to the node."""
+        is_global = name in ("tf", "tf_static") and not self.params.namespaced_tf
+        return posixpath.join("/" if is_global else self._namespace, name)
+
+    def full_name(self, name: str) -> str:
+        """Return the absolute name of one of the robot's topics, after any remapping."""
+        return self.node.resolve_topic_name(self.topic(name))
+
+    def publisher(self, message_type: Any, name: str, qos: QoSProfile = RELIABLE) -> Any:
+        """Create a publisher for one of the robot's topics."""
+        return self.node.create_publisher(message_type, self.topic(name), qos)
+
+
+class _NeverExecuted(ReentrantCallbackGroup):
+    """Keeps the executor from waiting for a subscription."""
+
     def can_execute(self, entity: Any) -> Any:
         return False
 
 
-class Mailbox:
-    """A subscription that its owner empties, instead of one that wakes the executor.
+class PolledSubscription:
+    """A subscription whose owner takes the messages, as rclcpp's `Subscription::take` allows.
 
-    Waking rclpy's executor costs several times as much as handling a message. A loop that runs
-    at a fixed rate anyway saves that, and its jitter, by looking for new messages on each pass.
+    Waking rclpy's executor costs several times as much as handling a message. A loop that runs at a
+    fixed rate anyway saves that, and its jitter, by polling on each pass.
     """
 
     def __init__(
         self, node: Node, message_type: Any, topic: str, qos: QoSProfile, *, raw: bool = False
     ) -> None:
-        self._group = _NeverRun()
         self._info: Any = None
         self.subscription = node.create_subscription(
-            message_type, topic, lambda _: None, qos, callback_group=self._group, raw=raw
+            message_type, topic, lambda _: None, qos, callback_group=_NeverExecuted(), raw=raw
         )
 
     def __iter__(self) -> Iterator[Any]:
-        """The messages that came since the last look, oldest first."""
+        """Take the messages that have come, oldest first."""
         subscription = self.subscription
         with subscription.handle:
             take = subscription.handle.take_message
@@ -58,27 +85,3 @@ class Mailbox:
     def sent_at(self) -> float:
         """When the latest message was published, in seconds on its sender's wall clock."""
         return float(self._info["source_timestamp"] * 1e-9)
-
-
-Delivery = tuple[Mailbox, Callable[[Any], None]]
-
-
-class MailboxWaiter:
-    """Waits on a few mailboxes alone. The executor looks at all of a node's services, timers and
-    topics for each message, which would take most of a lock-step period."""
-
-    def __init__(self, deliveries: Sequence[Delivery], context: Any) -> None:
-        self._deliveries = deliveries
-        self._wait_set = rclpy_implementation.WaitSet(
-            len(deliveries), 0, 0, 0, 0, 0, context.handle
-        )
-
-    def deliver(self, timeout: float) -> None:
-        """Wait for messages, and hand them to their callbacks."""
-        self._wait_set.clear_entities()
-        for mailbox, _ in self._deliveries:
-            self._wait_set.add_subscription(mailbox.subscription.handle)
-        self._wait_set.wait(round(timeout * 1e9))
-        for mailbox, callback in self._deliveries:
-            for message in list(mailbox):
-                callback(message)

@@ -12,8 +12,7 @@ from rclpy.serialization import deserialize_message
 from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Pose
 from robo_sim.nodes.support.messages import fill_pose, read_pose
-from robo_sim.nodes.support.scope import Scope
-from robo_sim.nodes.support.topics import LATCHED, Mailbox, incoming
+from robo_sim.nodes.support.topics import LATCHED, PolledSubscription, Scope, best_effort
 
 try:
     from tf2_msgs.msg import TFMessage
@@ -69,11 +68,11 @@ class MapListener:
         self._scope = scope
         self._fixed: dict[str, Pose] = {}
         self._moving: dict[str, Pose] = {}
-        self._static: Mailbox | None = None
-        self._stream: Mailbox | None = None
+        self._static: PolledSubscription | None = None
+        self._stream: PolledSubscription | None = None
         if _available(scope.node):
             latched = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-            self._static = Mailbox(
+            self._static = PolledSubscription(
                 scope.node, TFMessage, scope.topic("tf_static"), latched, raw=True
             )
 
@@ -112,11 +111,13 @@ class LinkListener:
                 yield link, pose
 
 
-def _stream(scope: Scope) -> Mailbox:
-    return Mailbox(scope.node, TFMessage, scope.topic("tf"), incoming(depth=_DEPTH), raw=True)
+def _stream(scope: Scope) -> PolledSubscription:
+    return PolledSubscription(
+        scope.node, TFMessage, scope.topic("tf"), best_effort(depth=_DEPTH), raw=True
+    )
 
 
-def _children_of_map(mailbox: Mailbox, mentioning: str) -> Iterator[tuple[str, Pose]]:
+def _children_of_map(mailbox: PolledSubscription, mentioning: str) -> Iterator[tuple[str, Pose]]:
     return ((link.child_frame_id, pose) for link, pose in _links(mailbox, MAP, mentioning))
 
 

@@ -12,13 +12,15 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.schedule import steps_per_reading
 from robo_sim.physics.motors import top_speed
 from robo_sim.physics.traction import Grip
 from robo_sim.simulation.controller_file import load_controller
-from robo_sim.simulation.headless import HeadlessRobot, HeadlessWorld
 from robo_sim.simulation.mission import Mission, Routes
+from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.snapshot import Snapshot
+from robo_sim.simulation.simulation import Simulation
+from robo_sim.simulation.snapshot import Onboard
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
 
 MAX_STEPS = 2_000_000  # in one run: nearly three hours at 200 Hz
@@ -40,6 +42,7 @@ class Experiment:
 
     def __post_init__(self) -> None:
         parameters = self.parameters
+        steps_per_reading(parameters, "control_rate")
         if parameters.slip_probability * parameters.slip_loss == 1.0:
             raise InputError("slip_probability and slip_loss are both 1, so the robot can't move")
         if self.routes is None and self.duty < parameters.motor_deadband:
@@ -95,49 +98,53 @@ class Experiment:
         latency = parameters.command_latency + parameters.encoder_latency
         return self.braking[0] + latency <= COASTING
 
-    def world(self, seed: int) -> HeadlessWorld:
-        """A world for one run."""
-        return HeadlessWorld(self.scenario.with_seed(seed))
+    def simulation(self, seed: int) -> Simulation:
+        """Set up the run with this seed."""
+        return self._new_simulation(self.scenario.with_seed(seed))
 
-    def drive(self, world: HeadlessWorld, watch: Callable[[Snapshot], None] | None = None) -> bool:
-        """Do the run. Returns whether it got to its end, and did what the scenario expects."""
+    def drive(self, simulation: Simulation, on_period: Callable[[], None] | None = None) -> bool:
+        """Do the run. Return whether it got to its end, and did what the scenario expects."""
         if self.routes is not None:
-            mission = Mission(world.true.scenario, self.routes, MAX_STEPS)
-            followers = mission.followers(lambda: load_controller(self.controller))
-            return not mission.follow(world, followers, watch).failures()
+            mission = Mission(simulation.scenario, self.routes, MAX_STEPS)
+            mission.drive(simulation, lambda: load_controller(self.controller), on_period)
+            for record in simulation.recording.robots.values():
+                record.odometry_error = 0.0  # which is what a study measures, and so no failure
+            return not simulation.judge.verdict().failures
 
         def run_while(condition: Callable[[], bool]) -> None:
             while condition():
-                world.next_period()
-                if watch:
-                    watch(world.snapshot())
-                if world.clock.steps > MAX_STEPS:
+                simulation.step()
+                if on_period:
+                    on_period()
+                if simulation.clock.steps > MAX_STEPS:
                     raise InputError(f"the run is past the limit of {MAX_STEPS:,} physics steps")
 
         def wait(seconds: float) -> None:
-            end = world.clock.stamp + round(seconds * 1e9)
-            run_while(lambda: world.clock.stamp < end)
+            end = simulation.clock.stamp + round(seconds * 1e9)
+            run_while(lambda: simulation.clock.stamp < end)
 
-        robot = world.first
-        if watch:
-            watch(world.snapshot())
+        onboard = simulation.first
+        simulation.read_sensors()
+        if on_period:
+            on_period()
         wait(standstill(self.parameters))
-        robot.true.set_duty(self.duty, self.duty)
-        run_while(lambda: robot.odometry.travelled < self.distance)
-        robot.true.set_duty(0.0, 0.0)
+        onboard.robot.set_duty(self.duty, self.duty)
+        run_while(lambda: onboard.odometry.travelled < self.distance)
+        onboard.robot.set_duty(0.0, 0.0)
         wait(COASTING)
         return True
 
     def paths(self, seed: int) -> tuple[Floats, Floats]:
-        """One run's true and believed paths."""
-        world, states = self.world(seed), []
-        self.drive(world, lambda snapshot: states.append(snapshot.robots[world.first.true.name]))
-        return np.array([item.truth for item in states]), np.array([item.belief for item in states])
+        """Return one run's true and believed paths."""
+        simulation, poses = self.simulation(seed), []
+        onboard = simulation.first
+        self.drive(simulation, lambda: poses.append((onboard.robot.body.pose, onboard.belief)))
+        return np.array(poses)[:, 0], np.array(poses)[:, 1]
 
-    def without_slip(self) -> tuple[HeadlessRobot, WheelSteps, bool]:
+    def without_slip(self) -> tuple[Onboard, WheelSteps, bool]:
         """The run with no slip at all, and its steps from the first that could have slipped."""
-        world = HeadlessWorld(self.scenario)
-        robot, ground = world.first, array("d")
+        simulation = self._new_simulation(self.scenario)
+        onboard, ground = simulation.first, array("d")
 
         class Noting(Grip):
             def ground(self, left: float, right: float) -> tuple[float, float]:
@@ -146,12 +153,14 @@ class Experiment:
                     ground.extend(covered)
                 return covered
 
-        robot.true.grip = Noting(replace(self.parameters, slip_probability=0.0), robot.true.body)
-        finished = self.drive(world)
+        onboard.robot.grip = Noting(
+            replace(self.parameters, slip_probability=0.0), onboard.robot.body
+        )
+        finished = self.drive(simulation)
         left, right = np.frombuffer(ground).reshape(-1, 2).T
-        return robot, WheelSteps(left, right, true_track(self.parameters)), finished
+        return onboard, WheelSteps(left, right, true_track(self.parameters)), finished
 
-    def on_average(self) -> tuple[HeadlessRobot, bool]:
+    def on_average(self) -> tuple[Onboard, bool]:
         """The run with slip's mean and nothing random, seen by the odometry that expects noise."""
         robots = {
             name: replace(
@@ -163,5 +172,12 @@ class Experiment:
             )
             for name, parameters in self.scenario.robots.items()
         }
-        world = HeadlessWorld(replace(self.scenario, robots=robots), believed=self.scenario)
-        return world.first, self.drive(world)
+        simulation = self._new_simulation(replace(self.scenario, robots=robots))
+        for name, believed in self.scenario.robots.items():
+            simulation.onboard[name].restart(believed)
+        return simulation.first, self.drive(simulation)
+
+    def _new_simulation(self, scenario: Scenario) -> Simulation:
+        is_needed = self.routes and any(item.clearance for item in scenario.expectations)
+        record = Record.CLEARANCE if is_needed else Record.NOTHING
+        return Simulation(scenario, record, with_covariance=True)

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from robo_sim.core.geometry import Floats
+from robo_sim.core.geometry import Z_95, Floats
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.slip_ensemble import only_slip_varies
 from robo_sim.studies.drift.study import DriftStudy, Theory, study_drift
-from robo_sim.studies.drift.theory import Z_95
 from robo_sim.view.figures import style
 from robo_sim.view.figures.maps import draw_obstacles, draw_scene
 from robo_sim.view.figures.style import BELIEF, GREY, TRUTH
@@ -52,8 +51,8 @@ def _paths(axes: Any, study: DriftStudy) -> None:
         name = None if count else "truth"
         style.draw_path(axes, truth, TRUTH, name, linewidth=0.8, alpha=0.6, markersize=3)
         points, count = points + len(truth), count + 1
-    draw_scene(axes, experiment.parameters, np.vstack((truth, belief)))
-    start = experiment.world(experiment.parameters.seed).snapshot()
+    draw_scene(axes, experiment.scenario.scene, np.vstack((truth, belief)))
+    start = experiment.simulation(experiment.parameters.seed).snapshot()
     draw_obstacles(axes, [start], with_movers=True)
     style.plan_view(axes, f"The first {count} runs" if count > 1 else "The first run")
     if experiment.routes is None:

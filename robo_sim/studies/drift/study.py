@@ -10,7 +10,7 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, distance_between, in_frame_of, wrap_all
-from robo_sim.simulation.headless import HeadlessRobot
+from robo_sim.simulation.snapshot import Onboard
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.length_ensemble import LengthEnsemble
 from robo_sim.studies.drift.slip_ensemble import BATCH, SlipEnsemble, only_slip_varies
@@ -78,31 +78,31 @@ def study_drift(
     job: Callable[[int, int], Outcome]
     fast = only_slip_varies(parameters)
     if fast:
-        robot, steps, finished = experiment.without_slip()
+        onboard, steps, finished = experiment.without_slip()
         spread: Spread | None = propagate(steps, parameters)
         ensemble = (
             LengthEnsemble(steps, parameters)
             if parameters.slip_length
             else SlipEnsemble(steps, parameters, with_length=experiment.routes is not None)
         )
-        belief = np.array([[*robot.odometry.pose, robot.odometry.travelled]])
-        covariance = robot.odometry.pose_covariance()
+        belief = np.array([[*onboard.odometry.pose, onboard.odometry.travelled]])
+        covariance = onboard.odometry.pose_covariance()
         job, size = (
             functools.partial(_ensemble_runs, experiment, ensemble, belief, covariance),
             BATCH,
         )
     else:
-        robot, finished = experiment.on_average()
-        body, fusion = robot.true.body, robot.odometry.fusion
+        onboard, finished = experiment.on_average()
+        body, fusion = onboard.robot.body, onboard.odometry.fusion
         spread = None
         if fusion and only_slip_varies(replace(parameters, use_gyro=False)):
             spread = Spread(body.pose, fusion.random_covariance(), body.travelled)
         job, size = functools.partial(stepwise_runs, experiment), _STEPWISE_BATCH
     if experiment.controller:  # the theory may hold, but who knows what else it depends on
         fast, job, size = False, functools.partial(stepwise_runs, experiment), _STEPWISE_BATCH
-    if not robot.odometry.travelled:
+    if not onboard.odometry.travelled:
         raise InputError("the robot doesn't move on this route, so there is no drift to study")
-    theory = _theory(experiment, robot, spread) if spread else None
+    theory = _theory(experiment, onboard, spread) if spread else None
 
     batches = [(parameters.seed + first, min(size, runs - first)) for first in range(0, runs, size)]
     truth, beliefs, tallies, done = np.empty((runs, 4)), [], np.zeros(5), 0
@@ -121,7 +121,7 @@ def study_drift(
         tallies[:3] / runs,
         theory,
         finished,
-        robot.odometry.rolled,
+        onboard.odometry.rolled,
         int(tallies[3]),
         int(tallies[4]),
     )
@@ -131,13 +131,13 @@ def stepwise_runs(experiment: Experiment, first_seed: int, runs: int) -> Outcome
     """Drive each run with the real simulator, odometry and controller."""
     truth, belief, covariances, collided, failed = [], [], [], 0, 0
     for seed in range(first_seed, first_seed + runs):
-        world = experiment.world(seed)
-        robot = world.first
-        failed += not experiment.drive(world)
-        truth.append((*robot.true.body.pose, robot.true.body.travelled))
-        belief.append((*robot.odometry.pose, robot.odometry.travelled))
-        covariances.append(robot.odometry.pose_covariance())
-        collided += bool(robot.true.body.collisions)
+        simulation = experiment.simulation(seed)
+        onboard = simulation.first
+        failed += not experiment.drive(simulation)
+        truth.append((*onboard.robot.body.pose, onboard.robot.body.travelled))
+        belief.append((*onboard.odometry.pose, onboard.odometry.travelled))
+        covariances.append(onboard.odometry.pose_covariance())
+        collided += bool(onboard.robot.body.collisions)
     return _outcome(
         experiment, np.array(truth), np.array(belief), np.array(covariances), collided, failed
     )
@@ -175,11 +175,11 @@ def _outcome(
     )
 
 
-def _theory(experiment: Experiment, robot: HeadlessRobot, spread: Spread) -> Theory:
-    parameters, belief = experiment.parameters, robot.odometry.pose
+def _theory(experiment: Experiment, onboard: Onboard, spread: Spread) -> Theory:
+    parameters, belief = experiment.parameters, onboard.odometry.pose
     start = Pose(*parameters.initial_pose)
     straight = experiment.routes is None
-    believed = distance_between(start, belief) if straight else robot.odometry.travelled
+    believed = distance_between(start, belief) if straight else onboard.odometry.travelled
     ratio = (distance_between(start, spread.mean) if straight else spread.length) / believed
 
     method = "from the odometry's filter" if parameters.use_gyro else "propagated along the path"
@@ -188,7 +188,7 @@ def _theory(experiment: Experiment, robot: HeadlessRobot, spread: Spread) -> The
     lateral_std = math.sqrt(max(lateral_variance, 0.0))
     if _has_closed_form(experiment):
         scale = parameters.left_wheel_scale
-        rolled = scale * robot.true.motors.left_rolled
+        rolled = scale * onboard.robot.motors.left_rolled
         heading_std, lateral_std = straight_line(rolled, scale * experiment.speed, parameters)
         grip = 1.0 - parameters.slip_probability * parameters.slip_loss
         ratio = grip * scale / parameters.left_wheel_radius_multiplier

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robo_sim.core.geometry import CHI2_95, Floats, Pose, follow_arcs, in_frame_of
+from robo_sim.core.geometry import CHI2_95, Z_95, Floats, Pose, follow_arcs, in_frame_of
 from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
@@ -76,9 +76,6 @@ def sideways_variance(yaw: Floats | float, covariance: Floats) -> Floats:
     xx, xy, yy = covariance[..., 0, 0], covariance[..., 0, 1], covariance[..., 1, 1]
     variance: Floats = sin * sin * xx - 2.0 * sin * cos * xy + cos * cos * yy
     return variance
-
-
-Z_95 = 1.959964  # a normal value lies within this many deviations 95% of the time
 
 
 def count_inside(errors: Floats, yaw: Floats, covariance: Floats) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from robo_sim.simulation.result import MissionResult, cross_track
+from robo_sim.simulation.result import MissionResult, cross_track_errors
 from robo_sim.studies.sweep.sweep import Figures, true_score
 from robo_sim.view.figures import style
 from robo_sim.view.figures.mission import draw_setting
@@ -30,19 +30,19 @@ def plot_side_by_side(results: Mapping[str, MissionResult], title: str, path: Pa
     for index, (name, result) in enumerate(results.items()):
         band, column = divmod(index, columns)
         plan = figure.add_subplot(grid[3 * band, column])
-        draw_setting(plan, result)
+        draw_setting(plan, result.recording)
         style.draw_path(plan, result.true_path, TRUTH, "truth", linewidth=1, alpha=0.6)
         style.draw_path(plan, result.odom_path, BELIEF, "odometry")
         plan.update_datalim([everything.min(axis=0), everything.max(axis=0)])
         style.plan_view(plan, name)
         is_straight = np.ptp(everything[:, 1]) < 0.1 * np.ptp(everything[:, 0])
-        if is_straight and not result._scenario.files:
+        if is_straight and not result.recording.scenario.files:
             plan.set_aspect("auto")  # or a straight route would be one flat line
         if index == 0:
             plan.legend(fontsize="x-small", loc="best")
 
         for row, errors, meaning in (
-            (1, 100 * cross_track(result).round(9), "cross-track (cm)"),
+            (1, 100 * cross_track_errors(result.recording.first).round(9), "cross-track (cm)"),
             (2, np.degrees(result.columns()["heading_error_rad"]), "steering error (°)"),
         ):
             axes = figure.add_subplot(grid[3 * band + row, column], sharey=shared.get(row))

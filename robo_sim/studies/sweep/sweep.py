@@ -12,7 +12,7 @@ import numpy as np
 from robo_sim.core.geometry import Floats
 from robo_sim.simulation.controller_file import load_controller
 from robo_sim.simulation.mission import Mission
-from robo_sim.simulation.result import MissionResult, summary
+from robo_sim.simulation.result import MissionResult, summarize
 from robo_sim.studies.workers import available_cores, in_order
 
 Figures = dict[str, Any]
@@ -51,7 +51,7 @@ def _drive(
     scenario = settings[index].scenario
     mission = replace(settings[index], scenario=scenario.with_seed(scenario.parameters.seed + seed))
     result = mission.run(lambda: load_controller(controller))
-    return summary(result), result if keep_results and not seed else None
+    return summarize(result), result if keep_results and not seed else None
 
 
 def averaged(runs: Sequence[Figures]) -> Figures:

@@ -10,9 +10,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from robo_sim.nodes.support.base import HOUSEKEEPING_RATE
+from robo_sim.nodes.support.base import STATUS_RATE
+from robo_sim.nodes.support.messages import call_triggers
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.snapshot import Snapshot
 from robo_sim.testing.bench.causes import Causes
 from robo_sim.testing.bench.inbox import Inbox
 from robo_sim.testing.bench.peers import Peers
@@ -21,7 +21,6 @@ from robo_sim.testing.bench.rules import Rules
 from robo_sim.testing.commands import is_launch, on_the_bench, source_of
 from robo_sim.testing.network import Domain
 from robo_sim.testing.processes import NodeError, NodeProcess
-from robo_sim.view.timeline import Film
 
 _FIRST_VERDICT = 5.0  # simulated seconds, by which a node with publishers has shown what it does
 _LOG_NUMBERS = itertools.count()
@@ -35,14 +34,13 @@ class Bench:
         scenario = scenario.with_values(own | {"publish_clock": True})
         self._scenario, self._folder, self._domain, self._rules = scenario, folder, domain, rules
         self.rig = rig = Rig(scenario, domain.id, rules.is_sealed)
-        self.world, self.lock = rig.bridge.world, rig.bridge.lock
+        self.simulation, self.lock = rig.simulator.simulation, rig.simulator.lock
         robots = {
-            rig.simulator.resolve_topic_name(robot.scope.topic("cmd_vel")): name
-            for name, robot in rig.bridge.robots.items()
+            robot.scope.full_name("cmd_vel"): name for name, robot in rig.simulator.robots.items()
         }
         self.inbox = Inbox(rig.simulator, robots, rules.reserved)
         self.peers = Peers(rig, self.inbox, rules)
-        self.causes = Causes(self.peers, self.inbox, self.world, rules.scored)
+        self.causes = Causes(self.peers, self.inbox, self.simulation, rules.scored)
         self.pace = self.peers.pace
         rig.await_idle = self.pace.await_idle
         if rules.is_real_time:
@@ -73,23 +71,23 @@ class Bench:
         if not self.peers.has_newcomers:
             self.pace.await_idle()
 
-    def next_period(self) -> Snapshot:
+    def next_period(self) -> None:
         """Obey the commands, run the physics for a control period, and let the nodes answer."""
         self.peers.await_newcomers()
-        if self.rig.pacing.must_restart:
+        if self.rig.simulator.must_restart:
             self.restart()
         if is_first := not self._has_set_off:
             self._lead_in()
-        began, before = time.monotonic(), self.world.clock.time
+        began, before = time.monotonic(), self.simulation.clock.time
         self._run_physics(is_first=is_first)
-        after = self.world.clock.time
+        after = self.simulation.clock.time
         if is_chore_time := _housekeepings(after) > _housekeepings(before):
             self.rig.serve_if_asked()
             self.peers.look_for_topics()
             self.causes.look_for_crashes()
             self.causes.look_for_stalls()
         self.rig.send_readings()
-        snapshot = self._record()  # while the nodes work on those
+        self.rig.observe()  # while the nodes work on those
         if is_chore_time:
             self.rig.housekeep()
         if not self._tick(began):
@@ -97,17 +95,17 @@ class Bench:
             self.pace.run_in_real_time("its nodes can't be seen idle, and a period had no command")
         if before < _FIRST_VERDICT <= after and self.peers.graph.users_topics:
             self.causes.insist()
-        return snapshot
 
     def restart(self) -> None:
         """Begin the scenario again, with the same processes."""
         self.peers.await_newcomers()
-        self.rig.simulator.operations.reset()
+        self.rig.operations.reset()
         self.rig.send_readings()  # so that nothing of the old run is left for the odometries
         self.rig.await_listeners()
         for odometry in self.rig.odometries.values():
             odometry.restart()
-        replies, end = self.rig.pacing.restart_routes(), time.monotonic() + self._rules.patience
+        replies = call_triggers(robot.restart_route for robot in self.rig.simulator.robots.values())
+        end = time.monotonic() + self._rules.patience
         while not all(reply.done() for reply in replies):
             if time.monotonic() > end:
                 raise NodeError("a node serves restart_route, but doesn't answer it")
@@ -116,8 +114,8 @@ class Bench:
             self.rig.serve()
         self.pace.await_idle()
         self.inbox.clear()
-        self.rig.pacing.reset_world()
-        self.rig.pacing.must_restart = False
+        self.rig.simulator.reset_world()
+        self.rig.simulator.must_restart = False
         self._begin()
 
     def close(self) -> None:
@@ -130,19 +128,19 @@ class Bench:
 
     def _begin(self) -> None:
         self.rig.read_unheard()
-        self._has_set_off, self.film = False, Film(self.world.scenario)
-        self.first_snapshot = self._record()
+        self._has_set_off = False
+        self.rig.observe()
 
     def _run_physics(self, *, is_first: bool) -> None:
-        pacing, clock = self.rig.pacing, self.world.clock
-        end = pacing.begin_period(self.inbox.take_commands(), is_first=is_first)
+        simulator, clock = self.rig.simulator, self.simulation.clock
+        end = simulator.begin_period(self.inbox.take_commands(), is_first=is_first)
         if self._rules.clock_rate and self.pace.is_exact:
             stride = clock.steps_in(1.0 / self._rules.clock_rate)
             for step in range(clock.steps + stride, end, stride):
-                self.world.advance_to(step)
+                self.simulation.advance_to(step)
                 self.rig.send_clocks()
-                pacing.obey(self.inbox.take_commands())
-        self.world.advance_to(end)
+                simulator.apply_commands(self.inbox.take_commands())
+        self.simulation.advance_to(end)
 
     def _tick(self, began: float) -> bool:
         """After the readings. False if commands are counted, and one is missing."""
@@ -151,14 +149,15 @@ class Bench:
         self.peers.look_for_commanders()
         is_answered = True
         if self.pace.counts_commands and self.peers.running:
-            is_answered = self.pace.await_commands(self.inbox.offered or list(self.world.robots))
-        self.pace.after_tick(self.rig.bridge.stamp * 1e-9, began)
+            is_answered = self.pace.await_commands(
+                self.inbox.offered or list(self.simulation.robots)
+            )
+        self.pace.after_tick(self.rig.simulator.stamp * 1e-9, began)
         return is_answered
 
     def _lead_in(self) -> None:
         """Only the clock moves, so that a node's first command acts from time zero."""
-        for link in self.rig.bridge.robots.values():
-            link.restart_scans()  # the test may have changed the world since
+        self.rig.simulator.restart_lidars()  # the test may have changed the world since
         earlier, self._has_set_off = self.inbox.take_commands(), True
         end = time.monotonic() + self._rules.patience
         for periods in itertools.count():
@@ -169,7 +168,7 @@ class Bench:
                     raise self.causes.no_answer()
             elif any(self.inbox.commands.values()) or periods >= self._longest_lead_in():
                 break
-            self.rig.pacing.skip_period()
+            self.rig.simulator.skip_period()
         for robot, commands in self.inbox.commands.items():
             commands[:] = (earlier[robot] + commands)[-1:]
 
@@ -180,13 +179,8 @@ class Bench:
             return self._rules.lead_in
         # It would fail the test by publishing nothing, but may create its publisher later.
         is_mute = self.peers.graph.node_count and not self.peers.graph.users_topics
-        return _FIRST_VERDICT * self.world.scenario.parameters.control_rate if is_mute else 0
-
-    def _record(self) -> Snapshot:
-        snapshot = self.rig.snapshot(with_estimate=self.film.is_due(self.world.clock.time))
-        self.film.add(snapshot)
-        return snapshot
+        return _FIRST_VERDICT * self.simulation.scenario.parameters.control_rate if is_mute else 0
 
 
 def _housekeepings(seconds: float) -> int:
-    return math.floor(seconds * HOUSEKEEPING_RATE + 1e-6)
+    return math.floor(seconds * STATUS_RATE + 1e-6)

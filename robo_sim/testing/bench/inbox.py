@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from geometry_msgs.msg import TwistStamped
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
@@ -12,9 +13,9 @@ from rclpy.serialization import deserialize_message
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Twist
 from robo_sim.files.access import MEGABYTE
-from robo_sim.nodes.support.marks import mark_in
-from robo_sim.nodes.support.messages import read_twist, twist_in
-from robo_sim.nodes.support.topics import Mailbox, incoming
+from robo_sim.nodes.lockstep.protocol import ANSWER
+from robo_sim.nodes.support.messages import read_twist
+from robo_sim.nodes.support.topics import PolledSubscription, best_effort
 from robo_sim.testing.bench.graph import Endpoint
 from robo_sim.testing.commands import OUR_CONTROLLER
 
@@ -30,7 +31,7 @@ class Topic:
         package, _, kind = type_name.rpartition("/")
         self.type_name = type_name
         self.type = getattr(importlib.import_module(package.replace("/", ".")), kind)
-        self.mailbox = Mailbox(node, self.type, name, qos, raw=True)
+        self.mailbox = PolledSubscription(node, self.type, name, qos, raw=True)
         self.count = 0  # of all its messages
         self.clear()
 
@@ -71,6 +72,13 @@ class Inbox:
         self.unreadable: dict[str, str] = {}  # why, by topic
         self.steered = {topic: name for topic, name in robots.items() if name not in reserved}
         self._node, self._reserved = node, reserved
+        self._answers = {  # of our controller, which comes before its command on cmd_vel
+            topic: PolledSubscription(
+                node, TwistStamped, topic.removesuffix("cmd_vel") + ANSWER, QoSProfile(depth=_DEPTH)
+            )
+            for topic in robots
+        }
+        self._latest_answers: dict[str, Twist] = {}
 
     @property
     def offered(self) -> list[str]:
@@ -88,7 +96,11 @@ class Inbox:
         offers = [publisher.qos for publisher in publishers]
         is_reliable = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
         # Any later publisher of commands must match too.
-        qos = incoming(is_reliable and topic not in self.robots, _DEPTH)
+        qos = (
+            QoSProfile(depth=_DEPTH)
+            if is_reliable and topic not in self.robots
+            else best_effort(_DEPTH)
+        )
         if all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers):
             qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
         type_name = publishers[0].type
@@ -102,12 +114,21 @@ class Inbox:
     def collect(self) -> None:
         """Take in all that has come."""
         for name, topic in self.topics.items():
+            robot = self.robots.get(name)
+            for answer in self._answers[name] if robot else ():
+                command = self._latest_answers[name] = read_twist(answer)
+                if robot and robot in self._reserved:
+                    self._add_command(robot, command)
             for raw in topic.mailbox:
                 topic.keep(raw)
-                if robot := self.robots.get(name):
-                    self._take_command(name, robot, deserialize_message(raw, topic.type))
-                else:
+                if not robot:
                     self.arrivals.add(name)
+                elif robot not in self._reserved:
+                    self._add_command(
+                        robot, command := read_twist(deserialize_message(raw, topic.type))
+                    )
+                    if command != self._latest_answers.get(name):
+                        self.arrivals.add(name)
 
     def take_commands(self) -> dict[str, list[Twist]]:
         """Each robot's since the last call, oldest first."""
@@ -128,12 +149,7 @@ class Inbox:
             raise InputError(self.unreadable[topic])
         return self.topics[topic].messages() if topic in self.topics else []
 
-    def _take_command(self, topic: str, robot: str, message: Any) -> None:
-        is_users = mark_in(twist_in(message)) is None
-        if is_users and robot in self._reserved:
-            return
-        self.latest[robot] = read_twist(message)
-        self.commands[robot].append(self.latest[robot])
+    def _add_command(self, robot: str, command: Twist) -> None:
+        self.latest[robot] = command
+        self.commands[robot].append(command)
         self.commanded[robot] += 1
-        if is_users:
-            self.arrivals.add(topic)

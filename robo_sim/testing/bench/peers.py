@@ -27,7 +27,7 @@ class Peers:
         self.processes: list[NodeProcess] = []
         self.graph = Graph(rig.nodes)
         self.is_leaving = False
-        self.pace = Pace(inbox, 1.0 / rig.simulator.settings.control_rate, rules, self.check)
+        self.pace = Pace(inbox, 1.0 / rig.simulator.params.control_rate, rules, self.check)
         self._rig, self._inbox, self._rules = rig, inbox, rules
         self._awaited = 0  # of the processes
         self._is_awaiting = False
@@ -127,7 +127,7 @@ class Peers:
         for topic in rules.asked:
             inbox.listen(topic, graph.bench.publishers.get(topic, []))
         self._rig.count_own_subscriptions()
-        self.pace.watch_for_wall_timers(watched, self._rig.bridge.stamp * 1e-9)
+        self.pace.watch_for_wall_timers(watched, self._rig.simulator.stamp * 1e-9)
         if graph.has_nav2:
             self.pace.run_in_real_time("Nav2 goes by the wall clock")
 

@@ -16,16 +16,16 @@ from rclpy.utilities import get_rmw_implementation_identifier
 from rosgraph_msgs.msg import Clock
 
 from robo_sim.core.errors import JobError
-from robo_sim.nodes.lockstep.driver import PeriodPacing
-from robo_sim.nodes.odometry_node import OdometryNode
-from robo_sim.nodes.sim.bridge import SimBridge
-from robo_sim.nodes.sim.robot_link import RobotLink
+from robo_sim.nodes.lockstep.odometry import LockstepOdometryNode
+from robo_sim.nodes.lockstep.protocol import deliver
+from robo_sim.nodes.lockstep.simulator import PeriodSimNode
+from robo_sim.nodes.sim.attachments import attach_interfaces
 from robo_sim.nodes.sim_node import SimNode
-from robo_sim.nodes.support.base import RoboNode
+from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.messages import time_message
 from robo_sim.nodes.support.topics import RELIABLE
+from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.snapshot import Snapshot
 
 Send = Callable[[Any, Callable[[Any], None], Any], None]  # a publisher, its publish, a message
 
@@ -33,12 +33,14 @@ _UNLOGGED = ["--ros-args", *(f"--disable-{to}-logs" for to in ("stdout", "rosout
 _RESENDS, _LOOKS_PER_RESEND = 50, 200  # of a reading that our own odometry hasn't got
 
 
-class _SendingThrough(RoboNode):
+class _SendingThrough(BaseNode):
     """All that it publishes goes through `send`."""
 
-    def __init__(self, send: Send, shows_truth: bool, *arguments: Any) -> None:
-        self._send, self.shows_truth = send, shows_truth
-        super().__init__(*arguments)
+    def __init__(
+        self, configuration: Any, send: Send, publishes_truth: bool, **options: Any
+    ) -> None:
+        self._send, self.publishes_truth = send, publishes_truth
+        super().__init__(configuration, **options)
 
     def create_publisher(self, *arguments: Any, **named: Any) -> Any:
         publisher: Any = super().create_publisher(*arguments, **named)
@@ -46,35 +48,20 @@ class _SendingThrough(RoboNode):
         return publisher
 
 
-class BenchPacing(PeriodPacing):
-    """A reset is only noted, since it may come in the middle of a tick."""
+class BenchSimNode(_SendingThrough, PeriodSimNode):
+    """Leaves it to the bench when to record, and when to finish a reset."""
 
-    def __init__(self, node: RoboNode, bridge: SimBridge) -> None:
-        super().__init__(node, bridge)
-        self.must_restart = False
+    must_restart = False
 
-    def restart(self) -> None:
+    def restart_peers(self) -> None:
+        """Only note the reset, since it may come in the middle of a tick."""
         self.must_restart = True
 
-    def restart_routes(self) -> list[Any]:
-        """Tell the controllers, and return their future replies."""
-        return self._call(self._restart_route.values())
+    def observe(self) -> None:
+        """Do nothing: a reading may be sent several times, and its odometry comes later."""
 
 
-class _Simulator(_SendingThrough, SimNode):
-    pacing: BenchPacing
-
-    def choose_pacing(self) -> BenchPacing:
-        return BenchPacing(self, self.bridge)
-
-    def offer_standard_services(self) -> None:
-        """The time and the world are the test's, through `sim.world`."""
-
-    def check_command_type(self, robot: RobotLink) -> None:
-        """The bench takes either."""
-
-
-class _Odometry(_SendingThrough, OdometryNode):
+class _Odometry(_SendingThrough, LockstepOdometryNode):
     pass
 
 
@@ -108,30 +95,38 @@ class Rig:
             signal_handler_options=SignalHandlerOptions.NO,
         )
         tidy_up.callback(context.try_shutdown)
-        given = (self._send, not self._is_sealed, scenario, context)
-        self.simulator = _Simulator(*given)
+        options: dict[str, Any] = {
+            "send": self._send,
+            "publishes_truth": not self._is_sealed,
+            "context": context,
+        }
+        self.simulator = BenchSimNode(scenario, record=Record.MISSION, **options)
         tidy_up.callback(self.simulator.destroy_node)
-        tidy_up.callback(self.simulator.close_page)
-        self.bridge, self.pacing = self.simulator.bridge, self.simulator.pacing
+        # No standard services: the time and the world are the test's, through `sim.world`.
+        self.operations = attach_interfaces(self.simulator, with_standard=False)
+        for hook in self.simulator.hooks.shutdown:
+            tidy_up.callback(hook)
         self.odometries = {}
-        for name in scenario.robots:
-            self.odometries[name] = _Odometry(*given, name)
+        for name, params in scenario.robots.items():
+            self.odometries[name] = _Odometry(
+                params, namespace=scenario.namespace_of(name), **options
+            )
             tidy_up.callback(self.odometries[name].destroy_node)
-        self.nodes: list[RoboNode] = [self.simulator, *self.odometries.values()]
+        self.nodes: list[BaseNode] = [self.simulator, *self.odometries.values()]
         self._executor = SingleThreadedExecutor(context=context)
         tidy_up.callback(self._executor.shutdown)
         for node in self.nodes:
             self._executor.add_node(node)
             for service in list(node.services) if self._is_sealed else ():
                 node.destroy_service(service)
-        self.pacing.skip_period()  # a clock at zero means that there is none
-        for robot in self.bridge.robots.values():
-            robot.robot.restart_noise()
+        self.simulator.skip_period()  # a clock at zero means that there is none
+        for robot in self.simulator.simulation.robots.values():
+            robot.restart_noise()
 
     def read_unheard(self) -> None:
         """Read the sensors at the start, for the test to look at. The first tick repeats it."""
         self._is_muted = True
-        self.bridge.publish()
+        self.simulator.publish_readings()
         self._is_muted = False
 
     def keep_clocks(self, topics: list[str]) -> None:
@@ -148,7 +143,7 @@ class Rig:
         """Those of the present moment, and then the odometry's answers."""
         self.has_sent = True
         for _ in range(_RESENDS):
-            self.bridge.publish()
+            self.simulator.publish_readings()
             for _ in range(_LOOKS_PER_RESEND):
                 if self._feed_odometries():
                     return
@@ -157,10 +152,10 @@ class Rig:
 
     def send_clocks(self) -> None:
         """The present moment, to each node in turn. Afterwards all are idle."""
-        self._clock.clock = time_message(self.bridge.stamp)
+        self._clock.clock = time_message(self.simulator.stamp)
         for publisher in self._clocks.values():
             publisher.publish(self._clock)
-        self.pacing.send_clock()
+        self.simulator.publish_clock()
         self.await_listeners()
 
     def await_listeners(self, *, with_own_dds: bool = True) -> None:
@@ -172,7 +167,7 @@ class Rig:
     def housekeep(self) -> None:
         """What the nodes would do on the wall clock, a few times a second."""
         for node in self.nodes:
-            node.do_chores()
+            node.on_status_timer()
         self.count_own_subscriptions()
 
     def serve_if_asked(self) -> None:
@@ -189,15 +184,11 @@ class Rig:
                 task()
                 task.result()
 
-    def snapshot(self, *, with_estimate: bool) -> Snapshot:
-        """The moment of the latest reading."""
-        snapshot = self.bridge.snapshot()
-        for name, state in snapshot.robots.items():
-            odometry = self.odometries[name].odometry
-            state.belief = odometry.pose
-            if with_estimate:
-                state.estimate = odometry.estimate()
-        return snapshot
+    def observe(self) -> None:
+        """Record the latest reading, with the odometries' answers to it."""
+        for name, node in self.odometries.items():
+            self.simulator.simulation.onboard[name].external_odometry = node.odometry
+        SimNode.observe(self.simulator)
 
     def _is_asked(self) -> bool:
         services = [service for node in self.nodes for service in node.services]
@@ -217,16 +208,14 @@ class Rig:
             wait_set.add_service(service.handle)
         wait_set.wait(0)
         is_ready = any(map(wait_set.get_ready_entities, ("subscription", "service")))
-        return is_ready or bool(self.bridge.view)  # whose orders come by a guard condition
+        return is_ready or self.simulator.params.web_view  # whose orders come by a guard condition
 
     def _feed_odometries(self) -> bool:
-        stamp, are_fed = self.bridge.stamp, True
+        stamp, are_fed = self.simulator.stamp, True
         for name, odometry in self.odometries.items():
-            for mailbox, callback in odometry.lockstep_inputs:
-                for message in list(mailbox):
-                    callback(message)
-            sensed, _ = self.bridge.robots[name].outputs.sent[stamp]
-            are_fed &= not sensed.reading or odometry.has_read(stamp)
+            deliver(odometry.inputs)
+            has_answered = odometry.reading_count > 0 and odometry.stamp == stamp
+            are_fed &= has_answered or not self.simulator.simulation.onboard[name].sensed.reading
         return are_fed
 
     def _send(self, publisher: Any, publish: Callable[[Any], None], message: Any) -> None:

@@ -13,7 +13,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.schedule import steps_per_reading
 from robo_sim.files.access import MEGABYTE, replacing
 from robo_sim.nodes.main import require_ros
-from robo_sim.simulation.mission import Mission, routes_of
+from robo_sim.simulation.mission import Mission, read_routes
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.studies.workers import available_cores, in_order
 from robo_sim.testing.check.of_function import check_function
@@ -41,7 +41,7 @@ def refuse_what_cannot_be_checked(scenario: Scenario, nodes: Sequence[str]) -> N
         raise InputError("map_to_odom is truth, which tells the nodes the pose that track scores")
     if tracked and any(map(is_function, nodes)):
         raise InputError("track scores a published pose, which a FILE:FUNCTION has not")
-    Mission(scenario, routes_of(scenario))
+    Mission(scenario, read_routes(scenario))
     if not all(map(is_function, nodes)):
         require_ros()
         steps_per_reading(scenario.parameters, "control_rate", whole=True)

@@ -16,14 +16,12 @@ from robo_sim.core.errors import ControllerError, InputError
 from robo_sim.files.access import replacing
 from robo_sim.physics.lidar import has_lidar
 from robo_sim.simulation.controller_file import load_controller
-from robo_sim.simulation.headless import HeadlessWorld
-from robo_sim.simulation.judge import Judge
-from robo_sim.simulation.mission import Mission, routes_of
-from robo_sim.simulation.snapshot import Snapshot
+from robo_sim.simulation.mission import Mission, read_routes
+from robo_sim.simulation.recording import Record
+from robo_sim.simulation.simulation import Simulation
 from robo_sim.testing.check.result import Result, Stopwatch
 from robo_sim.testing.check.run import Run
 from robo_sim.testing.processes import NodeError, Process, last_error
-from robo_sim.view.timeline import Film
 
 _RUN, _RESULT = "run.pickle", "result.pickle"
 _TIMED_OUT = "Timeout ("  # how faulthandler begins its report
@@ -58,13 +56,10 @@ def check_function(run: Run, started: list[Process]) -> Result:
 def _drive(run: Run) -> Result:
     """The function steers the first robot, and the built-in controller any others."""
     scenario, result, stopwatch = run.scenario, run.new_result(), Stopwatch(run.patience)
-    mission, world, film = (
-        Mission(scenario, routes_of(scenario)),
-        HeadlessWorld(scenario),
-        Film(scenario),
-    )
+    record = Record.MISSION if run.replay else Record.CLEARANCE
+    mission, simulation = Mission(scenario, read_routes(scenario)), Simulation(scenario, record)
     if run.replay and has_lidar(scenario.parameters):
-        world.scan_for(scenario.robots)
+        simulation.enable_lidars(scenario.robots)
 
     armed, parent = -run.patience, os.getppid()
 
@@ -77,27 +72,25 @@ def _drive(run: Run) -> Result:
             armed = time.monotonic()
             faulthandler.dump_traceback_later(run.patience, exit=True)
 
-    def watch(_: Snapshot) -> None:
+    def on_period() -> None:
         arm_watchdog()
-        stopwatch.check(world.clock.time)
-        if run.replay:
-            film.add(world.snapshot(in_full=True))
+        stopwatch.check(simulation.clock.time)
 
     try:
         arm_watchdog()
         controllers = [load_controller(run.node)]
-        followers = mission.followers(lambda: controllers.pop() if controllers else None)
-        result.take_from(mission.follow(world, followers, watch), is_over=True)
+        mission.drive(simulation, lambda: controllers.pop() if controllers else None, on_period)
+        result.take_from(simulation, is_over=True)
     except (ControllerError, InputError, NodeError) as error:
         print(error, file=sys.stderr)
-        result.take_from(Judge(world.true), is_over=False)
+        simulation.observe()
+        result.take_from(simulation, is_over=False)
         has_crashed = isinstance(error, ControllerError)
         result.reason = (
             f"the controller crashed: {last_error(str(error))}" if has_crashed else str(error)
         )
     faulthandler.cancel_dump_traceback_later()
-    film.add(world.snapshot(in_full=True))
-    run.save_replay(film, result)
+    run.save_replay(simulation, result)
     return result
 
 

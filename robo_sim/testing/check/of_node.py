@@ -50,21 +50,22 @@ def check_node(run: Run, started: list[Process]) -> Result:
         for topic in rules.scored:
             if topic in bench.peers.graph.bench.publishers:
                 raise InputError(f"track names {topic}, which is the simulator's own: take another")
-        judge = bench.rig.bridge.judge
-        judge.trackings = {item: Tracking() for item in tracked}
-        judge.ended_routes = dict.fromkeys(set(reserved) - set(driven), "")
+        simulation = bench.simulation
+        simulation.judge.trackings = {item: Tracking() for item in tracked}
+        for name in set(reserved) - set(driven):
+            simulation.recording.robots[name].first_missed = 0
         try:
             _launch(bench, run, driven)
             _drive(bench, tracked, Stopwatch(run.patience))
-            result.take_from(judge, is_over=True)
+            result.take_from(simulation, is_over=True)
             if result.reason or not (tracked or bench.inbox.commanded[first]):
                 result.reason = "; ".join(filter(None, [*bench.causes, result.reason]))
         except RuntimeError as error:  # a NodeError, or rclpy's own about what a node has sent
-            result.take_from(judge, is_over=False)
+            result.take_from(simulation, is_over=False)
             result.reason = str(error)
         result.why_real_time = bench.pace.why_real_time
         started += bench.peers.processes
-    run.save_replay(bench.film, result)
+    run.save_replay(simulation, result)
     return result
 
 
@@ -95,17 +96,17 @@ def _launch(bench: Bench, run: Run, driven: list[str]) -> None:
 
 
 def _drive(bench: Bench, tracked: Mapping[Expectation, str], stopwatch: Stopwatch) -> None:
-    bridge = bench.rig.bridge
-    while not bridge.is_over and not bench.rig.simulator.exit_status:
+    simulator, simulation = bench.rig.simulator, bench.simulation
+    while not simulation.verdict and not simulator.exit_status:
         bench.pace.await_deadline()
-        snapshot = bench.next_period()
+        bench.next_period()
         fixes = {topic: list(_take_fixes(bench, topic)) for topic in set(tracked.values())}
         for item, topic in tracked.items():
-            truth = snapshot.robots[item.robot].truth
-            bridge.judge.trackings[item].add(snapshot.time, bridge.stamp, truth, fixes[topic])
-        bridge.look_for_the_end()
-        stopwatch.check(snapshot.time)
-    bridge.housekeep()
+            time, truth = simulation.clock.time, simulation.pose_of(item.robot)
+            simulation.judge.trackings[item].add(time, simulator.stamp, truth, fixes[topic])
+        simulator.reporter.update_verdict()
+        stopwatch.check(simulation.clock.time)
+    simulator.reporter.update()
     bench.causes.insist()
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from robo_sim.core.geometry import wrapped_pose
-from robo_sim.simulation.judge import Judge, in_words
+from robo_sim.simulation.simulation import Simulation
 from robo_sim.testing.processes import NodeError
 
 SLOWEST = 10  # times its simulated time that a run may take, beside the patience
@@ -42,19 +42,20 @@ class Result:
             "repeatable": not self.why_real_time
         }
 
-    def take_from(self, judge: Judge, *, is_over: bool) -> None:
-        """The figures so far. What is unmet is a reason only if the run has come to its end."""
-        world, failures = judge.world, judge.failures()
-        body = next(iter(world.robots.values())).body
-        self.time = round(world.clock.time, 9)
-        self.true_pose, self.collisions = list(wrapped_pose(body.pose)), len(body.collisions)
-        self.clearance = _finite(body.bumper.least_clearance)
+    def take_from(self, simulation: Simulation, *, is_over: bool) -> None:
+        """Take the figures so far. What is unmet is a reason only if the run is over."""
+        judge, record = simulation.judge, simulation.recording.first
+        verdict = judge.verdict()
+        self.time, self.unmet = round(verdict.time, 9), verdict.unmet
+        self.true_pose, self.collisions = (
+            list(wrapped_pose(record.true_pose)),
+            len(record.collisions),
+        )
+        self.clearance = _finite(record.clearance)
         errors = [item.error if item.fixes else math.inf for item in judge.trackings.values()]
         self.track_error = _finite(max(errors, default=math.inf))
-        self.unmet = list(dict.fromkeys(failure.key for failure in failures if failure.key))
         if is_over:
-            self.reason = in_words(failures, with_names=len(world.robots) > 1)
-            self.warnings = judge.warnings()
+            self.reason, self.warnings = "; ".join(verdict.reasons), verdict.warnings
 
 
 class Stopwatch:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.simulation import Simulation
 from robo_sim.testing.bench.rules import PATIENCE
 from robo_sim.testing.check.result import Result, printable
-from robo_sim.view.timeline import Film
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,12 @@ class Run:
         """With no figures yet."""
         return Result(self.node, self.scenario.parameters.seed)
 
-    def save_replay(self, film: Film, result: Result) -> None:
-        """If one is wanted."""
+    def save_replay(self, simulation: Simulation, result: Result) -> None:
+        """Write the run's replay, if one is wanted."""
         from robo_sim.view.replay import ReplayPage  # slow to load
 
         if self.replay:
             verdict = "passed" if result.passed else f"failed: {result.reason}"
             verdict += "; in real time, so it may not repeat" * bool(result.why_real_time)
             title = f"{printable(self.node)}, seed {result.seed}"
-            ReplayPage(film, title, printable(verdict)).save(self.replay)
+            ReplayPage(simulation.finish_recording(), title, printable(verdict)).save(self.replay)

@@ -14,8 +14,6 @@ from matplotlib.transforms import Affine2D
 from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Floats, Pose
-from robo_sim.core.parameters import Parameters
-from robo_sim.files.maps import scene_of
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.lidar import Scan
 from robo_sim.physics.models.drawing import (
@@ -28,6 +26,7 @@ from robo_sim.physics.models.drawing import (
     thinned,
 )
 from robo_sim.physics.shapes import Cut, Placed, Shape, body_of, circle
+from robo_sim.physics.walls import Scene
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.snapshot import Snapshot
 from robo_sim.view.figures import style
@@ -57,9 +56,8 @@ def plot_map(grid: Grid, models: Mapping[str, Placed], title: str, path: Path) -
     style.save(figure, path)
 
 
-def draw_scene(axes: Any, parameters: Parameters, paths: Floats) -> None:
+def draw_scene(axes: Any, scene: Scene, paths: Floats) -> None:
     """The floor and the walls, with the view widened by a metre round these rows of x and y."""
-    scene = scene_of(parameters)
     if scene.floor:
         _draw(axes, scene.floor, is_floor=True, around=paths)
         axes.fill([], [], color=_PATCH, alpha=0.6, linewidth=0, label="slippery floor")
@@ -202,7 +200,7 @@ _MARGIN = 2.0  # m in view beyond the start and the goal
 _EDGE = 0.5  # m; the view widens to keep the robot this far inside
 
 
-def picture_of(snapshot: Snapshot, scenario: Scenario, scan: Scan | None) -> NDArray[np.uint8]:
+def picture_of(snapshot: Snapshot, scenario: Scenario) -> NDArray[np.uint8]:
     """The first robot's true and believed pose, its latest scan and its goal, among all else."""
     (expected,), parameters = scenario.expectations, scenario.parameters
     assert expected.reach
@@ -214,11 +212,11 @@ def picture_of(snapshot: Snapshot, scenario: Scenario, scan: Scan | None) -> NDA
     half = max(np.abs(ends - middle).max() + _MARGIN, np.abs(own.truth[:2] - middle).max() + _EDGE)
     view = np.array([middle - half, middle + half])
 
-    draw_scene(axes, parameters, view)
+    draw_scene(axes, scenario.scene, view)
     draw_obstacles(axes, [snapshot], with_movers=True)
     fill_shape(axes, Placed(circle(expected.tolerance), goal), color=style.ACCENT, alpha=0.4)
-    if scan:
-        _draw_scan(axes, scan)
+    if own.scan:
+        _draw_scan(axes, own.scan)
     for name, state in snapshot.robots.items():
         colour = style.TRUTH if state is own else style.GREY
         _draw_robot(axes, Placed(body_of(scenario.robots[name]), state.truth), colour, fill=True)

@@ -26,8 +26,8 @@ class Drive:
             command = self.follower.update(self.robot.odometry.pose, 0.02)
             self.path.append(self.robot.odometry.pose)
             self.speeds.append(command.speed)
-            self.robot.true.command(*command)
-            self.world.next_period()
+            self.robot.robot.command(*command)
+            self.world.step()
             if condition(self.robot.odometry.pose):
                 return self
         pytest.fail("the condition never came true")

@@ -187,11 +187,11 @@ def test_the_gyros_heading_survives_an_event_in_mid_turn(event):
 def test_the_twists_variance_is_that_of_its_error():
     parameters = Parameters(wheel_scale_std=0, motor_time_constant=0)
     (world, robot), errors, claimed = headless(parameters), [], []
-    robot.true.set_duty(0.5, 0.5)
+    robot.robot.set_duty(0.5, 0.5)
     for _ in range(3000):
-        body = robot.true.body
+        body = robot.robot.body
         before = np.array((body.travelled, body.turned))
-        world.next_period()
+        world.step()
         errors.append(robot.odometry.twist - ((body.travelled, body.turned) - before) / robot.dt)
         claimed.append(robot.odometry.twist_variances()[::2])
     ratios = np.mean(claimed, axis=0) / np.var(errors, axis=0)

@@ -3,7 +3,7 @@ import pytest
 from robo_sim import InputError, Parameters, load_parameters
 from robo_sim.core.parameters import RULES
 from robo_sim.files.access import config_folder
-from robo_sim.files.parameter_files import read_parameter_file, values_for_node
+from robo_sim.files.parameter_files import read_node_section, read_parameter_file, select_parameters
 
 
 def test_the_shipped_file_holds_the_tables_defaults():
@@ -102,4 +102,6 @@ def test_a_launch_sees_what_its_own_simulator_gets(write, namespace, seed):
 fleet: {rover: {sim_node: {ros__parameters: {seed: 3}}}}
 odometry_node: {ros__parameters: {seed: 4}}
 """
-    assert values_for_node(write("a.yaml", text), "sim_node", namespace) == {"seed": seed}
+    assert select_parameters(
+        read_node_section(write("a.yaml", text), f"{namespace}/sim_node"), "sim_node"
+    ) == {"seed": seed}

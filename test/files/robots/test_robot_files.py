@@ -6,8 +6,8 @@ from pytest import approx
 from robo_sim import InputError, Parameters, Robot, load_parameters
 from robo_sim.core.geometry import compose, inverse
 from robo_sim.files.parameter_files import (
+    read_node_section,
     read_parameter_file,
-    values_for_node,
     write_parameter_file,
 )
 from robo_sim.files.robots.robot_files import read_robot_file
@@ -200,9 +200,9 @@ def test_params_option_refuses_a_robots_file_and_suggests_twin(cli, write, text)
 
 
 def test_a_launch_refuses_a_description_but_not_the_nav2_file_that_a_parent_leaks(write):
-    assert values_for_node(write("nav2.yaml", NAV2), "sim_node", "") == {}
+    assert read_node_section(write("nav2.yaml", NAV2), "sim_node") == {}
     with pytest.raises(InputError, match="robo_sim twin"):
-        values_for_node(write("r.urdf", robot(WHEELS)), "sim_node", "")
+        read_node_section(write("r.urdf", robot(WHEELS)), "sim_node")
 
 
 def test_written_values_come_back_and_a_comment_stays_a_comment(tmp_path):

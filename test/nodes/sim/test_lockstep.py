@@ -5,7 +5,7 @@ import random
 import sys
 
 import pytest
-from geometry_msgs.msg import Twist
+from geometry_msgs.msg import Twist, Vector3
 from nav_msgs.msg import Odometry
 from pytest import approx
 from rosgraph_msgs.msg import Clock
@@ -57,6 +57,21 @@ def test_it_stays_exact_when_commands_are_held_up_and_then_all_arrive(graph):
 
     pose, expected = end_of(graph, start_behind_relays(graph, passes), SHORT)
     assert (pose, len(held)) == (expected, 8)
+
+
+def test_the_robot_obeys_a_filters_version_of_each_command(graph):
+    commands = []
+
+    def limit(message):
+        if isinstance(message, Twist):
+            commands.append(str(message))
+            message = Twist(linear=Vector3(x=min(message.linear.x, 0.05)), angular=message.angular)
+        return [message]
+
+    truth = start_behind_relays(graph, limit)
+    graph.until(lambda: truth and pose_of(truth[-1]).x > 0.1)
+    assert max(message.twist.twist.linear.x for message in truth) == approx(0.05, abs=1e-3)
+    assert not any("y=-0.0," in text or "x=-0.0," in text for text in commands)
 
 
 def test_a_stray_command_is_named(graph):

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from robo_sim import Parameters, Robot, run_mission
-from robo_sim.simulation.mission import snapshots_of
+from robo_sim import Parameters, Robot
+from robo_sim.simulation.mission import Mission, read_routes
+from robo_sim.simulation.resolve import resolve_arguments
 from robo_sim.studies.twin.lidar import estimate_lidar
 
 from helpers import sets
@@ -24,8 +25,9 @@ def laser_scan(seconds, ranges, **fields):
 
 
 def simulate_scans(**values):
-    result = run_mission([(0.6, 0.1), (0.7, 0.7), (0, 0.6)], Parameters(**values))
-    for snapshot in snapshots_of(result):
+    scenario = resolve_arguments({**values, "waypoints": [0.6, 0.1, 0.7, 0.7, 0, 0.6]})
+    result = Mission(scenario, read_routes(scenario)).run(lambda: None, for_bag=True)
+    for snapshot in result.recording.readings:
         if scan := snapshot.robots["robot"].sensed.scan:
             yield snapshot.time, laser_scan(snapshot.time, scan.ranges, **scan.layout._asdict())
 

@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from robo_sim import InputError, Robot, World, load_parameters, run_mission
-from robo_sim.simulation.mission import snapshots_of
-from robo_sim.view.replay import ReplayPage
-from robo_sim.view.timeline import Film, Track
+from robo_sim.simulation import recording
+from robo_sim.view.timeline import Track
 
 from helpers import ROOT, sets
 from maps import write_world
@@ -66,16 +65,42 @@ def test_frames_come_ten_a_second_and_at_each_event_and_end_with_the_run(write, 
     assert {len(scans["first"]["steps"]) for _, scans in tracks["scans"] if scans} == {360, 90}
 
 
-def test_a_long_run_is_thinned_to_its_size_and_says_so(tmp_path):
+def test_a_long_run_is_thinned_to_its_size_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("robo_sim.view.replay.MAX_SIZE", 50_000)
     result = run_mission("square", load_parameters(map="room"))
-    film = Film(result._scenario, size=50_000)
-    for snapshot in snapshots_of(result):
-        film.add(snapshot)
-    ReplayPage(film).save(tmp_path / "run.html")
+    result.show().save(tmp_path / "run.html")
     replay = replay_in(tmp_path / "run.html")
-    assert replay["verdict"] == "thinned to poses every 0.4 s, scans every 1.6 s"
+    assert replay["verdict"].endswith(" · thinned to poses every 0.4 s, scans every 1.6 s")
     assert len(json.dumps(replay["tracks"], separators=",:")) < 50_000
     assert replay["tracks"]["poses"][-1][0] == approx(result.duration)
+
+
+def test_a_long_recording_keeps_fewer_frames_but_every_sample(monkeypatch, tmp_path):
+    whole = run_mission("square")
+    monkeypatch.setattr(recording, "MAX_FRAME_BYTES", 50_000)
+    thinned = run_mission("square")
+    times = [frame.time for frame in thinned.recording.frames]
+    assert times[:-1] == approx(np.arange(0, whole.duration, 0.8))
+    assert times[-1] == whole.duration
+    assert np.array_equal(thinned.true_path, whole.true_path)
+    thinned.show().save(tmp_path / "run.html")
+    assert "poses every 0.8 s" in replay_in(tmp_path / "run.html")["verdict"]
+
+
+def test_scans_and_ellipses_made_from_a_recording_are_those_that_the_run_saw(cli, write, tracks_of):
+    path = write("s.yaml", f"scan_noise_std: 0.02{EVENTFUL}")
+    cli("run", "--scenario", path, "--plot", "seen.html")
+    result = run_mission(None, {"scenario_file": str(path)})
+    assert not any(frame.robots["first"].scan for frame in result.recording.frames)
+    assert tracks_of(result.show()) == replay_in("seen.html")["tracks"]
+
+
+def test_a_replay_and_a_figure_read_no_file_again(tmp_path, tracks_of):
+    world = write_world(tmp_path / "a.world", wall=(2, 0, 0.5, 0.1, 4, 1))
+    result = run_mission([(0.2, 0)], load_parameters(map=world))
+    os.remove(world)
+    assert "wall" in tracks_of(result.show())["cast"][0][1]["standing"]
+    assert "obstacle" in result.plot().axes[0].get_legend_handles_labels()[1]
 
 
 def test_many_laps_are_drawn_as_one(tracks_of):
@@ -186,7 +211,7 @@ def test_colcon_installs_the_page(tmp_path):
     assert all(f'"{file.name}": "data:' in page for file in ROOT.glob("robo_sim/view/page/*.js"))
 
 
-def test_a_worlds_models_are_in_the_film_once_however_often_they_move(tmp_path):
+def test_a_worlds_models_are_in_the_replay_once_however_often_they_move(tmp_path):
     boxes = {"wall": (2, 0, 0.5, 0.1, 4, 1), "step": (0, 2, 0.025, 1, 1, 0.05)}
     world = World(parameters={"map": write_world(tmp_path / "a.world", **boxes)}, record=True)
     for x in (3, 4):

@@ -53,10 +53,10 @@ class Rig:
     def peers(self):
         return self.found
 
-    def send_readings(self, robots):
+    def publish_readings(self, robots):
         self.done.append(f"readings {' '.join(robots)}")
 
-    def send_clock(self):
+    def publish_clock(self):
         self.done.append("clock")
 
     def run_period(self, commands, *, is_first):

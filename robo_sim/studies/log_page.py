@@ -1,4 +1,4 @@
-"""A replayed log as snapshots, for the page."""
+"""The replay page of a log: the odometry's path over it, in the map that the parameters name."""
 
 import math
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from robo_sim.core.frames import ONLY_ROBOT
-from robo_sim.core.geometry import Floats, Pose, Twist, compose
+from robo_sim.core.geometry import Floats, Pose, compose
 from robo_sim.core.odometry.odometry import Estimate
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.logs.encoder_log import rising
@@ -14,20 +14,33 @@ from robo_sim.files.maps import scene_of
 from robo_sim.physics.lidar import Layout, Scan
 from robo_sim.physics.models.drawing import standing_at_start
 from robo_sim.physics.robot import Condition, Sensed
-from robo_sim.physics.shapes import Placed
+from robo_sim.simulation.recording import FRAME_PERIOD, Recording
+from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.snapshot import RobotState, Snapshot
-from robo_sim.studies.log_replay import Replay, odometry_at_each_row
-from robo_sim.view.timeline import FRAME_RATE
+from robo_sim.studies.log_replay import TURNING_WALLS, Replay, odometry_at_each_row
+from robo_sim.view.replay import ReplayPage, describe_end_error
 
 _JUMP = 0.3  # m in one row that the wheels don't explain: the robot was carried
 
 
-def snapshots_of(replay: Replay, parameters: Parameters) -> Iterator[Snapshot]:
-    """About one for each frame of a film."""
-    log, nothing = replay.log, dict[str, Placed]()
-    models = standing_at_start(scene_of(parameters).models, parameters.scan_height)
+def log_replay(replay: Replay, parameters: Parameters, title: str) -> ReplayPage:
+    """Make the page, with the end error beside the title."""
+    error = replay.figures().get("end_error")
+    verdict = "the log has no ground truth" if error is None else describe_end_error(error)
+    if error is None and replay.log.scans:
+        verdict += f"; {TURNING_WALLS}"
+    recording = Recording(Scenario({ONLY_ROBOT: parameters}, scene=scene_of(parameters)))
+    for frame in _frames(replay, recording.scenario):
+        recording.add_frame(frame)
+    return ReplayPage(recording, title, verdict, casts_scans=False)
+
+
+def _frames(replay: Replay, scenario: Scenario) -> Iterator[Snapshot]:
+    """Yield a snapshot for the first row of each frame period, and for the last row."""
+    log, parameters, specs = replay.log, scenario.parameters, scenario.scene.models
+    models = standing_at_start(specs, parameters.scan_height)
     time = rising(log.time) - log.time[0]
-    is_shown = np.diff(np.floor(time * FRAME_RATE + 1e-6), prepend=-1.0) > 0.0
+    is_shown = np.diff(np.floor(time / FRAME_PERIOD + 1e-6), prepend=-1.0) > 0.0
     is_shown[-1] = True
     true_steps, believed_steps = (
         np.hypot(*np.diff(path[:, :2], axis=0, prepend=path[:1, :2]).T)
@@ -43,9 +56,9 @@ def snapshots_of(replay: Replay, parameters: Parameters) -> Iterator[Snapshot]:
             condition = Condition(parameters, carried=int(carried[row]))
             estimate = _turned(odometry.estimate(), belief.yaw - odometry.pose.yaw)
             state = RobotState(
-                truth, belief, Sensed(None, None, scan), Twist(), condition, estimate
+                truth, belief, condition, Sensed(None, None, None), scan, estimate=estimate
             )
-            yield Snapshot(float(time[row]), {ONLY_ROBOT: state}, models, nothing, ())
+            yield Snapshot(float(time[row]), {ONLY_ROBOT: state}, models, {}, specs)
 
 
 def _turned(estimate: Estimate, angle: float) -> Estimate:

@@ -9,9 +9,7 @@ import numpy as np
 import yaml
 
 from robo_sim.core.frames import TRUTH_LINK
-from robo_sim.core.parameters import Parameters
 from robo_sim.files.access import config_folder
-from robo_sim.files.maps import scene_of
 from robo_sim.physics.lidar import has_lidar
 from robo_sim.physics.models.drawing import LARGEST_FRAMED, bounds_of, standing_at_start
 from robo_sim.simulation.scenario import Scenario
@@ -40,13 +38,14 @@ def write_view(path: Path, scenario: Scenario, *, under_nav2: bool) -> None:
     if "Target Frame" in camera or math.hypot(*robot.initial_pose[:2]) > _IN_VIEW:
         camera["Target Frame"] = robot.frame_prefix + TRUTH_LINK
         camera["Focal Point"] = {"X": 0, "Y": 0, "Z": 0}
-    _frame_the_world(camera, robot)
+    _frame_the_world(camera, scenario)
     path.write_text(yaml.safe_dump(view, sort_keys=False))
 
 
-def _frame_the_world(camera: Any, robot: Parameters) -> None:
+def _frame_the_world(camera: Any, scenario: Scenario) -> None:
     """A Gazebo world's models and the robot's start, unless that is too much."""
-    models = standing_at_start(scene_of(robot).models, robot.scan_height)
+    robot = scenario.parameters
+    models = standing_at_start(scenario.scene.models, robot.scan_height)
     points = np.vstack((bounds_of(models.values()), robot.initial_pose[:2]))
     if len(points) > 1 and (span := float(np.ptp(points, axis=0).max())) <= LARGEST_FRAMED:
         x, y = (0.5 * (points.min(axis=0) + points.max(axis=0))).tolist()

@@ -1,7 +1,7 @@
 """What the simulator publishes about the world: its map, its floor and its obstacles."""
 
 from array import array
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,13 @@ from robo_sim.core.frames import MAP
 from robo_sim.core.geometry import Pose
 from robo_sim.nodes.sim.obstacle_markers import grouped, markers_of, share_of_sides
 from robo_sim.nodes.support import messages
-from robo_sim.nodes.support.base import RoboNode
+from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.topics import LATCHED
 from robo_sim.physics.grid import UNKNOWN, Grid
 from robo_sim.physics.models.drawing import standing_at_start
 from robo_sim.physics.occupancy import coarseness, occupancy_grid
 from robo_sim.physics.shapes import Cut, Placed, Shape
 from robo_sim.simulation.simulation import Simulation
-from robo_sim.simulation.snapshot import Snapshot
 
 MAX_PUBLISHED_CELLS = 25_000_000  # a larger message takes DDS seconds, and RViz can't draw it
 _MARKER_PERIOD = 0.05  # s of the world's time
@@ -30,16 +29,18 @@ _POINTS_PER_MARKER = 50  # so many take as long to send as one more marker
 _NOTHING_KNOWN = Grid(np.full((1, 1), UNKNOWN), 1.0, Pose())
 
 
-class WorldOutputs:
+class WorldTopics:
     """Each topic is latched, and always holds the whole picture."""
 
-    def __init__(self, node: RoboNode, world: Simulation) -> None:
-        self._node, self._world, self._clock = node, world, world.clock
+    def __init__(self, node: BaseNode, simulation: Simulation) -> None:
+        self._node, self._simulation, self._clock = node, simulation, simulation.clock
         self._grid_publishers: dict[str, Any] = {}
-        if (floor := world.scene.floor) and node.shows_truth:  # RViz colours 99 and 100 apart
+        if (
+            floor := simulation.scenario.scene.floor
+        ) and node.publishes_truth:  # RViz colours 99 and 100 apart
             self._show("floor", floor, (floor.cells * (98 / 255)).round())
-        if node.settings.map or standing_at_start(world.scenario.obstacles, 0.0):
-            for warning in self.show_map():
+        if node.params.map or standing_at_start(simulation.scenario.obstacles, 0.0):
+            for warning in self.publish_map():
                 node.warn(warning)
         self._publisher: Any = None
         self._markers: dict[tuple[str, Shape | Cut, bool], list[Marker]] = {}
@@ -47,37 +48,37 @@ class WorldOutputs:
         self._shown: tuple[Mapping[str, Placed], ...] = ({}, {})
         self._next_step = 0
 
-    def show_map(self) -> list[str]:
+    def publish_map(self) -> list[str]:
         """Publish the grid of the world's scene and scenario. Returns warnings."""
-        if not self._node.settings.publish_map:
+        if not self._node.params.publish_map:
             return []
         try:
-            grid = occupancy_grid(self._world.scene, self._world.scenario)
+            grid = occupancy_grid(self._simulation.scenario.scene, self._simulation.scenario)
         except InputError as error:
             if "map" in self._grid_publishers:  # or the world before would stay
                 self._show("map", _NOTHING_KNOWN, _NOTHING_KNOWN.cells)
             return [f"map is not published: {error}"]
         self._show("map", grid, grid.cells)
-        return list(coarseness(grid, self._world.scene))
+        return list(coarseness(grid, self._simulation.scenario.scene))
 
-    def follow_obstacles(self, snapshot: Callable[[], Snapshot]) -> None:
-        """With each reading: often enough for a mover to glide, if someone is watching."""
+    def animate_movers(self) -> None:
+        """Publish the obstacles often enough for a mover to glide, if someone is watching."""
         if self._publisher and self._clock.steps >= self._next_step:
             self._next_step = self._clock.steps + self._clock.steps_in(self._period)
             if self._publisher.get_subscription_count():
-                self.show_obstacles(snapshot(), only_if_rearranged=False)
+                self.publish_obstacles(only_if_rearranged=False)
 
-    def show_obstacles(self, snapshot: Snapshot, *, only_if_rearranged: bool = True) -> None:
-        """Publish them, unless nothing has changed."""
-        if not self._node.shows_truth:
+    def publish_obstacles(self, *, only_if_rearranged: bool = True) -> None:
+        """Publish the obstacles' markers, unless nothing has changed."""
+        if not self._node.publishes_truth:
             return
-        groups = (snapshot.standing, snapshot.moving)
+        groups = (self._simulation.obstacles.standing, self._simulation.movers())
         is_same_cast = groups[0] == self._shown[0] and groups[1].keys() == self._shown[1].keys()
         if groups == self._shown or (only_if_rearranged and is_same_cast):
             return
-        standing = grouped(snapshot.standing)
+        standing = grouped(groups[0])
         markers, share = {}, share_of_sides(standing)
-        for is_moving, group in ((False, standing), (True, snapshot.moving)):
+        for is_moving, group in ((False, standing), (True, groups[1])):
             for name, (shape, pose) in group.items():
                 key = (name, shape, is_moving)
                 markers[key] = self._markers.get(key) or markers_of(*key, share)

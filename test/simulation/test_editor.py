@@ -1,5 +1,6 @@
 import copy
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,11 +15,11 @@ from robo_sim.physics.models import volumes
 from robo_sim.physics.models.model import Model, Plan, planar
 from robo_sim.physics.shapes import box, circle
 from robo_sim.physics.walls import Scene
-from robo_sim.simulation.changing_world import ChangingWorld, TiltError
+from robo_sim.simulation.editor import Editor, TiltError
 from robo_sim.simulation.entities import Entity, Kind, quaternion_of
 from robo_sim.simulation.events import Event, Remove
-from robo_sim.simulation.judge import Judge
 from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.simulation import Simulation
 
 ROBOT = changed(Parameters(), {"slip_probability": 0, "cmd_vel_timeout": 0, "robot_radius": 0.1})
 POST = Plan(circle(0.1), Pose(2.0, 0.0))
@@ -36,8 +37,18 @@ def robot_at(x, y=0.0):
     return changed(ROBOT, {"initial_pose": [x, y, 0]})
 
 
+def edited(scenario):
+    world = Simulation(scenario)
+    world.editor = Editor(world)
+    return world
+
+
+def names(world):
+    return [*world.robots, *world.obstacles]
+
+
 def world_with(*events, **obstacles):
-    return ChangingWorld(Scenario({"robot": ROBOT}, obstacles, events))
+    return edited(Scenario({"robot": ROBOT}, obstacles, events))
 
 
 def range_ahead(world):
@@ -53,18 +64,17 @@ def drive(world, name, speed, seconds):
 
 def test_a_spawned_robot_is_seen_hit_and_shown_but_not_judged():
     world = world_with()
-    world.spawn_robot("guest", robot_at(1))
+    world.editor.spawn_robot("guest", robot_at(1))
     assert range_ahead(world) == approx(0.9)
     drive(world, "guest", -0.4, 3)
-    assert world.snapshot({}).moving["guest"].pose.x == approx(0.2, abs=1e-3)
-    judge = Judge(world)
-    judge.end_route("robot", 0)
-    assert judge.is_over()
-    world.retune(world.scenario.with_values({"slip_probability": 0.5}))
+    assert world.snapshot().moving["guest"].pose.x == approx(0.2, abs=1e-3)
+    world.recording.first.first_missed = 0
+    assert world.judge.is_over()
+    world.set_scenario_parameters(world.scenario.with_values({"slip_probability": 0.5}))
     world.reset()
     assert world.pose_of("guest") == (1, 0, 0)
-    world.delete("guest")
-    assert (world.names, range_ahead(world)) == (["robot"], math.inf)
+    world.editor.delete("guest")
+    assert (names(world), range_ahead(world)) == (["robot"], math.inf)
 
 
 def test_calls_that_fail_leave_the_run_as_it_would_have_been():
@@ -72,72 +82,74 @@ def test_calls_that_fail_leave_the_run_as_it_would_have_been():
     drive(world, "robot", 0.3, 1)
     twin, x = copy.deepcopy(world), world.pose_of("robot").x
     for call, *arguments in [
-        (world.spawn_robot, "guest", robot_at(x)),
-        (world.spawn_robot, "post", robot_at(5)),
-        (world.spawn_obstacle, "crate", Plan(circle(0.1), Pose(x))),
-        (world.delete, "robot"),
-        (world.put, "robot", frame(2), np.zeros((2, 3))),
-        (world.put, "robot", frame(1), np.ones((2, 3))),
-        (world.load, Scene(models={"all": Plan(box(30, 30), Pose())}), "full"),
+        (world.editor.spawn_robot, "guest", robot_at(x)),
+        (world.editor.spawn_robot, "post", robot_at(5)),
+        (world.editor.spawn_obstacle, "crate", Plan(circle(0.1), Pose(x))),
+        (world.editor.delete, "robot"),
+        (world.editor.set_state, "robot", frame(2), np.zeros((2, 3))),
+        (world.editor.set_state, "robot", frame(1), np.ones((2, 3))),
+        (world.editor.load_scene, Scene(models={"all": Plan(box(30, 30), Pose())}), "full"),
     ]:
         with pytest.raises(InputError):
             call(*arguments)
     with pytest.raises(TiltError):
-        world.put("post", frame(3, roll=10))
+        world.editor.set_state("post", frame(3, roll=10))
     for one in (world, twin):
         one.advance_to(2000)
-    assert (world.names, world.happenings) == (twin.names, [])
+    assert (names(world), world.event_log) == (names(twin), [])
     assert world.pose_of("robot") == approx(twin.pose_of("robot"))
 
 
 def test_what_is_spawned_keeps_the_name_of_something_deleted_until_it_is_despawned():
     world = world_with(post=POST, pole=POST)
     for name in ("post", "pole"):
-        world.delete(name)
-    world.spawn_obstacle("post", POST._replace(pose=Pose(3.0)))
-    world.spawn_robot("pole", robot_at(4))
+        world.editor.delete(name)
+    world.editor.spawn_obstacle("post", POST._replace(pose=Pose(3.0)))
+    world.editor.spawn_robot("pole", robot_at(4))
     world.reset()
-    assert (world.names, world.pose_of("post").x) == (["robot", "pole", "post"], 3)
-    world.despawn()
-    assert world.names == ["robot"]
+    assert (names(world), world.pose_of("post").x) == (["robot", "pole", "post"], 3)
+    world.editor.delete_spawned()
+    assert names(world) == ["robot"]
     world.reset()
-    assert [world.pose_of(name).x for name in world.names] == [0, 2, 2]
+    assert [world.pose_of(name).x for name in names(world)] == [0, 2, 2]
 
 
 def test_a_reset_is_checked_for_what_was_spawned_on_a_start():
     world = world_with()
-    world.put("robot", frame(1))
-    world.spawn_robot("guest", robot_at(0.1))
+    world.editor.set_state("robot", frame(1))
+    world.editor.spawn_robot("guest", robot_at(0.1))
     with pytest.raises(InputError, match="x 0, y 0 robot would be inside guest"):
-        world.check_reset()
-    world.despawn()
-    world.check_reset()
+        world.editor.check_reset()
+    world.editor.delete_spawned()
+    world.editor.check_reset()
 
 
 def test_a_loaded_scene_replaces_walls_obstacles_and_events():
     scenario = Scenario({"robot": ROBOT}, {"post": POST}, (Event(Remove("post"), (), at=1.0),))
     room = scene_of(changed(ROBOT, {"map": "room"}))
-    world = ChangingWorld(scenario, room)
-    world.spawn_robot("guest", robot_at(0.5))
+    world = edited(replace(scenario, scene=room))
+    world.editor.spawn_robot("guest", robot_at(0.5))
     assert range_ahead(world) == approx(0.4)
-    assert world.load(Scene(), "") == []
+    assert world.editor.load_scene(Scene(), "") == []
     drive(world, "robot", 0.4, 30)
-    assert (world.names, world.happenings, range_ahead(world)) == (["robot"], [], math.inf)
+    assert (names(world), world.event_log, range_ahead(world)) == (["robot"], [], math.inf)
     assert world.pose_of("robot").x == approx(12, abs=0.1)
-    world.load(room, "room")
-    assert range_ahead(world) == range_ahead(ChangingWorld(Scenario.of(ROBOT), room)) < math.inf
+    world.editor.load_scene(room, "room")
+    assert (
+        range_ahead(world) == range_ahead(edited(Scenario({"robot": ROBOT}, scene=room))) < math.inf
+    )
 
 
 def test_a_start_that_a_loaded_scene_blocks_moves_until_the_next_load():
     world = world_with()
-    [warning] = world.load(Scene(models={"pillar": Plan(circle(0.5), Pose())}), "hall")
+    [warning] = world.editor.load_scene(Scene(models={"pillar": Plan(circle(0.5), Pose())}), "hall")
     assert warning.endswith("inside pillar, so it starts at x 0.75, y 0")
     drive(world, "robot", 0.5, 1)
     world.reset()
     assert world.pose_of("robot") == (0.75, 0, 0)
     with pytest.raises(InputError, match="robot is the name of a model there"):
-        world.load(Scene(models={"robot": POST}), "shop")
-    assert world.load(Scene(), "") == []
+        world.editor.load_scene(Scene(models={"robot": POST}), "shop")
+    assert world.editor.load_scene(Scene(), "") == []
     assert world.pose_of("robot") == (0, 0, 0)
 
 
@@ -156,17 +168,17 @@ def test_a_model_that_is_lifted_or_tilted_is_as_if_built_so(build, lift):
         return Plan(Model([build(lift)], lift), Pose(2.0))
 
     world = world_with(crate=crate(frame(z=0.5)))
-    world.put("crate", frame(2) @ lift)
-    assert world.entity("crate").frame == approx(frame(2) @ lift)
+    world.editor.set_state("crate", frame(2) @ lift)
+    assert world.editor.entity("crate").frame == approx(frame(2) @ lift)
     assert range_ahead(world) == approx(range_ahead(world_with(crate=crate(lift))))
 
 
 def test_a_movers_velocity_is_zero_while_it_waits():
     world = world_with(walker=Plan(circle(0.1), Pose(), (1j, -1j), 0.5))
-    walker = world.entity("walker")
+    walker = world.editor.entity("walker")
     assert (walker.kind, walker.velocity) == (Kind.MOVER, approx(-0.5j))
     drive(world, "robot", 0.0, 3)
-    assert world.entity("walker").velocity == 0
+    assert world.editor.entity("walker").velocity == 0
 
 
 def test_a_quaternion_is_found_for_any_rotation():
@@ -185,11 +197,11 @@ def test_overlaps_go_by_the_turned_bounds():
 def test_a_movers_state_can_be_read_and_set_back():
     world = world_with(walker=Plan(circle(0.1), Pose(), (2 + 1j, 2 - 1j), 0.5))
     drive(world, "robot", 0.0, 5)  # it has turned round, and is a quarter of the way back
-    then = world.entity("walker")
+    then = world.editor.entity("walker")
     velocity = np.array([(then.velocity.real, then.velocity.imag, 0), (0, 0, 0)])
     for _ in range(2):
-        world.put("walker", then.frame, velocity)
+        world.editor.set_state("walker", then.frame, velocity)
         drive(world, "robot", 0.0, 1)
-        assert world.entity("walker").frame[:2, 3] == approx((2, 0))
+        assert world.editor.entity("walker").frame[:2, 3] == approx((2, 0))
     with pytest.raises(InputError, match="beyond its path's"):
-        world.put("walker", then.frame, 3 * velocity)
+        world.editor.set_state("walker", then.frame, 3 * velocity)

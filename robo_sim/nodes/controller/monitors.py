@@ -1,0 +1,161 @@
+"""What the controller's node measures and logs: loop timing, progress, and the true error."""
+
+import time
+from collections import deque
+
+import numpy as np
+from nav_msgs.msg import Odometry
+
+from robo_sim.core.control.follower import RouteFollower
+from robo_sim.core.control.progress import Progress
+from robo_sim.core.control.score import RouteScore
+from robo_sim.core.errors import Warn
+from robo_sim.core.geometry import Pose, compose, inverse
+from robo_sim.core.loop_timing import LoopStatistics
+from robo_sim.core.parameters import Parameters
+from robo_sim.files.access import user_path
+from robo_sim.files.logs.timing_log import TimingLogWriter
+from robo_sim.nodes.support import messages
+from robo_sim.nodes.support.base import BaseNode
+from robo_sim.nodes.support.topics import PolledSubscription, best_effort
+
+
+class LoopMonitor:
+    """Periods are monotonic on wall time, and the node's under sim time. Work always is."""
+
+    def __init__(self, params: Parameters, sim_time: bool, warn: Warn) -> None:
+        self.statistics = LoopStatistics(params.control_rate)
+        self.clock = "sim time" if sim_time else "wall time"
+        self._sim_time = sim_time
+        log = params.timing_log
+        self._log = TimingLogWriter(user_path(log), warn) if log else None
+        self._last: tuple[int, float] | None = None
+
+    def interval(self, now: int) -> float:
+        """The node's seconds since the last pass; zero at first, or if its clock went back."""
+        return max((now - self._last[0]) * 1e-9, 0.0) if self._last else 0.0
+
+    def record(self, now: int, began: float) -> None:
+        """A pass is over that began at the node's time `now` and at monotonic `began`."""
+        if self._last and (dt := self.interval(now)) > 0.0:
+            period = dt if self._sim_time else began - self._last[1]
+            work = time.monotonic() - began
+            self.statistics.add(period, work, dt)
+            if self._log:
+                self._log.write(period, work)
+        self._last = (now, began)
+
+    def restart(self) -> None:
+        """The next pass has none before it."""
+        self._last = None
+
+    def describe(self) -> str:
+        """One line for the log."""
+        return f"loop timing ({self.clock}): {self.statistics.summary()}"
+
+    def close(self) -> None:
+        """Finish the timing log."""
+        if self._log:
+            self._log.close()
+
+
+_BACKLOG = 2000  # passes; lock-step makes hundreds between two looks
+
+
+class GroundTruthScore:
+    """Scores the driving against ground_truth, if that is published. `update` does the work."""
+
+    def __init__(self, node: BaseNode) -> None:
+        self.score: RouteScore | None = None
+        self._node = node
+        self._truth = PolledSubscription(
+            node, Odometry, "ground_truth", best_effort(depth=_BACKLOG)
+        )
+        self._poses: deque[tuple[int, Pose]] = deque(maxlen=_BACKLOG)
+        self._passes: deque[tuple[int, int]] = deque(maxlen=_BACKLOG)
+        self._progress: Progress | None = None
+        self._to_route = Pose()
+
+    def note(self, stamp: int, progress: Progress, origin: Pose) -> None:
+        """A pass acted on the odometry at `stamp`. The route's frame is at `origin`."""
+        if progress is not self._progress:
+            self._progress, self._to_route, self.score = progress, inverse(origin), None
+            self._passes.clear()
+        if not progress.finished:
+            self._passes.append((stamp, progress.reached))
+
+    def update(self) -> None:
+        """Score the passes whose truth has come."""
+        for message in self._truth:
+            if pose := messages.read_pose(
+                message.pose.pose.position, message.pose.pose.orientation
+            ):
+                self._poses.append((messages.stamp_of(message), pose))
+        poses, rows = self._poses, []
+        while self._progress and self._passes and poses and self._passes[0][0] <= poses[-1][0]:
+            stamp, reached = self._passes.popleft()
+            while poses[0][0] < stamp:
+                poses.popleft()
+            rows.append((*compose(self._to_route, poses[0][1]), reached))
+        if rows and self._progress:
+            waypoints, table = self._progress.waypoints, np.array(rows)
+            self.score = self.score or RouteScore(
+                Pose(*rows[0][:3]), [], self._node.params.goal_tolerance
+            )
+            if len(waypoints) > self.score.waypoints:
+                self.score.extend(waypoints[self.score.waypoints :])
+            self.score.add(table, table[:, 3])
+
+    def figures(self) -> dict[str, float]:
+        """For the diagnostics; nothing without a truth."""
+        if self.score is None:
+            return {}
+        return {
+            "true_miss": self.score.misses[-1] if self.score.misses else 0.0,
+            "true_miss_max": max(self.score.misses, default=0.0),
+            "true_cross_track_max": self.score.cross_track_max,
+        }
+
+    def describe(self) -> str:
+        """One line for the log."""
+        assert self.score
+        misses = ", ".join(f"{miss * 100:.1f}" for miss in self.score.misses[-12:]) or "none"
+        figures = self.figures()
+        return (
+            f"in truth: miss at most {figures['true_miss_max'] * 100:.1f} cm (latest waypoints: "
+            f"{misses}), cross-track at most {figures['true_cross_track_max'] * 100:.1f} cm"
+        )
+
+
+class ProgressLog:
+    """Logs the waypoints that are reached or missed."""
+
+    def __init__(self, node: BaseNode, follower: RouteFollower, monitor: LoopMonitor) -> None:
+        self._node, self._follower, self._monitor = node, follower, monitor
+        self._logged = (follower.progress, 0, False)
+
+    def update(self) -> None:
+        """Log what has happened since the last call."""
+        progress, params, logger = (
+            self._follower.progress,
+            self._node.params,
+            self._node.get_logger(),
+        )
+        logged, reached, missed = self._logged
+        self._logged = (progress, progress.reached, progress.missed)
+        if logged is not progress:
+            reached, missed = 0, False
+        total = len(progress.waypoints)
+        # A dense route gets a line for every twentieth of its length.
+        every = total // 20 if total > 100 else 1
+        if progress.reached // every > reached // every or reached < progress.reached == total:
+            done = ": route finished" if progress.reached == total else ""
+            logger.info(f"reached waypoint {progress.reached} of {total}{done}")
+        if progress.missed and not missed:
+            rate, slow = self._monitor.statistics.summary().rate, ""
+            if self._node.uses_sim_time and rate < 0.5 * params.control_rate:
+                slow = f"; the loop kept up only {rate:.1f} Hz (is real_time_factor too high?)"
+            logger.error(
+                f"missed waypoint {progress.reached + 1} of {total}: no progress for "
+                f"{params.stuck_timeout:g} s, so the route ends here{slow}"
+            )

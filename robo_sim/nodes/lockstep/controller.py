@@ -1,0 +1,57 @@
+"""waypoint_controller_node in lock-step."""
+
+import time
+from typing import Any
+
+from geometry_msgs.msg import TwistStamped
+from nav_msgs.msg import Odometry
+
+from robo_sim.core.geometry import Twist
+from robo_sim.nodes.lockstep.protocol import ANSWER, LockstepNode
+from robo_sim.nodes.support import messages
+from robo_sim.nodes.support.topics import RELIABLE
+from robo_sim.nodes.waypoint_controller_node import WaypointControllerNode
+
+_RESEND_SPACING = 0.1  # s; a reading that comes back later than this means a lost answer
+
+
+class LockstepControllerNode(LockstepNode, WaypointControllerNode):
+    """Has no timer: it answers each new stamp on odom with one command."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._answer, self._answered_at = TwistStamped(), 0.0
+        self._answer_publisher = self.create_publisher(TwistStamped, ANSWER, RELIABLE)
+        self.ignore_clock_topic()
+
+    def start_loop(self) -> None:
+        self.add_input(Odometry, "odom", self._answer_odom)
+
+    def now(self) -> int:
+        return self.odom_stamp or 0
+
+    def publish_cmd_vel(self, command: Twist, now: int) -> None:
+        messages.fill_command(self._answer, command, now, "")
+        self._answer_publisher.publish(self._answer)
+        super().publish_cmd_vel(command, now)
+
+    def on_route_restarted(self) -> None:
+        """Begin at once, since the next reading is the first after the reset."""
+        self.follower.restart(self.follower.progress.waypoints)
+        self.loop_monitor.restart()
+
+    def _answer_odom(self, message: Odometry) -> None:
+        began, stamp = time.monotonic(), messages.stamp_of(message)
+        if not self.cmd_vel_publisher.get_subscription_count():
+            return  # nobody would hear the answer yet; the simulator will ask again
+        if stamp != self.odom_stamp:
+            self._answered_at = began
+            if self.on_odom(message) and self.pose:
+                self.control(self.pose, stamp)
+            else:
+                self.odom_stamp = stamp
+                self.publish_cmd_vel(Twist(), stamp)
+            self.loop_monitor.record(stamp, began)
+        elif began - self._answered_at > _RESEND_SPACING:
+            self._answered_at = began
+            self.publish_cmd_vel(messages.read_twist(self.cmd_vel), stamp)

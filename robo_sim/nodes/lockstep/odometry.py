@@ -1,0 +1,61 @@
+"""odometry_node in lock-step."""
+
+from typing import Any
+
+from std_msgs.msg import Int64MultiArray
+
+from robo_sim.core.kinematics import Reading
+from robo_sim.core.parameters import Parameters
+from robo_sim.nodes.lockstep.protocol import GYRO_NOTICE, ODOM_SENT, LockstepNode
+from robo_sim.nodes.odometry_node import OdometryNode
+from robo_sim.nodes.support.topics import RELIABLE
+
+
+class LockstepOdometryNode(LockstepNode, OdometryNode):
+    """Learns from the simulator which readings have a gyro sample, and says when odom is out."""
+
+    def __init__(self, params: Parameters, **options: Any) -> None:
+        super().__init__(params, **options)
+        self._held: Reading | None = None  # until its gyro notice has come
+        self._gyro_notice = (-1, True)  # the latest one's stamp, and whether the gyro covers it
+        self._notice_topic, self._sent_publisher = self.resolve_topic_name(GYRO_NOTICE), None
+        if params.lockstep_timeout:
+            self._sent_publisher = self.create_publisher(Int64MultiArray, ODOM_SENT, RELIABLE)
+
+    def create_subscription(  # type: ignore[override]
+        self, kind: Any, topic: str, callback: Any, qos: Any, **options: Any
+    ) -> Any:
+        """Make an input of each of the node's own topics."""
+        if options or topic not in ("imu", "encoder_ticks", "set_pose"):
+            return super().create_subscription(kind, topic, callback, qos, **options)
+        if topic == "encoder_ticks" and self.params.use_gyro:
+            self.add_input(Int64MultiArray, GYRO_NOTICE, self._on_gyro_notice)
+        return self.add_input(kind, topic, callback, qos.depth)
+
+    def on_reading(self, reading: Reading) -> None:
+        (stamp, has_gyro), self._held = self._gyro_notice, None
+        if (
+            self.gyro_pairing
+            and stamp < reading.stamp
+            and self.count_publishers(self._notice_topic)
+        ):
+            self._held = reading
+        elif self.gyro_pairing and stamp == reading.stamp and not has_gyro:
+            self.integrate(self.gyro_pairing.pass_by(reading))
+        else:
+            super().on_reading(reading)
+
+    def publish_odometry(self) -> None:
+        super().publish_odometry()
+        if self._sent_publisher:
+            subscribers = self.odom_publisher.get_subscription_count()
+            self._sent_publisher.publish(Int64MultiArray(data=[self.stamp, subscribers]))
+
+    def restart(self) -> None:
+        super().restart()
+        self._held = None
+
+    def _on_gyro_notice(self, message: Int64MultiArray) -> None:
+        self._gyro_notice = (message.data[0], bool(message.data[1]))
+        if self._held:
+            self.on_reading(self._held)
