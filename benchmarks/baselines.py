@@ -17,7 +17,7 @@ from sensor_msgs.msg import Imu, JointState
 from tf2_msgs.msg import TFMessage
 
 from robo_sim import Parameters
-from robo_sim.core.loop_timing import LoopStatistics
+from robo_sim.core.timing import LoopStatistics
 from robo_sim.nodes.support.messages import fill_pose
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
@@ -66,7 +66,11 @@ def plain_node(seconds: float) -> list[float]:
         world.advance_to(clock.steps + 1)
         if clock.steps % 4:
             return
-        reading, pose, names = robot.sense(clock.stamp).reading, robot.body.pose, ["left", "right"]
+        reading, pose, names = (
+            robot.read_sensors(clock.stamp).reading,
+            robot.body.pose,
+            ["left", "right"],
+        )
         names = [f"{side}_wheel_joint" for side in names]
         ticks = JointState(name=names, position=[reading.left, reading.right])
         joints = JointState(name=names, position=[count / 229.18 for count in ticks.position])

@@ -19,10 +19,10 @@ from lab import best_times
 from world import POSES, each, free_poses, true_robot
 
 from robo_sim import Parameters, Pose, load_parameters
-from robo_sim.files.maps import scene_of, scene_warnings
+from robo_sim.files.maps import load_scene, scene_warnings
 from robo_sim.physics.grid import OCCUPIED
 from robo_sim.physics.models.volumes import Mesh, Volume
-from robo_sim.physics.shapes import Shape, gap_between
+from robo_sim.physics.shapes import Shape, shape_distance
 from robo_sim.view.terminal import print_table
 
 Row = tuple[str, ...]
@@ -66,15 +66,15 @@ def world_parameters(folder: Path, name: str) -> Parameters:
 def volume_type(volume: Volume) -> str:
     if isinstance(volume, Mesh):
         return "mesh"
-    return "cylinder" if volume.cut(HEIGHT).seen[0].radius else "box"
+    return "cylinder" if volume.slice_at(HEIGHT).seen[0].radius else "box"
 
 
 def run_checks(folder: Path, sandbox: Path) -> Iterator[tuple[str, object, object]]:
     """Yield each check's description, its actual value and its expected value."""
     for name, expected in VISIBLE_SHAPES.items():
         parameters = world_parameters(folder, name)
-        volumes = (v for plan in scene_of(parameters).models.values() for v in plan.shape.volumes)
-        kinds = Counter(volume_type(volume) for volume in volumes if volume.cut(HEIGHT).seen)
+        volumes = (v for plan in load_scene(parameters).models.values() for v in plan.shape.volumes)
+        kinds = Counter(volume_type(volume) for volume in volumes if volume.slice_at(HEIGHT).seen)
         yield f"{name}, seen", dict(sorted(kinds.items())), expected
         if name in RANGES:
             position, ranges = RANGES[name]
@@ -90,12 +90,14 @@ def run_checks(folder: Path, sandbox: Path) -> Iterator[tuple[str, object, objec
 
 def map_to_slice_distances(map_file: Path, world: Parameters) -> list[float]:
     """The distance from each occupied cell's center to the nearest outline of the world."""
-    grid = scene_of(Parameters(map=str(map_file))).walls.grid
+    grid = load_scene(Parameters(map=str(map_file))).walls.grid
     rows, columns = np.nonzero(grid.cells == OCCUPIED)
     cells = complex(*grid.origin[:2]) + grid.resolution * (columns + 1j * rows + 0.5 + 0.5j)
-    plans = scene_of(world).models.values()
-    shapes = [shape.at(plan.pose) for plan in plans for shape in plan.shape.cut(HEIGHT).seen]
-    return [min(abs(gap_between(Shape((at,)), shape)) for shape in shapes) for at in cells.tolist()]
+    plans = load_scene(world).models.values()
+    shapes = [shape.at(plan.pose) for plan in plans for shape in plan.shape.slice_at(HEIGHT).seen]
+    return [
+        min(abs(shape_distance(Shape((at,)), shape)) for shape in shapes) for at in cells.tolist()
+    ]
 
 
 def load_time(folder: Path, name: str) -> Row:
@@ -113,13 +115,13 @@ def load_time(folder: Path, name: str) -> Row:
 
 def sample_free_poses(parameters: Parameters) -> list[Pose]:
     """Random collision-free poses within the bounding box of the world's obstacles."""
-    plans = scene_of(parameters).models.values()
-    shapes = [shape.at(plan.pose) for plan in plans for shape in plan.shape.cut(HEIGHT).solid]
+    plans = load_scene(parameters).models.values()
+    shapes = [shape.at(plan.pose) for plan in plans for shape in plan.shape.slice_at(HEIGHT).solid]
     corners = np.array([(at.real, at.imag) for shape in shapes for at in shape.corners])
     bumper, random, poses = true_robot(parameters).body.bumper, np.random.default_rng(0), []
     while len(poses) < POSES:
         x, y = random.uniform(corners.min(axis=0), corners.max(axis=0)).tolist()
-        if not bumper.in_the_way(pose := Pose(x, y, random.uniform(-3, 3))):
+        if not bumper.blocker_at(pose := Pose(x, y, random.uniform(-3, 3))):
             poses.append(pose)
     return poses
 

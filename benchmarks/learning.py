@@ -21,7 +21,7 @@ import numpy as np
 from world import in_ir_sim
 
 from robo_sim import Parameters, Pose, Robot
-from robo_sim.files.access import shipped_file
+from robo_sim.files.access import find_shipped
 from robo_sim.view.terminal import print_table
 
 NAME = "robo_sim.learning:RoboSim/Navigate-v0"
@@ -89,7 +89,7 @@ def f1tenth_core(folder: Path, beams: int) -> Job:
     RaceCar.scan_simulator = None  # all cars share the first one's lidar
     RaceCar(CAR, 0, num_beams=beams, fov=math.tau * (1 - 1 / beams))
     simulator = Simulator(CAR, 1, 0, time_step=0.1, integrator=Integrator.Euler)
-    simulator.set_map(str(shipped_file("map", "room")), ".png")
+    simulator.set_map(str(find_shipped("map", "room")), ".png")
     steering_and_speed = np.array([[0.4, 0.2]])
 
     def job() -> None:

@@ -24,9 +24,9 @@ from lab import as_command, best_times
 from PIL import Image
 
 from robo_sim import Parameters, Pose, Robot
-from robo_sim.files.maps import read_map, scene_of
+from robo_sim.files.maps import load_scene, read_map
 from robo_sim.physics.grid import OCCUPIED, Grid
-from robo_sim.physics.robot import TrueRobot
+from robo_sim.physics.robot import SimulatedRobot
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.view.terminal import print_table
@@ -44,14 +44,14 @@ robot:
 """
 
 
-def true_robot(parameters: Parameters) -> TrueRobot:
+def true_robot(parameters: Parameters) -> SimulatedRobot:
     """It stands outside the map."""
     scenario = Scenario.of(replace(parameters, initial_pose=(-900, -900, 0)))
-    return Simulation(replace(scenario, scene=scene_of(parameters))).robots["robot"]
+    return Simulation(replace(scenario, scene=load_scene(parameters))).robots["robot"]
 
 
 def free_poses(parameters: Parameters) -> list[Pose]:
-    scene, draw = scene_of(parameters), np.random.default_rng(0)
+    scene, draw = load_scene(parameters), np.random.default_rng(0)
     grid, bumper, poses = scene.walls.grid, true_robot(parameters).body.bumper, []
     rows, columns = np.nonzero(grid.cells == 0)
     while len(poses) < POSES:
@@ -59,7 +59,7 @@ def free_poses(parameters: Parameters) -> list[Pose]:
         x, y = grid.origin[:2] + grid.resolution * (
             np.array((columns[cell], rows[cell])) + draw.random(2)
         )
-        if not bumper.in_the_way(pose := Pose(float(x), float(y), draw.uniform(-3, 3))):
+        if not bumper.blocker_at(pose := Pose(float(x), float(y), draw.uniform(-3, 3))):
             poses.append(pose)
     return poses
 
@@ -70,7 +70,7 @@ def sampling(grid: Grid, reach: float) -> Callable[[Pose], np.ndarray]:
     walls, beams = np.pad(grid.cells == OCCUPIED, 1), np.arange(360)[:, None] * math.tau / 360
 
     def scan(pose: Pose) -> np.ndarray:
-        x, y = np.array(grid.local(pose.x, pose.y)) / grid.resolution + 1
+        x, y = np.array(grid.to_local(pose.x, pose.y)) / grid.resolution + 1
         rows = np.clip((y + np.sin(beams + pose.yaw) * steps).astype(int), 0, len(walls) - 1)
         columns = np.clip((x + np.cos(beams + pose.yaw) * steps).astype(int), 0, walls.shape[1] - 1)
         hits = walls[rows, columns]
@@ -84,7 +84,7 @@ def each(scan: Callable[[Pose], object], poses: list[Pose]) -> Callable[[], obje
 
 
 def scan_speed(name: str, parameters: Parameters) -> tuple[str, ...]:
-    walls, poses = scene_of(parameters).walls, free_poses(parameters)
+    walls, poses = load_scene(parameters).walls, free_poses(parameters)
     scans = (true_robot(parameters).lidar.scan, sampling(walls.grid, parameters.scan_range_max))
     ours, theirs = (
         seconds / POSES * 1e6
@@ -95,12 +95,12 @@ def scan_speed(name: str, parameters: Parameters) -> tuple[str, ...]:
 
 def in_ir_sim(parameters: Parameters, start: Pose) -> Any:
     """The same walls and lidar. It leaves its files in the current folder."""
-    grid = scene_of(parameters).walls.grid
+    grid = load_scene(parameters).walls.grid
     Image.fromarray(np.where(grid.cells[::-1] == OCCUPIED, 0, 255).astype(np.uint8)).save(
         "walls.png"
     )
     height, width = np.array(grid.cells.shape) * grid.resolution
-    x, y = grid.local(start.x, start.y)
+    x, y = grid.to_local(start.x, start.y)
     sizes = {"height": height, "width": width, "x": x, "y": y, "reach": parameters.scan_range_max}
     sizes["beams"] = parameters.scan_beams
     Path("world.yaml").write_text(IR_SIM_WORLD.format(image=Path("walls.png").resolve(), **sizes))

@@ -82,14 +82,14 @@ class BagWriter:
     def vector(self, x=0.0, y=0.0, z=0.0):
         return self.make("geometry_msgs/Vector3", x, y, z)
 
-    def turn(self, yaw):
+    def quaternion(self, yaw):
         """Return the quaternion for a yaw; all zeros for None."""
         z, w = (0.0, 0.0) if yaw is None else (np.sin(yaw / 2), np.cos(yaw / 2))
         return self.make("geometry_msgs/Quaternion", 0.0, 0.0, z, w)
 
     def imu(self, seconds, rate, topic="/imu", variance=0.0):
         none, covariance = np.zeros(9), np.full(9, variance)
-        parts = (self.turn(0), none, self.vector(z=rate), covariance, self.vector(), none)
+        parts = (self.quaternion(0), none, self.vector(z=rate), covariance, self.vector(), none)
         self.add(topic, seconds, self.make("sensor_msgs/Imu", self.header(seconds), *parts))
 
     def command(self, seconds, speed, turn_rate, topic="/cmd_vel", *, stamped=False):
@@ -101,7 +101,7 @@ class BagWriter:
 
     def pose_message(self, x, y, yaw):
         return self.make(
-            "geometry_msgs/Pose", self.make("geometry_msgs/Point", x, y, 0.0), self.turn(yaw)
+            "geometry_msgs/Pose", self.make("geometry_msgs/Point", x, y, 0.0), self.quaternion(yaw)
         )
 
     def pose(self, seconds, x, y, yaw, topic="/ground_truth"):
@@ -120,14 +120,14 @@ class BagWriter:
     def count(self, seconds, topic, value):
         self.add(topic, seconds, self.make("std_msgs/Int16", (int(value) + 2**15) % 2**16 - 2**15))
 
-    def upside_down(self, parent, child):
+    def upside_down_tf(self, parent, child):
         half_roll = self.make("geometry_msgs/Quaternion", 1.0, 0.0, 0.0, 0.0)
-        self.link("/tf_static", 0, parent, child, self.vector(), half_roll)
+        self.transform("/tf_static", 0, parent, child, self.vector(), half_roll)
 
     def tf(self, seconds, parent, child, x, y, yaw):
-        self.link("/tf", seconds, parent, child, self.vector(x, y), self.turn(yaw))
+        self.transform("/tf", seconds, parent, child, self.vector(x, y), self.quaternion(yaw))
 
-    def link(self, topic, seconds, parent, child, *parts):
+    def transform(self, topic, seconds, parent, child, *parts):
         transform = self.make("geometry_msgs/Transform", *parts)
         link = self.make(
             "geometry_msgs/TransformStamped", self.header(seconds, parent), child, transform

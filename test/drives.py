@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from robo_sim import Parameters, Pose, run_mission
-from robo_sim.files.logs.encoder_log import Log, Scan
-from robo_sim.files.maps import scene_of
+from robo_sim.files.encoder_log import EncoderLog, RecordedScan
+from robo_sim.files.maps import load_scene
 from robo_sim.studies.calibration.calibration import calibrate
 
 from worlds import lidar_in
@@ -36,21 +36,25 @@ def log_of(result, reference, *, wheel_rate=20, seed=0, late=0.0, noise=0.002, *
     if reference == "scan":
         settings = {"map": "room", "scan_noise_std": 0.01, "scan_pose": MOUNT, "seed": seed}
         parameters = Parameters(**settings | lidar, scan_angle_min=0, scan_range_max=12)
-        scanner = lidar_in(scene_of(parameters).walls, parameters)
+        scanner = lidar_in(load_scene(parameters).walls, parameters)
         views = (
             np.nan_to_num(scanner.scan(Pose(*pose)), posinf=math.nan) for pose in truth[samples]
         )
         pairs = zip(stamps, views, strict=True)
         data = {
-            "scans": [Scan(stamp, 0, math.tau / 360, 0, view, "", False) for stamp, view in pairs]
+            "scans": [
+                RecordedScan(stamp, 0, math.tau / 360, 0, view, "", False) for stamp, view in pairs
+            ]
         }
     elif reference == "gyro":
         turned = np.cumsum(np.nan_to_num(columns["gyro_radps"]))[rows] / RATE
         data = {"gyro": np.append(0, np.diff(turned) * wheel_rate)}
     else:
-        data = {"poses" if reference == "pose" else "localised": poses[np.argsort(stamps)]}
+        data = {"poses" if reference == "pose" else "localized_poses": poses[np.argsort(stamps)]}
     left, right = (columns[f"{side}_ticks"][rows] * math.tau / 1440 for side in ("left", "right"))
-    return Log("log", time[rows], left, right, np.zeros((len(left), 3)), in_radians=True, **data)
+    return EncoderLog(
+        "log", time[rows], left, right, np.zeros((len(left), 3)), in_radians=True, **data
+    )
 
 
 def calibrated(*logs, method="fit", **values):

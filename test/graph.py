@@ -21,7 +21,7 @@ from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_srvs.srv import Trigger
 
-from robo_sim.core.geometry import Pose, yaw_of_quaternion
+from robo_sim.core.geometry import Pose, yaw_from_quaternion
 from robo_sim.testing.processes import NodeProcess
 
 from helpers import ROOT
@@ -45,7 +45,7 @@ def seconds_of(message):
 
 def pose_of(odometry):
     position, turn = odometry.pose.pose.position, odometry.pose.pose.orientation
-    return Pose(position.x, position.y, yaw_of_quaternion(turn.x, turn.y, turn.z, turn.w))
+    return Pose(position.x, position.y, yaw_from_quaternion(turn.x, turn.y, turn.z, turn.w))
 
 
 class Process(NodeProcess):

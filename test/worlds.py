@@ -5,7 +5,7 @@ from dataclasses import replace
 import yaml
 
 from robo_sim import Parameters
-from robo_sim.physics.walls import EMPTY_PLANE, Scene
+from robo_sim.physics.surroundings import EMPTY_PLANE, Scene
 from robo_sim.simulation.events import Event, Move
 from robo_sim.simulation.resolve import resolve_arguments
 from robo_sim.simulation.scenario import Scenario
@@ -56,7 +56,7 @@ class Alone:
         return getattr(self.robot, name)
 
     def read(self, stamp=None):
-        return self.robot.sense(self.clock.stamp if stamp is None else stamp).reading
+        return self.robot.read_sensors(self.clock.stamp if stamp is None else stamp).reading
 
     def place(self, pose):
         self.world.apply_event(Event(Move("robot", pose)))

@@ -10,12 +10,12 @@ from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import MULTIPLIERS
 from robo_sim.core.parameters import Parameters, changed
-from robo_sim.files.bags.description import described_in
+from robo_sim.files.bags.description import read_bag_description
 from robo_sim.files.bags.encoder_log import Topics, read_bag
 from robo_sim.files.bags.reader import is_bag
-from robo_sim.files.logs.encoder_log import Log, read_table_log
+from robo_sim.files.encoder_log import EncoderLog, read_table_log
 from robo_sim.files.parameter_stack import merge_values
-from robo_sim.studies.recorded_odometry import LoggedRobot, recorded_odometry
+from robo_sim.studies.recorded_odometry import LoggedRobot, fit_recorded_odometry
 
 _SIZE_TOLERANCE = 0.02  # relative
 _BAG_PARAMETERS = {
@@ -62,13 +62,13 @@ def load_logged_robot(paths: Sequence[Path], options: argparse.Namespace) -> Log
     has_sizes = not given.keys().isdisjoint((*MULTIPLIERS, "wheel_radius", "wheel_separation"))
     topics, is_aided = _bag_topics(options), False
     for path in filter(is_bag, paths):
-        description = described_in(path, topics)
+        description = read_bag_description(path, topics)
         warnings += description.notes
         for name in _BAG_PARAMETERS & description.values.keys() - sources.keys():
             sources[name], values[name] = "the bag", description.values[name]
         if "the bag's odom" in sources.values():
             continue
-        if not (odom := recorded_odometry(path, changed(from_options, values), topics)):
+        if not (odom := fit_recorded_odometry(path, changed(from_options, values), topics)):
             continue
         is_aided |= odom.is_aided
         for name, value in odom.values.items():
@@ -106,7 +106,7 @@ def read_log(
     *,
     with_scans: bool = False,
     with_odom: bool = False,
-) -> Log:
+) -> EncoderLog:
     """Read a table or a bag. For a calibration, `references` are the candidates, best first."""
     if not is_bag(path):
         return read_table_log(path, parameters, options.columns, options.ticks, options.rate)

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from robo_sim.cli import options as shared
-from robo_sim.core.schedule import rounded_to_steps
-from robo_sim.files.access import user_path
-from robo_sim.files.tables.writer import write_csv, write_tum
-from robo_sim.physics.lidar import has_lidar
+from robo_sim.core.parameters import has_lidar
+from robo_sim.core.timing import latency_warnings
+from robo_sim.files.access import expand_user
+from robo_sim.files.tables.table import write_csv, write_tum
 from robo_sim.simulation.mission import Mission, Routes, read_routes
 from robo_sim.simulation.result import MissionResult, summarize
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.view.terminal import centimetres, pose_text, print_json, print_table, print_warnings
+from robo_sim.view.terminal import format_cm, format_pose, print_json, print_table, print_warnings
 
 _SHOWN_MISSES = _SHOWN_EVENTS = 12
 
@@ -45,7 +45,7 @@ def prepare(options: argparse.Namespace) -> Mission:
     """Read and check everything before the robot moves."""
     scenario = shared.scenario_from(options)
     mission = Mission(scenario, read_routes(scenario))
-    logs = [user_path(own.timing_log) for own in scenario.robots.values() if own.timing_log]
+    logs = [expand_user(own.timing_log) for own in scenario.robots.values() if own.timing_log]
     shared.check_files(options, [options.log, *logs])
     print_warnings(scenario.warnings)
     return mission
@@ -98,7 +98,7 @@ def _plot(result: MissionResult, title: str, path: Path) -> None:
 
         plot_mission(
             result.recording,
-            f"{title}: the odometry ends {centimetres(result.end_error)} off",
+            f"{title}: the odometry ends {format_cm(result.end_error)} off",
             path,
         )
 
@@ -107,20 +107,20 @@ def _rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]
     misses = ", ".join(f"{miss * 100:.1f}" for miss in result.true_misses)
     each = f" ({misses})" if 1 < result.reached <= _SHOWN_MISSES else ""
     yield "reached", _reached(result, interrupted)
-    yield "odometry says", pose_text(result.odom_pose)
-    yield "truth", pose_text(result.true_pose)
-    yield "end error", centimetres(result.end_error)
-    yield "true miss", f"at most {centimetres(result.true_miss_max)} at a waypoint{each}"
+    yield "odometry says", format_pose(result.odom_pose)
+    yield "truth", format_pose(result.true_pose)
+    yield "end error", format_cm(result.end_error)
+    yield "true miss", f"at most {format_cm(result.true_miss_max)} at a waypoint{each}"
     yield (
         "cross-track",
-        f"at most {centimetres(result.cross_track_max)} by odometry, "
-        f"{centimetres(result.true_cross_track_max)} in truth",
+        f"at most {format_cm(result.cross_track_max)} by odometry, "
+        f"{format_cm(result.true_cross_track_max)} in truth",
     )
     parameters = result.recording.scenario.parameters
     if has_lidar(parameters):
         yield "collisions", str(result.collisions)
     if parameters.scenario_file and result.clearance < math.inf:
-        yield "clearance", f"at least {centimetres(result.clearance)}"
+        yield "clearance", f"at least {format_cm(result.clearance)}"
 
 
 def _scenario_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]:
@@ -143,7 +143,7 @@ def _reached(result: MissionResult, interrupted: bool) -> str:
     if result.collisions:  # the wheels turn on, so the odometry may arrive all the same
         what = "something" if result.recording.scenario.files else "a wall"
         line += f" by odometry, but {what} stopped it"
-        line += f": up to {centimetres(result.true_miss_max)} short" if result.reached else ""
+        line += f": up to {format_cm(result.true_miss_max)} short" if result.reached else ""
     why = "interrupted" if interrupted else "; ".join(result.verdict.reasons)
     if (
         result.recording.scenario.is_judged and not interrupted
@@ -156,7 +156,7 @@ def _reached(result: MissionResult, interrupted: bool) -> str:
 def warnings_without_ros(scenario: Scenario, routes: Routes) -> Iterator[str]:
     """What in the routes is not driven, and each setting that only the nodes can honour."""
     for name, parameters in scenario.robots.items():
-        yield from (*routes[name].notes, *rounded_to_steps(parameters))
+        yield from (*routes[name].notes, *latency_warnings(parameters))
         if parameters.timing_log:
             yield "timing_log is not written: only the nodes, as in 'live', have a loop"
         if parameters.web_view:

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 
 from robo_sim.core.errors import InputError
 
-ONLY_ROBOT = "robot"  # the name of a robot that is given none
+DEFAULT_ROBOT_NAME = "robot"  # the name of a robot that is given none
 
-MAP, TRUTH_LINK = "map", "base_link_truth"
+MAP_FRAME, TRUTH_FRAME = "map", "base_link_truth"
 
 # Where x, y and yaw lie in a ROS message's covariance, which has six axes, row by row.
-PLANAR, DIAGONAL = [0, 1, 5, 6, 7, 11, 30, 31, 35], [0, 7, 35]
+PLANAR_INDICES, PLANAR_DIAGONAL = [0, 1, 5, 6, 7, 11, 30, 31, 35], [0, 7, 35]
 
 
 def wheel_frames(side: str, count: int) -> list[str]:
@@ -25,7 +25,7 @@ def mount_joint(frame: str) -> str:
     return f"{frame}_mount"
 
 
-def check_names(
+def validate_frame_names(
     frames: Mapping[str, str], prefix: str, left: Sequence[str], right: Sequence[str]
 ) -> None:
     """Raise InputError if the frame and joint names can't form a TF tree.
@@ -41,7 +41,7 @@ def check_names(
     # The base and the sensors may share a frame, but all other frames must differ.
     body_frames = {name.lstrip("/") for key, name in frames.items() if key != "odom_frame_id"}
     body_frames.add("base_link")
-    reserved = {MAP: "the map", TRUTH_LINK: "the true pose"}
+    reserved = {MAP_FRAME: "the map", TRUTH_FRAME: "the true pose"}
     for side, count in (("left", len(left)), ("right", len(right))):
         reserved |= dict.fromkeys(wheel_frames(side, count), f"a {side} wheel")
     for key, name in frames.items():

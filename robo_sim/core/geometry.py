@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Complexes = NDArray[np.complex128]  # points or vectors in the plane, as x + iy
-Flags = NDArray[np.bool_]
+Bools = NDArray[np.bool_]
 
 CHI2_95 = 5.991465  # 95% of normal points in a plane lie within this squared Mahalanobis distance
 Z_95 = 1.959964  # a normal value lies within this many deviations 95% of the time
@@ -45,7 +45,7 @@ class Stop(Waypoint):
     __replace__ = _replace  # for copy.replace
 
 
-def wait_at(waypoint: Waypoint) -> float:
+def wait_time(waypoint: Waypoint) -> float:
     """Return the seconds for which the robot stands at this waypoint."""
     return waypoint.wait if isinstance(waypoint, Stop) else 0.0
 
@@ -57,12 +57,12 @@ class Twist(NamedTuple):
     turn_rate: float = 0.0
 
 
-def wrap(angle: float) -> float:
+def wrap_angle(angle: float) -> float:
     """Normalize an angle to between -pi and pi."""
     return math.remainder(angle, math.tau)
 
 
-def wrap_all(angles: Floats) -> Floats:
+def wrap_angles(angles: Floats) -> Floats:
     """Normalize an array of angles to between -pi and pi."""
     wrapped: Floats = angles - math.tau * np.round(angles / math.tau)
     return wrapped
@@ -70,7 +70,7 @@ def wrap_all(angles: Floats) -> Floats:
 
 def wrapped_pose(pose: Pose) -> Pose:
     """Return the pose with its yaw between -pi and pi."""
-    return Pose(pose.x, pose.y, wrap(pose.yaw))
+    return Pose(pose.x, pose.y, wrap_angle(pose.yaw))
 
 
 def clamp(value: float, lowest: float, highest: float) -> float:
@@ -78,14 +78,14 @@ def clamp(value: float, lowest: float, highest: float) -> float:
     return lowest if value < lowest else highest if value > highest else value
 
 
-def arc(yaw: float, distance: float, turn: float) -> tuple[float, float]:
+def arc_displacement(yaw: float, distance: float, turn: float) -> tuple[float, float]:
     """Return the change in x and y from driving `distance` along an arc that turns by `turn`."""
     half = 0.5 * turn
     chord = distance * math.sin(half) / half if half else distance
     return chord * math.cos(yaw + half), chord * math.sin(yaw + half)
 
 
-def follow_arcs(start: Pose, distances: Floats, turns: Floats) -> Floats:
+def integrate_arcs(start: Pose, distances: Floats, turns: Floats) -> Floats:
     """Chain many arcs at once. Return rows of x, y and yaw, with `start` as the first."""
     path = np.zeros((len(turns) + 1, 3))
     path[1:, 2] = np.cumsum(turns)
@@ -126,7 +126,7 @@ def closest_approach(start: Pose, end: Pose, goal: Waypoint) -> float:
     return math.hypot(goal_x - fraction * move_x, goal_y - fraction * move_y)
 
 
-def ellipse_95(covariance: Floats) -> tuple[float, float, float]:
+def confidence_ellipse(covariance: Floats) -> tuple[float, float, float]:
     """Return the semi-major axis, semi-minor axis and angle of a position's 95% ellipse."""
     (xx, xy), (_, yy) = covariance[:2, :2].tolist()
     mean, spread = 0.5 * (xx + yy), math.hypot(0.5 * (xx - yy), xy)
@@ -134,12 +134,12 @@ def ellipse_95(covariance: Floats) -> tuple[float, float, float]:
     return major, minor, 0.5 * math.atan2(2.0 * xy, xx - yy)
 
 
-def yaw_of_quaternion(x: float, y: float, z: float, w: float) -> float:
+def yaw_from_quaternion(x: float, y: float, z: float, w: float) -> float:
     """Return the yaw of a quaternion, which need not be normalized."""
     return math.atan2(2.0 * (w * z + x * y), w * w + x * x - y * y - z * z)
 
 
-def in_frame_of(yaw: Floats | float, dx: Floats, dy: Floats) -> tuple[Floats, Floats]:
+def rotate_into_frame(yaw: Floats | float, dx: Floats, dy: Floats) -> tuple[Floats, Floats]:
     """Resolve vectors into their components ahead of a heading and to its left."""
     cos, sin = np.cos(yaw), np.sin(yaw)
     return cos * dx + sin * dy, cos * dy - sin * dx

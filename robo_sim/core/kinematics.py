@@ -16,12 +16,14 @@ MULTIPLIERS = (  # in WheelGeometry's order
 _ASSUMED_TICKS = 1440.0  # per revolution, for encoders that report radians
 
 
-def body_motion(left: Quantity, right: Quantity, track: float) -> tuple[Quantity, Quantity]:
+def forward_kinematics(left: Quantity, right: Quantity, track: float) -> tuple[Quantity, Quantity]:
     """Convert the wheels' distances to the body's distance and turn. It also converts speeds."""
     return 0.5 * (left + right), (right - left) / track
 
 
-def wheel_motion(distance: Quantity, turn: Quantity, track: float) -> tuple[Quantity, Quantity]:
+def inverse_kinematics(
+    distance: Quantity, turn: Quantity, track: float
+) -> tuple[Quantity, Quantity]:
     """Convert the body's distance and turn to the left and the right wheel's distances."""
     offset = turn * 0.5 * track
     return distance - offset, distance + offset
@@ -40,7 +42,7 @@ class WheelGeometry(NamedTuple):
     track: float
 
     @classmethod
-    def of(cls, parameters: Parameters) -> "WheelGeometry":
+    def from_parameters(cls, parameters: Parameters) -> "WheelGeometry":
         """Multiply the nominal dimensions by their calibration multipliers."""
         return cls(
             parameters.wheel_radius * parameters.left_wheel_radius_multiplier,
@@ -49,7 +51,7 @@ class WheelGeometry(NamedTuple):
         )
 
 
-class Reading(NamedTuple):
+class EncoderReading(NamedTuple):
     """Cumulative encoder counts, with the gyro's mean rate since the previous reading, if any."""
 
     stamp: int  # ns
@@ -58,14 +60,14 @@ class Reading(NamedTuple):
     gyro_rate: float | None = None
 
 
-def counts_radians(parameters: Parameters) -> bool:
+def counts_are_radians(parameters: Parameters) -> bool:
     """Whether the encoder counts are wheel angles in radians."""
     return math.isclose(parameters.ticks_per_revolution, math.tau, rel_tol=0.01)
 
 
 def encoder_resolution(parameters: Parameters) -> float:
     """Return the encoder's physical steps per revolution, even if it reports radians."""
-    return _ASSUMED_TICKS if counts_radians(parameters) else parameters.ticks_per_revolution
+    return _ASSUMED_TICKS if counts_are_radians(parameters) else parameters.ticks_per_revolution
 
 
 def quantization_variance(parameters: Parameters) -> float:

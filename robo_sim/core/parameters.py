@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.frames import MAP, check_names
+from robo_sim.core.frames import MAP_FRAME, validate_frame_names
 from robo_sim.core.parameter_rules import Rule, parameter
 
 SIM = ("sim_node",)
@@ -337,7 +337,7 @@ def _check_together(parameters: Parameters) -> None:
     keys = ["odom_frame_id", "base_frame_id", "scan_frame_id"]
     keys += ["imu_frame_id"] if parameters.imu_frame_id else []
     frames = {key: getattr(parameters, key) for key in keys}
-    check_names(frames, parameters.frame_prefix, *wheel_joints(parameters))
+    validate_frame_names(frames, parameters.frame_prefix, *wheel_joints(parameters))
     corners = list(zip(parameters.footprint[::2], parameters.footprint[1::2], strict=True))
     if corners and not 3 <= len(set(corners)) <= len(corners) <= 200:
         raise InputError(f"footprint has {len(set(corners))} corners, but must have 3 to 200")
@@ -353,7 +353,7 @@ def _check_together(parameters: Parameters) -> None:
 
 def frame_name(parameters: Parameters, name: str) -> str:
     """Return the name with frame_prefix, which every frame but the map has."""
-    return name if name == MAP else parameters.frame_prefix + name
+    return name if name == MAP_FRAME else parameters.frame_prefix + name
 
 
 def wheel_joints(parameters: Parameters) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -419,3 +419,21 @@ def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
                 merged[rival] = RULES[rival].default
         merged |= layer
     return merged
+
+
+def has_lidar(parameters: Parameters) -> bool:
+    """Whether the robot scans at all, which it does only in a map or a scenario."""
+    return bool(parameters.map or parameters.scenario_file)
+
+
+# An event may change these. The others are nominal values or names, or belong to the world.
+RUNTIME_PARAMETERS = (
+    "max_wheel_speed", "motor_time_constant", "motor_deadband", "cmd_vel_timeout",
+    "command_latency", "encoder_latency", "slip_probability", "slip_loss", "slip_length",
+    "max_traction", "left_wheel_scale", "right_wheel_scale", "separation_scale",
+    "gyro_noise_density", "gyro_bias_std", "robot_radius", "footprint", "scan_rate", "scan_beams",
+    "scan_angle_min", "scan_field_of_view", "scan_range_min", "scan_range_max", "scan_noise_std",
+    "scan_pose", "scan_dropout", "scan_no_return", "scan_beams_spread", "scan_sweep_time",
+    "motor_gain", "motor_turn_gain", "max_wheel_acceleration", "left_motor_gain",
+    "right_motor_gain", "cmd_vel_max_velocity", "cmd_vel_max_acceleration",
+)  # fmt: skip

@@ -44,7 +44,7 @@ def record_inputs(*paths: Path) -> None:
     _inputs.get(set()).update(paths)
 
 
-def user_path(name: str | Path) -> Path:
+def expand_user(name: str | Path) -> Path:
     """Expand a leading ~ in a path. Unlike Path.expanduser, this leaves ~route.csv as it is."""
     return Path(os.path.expanduser(name))
 
@@ -146,7 +146,7 @@ def open_stream(path: Path) -> BinaryIO:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary file that replaces `path` on success, or is copied to it if a stream."""
     check_outputs([path])
     target = None if is_stream(path) else Path(os.path.realpath(path))
@@ -185,22 +185,22 @@ def version() -> str:
     return ElementTree.parse(config_folder().parent / "package.xml").findtext("version", "")
 
 
-def shipped(folder: str) -> dict[str, Path]:
+def list_shipped(folder: str) -> dict[str, Path]:
     """Return the shipped routes, robots, maps, floors or scenarios, by name."""
     return {path.stem: path for path in sorted((config_folder() / folder).glob("*.yaml"))}
 
 
-def file_or_shipped(kind: str, name: str) -> Path:
+def find_file_or_shipped(kind: str, name: str) -> Path:
     """Find the file of this name, or else the shipped route, robot, map, floor or scenario."""
-    path = user_path(name)
+    path = expand_user(name)
     if os.path.exists(path) and not path.is_dir():
         return path
-    return shipped_file(kind, name)
+    return find_shipped(kind, name)
 
 
-def shipped_file(kind: str, name: str) -> Path:
+def find_shipped(kind: str, name: str) -> Path:
     """Find a shipped file by name, ignoring case, or raise an InputError that lists them."""
-    available = shipped(f"{kind}s")
+    available = list_shipped(f"{kind}s")
     key = re.sub(r"[- ]", "_", name.lower()).removesuffix(".yaml")
     if key not in available:
         raise InputError(
@@ -212,7 +212,7 @@ def shipped_file(kind: str, name: str) -> Path:
 def is_file_or_shipped(kind: str, name: str) -> bool:
     """Whether a name is that of an existing file, or of a shipped one of this kind."""
     try:
-        return bool(file_or_shipped(kind, name))
+        return bool(find_file_or_shipped(kind, name))
     except InputError:
         return False
 

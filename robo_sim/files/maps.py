@@ -1,11 +1,12 @@
-"""Loads the map and the floor that the parameters name, and reads and writes Nav2's map format.
+"""Loads the map and the floor that the parameters name: Nav2 maps, text mazes and Gazebo worlds.
 
-That format is read as map_server reads it from Jazzy on, and alike with every version of Pillow.
+Nav2's format is read as map_server reads it from Jazzy on, and alike with every version of Pillow.
 """
 
 import functools
 import os
 import re
+import unicodedata
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -18,19 +19,20 @@ from robo_sim.core.geometry import Pose, Waypoint
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.files.access import (
+    MEGABYTE,
     SIGNATURE,
-    file_or_shipped,
+    atomic_write,
+    expand_user,
+    find_file_or_shipped,
     is_file_or_shipped,
+    read_text,
     record_inputs,
-    replacing,
-    user_path,
 )
-from robo_sim.files.mazes import is_maze, read_maze
-from robo_sim.files.sdf.worlds import WorldFile, is_world, read_world
+from robo_sim.files.sdf.worlds import WorldFile, is_world_file, load_world
 from robo_sim.files.yaml_tree import read_yaml
-from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
+from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid, Walls
 from robo_sim.physics.obstacles import MAX_POINTS
-from robo_sim.physics.walls import Scene, Walls
+from robo_sim.physics.surroundings import Scene
 
 MAX_CELLS = 200_000_000
 _STRIP_CELLS = 4_000_000  # converted at once, so that memory stays near the image's own size
@@ -56,14 +58,14 @@ class MapMetadata(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def scene_of(parameters: Parameters) -> Scene:
+def load_scene(parameters: Parameters) -> Scene:
     """Load the walls or models, and the floor, that the parameters name. Images are cached."""
     name, walls = parameters.map, None
     if is_maze(name):
-        walls = Walls(read_maze(file_or_shipped("map", name), parameters.maze_cell).grid)
+        walls = Walls(read_maze(find_file_or_shipped("map", name), parameters.maze_cell).grid)
     elif _is_image_map(name):
-        walls = walls_of(read_map(name))
-    floor = walls_of(read_map(parameters.floor, "floor")).grid if parameters.floor else None
+        walls = load_walls(read_map(name))
+    floor = load_walls(read_map(parameters.floor, "floor")).grid if parameters.floor else None
     world = _read_if_world(name)
     return Scene(walls, floor, world.models, world.floor) if world else Scene(walls, floor)
 
@@ -72,18 +74,18 @@ def is_scenario(name: str) -> bool:
     """Whether a name is a scenario's rather than a map's. Both are YAML, so the keys decide."""
     if not is_file_or_shipped("map", name):
         return is_file_or_shipped("scenario", name)
-    path = file_or_shipped("map", name)
+    path = find_file_or_shipped("map", name)
     if not _is_image_map(name) or path.suffix.lower() in _IMAGE_SUFFIXES:
         return False
     tree = read_yaml(path, 2 * MAX_POINTS)
     return isinstance(tree, dict) and "image" not in tree and bool(tree.keys() & _SCENARIO_KEYS)
 
 
-def goal_of(parameters: Parameters) -> Waypoint | None:
+def read_maze_goal(parameters: Parameters) -> Waypoint | None:
     """Return the goal, G, if the map is a text maze that has one."""
     if not is_maze(parameters.map):
         return None
-    return read_maze(file_or_shipped("map", parameters.map), parameters.maze_cell).goal
+    return read_maze(find_file_or_shipped("map", parameters.map), parameters.maze_cell).goal
 
 
 def scene_warnings(parameters: Parameters) -> list[str]:
@@ -98,17 +100,17 @@ def scene_warnings(parameters: Parameters) -> list[str]:
 
 def _is_image_map(name: str) -> bool:
     """Whether a name is that of a Nav2 map, rather than a maze or a Gazebo world."""
-    return bool(name) and not (is_maze(name) or is_world(name))
+    return bool(name) and not (is_maze(name) or is_world_file(name))
 
 
 def _read_if_world(name: str) -> WorldFile | None:
     """Read the Gazebo world of this name; None for any other kind of map."""
-    return read_world(file_or_shipped("map", name)) if is_world(name) else None
+    return load_world(find_file_or_shipped("map", name)) if is_world_file(name) else None
 
 
 def read_map(name: str, kind: str = "map") -> MapMetadata:
     """Read and validate the YAML file of a map or floor, given its path or its shipped name."""
-    path = file_or_shipped(kind, name)
+    path = find_file_or_shipped(kind, name)
     if path.suffix.lower() in _IMAGE_SUFFIXES:
         raise InputError(f"{path}: is the image; name the YAML file that gives its resolution")
     tree = read_yaml(path, 1000)
@@ -156,7 +158,7 @@ def read_map(name: str, kind: str = "map") -> MapMetadata:
 
 def _find_image(path: Path, name: str) -> tuple[Path, list[str]]:
     """Find a map's image, or else, with a warning, a file of that name beside the YAML file."""
-    if os.path.isfile(image := path.parent / user_path(name)):
+    if os.path.isfile(image := path.parent / expand_user(name)):
         return image, []
     for sibling in sorted(path.parent.iterdir()):
         if sibling.name.casefold() == PureWindowsPath(name).name.casefold() and sibling.is_file():
@@ -164,7 +166,7 @@ def _find_image(path: Path, name: str) -> tuple[Path, list[str]]:
     raise InputError(f"{path}: its image {name} doesn't exist")
 
 
-def walls_of(metadata: MapMetadata) -> Walls:
+def load_walls(metadata: MapMetadata) -> Walls:
     """Load a map's image as OccupancyGrid values; a floor's as darkness from 0 to 255."""
     status = metadata.image.stat()
     return _decode_map(metadata, (status.st_ino, status.st_mtime_ns, status.st_size))
@@ -192,14 +194,14 @@ def _decode_map(metadata: MapMetadata, _version: tuple[int, ...]) -> Walls:
     return Walls(Grid(cells, metadata.resolution, metadata.origin))
 
 
-def image_beside(path: Path) -> Path:
+def map_image_path(path: Path) -> Path:
     """Return the path of the image that `write_map` writes beside this YAML file."""
     return path.with_suffix(".pgm")
 
 
 def write_map(path: Path, grid: Grid) -> None:
     """Write a YAML file and its image, from which map_server and `read_map` get the same cells."""
-    cells, image = grid.cells[::-1], image_beside(path)
+    cells, image = grid.cells[::-1], map_image_path(path)
     if np.any((cells > 0) & (cells < OCCUPIED)):  # only the raw mode keeps every such value
         mode, gray = "raw", cells.astype(np.uint8)
     else:
@@ -209,7 +211,7 @@ def write_map(path: Path, grid: Grid) -> None:
         path, Path(image.name), grid.resolution, grid.origin, False, 0.65, 0.196, mode
     )
     header = f"P5\n{SIGNATURE}\n{gray.shape[1]} {gray.shape[0]}\n255\n"
-    with replacing(path) as draft, replacing(image) as image_draft:
+    with atomic_write(path) as draft, atomic_write(image) as image_draft:
         image_draft.write_bytes(header.encode() + gray.tobytes())
         write_map_yaml(draft, metadata)
 
@@ -300,3 +302,74 @@ def _to_grayscale(strip: Any) -> tuple[Any, Any]:
         strip = strip.convert("RGBA")
         return np.asarray(strip.convert("L")), np.asarray(strip.getchannel("A")) == 255
     return np.asarray(strip.convert("L")), True
+
+
+MAX_MAZE_SIDE = 1000  # characters
+_NOT_MAZE_CHARACTER = re.compile(r"[^#SG. ]", re.IGNORECASE | re.ASCII)
+_WORD = re.compile(r"([^\W\d])(?!\1)[^\W\d]{2}")
+
+
+class Maze(NamedTuple):
+    """A text maze's grid and goal. The center of S is the origin; the first line has the top y."""
+
+    grid: Grid
+    goal: Waypoint | None
+
+
+def is_maze(name: str | Path) -> bool:
+    """Whether a file name is that of a text maze, which ends in .txt."""
+    return Path(name).suffix.lower() == ".txt"
+
+
+def read_maze(path: Path, cell: float) -> Maze:
+    """Read a text maze whose characters are `cell` meters wide.
+
+    # is wall, S the start and G the goal. Spaces, dots and what a short line lacks are floor.
+    """
+    rows = _read_maze_rows(path)
+    width = max(map(len, rows.values()))
+    if max(width, len(rows)) > MAX_MAZE_SIDE:
+        raise InputError(
+            f"{path}: is past the limit of {MAX_MAZE_SIDE} by {MAX_MAZE_SIDE} characters"
+        )
+    characters = np.array([list(row.upper().ljust(width)) for row in reversed(rows.values())])
+    starts, goals = (np.argwhere(characters == letter).tolist() for letter in "SG")
+    if len(starts) != 1 or len(goals) > 1:
+        raise InputError(
+            f"{path}: has {len(starts)} S and {len(goals)} G, but a maze has one start, S, and at "
+            "most one goal, G"
+        )
+    row, column = starts[0]
+    origin = Pose(-(column + 0.5) * cell, -(row + 0.5) * cell)
+    goal = Waypoint((goals[0][1] - column) * cell, (goals[0][0] - row) * cell) if goals else None
+    cells = np.where(characters == "#", OCCUPIED, 0).astype(np.int8)
+    return Maze(Grid(cells, cell, origin, is_maze=True), goal)
+
+
+def _is_maze_title(line: str) -> bool:
+    """Whether a line above a maze is a title: it has words, and can't be the top wall."""
+    is_wall = "###" in line or line.endswith("#")
+    return bool(_WORD.search(line) and _NOT_MAZE_CHARACTER.search(line)) and not is_wall
+
+
+def _read_maze_rows(path: Path) -> dict[int, str]:
+    """Read a maze's rows by line number, without a title above them or empty lines round them."""
+    rows: dict[int, str] = {}
+    for number, line in enumerate(read_text(path, 5 * MEGABYTE).splitlines(), 1):
+        line = line.rstrip()
+        if not line or (not rows and _is_maze_title(line)):
+            continue
+        if invalid := _NOT_MAZE_CHARACTER.search(line):
+            name = "tab" if invalid[0] == "\t" else unicodedata.name(invalid[0], "control").lower()
+            raise InputError(
+                f"{path}, line {number}: character {invalid.start() + 1} is {invalid[0]!r} "
+                f"({name}), but a maze has only #, S, G, and spaces or dots"
+            )
+        if rows and number - 1 not in rows:
+            raise InputError(
+                f"{path}, line {number - 1}: is empty; delete it, or type a dot if it is floor"
+            )
+        rows[number] = line
+    if not rows:
+        raise InputError(f"{path}: holds no maze of #, S, G, and spaces or dots")
+    return rows

@@ -16,16 +16,16 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import MAX_COORDINATE
 from robo_sim.files.access import MEGABYTE, pip_command, record_inputs
-from robo_sim.files.packages import UriResolver
-from robo_sim.files.sdf.errors import (
+from robo_sim.files.model_errors import (
     MAX_PARTS,
     MAX_TRIANGLES,
-    Lack,
     LimitError,
+    OmissionCode,
     WarningLog,
     WarningTemplate,
     check_limit,
 )
+from robo_sim.files.packages import UriResolver
 from robo_sim.physics.models.triangles import transform_mesh
 
 MAX_MESH_BYTES = 50 * MEGABYTE
@@ -41,21 +41,21 @@ _COLLADA_APPEARANCE = re.compile(
 _NOT_FOUND = WarningTemplate(
     "left out, as these meshes were not found: {}; put the folder that holds their models on "
     "GZ_SIM_RESOURCE_PATH",
-    Lack.MISSING_ASSETS,
+    OmissionCode.MISSING_ASSETS,
 )
 MISSING_LIBRARY = WarningTemplate(
     "left out, as these meshes need trimesh and pycollada: {}; install them with: "
     + pip_command("trimesh", "pycollada"),
-    Lack.UNSUPPORTED_ASSETS,
+    OmissionCode.UNSUPPORTED_ASSETS,
 )
 _OTHER_FORMAT = WarningTemplate(
-    "left out, as these meshes are not DAE, STL, OBJ or glTF: {}", Lack.UNSUPPORTED_ASSETS
+    "left out, as these meshes are not DAE, STL, OBJ or glTF: {}", OmissionCode.UNSUPPORTED_ASSETS
 )
 _BROKEN = WarningTemplate(
-    "left out, as these meshes are broken or empty: {}", Lack.UNSUPPORTED_ASSETS
+    "left out, as these meshes are broken or empty: {}", OmissionCode.UNSUPPORTED_ASSETS
 )
 _NO_SUBMESH = WarningTemplate(
-    "left out, as their files have no such submesh: {}", Lack.UNSUPPORTED_ASSETS
+    "left out, as their files have no such submesh: {}", OmissionCode.UNSUPPORTED_ASSETS
 )
 
 

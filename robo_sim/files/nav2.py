@@ -7,9 +7,9 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES, Parameters
 from robo_sim.files.maps import read_map, write_map, write_map_yaml
 from robo_sim.files.parameter_files import SECTION, read_ros_yaml, sections_of
-from robo_sim.files.yaml_tree import merged, write_yaml
+from robo_sim.files.yaml_tree import deep_merge, write_yaml
 from robo_sim.physics.grid import Grid
-from robo_sim.physics.walls import Scene
+from robo_sim.physics.surroundings import Scene
 
 STAMPED = "enable_stamped_cmd_vel"
 
@@ -80,7 +80,7 @@ def _write_parameters(copy: Path, source: Path, robot: Parameters) -> None:
     for _, values in sections_of(source, tree):
         if STAMPED in values:
             values[STAMPED] = robot.enable_stamped_cmd_vel
-    write_yaml(copy, merged(tree, ours))
+    write_yaml(copy, deep_merge(tree, ours))
 
 
 def _write_map(copy: Path, robot: Parameters, scene: Scene, grid: Grid) -> None:

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from robo_sim.files.access import user_path
-from robo_sim.files.sdf.errors import MAX_URIS, check_limit
+from robo_sim.files.access import expand_user
+from robo_sim.files.model_errors import MAX_URIS, check_limit
 
 _PATH_VARIABLES = (
     "GZ_SIM_RESOURCE_PATH",
@@ -81,7 +81,7 @@ class UriResolver:
             yield from _fuel_cache_paths(fuel)
             scheme, name = "model", f"{fuel['model']}/{fuel['file'] or ''}"
         elif scheme in ("", "file"):
-            yield from (referrer.parent / user_path(text) for text in (name, unquote(name)))
+            yield from (referrer.parent / expand_user(text) for text in (name, unquote(name)))
         if scheme in ("model", "package") or (scheme in ("", "file") and not os.path.isabs(name)):
             if referrer not in self._search_paths:
                 self._search_paths[referrer] = list(filter(self._exists, self._folders(referrer)))
@@ -96,7 +96,7 @@ class UriResolver:
         yield from _env_paths(*_PATH_VARIABLES)
         parents = dict.fromkeys([*referrer.absolute().parents, *self._root_file.absolute().parents])
         yield from (folder / "models" for folder in parents)
-        yield user_path("~/.gazebo/models")
+        yield expand_user("~/.gazebo/models")
         # Launch files often put a package's folder on the path, or the folder that holds it.
         yield from parents
         yield from (prefix / "share" for prefix in _env_paths("AMENT_PREFIX_PATH"))
@@ -206,13 +206,13 @@ def search_environment() -> tuple[str, ...]:
 def _env_paths(*variables: str) -> list[Path]:
     """The folders that these environment variables list."""
     values = (os.environ.get(variable, "") for variable in variables)
-    return [user_path(name) for value in values for name in value.split(os.pathsep) if name]
+    return [expand_user(name) for value in values for name in value.split(os.pathsep) if name]
 
 
 def _fuel_cache_paths(uri: re.Match[str]) -> Iterator[Path]:
     """Yield a Fuel URI's downloads, newest first: CACHE/server/owner/models/model/version."""
     owner, model = uri["owner"].lower(), uri["model"].lower()
-    caches = (*_env_paths(*_FUEL_VARIABLES), *map(user_path, _FUEL_CACHES))
+    caches = (*_env_paths(*_FUEL_VARIABLES), *map(expand_user, _FUEL_CACHES))
     servers = dict.fromkeys((uri["server"], *_FUEL_SERVERS))
     for cache, server, name in itertools.product(caches, servers, (model, quote(model))):
         folder = cache / server / owner / "models" / name

@@ -15,13 +15,8 @@ from robo_sim.core.control.progress import MAX_WAYPOINTS
 from robo_sim.core.errors import InputError, Warn
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import ALL, RULES, Values, unknown_name
-from robo_sim.files.access import (
-    config_folder,
-    is_file_or_shipped,
-    read_text,
-    replacing,
-)
-from robo_sim.files.robots.other_nodes import controllers_in, flattened, is_nav2
+from robo_sim.files.access import atomic_write, config_folder, is_file_or_shipped, read_text
+from robo_sim.files.robots.other_nodes import find_controllers, flatten_parameters, is_nav2_config
 from robo_sim.files.robots.robot_values import one_line
 from robo_sim.files.yaml_tree import MAX_BYTES, parse_yaml
 
@@ -86,14 +81,14 @@ def own_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
     try:
         return _checked_values(path, tree)
     except InputError:
-        flat = flattened(tree)
-        controllers = controllers_in(flat)
+        flat = flatten_parameters(tree)
+        controllers = find_controllers(flat)
         for key in flat:
             node, _, name = key.rpartition(".")
             is_ours = _nodes_of(node.rpartition(".")[2]) and node not in controllers
             if is_ours and name in _KEYS.keys() - _EVERY_NODES:
                 raise
-        if controllers or is_nav2(flat):
+        if controllers or is_nav2_config(flat):
             kind = "a drive controller's file" if controllers else "Nav2's parameter file"
             raise OtherFormatError(path, kind) from None
         raise
@@ -192,7 +187,7 @@ def write_parameter_file(
         # A line break or a control character in a file's name must not end the comment.
         comment = one_line((comments or {}).get(name, ""))
         lines.append(f"    {name}: {_as_yaml(value)}" + (f"  # {comment}" if comment else ""))
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.frames import ONLY_ROBOT
+from robo_sim.core.frames import DEFAULT_ROBOT_NAME
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import (
     RULES,
@@ -19,7 +19,7 @@ from robo_sim.core.parameters import (
     layered,
     unknown_name,
 )
-from robo_sim.files.access import file_or_shipped, shipped_file, user_path
+from robo_sim.files.access import expand_user, find_file_or_shipped, find_shipped
 from robo_sim.files.parameter_files import read_defaults, read_parameter_file
 from robo_sim.files.yaml_entry import Entry, hint
 from robo_sim.files.yaml_tree import read_yaml
@@ -50,7 +50,9 @@ class ResolvedParameters(NamedTuple):
 
 def read_sources(files: Iterable[str | Path] = (), given: Sequence[Values] = ()) -> Sources:
     """Stack the shipped defaults, these parameter files, and the values that were given."""
-    return Sources(read_defaults(), [read_parameter_file(user_path(path)) for path in files], given)
+    return Sources(
+        read_defaults(), [read_parameter_file(expand_user(path)) for path in files], given
+    )
 
 
 def load_parameters(*files: str | Path, **values: Any) -> Parameters:
@@ -76,10 +78,12 @@ def sources_of(parameters: Parameters) -> Sources:
 def resolve_parameters(sources: Sources) -> ResolvedParameters:
     """Merge the sources for each robot. Without a scenario file there is one robot."""
     if not (path := _scenario_path(sources)):
-        return ResolvedParameters({ONLY_ROBOT: _merge(sources)})
+        return ResolvedParameters({DEFAULT_ROBOT_NAME: _merge(sources)})
     document = _read_document(path)
     shared, files = _read_layers(document, _SECTIONS)
-    entries = document.named("robots", MAX_ROBOTS) or {ONLY_ROBOT: Entry({}, ONLY_ROBOT, str(path))}
+    entries = document.named("robots", MAX_ROBOTS) or {
+        DEFAULT_ROBOT_NAME: Entry({}, DEFAULT_ROBOT_NAME, str(path))
+    }
     _merge(Sources(given=sources.given))  # so that an error there is not blamed on the file
     robots: dict[str, Parameters] = {}
     for number, (name, entry) in enumerate(entries.items()):
@@ -104,7 +108,7 @@ def merge_values(sources: Sources, *scenario: Values) -> dict[str, Any]:
     """Merge the whole stack in its order, with these layers in the scenario's place."""
     layers, preset = [*sources.files, *scenario, *sources.given], {}
     if robot := layered(*layers).get("robot"):
-        preset = read_parameter_file(path := file_or_shipped("robot", str(robot)))
+        preset = read_parameter_file(path := find_file_or_shipped("robot", str(robot)))
         if "robot" in preset:
             raise InputError(f"{path}: names a robot itself, so give it as a parameter file")
     values = layered(sources.defaults, preset, *layers)
@@ -129,7 +133,7 @@ def _merge_with_scenario(sources: Sources) -> Parameters:
 
 def _scenario_path(sources: Sources) -> Path | None:
     name = layered(sources.defaults, *sources.files, *sources.given).get("scenario_file")
-    return file_or_shipped("scenario", str(name)) if name else None
+    return find_file_or_shipped("scenario", str(name)) if name else None
 
 
 def _read_document(path: Path) -> Entry:
@@ -148,7 +152,7 @@ def _read_layers(entry: Entry, sections: Sequence[str] = ()) -> tuple[list[Value
         if key in ("robot", "map", "floor", "route") and entry.values[key]:
             values[key] = str(_find_file(entry, key, entry.get(key, _TEXT)))
         elif key == "timing_log" and entry.values[key]:
-            values[key] = str(Path(entry.file).parent / user_path(entry.get(key, _TEXT)))
+            values[key] = str(Path(entry.file).parent / expand_user(entry.get(key, _TEXT)))
         elif key in RULES and key != "scenario_file":
             values[key] = entry.get(key, RULES[key])
         elif key not in (*sections, "params", "robot"):
@@ -170,13 +174,13 @@ def _describe_unknown_key(key: str, sections: Sequence[str]) -> str:
 
 def _find_file(entry: Entry, key: str, name: str) -> Path:
     """Find a file relative to the scenario's folder, or else by a shipped name."""
-    path = Path(entry.file).parent / user_path(name)
+    path = Path(entry.file).parent / expand_user(name)
     if os.path.isfile(path):
         return path
     if key == "params":
         raise entry.error(f"there is no file {path}", key)
     with entry.blaming(key):
-        return shipped_file(key, name)
+        return find_shipped(key, name)
 
 
 def _for_robot_of_several(parameters: Parameters, name: str, number: int) -> Parameters:

@@ -57,7 +57,7 @@ def parse_yaml(text: str, path: Path, max_entries: int, *, may_repeat: bool = Fa
     documents = [document for document in documents if document != ""]
     if len(documents) > 1 and not may_repeat:
         raise InputError(f"{path}: holds {len(documents)} YAML documents, but may hold only one")
-    return functools.reduce(merged, documents, {})
+    return functools.reduce(deep_merge, documents, {})
 
 
 def _whitespace_hint(text: str, line: int) -> str:
@@ -70,13 +70,13 @@ def _whitespace_hint(text: str, line: int) -> str:
     return ""
 
 
-def merged(earlier: Any, later: Any) -> Any:
+def deep_merge(earlier: Any, later: Any) -> Any:
     """Merge two YAML trees: mappings key by key, and otherwise the later value wins."""
     if not isinstance(earlier, dict):
         return later
     if not isinstance(later, dict):
         return earlier if later == "" else later  # a heading with nothing under it
-    return earlier | {key: merged(earlier.get(key), value) for key, value in later.items()}
+    return earlier | {key: deep_merge(earlier.get(key), value) for key, value in later.items()}
 
 
 def write_yaml(path: Path, tree: Any) -> None:
@@ -161,7 +161,7 @@ class _TreeBuilder:
         for key, value in zip(items[::2], items[1::2], strict=True):
             if key in mapping and not self._may_repeat:
                 raise InputError(f"{self._path}, line {key.line}: {key} is given twice")
-            mapping[key] = merged(mapping.get(key), value)
+            mapping[key] = deep_merge(mapping.get(key), value)
         bases = mapping.pop("<<", [])
         for source in bases if isinstance(bases, list) else [bases]:  # the earlier ones win
             if not isinstance(source, dict):

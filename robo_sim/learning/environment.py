@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Twist, Waypoint, clamp, wrap
+from robo_sim.core.geometry import Twist, Waypoint, clamp, wrap_angle
 from robo_sim.core.parameter_rules import shown
-from robo_sim.files.routes.route import waypoint_from
+from robo_sim.files.routes import to_waypoint
 from robo_sim.learning.episode import Episode
 from robo_sim.learning.observation import Observation, lowest_observation, observe
 from robo_sim.learning.task import STEP_RATE, Task
@@ -110,7 +110,7 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
 def _start_and_goal(options: Any) -> tuple[Waypoint | None, Waypoint | None]:
     if not isinstance(options, Mapping) or options.keys() - {"start", "goal"}:
         raise InputError(f"options are {shown(options)}, but the only ones are start and goal")
-    given = {name: waypoint_from(place, name) for name, place in options.items()}
+    given = {name: to_waypoint(place, name) for name, place in options.items()}
     if "goal" in given and given["goal"].yaw is not None:
         raise InputError(f"goal is {shown(options['goal'])}, but must be (x, y), with no yaw")
     return given.get("start"), given.get("goal")
@@ -132,8 +132,8 @@ def _truth(episode: Episode) -> Info:
     body, belief = episode.onboard.robot.body, episode.onboard.odometry.pose
     return {
         "time": episode.simulation.clock.time,
-        "true_pose": np.array((body.x, body.y, wrap(body.yaw))),
-        "odom_pose": np.array((belief.x, belief.y, wrap(belief.yaw))),
+        "true_pose": np.array((body.x, body.y, wrap_angle(body.yaw))),
+        "odom_pose": np.array((belief.x, belief.y, wrap_angle(belief.yaw))),
         "goal": np.array(episode.goal[:2]),
         "distance": episode.distance,
         "collided": episode.collided,

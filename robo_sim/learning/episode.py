@@ -1,7 +1,7 @@
 """One episode: a Simulation in which the first robot is driven towards a goal."""
 
 from robo_sim.core.control.follower import RouteFollower
-from robo_sim.core.control.progress import Course
+from robo_sim.core.control.progress import ActiveRoute
 from robo_sim.core.geometry import Twist, clamp
 from robo_sim.learning.task import Task
 from robo_sim.simulation.recording import Record
@@ -17,7 +17,7 @@ class Episode:
         self.onboard, (self.expected,) = simulation.first, scenario.expectations
         assert self.expected.reach
         self.goal = self.expected.reach
-        self.onboard.course = Course((), self.goal)
+        self.onboard.course = ActiveRoute((), self.goal)
         self._others = [simulation.onboard[name] for name in task.routes]
         for name, route in task.routes.items():
             simulation.onboard[name].follower = RouteFollower(route, scenario.robots[name])

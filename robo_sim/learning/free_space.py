@@ -6,7 +6,7 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from robo_sim.core.geometry import Complexes, Flags
+from robo_sim.core.geometry import Bools, Complexes
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 
 EXTENT = 50.0  # m round the middle; the rest of a larger map is left out
@@ -22,9 +22,9 @@ class FreeSpace:
     """
 
     def __init__(self, grid: Grid, middle: complex, radius: float) -> None:
-        grid = grid.around(middle.real, middle.imag, EXTENT)
+        grid = grid.cropped(middle.real, middle.imag, EXTENT)
         if grid.cells.size:  # cells much smaller than the robot would only cost time
-            grid = grid.merged(math.floor(radius / 4.0 / grid.resolution) or 1)
+            grid = grid.max_pooled(math.floor(radius / 4.0 / grid.resolution) or 1)
         stride = round(min(radius, _SPACING) / grid.resolution) or 1
         self._spacing = stride * grid.resolution
         self._heading = cmath.rect(1.0, grid.origin.yaw)
@@ -36,8 +36,8 @@ class FreeSpace:
         is_unknown = ndimage.maximum_filter(grid.cells == UNKNOWN, stride)[::stride, ::stride]
         # Half way to a diagonal neighbour, a corner can be nearer than it is to either place.
         self.least_gap = math.hypot(radius, math.sqrt(0.5) * self._spacing)
-        self._is_place: Flags = (gaps >= self.least_gap) & ~is_unknown
-        self._is_roomy: Flags = self._is_place & (gaps >= _SPARE * radius)
+        self._is_place: Bools = (gaps >= self.least_gap) & ~is_unknown
+        self._is_roomy: Bools = self._is_place & (gaps >= _SPARE * radius)
 
     def nearest_area(self, point: complex, least_width: float) -> Complexes:
         """Connected places. An area that is too small, such as a hollow pillar, is passed over."""

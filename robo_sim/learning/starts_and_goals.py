@@ -13,13 +13,12 @@ from robo_sim.core.geometry import Complexes, Pose, Waypoint
 from robo_sim.core.parameters import Parameters
 from robo_sim.learning.free_space import EXTENT, FreeSpace
 from robo_sim.physics.grid import Grid
-from robo_sim.physics.models.model import Plan
+from robo_sim.physics.models.model import ObstacleSpec
 from robo_sim.physics.motors import top_speed
-from robo_sim.physics.occupancy import occupancy_grid
-from robo_sim.physics.shapes import Shape, body_of, circle, within
-from robo_sim.physics.walls import Scene
+from robo_sim.physics.shapes import Shape, circle, closer_than, robot_shape
+from robo_sim.physics.surroundings import Scene
 from robo_sim.simulation import events
-from robo_sim.simulation.scenario import Expectation, Scenario
+from robo_sim.simulation.scenario import Expectation, Scenario, occupancy_grid
 
 LEAST_DISTANCE = 1.0  # m from a start to its goal, in a straight line
 _DRIVING_SHARE = 0.7  # of the time limit; the longest path takes this much at full speed
@@ -42,7 +41,7 @@ class StartGoalSampler:
         assert expected.within
         self._scenario, self._scene, self._routes = scenario, scene, routes
         self._middle = Waypoint(*scenario.parameters.initial_pose)
-        self._body = circle(max(body_of(item).reach for item in extremes))
+        self._body = circle(max(robot_shape(item).bounding_radius for item in extremes))
         speed = min(min(item.max_linear_speed, top_speed(item)) for item in extremes)
         self._shortest = max(LEAST_DISTANCE, 2.0 * expected.tolerance)
         self._longest = _DRIVING_SHARE * expected.within * speed
@@ -58,7 +57,7 @@ class StartGoalSampler:
         for _ in range(_TRIES):
             start = _one_of(starts, random)
             body = self._body.at((start.x, start.y, 0.0))
-            if any(within(body, mover, _GAP_TO_MOVERS) for mover in self._movers):
+            if any(closer_than(body, mover, _GAP_TO_MOVERS) for mover in self._movers):
                 continue
             if goal:
                 return start, goal
@@ -116,7 +115,7 @@ class StartGoalSampler:
                 "initial_pose, or give both a start and a goal"
             )
         # A start inside a wall or a pillar says nothing of the area that was meant.
-        is_on_floor = grid.value_at(*grid.local(middle.x, middle.y)) == 0
+        is_on_floor = grid.value_at(*grid.to_local(middle.x, middle.y)) == 0
         away = np.abs(area - complex(middle.x, middle.y)).min()
         if is_on_floor and away > 2.0 * self._free_space.least_gap:
             text = f"within {away:.2g} m {no_room} {self._shortest:g} m, so it starts further off"
@@ -137,7 +136,7 @@ def _one_of(places: Complexes, random: np.random.Generator) -> Waypoint:
 def _movers_at_start(scenario: Scenario) -> Iterator[Shape]:
     """The other robots, and the obstacles that have a path."""
     for own in list(scenario.robots.values())[1:]:
-        yield body_of(own).at(Pose(*own.initial_pose))
+        yield robot_shape(own).at(Pose(*own.initial_pose))
     added = (e.action.obstacles for e in scenario.events if isinstance(e.action, events.Add))
     for plans in (scenario.obstacles, *added):
         for plan in plans.values():
@@ -147,7 +146,7 @@ def _movers_at_start(scenario: Scenario) -> Iterator[Shape]:
 
 def _standing_later(
     scenario: Scenario, scene: Scene, routes: Mapping[str, Sequence[Waypoint]]
-) -> Iterator[Plan]:
+) -> Iterator[ObstacleSpec]:
     """Obstacles that events add or move, and movers and robots where their paths end."""
     plans = {**scene.models, **scenario.obstacles}
     actions = [event.action for event in scenario.events]
@@ -158,11 +157,11 @@ def _standing_later(
     for action in actions:
         if isinstance(action, events.Move) and (plan := plans.get(action.name)):
             x, y, yaw = action.to
-            yield Plan(plan.shape, Pose(x, y, plan.pose.yaw if yaw is None else yaw))
+            yield ObstacleSpec(plan.shape, Pose(x, y, plan.pose.yaw if yaw is None else yaw))
     for plan in plans.values():
         if plan.repeat == "once":
-            yield Plan(plan.shape, Pose(plan.path[-1].real, plan.path[-1].imag))
+            yield ObstacleSpec(plan.shape, Pose(plan.path[-1].real, plan.path[-1].imag))
     for name, route in routes.items():
         own = scenario.robots[name]
         x, y, _ = route[-1] if route else Pose(*own.initial_pose)
-        yield Plan(circle(body_of(own).reach), Pose(x, y))
+        yield ObstacleSpec(circle(robot_shape(own).bounding_radius), Pose(x, y))

@@ -13,7 +13,7 @@ from robo_sim.core.geometry import Waypoint, distance_between
 from robo_sim.core.parameters import Parameters, Sources, changed, layered
 from robo_sim.files.parameter_files import read_defaults
 from robo_sim.files.parameter_stack import SEED_SPACING
-from robo_sim.files.routes.route import route_of
+from robo_sim.files.routes import load_route
 from robo_sim.learning.randomizing import Ranges, refuse_controller_setting
 from robo_sim.learning.starts_and_goals import StartGoalSampler
 from robo_sim.simulation.mission import Mission, read_routes
@@ -47,7 +47,7 @@ class Task:
             scenario, robots={**scenario.robots, self._robot: own}, start_locations={}
         )
         self._start = Waypoint(*own.initial_pose) if "initial_pose" in fixed else None
-        self._goals = route_of(own).waypoints if own.waypoints or own.route else []
+        self._goals = load_route(own).waypoints if own.waypoints or own.route else []
         self._expected = _expectation_of(self._robot, scenario)
         self._sampler = StartGoalSampler(
             self.scenario, scenario.scene, self.routes, self._ranges.extremes, self._expected

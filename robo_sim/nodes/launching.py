@@ -18,7 +18,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import CONTROLLER, RULES, SIM, Sources, layered
-from robo_sim.files.access import config_folder, file_or_shipped, user_path
+from robo_sim.files.access import config_folder, expand_user, find_file_or_shipped
 from robo_sim.files.parameter_files import defaults_file, read_node_section, select_parameters
 from robo_sim.nodes.support.arguments import LAUNCH_ARGUMENTS
 from robo_sim.simulation.resolve import resolve
@@ -174,8 +174,8 @@ def scratch_folder() -> Path:
 def _files(context: Any) -> list[Path]:
     given = context.launch_configurations
     own = given.get("params_file")
-    preset = [file_or_shipped("robot", given["robot"])] if given.get("robot") else []
-    files = [defaults_file(), *preset, *([user_path(own)] if own else [])]
+    preset = [find_file_or_shipped("robot", given["robot"])] if given.get("robot") else []
+    files = [defaults_file(), *preset, *([expand_user(own)] if own else [])]
     if not os.path.isfile(files[-1]):
         raise InputError(f"params_file is {own}, but must be an existing file")
     return files

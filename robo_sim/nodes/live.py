@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from robo_sim.core.geometry import Pose, Twist, wrap
-from robo_sim.core.loop_timing import TimingSummary
+from robo_sim.core.geometry import Pose, Twist, wrap_angle
+from robo_sim.core.timing import TimingSummary
 from robo_sim.nodes.main import create_controller_node, create_odometry_node, create_sim_node
 from robo_sim.nodes.sim_node import SimNode
 from robo_sim.nodes.support.runtime import ros_session, spin
@@ -95,7 +95,7 @@ class _PassSampler:
                 latest if "encoders" in onboard.robot.failed else history.get(at, latest)
             )
             # A quaternion has lost count of the whole turns; the truth still has it.
-            belief = belief._replace(yaw=truth.yaw + wrap(belief.yaw - truth.yaw))
+            belief = belief._replace(yaw=truth.yaw + wrap_angle(belief.yaw - truth.yaw))
             time = history.get(stamp, latest).time
             record.add_sample(time, sensed, truth, belief, command, onboard.follower)
 

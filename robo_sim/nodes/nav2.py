@@ -12,16 +12,11 @@ from launch.launch_description_sources import PythonLaunchDescriptionSource
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import layered
-from robo_sim.files.access import user_path
+from robo_sim.files.access import expand_user
 from robo_sim.files.nav2 import STAMPED, bringup_arguments, stamped_by_default, stamped_in
-from robo_sim.nodes.launching import (
-    UNDER_NAV2,
-    launch_sources,
-    launched_scenario,
-    scratch_folder,
-)
-from robo_sim.physics.occupancy import occupancy_grid
+from robo_sim.nodes.launching import UNDER_NAV2, launch_sources, launched_scenario, scratch_folder
 from robo_sim.simulation.events import Add
+from robo_sim.simulation.scenario import occupancy_grid
 from robo_sim.simulation.simulation import Simulation
 
 _PACKAGES = ("nav2_", "opennav_", "slam_toolbox")  # how the names of the stack's packages begin
@@ -39,7 +34,7 @@ def nav2_stack(context: Any) -> list[Any]:
             "slam:=true needs slam_toolbox: sudo apt install ros-$ROS_DISTRO-slam-toolbox"
         )
     bringup = Path(get_package_share_directory("nav2_bringup"))
-    source = user_path(given.get("nav2_params_file") or bringup / "params" / "nav2_params.yaml")
+    source = expand_user(given.get("nav2_params_file") or bringup / "params" / "nav2_params.yaml")
 
     given[STAMPED] = given.get(STAMPED) or str(_is_stamped(context, source, bringup))
     scenario = launched_scenario(context)

@@ -8,12 +8,11 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from sensor_msgs.msg import Imu, JointState
 from std_srvs.srv import Trigger
 
-from robo_sim.core.frames import MAP
-from robo_sim.core.geometry import Pose, compose, inverse, wrap, wrapped_pose
-from robo_sim.core.kinematics import Reading
-from robo_sim.core.odometry.gyro_pairing import GyroPairing
-from robo_sim.core.odometry.joints import JointReader
+from robo_sim.core.frames import MAP_FRAME
+from robo_sim.core.geometry import Pose, compose, inverse, wrap_angle, wrapped_pose
+from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.odometry.odometry import Odometry
+from robo_sim.core.odometry.readings import GyroSynchronizer, JointStateReader
 from robo_sim.core.parameters import Parameters
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode, Diagnostics
@@ -54,18 +53,18 @@ class OdometryNode(BaseNode):
     def on_encoder_ticks(self, message: JointState) -> None:
         """Turn the counts into a reading, unless they are from before a restart."""
         stamp = self._stamp_of(message)
-        reading = self._joints.take(stamp, message.name, message.position, message.velocity)
+        reading = self._joints.add(stamp, message.name, message.position, message.velocity)
         if reading and stamp != self._restarted_at:
             self.on_reading(reading)
 
-    def on_reading(self, reading: Reading) -> None:
+    def on_reading(self, reading: EncoderReading) -> None:
         """Use a reading at once or, with a gyro, as soon as that has covered its interval."""
         ready = [reading]
         if self.gyro_pairing:
             self._repeats = self._repeats + 1 if reading.stamp == self._heard_stamp else 0
             self._heard_stamp, ready = reading.stamp, self.gyro_pairing.add_ticks(reading)
             if not ready and self._repeats >= _REPEATS_WITHOUT_GYRO:
-                ready = self.gyro_pairing.give_up()
+                ready = self.gyro_pairing.time_out()
         self.integrate(ready)
 
     def on_imu(self, message: Imu) -> None:
@@ -73,7 +72,7 @@ class OdometryNode(BaseNode):
         if self.gyro_pairing and (stamp := self._stamp_of(message)) != self._restarted_at:
             self.integrate(self.gyro_pairing.add_imu(stamp, message))
 
-    def integrate(self, readings: Iterable[Reading]) -> None:
+    def integrate(self, readings: Iterable[EncoderReading]) -> None:
         """Update the pose by each reading, and publish it."""
         for reading in readings:
             self.odometry.update(reading)
@@ -98,10 +97,12 @@ class OdometryNode(BaseNode):
         frame, odom_frame = message.header.frame_id, self.scope.odom_frame
         if pose is None:
             self.warn("dropped a set_pose that is not finite")
-        elif frame not in ("", MAP, odom_frame):
-            self.warn(f"refused set_pose in frame '{frame}': it must be in {odom_frame} or {MAP}")
+        elif frame not in ("", MAP_FRAME, odom_frame):
+            self.warn(
+                f"refused set_pose in frame '{frame}': it must be in {odom_frame} or {MAP_FRAME}"
+            )
         elif not self._is_part_of_restart(message, pose):
-            if frame == MAP:
+            if frame == MAP_FRAME:
                 pose = compose(inverse(self._map.origin_of(odom_frame)), pose)
             self.odometry.set_pose(pose)
             self._trail.clear()
@@ -117,8 +118,8 @@ class OdometryNode(BaseNode):
     def restart(self) -> None:
         """Forget everything. The next reading with a new stamp is at initial_pose."""
         self.odometry = Odometry(self.params, self.warn)
-        self.gyro_pairing = GyroPairing(self.warn) if self.params.use_gyro else None
-        self._joints = JointReader(self.params, self.warn)
+        self.gyro_pairing = GyroSynchronizer(self.warn) if self.params.use_gyro else None
+        self._joints = JointStateReader(self.params, self.warn)
         self._restarted_at = self.stamp if self.reading_count else None
         self._trail.clear()
 
@@ -128,7 +129,7 @@ class OdometryNode(BaseNode):
     def update_status(self) -> None:
         self._trail.publish()
         self._map.poll(self.scope.odom_frame)
-        for warning in self.odometry.doubts():
+        for warning in self.odometry.diagnostics():
             self.warn(warning)
 
     def diagnostics(self) -> Diagnostics:
@@ -137,7 +138,7 @@ class OdometryNode(BaseNode):
             "readings": self.reading_count,
             "x": odometry.pose.x,
             "y": odometry.pose.y,
-            "yaw": wrap(odometry.pose.yaw),
+            "yaw": wrap_angle(odometry.pose.yaw),
             "position_std": math.sqrt(covariance[0, 0] + covariance[1, 1]),
             "yaw_std": math.sqrt(covariance[2, 2]),
         }
@@ -151,10 +152,10 @@ class OdometryNode(BaseNode):
             problem = "no encoder readings"
         elif self.gyro_pairing and self.gyro_pairing.silent:
             problem = "no gyro: using the wheels alone"
-        elif odometry.fusion and odometry.fusion.check.complaint:
+        elif odometry.fusion and odometry.fusion.monitor.diagnosis:
             problem = "the gyro disagrees with the wheels"
         else:
-            problem = next(iter(odometry.doubts()), "")
+            problem = next(iter(odometry.diagnostics()), "")
         return Diagnostics(not problem, problem or "tracking", values)
 
     def _is_part_of_restart(self, message: PoseWithCovarianceStamped, pose: Pose) -> bool:

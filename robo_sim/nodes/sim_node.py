@@ -16,9 +16,8 @@ from typing import Any
 from rosgraph_msgs.msg import Clock
 
 from robo_sim.core.geometry import Pose, Twist
-from robo_sim.core.loop_timing import MAX_LAG, Deadlines, LoopStatistics
 from robo_sim.core.parameters import Values
-from robo_sim.core.schedule import steps_per_reading
+from robo_sim.core.timing import MAX_LAG, Deadlines, LoopStatistics, steps_per_period
 from robo_sim.nodes.sim.robot_topics import RobotTopics
 from robo_sim.nodes.sim.scenario_reporter import ScenarioReporter
 from robo_sim.nodes.sim.world_topics import WorldTopics
@@ -98,11 +97,11 @@ class SimNode(BaseNode):
 
     def start_loop(self) -> None:
         params = self.params
-        self._steps_per_reading, self._readings = steps_per_reading(params, "publish_rate"), 0
+        self._steps_per_reading, self._readings = steps_per_period(params, "publish_rate"), 0
         # Far above real time, a /clock message for every step would swamp the other nodes.
-        steps_per_period = params.physics_rate / params.control_rate
-        is_sparse = params.real_time_factor > 2.0 and steps_per_period.is_integer()
-        self._steps_per_clock = int(steps_per_period) if is_sparse else 1
+        control_steps = params.physics_rate / params.control_rate
+        is_sparse = params.real_time_factor > 2.0 and control_steps.is_integer()
+        self._steps_per_clock = int(control_steps) if is_sparse else 1
         for name in self.robots:
             self.subscribe_to_cmd_vel(name)
         if params.real_time_factor != 1.0 and not self.uses_sim_time:
@@ -123,7 +122,7 @@ class SimNode(BaseNode):
         try:
             while not self._is_stopping:
                 time.sleep(min(max(deadlines.next - time.monotonic(), 0.0), MAX_LAG))
-                if not (steps := deadlines.due(woke := time.monotonic())):
+                if not (steps := deadlines.steps_due(woke := time.monotonic())):
                     continue
                 with self.lock:
                     if not self.simulation.is_paused:

@@ -10,12 +10,12 @@ from rclpy.duration import Duration
 from std_msgs.msg import Int64MultiArray, String
 
 from robo_sim.core.control.follower import RouteFollower
-from robo_sim.core.control.progress import Progress
+from robo_sim.core.control.progress import RouteProgress
 from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.parameters import Parameters, Values
-from robo_sim.core.schedule import ControlPeriods
-from robo_sim.files.access import check_outputs, user_path
-from robo_sim.files.routes.route import route_of
+from robo_sim.core.timing import ControlPeriods
+from robo_sim.files.access import check_outputs, expand_user
+from robo_sim.files.routes import load_route
 from robo_sim.nodes.controller.follow_waypoints import WaypointAction
 from robo_sim.nodes.controller.monitors import GroundTruthScore, LoopMonitor, ProgressLog
 from robo_sim.nodes.controller.route_inputs import RouteInputs
@@ -38,9 +38,9 @@ class WaypointControllerNode(BaseNode):
 
     def __init__(self, params: Parameters, is_judged: bool = False, **options: Any) -> None:
         super().__init__("waypoint_controller_node", params, **options)
-        route = route_of(params)
+        route = load_route(params)
         if params.timing_log:
-            check_outputs([user_path(params.timing_log)], filter(None, [route.path]))
+            check_outputs([expand_user(params.timing_log)], filter(None, [route.path]))
         self.get_logger().info(str(route) if params.autostart else "idle until given a goal")
         for note in route.notes:
             self.get_logger().warning(note)
@@ -62,7 +62,7 @@ class WaypointControllerNode(BaseNode):
         self._end_publisher = (
             self.create_publisher(Int64MultiArray, ROUTE_ENDED, LATCHED) if is_judged else None
         )
-        self._ended: Progress | None = None  # the route whose end the simulator has been told
+        self._ended: RouteProgress | None = None  # the route whose end the simulator has been told
 
         # The default square is for show: a controller that starts idle goes back to idle.
         has_route = params.autostart or params.route or params.waypoints
@@ -138,7 +138,7 @@ class WaypointControllerNode(BaseNode):
         self.follower.halt(_RESTART_DELAY)
 
     def on_parameters_changed(self, values: Values) -> None:
-        self.follower.retune(self.params)
+        self.follower.reconfigure(self.params)
 
     def update_status(self) -> None:
         self._inputs.update_markers()
@@ -187,7 +187,7 @@ class WaypointControllerNode(BaseNode):
     def _publish_route_status(self) -> None:
         progress = self.follower.progress
         if progress.waypoints:
-            status = progress.goal.ending.value if progress.goal.ending else "driving"
+            status = progress.goal.outcome.value if progress.goal.outcome else "driving"
         else:
             status = "cancelled" if self._inputs.cancelled else "idle"
         if status != self._status:

@@ -1,11 +1,11 @@
 """The last part of a physics step: the body moves along the arc that its wheels cover."""
 
-from robo_sim.core.geometry import Pose, Twist, arc
-from robo_sim.core.kinematics import body_motion, true_track, wheel_motion
+from robo_sim.core.geometry import Pose, Twist, arc_displacement
+from robo_sim.core.kinematics import forward_kinematics, inverse_kinematics, true_track
 from robo_sim.core.parameters import Parameters
 from robo_sim.physics.collisions import Bumper
 from robo_sim.physics.motors import top_speed
-from robo_sim.physics.shapes import Shape, body_of
+from robo_sim.physics.shapes import Shape, robot_shape
 from robo_sim.physics.surroundings import Surroundings
 
 
@@ -14,19 +14,19 @@ class Body:
 
     def __init__(self, name: str, parameters: Parameters, surroundings: Surroundings) -> None:
         self.name = name
-        self.fastest = 0.0  # the most that any point of it moves in a step
+        self.max_step = 0.0  # the most that any point of it moves in a step
         self.travelled = self.turned = 0.0
-        self.retune(parameters)
+        self.reconfigure(parameters)
         self.bumper = Bumper(self, surroundings)
         self.place(Pose(*parameters.initial_pose))
 
     def move(self, left: float, right: float) -> None:
         """Advance by the wheels' distances over the ground, stopping short at a collision."""
-        distance, turn = body_motion(left, right, self._track)
+        distance, turn = forward_kinematics(left, right, self._track)
         if self.bumper.queries and (fraction := self.bumper.time_of_impact(distance, turn)) < 1.0:
             distance, turn = fraction * distance, fraction * turn
         self._distance, self._turn = distance, turn
-        dx, dy = arc(self.yaw, distance, turn)
+        dx, dy = arc_displacement(self.yaw, distance, turn)
         self.x += dx
         self.y += dy
         self.yaw += turn
@@ -39,14 +39,16 @@ class Body:
         self._distance = self._turn = 0.0
         self.bumper.touching = False
 
-    def retune(self, parameters: Parameters) -> None:
+    def reconfigure(self, parameters: Parameters) -> None:
         """Apply new parameters while running."""
-        self.shape, self.height = body_of(parameters), parameters.scan_height
+        self.shape, self.height = robot_shape(parameters), parameters.scan_height
         self._rate, self._track = parameters.physics_rate, true_track(parameters)
         scale = max(parameters.left_wheel_scale, parameters.right_wheel_scale)
         wheel_step = top_speed(parameters) * scale / self._rate
-        corner_step = wheel_step * max(2.0 * self.shape.swing / self._track, 1.0)
-        self.fastest = max(self.fastest, corner_step)  # a weakened motor takes a while to slow down
+        corner_step = wheel_step * max(2.0 * self.shape.max_corner_distance / self._track, 1.0)
+        self.max_step = max(
+            self.max_step, corner_step
+        )  # a weakened motor takes a while to slow down
 
     @property
     def pose(self) -> Pose:
@@ -74,6 +76,6 @@ class Body:
         return Twist(self._distance * self._rate, self._turn * self._rate)
 
     @property
-    def ground(self) -> tuple[float, float]:
+    def ground_distances(self) -> tuple[float, float]:
         """The distance that each wheel covered over the ground in the last step."""
-        return wheel_motion(self._distance, self._turn, self._track)
+        return inverse_kinematics(self._distance, self._turn, self._track)

@@ -10,12 +10,12 @@ import math
 from collections.abc import Iterable
 from typing import Any, Protocol
 
-from robo_sim.core.geometry import Pose, arc
-from robo_sim.core.schedule import Clock
-from robo_sim.physics.shapes import Shape, gap_between, within
+from robo_sim.core.geometry import Pose, arc_displacement
+from robo_sim.core.timing import SimClock
+from robo_sim.physics.grid import Walls
+from robo_sim.physics.shapes import Shape, closer_than, shape_distance
 from robo_sim.physics.solids import Solid, Solids
 from robo_sim.physics.surroundings import Surroundings
-from robo_sim.physics.walls import Walls
 
 SKIN = 2e-4  # m; the gap at which the body counts as touching
 MIN_PLACEMENT_GAP = 0.6 * SKIN  # m; nothing can be placed nearer to a body
@@ -33,11 +33,11 @@ class DistanceQuery:
     lower bound. The cache is valid as long as nothing is teleported or changed.
     """
 
-    def __init__(self, owner: Solid, others: Walls | Solids, clock: Clock) -> None:
+    def __init__(self, owner: Solid, others: Walls | Solids, clock: SimClock) -> None:
         self._owner, self._others, self._clock = owner, others, clock
-        self._swing, self._reach = owner.shape.swing, owner.shape.reach
+        self._swing, self._reach = owner.shape.max_corner_distance, owner.shape.bounding_radius
         # Within a step, some have moved already and some have not.
-        self._step_margin = 2.0 * others.fastest
+        self._step_margin = 2.0 * others.max_step
         self._cache: list[tuple[float, int, Any]] = []  # a heap, by last gap plus `_moved`
         self._horizon = -math.inf  # the same bound for all shapes outside the heap
         self._moved = 0.0
@@ -51,7 +51,7 @@ class DistanceQuery:
         self._moved += (
             math.hypot(pose.x - x, pose.y - y)
             + self._swing * abs(pose.yaw - yaw)
-            + self._others.fastest * (self._clock.steps - steps)
+            + self._others.max_step * (self._clock.steps - steps)
         )
         gap, radius = self._measure_cached(placed, limit), max(0.5 * self._horizon - _MARGIN, 0.0)
         while gap > self._horizon - self._moved - self._step_margin:
@@ -65,7 +65,7 @@ class DistanceQuery:
         placed = self._owner.shape.at(pose)
         self._fill_cache(pose, min_gap)
         for _, _, other in self._cache:
-            if within(placed, other.placed, min_gap):
+            if closer_than(placed, other.placed, min_gap):
                 return other
         return None
 
@@ -80,7 +80,7 @@ class DistanceQuery:
         nearby, moved, measured = self._cache, self._moved, []
         while nearby and nearby[0][0] - moved - self._step_margin < gap:
             _, index, other = heapq.heappop(nearby)
-            distance = gap_between(placed, other.placed)
+            distance = shape_distance(placed, other.placed)
             measured.append((distance + moved, index, other))
             if distance < gap:
                 gap, self.nearest = distance, other
@@ -101,40 +101,44 @@ class Bumper:
     def __init__(self, body: SolidWithHeight, surroundings: Surroundings) -> None:
         self.touching = False
         self.collisions: list[Pose] = []  # the pose at the start of each contact
-        self.least_clearance = math.inf
+        self.min_clearance = math.inf
         self._body, self._surroundings = body, surroundings
-        self.look_anew()
+        self.invalidate_cache()
 
-    def look_anew(self) -> None:
+    def invalidate_cache(self) -> None:
         """Rebuild the distance queries, after anything was added, removed, moved or changed."""
         world = self._surroundings
         groups: list[Walls | Solids] = [world.walls] if world.walls else []
         groups += world.solid(self._body.height)
         self.queries = [DistanceQuery(self._body, group, world.clock) for group in groups]
-        self._swing = self._body.shape.swing
-        self._others_step = max((group.fastest for group in groups), default=0.0)
+        self._swing = self._body.shape.max_corner_distance
+        self._others_step = max((group.max_step for group in groups), default=0.0)
         self._free_distance = 0.0  # m that may be driven without another query
         self._clearance_slack = 0.0  # m before the clearance can reach a new minimum
         self._last_gap: tuple[Pose, float] | None = None
         self._contact: tuple[Shape, Shape | Solid] | None = None  # body side, other shape
 
-    def in_the_way(self, pose: Pose) -> str:
+    def blocker_at(self, pose: Pose) -> str:
         """Return the name of what the body would overlap at `pose`, or an empty string."""
         # One point suffices: if no edge crosses the body, all of it is in a wall or none is.
         walls, point = self._surroundings.walls, self._body.shape.at(pose).corners[0]
-        if walls and walls.contains(*walls.grid.local(point.real, point.imag)):
+        if walls and walls.contains(*walls.grid.to_local(point.real, point.imag)):
             return WALL
         for query in self.queries:
             if other := query.find_overlap(pose, MIN_PLACEMENT_GAP):
                 return str(getattr(other, "name", WALL))
         return ""
 
-    def touches(self, solids: Iterable[Solid]) -> bool:
+    def overlaps_any(self, solids: Iterable[Solid]) -> bool:
         """Whether any of these solids, which are not yet in the world, would overlap the body."""
         body = self._body
-        origin, reach = body.origin, body.shape.reach + MIN_PLACEMENT_GAP
-        nearby = (item for item in solids if abs(item.origin - origin) <= reach + item.shape.reach)
-        return any(within(body.placed, item.placed, MIN_PLACEMENT_GAP) for item in nearby)
+        origin, reach = body.origin, body.shape.bounding_radius + MIN_PLACEMENT_GAP
+        nearby = (
+            item
+            for item in solids
+            if abs(item.origin - origin) <= reach + item.shape.bounding_radius
+        )
+        return any(closer_than(body.placed, item.placed, MIN_PLACEMENT_GAP) for item in nearby)
 
     def time_of_impact(self, distance: float, turn: float) -> float:
         """Return the fraction of this step's arc, from 0 to 1, that is free of collision."""
@@ -148,13 +152,13 @@ class Bumper:
         fraction, gap = 0.0, self._current_gap(pose)
         while sweep and fraction < 1.0:
             next_fraction = min(fraction + max(gap - SKIN, 0.5 * SKIN) / sweep, 1.0)
-            dx, dy = arc(pose.yaw, next_fraction * distance, next_fraction * turn)
+            dx, dy = arc_displacement(pose.yaw, next_fraction * distance, next_fraction * turn)
             trial = Pose(pose.x + dx, pose.y + dy, pose.yaw + next_fraction * turn)
             threshold = min(0.9 * SKIN, gap - 1e-12)
             if (next_gap := self._trial_gap(threshold, trial)) < threshold:
                 if not self.touching:
                     self.collisions.append(reached)
-                self.touching, self.least_clearance = True, 0.0
+                self.touching, self.min_clearance = True, 0.0
                 break
             fraction, gap, reached = next_fraction, next_gap, trial
         self.touching &= gap < _RELEASE_GAP
@@ -169,26 +173,26 @@ class Bumper:
         gap = self._gap(self._body.pose, MAX_CLEARANCE)
         return gap if gap < MAX_CLEARANCE else math.inf
 
-    def note_clearance(self) -> None:
-        """Lower `least_clearance` to the present gap, if that is smaller."""
-        if self._clearance_slack <= 0.0 < self.least_clearance:
-            threshold = min(self.least_clearance, MAX_CLEARANCE)
+    def update_min_clearance(self) -> None:
+        """Lower `min_clearance` to the present gap, if that is smaller."""
+        if self._clearance_slack <= 0.0 < self.min_clearance:
+            threshold = min(self.min_clearance, MAX_CLEARANCE)
             gap = self._gap(self._body.pose, threshold + _LOOK_AHEAD)
             if gap < threshold:
-                self.least_clearance = gap
+                self.min_clearance = gap
             self._clearance_slack = gap - threshold
 
     def _trial_gap(self, threshold: float, pose: Pose) -> float:
         """Return the gap at `pose`. While touching, stop at the first one under `threshold`."""
         if self.touching and self._contact:
             piece, other = self._contact
-            if (gap := gap_between(piece.at(pose), other.placed)) < threshold:
+            if (gap := shape_distance(piece.at(pose), other.placed)) < threshold:
                 return gap
         if (gap := self._gap(pose, _LOOK_AHEAD)) < threshold:
             candidates = [query.nearest for query in self.queries if query.nearest]
             self._contact = min(
-                itertools.product(self._body.shape.pieces(), candidates),
-                key=lambda pair: gap_between(pair[0].at(pose), pair[1].placed),
+                itertools.product(self._body.shape.edges(), candidates),
+                key=lambda pair: shape_distance(pair[0].at(pose), pair[1].placed),
             )
         return gap
 

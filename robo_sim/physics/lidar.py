@@ -2,26 +2,52 @@
 
 import functools
 import math
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose, compose
 from robo_sim.core.parameters import Parameters
-from robo_sim.physics.raycast import Beams, ShapeCaster, WallCaster
-from robo_sim.physics.scan_distortion import MovingCaster, PoseHistory
+from robo_sim.physics.grid import Walls
+from robo_sim.physics.raycast import Beams, MovingCaster, ShapeCaster, WallCaster
 from robo_sim.physics.solids import Solid
 from robo_sim.physics.surroundings import Surroundings
-from robo_sim.physics.walls import Walls
 
 # Random streams. With two, drop-outs leave the other beams' noise as it was.
 _NOISE_STREAM, _DROPOUT_STREAM = 1, 2
 _NO_MOTION = Pose()
 
 
-def has_lidar(parameters: Parameters) -> bool:
-    """Whether the robot scans at all, which it does only in a map or a scenario."""
-    return bool(parameters.map or parameters.scenario_file)
+class PoseHistory:
+    """A body's poses during the last sweep. Before the oldest, it is assumed to have stood."""
+
+    def __init__(self, body: Solid, parameters: Parameters) -> None:
+        self._body, self.steps = body, 0.0
+        self._poses = deque([body.pose])
+        self.reconfigure(parameters)
+
+    def reconfigure(self, parameters: Parameters) -> None:
+        """Apply a new scan_sweep_time while running."""
+        if not self.steps:
+            self.reset()
+        self.steps = parameters.scan_sweep_time * parameters.physics_rate
+        self._poses = deque(self._poses, maxlen=math.ceil(self.steps) + 1)
+
+    def record(self) -> None:
+        """Store the present pose. Call this after each physics step, unless `steps` is 0."""
+        self._poses.append(self._body.pose)
+
+    def reset(self) -> None:
+        """Keep only the present pose, as after a teleport."""
+        self._poses.clear()
+        self.record()
+
+    def interpolate(self, beams: int) -> list[Floats]:
+        """Return x, y and yaw at each beam of the sweep that ends now, and at its end."""
+        poses = np.array(self._poses if self.steps else [self._body.pose])
+        known, wanted = np.arange(1 - len(poses), 1), np.linspace(-self.steps, 0.0, beams + 1)
+        return [np.interp(wanted, known, values) for values in poses.T]
 
 
 def beam_spacing(field_of_view: float, beams: int) -> float:
@@ -29,7 +55,7 @@ def beam_spacing(field_of_view: float, beams: int) -> float:
     return min(field_of_view / max(beams - 1, 1), math.tau / beams)
 
 
-class Layout(NamedTuple):
+class ScanLayout(NamedTuple):
     """The fields of a LaserScan that come before its ranges."""
 
     angle_min: float
@@ -41,10 +67,10 @@ class Layout(NamedTuple):
     range_max: float
 
 
-class Scan(NamedTuple):
+class LidarScan(NamedTuple):
     """One lidar scan. Each has its own layout, since events and scan_beams_spread change it."""
 
-    layout: Layout
+    layout: ScanLayout
     ranges: Floats
     origin: Pose  # the lidar's pose in the map frame, at the end of the sweep
     moved: Pose = _NO_MOTION  # by how much its x, y and yaw changed during the sweep
@@ -61,10 +87,10 @@ class Lidar:
         self, parameters: Parameters, body: Solid, surroundings: Surroundings, poses: PoseHistory
     ) -> None:
         self._body, self._surroundings, self._pose_history = body, surroundings, poses
-        self.retune(parameters)
+        self.reconfigure(parameters)
         self.restart(parameters.seed)
 
-    def retune(self, parameters: Parameters) -> None:
+    def reconfigure(self, parameters: Parameters) -> None:
         """Apply new parameters while running."""
         self._parameters, self._mount = parameters, Pose(*parameters.scan_pose)
         # Rounded up, so that lidars which differ only a little can share their rays.
@@ -88,19 +114,19 @@ class Lidar:
         self._last_due = time
         return True
 
-    def sweep(self, *, noisy: bool = True) -> Scan:
+    def sweep(self, *, noisy: bool = True) -> LidarScan:
         """Return the scan that ends now. Unless `noisy`, it has no noise and no distortion."""
         parameters, pose = self._parameters, self._body.pose
         origin, count = compose(pose, self._mount), parameters.scan_beams
         if not (noisy and (parameters.scan_beams_spread or parameters.scan_sweep_time)):
-            return Scan(self.layout, self.scan(pose, noisy=noisy), origin)
+            return LidarScan(self.layout, self.scan(pose, noisy=noisy), origin)
         if spread := parameters.scan_beams_spread:
             count += int(self._dropout_rng.integers(-spread, spread + 1))
         layout = _make_layout(parameters, count)
         ranges, moved = self._cast_distorted(layout, count)
         if self._cast(pose)[0] == -math.inf:  # the lidar is inside something
             ranges.fill(-math.inf)
-        return Scan(layout, self._apply_sensor_model(ranges, noisy=True), origin, moved)
+        return LidarScan(layout, self._apply_sensor_model(ranges, noisy=True), origin, moved)
 
     def scan(self, robot: Pose, *, noisy: bool = True) -> Floats:
         """Return the ranges of an instantaneous scan, with the robot at this pose."""
@@ -118,7 +144,7 @@ class Lidar:
             self._shape_caster.cast_into(ranges, solids, self._body, complex(x, y), first_beam)
         return ranges
 
-    def _cast_distorted(self, layout: Layout, count: int) -> tuple[Floats, Pose]:
+    def _cast_distorted(self, layout: ScanLayout, count: int) -> tuple[Floats, Pose]:
         """Cast each beam from the lidar's pose at its time. Return the ranges and the motion."""
         x, y, yaw = self._pose_history.interpolate(count)
         origins = x + 1j * y + complex(*self._mount[:2]) * np.exp(1j * yaw)
@@ -149,10 +175,10 @@ def _shared_casters(walls: Walls | None, beams: Beams) -> tuple[WallCaster | Non
     return WallCaster(walls, beams) if walls else None, ShapeCaster(beams)
 
 
-def _make_layout(parameters: Parameters, count: int) -> Layout:
+def _make_layout(parameters: Parameters, count: int) -> ScanLayout:
     """Return the layout of a scan with `count` beams."""
     spacing = beam_spacing(parameters.scan_field_of_view, count)
-    return Layout(
+    return ScanLayout(
         parameters.scan_angle_min,
         parameters.scan_angle_min + (count - 1) * spacing,
         spacing,

@@ -3,14 +3,14 @@
 import math
 
 from robo_sim.core.geometry import clamp
-from robo_sim.core.kinematics import body_motion, wheel_motion
+from robo_sim.core.kinematics import forward_kinematics, inverse_kinematics
 from robo_sim.core.parameters import Parameters
 
 # Friction holds an unpowered wheel below this speed (m/s), so a run has an exact end pose.
 STALL_SPEED = 2e-4
 
 
-def duty_for(speed: float, turn_rate: float, parameters: Parameters) -> tuple[float, float]:
+def twist_to_duty(speed: float, turn_rate: float, parameters: Parameters) -> tuple[float, float]:
     """Convert a twist to left and right duty. Both saturate together, so the curvature holds."""
     max_speed, max_turn_rate = parameters.cmd_vel_max_velocity
     if max_speed or max_turn_rate:
@@ -20,7 +20,7 @@ def duty_for(speed: float, turn_rate: float, parameters: Parameters) -> tuple[fl
     if not (-1.0 <= speed <= 1.0 and -1.0 <= turn_rate <= 1.0):
         scale = max(abs(speed), abs(turn_rate))
     track = parameters.wheel_separation * parameters.motor_turn_gain
-    left, right = wheel_motion(speed / scale, turn_rate / scale, track)
+    left, right = inverse_kinematics(speed / scale, turn_rate / scale, track)
     full = parameters.max_wheel_speed / scale
     if not (-full <= left <= full and -full <= right <= full):
         full = max(abs(left), abs(right))
@@ -45,14 +45,14 @@ class Motors:
         self.left_duty = self.right_duty = self.left_speed = self.right_speed = 0.0
         self.left_rolled = self.right_rolled = 0.0
         self._stalled: tuple[bool, bool] | None = None
-        self.retune(parameters)
+        self.reconfigure(parameters)
 
-    def power(self, left: float, right: float) -> None:
+    def set_duty(self, left: float, right: float) -> None:
         """Set the duties, from -1 to 1. A duty inside the dead band counts as 0."""
         self.left_duty = left if abs(left) >= self._deadband else 0.0
         self.right_duty = right if abs(right) >= self._deadband else 0.0
 
-    def roll(self) -> tuple[float, float]:
+    def step(self) -> tuple[float, float]:
         """Advance one physics step, and return the distance that each wheel rolled."""
         left, right = self.left_speed, self.right_speed
         if self.left_duty or abs(left) >= STALL_SPEED:
@@ -83,8 +83,8 @@ class Motors:
         track = params.wheel_separation * params.motor_turn_gain
         changes = (left - self.left_speed) / gains[0], (right - self.right_speed) / gains[1]
         limits = (limit * params.motor_gain * dt for limit in params.cmd_vel_max_acceleration)
-        speed, turn_rate = map(_limit, body_motion(*changes, track), limits)
-        left, right = wheel_motion(speed, turn_rate, track)
+        speed, turn_rate = map(_limit, forward_kinematics(*changes, track), limits)
+        left, right = inverse_kinematics(speed, turn_rate, track)
         return self.left_speed + gains[0] * left, self.right_speed + gains[1] * right
 
     def stall(self, left: bool, right: bool) -> None:
@@ -95,7 +95,7 @@ class Motors:
         """Zero the duties and the speeds at once."""
         self.left_duty = self.right_duty = self.left_speed = self.right_speed = 0.0
 
-    def retune(self, parameters: Parameters) -> None:
+    def reconfigure(self, parameters: Parameters) -> None:
         """Apply new parameters while running."""
         self._dt = 1.0 / parameters.physics_rate
         time_constant = parameters.motor_time_constant

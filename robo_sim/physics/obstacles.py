@@ -6,8 +6,8 @@ import math
 
 from robo_sim.core.geometry import Pose, clamp
 from robo_sim.physics.collisions import DistanceQuery
-from robo_sim.physics.models.model import Plan
-from robo_sim.physics.shapes import Placed, Shape
+from robo_sim.physics.models.model import ObstacleSpec
+from robo_sim.physics.shapes import PlacedShape, Shape
 from robo_sim.physics.solids import Solid
 from robo_sim.physics.surroundings import Surroundings
 
@@ -26,7 +26,7 @@ class Obstacle:
     Far from all robots a moving one needs no stepping, since its position follows from the time.
     """
 
-    def __init__(self, name: str, plan: Plan, surroundings: Surroundings) -> None:
+    def __init__(self, name: str, plan: ObstacleSpec, surroundings: Surroundings) -> None:
         assert isinstance(plan.shape, Shape)
         self.name, self.plan, self.shape = name, plan, plan.shape
         self._surroundings, self._clock = surroundings, surroundings.clock
@@ -36,18 +36,18 @@ class Obstacle:
         self._arc_lengths = list(itertools.accumulate(map(abs, legs), initial=0.0))
         self._directions = [*(leg / abs(leg) for leg in legs), 0j]  # past the end it stands
         self._repeats = plan.repeat != "once"
-        self.fastest = plan.speed / self._clock.rate if self._arc_lengths[-1] else 0.0
+        self.max_step = plan.speed / self._clock.rate if self._arc_lengths[-1] else 0.0
         self._distance, self._distance_step = 0.0, self._clock.steps
         self._placed = (self.origin, self.shape.at(self.pose))
-        self.look_anew()
+        self.invalidate_cache()
 
     @property
     def origin(self) -> complex:
         """The present position, as x + iy."""
-        if not self.fastest:
+        if not self.max_step:
             return complex(self.plan.pose.x, self.plan.pose.y)
         return self._point_at(
-            self._distance + (self._clock.steps - self._distance_step) * self.fastest
+            self._distance + (self._clock.steps - self._distance_step) * self.max_step
         )
 
     @property
@@ -58,17 +58,17 @@ class Obstacle:
     @property
     def placed(self) -> Shape:
         """The shape in the map frame."""
-        if self.fastest and (origin := self.origin) != self._placed[0]:
+        if self.max_step and (origin := self.origin) != self._placed[0]:
             self._placed = (origin, self.shape.at(self._pose_at(origin)))
         return self._placed[1]
 
     @property
     def velocity(self) -> complex:
         """The velocity of the next step, which is zero if a robot is in the way."""
-        if not self.fastest:
+        if not self.max_step:
             return 0j
         steps = self._clock.steps + 1 - self._distance_step
-        ahead = self._point_at(self._distance + steps * self.fastest)
+        ahead = self._point_at(self._distance + steps * self.max_step)
         pose = self._pose_at(ahead)
         query = DistanceQuery(self, self._surroundings.bodies, self._clock)
         if query.gap(pose, self.shape.at(pose), ROBOT_STANDOFF) < ROBOT_STANDOFF:
@@ -94,28 +94,28 @@ class Obstacle:
                 return True
         return False
 
-    def shown(self, _height: float) -> Placed:
+    def shown(self, _height: float) -> PlacedShape:
         """Return the shape and pose for a snapshot. They are the same at any height."""
-        return Placed(self.shape, self.pose)
+        return PlacedShape(self.shape, self.pose)
 
     def solid(self, _height: float) -> list[Solid]:
         """Return the solids that a body can hit: the obstacle itself, at any height."""
         return [self]
 
-    def look_anew(self) -> None:
+    def invalidate_cache(self) -> None:
         """Rebuild the distance query, after a robot was teleported or changed."""
         self.free_until = self._clock.steps  # the last step in which no robot can be in its way
         self._query = DistanceQuery(self, self._surroundings.bodies, self._clock)
         self._blocked_by: tuple[Solid, Pose] | None = None
 
-    def step_with_care(self) -> None:
+    def step_avoiding_robots(self) -> None:
         """Advance by the present physics step, stopping short of any robot."""
         steps = self._clock.steps
         if self._blocked_by and self._blocked_by[0].pose == self._blocked_by[1]:
             self._distance_step = self.free_until = steps
             return
-        distance = self._distance + (steps - 1 - self._distance_step) * self.fastest
-        remaining, gap, self._blocked_by = self.fastest, self._gap_at(distance), None
+        distance = self._distance + (steps - 1 - self._distance_step) * self.max_step
+        remaining, gap, self._blocked_by = self.max_step, self._gap_at(distance), None
         while remaining > 0.0:
             creep = clamp(0.5 * gap, 0.01 * _MIN_ADVANCE, _MIN_ADVANCE)
             advance = min(max(gap - ROBOT_STANDOFF, creep), remaining)
@@ -126,7 +126,7 @@ class Obstacle:
             distance, remaining, gap = distance + advance, remaining - advance, next_gap
         if remaining:  # otherwise its position still follows from the time alone
             self._distance, self._distance_step = distance, steps
-        closing = self.fastest + self._surroundings.bodies.fastest
+        closing = self.max_step + self._surroundings.bodies.max_step
         self.free_until = steps + max(math.floor((gap - ROBOT_STANDOFF) / closing), 0)
 
     def _gap_at(self, distance: float) -> float:

@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Complexes, Flags, Floats, Pose, compose
+from robo_sim.core.geometry import Bools, Complexes, Floats, Pose, compose
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
-from robo_sim.physics.models.drawing import standing_at_start
-from robo_sim.physics.models.model import Plan
-from robo_sim.physics.shapes import Shape, area_of, points_of, sides_of
-from robo_sim.physics.walls import Scene
-from robo_sim.simulation.scenario import Scenario
+from robo_sim.physics.models.drawing import initial_static_obstacles
+from robo_sim.physics.models.model import ObstacleSpec
+from robo_sim.physics.shapes import Shape, polygon_edges, signed_area
+from robo_sim.physics.surroundings import Scene
 
 DEFAULT_RESOLUTION = 0.05  # m, as in Nav2's stock cost maps
 MARGIN = 4.0  # m of free floor, to drive round an open world; BARN's goal is 3.5 m past its field
@@ -39,18 +38,9 @@ Indices = NDArray[np.intp]
 Runs = tuple[Indices, Floats, Floats]  # scanline spans: the row, the least x and the greatest
 
 
-def occupancy_grid(scene: Scene, scenario: Scenario, margin: float = MARGIN) -> Grid:
-    """Return the occupancy grid of a scenario's start, large enough for its routes and goals."""
-    robots = scenario.robots.values()
-    points = [p for robot in robots for p in points_of((*robot.initial_pose[:2], *robot.waypoints))]
-    points += [complex(*item.reach[:2]) for item in scenario.expectations if item.reach]
-    height = max(robot.scan_height for robot in robots)
-    return rasterize_scene(scene, scenario.obstacles, height, points, margin)
-
-
 def rasterize_scene(
     scene: Scene,
-    obstacles: Mapping[str, Plan],
+    obstacles: Mapping[str, ObstacleSpec],
     robot_height: float,
     points: Sequence[complex],
     margin: float,
@@ -61,7 +51,7 @@ def rasterize_scene(
     grid covers the shapes, the movers' paths and `points`, with `margin` round those off the map.
     """
     walls = scene.walls.grid if scene.walls else _NO_WALLS
-    static = standing_at_start({**scene.models, **obstacles}, robot_height).values()
+    static = initial_static_obstacles({**scene.models, **obstacles}, robot_height).values()
     shapes = [part.at(item.pose) for item in static for part in item.parts()]
     if walls.cells.size and not (shapes or walls.is_maze):
         return walls
@@ -87,7 +77,7 @@ def rasterize_scene(
     return grid
 
 
-def coarseness(grid: Grid, scene: Scene) -> list[str]:
+def resolution_warnings(grid: Grid, scene: Scene) -> list[str]:
     """Return a warning if the world was too large for the usual resolution."""
     usual = scene.walls.grid.resolution if scene.walls else DEFAULT_RESOLUTION
     if grid.resolution <= usual:
@@ -101,11 +91,11 @@ def _thickness(shape: Shape) -> float:
     """Return 4 x area / perimeter: a circle's diameter, a square's side, twice a wall's width."""
     if len(shape.corners) < 3:
         return 2.0 * shape.radius
-    perimeter = sum(abs(end - start) for start, end in sides_of(shape.corners))
-    return 4.0 * abs(area_of(shape.corners)) / perimeter if perimeter else 0.0
+    perimeter = sum(abs(end - start) for start, end in polygon_edges(shape.corners))
+    return 4.0 * abs(signed_area(shape.corners)) / perimeter if perimeter else 0.0
 
 
-def _erode(mask: Flags) -> Flags:
+def _erode(mask: Bools) -> Bools:
     """Erode a mask by one cell in all eight directions, and drop its outermost cells."""
     vertical = mask[:-2] & mask[1:-1] & mask[2:]
     return vertical[:, :-2] & vertical[:, 1:-1] & vertical[:, 2:]
@@ -140,7 +130,7 @@ def _grow_to_cover(walls: Grid, points: Complexes) -> Grid:
                 f"the world spans {width:,.0f} x {height:,.0f} m, too much for a map of at most "
                 f"{MAX_CELLS:,} cells of {MAX_CELL_SIZE:g} m, and {MAX_SIDE:,} a side"
             )
-    walls = walls.merged(step)
+    walls = walls.max_pooled(step)
     cells = np.zeros(size[::-1].astype(int), np.int8)
     (left, bottom), (height, width) = (-low).astype(int), walls.cells.shape
     cells[bottom : bottom + height, left : left + width] = walls.cells
@@ -165,7 +155,7 @@ class ShapeArrays(NamedTuple):
         lines = [shape.corners for shape in shapes if not shape.radius]
         edges = [(corners[0], corners[-1]) for corners in lines if len(corners) < 3]
         polygons = [_counter_clockwise(corners) for corners in lines if len(corners) > 2]
-        sides = [side for corners in polygons for side in sides_of(corners)]
+        sides = [side for corners in polygons for side in polygon_edges(corners)]
         return cls(
             np.array([shape.corners[0] for shape in circles], complex),
             np.array([shape.radius for shape in circles], float),
@@ -206,7 +196,7 @@ def _rasterize(cells: NDArray[np.int8], parts: ShapeArrays) -> None:
 
 def _counter_clockwise(corners: tuple[complex, ...]) -> tuple[complex, ...]:
     """Return a polygon's corners in counter-clockwise order."""
-    return corners if area_of(corners) >= 0.0 else corners[::-1]
+    return corners if signed_area(corners) >= 0.0 else corners[::-1]
 
 
 def _inset(sides: Complexes) -> Complexes:

@@ -2,18 +2,21 @@
 
 import cmath
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robo_sim.core.geometry import Complexes, Floats, wrap
+from robo_sim.core.geometry import Complexes, Floats, wrap_angle
+from robo_sim.physics.grid import HIGH_X, HIGH_Y, LOW_X, LOW_Y, SIDE, TileCache, Walls
 from robo_sim.physics.solids import Solid, Solids
-from robo_sim.physics.walls import HIGH_X, HIGH_Y, LOW_X, LOW_Y, SIDE, TileCache, Walls
+from robo_sim.physics.surroundings import Surroundings
 
 _TILE = 1.0  # m; the edges in range are selected once for each such tile
 _NO_HIT = 1e-9  # 1/m; the inverse range of a beam that hits nothing
 _SPAN_OVERLAP = 1e-11  # rad; spans reach this much further, so no beam slips through a corner
+_END_OVERLAP = 1e-9  # of a side's length at each end, so that no ray slips through a corner
 _EDGE_ON = 1e-9  # m; from nearer to its line than this, an edge covers nothing
 _EDGE_ON_AREA = 1e-12  # m^2; a side that makes no larger triangle with the lidar covers nothing
 MAX_PAIRS = 1_000_000  # of a shape and a beam, in memory at once
@@ -54,10 +57,10 @@ class WallCaster:
     def cast(self, x: float, y: float, first_beam: float) -> Floats:
         """Return the ranges from a point in the map frame: huge for a miss, -inf in a wall."""
         count, grid = self._count, self._walls.grid
-        x, y = grid.local(x, y)
+        x, y = grid.to_local(x, y)
         if self._walls.contains(x, y):
             return np.full(count, -math.inf)
-        first_beam = wrap(first_beam - grid.origin.yaw)
+        first_beam = wrap_angle(first_beam - grid.origin.yaw)
         table = self._tile(math.floor(x / _TILE), math.floor(y / _TILE))
         # For each edge: its perpendicular distance; its two ends to the left of that; and for each
         # end the normal's angle from the first beam. NumPy's call overhead dominates here.
@@ -182,3 +185,79 @@ def beams_in_spans(
     counts = end - angles.searchsorted(low)
     spans = np.arange(len(counts)).repeat(counts)
     return spans, (end - counts.cumsum())[spans] + np.arange(len(spans))
+
+
+class MovingCaster:
+    """Casts rays that each have their own origin and angle, in the map frame.
+
+    The other casters are faster, but need one origin and a fixed fan of beams.
+    """
+
+    def __init__(self, origins: Complexes, angles: Floats) -> None:
+        self._origins, self._onto_x = origins, np.exp(-1j * angles)
+        self._center = complex(origins[len(origins) // 2])
+        self._scatter = float(np.abs(origins - self._center).max())
+        angles = (angles + math.pi) % math.tau - math.pi
+        order = np.argsort(angles)
+        # Three turns of rays, so that no span has to wrap.
+        self._angles = np.concatenate([angles[order] + turn * math.tau for turn in (-1, 0, 1)])
+        self._slots = np.tile(order, 3)
+
+    def cast(
+        self, surroundings: Surroundings, exclude: Solid, height: float, reach: float
+    ) -> Floats:
+        """Return the exact ranges to the walls and to the solids as they are now. A miss is inf."""
+        ranges, reach = np.full(len(self._origins), math.inf), reach + self._scatter
+        if walls := surroundings.walls:
+            edges = walls.near(*walls.grid.to_local(self._center.real, self._center.imag), reach)
+            self._cast_sides(ranges, *walls.ends_in_map(edges))
+        for solids in surroundings.seen(height):
+            in_reach = solids.distances(self._center, exclude) < reach
+            self._cast_sides(ranges, *solids.sides(in_reach)[1])
+            self._cast_circles(ranges, *solids.circles(in_reach))
+        return ranges
+
+    def _cast_sides(self, ranges: Floats, starts: Complexes, ends: Complexes) -> None:
+        """Shorten `ranges` where rays hit these line segments."""
+        for shapes, rays in self._candidate_pairs(
+            0.5 * (starts + ends), 0.5 * np.abs(ends - starts)
+        ):
+            start = self._to_ray_frame(starts[shapes], rays)
+            end = self._to_ray_frame(ends[shapes], rays)
+            with np.errstate(divide="ignore", invalid="ignore"):  # a side along the ray
+                fraction = start.imag / (start.imag - end.imag)
+                distances = start.real + fraction * (end.real - start.real)
+                hits = (np.abs(fraction - 0.5) <= 0.5 + _END_OVERLAP) & (distances > 0.0)
+            np.minimum.at(ranges, rays[hits], distances[hits])
+
+    def _cast_circles(self, ranges: Floats, centers: Complexes, radii: Floats) -> None:
+        """Shorten `ranges` where rays hit these circles."""
+        for shapes, rays in self._candidate_pairs(centers, radii):
+            seen = self._to_ray_frame(centers[shapes], rays)
+            depths_squared = radii[shapes] ** 2 - seen.imag**2
+            distances = seen.real - np.sqrt(np.maximum(depths_squared, 0.0))
+            hits = (depths_squared >= 0.0) & (distances > 0.0)
+            np.minimum.at(ranges, rays[hits], distances[hits])
+
+    def _to_ray_frame(self, points: Complexes, rays: NDArray[np.intp]) -> Complexes:
+        """Transform each point into the frame of its ray, which runs along x."""
+        seen: Complexes = (points - self._origins[rays]) * self._onto_x[rays]
+        return seen
+
+    def _candidate_pairs(
+        self, centers: Complexes, radii: Floats
+    ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+        """Yield batches of disc and ray indices, for each ray that may hit each of these discs."""
+        # A ray that meets a disc would, from the middle origin, meet one wider by the scatter.
+        radii, offsets = (
+            (radii + self._scatter) * (1.0 + 4.0 * _END_OVERLAP),
+            centers - self._center,
+        )
+        sines = radii / np.maximum(np.abs(offsets), 1e-300)
+        halves = np.where(sines < 1.0, np.arcsin(np.minimum(sines, 1.0)), math.pi)
+        low, high = np.angle(offsets) - halves, np.angle(offsets) + halves + _END_OVERLAP
+        size = max(MAX_PAIRS // len(self._origins), 1)
+        for first in range(0, len(radii), size):
+            batch = slice(first, first + size)
+            shapes, rays = beams_in_spans(self._angles, low[batch], high[batch])
+            yield shapes + first, self._slots[rays]

@@ -2,62 +2,37 @@
 
 import math
 from collections import Counter, deque
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from robo_sim.core.geometry import Pose, Twist
-from robo_sim.core.kinematics import Reading
 from robo_sim.core.parameters import Parameters
 from robo_sim.physics.body import Body
-from robo_sim.physics.lidar import Lidar, Scan
-from robo_sim.physics.motors import Motors, duty_for
-from robo_sim.physics.scan_distortion import PoseHistory
-from robo_sim.physics.sensors import Inertial, SensorDropout, Sensors
+from robo_sim.physics.lidar import Lidar, PoseHistory
+from robo_sim.physics.motors import Motors, twist_to_duty
+from robo_sim.physics.sensors import SensorData, SensorDropout, Sensors
+from robo_sim.physics.slip import Traction
 from robo_sim.physics.surroundings import Surroundings
-from robo_sim.physics.traction import Grip
 
 SENSORS = ("scan", "imu", "encoders")
-PARTS = (*SENSORS, "cmd_vel", "left_motor", "right_motor")  # each of these can fail
-
-# An event may change these. The others are nominal values or names, or belong to the world.
-PHYSICAL = (
-    "max_wheel_speed", "motor_time_constant", "motor_deadband", "cmd_vel_timeout",
-    "command_latency", "encoder_latency", "slip_probability", "slip_loss", "slip_length",
-    "max_traction", "left_wheel_scale", "right_wheel_scale", "separation_scale",
-    "gyro_noise_density", "gyro_bias_std", "robot_radius", "footprint", "scan_rate", "scan_beams",
-    "scan_angle_min", "scan_field_of_view", "scan_range_min", "scan_range_max", "scan_noise_std",
-    "scan_pose", "scan_dropout", "scan_no_return", "scan_beams_spread", "scan_sweep_time",
-    "motor_gain", "motor_turn_gain", "max_wheel_acceleration", "left_motor_gain",
-    "right_motor_gain", "cmd_vel_max_velocity", "cmd_vel_max_acceleration",
-)  # fmt: skip
+FAULT_TARGETS = (*SENSORS, "cmd_vel", "left_motor", "right_motor")  # each of these can fail
 
 
-@dataclass(slots=True)
-class Sensed:
-    """The output of all sensors at one moment. A failed sensor gives None."""
-
-    reading: Reading | None  # it has a gyro rate only if the gyro covered its whole interval
-    gyro_rate: float | None
-    scan: Scan | None  # if one is due
-    inertial: Inertial | None = None  # with imu_orientation; it is sent with the gyro's rate
-
-
-class Condition(NamedTuple):
+class RobotStatus(NamedTuple):
     """A robot's ground truth, apart from its pose."""
 
     parameters: Parameters  # with the changes that events have made
     twist: Twist = Twist()
     collisions: int = 0
-    carried: int = 0  # how often it was teleported
+    teleports: int = 0  # how often it was teleported
 
 
-class TrueRobot:
+class SimulatedRobot:
     """Motors, traction, body and sensors, behind a command latency and a command timeout."""
 
     def __init__(self, name: str, parameters: Parameters, surroundings: Surroundings) -> None:
         self.name, self.parameters = name, parameters
         self.motors, self.body = Motors(parameters), Body(name, parameters, surroundings)
-        self.grip = Grip(parameters, self.body, surroundings.floor)
+        self.traction = Traction(parameters, self.body, surroundings.floor)
         self.failed: Counter[str] = Counter()  # faults may overlap
         self.is_scanning = False  # rays are cast only if the scans are used
         self._surroundings, self._clock = surroundings, surroundings.clock
@@ -70,7 +45,7 @@ class TrueRobot:
 
     def command(self, speed: float, turn_rate: float) -> None:
         """Command a twist. It holds until the next one, or until cmd_vel_timeout."""
-        left, right = duty_for(speed, turn_rate, self.parameters)
+        left, right = twist_to_duty(speed, turn_rate, self.parameters)
         self.set_duty(left, right, self._command_timeout)
 
     def set_duty(self, left: float, right: float, timeout: float = math.inf) -> None:
@@ -80,30 +55,30 @@ class TrueRobot:
 
     def run(self, first_step: int, last_step: int) -> None:
         """Run the physics steps from `first_step` up to, but not including, `last_step`."""
-        motors, grip, body, commands = self.motors, self.grip, self.body, self._commands
+        motors, traction, body, commands = self.motors, self.traction, self.body, self._commands
         sensor_delay, sweep_steps = self._sensors.delay_steps, self._pose_history.steps
         for step in range(first_step, last_step):
             while commands and commands[0][0] <= step:
                 _, left_duty, right_duty, timeout = commands.popleft()
-                motors.power(left_duty, right_duty)
+                motors.set_duty(left_duty, right_duty)
                 self._timeout_step = step + timeout
             if step >= self._timeout_step:
                 motors.left_duty = motors.right_duty = 0.0
-            left, right = motors.roll()  # what the encoders count
-            left, right = grip.ground(left, right)  # what is left of it after slip
+            left, right = motors.step()  # what the encoders count
+            left, right = traction.ground_distances(left, right)  # what is left of it after slip
             body.move(left, right)
             if sensor_delay:
                 self._sensors.record()
             if sweep_steps:
                 self._pose_history.record()
 
-    def sense(self, stamp: int) -> Sensed:
+    def read_sensors(self, stamp: int) -> SensorData:
         """Read the sensors. A second call at one stamp gives the same values, but no scan."""
         reading, gyro_rate = self._dropout.apply(self._sensors.read(stamp), self.failed)
         scan = None
         if self.is_scanning and self.lidar.is_due() and "scan" not in self.failed:
             scan = self.lidar.sweep()
-        return Sensed(reading, gyro_rate, scan, self._sensors.inertial)
+        return SensorData(reading, gyro_rate, scan, self._sensors.inertial)
 
     @property
     def lidar(self) -> Lidar:
@@ -113,13 +88,13 @@ class TrueRobot:
         return self._lidar
 
     @property
-    def condition(self) -> Condition:
+    def status(self) -> RobotStatus:
         """The current ground truth, apart from the pose."""
         body = self.body
-        return Condition(self.parameters, body.twist, len(body.collisions), self._teleports)
+        return RobotStatus(self.parameters, body.twist, len(body.collisions), self._teleports)
 
     def fail(self, part: str, *, is_over: bool = False) -> None:
-        """Begin a fault of one of `PARTS`, or end it."""
+        """Begin a fault of one of `FAULT_TARGETS`, or end it."""
         self.failed += Counter({part: -1 if is_over else 1})
         self.motors.stall("left_motor" in self.failed, "right_motor" in self.failed)
 
@@ -128,30 +103,30 @@ class TrueRobot:
         self._teleports += 1
         self.body.place(pose)
         self.motors.stop()
-        self.grip.stop()
+        self.traction.stop()
         self._commands.clear()
         self._sensors.flush()
         self._pose_history.reset()
 
-    def retune(self, parameters: Parameters) -> None:
-        """Apply new values of the `PHYSICAL` while running."""
+    def reconfigure(self, parameters: Parameters) -> None:
+        """Apply new values of the `RUNTIME_PARAMETERS` while running."""
         self.parameters = parameters
-        self.grip.retune(parameters, self._clock.steps - self._clock.first_step)
+        self.traction.reconfigure(parameters, self._clock.steps - self._clock.first_step)
         for component in (self.motors, self.body, self._sensors, self._pose_history, self._lidar):
             if component:
-                component.retune(parameters)
+                component.reconfigure(parameters)
         self._set_command_timing(parameters)
 
     def reset(self, parameters: Parameters) -> None:
         """Return to the initial state with these parameters. The encoders keep their counts."""
-        self.body.fastest, self.body.bumper.least_clearance = 0.0, math.inf
+        self.body.max_step, self.body.bumper.min_clearance = 0.0, math.inf
         self.body.collisions.clear()
         self.failed.clear()
         self.motors.stall(False, False)
         self._dropout, self._lidar = SensorDropout(), None
-        self.retune(parameters)
+        self.reconfigure(parameters)
         self.place(Pose(*parameters.initial_pose))
-        self.grip = Grip(parameters, self.body, self._surroundings.floor)
+        self.traction = Traction(parameters, self.body, self._surroundings.floor)
         self.restart_noise()
 
     def restart_noise(self) -> None:

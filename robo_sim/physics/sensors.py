@@ -5,21 +5,23 @@ import math
 import random
 from collections import deque
 from collections.abc import Container
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose
-from robo_sim.core.kinematics import Reading, encoder_resolution
+from robo_sim.core.kinematics import EncoderReading, encoder_resolution
 from robo_sim.core.parameters import Parameters
 from robo_sim.physics.body import Body
+from robo_sim.physics.lidar import LidarScan
 from robo_sim.physics.motors import Motors
 
 GRAVITY = 9.80665  # m/s^2
-EXACT = 1e-9  # the variance of a noiseless value: filters treat zero as a fault
+NOISELESS_VARIANCE = 1e-9  # the variance of a noiseless value: filters treat zero as a fault
 
 
-class Inertial(NamedTuple):
+class ImuReading(NamedTuple):
     """An IMU's noiseless yaw, in the map frame, and accelerations, in the base frame."""
 
     yaw: float
@@ -41,7 +43,7 @@ class Accelerometer:
     def __init__(self, pose: Pose) -> None:
         """Start at rest at `pose`."""
         self._pose, self._velocity, self._interval = pose, 0j, 0.0
-        self.reading = Inertial(pose.yaw)
+        self.reading = ImuReading(pose.yaw)
 
     def update(self, pose: Pose, interval: float) -> None:
         """Update `reading` for a robot that has reached `pose` after `interval` seconds."""
@@ -51,14 +53,14 @@ class Accelerometer:
         in_map = (velocity - self._velocity) / dt
         in_base = in_map * cmath.rect(1.0, -before.yaw)  # `before` is where the two intervals meet
         self._pose, self._velocity, self._interval = pose, velocity, interval
-        self.reading = Inertial(pose.yaw, in_base.real, in_base.imag)
+        self.reading = ImuReading(pose.yaw, in_base.real, in_base.imag)
 
 
 def imu_covariances(parameters: Parameters, reading_rate: float) -> tuple[Floats, Floats, Floats]:
     """Return an Imu message's orientation, angular velocity and acceleration covariances."""
     unit, not_measured = np.eye(3).ravel(), np.array([-1.0, *[0.0] * 8])
-    gyro = max(parameters.gyro_noise_density**2 * reading_rate, EXACT) * unit
-    others = EXACT * unit if parameters.imu_orientation else not_measured
+    gyro = max(parameters.gyro_noise_density**2 * reading_rate, NOISELESS_VARIANCE) * unit
+    others = NOISELESS_VARIANCE * unit if parameters.imu_orientation else not_measured
     return others, gyro, others
 
 
@@ -82,11 +84,11 @@ class Sensors:
         self._accelerometer = Accelerometer(body.pose)
 
     @property
-    def inertial(self) -> Inertial | None:
+    def inertial(self) -> ImuReading | None:
         """The yaw and acceleration of the latest reading, or None without imu_orientation."""
         return self._accelerometer.reading if self._parameters.imu_orientation else None
 
-    def retune(self, parameters: Parameters) -> None:
+    def reconfigure(self, parameters: Parameters) -> None:
         """Apply new parameters while running. The gyro's bias scales with gyro_bias_std."""
         self._parameters, self._bias = parameters, self._unit_bias * parameters.gyro_bias_std
         delay_steps = round(parameters.encoder_latency * parameters.physics_rate)
@@ -123,7 +125,7 @@ class Sensors:
         self._history.clear()
         self.record()
 
-    def read(self, stamp: int) -> Reading:
+    def read(self, stamp: int) -> EncoderReading:
         """Return the reading at `stamp`. A second call at one stamp gives the same values."""
         if self.delay_steps:
             left, right, turned, delayed_pose = self._history[0]
@@ -143,7 +145,7 @@ class Sensors:
         left, right = left * self._counts_per_step, right * self._counts_per_step
         if modulus := self._parameters.encoder_modulus:
             left, right = left % modulus, right % modulus
-        return Reading(stamp, left, right, self._gyro_rate)
+        return EncoderReading(stamp, left, right, self._gyro_rate)
 
     def _quantize(self, left: float, right: float) -> tuple[int, int]:
         """Convert the wheels' rolled distances to whole encoder steps."""
@@ -161,8 +163,8 @@ class SensorDropout:
         self._working_since: int | None = -1  # the stamp since which both work; None in a fault
 
     def apply(
-        self, reading: Reading, failed: Container[str]
-    ) -> tuple[Reading | None, float | None]:
+        self, reading: EncoderReading, failed: Container[str]
+    ) -> tuple[EncoderReading | None, float | None]:
         """Return the encoder reading and the gyro rate that are still sent."""
         if not failed and self._working_since == -1:
             return reading, reading.gyro_rate
@@ -175,3 +177,13 @@ class SensorDropout:
         if self._working_since is None or reading.stamp == self._working_since:
             reading = reading._replace(gyro_rate=None)  # it didn't cover the whole interval
         return reading if has_ticks else None, rate
+
+
+@dataclass(slots=True)
+class SensorData:
+    """The output of all sensors at one moment. A failed sensor gives None."""
+
+    reading: EncoderReading | None  # it has a gyro rate only if the gyro covered its whole interval
+    gyro_rate: float | None
+    scan: LidarScan | None  # if one is due
+    inertial: ImuReading | None = None  # with imu_orientation; it is sent with the gyro's rate

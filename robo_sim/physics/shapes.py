@@ -22,14 +22,14 @@ class Shape(NamedTuple):
     radius: float = 0.0
 
     @property
-    def swing(self) -> float:
+    def max_corner_distance(self) -> float:
         """The furthest corner's distance from the origin: how far the outline moves per radian."""
         return max(map(abs, self.corners))
 
     @property
-    def reach(self) -> float:
+    def bounding_radius(self) -> float:
         """The radius of the circle about the origin that contains the shape."""
-        return self.swing + self.radius
+        return self.max_corner_distance + self.radius
 
     @property
     def placed(self) -> "Shape":
@@ -45,9 +45,11 @@ class Shape(NamedTuple):
         heading = cmath.rect(1.0, yaw)
         return Shape(tuple([origin + corner * heading for corner in self.corners]), self.radius)
 
-    def pieces(self) -> list["Shape"]:
+    def edges(self) -> list["Shape"]:
         """Each edge as a shape of its own, or a circle whole."""
-        return [self] if self.radius else [Shape(edge[::-1]) for edge in sides_of(self.corners)]
+        return (
+            [self] if self.radius else [Shape(edge[::-1]) for edge in polygon_edges(self.corners)]
+        )
 
     def outline(self) -> list[complex]:
         """The corners to draw it with, which for a circle are those of a regular polygon."""
@@ -58,7 +60,7 @@ class Shape(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Cut:
+class Slice:
     """A 3D model reduced to 2D shapes for one lidar height.
 
     `seen` is its cross-section at that height. `solid` is the projection of everything up to that
@@ -69,15 +71,15 @@ class Cut:
     solid: tuple[Shape, ...] = ()
 
 
-class Placed(NamedTuple):
+class PlacedShape(NamedTuple):
     """A shape or a model's slice, with its pose in the world."""
 
-    shape: Shape | Cut
+    shape: Shape | Slice
     pose: Pose
 
     def parts(self) -> tuple[Shape, ...]:
         """The shapes that a robot collides with, relative to the pose."""
-        return self.shape.solid if isinstance(self.shape, Cut) else (self.shape,)
+        return self.shape.solid if isinstance(self.shape, Slice) else (self.shape,)
 
 
 def circle(radius: float) -> Shape:
@@ -93,22 +95,22 @@ def box(length: float, width: float) -> Shape:
 
 def polygon(coordinates: Sequence[float]) -> Shape:
     """A polygon from x, y, x, y, ... A corner that is given twice counts once."""
-    return Shape(tuple(dict.fromkeys(points_of(coordinates))))
+    return Shape(tuple(dict.fromkeys(to_points(coordinates))))
 
 
-def points_of(coordinates: Sequence[float]) -> tuple[complex, ...]:
+def to_points(coordinates: Sequence[float]) -> tuple[complex, ...]:
     """Convert x, y, x, y, ... to complex points."""
     return tuple(map(complex, coordinates[::2], coordinates[1::2]))
 
 
-def body_of(parameters: Parameters) -> Shape:
+def robot_shape(parameters: Parameters) -> Shape:
     """The robot's collision shape, in the base frame."""
     if parameters.footprint:
         return polygon(parameters.footprint)
     return circle(parameters.robot_radius or 0.6 * parameters.wheel_separation)
 
 
-def gap_between(one: Shape, other: Shape) -> float:
+def shape_distance(one: Shape, other: Shape) -> float:
     """The distance between two shapes that don't overlap."""
     # Two outlines are closest at a corner of one of them.
     first, second = one.corners, other.corners
@@ -125,34 +127,36 @@ def gap_between(one: Shape, other: Shape) -> float:
     return nearest - one.radius - other.radius
 
 
-def overlap(one: Shape, other: Shape) -> bool:
-    """Whether two outlines cross or one lies inside the other, which `gap_between` misses."""
+def shapes_overlap(one: Shape, other: Shape) -> bool:
+    """Whether two outlines cross or one lies inside the other, which `shape_distance` misses."""
     return (
         contains_point(one.corners, other.corners[0])
         or contains_point(other.corners, one.corners[0])
         or any(
-            _segments_cross(*a, *b) for a in sides_of(one.corners) for b in sides_of(other.corners)
+            _segments_cross(*a, *b)
+            for a in polygon_edges(one.corners)
+            for b in polygon_edges(other.corners)
         )
     )
 
 
-def within(one: Shape, other: Shape, gap: float) -> bool:
+def closer_than(one: Shape, other: Shape, gap: float) -> bool:
     """Whether two shapes overlap, or are closer than `gap`."""
-    return gap_between(one, other) < gap or overlap(one, other)
+    return shape_distance(one, other) < gap or shapes_overlap(one, other)
 
 
-def crosses_itself(shape: Shape) -> bool:
+def is_self_intersecting(shape: Shape) -> bool:
     """Whether two of a polygon's edges cross, as they do if its corners are out of order."""
-    edges = sides_of(shape.corners)
+    edges = polygon_edges(shape.corners)
     return any(_segments_cross(*a, *b) for index, a in enumerate(edges) for b in edges[:index])
 
 
-def sides_of(corners: Points) -> list[tuple[complex, complex]]:
+def polygon_edges(corners: Points) -> list[tuple[complex, complex]]:
     """The start and the end of each edge of a polygon."""
     return list(zip(corners, (*corners[1:], corners[0]), strict=True))
 
 
-def area_of(corners: Points) -> float:
+def signed_area(corners: Points) -> float:
     """A polygon's area, which is negative if its corners go clockwise."""
     return 0.5 * sum(_cross(corners[0], *edge) for edge in itertools.pairwise(corners[1:]))
 
@@ -192,7 +196,7 @@ def contains_point(corners: Points, point: complex) -> bool:
     """Whether a point lies inside a polygon, by its winding number."""
     if len(corners) < 3:
         return False
-    turns = ((end - point) * (start - point).conjugate() for start, end in sides_of(corners))
+    turns = ((end - point) * (start - point).conjugate() for start, end in polygon_edges(corners))
     return abs(sum(map(cmath.phase, turns))) > math.pi
 
 

@@ -7,17 +7,17 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from robo_sim.core.geometry import Complexes, Flags, Floats, Pose
-from robo_sim.core.schedule import Clock
-from robo_sim.physics.shapes import Shape, area_of, sides_of
+from robo_sim.core.geometry import Bools, Complexes, Floats, Pose
+from robo_sim.core.timing import SimClock
+from robo_sim.physics.shapes import Shape, polygon_edges, signed_area
 
 
 class Solid(Protocol):
-    """An object that collides. `fastest` is the most that any point of it moves in a step."""
+    """An object that collides. `max_step` is the most that any point of it moves in a step."""
 
     name: str
     shape: Shape
-    fastest: float
+    max_step: float
 
     @property
     def pose(self) -> Pose:
@@ -35,25 +35,27 @@ class Solid(Protocol):
 class Solids:
     """A group of solids, with vectorized queries."""
 
-    def __init__(self, clock: Clock, members: Iterable[Solid] = ()) -> None:
+    def __init__(self, clock: SimClock, members: Iterable[Solid] = ()) -> None:
         self._clock = clock
-        self.arrange(members)
+        self.set_members(members)
 
-    def arrange(self, members: Iterable[Solid]) -> None:
+    def set_members(self, members: Iterable[Solid]) -> None:
         """Set the members. Call it whenever one is added, removed, teleported or changed."""
-        self.members = sorted(members, key=lambda solid: solid.fastest > 0.0)
-        self.fastest = max((solid.fastest for solid in self.members), default=0.0)
-        self._moving = [solid for solid in self.members if solid.fastest]
+        self.members = sorted(members, key=lambda solid: solid.max_step > 0.0)
+        self.max_step = max((solid.max_step for solid in self.members), default=0.0)
+        self._moving = [solid for solid in self.members if solid.max_step]
         self._indices = {solid.name: index for index, solid in enumerate(self.members)}
         shapes = [solid.shape for solid in self.members]
-        self._reaches: Floats = np.array([shape.reach for shape in shapes])
+        self._reaches: Floats = np.array([shape.bounding_radius for shape in shapes])
         radii = np.array([shape.radius for shape in shapes])
         self._circle_indices, self._radii = radii.nonzero()[0], radii[radii > 0.0]
         sides = [
             (index, side)
             for index, shape in enumerate(shapes)
             if not shape.radius
-            for side in sides_of(shape.corners[:: -1 if area_of(shape.corners) < 0.0 else 1])
+            for side in polygon_edges(
+                shape.corners[:: -1 if signed_area(shape.corners) < 0.0 else 1]
+            )
         ]
         self._owners = np.array([index for index, _ in sides], dtype=np.intp)
         self._local_ends = (
@@ -62,7 +64,7 @@ class Solids:
         self._origins, self._headings = np.zeros((2, len(shapes)), dtype=complex)
         self._cache_poses(self.members)
 
-    def sides(self, chosen: Flags) -> tuple[NDArray[np.intp], Complexes]:
+    def sides(self, chosen: Bools) -> tuple[NDArray[np.intp], Complexes]:
         """Return the chosen members' sides: each one's owner, and a row of starts and of ends.
 
         They go counter-clockwise round each polygon, so a bare edge appears in both directions.
@@ -71,7 +73,7 @@ class Solids:
         indices = chosen[self._owners].nonzero()[0]
         return self._owners[indices], self._ends.take(indices, axis=1)
 
-    def circles(self, chosen: Flags) -> tuple[Complexes, Floats]:
+    def circles(self, chosen: Bools) -> tuple[Complexes, Floats]:
         """Return the centres and radii of the chosen members that are circles."""
         self._refresh()
         mask = chosen[self._circle_indices]
@@ -94,7 +96,7 @@ class Solids:
         pairs = zip(distances[indices].tolist(), indices.tolist(), strict=True)
         return [(distance, index, self.members[index]) for distance, index in pairs]
 
-    def moved(self) -> None:
+    def invalidate_poses(self) -> None:
         """Mark the cached poses as stale, after members have moved within a step."""
         self._cached_step = -1
 

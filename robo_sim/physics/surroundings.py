@@ -1,21 +1,36 @@
 """Everything that a robot can hit or see."""
 
-from robo_sim.core.schedule import Clock
-from robo_sim.physics.models.standing import Models
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from robo_sim.core.timing import SimClock
+from robo_sim.physics.grid import Grid, Walls
+from robo_sim.physics.models.model import ObstacleSpec, StaticModels
 from robo_sim.physics.solids import Solids
-from robo_sim.physics.walls import Scene
+
+
+class Scene(NamedTuple):
+    """The static world: walls, floor and models."""
+
+    walls: Walls | None = None
+    floor: Grid | None = None
+    models: Mapping[str, ObstacleSpec] = {}  # those of a Gazebo world
+    floor_z: float = 0.0  # the floor's height in that world's file; other heights count from it
+
+
+EMPTY_PLANE = Scene()
 
 
 class Surroundings:
     """The walls, floor, models, obstacles and robot bodies. Robots only read it."""
 
-    def __init__(self, scene: Scene, clock: Clock) -> None:
+    def __init__(self, scene: Scene, clock: SimClock) -> None:
         self.clock = clock
         self.obstacles, self.bodies = Solids(clock), Solids(clock)
-        self.models = Models(clock)
-        self.lay_out(scene)
+        self.models = StaticModels(clock)
+        self.set_scene(scene)
 
-    def lay_out(self, scene: Scene) -> None:
+    def set_scene(self, scene: Scene) -> None:
         """Use this scene's walls and floor."""
         self.walls, self.floor = scene.walls, scene.floor
 

@@ -15,21 +15,15 @@ from typing import Any
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.frames import DIAGONAL, MAP, PLANAR
+from robo_sim.core.frames import MAP_FRAME, PLANAR_DIAGONAL, PLANAR_INDICES
 from robo_sim.core.geometry import Twist, compose, inverse
-from robo_sim.core.kinematics import Reading
-from robo_sim.core.odometry.odometry import Estimate
+from robo_sim.core.kinematics import EncoderReading
+from robo_sim.core.odometry.odometry import OdometryEstimate
 from robo_sim.core.parameters import Parameters, frame_name
 from robo_sim.files.access import check_outputs
 from robo_sim.files.bags.reader import SqlitePath, require_rosbags
-from robo_sim.files.urdf.writer import (
-    Link,
-    ghost_urdf,
-    robot_urdf,
-    simulators_links,
-    wheel_links,
-)
-from robo_sim.physics.sensors import EXACT, Inertial, imu_covariances
+from robo_sim.files.urdf.writer import TfLink, ghost_urdf, robot_urdf, simulator_links, wheel_links
+from robo_sim.physics.sensors import NOISELESS_VARIANCE, ImuReading, imu_covariances
 from robo_sim.simulation.recording import Recording
 from robo_sim.simulation.snapshot import RobotState
 
@@ -43,7 +37,7 @@ class RobotMessages:
         self._types, self._parameters = types, parameters
         self._root = posixpath.join("/", namespace, "")
         self.tf = f"{self._root if parameters.namespaced_tf else '/'}tf"
-        self._moving, self._fixed = simulators_links(parameters)
+        self._moving, self._fixed = simulator_links(parameters)
         self._wheels = wheel_links(parameters)
         self._imu_covariances = imu_covariances(parameters, parameters.control_rate)
 
@@ -61,7 +55,9 @@ class RobotMessages:
     def of(self, stamp: int, state: RobotState) -> Messages:
         """One control pass. What a failed sensor would have sent or led to is left out."""
         parameters, sensed, root = self._parameters, state.sensed, self._root
-        exact = Estimate(EXACT * np.eye(3), state.condition.twist, (EXACT,) * 3)
+        exact = OdometryEstimate(
+            NOISELESS_VARIANCE * np.eye(3), state.condition.twist, (NOISELESS_VARIANCE,) * 3
+        )
         truth = self._moving[0]._replace(pose=state.truth)
         yield f"{root}ground_truth", self._odometry(stamp, truth, exact)
         transforms = [self._transform(stamp, truth)]
@@ -70,7 +66,7 @@ class RobotMessages:
         if sensed.reading:
             assert state.estimate
             angles = self._wheel_angles(sensed.reading)
-            belief = Link(parameters.odom_frame_id, parameters.base_frame_id, state.belief)
+            belief = TfLink(parameters.odom_frame_id, parameters.base_frame_id, state.belief)
             yield f"{root}joint_states", self._joint_states(stamp, angles)
             yield f"{root}odom", self._odometry(stamp, belief, state.estimate)
             yield f"{root}cmd_vel", self._command(stamp, state.command)
@@ -80,14 +76,16 @@ class RobotMessages:
                 transforms.append(self._transform(stamp, belief))
             if parameters.map_to_odom == "truth":
                 correction = compose(state.truth, inverse(state.belief))
-                transforms.append(self._transform(stamp, Link(MAP, belief.parent, correction)))
+                transforms.append(
+                    self._transform(stamp, TfLink(MAP_FRAME, belief.parent, correction))
+                )
         yield self.tf, self._types["TFMessage"](transforms)
         if scan := sensed.scan:
             header = self._header(scan.stamp(stamp), parameters.scan_frame_id)
             ranges, intensities = scan.ranges.astype(np.float32), np.empty(0, np.float32)
             yield f"{root}scan", self._types["LaserScan"](header, *scan.layout, ranges, intensities)
 
-    def _wheel_angles(self, reading: Reading) -> list[float]:
+    def _wheel_angles(self, reading: EncoderReading) -> list[float]:
         counts = (reading.right if wheel.pose.y < 0.0 else reading.left for wheel in self._wheels)
         return [count * math.tau / self._parameters.ticks_per_revolution for count in counts]
 
@@ -95,10 +93,13 @@ class RobotMessages:
         names, none = [wheel.joint for wheel in self._wheels], np.empty(0)
         return self._types["JointState"](self._header(stamp), names, np.array(angles), none, none)
 
-    def _odometry(self, stamp: int, link: Link, estimate: Estimate) -> Any:
+    def _odometry(self, stamp: int, link: TfLink, estimate: OdometryEstimate) -> Any:
         types, (x, y, yaw) = self._types, link.pose
         of_pose, of_twist = np.zeros(36), np.zeros(36)
-        of_pose[PLANAR], of_twist[DIAGONAL] = estimate.covariance.ravel(), estimate.twist_variances
+        of_pose[PLANAR_INDICES], of_twist[PLANAR_DIAGONAL] = (
+            estimate.covariance.ravel(),
+            estimate.twist_variances,
+        )
         pose = types["Pose"](types["Point"](x, y, 0.0), self._rotation(yaw))
         return types["Odometry"](
             self._header(stamp, link.parent),
@@ -107,7 +108,7 @@ class RobotMessages:
             types["TwistWithCovariance"](self._twist(estimate.twist), of_twist),
         )
 
-    def _imu(self, stamp: int, rate: float, inertial: Inertial | None) -> Any:
+    def _imu(self, stamp: int, rate: float, inertial: ImuReading | None) -> Any:
         parameters, vector = self._parameters, self._types["Vector3"]
         of_orientation, of_gyro, of_acceleration = self._imu_covariances
         return self._types["Imu"](
@@ -126,7 +127,7 @@ class RobotMessages:
         header = self._header(stamp, self._parameters.base_frame_id)
         return self._types["TwistStamped"](header, self._twist(command))
 
-    def _transform(self, stamp: int, link: Link, rolled: float | None = None) -> Any:
+    def _transform(self, stamp: int, link: TfLink, rolled: float | None = None) -> Any:
         types, (x, y, yaw) = self._types, link.pose
         rotation = self._rotation(yaw)
         if rolled is not None:

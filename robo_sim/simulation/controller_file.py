@@ -12,12 +12,12 @@ from typing import Any
 
 from robo_sim.core.control.custom_follower import Controller
 from robo_sim.core.errors import ControllerError, InputError
-from robo_sim.files.access import user_path
+from robo_sim.files.access import expand_user
 
 
 def controller_path(name: str) -> Path:
     """The FILE."""
-    return user_path(name.rpartition(":")[0])
+    return expand_user(name.rpartition(":")[0])
 
 
 def load_controller(name: str | None) -> Controller | None:

@@ -9,15 +9,15 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, Twist, Waypoint
-from robo_sim.core.kinematics import true_track, wheel_motion
+from robo_sim.core.kinematics import inverse_kinematics, true_track
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.parameter_stack import MAX_ROBOTS
-from robo_sim.physics.models.model import Model, Plan, planar, split_frame
+from robo_sim.physics.models.model import Model, ObstacleSpec, pose_to_transform, split_transform
 from robo_sim.physics.motors import top_speed
 from robo_sim.physics.obstacles import Obstacle
-from robo_sim.physics.robot import TrueRobot
-from robo_sim.physics.walls import Scene
-from robo_sim.simulation.entities import Entity, Kind, with_lift
+from robo_sim.physics.robot import SimulatedRobot
+from robo_sim.physics.surroundings import Scene
+from robo_sim.simulation.entities import Entity, EntityKind
 from robo_sim.simulation.events import Add, Event, Move, Remove
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
@@ -46,21 +46,25 @@ class Editor:
     def entity(self, name: str) -> Entity:
         """Describe a robot or an obstacle as it is now."""
         simulation = self._simulation
-        frame = planar(simulation.pose_of(name))
+        frame = pose_to_transform(simulation.pose_of(name))
         if robot := simulation.robots.get(name):
             body = robot.body
             moment, twist = self._set_twists.get(name, (None, Twist()))
             speed, turn_rate = twist if moment == self._moment(name) else body.twist
             velocity = cmath.rect(speed, body.yaw)
-            return Entity(name, Kind.ROBOT, frame, body.shape, body.height, velocity, turn_rate)
+            return Entity(
+                name, EntityKind.ROBOT, frame, body.shape, body.height, velocity, turn_rate
+            )
         obstacle = simulation.obstacles[name]
         shape = obstacle.plan.shape
-        if isinstance(obstacle, Obstacle) and obstacle.fastest:
-            return Entity(name, Kind.MOVER, frame, shape, _FLAT_HEIGHT, obstacle.velocity)
+        if isinstance(obstacle, Obstacle) and obstacle.max_step:
+            return Entity(
+                name, EntityKind.MOVING_OBSTACLE, frame, shape, _FLAT_HEIGHT, obstacle.velocity
+            )
         frame = frame @ shape.lift if isinstance(shape, Model) else frame
-        return Entity(name, Kind.STANDING, frame, shape, _FLAT_HEIGHT)
+        return Entity(name, EntityKind.STATIC_OBSTACLE, frame, shape, _FLAT_HEIGHT)
 
-    def spawn_obstacle(self, name: str, spec: Plan) -> None:
+    def spawn_obstacle(self, name: str, spec: ObstacleSpec) -> None:
         """Add an obstacle that a reset keeps."""
         self._simulation.apply_event(Event(Add({name: spec})))
         self._simulation.spawned_obstacles[name] = spec
@@ -72,7 +76,7 @@ class Editor:
             raise InputError(f"{name} is there already")
         if len(simulation.robots) >= MAX_ROBOTS:
             raise InputError(f"there would be more than the limit of {MAX_ROBOTS} robots")
-        robot = simulation.robots[name] = TrueRobot(name, parameters, simulation.surroundings)
+        robot = simulation.robots[name] = SimulatedRobot(name, parameters, simulation.surroundings)
         simulation.onboard[name] = Onboard(robot, with_covariance=False)
         simulation.spawned_robots[name] = parameters
         simulation.invalidate_caches()
@@ -171,7 +175,7 @@ class Editor:
 
     def _moment(self, robot: str) -> tuple[int, int]:
         """Return the physics step, and how often the robot has been teleported."""
-        return self._simulation.clock.steps, self._simulation.robots[robot].condition.carried
+        return self._simulation.clock.steps, self._simulation.robots[robot].status.teleports
 
     def _remove_robot(self, name: str) -> None:
         simulation = self._simulation
@@ -181,9 +185,9 @@ class Editor:
 
     def _set_pose(self, entity: Entity, frame: Floats) -> None:
         if isinstance(entity.shape, Model):
-            pose, lift = split_frame(frame)
+            pose, lift = split_transform(frame)
             self._simulation.place_obstacles(
-                {entity.name: Plan(with_lift(entity.shape, lift), pose)}
+                {entity.name: ObstacleSpec(entity.shape.with_lift(lift), pose)}
             )
             self._simulation.log(f"{entity.name} moved")
         else:
@@ -191,7 +195,7 @@ class Editor:
 
     def _resume_path(self, entity: Entity, frame: Floats, velocity: Floats | None) -> bool:
         """If a mover has this state somewhere on its path, let it go on from there."""
-        if entity.kind is not Kind.MOVER or velocity is None:
+        if entity.kind is not EntityKind.MOVING_OBSTACLE or velocity is None:
             return False
         mover = self._simulation.obstacles[entity.name]
         assert isinstance(mover, Obstacle)
@@ -203,13 +207,13 @@ class Editor:
     def _feasible_twist(self, entity: Entity, frame: Floats, velocity: Floats) -> Twist | None:
         """Convert a velocity to a robot's twist, and refuse one that the entity can't have."""
         name = entity.name
-        if entity.kind is not Kind.ROBOT:
+        if entity.kind is not EntityKind.ROBOT:
             path_speed = self._simulation.obstacles[name].plan.speed
             if np.linalg.norm(velocity) > path_speed + _SPEED_TOLERANCE:
                 beyond = f" beyond its path's {path_speed:g} m/s" * bool(path_speed)
                 raise InputError(f"{name} is no robot, so it can't be given a velocity{beyond}")
             return None
-        linear, angular = (velocity @ planar(upright_pose(frame))[:3, :3]).tolist()
+        linear, angular = (velocity @ pose_to_transform(upright_pose(frame))[:3, :3]).tolist()
         if not np.abs([*linear[1:], *angular[:2]]).max() <= _SPEED_TOLERANCE:
             raise InputError(f"{name} can only move along its heading, and turn about z")
         twist = Twist(linear[0], angular[2])
@@ -220,7 +224,7 @@ class Editor:
 
     def _wheel_speeds(self, name: str, twist: Twist) -> tuple[float, float]:
         parameters = self._simulation.robots[name].parameters
-        left, right = wheel_motion(*twist, true_track(parameters))
+        left, right = inverse_kinematics(*twist, true_track(parameters))
         return left / parameters.left_wheel_scale, right / parameters.right_wheel_scale
 
 
@@ -228,7 +232,7 @@ def upright_pose(frame: Floats) -> Pose:
     """Project a 4 x 4 pose onto the floor, for a robot or a flat shape. Refuse one that leans."""
     if frame[2, 2] < math.cos(MAX_TILT):
         raise TiltError(f"robots and a scenario's shapes can't lean, but by {MAX_TILT:g} rad")
-    return split_frame(frame)[0]
+    return split_transform(frame)[0]
 
 
 def _move_to_free_pose(simulation: Simulation, name: str) -> Pose:

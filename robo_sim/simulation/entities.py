@@ -11,24 +11,24 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.physics.models import volumes
 from robo_sim.physics.models.model import Model
 from robo_sim.physics.models.triangles import box_corners, transform_points
-from robo_sim.physics.shapes import Shape, body_of
+from robo_sim.physics.shapes import Shape, robot_shape
 
 _EPSILON = 1e-9  # m; bounds that touch still overlap after rounding
 
 
-class Kind(enum.Enum):
+class EntityKind(enum.Enum):
     """An entity's category. Each value is the description that the services give."""
 
     ROBOT = "robot"
-    MOVER = "obstacle that follows a path"
-    STANDING = "obstacle that stands"
+    MOVING_OBSTACLE = "obstacle that follows a path"
+    STATIC_OBSTACLE = "obstacle that stands"
 
 
 class Entity(NamedTuple):
     """A robot or an obstacle at one instant. `frame` is its 4 x 4 transform in the world."""
 
     name: str
-    kind: Kind
+    kind: EntityKind
     frame: Floats
     shape: Shape | Model
     height: float  # of a 2D shape, which has none of its own
@@ -65,10 +65,10 @@ class Entity(NamedTuple):
 
 def robot_bounds(parameters: Parameters) -> Floats:
     """The bounding box of a robot's body up to its lidar, in its base frame."""
-    return volumes.Prism(body_of(parameters), 0.0, parameters.scan_height).bounds
+    return volumes.Prism(robot_shape(parameters), 0.0, parameters.scan_height).bounds
 
 
-def quaternion_of(transform: Floats) -> tuple[float, float, float, float]:
+def quaternion_from_matrix(transform: Floats) -> tuple[float, float, float, float]:
     """The x, y, z and w of a transform's rotation. Importing SciPy would stall the simulator."""
     rotation = transform[:3, :3]
     trace, skew = np.trace(rotation), rotation - rotation.T
@@ -79,12 +79,3 @@ def quaternion_of(transform: Floats) -> tuple[float, float, float, float]:
     row = products[products.diagonal().argmax()]
     x, y, z, w = (row / math.copysign(float(np.linalg.norm(row)), row[3])).tolist()
     return x, y, z, w
-
-
-def with_lift(model: Model, lift: Floats) -> Model:
-    """The same model at another height, roll or pitch."""
-    if np.allclose(lift, model.lift, rtol=0.0, atol=_EPSILON):
-        return model  # which has its slices cached
-    change = lift @ np.linalg.inv(model.lift)
-    moved = [volume.transformed(change) for volume in model.volumes]
-    return Model(moved, lift, rests_on_floor=model.rests_on_floor)

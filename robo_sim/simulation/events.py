@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from robo_sim.core.geometry import Waypoint
 from robo_sim.core.parameters import Values
-from robo_sim.core.schedule import Clock
+from robo_sim.core.timing import SimClock
 from robo_sim.physics.body import Body
-from robo_sim.physics.models.model import Plan
+from robo_sim.physics.models.model import ObstacleSpec
 
 _NEVER = 2**62  # steps
 
@@ -29,7 +29,7 @@ class Set(NamedTuple):
 class Add(NamedTuple):
     """Obstacles appear."""
 
-    obstacles: Mapping[str, Plan]
+    obstacles: Mapping[str, ObstacleSpec]
 
 
 class Remove(NamedTuple):
@@ -90,7 +90,9 @@ class LoggedEvent(NamedTuple):
 class EventQueue:
     """The pending starts and ends of events. Nothing can fire before the physics step `due`."""
 
-    def __init__(self, events: Sequence[Event], bodies: Mapping[str, Body], clock: Clock) -> None:
+    def __init__(
+        self, events: Sequence[Event], bodies: Mapping[str, Body], clock: SimClock
+    ) -> None:
         self._bodies, self._clock, self._count = bodies, clock, 0
         self._heap: list[tuple[int, int, Event, bool]] = []  # step, number, event, is its end
         self.due = _NEVER
@@ -136,5 +138,5 @@ class EventQueue:
             return 0
         x, y, _ = event.near
         bodies = (self._bodies[name] for name in event.robots)
-        steps = min((math.hypot(b.x - x, b.y - y) - event.radius) / b.fastest for b in bodies)
+        steps = min((math.hypot(b.x - x, b.y - y) - event.radius) / b.max_step for b in bodies)
         return max(math.floor(steps), 1) if steps > 0.0 else 0

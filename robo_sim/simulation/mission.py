@@ -10,19 +10,18 @@ from typing import Any
 from robo_sim.core.control.custom_follower import Controller, CustomFollower
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Waypoint, distance_between, wait_at
-from robo_sim.core.parameters import Parameters, changed, layered
-from robo_sim.core.schedule import steps_per_reading
+from robo_sim.core.geometry import Waypoint, distance_between, wait_time
+from robo_sim.core.parameters import Parameters, changed, has_lidar, layered
+from robo_sim.core.timing import steps_per_period
 from robo_sim.files.parameter_stack import load_parameters
-from robo_sim.files.routes.route import (
+from robo_sim.files.routes import (
     DEFAULT_ROUTE,
     Route,
-    check_size,
+    check_route_size,
+    load_route,
     read_route,
-    route_of,
-    waypoint_from,
+    to_waypoint,
 )
-from robo_sim.physics.lidar import has_lidar
 from robo_sim.simulation.recording import Record
 from robo_sim.simulation.resolve import resolve_arguments
 from robo_sim.simulation.result import MissionResult
@@ -55,7 +54,7 @@ def run_mission(
         from_file = read_route(str(route), scenario.parameters.route_columns)
         routes = dict.fromkeys(scenario.robots, from_file)
     else:
-        waypoints = [waypoint_from(item, "a waypoint") for item in route]
+        waypoints = [to_waypoint(item, "a waypoint") for item in route]
         routes = dict.fromkeys(scenario.robots, Route(waypoints, "given", "points"))
     for note in dict.fromkeys(note for item in routes.values() for note in item.notes):
         logging.getLogger("robo_sim").warning(note)
@@ -64,7 +63,7 @@ def run_mission(
 
 def read_routes(scenario: Scenario) -> dict[str, Route]:
     """Read one lap of each robot's route."""
-    return {name: route_of(parameters) for name, parameters in scenario.robots.items()}
+    return {name: load_route(parameters) for name, parameters in scenario.robots.items()}
 
 
 @dataclass(frozen=True)
@@ -77,8 +76,8 @@ class Mission:
 
     def __post_init__(self) -> None:
         for name, parameters in self.scenario.robots.items():
-            steps_per_reading(parameters, "control_rate")
-            check_size(self.routes[name].waypoints, parameters.laps)
+            steps_per_period(parameters, "control_rate")
+            check_route_size(self.routes[name].waypoints, parameters.laps)
             self._check_duration(name)
         longest = self.max_steps / self.scenario.parameters.physics_rate
         if any((item.within or 0.0) > longest for item in self.scenario.expectations):
@@ -141,7 +140,7 @@ class Mission:
         parameters, waypoints = self.scenario.robots[robot], self.waypoints(robot)
         points = [Waypoint(*parameters.initial_pose), *waypoints]
         length = sum(itertools.starmap(distance_between, itertools.pairwise(points)))
-        speed, waiting = parameters.max_linear_speed, sum(map(wait_at, waypoints))
+        speed, waiting = parameters.max_linear_speed, sum(map(wait_time, waypoints))
         if (length / speed + waiting) * parameters.physics_rate > self.max_steps:
             raise InputError(
                 f"the route is {length:,.0f} m long from initial_pose, which at {speed:g} m/s and "

@@ -7,14 +7,13 @@ from collections.abc import Iterable, Mapping
 
 from robo_sim.core.errors import InputError
 from robo_sim.physics.body import Body
-from robo_sim.physics.models.model import Plan
-from robo_sim.physics.models.standing import StandingModel
+from robo_sim.physics.models.model import ObstacleSpec, StaticModel
 from robo_sim.physics.obstacles import Obstacle
 from robo_sim.physics.shapes import Shape
 from robo_sim.physics.surroundings import Surroundings
 
 
-class ObstacleSet(dict[str, Obstacle | StandingModel]):
+class ObstacleSet(dict[str, Obstacle | StaticModel]):
     """All that is solid beside walls and robots. Call `invalidate_caches` after any change."""
 
     def __init__(self, surroundings: Surroundings) -> None:
@@ -23,16 +22,16 @@ class ObstacleSet(dict[str, Obstacle | StandingModel]):
     def __missing__(self, name: str) -> Obstacle:
         raise InputError(f"there is no obstacle {name}")
 
-    def place(self, specs: Mapping[str, Plan], robots: Iterable[Body] = ()) -> None:
+    def place(self, specs: Mapping[str, ObstacleSpec], robots: Iterable[Body] = ()) -> None:
         """Add or replace these obstacles; or none, if one would be on one of these robots."""
         new = {
             name: Obstacle(name, spec, self._surroundings)
             if isinstance(spec.shape, Shape)
-            else StandingModel(name, spec)
+            else StaticModel(name, spec)
             for name, spec in specs.items()
         }
         for (name, obstacle), body in itertools.product(new.items(), robots):
-            if body.bumper.touches(obstacle.solid(body.height)):
+            if body.bumper.overlaps_any(obstacle.solid(body.height)):
                 x, y, _ = obstacle.pose
                 raise InputError(f"at x {x:g}, y {y:g} {name} would be on {body.name}")
         self.update(new)
@@ -40,25 +39,25 @@ class ObstacleSet(dict[str, Obstacle | StandingModel]):
     def invalidate_caches(self, scan_height: float) -> None:
         """Hand the obstacles to the collision checks and the ray casters again."""
         surroundings, steps = self._surroundings, self._surroundings.clock.steps
-        surroundings.obstacles.arrange(
+        surroundings.obstacles.set_members(
             flat := [o for o in self.values() if isinstance(o, Obstacle)]
         )
-        surroundings.models.arrange(o for o in self.values() if isinstance(o, StandingModel))
-        self.movers = [obstacle for obstacle in flat if obstacle.fastest]
+        surroundings.models.arrange(o for o in self.values() if isinstance(o, StaticModel))
+        self.movers = [obstacle for obstacle in flat if obstacle.max_step]
         # Snapshots share these two, so a change makes new ones.
-        self.standing = {o.name: o.shown(scan_height) for o in self.values() if not o.fastest}
+        self.standing = {o.name: o.shown(scan_height) for o in self.values() if not o.max_step}
         self.specs = {name: obstacle.plan for name, obstacle in self.items()}
         # Until this physics step no mover can meet a robot, so none needs stepping.
         self.movers_free_until = steps if self.movers else math.inf
         self._queue = [(steps, number) for number in range(len(self.movers))]
         for mover in self.movers:
-            mover.look_anew()
+            mover.invalidate_cache()
 
     def step_movers(self) -> None:
         """Step the movers that may be near a robot. The others' poses follow from the time."""
         queue = self._queue
         while queue[0][0] < self._surroundings.clock.steps:
             mover = self.movers[number := queue[0][1]]
-            mover.step_with_care()
+            mover.step_avoiding_robots()
             heapq.heapreplace(queue, (mover.free_until, number))
         self.movers_free_until = queue[0][0]

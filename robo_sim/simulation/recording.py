@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from robo_sim.core.control.progress import Progress
+from robo_sim.core.control.progress import RouteProgress
 from robo_sim.core.geometry import Floats, Pose, Twist
-from robo_sim.core.kinematics import Reading
-from robo_sim.core.odometry.odometry import Estimate, Odometry
+from robo_sim.core.kinematics import EncoderReading
+from robo_sim.core.odometry.odometry import Odometry, OdometryEstimate
 from robo_sim.core.parameters import Parameters
-from robo_sim.physics.robot import Sensed
+from robo_sim.physics.sensors import SensorData
 from robo_sim.simulation.events import LoggedEvent
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.snapshot import Follower, Onboard, Snapshot
@@ -28,7 +28,7 @@ FRAME_PERIOD = 0.1  # s
 MAX_FRAME_BYTES = 100_000_000  # for all frames together; a longer run keeps fewer of them
 
 _SAMPLE = struct.Struct("d" * len(SAMPLE_FIELDS))
-_NO_READING = Reading(0, math.nan, math.nan)
+_NO_READING = EncoderReading(0, math.nan, math.nan)
 
 
 class Record(enum.Flag):
@@ -50,7 +50,7 @@ class RobotRecord:
         self.true_pose = Pose(*parameters.initial_pose)
         self.collisions: list[Pose] = []  # where each began
         self.clearance, self.odometry_error = math.inf, 0.0  # the least, and the largest
-        self.progress = Progress([])
+        self.progress = RouteProgress([])
         self.first_missed: int | None = None  # once the route has ended: that waypoint, or 0
         self._rows = bytearray()
 
@@ -72,7 +72,7 @@ class RobotRecord:
     def update_summary(self, onboard: Onboard) -> None:
         """Note the present pose, and any new collision, clearance or odometry error."""
         body = onboard.robot.body
-        self.true_pose, self.clearance = body.pose, body.bumper.least_clearance
+        self.true_pose, self.clearance = body.pose, body.bumper.min_clearance
         if len(self.collisions) < len(body.collisions):
             self.collisions += body.collisions[len(self.collisions) :]
         if not onboard.external_odometry:  # which lags, so its listener measures the error
@@ -83,7 +83,7 @@ class RobotRecord:
     def add_sample(
         self,
         time: float,
-        sensed: Sensed,
+        sensed: SensorData,
         truth: Pose,
         belief: Pose,
         command: Twist,
@@ -103,7 +103,7 @@ class RobotRecord:
         except BufferError:  # someone still holds `samples`
             self._rows = self._rows + row
 
-    def estimates(self, times: Iterable[float]) -> Iterator[Estimate]:
+    def estimates(self, times: Iterable[float]) -> Iterator[OdometryEstimate]:
         """Compute the odometry's covariance at these rising times, from the recorded readings.
 
         That would slow a run down, and only figures and replays need it.
@@ -117,7 +117,7 @@ class RobotRecord:
                 # A rate counts only if the gyro covered the whole time since the last reading.
                 rate = gyro_rate if has_all_sensors and had_all_sensors else None
                 if not math.isnan(left):
-                    odometry.update(Reading(round(latest * 1e9), left, right, rate))
+                    odometry.update(EncoderReading(round(latest * 1e9), left, right, rate))
                 had_all_sensors = has_all_sensors
             yield odometry.estimate()
 

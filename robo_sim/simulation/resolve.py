@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from robo_sim.core.frames import ONLY_ROBOT
+from robo_sim.core.frames import DEFAULT_ROBOT_NAME
 from robo_sim.core.geometry import Waypoint
 from robo_sim.core.parameters import Parameters, Sources, Values, changed
-from robo_sim.files.maps import goal_of, scene_of, scene_warnings
+from robo_sim.files.maps import load_scene, read_maze_goal, scene_warnings
 from robo_sim.files.parameter_stack import (
     MAX_ROBOTS,
     ResolvedParameters,
@@ -38,7 +38,7 @@ def resolve_arguments(
     elif scenario_file or (parameters and parameters.scenario_file):
         sources = sources_of(parameters or Parameters())
     else:  # nothing is left to merge
-        alone = ResolvedParameters({ONLY_ROBOT: parameters or Parameters()})
+        alone = ResolvedParameters({DEFAULT_ROBOT_NAME: parameters or Parameters()})
         return _load_maps(_build_scenario(alone))
     named = {"scenario_file": str(scenario_file)} if scenario_file else {}
     return resolve(replace(sources, given=[*sources.given, named]))
@@ -46,15 +46,17 @@ def resolve_arguments(
 
 def _load_maps(scenario: Scenario) -> Scenario:
     parameters = scenario.parameters
-    return replace(scenario, scene=scene_of(parameters), warnings=tuple(scene_warnings(parameters)))
+    return replace(
+        scenario, scene=load_scene(parameters), warnings=tuple(scene_warnings(parameters))
+    )
 
 
 def _build_scenario(resolved: ResolvedParameters) -> Scenario:
     robots, document, files = resolved
     scenario = Scenario(robots, files=files)
-    maze_goal = goal_of(scenario.parameters)
+    maze_goal = read_maze_goal(scenario.parameters)
     if document:
-        entries = document.named("robots", MAX_ROBOTS) or {ONLY_ROBOT: document}
+        entries = document.named("robots", MAX_ROBOTS) or {DEFAULT_ROBOT_NAME: document}
         locations = {name: entry.place("initial_pose") for name, entry in entries.items()}
         scenario = replace(scenario, start_locations=locations)
         scenario = read_sections(document, scenario, has_goal=bool(maze_goal))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from robo_sim.core.control.score import RouteScore
+from robo_sim.core.control.progress import RouteScore
 from robo_sim.core.geometry import Floats, Pose, Waypoint, distance_between, wrapped_pose
 from robo_sim.simulation.judge import Verdict
 from robo_sim.simulation.recording import SAMPLE_FIELDS, Recording, RobotRecord
@@ -124,7 +124,7 @@ class MissionResult:
     @property
     def true_misses(self) -> list[float]:
         """The true distance from each waypoint when it counted as reached."""
-        return self._true_score.misses
+        return self._true_score.waypoint_errors
 
     @property
     def true_miss_max(self) -> float:

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from robo_sim.core.frames import ONLY_ROBOT
+from robo_sim.core.frames import DEFAULT_ROBOT_NAME
 from robo_sim.core.geometry import Waypoint
 from robo_sim.core.parameters import RULES, Parameters, Values, changed
 from robo_sim.files.parameter_stack import shift_seed
-from robo_sim.physics.models.model import Plan
-from robo_sim.physics.walls import EMPTY_PLANE, Scene
+from robo_sim.physics.grid import Grid
+from robo_sim.physics.models.model import ObstacleSpec
+from robo_sim.physics.occupancy import MARGIN, rasterize_scene
+from robo_sim.physics.shapes import to_points
+from robo_sim.physics.surroundings import EMPTY_PLANE, Scene
 from robo_sim.simulation.events import Event
 
 
@@ -38,7 +41,7 @@ class Scenario:
     """All that a Simulation starts from. Without a file it is one robot, and has no events."""
 
     robots: Mapping[str, Parameters]
-    obstacles: Mapping[str, Plan] = field(default_factory=dict)
+    obstacles: Mapping[str, ObstacleSpec] = field(default_factory=dict)
     events: tuple[Event, ...] = ()
     expectations: tuple[Expectation, ...] = ()
     scene: Scene = EMPTY_PLANE
@@ -49,7 +52,7 @@ class Scenario:
     @classmethod
     def of(cls, parameters: Parameters) -> "Scenario":
         """Make the scenario of one robot on an empty plane."""
-        return cls({ONLY_ROBOT: parameters})
+        return cls({DEFAULT_ROBOT_NAME: parameters})
 
     @property
     def parameters(self) -> Parameters:
@@ -80,3 +83,12 @@ class Scenario:
             for name, parameters in self.robots.items()
         }
         return replace(self, robots=robots)
+
+
+def occupancy_grid(scene: Scene, scenario: Scenario, margin: float = MARGIN) -> Grid:
+    """Return the occupancy grid of a scenario's start, large enough for its routes and goals."""
+    robots = scenario.robots.values()
+    points = [p for robot in robots for p in to_points((*robot.initial_pose[:2], *robot.waypoints))]
+    points += [complex(*item.reach[:2]) for item in scenario.expectations if item.reach]
+    height = max(robot.scan_height for robot in robots)
+    return rasterize_scene(scene, scenario.obstacles, height, points, margin)

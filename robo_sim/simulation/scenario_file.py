@@ -8,15 +8,21 @@ from typing import Any
 
 from robo_sim.core.geometry import Pose, Waypoint
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.parameters import MAX_COORDINATE, RULES, Parameters, unknown_name
-from robo_sim.files.maps import scene_of
+from robo_sim.core.parameters import (
+    MAX_COORDINATE,
+    RULES,
+    RUNTIME_PARAMETERS,
+    Parameters,
+    unknown_name,
+)
+from robo_sim.files.maps import load_scene
 from robo_sim.files.parameter_stack import MAX_ROBOTS
-from robo_sim.files.sdf.worlds import is_world
+from robo_sim.files.sdf.worlds import is_world_file
 from robo_sim.files.yaml_entry import Entry
 from robo_sim.physics import shapes
-from robo_sim.physics.models.model import Plan
+from robo_sim.physics.models.model import ObstacleSpec
 from robo_sim.physics.obstacles import MAX_CORNERS, MAX_OBSTACLES, MAX_POINTS
-from robo_sim.physics.robot import PARTS, PHYSICAL
+from robo_sim.physics.robot import FAULT_TARGETS
 from robo_sim.simulation import events
 from robo_sim.simulation.events import Action, Event
 from robo_sim.simulation.scenario import Expectation, Scenario, Tracked
@@ -66,7 +72,7 @@ def read_sections(top: Entry, scenario: Scenario, *, has_goal: bool) -> Scenario
 
 def _model_names(top: Entry, parameters: Parameters) -> list[str]:
     """Those of a Gazebo world, which events can move and remove as they do obstacles."""
-    models = scene_of(parameters).models if is_world(parameters.map) else {}
+    models = load_scene(parameters).models if is_world_file(parameters.map) else {}
     for section, most in (("robots", MAX_ROBOTS), ("obstacles", MAX_OBSTACLES)):
         for name, entry in top.named(section, most).items():
             if name in models:
@@ -74,7 +80,7 @@ def _model_names(top: Entry, parameters: Parameters) -> list[str]:
     return list(models)
 
 
-def plan_of(entry: Entry) -> Plan:
+def plan_of(entry: Entry) -> ObstacleSpec:
     """An obstacle."""
     entry.allow("circle", "box", "polygon", "pose", "path", "speed", "repeat")
     for key, partner in (("speed", "path"), ("repeat", "path"), ("path", "speed")):
@@ -82,14 +88,14 @@ def plan_of(entry: Entry) -> Plan:
     shape = _shape_of(entry)
     # A polygon's corners may say by themselves where it is.
     if ("polygon" not in entry or "path" in entry) and entry.one_of("pose", "path") == "path":
-        path = shapes.points_of(entry.get("path", COORDINATES))
+        path = shapes.to_points(entry.get("path", COORDINATES))
         if not 2 <= len(path) <= MAX_POINTS or _has_triples(entry.values["path"]):
             raise entry.error(f"path must be 2 to {MAX_POINTS:,} points, each [x, y]", "path")
         repeat = entry.get("repeat", Rule("", (), "", choices=("once", "loop")), "")
         start = Pose(path[0].real, path[0].imag)
-        return Plan(shape, start, path, entry.get("speed", _SPEED), repeat)
+        return ObstacleSpec(shape, start, path, entry.get("speed", _SPEED), repeat)
     x, y, yaw = entry.point("pose", with_yaw=True) or Waypoint(0.0, 0.0)
-    return Plan(shape, Pose(x, y, yaw or 0.0))
+    return ObstacleSpec(shape, Pose(x, y, yaw or 0.0))
 
 
 def _shape_of(entry: Entry) -> shapes.Shape:
@@ -101,7 +107,7 @@ def _shape_of(entry: Entry) -> shapes.Shape:
     shape = shapes.polygon(entry.get(kind, COORDINATES))
     if not 3 <= len(shape.corners) <= MAX_CORNERS or _has_triples(entry.values[kind]):
         raise entry.error(f"polygon must be 3 to {MAX_CORNERS} corners, each x, y", kind)
-    if shapes.crosses_itself(shape):
+    if shapes.is_self_intersecting(shape):
         raise entry.error("polygon crosses itself: give the corners in order round it", kind)
     return shape
 
@@ -117,7 +123,7 @@ def _has_triples(points: Any) -> bool:
 
 def failure_of(entry: Entry) -> events.Fail:
     """One part, or a list of them."""
-    part = Rule("", (), "", choices=PARTS)
+    part = Rule("", (), "", choices=FAULT_TARGETS)
     with entry.blaming("fail"):
         names = Rule((), (), "", names=True).check("fail", entry.values["fail"]) or [""]
         return events.Fail(tuple(part.check("fail", name) for name in names))
@@ -128,7 +134,7 @@ def setting_of(entry: Entry) -> events.Set:
     for name in entry.values:
         if name not in RULES:
             raise entry.error(unknown_name(name), name)
-        if name not in PHYSICAL:
+        if name not in RUNTIME_PARAMETERS:
             instead = f"; set {_TRUE_VALUES[name]}" if name in _TRUE_VALUES else ""
             raise entry.error(f"{name} is no physical parameter of the true robot{instead}", name)
     if not entry.values:

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import Parameters, changed, layered
-from robo_sim.core.schedule import Clock, ControlPeriods
+from robo_sim.core.timing import ControlPeriods, SimClock
 from robo_sim.physics.collisions import WALL
-from robo_sim.physics.models.model import Plan
+from robo_sim.physics.models.model import ObstacleSpec
 from robo_sim.physics.obstacles import MAX_OBSTACLES
-from robo_sim.physics.robot import TrueRobot
-from robo_sim.physics.shapes import Placed
+from robo_sim.physics.robot import SimulatedRobot
+from robo_sim.physics.shapes import PlacedShape
 from robo_sim.physics.surroundings import Surroundings
 from robo_sim.simulation import events
 from robo_sim.simulation.events import Event, EventQueue, LoggedEvent
@@ -52,11 +52,11 @@ class Simulation:
         with_covariance: bool = False,
         allow_overlap: bool = False,
     ) -> None:
-        self.scenario, self.clock = scenario, Clock(scenario.parameters.physics_rate)
+        self.scenario, self.clock = scenario, SimClock(scenario.parameters.physics_rate)
         self.surroundings = Surroundings(scenario.scene, self.clock)
         self.obstacles = ObstacleSet(self.surroundings)
         self.robots = {
-            name: TrueRobot(name, parameters, self.surroundings)
+            name: SimulatedRobot(name, parameters, self.surroundings)
             for name, parameters in scenario.robots.items()
         }
         self.onboard = {
@@ -65,7 +65,7 @@ class Simulation:
         }
         # Added while it runs, by a service. A reset keeps them.
         self.spawned_robots: dict[str, Parameters] = {}
-        self.spawned_obstacles: dict[str, Plan] = {}
+        self.spawned_obstacles: dict[str, ObstacleSpec] = {}
         self.run_state, self.steps_left = RunState.PLAYING, 0  # to be taken although it is paused
         self._record, self._measures_clearance = record, Record.CLEARANCE in record
         self._start(check_overlap=not allow_overlap)
@@ -119,11 +119,13 @@ class Simulation:
             self.verdict = self.judge.verdict()
         return self.verdict
 
-    def movers(self) -> dict[str, Placed]:
+    def movers(self) -> dict[str, PlacedShape]:
         """Return what moves beside the scenario's robots: obstacles with a path, spawned robots."""
-        movers = {mover.name: Placed(mover.shape, mover.pose) for mover in self.obstacles.movers}
+        movers = {
+            mover.name: PlacedShape(mover.shape, mover.pose) for mover in self.obstacles.movers
+        }
         for name in self.spawned_robots:
-            movers[name] = Placed(self.robots[name].body.shape, self.robots[name].body.pose)
+            movers[name] = PlacedShape(self.robots[name].body.shape, self.robots[name].body.pose)
         return movers
 
     def snapshot(self) -> Snapshot:
@@ -160,7 +162,7 @@ class Simulation:
     def reset(self) -> None:
         """Begin the scenario again, with a new recording. Stamps and encoder counts carry on."""
         self.clock.first_step = self.clock.steps
-        self.surroundings.lay_out(self.scenario.scene)
+        self.surroundings.set_scene(self.scenario.scene)
         for name, parameters in self.initial_robots().items():
             self.robots[name].reset(parameters)
             self.onboard[name].restart(parameters)
@@ -170,7 +172,7 @@ class Simulation:
         """Return each robot's parameters after a reset."""
         return {**self.scenario.robots, **self.spawned_robots}
 
-    def initial_obstacles(self) -> dict[str, Plan]:
+    def initial_obstacles(self) -> dict[str, ObstacleSpec]:
         """Return the obstacles after a reset. What was spawned under a freed name keeps it."""
         specs = {**self.scenario.scene.models, **self.scenario.obstacles, **self.spawned_obstacles}
         return {name: spec for name, spec in specs.items() if name not in self.spawned_robots}
@@ -215,7 +217,7 @@ class Simulation:
     ) -> str:
         """Say what the robot would be inside, at this pose or its own; empty if it is free."""
         robot, pose = self.robots[name], pose or self.pose_of(name)
-        if not (obstacle := robot.body.bumper.in_the_way(pose)):
+        if not (obstacle := robot.body.bumper.blocker_at(pose)):
             return ""
         if name_the_map and (obstacle == WALL or obstacle in self.scenario.scene.models):
             obstacle += f" of {robot.parameters.map}"
@@ -232,7 +234,7 @@ class Simulation:
         self.scenario = scenario
         self._apply_overrides(scenario.robots, self._overrides)
 
-    def place_obstacles(self, specs: Mapping[str, Plan]) -> None:
+    def place_obstacles(self, specs: Mapping[str, ObstacleSpec]) -> None:
         """Add or replace obstacles, unless one would be on a robot."""
         self.obstacles.place(specs, [robot.body for robot in self.robots.values()])
         self.invalidate_caches()
@@ -243,25 +245,25 @@ class Simulation:
 
     def invalidate_caches(self) -> None:
         """Rebuild the collision caches, after something has come, gone, jumped or changed shape."""
-        self.surroundings.bodies.arrange(robot.body for robot in self.robots.values())
+        self.surroundings.bodies.set_members(robot.body for robot in self.robots.values())
         self.obstacles.invalidate_caches(self.scenario.parameters.scan_height)
         self._has_obstacles = bool(
             self.surroundings.walls or self.obstacles or len(self.robots) > 1
         )
         self._only_one_moves = len(self.robots) + len(self.obstacles.movers) == 1
         for robot in self.robots.values():
-            robot.body.bumper.look_anew()
+            robot.body.bumper.invalidate_cache()
         self._events.recheck_triggers()
 
     def _finish_step(self) -> None:
         """Tell the collision checks that all bodies have moved, and measure the clearances."""
-        self.surroundings.bodies.moved()
+        self.surroundings.bodies.invalidate_poses()
         if self._measures_clearance:
             for robot in self.robots.values():
-                robot.body.bumper.note_clearance()
+                robot.body.bumper.update_min_clearance()
 
     def _fire_due_events(self) -> None:
-        self.surroundings.bodies.moved()
+        self.surroundings.bodies.invalidate_poses()
         for event, is_end in self._events.pop_due():
             try:
                 self._end_event(event) if is_end else self._start_event(event)
@@ -308,7 +310,7 @@ class Simulation:
 
     def _teleport(self, name: str, pose: Pose) -> None:
         if name not in self.robots:
-            self.place_obstacles({name: Plan(self.obstacles[name].plan.shape, pose)})
+            self.place_obstacles({name: ObstacleSpec(self.obstacles[name].plan.shape, pose)})
         elif overlap := self.describe_overlap(name, pose):
             raise InputError(overlap)
         else:
@@ -327,10 +329,10 @@ class Simulation:
             self._reshape_bodies(before)
             raise InputError(overlap)
         for name, parameters in after.items():
-            self.robots[name].retune(parameters)
+            self.robots[name].reconfigure(parameters)
         self._overrides = overrides
 
     def _reshape_bodies(self, robots: Mapping[str, Parameters]) -> None:
         for name, parameters in robots.items():
-            self.robots[name].body.retune(parameters)
+            self.robots[name].body.reconfigure(parameters)
         self.invalidate_caches()

@@ -7,16 +7,17 @@ from typing import Protocol
 
 from robo_sim.core.control.custom_follower import CustomFollower
 from robo_sim.core.control.follower import RouteFollower
-from robo_sim.core.control.progress import Course
+from robo_sim.core.control.progress import ActiveRoute
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose, Twist
-from robo_sim.core.kinematics import Reading
-from robo_sim.core.odometry.odometry import Estimate, Odometry
+from robo_sim.core.kinematics import EncoderReading
+from robo_sim.core.odometry.odometry import Odometry, OdometryEstimate
 from robo_sim.core.parameters import Parameters
-from robo_sim.physics.lidar import Scan
-from robo_sim.physics.models.model import Plan
-from robo_sim.physics.robot import Condition, Sensed, TrueRobot
-from robo_sim.physics.shapes import Placed
+from robo_sim.physics.lidar import LidarScan
+from robo_sim.physics.models.model import ObstacleSpec
+from robo_sim.physics.robot import RobotStatus, SimulatedRobot
+from robo_sim.physics.sensors import SensorData
+from robo_sim.physics.shapes import PlacedShape
 from robo_sim.simulation.events import LoggedEvent
 
 Follower = RouteFollower | CustomFollower
@@ -28,12 +29,12 @@ class RobotState:
 
     truth: Pose
     belief: Pose
-    condition: Condition
-    sensed: Sensed  # at the latest reading
-    scan: Scan | None = None  # the latest, which may be older than that reading
+    condition: RobotStatus
+    sensed: SensorData  # at the latest reading
+    scan: LidarScan | None = None  # the latest, which may be older than that reading
     command: Twist = Twist()  # noqa: RUF009 - immutable
-    estimate: Estimate | None = None
-    course: Course | None = None
+    estimate: OdometryEstimate | None = None
+    course: ActiveRoute | None = None
     faults: tuple[str, ...] = ()
 
 
@@ -43,9 +44,9 @@ class Snapshot:
 
     time: float  # since the start or the last reset
     robots: Mapping[str, RobotState]
-    standing: Mapping[str, Placed]
-    moving: Mapping[str, Placed]
-    specs: Mapping[str, Plan]
+    standing: Mapping[str, PlacedShape]
+    moving: Mapping[str, PlacedShape]
+    specs: Mapping[str, ObstacleSpec]
     event_log: tuple[LoggedEvent, ...] = ()
 
 
@@ -56,26 +57,26 @@ class ExternalOdometry(Protocol):
     def pose(self) -> Pose:
         """The believed pose at the latest reading."""
 
-    def estimate(self) -> Estimate | None:
+    def estimate(self) -> OdometryEstimate | None:
         """Return the twist and the covariances, if they are known."""
 
 
 class Onboard:
     """A robot's computer: the latest readings, the odometry, and the latest command."""
 
-    def __init__(self, robot: TrueRobot, *, with_covariance: bool) -> None:
+    def __init__(self, robot: SimulatedRobot, *, with_covariance: bool) -> None:
         self.robot, self._with_covariance = robot, with_covariance
         self.external_odometry: ExternalOdometry | None = None  # replaces `odometry`
         self.follower: Follower | None = None
-        self.course: Course | None = None  # to show, where there is no follower
-        self.reading = Reading(0, 0.0, 0.0)  # the last that the encoders sent
+        self.course: ActiveRoute | None = None  # to show, where there is no follower
+        self.reading = EncoderReading(0, 0.0, 0.0)  # the last that the encoders sent
         self.restart(robot.parameters)
 
     def restart(self, believed: Parameters) -> None:
         """Start a new odometry with these parameters, and forget the scan and the command."""
         self.odometry = Odometry(believed, _refuse, with_covariance=self._with_covariance)
-        self.sensed, self.command = Sensed(None, None, None), Twist()
-        self.scan: Scan | None = None
+        self.sensed, self.command = SensorData(None, None, None), Twist()
+        self.scan: LidarScan | None = None
         self.dt = 0.0  # between the latest two encoder readings
         self._read_at: int | None = None
         tick = math.tau * believed.wheel_radius / believed.ticks_per_revolution
@@ -91,7 +92,7 @@ class Onboard:
         """Read the sensors, and update the odometry unless the encoders have failed."""
         if self._wrap_distance and not self.external_odometry:
             self._check_aliasing()
-        sensed = self.sensed = self.robot.sense(stamp)
+        sensed = self.sensed = self.robot.read_sensors(stamp)
         if sensed.scan:
             self.scan = sensed.scan
         if reading := sensed.reading:
@@ -118,12 +119,12 @@ class Onboard:
         return RobotState(
             robot.body.pose,
             odometry.pose,
-            robot.condition,
+            robot.status,
             self.sensed,
             self.scan,
             self.command,
             odometry.estimate() if self.external_odometry or self._with_covariance else None,
-            self.follower.progress.course if self.follower else self.course,
+            self.follower.progress.active_route if self.follower else self.course,
             tuple(robot.failed),
         )
 

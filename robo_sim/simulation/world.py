@@ -8,12 +8,11 @@ from typing import Any, Protocol
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, wrapped_pose
-from robo_sim.core.parameters import Parameters
-from robo_sim.core.schedule import steps_per_reading
-from robo_sim.files.routes.route import waypoint_from
+from robo_sim.core.parameters import Parameters, has_lidar
+from robo_sim.core.timing import steps_per_period
+from robo_sim.files.routes import to_waypoint
 from robo_sim.files.yaml_entry import Entry
-from robo_sim.physics.lidar import has_lidar
-from robo_sim.physics.robot import TrueRobot
+from robo_sim.physics.robot import SimulatedRobot
 from robo_sim.simulation import events
 from robo_sim.simulation.events import Event
 from robo_sim.simulation.recording import Record
@@ -89,7 +88,7 @@ class World:
 
     def move(self, name: str, pose: Sequence[float]) -> None:
         """Teleport a robot or an obstacle to x, y and maybe yaw. No odometry is told."""
-        self._apply(Event(events.Move(name, waypoint_from(pose, "pose"))))
+        self._apply(Event(events.Move(name, to_waypoint(pose, "pose"))))
 
     def pose_of(self, name: str) -> Pose:
         """Return the true pose of a robot or an obstacle."""
@@ -211,7 +210,7 @@ class Robot:
         if not (has_lidar(robot.parameters) or self.world._has_had_obstacles):
             raise InputError("there is nothing to scan: set the parameter map, or add an obstacle")
         if pose is not None:
-            x, y, yaw = waypoint_from(pose, "pose")
+            x, y, yaw = to_waypoint(pose, "pose")
             return robot.lidar.scan(Pose(x, y, yaw or 0.0), noisy=False)
         return None if "scan" in robot.failed else robot.lidar.sweep().ranges
 
@@ -220,7 +219,7 @@ class Robot:
         return self.world.show()
 
     @property
-    def _robot(self) -> TrueRobot:
+    def _robot(self) -> SimulatedRobot:
         return self.world._runner.simulation.robots[self._name]
 
     @property
@@ -235,7 +234,7 @@ class _LocalRunner:
 
     def __init__(self, scenario: Scenario, record: bool) -> None:
         self._records = record
-        self._steps_per_reading = round(steps_per_reading(scenario.parameters, "control_rate"))
+        self._steps_per_reading = round(steps_per_period(scenario.parameters, "control_rate"))
         self._start(scenario)
 
     def wait(self, seconds: float) -> None:

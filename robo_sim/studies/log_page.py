@@ -5,19 +5,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robo_sim.core.frames import ONLY_ROBOT
+from robo_sim.core.frames import DEFAULT_ROBOT_NAME
 from robo_sim.core.geometry import Floats, Pose, compose
-from robo_sim.core.odometry.odometry import Estimate
+from robo_sim.core.odometry.odometry import OdometryEstimate
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.logs.encoder_log import rising
-from robo_sim.files.maps import scene_of
-from robo_sim.physics.lidar import Layout, Scan
-from robo_sim.physics.models.drawing import standing_at_start
-from robo_sim.physics.robot import Condition, Sensed
+from robo_sim.files.encoder_log import monotonic_time
+from robo_sim.files.maps import load_scene
+from robo_sim.physics.lidar import LidarScan, ScanLayout
+from robo_sim.physics.models.drawing import initial_static_obstacles
+from robo_sim.physics.robot import RobotStatus
+from robo_sim.physics.sensors import SensorData
 from robo_sim.simulation.recording import FRAME_PERIOD, Recording
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.snapshot import RobotState, Snapshot
-from robo_sim.studies.log_replay import TURNING_WALLS, Replay, odometry_at_each_row
+from robo_sim.studies.log_replay import SCAN_DRIFT_HINT, Replay, iterate_odometry
 from robo_sim.view.replay import ReplayPage, describe_end_error
 
 _JUMP = 0.3  # m in one row that the wheels don't explain: the robot was carried
@@ -25,11 +26,11 @@ _JUMP = 0.3  # m in one row that the wheels don't explain: the robot was carried
 
 def log_replay(replay: Replay, parameters: Parameters, title: str) -> ReplayPage:
     """Make the page, with the end error beside the title."""
-    error = replay.figures().get("end_error")
+    error = replay.error_statistics().get("end_error")
     verdict = "the log has no ground truth" if error is None else describe_end_error(error)
     if error is None and replay.log.scans:
-        verdict += f"; {TURNING_WALLS}"
-    recording = Recording(Scenario({ONLY_ROBOT: parameters}, scene=scene_of(parameters)))
+        verdict += f"; {SCAN_DRIFT_HINT}"
+    recording = Recording(Scenario({DEFAULT_ROBOT_NAME: parameters}, scene=load_scene(parameters)))
     for frame in _frames(replay, recording.scenario):
         recording.add_frame(frame)
     return ReplayPage(recording, title, verdict, casts_scans=False)
@@ -38,8 +39,8 @@ def log_replay(replay: Replay, parameters: Parameters, title: str) -> ReplayPage
 def _frames(replay: Replay, scenario: Scenario) -> Iterator[Snapshot]:
     """Yield a snapshot for the first row of each frame period, and for the last row."""
     log, parameters, specs = replay.log, scenario.parameters, scenario.scene.models
-    models = standing_at_start(specs, parameters.scan_height)
-    time = rising(log.time) - log.time[0]
+    models = initial_static_obstacles(specs, parameters.scan_height)
+    time = monotonic_time(log.time) - log.time[0]
     is_shown = np.diff(np.floor(time / FRAME_PERIOD + 1e-6), prepend=-1.0) > 0.0
     is_shown[-1] = True
     true_steps, believed_steps = (
@@ -49,38 +50,40 @@ def _frames(replay: Replay, scenario: Scenario) -> Iterator[Snapshot]:
     carried = np.cumsum(true_steps > _JUMP + 2.0 * believed_steps)
     scans = _scans_by_row(replay, parameters)
     scan = None
-    for row, odometry in enumerate(odometry_at_each_row(log, replay.changes, parameters)):
+    for row, odometry in enumerate(iterate_odometry(log, replay.increments, parameters)):
         scan = scans.get(row, scan)
         if is_shown[row]:
             truth, belief = Pose(*log.truth[row].tolist()), Pose(*replay.path[row].tolist())
-            condition = Condition(parameters, carried=int(carried[row]))
+            condition = RobotStatus(parameters, teleports=int(carried[row]))
             estimate = _turned(odometry.estimate(), belief.yaw - odometry.pose.yaw)
             state = RobotState(
-                truth, belief, condition, Sensed(None, None, None), scan, estimate=estimate
+                truth, belief, condition, SensorData(None, None, None), scan, estimate=estimate
             )
-            yield Snapshot(float(time[row]), {ONLY_ROBOT: state}, models, {}, specs)
+            yield Snapshot(float(time[row]), {DEFAULT_ROBOT_NAME: state}, models, {}, specs)
 
 
-def _turned(estimate: Estimate, angle: float) -> Estimate:
+def _turned(estimate: OdometryEstimate, angle: float) -> OdometryEstimate:
     """The path was turned to start on the truth."""
     cos, sin = math.cos(angle), math.sin(angle)
     turn: Floats = np.array(((cos, -sin, 0.0), (sin, cos, 0.0), (0.0, 0.0, 1.0)))
     return estimate._replace(covariance=turn @ estimate.covariance @ turn.T)
 
 
-def _scans_by_row(replay: Replay, parameters: Parameters) -> dict[int, Scan]:
+def _scans_by_row(replay: Replay, parameters: Parameters) -> dict[int, LidarScan]:
     """Each from where the robot was during its sweep: by the truth if there is one."""
     log, found = replay.log, {}
     times = [scan.time for scan in log.scans]
     period = float(np.median(np.diff(times))) if len(times) > 1 else 1.0
     poses = np.where(np.isfinite(log.truth).all(axis=1, keepdims=True), log.truth, replay.path)
-    time, mount = rising(log.time), Pose(*parameters.scan_pose)
+    time, mount = monotonic_time(log.time), Pose(*parameters.scan_pose)
     for scan in log.scans:
-        sweep = scan.says_it_sweeps * scan.time_increment * len(scan.ranges)
+        sweep = scan.has_time_increment * scan.time_increment * len(scan.ranges)
         rows = np.searchsorted(time, scan.time + np.array((0.0, sweep)) - 1e-6).tolist()
         if rows[1] < len(time):
-            layout = Layout(scan.angle_min, 0.0, scan.angle_increment, 0.0, period, 0.0, math.inf)
+            layout = ScanLayout(
+                scan.angle_min, 0.0, scan.angle_increment, 0.0, period, 0.0, math.inf
+            )
             start, end = (compose(Pose(*poses[row].tolist()), mount) for row in rows)
             moved = Pose(*np.subtract(end, start).tolist())
-            found[rows[1]] = Scan(layout, scan.ranges, end, moved)  # type: ignore[arg-type]
+            found[rows[1]] = LidarScan(layout, scan.ranges, end, moved)  # type: ignore[arg-type]
     return found

@@ -42,7 +42,9 @@ class RecordedOdometry(NamedTuple):
     is_aided: bool  # it has a source besides the encoders, such as a gyro
 
 
-def recorded_odometry(path: Path, stated: Parameters, topics: Topics) -> RecordedOdometry | None:
+def fit_recorded_odometry(
+    path: Path, stated: Parameters, topics: Topics
+) -> RecordedOdometry | None:
     """Fit the sizes that a bag's odom used. None unless it has an odom that follows its wheels."""
     from scipy.ndimage import uniform_filter1d  # slow to load, and not needed to replay a table
 
@@ -73,7 +75,11 @@ def recorded_odometry(path: Path, stated: Parameters, topics: Topics) -> Recorde
     # The radii are scale * (1 -+ imbalance), so the heading gains 2 * imbalance * by_turn a metre.
     imbalance = 0.5 * by_distance / by_turn if has_turned and not is_aided else 0.0
     (scale, _), _ = _regress(distance, 0.5 * ((1.0 - imbalance) * left + (1.0 + imbalance) * right))
-    radii = scale * np.array((1.0 - imbalance, 1.0 + imbalance)) * WheelGeometry.of(stated)[:2]
+    radii = (
+        scale
+        * np.array((1.0 - imbalance, 1.0 + imbalance))
+        * WheelGeometry.from_parameters(stated)[:2]
+    )
     values = {"wheel_radius": _snap(float(np.abs(radii).mean()), stated.wheel_radius)}
     if has_turned:
         values["wheel_separation"] = _snap(scale / by_turn, stated.wheel_separation)

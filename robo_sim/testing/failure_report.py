@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from robo_sim.core.geometry import wrapped_pose
-from robo_sim.files.tables.writer import write_csv
+from robo_sim.files.tables.table import write_csv
 from robo_sim.simulation.result import MissionResult
 from robo_sim.testing.bench.bench import Bench
 from robo_sim.view.replay import ReplayPage

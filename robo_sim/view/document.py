@@ -12,9 +12,9 @@ import numpy as np
 from PIL import Image
 
 from robo_sim.core.geometry import Pose, compose
-from robo_sim.files.access import user_path
+from robo_sim.files.access import expand_user
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
-from robo_sim.physics.models.drawing import bounds_of, standing_at_start
+from robo_sim.physics.models.drawing import initial_static_obstacles, obstacle_bounds
 from robo_sim.simulation.scenario import Scenario
 
 _FOLDER = Path(__file__).with_name("page")
@@ -55,11 +55,15 @@ def setting_of(scenario: Scenario, title: str = "") -> dict[str, Any]:
     """Without a title it has the name of the scenario or of the map."""
     parameters = scenario.parameters
     walls, floor, models, _ = scenario.scene
-    extent = bounds_of(standing_at_start(models, parameters.scan_height).values()).ravel()
+    extent = obstacle_bounds(
+        initial_static_obstacles(models, parameters.scan_height).values()
+    ).ravel()
     grids = {"floor": floor, "map": walls.grid if walls else None}
     start = Pose(*parameters.initial_pose)
     return {
-        "title": title or user_path(parameters.scenario_file or parameters.map).name or "robo_sim",
+        "title": title
+        or expand_user(parameters.scenario_file or parameters.map).name
+        or "robo_sim",
         "robots": list(scenario.robots),
         "targets": [
             {"robot": item.robot, "place": item.reach[:2], "tolerance": item.tolerance}
@@ -73,8 +77,8 @@ def setting_of(scenario: Scenario, title: str = "") -> dict[str, Any]:
 
 def _picture(layer: str, grid: Grid, start: Pose) -> dict[str, Any]:
     most = MOST_CELLS[layer]
-    picture = {"layer": layer, "whole": _image(layer, grid.coarsened(most))}
-    near = grid.around(start.x, start.y, 0.5 * most * grid.resolution)
+    picture = {"layer": layer, "whole": _image(layer, grid.downsampled(most))}
+    near = grid.cropped(start.x, start.y, 0.5 * most * grid.resolution)
     if max(grid.cells.shape) > most and near.cells.size:
         picture["detail"] = _image(layer, near)
     return picture

@@ -5,11 +5,11 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 
-from robo_sim.core.control.progress import Course
+from robo_sim.core.control.progress import ActiveRoute
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Twist, Waypoint
-from robo_sim.core.loop_timing import RecentJitter
-from robo_sim.physics.walls import Scene
+from robo_sim.core.timing import RecentJitter
+from robo_sim.physics.surroundings import Scene
 from robo_sim.simulation.events import Event, Move
 from robo_sim.simulation.recording import frame_index
 from robo_sim.simulation.simulation import RunState, Simulation
@@ -80,7 +80,7 @@ class LiveView:
             self._scene, self._setting = scenario.scene, as_json(setting_of(scenario))
         self._pilots = {name: Pilot(robot) for name, robot in scenario.robots.items()}
         self._timeline, self._steered_at, self._frame = Timeline(scenario, _SIZE), 0.0, -1
-        self._sent_goals: dict[str, Course] = {}
+        self._sent_goals: dict[str, ActiveRoute] = {}
 
     def close(self) -> None:
         """Tell the pages that this is the end."""
@@ -91,13 +91,13 @@ class LiveView:
 
     def note_step(self, woke: float) -> None:
         """The simulator's loop made a pass."""
-        self._loops["simulator"].note(woke)
+        self._loops["simulator"].add(woke)
 
     def admits(self, robot: str, sent_at: float) -> bool:
         """Whether to obey a command from cmd_vel: not while a viewer drives that robot."""
         if self._pilots[robot].is_driving:
             return False
-        self._loops[f"cmd_vel {robot}"].note(sent_at)
+        self._loops[f"cmd_vel {robot}"].add(sent_at)
         return True
 
     def on_reading(self) -> None:
@@ -116,7 +116,7 @@ class LiveView:
                 belief = onboard.belief if onboard.sensed.reading else None
                 self._backend.command(name, pilot.command(belief, dt, time.monotonic()))
         if is_due:
-            jitter = {name: loop.take() for name, loop in self._loops.items()}
+            jitter = {name: loop.pop_max() for name, loop in self._loops.items()}
             worst = {name: round(value, 6) for name, value in jitter.items() if value is not None}
             self._timeline.note("jitter", now, worst)
             self.send_frame()
@@ -164,7 +164,7 @@ class LiveView:
         """A node comes first. The pilot drives only a robot that no one else does."""
         self._sent_goals.pop(robot, None)
         if self._backend.send_goal(robot, goal):
-            self._sent_goals[robot] = Course([goal], goal)
+            self._sent_goals[robot] = ActiveRoute([goal], goal)
             self._pilots[robot].stop()
         elif self._backend.has_driver(robot):
             raise InputError(f"A node drives {robot} on cmd_vel, and none listens to goal_pose")

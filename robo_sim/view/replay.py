@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from robo_sim.files.access import replacing, user_path
-from robo_sim.physics.lidar import has_lidar
-from robo_sim.physics.models.model import Plan
+from robo_sim.core.parameters import has_lidar
+from robo_sim.files.access import atomic_write, expand_user
+from robo_sim.physics.models.model import ObstacleSpec
 from robo_sim.simulation.recording import FRAME_PERIOD, Recording
 from robo_sim.simulation.result import MissionResult
 from robo_sim.simulation.simulation import Simulation
@@ -53,7 +53,7 @@ class ReplayPage:
 
     def save(self, path: str | Path) -> None:
         """Write it as one HTML file, which needs no network."""
-        with replacing(user_path(path)) as draft:
+        with atomic_write(expand_user(path)) as draft:
             draft.write_text(self._page, encoding="utf-8")
 
     def _repr_html_(self) -> str:
@@ -114,14 +114,16 @@ def _with_scans(recording: Recording, *, exact: bool) -> Iterator[Snapshot]:
         stage.clock.steps = round(frame.time * stage.clock.rate)
         for name, state in frame.robots.items():
             if state.condition.parameters is not stage.robots[name].parameters:
-                stage.robots[name].retune(state.condition.parameters)
+                stage.robots[name].reconfigure(state.condition.parameters)
             stage.robots[name].place(state.truth)
         if frame.specs is not specs:
             stage.obstacles.clear()
             stage.obstacles.place(frame.specs)
         if frame.specs is not specs or frame.moving:
             movers = frame.moving.items()
-            stage.obstacles.place({name: Plan(at.parts()[0], at.pose) for name, at in movers})
+            stage.obstacles.place(
+                {name: ObstacleSpec(at.parts()[0], at.pose) for name, at in movers}
+            )
             stage.invalidate_caches()
         specs, robots = frame.specs, dict(frame.robots)
         for name in unread:

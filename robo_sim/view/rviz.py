@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import yaml
 
-from robo_sim.core.frames import TRUTH_LINK
+from robo_sim.core.frames import TRUTH_FRAME
+from robo_sim.core.parameters import has_lidar
 from robo_sim.files.access import config_folder
-from robo_sim.physics.lidar import has_lidar
-from robo_sim.physics.models.drawing import LARGEST_FRAMED, bounds_of, standing_at_start
+from robo_sim.physics.models.drawing import MAX_VIEW_SIZE, initial_static_obstacles, obstacle_bounds
 from robo_sim.simulation.scenario import Scenario
 
 _IN_VIEW = 1.0  # m from the origin; the view without a map is fixed on the square there
@@ -25,7 +25,7 @@ def write_view(path: Path, scenario: Scenario, *, under_nav2: bool) -> None:
     robot = scenario.parameters
     view = _shipped("world.rviz" if has_lidar(robot) or robot.floor else "robo_sim.rviz")
     manager = view["Visualization Manager"]
-    obstacles = standing_at_start(scenario.obstacles, robot.scan_height)
+    obstacles = initial_static_obstacles(scenario.obstacles, robot.scan_height)
     grids = {"map": robot.map or obstacles or under_nav2, "floor": robot.floor}
     for display in manager["Displays"]:
         if (topic := display.get("Topic", {}).get("Value")) in grids:
@@ -36,7 +36,7 @@ def write_view(path: Path, scenario: Scenario, *, under_nav2: bool) -> None:
         manager["Displays"] += _shipped("nav2_displays.yaml")
     camera = manager["Views"]["Current"]
     if "Target Frame" in camera or math.hypot(*robot.initial_pose[:2]) > _IN_VIEW:
-        camera["Target Frame"] = robot.frame_prefix + TRUTH_LINK
+        camera["Target Frame"] = robot.frame_prefix + TRUTH_FRAME
         camera["Focal Point"] = {"X": 0, "Y": 0, "Z": 0}
     _frame_the_world(camera, scenario)
     path.write_text(yaml.safe_dump(view, sort_keys=False))
@@ -45,9 +45,9 @@ def write_view(path: Path, scenario: Scenario, *, under_nav2: bool) -> None:
 def _frame_the_world(camera: Any, scenario: Scenario) -> None:
     """A Gazebo world's models and the robot's start, unless that is too much."""
     robot = scenario.parameters
-    models = standing_at_start(scenario.scene.models, robot.scan_height)
-    points = np.vstack((bounds_of(models.values()), robot.initial_pose[:2]))
-    if len(points) > 1 and (span := float(np.ptp(points, axis=0).max())) <= LARGEST_FRAMED:
+    models = initial_static_obstacles(scenario.scene.models, robot.scan_height)
+    points = np.vstack((obstacle_bounds(models.values()), robot.initial_pose[:2]))
+    if len(points) > 1 and (span := float(np.ptp(points, axis=0).max())) <= MAX_VIEW_SIZE:
         x, y = (0.5 * (points.min(axis=0) + points.max(axis=0))).tolist()
         del camera["Target Frame"]
         camera["Focal Point"] = {"X": x, "Y": y, "Z": 0}

@@ -4,9 +4,8 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from robo_sim.core.loop_timing import MAX_LAG, Deadlines
-from robo_sim.core.schedule import steps_per_reading
-from robo_sim.physics.lidar import has_lidar
+from robo_sim.core.parameters import has_lidar
+from robo_sim.core.timing import MAX_LAG, Deadlines, steps_per_period
 from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
@@ -17,7 +16,7 @@ class Standalone:
     """A simulation and its live page."""
 
     def __init__(self, scenario: Scenario) -> None:
-        steps_per_reading(scenario.parameters, "control_rate")
+        steps_per_period(scenario.parameters, "control_rate")
         self.simulation = Simulation(scenario, Record.CLEARANCE, with_covariance=True)
         self.simulation.enable_lidars(scenario.robots if has_lidar(scenario.parameters) else ())
         self.simulation.read_sensors()
@@ -31,7 +30,7 @@ class Standalone:
         with contextlib.closing(self.view) as view:
             while not (should_stop() or simulation.has_stopped):
                 time.sleep(min(max(deadlines.next - time.monotonic(), 0.0), MAX_LAG))
-                periods = deadlines.due(woke := time.monotonic())
+                periods = deadlines.steps_due(woke := time.monotonic())
                 view.note_step(woke)
                 view.process_orders()
                 for _ in range(periods):

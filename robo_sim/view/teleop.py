@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from robo_sim.core.control.follower import RouteFollower
-from robo_sim.core.control.progress import Course
+from robo_sim.core.control.progress import ActiveRoute
 from robo_sim.core.geometry import Pose, Twist, Waypoint
 from robo_sim.core.parameters import Parameters
 
@@ -32,9 +32,9 @@ class Pilot:
         return bool(self._keys or self._follower)
 
     @property
-    def course(self) -> Course | None:
+    def course(self) -> ActiveRoute | None:
         """While it is on its way to a goal."""
-        return self._follower.progress.course if self._follower else None
+        return self._follower.progress.active_route if self._follower else None
 
     def press(self, ahead: float, left: float, now: float) -> None:
         """Each is from -1 to 1. With both at 0 it stops, and lets go."""

@@ -31,16 +31,16 @@ def print_warnings(warnings: Iterable[str]) -> None:
         print(f"warning: {warning}", file=sys.stderr)
 
 
-def centimetres(meters: float) -> str:
+def format_cm(meters: float) -> str:
     """Format a length in centimeters, without a negative zero."""
     return f"{round(meters * 100, 1) + 0.0:.1f} cm"
 
 
-def milliseconds(seconds: float) -> str:
+def format_ms(seconds: float) -> str:
     """Format a duration in milliseconds."""
     return f"{seconds * 1e3:.3f} ms"
 
 
-def pose_text(pose: Sequence[float]) -> str:
+def format_pose(pose: Sequence[float]) -> str:
     """Format x and y in meters, and yaw in degrees."""
     return f"x {pose[0]:.3f} m, y {pose[1]:.3f} m, yaw {math.degrees(pose[2]):.1f} deg"

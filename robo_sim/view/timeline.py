@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robo_sim.core.geometry import Waypoint, ellipse_95
+from robo_sim.core.geometry import Waypoint, confidence_ellipse
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.urdf.writer import WHEEL_WIDTH, wheel_links
-from robo_sim.physics.lidar import Scan
-from robo_sim.physics.models.drawing import layers_of, models_among, shapes_among
-from robo_sim.physics.shapes import Cut, Placed, Shape, body_of
+from robo_sim.physics.lidar import LidarScan
+from robo_sim.physics.models.drawing import drawing_layers, select_models, select_shapes
+from robo_sim.physics.shapes import PlacedShape, Shape, Slice, robot_shape
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.snapshot import RobotState, Snapshot
 
@@ -95,9 +95,11 @@ class Timeline:
         self.tracks = {name: Track(share * size) for name, share in _SHARES.items()}
         self._events_shown = 0
         self._standing: object = None
-        self._models: dict[Cut | Shape, int] = {}  # their places in the track
+        self._models: dict[Slice | Shape, int] = {}  # their places in the track
         self._collisions = dict.fromkeys(scenario.robots, 0)
-        self._scans: dict[str, tuple[Scan, float]] = {}  # each robot's latest, and when it came
+        self._scans: dict[
+            str, tuple[LidarScan, float]
+        ] = {}  # each robot's latest, and when it came
         self._routes: dict[str, Sequence[Waypoint]] = {}
 
     def add(self, snapshot: Snapshot) -> None:
@@ -148,7 +150,7 @@ class Timeline:
 
     def _note_models(self, snapshot: Snapshot) -> None:
         """A world's may have thousands of parts, so they come once, and not with each cast."""
-        for cut, _ in models_among(snapshot.standing).values():
+        for cut, _ in select_models(snapshot.standing).values():
             self._models.setdefault(cut, len(self._models))
         if self._models:
             self.note("models", snapshot.time, list(map(_model, self._models)))
@@ -170,7 +172,7 @@ class Timeline:
             if state.condition.parameters is not self.scenario.robots[name]:
                 bodies[name] = _body(state.condition.parameters)
         standing, moving = map(_obstacles, (snapshot.standing, snapshot.moving))
-        for name, (cut, pose) in models_among(snapshot.standing).items():
+        for name, (cut, pose) in select_models(snapshot.standing).items():
             model = self._models[cut] if cut in self._models else _model(cut)
             standing[name] = {"model": model, "pose": _rounded(pose)}
         return {"bodies": bodies, "standing": standing, "moving": moving}
@@ -188,16 +190,16 @@ def _rounded(numbers: Iterable[float]) -> list[float | None]:
 
 def _poses(state: RobotState) -> dict[str, Any]:
     found: dict[str, Any] = {"truth": _rounded(state.truth), "belief": _rounded(state.belief)}
-    if state.condition.carried:
-        found["carried"] = state.condition.carried
+    if state.condition.teleports:
+        found["carried"] = state.condition.teleports
     if state.estimate:
-        found["ellipse"] = _rounded(ellipse_95(state.estimate.covariance))
+        found["ellipse"] = _rounded(confidence_ellipse(state.estimate.covariance))
     if state.course and state.course.current:
         found["goal"] = _rounded(state.course.current[:2])
     return found
 
 
-def _scan(scan: Scan) -> dict[str, Any]:
+def _scan(scan: LidarScan) -> dict[str, Any]:
     """Millimetres, 0 for no return, each as a step from the one before: that packs well."""
     stride = math.ceil(len(scan.ranges) / MAX_BEAMS) or 1
     ranges = scan.ranges[::stride]
@@ -228,16 +230,16 @@ def _shape(shape: Shape) -> dict[str, Any]:
     return {"radius": shape.radius} if shape.radius else {"corners": corners}
 
 
-def _obstacles(group: Mapping[str, Placed]) -> dict[str, Any]:
+def _obstacles(group: Mapping[str, PlacedShape]) -> dict[str, Any]:
     return {
         name: {**_shape(item.parts()[0]), "pose": _rounded(item.pose)}
-        for name, item in shapes_among(group).items()
+        for name, item in select_shapes(group).items()
     }
 
 
-def _model(cut: Cut | Shape) -> dict[str, Any]:
+def _model(cut: Slice | Shape) -> dict[str, Any]:
     """Each part in millimetres: x, y and a radius, or else x, y, x, y and so on."""
-    return {layer: list(map(_millimetres, parts)) for layer, parts in layers_of(cut).items()}
+    return {layer: list(map(_millimetres, parts)) for layer, parts in drawing_layers(cut).items()}
 
 
 def _millimetres(part: Shape) -> list[int]:
@@ -248,4 +250,4 @@ def _millimetres(part: Shape) -> list[int]:
 def _body(parameters: Parameters) -> dict[str, Any]:
     size = (2.0 * parameters.wheel_radius, WHEEL_WIDTH * parameters.wheel_separation)
     wheels = [_rounded((*link.pose[:2], *size)) for link in wheel_links(parameters)]
-    return {**_shape(body_of(parameters)), "wheels": wheels}
+    return {**_shape(robot_shape(parameters)), "wheels": wheels}

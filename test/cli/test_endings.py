@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from robo_sim.files.logs.timing_log import TimingLogWriter
+from robo_sim.files.timing_log import TimingLogWriter
 
 from helpers import ROOT, is_running, sets, terminal, until
 

@@ -6,7 +6,7 @@ import yaml
 from PIL import Image, ImageSequence
 from pytest import approx
 
-from robo_sim.files.maps import read_map, walls_of
+from robo_sim.files.maps import load_walls, read_map
 
 from helpers import sets
 from maps import write_map, write_world
@@ -63,7 +63,7 @@ def test_the_files_are_those_that_map_saver_would_write(cli, write, tmp_path):
 def test_a_maps_values_between_free_and_occupied_are_kept(cli, tmp_path):
     source = write_map(tmp_path / "a.yaml", [[0, 130], [180, 255]], origin=(1, 2, 3), mode="scale")
     cli.json("map", source, "--output", "b.yaml")
-    before, after = (walls_of(read_map(name)).grid for name in ("a.yaml", "b.yaml"))
+    before, after = (load_walls(read_map(name)).grid for name in ("a.yaml", "b.yaml"))
     assert before.cells.tolist() == after.cells.tolist() == [[22, 0], [100, 65]]
     assert after.origin == (1, 2, 3)
 

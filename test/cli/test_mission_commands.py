@@ -12,7 +12,7 @@ from PIL import Image
 from pytest import approx
 
 from robo_sim.core.parameters import RULES
-from robo_sim.files.access import replacing
+from robo_sim.files.access import atomic_write
 
 from helpers import ROOT, sets, terminal, until
 
@@ -130,7 +130,7 @@ def test_an_input_is_never_overwritten(cli, write):
 
 def test_an_interrupted_write_leaves_the_old_file(write, tmp_path):
     def write_half():
-        with replacing(path) as draft:
+        with atomic_write(path) as draft:
             draft.write_text("ha")
             raise KeyboardInterrupt
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from robo_sim import Pose
-from robo_sim.core.kinematics import body_motion, wheel_motion
+from robo_sim.core.kinematics import forward_kinematics, inverse_kinematics
 from robo_sim.core.odometry.dead_reckoning import next_pose
 
 small = st.floats(-10, 10)
@@ -13,7 +13,7 @@ small = st.floats(-10, 10)
 
 @given(small, small, st.floats(0.01, 2))
 def test_wheels_and_body_convert_back_and_forth(distance, turn, track):
-    assert body_motion(*wheel_motion(distance, turn, track), track) == approx(
+    assert forward_kinematics(*inverse_kinematics(distance, turn, track), track) == approx(
         (distance, turn), abs=1e-9
     )
 

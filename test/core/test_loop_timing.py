@@ -1,7 +1,7 @@
 import numpy as np
 from pytest import approx
 
-from robo_sim.core.loop_timing import Deadlines, LoopStatistics, RecentJitter
+from robo_sim.core.timing import Deadlines, LoopStatistics, RecentJitter
 
 
 def summary_of(periods, rate):
@@ -33,19 +33,19 @@ def test_a_deadline_is_missed_only_beyond_one_and_a_half_periods():
 def test_late_steps_are_made_up_so_that_time_is_kept():
     deadlines = Deadlines(0.005, now=100.0, max_lag=0.5)
     wakes = 100.0 + np.cumsum(np.random.default_rng(0).uniform(0.001, 0.03, 5000))
-    assert sum(map(deadlines.due, wakes)) == int((wakes[-1] - 100.0) / 0.005)
+    assert sum(map(deadlines.steps_due, wakes)) == int((wakes[-1] - 100.0) / 0.005)
 
 
 def test_a_long_stall_is_dropped_and_not_replayed():
     deadlines = Deadlines(0.005, now=0.0, max_lag=0.5)
-    assert (deadlines.due(60.0), deadlines.next) == (1, approx(60.005))
+    assert (deadlines.steps_due(60.0), deadlines.next) == (1, approx(60.005))
 
 
 def test_recent_jitter_is_the_worst_since_the_last_call_and_ignores_pauses():
     jitter = RecentJitter()
     for time in (0, 0.02, 0.04, 0.063, 0.083):
-        jitter.note(time)
-    assert (jitter.take(), jitter.take()) == (approx(0.003), None)
+        jitter.add(time)
+    assert (jitter.pop_max(), jitter.pop_max()) == (approx(0.003), None)
     for time in (5, 5.02):
-        jitter.note(time)
-    assert jitter.take() == approx(0)
+        jitter.add(time)
+    assert jitter.pop_max() == approx(0)

@@ -6,7 +6,7 @@ from PIL import Image
 from pytest import approx
 
 from robo_sim import Parameters, Robot
-from robo_sim.files.maps import read_map, walls_of
+from robo_sim.files.maps import load_walls, read_map
 
 from maps import write_map
 
@@ -15,7 +15,7 @@ TRINARY = [[0, 0, 0, -1], [100, 100, -1, 0]]  # lowest row first; the thresholds
 
 
 def cells(path):
-    return walls_of(read_map(path)).grid.cells.tolist()
+    return load_walls(read_map(path)).grid.cells.tolist()
 
 
 @pytest.mark.parametrize(

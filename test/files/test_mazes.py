@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from robo_sim import Parameters, Robot
-from robo_sim.files.mazes import read_maze
+from robo_sim.files.maps import read_maze
 
 from helpers import sets
 

@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 from robo_sim import InputError
-from robo_sim.files.maps import read_map, walls_of
+from robo_sim.files.maps import load_walls, read_map
 from robo_sim.files.nav2 import bringup_arguments, stamped_by_default, stamped_in
-from robo_sim.physics.occupancy import occupancy_grid
 from robo_sim.simulation.resolve import resolve_arguments
+from robo_sim.simulation.scenario import occupancy_grid
 from robo_sim.view.rviz import write_view
 
 from maps import write_map, write_world
@@ -117,8 +117,8 @@ def test_map_server_gets_the_map_as_we_read_it(for_nav2, tmp_path, image):
 def test_map_server_gets_the_standing_obstacles(for_nav2, write, tmp_path, walls, at_the_wall):
     text = "obstacles: {crate: {box: [0.4, 0.4], pose: [1, 0]}}"
     for_nav2(map=walls, scenario_file=str(write("s.yaml", text)))
-    grid = walls_of(read_map(str(tmp_path / "made/map.yaml"))).grid
-    values = [grid.value_at(*grid.local(x, 0.01)) for x in (0.79, 0.81, -2.02)]
+    grid = load_walls(read_map(str(tmp_path / "made/map.yaml"))).grid
+    values = [grid.value_at(*grid.to_local(x, 0.01)) for x in (0.79, 0.81, -2.02)]
     assert values == [0, 100, at_the_wall]
 
 

@@ -9,9 +9,9 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters, Pose, Robot, load_parameters
 from robo_sim.core.geometry import compose
-from robo_sim.physics.grid import OCCUPIED, Grid
-from robo_sim.physics.shapes import body_of
-from robo_sim.physics.walls import Scene, Walls
+from robo_sim.physics.grid import OCCUPIED, Grid, Walls
+from robo_sim.physics.shapes import robot_shape
+from robo_sim.physics.surroundings import Scene
 
 from helpers import sets
 from maps import write_box, write_map
@@ -71,7 +71,7 @@ def test_no_drive_ends_in_a_wall_or_beyond_one_and_it_can_always_back_off(seed, 
         slip_probability=0,
     )
     simulator = Alone(parameters, Scene(Walls(grid)))
-    corners = [(point.real, point.imag) for point in body_of(parameters).outline()]
+    corners = [(point.real, point.imag) for point in robot_shape(parameters).outline()]
     points = np.linspace(corners, np.roll(corners, 1, axis=0), 20).reshape(-1, 2).tolist()
 
     def drive(duties, steps):
@@ -84,7 +84,7 @@ def test_no_drive_ends_in_a_wall_or_beyond_one_and_it_can_always_back_off(seed, 
         duties = draw.uniform(0.3, 1, 2) * draw.choice([-1, 1], 2, p=(0.2, 0.8))
         moved = drive(duties, int(150 / speed))
         for point in points:
-            x, y = grid.local(*compose(simulator.body.pose, Pose(*point))[:2])
+            x, y = grid.to_local(*compose(simulator.body.pose, Pose(*point))[:2])
             assert 0 < x < 2.08
             assert 0 < y < 2.08
             assert grid.value_at(x, y) == 0

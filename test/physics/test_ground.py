@@ -8,8 +8,8 @@ from pytest import approx
 
 from robo_sim import Parameters, Pose, Robot, load_parameters, run_mission
 from robo_sim.core.geometry import compose
-from robo_sim.core.kinematics import wheel_motion
-from robo_sim.files.access import shipped
+from robo_sim.core.kinematics import inverse_kinematics
+from robo_sim.files.access import list_shipped
 from robo_sim.files.urdf.writer import fixed_links
 
 from helpers import sets
@@ -17,7 +17,7 @@ from maps import write_map
 from worlds import Alone
 
 
-@pytest.mark.parametrize("robot", shipped("robots"))
+@pytest.mark.parametrize("robot", list_shipped("robots"))
 @pytest.mark.parametrize(("duty", "rate"), [(0.3, 50), (0.3, 500), (1, 50), (1, 500)])
 def test_a_presets_bounds_hold_at_any_speed_and_rate(cli, robot, duty, rate):
     figures = cli.json(
@@ -60,7 +60,7 @@ def test_a_floors_darkness_is_the_slip_probability_of_the_wheel_on_it(tmp_path, 
         floor = write_map(tmp_path / "floor.yaml", [[grey], [255]], 100.0, (-50, -100, 0))
         robot = Robot(Parameters(floor=floor, slip_length=length, wheel_separation=10, **values))
         robot.drive(0.5, 0.5, 20)
-        left, right = wheel_motion(robot.true_pose.x, robot.true_pose.yaw, 10)
+        left, right = inverse_kinematics(robot.true_pose.x, robot.true_pose.yaw, 10)
         return 1 - np.array((left, right)) / robot.odom_pose.x
 
     assert lost(102) == approx((0.6 * 0.5, 0.05 * 0.5), abs=0.012)

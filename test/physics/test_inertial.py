@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from robo_sim import Parameters, Pose
-from robo_sim.files.maps import scene_of
+from robo_sim.files.maps import load_scene
 
 from helpers import sets
 from maps import write_box
@@ -19,7 +19,7 @@ def robot_with(**values):
     parameters = Parameters(
         **{"imu_orientation": True, "slip_probability": 0, "cmd_vel_timeout": 0} | values
     )
-    return Alone(parameters, scene_of(parameters))
+    return Alone(parameters, load_scene(parameters))
 
 
 def sense(robot, seconds, steps=(4,)):
@@ -28,7 +28,7 @@ def sense(robot, seconds, steps=(4,)):
     for _ in range(round(seconds * 200 / sum(steps))):
         for count in steps:
             robot.advance_to(robot.clock.steps + count)
-            readings.append(robot.sense(robot.clock.stamp))
+            readings.append(robot.read_sensors(robot.clock.stamp))
     return readings
 
 
@@ -38,7 +38,7 @@ def imu_rows(*arguments):
 
 
 def test_at_rest_it_reads_the_yaw_in_the_map_and_gravity_alone():
-    inertial = robot_with(initial_pose=(1, 2, 2.5)).sense(0).inertial
+    inertial = robot_with(initial_pose=(1, 2, 2.5)).read_sensors(0).inertial
     assert (inertial.yaw, inertial.acceleration) == (2.5, (0, 0, 9.80665))
 
 
@@ -77,7 +77,7 @@ def test_a_teleported_robot_reads_its_new_yaw_and_no_jolt(move, yaw, latency):
     robot.command(0.2, 1)
     sense(robot, 1)
     move(robot)
-    rows = [robot.sense(robot.clock.stamp).inertial, *imu_rows(robot, 0.2)]
+    rows = [robot.read_sensors(robot.clock.stamp).inertial, *imu_rows(robot, 0.2)]
     assert np.array(rows) == approx(np.tile((yaw, 0, 0), (11, 1)))
 
 

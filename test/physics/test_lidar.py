@@ -9,9 +9,8 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters, Pose, Robot
 from robo_sim.core.geometry import compose
-from robo_sim.physics.grid import OCCUPIED, Grid
+from robo_sim.physics.grid import OCCUPIED, Grid, Walls
 from robo_sim.physics.lidar import beam_spacing
-from robo_sim.physics.walls import Walls
 
 from maps import write_box
 from worlds import lidar_in
@@ -26,7 +25,7 @@ def walls_from(flags, resolution=0.1, origin=(0.0, 0.0, 0.0)):
 def brute_force(grid, lidar, angles):
     """Each beam against each occupied cell's square."""
     rows, columns = np.nonzero(grid.cells == OCCUPIED)
-    low = np.array((columns, rows)) * grid.resolution - np.array(grid.local(*lidar[:2]))[:, None]
+    low = np.array((columns, rows)) * grid.resolution - np.array(grid.to_local(*lidar[:2]))[:, None]
     angles = lidar.yaw + angles - grid.origin.yaw
     rays = np.array((np.cos(angles), np.sin(angles)))[:, :, None]
     with np.errstate(divide="ignore"):

@@ -10,7 +10,7 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters, Robot, World
 from robo_sim.core.geometry import Pose
-from robo_sim.physics.scan_distortion import MovingCaster
+from robo_sim.physics.raycast import MovingCaster
 
 from maps import write_box
 from worlds import headless

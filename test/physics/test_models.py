@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from robo_sim import InputError, Parameters, Pose
 from robo_sim.physics.models import volumes
-from robo_sim.physics.models.model import Model, Plan, planar, split_frame
-from robo_sim.physics.walls import Scene
+from robo_sim.physics.models.model import Model, ObstacleSpec, pose_to_transform, split_transform
+from robo_sim.physics.surroundings import Scene
 from robo_sim.simulation.events import Add, Event, Move, Remove
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
@@ -38,7 +38,7 @@ def make_transform(x=0.0, y=0.0, z=0.0, *angles, scale=(1, 1, 1)):
 
 
 def model(*solids, pose=(0, 0, 0)):
-    return Plan(Model(solids, np.eye(4)), Pose(*pose))
+    return ObstacleSpec(Model(solids, np.eye(4)), Pose(*pose))
 
 
 def world_with(robots=None, **models):
@@ -153,7 +153,7 @@ def test_a_robot_may_stand_in_a_hollow_mesh_but_not_in_a_solid_one():
 def test_a_finely_divided_wall_becomes_its_four_sides():
     tiles = np.vstack([CUBE * (0.01, 0.2, 1) + (0.01 * step, 0, 0) for step in range(200)])
     is_inner = (np.ptp(tiles[:, :, 0], axis=1) < 1e-9) & (np.abs(tiles[:, 0, 0] - 0.995) < 0.999)
-    cut = Model([volumes.mesh(tiles[~is_inner], make_transform())], np.eye(4)).cut(0.2)
+    cut = Model([volumes.mesh(tiles[~is_inner], make_transform())], np.eye(4)).slice_at(0.2)
     assert [len(shape.corners) for shape in (*cut.seen, *cut.solid)] == [4, 4]
 
 
@@ -181,9 +181,9 @@ def test_a_model_moves_as_one_and_never_onto_a_robot():
 
 def test_a_transform_splits_into_pose_and_lift_and_bounds_are_in_the_model_frame():
     turned = make_transform(3, -2, 0.5, 0.0, 0.0, 2.0)
-    pose, lift = split_frame(turned)
+    pose, lift = split_transform(turned)
     assert pose == approx((3, -2, 2))
-    assert planar(pose) @ lift == approx(turned)
+    assert pose_to_transform(pose) @ lift == approx(turned)
     crate = Model([volumes.box((1, 2, 3), lift @ make_transform(x=1))], lift)
     assert crate.bounds == approx(np.array([(0.5, -1, -1.5), (1.5, 1, 1.5)]))
     assert Model([], lift).bounds is None

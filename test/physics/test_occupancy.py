@@ -9,23 +9,23 @@ from scipy import ndimage
 
 from robo_sim import InputError, Parameters
 from robo_sim.core.geometry import Pose, Waypoint
-from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
+from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid, Walls
 from robo_sim.physics.models import volumes
-from robo_sim.physics.models.drawing import layers_of
-from robo_sim.physics.models.model import Model, Plan
-from robo_sim.physics.occupancy import MARGIN, MAX_CELLS, coarseness, occupancy_grid
+from robo_sim.physics.models.drawing import drawing_layers
+from robo_sim.physics.models.model import Model, ObstacleSpec
+from robo_sim.physics.occupancy import MARGIN, MAX_CELLS, resolution_warnings
 from robo_sim.physics.shapes import (
-    Cut,
     Shape,
+    Slice,
     box,
     circle,
-    gap_between,
-    overlap,
     polygon,
-    sides_of,
+    polygon_edges,
+    shape_distance,
+    shapes_overlap,
 )
-from robo_sim.physics.walls import Scene, Walls
-from robo_sim.simulation.scenario import Expectation, Scenario
+from robo_sim.physics.surroundings import Scene
+from robo_sim.simulation.scenario import Expectation, Scenario, occupancy_grid
 
 HOOK = polygon((0, 0, 0.6, 0, 0.6, 0.1, 0.1, 0.1, 0.1, 0.4, 0.5, 0.4, 0.5, 0.6, 0, 0.6))
 
@@ -37,7 +37,7 @@ def grid_of(*plans, walls=None, expectations=(), **values):
 
 
 def value_at(grid, x, y):
-    return grid.value_at(*grid.local(x, y))
+    return grid.value_at(*grid.to_local(x, y))
 
 
 def extent_of(grid):
@@ -47,7 +47,7 @@ def extent_of(grid):
 def touches(shape, grid, row, column, shrunk_by):
     x, y = grid.origin[:2] + grid.resolution * np.array((column + 0.5, row + 0.5))
     cell = box(*[grid.resolution - 2 * shrunk_by] * 2).at(Pose(x, y))
-    return overlap(cell, shape) or gap_between(cell, shape) <= 0
+    return shapes_overlap(cell, shape) or shape_distance(cell, shape) <= 0
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def touches(shape, grid, row, column, shrunk_by):
 )  # fmt: skip
 def test_a_cell_is_occupied_if_and_only_if_the_shape_reaches_into_it(shape):
     for pose in np.random.default_rng(1).uniform(-3, 3, (3, 3)).tolist():
-        grid, placed = grid_of(Plan(shape, Pose(*pose))), shape.at(pose)
+        grid, placed = grid_of(ObstacleSpec(shape, Pose(*pose))), shape.at(pose)
         occupied = grid.cells == OCCUPIED
         assert occupied.any()
         for cell in np.argwhere(ndimage.binary_dilation(occupied, iterations=2)):
@@ -69,22 +69,22 @@ def test_a_cell_is_occupied_if_and_only_if_the_shape_reaches_into_it(shape):
 
 @pytest.mark.parametrize("yaw", [0, 1.5708, math.pi, -1.57079])
 def test_a_wall_between_cell_borders_takes_those_cells_and_no_more(yaw):
-    assert (grid_of(Plan(box(6, 0.1), Pose(1, 2, yaw))).cells == OCCUPIED).sum() == 120 * 2
+    assert (grid_of(ObstacleSpec(box(6, 0.1), Pose(1, 2, yaw))).cells == OCCUPIED).sum() == 120 * 2
 
 
 @pytest.mark.parametrize(
     "walls",
     [
-        [Plan(Shape(side), Pose()) for side in sides_of((1, 1j, -1, -1j))],
-        [Plan(Shape(side), Pose()) for side in sides_of(box(2, 2).corners)],
-        [Plan(Shape(side), Pose()) for side in sides_of(circle(1).outline())],
+        [ObstacleSpec(Shape(side), Pose()) for side in polygon_edges((1, 1j, -1, -1j))],
+        [ObstacleSpec(Shape(side), Pose()) for side in polygon_edges(box(2, 2).corners)],
+        [ObstacleSpec(Shape(side), Pose()) for side in polygon_edges(circle(1).outline())],
         [
-            Plan(box(3, 1e-4), Pose(x, y, x * y * -math.pi))
+            ObstacleSpec(box(3, 1e-4), Pose(x, y, x * y * -math.pi))
             for x in (-0.5, 0.5)
             for y in (-0.5, 0.5)
         ],
-        [Plan(box(2, 0.1), Pose(0, y)) for y in (-1.05, 1.05)]
-        + [Plan(box(0.1, 2), Pose(x, 0)) for x in (-1.05, 1.05)],
+        [ObstacleSpec(box(2, 0.1), Pose(0, y)) for y in (-1.05, 1.05)]
+        + [ObstacleSpec(box(0.1, 2), Pose(x, 0)) for x in (-1.05, 1.05)],
     ],
     ids=["through cell corners", "on cell borders", "round", "thin", "corner to corner"],
 )
@@ -95,10 +95,10 @@ def test_no_diagonal_step_leaves_a_closed_room(walls):
 
 
 def test_a_bulky_shape_is_an_outline_round_unknown_cells():
-    grid = grid_of(Plan(box(2, 2), Pose(0, 0)), Plan(box(1, 1), Pose(3, 0)))
+    grid = grid_of(ObstacleSpec(box(2, 2), Pose(0, 0)), ObstacleSpec(box(1, 1), Pose(3, 0)))
     counts = [np.count_nonzero(grid.cells == kind) for kind in (OCCUPIED, UNKNOWN)]
     assert counts == [40**2 - 38**2 + 20**2, 38**2]
-    grid = grid_of(Plan(circle(1), Pose(0, 0)))
+    grid = grid_of(ObstacleSpec(circle(1), Pose(0, 0)))
     assert set(grid.cells[ndimage.binary_dilation(grid.cells == UNKNOWN, np.ones((3, 3)))]) == {
         UNKNOWN,
         OCCUPIED,
@@ -112,17 +112,17 @@ def test_what_the_body_hits_is_occupied_and_what_it_passes_under_or_over_is_not(
         return volumes.box((0.2, 0.2, high - low), frame)
 
     model = Model([slab(0, 0, 0.005), slab(1, 0, 0.08), slab(2, 0, 1), slab(3, 0.5, 1)], np.eye(4))
-    scene = Scene(models={"a": Plan(model, Pose(0, 1, math.pi / 2))})
+    scene = Scene(models={"a": ObstacleSpec(model, Pose(0, 1, math.pi / 2))})
     for height, expected in ((0.2, [0, 100, 100, 0]), (0.6, [0, 100, 100, 100])):
         grid = occupancy_grid(scene, Scenario.of(Parameters(scan_height=height)))
         assert [value_at(grid, 0, 1 + y) for y in range(4)] == expected
 
 
 def test_an_open_world_has_a_margin_round_its_things_starts_goals_and_movers():
-    mover = Plan(circle(0.3), Pose(0, 9), (9j, 10j), 1.0)
+    mover = ObstacleSpec(circle(0.3), Pose(0, 9), (9j, 10j), 1.0)
     goal = Expectation("robot", Waypoint(20, 0))
     values = {"initial_pose": (-7, 0, 0), "waypoints": (0, -5), "expectations": (goal,)}
-    grid = grid_of(Plan(box(0.1, 0.1), Pose(1, 1)), mover, **values)
+    grid = grid_of(ObstacleSpec(box(0.1, 0.1), Pose(1, 1)), mover, **values)
     assert extent_of(grid) == approx([-7 - MARGIN, -5 - MARGIN, 20 + MARGIN, 10 + MARGIN])
     assert np.count_nonzero(grid.cells) == 4
 
@@ -132,12 +132,12 @@ def test_a_map_keeps_its_own_cells_and_grows_only_towards_what_lies_outside():
     cells[0], cells[1] = OCCUPIED, 40
     walls = Grid(cells, 0.1, Pose(1, -1, math.pi / 2))
     assert grid_of(walls=walls, initial_pose=(50, 0, 0)) is walls
-    grid = grid_of(Plan(box(0.2, 0.4), Pose(0, 1)), walls=walls)
+    grid = grid_of(ObstacleSpec(box(0.2, 0.4), Pose(0, 1)), walls=walls)
     assert (grid.origin, grid.resolution) == (walls.origin, 0.1)
     assert np.argwhere(grid.cells != cells).tolist() == [
         [row, column] for row in (9, 10) for column in range(18, 22)
     ]
-    grid = grid_of(Plan(circle(0.1), Pose(0, -3)), walls=walls)
+    grid = grid_of(ObstacleSpec(circle(0.1), Pose(0, -3)), walls=walls)
     values = [value_at(grid, *at) for at in ((0, -3), (0, -2), (0.95, 0), (0.85, 0), (0, 0))]
     assert (values, grid.cells.shape[1]) == ([100, 0, 100, 40, -1], 30 + 21 + 10 * MARGIN)
 
@@ -150,16 +150,16 @@ def test_a_mazes_characters_are_split_into_small_cells():
 
 
 def test_a_long_wall_keeps_small_cells_a_vast_world_gets_larger_ones_and_then_is_refused():
-    assert grid_of(Plan(box(1000, 0.1), Pose(0, 1))).resolution == 0.05
-    grid = grid_of(Plan(box(300, 0.01), Pose(0, 1, math.pi / 4)))
+    assert grid_of(ObstacleSpec(box(1000, 0.1), Pose(0, 1))).resolution == 0.05
+    grid = grid_of(ObstacleSpec(box(300, 0.01), Pose(0, 1, math.pi / 4)))
     assert (grid.resolution, grid.cells.size <= MAX_CELLS) == (0.1, True)
     assert value_at(grid, 100.03, 101.03) == OCCUPIED
-    assert "cells of 0.1 m, not 0.05 m" in coarseness(grid, Scene())[0]
+    assert "cells of 0.1 m, not 0.05 m" in resolution_warnings(grid, Scene())[0]
     with pytest.raises(InputError, match="spans 5,009 x 3,009 m"):
-        grid_of(Plan(circle(1), Pose(5000, 3000)))
+        grid_of(ObstacleSpec(circle(1), Pose(5000, 3000)))
 
 
 def test_an_edge_under_a_seen_outline_is_not_shown_as_low():
     seen = (Shape((0j, 3 + 1j)), Shape((3 + 1j, 6 + 2j)), Shape((5j, 1 + 5j)))
     under, between = Shape((6 + 2j, 0j)), Shape((6 + 2j, 5j))
-    assert layers_of(Cut(seen, (*seen, under, between))) == {"low": (between,), "seen": seen}
+    assert drawing_layers(Slice(seen, (*seen, under, between))) == {"low": (between,), "seen": seen}

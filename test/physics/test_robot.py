@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from robo_sim import Parameters, Pose, Robot
-from robo_sim.physics.motors import duty_for
+from robo_sim.physics.motors import twist_to_duty
 from robo_sim.physics.slip import SlipSequence
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.studies.drift.experiment import Experiment
@@ -28,7 +28,7 @@ def test_the_published_slip_table():
     for run in range(200):
         world = experiment.simulation(run)
         onboard = world.first
-        onboard.robot.grip.slips = Drawn(run)
+        onboard.robot.traction.slips = Drawn(run)
         experiment.drive(world)
         truths.append(onboard.robot.body.pose)
         beliefs.append(onboard.odometry.pose)
@@ -56,11 +56,11 @@ def test_a_wheel_one_percent_larger_gives_the_published_curve():
 
 
 def test_saturation_keeps_the_curvature():
-    left, right = duty_for(1.0, 4.0, Parameters())
+    left, right = twist_to_duty(1.0, 4.0, Parameters())
     assert right == approx(1.0)
     assert (right - left) / 0.15 / (0.5 * (left + right)) == approx(4.0)
-    assert duty_for(0.2, 0.0, Parameters()) == approx((0.5, 0.5))
-    assert duty_for(1.7e308, 0.0, Parameters()) == approx((1.0, 1.0))
+    assert twist_to_duty(0.2, 0.0, Parameters()) == approx((0.5, 0.5))
+    assert twist_to_duty(1.7e308, 0.0, Parameters()) == approx((1.0, 1.0))
 
 
 def test_a_motor_makes_63_percent_of_a_change_in_one_time_constant():

@@ -12,7 +12,7 @@ from pytest import approx
 from robo_sim import InputError, Parameters, Pose, World
 from robo_sim.core.geometry import compose
 from robo_sim.physics import shapes
-from robo_sim.physics.models.model import Plan
+from robo_sim.physics.models.model import ObstacleSpec
 from robo_sim.simulation.events import Add, Event, Move
 from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
@@ -58,7 +58,7 @@ def random_world(draw, side, mover_speed, **values):
     for number in range(9):
         start, end = somewhere(), somewhere()
         path = ((complex(*start[:2]), complex(*end[:2])), mover_speed) if number % 3 == 0 else ()
-        happens(Add({f"thing{number}": Plan(random_shape(draw, 0.4), start, *path)}))
+        happens(Add({f"thing{number}": ObstacleSpec(random_shape(draw, 0.4), start, *path)}))
     return world
 
 
@@ -149,7 +149,7 @@ def test_no_body_ever_overlaps_anything_and_the_clearance_is_true(seed, speed, m
     world = random_world(draw, 2, mover_speed, **values)
     least = dict.fromkeys(world.robots, math.inf)
     for robot in world.robots.values():  # they have been elsewhere while the world was set up
-        robot.body.bumper.least_clearance = robot.body.bumper.clearance()
+        robot.body.bumper.min_clearance = robot.body.bumper.clearance()
     for _ in range(12):
         things = outlines(world)
         for name, robot in world.robots.items():
@@ -157,7 +157,7 @@ def test_no_body_ever_overlaps_anything_and_the_clearance_is_true(seed, speed, m
             bumper, least[name] = robot.body.bumper, min(least[name], gap)
             assert gap > 0
             assert bumper.clearance() == (approx(gap, abs=1e-9) if gap < 10 else math.inf)
-            assert bumper.least_clearance == approx(0 if bumper.collisions else least[name])
+            assert bumper.min_clearance == approx(0 if bumper.collisions else least[name])
             robot.set_duty(*draw.uniform(0.3, 1, 2) * draw.choice([-1, 1], 2, p=(0.2, 0.8)))
         world.advance_to(world.clock.steps + math.ceil(10 / speed))
 
@@ -174,7 +174,7 @@ def test_at_no_speed_does_it_jump_a_thin_board_or_another_robot(speed):
         world.advance_to(300)
         return [robot.body.x for robot in world.robots.values()]
 
-    assert ahead(obstacles={"board": Plan(shapes.box(0.002, 1), Pose(1, 0))}) == approx(
+    assert ahead(obstacles={"board": ObstacleSpec(shapes.box(0.002, 1), Pose(1, 0))}) == approx(
         [0.909], abs=1e-3
     )
     one, two = ahead()

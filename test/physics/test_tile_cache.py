@@ -1,8 +1,7 @@
 import numpy as np
 
 from robo_sim import Parameters, Pose
-from robo_sim.physics.grid import OCCUPIED, Grid
-from robo_sim.physics.walls import MAX_CACHE_BYTES, TileCache, Walls
+from robo_sim.physics.grid import MAX_CACHE_BYTES, OCCUPIED, Grid, TileCache, Walls
 
 from worlds import lidar_in
 

@@ -10,19 +10,19 @@ from scipy.spatial.transform import Rotation
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import Parameters, changed
-from robo_sim.files.maps import scene_of
+from robo_sim.files.maps import load_scene
 from robo_sim.physics.models import volumes
-from robo_sim.physics.models.model import Model, Plan, planar
+from robo_sim.physics.models.model import Model, ObstacleSpec, pose_to_transform
 from robo_sim.physics.shapes import box, circle
-from robo_sim.physics.walls import Scene
+from robo_sim.physics.surroundings import Scene
 from robo_sim.simulation.editor import Editor, TiltError
-from robo_sim.simulation.entities import Entity, Kind, quaternion_of
+from robo_sim.simulation.entities import Entity, EntityKind, quaternion_from_matrix
 from robo_sim.simulation.events import Event, Remove
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 
 ROBOT = changed(Parameters(), {"slip_probability": 0, "cmd_vel_timeout": 0, "robot_radius": 0.1})
-POST = Plan(circle(0.1), Pose(2.0, 0.0))
+POST = ObstacleSpec(circle(0.1), Pose(2.0, 0.0))
 
 
 def frame(x=0.0, y=0.0, z=0.0, **degrees):
@@ -84,11 +84,11 @@ def test_calls_that_fail_leave_the_run_as_it_would_have_been():
     for call, *arguments in [
         (world.editor.spawn_robot, "guest", robot_at(x)),
         (world.editor.spawn_robot, "post", robot_at(5)),
-        (world.editor.spawn_obstacle, "crate", Plan(circle(0.1), Pose(x))),
+        (world.editor.spawn_obstacle, "crate", ObstacleSpec(circle(0.1), Pose(x))),
         (world.editor.delete, "robot"),
         (world.editor.set_state, "robot", frame(2), np.zeros((2, 3))),
         (world.editor.set_state, "robot", frame(1), np.ones((2, 3))),
-        (world.editor.load_scene, Scene(models={"all": Plan(box(30, 30), Pose())}), "full"),
+        (world.editor.load_scene, Scene(models={"all": ObstacleSpec(box(30, 30), Pose())}), "full"),
     ]:
         with pytest.raises(InputError):
             call(*arguments)
@@ -126,7 +126,7 @@ def test_a_reset_is_checked_for_what_was_spawned_on_a_start():
 
 def test_a_loaded_scene_replaces_walls_obstacles_and_events():
     scenario = Scenario({"robot": ROBOT}, {"post": POST}, (Event(Remove("post"), (), at=1.0),))
-    room = scene_of(changed(ROBOT, {"map": "room"}))
+    room = load_scene(changed(ROBOT, {"map": "room"}))
     world = edited(replace(scenario, scene=room))
     world.editor.spawn_robot("guest", robot_at(0.5))
     assert range_ahead(world) == approx(0.4)
@@ -142,7 +142,9 @@ def test_a_loaded_scene_replaces_walls_obstacles_and_events():
 
 def test_a_start_that_a_loaded_scene_blocks_moves_until_the_next_load():
     world = world_with()
-    [warning] = world.editor.load_scene(Scene(models={"pillar": Plan(circle(0.5), Pose())}), "hall")
+    [warning] = world.editor.load_scene(
+        Scene(models={"pillar": ObstacleSpec(circle(0.5), Pose())}), "hall"
+    )
     assert warning.endswith("inside pillar, so it starts at x 0.75, y 0")
     drive(world, "robot", 0.5, 1)
     world.reset()
@@ -165,7 +167,7 @@ def test_a_start_that_a_loaded_scene_blocks_moves_until_the_next_load():
 @pytest.mark.parametrize("lift", [frame(z=0.1, pitch=70), frame(z=0.2), frame(z=2)])
 def test_a_model_that_is_lifted_or_tilted_is_as_if_built_so(build, lift):
     def crate(lift):
-        return Plan(Model([build(lift)], lift), Pose(2.0))
+        return ObstacleSpec(Model([build(lift)], lift), Pose(2.0))
 
     world = world_with(crate=crate(frame(z=0.5)))
     world.editor.set_state("crate", frame(2) @ lift)
@@ -174,9 +176,9 @@ def test_a_model_that_is_lifted_or_tilted_is_as_if_built_so(build, lift):
 
 
 def test_a_movers_velocity_is_zero_while_it_waits():
-    world = world_with(walker=Plan(circle(0.1), Pose(), (1j, -1j), 0.5))
+    world = world_with(walker=ObstacleSpec(circle(0.1), Pose(), (1j, -1j), 0.5))
     walker = world.editor.entity("walker")
-    assert (walker.kind, walker.velocity) == (Kind.MOVER, approx(-0.5j))
+    assert (walker.kind, walker.velocity) == (EntityKind.MOVING_OBSTACLE, approx(-0.5j))
     drive(world, "robot", 0.0, 3)
     assert world.editor.entity("walker").velocity == 0
 
@@ -184,18 +186,24 @@ def test_a_movers_velocity_is_zero_while_it_waits():
 def test_a_quaternion_is_found_for_any_rotation():
     turns = [Rotation.from_rotvec(math.pi * axis) for axis in np.eye(3)]
     for turn in [*turns, *map(Rotation.from_quat, np.random.default_rng(1).normal(size=(30, 4)))]:
-        assert abs(np.dot(quaternion_of(turn.as_matrix()), turn.as_quat())) == approx(1)
+        assert abs(np.dot(quaternion_from_matrix(turn.as_matrix()), turn.as_quat())) == approx(1)
 
 
 def test_overlaps_go_by_the_turned_bounds():
-    plank = Entity("plank", Kind.STANDING, planar(Pose(0, 0, math.pi / 4)), box(4, 0.2), 0.3)
+    plank = Entity(
+        "plank",
+        EntityKind.STATIC_OBSTACLE,
+        pose_to_transform(Pose(0, 0, math.pi / 4)),
+        box(4, 0.2),
+        0.3,
+    )
     assert plank.overlaps_box(np.array([(1, 1, 0), (1.2, 1.2, 1)]))
     assert not plank.overlaps_box(np.array([(1, -1, 0), (1.2, -1.2, 1)]))
     assert [plank.overlaps_sphere(np.array((1, -1, 0)), r) for r in (1.3, 1.33)] == [False, True]
 
 
 def test_a_movers_state_can_be_read_and_set_back():
-    world = world_with(walker=Plan(circle(0.1), Pose(), (2 + 1j, 2 - 1j), 0.5))
+    world = world_with(walker=ObstacleSpec(circle(0.1), Pose(), (2 + 1j, 2 - 1j), 0.5))
     drive(world, "robot", 0.0, 5)  # it has turned round, and is a quarter of the way back
     then = world.editor.entity("walker")
     velocity = np.array([(then.velocity.real, then.velocity.imag, 0), (0, 0, 0)])

@@ -9,9 +9,9 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters, Pose, Robot, Waypoint, run_mission
 from robo_sim.core.control.follower import RouteFollower
-from robo_sim.core.geometry import wrap
-from robo_sim.files.access import shipped
-from robo_sim.files.routes.route import Route
+from robo_sim.core.geometry import wrap_angle
+from robo_sim.files.access import list_shipped
+from robo_sim.files.routes import Route
 from robo_sim.simulation.mission import Mission
 
 from helpers import FIELD_ROBOT
@@ -32,7 +32,7 @@ def speeds(result):
     return result.columns()["cmd_speed_mps"]
 
 
-@pytest.mark.parametrize("name", shipped("routes"))
+@pytest.mark.parametrize("name", list_shipped("routes"))
 def test_shipped_routes_are_driven(name):
     assert_visits_each_waypoint(run_mission(name))
 
@@ -155,13 +155,13 @@ def test_no_time_passing_changes_no_command():
 def test_with_the_gyro_it_first_stands_for_two_seconds():
     result = run_mission("square", Parameters(use_gyro=True))
     assert result.time[speeds(result).nonzero()[0][0]] == approx(2.0, abs=0.05)
-    assert abs(wrap(result.true_pose.yaw - result.odom_pose.yaw)) < math.radians(1)
+    assert abs(wrap_angle(result.true_pose.yaw - result.odom_pose.yaw)) < math.radians(1)
 
 
 def test_a_users_controller_steers_the_mission():
     def steer(pose, goal, dt):
         assert dt == approx(0.02)
-        error = wrap(math.atan2(goal.y - pose.y, goal.x - pose.x) - pose.yaw)
+        error = wrap_angle(math.atan2(goal.y - pose.y, goal.x - pose.x) - pose.yaw)
         return 0.1 * max(math.cos(error), 0), 3 * error
 
     assert_visits_each_waypoint(run_mission("square", controller=steer))

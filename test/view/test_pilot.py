@@ -1,7 +1,7 @@
 from pytest import approx
 
 from robo_sim import Parameters, Pose, Robot, Waypoint
-from robo_sim.core.kinematics import wheel_motion
+from robo_sim.core.kinematics import inverse_kinematics
 from robo_sim.view.teleop import KEYS_HOLD, Pilot
 
 
@@ -11,7 +11,7 @@ def test_keys_that_are_not_pressed_again_end_in_one_stop():
     pilot.press(1, 1, now=10)
     command = pilot.command(Pose(), 0.02, now=10 + 0.9 * KEYS_HOLD)
     assert min(command) > 0
-    assert max(wheel_motion(*command, 0.15)) <= 0.4
+    assert max(inverse_kinematics(*command, 0.15)) <= 0.4
     assert pilot.command(Pose(), 0.02, now=10 + KEYS_HOLD) == (0, 0)
     assert not pilot.is_driving
 

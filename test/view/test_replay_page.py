@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from robo_sim import World, load_parameters, run_mission
-from robo_sim.core.geometry import ellipse_95
+from robo_sim.core.geometry import confidence_ellipse
 from robo_sim.simulation.resolve import resolve_arguments
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.view.replay import ReplayPage
@@ -65,14 +65,14 @@ def test_the_square_is_drawn_where_it_was_driven_and_believed(tab, tmp_path):
 
     error, bound = tab.chart("Error")
     assert error == approx(100 * math.hypot(x - believed_x, y - believed_y), abs=0.06)
-    assert bound == approx(100 * ellipse_95(covariance_at(result, row))[0], abs=0.06)
+    assert bound == approx(100 * confidence_ellipse(covariance_at(result, row))[0], abs=0.06)
     assert tab.chart("Speed") == approx([0.2, 0.2], abs=0.02)
     width = tab.page.locator("#scale").bounding_box()["width"]
     assert tab.text("scale").endswith(" cm")
     assert width / tab.scale == approx(tab.numbers("#scale")[0] / 100, rel=0.01)
 
     tab.press("End")  # where the ellipse lies askew
-    long, _, direction = ellipse_95(covariance_at(result, -1))
+    long, _, direction = confidence_ellipse(covariance_at(result, -1))
     for share, is_inside in ((0.85, True), (1.15, False)):
         away = share * long * np.exp(1j * direction) * np.sign(math.sin(direction))
         red, _, blue = np.median(tab.colours(away.real, away.imag, radius=2), axis=0)

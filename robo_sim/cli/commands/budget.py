@@ -4,8 +4,8 @@ import argparse
 import dataclasses
 
 from robo_sim.cli import options as shared
-from robo_sim.core.loop_timing import loop_budget
-from robo_sim.view.terminal import milliseconds, print_json, print_table, print_warnings
+from robo_sim.core.timing import loop_budget
+from robo_sim.view.terminal import format_ms, print_json, print_table, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,12 +45,12 @@ def execute(options: argparse.Namespace) -> int:
         print_table(
             [
                 ("utilisation", f"{budget.utilization:.1%}"),
-                ("headroom", milliseconds(budget.headroom)),
+                ("headroom", format_ms(budget.headroom)),
                 ("highest rate", f"{budget.max_rate:.1f} Hz"),
                 (f"rate at {target:.0%}", f"{budget.rate_at_target:.1f} Hz"),
                 ("work, then sleep", f"{budget.naive_passes:,} passes in {duration:g} s"),
                 ("", behind),
-                ("latency", milliseconds(budget.latency)),
+                ("latency", format_ms(budget.latency)),
                 ("reaction distance", reaction),
             ]
         )

@@ -11,11 +11,11 @@ from robo_sim.cli.options import progress_bar
 from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.files.bags.reader import is_bag
-from robo_sim.files.logs.encoder_log import Log
-from robo_sim.files.logs.end_points import holds_end_points, read_end_points
+from robo_sim.files.encoder_log import EncoderLog
+from robo_sim.files.end_points import is_end_point_table, read_end_points
 from robo_sim.files.parameter_files import write_parameter_file
 from robo_sim.studies.calibration.calibration import METHODS, calibrate
-from robo_sim.studies.calibration.kinds import REFERENCES, end_point_to_log
+from robo_sim.studies.calibration.references import REFERENCES, end_point_to_log
 from robo_sim.studies.calibration.report import CalibrationReport, plot_calibration
 from robo_sim.studies.recorded_odometry import LoggedRobot
 from robo_sim.view.terminal import print_json, print_warnings
@@ -44,7 +44,7 @@ def execute(options: argparse.Namespace) -> int:
     robot = log_options.load_logged_robot(options.logs, options)
     shared.check_files(options, [options.output], options.logs)
 
-    def read(names: list[str]) -> list[Log]:
+    def read(names: list[str]) -> list[EncoderLog]:
         return [log for path in options.logs for log in _read_logs(path, options, robot, names)]
 
     with progress_bar(None, "scan") as bar:
@@ -93,7 +93,7 @@ def _requested_reference(options: argparse.Namespace) -> str | None:
 
 def _candidate_references(options: argparse.Namespace, requested: str | None) -> list[str]:
     """Return the references that the options and the method allow, best first."""
-    if options.method != "fit" or any(map(holds_end_points, options.logs)):
+    if options.method != "fit" or any(map(is_end_point_table, options.logs)):
         if requested not in (None, "pose"):
             raise InputError(
                 "whole paths, UMBmark and end points take no other reference than a pose"
@@ -104,9 +104,9 @@ def _candidate_references(options: argparse.Namespace, requested: str | None) ->
 
 def _read_logs(
     path: Path, options: argparse.Namespace, robot: LoggedRobot, references: list[str]
-) -> list[Log]:
+) -> list[EncoderLog]:
     """Read a bag or a table as one log, or a table of end points as a log for each row."""
-    if not holds_end_points(path):
+    if not is_end_point_table(path):
         extras = {"with_odom": robot.has_aided_odom}
         extras["with_scans"] = options.method == "fit" and not options.reference
         return [log_options.read_log(path, options, robot.parameters, references, **extras)]
@@ -116,6 +116,6 @@ def _read_logs(
     if options.method == "umbmark" and not all(end.turn for end in ends):
         notes.append(f"{path}: UMBmark uses only the squares, not the straights")
         ends = [end for end in ends if end.turn] or ends
-    geometry = WheelGeometry.of(robot.parameters)
+    geometry = WheelGeometry.from_parameters(robot.parameters)
     first, *others = (end_point_to_log(end, options.side, geometry) for end in ends)
     return [replace(first, notes=notes), *others]

@@ -15,7 +15,7 @@ from robo_sim.cli import options as shared
 from robo_sim.cli.options import progress_bar
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES
-from robo_sim.files.access import user_path
+from robo_sim.files.access import expand_user
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.testing.check import folder, marking, reports
@@ -36,7 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="start this beside each node; repeatable",
     )  # fmt: skip
     add("--seeds", type=shared.ranged(1, MAX_RUNS), default=1, metavar="N", help="run N seeds (1)")
-    add("--output", type=user_path, metavar="FOLDER", help="write reports, replays and logs there")
+    add(
+        "--output", type=expand_user, metavar="FOLDER", help="write reports, replays and logs there"
+    )
     shared.add_parameters(parser)
     shared.add_jobs(parser)
     add("--json", action="store_true", help="print one object, in SI units")

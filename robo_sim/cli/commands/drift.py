@@ -12,14 +12,14 @@ from robo_sim.cli import options as shared
 from robo_sim.cli.missions import title_of, warnings_without_ros
 from robo_sim.cli.options import progress_bar
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import wrap_all
+from robo_sim.core.geometry import wrap_angles
 from robo_sim.core.parameters import RULES
-from robo_sim.files.tables.writer import write_csv
+from robo_sim.files.tables.table import write_csv
 from robo_sim.simulation.mission import read_routes
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.study import MAX_RUNS, DriftStudy, study_drift
 from robo_sim.studies.drift.summary import summarise
-from robo_sim.view.terminal import centimetres, print_json, print_table, print_warnings
+from robo_sim.view.terminal import format_cm, print_json, print_table, print_warnings
 
 _ROWS = (  # key, name, factor to the shown unit, decimals
     ("odom_distance", "odometry distance (m)", 1.0, 4),
@@ -111,7 +111,7 @@ def _write_ends(path: Path, study: DriftStudy) -> None:
     columns: dict[str, Any] = {"seed": first_seed + np.arange(len(study.truth))}
     for name, ends in (("true", study.truth), ("odom", study.belief)):
         columns |= {f"{name}_x_m": ends[:, 0], f"{name}_y_m": ends[:, 1]}
-        columns[f"{name}_yaw_rad"] = wrap_all(ends[:, 2])
+        columns[f"{name}_yaw_rad"] = wrap_angles(ends[:, 2])
     write_csv(path, columns)
 
 
@@ -138,13 +138,13 @@ def _print(title: str, figures: dict[str, Any], *, is_even: bool) -> None:
             ),
             ("random", random, "the deviation; calibration can't remove it"),
         ):
-            ahead, lateral = centimetres(part["ahead"]), centimetres(part["lateral"])
+            ahead, lateral = format_cm(part["ahead"]), format_cm(part["lateral"])
             notes.append((name, f"{ahead} ahead, {lateral} to the left ({remedy})"))
     shares = ", ".join(f"{name} {share:.1%}" for name, share in coverage.items())
     worst = figures["worst"]
     notes += [
         ("coverage", f"{shares} (inside the odometry's own 95% bounds)"),
-        ("worst run", f"seed {worst['seed']}, {centimetres(worst['end_error'])} off"),
+        ("worst run", f"seed {worst['seed']}, {format_cm(worst['end_error'])} off"),
         ("replay it", worst["command"]),
     ]
     print()

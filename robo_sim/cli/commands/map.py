@@ -9,16 +9,16 @@ import numpy as np
 
 from robo_sim.cli import options as shared
 from robo_sim.files import maps
-from robo_sim.files.access import check_derived_outputs, file_or_shipped, user_path
-from robo_sim.files.mazes import is_maze
-from robo_sim.files.sdf.worlds import is_world
+from robo_sim.files.access import check_derived_outputs, expand_user, find_file_or_shipped
+from robo_sim.files.maps import is_maze
+from robo_sim.files.sdf.worlds import is_world_file
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
-from robo_sim.physics.models.drawing import layers_of, models_among, standing_at_start
-from robo_sim.physics.occupancy import coarseness, occupancy_grid
-from robo_sim.physics.shapes import Placed
-from robo_sim.physics.walls import Scene
-from robo_sim.simulation.scenario import Scenario
-from robo_sim.view.terminal import pose_text, print_json, print_table, print_warnings
+from robo_sim.physics.models.drawing import drawing_layers, initial_static_obstacles, select_models
+from robo_sim.physics.occupancy import resolution_warnings
+from robo_sim.physics.shapes import PlacedShape
+from robo_sim.physics.surroundings import Scene
+from robo_sim.simulation.scenario import Scenario, occupancy_grid
+from robo_sim.view.terminal import format_pose, print_json, print_table, print_warnings
 
 _SHOWN_MODELS = 20
 
@@ -38,7 +38,7 @@ def execute(options: argparse.Namespace) -> int:
     key = "scenario_file" if maps.is_scenario(options.file) else "map"
     scenario = shared.scenario_from(options, {key: options.file})
     robot = scenario.parameters
-    outputs = [options.output, maps.image_beside(options.output)] if options.output else []
+    outputs = [options.output, maps.map_image_path(options.output)] if options.output else []
     scene = scenario.scene
     shared.check_files(options, outputs)
     check_derived_outputs(outputs[1:])
@@ -46,20 +46,20 @@ def execute(options: argparse.Namespace) -> int:
         grid = scene.walls.grid  # of a maze, a cell for each character
     else:
         grid = occupancy_grid(scene, scenario)
-    models = standing_at_start(scene.models, robot.scan_height)
+    models = initial_static_obstacles(scene.models, robot.scan_height)
     counts = _counts(grid)
-    warnings = [*scenario.warnings, *coarseness(grid, scene), *_doubts(scenario, scene)]
+    warnings = [*scenario.warnings, *resolution_warnings(grid, scene), *_doubts(scenario, scene)]
 
     if options.output:
         maps.write_map(options.output, grid)
     if options.plot:
         from robo_sim.view.figures.maps import plot_map
 
-        plot_map(grid, models_among(models), _name(scenario), options.plot)
+        plot_map(grid, select_models(models), _name(scenario), options.plot)
     height, width = grid.cells.shape
     if options.json:
         size = {"width": width, "height": height, "resolution": grid.resolution}
-        listed = {"models": _described(models)} if is_world(robot.map) else {}
+        listed = {"models": _described(models)} if is_world_file(robot.map) else {}
         print_json({**size, "origin": list(grid.origin), **counts, **listed, "warnings": warnings})
     else:
         metres = f"{width * grid.resolution:g} x {height * grid.resolution:g} m"
@@ -67,7 +67,7 @@ def execute(options: argparse.Namespace) -> int:
             *_source_rows(scenario),
             *_model_rows(models),
             ("size", f"{width} x {height} cells of {grid.resolution:g} m: {metres}"),
-            ("origin", pose_text(grid.origin)),
+            ("origin", format_pose(grid.origin)),
             *((name, f"{count:,}") for name, count in counts.items()),
         ]
         print_table(rows + ([("written", " and ".join(map(str, outputs)))] if outputs else []))
@@ -90,7 +90,7 @@ def _doubts(scenario: Scenario, scene: Scene) -> Iterator[str]:
     """Signs that the file is not read as it was meant."""
     robot = scenario.parameters
     if not scene.walls:
-        things = standing_at_start({**scene.models, **scenario.obstacles}, robot.scan_height)
+        things = initial_static_obstacles({**scene.models, **scenario.obstacles}, robot.scan_height)
         if not any(item.parts() for item in things.values()):
             yield f"{_name(scenario)}: nothing stands in a robot's way, so the map is all free"
     elif not is_maze(robot.map):
@@ -104,40 +104,43 @@ def _doubts(scenario: Scenario, scene: Scene) -> Iterator[str]:
 def _name(scenario: Scenario) -> str:
     if scenario.files:
         return scenario.files[0].name
-    return file_or_shipped("map", scenario.parameters.map).name
+    return find_file_or_shipped("map", scenario.parameters.map).name
 
 
 def _source_rows(scenario: Scenario) -> Iterator[tuple[str, str]]:
     robot = scenario.parameters
     if scenario.files:
-        standing = len(standing_at_start(scenario.obstacles, robot.scan_height))
+        standing = len(initial_static_obstacles(scenario.obstacles, robot.scan_height))
         moving = len(scenario.obstacles) - standing
         yield (
             "scenario",
             f"{_name(scenario)}: {standing:,} standing, {moving:,} moving and left out",
         )
     if is_maze(robot.map):
-        yield "maze", user_path(robot.map).name
-    elif is_world(robot.map):
-        yield "world", f"{user_path(robot.map).name}, for a lidar at {robot.scan_height:g} m"
+        yield "maze", expand_user(robot.map).name
+    elif is_world_file(robot.map):
+        yield "world", f"{expand_user(robot.map).name}, for a lidar at {robot.scan_height:g} m"
     elif robot.map:
         found = maps.read_map(robot.map)
         yield "image", f"{found.image.name}, {found.mode}{', negated' if found.negate else ''}"
 
 
-def _described(models: Mapping[str, Placed]) -> dict[str, dict[str, Any]]:
+def _described(models: Mapping[str, PlacedShape]) -> dict[str, dict[str, Any]]:
     """Each one's pose, and how many shapes of it are `seen` and `low`."""
     return {
-        name: {"pose": list(pose), **{key: len(parts) for key, parts in layers_of(cut).items()}}
+        name: {
+            "pose": list(pose),
+            **{key: len(parts) for key, parts in drawing_layers(cut).items()},
+        }
         for name, (cut, pose) in models.items()
     }
 
 
-def _model_rows(models: Mapping[str, Placed]) -> Iterator[tuple[str, str]]:
+def _model_rows(models: Mapping[str, PlacedShape]) -> Iterator[tuple[str, str]]:
     for number, (name, model) in enumerate(list(_described(models).items())[:_SHOWN_MODELS]):
         words = {"seen": "seen", "low": "below the lidar"}
         shapes = ", ".join(f"{model[key]:,} {word}" for key, word in words.items() if model[key])
         text = f"{shapes}" if shapes else "nothing in a robot's way"
-        yield "" if number else "models", f"{name} at {pose_text(model['pose'])}; {text}"
+        yield "" if number else "models", f"{name} at {format_pose(model['pose'])}; {text}"
     if len(models) > _SHOWN_MODELS:
         yield "", f"and {len(models) - _SHOWN_MODELS:,} more, which --json lists"

@@ -13,11 +13,11 @@ from robo_sim.core.geometry import Pose, wrapped_pose
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.bags.reader import is_bag
-from robo_sim.files.logs.encoder_log import Log
+from robo_sim.files.encoder_log import EncoderLog
 from robo_sim.files.maps import scene_warnings
-from robo_sim.files.tables.writer import write_tum
-from robo_sim.studies.log_replay import TURNING_WALLS, plot_replay, replay
-from robo_sim.view.terminal import pose_text, print_json, print_table, print_warnings
+from robo_sim.files.tables.table import write_tum
+from robo_sim.studies.log_replay import SCAN_DRIFT_HINT, plot_replay, replay
+from robo_sim.view.terminal import format_pose, print_json, print_table, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def execute(options: argparse.Namespace) -> int:
     print_warnings(warnings)
     log = _read_log(options, parameters, with_scans=has_page)
     result = replay(log, parameters)
-    pose, errors = wrapped_pose(Pose(*result.path[-1].tolist())), result.figures()
+    pose, errors = wrapped_pose(Pose(*result.path[-1].tolist())), result.error_statistics()
 
     for path, poses in zip(options.tum, (log.truth, result.path), strict=False):
         if np.isfinite(poses).any():
@@ -56,10 +56,10 @@ def execute(options: argparse.Namespace) -> int:
     else:
         rows = [
             ("readings", f"{len(log.time):,} over {np.ptp(log.time):.1f} s"),
-            ("odometry ends at", pose_text(pose)),
+            ("odometry ends at", format_pose(pose)),
         ]
         if source := robot.sources.get("wheel_separation", "").partition("the bag")[1]:
-            left, right, track = 1e3 * np.abs(WheelGeometry.of(parameters))
+            left, right, track = 1e3 * np.abs(WheelGeometry.from_parameters(parameters))
             sizes = f"radius {0.5 * (left + right):.4g} mm, track {track:.4g} mm, from {source}"
             rows.insert(1, ("wheels", sizes))
         if errors:
@@ -72,13 +72,15 @@ def execute(options: argparse.Namespace) -> int:
             ]
         else:
             rows.append(("errors", "unknown: the log has no ground truth"))
-            rows += [("scans", TURNING_WALLS)] * bool(log.scans)
+            rows += [("scans", SCAN_DRIFT_HINT)] * bool(log.scans)
         print_table(rows)
     print_warnings(result.warnings)
     return 0
 
 
-def _read_log(options: argparse.Namespace, parameters: Parameters, *, with_scans: bool) -> Log:
+def _read_log(
+    options: argparse.Namespace, parameters: Parameters, *, with_scans: bool
+) -> EncoderLog:
     """Read the log. If its scans can't be read, leave them out with a warning."""
     try:
         return log_options.read_log(options.log, options, parameters, with_scans=with_scans)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from robo_sim.core.geometry import Stop
-from robo_sim.files.routes.route import read_route
+from robo_sim.files.routes import read_route
 from robo_sim.view.terminal import print_json, print_table, print_warnings
 
 _MAX_ROWS = 40

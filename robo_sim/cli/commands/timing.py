@@ -6,9 +6,9 @@ import itertools
 from pathlib import Path
 
 from robo_sim.cli import options as shared
-from robo_sim.core.loop_timing import MISSED_FACTOR, LoopStatistics
-from robo_sim.files.logs.timing_log import read_timing_log
-from robo_sim.view.terminal import milliseconds, print_json, print_table, print_warnings
+from robo_sim.core.timing import MISSED_FACTOR, LoopStatistics
+from robo_sim.files.timing_log import read_timing_log
+from robo_sim.view.terminal import format_ms, print_json, print_table, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,16 +41,16 @@ def execute(options: argparse.Namespace) -> int:
     else:
         rows = [
             ("periods", f"{timing.count}"),
-            ("mean", milliseconds(timing.mean)),
-            ("standard deviation", milliseconds(timing.std)),
-            ("longest", milliseconds(timing.max)),
-            ("worst jitter", milliseconds(timing.max_jitter)),
-            ("p99 jitter", milliseconds(timing.p99_jitter)),
+            ("mean", format_ms(timing.mean)),
+            ("standard deviation", format_ms(timing.std)),
+            ("longest", format_ms(timing.max)),
+            ("worst jitter", format_ms(timing.max_jitter)),
+            ("p99 jitter", format_ms(timing.p99_jitter)),
             ("effective rate", f"{timing.rate:.2f} Hz"),
             ("missed deadlines", f"{timing.missed} (periods over {MISSED_FACTOR} times nominal)"),
         ]
         if timing.work_mean is not None:
-            rows.append(("work", f"{milliseconds(timing.work_mean)}, {timing.utilization:.1%}"))
+            rows.append(("work", f"{format_ms(timing.work_mean)}, {timing.utilization:.1%}"))
         print_table(rows)
     print_warnings(log.warnings)
     return 0

@@ -8,10 +8,7 @@ from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import Sources, layered
 from robo_sim.files.bags.encoder_log import Topics
-from robo_sim.files.parameter_files import (
-    read_parameter_file,
-    write_parameter_file,
-)
+from robo_sim.files.parameter_files import read_parameter_file, write_parameter_file
 from robo_sim.files.parameter_stack import merge_values
 from robo_sim.studies.twin.report import plot_proof, print_twin, twin_to_json
 from robo_sim.studies.twin.sources import Layers

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from robo_sim.core.control.progress import Progress, standstill
+from robo_sim.core.control.progress import RouteProgress, startup_delay
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import (
     Floats,
@@ -16,12 +16,11 @@ from robo_sim.core.geometry import (
     Waypoint,
     closest_approach,
     distance_between,
-    wrap,
+    wrap_angle,
     wrapped_pose,
 )
 from robo_sim.core.parameter_rules import in_order, shown
-from robo_sim.core.parameters import Parameters
-from robo_sim.physics.lidar import has_lidar
+from robo_sim.core.parameters import Parameters, has_lidar
 
 Controller = Callable[..., tuple[float, float]]  # pose, goal, dt, and maybe scan
 
@@ -32,7 +31,7 @@ class CustomFollower:
     def __init__(
         self, waypoints: Sequence[Waypoint], parameters: Parameters, controller: Controller
     ) -> None:
-        self.progress = Progress(waypoints)
+        self.progress = RouteProgress(waypoints)
         self.heading_error = 0.0
         self._parameters = parameters
         self._controller = controller
@@ -40,7 +39,7 @@ class CustomFollower:
         self.scan: Floats = np.full(parameters.scan_beams, math.nan)
         self._arguments = _scan_arguments(controller, parameters)
         self.wants_scans = "scan" in self._arguments
-        self._hold_time = standstill(parameters)
+        self._hold_time = startup_delay(parameters)
         self._previous_pose = Pose(*parameters.initial_pose)
 
     def update(self, pose: Pose, dt: float) -> Twist:
@@ -55,7 +54,7 @@ class CustomFollower:
             near = closest_approach(previous, pose, goal) <= self._parameters.goal_tolerance
             if not (near or progress.dwell_time):
                 bearing = math.atan2(goal.y - pose.y, goal.x - pose.x)
-                self.heading_error = wrap(bearing - pose.yaw)
+                self.heading_error = wrap_angle(bearing - pose.yaw)
                 progress.check_stall(
                     distance_between(pose, goal),
                     self.heading_error,
@@ -63,7 +62,7 @@ class CustomFollower:
                     self._parameters.stuck_timeout,
                 )
                 return self._call_controller(pose, goal, dt)
-            self.heading_error = 0.0 if goal.yaw is None else wrap(goal.yaw - pose.yaw)
+            self.heading_error = 0.0 if goal.yaw is None else wrap_angle(goal.yaw - pose.yaw)
             if not progress.dwell_time and abs(self.heading_error) > self._parameters.yaw_tolerance:
                 # The remaining turn stands in for the distance, offset to be below any real one.
                 remaining = abs(self.heading_error) - math.pi

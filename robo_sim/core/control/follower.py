@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 from robo_sim.core.control.pid import HeadingPid, heading_error
-from robo_sim.core.control.progress import Ending, Progress, standstill
+from robo_sim.core.control.progress import GoalOutcome, RouteProgress, startup_delay
 from robo_sim.core.control.speed_profile import Leg, SpeedProfile, braking_speed
 from robo_sim.core.geometry import Pose, Twist, Waypoint, clamp, closest_approach, distance_between
 from robo_sim.core.parameters import Parameters
@@ -30,9 +30,9 @@ class RouteFollower:
 
     def _start(self, waypoints: Sequence[Waypoint]) -> None:
         """Begin a route from rest, with no state left from an earlier one."""
-        self.progress, self.command, self.heading_error = Progress(waypoints), Twist(), 0.0
+        self.progress, self.command, self.heading_error = RouteProgress(waypoints), Twist(), 0.0
         self._pid = HeadingPid(self._parameters.kp, self._parameters.ki, self._parameters.kd)
-        self._hold_time = standstill(self._parameters)  # s for which to stand still
+        self._hold_time = startup_delay(self._parameters)  # s for which to stand still
         self._previous_pose: Pose | None = None
         self._leg: Leg | None = None
         self._rotating = False  # on the spot
@@ -133,8 +133,8 @@ class RouteFollower:
 
     def replace(self, waypoints: Sequence[Waypoint]) -> None:
         """Drop the route, and drive these waypoints from wherever the robot is."""
-        self.progress.goal.end(Ending.REPLACED if waypoints else Ending.CANCELLED)
-        self.progress, self._leg = Progress(waypoints), None
+        self.progress.goal.end(GoalOutcome.REPLACED if waypoints else GoalOutcome.CANCELLED)
+        self.progress, self._leg = RouteProgress(waypoints), None
 
     def append(self, waypoint: Waypoint) -> None:
         """Add a waypoint at the end of the route."""
@@ -143,7 +143,7 @@ class RouteFollower:
         self.progress.append(waypoint)
         self._replan()
 
-    def retune(self, parameters: Parameters) -> None:
+    def reconfigure(self, parameters: Parameters) -> None:
         """Apply new gains and limits while driving."""
         self._parameters = parameters
         self._pid.kp, self._pid.ki, self._pid.kd = parameters.kp, parameters.ki, parameters.kd
@@ -157,7 +157,7 @@ class RouteFollower:
 
     def restart(self, waypoints: Sequence[Waypoint]) -> None:
         """Start a new mission, keeping only the parameters."""
-        self.progress.goal.end(Ending.REPLACED)
+        self.progress.goal.end(GoalOutcome.REPLACED)
         self._start(waypoints)
 
     def _plan(self, start: Pose | Waypoint) -> Leg:

@@ -2,14 +2,14 @@
 
 import math
 
-from robo_sim.core.geometry import clamp, wrap
+from robo_sim.core.geometry import clamp, wrap_angle
 
 DERIVATIVE_FILTER = 0.04  # s; smooths the steps that whole encoder ticks put in the heading
 
 
 def heading_error(target: float, heading: float) -> float:
     """Return the shortest turn to `target`. Straight behind is always a left turn."""
-    error = wrap(target - heading)
+    error = wrap_angle(target - heading)
     return error + math.tau if error < 1e-6 - math.pi else error
 
 
@@ -30,7 +30,7 @@ class HeadingPid:
         """Return the turn rate, within plus or minus `limit`, for this wrapped error."""
         if dt > 0.0 and self._last_heading is not None:
             # D acts on the heading, not on the error, so a new target gives no kick.
-            rate = wrap(heading - self._last_heading) / dt
+            rate = wrap_angle(heading - self._last_heading) / dt
             self.heading_rate += (rate - self.heading_rate) * dt / (DERIVATIVE_FILTER + dt)
         self._last_heading = heading
         pd_term = self.kp * error - self.kd * self.heading_rate

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from robo_sim.core.geometry import Floats, Pose, Stop, Waypoint, wrap_all
+from robo_sim.core.geometry import Floats, Pose, Stop, Waypoint, wrap_angles
 from robo_sim.core.parameters import Parameters
 
 MIN_LOOKAHEAD = 0.06  # m
@@ -59,7 +59,7 @@ class SpeedProfile:
         next_stop = np.minimum.accumulate(np.where(stops, along, np.inf)[::-1])[::-1]
         arriving = direction(np.maximum(along - DIRECTION_WINDOW, last_stop), along)
         leaving = direction(along, np.minimum(along + DIRECTION_WINDOW, next_stop))
-        corners = np.where(along > last_stop, np.abs(wrap_all(leaving - arriving)), 0.0)
+        corners = np.where(along > last_stop, np.abs(wrap_angles(leaving - arriving)), 0.0)
         cornering = (
             0.75 * parameters.max_angular_speed * DIRECTION_WINDOW / np.maximum(corners, 1e-9)
         )
@@ -99,7 +99,7 @@ def _find_stops(
     along: Floats, arriving: Floats, leaving: Floats, yaws: Floats, parameters: Parameters
 ) -> NDArray[np.bool_]:
     """Flag the points to stop at: sharp corners, yaws that differ from the route's, and the end."""
-    corners = np.abs(wrap_all(leaving - arriving))
+    corners = np.abs(wrap_angles(leaving - arriving))
     corners[(along == 0.0) | (along == along[-1])] = 0.0
     legs = np.diff(along)
 
@@ -111,7 +111,9 @@ def _find_stops(
     dense = np.zeros(len(along), dtype=bool)
     dense[1:-1] = (legs[:-1] < DENSE_SPACING) & (legs[1:] < DENSE_SPACING)
     tolerance = np.where(dense, DENSE_YAW_TOLERANCE, parameters.yaw_tolerance)
-    yaw_error = np.maximum(np.abs(wrap_all(yaws - arriving)), np.abs(wrap_all(yaws - leaving)))
+    yaw_error = np.maximum(
+        np.abs(wrap_angles(yaws - arriving)), np.abs(wrap_angles(yaws - leaving))
+    )
 
     stops: NDArray[np.bool_] = (at_tip & (corners > SHARP_CORNER)) | (yaw_error > tolerance)
     stops[-1] = True

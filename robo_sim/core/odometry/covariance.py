@@ -11,7 +11,7 @@ import numpy as np
 
 from robo_sim.core.errors import Warn, ignore
 from robo_sim.core.geometry import Complexes, Floats, Pose, Twist
-from robo_sim.core.kinematics import WheelGeometry, body_motion, quantization_variance
+from robo_sim.core.kinematics import WheelGeometry, forward_kinematics, quantization_variance
 from robo_sim.core.odometry.dead_reckoning import DeadReckoning
 from robo_sim.core.odometry.gyro_fusion import GyroFusion
 from robo_sim.core.parameters import Parameters
@@ -40,7 +40,7 @@ class PoseCovariance:
     ) -> None:
         self.next_sample = 0.0 if sampled else math.inf  # m rolled at which `sample` is due
         self._estimator, self._parameters = estimator, parameters
-        self._track = WheelGeometry.of(parameters).track
+        self._track = WheelGeometry.from_parameters(parameters).track
         self._floor = max(0.5 * quantization_variance(parameters), MIN_VARIANCE)
         self._yaw_floor = (
             MIN_VARIANCE if parameters.use_gyro else 4.0 * self._floor / self._track**2
@@ -162,7 +162,7 @@ class TwistEstimator:
         # Newest first: dt, the left and the right wheel's distance, and the turn.
         self.intervals: deque[tuple[float, float, float, float]] = deque(maxlen=_HISTORY_LENGTH)
         self._parameters = parameters
-        self._track = WheelGeometry.of(parameters).track
+        self._track = WheelGeometry.from_parameters(parameters).track
         self._quantization = quantization_variance(parameters)
         self._top_speed = _INITIAL_TOP_SPEED
         self._warn = warn
@@ -186,7 +186,7 @@ class TwistEstimator:
     def twist(self) -> Twist:
         """Return the velocity in the base frame."""
         left, right, turn_rate = self._rates()
-        return Twist(body_motion(left, right, self._track)[0], turn_rate)
+        return Twist(forward_kinematics(left, right, self._track)[0], turn_rate)
 
     def timing(self) -> tuple[float, float]:
         """Return the median interval and the jitter, by which the shortest one falls below it."""

@@ -7,16 +7,16 @@ constant, unknown scale error, for which it is enough to carry the pose's deriva
 
 import numpy as np
 
-from robo_sim.core.geometry import Floats, Pose, arc
-from robo_sim.core.kinematics import WheelGeometry, body_motion
+from robo_sim.core.geometry import Floats, Pose, arc_displacement
+from robo_sim.core.kinematics import WheelGeometry, forward_kinematics
 from robo_sim.core.parameters import Parameters
 
 
 def next_pose(pose: Pose, left: float, right: float, track: float) -> Pose:
     """Return the pose after the wheels have rolled these distances along one arc."""
     x, y, yaw = pose
-    distance, turn = body_motion(left, right, track)
-    dx, dy = arc(yaw, distance, turn)
+    distance, turn = forward_kinematics(left, right, track)
+    dx, dy = arc_displacement(yaw, distance, turn)
     return Pose(x + dx, y + dy, yaw + turn)
 
 
@@ -25,7 +25,7 @@ class DeadReckoning:
 
     def __init__(self, parameters: Parameters, *, with_covariance: bool = True) -> None:
         self._with_covariance = with_covariance
-        self._track = WheelGeometry.of(parameters).track
+        self._track = WheelGeometry.from_parameters(parameters).track
         self._wheel_variance = parameters.wheel_variance
         self._scale_std = parameters.wheel_scale_std
         self.restart(Pose(*parameters.initial_pose))
@@ -60,7 +60,7 @@ class DeadReckoning:
         yt += dx * tt
 
         # Q: an error in one wheel moves the robot half as far ahead, and turns it.
-        ahead_x, ahead_y = arc(yaw, 0.5, turn)
+        ahead_x, ahead_y = arc_displacement(yaw, 0.5, turn)
         for rolled, jacobian_t in ((left, -1.0 / track), (right, 1.0 / track)):
             variance = self._wheel_variance * abs(rolled)
             jacobian_x = ahead_x - 0.5 * dy * jacobian_t

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from robo_sim.core.geometry import Floats, Pose, arc
-from robo_sim.core.kinematics import WheelGeometry, body_motion, quantization_variance
+from robo_sim.core.geometry import Floats, Pose, arc_displacement
+from robo_sim.core.kinematics import WheelGeometry, forward_kinematics, quantization_variance
 from robo_sim.core.odometry.wheel_counter import is_outage
 from robo_sim.core.parameters import Parameters
 
@@ -64,16 +64,16 @@ class Window:
         return abs(self.mismatch(bias)) > _MIN_MISMATCH + _TURN_TOLERANCE * abs(self.wheel_turn)
 
 
-class GyroCheck:
-    """Compares gyro and wheels window by window, and describes any fault in `complaint`.
+class GyroMonitor:
+    """Compares gyro and wheels window by window, and describes any fault in `diagnosis`.
 
     The gyro is trusted, since it measures the body itself, unless it has never agreed with the
     wheels and reads like one that is upside down or in degrees.
     """
 
     def __init__(self, gyro_scale: float) -> None:
-        self.complaint = ""
-        self.gyro_is_wrong = False
+        self.diagnosis = ""
+        self.is_misconfigured = False
         self._scale = gyro_scale
         self._has_agreed = False
 
@@ -82,17 +82,17 @@ class GyroCheck:
         turning = abs(window.wheel_turn) > _MIN_TURN
         ratio = 1.0 + window.mismatch(bias) / window.wheel_turn if turning else math.nan
         if abs(ratio - 1.0) < _TURN_TOLERANCE:
-            self._has_agreed, self.gyro_is_wrong = True, False
+            self._has_agreed, self.is_misconfigured = True, False
         for factor, setup_error in _SETUP_ERRORS.items():
             if not self._has_agreed and abs(ratio / factor - 1.0) < 0.5 * _TURN_TOLERANCE:
-                self.gyro_is_wrong = True
-                self.complaint = (
+                self.is_misconfigured = True
+                self.diagnosis = (
                     f"the gyro turns {ratio:.3g} times as far as the wheels, so it probably "
                     f"{setup_error}: set gyro_scale to {self._scale / factor:.6g}; using the "
                     "wheels alone"
                 )
-        if not self.gyro_is_wrong:
-            self.complaint = (
+        if not self.is_misconfigured:
+            self.diagnosis = (
                 self._describe_mismatch(window) if window.has_large_mismatch(bias) else ""
             )
 
@@ -129,11 +129,11 @@ class GyroFusion:
 
     def __init__(self, parameters: Parameters) -> None:
         self._parameters = parameters
-        self._track = WheelGeometry.of(parameters).track
+        self._track = WheelGeometry.from_parameters(parameters).track
         self._quantization = 2.0 * quantization_variance(parameters) / self._track**2
         self.bias = 0.0
         self._interval = math.inf
-        self.check = GyroCheck(parameters.gyro_scale)
+        self.monitor = GyroMonitor(parameters.gyro_scale)
         self._window = Window()
         self._conflict: _Conflict | None = None
         self._rest_time = 0.0  # s at rest that support the bias estimate
@@ -160,11 +160,11 @@ class GyroFusion:
         if is_outage(dt, usual_dt):
             gyro_rate = None  # the counts add up what was missed, but the last rate doesn't
         x, y, yaw = self.pose
-        distance, wheel_turn = body_motion(left, right, self._track)
+        distance, wheel_turn = forward_kinematics(left, right, self._track)
         with_gyro, turn = False, wheel_turn
-        if gyro_rate is not None and not self.check.gyro_is_wrong:
+        if gyro_rate is not None and not self.monitor.is_misconfigured:
             with_gyro, turn = True, (gyro_rate - self.bias) * dt
-        dx, dy = arc(yaw, distance, turn)
+        dx, dy = arc_displacement(yaw, distance, turn)
         self._predict(left, right, dt, (dx, dy, turn, wheel_turn), with_gyro=with_gyro)
         if with_gyro:
             self._residual += turn - wheel_turn
@@ -230,7 +230,7 @@ class GyroFusion:
         rows = [(0.0, 0.0, 0.0, gyro, 0.0, gyro), (0.0, 0.0, 0.0, 0.0, BIAS_DRIFT * dt**0.5, 0.0)]
         for rolled, side in ((left, -1.0), (right, 1.0)):
             error = (self._parameters.wheel_variance * abs(rolled)) ** 0.5
-            ahead_x, ahead_y = arc(self.pose.yaw, 0.5 * error, turn)
+            ahead_x, ahead_y = arc_displacement(self.pose.yaw, 0.5 * error, turn)
             slip_turn = side * error / self._track
             yaw = by_wheels * slip_turn
             x, y = ahead_x - 0.5 * dy * yaw, ahead_y + 0.5 * dx * yaw
@@ -272,8 +272,8 @@ class GyroFusion:
 
     def _evaluate_window(self, window: Window) -> None:
         """Evaluate a finished window: checkpoint the bias, or begin, continue or end a conflict."""
-        was_misconfigured = self.check.gyro_is_wrong
-        self.check.update(window, self.bias)
+        was_misconfigured = self.monitor.is_misconfigured
+        self.monitor.update(window, self.bias)
         conflict, parameters = self._conflict, self._parameters
         ambiguous = self._bias_is_ambiguous(window)
         if not (conflict or was_misconfigured) and (
@@ -296,7 +296,7 @@ class GyroFusion:
             + self.bias_variance * window.seconds**2
         )
         allowed = _AGREEMENT * math.sqrt(variance) + 0.1 * abs(window.wheel_turn)
-        if self.check.gyro_is_wrong:
+        if self.monitor.is_misconfigured:
             self._rotate(-conflict.gyro_lead)
             self._inflate(0.0, (conflict.gyro_lead * window.rolled) ** 2)
         elif abs(window.mismatch(self.bias)) > allowed and not self._try_new_bias(conflict, window):
@@ -335,7 +335,7 @@ class GyroFusion:
         self._covariance[BIAS, :] = self._covariance[:, BIAS] = 0.0
         self._covariance[BIAS, BIAS] = parameters.gyro_noise_density**2 / steady.seconds
         self._bias_history.extend([(rate, self.bias_variance)] * 2)
-        self.check.complaint = (
+        self.monitor.diagnosis = (
             f"at rest the gyro reads {rate:.3g} rad/s, now taken for its bias: the robot was moved "
             "while the bias was learnt, or gyro_bias_std is too low; keep it still at the start"
         )

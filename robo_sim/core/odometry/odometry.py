@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from robo_sim.core.errors import Warn, ignore
 from robo_sim.core.geometry import Floats, Pose, Twist
-from robo_sim.core.kinematics import Reading
+from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.odometry.covariance import MIN_VARIANCE, PoseCovariance, TwistEstimator
 from robo_sim.core.odometry.dead_reckoning import DeadReckoning
 from robo_sim.core.odometry.gyro_fusion import GyroFusion
@@ -16,7 +16,7 @@ from robo_sim.core.odometry.wheel_counter import WheelCounter
 from robo_sim.core.parameters import Parameters
 
 
-class Estimate(NamedTuple):
+class OdometryEstimate(NamedTuple):
     """The fields of an odometry message other than the pose."""
 
     covariance: Floats
@@ -39,7 +39,7 @@ class Odometry:
         self._twist = TwistEstimator(parameters, warn)
         self._gyro_was_used = False
 
-    def update(self, reading: Reading) -> None:
+    def update(self, reading: EncoderReading) -> None:
         """Advance the estimate to this reading. The first one is only a baseline."""
         change = self._counter.update(reading.stamp, reading.left, reading.right)
         if change is not None:
@@ -53,7 +53,7 @@ class Odometry:
         if self.fusion:
             rate = None if gyro_rate is None else gyro_rate * self._parameters.gyro_scale
             turn = self.fusion.move(left, right, dt, rate)
-            self._gyro_was_used = rate is not None and not self.fusion.check.gyro_is_wrong
+            self._gyro_was_used = rate is not None and not self.fusion.monitor.is_misconfigured
         else:
             turn = self._estimator.move(left, right)
         self.travelled += abs(0.5 * (left + right))
@@ -89,11 +89,11 @@ class Odometry:
             turning = noise + self.fusion.bias_variance
         return forward + MIN_VARIANCE, sideways + MIN_VARIANCE, turning + MIN_VARIANCE
 
-    def estimate(self) -> Estimate:
+    def estimate(self) -> OdometryEstimate:
         """Return the twist and both covariances, as of the latest reading."""
-        return Estimate(self.pose_covariance(), self.twist, self.twist_variances())
+        return OdometryEstimate(self.pose_covariance(), self.twist, self.twist_variances())
 
-    def doubts(self) -> list[str]:
+    def diagnostics(self) -> list[str]:
         """Return a message for each suspected sensor fault, with its likely cause."""
-        messages = [self._counter.doubt(), self.fusion.check.complaint if self.fusion else ""]
+        messages = [self._counter.diagnosis(), self.fusion.monitor.diagnosis if self.fusion else ""]
         return [message for message in messages if message]

@@ -3,7 +3,7 @@
 import math
 
 from robo_sim.core.errors import Warn
-from robo_sim.core.kinematics import WheelGeometry, body_motion
+from robo_sim.core.kinematics import WheelGeometry, forward_kinematics
 from robo_sim.core.parameters import Parameters
 
 Pair = tuple[float, ...]
@@ -21,7 +21,7 @@ class WheelCounter:
     """Differentiates cumulative encoder counts. The first reading is only a baseline."""
 
     def __init__(self, parameters: Parameters, warn: Warn) -> None:
-        geometry = WheelGeometry.of(parameters)
+        geometry = WheelGeometry.from_parameters(parameters)
         self._left_per_tick = math.tau * geometry.left_radius / parameters.ticks_per_revolution
         self._right_per_tick = math.tau * geometry.right_radius / parameters.ticks_per_revolution
         self._modulus = parameters.encoder_modulus
@@ -94,14 +94,14 @@ class WheelCounter:
         self._warn(f"counts {symptom}: taken for a counter reset{advice}")
         return None
 
-    def doubt(self) -> str:
+    def diagnosis(self) -> str:
         """Describe what seems wrong with the encoders' setup, or return an empty string."""
         if self._two_publishers:
             return (
                 "counts of zero come in between the real ones, and are left out: stop the second "
                 "publisher (joint_state_publisher?), or give it another topic"
             )
-        return self._monitor.doubt()
+        return self._monitor.diagnosis()
 
     def _filter_zeros(self, stamp: int, left: float, right: float) -> bool:
         """Return whether to ignore this reading, because its counts have suddenly become zero.
@@ -179,12 +179,12 @@ class EncoderMonitor:
                         "value"
                     )
 
-    def doubt(self) -> str:
+    def diagnosis(self) -> str:
         """Describe the likeliest misconfiguration, or return an empty string."""
         if self._wrap_diagnosis:
             return self._wrap_diagnosis
         parameters = self._parameters
-        distance, turn = body_motion(self.left, self.right, parameters.wheel_separation)
+        distance, turn = forward_kinematics(self.left, self.right, parameters.wheel_separation)
         if abs(turn) > _SUSPICIOUS_SPIN and abs(self.right - self.left) > 3.0 * self.double_path:
             side = "left" if turn > 0.0 else "right"
             name = f"{side}_wheel_radius_multiplier"

@@ -14,21 +14,25 @@ from robo_sim.core.parameters import Parameters, changed, wheel_joints
 from robo_sim.files.bags.encoder_log import Topics, find_sensor_topic
 from robo_sim.files.bags.reader import TF_TYPES, Bag, open_bag
 from robo_sim.files.bags.wheels import joint_topic_groups
-from robo_sim.files.robots.frame_tree import FrameTree, base_among, from_rpy
-from robo_sim.files.robots.robot_values import Gathered, RobotFile, one_line, rounded
-from robo_sim.files.robots.wheel_names import WheelNames, wheels_among, words_of
-from robo_sim.files.urdf.description import add_description
-from robo_sim.files.urdf.sensors import add_lidar_place
+from robo_sim.files.robots.frame_tree import FrameTree, find_base_frame, transform_from_rpy
+from robo_sim.files.robots.robot_values import (
+    ImportedParameters,
+    ParameterCollector,
+    one_line,
+    round_measurement,
+)
+from robo_sim.files.robots.wheel_names import WheelNames, match_wheel_names, split_words
+from robo_sim.files.urdf.description import add_lidar_mount, collect_urdf_parameters
 from robo_sim.files.xml_text import needs_xacro, parse_robot
 
 _FRAME_PARAMETERS = ("base_frame_id", "odom_frame_id", "scan_frame_id", "imu_frame_id")
 _TOLERANCE = 1e-3  # m or rad
 
 
-def described_in(path: Path, requested: Topics | None = None) -> RobotFile:
+def read_bag_description(path: Path, requested: Topics | None = None) -> ImportedParameters:
     """Read the robot's parameters from a bag. Unusable content is a warning, not an error."""
     with open_bag(path) as bag:
-        robot = Gathered(bag.name)
+        robot = ParameterCollector(bag.name)
         link_poses = _add_urdf(robot, bag)
         _add_wheel_joints(robot, bag)
         odom, imu, scan = (
@@ -60,7 +64,7 @@ def _frame_id(message: Any) -> str | None:
     return str(message.header.frame_id.lstrip("/")) or None if message else None
 
 
-def _add_urdf(robot: Gathered, bag: Bag) -> dict[str, Floats]:
+def _add_urdf(robot: ParameterCollector, bag: Bag) -> dict[str, Floats]:
     """Add the values from robot_description, and return its links' poses relative to the axle.
 
     A bag's text is never run through xacro, and no file that it names is read.
@@ -71,12 +75,12 @@ def _add_urdf(robot: Gathered, bag: Bag) -> dict[str, Floats]:
         robot.note(f"has several descriptions, on {' and '.join(topics)}, so none is used")
     if len(texts) != 1:
         return {}
-    urdf = Gathered(f"{bag.name}: {topics[0]}")
+    urdf = ParameterCollector(f"{bag.name}: {topics[0]}")
     try:
         root = parse_robot(texts.pop(), urdf.source)
         if needs_xacro(root):
             raise InputError(f"{urdf.source}: is xacro that was never expanded")
-        link_poses = add_description(urdf, root, None)
+        link_poses = collect_urdf_parameters(urdf, root, None)
     except InputError as error:
         robot.notes.append(one_line(f"{error}; it is not used"))
         return {}
@@ -84,36 +88,38 @@ def _add_urdf(robot: Gathered, bag: Bag) -> dict[str, Floats]:
     return link_poses
 
 
-def _add_wheel_joints(robot: Gathered, bag: Bag) -> None:
+def _add_wheel_joints(robot: ParameterCollector, bag: Bag) -> None:
     """Add the URDF's wheel joints if the joint states have them, else the only pair there."""
     topics = [topic for group in joint_topic_groups(bag) for topic in group]
     names = {name for message in bag.head(topics) for name in message.name}
     left, right = wheel_joints(changed(Parameters(), robot.values))
-    candidates = [WheelNames(left, right)] if names >= {*left, *right} else wheels_among(names)
+    candidates = [WheelNames(left, right)] if names >= {*left, *right} else match_wheel_names(names)
     if len(candidates) == 1:
         robot.values.pop("left_wheel_names", None)
         robot.values.pop("right_wheel_names", None)
         robot.add(**candidates[0].as_parameters())
 
 
-def _add_tf(robot: Gathered, bag: Bag, link_poses: dict[str, Floats], lidar: str | None) -> None:
+def _add_tf(
+    robot: ParameterCollector, bag: Bag, link_poses: dict[str, Floats], lidar: str | None
+) -> None:
     """Add the base frame and the lidar's pose. TF wins over the URDF, as the robot ran with it."""
     tree, lidar_poses = FrameTree(), []
     # Only static transforms are sure to hold, but wheels and ROS 1's fixed joints come on /tf.
     for message in bag.head(bag.topics_named("tf", *TF_TYPES)):
-        tree.take(message)
+        tree.add_tf_message(message)
     for message in bag.head(bag.topics_named("tf_static", *TF_TYPES)):
-        tree.take(message)
+        tree.add_tf_message(message)
         children = (transform.child_frame_id.lstrip("/") for transform in message.transforms)
         if lidar in tree.links and lidar in children:
             lidar_poses.append(tree.links[lidar][1])
     if not np.allclose(lidar_poses, lidar_poses[-1:], atol=_TOLERANCE):
         robot.note(f"tf_static has conflicting transforms for {lidar}; as in TF, the last one wins")
 
-    chain = tree.chain(lidar) if lidar else []
+    chain = tree.path_to_root(lidar) if lidar else []
     base = robot.values.get("base_frame_id", "")
     if base not in chain:
-        base = base_among(tree, chain) or base
+        base = find_base_frame(tree, chain) or base
     if base and "base_frame_id" not in robot.values:
         robot.add(base_frame_id=base)
     # robot_state_publisher may prefix the URDF's link names.
@@ -122,32 +128,32 @@ def _add_tf(robot: Gathered, bag: Bag, link_poses: dict[str, Floats], lidar: str
     if base_pose is None or "wheel_separation" not in robot.values:
         base_pose = _add_axle_from_tf(robot, tree, base)
     if lidar and base in chain:
-        add_lidar_place(robot, lidar, base_pose @ tree.place(lidar, base))
+        add_lidar_mount(robot, lidar, base_pose @ tree.lookup_transform(lidar, base))
     elif lidar and (pose := urdf_poses.get(lidar)) is not None:
-        add_lidar_place(robot, lidar, pose)
+        add_lidar_mount(robot, lidar, pose)
     elif lidar:
         robot.values.pop("scan_pose", None)  # they belong to another frame
         robot.values.pop("scan_height", None)
         robot.add(scan_frame_id=lidar)
 
 
-def _add_axle_from_tf(robot: Gathered, tree: FrameTree, base: str) -> Floats:
+def _add_axle_from_tf(robot: ParameterCollector, tree: FrameTree, base: str) -> Floats:
     """Add wheel_separation from TF's wheel frames; return the base's pose relative to the axle."""
-    frames = [f for f in tree.links if "wheel" in words_of(f) and base in tree.chain(f)]
-    candidates = wheels_among(frames)
+    frames = [f for f in tree.links if "wheel" in split_words(f) and base in tree.path_to_root(f)]
+    candidates = match_wheel_names(frames)
     if len(candidates) == 1:
         left, right = (
-            np.mean([tree.place(frame, base)[:3, 3] for frame in side], axis=0)
+            np.mean([tree.lookup_transform(frame, base)[:3, 3] for frame in side], axis=0)
             for side in candidates[0]
         )
         if left[1] - right[1] > _TOLERANCE:
-            robot.add(wheel_separation=rounded(left[1] - right[1]))
+            robot.add(wheel_separation=round_measurement(left[1] - right[1]))
             x, y, _ = -0.5 * (left + right)
-            return from_rpy((x, y, 0.0), (0.0, 0.0, 0.0))
+            return transform_from_rpy((x, y, 0.0), (0.0, 0.0, 0.0))
     return np.eye(4)
 
 
-def _split_frame_prefix(robot: Gathered) -> None:
+def _split_frame_prefix(robot: ParameterCollector) -> None:
     """Move the base frame's prefix, as in robot1/base_link, from the frames to frame_prefix."""
     namespace, slash, _ = robot.values.get("base_frame_id", "").rpartition("/")
     if prefix := namespace + slash:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError, Warn
-from robo_sim.core.geometry import Floats, Pose, compose, wrap
-from robo_sim.core.kinematics import Reading, WheelGeometry
-from robo_sim.core.odometry.gyro_pairing import GyroPairing
+from robo_sim.core.geometry import Floats, Pose, compose, wrap_angle
+from robo_sim.core.kinematics import EncoderReading, WheelGeometry
+from robo_sim.core.odometry.readings import GyroSynchronizer
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.bags.reader import TF_TYPES, Bag, open_bag, stamp_ns
 from robo_sim.files.bags.wheels import (
@@ -23,7 +23,7 @@ from robo_sim.files.bags.wheels import (
     find_wheels,
     planar_pose,
 )
-from robo_sim.files.logs.encoder_log import Log, Scan, assemble_log, doubts_about_unit
+from robo_sim.files.encoder_log import EncoderLog, RecordedScan, assemble_log, unit_warnings
 from robo_sim.files.robots.frame_tree import FrameTree, is_upside_down
 
 _POSE_TYPES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
@@ -55,14 +55,14 @@ def read_bag(
     *,
     with_scans: bool = False,
     with_odom: bool = False,
-) -> Log:
+) -> EncoderLog:
     """Read wheels, ground truth and gyro; for a calibration, the first of `references` present.
 
     `with_scans` reads any scans beside the ground truth, and `with_odom` the recorded odometry.
     """
     with open_bag(path) as bag:
         wheels = find_wheels(bag, parameters, requested.ticks, requested.truth)
-        geometry, topics = WheelGeometry.of(parameters), {}
+        geometry, topics = WheelGeometry.from_parameters(parameters), {}
         if references is None:
             roles = {"pose": True, "gyro": parameters.use_gyro, "scan": with_scans}
             for role, is_used in roles.items():
@@ -84,13 +84,13 @@ def read_bag(
         return _read_log(bag, parameters, geometry, wheels, topics)
 
 
-def read_wheels_and_odom(path: Path, parameters: Parameters, requested: Topics) -> Log:
+def read_wheels_and_odom(path: Path, parameters: Parameters, requested: Topics) -> EncoderLog:
     """Read wheels and odom until the robot has driven and turned enough. Both must exist."""
     with open_bag(path) as bag:
         wheels = find_wheels(bag, parameters, requested.ticks, requested.truth)
         if not (odom := find_odom_topic(bag, wheels, requested.truth)):
             raise InputError(f"{path}: has no odom beside its wheels")
-        geometry = WheelGeometry.of(parameters)
+        geometry = WheelGeometry.from_parameters(parameters)
         return _read_log(bag, parameters, geometry, wheels, {"odom": odom}, stop_early=True)
 
 
@@ -113,16 +113,19 @@ def _read_log(
     topics: dict[str, str],
     *,
     stop_early: bool = False,
-) -> Log:
+) -> EncoderLog:
     """Read the wheels and `topics`, which are keyed by role, in one pass through the bag."""
     name, wheel_topics = bag.name, " and ".join(wheels.topics)
     truth, tf, odom = topics.get("pose", ""), topics.get("tf"), topics.get("odom")
     imu, lidar = topics.get("gyro"), topics.get("scan")
-    reader, pairing = WheelReader(bag, wheels, parameters, geometry), GyroPairing(bag.warn_once)
+    reader, pairing = (
+        WheelReader(bag, wheels, parameters, geometry),
+        GyroSynchronizer(bag.warn_once),
+    )
     map_poses, static_frames = _MapPoses(parameters), FrameTree()
     static_topics = bag.topics_named("tf_static", *TF_TYPES) if lidar else []
     map_topics = [tf, *bag.topics_named("odom", "Odometry")] if tf else []
-    readings, scans = list[Reading](), list[Scan]()
+    readings, scans = list[EncoderReading](), list[RecordedScan]()
     poses, odometry = list[tuple[float, ...]](), list[tuple[float, ...]]()
     driven = turned = 0.0
     truth_is_odometry = "odom" in truth.rpartition("/")[2]
@@ -132,7 +135,7 @@ def _read_log(
         if topic in map_topics:
             map_poses.update(message)
         elif topic in static_topics:
-            static_frames.take(message)
+            static_frames.add_tf_message(message)
         if bag.types[topic] in TF_TYPES:
             if topic != odom or not (message := _odom_transform(message)):
                 continue
@@ -144,7 +147,7 @@ def _read_log(
         if topic == odom and math.isfinite(sum(pose := planar_pose(message))):
             previous = odometry[-1][1:] if odometry else pose
             driven += math.dist(pose[:2], previous[:2])
-            turned += abs(turn := wrap(pose.yaw - previous[2]))
+            turned += abs(turn := wrap_angle(pose.yaw - previous[2]))
             odometry.append((stamp * 1e-9, pose.x, pose.y, previous[2] + turn))
             if stop_early and driven > _ENOUGH_DISTANCE and turned > _ENOUGH_TURN:
                 break
@@ -172,7 +175,7 @@ def _read_log(
     table: Floats = np.array(readings, dtype=float)
     time, counts, warnings = table[:, 0] * 1e-9, table[:, 1:3], bag.all_warnings()
     if not wheels.in_radians:
-        warnings += doubts_about_unit(name, counts, parameters)
+        warnings += unit_warnings(name, counts, parameters)
     for reference, rows in (("pose", poses), ("scan", scans), ("tf", in_map.tolist())):
         stamps = [row[0] for row in rows]
         if stamps and (min(stamps) > time.max() or max(stamps) < time.min()):
@@ -184,12 +187,12 @@ def _read_log(
                 raise ClockError(cause, reference)
             warnings.append(f"the scans are left out: {cause}")
             scans = []
-    if scans and is_upside_down(static_frames.in_root(scans[0].frame)):
+    if scans and is_upside_down(static_frames.transform_in_root(scans[0].frame)):
         scans = [scan.mirrored() for scan in scans]
     true_poses, gyro = np.array(poses) if poses else None, table[:, 3] if imu else None
     return replace(
         assemble_log(name, time, counts, true_poses, gyro, notes=warnings),
-        localised=in_map - (time[0], 0.0, 0.0, 0.0),
+        localized_poses=in_map - (time[0], 0.0, 0.0, 0.0),
         odometry=np.reshape(sorted(odometry), (-1, 4)) - (time[0], 0.0, 0.0, 0.0),
         scans=[scan._replace(time=scan.time - time[0]) for scan in scans],
         in_radians=wheels.in_radians,
@@ -206,13 +209,13 @@ def _odom_transform(message: Any) -> Any:
     return None
 
 
-def _convert_scan(time: float, message: Any) -> Scan:
+def _convert_scan(time: float, message: Any) -> RecordedScan:
     """Convert a LaserScan. No return, which drivers send as 0, inf or range_max, becomes NaN."""
     ranges = np.asarray(message.ranges, dtype=np.float32)
     returned = (ranges > max(message.range_min, 0.01)) & (ranges < (message.range_max or math.inf))
     is_timed = 0.0 < message.time_increment * len(ranges) < 1.0
     period = message.scan_time if 0.0 < message.scan_time < 1.0 else 0.0
-    return Scan(
+    return RecordedScan(
         time,
         message.angle_min,
         message.angle_increment,

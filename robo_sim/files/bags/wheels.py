@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Pose, arc, wrap, yaw_of_quaternion
-from robo_sim.core.kinematics import Reading, WheelGeometry, wheel_motion
-from robo_sim.core.odometry.joints import JointReader
+from robo_sim.core.geometry import Pose, arc_displacement, wrap_angle, yaw_from_quaternion
+from robo_sim.core.kinematics import EncoderReading, WheelGeometry, inverse_kinematics
+from robo_sim.core.odometry.readings import JointStateReader
 from robo_sim.core.parameters import Parameters, wheel_joints
 from robo_sim.files.bags.reader import (
     COUNTER_TYPES,
@@ -18,7 +18,7 @@ from robo_sim.files.bags.reader import (
     AmbiguousSourceError,
     Bag,
 )
-from robo_sim.files.robots.wheel_names import WheelNames, wheels_among
+from robo_sim.files.robots.wheel_names import WheelNames, match_wheel_names
 
 _OPTION = "--ticks-topic"
 _DEFAULT_JOINT_TOPICS = ("encoder_ticks", "joint_states")
@@ -79,7 +79,7 @@ class _JointSurvey:
         if use_expected and len(left) != len(right):
             return [self.expected]
         candidates = []
-        for wheels in [self.expected] if use_expected else wheels_among(self.first_positions):
+        for wheels in [self.expected] if use_expected else match_wheel_names(self.first_positions):
             axles = zip(*wheels, strict=True)
             if kept := [axle for axle in axles if not moving or self._moved & {*axle}]:
                 candidates.append(WheelNames(*zip(*kept, strict=True)))
@@ -228,38 +228,38 @@ class WheelReader:
     ) -> None:
         self._types, self._geometry = bag.types, geometry
         left, right = source.names
-        self._joints = JointReader(
+        self._joints = JointStateReader(
             replace(parameters, left_wheel_names=left, right_wheel_names=right), bag.warn_once
         )
         self._counts: dict[str, int] = {}  # by topic, unwrapped
         self._pose: Pose | None = None
         self._left_angle = self._right_angle = 0.0
 
-    def update(self, topic: str, stamp: int, message: Any) -> Reading | None:
+    def update(self, topic: str, stamp: int, message: Any) -> EncoderReading | None:
         """Return a reading of both wheels, if this message completes one."""
         msgtype = self._types[topic]
         if msgtype == "JointState":
-            return self._joints.take(stamp, message.name, message.position, message.velocity)
+            return self._joints.add(stamp, message.name, message.position, message.velocity)
         if msgtype == "Odometry":
             return self._invert_odometry(stamp, planar_pose(message))
         count, modulus = int(message.data), COUNTER_TYPES[msgtype]
         total = self._counts.get(topic, count)
         self._counts[topic] = total + (count - total + modulus // 2) % modulus - modulus // 2
-        return self._joints.take(stamp, [topic], [self._counts[topic]], [])
+        return self._joints.add(stamp, [topic], [self._counts[topic]], [])
 
-    def _invert_odometry(self, stamp: int, pose: Pose) -> Reading | None:
+    def _invert_odometry(self, stamp: int, pose: Pose) -> EncoderReading | None:
         """Return the wheel angles that would bring the odometry to this pose along an arc."""
         if not math.isfinite(sum(pose)):
             return None
         previous, self._pose = self._pose or pose, pose
-        turn = wrap(pose.yaw - previous.yaw)
-        chord_x, chord_y = arc(previous.yaw, 1.0, turn)
+        turn = wrap_angle(pose.yaw - previous.yaw)
+        chord_x, chord_y = arc_displacement(previous.yaw, 1.0, turn)
         projection = (pose.x - previous.x) * chord_x + (pose.y - previous.y) * chord_y
         left_radius, right_radius, track = self._geometry
-        left, right = wheel_motion(projection / (chord_x**2 + chord_y**2), turn, track)
+        left, right = inverse_kinematics(projection / (chord_x**2 + chord_y**2), turn, track)
         self._left_angle += left / left_radius
         self._right_angle += right / right_radius
-        return Reading(stamp, self._left_angle, self._right_angle)
+        return EncoderReading(stamp, self._left_angle, self._right_angle)
 
 
 def planar_pose(message: Any) -> Pose:
@@ -270,5 +270,5 @@ def planar_pose(message: Any) -> Pose:
         pose = getattr(message.pose, "pose", message.pose)
         position, rotation = pose.position, pose.orientation
     quaternion = (rotation.x, rotation.y, rotation.z, rotation.w)
-    yaw = yaw_of_quaternion(*quaternion) if any(quaternion) else math.nan
+    yaw = yaw_from_quaternion(*quaternion) if any(quaternion) else math.nan
     return Pose(position.x, position.y, yaw)

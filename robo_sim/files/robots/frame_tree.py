@@ -19,7 +19,7 @@ class FrameTree:
         """Add a child's transform in its parent. As in TF, a leading slash is dropped."""
         self.links[child.lstrip("/")] = (parent.lstrip("/"), transform)
 
-    def take(self, message: Any) -> None:
+    def add_tf_message(self, message: Any) -> None:
         """Add the transforms of a TFMessage, except those that TF would refuse."""
         for link in message.transforms:
             offset, rotation = link.transform.translation, link.transform.rotation
@@ -28,29 +28,31 @@ class FrameTree:
                 (rotation.x, rotation.y, rotation.z, rotation.w),
             )
             if any(quaternion) and math.isfinite(sum(position + quaternion)):
-                transform = from_quaternion(position, quaternion)
+                transform = transform_from_quaternion(position, quaternion)
                 self.add(link.header.frame_id, link.child_frame_id, transform)
 
-    def chain(self, frame: str) -> list[str]:
+    def path_to_root(self, frame: str) -> list[str]:
         """A frame, its parent, and so on up to the root, or up to where they form a cycle."""
         frames = {(frame := frame.lstrip("/")): None}
         while frame in self.links and (frame := self.links[frame][0]) not in frames:
             frames[frame] = None
         return list(frames)
 
-    def in_root(self, frame: str) -> Floats:
+    def transform_in_root(self, frame: str) -> Floats:
         """A frame's transform in the root of its tree."""
         transform = np.eye(4)
-        for child in self.chain(frame)[:-1]:
+        for child in self.path_to_root(frame)[:-1]:
             transform = self.links[child][1] @ transform
         return transform
 
-    def place(self, frame: str, base: str) -> Floats:
+    def lookup_transform(self, frame: str, base: str) -> Floats:
         """A frame's transform in `base`, which must have the same root."""
-        return np.linalg.solve(self.in_root(base), self.in_root(frame)).astype(float)
+        return np.linalg.solve(self.transform_in_root(base), self.transform_in_root(frame)).astype(
+            float
+        )
 
 
-def from_rpy(position: Sequence[float], angles: Sequence[float]) -> Floats:
+def transform_from_rpy(position: Sequence[float], angles: Sequence[float]) -> Floats:
     """The transform of a position and of roll, pitch and yaw about fixed axes, as in URDF."""
     transform = np.eye(4)
     for angle, (i, j) in zip(angles, ((1, 2), (2, 0), (0, 1)), strict=True):
@@ -62,7 +64,7 @@ def from_rpy(position: Sequence[float], angles: Sequence[float]) -> Floats:
     return transform
 
 
-def from_quaternion(position: Sequence[float], quaternion: Sequence[float]) -> Floats:
+def transform_from_quaternion(position: Sequence[float], quaternion: Sequence[float]) -> Floats:
     """The transform of a position and an x, y, z, w quaternion, which need not be normalized."""
     x, y, z, w = np.divide(quaternion, math.hypot(*quaternion))
     cross = np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
@@ -72,7 +74,7 @@ def from_quaternion(position: Sequence[float], quaternion: Sequence[float]) -> F
     return transform
 
 
-def seen_from_above(transform: Floats) -> Pose:
+def planar_pose(transform: Floats) -> Pose:
     """A transform's x and y, and the heading of its x axis."""
     x, y = transform[:2, 3].tolist()
     return Pose(x, y, math.atan2(transform[1, 0], transform[0, 0]))
@@ -83,7 +85,7 @@ def is_upside_down(transform: Floats) -> bool:
     return bool(transform[2, 2] < 0.0)
 
 
-def base_among(tree: FrameTree, frames: Iterable[str]) -> str:
+def find_base_frame(tree: FrameTree, frames: Iterable[str]) -> str:
     """The base_footprint or base_link, with any prefix, that is nearest the root; or empty."""
     bases = [frame for frame in frames if frame.endswith(("base_footprint", "base_link"))]
-    return min(bases, key=lambda frame: (len(tree.chain(frame)), len(frame)), default="")
+    return min(bases, key=lambda frame: (len(tree.path_to_root(frame)), len(frame)), default="")

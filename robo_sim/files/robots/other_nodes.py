@@ -21,7 +21,7 @@ _NAV2_NODE = re.compile(
 )
 
 
-def flattened(tree: dict[Any, Any]) -> FlatParameters:
+def flatten_parameters(tree: dict[Any, Any]) -> FlatParameters:
     """Flatten nested parameters to dotted names, dropping ros__parameters, which ROS 1 lacks."""
 
     def leaves(branch: dict[Any, Any], prefix: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
@@ -35,7 +35,7 @@ def flattened(tree: dict[Any, Any]) -> FlatParameters:
     return dict(leaves(tree, ()))
 
 
-def controllers_in(flat: FlatParameters) -> dict[str, FlatParameters]:
+def find_controllers(flat: FlatParameters) -> dict[str, FlatParameters]:
     """The parameters of each drive controller by its node's name, the one with most first."""
     nodes = dict.fromkeys(match[1] for key in flat if (match := _WHEEL_KEY.fullmatch(key)))
     controllers: dict[str, FlatParameters] = {}
@@ -48,6 +48,6 @@ def controllers_in(flat: FlatParameters) -> dict[str, FlatParameters]:
     return dict(sorted(controllers.items(), key=lambda item: -len(item[1])))
 
 
-def is_nav2(flat: FlatParameters) -> bool:
+def is_nav2_config(flat: FlatParameters) -> bool:
     """Whether a parameter file has a section for one of Nav2's main nodes."""
     return any(map(_NAV2_NODE.search, flat))

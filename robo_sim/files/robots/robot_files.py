@@ -19,10 +19,21 @@ from robo_sim.files.parameter_files import (
     parse_ros_yaml,
     sections_of,
 )
-from robo_sim.files.robots.other_nodes import FlatParameters, controllers_in, flattened, is_nav2
-from robo_sim.files.robots.robot_values import SCALES, Gathered, RobotFile, positive_limit, rounded
+from robo_sim.files.robots.other_nodes import (
+    FlatParameters,
+    find_controllers,
+    flatten_parameters,
+    is_nav2_config,
+)
+from robo_sim.files.robots.robot_values import (
+    SCALE_PARAMETERS,
+    ImportedParameters,
+    ParameterCollector,
+    positive_limit,
+    round_measurement,
+)
 from robo_sim.files.robots.wheel_names import WheelNames
-from robo_sim.files.urdf.description import add_description
+from robo_sim.files.urdf.description import collect_urdf_parameters
 from robo_sim.files.xml_text import load_robot_element
 from robo_sim.files.yaml_tree import MAX_BYTES
 
@@ -59,25 +70,28 @@ _NAV2_LIMITS = {
 _PROVIDED_BASES = ("base_link", "base_footprint")  # the simulator has both, whichever is its base
 
 
-def read_robot_file(path: Path, xacro_arguments: Sequence[str] = ()) -> RobotFile:
+def read_robot_file(path: Path, xacro_arguments: Sequence[str] = ()) -> ImportedParameters:
     """Read the parameters that a file gives. Raises InputError if it is unreadable or has none."""
-    collector, text = Gathered(str(path)), read_text(path, MAX_BYTES)  # once, as it may be a pipe
+    collector, text = (
+        ParameterCollector(str(path)),
+        read_text(path, MAX_BYTES),
+    )  # once, as it may be a pipe
     if is_xml(text) or path.suffix.lower() in (".urdf", ".xacro", ".xml", ".sdf"):
-        add_description(collector, load_robot_element(text, path, xacro_arguments), path)
+        collect_urdf_parameters(collector, load_robot_element(text, path, xacro_arguments), path)
         if not collector.values.keys() & {"wheel_separation", "scan_pose"}:
             raise InputError(f"{collector.notes[0]}, and no lidar")
         return collector.result()
 
     tree = parse_ros_yaml(text, path)
-    flat = flattened(tree)
-    controllers = controllers_in(flat)
+    flat = flatten_parameters(tree)
+    controllers = find_controllers(flat)
     if controllers:
         first, *others = controllers
         _add_controller(collector, controllers[first], flat)
         _add_controller_limits(collector, controllers[first])
         if others:
             collector.note(f"takes the wheels of {first}, and leaves out {', '.join(others)}")
-    if is_nav2(flat):
+    if is_nav2_config(flat):
         _add_nav2(collector, flat)
         collector.add(enable_stamped_cmd_vel=stamped_by(path, dict(sections_of(path, tree))))
     try:
@@ -89,10 +103,12 @@ def read_robot_file(path: Path, xacro_arguments: Sequence[str] = ()) -> RobotFil
         raise InputError(notes[0] if notes else f"{path}: gives no size, frame or limit of a robot")
     if overrides.get("footprint") or overrides.get("robot_radius"):  # which exclude each other
         values = {k: v for k, v in values.items() if k not in ("footprint", "robot_radius")}
-    return RobotFile(values | overrides, notes)
+    return ImportedParameters(values | overrides, notes)
 
 
-def _add_controller(collector: Gathered, controller: FlatParameters, flat: FlatParameters) -> None:
+def _add_controller(
+    collector: ParameterCollector, controller: FlatParameters, flat: FlatParameters
+) -> None:
     """Collect a drive controller's sizes, frames and joints. `flat` is its whole file."""
     collector.add(
         publish_rate=next(iter(_values_matching(flat, r"controller_manager\.update_rate")), None)
@@ -103,9 +119,11 @@ def _add_controller(collector: Gathered, controller: FlatParameters, flat: FlatP
     # A multiplier says how the true robot differs from the nominal one. The
     # controller divides each wheel's command by its own, and commands turns by the corrected track.
     gains = ("left_motor_gain", "right_motor_gain", "motor_turn_gain")
-    for name, scale, gain in zip(MULTIPLIERS, SCALES, gains, strict=True):
+    for name, scale, gain in zip(MULTIPLIERS, SCALE_PARAMETERS, gains, strict=True):
         if (size := abs(collector.values.get(name, 1.0))) != 1.0:
-            collector.add(**{scale: size, gain: rounded(1.0 / size) if "radius" in name else size})
+            collector.add(
+                **{scale: size, gain: round_measurement(1.0 / size) if "radius" in name else size}
+            )
     left, right = (
         _first_value(controller, f"{side}_wheel_names", f"{side}_wheel")
         for side in ("left", "right")
@@ -115,7 +133,7 @@ def _add_controller(collector: Gathered, controller: FlatParameters, flat: FlatP
         collector.add(**names.as_parameters())
 
 
-def _add_controller_limits(collector: Gathered, controller: FlatParameters) -> None:
+def _add_controller_limits(collector: ParameterCollector, controller: FlatParameters) -> None:
     """Collect a drive controller's limits and command type, with its distribution's defaults."""
     distribution, reason = _detect_distribution(controller)
     limits, assumed, limits_by_default = {}, [], distribution == "Jazzy and later"
@@ -162,7 +180,7 @@ def _detect_distribution(controller: FlatParameters) -> tuple[str, str]:
     return "Humble" if sourced in _BEFORE_JAZZY else "Jazzy and later", reason
 
 
-def _add_nav2(collector: Gathered, flat: FlatParameters) -> None:
+def _add_nav2(collector: ParameterCollector, flat: FlatParameters) -> None:
     """Collect the footprint, the frames and the tightest limits of a Nav2 parameter file."""
     bodies = []
     for costmap in ("local_costmap", "global_costmap"):
@@ -204,7 +222,7 @@ def _values_matching(flat: FlatParameters, suffix: str) -> list[Any]:
     return [value for key, value in flat.items() if pattern.search(key)]
 
 
-def _parse_limit(collector: Gathered, label: str, text: Any) -> float | None:
+def _parse_limit(collector: ParameterCollector, label: str, text: Any) -> float | None:
     """Parse a limit from YAML. None means no limit, or a bad value, which gets a warning."""
     try:
         return positive_limit(float(re.sub(r"(?i)\.(nan|inf)$", r"\1", text))) if text else None

@@ -8,18 +8,22 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import RULES, Parameters, changed
 
-SCALES = ("left_wheel_scale", "right_wheel_scale", "separation_scale")  # in WheelGeometry's order
+SCALE_PARAMETERS = (
+    "left_wheel_scale",
+    "right_wheel_scale",
+    "separation_scale",
+)  # in WheelGeometry's order
 _DECIMALS = 6  # a micrometer; the rest is rounding error from chained transforms
 
 
-class RobotFile(NamedTuple):
+class ImportedParameters(NamedTuple):
     """The checked values that a file gives, by parameter name, and its warnings for the user."""
 
     values: dict[str, Any]
     notes: list[str]
 
 
-class Gathered:
+class ParameterCollector:
     """Collects parameter values from one source. An invalid one becomes a warning."""
 
     def __init__(self, source: str) -> None:
@@ -61,19 +65,21 @@ class Gathered:
             turn_speed = (
                 0.5 * robot.wheel_separation * robot.motor_turn_gain * robot.max_angular_speed
             )
-            self.add(max_wheel_speed=rounded(speed + turn_speed))
+            self.add(max_wheel_speed=round_measurement(speed + turn_speed))
 
-    def result(self) -> RobotFile:
+    def result(self) -> ImportedParameters:
         """The values, and the warnings without duplicates."""
-        return RobotFile(self.values, list(dict.fromkeys(self.notes)))
+        return ImportedParameters(self.values, list(dict.fromkeys(self.notes)))
 
 
-def true_scales(true: WheelGeometry, nominal: Mapping[str, Any]) -> dict[str, float]:
+def scale_parameters(true: WheelGeometry, nominal: Mapping[str, Any]) -> dict[str, float]:
     """The *_scale parameters that turn a robot's nominal wheel sizes into these true ones."""
     radius, track = nominal.get("wheel_radius"), nominal.get("wheel_separation")
     # A skid-steer turns as if its track were wider than it is, which a drive's value allows for.
     is_effective = nominal.get("left_wheel_names") and (track or 0.0) > true.track
-    sizes = zip(SCALES, true, (radius, radius, None if is_effective else track), strict=True)
+    sizes = zip(
+        SCALE_PARAMETERS, true, (radius, radius, None if is_effective else track), strict=True
+    )
     return {
         name: round(size / nominal_size, 4)
         for name, size, nominal_size in sizes
@@ -86,7 +92,7 @@ def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def rounded(value: float) -> float:
+def round_measurement(value: float) -> float:
     """Round a computed length or angle to six decimals, and -0.0 to 0.0."""
     return round(float(value), _DECIMALS) + 0.0
 

@@ -38,7 +38,7 @@ class WheelNames(NamedTuple):
         return {"left_wheel_names": self.left, "right_wheel_names": self.right}
 
 
-def words_of(name: str) -> tuple[str, ...]:
+def split_words(name: str) -> tuple[str, ...]:
     """Split snake_case, camelCase or frontleftwheel into lower-case words."""
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)
     return tuple(_RUN_TOGETHER_WORD.sub(r" \1 ", " ".join(words).lower()).split())
@@ -46,12 +46,12 @@ def words_of(name: str) -> tuple[str, ...]:
 
 def is_passive_wheel(name: str) -> bool:
     """Whether a name is that of a caster, or of another wheel without a motor."""
-    return not _PASSIVE_WORDS.isdisjoint(words_of(name))
+    return not _PASSIVE_WORDS.isdisjoint(split_words(name))
 
 
-def wheels_among(names: Iterable[str]) -> list[WheelNames]:
+def match_wheel_names(names: Iterable[str]) -> list[WheelNames]:
     """Find the likeliest left and right wheels. Pairs that differ only in axle are one set."""
-    by_words = {words_of(name): name for name in sorted(names)}
+    by_words = {split_words(name): name for name in sorted(names)}
     pairs: dict[tuple[str, ...], list[tuple[str, str]]] = defaultdict(list)
     for words, name in by_words.items():
         if is_passive_wheel(name) or not _OTHER_PART_WORDS.isdisjoint(words):

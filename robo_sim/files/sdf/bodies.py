@@ -14,14 +14,14 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.files.meshes import MeshLoader
-from robo_sim.files.robots.frame_tree import seen_from_above
-from robo_sim.files.sdf.errors import (
+from robo_sim.files.model_errors import (
     MAX_TRIANGLES,
     WarningLog,
     WarningTemplate,
     check_limit,
     unsupported,
 )
+from robo_sim.files.robots.frame_tree import planar_pose
 from robo_sim.files.sdf.floors import HORIZONTAL_COSINE, MIN_SLAB_AREA, plan_area
 from robo_sim.files.sdf.model import (
     IDENTITY,
@@ -35,7 +35,7 @@ from robo_sim.files.sdf.model import (
     parse_sizes,
 )
 from robo_sim.physics.models import triangles, volumes
-from robo_sim.physics.models.model import Model, Plan, split_frame
+from robo_sim.physics.models.model import Model, ObstacleSpec, split_transform
 from robo_sim.physics.models.triangles import bounding_box, transform_mesh, translation
 
 MAX_POLYLINES = 100  # in one geometry; each is compared with every other
@@ -98,14 +98,14 @@ class RigidBody:
         """The minimum and the maximum x, y and z of its geometry."""
         return bounding_box(np.array([bounding_box(item.surface) for item in self.geometries]))
 
-    def to_obstacle(self, floor: float) -> Plan:
+    def to_obstacle(self, floor: float) -> ObstacleSpec:
         """Convert it to an obstacle whose heights are measured from a floor at z = `floor`."""
-        pose, lift = split_frame(translation(0.0, 0.0, -floor) @ self.transform)
+        pose, lift = split_transform(translation(0.0, 0.0, -floor) @ self.transform)
         from_world = lift @ np.linalg.inv(self.transform)
         parts = [item.make_volume(from_world @ item.transform) for item in self.geometries]
         # A large model may have a floor of its own, which must not be lifted into an obstacle.
         rests = self.can_fall and bool(parts) and plan_area(self.bounds) < MIN_SLAB_AREA
-        return Plan(Model(parts, lift, rests_on_floor=rests), pose)
+        return ObstacleSpec(Model(parts, lift, rests_on_floor=rests), pose)
 
 
 class SavedState:
@@ -154,7 +154,7 @@ class BodyBuilder:
         return body
 
     def _warn_of_robot(self, name: str, transform: Floats) -> None:
-        pose = ", ".join(str(round(value, 3) + 0.0) for value in seen_from_above(transform))
+        pose = ", ".join(str(round(value, 3) + 0.0) for value in planar_pose(transform))
         self._log.add(
             _ROBOTS, f"{name} (to start robo_sim's robot there, use initial_pose [{pose}])"
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robo_sim.core.geometry import Flags, Floats
+from robo_sim.core.geometry import Bools, Floats
 from robo_sim.physics.models.triangles import bounding_box
 from robo_sim.physics.models.volumes import MAX_STEP_HEIGHT
 
@@ -108,7 +108,7 @@ def _convexity(slab: Floats) -> float:
     return float(_covers(slab, points.mean(axis=0)[:, :2]).mean())
 
 
-def _covers(slab: Floats, points: Floats) -> Flags:
+def _covers(slab: Floats, points: Floats) -> Bools:
     """For each x, y, whether it lies in or on one of these counter-clockwise triangles."""
     corners = slab[:, :, 0] + 1j * slab[:, :, 1]
     edges = (np.roll(corners, -1, axis=1) - corners).conj()

@@ -13,7 +13,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import MAX_COORDINATE
-from robo_sim.files.robots.frame_tree import from_quaternion, from_rpy
+from robo_sim.files.robots.frame_tree import transform_from_quaternion, transform_from_rpy
 from robo_sim.files.xml_text import parse_floats
 
 IDENTITY = np.eye(4)
@@ -160,10 +160,12 @@ def parse_pose(element: Element, owner: str) -> RelativePose:
     elif rotation_format == "euler_rpy":
         values = parse_coordinates(pose.text, 6, label)
         unit = math.radians(1.0) if parse_bool(pose.get("degrees")) else 1.0
-        transform = from_rpy(values[:3], [unit * angle for angle in values[3:]])
+        transform = transform_from_rpy(values[:3], [unit * angle for angle in values[3:]])
     elif rotation_format == "quat_xyzw":
         values = parse_coordinates(pose.text, 7, label)
-        transform = from_quaternion(values[:3], values[3:] if any(values[3:]) else (0, 0, 0, 1))
+        transform = transform_from_quaternion(
+            values[:3], values[3:] if any(values[3:]) else (0, 0, 0, 1)
+        )
     else:
         raise InputError(
             f"{label} has the rotation_format {shown(rotation_format)}, but must have "

@@ -16,20 +16,20 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameter_rules import shown
 from robo_sim.files.access import MEGABYTE, read_text
-from robo_sim.files.packages import UriResolver
-from robo_sim.files.sdf.errors import (
+from robo_sim.files.model_errors import (
     MAX_BYTES,
     MAX_DEPTH,
     MAX_ELEMENTS,
     MAX_PARTS,
-    Lack,
     LimitError,
     NotSdfError,
+    OmissionCode,
     WarningLog,
     WarningTemplate,
     check_limit,
     unsupported,
 )
+from robo_sim.files.packages import UriResolver
 from robo_sim.files.sdf.model import (
     Collision,
     FrameGraph,
@@ -69,14 +69,16 @@ _NESTING = "levels of models inside models"
 _NOT_FOUND = WarningTemplate(
     "left out, as these models were not found: {}; put the folder that holds them on "
     "GZ_SIM_RESOURCE_PATH",
-    Lack.MISSING_ASSETS,
+    OmissionCode.MISSING_ASSETS,
 )
 _NOT_DOWNLOADED = WarningTemplate(
     "left out, as nothing is fetched and these are not in Fuel's cache: {}; get each with "
     "'gz fuel download -u URI'",
-    Lack.MISSING_ASSETS,
+    OmissionCode.MISSING_ASSETS,
 )
-_NO_MODEL = WarningTemplate("left out, as these files hold no model: {}", Lack.UNSUPPORTED_ASSETS)
+_NO_MODEL = WarningTemplate(
+    "left out, as these files hold no model: {}", OmissionCode.UNSUPPORTED_ASSETS
+)
 _ACTORS = unsupported("left out, as actors are not simulated: {}")
 _PARAMS = unsupported("the changes in <experimental:params> are not made to: {}")
 _EXTRA_MODELS = unsupported("left out, as an include takes only a file's first model: {}")

@@ -10,11 +10,21 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.frames import ONLY_ROBOT
+from robo_sim.core.frames import DEFAULT_ROBOT_NAME
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameter_rules import shown
 from robo_sim.files.access import record_inputs
 from robo_sim.files.meshes import MeshLoader
+from robo_sim.files.model_errors import (
+    NotFoundError,
+    NotSdfError,
+    OmissionCode,
+    ParseError,
+    WarningLog,
+    WarningTemplate,
+    check_limit,
+    unsupported,
+)
 from robo_sim.files.packages import FileStamp, UriResolver, file_stamp, search_environment
 from robo_sim.files.robots.robot_values import one_line
 from robo_sim.files.sdf.bodies import (
@@ -26,20 +36,10 @@ from robo_sim.files.sdf.bodies import (
     is_robot,
     plugin_name,
 )
-from robo_sim.files.sdf.errors import (
-    Lack,
-    NotFoundError,
-    NotSdfError,
-    ParseError,
-    WarningLog,
-    WarningTemplate,
-    check_limit,
-    unsupported,
-)
 from robo_sim.files.sdf.floors import find_floor_height
 from robo_sim.files.sdf.model import ModelInstance
 from robo_sim.files.sdf.parser import SdfParser
-from robo_sim.physics.models.model import Plan
+from robo_sim.physics.models.model import ObstacleSpec
 from robo_sim.physics.models.volumes import MAX_STEP_HEIGHT
 from robo_sim.physics.obstacles import MAX_OBSTACLES
 
@@ -63,31 +63,31 @@ _FLOATING = WarningTemplate(
 class WorldFile(NamedTuple):
     """A loaded world. Heights are measured from the floor, whose z in the file is `floor`."""
 
-    models: Mapping[str, Plan]
+    models: Mapping[str, ObstacleSpec]
     floor: float
     warnings: tuple[str, ...]
-    lacks: Mapping[Lack, str]  # one of the warnings for each result code that applies
+    omissions: Mapping[OmissionCode, str]  # one of the warnings for each result code that applies
 
 
 class SpawnedModel(NamedTuple):
     """A model that is ready to spawn. A robot has a pose, but no volumes."""
 
     name: str
-    plan: Plan
+    plan: ObstacleSpec
     is_robot: bool
     warnings: tuple[str, ...]
-    lacks: Mapping[Lack, str]
+    omissions: Mapping[OmissionCode, str]
 
 
 _cache: dict[tuple[Path, tuple[str, ...]], tuple[WorldFile, dict[Path, FileStamp]]] = {}
 
 
-def is_world(name: str) -> bool:
+def is_world_file(name: str) -> bool:
     """Whether a file name has the extension of a Gazebo world, in any letter case."""
     return name.lower().endswith(_EXTENSIONS)
 
 
-def read_world(path: Path) -> WorldFile:
+def load_world(path: Path) -> WorldFile:
     """Load a world, or a lone model as a world. It is cached until one of its files changes."""
     key = (path, search_environment())
     world, stamps = _cache.pop(key, (None, {}))
@@ -106,13 +106,13 @@ def read_world(path: Path) -> WorldFile:
     return world
 
 
-def world_from_text(text: str) -> WorldFile:
+def parse_world(text: str) -> WorldFile:
     """Load a world from SDF text. Its includes are resolved from the current folder."""
     with _loading(Path(_TEXT_SOURCE)) as loader:
         return loader.build_world(loader.parser.load_text(text, _TEXT_SOURCE))
 
 
-def read_model(uri: str | Path, frame: Floats, replaces_pose: bool = False) -> SpawnedModel:
+def load_model(uri: str | Path, frame: Floats, replaces_pose: bool = False) -> SpawnedModel:
     """Load a model to spawn from an SDF or URDF file or a model's folder, by its URI or path.
 
     The model's own pose is relative to `frame`, as in Gazebo Classic, unless that replaces it.
@@ -127,8 +127,8 @@ def read_model(uri: str | Path, frame: Floats, replaces_pose: bool = False) -> S
         return loader.build_model(loader.parser.load_file(path), frame, replaces_pose)
 
 
-def model_from_text(text: str, frame: Floats, replaces_pose: bool = False) -> SpawnedModel:
-    """Load a model to spawn from SDF or URDF text, and place it as `read_model` does."""
+def parse_model(text: str, frame: Floats, replaces_pose: bool = False) -> SpawnedModel:
+    """Load a model to spawn from SDF or URDF text, and place it as `load_model` does."""
     with _loading(Path(_TEXT_SOURCE)) as loader:
         return loader.build_model(loader.parser.load_text(text, _TEXT_SOURCE), frame, replaces_pose)
 
@@ -234,14 +234,14 @@ class _Loader:
         taken = {body.name for body in bodies}
         for body in bodies:
             name = body.name or "model"
-            if name in named or name == ONLY_ROBOT:
+            if name in named or name == DEFAULT_ROBOT_NAME:
                 numbered = (f"{name}_{number}" for number in itertools.count())
                 taken.add(name := next(free for free in numbered if free not in taken))
                 self._log.add(_RENAMED, name)
             named[name] = body
         return named
 
-    def _warnings(self) -> tuple[tuple[str, ...], dict[Lack, str]]:
+    def _warnings(self) -> tuple[tuple[str, ...], dict[OmissionCode, str]]:
         """All warnings as lines, and the last one for each result code."""
         lines = {key: one_line(f"{self._file}: {self._log.format(key)}") for key in self._log.names}
         return tuple(lines.values()), {key.code: line for key, line in lines.items() if key.code}

@@ -1,20 +1,22 @@
-"""Reads tables of numbers for routes, logs, timing files and end points.
+"""Reads the tables of routes, logs, timing files and end points, and writes CSV and TUM files.
 
-It accepts them as editors and spreadsheets save them, and rejects what is ambiguous.
+The reader accepts tables as editors and spreadsheets save them, and rejects what is ambiguous.
 """
 
 import itertools
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
-from robo_sim.files.access import MEGABYTE, TooManyLinesError, read_text
+from robo_sim.files.access import MEGABYTE, SIGNATURE, TooManyLinesError, atomic_write, read_text
 from robo_sim.files.tables import cells
 from robo_sim.files.tables.cells import SAMPLE_LINES
 from robo_sim.files.tables.columns import Column, Row, Schema, find_header, translate_ros_labels
@@ -331,3 +333,28 @@ def unwrap_midnight(times_of_day: Floats) -> Floats:
     """Add a day wherever times of day pass midnight, so that they keep increasing."""
     new_day = np.diff(times_of_day, prepend=times_of_day[:1]) < -0.5 * 86_400
     return times_of_day + 86_400.0 * np.cumsum(new_day)
+
+
+_WRITE_BLOCK_ROWS = 10_000
+
+
+def write_csv(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:
+    """Write equally long columns under their names. Every number reads back exactly."""
+    with atomic_write(path) as draft, draft.open("w") as file:
+        file.write(",".join(columns) + "\n")
+        for start in range(0, len(next(iter(columns.values()))), _WRITE_BLOCK_ROWS):
+            block = (
+                column[start : start + _WRITE_BLOCK_ROWS].tolist() for column in columns.values()
+            )
+            file.writelines(",".join(map(repr, row)) + "\n" for row in zip(*block, strict=True))
+
+
+def write_tum(path: Path, time: Floats, poses: Floats) -> None:
+    """Write rows of x, y, yaw as a TUM trajectory: time, position, quaternion with w last."""
+    rows = np.zeros((len(time), 8))
+    rows[:, 0], rows[:, 1:3] = time, poses[:, :2]
+    rows[:, 6], rows[:, 7] = np.sin(0.5 * poses[:, 2]), np.cos(0.5 * poses[:, 2])
+    with atomic_write(path) as draft, draft.open("w") as file:
+        np.savetxt(
+            file, rows[np.isfinite(rows).all(axis=1)], fmt="%.9f", header=SIGNATURE, comments=""
+        )

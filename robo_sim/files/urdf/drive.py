@@ -11,8 +11,18 @@ import numpy as np
 
 from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import WheelGeometry
-from robo_sim.files.robots.robot_values import Gathered, positive_limit, rounded, true_scales
-from robo_sim.files.robots.wheel_names import WheelNames, is_passive_wheel, wheels_among, words_of
+from robo_sim.files.robots.robot_values import (
+    ParameterCollector,
+    positive_limit,
+    round_measurement,
+    scale_parameters,
+)
+from robo_sim.files.robots.wheel_names import (
+    WheelNames,
+    is_passive_wheel,
+    match_wheel_names,
+    split_words,
+)
 from robo_sim.files.urdf.model import Joint, KinematicModel
 from robo_sim.files.xml_text import find_float, find_text, parse_floats
 
@@ -52,7 +62,7 @@ class _Axle(NamedTuple):
         return float(self.left.center[1] - self.right.center[1])
 
 
-def add_drive(collector: Gathered, model: KinematicModel) -> Floats:
+def add_drive(collector: ParameterCollector, model: KinematicModel) -> Floats:
     """Collect the drive's parameters. Returns the ground point under the axle's center."""
     plugins = model.urdf.robot.findall("gazebo/plugin")
     plugin = next(
@@ -76,7 +86,7 @@ def add_drive(collector: Gathered, model: KinematicModel) -> Floats:
     _add_plugin(collector, plugin)
     measured = _measured_geometry(axles, declared)
     if axles:
-        scales = true_scales(measured, collector.values)
+        scales = scale_parameters(measured, collector.values)
         collector.add(**{name: scale for name, scale in scales.items() if scale != 1.0})
     if radius := collector.values.get("wheel_radius"):
         _add_max_wheel_speed(collector, axles, commands, radius)
@@ -93,7 +103,7 @@ def add_drive(collector: Gathered, model: KinematicModel) -> Floats:
 
 
 def _add_axles(
-    collector: Gathered, model: KinematicModel, axles: list[_Axle], declared: WheelNames
+    collector: ParameterCollector, model: KinematicModel, axles: list[_Axle], declared: WheelNames
 ) -> Floats:
     """Collect the wheels' sizes and joints. Returns the center of all the wheels."""
     wheels, names = [wheel for axle in axles for wheel in axle], _joint_names(axles)
@@ -101,7 +111,9 @@ def _add_axles(
     *radii, track = _measured_geometry(axles, declared)
     if not (radius := fmean(radii)) and (ground := _ground_height(model)) is not None:
         radius = max(center[2] - ground, 0.0)
-    collector.add(wheel_radius=rounded(radius) or None, wheel_separation=rounded(track))
+    collector.add(
+        wheel_radius=round_measurement(radius) or None, wheel_separation=round_measurement(track)
+    )
     if wheels[0].joint.type != "fixed":
         # Descriptions are often mirrored, but the real robot's joints are where their names say.
         if _is_mirrored(axles, declared):
@@ -112,7 +124,7 @@ def _add_axles(
             if model.joint_axis(wheel.joint)[1] < 0.0:
                 collector.note(f"{wheel.joint.name} counts down when the robot drives forwards")
     if math.hypot(*center[:2]) > _AXLE_OFFSET_TOLERANCE:
-        x, y, _ = map(rounded, center)
+        x, y, _ = map(round_measurement, center)
         collector.note(
             f"the axle's middle is at x {x:.3f}, y {y:.3f} m in {model.base}; robo_sim's base "
             "frame lies there, and the lidar and the footprint are measured from it"
@@ -120,7 +132,7 @@ def _add_axles(
     return center
 
 
-def _add_plugin(collector: Gathered, plugin: Element) -> None:
+def _add_plugin(collector: ParameterCollector, plugin: Element) -> None:
     """Collect the nominal sizes, frames and limits of Gazebo Classic's or gz's drive plugin."""
     diameter = find_float(plugin, "wheel_diameter", "wheelDiameter")
     sizes = {
@@ -134,7 +146,7 @@ def _add_plugin(collector: Gathered, plugin: Element) -> None:
                 f"the drive plugin's {name} is {size:g}, but the links give {measured:g}; as in "
                 "Gazebo, commands and odometry go by the plugin's, so they are off"
             )
-        collector.add(**{name: size and rounded(size)})
+        collector.add(**{name: size and round_measurement(size)})
     rate = find_float(plugin, "update_rate", "updateRate", "odom_publish_frequency")
     collector.add(
         base_frame_id=find_text(plugin, "robot_base_frame", "robotBaseFrame", "child_frame_id"),
@@ -155,7 +167,7 @@ def _add_plugin(collector: Gathered, plugin: Element) -> None:
 
 
 def _add_max_wheel_speed(
-    collector: Gathered, axles: list[_Axle], commands: dict[str, Element], radius: float
+    collector: ParameterCollector, axles: list[_Axle], commands: dict[str, Element], radius: float
 ) -> None:
     """Collect the least of the wheel speed limits of the joints, ros2_control and the plugin."""
     rates = []
@@ -167,7 +179,7 @@ def _add_max_wheel_speed(
     speeds = [rate * radius for rate in rates if _MIN_JOINT_SPEED < rate <= _MAX_RIM_SPEED / radius]
     if speeds:
         plugin_limit = collector.values.get("max_wheel_speed", math.inf)
-        collector.add(max_wheel_speed=rounded(min(*speeds, plugin_limit)))
+        collector.add(max_wheel_speed=round_measurement(min(*speeds, plugin_limit)))
 
 
 def _find_driven_axles(model: KinematicModel, driven: set[str]) -> list[_Axle]:
@@ -178,7 +190,7 @@ def _find_driven_axles(model: KinematicModel, driven: set[str]) -> list[_Axle]:
     joints = [joint for joint in model.joints.values() if joint.child in model.transforms]
     rolling = [joint for joint in joints if _is_wheel_joint(model, joint)]
     if not rolling:  # a robot without joint states often has its wheels on fixed joints
-        pairs = wheels_among(link for link in model.transforms if "wheel" in words_of(link))
+        pairs = match_wheel_names(link for link in model.transforms if "wheel" in split_words(link))
         links = {link for wheels in pairs for link in wheels.left + wheels.right}
         rolling = [joint for joint in joints if joint.child in links and joint.type == "fixed"]
     wheels = sorted((_measure_wheel(model, joint) for joint in rolling), key=lambda w: -w.center[1])
@@ -198,7 +210,7 @@ def _find_driven_axles(model: KinematicModel, driven: set[str]) -> list[_Axle]:
 
 
 def _find_sideways_axles(
-    collector: Gathered, model: KinematicModel, driven: set[str], declared: WheelNames
+    collector: ParameterCollector, model: KinematicModel, driven: set[str], declared: WheelNames
 ) -> list[_Axle]:
     """Find the axles of a robot that drives along y, as CAD exports do, and rotate it to x."""
     model.rotate(0.5 * math.pi)
@@ -216,7 +228,7 @@ def _is_wheel_joint(model: KinematicModel, joint: Joint) -> bool:
     """Whether a joint rotates without limit about a sideways axis, and is not a caster's."""
     if joint.type not in _ROTARY_JOINTS or abs(model.joint_axis(joint)[1]) < _ALIGNED_COSINE:
         return False
-    if joint.type == "revolute" and "wheel" not in words_of(joint.name):
+    if joint.type == "revolute" and "wheel" not in split_words(joint.name):
         limit = joint.element.find("limit")
         upper = "0" if limit is None else limit.get("upper", "0")
         if parse_floats(upper, 1, f"the upper limit of {joint.name}")[0] <= 2.0 * math.tau:
@@ -254,7 +266,7 @@ def _is_coaxial(axle: _Axle) -> bool:
 def _is_mirrored(axles: list[_Axle], declared: WheelNames) -> bool:
     """Whether the wheels that are named as the left ones lie on the right."""
     names = _joint_names(axles)
-    stated = [declared, *wheels_among(names.left + names.right)]
+    stated = [declared, *match_wheel_names(names.left + names.right)]
     return any(set(sides.left) & set(names.right) for sides in stated)
 
 

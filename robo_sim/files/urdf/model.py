@@ -11,9 +11,9 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.files.meshes import MeshLoader
+from robo_sim.files.model_errors import LimitError, WarningLog
 from robo_sim.files.packages import UriResolver, resolve_ros_uri
-from robo_sim.files.robots.frame_tree import FrameTree, base_among, from_rpy
-from robo_sim.files.sdf.errors import LimitError, WarningLog
+from robo_sim.files.robots.frame_tree import FrameTree, find_base_frame, transform_from_rpy
 from robo_sim.files.xml_text import parse_floats
 from robo_sim.physics.models import triangles
 
@@ -100,27 +100,27 @@ class KinematicModel:
         self._axes: dict[str, Floats] = {}  # by child link, in its frame
         for joint in urdf.joints:
             self._add_joint(joint)
-        roots = {link: self.tree.chain(link)[-1] for link in urdf.links}
+        roots = {link: self.tree.path_to_root(link)[-1] for link in urdf.links}
         if cycle := self.joints.keys() & roots.values():
             raise InputError(f"its joints form a cycle through {min(cycle)}")
         attached = [link for link in urdf.links if link in self.joints] or list(urdf.links)
-        self.base = base_among(self.tree, urdf.links) or roots[attached[0]]
-        to_base = np.linalg.inv(self.tree.in_root(self.base))
+        self.base = find_base_frame(self.tree, urdf.links) or roots[attached[0]]
+        to_base = np.linalg.inv(self.tree.transform_in_root(self.base))
         self.transforms: dict[str, Floats] = {
-            link: to_base @ self.tree.in_root(link)
+            link: to_base @ self.tree.transform_in_root(link)
             for link in urdf.links
             if roots[link] == roots[self.base]
         }
 
     def rotate(self, yaw: float) -> None:
         """Rotate all links about the base frame's z axis."""
-        rotation = from_rpy((0.0, 0.0, 0.0), (0.0, 0.0, yaw))
+        rotation = transform_from_rpy((0.0, 0.0, 0.0), (0.0, 0.0, yaw))
         self.transforms = {link: rotation @ old for link, old in self.transforms.items()}
 
     def joints_to_base(self, link: str) -> list[Joint]:
         """The joints between a link and the base, the link's own first."""
-        shared = set(self.tree.chain(self.base))
-        return [self.joints[child] for child in self.tree.chain(link) if child not in shared]
+        shared = set(self.tree.path_to_root(self.base))
+        return [self.joints[child] for child in self.tree.path_to_root(link) if child not in shared]
 
     def joint_axis(self, joint: Joint) -> Floats:
         """A joint's axis, as a unit vector in the base frame."""
@@ -130,7 +130,9 @@ class KinematicModel:
         """The vertices of each collision or visual of a link, or None for an unreadable mesh."""
         shapes = []
         for element in self.urdf.links[link].findall(tag):
-            pose = self.transforms[link] @ from_rpy(*_parse_origin(element, f"a {tag} of {link}"))
+            pose = self.transforms[link] @ transform_from_rpy(
+                *_parse_origin(element, f"a {tag} of {link}")
+            )
             for shape in element.findall("geometry/*"):
                 points = self._shape_vertices(shape, f"the {shape.tag} of {link}")
                 shapes.append(None if points is None else triangles.transform_points(points, pose))
@@ -144,7 +146,9 @@ class KinematicModel:
                 raise InputError(f"{owner} joins the link '{link}', which is not defined")
         if joint.child in self.joints:
             raise InputError(f"the link {joint.child} is the child of two joints")
-        self.tree.add(joint.parent, joint.child, from_rpy(*_parse_origin(joint.element, owner)))
+        self.tree.add(
+            joint.parent, joint.child, transform_from_rpy(*_parse_origin(joint.element, owner))
+        )
         text = _attributes(joint.element, "axis").get("xyz", "1 0 0")
         axis = np.array(parse_floats(text, 3, f"the axis of {owner}"))
         axis /= np.linalg.norm(axis) or 1.0  # exporters give a fixed joint three zeros

@@ -6,10 +6,9 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
-from robo_sim.core.frames import MAP, TRUTH_LINK, mount_joint, wheel_frames
+from robo_sim.core.frames import MAP_FRAME, TRUTH_FRAME, mount_joint, wheel_frames
 from robo_sim.core.geometry import Pose
-from robo_sim.core.parameters import Parameters, wheel_joints
-from robo_sim.physics.lidar import has_lidar
+from robo_sim.core.parameters import Parameters, has_lidar, wheel_joints
 
 WHEEL_WIDTH = 0.13  # of the track; only for drawing
 _GHOST_SCALE = 0.95  # two faces in one plane would flicker where robot and ghost overlap
@@ -20,7 +19,7 @@ _COLORS = {
 }
 
 
-class Link(NamedTuple):
+class TfLink(NamedTuple):
     """A frame of the robot and its pose in its parent, without frame_prefix."""
 
     parent: str
@@ -30,7 +29,7 @@ class Link(NamedTuple):
     joint: str = ""  # only a wheel has one
 
 
-def wheel_links(parameters: Parameters) -> list[Link]:
+def wheel_links(parameters: Parameters) -> list[TfLink]:
     """The wheels' frames: the left and then the right ones, each side from front to back."""
     links, radius = [], parameters.wheel_radius
     for side, y_factor, joints in zip(
@@ -39,16 +38,16 @@ def wheel_links(parameters: Parameters) -> list[Link]:
         for index, name in enumerate(wheel_frames(side, len(joints))):
             x = 2.2 * radius * (0.5 * (len(joints) - 1) - index)
             pose = Pose(x, y_factor * parameters.wheel_separation)
-            links.append(Link("base_link", name, pose, radius, joints[index]))
+            links.append(TfLink("base_link", name, pose, radius, joints[index]))
     return links
 
 
-def fixed_links(parameters: Parameters) -> list[Link]:
+def fixed_links(parameters: Parameters) -> list[TfLink]:
     """The sensors' frames, and base_link and base_footprint, which Nav2's defaults both need."""
     base = parameters.base_frame_id
-    links = [Link(base, "base_link"), Link("base_link", parameters.imu_frame_id or base)]
+    links = [TfLink(base, "base_link"), TfLink("base_link", parameters.imu_frame_id or base)]
     if has_lidar(parameters):
-        lidar = Link(
+        lidar = TfLink(
             "base_link",
             parameters.scan_frame_id,
             Pose(*parameters.scan_pose),
@@ -56,19 +55,19 @@ def fixed_links(parameters: Parameters) -> list[Link]:
         )
         links = [lidar, *links]
         if parameters.odom_frame_id != "base_footprint":
-            links.append(Link(base, "base_footprint"))
+            links.append(TfLink(base, "base_footprint"))
     # A name that is used twice is one frame. base_link can't be its own parent.
     unique = {link.name: link for link in reversed(links) if link.parent != link.name != base}
     return list(unique.values())[::-1]
 
 
-def simulators_links(parameters: Parameters) -> tuple[list[Link], list[Link]]:
+def simulator_links(parameters: Parameters) -> tuple[list[TfLink], list[TfLink]]:
     """The simulator's moving TF links (ground truth, then any wheels), and its static ones."""
-    moving, fixed = [Link(MAP, TRUTH_LINK)], []
+    moving, fixed = [TfLink(MAP_FRAME, TRUTH_FRAME)], []
     if parameters.publish_description:
         moving, fixed = moving + wheel_links(parameters), fixed_links(parameters)
     if parameters.map_to_odom == "fixed":
-        fixed.append(Link(MAP, parameters.odom_frame_id))
+        fixed.append(TfLink(MAP_FRAME, parameters.odom_frame_id))
     return moving, fixed
 
 
@@ -101,7 +100,7 @@ def robot_urdf(parameters: Parameters) -> str:
 def ghost_urdf(parameters: Parameters) -> str:
     """A URDF of the same shape as one link, base_link_truth."""
     robot = Element("robot", name="robo_sim_truth")
-    element = SubElement(robot, "link", name=parameters.frame_prefix + TRUTH_LINK)
+    element = SubElement(robot, "link", name=parameters.frame_prefix + TRUTH_FRAME)
     _add_body(element, parameters, "truth", _GHOST_SCALE)
     for link in wheel_links(parameters):
         _add_wheel(element, parameters, (*link.pose[:2], link.height), "truth", _GHOST_SCALE)

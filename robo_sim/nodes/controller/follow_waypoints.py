@@ -12,7 +12,7 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.task import Future
 
 from robo_sim.core.control.follower import RouteFollower
-from robo_sim.core.control.progress import MAX_VISITS, Ending, Goal
+from robo_sim.core.control.progress import MAX_VISITS, Goal, GoalOutcome
 from robo_sim.core.geometry import Waypoint
 from robo_sim.nodes.controller.route_inputs import RouteInputs
 from robo_sim.nodes.support.base import BaseNode
@@ -60,10 +60,10 @@ class WaypointAction:
             if progress.goal is job.goal:
                 self._inputs.replace([], 1)
             self._end(job.handle.canceled)
-        elif job.goal.ending in (Ending.REPLACED, Ending.CANCELLED):
+        elif job.goal.outcome in (GoalOutcome.REPLACED, GoalOutcome.CANCELLED):
             self._end(job.handle.abort)
         elif (
-            job.goal.ending is Ending.MISSED
+            job.goal.outcome is GoalOutcome.MISSED
             and progress.goal is job.goal
             and len(job.left) > progress.reached
         ):
@@ -71,7 +71,7 @@ class WaypointAction:
             job.left = job.left[progress.reached + 1 :]
             if job.left:
                 self._drive(job)
-        elif job.goal.ending:
+        elif job.goal.outcome:
             if progress.finished or progress.goal is not job.goal:  # at rest, or off again
                 self._end(job.handle.succeed)
         else:

@@ -6,7 +6,7 @@ from geometry_msgs.msg import Point
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
-from robo_sim.core.control.progress import Course
+from robo_sim.core.control.progress import ActiveRoute
 from robo_sim.core.geometry import Waypoint
 
 MAX_NUMBERED = 30
@@ -15,13 +15,13 @@ _FLOOR_SIDE = 100.0  # m
 _GREY, _GREEN, _INK = (0.55, 0.55, 0.55, 1.0), (0.0, 0.62, 0.45, 1.0), (0.15, 0.15, 0.15, 1.0)
 
 
-def course_in(message: MarkerArray) -> Course:
+def course_in(message: MarkerArray) -> ActiveRoute:
     """What `route_markers` has drawn."""
     markers = {marker.ns: marker for marker in message.markers}
     points = markers["waypoints"].points if "waypoints" in markers else []
     current = markers["current"].pose.position if "current" in markers else None
     waypoints = [Waypoint(point.x, point.y) for point in points]
-    return Course(waypoints, Waypoint(current.x, current.y) if current else None)
+    return ActiveRoute(waypoints, Waypoint(current.x, current.y) if current else None)
 
 
 def route_markers(lap: Sequence[Waypoint], current: int | None, frame: str) -> MarkerArray:

@@ -7,14 +7,13 @@ import numpy as np
 from nav_msgs.msg import Odometry
 
 from robo_sim.core.control.follower import RouteFollower
-from robo_sim.core.control.progress import Progress
-from robo_sim.core.control.score import RouteScore
+from robo_sim.core.control.progress import RouteProgress, RouteScore
 from robo_sim.core.errors import Warn
 from robo_sim.core.geometry import Pose, compose, inverse
-from robo_sim.core.loop_timing import LoopStatistics
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.access import user_path
-from robo_sim.files.logs.timing_log import TimingLogWriter
+from robo_sim.core.timing import LoopStatistics
+from robo_sim.files.access import expand_user
+from robo_sim.files.timing_log import TimingLogWriter
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.topics import PolledSubscription, best_effort
@@ -28,7 +27,7 @@ class LoopMonitor:
         self.clock = "sim time" if sim_time else "wall time"
         self._sim_time = sim_time
         log = params.timing_log
-        self._log = TimingLogWriter(user_path(log), warn) if log else None
+        self._log = TimingLogWriter(expand_user(log), warn) if log else None
         self._last: tuple[int, float] | None = None
 
     def interval(self, now: int) -> float:
@@ -73,10 +72,10 @@ class GroundTruthScore:
         )
         self._poses: deque[tuple[int, Pose]] = deque(maxlen=_BACKLOG)
         self._passes: deque[tuple[int, int]] = deque(maxlen=_BACKLOG)
-        self._progress: Progress | None = None
+        self._progress: RouteProgress | None = None
         self._to_route = Pose()
 
-    def note(self, stamp: int, progress: Progress, origin: Pose) -> None:
+    def note(self, stamp: int, progress: RouteProgress, origin: Pose) -> None:
         """A pass acted on the odometry at `stamp`. The route's frame is at `origin`."""
         if progress is not self._progress:
             self._progress, self._to_route, self.score = progress, inverse(origin), None
@@ -111,15 +110,17 @@ class GroundTruthScore:
         if self.score is None:
             return {}
         return {
-            "true_miss": self.score.misses[-1] if self.score.misses else 0.0,
-            "true_miss_max": max(self.score.misses, default=0.0),
+            "true_miss": self.score.waypoint_errors[-1] if self.score.waypoint_errors else 0.0,
+            "true_miss_max": max(self.score.waypoint_errors, default=0.0),
             "true_cross_track_max": self.score.cross_track_max,
         }
 
     def describe(self) -> str:
         """One line for the log."""
         assert self.score
-        misses = ", ".join(f"{miss * 100:.1f}" for miss in self.score.misses[-12:]) or "none"
+        misses = (
+            ", ".join(f"{miss * 100:.1f}" for miss in self.score.waypoint_errors[-12:]) or "none"
+        )
         figures = self.figures()
         return (
             f"in truth: miss at most {figures['true_miss_max'] * 100:.1f} cm (latest waypoints: "

@@ -11,9 +11,9 @@ from visualization_msgs.msg import MarkerArray
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import MAX_VISITS
 from robo_sim.core.errors import InputError
-from robo_sim.core.frames import MAP
+from robo_sim.core.frames import MAP_FRAME
 from robo_sim.core.geometry import Pose, Waypoint, compose, inverse
-from robo_sim.files.routes.route import check_size
+from robo_sim.files.routes import check_route_size
 from robo_sim.nodes.controller.markers import route_markers
 from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.messages import read_pose
@@ -109,7 +109,7 @@ class RouteInputs:
 
     def replace(self, lap: list[Waypoint], laps: int, given_in: str = "") -> None:
         """Drive this instead. It is in the odometry's frame, and was given in `given_in`."""
-        self.origin = self._map.origin_of(self.frame) if given_in == MAP else Pose()
+        self.origin = self._map.origin_of(self.frame) if given_in == MAP_FRAME else Pose()
         self.cancelled = not lap and (self._follower.progress.driving or self.cancelled)
         self._lap_size, self._laps = len(lap), laps
         self._follower.replace(lap * laps)
@@ -130,8 +130,8 @@ class RouteInputs:
     ) -> list[Waypoint] | None:
         """Positions and orientations as waypoints in the odometry's frame, or None if refused."""
         try:
-            if places and frame not in (MAP, self.frame):
-                raise InputError(f"its frame is '{frame}', but must be {MAP} or {self.frame}")
+            if places and frame not in (MAP_FRAME, self.frame):
+                raise InputError(f"its frame is '{frame}', but must be {MAP_FRAME} or {self.frame}")
             to_odometry = inverse(self._map.origin_of(self.frame))
             waypoints = []
             for position, orientation in places:
@@ -141,7 +141,7 @@ class RouteInputs:
                 pose = pose if frame == self.frame else compose(to_odometry, pose)
                 has_yaw = orientation is not None and (orientation.z or orientation.w)
                 waypoints.append(Waypoint(pose.x, pose.y, pose.yaw if has_yaw else None))
-            check_size(waypoints, 1)
+            check_route_size(waypoints, 1)
         except InputError as error:
             self._node.get_logger().warning(f"refused a {kind}: {error}")
             return None

@@ -4,7 +4,7 @@ from typing import Any
 
 from std_msgs.msg import Int64MultiArray
 
-from robo_sim.core.kinematics import Reading
+from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.parameters import Parameters
 from robo_sim.nodes.lockstep.protocol import GYRO_NOTICE, ODOM_SENT, LockstepNode
 from robo_sim.nodes.odometry_node import OdometryNode
@@ -16,7 +16,7 @@ class LockstepOdometryNode(LockstepNode, OdometryNode):
 
     def __init__(self, params: Parameters, **options: Any) -> None:
         super().__init__(params, **options)
-        self._held: Reading | None = None  # until its gyro notice has come
+        self._held: EncoderReading | None = None  # until its gyro notice has come
         self._gyro_notice = (-1, True)  # the latest one's stamp, and whether the gyro covers it
         self._notice_topic, self._sent_publisher = self.resolve_topic_name(GYRO_NOTICE), None
         if params.lockstep_timeout:
@@ -32,7 +32,7 @@ class LockstepOdometryNode(LockstepNode, OdometryNode):
             self.add_input(Int64MultiArray, GYRO_NOTICE, self._on_gyro_notice)
         return self.add_input(kind, topic, callback, qos.depth)
 
-    def on_reading(self, reading: Reading) -> None:
+    def on_reading(self, reading: EncoderReading) -> None:
         (stamp, has_gyro), self._held = self._gyro_notice, None
         if (
             self.gyro_pairing
@@ -41,7 +41,7 @@ class LockstepOdometryNode(LockstepNode, OdometryNode):
         ):
             self._held = reading
         elif self.gyro_pairing and stamp == reading.stamp and not has_gyro:
-            self.integrate(self.gyro_pairing.pass_by(reading))
+            self.integrate(self.gyro_pairing.add_ticks_without_gyro(reading))
         else:
             super().on_reading(reading)
 

@@ -13,7 +13,7 @@ from std_msgs.msg import Int64MultiArray
 from std_srvs.srv import Trigger
 
 from robo_sim.core.geometry import Pose, Twist
-from robo_sim.core.schedule import steps_per_reading
+from robo_sim.core.timing import steps_per_period
 from robo_sim.nodes.lockstep.machine import Lockstep, Peers
 from robo_sim.nodes.lockstep.protocol import ANSWER, GYRO_NOTICE, ODOM_SENT, LockstepNode
 from robo_sim.nodes.sim.robot_topics import RobotTopics
@@ -35,7 +35,7 @@ class PeriodSimNode(SimNode):
     can_rewind = False
 
     def __init__(self, scenario: Scenario, **options: Any) -> None:
-        steps_per_reading(scenario.parameters, "control_rate", whole=True)
+        steps_per_period(scenario.parameters, "control_rate", whole=True)
         super().__init__(scenario, **options)
         for robot in self.robots.values():
             publisher = robot.scope.publisher(Int64MultiArray, GYRO_NOTICE)
@@ -45,7 +45,7 @@ class PeriodSimNode(SimNode):
         """Apply the commands, and return the period's last step. `is_first` after a lead-in."""
         for robot in self.simulation.robots.values() if is_first else ():
             robot.restart_noise()  # the lead-in must leave no trace
-            robot.sense(self.stamp)
+            robot.read_sensors(self.stamp)
         self.apply_commands(commands)
         return self.simulation.clock.steps + self.simulation.control_periods.next_steps()
 

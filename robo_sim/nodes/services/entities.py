@@ -15,18 +15,18 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
-from robo_sim.files.access import shipped
+from robo_sim.files.access import list_shipped
 from robo_sim.files.parameter_stack import load_parameters
 from robo_sim.nodes.services.operations import WORLD, Operations
 from robo_sim.nodes.services.refusal import RefusalError
 from robo_sim.nodes.services.resources import spawnable_in
 from robo_sim.nodes.support.messages import time_message
-from robo_sim.simulation.entities import Entity, Kind, quaternion_of, robot_bounds
+from robo_sim.simulation.entities import Entity, EntityKind, quaternion_from_matrix, robot_bounds
 
 CATEGORIES = {
-    Kind.ROBOT: EntityCategory.CATEGORY_ROBOT,
-    Kind.MOVER: EntityCategory.CATEGORY_DYNAMIC_OBJECT,
-    Kind.STANDING: EntityCategory.CATEGORY_STATIC_OBJECT,
+    EntityKind.ROBOT: EntityCategory.CATEGORY_ROBOT,
+    EntityKind.MOVING_OBSTACLE: EntityCategory.CATEGORY_DYNAMIC_OBJECT,
+    EntityKind.STATIC_OBSTACLE: EntityCategory.CATEGORY_STATIC_OBJECT,
 }
 _LONGEST_PATTERN = 10_000  # characters; a list of some hundred names fits
 _LONGEST_MATCHING = 0.25  # s of CPU time, since a pattern such as (a*)*b can take years
@@ -138,7 +138,7 @@ class EntityServices:
         is_pushed = (
             getattr(request, "set_acceleration", True) and _vectors(state.acceleration).any()
         )
-        if is_pushed and entity.kind is not Kind.ROBOT:
+        if is_pushed and entity.kind is not EntityKind.ROBOT:
             raise InputError(f"{entity.name} is no robot, so it can't be given an acceleration")
         operations.move(entity.name, frame, velocity)
 
@@ -162,7 +162,7 @@ class EntityServices:
 
     def get_spawnables(self, request: Any, response: Any) -> str:
         """The presets."""
-        for name in shipped("robots"):
+        for name in list_shipped("robots"):
             bounds = _box(robot_bounds(load_parameters(robot=name)))
             spawnable = Spawnable(description=f"the robot {name}", spawn_bounds=bounds)
             getattr(spawnable, "entity_resource", spawnable).uri = name
@@ -174,7 +174,7 @@ def _state_of(stamp: int, entity: Entity) -> EntityState:
     state = EntityState()
     state.header.frame_id, state.header.stamp = WORLD, time_message(stamp)
     state.pose.position = Point(**dict(zip("xyz", entity.frame[:3, 3].tolist(), strict=True)))
-    turn = quaternion_of(entity.frame)
+    turn = quaternion_from_matrix(entity.frame)
     state.pose.orientation = Quaternion(**dict(zip("xyzw", turn, strict=True)))
     state.twist.linear.x, state.twist.linear.y = entity.velocity.real, entity.velocity.imag
     state.twist.angular.z = entity.turn_rate

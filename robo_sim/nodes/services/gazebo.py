@@ -10,10 +10,10 @@ from std_srvs.srv import Empty
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameter_rules import shown
-from robo_sim.files.sdf.worlds import model_from_text
+from robo_sim.files.sdf.worlds import parse_model
 from robo_sim.nodes.services.operations import Operations, Reset
 from robo_sim.nodes.support.base import BaseNode
-from robo_sim.physics.models.model import planar
+from robo_sim.physics.models.model import pose_to_transform
 
 try:
     from gazebo_msgs.srv import DeleteEntity, SpawnEntity
@@ -62,7 +62,7 @@ class ClassicServices:
         """Without a name it has the model's own, with a number if that is taken."""
         operations = self._operations
         frame = operations.frame_of(request.initial_pose, request.reference_frame)
-        model = model_from_text(request.xml, frame)
+        model = parse_model(request.xml, frame)
         name = request.name or operations.free_name(model.name, may_rename=True)
         # The name of one of our own robots asks for that robot.
         is_ours = model.is_robot and name in self._world.scenario.robots
@@ -88,7 +88,7 @@ class ClassicServices:
             robot = operations.wiring.owner_of(namespace)
             operations.free_name(name)  # refuses a name that can't be one
         if not robot:
-            operations.spawn_robot(name, scenario.parameters, planar(pose), namespace)
+            operations.spawn_robot(name, scenario.parameters, pose_to_transform(pose), namespace)
             return f"{name} is a further robot like the first; its own description is not simulated"
         if robot in operations.stand_ins.values() or robot not in scenario.robots:
             raise InputError(f"a robot has these topics already: give {name} a robot_namespace")

@@ -11,17 +11,17 @@ from rclpy.node import Node
 from rclpy.task import Future
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.frames import MAP
+from robo_sim.core.frames import MAP_FRAME
 from robo_sim.core.geometry import Floats, Pose
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.files.parameter_stack import SEED_SPACING, SHARED, shift_seed
-from robo_sim.files.robots.frame_tree import from_quaternion
+from robo_sim.files.robots.frame_tree import transform_from_quaternion
 from robo_sim.nodes.services.refusal import RefusalError
 from robo_sim.nodes.services.robots import RobotWiring
 from robo_sim.nodes.sim_node import SimNode
-from robo_sim.physics.models.model import Plan, planar
-from robo_sim.physics.walls import Scene
+from robo_sim.physics.models.model import ObstacleSpec, pose_to_transform
+from robo_sim.physics.surroundings import Scene
 from robo_sim.simulation.editor import Editor, upright_pose
 from robo_sim.simulation.entities import Entity
 from robo_sim.simulation.simulation import RunState
@@ -179,13 +179,13 @@ class Operations:
             raise RefusalError(
                 "INVALID_POSE", f"the position must be finite, and within {MAX_COORDINATE:g} m"
             )
-        return self.origin_of(reference) @ from_quaternion(position, quaternion)
+        return self.origin_of(reference) @ transform_from_quaternion(position, quaternion)
 
     def origin_of(self, reference: str) -> Floats:
         """The frame of this name, with heights that count from the floor."""
         self._need_world()
-        if reference.lstrip("/") in ("", WORLD, MAP):
-            return _raised(planar(Pose()), -self.simulation.scenario.scene.floor_z)
+        if reference.lstrip("/") in ("", WORLD, MAP_FRAME):
+            return _raised(pose_to_transform(Pose()), -self.simulation.scenario.scene.floor_z)
         reference = self.stand_ins.get(reference, reference)
         with self._node.lock:
             if reference not in self.simulation:
@@ -208,7 +208,7 @@ class Operations:
     def stand_in(self, robot: str, name: str, start: Pose) -> None:
         """One of the scenario's robots takes another name, and starts elsewhere from now on."""
         with self._node.lock:
-            self.editor.set_state(robot, planar(start))
+            self.editor.set_state(robot, pose_to_transform(start))
             self.editor.set_initial_pose(robot, start)
             self.stand_ins[name] = robot
             self._node.announce_teleport(robot, start)
@@ -229,7 +229,7 @@ class Operations:
         names = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(1)))
         return next(name for name in names if not self.is_taken(name))
 
-    def spawn_model(self, name: str, plan: Plan) -> None:
+    def spawn_model(self, name: str, plan: ObstacleSpec) -> None:
         """An obstacle."""
         with self._node.lock:
             self._need_world()

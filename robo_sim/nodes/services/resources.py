@@ -11,21 +11,20 @@ from urllib.parse import unquote
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.access import file_or_shipped, is_file_or_shipped, shipped
-from robo_sim.files.maps import scene_of, scene_warnings
-from robo_sim.files.mazes import is_maze
+from robo_sim.files.access import find_file_or_shipped, is_file_or_shipped, list_shipped
+from robo_sim.files.maps import is_maze, load_scene, scene_warnings
+from robo_sim.files.model_errors import NotFoundError, NotSdfError, OmissionCode
 from robo_sim.files.parameter_stack import load_parameters
-from robo_sim.files.sdf.errors import Lack, NotFoundError, NotSdfError
 from robo_sim.files.sdf.worlds import (
     SpawnedModel,
-    is_world,
-    model_from_text,
-    read_model,
-    read_world,
-    world_from_text,
+    is_world_file,
+    load_model,
+    load_world,
+    parse_model,
+    parse_world,
 )
 from robo_sim.nodes.services.refusal import RefusalError
-from robo_sim.physics.walls import Scene
+from robo_sim.physics.surroundings import Scene
 
 FROM_TEXT = "resource_string"  # the name of a world that has no file
 _LONGEST_URI = 4096  # characters, as Linux's longest path
@@ -39,7 +38,7 @@ class LoadedWorld(NamedTuple):
     name: str
     scene: Scene
     warnings: Sequence[str]
-    lacks: Mapping[Lack, str]
+    omissions: Mapping[OmissionCode, str]
 
 
 def world_in(uri: str, text: str, parameters: Parameters) -> LoadedWorld:
@@ -47,53 +46,57 @@ def world_in(uri: str, text: str, parameters: Parameters) -> LoadedWorld:
     name = _name_in(uri, text)
     if not name:
         with _coded():
-            world = world_from_text(text)
-        scene = scene_of(replace(parameters, map=""))._replace(
+            world = parse_world(text)
+        scene = load_scene(replace(parameters, map=""))._replace(
             models=world.models, floor_z=world.floor
         )
-        return LoadedWorld(FROM_TEXT, scene, world.warnings, world.lacks)
+        return LoadedWorld(FROM_TEXT, scene, world.warnings, world.omissions)
     try:
-        path = file_or_shipped("map", name)
+        path = find_file_or_shipped("map", name)
     except InputError as error:
         raise RefusalError("NOT_FOUND", str(error)) from None
-    if not (is_world(name) or is_maze(name) or path.suffix.lower() in _YAML):
+    if not (is_world_file(name) or is_maze(name) or path.suffix.lower() in _YAML):
         raise RefusalError(
             "UNSUPPORTED_FORMAT", f"{name} is neither an SDF world, a Nav2 map nor a text maze"
         )
     with _coded():
         parameters = replace(parameters, map=name)
-        lacks = read_world(path).lacks if is_world(name) else {}
-        return LoadedWorld(name, scene_of(parameters), scene_warnings(parameters), lacks)
+        omissions = load_world(path).omissions if is_world_file(name) else {}
+        return LoadedWorld(name, load_scene(parameters), scene_warnings(parameters), omissions)
 
 
 def spawnable_in(uri: str, text: str, frame: Floats) -> tuple[str, Parameters | SpawnedModel]:
     """Its own name; and a robot's parameters, or a model whose pose is `frame`."""
     name = _name_in(uri, text)
-    if os.path.isfile(name) and not (is_world(name) or name.lower().endswith(_OTHER_SPAWNABLE)):
+    if os.path.isfile(name) and not (
+        is_world_file(name) or name.lower().endswith(_OTHER_SPAWNABLE)
+    ):
         raise RefusalError("UNSUPPORTED_FORMAT", f"{name} is no SDF, URDF or parameter file")
     with _coded():
         if name and _is_preset(name):
             return PurePath(name).stem, load_parameters(robot=name)
         model = (
-            read_model(name, frame, replaces_pose=True)
+            load_model(name, frame, replaces_pose=True)
             if name
-            else model_from_text(text, frame, replaces_pose=True)
+            else parse_model(text, frame, replaces_pose=True)
         )
     if model.is_robot:
         raise RefusalError(
             "UNSUPPORTED_FORMAT",
             f"{model.name} is a robot, and those are spawned from a parameter file or a preset: "
-            + ", ".join(shipped("robots")),
+            + ", ".join(list_shipped("robots")),
         )
-    check_lacks(model.lacks)
+    check_omissions(model.omissions)
     return model.name, model
 
 
-def check_lacks(lacks: Mapping[Lack, str], *, assets: bool = True, elements: bool = False) -> None:
+def check_omissions(
+    omissions: Mapping[OmissionCode, str], *, assets: bool = True, elements: bool = False
+) -> None:
     """Refuse what lacks an asset, or has an element that isn't simulated."""
-    for lack, warning in lacks.items():
-        if elements if lack is Lack.UNSUPPORTED_ELEMENTS else assets:
-            raise RefusalError(lack.name, warning)
+    for code, warning in omissions.items():
+        if elements if code is OmissionCode.UNSUPPORTED_ELEMENTS else assets:
+            raise RefusalError(code.name, warning)
 
 
 def _name_in(uri: str, text: str) -> str:
@@ -111,7 +114,8 @@ def _name_in(uri: str, text: str) -> str:
 
 def _is_preset(name: str) -> bool:
     return (
-        is_file_or_shipped("robot", name) and file_or_shipped("robot", name).suffix.lower() in _YAML
+        is_file_or_shipped("robot", name)
+        and find_file_or_shipped("robot", name).suffix.lower() in _YAML
     )
 
 

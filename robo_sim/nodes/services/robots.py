@@ -10,7 +10,7 @@ from typing import Any
 from geometry_msgs.msg import PoseWithCovarianceStamped
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.frames import MAP
+from robo_sim.core.frames import MAP_FRAME
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameter_rules import shown
 from robo_sim.nodes.odometry_node import OdometryNode
@@ -19,7 +19,7 @@ from robo_sim.nodes.sim.robot_topics import RobotTopics
 from robo_sim.nodes.sim_node import SimNode
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.topics import best_effort
-from robo_sim.physics.models.model import planar
+from robo_sim.physics.models.model import pose_to_transform
 
 _PART = r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*_?"
 _NAMESPACE = re.compile(rf"/?{_PART}(/{_PART})*")
@@ -116,7 +116,7 @@ class RobotWiring:
         if (localization := link.odometry_monitor.localization) and localization.has_sent(message):
             return
         is_fixed = link.scope.params.map_to_odom == "fixed"
-        frames = [MAP, link.scope.odom_frame] if is_fixed else [MAP]
+        frames = [MAP_FRAME, link.scope.odom_frame] if is_fixed else [MAP_FRAME]
         pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
         if message.header.frame_id not in frames:
             self._node.get_logger().warning(
@@ -127,6 +127,6 @@ class RobotWiring:
             self._node.warn("dropped an initialpose that is not finite")
         else:
             try:
-                self._move(link.onboard.robot.name, planar(pose))
+                self._move(link.onboard.robot.name, pose_to_transform(pose))
             except InputError as error:
                 self._node.get_logger().warning(f"refused initialpose: {error}")

@@ -17,7 +17,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.nodes.services.entities import EntityServices
 from robo_sim.nodes.services.operations import Operations, Reset
 from robo_sim.nodes.services.refusal import RefusalError
-from robo_sim.nodes.services.resources import FROM_TEXT, check_lacks, world_in
+from robo_sim.nodes.services.resources import FROM_TEXT, check_omissions, world_in
 from robo_sim.nodes.support.base import BaseNode
 from robo_sim.simulation.editor import TiltError
 from robo_sim.simulation.simulation import RunState
@@ -87,8 +87,8 @@ class SimulationServices:
         """The old world stays unless the new one can be used."""
         operations, resource = self._operations, getattr(request, "world_resource", request)
         world = world_in(resource.uri, resource.resource_string, operations.parameters)
-        check_lacks(
-            world.lacks,
+        check_omissions(
+            world.omissions,
             assets=not request.ignore_missing_or_unsupported_assets,
             elements=request.fail_on_unsupported_element,
         )

@@ -7,10 +7,15 @@ from geometry_msgs.msg import Point
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker
 
-from robo_sim.core.frames import MAP
+from robo_sim.core.frames import MAP_FRAME
 from robo_sim.core.geometry import Pose
-from robo_sim.physics.models.drawing import layers_of, models_among, outline_sides, thinned
-from robo_sim.physics.shapes import Cut, Placed, Shape, sides_of
+from robo_sim.physics.models.drawing import (
+    decimate_edges,
+    drawing_layers,
+    outline_edges,
+    select_models,
+)
+from robo_sim.physics.shapes import PlacedShape, Shape, Slice, polygon_edges
 
 MAX_NAMED = 20  # models with markers of their own; RViz builds each anew for every message
 MAX_SIDES = 5000  # that they share, since Python sends points slowly
@@ -21,51 +26,51 @@ _OUTLINE_HEIGHTS = {"seen": 0.04, "low": 0.02}  # m; above the map, and under th
 _COLOURS = {"low": (0.85, 0.78, 0.64), "seen": (0.45, 0.45, 0.45), "moving": (0.9, 0.62, 0.0)}
 
 
-def grouped(standing: Mapping[str, Placed]) -> Mapping[str, Placed]:
+def grouped(standing: Mapping[str, PlacedShape]) -> Mapping[str, PlacedShape]:
     """All models but the latest few become one."""
-    others = dict(list(models_among(standing).items())[:-MAX_NAMED])
+    others = dict(list(select_models(standing).items())[:-MAX_NAMED])
     if not others:
         return standing
     named = {name: item for name, item in standing.items() if name not in others}
     return {OTHER_MODELS: _joined(tuple(others.values())), **named}
 
 
-def share_of_sides(standing: Mapping[str, Placed]) -> float:
+def share_of_sides(standing: Mapping[str, PlacedShape]) -> float:
     """How much of each model's detail fits into a message, from 0 to 1."""
-    sides = sum(_sides_in(item.shape) for item in models_among(standing).values())
+    sides = sum(_sides_in(item.shape) for item in select_models(standing).values())
     return min(MAX_SIDES / max(sides, 1), 1.0)
 
 
-def markers_of(name: str, shape: Shape | Cut, is_moving: bool, share: float) -> list[Marker]:
+def markers_of(name: str, shape: Shape | Slice, is_moving: bool, share: float) -> list[Marker]:
     """A model is an outline of what the lidar sees, and one of its parts below that."""
     if isinstance(shape, Shape):
         return [_upright(_marker(name, 1, "moving" if is_moving else "seen"), shape)]
-    markers, layers = [], layers_of(shape)
+    markers, layers = [], drawing_layers(shape)
     for number, (layer, z) in enumerate(_OUTLINE_HEIGHTS.items(), 1):
-        sides = outline_sides(layers[layer])
-        if len(sides := thinned(sides, max(share * len(sides), _FEWEST_SIDES))):
+        sides = outline_edges(layers[layer])
+        if len(sides := decimate_edges(sides, max(share * len(sides), _FEWEST_SIDES))):
             markers.append(marker := _marker(name, number, layer))
             marker.points = [_point(end, z) for end in sides.ravel().tolist()]
     return markers
 
 
 @functools.lru_cache(maxsize=1)
-def _joined(models: tuple[Placed, ...]) -> Placed:
-    cuts = [(cut, pose) for cut, pose in models if isinstance(cut, Cut)]
+def _joined(models: tuple[PlacedShape, ...]) -> PlacedShape:
+    cuts = [(cut, pose) for cut, pose in models if isinstance(cut, Slice)]
     seen = tuple(part.at(pose) for cut, pose in cuts for part in cut.seen)
     solid = tuple(part.at(pose) for cut, pose in cuts for part in cut.solid)
-    return Placed(Cut(seen, solid), Pose())
+    return PlacedShape(Slice(seen, solid), Pose())
 
 
 @functools.lru_cache(maxsize=2 * MAX_NAMED)
-def _sides_in(cut: Cut) -> int:
-    return sum(len(outline_sides(parts)) for parts in layers_of(cut).values())
+def _sides_in(cut: Slice) -> int:
+    return sum(len(outline_edges(parts)) for parts in drawing_layers(cut).values())
 
 
 def _marker(name: str, number: int, colour: str) -> Marker:
     red, green, blue = _COLOURS[colour]
     marker = Marker(ns=name, id=number, color=ColorRGBA(r=red, g=green, b=blue, a=1.0))
-    marker.header.frame_id, marker.type, marker.scale.x = MAP, Marker.LINE_LIST, _LINE_WIDTH
+    marker.header.frame_id, marker.type, marker.scale.x = MAP_FRAME, Marker.LINE_LIST, _LINE_WIDTH
     return marker
 
 
@@ -75,7 +80,7 @@ def _upright(marker: Marker, shape: Shape) -> Marker:
         scale.x, scale.y, scale.z = 2.0 * shape.radius, 2.0 * shape.radius, _HEIGHT
         return marker
     # A cage of its edges suits any polygon, also a hollow one.
-    for start, end in sides_of(shape.corners):
+    for start, end in polygon_edges(shape.corners):
         a, b, c, d = (_point(at, z) for z in (0.0, _HEIGHT) for at in (start, end))
         marker.points.extend((a, b, c, d, b, d))
     return marker

@@ -9,15 +9,22 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
 
 from robo_sim.core.errors import Warn
-from robo_sim.core.frames import DIAGONAL, MAP
-from robo_sim.core.geometry import Pose, arc, compose, distance_between, inverse, wrap
-from robo_sim.core.odometry.odometry import Estimate
-from robo_sim.core.schedule import Clock
+from robo_sim.core.frames import MAP_FRAME, PLANAR_DIAGONAL
+from robo_sim.core.geometry import (
+    Pose,
+    arc_displacement,
+    compose,
+    distance_between,
+    inverse,
+    wrap_angle,
+)
+from robo_sim.core.odometry.odometry import OdometryEstimate
+from robo_sim.core.timing import SimClock
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.topics import PolledSubscription, Scope, best_effort
 from robo_sim.nodes.support.transforms import LinkListener, TransformSender
-from robo_sim.physics.robot import Sensed
+from robo_sim.physics.sensors import SensorData
 from robo_sim.simulation.snapshot import Onboard
 
 RESET_GRACE_NS = 500_000_000  # after a teleport, in which the odometry's error doesn't count
@@ -36,7 +43,7 @@ class PastReading(NamedTuple):
     """A reading that was published, with the simulation's time and the true pose then."""
 
     time: float
-    sensed: Sensed
+    sensed: SensorData
     truth: Pose
 
 
@@ -44,7 +51,12 @@ class OdometryMonitor:
     """Compares a robot's odom with the truth. For the simulation it is that robot's odometry."""
 
     def __init__(
-        self, node: BaseNode, scope: Scope, onboard: Onboard, clock: Clock, now: Callable[[], int]
+        self,
+        node: BaseNode,
+        scope: Scope,
+        onboard: Onboard,
+        clock: SimClock,
+        now: Callable[[], int],
     ) -> None:
         params = scope.params
         self._scope, self._onboard, self._clock, self._now = scope, onboard, clock, now
@@ -53,7 +65,7 @@ class OdometryMonitor:
         self.error: tuple[float, float] | None = None  # the latest, in position and in heading
         self.max_error = 0.0  # in position, since the start or the last reset
         self._belief = Pose(*params.initial_pose)
-        self._estimate: Estimate | None = None
+        self._estimate: OdometryEstimate | None = None
         self._counts_from = 0  # the stamp from which errors count
         self._pose_unheard_at: int | None = None  # the last stamp at which no odometry listened
         depth = 10 if params.max_odometry_error else 1
@@ -63,7 +75,7 @@ class OdometryMonitor:
         self._odom_tf = self.localization = None
         if params.map_to_odom == "truth":
             self._odom_tf = LinkListener(scope, scope.odom_frame, scope.base_frame)
-            self._map_to_odom = TransformSender(scope, [(MAP, scope.odom_frame)])
+            self._map_to_odom = TransformSender(scope, [(MAP_FRAME, scope.odom_frame)])
         if params.map_to_odom == "none":
             self.localization = LocalizationMonitor(scope, self._truth_at, now, node.warn)
 
@@ -75,9 +87,9 @@ class OdometryMonitor:
         if not (self._estimate and self._onboard.sensed.reading and 0.0 < lag < _MAX_LAG):
             return self._belief
         distance, turn = (lag * rate for rate in self._estimate.twist)
-        return compose(self._belief, Pose(*arc(0.0, distance, turn), turn))
+        return compose(self._belief, Pose(*arc_displacement(0.0, distance, turn), turn))
 
-    def estimate(self) -> Estimate | None:
+    def estimate(self) -> OdometryEstimate | None:
         """Return the twist and the covariances of the latest odom message."""
         return self._estimate
 
@@ -119,7 +131,7 @@ class OdometryMonitor:
                 message.pose.pose.position, message.pose.pose.orientation
             ):
                 truth = self._truth_at(stamp)
-                self.error = (distance_between(truth, belief), wrap(truth.yaw - belief.yaw))
+                self.error = (distance_between(truth, belief), wrap_angle(truth.yaw - belief.yaw))
                 if counts := min(stamp, self._now()) >= self._counts_from:
                     self.max_error = max(self.max_error, self.error[0])
                 is_after_teleport = stamp >= self._counts_from - RESET_GRACE_NS
@@ -164,7 +176,7 @@ class LocalizationMonitor:
         self, scope: Scope, truth_at: Callable[[int], Pose], now: Callable[[], int], warn: Warn
     ) -> None:
         self._scope, self._truth_at, self._now, self._warn = scope, truth_at, now, warn
-        self._corrections = LinkListener(scope, MAP, scope.odom_frame)
+        self._corrections = LinkListener(scope, MAP_FRAME, scope.odom_frame)
         self._beliefs = LinkListener(scope, scope.odom_frame, scope.base_frame)
         self._publisher = scope.publisher(PoseWithCovarianceStamped, "initialpose")
         self._correction: Pose | None = None
@@ -199,19 +211,23 @@ class LocalizationMonitor:
             self._compare(stamp, compose(self._correction, belief), truth)
 
     def _compare(self, stamp: int, estimate: Pose, truth: Pose) -> None:
-        distance, turn = distance_between(estimate, truth), abs(wrap(estimate.yaw - truth.yaw))
+        distance, turn = (
+            distance_between(estimate, truth),
+            abs(wrap_angle(estimate.yaw - truth.yaw)),
+        )
         is_far = distance > _MAX_DISTANCE or turn > _MAX_TURN
         self._far_since = min(self._far_since, stamp) if is_far else math.inf
         if stamp - self._far_since >= _LOST_AFTER * 1e9:
             self._warn(
                 f"the localiser is far from the truth: {distance:.2f} m and "
                 f"{math.degrees(turn):.0f} deg. The robot is at x {truth.x:.2f}, y {truth.y:.2f}, "
-                f"yaw {wrap(truth.yaw):.2f}; send that on {self._scope.topic('initialpose')}, "
-                f"or call {self._scope.node.get_fully_qualified_name()}/reset"
+                f"yaw {wrap_angle(truth.yaw):.2f}; send that on "
+                f"{self._scope.topic('initialpose')}, or call "
+                f"{self._scope.node.get_fully_qualified_name()}/reset"
             )
 
     def _send_initial_pose(self, stamp: int) -> None:
-        message = messages.pose_message(MAP, stamp, self._truth_at(stamp))
-        message.pose.covariance[DIAGONAL] = _INITIAL_POSE_STD**2
+        message = messages.pose_message(MAP_FRAME, stamp, self._truth_at(stamp))
+        message.pose.covariance[PLANAR_DIAGONAL] = _INITIAL_POSE_STD**2
         self._sent.append(message)
         self._publisher.publish(message)

@@ -9,9 +9,9 @@ from geometry_msgs.msg import Point
 from std_msgs.msg import ColorRGBA, String
 from visualization_msgs.msg import Marker
 
-from robo_sim.core.frames import MAP, TRUTH_LINK
+from robo_sim.core.frames import MAP_FRAME, TRUTH_FRAME
 from robo_sim.core.geometry import Pose
-from robo_sim.files.urdf.writer import Link, ghost_urdf, robot_urdf, simulators_links
+from robo_sim.files.urdf.writer import TfLink, ghost_urdf, robot_urdf, simulator_links
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.topics import LATCHED, Scope
 from robo_sim.nodes.support.trail import Trail
@@ -31,10 +31,10 @@ class RobotStatePublisher:
             scope.publisher(String, "robot_description", LATCHED).publish(
                 String(data=robot_urdf(params))
             )
-        moving, self._fixed = simulators_links(params)
+        moving, self._fixed = simulator_links(params)
         self._tf = self._create_sender(moving if with_truth else moving[1:], static=False)
         self._wheels = self._tf.transforms[1:] if with_truth else self._tf.transforms
-        self._trail = Trail(scope.node, scope.topic("true_path"), MAP) if with_truth else None
+        self._trail = Trail(scope.node, scope.topic("true_path"), MAP_FRAME) if with_truth else None
         self._outline_publisher = None
         if self._fixed:
             self._create_sender(self._fixed, static=True).send(Time(), None)
@@ -43,7 +43,7 @@ class RobotStatePublisher:
         """Publish the body's outline from now on, and the lidar's frame if it isn't there yet."""
         self._outline_publisher = self._scope.publisher(Marker, "outline", LATCHED)
         self._publish_outline()
-        _, fixed = simulators_links(replace(self._scope.params, map="any"))
+        _, fixed = simulator_links(replace(self._scope.params, map="any"))
         if fixed != self._fixed:
             self._create_sender(fixed, static=True).send(Time(), None)
 
@@ -72,11 +72,11 @@ class RobotStatePublisher:
         self._outlined = self._body.shape
         corners = [Point(x=point.real, y=point.imag, z=0.01) for point in self._outlined.outline()]
         marker = Marker(type=Marker.LINE_STRIP, points=[*corners, corners[0]], frame_locked=True)
-        marker.header.frame_id, marker.scale.x = self._scope.frame(TRUTH_LINK), 0.012
+        marker.header.frame_id, marker.scale.x = self._scope.frame(TRUTH_FRAME), 0.012
         marker.color = ColorRGBA(r=0.84, g=0.37, b=0.0, a=1.0)
         self._outline_publisher.publish(marker)
 
-    def _create_sender(self, links: Sequence[Link], *, static: bool) -> TransformSender:
+    def _create_sender(self, links: Sequence[TfLink], *, static: bool) -> TransformSender:
         frames = [(self._scope.frame(link.parent), self._scope.frame(link.name)) for link in links]
         sender = TransformSender(self._scope, frames, static=static)
         for transform, link in zip(sender.transforms, links, strict=True):

@@ -10,17 +10,18 @@ from sensor_msgs.msg import Imu, JointState, LaserScan
 from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 
-from robo_sim.core.frames import MAP, TRUTH_LINK
+from robo_sim.core.frames import MAP_FRAME, TRUTH_FRAME
 from robo_sim.core.geometry import Pose, Twist
-from robo_sim.core.kinematics import wheel_motion
+from robo_sim.core.kinematics import inverse_kinematics
+from robo_sim.core.parameters import has_lidar
 from robo_sim.files.urdf.writer import wheel_links
 from robo_sim.nodes.sim.odometry_monitor import OdometryMonitor
 from robo_sim.nodes.sim.robot_state import RobotStatePublisher
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.topics import Scope
-from robo_sim.physics.lidar import Layout, Scan, has_lidar
-from robo_sim.physics.sensors import EXACT, imu_covariances
+from robo_sim.physics.lidar import LidarScan, ScanLayout
+from robo_sim.physics.sensors import NOISELESS_VARIANCE, imu_covariances
 from robo_sim.simulation.simulation import Simulation
 
 
@@ -59,12 +60,14 @@ class RobotTopics:
         wheels = wheel_links(params)
         self._is_right = [link.pose.y < 0.0 for link in wheels]
         self._ticks, self._joints = (JointState(name=[link.joint for link in wheels]) for _ in "ab")
-        self._truth = messages.odometry_message(MAP, scope.frame(TRUTH_LINK))
-        messages.fill_covariances(self._truth, EXACT * np.eye(3), (EXACT,) * 3)
+        self._truth = messages.odometry_message(MAP_FRAME, scope.frame(TRUTH_FRAME))
+        messages.fill_covariances(
+            self._truth, NOISELESS_VARIANCE * np.eye(3), (NOISELESS_VARIANCE,) * 3
+        )
         rate = params.control_rate if params.lockstep else params.publish_rate
         imu_frame = scope.frame(params.imu_frame_id or params.base_frame_id)
         self._imu = messages.imu_message(imu_frame, imu_covariances(params, rate))
-        self._scan_layout: Layout | None = None
+        self._scan_layout: ScanLayout | None = None
         self._collisions, self._scan_stamp = 0, -1
         if has_lidar(params):
             self.enable_lidar()
@@ -128,7 +131,7 @@ class RobotTopics:
     def warn_if_too_fast(self, command: Twist) -> None:
         """Warn once of a command that asks a wheel for more than max_wheel_speed."""
         params = self.scope.params
-        fastest = max(map(abs, wheel_motion(*command, params.wheel_separation)))
+        fastest = max(map(abs, inverse_kinematics(*command, params.wheel_separation)))
         if fastest > 1.001 * params.max_wheel_speed and not self._has_warned_of_speed:
             self._has_warned_of_speed = True
             self._node.warn(
@@ -148,7 +151,7 @@ class RobotTopics:
                     + str(params.enable_stamped_cmd_vel).lower()
                 )
 
-    def _publish_scan(self, stamp: int, scan: Scan | None) -> None:
+    def _publish_scan(self, stamp: int, scan: LidarScan | None) -> None:
         """Publish a new scan; or the same again, if lock-step repeats its reading."""
         if scan:
             if scan.layout is not self._scan_layout:

@@ -6,7 +6,7 @@ from typing import Any
 from geometry_msgs.msg import PoseStamped
 from visualization_msgs.msg import MarkerArray
 
-from robo_sim.core.frames import MAP
+from robo_sim.core.frames import MAP_FRAME
 from robo_sim.core.geometry import Pose, Twist, Waypoint
 from robo_sim.nodes.controller.markers import course_in
 from robo_sim.nodes.services.operations import Operations
@@ -65,7 +65,10 @@ class WebView(Backend):
         x, y, _ = self.simulation.onboard[robot].belief
         pose = Pose(goal.x, goal.y, math.atan2(goal.y - y, goal.x - x))
         message = PoseStamped()
-        message.header.frame_id, message.header.stamp = MAP, messages.time_message(self._node.stamp)
+        message.header.frame_id, message.header.stamp = (
+            MAP_FRAME,
+            messages.time_message(self._node.stamp),
+        )
         messages.fill_pose(message.pose.position, message.pose.orientation, pose)
         publisher.publish(message)
         return True

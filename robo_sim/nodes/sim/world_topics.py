@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.frames import MAP
+from robo_sim.core.frames import MAP_FRAME
 from robo_sim.core.geometry import Pose
 from robo_sim.nodes.sim.obstacle_markers import grouped, markers_of, share_of_sides
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.topics import LATCHED
 from robo_sim.physics.grid import UNKNOWN, Grid
-from robo_sim.physics.models.drawing import standing_at_start
-from robo_sim.physics.occupancy import coarseness, occupancy_grid
-from robo_sim.physics.shapes import Cut, Placed, Shape
+from robo_sim.physics.models.drawing import initial_static_obstacles
+from robo_sim.physics.occupancy import resolution_warnings
+from robo_sim.physics.shapes import PlacedShape, Shape, Slice
+from robo_sim.simulation.scenario import occupancy_grid
 from robo_sim.simulation.simulation import Simulation
 
 MAX_PUBLISHED_CELLS = 25_000_000  # a larger message takes DDS seconds, and RViz can't draw it
@@ -39,13 +40,13 @@ class WorldTopics:
             floor := simulation.scenario.scene.floor
         ) and node.publishes_truth:  # RViz colours 99 and 100 apart
             self._show("floor", floor, (floor.cells * (98 / 255)).round())
-        if node.params.map or standing_at_start(simulation.scenario.obstacles, 0.0):
+        if node.params.map or initial_static_obstacles(simulation.scenario.obstacles, 0.0):
             for warning in self.publish_map():
                 node.warn(warning)
         self._publisher: Any = None
-        self._markers: dict[tuple[str, Shape | Cut, bool], list[Marker]] = {}
+        self._markers: dict[tuple[str, Shape | Slice, bool], list[Marker]] = {}
         self._period = _MARKER_PERIOD
-        self._shown: tuple[Mapping[str, Placed], ...] = ({}, {})
+        self._shown: tuple[Mapping[str, PlacedShape], ...] = ({}, {})
         self._next_step = 0
 
     def publish_map(self) -> list[str]:
@@ -59,7 +60,7 @@ class WorldTopics:
                 self._show("map", _NOTHING_KNOWN, _NOTHING_KNOWN.cells)
             return [f"map is not published: {error}"]
         self._show("map", grid, grid.cells)
-        return list(coarseness(grid, self._simulation.scenario.scene))
+        return list(resolution_warnings(grid, self._simulation.scenario.scene))
 
     def animate_movers(self) -> None:
         """Publish the obstacles often enough for a mover to glide, if someone is watching."""
@@ -99,7 +100,7 @@ class WorldTopics:
             self._node.warn(f"{topic} is not published: it has over {MAX_PUBLISHED_CELLS:,} cells")
             return
         message = OccupancyGrid(data=array("b", cells.astype(np.int8).tobytes()))
-        message.header.frame_id, message.info.resolution = MAP, grid.resolution
+        message.header.frame_id, message.info.resolution = MAP_FRAME, grid.resolution
         message.info.height, message.info.width = cells.shape
         messages.fill_pose(
             message.info.origin.position, message.info.origin.orientation, grid.origin

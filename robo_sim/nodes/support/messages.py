@@ -11,9 +11,9 @@ from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Imu
 from std_srvs.srv import Trigger
 
-from robo_sim.core.frames import DIAGONAL, PLANAR
-from robo_sim.core.geometry import Floats, Pose, Twist, yaw_of_quaternion
-from robo_sim.core.odometry.odometry import Estimate
+from robo_sim.core.frames import PLANAR_DIAGONAL, PLANAR_INDICES
+from robo_sim.core.geometry import Floats, Pose, Twist, yaw_from_quaternion
+from robo_sim.core.odometry.odometry import OdometryEstimate
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 
 
@@ -41,7 +41,7 @@ def _fill_yaw(orientation: Any, yaw: float) -> None:
 
 def read_pose(position: Any, orientation: Any) -> Pose | None:
     """The planar pose, or None if it is not finite or out of all range."""
-    yaw = yaw_of_quaternion(orientation.x, orientation.y, orientation.z, orientation.w)
+    yaw = yaw_from_quaternion(orientation.x, orientation.y, orientation.z, orientation.w)
     x, y = position.x, position.y
     finite = math.isfinite(yaw + orientation.x + orientation.y + orientation.z + orientation.w)
     return Pose(x, y, yaw) if finite and abs(x) + abs(y) <= 4.0 * MAX_COORDINATE else None
@@ -69,20 +69,20 @@ def fill_odometry(message: Odometry, stamp: Time, pose: Pose, twist: Twist) -> N
     message.twist.twist.linear.x, message.twist.twist.angular.z = twist
 
 
-def read_estimate(message: Odometry) -> Estimate:
+def read_estimate(message: Odometry) -> OdometryEstimate:
     """All in an Odometry beside its pose."""
     twist = message.twist.twist
-    return Estimate(
-        message.pose.covariance[PLANAR].reshape(3, 3),
+    return OdometryEstimate(
+        message.pose.covariance[PLANAR_INDICES].reshape(3, 3),
         Twist(twist.linear.x, twist.angular.z),
-        tuple(message.twist.covariance[DIAGONAL]),
+        tuple(message.twist.covariance[PLANAR_DIAGONAL]),
     )
 
 
 def fill_covariances(message: Odometry, pose: Floats, twist: tuple[float, float, float]) -> None:
     """Write x, y and yaw. The other axes stay 0: the customary 1e6 would flood RViz's view."""
-    message.pose.covariance[PLANAR] = pose.ravel()
-    message.twist.covariance[DIAGONAL] = twist
+    message.pose.covariance[PLANAR_INDICES] = pose.ravel()
+    message.twist.covariance[PLANAR_DIAGONAL] = twist
 
 
 def imu_message(frame: str, covariances: tuple[Floats, Floats, Floats]) -> Imu:

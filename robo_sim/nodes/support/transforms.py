@@ -9,7 +9,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.serialization import deserialize_message
 
-from robo_sim.core.frames import MAP
+from robo_sim.core.frames import MAP_FRAME
 from robo_sim.core.geometry import Pose
 from robo_sim.nodes.support.messages import fill_pose, read_pose
 from robo_sim.nodes.support.topics import LATCHED, PolledSubscription, Scope, best_effort
@@ -80,9 +80,9 @@ class MapListener:
         """Look through what has come."""
         if self._static is None:
             return
-        self._fixed.update(_children_of_map(self._static, MAP))
+        self._fixed.update(_children_of_map(self._static, MAP_FRAME))
         # A frame has one parent, so a static link makes the busy /tf needless.
-        if frame == MAP or frame in self._fixed:
+        if frame == MAP_FRAME or frame in self._fixed:
             if self._stream:
                 self._scope.node.destroy_subscription(self._stream.subscription)
             self._stream = None
@@ -118,7 +118,7 @@ def _stream(scope: Scope) -> PolledSubscription:
 
 
 def _children_of_map(mailbox: PolledSubscription, mentioning: str) -> Iterator[tuple[str, Pose]]:
-    return ((link.child_frame_id, pose) for link, pose in _links(mailbox, MAP, mentioning))
+    return ((link.child_frame_id, pose) for link, pose in _links(mailbox, MAP_FRAME, mentioning))
 
 
 def _links(mailbox: Iterable[bytes], parent: str, mentioning: str) -> Iterator[tuple[Any, Pose]]:

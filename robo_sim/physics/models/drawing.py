@@ -5,47 +5,49 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from robo_sim.core.geometry import Complexes, Floats
-from robo_sim.physics.models.model import Model, Plan
-from robo_sim.physics.shapes import Cut, Placed, Shape, sides_of
+from robo_sim.physics.models.model import Model, ObstacleSpec
+from robo_sim.physics.shapes import PlacedShape, Shape, Slice, polygon_edges
 
-LARGEST_FRAMED = 20.0  # m; in a larger world a view stays near the robot, which would be a speck
+MAX_VIEW_SIZE = 20.0  # m; in a larger world a view stays near the robot, which would be a speck
 _RESOLUTION = 0.01  # m; outlines that are this close look the same
 _MAX_SAMPLES = 20_000  # along outlines that are compared
 _CIRCLE_STRIDE = 3  # a circle's edges join every third corner of its outline
 
 
-def standing_at_start(specs: Mapping[str, Plan], scan_height: float) -> dict[str, Placed]:
+def initial_static_obstacles(
+    specs: Mapping[str, ObstacleSpec], scan_height: float
+) -> dict[str, PlacedShape]:
     """The obstacles that follow no path, as the first snapshot would have them."""
     return {
-        name: Placed(shape.cut(scan_height) if isinstance(shape, Model) else shape, pose)
+        name: PlacedShape(shape.slice_at(scan_height) if isinstance(shape, Model) else shape, pose)
         for name, (shape, pose, path, *_) in specs.items()
         if len(set(path)) < 2
     }
 
 
-def models_among(obstacles: Mapping[str, Placed]) -> dict[str, Placed]:
+def select_models(obstacles: Mapping[str, PlacedShape]) -> dict[str, PlacedShape]:
     """The obstacles that are 3D models with something to draw, which a goal marker has not."""
-    models = {name: item for name, item in obstacles.items() if isinstance(item.shape, Cut)}
+    models = {name: item for name, item in obstacles.items() if isinstance(item.shape, Slice)}
     return {name: item for name, item in models.items() if item.parts()}
 
 
-def shapes_among(obstacles: Mapping[str, Placed]) -> dict[str, Placed]:
+def select_shapes(obstacles: Mapping[str, PlacedShape]) -> dict[str, PlacedShape]:
     """The obstacles that are a single 2D shape, as a scenario's are."""
     return {name: item for name, item in obstacles.items() if isinstance(item.shape, Shape)}
 
 
-def layers_of(shape: Cut | Shape) -> dict[str, tuple[Shape, ...]]:
+def drawing_layers(shape: Slice | Shape) -> dict[str, tuple[Shape, ...]]:
     """The parts in drawing order: `low` ones, which the lidar misses, and then `seen` ones."""
     if isinstance(shape, Shape):
         return {"low": (), "seen": (shape,)}
     seen = set(shape.seen)
     low = [part for part in shape.solid if part not in seen]
     if low and seen:  # an upright mesh has the same outline lower down
-        low = _parts_off_edges(low, outline_sides(shape.seen))
+        low = _parts_off_edges(low, outline_edges(shape.seen))
     return {"low": tuple(low), "seen": shape.seen}
 
 
-def bounds_of(obstacles: Iterable[Placed]) -> Floats:
+def obstacle_bounds(obstacles: Iterable[PlacedShape]) -> Floats:
     """The minimum and the maximum x and y of obstacles as two rows, or no rows if they are none."""
     parts = [part.at(item.pose) for item in obstacles for part in item.parts()]
     if not parts:
@@ -55,12 +57,12 @@ def bounds_of(obstacles: Iterable[Placed]) -> Floats:
     return np.array(((points - radii).min(axis=0), (points + radii).max(axis=0)))
 
 
-def outline_sides(parts: Iterable[Shape]) -> Complexes:
+def outline_edges(parts: Iterable[Shape]) -> Complexes:
     """The edges of shapes, as rows of a start and an end. A circle becomes a coarse polygon."""
     return np.array([edge for part in parts for edge in _edges(part)], complex).reshape(-1, 2)
 
 
-def thinned(edges: Complexes, max_count: float) -> Complexes:
+def decimate_edges(edges: Complexes, max_count: float) -> Complexes:
     """Reduce the number of edges by snapping their ends to an ever coarser grid."""
     kept, spacing = edges, _RESOLUTION
     while len(kept) > max_count:
@@ -90,4 +92,4 @@ def _parts_off_edges(parts: Sequence[Shape], edges: Complexes) -> list[Shape]:
 def _edges(part: Shape) -> list[tuple[complex, complex]]:
     """The start and the end of each edge that a shape is drawn with."""
     corners = part.outline()[:: _CIRCLE_STRIDE if part.radius else 1]
-    return sides_of(corners)[: 1 if len(corners) == 2 else None]
+    return polygon_edges(corners)[: 1 if len(corners) == 2 else None]

@@ -1,15 +1,18 @@
-"""A 3D model, which is a rigid group of volumes, and the specification of an obstacle."""
+"""A 3D model, which is a rigid group of volumes, and how the simulation holds the static ones."""
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose
+from robo_sim.core.timing import SimClock
 from robo_sim.physics.models.triangles import bounding_box, box_corners, translation
 from robo_sim.physics.models.volumes import Volume
-from robo_sim.physics.shapes import Cut, Shape
+from robo_sim.physics.shapes import PlacedShape, Shape, Slice
+from robo_sim.physics.solids import Solids
 
 _DUPLICATE_DECIMALS = 4  # shapes whose corners are equal to so many decimals count once
 
@@ -24,7 +27,7 @@ class Model:
         self, volumes: Iterable[Volume], lift: Floats, *, rests_on_floor: bool = False
     ) -> None:
         self.volumes, self.lift, self.rests_on_floor = tuple(volumes), lift, rests_on_floor
-        self._slices: dict[float, Cut] = {}
+        self._slices: dict[float, Slice] = {}
 
     def __deepcopy__(self, _memo: Any) -> "Model":
         return self
@@ -37,15 +40,23 @@ class Model:
         corners = np.concatenate([box_corners(volume.bounds) for volume in self.volumes])
         return bounding_box((corners - self.lift[:3, 3]) @ self.lift[:3, :3])
 
-    def cut(self, height: float) -> Cut:
+    def slice_at(self, height: float) -> Slice:
         """The slice for a lidar at this height, which is cached."""
         if height not in self._slices:
-            slices = [volume.cut(height) for volume in self._resting_volumes()]
-            self._slices[height] = Cut(
+            slices = [volume.slice_at(height) for volume in self._resting_volumes()]
+            self._slices[height] = Slice(
                 _deduplicate(shape for item in slices for shape in item.seen),
                 _deduplicate(shape for item in slices for shape in item.solid),
             )
         return self._slices[height]
+
+    def with_lift(self, lift: Floats) -> "Model":
+        """The same model at another height, roll or pitch."""
+        if np.allclose(lift, self.lift, rtol=0.0, atol=1e-9):
+            return self  # which has its slices cached
+        change = lift @ np.linalg.inv(self.lift)
+        moved = [volume.transformed(change) for volume in self.volumes]
+        return Model(moved, lift, rests_on_floor=self.rests_on_floor)
 
     def _resting_volumes(self) -> Iterable[Volume]:
         """The volumes, pushed out of the floor if a non-static model is partly sunk into it."""
@@ -56,7 +67,7 @@ class Model:
         return [volume.transformed(translation(0.0, 0.0, -min(heights))) for volume in volumes]
 
 
-class Plan(NamedTuple):
+class ObstacleSpec(NamedTuple):
     """An obstacle's shape, pose and motion. With a path, it starts at the path's first point.
 
     A Model never has a path.
@@ -69,17 +80,17 @@ class Plan(NamedTuple):
     repeat: str = ""  # once, loop, or empty for back and forth
 
 
-def planar(pose: Pose) -> Floats:
+def pose_to_transform(pose: Pose) -> Floats:
     """The 4 x 4 transform of a 2D pose on the floor."""
     cos, sin = math.cos(pose.yaw), math.sin(pose.yaw)
     return np.array(((cos, -sin, 0, pose.x), (sin, cos, 0, pose.y), (0, 0, 1, 0), (0, 0, 0, 1.0)))
 
 
-def split_frame(transform: Floats) -> tuple[Pose, Floats]:
+def split_transform(transform: Floats) -> tuple[Pose, Floats]:
     """Split a transform into a 2D pose on the floor, and the lift relative to that pose."""
     x, y = transform[:2, 3].tolist()
     pose = Pose(x, y, math.atan2(transform[1, 0], transform[0, 0]))
-    return pose, np.linalg.inv(planar(pose)) @ transform
+    return pose, np.linalg.inv(pose_to_transform(pose)) @ transform
 
 
 def _deduplicate(shapes: Iterable[Shape]) -> tuple[Shape, ...]:
@@ -92,3 +103,90 @@ def _deduplicate(shapes: Iterable[Shape]) -> tuple[Shape, ...]:
         )
         unique.setdefault((corners, shape.radius), shape)
     return tuple(unique.values())
+
+
+class ModelPart:
+    """One shape of a model's slice, as a Solid whose origin is the mean of its corners."""
+
+    max_step = 0.0
+
+    def __init__(self, name: str, placed: Shape) -> None:
+        self.name, self.placed = name, placed
+        self.origin = sum(placed.corners) / len(placed.corners)
+        self.pose = Pose(self.origin.real, self.origin.imag)
+        self.shape = Shape(tuple([point - self.origin for point in placed.corners]), placed.radius)
+
+
+@dataclass(frozen=True)
+class StaticModel:
+    """A named model at a fixed pose. Moving it means replacing it with a new one."""
+
+    name: str
+    plan: ObstacleSpec
+    max_step = 0.0
+
+    @property
+    def pose(self) -> Pose:
+        return self.plan.pose
+
+    def shown(self, height: float) -> PlacedShape:
+        """Its slice at this height and its pose, for a snapshot."""
+        return PlacedShape(self._slice(height), self.pose)
+
+    def seen(self, height: float) -> list[ModelPart]:
+        """The parts that a lidar at this height sees."""
+        return [ModelPart(self.name, shape.at(self.pose)) for shape in self._slice(height).seen]
+
+    def solid(self, height: float) -> list[ModelPart]:
+        """The parts that a robot of this height collides with."""
+        return [ModelPart(self.name, shape.at(self.pose)) for shape in self._slice(height).solid]
+
+    def _slice(self, height: float) -> Slice:
+        assert isinstance(self.plan.shape, Model)
+        return self.plan.shape.slice_at(height)
+
+
+class StaticModels:
+    """All static models of a simulation.
+
+    Recent additions are cached apart from the rest, so that moving one box again and again does
+    not rebuild a whole house.
+    """
+
+    def __init__(self, clock: SimClock) -> None:
+        self._clock = clock
+        self._groups = [_ModelGroup([], clock), _ModelGroup([], clock)]
+
+    def arrange(self, members: Iterable[StaticModel]) -> None:
+        """Replace the set of models, keeping the cache of a group that is unchanged."""
+        members, before = list(members), set(self._groups[0].members)
+        old = [model for model in members if model in before]
+        new = [model for model in members if model not in before]
+        self._groups = [
+            group if group.members == wanted else _ModelGroup(wanted, self._clock)
+            for group, wanted in zip(self._groups, (old, new) if old else (new, old), strict=True)
+        ]
+
+    def seen(self, height: float) -> list[Solids]:
+        """The solids that a lidar at this height sees."""
+        return [group.solids_at(height)[0] for group in self._groups if group.members]
+
+    def solid(self, height: float) -> list[Solids]:
+        """The solids that a robot of this height collides with."""
+        return [group.solids_at(height)[1] for group in self._groups if group.members]
+
+
+class _ModelGroup:
+    """Models whose solids are built for a height when a robot first needs them."""
+
+    def __init__(self, members: list[StaticModel], clock: SimClock) -> None:
+        self.members, self._clock = members, clock
+        self._cache: dict[float, tuple[Solids, Solids]] = {}
+
+    def solids_at(self, height: float) -> tuple[Solids, Solids]:
+        """The solids for ray casting, and those for collisions."""
+        if height not in self._cache:
+            seen = [part for model in self.members for part in model.seen(height)]
+            solid = [part for model in self.members for part in model.solid(height)]
+            self._cache[height] = Solids(self._clock, seen), Solids(self._clock, solid)
+        return self._cache[height]

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Complexes, Floats
-from robo_sim.physics.shapes import Shape, area_of, contains_point
+from robo_sim.physics.shapes import Shape, contains_point, signed_area
 
 TOLERANCE = 5e-4  # m; the accuracy of a slice
 _WELD_DISTANCE = 1e-5  # m; vertices that round to the same multiple of this are merged
@@ -79,7 +79,7 @@ def extrude_walls(outlines: Sequence[list[complex]], height: float) -> Floats:
     walls = []
     for outline in outlines:
         depth = sum(contains_point(other, outline[0]) for other in outlines if other is not outline)
-        ring = outline if (area_of(outline) > 0.0) == (depth % 2 == 0) else outline[::-1]
+        ring = outline if (signed_area(outline) > 0.0) == (depth % 2 == 0) else outline[::-1]
         low, high = (np.array([(p.real, p.imag, z) for p in ring]) for z in (0.0, height))
         walls.append(_join_rings(low, high))
     return np.concatenate(walls)
@@ -237,7 +237,10 @@ def _is_small_loop(points: list[complex]) -> bool:
     corners = points[1:]
     if points[0] != points[-1] or len(set(corners)) != len(corners):
         return False
-    return 3 <= len(corners) <= _MAX_POLYGON_CORNERS and 0.0 < area_of(corners) <= _MAX_POLYGON_AREA
+    return (
+        3 <= len(corners) <= _MAX_POLYGON_CORNERS
+        and 0.0 < signed_area(corners) <= _MAX_POLYGON_AREA
+    )
 
 
 def _contains_any(corners: list[complex], points: Complexes) -> bool:

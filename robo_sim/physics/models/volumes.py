@@ -22,7 +22,7 @@ from robo_sim.physics.models.triangles import (
     unit_cube,
     unit_cylinder,
 )
-from robo_sim.physics.shapes import Cut, Shape
+from robo_sim.physics.shapes import Shape, Slice
 
 MAX_STEP_HEIGHT = 0.02  # m; wheels roll over what is no higher, such as a rug or a painted line
 _MIN_OBSTACLE_HEIGHT = MAX_STEP_HEIGHT + 1e-6
@@ -54,11 +54,11 @@ class Prism(NamedTuple):
         local[:2, :2] = ((heading.real, -heading.imag), (heading.imag, heading.real))
         return box((abs(along), abs(across), height), transform @ local)
 
-    def cut(self, height: float) -> Cut:
+    def slice_at(self, height: float) -> Slice:
         """The slice for a lidar at this height."""
         if self.high < _MIN_OBSTACLE_HEIGHT or self.low > height:
-            return Cut()
-        return Cut((self.base,) if height <= self.high else (), (self.base,))
+            return Slice()
+        return Slice((self.base,) if height <= self.high else (), (self.base,))
 
 
 class Sphere(NamedTuple):
@@ -77,11 +77,11 @@ class Sphere(NamedTuple):
         """A copy moved by a rigid transform."""
         return sphere(self.radius, transform @ translation(self.xy.real, self.xy.imag, self.z))
 
-    def cut(self, height: float) -> Cut:
+    def slice_at(self, height: float) -> Slice:
         """The slice for a lidar at this height."""
         widest = clamp(self.z, _MIN_OBSTACLE_HEIGHT, max(height, _MIN_OBSTACLE_HEIGHT))
         solid = self._cross_section(widest)
-        return Cut(self._cross_section(height) if solid else (), solid)
+        return Slice(self._cross_section(height) if solid else (), solid)
 
     def _cross_section(self, height: float) -> tuple[Shape, ...]:
         """The circle at this height, if there is one."""
@@ -102,7 +102,7 @@ class Mesh(NamedTuple):
         """A copy moved by a transform, which may also scale or mirror it."""
         return mesh(self.triangles, transform)
 
-    def cut(self, height: float) -> Cut:
+    def slice_at(self, height: float) -> Slice:
         """The slice for a lidar at this height.
 
         Its solid part is bounded by the cross-sections at the floor and at the lidar, and by the
@@ -114,7 +114,7 @@ class Mesh(NamedTuple):
         at_lidar = segments_to_shapes(cross_section(triangles, high))
         at_floor = segments_to_shapes(cross_section(triangles, low))
         between = segments_to_shapes(silhouette(triangles, low, high), may_fill=False)
-        return Cut(at_lidar, at_lidar + at_floor + between)
+        return Slice(at_lidar, at_lidar + at_floor + between)
 
 
 Volume = Prism | Sphere | Mesh

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Flags, Floats, wrap
+from robo_sim.core.geometry import Bools, Floats, wrap_angle
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.bags.encoder_log import ClockError
-from robo_sim.files.logs.encoder_log import Log
+from robo_sim.files.encoder_log import EncoderLog
 from robo_sim.studies.calibration import estimators, model
 from robo_sim.studies.calibration.estimators import Jackknife
-from robo_sim.studies.calibration.kinds import REFERENCES, Reference
+from robo_sim.studies.calibration.fitting import WiringError, check_tick_unit, fit_poses, fit_scans
 from robo_sim.studies.calibration.model import (
     IMBALANCE,
     LAG,
@@ -25,10 +25,10 @@ from robo_sim.studies.calibration.model import (
     Factors,
     UnreliableError,
 )
-from robo_sim.studies.calibration.result import Calibration, PathSegment, mean_errors
+from robo_sim.studies.calibration.references import REFERENCES, Reference
+from robo_sim.studies.calibration.result import Calibration, PathSegment, mean_end_errors
 from robo_sim.studies.calibration.scan_matching import OnProgress, ScanOdometry
 from robo_sim.studies.calibration.solver import STAMP, MotionFit
-from robo_sim.studies.calibration.start import WiringError, check_tick_unit, fit_poses, fit_scans
 
 METHODS = ("fit", "paths", "umbmark")
 
@@ -52,7 +52,7 @@ _WARN_ERROR_RATIO = 0.7  # of the end points' errors after and before
 
 
 def calibrate(
-    read: Callable[[list[str]], Sequence[Log]],
+    read: Callable[[list[str]], Sequence[EncoderLog]],
     parameters: Parameters,
     references: Sequence[str] = tuple(REFERENCES),
     *,
@@ -74,11 +74,12 @@ def calibrate(
             failures[error.reference] = error
             untried.remove(error.reference)
             continue
-        name = next((name for name in untried if any(map(REFERENCES[name].is_in, logs))), None)
+        available = (name for name in untried if any(map(REFERENCES[name].is_available, logs)))
+        name = next(available, None)
         if name is None:
             break
         untried.remove(name)
-        if not all(map(REFERENCES[name].is_in, logs)):
+        if not all(map(REFERENCES[name].is_available, logs)):
             continue
         drive = DriveData(logs, parameters)
         try:
@@ -86,7 +87,7 @@ def calibrate(
         except UnreliableError as error:
             failures[name], log_warnings = error, drive.warnings
             continue
-        if name == "pose" and all(map(REFERENCES["scan"].is_in, logs)):
+        if name == "pose" and all(map(REFERENCES["scan"].is_available, logs)):
             try:
                 by_scans = _calibrate_against("scan", drive, "fit", side, on_progress)
                 result = replace(result, scan_calibration=by_scans)
@@ -153,23 +154,24 @@ def _calibrate_against(
         wheel_variance=fit.slip,
         hidden_variance=fit.hidden_slip,
         lag=float(unknowns[LAG]),
-        stretches=segments,
+        segments=segments,
         is_cross_validated=bool(len(estimate.folds)),
         from_odometry=any(log.from_odometry for log in drive.logs),
         reading_interval=drive.interval,
     )
     if drive.has_odometry:
         wheels_only = _held_out_segments(estimate, fit, length, wheels_only=True)
-        result = replace(result, wheels_only_error=mean_errors(wheels_only)[0])
+        result = replace(result, wheels_only_error=mean_end_errors(wheels_only)[0])
     if (is_free := np.isin(MOUNT, estimate.free)).any():
         x, y, yaw = unknowns[MOUNT].tolist()
         margins = estimate.margins()[MOUNT] + tolerance * np.abs((x, y, 0.0))
         margins += np.multiply(_ICP_BIAS, bool(scans))
-        mount = (x, y, wrap(yaw) if fit.motions.has_headings else None)
+        mount = (x, y, wrap_angle(yaw) if fit.motions.has_headings else None)
         result = replace(result, mount=mount, mount_margins=_mask_margins(margins, is_free))
     if scans:
         clouds = scans.overlays(_with_geometry(unknowns, NOMINAL), unknowns)
-        result = replace(result, sweep=scans.beam_order, first_scan=scans.scans[0], overlays=clouds)
+        order, first = scans.beam_order, scans.scans[0]
+        result = replace(result, beam_order=order, first_scan=first, overlays=clouds)
     return result
 
 
@@ -186,7 +188,7 @@ def _factor_margins(
     return _mask_margins(margins, np.isin((IMBALANCE, IMBALANCE, TRACK), estimate.free))
 
 
-def _mask_margins(margins: Floats, is_free: Flags) -> list[float | None]:
+def _mask_margins(margins: Floats, is_free: Bools) -> list[float | None]:
     """Return margins as a list, with None for those that are NaN or of an unfitted value."""
     return [None if math.isnan(value) else value for value in np.where(is_free, margins, math.nan)]
 
@@ -195,11 +197,11 @@ def _decide_verdict(estimate: Jackknife, fit: MotionFit, reference: Reference) -
     """Return `use` or `keep`, and the length of the segments whose end errors decide that."""
     default = _SEGMENT_LENGTHS[0]
     if not len(estimate.folds):  # then only a tape measure's own error is there to compare with
-        before, after = mean_errors(_held_out_segments(estimate, fit, default))
+        before, after = mean_end_errors(_held_out_segments(estimate, fit, default))
         return "use" if before > after + _TAPE_ERROR else "keep", default
     if _is_significant(estimate, fit.drive, reference):
         for length in _SEGMENT_LENGTHS:
-            before, after = mean_errors(_held_out_segments(estimate, fit, length))
+            before, after = mean_end_errors(_held_out_segments(estimate, fit, length))
             if after < min(_MAX_ERROR_RATIO * before, before - _MIN_IMPROVEMENT):
                 return "use", length
     return "keep", default
@@ -317,7 +319,7 @@ def _reference_warnings(fit: MotionFit, reference: str, method: str) -> Iterator
         ahead, left = (round(100 * offset, 1) + 0.0 for offset in (x, y))
         yield (
             f"the truth is {ahead} cm ahead of the axle, {left} cm to the left "
-            f"and turned by {math.degrees(wrap(yaw)):.1f} deg; {outcome}"
+            f"and turned by {math.degrees(wrap_angle(yaw)):.1f} deg; {outcome}"
         )
     if reference == "pose" and any(log.poses_are_odometry for log in fit.drive.logs):
         yield "the truth looks like an odometry; one made from these wheels repeats their errors"
@@ -325,7 +327,7 @@ def _reference_warnings(fit: MotionFit, reference: str, method: str) -> Iterator
 
 def _end_point_warnings(segments: list[PathSegment]) -> Iterator[str]:
     """Warn if no geometry explains taped end points: the only sign of mixed-up directions."""
-    before, after = mean_errors(segments)
+    before, after = mean_end_errors(segments)
     if after > max(_WARN_ERROR_RATIO * before, _TAPE_ERROR):
         yield (
             "the fit hardly reduces the end points' errors: either they are random, or cw and ccw "

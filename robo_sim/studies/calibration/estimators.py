@@ -16,7 +16,7 @@ from scipy.optimize import OptimizeResult, least_squares
 from scipy.special import chdtri, stdtrit
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Flags, Floats, wrap
+from robo_sim.core.geometry import Bools, Floats, wrap_angle
 from robo_sim.studies.calibration import model
 from robo_sim.studies.calibration.model import IMBALANCE, LAG, MOUNT, NOMINAL, TRACK, DriveData
 from robo_sim.studies.calibration.solver import HEADING, POSITION, MotionFit, with_values
@@ -78,10 +78,10 @@ def jackknife_fit(fit: MotionFit) -> Jackknife:
     return Jackknife(fit.unknowns, fit.free, np.array(folds), blocks, fit.covariance)
 
 
-def significant_offsets(fit: MotionFit) -> Flags:
+def significant_offsets(fit: MotionFit) -> Bools:
     """Whether the reference is clearly off the axle in x, y and yaw, and off the wheels' clock."""
     x, y, yaw, lag = fit.unknowns[[*MOUNT, LAG]]
-    at_least = np.abs((x, y, wrap(yaw), lag)) - jackknife_fit(fit).margins()[[*MOUNT, LAG]]
+    at_least = np.abs((x, y, wrap_angle(yaw), lag)) - jackknife_fit(fit).margins()[[*MOUNT, LAG]]
     offset = _MIN_OFFSET * fit.track
     return np.asarray(at_least > (offset, offset, _MIN_ANGLE, _MIN_LAG))
 
@@ -175,7 +175,7 @@ def _passes_ljung_box(fit: MotionFit) -> bool:
     return bool(len(white) * np.sum(correlations**2) < chdtri(correlations.size, _LJUNG_BOX_ALPHA))
 
 
-def _fit_paths(fit: MotionFit, keep_offsets: Flags) -> Jackknife:
+def _fit_paths(fit: MotionFit, keep_offsets: Bools) -> Jackknife:
     """Fit the geometry to the positions along whole runs, by ordinary least squares.
 
     `keep_offsets` says which of the fit's mount x, y, yaw and lag apply; the others are zero.
@@ -191,7 +191,7 @@ def _fit_paths(fit: MotionFit, keep_offsets: Flags) -> Jackknife:
     solution = least_squares(residuals, initial[free], method="lm")
     sizes = [run.position_errors(initial).size for run in runs]
 
-    def solve(is_used: Flags) -> Floats:
+    def solve(is_used: Bools) -> Floats:
         return with_values(initial, free, _gauss_newton_step(solution, is_used.repeat(sizes)))
 
     return _jackknife_runs(fit, free, solve)
@@ -207,7 +207,7 @@ def _umbmark(fit: MotionFit, side: float) -> Jackknife:
     errors = np.array([run.position_errors(np.array(NOMINAL))[-1, 0] for run in runs])
     is_clockwise = np.array([run.turn < 0.0 for run in runs])
 
-    def solve(is_used: Flags) -> Floats:
+    def solve(is_used: Bools) -> Floats:
         groups = errors[is_used & is_clockwise], errors[is_used & ~is_clockwise]
         if not all(map(len, groups)):
             return np.full(len(NOMINAL), math.nan)
@@ -222,7 +222,7 @@ def _umbmark(fit: MotionFit, side: float) -> Jackknife:
     return _jackknife_runs(fit, [IMBALANCE, TRACK], solve)
 
 
-def _jackknife_runs(fit: MotionFit, free: list[int], solve: Callable[[Flags], Floats]) -> Jackknife:
+def _jackknife_runs(fit: MotionFit, free: list[int], solve: Callable[[Bools], Floats]) -> Jackknife:
     """Solve with all runs, and without each block of runs. `solve` takes a mask of the runs."""
     run_blocks = np.arange(len(fit.drive.logs)) % _MAX_FOLDS
     unknowns = solve(np.full(len(run_blocks), True))
@@ -235,7 +235,7 @@ def _jackknife_runs(fit: MotionFit, free: list[int], solve: Callable[[Flags], Fl
     return Jackknife(unknowns, free, folds, blocks, np.zeros_like(fit.covariance))
 
 
-def _gauss_newton_step(solution: OptimizeResult, rows: Flags) -> Floats:
+def _gauss_newton_step(solution: OptimizeResult, rows: Bools) -> Floats:
     """Return a least-squares solution after one Gauss-Newton step on only some of its residuals."""
     step = np.linalg.lstsq(solution.jac[rows], solution.fun[rows], rcond=None)[0]
     return np.asarray(solution.x - step)

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Complexes, Flags, Floats, Pose, follow_arcs
-from robo_sim.core.kinematics import WheelGeometry, body_motion
+from robo_sim.core.geometry import Bools, Complexes, Floats, Pose, integrate_arcs
+from robo_sim.core.kinematics import WheelGeometry, forward_kinematics
 from robo_sim.core.parameters import Parameters
-from robo_sim.files.logs.encoder_log import GAP, Log, rising
-from robo_sim.studies.wheel_changes import are_on_time, wheel_changes
+from robo_sim.files.encoder_log import GAP_FACTOR, EncoderLog, monotonic_time
+from robo_sim.studies.log_replay import has_reliable_stamp, read_increments
 
 # Indices into the vector of unknowns. The radii's factors are SCALE * (1 -+ IMBALANCE), because
 # those two are less correlated than the radii themselves.
@@ -54,7 +54,7 @@ class Factors(NamedTuple):
         return cls(scale * (1.0 - imbalance), scale * (1.0 + imbalance), track)
 
 
-def is_far_off(factor: float) -> bool:
+def is_gross_error(factor: float) -> bool:
     """Whether a correction factor is further from 1 than wear, load and slip can explain."""
     return max(factor, 1.0 / factor) > 1.0 + GROSS_ERROR
 
@@ -66,18 +66,18 @@ class DriveData:
     clock; those that take `stamps` expect the reference's, and subtract its lag.
     """
 
-    def __init__(self, logs: Sequence[Log], parameters: Parameters) -> None:
+    def __init__(self, logs: Sequence[EncoderLog], parameters: Parameters) -> None:
         self.logs, self.parameters = logs, parameters
-        self.track = WheelGeometry.of(parameters).track
+        self.track = WheelGeometry.from_parameters(parameters).track
         self.warnings: list[str] = []
         self.offsets: list[float] = []
         times, increments, is_break, odometry, offset = [], [], [], [], 0.0
         for log in logs:
-            time = rising(log.time)
+            time = monotonic_time(log.time)
             if not time[-1]:
                 raise InputError(f"{log.name}: all rows have one time; fix that, or give --rate")
-            dt, left, right, warnings = wheel_changes(log, parameters)
-            is_gap = dt > max(SPARSE_INTERVAL, GAP * np.median(np.diff(log.time)))
+            dt, left, right, warnings = read_increments(log, parameters)
+            is_gap = dt > max(SPARSE_INTERVAL, GAP_FACTOR * np.median(np.diff(log.time)))
             self.warnings += warnings
             self.offsets.append(offset)
             times.append(offset + time)
@@ -90,7 +90,7 @@ class DriveData:
         # A tape-measured end point is a log with just two poses, of the axle and without lag.
         self.is_taped = any(len(log.poses) == 2 and np.isnan(log.truth).all() for log in logs)
 
-        kept = np.concatenate([are_on_time(time) for time in times])
+        kept = np.concatenate([has_reliable_stamp(time) for time in times])
         self._reading_times = self._time = np.concatenate(times)[kept]
         self._break_counts = np.cumsum(np.concatenate(is_break))[kept]
         self._wheels = np.cumsum(np.hstack(increments), axis=1)[:, kept]
@@ -130,18 +130,18 @@ class DriveData:
         """Return the index of the log that each time falls in."""
         return np.searchsorted(self.offsets, times + 0.5 * _LOG_SPACING) - 1
 
-    def is_continuous(self, times: Floats) -> Flags:
+    def is_continuous(self, times: Floats) -> Bools:
         """Whether the encoder readings have no gap or reset from each time to the next."""
         return _has_no_break(times, self._reading_times, self._break_counts)
 
-    def is_odometry_continuous(self, times: Floats) -> Flags:
+    def is_odometry_continuous(self, times: Floats) -> Bools:
         """Whether the recorded odometry has no gap or reset from each time to the next."""
         time, x, y, yaw = self._odometry.T
         intervals, changes = np.diff(time), np.abs([np.diff(x + 1j * y), np.diff(yaw)])
         typical = np.median(intervals)
         speeds = changes / np.maximum(intervals, typical or 1.0)
         is_jump = (changes > _MIN_RESET_JUMP) & (10.0 * np.percentile(speeds, 98, 1) < speeds.T).T
-        is_break = is_jump.any(axis=0) | (intervals > max(SPARSE_INTERVAL, GAP * typical))
+        is_break = is_jump.any(axis=0) | (intervals > max(SPARSE_INTERVAL, GAP_FACTOR * typical))
         return _has_no_break(times, time, np.append(0, np.cumsum(is_break)))
 
     def predict_poses(self, unknowns: Floats, stamps: Floats) -> tuple[Complexes, Floats]:
@@ -178,7 +178,7 @@ class DriveData:
     def _integrate_path(self, factors: Factors) -> Floats:
         """Dead-reckon the base with a corrected geometry. Returns three rows: x, y and yaw."""
         left, right = np.diff(self._wheels) * ((factors.left,), (factors.right,))
-        path = follow_arcs(Pose(), *body_motion(left, right, factors.track * self.track))
+        path = integrate_arcs(Pose(), *forward_kinematics(left, right, factors.track * self.track))
         return np.ascontiguousarray(path.T)
 
 
@@ -197,11 +197,11 @@ class Motions(NamedTuple):
     has_headings: bool = True  # if not, the turns are only an initial guess
 
     @property
-    def is_measured(self) -> Flags:
+    def is_measured(self) -> Bools:
         """Which steps have at least one measured component."""
         return np.asarray(np.isfinite(self.steps).any(axis=1))
 
-    def has_typical_length(self, drive: DriveData) -> Flags:
+    def has_typical_length(self, drive: DriveData) -> Bools:
         """Which measured steps are not far longer than most, as those across a gap or jump are."""
         travel = np.diff(drive.travel_at(self.stamps)) * self.is_measured
         typical = np.percentile(travel[travel > 0.0], 90) if travel.any() else 0.0
@@ -228,7 +228,7 @@ def _sensor_poses(
     return positions, yaw + unknowns[MOUNT_YAW] + unknowns[GYRO_BIAS] * stamps
 
 
-def _has_no_break(times: Floats, sample_times: Floats, break_counts: Floats) -> Flags:
+def _has_no_break(times: Floats, sample_times: Floats, break_counts: Floats) -> Bools:
     """Whether a series covers each time to the next with no rise in its running count of breaks."""
     counts = np.interp(times, sample_times, break_counts, left=np.nan, right=np.nan)
     return np.asarray(np.diff(counts) == 0.0)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from robo_sim.core.geometry import wrap
+from robo_sim.core.geometry import wrap_angle
 from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
-from robo_sim.studies.calibration.kinds import REFERENCES
-from robo_sim.studies.calibration.model import is_far_off
-from robo_sim.studies.calibration.result import Calibration, mean_errors
+from robo_sim.studies.calibration.model import is_gross_error
+from robo_sim.studies.calibration.references import REFERENCES
+from robo_sim.studies.calibration.result import Calibration, mean_end_errors
 from robo_sim.studies.recorded_odometry import LoggedRobot
-from robo_sim.view.terminal import WIDTH, centimetres, print_table
+from robo_sim.view.terminal import WIDTH, format_cm, print_table
 
 _NOMINAL_SIZES = ("wheel_radius", "wheel_separation")
 _FITTED_SIZES = ("left_wheel_radius", "right_wheel_radius", "wheel_separation")  # as in Factors
@@ -46,8 +46,8 @@ class CalibrationReport:
         ]
         held_out = None
         if result.is_cross_validated:
-            segments = result.stretches
-            before, after = mean_errors(segments)
+            segments = result.segments
+            before, after = mean_end_errors(segments)
             mean = np.mean([segment.travel[-1] for segment in segments])
             held_out = {"count": len(segments), "distance": mean, "before": before, "after": after}
         noise = {
@@ -116,7 +116,7 @@ class CalibrationReport:
     def _plausibility_warnings(self) -> Iterator[str]:
         """Warn where the result is far from what the user or the bag stated."""
         result, robot = self._result, self._robot
-        if (robot.has_sizes or result.from_odometry) and any(map(is_far_off, result.factors)):
+        if (robot.has_sizes or result.from_odometry) and any(map(is_gross_error, result.factors)):
             yield "a correction is over 25%: check wheel_radius, wheel_separation and the logs"
         left, right, _ = result.factors
         has_track = "wheel_separation" in robot.sources
@@ -136,7 +136,7 @@ class CalibrationReport:
         yield "", "before", "after", "95% interval"
         if self._knows_sizes:
             names = [f"{name} (mm)" for name in _FITTED_SIZES]
-            units = 1e3 * np.abs(WheelGeometry.of(nominal))
+            units = 1e3 * np.abs(WheelGeometry.from_parameters(nominal))
         else:
             names = list(MULTIPLIERS)
             units = np.abs([getattr(nominal, name) for name in names])
@@ -191,7 +191,7 @@ class CalibrationReport:
     def _format_error(self, error: float) -> str:
         """Format an end error in centimetres, or in degrees if the reference is a gyro."""
         is_angle = self._result.reference == "gyro"
-        return f"{math.degrees(error):.1f} deg" if is_angle else centimetres(error)
+        return f"{math.degrees(error):.1f} deg" if is_angle else format_cm(error)
 
     def _settings_lines(self) -> Iterator[str]:
         """Yield the settings to paste into the configuration of other nodes."""
@@ -200,7 +200,7 @@ class CalibrationReport:
         for name in (*(_NOMINAL_SIZES if self._knows_sizes else ()), *MULTIPLIERS):
             yield f"  {name}: {_format_double(round(getattr(recommended, name), 6))}"
         if self._knows_sizes:
-            left, right, track = np.abs(WheelGeometry.of(recommended))
+            left, right, track = np.abs(WheelGeometry.from_parameters(recommended))
             yield "For a TurtleBot3, whose own node of that name has no multipliers:"
             yield f"  wheels.radius: {0.5 * (left + right):.5f}\n  wheels.separation: {track:.5f}"
         yield "For robot_localization, which takes its variances from diff_drive_controller's odom:"
@@ -226,7 +226,7 @@ def _mount_warnings(lidar: Calibration, stated: Sequence[float], source: str) ->
     axes = zip(_MOUNT_UNITS.items(), stated, _MOUNT_TOLERANCES, strict=True)
     fitted = zip(lidar.mount or (), lidar.mount_margins or (), strict=True)
     for ((axis, unit), expected, tolerance), (value, margin) in zip(axes, fitted, strict=False):
-        error = 0.0 if value is None else abs(wrap(value - expected))
+        error = 0.0 if value is None else abs(wrap_angle(value - expected))
         if value is not None and margin and error > max(margin, tolerance):
             differences.append(f"{axis} is {unit * value:.1f}, not {unit * expected:.1f}")
             if error > _BACKWARDS:
@@ -260,7 +260,7 @@ def plot_calibration(result: Calibration, path: Path) -> None:
     title = f"Calibration by {result.reference}: {result.verdict}"
     figure = style.new_figure(13, 5.2 * rows, title)
     grid = figure.add_gridspec(rows, 6)
-    segments = result.stretches[:: len(result.stretches) // _MAX_PLOTTED_SEGMENTS + 1]
+    segments = result.segments[:: len(result.segments) // _MAX_PLOTTED_SEGMENTS + 1]
     for column, name in enumerate(("Before", "After")):
         axes = figure.add_subplot(grid[0, 2 * column : 2 * column + 2])
         for index, (travel, reference, *odometries) in enumerate(segments):
@@ -276,12 +276,12 @@ def plot_calibration(result: Calibration, path: Path) -> None:
         if is_gyro:
             style.label(axes, "distance (m)", "heading (°)", f"{name}: stretches from one start")
         else:
-            style.plan_view(axes, f"{name}: stretches from one start")
+            style.set_top_view(axes, f"{name}: stretches from one start")
         style.legend_below(axes)
         if overlays:
             axes = figure.add_subplot(grid[1, 3 * column : 3 * column + 3])
             axes.plot(*overlays[column].T, ".", color="black", markersize=1, alpha=0.4)
-            style.plan_view(axes, f"{name}: scans, each placed by the odometry")
+            style.set_top_view(axes, f"{name}: scans, each placed by the odometry")
             low, high = np.percentile(overlays[1], (2, 98), axis=0)
             axes.set_adjustable("box")
             axes.set(xlim=(low[0] - 0.5, high[0] + 0.5), ylim=(low[1] - 0.5, high[1] + 0.5))
@@ -290,7 +290,7 @@ def plot_calibration(result: Calibration, path: Path) -> None:
     errors = np.array([segment.end_errors() for segment in segments])
     before, after = (math.degrees(1.0) if is_gyro else 100.0) * errors.T
     numbers = np.arange(1, len(before) + 1)
-    axes.bar(numbers - 0.2, before, 0.4, color=style.GREY, alpha=0.6, label="before")
+    axes.bar(numbers - 0.2, before, 0.4, color=style.GRAY, alpha=0.6, label="before")
     axes.bar(numbers + 0.2, after, 0.4, color=style.BELIEF, label="after, left out of the fit")
     axes.set_xticks(numbers[:: len(numbers) // 13 + 1])
     style.label(axes, "stretch", f"end error ({'°' if is_gyro else 'cm'})", "End errors")

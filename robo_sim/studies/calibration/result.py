@@ -11,8 +11,8 @@ from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
 from robo_sim.core.odometry.covariance import TwistEstimator
 from robo_sim.core.parameters import Parameters, changed
-from robo_sim.files.logs.encoder_log import Scan
-from robo_sim.studies.calibration.model import Factors, is_far_off
+from robo_sim.files.encoder_log import RecordedScan
+from robo_sim.studies.calibration.model import Factors, is_gross_error
 
 _AMCL_DISTANCE, _AMCL_TURN = 0.25, 0.2  # m and rad after which it updates
 _AMCL_STDS = 3.0  # a particle filter needs particles out in the tails
@@ -33,7 +33,7 @@ class PathSegment(NamedTuple):
         return [abs(yaw) if math.isnan(x) else math.hypot(x, y) for x, y, yaw in errors]
 
 
-def mean_errors(segments: Sequence[PathSegment]) -> tuple[float, float]:
+def mean_end_errors(segments: Sequence[PathSegment]) -> tuple[float, float]:
     """Return the segments' mean end error before and after calibration."""
     before, after = np.mean([segment.end_errors() for segment in segments], axis=0).tolist()
     return before, after
@@ -56,14 +56,16 @@ class Calibration:
     mount: tuple[float, float, float | None] | None = None  # of the reference, in the base frame
     mount_margins: Sequence[float | None] | None = None
     lag: float | None = None
-    sweep: int = 0  # the order of a lidar's beams in time: 1 as listed, -1 backwards, 0 at once
-    stretches: Sequence[PathSegment] = ()
+    beam_order: int = (
+        0  # the order of a lidar's beams in time: 1 as listed, -1 backwards, 0 at once
+    )
+    segments: Sequence[PathSegment] = ()
     is_cross_validated: bool = False  # one or two runs are too few for that
     # If `before` is a recorded odometry: the error of the wheels alone, with the old values.
     wheels_only_error: float | None = None
     scan_calibration: "Calibration | None" = None  # beside a true pose, for the lidar's mount
     overlays: Sequence[Floats] = ()  # scans' points, placed before and after
-    first_scan: Scan | None = None  # if scans were the reference
+    first_scan: RecordedScan | None = None  # if scans were the reference
     from_odometry: bool = False
     reading_interval: float = 0.02
 
@@ -79,7 +81,7 @@ class Calibration:
 
     def sizes(self, nominal: Parameters) -> list[float]:
         """Return the calibrated left radius, right radius and track, in metres."""
-        pairs = zip(WheelGeometry.of(nominal), self.factors, strict=True)
+        pairs = zip(WheelGeometry.from_parameters(nominal), self.factors, strict=True)
         return [abs(size) * factor for size, factor in pairs]
 
     def relative_stds(self) -> list[float]:
@@ -94,10 +96,14 @@ class Calibration:
         """
         factors = self.factors if self.verdict == "use" else Factors()
         radius, track = nominal.wheel_radius, nominal.wheel_separation
-        if any(map(is_far_off, factors)) and self.has_absolute_sizes and not has_sizes:
+        if any(map(is_gross_error, factors)) and self.has_absolute_sizes and not has_sizes:
             left, right, track = self.sizes(nominal)
             radius, track = float(f"{0.5 * (left + right):.3g}"), float(f"{track:.3g}")
-        multipliers = np.multiply(WheelGeometry.of(nominal), factors) / (radius, radius, track)
+        multipliers = np.multiply(WheelGeometry.from_parameters(nominal), factors) / (
+            radius,
+            radius,
+            track,
+        )
         variance = max(self.wheel_variance, min(self.hidden_variance, nominal.wheel_variance))
         values = dict(zip(MULTIPLIERS, multipliers.round(8).tolist(), strict=True))
         values |= {"wheel_radius": radius, "wheel_separation": track}

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
-from robo_sim.core.geometry import Complexes, Flags, Floats, Pose, compose, inverse
-from robo_sim.core.kinematics import body_motion
+from robo_sim.core.geometry import Bools, Complexes, Floats, Pose, compose, inverse
+from robo_sim.core.kinematics import forward_kinematics
 from robo_sim.studies.calibration import model
 from robo_sim.studies.calibration.model import LAG, SCALE, DriveData, Motions, UnreliableError
 
@@ -59,7 +59,7 @@ class ScanOdometry:
             raise UnreliableError("the scans are empty: no beam hits anything; drive among walls")
         self.scans = sorted(scans, key=lambda scan: scan.time)
         self._stamps = np.array([scan.time for scan in self.scans])
-        self.beam_order = self.stated_order = int(self.scans[0].says_it_sweeps)
+        self.beam_order = self.stated_order = int(self.scans[0].has_time_increment)
 
     def initial_motions(self) -> Motions:
         """Match some pairs of scans from all along the drive, without a guess from the encoders."""
@@ -79,7 +79,7 @@ class ScanOdometry:
         """Match scans along the drive. A trial takes fewer, from the part that turns most."""
         drive, times = self._drive, self._stamps - unknowns[LAG]
         left, right = unknowns[SCALE] * drive.wheel_increments(np.append(times[0], times))
-        distances, turns = body_motion(left, right, unknowns[model.TRACK] * drive.track)
+        distances, turns = forward_kinematics(left, right, unknowns[model.TRACK] * drive.track)
         progress = np.cumsum(np.hypot(distances / _KEYFRAME_DISTANCE, turns / _KEYFRAME_TURN))
         if progress[-1] < _MIN_KEYFRAMES:
             raise UnreliableError(f"the drive is too short; {model.HOW_TO_DRIVE}")
@@ -150,7 +150,7 @@ class ScanOdometry:
         scan, (beams, points) = self.scans[index], self._raw_points(index)
         # The middle beam keeps its stated time, so that one lag suits every order.
         middle = 0.5 * (len(scan.ranges) - 1)
-        delays = self.beam_order * (beams - middle) + scan.says_it_sweeps * middle
+        delays = self.beam_order * (beams - middle) + scan.has_time_increment * middle
         stamps = scan.time + scan.time_increment * np.append(0.0, delays)
         positions, yaws = self._drive.predict_poses(unknowns, stamps)
         moved = positions[1:] - positions[0] + points * np.exp(1j * yaws[1:])
@@ -201,7 +201,7 @@ class _Cloud:
         return vertices, normals, curvatures, distances[:, 2]
 
 
-def _fit_parabolas(offsets: Complexes, near: Flags) -> Floats:
+def _fit_parabolas(offsets: Complexes, near: Bools) -> Floats:
     """Return the curvature of each row's points, and their centroid's height over the vertex.
 
     A chord through a round pillar lies inside it, by more the further away the lidar is. A

@@ -18,7 +18,7 @@ from scipy.linalg.lapack import dtbtrs
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.optimize import least_squares, minimize
 
-from robo_sim.core.geometry import Flags, Floats
+from robo_sim.core.geometry import Bools, Floats
 from robo_sim.studies.calibration import model
 from robo_sim.studies.calibration.model import LAG, SCALE, TRACK, DriveData, Factors, Motions
 
@@ -109,7 +109,7 @@ class MotionFit:
         residuals = np.where(self._mask, self.measured_steps() - predicted, 0.0)
         return residuals + self.noise.propagate(self._heading_errors, delays)
 
-    def _find_inliers(self, stds: Floats, fraction: float, lever_arm: float) -> Flags:
+    def _find_inliers(self, stds: Floats, fraction: float, lever_arm: float) -> Bools:
         """Flag the steps to fit, by testing single steps and then windows of steps.
 
         One step shows a jump. A blocked robot shows only over a distance that exceeds the noise.
@@ -152,7 +152,7 @@ class NoiseModel:
     """The covariance of the residuals in `mask`: a sum of banded matrices times `variances`."""
 
     def __init__(
-        self, drive: DriveData, motions: Motions, unknowns: Floats, stamps: Floats, mask: Flags
+        self, drive: DriveData, motions: Motions, unknowns: Floats, stamps: Floats, mask: Bools
     ) -> None:
         ahead, left, turn = drive.predict_steps(unknowns, stamps[:-1], stamps[1:]).T
         around = (stamps - _TWIST_WINDOW, stamps + _TWIST_WINDOW)

@@ -7,14 +7,14 @@ from operator import itemgetter
 
 import numpy as np
 
-from robo_sim.core.control.progress import standstill
+from robo_sim.core.control.progress import startup_delay
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
-from robo_sim.core.schedule import steps_per_reading
+from robo_sim.core.timing import steps_per_period
 from robo_sim.physics.motors import top_speed
-from robo_sim.physics.traction import Grip
+from robo_sim.physics.slip import Traction
 from robo_sim.simulation.controller_file import load_controller
 from robo_sim.simulation.mission import Mission, Routes
 from robo_sim.simulation.recording import Record
@@ -42,7 +42,7 @@ class Experiment:
 
     def __post_init__(self) -> None:
         parameters = self.parameters
-        steps_per_reading(parameters, "control_rate")
+        steps_per_period(parameters, "control_rate")
         if parameters.slip_probability * parameters.slip_loss == 1.0:
             raise InputError("slip_probability and slip_loss are both 1, so the robot can't move")
         if self.routes is None and self.duty < parameters.motor_deadband:
@@ -127,7 +127,7 @@ class Experiment:
         simulation.read_sensors()
         if on_period:
             on_period()
-        wait(standstill(self.parameters))
+        wait(startup_delay(self.parameters))
         onboard.robot.set_duty(self.duty, self.duty)
         run_while(lambda: onboard.odometry.travelled < self.distance)
         onboard.robot.set_duty(0.0, 0.0)
@@ -146,14 +146,14 @@ class Experiment:
         simulation = self._new_simulation(self.scenario)
         onboard, ground = simulation.first, array("d")
 
-        class Noting(Grip):
-            def ground(self, left: float, right: float) -> tuple[float, float]:
-                covered = super().ground(left, right)
+        class Noting(Traction):
+            def ground_distances(self, left: float, right: float) -> tuple[float, float]:
+                covered = super().ground_distances(left, right)
                 if ground or any(covered):
                     ground.extend(covered)
                 return covered
 
-        onboard.robot.grip = Noting(
+        onboard.robot.traction = Noting(
             replace(self.parameters, slip_probability=0.0), onboard.robot.body
         )
         finished = self.drive(simulation)

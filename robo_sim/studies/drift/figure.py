@@ -13,7 +13,7 @@ from robo_sim.studies.drift.slip_ensemble import only_slip_varies
 from robo_sim.studies.drift.study import DriftStudy, Theory, study_drift
 from robo_sim.view.figures import style
 from robo_sim.view.figures.maps import draw_obstacles, draw_scene
-from robo_sim.view.figures.style import BELIEF, GREY, TRUTH
+from robo_sim.view.figures.style import BELIEF, GRAY, TRUTH
 
 _MAX_PATHS, _MAX_PATH_POINTS, _MAX_DOTS = 15, 100_000, 3000
 
@@ -54,7 +54,7 @@ def _paths(axes: Any, study: DriftStudy) -> None:
     draw_scene(axes, experiment.scenario.scene, np.vstack((truth, belief)))
     start = experiment.simulation(experiment.parameters.seed).snapshot()
     draw_obstacles(axes, [start], with_movers=True)
-    style.plan_view(axes, f"The first {count} runs" if count > 1 else "The first run")
+    style.set_top_view(axes, f"The first {count} runs" if count > 1 else "The first run")
     if experiment.routes is None:
         axes.legend(loc="upper left")
     else:
@@ -69,7 +69,7 @@ def _ends(axes: Any, study: DriftStudy) -> None:
 
     if study.theory:
         axes.plot(*_outline(study.theory), color="black", linewidth=1.2, label="theory, 95%")
-    style.plan_view(axes, f"End points of {len(errors):,} runs")
+    style.set_top_view(axes, f"End points of {len(errors):,} runs")
     axes.set(xlabel="x error (cm)", ylabel="y error (cm)")
 
 
@@ -98,7 +98,7 @@ def _without_gyro(ends: Any, headings: Any, experiment: Experiment) -> None:
     """The same robot's drift by its wheels alone, to show what the gyro is worth."""
     scenario = experiment.scenario.with_values({"use_gyro": False})
     if theory := study_drift(replace(experiment, scenario=scenario), 1, 1).theory:
-        look = {"color": GREY, "linestyle": "--", "label": "95% without the gyro"}
+        look = {"color": GRAY, "linestyle": "--", "label": "95% without the gyro"}
         ends.plot(*_outline(theory), **look)
         bounds = theory.heading_mean + Z_95 * theory.heading_std * np.array((-1, 1))
         headings.vlines(np.degrees(bounds), *headings.get_ylim(), **look)
@@ -107,4 +107,4 @@ def _without_gyro(ends: Any, headings: Any, experiment: Experiment) -> None:
 def _outline(theory: Theory) -> Floats:
     """The predicted ellipse of errors, in centimetres."""
     centre = np.subtract(theory.spread.mean[:2], theory.belief[:2])
-    return 100 * style.ellipse(centre, theory.spread.covariance)
+    return 100 * style.covariance_ellipse(centre, theory.spread.covariance)

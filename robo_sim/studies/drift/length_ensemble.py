@@ -9,9 +9,9 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
-from robo_sim.core.kinematics import body_motion
+from robo_sim.core.kinematics import forward_kinematics
 from robo_sim.core.parameters import Parameters
-from robo_sim.physics.slip import Words, chances, slip_keys
+from robo_sim.physics.slip import Uint64s, slip_keys, uniform_samples
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
 
 MAX_PIECES = 20_000_000
@@ -39,8 +39,8 @@ class LengthEnsemble:
             [self._ends(keys[first : first + count]) for first in range(0, runs, count)]
         )
 
-    def _ends(self, keys: Words) -> Floats:
-        distances, turns = body_motion(
+    def _ends(self, keys: Uint64s) -> Floats:
+        distances, turns = forward_kinematics(
             self._ground(keys, 0), self._ground(keys, 1), self._steps.track
         )
         x, y, yaw = self._parameters.initial_pose
@@ -52,11 +52,11 @@ class LengthEnsemble:
         )
         return ends
 
-    def _ground(self, keys: Words, side: int) -> Floats:
+    def _ground(self, keys: Uint64s, side: int) -> Floats:
         parameters, (whole, part) = self._parameters, self._ways[side]
         pieces = whole.astype(int)
         slips = (
-            chances(keys, side, np.arange(pieces[-1] + 1, dtype=np.uint64))
+            uniform_samples(keys, side, np.arange(pieces[-1] + 1, dtype=np.uint64))
             < parameters.slip_probability
         )
         slipped = np.cumsum(slips, axis=1).take(pieces, axis=1) - slips.take(pieces, axis=1) * (

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robo_sim.core.geometry import Complexes, Floats, Pose, follow_arcs
-from robo_sim.core.kinematics import body_motion
+from robo_sim.core.geometry import Complexes, Floats, Pose, integrate_arcs
+from robo_sim.core.kinematics import forward_kinematics
 from robo_sim.core.parameters import RULES, Parameters
-from robo_sim.physics.slip import clean_trials, slip_keys, slips_happen
+from robo_sim.physics.slip import can_slip, slip_gaps, slip_keys
 
 BATCH = 8192  # values worked on at once: they then stay in the processor's cache
 
@@ -56,7 +56,7 @@ class WheelSteps(NamedTuple):
 
     def motion(self, left_grip: float = 1.0, right_grip: float = 1.0) -> tuple[Floats, Floats]:
         """Each step's distance and turn, if the wheels cover these shares of their ground."""
-        return body_motion(left_grip * self.left, right_grip * self.right, self.track)
+        return forward_kinematics(left_grip * self.left, right_grip * self.right, self.track)
 
 
 class SlipEnsemble:
@@ -67,7 +67,7 @@ class SlipEnsemble:
         self._trials = 2 * len(steps.left)
         self._origin = complex(*parameters.initial_pose[:2])
         distances, turns = steps.motion()
-        path = follow_arcs(Pose(yaw=parameters.initial_pose[2]), distances, turns)
+        path = integrate_arcs(Pose(yaw=parameters.initial_pose[2]), distances, turns)
         points = path[:, 0] + 1j * path[:, 1]
         self._end, self._end_yaw = points[-1], path[-1, 2]
         self._length = float(np.abs(distances).sum())
@@ -100,8 +100,8 @@ class SlipEnsemble:
         last_trial = np.full(count, -1)
         numbers = np.arange(max(BATCH // count, 1), dtype=np.uint64)[:, None]
 
-        while slips_happen(self._probability) and last_trial.min() < self._trials:
-            clean = clean_trials(keys, numbers, self._probability)
+        while can_slip(self._probability) and last_trial.min() < self._trials:
+            clean = slip_gaps(keys, numbers, self._probability)
             numbers += np.uint64(len(numbers))
             for gaps in clean:
                 last_trial += gaps

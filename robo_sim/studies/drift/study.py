@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Pose, distance_between, in_frame_of, wrap_all
+from robo_sim.core.geometry import Floats, Pose, distance_between, rotate_into_frame, wrap_angles
 from robo_sim.simulation.snapshot import Onboard
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.length_ensemble import LengthEnsemble
@@ -61,10 +61,14 @@ class DriftStudy:
     def errors(self) -> tuple[Floats, Floats, Floats]:
         """Truth minus odometry: ahead and to the left of the believed pose, and in heading."""
         dx, dy = (self.truth[:, axis] - self.belief[:, axis] for axis in (0, 1))
-        ahead, lateral = in_frame_of(self.belief[:, 2], dx, dy)
+        ahead, lateral = rotate_into_frame(self.belief[:, 2], dx, dy)
         # Wrapping about the expected error keeps a large systematic one in one piece.
         expected = self.theory.heading_mean if self.theory else 0.0
-        return ahead, lateral, expected + wrap_all(self.truth[:, 2] - self.belief[:, 2] - expected)
+        return (
+            ahead,
+            lateral,
+            expected + wrap_angles(self.truth[:, 2] - self.belief[:, 2] - expected),
+        )
 
 
 def study_drift(
@@ -167,7 +171,7 @@ def _outcome(
         for ends in (truth, belief):
             ends[:, 3] = np.hypot(ends[:, 0] - x, ends[:, 1] - y)
     errors = truth[:, :3] - belief[:, :3]
-    errors[:, 2] = wrap_all(errors[:, 2])
+    errors[:, 2] = wrap_angles(errors[:, 2])
     return (
         truth,
         belief,
@@ -194,7 +198,7 @@ def _theory(experiment: Experiment, onboard: Onboard, spread: Spread) -> Theory:
         ratio = grip * scale / parameters.left_wheel_radius_multiplier
         method = "closed form"
     dx, dy = np.subtract(spread.mean[:2], belief[:2])
-    lateral_rms = math.hypot(in_frame_of(belief.yaw, dx, dy)[1], lateral_std)
+    lateral_rms = math.hypot(rotate_into_frame(belief.yaw, dx, dy)[1], lateral_std)
     return Theory(
         method, belief, spread, ratio, spread.mean.yaw - belief.yaw, heading_std, lateral_rms
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import WheelGeometry
-from robo_sim.core.schedule import rounded_to_steps
+from robo_sim.core.timing import latency_warnings
 from robo_sim.studies.drift.experiment import COASTING
 from robo_sim.studies.drift.study import DriftStudy
 from robo_sim.studies.drift.theory import SMALL_ANGLE
@@ -71,7 +71,7 @@ def summarise(study: DriftStudy) -> dict[str, Any]:
 
 def _about_theory(study: DriftStudy) -> Iterator[str]:
     experiment = study.experiment
-    yield from rounded_to_steps(experiment.parameters)
+    yield from latency_warnings(experiment.parameters)
     if study.theory and study.theory.heading_std > SMALL_ANGLE:
         yield (
             f"the heading scatters by {math.degrees(study.theory.heading_std):.0f} degrees, and "
@@ -109,7 +109,7 @@ def _about_covariance(
         return
     if study.theory or too_low:
         deviation = study.theory.heading_std if study.theory else heading_std or 0.0
-        needed = (deviation * WheelGeometry.of(parameters).track) ** 2 / study.rolled
+        needed = (deviation * WheelGeometry.from_parameters(parameters).track) ** 2 / study.rolled
         if not parameters.use_gyro and needed > _OVERCONFIDENT * parameters.wheel_variance:
             yield (
                 f"the covariance is overconfident (coverage {lowest:.0%}), because this robot "

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robo_sim.core.geometry import CHI2_95, Z_95, Floats, Pose, follow_arcs, in_frame_of
+from robo_sim.core.geometry import CHI2_95, Z_95, Floats, Pose, integrate_arcs, rotate_into_frame
 from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
@@ -25,7 +25,7 @@ def propagate(steps: WheelSteps, parameters: Parameters) -> Spread:
     """Add up what each step's slip does to the end of the mean path."""
     p, loss = parameters.slip_probability, parameters.slip_loss
     grip = 1.0 - p * loss
-    path = follow_arcs(Pose(*parameters.initial_pose), *steps.motion(grip, grip))
+    path = integrate_arcs(Pose(*parameters.initial_pose), *steps.motion(grip, grip))
     middle = 0.5 * (path[1:] + path[:-1])
     lever_x, lever_y = path[-1, 0] - middle[:, 0], path[-1, 1] - middle[:, 1]
 
@@ -84,7 +84,7 @@ def count_inside(errors: Floats, yaw: Floats, covariance: Floats) -> Floats:
     xx, xy, yy = covariance[..., 0, 0], covariance[..., 0, 1], covariance[..., 1, 1]
     inside = (
         heading**2 <= Z_95**2 * covariance[..., 2, 2],
-        in_frame_of(yaw, dx, dy)[1] ** 2 <= Z_95**2 * sideways_variance(yaw, covariance),
+        rotate_into_frame(yaw, dx, dy)[1] ** 2 <= Z_95**2 * sideways_variance(yaw, covariance),
         yy * dx * dx - 2.0 * xy * dx * dy + xx * dy * dy <= CHI2_95 * (xx * yy - xy * xy),
     )
     return np.array([np.count_nonzero(flags) for flags in inside], dtype=float)

@@ -34,7 +34,7 @@ def plot_side_by_side(results: Mapping[str, MissionResult], title: str, path: Pa
         style.draw_path(plan, result.true_path, TRUTH, "truth", linewidth=1, alpha=0.6)
         style.draw_path(plan, result.odom_path, BELIEF, "odometry")
         plan.update_datalim([everything.min(axis=0), everything.max(axis=0)])
-        style.plan_view(plan, name)
+        style.set_top_view(plan, name)
         is_straight = np.ptp(everything[:, 1]) < 0.1 * np.ptp(everything[:, 0])
         if is_straight and not result.recording.scenario.files:
             plan.set_aspect("auto")  # or a straight route would be one flat line
@@ -48,7 +48,7 @@ def plot_side_by_side(results: Mapping[str, MissionResult], title: str, path: Pa
             axes = figure.add_subplot(grid[3 * band + row, column], sharey=shared.get(row))
             shared.setdefault(row, axes)
             axes.plot(
-                *style.thinned(np.column_stack((result.time, errors))).T, color=ACCENT, linewidth=1
+                *style.decimate(np.column_stack((result.time, errors))).T, color=ACCENT, linewidth=1
             )
             style.label(axes, "time (s)" if row == 2 else "", meaning)
     style.save(figure, path)
@@ -74,7 +74,7 @@ def plot_means(
         axes.errorbar(places, means, spreads, color=colour, marker="o", capsize=4)
         _ticks(axes.xaxis, values)
         axes.set_ylim(0, 1.08 * float(np.max(means + spreads)) or 1.0)
-        style.label(axes, style.literal(name), meaning)
+        style.label(axes, style.escape_text(name), meaning)
     style.save(figure, path)
 
 
@@ -119,10 +119,12 @@ def plot_grid(
             axes.fill(x, y, fill=False, color=BELIEF, linewidth=2.5, visible=not failed.all())
         _ticks(axes.xaxis, columns[1])
         _ticks(axes.yaxis, rows[1])
-        axes.set(xlabel=style.literal(columns[0]), ylabel=style.literal(rows[0]))
+        axes.set(xlabel=style.escape_text(columns[0]), ylabel=style.escape_text(rows[0]))
     style.save(figure, path)
 
 
 def _ticks(axis: Any, values: Sequence[str]) -> None:
     every = len(values) // 12 + 1
-    axis.set_ticks(range(0, len(values), every), [style.literal(text) for text in values[::every]])
+    axis.set_ticks(
+        range(0, len(values), every), [style.escape_text(text) for text in values[::every]]
+    )

@@ -13,16 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Flags, Floats
+from robo_sim.core.geometry import Bools, Floats
 from robo_sim.core.kinematics import WheelGeometry
-from robo_sim.core.odometry.gyro_pairing import FASTEST_RATE
+from robo_sim.core.odometry.readings import MAX_GYRO_RATE
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.bags.encoder_log import Topics, find_sensor_topic
 from robo_sim.files.bags.reader import AmbiguousSourceError, Bag, open_bag, stamp_ns
 from robo_sim.files.bags.wheels import WheelReader, find_wheels
-from robo_sim.files.logs.encoder_log import GAP, Log
+from robo_sim.files.encoder_log import GAP_FACTOR, EncoderLog
 from robo_sim.physics.motors import STALL_SPEED
-from robo_sim.studies.wheel_changes import are_on_time, wheel_changes
+from robo_sim.studies.log_replay import has_reliable_stamp, read_increments
 
 WINDOW = 0.3  # s; a speed over a shorter time mostly shows the stamps' jitter
 _WINDOW_SPACING = 0.05  # s; closer windows only add work
@@ -62,7 +62,7 @@ class Windows(NamedTuple):
     starts: Floats
     ends: Floats
 
-    def select(self, mask: Flags) -> "Windows":
+    def select(self, mask: Bools) -> "Windows":
         """Return the windows for which `mask` is true."""
         return Windows(self.starts[mask], self.ends[mask])
 
@@ -97,7 +97,7 @@ class Drive:
         """Return the mean speed in each window, in m/s, with a row for each wheel."""
         return windows.rates(self.time, self.wheels)
 
-    def is_at_rest(self, times: Floats, margin: float) -> Flags:
+    def is_at_rest(self, times: Floats, margin: float) -> Bools:
         """Whether both wheels stand still from `margin` before each time until `margin` after."""
         sides = (Windows(times - margin, times), Windows(times, times + margin))
         totals = np.vstack((self.wheels, self.breaks))
@@ -124,7 +124,9 @@ def read_bag_data(path: Path, parameters: Parameters, requested: Topics) -> BagD
         lidar = _find_optional_topic(bag, "scan", Topics(scan=requested.scan))
         cmd_vel = _find_command_topic(bag, wheel_topics[0] if source else "")
 
-        reader = source and WheelReader(bag, source, parameters, WheelGeometry.of(parameters))
+        reader = source and WheelReader(
+            bag, source, parameters, WheelGeometry.from_parameters(parameters)
+        )
         commands, wheels, gyro, scans = [], [], [], []
         start, time, driving_seconds = None, 0.0, set[int]()
         for topic, received, message in bag.messages([*wheel_topics, imu, lidar, cmd_vel]):
@@ -143,7 +145,7 @@ def read_bag_data(path: Path, parameters: Parameters, requested: Topics) -> BagD
                     break
             elif topic == imu:
                 rate = message.angular_velocity.z
-                if abs(rate) <= FASTEST_RATE and message.angular_velocity_covariance[0] != -1.0:
+                if abs(rate) <= MAX_GYRO_RATE and message.angular_velocity_covariance[0] != -1.0:
                     gyro.append((time, stamp_time, rate))
             elif reader and (reading := reader.update(topic, stamp, message)):
                 wheels.append((time, stamp_time, reading.left, reading.right))
@@ -208,10 +210,10 @@ def synchronize(data: BagData, parameters: Parameters) -> Drive | None:
     if time[-1] == time[0]:
         return None
     no_truth = np.full((len(time), 3), math.nan)
-    log = Log(data.name, time, left, right, no_truth, in_radians=data.in_radians)
-    dt, left, right, warnings = wheel_changes(log, parameters)
+    log = EncoderLog(data.name, time, left, right, no_truth, in_radians=data.in_radians)
+    dt, left, right, warnings = read_increments(log, parameters)
     dt, *rolled = np.pad([dt, left, right], ((0, 0), (1, 0)))
-    radii = np.abs(WheelGeometry.of(parameters)[:2])
+    radii = np.abs(WheelGeometry.from_parameters(parameters)[:2])
     wheels = np.cumsum(rolled, axis=1) * (parameters.wheel_radius / radii)[:, None]
 
     def to_robot_clock(recorder_times: Floats) -> Floats:
@@ -223,7 +225,7 @@ def synchronize(data: BagData, parameters: Parameters) -> Drive | None:
         _, gyro_sent = _align_stamps(*data.gyro[:, :2].T)
         gyro[:, 0] = to_robot_clock(gyro_sent)
         gyro[:, 1] *= parameters.gyro_scale
-    on_time = are_on_time(time)
+    on_time = has_reliable_stamp(time)
     return Drive(
         name=data.name,
         time=time[on_time],
@@ -256,5 +258,5 @@ def _align_stamps(received: Floats, stamps: Floats) -> tuple[Floats, Floats]:
 def message_rate(time: Floats) -> float:
     """Return the mean rate in Hz, leaving out outages. Bursts would mislead a median."""
     intervals = np.diff(time)
-    regular = intervals[intervals <= max(1.0, GAP * np.median(intervals))]
+    regular = intervals[intervals <= max(1.0, GAP_FACTOR * np.median(intervals))]
     return float(len(regular) / (regular.sum() or intervals.sum()))

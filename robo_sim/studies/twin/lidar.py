@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Flags, Floats
+from robo_sim.core.geometry import Bools, Floats
 from robo_sim.core.parameters import RULES
 from robo_sim.files.bags.reader import stamp_ns
 from robo_sim.studies.twin.sources import round_significant
@@ -204,7 +204,7 @@ def _dropout_rate(samples: Sequence[_SampledScan], median: _ScanInfo, noise: flo
     return round(float(rate), 3)
 
 
-def _widest_gap(is_lost: Flags) -> int:
+def _widest_gap(is_lost: Bools) -> int:
     """Return the largest number of consecutive beams without a return."""
     return int(np.diff(np.flatnonzero(~is_lost), prepend=-1, append=len(is_lost)).max()) - 1
 

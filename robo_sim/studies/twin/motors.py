@@ -15,9 +15,9 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from robo_sim.core.geometry import Floats, clamp
-from robo_sim.core.kinematics import wheel_motion
+from robo_sim.core.kinematics import inverse_kinematics
 from robo_sim.core.parameters import Parameters, changed
-from robo_sim.physics.motors import Motors, duty_for
+from robo_sim.physics.motors import Motors, twist_to_duty
 from robo_sim.studies.twin.drive import WINDOW, Drive, Windows
 from robo_sim.studies.twin.sources import Estimate, round_significant
 
@@ -141,15 +141,15 @@ class MotorModel:
 
     def _simulate_travel(self, parameters: Parameters) -> Floats:
         """Return the distance that each wheel has rolled at the start of each step."""
-        duties = [duty_for(speed, turn_rate, parameters) for speed, turn_rate in self._twists]
+        duties = [twist_to_duty(speed, turn_rate, parameters) for speed, turn_rate in self._twists]
         has_expired = self._command_ages > (parameters.cmd_vel_timeout or np.inf)
         active = np.where(has_expired, len(duties) - 1, self._twist_of_step)
         motors, steps, previous = Motors(parameters), [0.0, 0.0], None
         for twist in active[:-1].tolist():
             if twist != previous:
-                motors.power(*duties[twist])
+                motors.set_duty(*duties[twist])
                 previous = twist
-            steps += motors.roll()
+            steps += motors.step()
         return np.cumsum(np.reshape(steps, (-1, 2)).T, axis=1)
 
 
@@ -307,7 +307,9 @@ def _fastest_wheel_command(drives: Sequence[Drive], track: float) -> float:
     """Return the highest speed that the commands ask of a wheel, within the fit's bounds."""
     speeds, turn_rates = np.vstack([drive.commands[:, 1:] for drive in drives]).T
     low, high, _ = MOTOR_PARAMETERS[SPEED]
-    return clamp(float(np.abs(wheel_motion(speeds, turn_rates, track)).max()), 2.0 * low, high)
+    return clamp(
+        float(np.abs(inverse_kinematics(speeds, turn_rates, track)).max()), 2.0 * low, high
+    )
 
 
 def _longest_command_gap(drive: Drive) -> float:

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from robo_sim.core.geometry import Flags, Floats
-from robo_sim.core.kinematics import WheelGeometry, counts_radians, true_track
-from robo_sim.core.odometry.gyro_pairing import FASTEST_RATE, SILENCE
+from robo_sim.core.geometry import Bools, Floats
+from robo_sim.core.kinematics import WheelGeometry, counts_are_radians, true_track
+from robo_sim.core.odometry.readings import GYRO_TIMEOUT_NS, MAX_GYRO_RATE
 from robo_sim.core.parameters import RULES, Parameters
-from robo_sim.studies.calibration.result import Calibration, mean_errors
+from robo_sim.studies.calibration.result import Calibration, mean_end_errors
 from robo_sim.studies.twin.drive import BagData, Drive, message_rate
 from robo_sim.studies.twin.sources import Estimate, round_significant
 
@@ -33,7 +33,7 @@ _MAX_GYRO_MISMATCH = 0.5  # of the turn rate; a gyro further from the wheels is 
 def true_geometry(calibration: Calibration, parameters: Parameters) -> WheelGeometry:
     """Return the effective wheel sizes, slip's mean loss included; the odometry's if no worse."""
     factors = calibration.factors if _improves_odometry(calibration) else (1.0, 1.0, 1.0)
-    return WheelGeometry(*(np.abs(WheelGeometry.of(parameters)) * factors).tolist())
+    return WheelGeometry(*(np.abs(WheelGeometry.from_parameters(parameters)) * factors).tolist())
 
 
 def _improves_odometry(calibration: Calibration) -> bool:
@@ -41,7 +41,7 @@ def _improves_odometry(calibration: Calibration) -> bool:
 
     A twin must match its robot's sensors, even where the sensors' own scale may be at fault.
     """
-    before, after = mean_errors(calibration.stretches)
+    before, after = mean_end_errors(calibration.segments)
     return calibration.verdict == "use" or after < _CLEAR_IMPROVEMENT * before
 
 
@@ -102,7 +102,7 @@ def _slip_from_variance(variance: float) -> tuple[float, float, float]:
 
 def size_warnings(true: WheelGeometry, parameters: Parameters, bag_names: str) -> list[str]:
     """Return a warning if the true wheel sizes differ from those that the odometry uses."""
-    assumed = np.abs(WheelGeometry.of(parameters))
+    assumed = np.abs(WheelGeometry.from_parameters(parameters))
     sizes = "; ".join(
         f"{name.replace('_', ' ')} {size * 1e3:.1f} mm, not {assumed_size * 1e3:.1f}"
         for name, size, assumed_size in zip(true._fields, true, assumed, strict=True)
@@ -118,7 +118,7 @@ def estimate_encoders(data: BagData, drive: Drive, parameters: Parameters) -> di
     estimates = {"publish_rate": Estimate(rate, "the rate of the wheels' readings")}
     has_angles = data.in_radians and not data.from_odometry
     # These two settings describe the user's own counts, which a new resolution would change.
-    is_fixed = counts_radians(parameters) or parameters.encoder_modulus
+    is_fixed = counts_are_radians(parameters) or parameters.encoder_modulus
     if has_angles and not is_fixed and (ticks := _ticks_per_revolution(data.wheels[:, 2:])):
         estimates["ticks_per_revolution"] = Estimate(ticks, "the steps of the wheels' angles")
     return estimates
@@ -179,7 +179,7 @@ def gyro_heading(drive: Drive, wheel_heading: Floats) -> Floats | None:
     time, rates = drive.gyro.T
     intervals = np.diff(time)
     turns = np.where(
-        intervals < SILENCE * 1e-9,
+        intervals < GYRO_TIMEOUT_NS * 1e-9,
         (rates[1:] - at_rest.mean()) * intervals,
         np.diff(np.interp(time, drive.time, wheel_heading)),
     )
@@ -210,7 +210,7 @@ def _gyro_noise_while_driving(drive: Drive, predicted: Floats | None) -> float:
     if len(steps) < _MIN_SAMPLES:
         return math.inf
 
-    def in_peak() -> Flags:
+    def in_peak() -> Bools:
         bound = float(np.quantile(np.abs(steps), _SLIP_FREE_FRACTION))
         return _sigma_clip(steps, bound, resolution)
 
@@ -228,10 +228,10 @@ def _gyro_noise_while_driving(drive: Drive, predicted: Floats | None) -> float:
 def _gyro_resolution(rates: Floats) -> float:
     """Return the step from the median rate to the nearest other; with a dead band, the widest."""
     distances = np.abs(rates - np.sort(rates)[len(rates) // 2])
-    return float(distances[distances > 0.0].min(initial=FASTEST_RATE))
+    return float(distances[distances > 0.0].min(initial=MAX_GYRO_RATE))
 
 
-def _sigma_clip(values: Floats, bound: float, resolution: float) -> Flags:
+def _sigma_clip(values: Floats, bound: float, resolution: float) -> Bools:
     """Mark the inliers of zero-mean `values` by iterative sigma clipping, starting from `bound`.
 
     A coarse gyro mostly repeats itself, so two of its steps always count as noise.

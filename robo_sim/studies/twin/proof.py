@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robo_sim.core.frames import ONLY_ROBOT
+from robo_sim.core.frames import DEFAULT_ROBOT_NAME
 from robo_sim.core.geometry import Floats
-from robo_sim.core.kinematics import WheelGeometry, body_motion
+from robo_sim.core.kinematics import WheelGeometry, forward_kinematics
 from robo_sim.core.parameters import Parameters
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
@@ -75,7 +75,7 @@ def validate_twin(
     comparisons = []
     for drive, windows in held_out:
         left, right = drive.wheels * np.abs(true[:2])[:, None] / after.wheel_radius
-        real = np.array(body_motion(left, right, true.track))
+        real = np.array(forward_kinematics(left, right, true.track))
         if (heading := gyro_heading(drive, real[1])) is not None:
             real[1] = heading
         simulated = replay_commands(drive, before), replay_commands(drive, after)
@@ -98,7 +98,11 @@ def _motion_errors(comparisons: list[DriveComparison], motions: list[Floats]) ->
 def replay_commands(drive: Drive, parameters: Parameters) -> Floats:
     """Simulate a drive's commands on an empty plane, and return the motion at its readings."""
     world = Simulation(Scenario.of(_with_mean_slip(parameters)))
-    robot, rate, start = world.robots[ONLY_ROBOT], parameters.physics_rate, drive.commands[0, 0]
+    robot, rate, start = (
+        world.robots[DEFAULT_ROBOT_NAME],
+        parameters.physics_rate,
+        drive.commands[0, 0],
+    )
     sensed = (drive.time - parameters.encoder_latency - start) * rate
     steps = np.rint((drive.commands[:, 0] - start) * rate).astype(int).tolist()
     commands = dict(zip(steps, drive.commands[:, 1:].tolist(), strict=True))

@@ -69,10 +69,10 @@ def plot_proof(proof: Proof, path: Path) -> None:
 
     lines = {
         "real": {"color": style.TRUTH, "linewidth": 2.2, "alpha": 0.7},
-        "before": {"color": style.GREY, "linewidth": 1.0, "linestyle": "--"},
+        "before": {"color": style.GRAY, "linewidth": 1.0, "linestyle": "--"},
         "the twin": {"color": style.BELIEF, "linewidth": 1.2},
     }
-    shade = {"color": style.GREY, "alpha": 0.12, "linewidth": 0, "label": "held out of the fit"}
+    shade = {"color": style.GRAY, "alpha": 0.12, "linewidth": 0, "label": "held out of the fit"}
     names = ", then ".join(item.drive.name for item in proof.comparisons)
     figure = style.new_figure(12, 8.5, f"The commands of {names}, replayed")
     rows, offset = figure.subplots(3, sharex=True), 0.0

@@ -12,11 +12,11 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import RULES, Parameters, changed, layered
-from robo_sim.files.bags.description import described_in
+from robo_sim.files.bags.description import read_bag_description
 from robo_sim.files.bags.encoder_log import Topics
 from robo_sim.files.bags.reader import is_bag
 from robo_sim.files.robots.robot_files import read_robot_file
-from robo_sim.files.robots.robot_values import SCALES, true_scales
+from robo_sim.files.robots.robot_values import SCALE_PARAMETERS, scale_parameters
 
 Layers = Sequence[tuple[str, Mapping[str, Any]]]  # each source's name, with its values
 
@@ -103,7 +103,7 @@ class ParameterSources:
                 if _values_conflict(name, entry, winner)
             ]
             # A scale is relative to its own source's size, so those of two files don't compare.
-            if overridden and (winner.is_estimate or name not in SCALES):
+            if overridden and (winner.is_estimate or name not in SCALE_PARAMETERS):
                 warnings.append(
                     f"sources disagree on {name}: it takes {format_value(winner.value)} "
                     f"({winner.source}), not {' or '.join(overridden)}"
@@ -137,7 +137,9 @@ def add_files(
     Returns the readers' warnings, and whether a controller's file or an option gave the sizes.
     """
     files = {
-        path: described_in(path, topics) if is_bag(path) else read_robot_file(path, xacro_arguments)
+        path: read_bag_description(path, topics)
+        if is_bag(path)
+        else read_robot_file(path, xacro_arguments)
         for path in {os.path.realpath(path): path for path in sorted(paths)}.values()
     }
     layers: list[tuple[int, str, Mapping[str, Any]]] = []
@@ -152,7 +154,7 @@ def add_files(
             joint_limit = values.get("max_wheel_speed", joint_limit)
             if "wheel_separation" in values:
                 sizes = (values.get("wheel_radius", 0.0),) * 2 + (values["wheel_separation"],)
-                factors = [values.get(name, 1.0) for name in SCALES]
+                factors = [values.get(name, 1.0) for name in SCALE_PARAMETERS]
                 urdf_geometry = WheelGeometry(*np.multiply(sizes, factors))
         elif rank == _CONTROLLER and "cmd_vel_max_velocity" in values:
             # The wheel speed that the controller's limits imply doesn't lift the joint's own limit.
@@ -166,7 +168,7 @@ def add_files(
             scaled.clear()
         elif urdf_geometry and nominal:
             # The URDF's wheels stay the true ones, but a size from --set is meant to be true too.
-            scales = true_scales(urdf_geometry, sources.values | dict(values) | nominal)
+            scales = scale_parameters(urdf_geometry, sources.values | dict(values) | nominal)
             scaled |= {name for name in scales if scales[name] != 1.0 and rank != _OVERRIDE}
             changes = {name: scales[name] for name in scaled & scales.keys() - values.keys()}
             sources.add(f"the URDF's wheels, relative to the sizes of {source}", changes)

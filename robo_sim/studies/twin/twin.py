@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import wrap
+from robo_sim.core.geometry import wrap_angle
 from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
 from robo_sim.core.parameters import RULES, Parameters, changed
 from robo_sim.files.bags.encoder_log import Topics, read_bag
 from robo_sim.files.bags.reader import is_bag
-from robo_sim.files.logs.encoder_log import Log
-from robo_sim.files.robots.robot_values import SCALES
+from robo_sim.files.encoder_log import EncoderLog
+from robo_sim.files.robots.robot_values import SCALE_PARAMETERS
 from robo_sim.physics.motors import top_speed
 from robo_sim.studies.calibration.calibration import calibrate
-from robo_sim.studies.calibration.kinds import REFERENCES
-from robo_sim.studies.calibration.model import is_far_off
+from robo_sim.studies.calibration.fitting import WiringError
+from robo_sim.studies.calibration.model import is_gross_error
+from robo_sim.studies.calibration.references import REFERENCES
 from robo_sim.studies.calibration.result import Calibration
-from robo_sim.studies.calibration.start import WiringError
-from robo_sim.studies.recorded_odometry import recorded_odometry
+from robo_sim.studies.recorded_odometry import fit_recorded_odometry
 from robo_sim.studies.twin import motors, odometry
 from robo_sim.studies.twin.drive import BagData, Drive, read_bag_data, synchronize
 from robo_sim.studies.twin.lidar import estimate_lidar
@@ -40,7 +40,7 @@ from robo_sim.studies.twin.sources import (
 _ROBOT_PARAMETERS = (
     *NOMINAL_SIZES,
     *"ticks_per_revolution footprint publish_rate".split(),
-    *SCALES,
+    *SCALE_PARAMETERS,
     "slip_probability",
     *reversed(motors.MOTOR_PARAMETERS),
     *"gyro_noise_density gyro_bias_std scan_pose scan_rate scan_beams scan_field_of_view".split(),
@@ -137,7 +137,7 @@ class _BagEstimator:
             self._adopt_odom_sizes(bag.name)
         self._synchronize_drives()
         self.failures += [bag.ambiguity for bag in self._bags if bag.ambiguity]
-        true = self._calibrate_wheels() or WheelGeometry.of(self._sources.parameters())
+        true = self._calibrate_wheels() or WheelGeometry.from_parameters(self._sources.parameters())
         proof = None
         if self.failures:  # nothing is fitted to wheels that are unknown, or known to be wrong
             self._drives.clear()
@@ -164,13 +164,15 @@ class _BagEstimator:
     def _adopt_odom_sizes(self, bag_name: str) -> None:
         """Use the sizes behind a bag's odom. They override a URDF, but no controller or option."""
         sources, method = self._sources, "the sizes that odom used"
-        if not (odom := recorded_odometry(Path(bag_name), sources.parameters(), self._topics)):
+        if not (odom := fit_recorded_odometry(Path(bag_name), sources.parameters(), self._topics)):
             return
         estimates = {name: Estimate(value, method) for name, value in odom.values.items()}
         self._fill_unknown_sizes(bag_name, estimates)
         robot = changed(sources.parameters(), dict.fromkeys(MULTIPLIERS, 1.0) | odom.values)
-        used = np.abs(WheelGeometry.of(robot))
-        if np.allclose(used, np.abs(WheelGeometry.of(sources.parameters())), rtol=_SIZE_TOLERANCE):
+        used = np.abs(WheelGeometry.from_parameters(robot))
+        if np.allclose(
+            used, np.abs(WheelGeometry.from_parameters(sources.parameters())), rtol=_SIZE_TOLERANCE
+        ):
             return
         if odom.is_aided:
             self.warnings.append(
@@ -185,7 +187,7 @@ class _BagEstimator:
         else:  # until a reference shows otherwise, the odometry's sizes are the true ones
             scales = (abs(getattr(robot, name)) for name in MULTIPLIERS)
             sources.add_estimates(bag_name, estimates)
-            sources.add(f"{bag_name}: {method}", dict(zip(SCALES, scales, strict=True)))
+            sources.add(f"{bag_name}: {method}", dict(zip(SCALE_PARAMETERS, scales, strict=True)))
 
     def _fill_unknown_sizes(self, bag_names: str, sizes: Mapping[str, Estimate]) -> None:
         """Add the nominal sizes that no file gave, and reread bags whose wheels come from odom."""
@@ -214,7 +216,7 @@ class _BagEstimator:
             return None
 
         self.warnings += calibration.warnings
-        self._distorted_bags = names if calibration.lidar and calibration.lidar.sweep else ""
+        self._distorted_bags = names if calibration.lidar and calibration.lidar.beam_order else ""
         true = odometry.true_geometry(calibration, parameters)
         if not from_odometry and not any(name in sources.values for name in self._unknown_sizes):
             self._fill_unknown_sizes(names, odometry.estimate_nominal_sizes(true, parameters))
@@ -241,7 +243,7 @@ class _BagEstimator:
             names = " and ".join(drive.name for drive, _ in split.training)
             sources.add_estimates(names, estimates)
             gain = sources.parameters().motor_gain
-            if is_far_off(gain) and "wheel_radius" not in sources.values:
+            if is_gross_error(gain) and "wheel_radius" not in sources.values:
                 self.warnings.append(
                     f"no source gives wheel_radius, and motor_gain is {gain:g}: the wheels are "
                     "probably of another size; give the robot's URDF or controller file too"
@@ -297,10 +299,12 @@ class _BagEstimator:
 def _calibrate(paths: Sequence[Path], parameters: Parameters, topics: Topics) -> Calibration:
     """Calibrate the wheels from these bags. An InputError becomes an unreliable result."""
 
-    def read_logs(references: list[str]) -> list[Log]:
+    def read_logs(references: list[str]) -> list[EncoderLog]:
         """Read the bags, leaving out those without a reference unless none has one."""
         logs = [read_bag(path, parameters, topics, references, with_scans=True) for path in paths]
-        return [log for log in logs if any(REFERENCES[n].is_in(log) for n in references)] or logs
+        return [
+            log for log in logs if any(REFERENCES[n].is_available(log) for n in references)
+        ] or logs
 
     try:
         return calibrate(read_logs, parameters)
@@ -320,7 +324,7 @@ def _scan_pose(
     for axis, (value, margin) in enumerate(zip(calibration.mount, margins, strict=True)):
         if value is None or margin is None:
             continue
-        difference = wrap(value - pose[axis]) if axis == 2 else value - pose[axis]
+        difference = wrap_angle(value - pose[axis]) if axis == 2 else value - pose[axis]
         if abs(difference) > (max(2.0 * margin, _SCAN_POSE_TOLERANCE[axis]) if stated else margin):
             pose[axis] = round(value, 3)
     if tuple(pose) == stated:

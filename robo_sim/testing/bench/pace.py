@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 
-from robo_sim.core.loop_timing import MAX_LAG, Deadlines
+from robo_sim.core.timing import MAX_LAG, Deadlines
 from robo_sim.nodes.lockstep.machine import WallTimerWatch
 from robo_sim.testing.bench.activity import Activity, State, can_tell
 from robo_sim.testing.bench.inbox import Inbox
@@ -155,7 +155,7 @@ class Pace:
         self._deadlines = self._deadlines or Deadlines(self._period, time.monotonic(), MAX_LAG)
         while not self._owed:
             time.sleep(max(self._deadlines.next - time.monotonic(), 0.0))
-            self._owed = self._deadlines.due(time.monotonic())
+            self._owed = self._deadlines.steps_due(time.monotonic())
         self._owed -= 1
 
     def still_busy(self) -> NodeError:

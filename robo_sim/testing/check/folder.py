@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from robo_sim.core.errors import InputError
-from robo_sim.files.access import check_outputs, replacing
+from robo_sim.files.access import atomic_write, check_outputs
 
 MANIFEST = ".robo_sim-check.json"  # the name and SHA-256 of each file that the last check wrote
 
@@ -35,7 +35,7 @@ def publish(draft: Path, names: Iterable[str]) -> None:
     digests = {name: _digest(draft / name) for name in names if (draft / name).exists()}
     with _uninterrupted():
         old = _refuse_foreign(folder, digests)
-        with replacing(draft / MANIFEST) as manifest:
+        with atomic_write(draft / MANIFEST) as manifest:
             manifest.write_text(json.dumps(digests, indent=0), encoding="utf-8")
         for name in old:
             (folder / name).unlink()

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import cast
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.schedule import steps_per_reading
-from robo_sim.files.access import MEGABYTE, replacing
+from robo_sim.core.timing import steps_per_period
+from robo_sim.files.access import MEGABYTE, atomic_write
 from robo_sim.nodes.main import require_ros
 from robo_sim.simulation.mission import Mission, read_routes
 from robo_sim.simulation.scenario import Scenario
@@ -44,7 +44,7 @@ def refuse_what_cannot_be_checked(scenario: Scenario, nodes: Sequence[str]) -> N
     Mission(scenario, read_routes(scenario))
     if not all(map(is_function, nodes)):
         require_ros()
-        steps_per_reading(scenario.parameters, "control_rate", whole=True)
+        steps_per_period(scenario.parameters, "control_rate", whole=True)
 
 
 def file_stem(number: int, node: str, seed: int) -> str:
@@ -76,15 +76,15 @@ def _check(model: Run, output: Path | None, number: int, node: str, seed: int) -
 
             result = check_node(run, started)
         if not result.passed:
-            with replacing(run.folder / "probe") as draft:  # a full disk crashes any node
+            with atomic_write(run.folder / "probe") as draft:  # a full disk crashes any node
                 draft.write_bytes(bytes(MEGABYTE))
         result.last_lines = "\n".join(process.output() for process in started)
         if output:
             logs = [f"$ {process.title}\n{process.tail(MEGABYTE)}" for process in started]
-            with replacing(output / f"{stem}.txt") as draft:
+            with atomic_write(output / f"{stem}.txt") as draft:
                 # With the mark by which a browser knows the encoding.
                 draft.write_text("\n".join(logs), encoding="utf-8-sig", errors="replace")
-    with replacing(model.folder / stem) as draft:
+    with atomic_write(model.folder / stem) as draft:
         draft.write_bytes(pickle.dumps(result))
     return result
 

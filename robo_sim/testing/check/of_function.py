@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 from robo_sim.core.errors import ControllerError, InputError
-from robo_sim.files.access import replacing
-from robo_sim.physics.lidar import has_lidar
+from robo_sim.core.parameters import has_lidar
+from robo_sim.files.access import atomic_write
 from robo_sim.simulation.controller_file import load_controller
 from robo_sim.simulation.mission import Mission, read_routes
 from robo_sim.simulation.recording import Record
@@ -100,7 +100,7 @@ def _main(folder: Path) -> None:
         outcome: Result | InputError = _drive(pickle.loads((folder / _RUN).read_bytes()))
     except InputError as error:  # the replay can't be written, which is not the law's fault
         outcome = error
-    with replacing(folder / _RESULT) as draft:
+    with atomic_write(folder / _RESULT) as draft:
         draft.write_bytes(pickle.dumps(outcome))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from robo_sim.files.access import replacing
+from robo_sim.files.access import atomic_write
 from robo_sim.testing.check.marking import file_stem
 from robo_sim.testing.check.result import Result, printable
 
@@ -42,7 +42,7 @@ def any_tracked(results: ResultsByNode) -> bool:
 
 
 def _write_table(path: Path, results: ResultsByNode) -> None:
-    with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+    with atomic_write(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
         # Quotes keep a name whole in a spreadsheet that also splits at semicolons.
         table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         csv.writer(file).writerow(_COLUMNS)
@@ -78,7 +78,7 @@ def _write_junit(path: Path, title: str, results: ResultsByNode) -> None:
         if result.why_real_time:
             ElementTree.SubElement(case, "system-out").text = printable(may_not_repeat(result))
     ElementTree.indent(root)
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         ElementTree.ElementTree(root).write(draft, encoding="utf-8", xml_declaration=True)
 
 
@@ -92,7 +92,7 @@ def _write_index(path: Path, title: str, results: ResultsByNode) -> None:
         track='<th class="number">Track error</th>' * has_track,
         groups="\n".join(groups),
     )
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text(page, encoding="utf-8")
 
 

@@ -15,18 +15,18 @@ from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Floats, Pose
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
-from robo_sim.physics.lidar import Scan
+from robo_sim.physics.lidar import LidarScan
 from robo_sim.physics.models.drawing import (
-    LARGEST_FRAMED,
-    bounds_of,
-    layers_of,
-    models_among,
-    outline_sides,
-    shapes_among,
-    thinned,
+    MAX_VIEW_SIZE,
+    decimate_edges,
+    drawing_layers,
+    obstacle_bounds,
+    outline_edges,
+    select_models,
+    select_shapes,
 )
-from robo_sim.physics.shapes import Cut, Placed, Shape, body_of, circle
-from robo_sim.physics.walls import Scene
+from robo_sim.physics.shapes import PlacedShape, Shape, Slice, circle, robot_shape
+from robo_sim.physics.surroundings import Scene
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.snapshot import Snapshot
 from robo_sim.view.figures import style
@@ -34,12 +34,12 @@ from robo_sim.view.figures import style
 _MOST_PIXELS = 1000
 _WALL, _UNSEEN, _PATCH = (0.15, 0.15, 0.15, 1.0), (0.5, 0.5, 0.5, 0.25), (0.9, 0.62, 0.0)
 # The fill and the edge of a model's layers, as on the page.
-_LAYERS = {"low": ("#d9c7a3", "#a08650"), "seen": (style.STANDING, "#262626")}
+_LAYERS = {"low": ("#d9c7a3", "#a08650"), "seen": (style.OBSTACLE, "#262626")}
 _MOST_DOTTED_SIDES = 300
 _LARGEST_NAMED = 2.5  # m; a larger model is walls, whose name would lie on other things
 
 
-def plot_map(grid: Grid, models: Mapping[str, Placed], title: str, path: Path) -> None:
+def plot_map(grid: Grid, models: Mapping[str, PlacedShape], title: str, path: Path) -> None:
     """The cells as the simulator takes them, under a world's exact models."""
     figure = style.new_figure(7.5, 7, title)
     axes = figure.add_subplot()
@@ -51,7 +51,7 @@ def plot_map(grid: Grid, models: Mapping[str, Placed], title: str, path: Path) -
         _explain_low(axes, models.values())
     else:
         axes.fill([], [], color=_UNSEEN, label="unknown (no wall)")
-    style.plan_view(axes)
+    style.set_top_view(axes)
     style.legend_below(axes)
     style.save(figure, path)
 
@@ -72,7 +72,7 @@ def draw_obstacles(axes: Any, moments: Sequence[Snapshot], *, with_movers: bool)
 
     A film draws the obstacles itself, and so asks for them without `with_movers`.
     """
-    stood: dict[Placed, str] = {}
+    stood: dict[PlacedShape, str] = {}
     tracks: dict[str, list[tuple[float, float]]] = {}
     for before, moment in zip([None, *moments], moments, strict=False):
         if before is None or before.standing is not moment.standing:
@@ -80,34 +80,34 @@ def draw_obstacles(axes: Any, moments: Sequence[Snapshot], *, with_movers: bool)
         for name, (_, pose) in moment.moving.items():
             tracks.setdefault(name, []).append(pose[:2])
     last = moments[-1] if moments else None
-    models = models_among(last.standing) if last else {}
+    models = select_models(last.standing) if last else {}
     if stood:
-        axes.fill([], [], color=style.STANDING, linewidth=0, label="obstacle")
+        axes.fill([], [], color=style.OBSTACLE, linewidth=0, label="obstacle")
         _explain_low(axes, models.values())
         _draw_earlier(axes, stood.keys() - set(models.values()))
     for number, track in enumerate(tracks.values()):
         label = None if number else "mover"
-        axes.plot(*zip(*track, strict=True), ":", color=style.PALE, label=label, zorder=1)
-    if models and _span(models.values()) <= LARGEST_FRAMED:
-        axes.update_datalim(bounds_of(models.values()))
+        axes.plot(*zip(*track, strict=True), ":", color=style.AMBER, label=label, zorder=1)
+    if models and _span(models.values()) <= MAX_VIEW_SIZE:
+        axes.update_datalim(obstacle_bounds(models.values()))
     if last and with_movers:
         draw_models(axes, models.values())
-        for group, colour in ((last.standing, style.STANDING), (last.moving, style.PALE)):
-            shapes = list(map(corners_of, shapes_among(group).values()))
+        for group, colour in ((last.standing, style.OBSTACLE), (last.moving, style.AMBER)):
+            shapes = list(map(corners_of, select_shapes(group).values()))
             axes.add_collection(PolyCollection(shapes, facecolor=colour, linewidth=0, zorder=2))
-        named = shapes_among({name: placed for placed, name in stood.items()}) | dict(last.moving)
-        if len(named) + len(models) <= style.MAX_NAMED:
+        named = select_shapes({name: placed for placed, name in stood.items()}) | dict(last.moving)
+        if len(named) + len(models) <= style.MAX_LABELS:
             named |= {
                 name: item for name, item in models.items() if _span([item]) <= _LARGEST_NAMED
             }
-        for name, placed in named.items() if len(named) <= style.MAX_NAMED else ():
-            low, high = bounds_of([placed])
-            style.name_at(axes, name, (0.5 * (low[0] + high[0]), low[1]))
+        for name, placed in named.items() if len(named) <= style.MAX_LABELS else ():
+            low, high = obstacle_bounds([placed])
+            style.label_point(axes, name, (0.5 * (low[0] + high[0]), low[1]))
 
 
-def draw_models(axes: Any, models: Collection[Placed]) -> list[Any]:
+def draw_models(axes: Any, models: Collection[PlacedShape]) -> list[Any]:
     """Draws without moving the view. Returns the artists, which are few for any number of parts."""
-    layered, artists = [(layers_of(cut), pose) for cut, pose in models], []
+    layered, artists = [(drawing_layers(cut), pose) for cut, pose in models], []
     for layer, (fill, edge) in _LAYERS.items():
         parts = [part.at(pose) for layers, pose in layered for part in layers[layer]]
         areas = [_rows(part.outline()) for part in parts if not _is_edge(part)]
@@ -125,23 +125,23 @@ def draw_models(axes: Any, models: Collection[Placed]) -> list[Any]:
     return artists
 
 
-def _draw_earlier(axes: Any, things: Collection[Placed]) -> None:
+def _draw_earlier(axes: Any, things: Collection[PlacedShape]) -> None:
     """Dotted outlines. A model's is rough, since it may have stood in hundreds of places."""
     outlines = [corners_of(item) for item in things if isinstance(item.shape, Shape)]
     for item in things:
-        if isinstance(item.shape, Cut):
-            sides = outline_sides(part.at(item.pose) for part in item.parts())
-            outlines += map(_rows, thinned(sides, _MOST_DOTTED_SIDES).tolist())
-    look: dict[str, Any] = {"facecolor": "none", "edgecolor": style.STANDING, "linestyle": ":"}
+        if isinstance(item.shape, Slice):
+            sides = outline_edges(part.at(item.pose) for part in item.parts())
+            outlines += map(_rows, decimate_edges(sides, _MOST_DOTTED_SIDES).tolist())
+    look: dict[str, Any] = {"facecolor": "none", "edgecolor": style.OBSTACLE, "linestyle": ":"}
     axes.add_collection(PolyCollection(outlines, zorder=1, **look))
 
 
-def _span(things: Collection[Placed]) -> float:
-    return float(np.ptp(bounds_of(things), axis=0).max())
+def _span(things: Collection[PlacedShape]) -> float:
+    return float(np.ptp(obstacle_bounds(things), axis=0).max())
 
 
-def _explain_low(axes: Any, models: Collection[Placed]) -> None:
-    if any(layers_of(cut)["low"] for cut, _ in models):
+def _explain_low(axes: Any, models: Collection[PlacedShape]) -> None:
+    if any(drawing_layers(cut)["low"] for cut, _ in models):
         axes.fill([], [], color=_LAYERS["low"][0], linewidth=0, label="below the lidar")
 
 
@@ -153,13 +153,13 @@ def _rows(points: Sequence[complex]) -> Floats:
     return np.column_stack((np.real(points), np.imag(points)))
 
 
-def corners_of(placed: Placed) -> Floats:
+def corners_of(placed: PlacedShape) -> Floats:
     """Rows of x and y, for a plain shape."""
     (shape,) = placed.parts()
     return _rows(shape.at(placed.pose).outline())
 
 
-def fill_shape(axes: Any, placed: Placed, **look: Any) -> None:
+def fill_shape(axes: Any, placed: PlacedShape, **look: Any) -> None:
     """Draw one."""
     axes.fill(*corners_of(placed).T, **look)
 
@@ -168,10 +168,10 @@ def _draw(axes: Any, grid: Grid, *, is_floor: bool, around: Floats | None = None
     """Draws without moving the view. Returns the corners."""
     if around is not None:  # only the part that can be in view, which keeps its detail
         x, y = 0.5 * (around[:, :2].min(axis=0) + around[:, :2].max(axis=0))
-        grid = grid.around(x, y, 1.5 * np.ptp(around[:, :2], axis=0).max() + 4.0)
+        grid = grid.cropped(x, y, 1.5 * np.ptp(around[:, :2], axis=0).max() + 4.0)
     if not grid.cells.size:
         return np.empty((0, 2))
-    grid = grid.coarsened(_MOST_PIXELS)
+    grid = grid.downsampled(_MOST_PIXELS)
     part = grid.cells
     colours = np.zeros((*part.shape, 4))
     if is_floor:
@@ -214,13 +214,15 @@ def picture_of(snapshot: Snapshot, scenario: Scenario) -> NDArray[np.uint8]:
 
     draw_scene(axes, scenario.scene, view)
     draw_obstacles(axes, [snapshot], with_movers=True)
-    fill_shape(axes, Placed(circle(expected.tolerance), goal), color=style.ACCENT, alpha=0.4)
+    fill_shape(axes, PlacedShape(circle(expected.tolerance), goal), color=style.ACCENT, alpha=0.4)
     if own.scan:
         _draw_scan(axes, own.scan)
     for name, state in snapshot.robots.items():
-        colour = style.TRUTH if state is own else style.GREY
-        _draw_robot(axes, Placed(body_of(scenario.robots[name]), state.truth), colour, fill=True)
-    _draw_robot(axes, Placed(body_of(parameters), own.belief), style.BELIEF, fill=False)
+        colour = style.TRUTH if state is own else style.GRAY
+        _draw_robot(
+            axes, PlacedShape(robot_shape(scenario.robots[name]), state.truth), colour, fill=True
+        )
+    _draw_robot(axes, PlacedShape(robot_shape(parameters), own.belief), style.BELIEF, fill=False)
     box = {"facecolor": "white", "edgecolor": "none"}
     axes.text(0.02, 0.98, f"{snapshot.time:.1f} s", transform=axes.transAxes, va="top", bbox=box)
     axes.set(xlim=view[:, 0], ylim=view[:, 1])
@@ -230,17 +232,17 @@ def picture_of(snapshot: Snapshot, scenario: Scenario) -> NDArray[np.uint8]:
     return np.array(canvas.buffer_rgba())[..., :3].copy()
 
 
-def _draw_scan(axes: Any, scan: Scan) -> None:
+def _draw_scan(axes: Any, scan: LidarScan) -> None:
     beams = np.flatnonzero(np.isfinite(scan.ranges) & (scan.ranges > 0.0))
     angles = scan.origin.yaw + scan.layout.angle_min + beams * scan.layout.angle_increment
     points = complex(*scan.origin[:2]) + scan.ranges[beams] * np.exp(1j * angles)
     axes.plot(points.real, points.imag, ".", color=style.ALARM, markersize=3, zorder=3)
 
 
-def _draw_robot(axes: Any, body: Placed, colour: str, *, fill: bool) -> None:
+def _draw_robot(axes: Any, body: PlacedShape, colour: str, *, fill: bool) -> None:
     """With a line that shows its heading."""
     fill_shape(axes, body, color=colour, fill=fill, linewidth=1, zorder=4)
     x, y, yaw = body.pose
-    length = 2.0 * body.parts()[0].reach
+    length = 2.0 * body.parts()[0].bounding_radius
     nose = (x + length * np.cos(yaw), y + length * np.sin(yaw))
     axes.plot((x, nose[0]), (y, nose[1]), color=colour, linewidth=1, zorder=4)

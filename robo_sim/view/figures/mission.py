@@ -12,10 +12,10 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from PIL import Image
 
-from robo_sim.core.geometry import Z_95, Floats, Pose, wrap_all
-from robo_sim.files.access import replacing
-from robo_sim.physics.models.drawing import models_among, shapes_among
-from robo_sim.physics.shapes import Placed, body_of
+from robo_sim.core.geometry import Z_95, Floats, Pose, wrap_angles
+from robo_sim.files.access import atomic_write
+from robo_sim.physics.models.drawing import select_models, select_shapes
+from robo_sim.physics.shapes import PlacedShape, robot_shape
 from robo_sim.simulation.recording import Recording, RobotRecord
 from robo_sim.simulation.snapshot import Snapshot
 from robo_sim.view.figures import style
@@ -61,14 +61,14 @@ def compare_paths(
         draw_setting(plan, recording)
     style.draw_path(plan, belief, BELIEF, "odometry")
     style.draw_path(plan, truth, TRUTH, "truth")
-    style.plan_view(plan)
+    style.set_top_view(plan)
 
     errors = truth - belief
-    rows = style.thinned(np.column_stack((time, errors)))
+    rows = style.decimate(np.column_stack((time, errors)))
     dots = "." if np.isfinite(rows[:, 1]).mean() < 0.9 else None
     position, heading = figure.add_subplot(grid[0, 1]), figure.add_subplot(grid[1, 1])
     position.plot(rows[:, 0], 100 * np.hypot(rows[:, 1], rows[:, 2]), color=ACCENT, marker=dots)
-    heading.plot(rows[:, 0], np.degrees(wrap_all(rows[:, 3])), color=ACCENT, marker=dots)
+    heading.plot(rows[:, 0], np.degrees(wrap_angles(rows[:, 3])), color=ACCENT, marker=dots)
     style.label(position, "time (s)", "position error (cm)", "Truth minus odometry")
     style.label(heading, "time (s)", "heading error (°)")
     is_crowded = False
@@ -90,17 +90,17 @@ def draw_setting(axes: Any, recording: Recording, *, with_movers: bool = True) -
     draw_obstacles(axes, [*frames, recording.frames[-1]], with_movers=with_movers)
     style.draw_route(axes, first.odom_path[0], first.progress.waypoints)
     for number, (name, own) in enumerate(robots.items()):
-        body = body_of(own.parameters)
+        body = robot_shape(own.parameters)
         if number:
             label = "other robots" if number == 1 else None
             style.draw_path(axes, own.true_path, ACCENT, label, linewidth=1)
         if len(robots) > 1 and with_movers:
-            end = Placed(body, own.true_pose)
+            end = PlacedShape(body, own.true_pose)
             fill_shape(axes, end, color=ACCENT if number else TRUTH, alpha=0.35, linewidth=0)
-        if 1 < len(robots) <= style.MAX_NAMED:
-            style.name_at(axes, name, own.true_path[-1 if with_movers else 0])
+        if 1 < len(robots) <= style.MAX_LABELS:
+            style.label_point(axes, name, own.true_path[-1 if with_movers else 0])
     contacts = [
-        Placed(body_of(own.parameters), pose)
+        PlacedShape(robot_shape(own.parameters), pose)
         for own in robots.values()
         for pose in own.collisions[:_MAX_COLLISIONS]
     ]
@@ -117,7 +117,7 @@ def _draw_covariance(plan: Any, heading: Any, record: RobotRecord) -> None:
     times = record.samples[rows, 0]
     matrices = np.array([estimate.covariance for estimate in record.estimates(times.tolist())])
     for index in range(len(rows) - 1, 0, -50):
-        outline = style.ellipse(record.odom_path[rows[index]], matrices[index])
+        outline = style.covariance_ellipse(record.odom_path[rows[index]], matrices[index])
         name = "95% bound" if index == len(rows) - 1 else None
         plan.fill(*outline, color=BELIEF, alpha=0.13, linewidth=0, label=name)
     bound = np.degrees(Z_95 * np.sqrt(matrices[:, 2, 2]))
@@ -134,10 +134,10 @@ def _frame_at(recording: Recording, row: int) -> Snapshot:
 def _show_others(collection: Any, recording: Recording, row: int) -> None:
     """The obstacles and the other robots, as they were at this pass."""
     moment = _frame_at(recording, row)
-    things = [(item, style.STANDING) for item in shapes_among(moment.standing).values()]
-    things += [(item, style.PALE) for item in moment.moving.values()]
+    things = [(item, style.OBSTACLE) for item in select_shapes(moment.standing).values()]
+    things += [(item, style.AMBER) for item in moment.moving.values()]
     for own in list(recording.robots.values())[1:]:
-        things.append((Placed(body_of(own.parameters), Pose(*own.true_path[row])), ACCENT))
+        things.append((PlacedShape(robot_shape(own.parameters), Pose(*own.true_path[row])), ACCENT))
     collection.set_verts([corners_of(placed) for placed, _ in things])
     collection.set_facecolor([colour for _, colour in things])
 
@@ -162,7 +162,7 @@ def _animate(recording: Recording, title: str, path: Path) -> None:
         )
     ]
     axes.margins(0.1)
-    style.plan_view(axes, " ")
+    style.set_top_view(axes, " ")
     style.legend_below(axes)
     canvas: Any = FigureCanvasAgg(figure)
     moving = [axes.title, others, *(artist for track in tracks for artist in track[1:])]
@@ -170,18 +170,18 @@ def _animate(recording: Recording, title: str, path: Path) -> None:
         artist.set_animated(True)
     canvas.draw()
     empty = background = canvas.copy_from_bbox(figure.bbox)
-    drawn: dict[str, Placed] = {}
+    drawn: dict[str, PlacedShape] = {}
 
     arrow = 0.035 * np.ptp(axes.get_xlim()) * np.array([1.0, -0.7 + 0.6j, -0.3, -0.7 - 0.6j])
     frames = []
     for last in np.unique(np.linspace(0, len(time) - 1, _FRAMES).astype(int)):
         for poses, line, robot in tracks:
-            line.set_data(*style.thinned(poses[: last + 1, :2]).T)
+            line.set_data(*style.decimate(poses[: last + 1, :2]).T)
             corners = complex(*poses[last, :2]) + arrow * np.exp(1j * poses[last, 2])
             robot.set_xy(np.column_stack((corners.real, corners.imag)))
         _show_others(others, recording, last)
         # Models may have thousands of parts, so they are background until one of them moves.
-        if (models := models_among(_frame_at(recording, last).standing)) != drawn:
+        if (models := select_models(_frame_at(recording, last).standing)) != drawn:
             canvas.restore_region(empty)
             for artist in draw_models(axes, models.values()):
                 axes.draw_artist(artist)
@@ -193,5 +193,5 @@ def _animate(recording: Recording, title: str, path: Path) -> None:
             axes.draw_artist(artist)
         frames.append(Image.fromarray(np.array(canvas.buffer_rgba())).convert("RGB"))
     durations = [_FRAME_MILLISECONDS] * (len(frames) - 1) + [2000]
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         frames[0].save(draft, save_all=True, append_images=frames[1:], duration=durations, loop=0)

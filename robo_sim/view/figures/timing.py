@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from robo_sim.core.geometry import Floats
-from robo_sim.core.loop_timing import MISSED_FACTOR
+from robo_sim.core.timing import MISSED_FACTOR
 from robo_sim.view.figures import style
-from robo_sim.view.figures.style import ACCENT, BELIEF, GREY, PALE, TRUTH
+from robo_sim.view.figures.style import ACCENT, AMBER, BELIEF, GRAY, TRUTH
 
 _MAX_BLOCKS = 4000
 
@@ -52,8 +52,8 @@ def plot_budget(
             ("headroom", max(period - total, 0.0), "#CCCCCC"),
         ],
         "From an event to the reaction, at worst": [
-            ("sensor", sensor, PALE),
-            ("wait for the next pass", period, GREY),
+            ("sensor", sensor, AMBER),
+            ("wait for the next pass", period, GRAY),
             ("work", total, BELIEF),
             ("actuator", actuator, ACCENT),
         ],

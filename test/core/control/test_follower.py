@@ -9,7 +9,7 @@ from pytest import approx
 
 from robo_sim import Parameters, Pose, Waypoint
 from robo_sim.core.control.follower import RouteFollower
-from robo_sim.core.control.progress import Ending
+from robo_sim.core.control.progress import GoalOutcome
 
 from worlds import headless
 
@@ -67,23 +67,28 @@ def test_halting_resets_the_stall_timer():
 
 @pytest.mark.parametrize(
     ("route", "ending", "end"),
-    [([Waypoint(0.5, 0.5)], Ending.REPLACED, (0.5, 0.5)), ([], Ending.CANCELLED, (0.56, 0))],
+    [
+        ([Waypoint(0.5, 0.5)], GoalOutcome.REPLACED, (0.5, 0.5)),
+        ([], GoalOutcome.CANCELLED, (0.56, 0)),
+    ],
 )
 def test_replacing_ends_the_old_goal_and_drives_the_new(route, ending, end):
     drive = halfway((2, 0))
     old = drive.follower.progress.goal
     drive.follower.replace(route)
     assert drive.finish() == approx(end, abs=0.02)
-    assert (old.ending, drive.follower.progress.goal.ending) == (ending, Ending.REACHED)
+    assert (old.outcome, drive.follower.progress.goal.outcome) == (ending, GoalOutcome.REACHED)
 
 
-@pytest.mark.parametrize(("speed", "ending"), [(0.4, Ending.REACHED), (1e-6, Ending.MISSED)])
+@pytest.mark.parametrize(
+    ("speed", "ending"), [(0.4, GoalOutcome.REACHED), (1e-6, GoalOutcome.MISSED)]
+)
 def test_a_goal_ends_only_once(speed, ending):
     drive = Drive((0.2, 0), max_wheel_speed=speed)
     goal = drive.follower.progress.goal
     drive.finish()
     drive.follower.replace([Waypoint(1, 0)])
-    assert (goal.ending, drive.follower.progress.goal.ending) == (ending, None)
+    assert (goal.outcome, drive.follower.progress.goal.outcome) == (ending, None)
 
 
 def test_a_point_appended_on_the_way_is_driven_to_without_a_stop():
@@ -106,7 +111,7 @@ def test_a_point_appended_after_the_end_is_a_new_goal():
 
 def test_reconfiguring_changes_the_planned_speed_at_waypoints_ahead():
     drive = halfway((1, 0), (2, 0), max_linear_speed=0.1)
-    drive.follower.retune(replace(drive.parameters, max_linear_speed=0.3))
+    drive.follower.reconfigure(replace(drive.parameters, max_linear_speed=0.3))
     drive.until(lambda pose: pose.x > 0.8).speeds.clear()
     assert min(drive.until(lambda pose: pose.x > 1.5).speeds) == approx(0.3)
 
@@ -114,7 +119,7 @@ def test_reconfiguring_changes_the_planned_speed_at_waypoints_ahead():
 def test_reconfiguring_changes_the_gains():
     follower = RouteFollower([Waypoint(0, 1)], Parameters(kp=0.5, ki=0))
     follower.update(Pose(), 1.0)
-    follower.retune(Parameters(kp=1, ki=0))
+    follower.reconfigure(Parameters(kp=1, ki=0))
     assert follower.update(Pose(), 1.0).turn_rate == approx(math.pi / 2)
 
 
@@ -123,4 +128,7 @@ def test_wheels_that_stall_at_a_creep_still_reach_a_goal_within_its_tolerance():
     while not follower.progress.finished:
         speed = follower.update(pose, 0.02).speed
         pose = Pose(pose.x + (0.02 * speed if speed > 0.03 else 0.0))
-    assert (follower.progress.goal.ending, pose.x) == (Ending.REACHED, approx(0.49, abs=0.003))
+    assert (follower.progress.goal.outcome, pose.x) == (
+        GoalOutcome.REACHED,
+        approx(0.49, abs=0.003),
+    )

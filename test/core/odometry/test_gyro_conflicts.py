@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from robo_sim import Parameters
-from robo_sim.core.kinematics import Reading, wheel_motion
+from robo_sim.core.kinematics import EncoderReading, inverse_kinematics
 from robo_sim.core.odometry.odometry import Odometry
 
 from helpers import FIELD_ROBOT, TICK, ns
@@ -20,13 +20,16 @@ def drive(*phases, bias=0.004, factor=1.0, **values):
     """Phases of seconds, the wheels' speed and turn rate, and the body's real turn rate."""
     odometry, draw = Odometry(Parameters(**FIELD_ROBOT, use_gyro=True, **values)), random.Random(0)
     rolled, row, said = np.zeros(2), 0, []
-    odometry.update(Reading(0, 0, 0, bias))
+    odometry.update(EncoderReading(0, 0, 0, bias))
     for seconds, speed, wheel_rate, real_rate in phases:
         for _ in range(round(seconds * 50)):
-            row, rolled = row + 1, rolled + 0.02 * np.array(wheel_motion(speed, wheel_rate, 0.3))
+            row, rolled = (
+                row + 1,
+                rolled + 0.02 * np.array(inverse_kinematics(speed, wheel_rate, 0.3)),
+            )
             rate = factor * (real_rate + bias + draw.gauss(0, 0.00124))
-            odometry.update(Reading(ns(0.02 * row), *np.round(rolled / TICK).tolist(), rate))
-            said += odometry.doubts()
+            odometry.update(EncoderReading(ns(0.02 * row), *np.round(rolled / TICK).tolist(), rate))
+            said += odometry.diagnostics()
     return odometry, " ".join(dict.fromkeys(said))
 
 

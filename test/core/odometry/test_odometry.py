@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from robo_sim import Parameters, Pose, run_mission
-from robo_sim.core.kinematics import Reading
+from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.odometry.dead_reckoning import DeadReckoning
 from robo_sim.core.odometry.gyro_fusion import GyroFusion
-from robo_sim.core.odometry.gyro_pairing import GyroPairing
 from robo_sim.core.odometry.odometry import Odometry
+from robo_sim.core.odometry.readings import GyroSynchronizer
 
 from helpers import FIELD_ROBOT, TICK, ns
 from worlds import Alone, headless
@@ -24,7 +24,7 @@ def odometry_after(counts, **values):
     """An odometry that has had these counts, 20 ms apart."""
     odometry = Odometry(Parameters(**FIELD_ROBOT, **values))
     for index, (left, right) in enumerate(counts):
-        odometry.update(Reading(ns(0.02 * index), left, right))
+        odometry.update(EncoderReading(ns(0.02 * index), left, right))
     return odometry
 
 
@@ -71,7 +71,7 @@ def test_the_covariance_is_symmetric_and_positive(changes, use_gyro):
 def test_no_readings_make_the_output_non_finite(readings):
     odometry = Odometry(Parameters(encoder_modulus=4096))
     for reading in readings:
-        odometry.update(Reading(*reading))
+        odometry.update(EncoderReading(*reading))
         assert np.isfinite([*odometry.pose, *odometry.twist, *odometry.twist_variances()]).all()
 
 
@@ -99,7 +99,7 @@ def test_set_pose_keeps_the_baseline_and_clears_the_covariance():
     odometry = odometry_after([(0, 0), (300, 300)])
     before = odometry.pose_covariance()[0, 0]
     odometry.set_pose(Pose(1.0, 2.0, math.pi / 2))
-    odometry.update(Reading(ns(0.04), 310, 310))
+    odometry.update(EncoderReading(ns(0.04), 310, 310))
     assert odometry.pose == approx((1.0, 2.0 + 10 * TICK, math.pi / 2))
     assert odometry.pose_covariance()[1, 1] < before / 50
 
@@ -107,7 +107,7 @@ def test_set_pose_keeps_the_baseline_and_clears_the_covariance():
 def test_a_standing_robot_learns_the_gyros_bias_and_keeps_its_heading():
     odometry = Odometry(Parameters(use_gyro=True))
     for index in range(101):
-        odometry.update(Reading(ns(0.02 * index), 0, 0, 0.02))
+        odometry.update(EncoderReading(ns(0.02 * index), 0, 0, 0.02))
     assert odometry.fusion.bias == approx(0.02, abs=2e-4)
     assert odometry.pose.yaw == approx(0.0, abs=3e-4)
 
@@ -117,21 +117,21 @@ def test_a_repeated_reading_is_no_new_measurement():
     for repeats in (1, 3):
         odometry = Odometry(Parameters(use_gyro=True))
         for index in np.repeat(range(50), repeats).tolist():
-            odometry.update(Reading(ns(0.02 * index), 10 * index, 12 * index, 0.1))
+            odometry.update(EncoderReading(ns(0.02 * index), 10 * index, 12 * index, 0.1))
         ends.append((odometry.pose, odometry.twist, odometry.pose_covariance().tolist()))
     assert ends[0] == ends[1]
 
 
 @pytest.mark.parametrize("gyro_first", [True, False])
 def test_pairing_averages_a_faster_gyro_whichever_comes_first(gyro_first):
-    pairing, ready = GyroPairing(pytest.fail), []
+    pairing, ready = GyroSynchronizer(pytest.fail), []
     for index in range(4):
         stamp = ns(0.02 * index)
         calls = [
             (pairing.add_gyro, stamp - ns(0.01), 1.0),
             (pairing.add_gyro, stamp, 3.0),
         ]
-        calls.insert(2 * gyro_first, (pairing.add_ticks, Reading(stamp, index, index)))
+        calls.insert(2 * gyro_first, (pairing.add_ticks, EncoderReading(stamp, index, index)))
         for call, *arguments in calls:
             ready += call(*arguments)
     assert [reading.left for reading in ready] == [0, 1, 2, 3]
@@ -140,11 +140,11 @@ def test_pairing_averages_a_faster_gyro_whichever_comes_first(gyro_first):
 
 def test_pairing_gives_up_on_a_silent_gyro_and_takes_it_back():
     warnings, ready = [], []
-    pairing = GyroPairing(warnings.append)
+    pairing = GyroSynchronizer(warnings.append)
     for index in range(60):
         if not 10 <= index < 40:
             ready += pairing.add_gyro(ns(0.02 * index), 0.5)
-        ready += pairing.add_ticks(Reading(ns(0.02 * index), index, index))
+        ready += pairing.add_ticks(EncoderReading(ns(0.02 * index), index, index))
     assert [reading.left for reading in ready] == list(range(60))
     assert [ready[index].gyro_rate for index in (5, 20, 55)] == [0.5, None, 0.5]
     assert len(warnings) == 1
@@ -154,14 +154,14 @@ def test_readings_that_never_get_a_new_stamp_warn_once():
     warnings = []
     odometry = Odometry(Parameters(), warnings.append)
     for count in range(100):
-        odometry.update(Reading(0, count, count))
+        odometry.update(EncoderReading(0, count, count))
     assert ["stamp doesn't" in warning for warning in warnings] == [True]
 
 
 @pytest.mark.parametrize(("count", "ticks"), [(0, 300), (3, 300), (-700, -700), (900, 900)])
 def test_counts_back_at_zero_after_an_outage_are_a_restart(count, ticks):
     odometry = odometry_after([(0, 0), (150, 150), (300, 300)])
-    odometry.update(Reading(ns(3.0), count, count))
+    odometry.update(EncoderReading(ns(3.0), count, count))
     assert odometry.pose.x == approx(ticks * TICK)
 
 
@@ -203,7 +203,7 @@ def test_twists_weighted_by_their_variance_still_average_to_the_motion():
     columns = run_mission("square").columns()
     odometry, twists, variances = Odometry(Parameters()), [], []
     for seconds, left, right in zip(*(columns[name] for name in list(columns)[:3]), strict=True):
-        odometry.update(Reading(ns(seconds), left, right))
+        odometry.update(EncoderReading(ns(seconds), left, right))
         twists.append(odometry.twist)
         variances.append(odometry.twist_variances()[::2])
     weighted = np.average(twists[1:], axis=0, weights=1 / np.array(variances[1:]))
@@ -216,7 +216,7 @@ def test_late_stamps_give_about_the_real_speed_or_a_variance_that_covers_it(late
     for row in range(500):
         count = round(0.2 * 0.02 * row / TICK)
         odometry.update(
-            Reading(ns(0.02 * row + late * (row > 1 and draw.random() < 0.3)), count, count)
+            EncoderReading(ns(0.02 * row + late * (row > 1 and draw.random() < 0.3)), count, count)
         )
         errors.append((abs(odometry.twist.speed - 0.2), math.sqrt(odometry.twist_variances()[0])))
     errors, claimed = np.array(errors[1:]).T

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from robo_sim import InputError, Parameters, Robot
-from robo_sim.core.kinematics import Reading
-from robo_sim.core.odometry.joints import JointReader
+from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.odometry.odometry import Odometry
+from robo_sim.core.odometry.readings import JointStateReader
 
 from helpers import FIELD_ROBOT, TICK, ns
 
@@ -24,9 +24,9 @@ def run_odometry(left, right, **values):
     odometry = Odometry(Parameters(**FIELD_ROBOT, **values), said.append)
     speeds = []
     for row, counts in enumerate(zip(left.tolist(), right.tolist(), strict=True)):
-        odometry.update(Reading(ns(0.02 * row), *counts))
+        odometry.update(EncoderReading(ns(0.02 * row), *counts))
         speeds.append(odometry.twist.speed)
-    return odometry.pose, " ".join(said + odometry.doubts()), speeds
+    return odometry.pose, " ".join(said + odometry.diagnostics()), speeds
 
 
 @pytest.mark.parametrize(("left", "right"), [(-1, 1), (1, -1), (-1, -1)])
@@ -72,24 +72,24 @@ def test_zeros_that_last_are_a_reset():
 
 @pytest.mark.parametrize("position", [[], [0.0, 0.0], [math.nan] * 2])
 def test_velocities_stand_in_for_positions(position):
-    joints = JointReader(Parameters(), pytest.fail)
+    joints = JointStateReader(Parameters(), pytest.fail)
     readings = [
-        joints.take(ns(0.1 * row), [RIGHT, LEFT], position, [4.0, -2.0]) for row in range(11)
+        joints.add(ns(0.1 * row), [RIGHT, LEFT], position, [4.0, -2.0]) for row in range(11)
     ]
     assert readings[-1][1:3] == approx((-2, 4))
 
 
 def test_wheels_may_come_one_a_message_between_other_joints():
-    joints = JointReader(Parameters(), pytest.fail)
+    joints = JointStateReader(Parameters(), pytest.fail)
     names = [LEFT, RIGHT, "elbow", LEFT, LEFT, RIGHT]
-    readings = [joints.take(row, [name], [10.0 * row], []) for row, name in enumerate(names)]
+    readings = [joints.add(row, [name], [10.0 * row], []) for row, name in enumerate(names)]
     assert [reading[:3] for reading in readings if reading] == [(1, 0, 10), (5, 40, 50)]
 
 
 @pytest.mark.parametrize("modulus", [0, 100])
 def test_a_sides_wheels_are_averaged(modulus):
     values = {"left_wheel_names": "[a, b]", "right_wheel_names": ["c"], "encoder_modulus": modulus}
-    joints = JointReader(Parameters(**values), pytest.fail)
+    joints = JointStateReader(Parameters(**values), pytest.fail)
     counts = [np.array((90 + 10 * row, 20 * row, 5 * row)) % (modulus or 1e9) for row in range(4)]
-    readings = [joints.take(row, ["a", "b", "c"], counts[row], []) for row in range(4)]
+    readings = [joints.add(row, ["a", "b", "c"], counts[row], []) for row in range(4)]
     assert np.diff([reading[1:3] for reading in readings], axis=0).tolist() == [[15, 5]] * 3

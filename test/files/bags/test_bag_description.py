@@ -2,7 +2,7 @@
 
 import pytest
 
-from robo_sim.files.bags.description import described_in
+from robo_sim.files.bags.description import read_bag_description
 
 from bag_writing import BagWriter
 from descriptions import LIDAR, WHEELS, axle, robot
@@ -19,10 +19,10 @@ def describe(tmp_path):
                 bag.add("/robot_description", 0, bag.make("std_msgs/String", text))
             for topic, rows in (("/tf_static", links), ("/tf", moving)):
                 for parent, child, *xyz, yaw in rows:
-                    bag.link(topic, 0, parent, child, bag.vector(*xyz), bag.turn(yaw))
+                    bag.transform(topic, 0, parent, child, bag.vector(*xyz), bag.quaternion(yaw))
             bag.joints(0, [0.0] * len(joints), names=list(joints))
             bag.scan(0, [1.0] * 4, 0.1)
-        return described_in(path)
+        return read_bag_description(path)
 
     return write_and_read
 
@@ -97,5 +97,5 @@ def test_what_run_wrote_is_read_back(cli, tmp_path, values):
     values = values | {"wheel_radius": 0.04, "wheel_separation": 0.2, "scan_frame_id": "eye"}
     values |= {"scan_pose": (0.05, -0.02, 1.0), "scan_height": 0.3, "odom_frame_id": "start"}
     cli("run", "--bag", "bag", *sets(map="room", waypoints="0.05,0", **values))
-    actual, warnings = described_in(tmp_path / "bag")
+    actual, warnings = read_bag_description(tmp_path / "bag")
     assert ({name: actual.get(name) for name in values}, warnings) == (values, [])

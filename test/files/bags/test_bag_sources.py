@@ -10,7 +10,7 @@ from pytest import approx
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.bags.encoder_log import Topics, read_bag
-from robo_sim.files.robots.wheel_names import wheels_among
+from robo_sim.files.robots.wheel_names import match_wheel_names
 
 from bag_writing import WHEELS, BagWriter
 from helpers import FIELD_ROBOT
@@ -65,14 +65,14 @@ IDLE, ROLLING = dict.fromkeys(WHEELS, 0.0), dict.fromkeys(WHEELS, 10.1)
 )
 def test_wheels_are_recognized_in_any_naming_style(left, right, others):
     names = f"{others} {right} {left}".split()
-    assert wheels_among(names) == [(tuple(left.split()), tuple(right.split()))]
+    assert match_wheel_names(names) == [(tuple(left.split()), tuple(right.split()))]
 
 
 @pytest.mark.parametrize(
     "names", ["gripper_left gripper_right", "left_j1 left_j2 right_j1 right_j2", "left_wheel"]
 )
 def test_other_joints_are_not_wheels(names):
-    assert wheels_among(names.split()) == []
+    assert match_wheel_names(names.split()) == []
 
 
 def test_the_only_pair_of_wheels_is_used_with_a_warning():

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from robo_sim.files.sdf.worlds import read_world
+from robo_sim.files.sdf.worlds import load_world
 
 from sdf_text import world
 
@@ -27,4 +27,4 @@ def save(tmp_path, monkeypatch):
 
 @pytest.fixture
 def read(save):
-    return lambda *inside: read_world(save("worlds/test.world", world(*inside)))
+    return lambda *inside: load_world(save("worlds/test.world", world(*inside)))

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from robo_sim.files.robots.frame_tree import from_rpy
+from robo_sim.files.model_errors import NotFoundError, NotSdfError, ParseError
+from robo_sim.files.robots.frame_tree import transform_from_rpy
 from robo_sim.files.sdf import bodies
-from robo_sim.files.sdf.errors import NotFoundError, NotSdfError, ParseError
 from robo_sim.files.sdf.worlds import (
-    is_world,
-    model_from_text,
-    read_model,
-    read_world,
-    world_from_text,
+    is_world_file,
+    load_model,
+    load_world,
+    parse_model,
+    parse_world,
 )
 
 from sdf_text import (
@@ -45,8 +45,8 @@ def joints(*names):
 
 
 def test_is_world_goes_by_the_extension():
-    assert all(map(is_world, ["a.world", "A.SDF", "a.sdf.xacro", "a.world.erb", "a.model"]))
-    assert not any(map(is_world, ["world", "a.yaml", "a.sdf.txt"]))
+    assert all(map(is_world_file, ["a.world", "A.SDF", "a.sdf.xacro", "a.world.erb", "a.model"]))
+    assert not any(map(is_world_file, ["world", "a.yaml", "a.sdf.txt"]))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_is_world_goes_by_the_extension():
     ids=range(9),
 )
 def test_encodings_and_lenient_xml_give_the_same_world(save, text):
-    loaded = read_world(save("a.world", text))
+    loaded = load_world(save("a.world", text))
     assert {name: centers(obstacle) for name, obstacle in loaded.models.items()} == {
         "crate": [(2, 0, 0.5)]
     }
@@ -80,7 +80,7 @@ def test_a_xacro_world_is_expanded(save):
         "<xacro:arg name='x' default='3'/>", static_model("crate", CUBE, "$(arg x)", "${2 * 2}")
     )
     text = text.replace("<sdf ", "<sdf xmlns:xacro='http://www.ros.org/wiki/xacro' ")
-    assert read_world(save("a.sdf.xacro", text)).models["crate"].pose == (3, 4, 0)
+    assert load_world(save("a.sdf.xacro", text)).models["crate"].pose == (3, 4, 0)
 
 
 @pytest.mark.parametrize(
@@ -154,13 +154,13 @@ def test_model_config_gives_the_newest_version(read, save):
 
 def test_a_world_is_read_again_only_when_something_changes(save, monkeypatch, tmp_path):
     path = save("a.world", world(include("model://m")))
-    assert read_world(path) is read_world(path)
+    assert load_world(path) is load_world(path)
     for name in ("appeared", "edited"):
         save("models/m/model.sdf", sdf(static_model(name)))
-        assert list(read_world(path).models) == [name]
+        assert list(load_world(path).models) == [name]
     save("far/m/model.sdf", sdf(static_model("on the path")))
     monkeypatch.setenv("GAZEBO_MODEL_PATH", str(tmp_path / "far"))
-    assert list(read_world(path).models) == ["on the path"]
+    assert list(load_world(path).models) == ["on the path"]
 
 
 def test_missing_sun_and_ground_plane_give_no_warning(read):
@@ -282,7 +282,7 @@ def test_misplaced_elements_trigger_zones_and_reserved_names_give_warnings(save)
         static_model("robot"),
         model("bare", "<collision/>"),
     )
-    loaded = read_world(save("a.world", sdf("<world>", *inside, "</world>", static_model("late"))))
+    loaded = load_world(save("a.world", sdf("<world>", *inside, "</world>", static_model("late"))))
     volumes = {name: len(obstacle.shape.volumes) for name, obstacle in loaded.models.items()}
     assert volumes == {"first": 1, "zone": 0, "robot_0": 1, "bare": 0}
     named = sorted(warning.split()[-1] for warning in loaded.warnings)
@@ -317,7 +317,7 @@ BAD = {
 def test_an_invalid_file_gives_a_one_line_error(save, cause):
     path = save("bad/a.world", BAD[cause])
     with pytest.raises(ParseError, match=f"^{re.escape(str(path))}.*{cause}.*$"):
-        read_world(path)
+        load_world(path)
 
 
 def test_includes_that_multiply_are_refused(read, save):
@@ -342,29 +342,29 @@ def test_triangles_count_at_each_use(read, monkeypatch):
 
 def test_each_failure_has_its_own_exception_type(tmp_path):
     with pytest.raises(NotFoundError):
-        read_world(tmp_path / "lost.world")
+        load_world(tmp_path / "lost.world")
     with pytest.raises(NotFoundError):
-        read_model("model://lost", np.eye(4))
+        load_model("model://lost", np.eye(4))
     with pytest.raises(NotFoundError, match="model://lost"):
-        model_from_text(sdf(include("model://lost")), np.eye(4))
+        parse_model(sdf(include("model://lost")), np.eye(4))
     with pytest.raises(NotSdfError, match="holds <html>"):
-        world_from_text("<html/>")
+        parse_world("<html/>")
     with pytest.raises(NotSdfError, match="format of the Stage simulator"):
-        world_from_text('# a < b\ninclude "map.inc"\nfloorplan\n(\n  bitmap "cave.png"\n)')
+        parse_world('# a < b\ninclude "map.inc"\nfloorplan\n(\n  bitmap "cave.png"\n)')
     with pytest.raises(NotSdfError, match="ERB"):
-        world_from_text(world("<% 3.times do %>"))
+        parse_world(world("<% 3.times do %>"))
     with pytest.raises(NotSdfError, match="holds 2 models"):
-        model_from_text(world(CRATE, static_model("other")), np.eye(4))
+        parse_model(world(CRATE, static_model("other")), np.eye(4))
 
 
 def test_a_spawned_models_pose_is_relative_to_the_frame_or_replaced(save):
-    frame = from_rpy((1, 1, 0), (0, 0, math.pi / 2))
+    frame = transform_from_rpy((1, 1, 0), (0, 0, math.pi / 2))
     folder = save("crate/model.sdf", sdf(CRATE)).parent
-    for spawned in (model_from_text(sdf(CRATE), frame), read_model(folder, frame)):
+    for spawned in (parse_model(sdf(CRATE), frame), load_model(folder, frame)):
         assert (spawned.name, spawned.warnings, spawned.is_robot) == ("crate", (), False)
         assert centers(spawned.plan) == [(1, 3, 0.5)]
-    assert centers(read_model(f"file://{folder}", frame, replaces_pose=True).plan) == [(1, 1, 0)]
-    assert model_from_text(sdf(model("goal", VISUAL)), frame).plan.shape.bounds is None
+    assert centers(load_model(f"file://{folder}", frame, replaces_pose=True).plan) == [(1, 1, 0)]
+    assert parse_model(sdf(model("goal", VISUAL)), frame).plan.shape.bounds is None
 
 
 def test_a_urdf_is_spawned_too():
@@ -373,7 +373,7 @@ def test_a_urdf_is_spawned_too():
         <geometry><box size="0.1 0.2 1"/></geometry></collision></link>
       <joint name="pole" type="fixed"><parent link="foot"/><child link="board"/>
         <origin xyz="0 0 0.5" rpy="0 0 1.57079632679"/></joint>{}</robot>"""
-    sign = model_from_text(text.format(""), np.eye(4))
+    sign = parse_model(text.format(""), np.eye(4))
     assert (sign.name, centers(sign.plan), sign.is_robot) == ("sign", [(0, 1, 0.5)], False)
     assert model_size(sign.plan) == approx([0.2, 0.1, 1])
-    assert model_from_text(text.format(f"<gazebo>{DRIVE}</gazebo>"), np.eye(4)).is_robot
+    assert parse_model(text.format(f"<gazebo>{DRIVE}</gazebo>"), np.eye(4)).is_robot

@@ -15,7 +15,7 @@ from tf2_msgs.msg import TFMessage
 
 from robo_sim import Pose
 from robo_sim.core.geometry import compose
-from robo_sim.files.access import shipped
+from robo_sim.files.access import list_shipped
 from robo_sim.nodes.support.messages import read_pose
 
 from graph import CONTROLLER, LATCHED, ODOMETRY, SIM, pose_of, seconds_of
@@ -179,7 +179,7 @@ def test_what_others_own_can_be_left_to_them(graph):
 
 def test_the_urdf_has_the_frames_that_tf_has(graph):
     graph.start(
-        SIM, "--params-file", shipped("robots")["turtlebot4"], map="room", frame_prefix="a/"
+        SIM, "--params-file", list_shipped("robots")["turtlebot4"], map="room", frame_prefix="a/"
     )
     urdf, static = (
         graph.listen(String, "robot_description", LATCHED),

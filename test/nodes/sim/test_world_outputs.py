@@ -14,7 +14,7 @@ from robo_sim.nodes.sim.obstacle_markers import (
     markers_of,
     share_of_sides,
 )
-from robo_sim.physics.shapes import Cut, Placed, Shape, circle, sides_of
+from robo_sim.physics.shapes import PlacedShape, Shape, Slice, circle, polygon_edges
 
 from graph import LATCHED, SIM
 from maps import write_world
@@ -47,9 +47,9 @@ def test_the_map_and_the_markers_hold_a_worlds_models_and_the_obstacles(graph, t
 
 def test_a_fine_mesh_is_one_marker_of_few_points_near_its_outline():
     ring = 5 * np.exp(1j * np.linspace(0, 6.283, 10_000))
-    edges = tuple(map(Shape, sides_of(ring.tolist())))
-    cut = Cut(edges, edges)
-    (marker,) = markers_of("ring", cut, False, share_of_sides({"ring": Placed(cut, Pose())}))
+    edges = tuple(map(Shape, polygon_edges(ring.tolist())))
+    cut = Slice(edges, edges)
+    (marker,) = markers_of("ring", cut, False, share_of_sides({"ring": PlacedShape(cut, Pose())}))
     points = np.array([complex(point.x, point.y) for point in marker.points])
     assert 0.5 * MAX_SIDES < len(points) / 2 <= MAX_SIDES
     assert np.abs(points) == approx(5, abs=0.02)
@@ -57,7 +57,7 @@ def test_a_fine_mesh_is_one_marker_of_few_points_near_its_outline():
 
 
 def test_of_many_models_only_the_latest_have_markers_of_their_own():
-    post = Cut((circle(0.1),), (circle(0.1),))
-    found = grouped({f"post{n}": Placed(post, Pose(n, 1)) for n in range(200)})
+    post = Slice((circle(0.1),), (circle(0.1),))
+    found = grouped({f"post{n}": PlacedShape(post, Pose(n, 1)) for n in range(200)})
     assert list(found) == [OTHER_MODELS, *(f"post{n}" for n in range(200 - MAX_NAMED, 200))]
     assert found[OTHER_MODELS].parts()[7] == Shape((7 + 1j,), 0.1)

@@ -9,7 +9,7 @@ from PIL import Image
 from pytest import approx
 
 from robo_sim import InputError
-from robo_sim.studies.calibration.result import mean_errors
+from robo_sim.studies.calibration.result import mean_end_errors
 
 from drives import MOUNT, calibrated, holds, log_of, mission
 
@@ -191,7 +191,7 @@ def test_the_shown_errors_decide_the_verdict():
         for seed, scale in enumerate((1.0, 1.015, 1.02, 1.025, 1.1))
     ]
     for result in results:
-        before, after = mean_errors(result.stretches)
+        before, after = mean_end_errors(result.segments)
         assert result.verdict == "keep" or after < 0.75 * before
     assert (results[0].verdict, results[-1].verdict) == ("keep", "use")
 

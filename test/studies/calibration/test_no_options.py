@@ -121,8 +121,8 @@ def test_the_nominal_sizes_are_those_that_the_bags_odom_used(cli, reference, mul
     drive = mission(**BIG, **multipliers)
     text = cli("calibrate", bag_with_odom(drive, reference), "--output", "out.yaml").out
     assert (text[:5], "a track of 240 mm from the bag's odom" in text) == ("keep:", True)
-    used = WheelGeometry.of(load_parameters("out.yaml"))
-    assert used == approx(WheelGeometry.of(Parameters(**BIG, **multipliers)), rel=2e-4)
+    used = WheelGeometry.from_parameters(load_parameters("out.yaml"))
+    assert used == approx(WheelGeometry.from_parameters(Parameters(**BIG, **multipliers)), rel=2e-4)
     assert cli.json("replay", "bag")["odom_pose"] == approx(drive.odom_pose, abs=0.01)
 
 
@@ -213,7 +213,7 @@ def test_a_replay_takes_the_bags_lidar_and_explains_turning_walls(cli):
     drive = mission(**BIG)
     log = log_of(drive, "pose")
     with BagWriter(Path("bag")) as bag:
-        bag.link("/tf_static", 0, "base_link", "laser", bag.vector(0.07), bag.turn(0.5))
+        bag.transform("/tf_static", 0, "base_link", "laser", bag.vector(0.07), bag.quaternion(0.5))
         for row, time in enumerate(log.time[:40]):
             bag.joints(time, (log.left[row], log.right[row]))
             bag.scan(time, np.ones(8), 0.0)

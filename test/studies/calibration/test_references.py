@@ -11,9 +11,9 @@ from PIL import Image
 from pytest import approx
 
 from robo_sim import Parameters, Pose, load_parameters, run_mission
-from robo_sim.core.geometry import compose, follow_arcs
-from robo_sim.files.maps import scene_of
-from robo_sim.files.tables.writer import write_csv
+from robo_sim.core.geometry import compose, integrate_arcs
+from robo_sim.files.maps import load_scene
+from robo_sim.files.tables.table import write_csv
 from robo_sim.studies.calibration.estimators import Jackknife
 
 from bag_writing import BagWriter
@@ -56,12 +56,12 @@ def scan_bag(cli, name="bag", route=BOTH_WAYS, **values):
 def skewed_scan_bag(order, name="bag", *, says_so=True, mirrored=False, static=False):
     """Write a bag whose lidar measures its beams as listed (1), backwards (-1) or at once (0)."""
     result, parameters = drive(), Parameters(**LIDAR, scan_angle_min=0, scan_range_max=12)
-    lidar, columns = lidar_in(scene_of(parameters).walls, parameters), result.columns()
+    lidar, columns = lidar_in(load_scene(parameters).walls, parameters), result.columns()
     beams = np.arange(360)
     periods = (beams // 36)[:: order or 1] * abs(order)  # a sweep takes ten of them
     with BagWriter(Path(name)) as bag:
         if static:
-            bag.upside_down("base_link", "laser")
+            bag.upside_down_tf("base_link", "laser")
         for row, time in enumerate(result.time[:-10]):
             bag.joints(time, [columns[wheel][row] * math.tau / 1440 for wheel in WHEELS[1:]])
             if row % 10 == 0:
@@ -203,7 +203,7 @@ def test_noisy_positions_of_a_marker_off_the_axle_give_the_wheels(cli, seed):
 
 def steady_log(left, right, extra):
     """Write an exact log from each wheel's metres per row. The rows are 20 ms apart."""
-    path = follow_arcs(Pose(), (left + right) / 2, (right - left) / 0.15)[1:]
+    path = integrate_arcs(Pose(), (left + right) / 2, (right - left) / 0.15)[1:]
     columns = dict(zip(TRUTH, path.T, strict=True)) | {"gyro": (right - left) / 0.15 / 0.02}
     wheels = {"left_m": left.cumsum(), "right_m": right.cumsum()}
     write_csv(Path("log.csv"), {"time": 0.02 * np.arange(len(left)), **wheels, **extra(columns)})

@@ -8,9 +8,9 @@ from pytest import approx
 
 from robo_sim import Parameters, run_mission
 from robo_sim.core.geometry import wrapped_pose
-from robo_sim.core.kinematics import Reading
+from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.odometry.odometry import Odometry
-from robo_sim.files.logs.encoder_log import Log
+from robo_sim.files.encoder_log import EncoderLog
 from robo_sim.studies.log_replay import replay
 
 from helpers import ns, sets
@@ -47,7 +47,7 @@ def test_a_counter_reset_and_a_clock_going_back_replay_as_in_the_node(cli):
     ticks[800:] -= ticks[800]
     odometry = Odometry(Parameters())
     for seconds, (left, right) in zip(time, ticks, strict=True):
-        odometry.update(Reading(ns(seconds), left, right))
+        odometry.update(EncoderReading(ns(seconds), left, right))
     summary = cli.json("replay", write_log(time, ticks, header="time left right"))
     assert summary["odom_pose"] == approx(wrapped_pose(odometry.pose), abs=1e-9)
     assert len(summary["warnings"]) == 2
@@ -60,10 +60,12 @@ def test_the_vectorized_replay_matches_the_odometry(changes):
     parameters = Parameters(initial_pose=(1, 2, 3), left_wheel_radius_multiplier=1.1,
                             wheel_separation_multiplier=0.9, encoder_modulus=1024)  # fmt: skip
     left, right, periods = np.cumsum(changes, axis=0).T
-    log = Log("log", 0.02 * periods, left % 1024, right % 1024, np.full((len(left), 3), np.nan))
+    log = EncoderLog(
+        "log", 0.02 * periods, left % 1024, right % 1024, np.full((len(left), 3), np.nan)
+    )
     odometry, poses = Odometry(parameters), []
     for seconds, *counts in zip(log.time, log.left, log.right, strict=True):
-        odometry.update(Reading(ns(seconds), *counts))
+        odometry.update(EncoderReading(ns(seconds), *counts))
         poses.append(odometry.pose)
     assert replay(log, parameters).path == approx(np.array(poses), abs=1e-9)
 

@@ -6,8 +6,8 @@ import pytest
 from pytest import approx
 
 from robo_sim import Parameters
-from robo_sim.core.geometry import wrap_all
-from robo_sim.files.routes.route import read_route
+from robo_sim.core.geometry import wrap_angles
+from robo_sim.files.routes import read_route
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.studies.drift import slip_ensemble
 from robo_sim.studies.drift.experiment import Experiment
@@ -38,7 +38,7 @@ def test_the_fast_path_equals_the_stepwise_drivetrain(route, values):
     fast = study_drift(experiment, 3)
     truth, belief, _ = stepwise_runs(experiment, parameters.seed, 3)
     difference = fast.truth - truth
-    difference[:, 2] = wrap_all(difference[:, 2])
+    difference[:, 2] = wrap_angles(difference[:, 2])
     assert np.abs(difference).max() < 1e-9
     assert np.array_equal(fast.belief, belief)
 

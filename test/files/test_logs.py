@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from robo_sim import InputError, Parameters
-from robo_sim.files.logs.encoder_log import read_table_log
+from robo_sim.files.encoder_log import read_table_log
 from robo_sim.files.tables.cells import parse_time_of_day
 from robo_sim.studies.log_replay import replay
 

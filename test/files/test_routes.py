@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from robo_sim import InputError, run_mission
-from robo_sim.files.routes.route import read_route
+from robo_sim.files.routes import read_route
 
 reusing_files = settings(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow]

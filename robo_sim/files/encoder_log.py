@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Flags, Floats, wrap_all
-from robo_sim.core.kinematics import counts_radians
+from robo_sim.core.geometry import Bools, Floats, wrap_angles
+from robo_sim.core.kinematics import counts_are_radians
 from robo_sim.core.parameters import Parameters, wheel_joints
 from robo_sim.files.tables.columns import (
     ANGLE_UNITS,
@@ -23,7 +23,7 @@ from robo_sim.files.tables.columns import (
 )
 from robo_sim.files.tables.table import Table, unwrap_midnight
 
-GAP = 5.0  # this many usual intervals without a sample are a gap
+GAP_FACTOR = 5.0  # this many usual intervals without a sample are a gap
 _MAX_VALUE = 1e15  # beyond this a value is as unusable as NaN
 _MAX_STAMP = 1e19  # leaves room for nanoseconds since 1970
 _MIN_JUMP = 0.05  # m
@@ -56,7 +56,7 @@ _SCHEMA = Schema(
 )
 
 
-class Scan(NamedTuple):
+class RecordedScan(NamedTuple):
     """A recorded laser scan, stamped at its first beam. A beam without a return is NaN."""
 
     time: float
@@ -65,10 +65,10 @@ class Scan(NamedTuple):
     time_increment: float
     ranges: NDArray[np.float32]
     frame: str
-    says_it_sweeps: bool  # if false, time_increment is an estimate for a spinning lidar
+    has_time_increment: bool  # if false, time_increment is an estimate for a spinning lidar
     upside_down: bool = False
 
-    def mirrored(self) -> "Scan":
+    def mirrored(self) -> "RecordedScan":
         """Return this scan with negated angles, as an upside-down lidar's look from above."""
         return self._replace(
             angle_min=-self.angle_min, angle_increment=-self.angle_increment, upside_down=True
@@ -76,7 +76,7 @@ class Scan(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Log:
+class EncoderLog:
     """One recorded run: cumulative encoder counts, and the references recorded with them."""
 
     name: str
@@ -88,11 +88,11 @@ class Log:
     gyro: Floats | None = None
     in_radians: bool = False  # left and right are wheel angles rather than counts
     notes: list[str] = field(default_factory=list)
-    # For calibration, at their own `rising` times. Rows are time, x, y and unwrapped yaw.
+    # For calibration, at their own `monotonic_time` times. Rows are time, x, y and unwrapped yaw.
     poses: Floats = field(default_factory=lambda: np.empty((0, 4)))
-    localised: Floats = field(default_factory=lambda: np.empty((0, 4)))  # by TF's map -> odom
+    localized_poses: Floats = field(default_factory=lambda: np.empty((0, 4)))  # by TF's map -> odom
     odometry: Floats = field(default_factory=lambda: np.empty((0, 4)))  # the bag's own odom
-    scans: Sequence[Scan] = ()
+    scans: Sequence[RecordedScan] = ()
     poses_are_odometry: bool = False  # judging by their topic's name or their frame
     from_odometry: bool = False  # the wheel angles are derived from odometry poses
 
@@ -103,7 +103,7 @@ def read_table_log(
     columns: str = "",
     ticks: str | None = None,
     rate: float | None = None,
-) -> Log:
+) -> EncoderLog:
     """Read an encoder log from a text table.
 
     `ticks` is "cumulative" or "incremental"; without it, the counts must look cumulative.
@@ -133,7 +133,7 @@ def read_table_log(
         raise InputError(f"{path}: only one wheel is in counts; name both units")
     warnings = table.warnings
     if not any(units.values()):
-        warnings += doubts_about_unit(str(path), counts, parameters)
+        warnings += unit_warnings(str(path), counts, parameters)
     if not usable.all():
         first = table.line_numbers[int(usable.argmin())]
         warnings.append(f"{path}: {np.sum(~usable)} row(s) without both counts, from line {first}")
@@ -161,7 +161,7 @@ def assemble_log(
     *,
     notes: list[str],
     in_radians: bool = False,
-) -> Log:
+) -> EncoderLog:
     """Build a log that starts at time zero, and warn of gaps and flaws in its data.
 
     `truth` has rows of time, x, y and yaw at its own rate, and is resampled at `time`.
@@ -170,7 +170,7 @@ def assemble_log(
         raise InputError(f"{name}: has {len(time)} encoder reading(s), but needs at least 2")
     intervals = np.diff(time)
     median = np.median(intervals)
-    gaps = intervals[intervals > GAP * max(median, np.percentile(intervals, 95) / 2.0)]
+    gaps = intervals[intervals > GAP_FACTOR * max(median, np.percentile(intervals, 95) / 2.0)]
     if len(gaps) and median > 0.0:
         notes.append(f"{name}: {len(gaps)} gap(s) in the readings, the longest {gaps.max():.3g} s")
     if not np.ptp(counts, axis=0).any():
@@ -181,20 +181,20 @@ def assemble_log(
         aligned, poses, flaws = _align_truth(truth, time, counts)
         poses = poses[np.argsort(poses[:, 0], kind="stable")] - (time[0], 0.0, 0.0, 0.0)
         notes += [f"{name}: {flaw}" for flaw in flaws]
-    return Log(
+    return EncoderLog(
         name, time - time[0], counts[:, 0], counts[:, 1], aligned, gyro, in_radians, notes, poses
     )
 
 
-def rising(time: Floats) -> Floats:
+def monotonic_time(time: Floats) -> Floats:
     """Make times non-decreasing. Where the clock was reset, they go on after a one-second gap."""
     steps = np.diff(time, prepend=time[:1])
     return np.maximum.accumulate(time + np.cumsum(np.where(steps < -0.3, 1.0 - steps, 0.0)))
 
 
-def doubts_about_unit(name: str, counts: Floats, parameters: Parameters) -> list[str]:
+def unit_warnings(name: str, counts: Floats, parameters: Parameters) -> list[str]:
     """Return a warning if wheel values without a unit are read as counts, but aren't integers."""
-    if counts_radians(parameters) or np.array_equal(counts, np.round(counts)):
+    if counts_are_radians(parameters) or np.array_equal(counts, np.round(counts)):
         return []
     return [
         f"{name}: the wheels' values are read as counts, but are not whole numbers; if they are "
@@ -252,7 +252,7 @@ def _looks_like_degrees(truth: Floats) -> bool:
     if len(truth) < 3 or np.abs(truth[:, 3]).max() <= 1.1 * math.tau:
         return False
     turns, intervals = np.diff(truth[:, 3]), np.abs(np.diff(truth[:, 0]))
-    too_fast = (np.abs(turns) > _MAX_YAW_RATE * intervals) & (np.abs(wrap_all(turns)) > 0.01)
+    too_fast = (np.abs(turns) > _MAX_YAW_RATE * intervals) & (np.abs(wrap_angles(turns)) > 0.01)
     return bool(np.mean(too_fast) > 0.02)
 
 
@@ -283,7 +283,7 @@ def _align_truth(truth: Floats, time: Floats, counts: Floats) -> tuple[Floats, F
 
     aligned = np.full((len(time), 3), np.nan)
     if same_times:
-        aligned[valid], truth[:, 0] = truth[:, 1:], rising(time)[valid]
+        aligned[valid], truth[:, 0] = truth[:, 1:], monotonic_time(time)[valid]
     elif valid.any():
         aligned = _interpolate_poses(truth, time)
         if missing := int(np.isnan(aligned[:, 0]).sum()):
@@ -303,7 +303,7 @@ def _lacks_heading(truth: Floats) -> bool:
     return not len(yaws) or bool(across > 0.01 * along + 1e-3)
 
 
-def _find_stale_rows(truth: Floats, counts: Floats) -> Flags:
+def _find_stale_rows(truth: Floats, counts: Floats) -> Bools:
     """Mark the rows that repeat a pose while the wheels turn, if over a quarter of them do.
 
     A logger that is faster than its source of poses writes the latest one again.
@@ -313,7 +313,7 @@ def _find_stale_rows(truth: Floats, counts: Floats) -> Flags:
     return np.asarray(stale & (stale.sum() > 0.25 * moving.sum()))
 
 
-def _find_dropouts(truth: Floats, valid: Flags) -> Flags:
+def _find_dropouts(truth: Floats, valid: Bools) -> Bools:
     """Mark the runs of (0, 0) that begin or end with a jump: motion capture lost the robot."""
     rows = np.flatnonzero(valid)
     zero = (truth[rows, 1] == 0.0) & (truth[rows, 2] == 0.0)
@@ -342,6 +342,6 @@ def _interpolate_poses(truth: Floats, time: Floats) -> Floats:
     poses = np.column_stack([np.interp(time, stamps, truth[:, axis]) for axis in (1, 2, 3)])
     before = stamps[np.clip(np.searchsorted(stamps, time, "right") - 1, 0, None)]
     after = stamps[np.clip(np.searchsorted(stamps, time, "left"), None, len(stamps) - 1)]
-    max_interval = min(GAP * np.median(np.diff(stamps)), 2.0) if len(stamps) > 1 else 0.0
+    max_interval = min(GAP_FACTOR * np.median(np.diff(stamps)), 2.0) if len(stamps) > 1 else 0.0
     poses[(after - before > max_interval) | (time < stamps[0]) | (time > stamps[-1])] = np.nan
     return poses

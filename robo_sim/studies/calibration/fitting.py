@@ -8,10 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robo_sim.core.geometry import Complexes, Flags, Floats
-from robo_sim.core.kinematics import body_motion
+from robo_sim.core.geometry import Bools, Complexes, Floats
+from robo_sim.core.kinematics import forward_kinematics
 from robo_sim.studies.calibration import model, solver
-from robo_sim.studies.calibration.kinds import REFERENCES, PoseSeries
 from robo_sim.studies.calibration.model import (
     HOW_TO_DRIVE,
     LAG,
@@ -25,6 +24,7 @@ from robo_sim.studies.calibration.model import (
     Motions,
     UnreliableError,
 )
+from robo_sim.studies.calibration.references import REFERENCES, PoseSeries
 from robo_sim.studies.calibration.scan_matching import ScanOdometry
 from robo_sim.studies.calibration.solver import MIN_STEPS, WEAK_PRIOR, MotionFit
 
@@ -126,7 +126,8 @@ def fit_scans(scans: ScanOdometry, drive: DriveData) -> MotionFit:
 def check_tick_unit(fit: MotionFit) -> None:
     """Raise WiringError if the radii are far off but the track is not: a wrong unit of counts."""
     scale, track = fit.unknowns[[SCALE, TRACK]]
-    if model.is_far_off(scale) and not (model.is_far_off(track) or fit.drive.logs[0].in_radians):
+    has_counts = not fit.drive.logs[0].in_radians
+    if has_counts and model.is_gross_error(scale) and not model.is_gross_error(track):
         raise _tick_unit_error(fit.drive, scale)
 
 
@@ -206,7 +207,7 @@ def _initial_guess(reference: str, drive: DriveData, motions: Motions) -> Floats
     def wheel_modes(lag: float, signs: tuple[int, int]) -> tuple[Floats, Floats]:
         """Return the mean of the wheels' increments, and half their difference."""
         left, right = increments(lag)
-        return body_motion(signs[0] * left, signs[1] * right, 2.0)
+        return forward_kinematics(signs[0] * left, signs[1] * right, 2.0)
 
     def correlation(guess: tuple[float, tuple[int, int]]) -> float:
         common, opposite = wheel_modes(*guess)
@@ -236,14 +237,14 @@ def _initial_guess(reference: str, drive: DriveData, motions: Motions) -> Floats
             f"the reference turns {scale / track:.3g} times as far as the wheels say: check its "
             "clock, its unit (a gyro's deg/s need gyro_scale 0.0174533) and wheel_separation"
         )
-    if not motions.has_headings and model.is_far_off(scale):
+    if not motions.has_headings and model.is_gross_error(scale):
         track = scale
     guess, yaw = np.array(NOMINAL), -np.angle(gain) * motions.has_headings
     guess[[SCALE, TRACK, MOUNT_YAW, LAG]] = scale, track, yaw, lag
     return guess
 
 
-def _informative_steps(drive: DriveData, motions: Motions) -> tuple[Flags, Complexes, Floats]:
+def _informative_steps(drive: DriveData, motions: Motions) -> tuple[Bools, Complexes, Floats]:
     """Select the steps of typical size. Returns their mask, translations and turns."""
     measured, (ahead, left, turns) = motions.is_measured, np.nan_to_num(motions.steps).T
     shifts = (ahead + 1j * left) * np.exp(-0.5j * turns)  # as seen at the mean heading
@@ -279,7 +280,7 @@ def _observable_unknowns(drive: DriveData, motions: Motions, initial: Floats) ->
     """Return the indices of the unknowns that these motions can determine at all."""
     wheels = drive.wheel_increments(motions.stamps - initial[LAG])[:, motions.is_measured]
     track = initial[TRACK] / initial[SCALE] * drive.track
-    distances, turns = body_motion(wheels[0], wheels[1], track)
+    distances, turns = forward_kinematics(wheels[0], wheels[1], track)
     min_distance = _MIN_DRIVING_FRACTION * np.abs(wheels).mean(axis=0).sum()
     drives = np.abs(distances).sum() > min_distance
     # Turning in proportion to the distance could as well be unequal wheels.

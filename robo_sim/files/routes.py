@@ -11,10 +11,10 @@ import numpy as np
 
 from robo_sim.core.control.progress import MAX_VISITS, MAX_WAYPOINTS
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Stop, Waypoint, yaw_of_quaternion
+from robo_sim.core.geometry import Floats, Stop, Waypoint, yaw_from_quaternion
 from robo_sim.core.parameter_rules import in_order, shown
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
-from robo_sim.files.access import file_or_shipped
+from robo_sim.files.access import find_file_or_shipped
 from robo_sim.files.tables.cells import parse_number
 from robo_sim.files.tables.columns import (
     ANGLE_UNITS,
@@ -80,27 +80,27 @@ class Route:
         return f"route {self.name}: {len(self.waypoints)} waypoints, read as {self.layout}"
 
 
-def route_of(parameters: Parameters) -> Route:
+def load_route(parameters: Parameters) -> Route:
     """Return the route of the `waypoints` parameter, or else read the one that `route` names."""
     if flat := parameters.waypoints:
         points = [Waypoint(x, y) for x, y in zip(flat[::2], flat[1::2], strict=True)]
         route = Route(points, "from the waypoints parameter", "x, y pairs")
     else:
         route = read_route(parameters.route or DEFAULT_ROUTE, parameters.route_columns)
-    check_size(route.waypoints, parameters.laps)
+    check_route_size(route.waypoints, parameters.laps)
     return route
 
 
 def read_route(name: str, columns: str = "") -> Route:
     """Read a route file, or the shipped route of that name. `columns` is as for --columns."""
-    path = file_or_shipped("route", name)
+    path = find_file_or_shipped("route", name)
     read = _read_yaml_route if path.suffix.lower() in (".yaml", ".yml", ".json") else _read_table
     waypoints, layout, warnings = read(path, columns)
-    check_size(waypoints, 1)
+    check_route_size(waypoints, 1)
     return Route(waypoints, name, layout, path, tuple(warnings))
 
 
-def waypoint_from(item: Any, what: str) -> Waypoint:
+def to_waypoint(item: Any, what: str) -> Waypoint:
     """Validate a caller's (x, y) or (x, y, yaw) as a waypoint. `what` names it in the error."""
     try:
         x, y, yaw = item if len(in_order(item)) == 3 else (*item, None)
@@ -112,7 +112,7 @@ def waypoint_from(item: Any, what: str) -> Waypoint:
     raise InputError(f"{what} is {shown(item)}, but must be (x, y) or (x, y, yaw), all finite")
 
 
-def check_size(waypoints: Sequence[Waypoint], laps: int) -> None:
+def check_route_size(waypoints: Sequence[Waypoint], laps: int) -> None:
     """Raise InputError if a route has too many waypoints, in one lap or over all of them."""
     if len(waypoints) > MAX_WAYPOINTS or len(waypoints) * laps > MAX_VISITS:
         raise InputError(
@@ -199,7 +199,7 @@ def _build_waypoints(
     if _uses_quaternion(columns):
         parts = [np.nan_to_num(values.get(role, 0.0 * values["x"])) for role in _QUATERNION]
         quaternions = np.column_stack(parts).tolist()
-        yaws = np.array([yaw_of_quaternion(*q) if any(q) else math.nan for q in quaternions])
+        yaws = np.array([yaw_from_quaternion(*q) if any(q) else math.nan for q in quaternions])
     waypoints = [
         Waypoint(x, y, None if math.isnan(yaw) else yaw)
         for x, y, yaw in np.column_stack((values["x"], values["y"], yaws)).tolist()

@@ -40,7 +40,7 @@ def check_limit(count: float, limit: int, what: str) -> None:
         raise LimitError(f"has more than the limit of {limit:,} {what}")
 
 
-class Lack(enum.Enum):
+class OmissionCode(enum.Enum):
     """Why something was left out, named as the result codes of simulation_interfaces."""
 
     MISSING_ASSETS = enum.auto()
@@ -52,12 +52,12 @@ class WarningTemplate(NamedTuple):
     """A warning's text, with {} for the affected names. Without a code it is informational."""
 
     text: str
-    code: Lack | None = None
+    code: OmissionCode | None = None
 
 
 def unsupported(text: str) -> WarningTemplate:
     """A warning about elements that robo_sim does not simulate."""
-    return WarningTemplate(text, Lack.UNSUPPORTED_ELEMENTS)
+    return WarningTemplate(text, OmissionCode.UNSUPPORTED_ELEMENTS)
 
 
 class WarningLog:
@@ -78,7 +78,7 @@ class WarningLog:
             self.errors.append(error)
             cause = str(error).replace("{}", "{ }")
             text = f"left out, as unreadable: {{}} ({cause})"
-            self.add(WarningTemplate(text, Lack.MISSING_ASSETS), model)
+            self.add(WarningTemplate(text, OmissionCode.MISSING_ASSETS), model)
 
     def add(self, template: WarningTemplate, name: str) -> None:
         """Add a name to a warning, once. A long path keeps its end, which says the most."""

@@ -1,9 +1,14 @@
-"""Loop timing: statistics, the time budget and deadlines."""
+"""Simulated time and control periods, and a loop's statistics, budget and deadlines."""
 
 import math
+import random
 import statistics
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+from robo_sim.core.errors import InputError
+from robo_sim.core.parameters import Parameters
 
 MISSED_FACTOR = 1.5  # a period longer than this many nominal ones missed its deadline
 MAX_LAG = 0.5  # s; a simulator skips a longer stall instead of catching up
@@ -14,6 +19,80 @@ _BINS = 25 * _BINS_PER_E
 _SMALLEST_JITTER = 1e-9
 _RECENT_PERIODS = 25
 _PAUSE = 1.0  # s; a longer gap is a pause and not a period
+
+
+class SimClock:
+    """Simulated time. `steps` never decreases; a reset moves `first_step` up to it."""
+
+    def __init__(self, rate: float) -> None:
+        self.rate = rate
+        self.steps = self.first_step = 0
+
+    @property
+    def time(self) -> float:
+        """Seconds since the start or the last reset."""
+        return (self.steps - self.first_step) / self.rate
+
+    @property
+    def stamp(self) -> int:
+        """Nanoseconds since the start."""
+        return round(self.steps * 1e9 / self.rate)
+
+    def steps_in(self, seconds: float) -> int:
+        """Return the fewest physics steps that last at least this long."""
+        return math.ceil(seconds * self.rate - 1e-6)
+
+
+class ControlPeriods:
+    """Generates successive control periods. control_jitter has a random stream of its own."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self._random = random.Random(f"jitter {parameters.seed}")
+        self._period, self._jitter = 1.0 / parameters.control_rate, parameters.control_jitter
+        self._rate = parameters.physics_rate
+        self._steps = parameters.physics_rate / parameters.control_rate
+        self._count, self._time, self._end = 0, 0.0, 0
+
+    def next_seconds(self) -> float:
+        """Return the next period in seconds, for a timer."""
+        return max(self._random.gauss(self._period, self._jitter), 0.1 * self._period)
+
+    def next_steps(self) -> int:
+        """Return the next period in physics steps, for headless runs and lock-step."""
+        start = self._end
+        if self._jitter:
+            self._time += self.next_seconds()
+            self._end = round(self._time * self._rate)
+            return max(self._end - start, 1)
+        self._count += 1
+        self._end = int(self._count * self._steps + 1e-6)
+        return self._end - start
+
+
+def steps_per_period(parameters: Parameters, rate_name: str, *, whole: bool = False) -> float:
+    """Return the physics steps in one period of the rate parameter `rate_name`.
+
+    Raises InputError if they are fewer than one or, with `whole`, not an integer.
+    """
+    rate: float = getattr(parameters, rate_name)
+    steps = parameters.physics_rate / rate
+    if steps < 1.0 or (whole and not math.isclose(steps, round(steps))):
+        requirement = "in lock-step it must divide" if whole else "must be at most"
+        raise InputError(
+            f"{rate_name} is {rate:g}, but {requirement} physics_rate ({parameters.physics_rate:g})"
+        )
+    return steps
+
+
+def latency_warnings(parameters: Parameters) -> Iterator[str]:
+    """Yield a warning for each latency that is not a whole number of physics steps."""
+    for name in ("command_latency", "encoder_latency"):
+        steps = getattr(parameters, name) * parameters.physics_rate
+        if abs(steps - round(steps)) > 1e-6:
+            yield (
+                f"{name} {getattr(parameters, name):g} is rounded to whole physics steps, "
+                f"{round(steps) / parameters.physics_rate:g} s; raise physics_rate for finer ones"
+            )
 
 
 @dataclass(frozen=True)
@@ -107,14 +186,14 @@ class RecentJitter:
         self._periods: deque[float] = deque(maxlen=_RECENT_PERIODS)
         self._last, self._unreported = -math.inf, 0
 
-    def note(self, time: float) -> None:
+    def add(self, time: float) -> None:
         """Record an iteration at this time."""
         period, self._last = time - self._last, time
         if 0.0 <= period < _PAUSE:
             self._periods.append(period)
             self._unreported += 1
 
-    def take(self) -> float | None:
+    def pop_max(self) -> float | None:
         """Return the worst jitter since the last call, or None if there was no iteration."""
         unreported, self._unreported = self._unreported, 0
         if not unreported:
@@ -173,7 +252,7 @@ class Deadlines:
         """Schedule the steps from `now` on."""
         self._start, self._done = now, 0
 
-    def due(self, now: float) -> int:
+    def steps_due(self, now: float) -> int:
         """Return the number of steps to run now. After a long stall, the backlog is dropped."""
         if not -self._max_lag <= now - self.next <= self._max_lag:
             self.restart(now - self._period)

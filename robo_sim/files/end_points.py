@@ -34,7 +34,7 @@ class EndPoint(NamedTuple):
     y: float
 
 
-def holds_end_points(path: Path) -> bool:
+def is_end_point_table(path: Path) -> bool:
     """Whether a file is a table of end points rather than a log: its rows name directions."""
     try:
         with path.open(encoding="utf-8", errors="replace") as file:

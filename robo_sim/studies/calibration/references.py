@@ -9,9 +9,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
-from robo_sim.core.kinematics import WheelGeometry, wheel_motion
-from robo_sim.files.logs.encoder_log import Log, rising
-from robo_sim.files.logs.end_points import EndPoint
+from robo_sim.core.kinematics import WheelGeometry, inverse_kinematics
+from robo_sim.files.encoder_log import EncoderLog, monotonic_time
+from robo_sim.files.end_points import EndPoint
 from robo_sim.studies.calibration import model
 from robo_sim.studies.calibration.model import LAG, SCALE, DriveData, Motions, UnreliableError
 
@@ -32,7 +32,7 @@ class Reference(NamedTuple):
     """A source of the robot's motion that is independent of its encoders."""
 
     rationale: str  # why it is chosen
-    is_in: Callable[[Log], bool]
+    is_available: Callable[[EncoderLog], bool]
     mirror_cause: str  # how it could turn the other way than the robot
     # No drive can check a sensor's own scale, so these relative errors are as in data sheets.
     distance_tolerance: float = 0.0
@@ -53,7 +53,7 @@ REFERENCES = {  # best first
     ),
     "tf": Reference(
         "no pose or scans are usable, and map -> odom gives distances and turns",
-        lambda log: len(log.localised) > 1,
+        lambda log: len(log.localized_poses) > 1,
         "the map is mirrored",
         *_LIDAR_TOLERANCES,
     ),
@@ -73,10 +73,10 @@ class PoseSeries:
         self._drive, self._reference = drive, reference
         series = []
         for log, offset in zip(drive.logs, drive.offsets, strict=True):
-            rows = log.localised if reference == "tf" else log.poses
+            rows = log.localized_poses if reference == "tf" else log.poses
             if reference == "gyro":
                 rows = _integrate_gyro(log, drive.parameters.gyro_scale)
-            is_within = (rows[:, 0] >= 0.0) & (rows[:, 0] <= rising(log.time)[-1])
+            is_within = (rows[:, 0] >= 0.0) & (rows[:, 0] <= monotonic_time(log.time)[-1])
             series.append(rows[is_within] + (offset, 0.0, 0.0, 0.0))
         self._stamps, x, y, self._yaws = np.vstack(series).T
         self._positions = x + 1j * y
@@ -118,16 +118,16 @@ class PoseSeries:
         return Motions(stamps, steps, random_walk * is_gyro, has_headings=has_headings)
 
 
-def _integrate_gyro(log: Log, gyro_scale: float) -> Floats:
+def _integrate_gyro(log: EncoderLog, gyro_scale: float) -> Floats:
     """Return rows of time, x, y and yaw from a log's turn rates. x and y are NaN."""
     assert log.gyro is not None
-    time = rising(log.time)
+    time = monotonic_time(log.time)
     turns = gyro_scale * log.gyro[1:] * np.diff(time)
     yaws = np.append(0.0, np.cumsum(np.where(np.isfinite(turns), turns, _MISSING_TURN)))
     return np.column_stack((time, time * np.nan, time * np.nan, yaws))
 
 
-def end_point_to_log(end: EndPoint, side: float, geometry: WheelGeometry) -> Log:
+def end_point_to_log(end: EndPoint, side: float, geometry: WheelGeometry) -> EncoderLog:
     """Build the log of a square or straight run whose end point was measured with a tape.
 
     It has the encoder readings of an ideal run, with a standstill before and after, and two poses.
@@ -140,9 +140,9 @@ def end_point_to_log(end: EndPoint, side: float, geometry: WheelGeometry) -> Log
         )
     moves = [(side, 0.0), (0.0, end.turn * 0.5 * math.pi)] * 4 if end.turn else [(side, 0.0)]
     distances, turns = np.cumsum(np.pad(moves, ((2, 1), (0, 0))), axis=0).T
-    left, right = wheel_motion(distances, turns, geometry.track)
+    left, right = inverse_kinematics(distances, turns, geometry.track)
     time = np.linspace(0.0, (len(left) - 1) * max(side, 1.0), len(left))
     angles = left / geometry.left_radius, right / geometry.right_radius
     poses = np.array([(0.0, 0.0, 0.0, 0.0), (time[-1], end.x, end.y, math.nan)])
     no_truth = np.full((len(time), 3), math.nan)
-    return Log(end.name, time, *angles, no_truth, in_radians=True, poses=poses)
+    return EncoderLog(end.name, time, *angles, no_truth, in_radians=True, poses=poses)

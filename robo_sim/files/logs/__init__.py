@@ -1,1 +1,0 @@
-"""Encoder logs, timing logs and measured end points."""

@@ -1,1 +1,0 @@
-"""Route files, as tables or as YAML."""
