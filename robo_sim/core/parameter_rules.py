@@ -53,23 +53,24 @@ class Rule:
             raise InputError(f"{name} is {text}, but must be {self.allowed}") from None
 
     def _convert(self, value: Any) -> Any:
+        """Convert to the default's type, or raise whatever error that gives."""
         if isinstance(self.default, bool):
             return _BOOLEANS[str(value).strip().lower()]
         if isinstance(self.default, str):
-            return self._text(value)
+            return self._convert_text(value)
         if self.names:
             items = value.strip("[]() ").split(",") if isinstance(value, str) else value
-            return tuple(filter(None, (self._text(item).strip("'\" ") for item in items)))
+            return tuple(filter(None, (self._convert_text(item).strip("'\" ") for item in items)))
         if isinstance(self.default, tuple):
-            return self._numbers(value)
-        number = self._number(value)
+            return self._convert_numbers(value)
+        number = self._convert_number(value)
         if isinstance(self.default, float):
             return number
         if not number.is_integer():
             raise ValueError
         return int(number)
 
-    def _text(self, value: Any) -> str:
+    def _convert_text(self, value: Any) -> str:
         if isinstance(value, bool | list | tuple | dict) or value is None:
             raise TypeError
         if self.choices:
@@ -77,13 +78,13 @@ class Rule:
             return self.choices[self.choices.index((self.spellings or {}).get(text, text))]
         return str(value)
 
-    def _number(self, value: Any) -> float:
+    def _convert_number(self, value: Any) -> float:
         size = abs(float(value)) if self.signed else float(value)
         if isinstance(value, bool) or not self.low <= size <= self.high:
             raise ValueError
         return float(value)
 
-    def _numbers(self, value: str | Iterable[Any]) -> tuple[float, ...]:
+    def _convert_numbers(self, value: str | Iterable[Any]) -> tuple[float, ...]:
         if isinstance(value, str):
             items = re.sub(r"[\[\]()]", " ", value).strip()  # Nav2 nests a footprint's corners
             value = items.split("," if "," in items else None)
@@ -92,21 +93,21 @@ class Rule:
             for item in in_order(value)
             for part in (item if isinstance(item, list | tuple) else [item])
         ]
-        numbers = tuple(self._number(item) for item in value)
+        numbers = tuple(self._convert_number(item) for item in value)
         if len(numbers) != len(self.default) if self.default else len(numbers) % 2:
             raise ValueError
         return numbers
 
 
 def in_order(values: Any) -> Any:
-    """Raise TypeError for what would unpack into its characters, its keys, or in any order."""
+    """Return the values, but raise TypeError for text, a mapping or a set."""
     if type(values) is not tuple and isinstance(values, str | bytes | bytearray | Mapping | Set):
         raise TypeError
     return values
 
 
 def shown(value: object, as_text: Callable[[object], str] = repr) -> str:
-    """A user's value for a message: short, and on one line."""
+    """Format a user's value for a message: short, and on one line."""
     try:
         text = " ".join(as_text(value).split())
     except ValueError:  # Python refuses to print thousands of digits
@@ -115,5 +116,5 @@ def shown(value: object, as_text: Callable[[object], str] = repr) -> str:
 
 
 def parameter(default: Any, *row: Any, **options: Any) -> Any:
-    """A dataclass field that carries its Rule."""
+    """Make a dataclass field that carries its Rule."""
     return dataclasses.field(default=default, metadata={"rule": Rule(default, *row, **options)})

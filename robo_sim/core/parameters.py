@@ -17,9 +17,9 @@ CONTROLLER = ("waypoint_controller_node",)
 ALL = SIM + ODOMETRY + CONTROLLER
 
 MAX_COORDINATE = 1e7  # m; UTM coordinates fit
-_MOST_GUESSES = 5
-_RIVALS = {"route": "waypoints", "waypoints": "route"}
-_RIVALS |= {"robot_radius": "footprint", "footprint": "robot_radius"}
+_MAX_SUGGESTIONS = 5
+_EXCLUSIVE = {"route": "waypoints", "waypoints": "route"}
+_EXCLUSIVE |= {"robot_radius": "footprint", "footprint": "robot_radius"}
 # As YAML writes these numbers, and as ROS passes them on.
 _NO_RETURN_SPELLINGS = {".inf": "inf", ".nan": "nan", "0": "zero", "0.0": "zero"}
 
@@ -322,17 +322,18 @@ class Parameters:
         for name, rule in RULES.items():
             if (value := getattr(self, name)) is not rule.default:  # most are, and checks take time
                 object.__setattr__(self, name, rule.check(name, value))
-        _check_together(self)
+        _check_consistency(self)
         state = vars(self)
         state["sources"] = sources or Sources(given=[{key: state[key] for key in state["sources"]}])
 
 
 # fmt: on
-def _check_together(parameters: Parameters) -> None:
-    for name, rival in _RIVALS.items():
-        if getattr(parameters, name) and getattr(parameters, rival):
+def _check_consistency(parameters: Parameters) -> None:
+    """Refuse values that are each allowed, but don't go together."""
+    for name, other in _EXCLUSIVE.items():
+        if getattr(parameters, name) and getattr(parameters, other):
             raise InputError(
-                f"{name} is {getattr(parameters, name)} and {rival} is set too: set only one"
+                f"{name} is {getattr(parameters, name)} and {other} is set too: set only one"
             )
     keys = ["odom_frame_id", "base_frame_id", "scan_frame_id"]
     keys += ["imu_frame_id"] if parameters.imu_frame_id else []
@@ -357,7 +358,7 @@ def frame_name(parameters: Parameters, name: str) -> str:
 
 
 def wheel_joints(parameters: Parameters) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The joints of the left wheels and of the right ones."""
+    """Return the joint names of the left wheels, and those of the right ones."""
     return (
         parameters.left_wheel_names or (parameters.left_wheel_joint,),
         parameters.right_wheel_names or (parameters.right_wheel_joint,),
@@ -387,20 +388,20 @@ GROUPS = {
 
 
 def unknown_name(name: str) -> str:
-    """The message for a name that is not in the table, with the likeliest right ones."""
+    """Return the message for a name that is not in the table, with the likeliest right ones."""
     words = re.findall(r"[a-z0-9]+", name.lower())
     # Whole words say more than spelling does: speed is not a misspelt seed.
     guesses = [known for known in RULES if words and set(words) <= set(known.split("_"))]
     if "_".join(words) in RULES or not guesses:
         guesses = difflib.get_close_matches("_".join(words), [*RULES, "robot"], n=1)
-    if not 0 < len(guesses) <= _MOST_GUESSES:
+    if not 0 < len(guesses) <= _MAX_SUGGESTIONS:
         command = f"robo_sim parameters {words[-1]}" if guesses else "robo_sim parameters"
         return f"unknown parameter {name}; '{command}' lists the names"
     return f"unknown parameter {name}; did you mean {' or '.join(guesses)}?"
 
 
 def changed(parameters: Parameters, values: Mapping[str, Any]) -> Parameters:
-    """A checked copy of `parameters` with `values` laid over it."""
+    """Return a checked copy of `parameters` in which `values` replace its own."""
     for name in values:
         if name not in RULES:
             raise InputError(unknown_name(name))
@@ -408,15 +409,15 @@ def changed(parameters: Parameters, values: Mapping[str, Any]) -> Parameters:
 
 
 def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """The one rule for files, options and launch arguments: a later layer wins.
+    """Merge mappings of parameter values, of which a later one wins.
 
     Where two parameters exclude each other, setting one drops the other from earlier layers.
     """
     merged: dict[str, Any] = {}
     for layer in layers:
-        for name, rival in _RIVALS.items():
+        for name, other in _EXCLUSIVE.items():
             if name in layer and RULES[name].check(name, layer[name]):
-                merged[rival] = RULES[rival].default
+                merged[other] = RULES[other].default
         merged |= layer
     return merged
 

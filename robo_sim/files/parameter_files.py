@@ -22,7 +22,7 @@ from robo_sim.files.yaml_tree import MAX_BYTES, parse_yaml
 
 SECTION = "ros__parameters"
 _KEYS = {**RULES, "robot": Rule("", ALL, "A preset.")}
-_EVERY_NODES = {"use_sim_time", "enable_stamped_cmd_vel"}  # other packages set these under /** too
+_COMMON_NAMES = {"use_sim_time", "enable_stamped_cmd_vel"}  # other packages set these under /** too
 
 
 class OtherFormatError(InputError):
@@ -36,7 +36,6 @@ class OtherFormatError(InputError):
 
 
 def defaults_file() -> Path:
-    """Return the path of the shipped params.yaml."""
     return config_folder() / "params.yaml"
 
 
@@ -52,17 +51,17 @@ def _parse_defaults(text: str, path: Path) -> Values:
 
 
 def read_ros_yaml(path: Path) -> dict[Any, Any]:
-    """As ROS reads it: blocks of one name merge, and of two values the last wins."""
+    """Read YAML as ROS does: blocks of one name merge, and of two values the last wins."""
     return parse_ros_yaml(read_text(path, MAX_BYTES), path)
 
 
 def is_xml(text: str) -> bool:
-    """Whether it starts as a URDF or a xacro file does."""
+    """Whether the text starts as a URDF or a xacro file does."""
     return bool(re.match(r"\s*<(\?xml|!|robot[\s>])", text))
 
 
 def parse_ros_yaml(text: str, path: Path) -> dict[Any, Any]:
-    """The same as `read_ros_yaml`, for a file that has been read already."""
+    """Parse the text of a ROS parameter file. `path` is for error messages."""
     if is_xml(text):
         raise OtherFormatError(path, "a robot's description in XML")
     tree = parse_yaml(text, path, MAX_WAYPOINTS, may_repeat=True)
@@ -72,21 +71,21 @@ def parse_ros_yaml(text: str, path: Path) -> dict[Any, Any]:
 
 
 def read_parameter_file(path: Path) -> dict[str, Any]:
-    """The checked values that a file gives robo_sim's nodes. Other nodes' sections are skipped."""
+    """Read and check the values that a file gives robo_sim's nodes, skipping other nodes'."""
     return own_values(path, read_ros_yaml(path))
 
 
 def own_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
-    """The same from the file's tree. Only a file that fails is looked at as another package's."""
+    """Check a parsed file's values for robo_sim's nodes, or say whose file it is instead."""
     try:
-        return _checked_values(path, tree)
+        return _collect_values(path, tree)
     except InputError:
         flat = flatten_parameters(tree)
         controllers = find_controllers(flat)
         for key in flat:
             node, _, name = key.rpartition(".")
-            is_ours = _nodes_of(node.rpartition(".")[2]) and node not in controllers
-            if is_ours and name in _KEYS.keys() - _EVERY_NODES:
+            is_ours = _matching_nodes(node.rpartition(".")[2]) and node not in controllers
+            if is_ours and name in _KEYS.keys() - _COMMON_NAMES:
                 raise
         if controllers or is_nav2_config(flat):
             kind = "a drive controller's file" if controllers else "Nav2's parameter file"
@@ -94,16 +93,17 @@ def own_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
         raise
 
 
-def _checked_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
+def _collect_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
+    """Collect the values of our nodes' sections, and refuse misspelt or conflicting ones."""
     sections = list(sections_of(path, tree)) or [("/**", tree)]
-    ours = [(node, section) for node, section in sections if _nodes_of(node)]
+    ours = [(node, section) for node, section in sections if _matching_nodes(node)]
     if not ours:
         raise InputError(f"{path}: has no section for /** or for one of {', '.join(ALL)}")
 
     for selector, section in sections:
         name = selector.rpartition("/")[2]
         meant = difflib.get_close_matches(name, ALL, n=1, cutoff=0.7)
-        if meant and not _nodes_of(selector) and section and section.keys() <= _KEYS.keys():
+        if meant and not _matching_nodes(selector) and section and section.keys() <= _KEYS.keys():
             raise InputError(f"{path}: there is no node {name}; did you mean {meant[0]}?")
 
     by_node: dict[str, dict[str, Any]] = {}
@@ -115,7 +115,7 @@ def _checked_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
                 value = _KEYS[name].check(name, text)
             except InputError as error:
                 raise InputError(f"{path}, line {name.line}: {error}") from None
-            for node in set(_nodes_of(selector)) & set(_KEYS[name].nodes):
+            for node in set(_matching_nodes(selector)) & set(_KEYS[name].nodes):
                 namespace = selector.rpartition("/")[0].strip("/*")
                 by_node.setdefault(str(name), {})[f"{namespace}/{node}"] = value
     for selector, section in ours:
@@ -159,7 +159,7 @@ def select_parameters(values: Values, executable: str) -> dict[str, Any]:
 def sections_of(
     path: Path, tree: dict[Any, Any], prefix: str = ""
 ) -> Iterator[tuple[str, dict[Any, Any]]]:
-    """Each node's name or pattern, with its values."""
+    """Yield each node's name or pattern in a parsed file, with its values."""
     for key, value in tree.items():
         if key == SECTION:
             if value and not isinstance(value, dict):
@@ -173,7 +173,8 @@ def sections_of(
             raise InputError(f"{path}, line {key.line}: {key} must be indented under '{SECTION}:'")
 
 
-def _nodes_of(selector: str) -> tuple[str, ...]:
+def _matching_nodes(selector: str) -> tuple[str, ...]:
+    """Return those of our nodes that a section's name or wildcard applies to."""
     name = selector.rpartition("/")[2]
     return ALL if name in ("*", "**") else tuple(node for node in ALL if node == name)
 
@@ -192,7 +193,7 @@ def write_parameter_file(
 
 
 def _as_yaml(value: Any) -> str:
-    """Text is quoted, because ROS would read a bare nan or 1 as a number."""
+    """Format a value. Text is quoted, because ROS would read a bare nan or 1 as a number."""
     if isinstance(value, (list, tuple)):
         return f"[{', '.join(map(_as_yaml, value))}]"
     if isinstance(value, str):

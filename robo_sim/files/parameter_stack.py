@@ -21,7 +21,7 @@ from robo_sim.core.parameters import (
 )
 from robo_sim.files.access import expand_user, find_file_or_shipped, find_shipped
 from robo_sim.files.parameter_files import read_defaults, read_parameter_file
-from robo_sim.files.yaml_entry import Entry, hint
+from robo_sim.files.yaml_entry import YamlEntry, suggest_name
 from robo_sim.files.yaml_tree import read_yaml
 
 MAX_ROBOTS = 200
@@ -44,7 +44,7 @@ class ResolvedParameters(NamedTuple):
     """Each robot's parameters by its name, and the scenario file that they came from, if any."""
 
     robots: dict[str, Parameters]
-    document: Entry | None = None
+    document: YamlEntry | None = None
     files: tuple[Path, ...] = ()  # the scenario's, and the parameter files that it names
 
 
@@ -81,8 +81,8 @@ def resolve_parameters(sources: Sources) -> ResolvedParameters:
         return ResolvedParameters({DEFAULT_ROBOT_NAME: _merge(sources)})
     document = _read_document(path)
     shared, files = _read_layers(document, _SECTIONS)
-    entries = document.named("robots", MAX_ROBOTS) or {
-        DEFAULT_ROBOT_NAME: Entry({}, DEFAULT_ROBOT_NAME, str(path))
+    entries = document.children("robots", MAX_ROBOTS) or {
+        DEFAULT_ROBOT_NAME: YamlEntry({}, DEFAULT_ROBOT_NAME, str(path))
     }
     _merge(Sources(given=sources.given))  # so that an error there is not blamed on the file
     robots: dict[str, Parameters] = {}
@@ -94,7 +94,7 @@ def resolve_parameters(sources: Sources) -> ResolvedParameters:
             )
         layers, robot_files = _read_layers(entry)
         files += robot_files
-        with entry.blaming():
+        with entry.locating_errors():
             parameters = _merge(sources, *shared, *layers)
             if len(entries) > 1:
                 has_seed = "seed" in layered(*layers) and "seed" not in layered(*sources.given)
@@ -136,16 +136,16 @@ def _scenario_path(sources: Sources) -> Path | None:
     return find_file_or_shipped("scenario", str(name)) if name else None
 
 
-def _read_document(path: Path) -> Entry:
+def _read_document(path: Path) -> YamlEntry:
     if path.suffix.lower() == ".txt":
         raise InputError(f"{path}: a maze is a map, and no scenario: give it as the map")
-    document = Entry(read_yaml(path, _MAX_LIST_LENGTH), "a scenario", str(path))
+    document = YamlEntry(read_yaml(path, _MAX_LIST_LENGTH), "a scenario", str(path))
     if not document.values:
         raise document.error("is empty")
     return document
 
 
-def _read_layers(entry: Entry, sections: Sequence[str] = ()) -> tuple[list[Values], list[Path]]:
+def _read_layers(entry: YamlEntry, sections: Sequence[str] = ()) -> tuple[list[Values], list[Path]]:
     """Read the parameter files under `params`, then the entry's own values. Also list the files."""
     values: dict[str, Any] = {}
     for key in entry.values:
@@ -168,18 +168,18 @@ def _describe_unknown_key(key: str, sections: Sequence[str]) -> str:
         return "a scenario can't name another"
     if key.startswith("/") or key == "ros__parameters":
         return "this is a parameter file's heading; a scenario has none"
-    guess = hint(key, sections)
+    guess = suggest_name(key, sections)
     return f"unknown key {key}; {guess}" if guess.endswith("?") else unknown_name(key)
 
 
-def _find_file(entry: Entry, key: str, name: str) -> Path:
+def _find_file(entry: YamlEntry, key: str, name: str) -> Path:
     """Find a file relative to the scenario's folder, or else by a shipped name."""
     path = Path(entry.file).parent / expand_user(name)
     if os.path.isfile(path):
         return path
     if key == "params":
         raise entry.error(f"there is no file {path}", key)
-    with entry.blaming(key):
+    with entry.locating_errors(key):
         return find_shipped(key, name)
 
 
@@ -192,7 +192,8 @@ def _for_robot_of_several(parameters: Parameters, name: str, number: int) -> Par
     return dataclasses.replace(parameters, frame_prefix=prefix, seed=seed, timing_log=timing_log)
 
 
-def _check_shared(entry: Entry, parameters: Parameters, first: Parameters) -> None:
+def _check_shared(entry: YamlEntry, parameters: Parameters, first: Parameters) -> None:
+    """Refuse a robot that differs from the first in a SHARED parameter."""
     for key in SHARED:
         if getattr(parameters, key) != getattr(first, key):
             raise entry.error(f"{key} must be the same for all robots: set it at the top", key)

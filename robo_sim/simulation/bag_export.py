@@ -27,11 +27,14 @@ from robo_sim.physics.sensors import NOISELESS_VARIANCE, ImuReading, imu_covaria
 from robo_sim.simulation.recording import Recording
 from robo_sim.simulation.snapshot import RobotState
 
+_START = 10**9  # ns; a stamp of zero would mean none
+_PACKAGES = ("builtin_interfaces", "geometry_msgs", "nav_msgs", "sensor_msgs", "std_msgs", "tf2")
+
 Messages = Iterator[tuple[str, Any]]  # each with its topic
 
 
 class RobotMessages:
-    """`types` are the library's classes, by their names without the package."""
+    """Builds one robot's messages. `types` has rosbags' classes, by their short names."""
 
     def __init__(self, types: dict[str, Any], parameters: Parameters, namespace: str) -> None:
         self._types, self._parameters = types, parameters
@@ -42,46 +45,46 @@ class RobotMessages:
         self._imu_covariances = imu_covariances(parameters, parameters.control_rate)
 
     def descriptions(self) -> Messages:
-        """These are sent once."""
+        """Yield the URDF messages, which are sent once."""
         string = self._types["String"]
         if self._parameters.publish_description:
             yield f"{self._root}robot_description", string(robot_urdf(self._parameters))
         yield f"{self._root}truth_description", string(ghost_urdf(self._parameters))
 
     def fixed_transforms(self, stamp: int) -> list[Any]:
-        """For tf_static."""
-        return [self._transform(stamp, link) for link in self._fixed]
+        """Return the transforms for tf_static."""
+        return [self._transform_message(stamp, link) for link in self._fixed]
 
-    def of(self, stamp: int, state: RobotState) -> Messages:
-        """One control pass. What a failed sensor would have sent or led to is left out."""
+    def control_pass(self, stamp: int, state: RobotState) -> Messages:
+        """Yield the messages of one control pass, less those that a failed sensor prevents."""
         parameters, sensed, root = self._parameters, state.sensed, self._root
         exact = OdometryEstimate(
             NOISELESS_VARIANCE * np.eye(3), state.condition.twist, (NOISELESS_VARIANCE,) * 3
         )
         truth = self._moving[0]._replace(pose=state.truth)
-        yield f"{root}ground_truth", self._odometry(stamp, truth, exact)
-        transforms = [self._transform(stamp, truth)]
+        yield f"{root}ground_truth", self._odometry_message(stamp, truth, exact)
+        transforms = [self._transform_message(stamp, truth)]
         if sensed.gyro_rate is not None:
-            yield f"{root}imu", self._imu(stamp, sensed.gyro_rate, sensed.inertial)
+            yield f"{root}imu", self._imu_message(stamp, sensed.gyro_rate, sensed.inertial)
         if sensed.reading:
             assert state.estimate
             angles = self._wheel_angles(sensed.reading)
             belief = TfLink(parameters.odom_frame_id, parameters.base_frame_id, state.belief)
-            yield f"{root}joint_states", self._joint_states(stamp, angles)
-            yield f"{root}odom", self._odometry(stamp, belief, state.estimate)
-            yield f"{root}cmd_vel", self._command(stamp, state.command)
+            yield f"{root}joint_states", self._joint_state_message(stamp, angles)
+            yield f"{root}odom", self._odometry_message(stamp, belief, state.estimate)
+            yield f"{root}cmd_vel", self._cmd_vel_message(stamp, state.command)
             for wheel, angle in zip(self._moving[1:], angles, strict=False):
-                transforms.append(self._transform(stamp, wheel, angle))
+                transforms.append(self._transform_message(stamp, wheel, angle))
             if parameters.enable_odom_tf:
-                transforms.append(self._transform(stamp, belief))
+                transforms.append(self._transform_message(stamp, belief))
             if parameters.map_to_odom == "truth":
                 correction = compose(state.truth, inverse(state.belief))
                 transforms.append(
-                    self._transform(stamp, TfLink(MAP_FRAME, belief.parent, correction))
+                    self._transform_message(stamp, TfLink(MAP_FRAME, belief.parent, correction))
                 )
         yield self.tf, self._types["TFMessage"](transforms)
         if scan := sensed.scan:
-            header = self._header(scan.stamp(stamp), parameters.scan_frame_id)
+            header = self._header_message(scan.stamp(stamp), parameters.scan_frame_id)
             ranges, intensities = scan.ranges.astype(np.float32), np.empty(0, np.float32)
             yield f"{root}scan", self._types["LaserScan"](header, *scan.layout, ranges, intensities)
 
@@ -89,80 +92,69 @@ class RobotMessages:
         counts = (reading.right if wheel.pose.y < 0.0 else reading.left for wheel in self._wheels)
         return [count * math.tau / self._parameters.ticks_per_revolution for count in counts]
 
-    def _joint_states(self, stamp: int, angles: list[float]) -> Any:
+    def _joint_state_message(self, stamp: int, angles: list[float]) -> Any:
         names, none = [wheel.joint for wheel in self._wheels], np.empty(0)
-        return self._types["JointState"](self._header(stamp), names, np.array(angles), none, none)
-
-    def _odometry(self, stamp: int, link: TfLink, estimate: OdometryEstimate) -> Any:
-        types, (x, y, yaw) = self._types, link.pose
-        of_pose, of_twist = np.zeros(36), np.zeros(36)
-        of_pose[PLANAR_INDICES], of_twist[PLANAR_DIAGONAL] = (
-            estimate.covariance.ravel(),
-            estimate.twist_variances,
+        return self._types["JointState"](
+            self._header_message(stamp), names, np.array(angles), none, none
         )
-        pose = types["Pose"](types["Point"](x, y, 0.0), self._rotation(yaw))
+
+    def _odometry_message(self, stamp: int, link: TfLink, estimate: OdometryEstimate) -> Any:
+        types, (x, y, yaw) = self._types, link.pose
+        pose_covariance, twist_covariance = np.zeros(36), np.zeros(36)
+        pose_covariance[PLANAR_INDICES] = estimate.covariance.ravel()
+        twist_covariance[PLANAR_DIAGONAL] = estimate.twist_variances
+        pose = types["Pose"](types["Point"](x, y, 0.0), self._quaternion_message(yaw))
         return types["Odometry"](
-            self._header(stamp, link.parent),
+            self._header_message(stamp, link.parent),
             frame_name(self._parameters, link.name),
-            types["PoseWithCovariance"](pose, of_pose),
-            types["TwistWithCovariance"](self._twist(estimate.twist), of_twist),
+            types["PoseWithCovariance"](pose, pose_covariance),
+            types["TwistWithCovariance"](self._twist_message(estimate.twist), twist_covariance),
         )
 
-    def _imu(self, stamp: int, rate: float, inertial: ImuReading | None) -> Any:
+    def _imu_message(self, stamp: int, rate: float, inertial: ImuReading | None) -> Any:
         parameters, vector = self._parameters, self._types["Vector3"]
-        of_orientation, of_gyro, of_acceleration = self._imu_covariances
+        orientation_covariance, gyro_covariance, acceleration_covariance = self._imu_covariances
         return self._types["Imu"](
-            self._header(stamp, parameters.imu_frame_id or parameters.base_frame_id),
-            self._rotation(inertial.yaw if inertial else 0.0),
-            of_orientation,
+            self._header_message(stamp, parameters.imu_frame_id or parameters.base_frame_id),
+            self._quaternion_message(inertial.yaw if inertial else 0.0),
+            orientation_covariance,
             vector(0.0, 0.0, rate),
-            of_gyro,
+            gyro_covariance,
             vector(*inertial.acceleration) if inertial else vector(0.0, 0.0, 0.0),
-            of_acceleration,
+            acceleration_covariance,
         )
 
-    def _command(self, stamp: int, command: Twist) -> Any:
+    def _cmd_vel_message(self, stamp: int, command: Twist) -> Any:
         if not self._parameters.enable_stamped_cmd_vel:
-            return self._twist(command)
-        header = self._header(stamp, self._parameters.base_frame_id)
-        return self._types["TwistStamped"](header, self._twist(command))
+            return self._twist_message(command)
+        header = self._header_message(stamp, self._parameters.base_frame_id)
+        return self._types["TwistStamped"](header, self._twist_message(command))
 
-    def _transform(self, stamp: int, link: TfLink, rolled: float | None = None) -> Any:
+    def _transform_message(self, stamp: int, link: TfLink, wheel_angle: float | None = None) -> Any:
         types, (x, y, yaw) = self._types, link.pose
-        rotation = self._rotation(yaw)
-        if rolled is not None:
-            rotation.y, rotation.w = math.sin(0.5 * rolled), math.cos(0.5 * rolled)
+        rotation = self._quaternion_message(yaw)
+        if wheel_angle is not None:
+            rotation.y, rotation.w = math.sin(0.5 * wheel_angle), math.cos(0.5 * wheel_angle)
         return types["TransformStamped"](
-            self._header(stamp, link.parent),
+            self._header_message(stamp, link.parent),
             frame_name(self._parameters, link.name),
             types["Transform"](types["Vector3"](x, y, link.height), rotation),
         )
 
-    def _twist(self, twist: Twist) -> Any:
+    def _twist_message(self, twist: Twist) -> Any:
         vector = self._types["Vector3"]
         return self._types["Twist"](vector(twist.speed, 0, 0), vector(0, 0, twist.turn_rate))
 
-    def _rotation(self, yaw: float) -> Any:
+    def _quaternion_message(self, yaw: float) -> Any:
         return self._types["Quaternion"](0.0, 0.0, math.sin(0.5 * yaw), math.cos(0.5 * yaw))
 
-    def _header(self, stamp: int, frame: str = "") -> Any:
+    def _header_message(self, stamp: int, frame: str = "") -> Any:
         time = self._types["Time"](*divmod(stamp, 10**9))
         return self._types["Header"](time, frame and frame_name(self._parameters, frame))
 
 
-_START = 10**9  # ns; a stamp of zero would mean none
-_PACKAGES = (
-    "builtin_interfaces",
-    "geometry_msgs",
-    "nav_msgs",
-    "sensor_msgs",
-    "std_msgs",
-    "tf2_msgs",
-)
-
-
 def check_new_bag(path: Path, others: Iterable[Path | None]) -> None:
-    """Before the work: a bag is new, and none of the `others` outputs takes its name."""
+    """Refuse a bag's path that exists, or that one of the `others` outputs has."""
     require_rosbags(path)
     if os.path.lexists(path):
         raise InputError(f"{path}: exists already, and a bag is never replaced")
@@ -204,12 +196,12 @@ def write_bag(path: Path, recording: Recording) -> None:
         for snapshot in recording.readings:
             stamp = _START + round(snapshot.time * 1e9)
             for name, state in snapshot.robots.items():
-                for topic, message in robots[name].of(stamp, state):
+                for topic, message in robots[name].control_pass(stamp, state):
                     add(topic, message, stamp)
 
 
 def _qos(is_latched: bool) -> Any:
-    """A player publishes with this, and RViz hears a description only if it is latched."""
+    """Return the QoS with which a player will publish a topic."""
     from rosbags import interfaces as qos
 
     unlimited = qos.QosTime(0, 0)
@@ -228,7 +220,7 @@ def _qos(is_latched: bool) -> Any:
 
 @contextlib.contextmanager
 def _new_bag(path: Path) -> Iterator[Any]:
-    """Yields rosbags' writer. The bag gets its name only once it is whole."""
+    """Yield rosbags' writer. The bag gets its name only once it is complete."""
     from rosbags.rosbag2 import StoragePlugin, Writer
 
     storage = StoragePlugin.MCAP if path.suffix.lower() == ".mcap" else StoragePlugin.SQLITE3

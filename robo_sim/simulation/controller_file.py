@@ -16,12 +16,12 @@ from robo_sim.files.access import expand_user
 
 
 def controller_path(name: str) -> Path:
-    """The FILE."""
+    """Return the FILE of a FILE:FUNCTION."""
     return expand_user(name.rpartition(":")[0])
 
 
 def load_controller(name: str | None) -> Controller | None:
-    """The file is run anew each time, so that no mission inherits another's state."""
+    """Load a FILE:FUNCTION. The file is run anew, so that no mission inherits another's state."""
     if not name:
         return None
     path, function_name = controller_path(name), name.rpartition(":")[2]
@@ -31,31 +31,34 @@ def load_controller(name: str | None) -> Controller | None:
         )
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)  # for what it imports from beside itself
-    _forget_its_helpers(Path(folder))
+    _unload_local_modules(Path(folder))
     module = sys.modules["robo_sim_controller"] = types.ModuleType("robo_sim_controller")
     module.__file__ = str(path)
-    code = _showing_errors(compile)(path.read_bytes(), str(path), "exec")
-    _showing_errors(exec)(code, vars(module))
+    code = _guard_user_code(compile)(path.read_bytes(), str(path), "exec")
+    _guard_user_code(exec)(code, vars(module))
     function = getattr(module, function_name, None)
     if not callable(function):
         raise InputError(f"{path}: has no function {function_name}(pose, goal, dt)")
-    return _showing_errors(function)
+    return _guard_user_code(function)
 
 
 @functools.cache
-def _loaded_at_first() -> frozenset[str]:
+def _preloaded_modules() -> frozenset[str]:
+    """Return the names of the modules that were loaded before the first controller."""
     return frozenset(sys.modules)
 
 
-def _forget_its_helpers(folder: Path) -> None:
-    """What it imports from beside itself may hold state too."""
-    for name in sys.modules.keys() - _loaded_at_first():
+def _unload_local_modules(folder: Path) -> None:
+    """Unload what an earlier controller imported from this folder, since it may hold state."""
+    for name in sys.modules.keys() - _preloaded_modules():
         package, file = name.partition(".")[0], getattr(sys.modules[name], "__file__", None) or ""
-        if package not in _loaded_at_first() and file.startswith(str(folder / package)):
+        if package not in _preloaded_modules() and file.startswith(str(folder / package)):
             del sys.modules[name]
 
 
-def _showing_errors(function: Callable[..., Any]) -> Callable[..., Any]:
+def _guard_user_code(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a user's function: errors become ControllerError, and prints go to stderr."""
+
     @functools.wraps(function)  # which keeps the names of its arguments in sight
     def call(*arguments: Any, **named: Any) -> Any:
         try:

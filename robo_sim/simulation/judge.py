@@ -52,6 +52,7 @@ class Tracking:
             self._compare(time, self._latest, truth, is_stale=True)
 
     def _compare(self, time: float, fix: Fix, truth: Pose, *, is_stale: bool) -> None:
+        """Keep this pose's error if it is the largest so far."""
         error = math.hypot(fix.x - truth.x, fix.y - truth.y)
         if (error := math.inf if math.isnan(error) else error) > self.error:
             self.error, self.worst_at, self.was_stale = error, time, is_stale
@@ -213,6 +214,7 @@ class Judge:
 
 
 def _tracking_failures(tracked: Tracked, tracking: Tracking) -> Iterator[str]:
+    """Yield the reason, if any, why a tracked topic fails its tolerance."""
     topic, when = tracked.topic, f"at {tracking.worst_at:g} s"
     if not tracking.fixes:
         yield f"had no pose on {topic}"

@@ -122,15 +122,17 @@ class Mission:
             onboard.follower.progress.finished = self.is_parked(name)
             robots.append((onboard, onboard.follower.progress, simulation.recording.robots[name]))
         simulation.read_sensors()
+        can_end = bool(simulation.judge.goals or self.scenario.events)  # before any route has
         while simulation.clock.steps <= self.max_steps:
             for onboard, progress, record in robots:
                 onboard.run_controller()
                 if progress.finished and onboard.sensed.reading:
                     record.first_missed = progress.first_missed
+                    can_end = True
             simulation.observe()
             if on_period:
                 on_period()
-            if simulation.update_verdict():
+            if can_end and simulation.update_verdict():
                 return
             simulation.step()
         raise InputError(f"the mission runs past the limit of {self.max_steps:,} physics steps")

@@ -25,7 +25,7 @@ SAMPLE_FIELDS = (
     "cmd_speed_mps", "cmd_turn_rate_radps", "heading_error_rad", "waypoints_reached",
 )  # fmt: skip
 FRAME_PERIOD = 0.1  # s
-MAX_FRAME_BYTES = 100_000_000  # for all frames together; a longer run keeps fewer of them
+MAX_FRAME_BYTES = 200_000_000  # for all frames together; a longer run keeps fewer of them
 
 _SAMPLE = struct.Struct("d" * len(SAMPLE_FIELDS))
 _NO_READING = EncoderReading(0, math.nan, math.nan)
@@ -92,11 +92,13 @@ class RobotRecord:
         """Append the row of one control pass."""
         reading = sensed.reading or _NO_READING
         gyro_rate = math.nan if sensed.gyro_rate is None else sensed.gyro_rate
+        heading_error = 0.0
         if follower:
-            self.progress = follower.progress
+            self.progress, heading_error = follower.progress, follower.heading_error
         row = _SAMPLE.pack(
-            time, reading.left, reading.right, gyro_rate, *truth, *belief, *command,
-            follower.heading_error if follower else 0.0, self.progress.reached,
+            time, reading.left, reading.right, gyro_rate,
+            truth.x, truth.y, truth.yaw, belief.x, belief.y, belief.yaw,
+            command.speed, command.turn_rate, heading_error, self.progress.reached,
         )  # fmt: skip
         try:
             self._rows += row
@@ -151,8 +153,8 @@ class Recording:
             record.update_summary(onboard := onboards[name])
             incidents += len(record.collisions)
             if self._keeps_samples:
-                poses = record.true_pose, onboard.belief
-                record.add_sample(time, onboard.sensed, *poses, onboard.command, onboard.follower)
+                truth, belief, command = record.true_pose, onboard.belief, onboard.command
+                record.add_sample(time, onboard.sensed, truth, belief, command, onboard.follower)
         if self._keeps_readings:
             self.readings.append(take_snapshot())
         if self._keeps_frames and (time >= self._next_frame_time or incidents > self._incidents):

@@ -56,8 +56,8 @@ def _build_scenario(resolved: ResolvedParameters) -> Scenario:
     scenario = Scenario(robots, files=files)
     maze_goal = read_maze_goal(scenario.parameters)
     if document:
-        entries = document.named("robots", MAX_ROBOTS) or {DEFAULT_ROBOT_NAME: document}
-        locations = {name: entry.place("initial_pose") for name, entry in entries.items()}
+        entries = document.children("robots", MAX_ROBOTS) or {DEFAULT_ROBOT_NAME: document}
+        locations = {name: entry.location("initial_pose") for name, entry in entries.items()}
         scenario = replace(scenario, start_locations=locations)
         scenario = read_sections(document, scenario, has_goal=bool(maze_goal))
     return _add_default_routes(scenario, maze_goal)

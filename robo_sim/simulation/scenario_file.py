@@ -18,7 +18,7 @@ from robo_sim.core.parameters import (
 from robo_sim.files.maps import load_scene
 from robo_sim.files.parameter_stack import MAX_ROBOTS
 from robo_sim.files.sdf.worlds import is_world_file
-from robo_sim.files.yaml_entry import Entry
+from robo_sim.files.yaml_entry import YamlEntry
 from robo_sim.physics import shapes
 from robo_sim.physics.models.model import ObstacleSpec
 from robo_sim.physics.obstacles import MAX_CORNERS, MAX_OBSTACLES, MAX_POINTS
@@ -35,57 +35,63 @@ _SIDES = Rule((0.0, 0.0), (), "", "m", 0.001, 1000)
 _SPEED = Rule(0.0, (), "", "m/s", 0, 100)
 _TOPIC = re.compile(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 _ACTIONS = ("fail", "set", "add", "remove", "move")
-_TRUE_VALUES = {"wheel_radius": "left_wheel_scale", "wheel_separation": "separation_scale"}
+_PHYSICAL_COUNTERPARTS = {
+    "wheel_radius": "left_wheel_scale",
+    "wheel_separation": "separation_scale",
+}
 
 
-def read_sections(top: Entry, scenario: Scenario, *, has_goal: bool) -> Scenario:
+def read_sections(document: YamlEntry, scenario: Scenario, *, has_goal: bool) -> Scenario:
     """Add the file's obstacles, events and expectations. `has_goal` in a maze with a G."""
     robots = list(scenario.robots)
-    entries = top.named("obstacles", MAX_OBSTACLES)
-    listed = top.listed("events", "an event", MAX_EVENTS)
-    every = list(entries.items())
-    every += [item for event in listed for item in event.named("add", MAX_OBSTACLES).items()]
-    if len(every) > MAX_OBSTACLES:
-        raise top.error(f"has {len(every):,} obstacles, past the limit of {MAX_OBSTACLES:,}")
+    entries = document.children("obstacles", MAX_OBSTACLES)
+    listed = document.child_list("events", "an event", MAX_EVENTS)
+    all_obstacles = list(entries.items())
+    all_obstacles += [
+        item for event in listed for item in event.children("add", MAX_OBSTACLES).items()
+    ]
+    if len(all_obstacles) > MAX_OBSTACLES:
+        raise document.error(
+            f"has {len(all_obstacles):,} obstacles, past the limit of {MAX_OBSTACLES:,}"
+        )
     points = 0
-    for name, entry in every:
+    for name, entry in all_obstacles:
         if name in robots:
             raise entry.error(f"{name} is the name of a robot too")
-        plan = plan_of(entry)
-        assert isinstance(plan.shape, shapes.Shape)
-        if (points := points + len(plan.shape.corners) + len(plan.path)) > MAX_POINTS:
+        spec = parse_obstacle(entry)
+        assert isinstance(spec.shape, shapes.Shape)
+        if (points := points + len(spec.shape.corners) + len(spec.path)) > MAX_POINTS:
             raise entry.error(f"this is past the limit of {MAX_POINTS:,} corners and points")
 
-    names = [*dict(every), *_model_names(top, scenario.parameters)]
+    names = [*dict(all_obstacles), *_model_names(document, scenario.parameters)]
     expectations = [
         expectation
-        for entry in top.listed("expect", "expect", MAX_ROBOTS)
-        for expectation in expectations_of(entry, robots, has_goal=has_goal)
+        for entry in document.child_list("expect", "expect", MAX_ROBOTS)
+        for expectation in _parse_expectations(entry, robots, has_goal=has_goal)
     ]
     return dataclasses.replace(
         scenario,
-        obstacles={name: plan_of(entry) for name, entry in entries.items()},
-        events=tuple(event_of(entry, robots, names) for entry in listed),
+        obstacles={name: parse_obstacle(entry) for name, entry in entries.items()},
+        events=tuple(_parse_event(entry, robots, names) for entry in listed),
         expectations=tuple(expectations),
     )
 
 
-def _model_names(top: Entry, parameters: Parameters) -> list[str]:
-    """Those of a Gazebo world, which events can move and remove as they do obstacles."""
+def _model_names(document: YamlEntry, parameters: Parameters) -> list[str]:
+    """Return the names of a Gazebo world's models, and refuse one that the scenario uses."""
     models = load_scene(parameters).models if is_world_file(parameters.map) else {}
-    for section, most in (("robots", MAX_ROBOTS), ("obstacles", MAX_OBSTACLES)):
-        for name, entry in top.named(section, most).items():
+    for section, limit in (("robots", MAX_ROBOTS), ("obstacles", MAX_OBSTACLES)):
+        for name, entry in document.children(section, limit).items():
             if name in models:
                 raise entry.error(f"{name} is the name of a model in {parameters.map} too")
     return list(models)
 
 
-def plan_of(entry: Entry) -> ObstacleSpec:
-    """An obstacle."""
-    entry.allow("circle", "box", "polygon", "pose", "path", "speed", "repeat")
+def parse_obstacle(entry: YamlEntry) -> ObstacleSpec:
+    entry.check_keys("circle", "box", "polygon", "pose", "path", "speed", "repeat")
     for key, partner in (("speed", "path"), ("repeat", "path"), ("path", "speed")):
-        entry.only_with(key, partner)
-    shape = _shape_of(entry)
+        entry.require_with(key, partner)
+    shape = _parse_shape(entry)
     # A polygon's corners may say by themselves where it is.
     if ("polygon" not in entry or "path" in entry) and entry.one_of("pose", "path") == "path":
         path = shapes.to_points(entry.get("path", COORDINATES))
@@ -98,7 +104,7 @@ def plan_of(entry: Entry) -> ObstacleSpec:
     return ObstacleSpec(shape, Pose(x, y, yaw or 0.0))
 
 
-def _shape_of(entry: Entry) -> shapes.Shape:
+def _parse_shape(entry: YamlEntry) -> shapes.Shape:
     kind = entry.one_of("circle", "box", "polygon")
     if kind == "circle":
         return shapes.circle(entry.get(kind, _SIZE))
@@ -113,7 +119,7 @@ def _shape_of(entry: Entry) -> shapes.Shape:
 
 
 def _has_triples(points: Any) -> bool:
-    """Two points of x, y and yaw would pass for three of x and y."""
+    """Whether any point is no pair, since two of x, y, yaw would pass for three of x, y."""
     return any(
         len(point) != 2
         for point in points
@@ -121,58 +127,62 @@ def _has_triples(points: Any) -> bool:
     )
 
 
-def failure_of(entry: Entry) -> events.Fail:
-    """One part, or a list of them."""
+def parse_fail(entry: YamlEntry) -> events.Fail:
+    """Read the part, or the list of parts, that `fail` names."""
     part = Rule("", (), "", choices=FAULT_TARGETS)
-    with entry.blaming("fail"):
+    with entry.locating_errors("fail"):
         names = Rule((), (), "", names=True).check("fail", entry.values["fail"]) or [""]
         return events.Fail(tuple(part.check("fail", name) for name in names))
 
 
-def setting_of(entry: Entry) -> events.Set:
-    """Values of physical parameters."""
+def parse_set(entry: YamlEntry) -> events.Set:
+    """Read the physical parameters that `set` changes."""
     for name in entry.values:
         if name not in RULES:
             raise entry.error(unknown_name(name), name)
         if name not in RUNTIME_PARAMETERS:
-            instead = f"; set {_TRUE_VALUES[name]}" if name in _TRUE_VALUES else ""
+            instead = (
+                f"; set {_PHYSICAL_COUNTERPARTS[name]}" if name in _PHYSICAL_COUNTERPARTS else ""
+            )
             raise entry.error(f"{name} is no physical parameter of the true robot{instead}", name)
     if not entry.values:
         raise entry.error("set needs a parameter and its value")
     return events.Set({name: entry.get(name, RULES[name]) for name in entry.values})
 
 
-def event_of(entry: Entry, robots: Sequence[str], obstacles: Collection[str]) -> Event:
-    """`obstacles` has those that other events add, too."""
-    entry.allow("at", "near", "radius", "robot", "for", "to", *_ACTIONS)
+def _parse_event(entry: YamlEntry, robots: Sequence[str], obstacles: Collection[str]) -> Event:
+    """Read an event. `obstacles` has the names of those that other events add, too."""
+    entry.check_keys("at", "near", "radius", "robot", "for", "to", *_ACTIONS)
     entry.one_of("at", "near")
     action = entry.one_of(*_ACTIONS)
     for key, *partners in (
         ("radius", "near"), ("for", "fail", "set"), ("robot", "near", "fail", "set"),
         ("to", "move"), ("move", "to"),
     ):  # fmt: skip
-        entry.only_with(key, *partners)
+        entry.require_with(key, *partners)
     return Event(
-        _action_of(entry, action, robots, obstacles),
-        _robots_of(entry, robots),
+        _parse_action(entry, action, robots, obstacles),
+        _selected_robots(entry, robots),
         entry.get("for", SECONDS, math.inf),
         entry.get("at", SECONDS, 0.0),
         entry.point("near"),
         entry.get("radius", _SIZE, Event._field_defaults["radius"]),
-        entry.place(),
+        entry.location(),
     )
 
 
-def _action_of(entry: Entry, key: str, robots: Sequence[str], obstacles: Collection[str]) -> Action:
+def _parse_action(
+    entry: YamlEntry, key: str, robots: Sequence[str], obstacles: Collection[str]
+) -> Action:
     if key == "fail":
-        return failure_of(entry)
+        return parse_fail(entry)
     if key == "set":
-        return setting_of(entry.under(key))
+        return parse_set(entry.child(key))
     if key == "add":
-        added = entry.named(key, MAX_OBSTACLES)
+        added = entry.children(key, MAX_OBSTACLES)
         if not added:
             raise entry.error("add needs an obstacle's name, and under it its keys", key)
-        return events.Add({name: plan_of(item) for name, item in added.items()})
+        return events.Add({name: parse_obstacle(item) for name, item in added.items()})
     if key == "remove":
         return events.Remove(entry.name(key, obstacles, "obstacle"))
     name = entry.name(key, [*robots, *obstacles], "robot or obstacle")
@@ -181,29 +191,32 @@ def _action_of(entry: Entry, key: str, robots: Sequence[str], obstacles: Collect
     return events.Move(name, to)
 
 
-def expectations_of(entry: Entry, robots: Sequence[str], *, has_goal: bool) -> list[Expectation]:
-    """One for each robot that is meant. `has_goal` in a maze with a G."""
-    entry.allow(*Expectation._fields)
+def _parse_expectations(
+    entry: YamlEntry, robots: Sequence[str], *, has_goal: bool
+) -> list[Expectation]:
+    """Read an entry of `expect`, for each robot that it applies to. `has_goal` in a maze."""
+    entry.check_keys(*Expectation._fields)
     if not has_goal:
-        entry.only_with("tolerance", "reach")
+        entry.require_with("tolerance", "reach")
     values = (
         entry.point("reach"),
         entry.get("tolerance", _SIZE, Expectation._field_defaults["tolerance"]),
         entry.get("within", Rule(0.0, (), "", "s", 0.001, SECONDS.high)),
         entry.get("collisions", Rule(0, (), "", "", 0, 1e6)),
         entry.get("clearance", Rule(0.0, (), "", "m", 0, 10)),
-        _tracked(entry.under("track")) if "track" in entry else None,
+        _parse_track(entry.child("track")) if "track" in entry else None,
     )
-    return [Expectation(robot, *values) for robot in _robots_of(entry, robots)]
+    return [Expectation(robot, *values) for robot in _selected_robots(entry, robots)]
 
 
-def _tracked(entry: Entry) -> Tracked:
-    entry.allow(*Tracked._fields)
+def _parse_track(entry: YamlEntry) -> Tracked:
+    entry.check_keys(*Tracked._fields)
     topic = entry.get("topic", Rule("", (), ""), "")
     if not _TOPIC.fullmatch(topic):
         raise entry.error("track needs a topic's name, as in {topic: my_pose}", "topic")
     return Tracked(topic, entry.get("tolerance", _SIZE, Tracked._field_defaults["tolerance"]))
 
 
-def _robots_of(entry: Entry, robots: Sequence[str]) -> tuple[str, ...]:
+def _selected_robots(entry: YamlEntry, robots: Sequence[str]) -> tuple[str, ...]:
+    """Return the robot that the entry names, or else all."""
     return (entry.name("robot", robots, "robot"),) if "robot" in entry else tuple(robots)

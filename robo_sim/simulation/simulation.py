@@ -129,7 +129,6 @@ class Simulation:
         return movers
 
     def snapshot(self) -> Snapshot:
-        """Copy the present moment."""
         obstacles, moving = self.obstacles, self.movers()
         if len(self._shared_log) < len(self.event_log):
             self._shared_log = tuple(self.event_log)
@@ -178,6 +177,7 @@ class Simulation:
         return {name: spec for name, spec in specs.items() if name not in self.spawned_robots}
 
     def _start(self, *, check_overlap: bool) -> None:
+        """Set up the obstacles, the events, the recording and the judge for time zero."""
         self.recording = Recording(self.scenario, self._record)
         self.event_log = self.recording.event_log
         self.control_periods = ControlPeriods(self.scenario.parameters)
@@ -189,14 +189,14 @@ class Simulation:
         self.obstacles.place(self.initial_obstacles())
         self.invalidate_caches()
         for name in self.robots if check_overlap else ():
-            self._check_start(name)
+            self._refuse_blocked_start(name)
         self._fire_due_events()
         for name, record in self.recording.robots.items():
             record.true_pose = self.robots[name].body.pose  # an event may have moved it already
         self.judge = Judge(self.recording)
         self.verdict = None
 
-    def _check_start(self, name: str) -> None:
+    def _refuse_blocked_start(self, name: str) -> None:
         if overlap := self.describe_overlap(name, name_the_map=True):
             location = self.scenario.start_locations.get(name)
             raise InputError(
@@ -240,7 +240,6 @@ class Simulation:
         self.invalidate_caches()
 
     def log(self, text: str, event: Event | None = None, *, was_refused: bool = False) -> None:
-        """Add a line to the event log."""
         self.event_log.append(LoggedEvent(self.clock.time, text, event, was_refused))
 
     def invalidate_caches(self) -> None:
@@ -324,15 +323,15 @@ class Simulation:
             actions = (event.action for event in overrides if name in event.robots)
             values = layered(*(item.values for item in actions if isinstance(item, events.Set)))
             after[name] = changed(self.scenario.robots[name], values)
-        self._reshape_bodies(after)
+        self._set_body_shapes(after)
         if overlap := next(filter(None, map(self.describe_overlap, before)), ""):
-            self._reshape_bodies(before)
+            self._set_body_shapes(before)
             raise InputError(overlap)
         for name, parameters in after.items():
             self.robots[name].reconfigure(parameters)
         self._overrides = overrides
 
-    def _reshape_bodies(self, robots: Mapping[str, Parameters]) -> None:
+    def _set_body_shapes(self, robots: Mapping[str, Parameters]) -> None:
         for name, parameters in robots.items():
             self.robots[name].body.reconfigure(parameters)
         self.invalidate_caches()

@@ -11,14 +11,14 @@ from robo_sim.core.geometry import Floats, Pose, wrapped_pose
 from robo_sim.core.parameters import Parameters, has_lidar
 from robo_sim.core.timing import steps_per_period
 from robo_sim.files.routes import to_waypoint
-from robo_sim.files.yaml_entry import Entry
+from robo_sim.files.yaml_entry import YamlEntry
 from robo_sim.physics.robot import SimulatedRobot
 from robo_sim.simulation import events
 from robo_sim.simulation.events import Event
 from robo_sim.simulation.recording import Record
 from robo_sim.simulation.resolve import resolve_arguments
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.scenario_file import SECONDS, failure_of, plan_of, setting_of
+from robo_sim.simulation.scenario_file import SECONDS, parse_fail, parse_obstacle, parse_set
 from robo_sim.simulation.simulation import MAX_STEPS, Simulation
 from robo_sim.simulation.snapshot import Onboard
 
@@ -79,7 +79,7 @@ class World:
         """Add an obstacle, with the keys that it would have in a scenario."""
         if not isinstance(name, str):
             raise InputError(f"an obstacle's name is {name!r}, but must be text")
-        self._apply(Event(events.Add({name: plan_of(Entry(obstacle, name))})))
+        self._apply(Event(events.Add({name: parse_obstacle(YamlEntry(obstacle, name))})))
         self._has_had_obstacles = True
 
     def remove(self, name: str) -> None:
@@ -194,11 +194,13 @@ class Robot:
     def fail(self, part: str, seconds: float | None = None) -> None:
         """Let a part fail, for this long or for good."""
         duration = math.inf if seconds is None else SECONDS.check("seconds", seconds)
-        self.world._apply(Event(failure_of(Entry({"fail": part}, "fail")), (self._name,), duration))
+        self.world._apply(
+            Event(parse_fail(YamlEntry({"fail": part}, "fail")), (self._name,), duration)
+        )
 
     def set(self, **values: Any) -> None:
         """Change physical parameters of the true robot. Its odometry isn't told."""
-        self.world._apply(Event(setting_of(Entry(values, "set")), (self._name,)))
+        self.world._apply(Event(parse_set(YamlEntry(values, "set")), (self._name,)))
 
     def scan(self, pose: Sequence[float] | None = None) -> Floats | None:
         """Return the ranges of a scan that ends now. By default no return is inf.
