@@ -15,7 +15,13 @@ from robo_sim.files.bags.encoder_log import Topics, read_bag
 from robo_sim.files.bags.reader import is_bag
 from robo_sim.files.encoder_log import EncoderLog, read_table_log
 from robo_sim.files.parameter_stack import merge_values
-from robo_sim.studies.recorded_odometry import LoggedRobot, fit_recorded_odometry
+from robo_sim.studies.recorded_odometry import (
+    FROM_BAG,
+    FROM_ODOM,
+    FROM_OPTIONS,
+    LoggedRobot,
+    fit_recorded_odometry,
+)
 
 _SIZE_TOLERANCE = 0.02  # relative
 _BAG_PARAMETERS = {
@@ -58,15 +64,15 @@ def load_logged_robot(paths: Sequence[Path], options: argparse.Namespace) -> Log
     """
     from_options = shared.parameters_from(options)
     given = merge_values(replace(shared.sources_from(options), defaults={}))
-    sources, values, warnings = dict.fromkeys(given, "the options"), {}, []
+    sources, values, warnings = dict.fromkeys(given, FROM_OPTIONS), {}, []
     has_sizes = not given.keys().isdisjoint((*MULTIPLIERS, "wheel_radius", "wheel_separation"))
     topics, is_aided = _bag_topics(options), False
     for path in filter(is_bag, paths):
         description = read_bag_description(path, topics)
         warnings += description.notes
         for name in _BAG_PARAMETERS & description.values.keys() - sources.keys():
-            sources[name], values[name] = "the bag", description.values[name]
-        if "the bag's odom" in sources.values():
+            sources[name], values[name] = FROM_BAG, description.values[name]
+        if FROM_ODOM in sources.values():
             continue
         if not (odom := fit_recorded_odometry(path, changed(from_options, values), topics)):
             continue
@@ -83,7 +89,7 @@ def load_logged_robot(paths: Sequence[Path], options: argparse.Namespace) -> Log
                     f"{values[name]:g}; the odom's is used"
                 )
             if value != values.get(name):
-                sources[name], values[name] = "the bag's odom", value
+                sources[name], values[name] = FROM_ODOM, value
     return LoggedRobot(changed(from_options, values), from_options, sources, warnings, is_aided)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Bools, Floats, Pose, compose, integrate_arcs, inverse, wrap_angle
 from robo_sim.core.kinematics import WheelGeometry, forward_kinematics
+from robo_sim.core.odometry.gyro_fusion import GyroFault
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.odometry.readings import MAX_GYRO_RATE
 from robo_sim.core.odometry.wheel_counter import WheelCounter
@@ -120,18 +121,17 @@ def _integrate_with_gyro(
     log: EncoderLog, increments: WheelIncrements, parameters: Parameters
 ) -> tuple[Floats, list[str]]:
     """Return the gyro-fused path, and a warning for the first occurrence of each gyro fault."""
-    faults: dict[str, tuple[int, str]] = {}
+    faults: dict[GyroFault, tuple[int, str]] = {}
     poses = array("d")
     for row, odometry in enumerate(iterate_odometry(log, increments, parameters)):
         assert odometry.fusion
-        check = odometry.fusion.monitor
-        if check.diagnosis:  # its first words identify the fault; numbers follow
-            faults.setdefault(check.diagnosis[:15], (row, check.diagnosis))
+        monitor = odometry.fusion.monitor
+        if monitor.fault:
+            faults.setdefault(monitor.fault, (row, monitor.diagnosis))
         poses.extend(odometry.pose)
-    shown = list(faults.values())
-    if check.is_misconfigured:  # a misconfigured gyro explains the earlier faults too
-        shown = [(shown[-1][0], check.diagnosis)]
-    warnings = [f"{log.name}, at {log.time[row]:.2f} s: {text}" for row, text in shown]
+    if monitor.fault is GyroFault.MISCONFIGURED:  # that explains the earlier faults too
+        faults = {monitor.fault: (faults[monitor.fault][0], monitor.diagnosis)}
+    warnings = [f"{log.name}, at {log.time[row]:.2f} s: {text}" for row, text in faults.values()]
     return np.array(poses).reshape(-1, 3), warnings
 
 

@@ -12,6 +12,8 @@ from robo_sim.core.parameters import RULES, Parameters
 from robo_sim.files.bags.encoder_log import Topics, read_wheels_and_odom
 from robo_sim.studies.calibration.model import DriveData, consecutive_steps
 
+FROM_OPTIONS, FROM_BAG, FROM_ODOM = "the options", "the bag", "the bag's odom"  # a value's source
+
 _SMOOTHING = 1.5  # s; the two topics needn't be stamped alike, and their jitter evens out over this
 _MIN_DISTANCE, _MIN_TURN = 0.2, 0.3  # m and rad, to estimate a size from
 _MAX_LEAD = 0.05  # s; an odom that is further ahead of its wheels is computed from their commands

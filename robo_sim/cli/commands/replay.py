@@ -17,6 +17,7 @@ from robo_sim.files.encoder_log import EncoderLog
 from robo_sim.files.maps import scene_warnings
 from robo_sim.files.tables.table import write_tum
 from robo_sim.studies.log_replay import SCAN_DRIFT_HINT, plot_replay, replay
+from robo_sim.studies.recorded_odometry import FROM_BAG, FROM_ODOM
 from robo_sim.view.terminal import format_pose, print_json, print_table, print_warnings
 
 
@@ -58,9 +59,9 @@ def execute(options: argparse.Namespace) -> int:
             ("readings", f"{len(log.time):,} over {np.ptp(log.time):.1f} s"),
             ("odometry ends at", format_pose(pose)),
         ]
-        if source := robot.sources.get("wheel_separation", "").partition("the bag")[1]:
+        if robot.sources.get("wheel_separation") in (FROM_BAG, FROM_ODOM):
             left, right, track = 1e3 * np.abs(WheelGeometry.from_parameters(parameters))
-            sizes = f"radius {0.5 * (left + right):.4g} mm, track {track:.4g} mm, from {source}"
+            sizes = f"radius {0.5 * (left + right):.4g} mm, track {track:.4g} mm, from the bag"
             rows.insert(1, ("wheels", sizes))
         if errors:
             turn = errors["end_heading_error"]

@@ -8,6 +8,7 @@ A disagreement that neither can explain is a conflict: the robot was handled, or
 The filter makes no correction until it is over, and rolls back those made just before it.
 """
 
+import enum
 import math
 from collections import deque
 from dataclasses import dataclass, field
@@ -64,54 +65,65 @@ class Window:
         return abs(self.mismatch(bias)) > _MIN_MISMATCH + _TURN_TOLERANCE * abs(self.wheel_turn)
 
 
+class GyroFault(enum.Enum):
+    MISCONFIGURED = enum.auto()  # upside down, or in deg/s
+    TURNED_AT_REST = enum.auto()
+    DISAGREES_WITH_WHEELS = enum.auto()
+    BIAS_CHANGED = enum.auto()
+
+
 class GyroMonitor:
-    """Compares gyro and wheels window by window, and describes any fault in `diagnosis`.
+    """Compares gyro and wheels window by window, and describes any `fault` in `diagnosis`.
 
     The gyro is trusted, since it measures the body itself, unless it has never agreed with the
     wheels and reads like one that is upside down or in degrees.
     """
 
     def __init__(self, gyro_scale: float) -> None:
+        self.fault: GyroFault | None = None
         self.diagnosis = ""
-        self.is_misconfigured = False
         self._scale = gyro_scale
         self._has_agreed = False
+
+    @property
+    def is_misconfigured(self) -> bool:
+        return self.fault is GyroFault.MISCONFIGURED
 
     def update(self, window: Window, bias: float) -> None:
         """Update the diagnosis from a finished window. It is empty if all is well."""
         turning = abs(window.wheel_turn) > _MIN_TURN
         ratio = 1.0 + window.mismatch(bias) / window.wheel_turn if turning else math.nan
         if abs(ratio - 1.0) < _TURN_TOLERANCE:
-            self._has_agreed, self.is_misconfigured = True, False
+            self._has_agreed, self.fault = True, None
         for factor, setup_error in _SETUP_ERRORS.items():
             if not self._has_agreed and abs(ratio / factor - 1.0) < 0.5 * _TURN_TOLERANCE:
-                self.is_misconfigured = True
+                self.fault = GyroFault.MISCONFIGURED
                 self.diagnosis = (
                     f"the gyro turns {ratio:.3g} times as far as the wheels, so it probably "
                     f"{setup_error}: set gyro_scale to {self._scale / factor:.6g}; using the "
                     "wheels alone"
                 )
-        if not self.is_misconfigured:
+        if self.is_misconfigured:
+            return
+        if not window.has_large_mismatch(bias):
+            self.fault, self.diagnosis = None, ""
+        elif not window.rolled:
+            self.fault = GyroFault.TURNED_AT_REST
             self.diagnosis = (
-                self._describe_mismatch(window) if window.has_large_mismatch(bias) else ""
-            )
-
-    def _describe_mismatch(self, window: Window) -> str:
-        """Describe the likely cause of a large mismatch."""
-        if not window.rolled:
-            return (
                 "the gyro turns while the wheels stand: the robot was probably turned by hand or "
                 "lifted; following the gyro, so check the pose"
             )
-        cause = (
-            "the wheels and the gyro disagree: the robot is probably lifted, blocked or slipping; "
-            "following the gyro, so check the pose"
-        )
-        if not self._has_agreed:
-            cause += (
-                " (if it drove freely, check gyro_scale, the gyro's z axis and the wheels' signs)"
+        else:
+            self.fault = GyroFault.DISAGREES_WITH_WHEELS
+            self.diagnosis = (
+                "the wheels and the gyro disagree: the robot is probably lifted, blocked or "
+                "slipping; following the gyro, so check the pose"
             )
-        return cause
+            if not self._has_agreed:
+                self.diagnosis += (
+                    " (if it drove freely, check gyro_scale, the gyro's z axis and the wheels' "
+                    "signs)"
+                )
 
 
 @dataclass
@@ -335,6 +347,7 @@ class GyroFusion:
         self._covariance[BIAS, :] = self._covariance[:, BIAS] = 0.0
         self._covariance[BIAS, BIAS] = parameters.gyro_noise_density**2 / steady.seconds
         self._bias_history.extend([(rate, self.bias_variance)] * 2)
+        self.monitor.fault = GyroFault.BIAS_CHANGED
         self.monitor.diagnosis = (
             f"at rest the gyro reads {rate:.3g} rad/s, now taken for its bias: the robot was moved "
             "while the bias was learnt, or gyro_bias_std is too low; keep it still at the start"

@@ -51,6 +51,10 @@ _WARN_MARGIN_STDS, _WARN_MARGIN = 8.0, 0.015  # in the noise model's deviations;
 _WARN_ERROR_RATIO = 0.7  # of the end points' errors after and before
 
 
+class ProvenWiringError(InputError):
+    """A wiring fault that a true pose shows, so that no other reference is worth trying."""
+
+
 def calibrate(
     read: Callable[[list[str]], Sequence[EncoderLog]],
     parameters: Parameters,
@@ -120,8 +124,8 @@ def _calibrate_against(
         fit = fit_scans(scans, drive) if scans else fit_poses(name, drive)
         check_tick_unit(fit)
     except WiringError as error:
-        if name == "pose":  # a true pose proves the fault
-            raise InputError(f"{drive.logs[0].name}: {error}") from None
+        if name == "pose":
+            raise ProvenWiringError(f"{drive.logs[0].name}: {error}") from None
         raise
     if name == "pose":
         estimate = estimators.estimate_from_poses(fit, method, side)

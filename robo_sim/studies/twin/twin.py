@@ -17,8 +17,7 @@ from robo_sim.files.bags.reader import is_bag
 from robo_sim.files.encoder_log import EncoderLog
 from robo_sim.files.robots.robot_values import SCALE_PARAMETERS
 from robo_sim.physics.motors import top_speed
-from robo_sim.studies.calibration.calibration import calibrate
-from robo_sim.studies.calibration.fitting import WiringError
+from robo_sim.studies.calibration.calibration import ProvenWiringError, calibrate
 from robo_sim.studies.calibration.model import is_gross_error
 from robo_sim.studies.calibration.references import REFERENCES
 from robo_sim.studies.calibration.result import Calibration
@@ -309,7 +308,7 @@ def _calibrate(paths: Sequence[Path], parameters: Parameters, topics: Topics) ->
     try:
         return calibrate(read_logs, parameters)
     except InputError as error:
-        is_miswired = isinstance(error.__context__, WiringError)
+        is_miswired = isinstance(error, ProvenWiringError)
         return Calibration("unreliable", "", str(error), is_miswired=is_miswired)
 
 

@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -106,6 +107,16 @@ def test_a_gyro_upside_down_or_in_degrees_is_reported(cli, factor):
     rates = factor * np.diff(TRUTH[:, 2], prepend=TRUTH[0, 2]) / 0.02
     log = write_log(TIME, TICKS, rates, header="time left right gyro")
     assert "as far as the wheels" in cli.json("replay", log, *sets(use_gyro=True))["warnings"][0]
+
+
+def test_an_inverted_gyro_is_reported_where_it_shows_and_not_at_an_earlier_fault(cli):
+    time = np.arange(400) * 0.02
+    ticks = np.outer((time - 5.0).clip(min=0.0), (-500, 500)).round()
+    turn_rate = 1000 * math.tau / 1440 * Parameters().wheel_radius / Parameters().wheel_separation
+    by_hand = (time > 2.0) & (time < 3.0)
+    log = write_log(time, ticks, by_hand - turn_rate * (time > 5.0), header="time left right gyro")
+    warnings = cli.json("replay", log, *sets(use_gyro=True, ticks_per_revolution=1440))["warnings"]
+    assert re.match(r"log.csv, at [56]\.\d+ s: .* upside down", warnings[0])
 
 
 @pytest.mark.parametrize(
