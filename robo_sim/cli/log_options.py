@@ -8,14 +8,14 @@ from pathlib import Path
 
 from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
-from robo_sim.core.kinematics import MULTIPLIERS
+from robo_sim.core.kinematics import MULTIPLIERS, NOMINAL_SIZES
 from robo_sim.core.parameters import Parameters, changed
 from robo_sim.files.bags.description import read_bag_description
 from robo_sim.files.bags.encoder_log import Topics, read_bag
 from robo_sim.files.bags.reader import is_bag
 from robo_sim.files.encoder_log import EncoderLog, read_table_log
 from robo_sim.files.parameter_stack import merge_values
-from robo_sim.studies.recorded_odometry import (
+from robo_sim.studies.log_replay import (
     FROM_BAG,
     FROM_ODOM,
     FROM_OPTIONS,
@@ -31,23 +31,14 @@ _BAG_PARAMETERS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the options that say how to read a table or a bag."""
     add = parser.add_argument
-    add(
-        "--columns",
-        default="",
-        metavar="C",
-        help="a table's columns in order: time,x,y,yaw,right,left",
-    )
+    example = "time,x,y,yaw,right,left"
+    add("--columns", default="", metavar="C", help=f"a table's columns in order: {example}")
     add(
         "--ticks", choices=("cumulative", "incremental"), help="running totals (default) or per row"
     )
-    add(
-        "--ticks-topic",
-        default="",
-        metavar="TOPIC",
-        help="in a bag (encoder_ticks, joint_states, two counters as LEFT,RIGHT, or odom)",
-    )
+    sources = "encoder_ticks, joint_states, two counters as LEFT,RIGHT, or odom"
+    add("--ticks-topic", default="", metavar="TOPIC", help=f"in a bag ({sources})")
     add("--truth-topic", default="", metavar="TOPIC", help="in a bag (ground_truth)")
     add("--imu-topic", default="", metavar="TOPIC", help="in a bag (imu, or its only Imu)")
     add("--scan-topic", default="", metavar="TOPIC", help="in a bag (scan, or its only LaserScan)")
@@ -65,8 +56,8 @@ def load_logged_robot(paths: Sequence[Path], options: argparse.Namespace) -> Log
     from_options = shared.parameters_from(options)
     given = merge_values(replace(shared.sources_from(options), defaults={}))
     sources, values, warnings = dict.fromkeys(given, FROM_OPTIONS), {}, []
-    has_sizes = not given.keys().isdisjoint((*MULTIPLIERS, "wheel_radius", "wheel_separation"))
-    topics, is_aided = _bag_topics(options), False
+    has_sizes = not given.keys().isdisjoint((*MULTIPLIERS, *NOMINAL_SIZES))
+    topics, is_aided = bag_topics(options), False
     for path in filter(is_bag, paths):
         description = read_bag_description(path, topics)
         warnings += description.notes
@@ -82,7 +73,8 @@ def load_logged_robot(paths: Sequence[Path], options: argparse.Namespace) -> Log
             if (has_sizes or odom.is_aided) and (name in sources or name in MULTIPLIERS):
                 continue
             if name not in MULTIPLIERS:
-                value /= _size_multiplier(name, from_options)
+                left, right, track = (abs(getattr(from_options, factor)) for factor in MULTIPLIERS)
+                value /= track if name == "wheel_separation" else 0.5 * (left + right)
             if name in values and not math.isclose(value, values[name], rel_tol=_SIZE_TOLERANCE):
                 warnings.append(
                     f"{path}: its odom used a {name} of {value:g}, and its description has "
@@ -93,14 +85,7 @@ def load_logged_robot(paths: Sequence[Path], options: argparse.Namespace) -> Log
     return LoggedRobot(changed(from_options, values), from_options, sources, warnings, is_aided)
 
 
-def _size_multiplier(size: str, parameters: Parameters) -> float:
-    """Return the multiplier of wheel_separation, or the mean of those of wheel_radius."""
-    left, right, track = (abs(getattr(parameters, name)) for name in MULTIPLIERS)
-    return float(track if size == "wheel_separation" else 0.5 * (left + right))
-
-
-def _bag_topics(options: argparse.Namespace) -> Topics:
-    """Return the topics that the options select; empty where the reader is to find one."""
+def bag_topics(options: argparse.Namespace) -> Topics:
     return Topics(options.ticks_topic, options.truth_topic, options.imu_topic, options.scan_topic)
 
 
@@ -118,7 +103,7 @@ def read_log(
         return read_table_log(path, parameters, options.columns, options.ticks, options.rate)
     if options.ticks == "incremental":
         raise InputError(f"{path}: a bag's positions are cumulative; leave out --ticks incremental")
-    topics = _bag_topics(options)
+    topics = bag_topics(options)
     return read_bag(
         path, parameters, topics, references, with_scans=with_scans, with_odom=with_odom
     )

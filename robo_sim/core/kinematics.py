@@ -8,6 +8,7 @@ from robo_sim.core.parameters import Parameters
 
 Quantity = TypeVar("Quantity", float, Floats)
 
+NOMINAL_SIZES = ("wheel_radius", "wheel_separation")
 MULTIPLIERS = (  # in WheelGeometry's order
     "left_wheel_radius_multiplier",
     "right_wheel_radius_multiplier",

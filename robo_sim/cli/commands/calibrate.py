@@ -7,7 +7,6 @@ from pathlib import Path
 
 from robo_sim.cli import log_options
 from robo_sim.cli import options as shared
-from robo_sim.cli.options import progress_bar
 from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.files.bags.reader import is_bag
@@ -17,7 +16,7 @@ from robo_sim.files.parameter_files import write_parameter_file
 from robo_sim.studies.calibration.calibration import METHODS, calibrate
 from robo_sim.studies.calibration.references import REFERENCES, end_point_to_log
 from robo_sim.studies.calibration.report import CalibrationReport, plot_calibration
-from robo_sim.studies.recorded_odometry import LoggedRobot
+from robo_sim.studies.log_replay import LoggedRobot
 from robo_sim.view.terminal import print_json, print_warnings
 
 
@@ -39,29 +38,32 @@ def execute(options: argparse.Namespace) -> int:
     if options.method == "umbmark" and options.side is None:
         raise InputError("--method umbmark needs --side, the length of the square's side")
     _check_no_duplicates(options.logs)
-    requested = _requested_reference(options)
-    references = _candidate_references(options, requested)
+    named = {"pose": options.truth_topic, "scan": options.scan_topic, "gyro": options.imu_topic}
+    requested = options.reference or next((name for name, topic in named.items() if topic), None)
+    references = [requested] if requested else list(REFERENCES)
+    if options.method != "fit" or any(map(is_end_point_table, options.logs)):
+        if "pose" not in references:
+            raise InputError(
+                "whole paths, UMBmark and end points take no other reference than a pose"
+            )
+        references = ["pose"]
     robot = log_options.load_logged_robot(options.logs, options)
     shared.check_files(options, [options.output], options.logs)
 
     def read(names: list[str]) -> list[EncoderLog]:
         return [log for path in options.logs for log in _read_logs(path, options, robot, names)]
 
-    with progress_bar(None, "scan") as bar:
+    with shared.progress_bar(None, "scan") as bar:
 
         def on_progress(done: int, total: int) -> None:
             bar.total = total
             bar.update(done - bar.n)
 
+        method, side = options.method, options.side
         result = calibrate(
-            read,
-            robot.parameters,
-            references,
-            method=options.method,
-            side=options.side,
-            on_progress=on_progress,
+            read, robot.parameters, references, method=method, side=side, on_progress=on_progress
         )
-    report = CalibrationReport(result, robot, options.method, is_requested=bool(requested))
+    report = CalibrationReport(result, robot, method, is_requested=bool(requested))
     is_reliable = result.verdict != "unreliable"
     if options.output and is_reliable:
         write_parameter_file(options.output, report.output_parameters())
@@ -83,23 +85,6 @@ def _check_no_duplicates(paths: list[Path]) -> None:
         is_in_named_bag = is_bag(real) and real.is_file() and real.parent in resolved
         if resolved.count(real) > 1 or is_in_named_bag:
             raise InputError(f"{path}: is named twice, which would make the intervals too narrow")
-
-
-def _requested_reference(options: argparse.Namespace) -> str | None:
-    """Return the reference that --reference or a topic option selects, if any."""
-    named = {"pose": options.truth_topic, "scan": options.scan_topic, "gyro": options.imu_topic}
-    return options.reference or next((name for name, topic in named.items() if topic), None)
-
-
-def _candidate_references(options: argparse.Namespace, requested: str | None) -> list[str]:
-    """Return the references that the options and the method allow, best first."""
-    if options.method != "fit" or any(map(is_end_point_table, options.logs)):
-        if requested not in (None, "pose"):
-            raise InputError(
-                "whole paths, UMBmark and end points take no other reference than a pose"
-            )
-        return ["pose"]
-    return [requested] if requested else list(REFERENCES)
 
 
 def _read_logs(

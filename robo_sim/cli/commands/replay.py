@@ -11,13 +11,10 @@ from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose, wrapped_pose
 from robo_sim.core.kinematics import WheelGeometry
-from robo_sim.core.parameters import Parameters
 from robo_sim.files.bags.reader import is_bag
-from robo_sim.files.encoder_log import EncoderLog
 from robo_sim.files.maps import scene_warnings
 from robo_sim.files.tables.table import write_tum
-from robo_sim.studies.log_replay import SCAN_DRIFT_HINT, plot_replay, replay
-from robo_sim.studies.recorded_odometry import FROM_BAG, FROM_ODOM
+from robo_sim.studies.log_replay import FROM_BAG, FROM_ODOM, SCAN_DRIFT_HINT, plot_replay, replay
 from robo_sim.view.terminal import format_pose, print_json, print_table, print_warnings
 
 
@@ -29,14 +26,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    """Replay the log, write the requested files, and print the errors."""
     robot = log_options.load_logged_robot([options.log], options)
     parameters = robot.parameters
     has_page = any(map(shared.is_page, options.plots))  # only an HTML page shows the map
     warnings = scene_warnings(parameters) if has_page else []
     shared.check_files(options, inputs=[options.log])
     print_warnings(warnings)
-    log = _read_log(options, parameters, with_scans=has_page)
+    try:
+        log = log_options.read_log(options.log, options, parameters, with_scans=has_page)
+    except InputError as error:
+        if not (has_page and is_bag(options.log)):
+            raise
+        log = log_options.read_log(options.log, options, parameters)
+        log.notes.append(f"the scans are left out: {error}")
     result = replay(log, parameters)
     pose, errors = wrapped_pose(Pose(*result.path[-1].tolist())), result.error_statistics()
 
@@ -77,17 +79,3 @@ def execute(options: argparse.Namespace) -> int:
         print_table(rows)
     print_warnings(result.warnings)
     return 0
-
-
-def _read_log(
-    options: argparse.Namespace, parameters: Parameters, *, with_scans: bool
-) -> EncoderLog:
-    """Read the log. If its scans can't be read, leave them out with a warning."""
-    try:
-        return log_options.read_log(options.log, options, parameters, with_scans=with_scans)
-    except InputError as error:
-        if not (with_scans and is_bag(options.log)):
-            raise
-        log = log_options.read_log(options.log, options, parameters)
-        log.notes.append(f"the scans are left out: {error}")
-        return log

@@ -2,22 +2,25 @@
 
 import argparse
 import re
+import textwrap
 from pathlib import Path
 
+from robo_sim.cli import log_options
 from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import Sources, layered
 from robo_sim.files.bags.encoder_log import Topics
 from robo_sim.files.parameter_files import read_parameter_file, write_parameter_file
 from robo_sim.files.parameter_stack import merge_values
-from robo_sim.studies.twin.report import plot_proof, print_twin, twin_to_json
-from robo_sim.studies.twin.sources import Layers
-from robo_sim.studies.twin.twin import make_twin
-from robo_sim.view.terminal import print_json, print_warnings
+from robo_sim.studies.twin.proof import plot_proof
+from robo_sim.studies.twin.sources import Layers, format_value
+from robo_sim.studies.twin.twin import Twin, make_twin
+from robo_sim.view.terminal import WIDTH, print_json, print_table, print_warnings
+
+_MAX_LIST_WIDTH = 24  # characters in the table; the file has a footprint in full
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the options: the robot's files, the starting values and the output."""
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="in any order; also NAME:=VALUE, for xacro")
     add("--output", type=Path, metavar="FILE", help="write the twin as a parameter file")
@@ -37,8 +40,7 @@ def execute(options: argparse.Namespace) -> int:
             f"{xacro_args[0]} is for a xacro file; set a parameter with --set NAME=VALUE"
         )
     shared.check_files(options, [options.output], paths)
-    topics = Topics(*(getattr(options, f"{name}_topic") for name in Topics._fields))
-    twin = make_twin(paths, base, overrides, topics, xacro_args)
+    twin = make_twin(paths, base, overrides, log_options.bag_topics(options), xacro_args)
     warnings = list(twin.warnings)
     if options.output and not twin.failure:
         write_parameter_file(options.output, twin.values, twin.sources)
@@ -48,9 +50,9 @@ def execute(options: argparse.Namespace) -> int:
         warnings.append(f"{options.plot}: is not drawn, since that needs a drive under commands")
     defaults = f"still at their defaults: {', '.join(twin.defaults)}" if twin.defaults else ""
     if options.json:
-        print_json(twin_to_json(twin, [*warnings, defaults] if defaults else warnings))
+        _print_json(twin, [*warnings, defaults] if defaults else warnings)
     else:
-        print_twin(twin, defaults)
+        _print_text(twin, defaults)
     print_warnings(warnings)
     return int(bool(twin.failure))
 
@@ -63,6 +65,36 @@ def _starting_values(options: argparse.Namespace) -> tuple[Layers, Layers]:
     shared.parameters_from(options)  # rejects invalid values, as other commands do
     for values in (given, *(values for _, values in files)):
         values.pop("robot", None)
-    return [(f"the preset {robot}", merge_values(Sources(given=[{"robot": robot}]))), *files], [
-        ("--set", given)
-    ]
+    preset = (f"the preset {robot}", merge_values(Sources(given=[{"robot": robot}])))
+    return [preset, *files], [("--set", given)]
+
+
+def _print_json(twin: Twin, warnings: list[str]) -> None:
+    match = twin.proof and {
+        when: {"speed_rms": errors.speed_rms, "turn_rate_rms": errors.turn_rate_rms}
+        for when, errors in (("before", twin.proof.before), ("after", twin.proof.after))
+    }
+    verdict = {"verdict": "unreliable" if twin.failure else "use", "reason": twin.failure or None}
+    values = {"parameters": twin.values, "sources": twin.sources}
+    print_json({**verdict, **values, "match": match, "warnings": warnings})
+
+
+def _print_text(twin: Twin, defaults: str) -> None:
+    """Print the verdict, the values with their sources, the line on defaults, and the proof."""
+    proof = twin.proof
+    basis = "the proof is below" if proof else "no drive under commands has checked these values"
+    print(f"unreliable: {twin.failure}. No file is written." if twin.failure else f"use: {basis}.")
+    rows = [["", "value", "source"]]
+    for name, value in twin.values.items():
+        text = format_value(value)
+        if isinstance(value, tuple):
+            text = textwrap.shorten(text, _MAX_LIST_WIDTH, placeholder=" ...")
+        rows.append([name, text, twin.sources[name]])
+    print_table(rows)
+    if defaults:
+        print(f"\n{textwrap.fill(defaults.capitalize(), WIDTH)}.")
+    if proof:
+        print("\nThe simulator against the real robot, on commands that were left out of the fit:")
+        rows = [["", "speed (mm/s rms)", "turn rate (deg/s rms)", "worst heading (deg)"]]
+        rows += [["before", *proof.before.formatted()], ["the twin", *proof.after.formatted()]]
+        print_table(rows, numbers_right=True)

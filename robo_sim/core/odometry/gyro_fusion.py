@@ -17,7 +17,7 @@ import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose, arc_displacement
 from robo_sim.core.kinematics import WheelGeometry, forward_kinematics, quantization_variance
-from robo_sim.core.odometry.wheel_counter import is_outage
+from robo_sim.core.odometry.readings import is_outage
 from robo_sim.core.parameters import Parameters
 
 X, Y, SCALE, YAW, BIAS, WHEEL_YAW = range(6)  # the filter's states

@@ -12,7 +12,7 @@ from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.odometry.covariance import MIN_VARIANCE, PoseCovariance, TwistEstimator
 from robo_sim.core.odometry.dead_reckoning import DeadReckoning
 from robo_sim.core.odometry.gyro_fusion import GyroFusion
-from robo_sim.core.odometry.wheel_counter import WheelCounter
+from robo_sim.core.odometry.readings import WheelCounter
 from robo_sim.core.parameters import Parameters
 
 

@@ -1,19 +1,24 @@
-"""From logs to a verdict: choose a reference, fit it, cross-validate, and collect warnings."""
+"""Calibrates the odometry from logs: chooses a reference, fits it, and cross-validates the fit.
+
+The result also gives the parameters for the odometry, AMCL and an EKF.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Bools, Floats, wrap_angle
-from robo_sim.core.parameters import Parameters
+from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
+from robo_sim.core.odometry.covariance import TwistEstimator
+from robo_sim.core.parameters import Parameters, changed
 from robo_sim.files.bags.encoder_log import ClockError
-from robo_sim.files.encoder_log import EncoderLog
+from robo_sim.files.encoder_log import EncoderLog, RecordedScan
 from robo_sim.studies.calibration import estimators, model
 from robo_sim.studies.calibration.estimators import Jackknife
-from robo_sim.studies.calibration.fitting import WiringError, check_tick_unit, fit_poses, fit_scans
 from robo_sim.studies.calibration.model import (
     IMBALANCE,
     LAG,
@@ -24,11 +29,23 @@ from robo_sim.studies.calibration.model import (
     DriveData,
     Factors,
     UnreliableError,
+    is_gross_error,
+    round_significant,
 )
-from robo_sim.studies.calibration.references import REFERENCES, Reference
-from robo_sim.studies.calibration.result import Calibration, PathSegment, mean_end_errors
+from robo_sim.studies.calibration.references import (
+    REFERENCES,
+    Reference,
+    WiringError,
+    check_tick_unit,
+    fit_poses,
+    fit_scans,
+)
 from robo_sim.studies.calibration.scan_matching import OnProgress, ScanOdometry
 from robo_sim.studies.calibration.solver import STAMP, MotionFit
+
+_AMCL_DISTANCE, _AMCL_TURN = 0.25, 0.2  # m and rad after which it updates
+_AMCL_STDS = 3.0  # a particle filter needs particles out in the tails
+_AMCL_FLOOR = 0.01  # for bumps, a changing floor and the map's errors, which no short drive shows
 
 METHODS = ("fit", "paths", "umbmark")
 
@@ -45,10 +62,124 @@ _SEGMENT_LENGTHS = (3.0, 10.0, 1.0, 0.3)
 _MAX_ERROR_RATIO = 0.75  # of the end errors after and before, for the verdict `use`
 _MIN_IMPROVEMENT = 1e-3  # m or rad
 
-_WARN_OUTLIER_FRACTION, _MAX_NAMED_LOGS = 0.05, 3  # of a log's travel; a count
-_WARN_JITTER = 0.03  # s
+_WARN_OUTLIER_FRACTION, _WARN_JITTER = 0.05, 0.03  # of a log's travel; s
 _WARN_MARGIN_STDS, _WARN_MARGIN = 8.0, 0.015  # in the noise model's deviations; relative
-_WARN_ERROR_RATIO = 0.7  # of the end points' errors after and before
+
+
+class PathSegment(NamedTuple):
+    """A few metres of the drive, as rows of x, y and yaw from one start. A gyro has no x or y."""
+
+    travel: Floats
+    reference: Floats
+    before: Floats  # by the recorded odometry if the logs have one, else by the nominal geometry
+    after: Floats  # each step is by a fit that left it out
+
+    def end_errors(self) -> list[float]:
+        """Return the end errors before and after calibration, in metres or a gyro's radians."""
+        errors = (self.reference[-1] - path[-1] for path in (self.before, self.after))
+        return [abs(yaw) if math.isnan(x) else math.hypot(x, y) for x, y, yaw in errors]
+
+
+def mean_end_errors(segments: Sequence[PathSegment]) -> tuple[float, float]:
+    """Return the segments' mean end error before and after calibration."""
+    before, after = np.mean([segment.end_errors() for segment in segments], axis=0).tolist()
+    return before, after
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Corrections to the nominal geometry. A margin is half a 95% interval, or None if unknown."""
+
+    verdict: str  # use, keep or unreliable
+    reference: str
+    reason: str = ""  # why it is unreliable, and how to drive
+    warnings: list[str] = field(default_factory=list)
+    is_miswired: bool = False  # the `reason` shows that the encoder readings are wrong
+    factors: Factors = field(default_factory=Factors)
+    margins: Sequence[float | None] = (None,) * 3
+    scale_tolerance: float = 0.0  # what the margins allow for the reference's own scale
+    wheel_variance: float = 0.0
+    hidden_variance: float = 0.0  # how much more the reference's noise could hide
+    mount: tuple[float, float, float | None] | None = None  # of the reference, in the base frame
+    mount_margins: Sequence[float | None] | None = None
+    lag: float | None = None
+    beam_order: int = 0  # of a lidar's beams in time: 1 as listed, -1 backwards, 0 at once
+    segments: Sequence[PathSegment] = ()
+    is_cross_validated: bool = False  # one or two runs are too few for that
+    # If `before` is a recorded odometry: the error of the wheels alone, with the old values.
+    wheels_only_error: float | None = None
+    scan_calibration: "Calibration | None" = None  # beside a true pose, for the lidar's mount
+    overlays: Sequence[Floats] = ()  # scans' points, by the odometry before and after
+    first_scan: RecordedScan | None = None  # if scans were the reference
+    from_odometry: bool = False
+    reading_interval: float = 0.02
+
+    @property
+    def lidar(self) -> "Calibration | None":
+        """The calibration against scans, which has the lidar's mount, beam order and overlays."""
+        return self if self.first_scan else self.scan_calibration
+
+    @property
+    def has_absolute_sizes(self) -> bool:
+        """Whether it gives sizes in metres. Readings from odom, or a gyro, give only ratios."""
+        return not self.from_odometry and self.reference != "gyro"
+
+    def sizes(self, nominal: Parameters) -> list[float]:
+        """Return the calibrated left radius, right radius and track, in metres."""
+        pairs = zip(WheelGeometry.from_parameters(nominal), self.factors, strict=True)
+        return [abs(size) * factor for size, factor in pairs]
+
+    def relative_stds(self) -> list[float]:
+        """Return the three sizes' relative standard deviations; 0 for one that wasn't fitted."""
+        pairs = zip(self.margins, self.factors, strict=True)
+        return [0.5 * (margin or 0.0) / factor for margin, factor in pairs]
+
+    def recommended_parameters(self, nominal: Parameters, *, has_sizes: bool) -> Parameters:
+        """Return the parameters to drive with. Default sizes that are far off are replaced.
+
+        Slip that couldn't be seen is not absent, so wheel_variance is lowered only on evidence.
+        """
+        factors = self.factors if self.verdict == "use" else Factors()
+        radius, track = nominal.wheel_radius, nominal.wheel_separation
+        if any(map(is_gross_error, factors)) and self.has_absolute_sizes and not has_sizes:
+            left, right, track = self.sizes(nominal)
+            radius, track = round_significant(0.5 * (left + right)), round_significant(track)
+        sizes = np.multiply(WheelGeometry.from_parameters(nominal), factors)
+        variance = max(self.wheel_variance, min(self.hidden_variance, nominal.wheel_variance))
+        multipliers = (sizes / (radius, radius, track)).round(8).tolist()
+        values = dict(zip(MULTIPLIERS, multipliers, strict=True))
+        values |= {"wheel_radius": radius, "wheel_separation": track}
+        return changed(nominal, values | {"wheel_variance": min(round_significant(variance), 1.0)})
+
+    def amcl_alphas(self, nominal: Parameters) -> dict[str, float]:
+        """Return AMCL's motion noise parameters for the calibrated odometry.
+
+        AMCL takes a move as a turn r1, a distance t and a turn r2, with var(r) = a1 r^2 + a2 t^2
+        and var(t) = a3 t^2 + a4 (r1^2 + r2^2). Our variance is linear in the wheels' travel, so the
+        two are matched at one update.
+        """
+        variance, track = self.wheel_variance, self.sizes(nominal)[2]
+        scale_std, _, track_std = self.relative_stds()
+        turn_travel = 0.5 * _AMCL_TURN * track
+        alphas = (
+            2.0 * variance * turn_travel / (track * _AMCL_TURN) ** 2 + track_std**2,
+            variance / (track**2 * _AMCL_DISTANCE),  # half of the heading's, for each of two turns
+            0.5 * variance / _AMCL_DISTANCE + scale_std**2,
+            0.5 * variance * turn_travel / _AMCL_TURN**2,
+        )
+        return {
+            f"alpha{number}": round_significant(_AMCL_STDS**2 * alpha + _AMCL_FLOOR, 2)
+            for number, alpha in enumerate(alphas, 1)
+        }
+
+    def twist_covariance_diagonal(self, parameters: Parameters) -> list[float]:
+        """Return the twist's six variances, as odometry_node would publish them for a filter."""
+        std = min(self.relative_stds()[0] or parameters.wheel_scale_std, 1.0)
+        variance = min(self.wheel_variance, 1.0)
+        twist = TwistEstimator(replace(parameters, wheel_variance=variance, wheel_scale_std=std))
+        twist.intervals.append((self.reading_interval, 0.0, 0.0, 0.0))
+        forward, sideways, turning = (round_significant(value, 2) for value in twist.variances())
+        return [forward, sideways, 0.0, 0.0, 0.0, turning]
 
 
 class ProvenWiringError(InputError):
@@ -150,7 +281,7 @@ def _calibrate_against(
             *_observability_warnings(estimate, name),
             *_uncertainty_warnings(estimate, drive),
             *_reference_warnings(fit, name, method),
-            *(_end_point_warnings(segments) if drive.is_taped else ()),
+            *_end_point_warnings(segments, drive),
         ],
         factors=Factors.from_unknowns(unknowns),
         margins=_factor_margins(estimate, drive, name, tolerance),
@@ -266,11 +397,10 @@ def _integrate_steps(steps: Floats) -> Floats:
 
 
 def _outlier_warnings(fit: MotionFit) -> Iterator[str]:
-    """Warn about logs in which much of the travel was rejected as outliers."""
     drive, is_outlier = fit.drive, fit.motions.is_measured & ~fit.is_inlier
     logs = drive.log_index(fit.stamps[1:])
     fractions = np.bincount(logs, fit.travel * is_outlier) / (np.bincount(logs, fit.travel) + 1e-9)
-    for log in np.flatnonzero(fractions > _WARN_OUTLIER_FRACTION)[:_MAX_NAMED_LOGS]:
+    for log in np.flatnonzero(fractions > _WARN_OUTLIER_FRACTION)[:3]:
         first = fit.stamps[np.argmax(is_outlier & (logs == log))] - drive.offsets[log]
         yield (
             f"{drive.logs[log].name}: {fractions[log]:.0%} of the distance was left out, first at "
@@ -329,10 +459,10 @@ def _reference_warnings(fit: MotionFit, reference: str, method: str) -> Iterator
         yield "the truth looks like an odometry; one made from these wheels repeats their errors"
 
 
-def _end_point_warnings(segments: list[PathSegment]) -> Iterator[str]:
+def _end_point_warnings(segments: list[PathSegment], drive: DriveData) -> Iterator[str]:
     """Warn if no geometry explains taped end points: the only sign of mixed-up directions."""
     before, after = mean_end_errors(segments)
-    if after > max(_WARN_ERROR_RATIO * before, _TAPE_ERROR):
+    if drive.is_taped and after > max(0.7 * before, _TAPE_ERROR):
         yield (
             "the fit hardly reduces the end points' errors: either they are random, or cw and ccw "
             "are mixed up, or x is not ahead and y to the left"

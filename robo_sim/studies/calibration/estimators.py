@@ -24,7 +24,6 @@ from robo_sim.studies.calibration.solver import HEADING, POSITION, MotionFit, wi
 _MIN_FOLDS, _MAX_FOLDS = 3, 12
 _DIFFERENCE_STEP = 1e-6
 _SIDES_TOLERANCE = 0.6  # sides by which a square may be too long or short
-_SQUARE_TURN = (1.25 * math.pi, 2.5 * math.pi)  # it may lack its last turn
 _MAX_POSES = 20_000  # in all; more add time and nothing else
 _MIN_OFFSET, _MIN_ANGLE, _MIN_LAG = 0.05, math.radians(1.0), 0.1  # of the track; rad; s
 _MAX_POSE_STD = 0.01  # rad, and of the track: the most noise in a first pose that a path rests on
@@ -116,10 +115,10 @@ def estimate_from_poses(fit: MotionFit, method: str, side: float) -> Jackknife:
 
 def check_squares(drive: DriveData, side: float) -> None:
     """Raise InputError unless the logs are single squares, in both directions, as UMBmark needs."""
-    runs, (min_turn, max_turn) = _split_runs(drive), _SQUARE_TURN
+    runs = [_RunPath(drive, index) for index in range(len(drive.logs))]
     for run in runs:
-        has_four_sides = abs(run.length / side - 4.0) <= _SIDES_TOLERANCE
-        if not (has_four_sides and min_turn < abs(run.turn) < max_turn):
+        is_one_lap = 1.25 * math.pi < abs(run.turn) < 2.5 * math.pi  # it may lack its last turn
+        if not (is_one_lap and abs(run.length / side - 4.0) <= _SIDES_TOLERANCE):
             raise InputError(
                 f"{run.name}: drives {run.length:.2f} m and turns {math.degrees(run.turn):.0f} "
                 f"degrees, but UMBmark needs one square with --side {side:g}"
@@ -147,11 +146,6 @@ class _RunPath:
         """Return truth minus odometry, as rows of x and y in the frame of the start."""
         predicted = self._drive.predict_steps(unknowns, self._stamps[:1], self._stamps)
         return self._truth - predicted[:, :2]
-
-
-def _split_runs(drive: DriveData) -> list[_RunPath]:
-    """Return the true path of each of a drive's logs."""
-    return [_RunPath(drive, index) for index in range(len(drive.logs))]
 
 
 def _has_clean_runs(fit: MotionFit) -> bool:
@@ -182,7 +176,7 @@ def _fit_paths(fit: MotionFit, keep_offsets: Bools) -> Jackknife:
     """
     free, initial = [index for index in fit.free if index <= TRACK], fit.unknowns.copy()
     initial[[*MOUNT, LAG]] *= keep_offsets
-    runs = _split_runs(fit.drive)
+    runs = [_RunPath(fit.drive, index) for index in range(len(fit.drive.logs))]
 
     def residuals(values: Floats) -> Floats:
         unknowns = with_values(initial, free, values)
@@ -203,7 +197,7 @@ def _umbmark(fit: MotionFit, side: float) -> Jackknife:
     It takes the squares' end errors along the first side. A wrong track spoils each corner, with
     the same error both ways round. Unequal wheels bend each side, with opposite errors.
     """
-    runs = _split_runs(fit.drive)
+    runs = [_RunPath(fit.drive, index) for index in range(len(fit.drive.logs))]
     errors = np.array([run.position_errors(np.array(NOMINAL))[-1, 0] for run in runs])
     is_clockwise = np.array([run.turn < 0.0 for run in runs])
 

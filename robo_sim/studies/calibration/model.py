@@ -6,7 +6,9 @@ distances that the two wheels roll, forwards or backwards. Positions are complex
 
 import functools
 import math
+from array import array
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +17,9 @@ from numpy.typing import NDArray
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Bools, Complexes, Floats, Pose, integrate_arcs
 from robo_sim.core.kinematics import WheelGeometry, forward_kinematics
+from robo_sim.core.odometry.readings import WheelCounter
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.encoder_log import GAP_FACTOR, EncoderLog, monotonic_time
-from robo_sim.studies.log_replay import has_reliable_stamp, read_increments
 
 # Indices into the vector of unknowns. The radii's factors are SCALE * (1 -+ IMBALANCE), because
 # those two are less correlated than the radii themselves.
@@ -35,6 +37,9 @@ _INTERPOLATION_ERROR = 0.01  # relative, per s^2 between readings: interpolated 
 _MIN_RESET_JUMP = 0.05  # m or rad
 _LOG_SPACING = 10.0  # s, more than any lag
 _MIN_STEP_TICKS = 5.0  # with fewer, quantization would bias the fit
+_MAX_LISTED_FAULTS = 3
+_CHUNK_SIZE = 10_000  # rows that are converted to Python floats at a time
+_BURST_FRACTION = 0.25  # of the mean interval; a reading that the next follows sooner was queued
 
 
 class UnreliableError(Exception):
@@ -115,7 +120,6 @@ class DriveData:
         self._path = functools.lru_cache(maxsize=2)(self._integrate_path)
 
     def travel_at(self, times: Floats) -> Floats:
-        """Return the wheels' cumulative travel at these times."""
         return np.asarray(np.interp(times, self._time, self._travel))
 
     def step_travel(self, unknowns: Floats, stamps: Floats) -> Floats:
@@ -127,7 +131,6 @@ class DriveData:
         return np.diff([np.interp(times, self._time, wheel) for wheel in self._wheels])
 
     def log_index(self, times: Floats) -> NDArray[np.intp]:
-        """Return the index of the log that each time falls in."""
         return np.searchsorted(self.offsets, times + 0.5 * _LOG_SPACING) - 1
 
     def is_continuous(self, times: Floats) -> Bools:
@@ -232,3 +235,62 @@ def _has_no_break(times: Floats, sample_times: Floats, break_counts: Floats) -> 
     """Whether a series covers each time to the next with no rise in its running count of breaks."""
     counts = np.interp(times, sample_times, break_counts, left=np.nan, right=np.nan)
     return np.asarray(np.diff(counts) == 0.0)
+
+
+def round_significant(value: float, digits: int = 3) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+class WheelIncrements(NamedTuple):
+    """The seconds and metres from each row to the next. At a break in the counts, dt is inf."""
+
+    dt: Floats
+    left: Floats
+    right: Floats
+    warnings: list[str]
+
+
+def read_increments(log: EncoderLog, parameters: Parameters) -> WheelIncrements:
+    """Convert a log's counts to metres, handling wraps, resets and gaps as the odometry does.
+
+    Raises InputError if so many readings are bad that the units must be wrong.
+    """
+    if log.in_radians:
+        modulus = parameters.encoder_modulus
+        if modulus.is_integer():  # then it is that of the counts behind the angles
+            modulus = modulus * math.tau / parameters.ticks_per_revolution
+        parameters = replace(parameters, ticks_per_revolution=math.tau, encoder_modulus=modulus)
+    increments, faults, fault_count = array("d"), [], 0
+
+    def on_fault(warning: str) -> None:
+        nonlocal fault_count
+        fault_count += 1
+        if fault_count <= _MAX_LISTED_FAULTS:
+            faults.append(f"{log.name}, at {log.time[len(increments) // 3]:.2f} s: {warning}")
+
+    counter = WheelCounter(parameters, on_fault)
+    for start in range(0, len(log.time), _CHUNK_SIZE):
+        rows = slice(start, start + _CHUNK_SIZE)
+        stamps = np.rint(log.time[rows] * 1e9).tolist()
+        left_counts, right_counts = log.left[rows].tolist(), log.right[rows].tolist()
+        for increment in map(counter.update, stamps, left_counts, right_counts):
+            increments.fromlist([*increment] if increment else [math.inf, 0.0, 0.0])
+
+    if fault_count > max(0.05 * len(log.time), _MAX_LISTED_FAULTS):
+        raise InputError(
+            f"{faults[0]}; with {fault_count} such readings the tick units are probably wrong: "
+            "check ticks_per_revolution, --ticks and the unit of time"
+        )
+    if fault_count > _MAX_LISTED_FAULTS:
+        faults.append(f"{log.name}: {fault_count - _MAX_LISTED_FAULTS} more such readings")
+    if warning := counter.diagnosis():
+        faults.append(f"{log.name}: {warning}")
+    dt, left, right = np.frombuffer(increments).reshape(-1, 3)[1:].T
+    return WheelIncrements(dt, left, right, log.notes + faults)
+
+
+def has_reliable_stamp(stamps: Floats) -> Bools:
+    """Flag the readings with trustworthy stamps: of a burst, only the last has its true time."""
+    intervals = np.diff(stamps)
+    mean_interval = np.minimum(intervals, SPARSE_INTERVAL).mean()
+    return np.append(intervals > _BURST_FRACTION * mean_interval, True)

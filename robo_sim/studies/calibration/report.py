@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from robo_sim.core.geometry import wrap_angle
-from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
-from robo_sim.studies.calibration.model import is_gross_error
+from robo_sim.core.kinematics import MULTIPLIERS, NOMINAL_SIZES, WheelGeometry
+from robo_sim.studies.calibration.calibration import Calibration, mean_end_errors
+from robo_sim.studies.calibration.model import is_gross_error, round_significant
 from robo_sim.studies.calibration.references import REFERENCES
-from robo_sim.studies.calibration.result import Calibration, mean_end_errors
-from robo_sim.studies.recorded_odometry import LoggedRobot
+from robo_sim.studies.log_replay import LoggedRobot
 from robo_sim.view.terminal import WIDTH, format_cm, print_table
 
-_NOMINAL_SIZES = ("wheel_radius", "wheel_separation")
 _FITTED_SIZES = ("left_wheel_radius", "right_wheel_radius", "wheel_separation")  # as in Factors
 _MOUNT_UNITS = {"x (mm)": 1e3, "y (mm)": 1e3, "yaw (deg)": math.degrees(1.0)}
 _MOUNT_TOLERANCES = (0.003, 0.003, math.radians(0.3))  # a lidar that is less off is as stated
@@ -51,7 +50,7 @@ class CalibrationReport:
             mean = np.mean([segment.travel[-1] for segment in segments])
             held_out = {"count": len(segments), "distance": mean, "before": before, "after": after}
         noise = {
-            "wheel_variance": float(f"{result.wheel_variance:.3g}"),
+            "wheel_variance": round_significant(result.wheel_variance),
             "amcl": result.amcl_alphas(nominal),
             "twist_covariance_diagonal": result.twist_covariance_diagonal(self._recommended),
         }
@@ -77,7 +76,7 @@ class CalibrationReport:
     def output_parameters(self) -> dict[str, float]:
         """Return the values for --output, with any nominal size that the options don't give."""
         recommended, from_options = vars(self._recommended), vars(self._robot.from_options)
-        sizes = [name for name in _NOMINAL_SIZES if recommended[name] != from_options[name]]
+        sizes = [name for name in NOMINAL_SIZES if recommended[name] != from_options[name]]
         return {name: recommended[name] for name in (*sizes, *MULTIPLIERS, "wheel_variance")}
 
     def print_text(self) -> None:
@@ -98,9 +97,9 @@ class CalibrationReport:
         why = "as asked" if is_requested else f"since {REFERENCES[result.reference].rationale}"
         mount = " Scans give the lidar's mount." if result.scan_calibration else ""
         yield f"Reference: {result.reference}, {why}.{mount}"
-        sources = {name: robot.sources.get(name, "the defaults") for name in _NOMINAL_SIZES}
+        sources = {name: robot.sources.get(name, "the defaults") for name in NOMINAL_SIZES}
         if self._recommended.wheel_radius != robot.parameters.wheel_radius:
-            sources = dict.fromkeys(_NOMINAL_SIZES, "this fit")
+            sources = dict.fromkeys(NOMINAL_SIZES, "this fit")
         radius, track = (
             f"{getattr(self._recommended, name) * 1e3:g} mm from {sources[name]}"
             for name in sources
@@ -131,7 +130,6 @@ class CalibrationReport:
             yield from _mount_warnings(lidar, robot.parameters.scan_pose, source)
 
     def _table_rows(self) -> Iterator[tuple[str, ...]]:
-        """Yield the table of sizes and mounts, before and after, with their margins."""
         result, nominal = self._result, self._robot.parameters
         yield "", "before", "after", "95% interval"
         if self._knows_sizes:
@@ -197,7 +195,7 @@ class CalibrationReport:
         """Yield the settings to paste into the configuration of other nodes."""
         lidar, summary, recommended = self._result.lidar, self.summary, self._recommended
         yield "For odometry_node, and by the same names for ros2_control's diff_drive_controller:"
-        for name in (*(_NOMINAL_SIZES if self._knows_sizes else ()), *MULTIPLIERS):
+        for name in (*(NOMINAL_SIZES if self._knows_sizes else ()), *MULTIPLIERS):
             yield f"  {name}: {_format_double(round(getattr(recommended, name), 6))}"
         if self._knows_sizes:
             left, right, track = np.abs(WheelGeometry.from_parameters(recommended))

@@ -278,5 +278,4 @@ def _rotate_covariance(covariance: Floats, yaw: float) -> Floats:
 
 
 def _to_xy(points: Complexes) -> Floats:
-    """Convert complex points to rows of x and y."""
     return np.column_stack((points.real, points.imag))

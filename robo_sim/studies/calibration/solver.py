@@ -124,9 +124,8 @@ class MotionFit:
         window = min(math.ceil(distance / self.travel[inliers].mean()), inliers.sum() // 4) or 1
         for count in (1, window):
             error, length, turn, std = (
-                count
-                * np.abs(uniform_filter1d(values * inliers[:, None], count, 0, mode="constant"))
-                for values in (errors, self.travel[:, None], predicted[:, 2:], stds)
+                count * np.abs(uniform_filter1d(rows * inliers[:, None], count, 0, mode="constant"))
+                for rows in (errors, self.travel[:, None], predicted[:, 2:], stds)
             )
             typical = np.median(error[inliers] / std[inliers], axis=0)
             # Dropping a step that the noise explains would leave its neighbour's opposite error in.
@@ -257,7 +256,6 @@ class NoiseModel:
 
 
 def _outer(rows: Floats) -> Floats:
-    """Return each row's outer product with itself."""
     return rows[:, :, None] * rows[:, None, :]
 
 

@@ -6,7 +6,6 @@ may be offset, drift, jump or be simulated. The least delayed messages tie the t
 
 import math
 import posixpath
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +21,7 @@ from robo_sim.files.bags.reader import AmbiguousSourceError, Bag, open_bag, stam
 from robo_sim.files.bags.wheels import WheelReader, find_wheels
 from robo_sim.files.encoder_log import GAP_FACTOR, EncoderLog
 from robo_sim.physics.motors import STALL_SPEED
-from robo_sim.studies.log_replay import has_reliable_stamp, read_increments
+from robo_sim.studies.calibration.model import has_reliable_stamp, read_increments
 
 WINDOW = 0.3  # s; a speed over a shorter time mostly shows the stamps' jitter
 _WINDOW_SPACING = 0.05  # s; closer windows only add work
@@ -33,8 +32,7 @@ _SYNC_INTERVAL = 2.0  # s in which some message arrives undelayed, and a clock h
 _CLOCK_JUMP = 1.0  # s; stamps that gain this much on the receive times come from a reset clock
 
 
-@dataclass(frozen=True)
-class BagData:
+class BagData(NamedTuple):
     """A bag's messages as recorded. Times are seconds since its first; absent data has no rows."""
 
     name: str
@@ -51,7 +49,6 @@ class BagData:
     warnings: list[str]
 
     def is_same_recording(self, other: "BagData") -> bool:
-        """Whether both are one recording: copies, or a bag named by its folder and by its file."""
         same_period = (self.start_ns, self.duration) == (other.start_ns, other.duration)
         return same_period and np.array_equal(self.wheels, other.wheels)
 
@@ -63,7 +60,6 @@ class Windows(NamedTuple):
     ends: Floats
 
     def select(self, mask: Bools) -> "Windows":
-        """Return the windows for which `mask` is true."""
         return Windows(self.starts[mask], self.ends[mask])
 
     def rates(self, time: Floats, totals: Floats) -> Floats:
@@ -72,8 +68,7 @@ class Windows(NamedTuple):
         return np.asarray(np.array(gains) / (self.ends - self.starts))
 
 
-@dataclass(frozen=True)
-class Drive:
+class Drive(NamedTuple):
     """A bag's data on the robot's clock, in seconds since the bag began."""
 
     name: str
@@ -124,9 +119,8 @@ def read_bag_data(path: Path, parameters: Parameters, requested: Topics) -> BagD
         lidar = _find_optional_topic(bag, "scan", Topics(scan=requested.scan))
         cmd_vel = _find_command_topic(bag, wheel_topics[0] if source else "")
 
-        reader = source and WheelReader(
-            bag, source, parameters, WheelGeometry.from_parameters(parameters)
-        )
+        geometry = WheelGeometry.from_parameters(parameters)
+        reader = source and WheelReader(bag, source, parameters, geometry)
         commands, wheels, gyro, scans = [], [], [], []
         start, time, driving_seconds = None, 0.0, set[int]()
         for topic, received, message in bag.messages([*wheel_topics, imu, lidar, cmd_vel]):

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Bools, Floats
+from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import RULES
 from robo_sim.files.bags.reader import stamp_ns
-from robo_sim.studies.twin.sources import round_significant
+from robo_sim.studies.calibration.model import round_significant
 
 _MAX_SAMPLES = 400  # scans whose ranges are kept; 100 already give the dropout to 0.2 points
 _BURST = 50  # consecutive scans that are kept together, since noise shows between neighbors
@@ -62,7 +62,7 @@ class _SampledScan(NamedTuple):
 
 def estimate_lidar(scans: Iterable[tuple[float, Any]]) -> dict[str, Any]:
     """Return the `scan_*` parameters that pairs of receive time and LaserScan reveal."""
-    table, samples, no_return, frame = _summarize_scans(scans)
+    table, samples, no_return = _summarize_scans(scans)
     if not samples:
         return {}
     columns = dict(zip(_ScanInfo._fields, table.T, strict=True))
@@ -75,9 +75,13 @@ def estimate_lidar(scans: Iterable[tuple[float, Any]]) -> dict[str, Any]:
     stamps = stamps[np.sort(np.unique(stamps, return_index=True)[1])]
     spacing = median.field_of_view / max(median.beams - 1.0, 1.0)
     is_circle = abs(median.field_of_view - math.tau) <= spacing + min(spacing, _FULL_TURN_TOLERANCE)
+    counts, glitches = columns["beams"], math.floor(_GLITCH_FRACTION * len(table))
+    fewest, most = np.sort(counts)[[glitches, -1 - glitches]].tolist()
+    middle = 0.5 * (fewest + most)
     candidates = {
         "scan_rate": _scan_rate(stamps) or _scan_rate(columns["received"][is_new]),
-        **_beam_counts(columns["beams"]),
+        "scan_beams": math.ceil(middle) if counts.mean() > middle else math.floor(middle),
+        "scan_beams_spread": math.floor(0.5 * (most - fewest)),
         "scan_angle_min": round(median.angle_min, 5),
         "scan_field_of_view": math.tau if is_circle else round(median.field_of_view, 5),
         **_range_limits(median, samples),
@@ -85,7 +89,6 @@ def estimate_lidar(scans: Iterable[tuple[float, Any]]) -> dict[str, Any]:
         "scan_dropout": _dropout_rate(samples, median, noise or 0.0),
         "scan_sweep_time": round(median.sweep_time, 4),
         "scan_noise_std": noise,
-        "scan_frame_id": frame.strip("/ ") or None,
     }
     values = {}
     for name, value in candidates.items():
@@ -96,18 +99,17 @@ def estimate_lidar(scans: Iterable[tuple[float, Any]]) -> dict[str, Any]:
 
 def _summarize_scans(
     scans: Iterable[tuple[float, Any]],
-) -> tuple[Floats, list[_SampledScan], str | None, str]:
-    """Return a _ScanInfo row for each scan, a sample of them, scan_no_return and the frame."""
+) -> tuple[Floats, list[_SampledScan], str | None]:
+    """Return a _ScanInfo row for each scan, a sample of the scans, and scan_no_return."""
     rows, samples, no_returns = array("d"), list[_SampledScan](), Counter[str]()
-    number, stride, frame, previous = 0, 1, "", b""
+    number, stride, previous = 0, 1, b""
     for received, scan in scans:
         ranges = np.asarray(scan.ranges, dtype=float)
         if not len(ranges):
             continue
         is_return = (ranges > max(0.0, scan.range_min)) & (ranges < _upper_limit(scan.range_max))
         is_repeat = ranges.tobytes() == previous and bool(is_return.any())
-        frame, previous = scan.header.frame_id, ranges.tobytes()
-        span = scan.angle_increment * (len(ranges) - 1)
+        previous, span = ranges.tobytes(), scan.angle_increment * (len(ranges) - 1)
         info = _ScanInfo(
             received=received,
             stamp=stamp_ns(scan.header) * 1e-9,
@@ -133,7 +135,7 @@ def _summarize_scans(
             samples = [sample for sample in samples if sample.number // _BURST % stride == 0]
         number += 1
     table = np.array(rows).reshape(-1, len(_ScanInfo._fields))
-    return table, samples, max(no_returns, key=no_returns.__getitem__, default=None), frame
+    return table, samples, max(no_returns, key=no_returns.__getitem__, default=None)
 
 
 def _upper_limit(range_max: float) -> float:
@@ -143,8 +145,7 @@ def _upper_limit(range_max: float) -> float:
 
 def _scan_rate(times: Floats) -> float | None:
     """Return the rate in Hz, leaving out pauses. None if the times don't advance."""
-    window = min(_RATE_WINDOW, len(times) // 2)
-    if not window:
+    if not (window := min(_RATE_WINDOW, len(times) // 2)):
         return None
     periods = (times[window:] - times[:-window]) / window
     median = np.sort(periods)[len(periods) // 2]
@@ -152,15 +153,6 @@ def _scan_rate(times: Floats) -> float | None:
         return None
     is_regular = np.abs(periods - median) <= _PERIOD_TOLERANCE * median
     return round_significant(1.0 / periods[is_regular].mean())
-
-
-def _beam_counts(counts: Floats) -> dict[str, int]:
-    """Return scan_beams and scan_beams_spread: the middle and half-width of the counts' range."""
-    glitches = math.floor(_GLITCH_FRACTION * len(counts))
-    fewest, most = np.sort(counts)[[glitches, -1 - glitches]].tolist()
-    middle = 0.5 * (fewest + most)
-    beams = math.ceil(middle) if counts.mean() > middle else math.floor(middle)
-    return {"scan_beams": beams, "scan_beams_spread": math.floor(0.5 * (most - fewest))}
 
 
 def _range_limits(median: _ScanInfo, samples: Sequence[_SampledScan]) -> dict[str, float]:
@@ -189,8 +181,9 @@ def _dropout_rate(samples: Sequence[_SampledScan], median: _ScanInfo, noise: flo
         on_surface = further - nearer < _SURFACE_TOLERANCE * nearer + _NOISE_MARGIN * noise
         lost.append(np.isnan(ranges))
         lost_on_surfaces.append(lost[-1][1:-1][on_surface & (nearer > near) & (further < far)])
+        widest_gap = np.diff(np.flatnonzero(~lost[-1]), prepend=-1, append=len(ranges)).max() - 1
         # A wall that runs out of range frays into short gaps, so such a scan counts as open.
-        gaps.append(math.inf if (ranges > far).any() else _widest_gap(lost[-1]))
+        gaps.append(math.inf if (ranges > far).any() else int(widest_gap))
     if sum(map(len, lost_on_surfaces)) < _MIN_DROPOUT_BEAMS:
         return None
     # The rate decides which gaps chance explains, and those scans in turn change the rate.
@@ -202,11 +195,6 @@ def _dropout_rate(samples: Sequence[_SampledScan], median: _ScanInfo, noise: flo
         ]
         rate = np.concatenate(counted).mean()
     return round(float(rate), 3)
-
-
-def _widest_gap(is_lost: Bools) -> int:
-    """Return the largest number of consecutive beams without a return."""
-    return int(np.diff(np.flatnonzero(~is_lost), prepend=-1, append=len(is_lost)).max()) - 1
 
 
 def _range_noise(scans: Sequence[_SampledScan]) -> float | None:

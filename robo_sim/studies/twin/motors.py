@@ -18,8 +18,9 @@ from robo_sim.core.geometry import Floats, clamp
 from robo_sim.core.kinematics import inverse_kinematics
 from robo_sim.core.parameters import Parameters, changed
 from robo_sim.physics.motors import Motors, twist_to_duty
+from robo_sim.studies.calibration.model import round_significant
 from robo_sim.studies.twin.drive import WINDOW, Drive, Windows
-from robo_sim.studies.twin.sources import Estimate, round_significant
+from robo_sim.studies.twin.sources import Estimate
 
 Values = dict[str, Any]
 
@@ -93,7 +94,6 @@ def split_drives(drives: Sequence[Drive]) -> Split | None:
     ranked = [(index, number) for _, _, index, number in sorted(segments, reverse=True)]
 
     def select(chosen: Sequence[tuple[int, float]]) -> list[Sample]:
-        """Return each drive's windows in the chosen segments."""
         return [
             Sample(d, w.select(np.isin(w.starts // SEGMENT, [n for i, n in chosen if i == index])))
             for index, (d, w) in enumerate(samples)
@@ -210,13 +210,22 @@ def _forward_and_turning(wheel_speeds: Floats) -> Floats:
 
 def estimate_motors(split: Split, start: Parameters) -> tuple[dict[str, Estimate], list[str]]:
     """Return the motor parameters that beat those of `start`, and warnings about the others."""
-    lifted = _lift_exceeded_limits(_Objective(split.training, start), start)
+    training = _Objective(split.training, start)
+    lifted = {  # the controller's limits that the robot didn't keep to
+        name: Estimate((0.0, 0.0), "the wheels met no such limit")
+        for name in ("cmd_vel_max_velocity", "cmd_vel_max_acceleration")
+        if any(getattr(start, name))
+        and _LIMIT_ERROR_MARGIN * training.error({name: (0, 0)}) < training.error({})
+    }
     start = changed(start, {name: estimate.value for name, estimate in lifted.items()})
     training, validation = _Objective(split.training, start), _Objective(split.validation, start)
     drives = [drive for drive, _ in split.training]
-    fastest_command = _fastest_wheel_command(drives, start.wheel_separation * start.motor_turn_gain)
+    speeds, turn_rates = np.vstack([drive.commands[:, 1:] for drive in drives]).T
+    wheels = inverse_kinematics(speeds, turn_rates, start.wheel_separation * start.motor_turn_gain)
+    low, high, _ = MOTOR_PARAMETERS[SPEED]
+    fastest = clamp(float(np.abs(wheels).max()), 2.0 * low, high)
     command_gap = max(map(_longest_command_gap, drives))
-    values, free = _fit_all(training, start, fastest_command, command_gap)
+    values, free = _fit_all(training, start, fastest, command_gap)
     motion = np.linalg.norm(_forward_and_turning(validation.measured))
     if not np.linalg.norm(validation.speed_errors(values)) < _MAX_UNEXPLAINED * motion:
         raise UnexplainedMotionError(
@@ -234,9 +243,7 @@ def estimate_motors(split: Split, start: Parameters) -> tuple[dict[str, Estimate
 
     unlimited = {
         ACCELERATION: Estimate(0.0, "the wheels met no limit"),
-        SPEED: Estimate(
-            round_significant(fastest_command), "the fastest command, which met no limit"
-        ),
+        SPEED: Estimate(round_significant(fastest), "the fastest command, which met no limit"),
         TIMEOUT: Estimate(0.0, f"it drove on through {command_gap:.2g} s without a command"),
     }
     estimates: dict[str, Estimate] = {}
@@ -262,16 +269,6 @@ def estimate_motors(split: Split, start: Parameters) -> tuple[dict[str, Estimate
     kept = ", ".join(name for name in reversed(MOTOR_PARAMETERS) if name not in estimates)
     text = f"no other value does better on the commands that were held out, so these stay: {kept}"
     return lifted | estimates, [text] if kept else []
-
-
-def _lift_exceeded_limits(objective: _Objective, start: Parameters) -> dict[str, Estimate]:
-    """Return "no limit" for each of the controller's limits that the robot didn't keep to."""
-    return {
-        name: Estimate((0.0, 0.0), "the wheels met no such limit")
-        for name in ("cmd_vel_max_velocity", "cmd_vel_max_acceleration")
-        if any(getattr(start, name))
-        and _LIMIT_ERROR_MARGIN * objective.error({name: (0, 0)}) < objective.error({})
-    }
 
 
 def _fit_all(
@@ -301,15 +298,6 @@ def _fit_all(
     if objective.error(ramped) < objective.error(values):
         return ramped, [*free, SPEED, ACCELERATION]
     return values, [*free, SPEED]
-
-
-def _fastest_wheel_command(drives: Sequence[Drive], track: float) -> float:
-    """Return the highest speed that the commands ask of a wheel, within the fit's bounds."""
-    speeds, turn_rates = np.vstack([drive.commands[:, 1:] for drive in drives]).T
-    low, high, _ = MOTOR_PARAMETERS[SPEED]
-    return clamp(
-        float(np.abs(inverse_kinematics(speeds, turn_rates, track)).max()), 2.0 * low, high
-    )
 
 
 def _longest_command_gap(drive: Drive) -> float:

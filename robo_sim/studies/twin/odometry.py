@@ -8,9 +8,10 @@ from robo_sim.core.geometry import Bools, Floats
 from robo_sim.core.kinematics import WheelGeometry, counts_are_radians, true_track
 from robo_sim.core.odometry.readings import GYRO_TIMEOUT_NS, MAX_GYRO_RATE
 from robo_sim.core.parameters import RULES, Parameters
-from robo_sim.studies.calibration.result import Calibration, mean_end_errors
+from robo_sim.studies.calibration.calibration import Calibration, mean_end_errors
+from robo_sim.studies.calibration.model import round_significant
 from robo_sim.studies.twin.drive import BagData, Drive, message_rate
-from robo_sim.studies.twin.sources import Estimate, round_significant
+from robo_sim.studies.twin.sources import Estimate
 
 _SLIP_LENGTH = 0.001  # m, as in the presets; slip by length is the same at any speed
 _CLEAR_IMPROVEMENT = 0.5  # of the odometry's error, on held-out data
@@ -135,12 +136,9 @@ def _ticks_per_revolution(angles: Floats) -> float | None:
     step = float(np.median(gaps[gaps < 1.5 * np.quantile(gaps, 0.2)]))
     counts = np.rint(changes / step)
     step = float(changes.sum() / counts.sum())
-    if (
-        np.quantile(np.abs(changes / step - counts), 0.95) > _ENCODER_STEP_TOLERANCE
-        or len(gaps) < 3
-    ):
-        return None
-    return float(round(math.tau / step))
+    misfit = np.quantile(np.abs(changes / step - counts), 0.95)
+    is_quantized = misfit <= _ENCODER_STEP_TOLERANCE and len(gaps) >= 3
+    return float(round(math.tau / step)) if is_quantized else None
 
 
 def estimate_gyro(drive: Drive, predicted: Floats | None, robot: Parameters) -> dict[str, Estimate]:

@@ -6,6 +6,7 @@ A motion is an array of two rows: the distance driven and the heading at each of
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +18,12 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.studies.twin.drive import Drive, Windows
-from robo_sim.studies.twin.motors import Sample
+from robo_sim.studies.twin.motors import SEGMENT, Sample
 from robo_sim.studies.twin.odometry import gyro_heading
 
 # A twin passes if its error is below either fraction: of the motion, or of the error before.
 _MAX_RELATIVE_ERROR, _MAX_ERROR_RATIO = 0.2, 0.8
+_DEGREES = math.degrees(1.0)
 _HALF_TRACK = 0.1  # m; turn rates count by the wheel speeds that they give a small robot
 _MAX_PAUSE = 30.0  # s; a pause in the recording is cut to this, since nothing is compared in it
 
@@ -32,6 +34,10 @@ class MotionErrors(NamedTuple):
     speed_rms: float
     turn_rate_rms: float
     worst_heading: float  # accumulated across those segments
+
+    def formatted(self) -> list[str]:
+        """Return the errors as text, in mm/s, deg/s and degrees."""
+        return [f"{value:.1f}" for value in np.multiply(self, (1e3, _DEGREES, _DEGREES))]
 
 
 class DriveComparison(NamedTuple):
@@ -97,12 +103,14 @@ def _motion_errors(comparisons: list[DriveComparison], motions: list[Floats]) ->
 
 def replay_commands(drive: Drive, parameters: Parameters) -> Floats:
     """Simulate a drive's commands on an empty plane, and return the motion at its readings."""
-    world = Simulation(Scenario.of(_with_mean_slip(parameters)))
-    robot, rate, start = (
-        world.robots[DEFAULT_ROBOT_NAME],
-        parameters.physics_rate,
-        drive.commands[0, 0],
-    )
+    # Random slip is replaced by its mean loss, so that no seed decides the comparison.
+    traction = 1.0 - parameters.slip_probability * parameters.slip_loss
+    left = max(parameters.left_wheel_scale * traction, 0.1)
+    right = max(parameters.right_wheel_scale * traction, 0.1)
+    mean = replace(parameters, slip_probability=0.0, left_wheel_scale=left, right_wheel_scale=right)
+    world = Simulation(Scenario.of(mean))
+    robot = world.robots[DEFAULT_ROBOT_NAME]
+    rate, start = parameters.physics_rate, drive.commands[0, 0]
     sensed = (drive.time - parameters.encoder_latency - start) * rate
     steps = np.rint((drive.commands[:, 0] - start) * rate).astype(int).tolist()
     commands = dict(zip(steps, drive.commands[:, 1:].tolist(), strict=True))
@@ -120,12 +128,43 @@ def replay_commands(drive: Drive, parameters: Parameters) -> Floats:
     return np.array([np.interp(sensed, stops, distance), np.interp(sensed, stops, yaw)])
 
 
-def _with_mean_slip(parameters: Parameters) -> Parameters:
-    """Replace random slip by its mean loss, so that no seed decides the comparison."""
-    traction = 1.0 - parameters.slip_probability * parameters.slip_loss
-    return replace(
-        parameters,
-        slip_probability=0.0,
-        left_wheel_scale=max(parameters.left_wheel_scale * traction, 0.1),
-        right_wheel_scale=max(parameters.right_wheel_scale * traction, 0.1),
-    )
+def plot_proof(proof: Proof, path: Path) -> None:
+    """Plot speed, turn rate and heading error over time, with several bags one after another."""
+    from robo_sim.view.figures import style  # Matplotlib is slow to load
+
+    lines = {
+        "real": {"color": style.TRUTH, "linewidth": 2.2, "alpha": 0.7},
+        "before": {"color": style.GRAY, "linewidth": 1.0, "linestyle": "--"},
+        "the twin": {"color": style.BELIEF, "linewidth": 1.2},
+    }
+    shade = {"color": style.GRAY, "alpha": 0.12, "linewidth": 0, "label": "held out of the fit"}
+    names = ", then ".join(item.drive.name for item in proof.comparisons)
+    figure = style.new_figure(12, 8.5, f"The commands of {names}, replayed")
+    rows, offset = figure.subplots(3, sharex=True), 0.0
+    for item in proof.comparisons:
+        time, windows = item.drive.time, item.drive.windows()
+        centers = offset + 0.5 * (windows.starts + windows.ends)
+        for name, motion in zip(lines, (item.real, item.before, item.after), strict=True):
+            speed, turn_rate = windows.rates(time, motion)
+            rows[0].plot(centers, speed, label=name, **lines[name])
+            rows[1].plot(centers, _DEGREES * turn_rate, **lines[name])
+            rows[2].plot(offset + time, _DEGREES * item.heading_errors(motion), **lines[name])
+        starts = offset + SEGMENT * np.unique(item.held_out.starts // SEGMENT)
+        spans = [(start, SEGMENT) for start in starts]
+        for axes in rows:
+            axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), **shade)
+        offset += time[-1]
+
+    before, after = proof.before.formatted(), proof.after.formatted()
+
+    def title(row: int, what: str, unit: str) -> str:
+        return f"{what}, where held out: {before[row]} {unit} before, {after[row]} with the twin"
+
+    style.label(rows[0], "", "speed (m/s)", title(0, "Rms error", "mm/s"))
+    style.label(rows[1], "", "turn rate (°/s)", title(1, "Rms error", "°/s"))
+    style.label(rows[2], "time (s)", "heading error (°)", title(2, "Worst sum", "°"))
+    handles, labels = rows[0].get_legend_handles_labels()
+    unique = dict(zip(labels, handles, strict=True))
+    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.22)}
+    rows[2].legend(unique.values(), unique, ncol=4, frameon=False, **below)
+    style.save(figure, path)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
+from robo_sim.core.kinematics import MULTIPLIERS, NOMINAL_SIZES, WheelGeometry
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import RULES, Parameters, changed, layered
 from robo_sim.files.bags.description import read_bag_description
@@ -20,7 +20,6 @@ from robo_sim.files.robots.robot_values import SCALE_PARAMETERS, scale_parameter
 
 Layers = Sequence[tuple[str, Mapping[str, Any]]]  # each source's name, with its values
 
-NOMINAL_SIZES = ("wheel_radius", "wheel_separation")
 # In rising precedence. A file is newer than a bag's copy of it, and a controller's sizes are those
 # that the odometry really uses.
 _BAG, _URDF, _OTHER_YAML, _CONTROLLER, _OVERRIDE = range(5)
@@ -39,11 +38,9 @@ class Estimate(NamedTuple):
 
 
 class _Entry(NamedTuple):
-    """One source's value for a parameter."""
-
     value: Any
     source: str
-    is_estimate: bool = False
+    is_estimate: bool
 
 
 class ParameterSources:
@@ -80,7 +77,6 @@ class ParameterSources:
         return sum(map(len, self._entries.values()))
 
     def source_of(self, name: str) -> str:
-        """Return the source of a parameter's current value."""
         return self._entries[name][-1].source
 
     def parameters(self) -> Parameters:
@@ -183,11 +179,6 @@ def _precedence(path: Path, values: Mapping[str, Any]) -> int:
     if path.suffix.lower() not in (".yaml", ".yml"):
         return _URDF
     return _CONTROLLER if "wheel_separation" in values else _OTHER_YAML
-
-
-def round_significant(value: float, digits: int = 3) -> float:
-    """Round to a number of significant digits."""
-    return float(f"{value:.{digits}g}")
 
 
 def format_value(value: Any) -> str:

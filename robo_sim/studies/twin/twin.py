@@ -2,38 +2,29 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import wrap_angle
-from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
+from robo_sim.core.kinematics import MULTIPLIERS, NOMINAL_SIZES, WheelGeometry
 from robo_sim.core.parameters import RULES, Parameters, changed
 from robo_sim.files.bags.encoder_log import Topics, read_bag
 from robo_sim.files.bags.reader import is_bag
 from robo_sim.files.encoder_log import EncoderLog
 from robo_sim.files.robots.robot_values import SCALE_PARAMETERS
 from robo_sim.physics.motors import top_speed
-from robo_sim.studies.calibration.calibration import ProvenWiringError, calibrate
-from robo_sim.studies.calibration.model import is_gross_error
+from robo_sim.studies.calibration.calibration import Calibration, ProvenWiringError, calibrate
+from robo_sim.studies.calibration.model import is_gross_error, round_significant
 from robo_sim.studies.calibration.references import REFERENCES
-from robo_sim.studies.calibration.result import Calibration
-from robo_sim.studies.recorded_odometry import fit_recorded_odometry
+from robo_sim.studies.log_replay import fit_recorded_odometry
 from robo_sim.studies.twin import motors, odometry
 from robo_sim.studies.twin.drive import BagData, Drive, read_bag_data, synchronize
 from robo_sim.studies.twin.lidar import estimate_lidar
 from robo_sim.studies.twin.proof import Proof, validate_twin
-from robo_sim.studies.twin.sources import (
-    NOMINAL_SIZES,
-    Estimate,
-    Layers,
-    ParameterSources,
-    add_files,
-    round_significant,
-)
+from robo_sim.studies.twin.sources import Estimate, Layers, ParameterSources, add_files
 
 # The parameters that distinguish one robot from another. The report lists those left at defaults.
 _ROBOT_PARAMETERS = (
@@ -51,8 +42,7 @@ _TOP_SPEED_WINDOW = 1.0  # s; long, so that no stamp's jitter looks like speed
 _TOP_SPEED_MARGIN = 1.02  # for the jitter that remains
 
 
-@dataclass(frozen=True)
-class Twin:
+class Twin(NamedTuple):
     """A twin's parameter values and their sources. `failure` says why it is unreliable, if so."""
 
     failure: str
@@ -152,7 +142,6 @@ class _BagEstimator:
         return proof
 
     def _read(self, path: Path) -> BagData:
-        """Read a bag with the parameters known so far."""
         return read_bag_data(path, self._sources.parameters(), self._topics)
 
     def _synchronize_drives(self) -> None:
@@ -169,9 +158,8 @@ class _BagEstimator:
         self._fill_unknown_sizes(bag_name, estimates)
         robot = changed(sources.parameters(), dict.fromkeys(MULTIPLIERS, 1.0) | odom.values)
         used = np.abs(WheelGeometry.from_parameters(robot))
-        if np.allclose(
-            used, np.abs(WheelGeometry.from_parameters(sources.parameters())), rtol=_SIZE_TOLERANCE
-        ):
+        stated = np.abs(WheelGeometry.from_parameters(sources.parameters()))
+        if np.allclose(used, stated, rtol=_SIZE_TOLERANCE):
             return
         if odom.is_aided:
             self.warnings.append(
@@ -271,7 +259,6 @@ class _BagEstimator:
         headings = {item.drive.name: item.after[1] for item in proof.comparisons} if proof else {}
         for bag in self._bags:
             estimates = {n: Estimate(v, "the scans") for n, v in estimate_lidar(bag.scans).items()}
-            estimates.pop("scan_frame_id", None)  # known already, and without any frame_prefix
             if drive := self._drives.get(bag.name):
                 robot = self._sources.parameters()
                 estimates |= odometry.estimate_encoders(bag, drive, robot)
@@ -301,9 +288,8 @@ def _calibrate(paths: Sequence[Path], parameters: Parameters, topics: Topics) ->
     def read_logs(references: list[str]) -> list[EncoderLog]:
         """Read the bags, leaving out those without a reference unless none has one."""
         logs = [read_bag(path, parameters, topics, references, with_scans=True) for path in paths]
-        return [
-            log for log in logs if any(REFERENCES[n].is_available(log) for n in references)
-        ] or logs
+        usable = [log for log in logs if any(REFERENCES[n].is_available(log) for n in references)]
+        return usable or logs
 
     try:
         return calibrate(read_logs, parameters)

@@ -9,7 +9,7 @@ from PIL import Image
 from pytest import approx
 
 from robo_sim import InputError
-from robo_sim.studies.calibration.result import mean_end_errors
+from robo_sim.studies.calibration.calibration import mean_end_errors
 
 from drives import MOUNT, calibrated, holds, log_of, mission
 

@@ -53,7 +53,6 @@ def test_a_bags_scans_give_the_true_values(cli, tmp_path, seed):
         "scan_range_max": float(rng.choice([2.5, 3.5, 8])),
         "scan_no_return": ("nan", "zero", "inf")[seed % 3],
         "scan_sweep_time": float(rng.choice([0, 0.06])),
-        "scan_frame_id": "laser",
     }
     rate, dropout, noise = rng.uniform((4, 0.01, 0.003), (15, 0.25, 0.03)).tolist()
     settings = sets(**exact, scan_rate=rate, scan_dropout=dropout, scan_noise_std=noise, seed=seed)
@@ -99,7 +98,7 @@ def test_a_clockwise_scan_is_converted_to_anticlockwise(ranges_at_rest):
     )
     assert values["scan_angle_min"] == approx(1 - math.pi, abs=1e-5)
     assert values["scan_field_of_view"] == approx(math.pi, abs=1e-5)
-    assert (values["scan_sweep_time"], values["scan_frame_id"]) == (0.181, "laser")
+    assert values["scan_sweep_time"] == 0.181
     assert values["scan_noise_std"] == approx(0.01, rel=0.2)
 
 
@@ -145,7 +144,7 @@ def test_unobservable_parameters_are_left_out():
     assert not {"scan_dropout", "scan_noise_std", "scan_range_max"} & blind.keys()
     nonsense = {"angle_min": -180, "angle_increment": math.nan, "time_increment": 9}
     assert estimate_lidar([(0, laser_scan(0, [1.0], **nonsense))]).keys() == {
-        "scan_beams", "scan_beams_spread", "scan_range_min", "scan_range_max", "scan_frame_id",
+        "scan_beams", "scan_beams_spread", "scan_range_min", "scan_range_max",
     }  # fmt: skip
 
 
