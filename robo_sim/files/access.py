@@ -66,9 +66,8 @@ def read_text(path: Path, max_bytes: int, max_lines: float = math.inf) -> str:
                 if max(size, file_size) > max_bytes:
                     raise InputError(f"{path}: larger than the limit of {max_bytes // MEGABYTE} MB")
                 if "\0" in chunk:
-                    raise InputError(
-                        f"{path}: not UTF-8 text (UTF-16 or a workbook?); save it as UTF-8"
-                    )
+                    cause = "not UTF-8 text (UTF-16 or a workbook?); save it as UTF-8"
+                    raise InputError(f"{path}: {cause}")
                 if lines > max_lines:
                     raise TooManyLinesError
     except OSError as error:
@@ -181,7 +180,6 @@ def config_folder() -> Path:
 
 
 def version() -> str:
-    """Read robo_sim's version from package.xml."""
     return ElementTree.parse(config_folder().parent / "package.xml").findtext("version", "")
 
 
@@ -193,9 +191,7 @@ def list_shipped(folder: str) -> dict[str, Path]:
 def find_file_or_shipped(kind: str, name: str) -> Path:
     """Find the file of this name, or else the shipped route, robot, map, floor or scenario."""
     path = expand_user(name)
-    if os.path.exists(path) and not path.is_dir():
-        return path
-    return find_shipped(kind, name)
+    return path if os.path.exists(path) and not path.is_dir() else find_shipped(kind, name)
 
 
 def find_shipped(kind: str, name: str) -> Path:
@@ -210,7 +206,6 @@ def find_shipped(kind: str, name: str) -> Path:
 
 
 def is_file_or_shipped(kind: str, name: str) -> bool:
-    """Whether a name is that of an existing file, or of a shipped one of this kind."""
     try:
         return bool(find_file_or_shipped(kind, name))
     except InputError:

@@ -13,7 +13,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Bools, Floats, wrap_angles
 from robo_sim.core.kinematics import counts_are_radians
 from robo_sim.core.parameters import Parameters, wheel_joints
-from robo_sim.files.tables.columns import (
+from robo_sim.files.tables.layout import (
     ANGLE_UNITS,
     ANGULAR_VELOCITY_UNITS,
     LENGTH_UNITS,
@@ -70,9 +70,8 @@ class RecordedScan(NamedTuple):
 
     def mirrored(self) -> "RecordedScan":
         """Return this scan with negated angles, as an upside-down lidar's look from above."""
-        return self._replace(
-            angle_min=-self.angle_min, angle_increment=-self.angle_increment, upside_down=True
-        )
+        start, step = self.angle_min, self.angle_increment
+        return self._replace(angle_min=-start, angle_increment=-step, upside_down=True)
 
 
 @dataclass(frozen=True)
@@ -227,9 +226,8 @@ def _read_times(table: Table, values: dict[str, Floats]) -> Floats:
     if table.columns["time"].unit:
         return time
     if table.has_key_value_lines and 2.0 <= step < 2000.0:
-        table.warnings.append(
-            f"{table.path}: time is taken for milliseconds; else name its unit with --columns"
-        )
+        warning = "time is taken for milliseconds; else name its unit with --columns"
+        table.warnings.append(f"{table.path}: {warning}")
         return time / 1000.0
     if len(time) > 10 and step >= 2.0:
         raise InputError(

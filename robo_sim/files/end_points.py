@@ -1,13 +1,12 @@
 """Tape-measured end points of test drives, for calibration without motion capture."""
 
+import math
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from robo_sim.core.errors import InputError
-from robo_sim.files.tables.columns import DIMENSIONLESS, LENGTH_UNITS, Schema
+from robo_sim.files.tables.layout import DIMENSIONLESS, LENGTH_UNITS, Schema
 from robo_sim.files.tables.table import Table
 
 MAX_END_POINTS = 1000
@@ -60,7 +59,7 @@ def read_end_points(path: Path, columns: str = "") -> list[EndPoint]:
         if turn is None:
             raise table.error_at(row, f"direction is '{text}', but must be cw, ccw or straight")
         x, y = float(values["x"][row]), float(values["y"][row])
-        if not np.isfinite(x + y):
+        if not math.isfinite(x + y):
             raise table.error_at(row, "x and y must both be numbers")
         points.append(EndPoint(f"{path}, line {line}", turn, x, y))
     if not points:

@@ -28,20 +28,23 @@ from robo_sim.files.access import (
     read_text,
     record_inputs,
 )
-from robo_sim.files.sdf.worlds import WorldFile, is_world_file, load_world
+from robo_sim.files.packages import FileStamp, file_stamp
+from robo_sim.files.sdf.worlds import is_world_file, load_world
 from robo_sim.files.yaml_tree import read_yaml
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid, Walls
 from robo_sim.physics.obstacles import MAX_POINTS
 from robo_sim.physics.surroundings import Scene
 
 MAX_CELLS = 200_000_000
+MAX_MAZE_SIDE = 1000  # characters
 _STRIP_CELLS = 4_000_000  # converted at once, so that memory stays near the image's own size
 # A PGM or PPM begins with its kind, width, height and white level. Comments may lie between.
 _NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*[\r\n])+(\d+)" * 3 + rb"\s")
-_MODES = ("trinary", "scale", "raw")
 _IMAGE_SUFFIXES = (".pgm", ".png", ".bmp", ".jpg")
 _SCENARIO_KEYS = {"map", "params", "robots", "obstacles", "events", "expect"}
 _BLACK, _GRAY, _WHITE = 0, 205, 254  # wall, unknown and free, as map_saver writes them
+_NOT_MAZE_CHARACTER = re.compile(r"[^#SG. ]", re.IGNORECASE | re.ASCII)
+_WORD = re.compile(r"([^\W\d])(?!\1)[^\W\d]{2}")
 
 
 class MapMetadata(NamedTuple):
@@ -66,7 +69,7 @@ def load_scene(parameters: Parameters) -> Scene:
     elif _is_image_map(name):
         walls = load_walls(read_map(name))
     floor = load_walls(read_map(parameters.floor, "floor")).grid if parameters.floor else None
-    world = _read_if_world(name)
+    world = load_world(find_file_or_shipped("map", name)) if is_world_file(name) else None
     return Scene(walls, floor, world.models, world.floor) if world else Scene(walls, floor)
 
 
@@ -90,22 +93,19 @@ def read_maze_goal(parameters: Parameters) -> Waypoint | None:
 
 def scene_warnings(parameters: Parameters) -> list[str]:
     """Return the warnings from reading the map and the floor that the parameters name."""
-    name = parameters.map
-    files = [
-        read_map(name) if _is_image_map(name) else _read_if_world(name),
-        read_map(parameters.floor, "floor") if parameters.floor else None,
-    ]
-    return [warning for file in files if file for warning in file.warnings]
+    name, warnings = parameters.map, list[str]()
+    if is_world_file(name):
+        warnings += load_world(find_file_or_shipped("map", name)).warnings
+    elif _is_image_map(name):
+        warnings += read_map(name).warnings
+    if parameters.floor:
+        warnings += read_map(parameters.floor, "floor").warnings
+    return warnings
 
 
 def _is_image_map(name: str) -> bool:
     """Whether a name is that of a Nav2 map, rather than a maze or a Gazebo world."""
     return bool(name) and not (is_maze(name) or is_world_file(name))
-
-
-def _read_if_world(name: str) -> WorldFile | None:
-    """Read the Gazebo world of this name; None for any other kind of map."""
-    return load_world(find_file_or_shipped("map", name)) if is_world_file(name) else None
 
 
 def read_map(name: str, kind: str = "map") -> MapMetadata:
@@ -136,19 +136,17 @@ def read_map(name: str, kind: str = "map") -> MapMetadata:
     origin = tree.get("origin")
     if isinstance(origin, list) and len(origin) == 3 and "nan" in str(origin[2]).lower():
         origin = [*origin[:2], "0"]  # as map_saver writes for an unset orientation
-    pose = Pose(
-        *read_key("origin", Rule((0.0,) * 3, (), "", "", -MAX_COORDINATE, MAX_COORDINATE), origin)
-    )
+    origin_rule = Rule((0.0,) * 3, (), "", "", -MAX_COORDINATE, MAX_COORDINATE)
+    pose = Pose(*read_key("origin", origin_rule, origin))
     if pose.yaw:
-        warnings.append(
-            f"{path}: the origin's yaw of {pose.yaw:g} is honoured here and by RViz, but not by "
-            f"AMCL"
-        )
+        text = f"the origin's yaw of {pose.yaw:g} is honoured here and by RViz, but not by AMCL"
+        warnings.append(f"{path}: {text}")
     probability = Rule(0.0, (), "", "", 0, 1)
     occupied, free = read_key("occupied_thresh", probability), read_key("free_thresh", probability)
     if free > occupied:
         raise InputError(f"{path}: free_thresh is {free:g}, but must not be above occupied_thresh")
-    mode = read_key("mode", Rule("", (), "", choices=_MODES)) if "mode" in tree else "trinary"
+    mode_rule = Rule("", (), "", choices=("trinary", "scale", "raw"))
+    mode = read_key("mode", mode_rule) if "mode" in tree else "trinary"
     mode = "floor" if kind == "floor" else mode
     resolution = read_key("resolution", Rule(0.0, (), "", "m", 1e-4, 100))
     negate_digit = {"0": False, "1": True}.get(str(tree.get("negate")))
@@ -168,13 +166,12 @@ def _find_image(path: Path, name: str) -> tuple[Path, list[str]]:
 
 def load_walls(metadata: MapMetadata) -> Walls:
     """Load a map's image as OccupancyGrid values; a floor's as darkness from 0 to 255."""
-    status = metadata.image.stat()
-    return _decode_map(metadata, (status.st_ino, status.st_mtime_ns, status.st_size))
+    return _decode_map(metadata, file_stamp(metadata.image))
 
 
 @functools.lru_cache(maxsize=4)
-def _decode_map(metadata: MapMetadata, _version: tuple[int, ...]) -> Walls:
-    """Convert a map's image to cells. `_version` keeps a changed file from hitting the cache."""
+def _decode_map(metadata: MapMetadata, _stamp: FileStamp) -> Walls:
+    """Convert a map's image to cells. `_stamp` keeps a changed file from hitting the cache."""
     values = _cell_value_table(metadata)
     transparent = 0 if metadata.mode == "floor" else UNKNOWN
     try:
@@ -268,11 +265,9 @@ def _open_image(path: Path) -> Any:
 
 
 def _check_image_size(path: Path, width: int, height: int) -> None:
-    """Raise InputError if an image has more than MAX_CELLS pixels."""
     if width * height > MAX_CELLS:
-        raise InputError(
-            f"{path}: has {width:,} x {height:,} cells, past the limit of {MAX_CELLS:,}"
-        )
+        size = f"{width:,} x {height:,}"
+        raise InputError(f"{path}: has {size} cells, past the limit of {MAX_CELLS:,}")
 
 
 def _decode_netpbm(data: bytes, kind: int, shape: tuple[int, ...], white: int) -> Any:
@@ -304,11 +299,6 @@ def _to_grayscale(strip: Any) -> tuple[Any, Any]:
     return np.asarray(strip.convert("L")), True
 
 
-MAX_MAZE_SIDE = 1000  # characters
-_NOT_MAZE_CHARACTER = re.compile(r"[^#SG. ]", re.IGNORECASE | re.ASCII)
-_WORD = re.compile(r"([^\W\d])(?!\1)[^\W\d]{2}")
-
-
 class Maze(NamedTuple):
     """A text maze's grid and goal. The center of S is the origin; the first line has the top y."""
 
@@ -317,7 +307,6 @@ class Maze(NamedTuple):
 
 
 def is_maze(name: str | Path) -> bool:
-    """Whether a file name is that of a text maze, which ends in .txt."""
     return Path(name).suffix.lower() == ".txt"
 
 
@@ -329,9 +318,8 @@ def read_maze(path: Path, cell: float) -> Maze:
     rows = _read_maze_rows(path)
     width = max(map(len, rows.values()))
     if max(width, len(rows)) > MAX_MAZE_SIDE:
-        raise InputError(
-            f"{path}: is past the limit of {MAX_MAZE_SIDE} by {MAX_MAZE_SIDE} characters"
-        )
+        limit = f"{MAX_MAZE_SIDE} by {MAX_MAZE_SIDE} characters"
+        raise InputError(f"{path}: is past the limit of {limit}")
     characters = np.array([list(row.upper().ljust(width)) for row in reversed(rows.values())])
     starts, goals = (np.argwhere(characters == letter).tolist() for letter in "SG")
     if len(starts) != 1 or len(goals) > 1:
@@ -346,29 +334,25 @@ def read_maze(path: Path, cell: float) -> Maze:
     return Maze(Grid(cells, cell, origin, is_maze=True), goal)
 
 
-def _is_maze_title(line: str) -> bool:
-    """Whether a line above a maze is a title: it has words, and can't be the top wall."""
-    is_wall = "###" in line or line.endswith("#")
-    return bool(_WORD.search(line) and _NOT_MAZE_CHARACTER.search(line)) and not is_wall
-
-
 def _read_maze_rows(path: Path) -> dict[int, str]:
     """Read a maze's rows by line number, without a title above them or empty lines round them."""
     rows: dict[int, str] = {}
     for number, line in enumerate(read_text(path, 5 * MEGABYTE).splitlines(), 1):
         line = line.rstrip()
-        if not line or (not rows and _is_maze_title(line)):
+        invalid = _NOT_MAZE_CHARACTER.search(line)
+        is_wall = "###" in line or line.endswith("#")
+        is_title = invalid and not rows and not is_wall and _WORD.search(line)
+        if not line or is_title:
             continue
-        if invalid := _NOT_MAZE_CHARACTER.search(line):
+        if invalid:
             name = "tab" if invalid[0] == "\t" else unicodedata.name(invalid[0], "control").lower()
             raise InputError(
                 f"{path}, line {number}: character {invalid.start() + 1} is {invalid[0]!r} "
                 f"({name}), but a maze has only #, S, G, and spaces or dots"
             )
         if rows and number - 1 not in rows:
-            raise InputError(
-                f"{path}, line {number - 1}: is empty; delete it, or type a dot if it is floor"
-            )
+            advice = "delete it, or type a dot if it is floor"
+            raise InputError(f"{path}, line {number - 1}: is empty; {advice}")
         rows[number] = line
     if not rows:
         raise InputError(f"{path}: holds no maze of #, S, G, and spaces or dots")

@@ -6,9 +6,9 @@ Materials and textures are never loaded. pycollada and trimesh are optional, and
 import io
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,13 +22,13 @@ from robo_sim.files.model_errors import (
     LimitError,
     OmissionCode,
     WarningLog,
-    WarningTemplate,
     check_limit,
 )
 from robo_sim.files.packages import UriResolver
 from robo_sim.physics.models.triangles import transform_mesh
 
 MAX_MESH_BYTES = 50 * MEGABYTE
+INSTALL_COMMAND = pip_command("trimesh", "pycollada")
 _STL_HEADER = 84  # bytes, of which the last four count the triangles
 _STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("extra", "<u2")])
 # pycollada refuses a whole file for a fault in any of these, and none of them holds a shape.
@@ -38,74 +38,60 @@ _COLLADA_APPEARANCE = re.compile(
     re.DOTALL,
 )
 
-_NOT_FOUND = WarningTemplate(
-    "left out, as these meshes were not found: {}; put the folder that holds their models on "
-    "GZ_SIM_RESOURCE_PATH",
-    OmissionCode.MISSING_ASSETS,
-)
-MISSING_LIBRARY = WarningTemplate(
-    "left out, as these meshes need trimesh and pycollada: {}; install them with: "
-    + pip_command("trimesh", "pycollada"),
-    OmissionCode.UNSUPPORTED_ASSETS,
-)
-_OTHER_FORMAT = WarningTemplate(
-    "left out, as these meshes are not DAE, STL, OBJ or glTF: {}", OmissionCode.UNSUPPORTED_ASSETS
-)
-_BROKEN = WarningTemplate(
-    "left out, as these meshes are broken or empty: {}", OmissionCode.UNSUPPORTED_ASSETS
-)
-_NO_SUBMESH = WarningTemplate(
-    "left out, as their files have no such submesh: {}", OmissionCode.UNSUPPORTED_ASSETS
-)
 
-
-class Submesh(NamedTuple):
-    """A named part of a mesh file: N triangles x 3 vertices x 3 coordinates, in meters."""
-
-    name: str
-    triangles: Floats
+_Submesh = tuple[str, Floats]  # a name, and N triangles x 3 vertices x 3 coordinates in meters
 
 
 class MeshLoader:
     """Finds and loads mesh files, each once, and logs a warning for any that it can't."""
 
     def __init__(self, resolver: UriResolver, log: WarningLog) -> None:
-        self._cache: dict[Path, list[Submesh]] = {}
+        self.is_library_missing = False
+        self._cache: dict[Path, list[_Submesh]] = {}
         self._resolver, self._log = resolver, log
 
     def load(self, uri: str, referrer: Path, submesh: str = "") -> Floats | None:
         """The triangles of a mesh or of one submesh, or None. `referrer` is the file naming it."""
         path = self._resolver.find(uri, referrer)
         if path is None:
-            self._log.add(_NOT_FOUND, uri or "one without a <uri>")
+            text = (
+                "left out, as these meshes were not found: {}; put the folder that holds their "
+                "models on GZ_SIM_RESOURCE_PATH"
+            )
+            self._log.add(text, uri or "one without a <uri>", OmissionCode.MISSING_ASSETS)
             return None
         if path not in self._cache:
             self._cache[path] = self._read_file(path, uri)
-        chosen = [part.triangles for part in self._cache[path] if submesh in ("", part.name)]
+        chosen = [triangles for name, triangles in self._cache[path] if submesh in ("", name)]
         if self._cache[path] and not chosen:
-            self._log.add(_NO_SUBMESH, f"{submesh} of {uri}")
+            self._reject("left out, as their files have no such submesh: {}", f"{submesh} of {uri}")
         return np.concatenate(chosen) if chosen else None
 
-    def _read_file(self, path: Path, uri: str) -> list[Submesh]:
-        """A file's submeshes, or none if it is unreadable."""
+    def _read_file(self, path: Path, uri: str) -> list[_Submesh]:
         record_inputs(path)
-        if path.suffix.lower() not in _READERS:
-            self._log.add(_OTHER_FORMAT, uri)
-            return []
+        readers = {".dae": _read_collada, ".stl": _read_stl, ".obj": _read_obj}
+        read = (readers | {".gltf": _read_gltf, ".glb": _read_gltf}).get(path.suffix.lower())
+        if not read:
+            return self._reject("left out, as these meshes are not DAE, STL, OBJ or glTF: {}", uri)
         if path.stat().st_size > MAX_MESH_BYTES:
             raise LimitError(f"{path}: larger than the limit of {MAX_MESH_BYTES // MEGABYTE} MB")
         try:
-            parts = [part for part in _READERS[path.suffix.lower()](path) if len(part.triangles)]
+            parts = [(name, triangles) for name, triangles in read(path) if len(triangles)]
         except InputError:
             raise
         except ImportError:
-            self._log.add(MISSING_LIBRARY, path.name)
-            return []
+            self.is_library_missing = True
+            text = "left out, as these meshes need trimesh and pycollada: {}; install them with: "
+            return self._reject(text + INSTALL_COMMAND, path.name)
         except Exception:  # the libraries raise anything for a broken file
             parts = []
-        if parts and all((np.abs(part.triangles) <= MAX_COORDINATE).all() for part in parts):
+        if parts and all((np.abs(triangles) <= MAX_COORDINATE).all() for _, triangles in parts):
             return parts
-        self._log.add(_BROKEN, uri)
+        return self._reject("left out, as these meshes are broken or empty: {}", uri)
+
+    def _reject(self, text: str, name: str) -> list[_Submesh]:
+        """Warn of an unusable mesh, and return no submeshes."""
+        self._log.add(text, name, OmissionCode.UNSUPPORTED_ASSETS)
         return []
 
 
@@ -119,12 +105,11 @@ def _parse_vertices(data: bytes) -> Floats:
     return rows.astype(float).reshape(-1, 3)
 
 
-def _read_stl(path: Path) -> Iterator[Submesh]:
-    """Read a binary or ASCII STL file."""
-    yield Submesh("", _parse_vertices(path.read_bytes()).reshape(-1, 3, 3))
+def _read_stl(path: Path) -> Iterator[_Submesh]:
+    yield "", _parse_vertices(path.read_bytes()).reshape(-1, 3, 3)
 
 
-def _read_collada(path: Path) -> Iterator[Submesh]:
+def _read_collada(path: Path) -> Iterator[_Submesh]:
     """Read a COLLADA file's nodes as submeshes, applying its unit and their transforms."""
     import collada
 
@@ -143,10 +128,10 @@ def _read_collada(path: Path) -> Iterator[Submesh]:
                 if len(faces) and not isinstance(faces, collada.lineset.LineSet):
                     mesh = faces.triangleset() if hasattr(faces, "triangleset") else faces
                     check_limit(triangles := triangles + len(mesh), MAX_TRIANGLES, "triangles")
-                    yield Submesh(name, transform_mesh(mesh.vertex[mesh.vertex_index], transform))
+                    yield name, transform_mesh(mesh.vertex[mesh.vertex_index], transform)
 
 
-def _read_obj(path: Path) -> Iterator[Submesh]:
+def _read_obj(path: Path) -> Iterator[_Submesh]:
     """Read an OBJ file's objects and groups as submeshes, whose names trimesh would lose."""
     data = path.read_bytes()
     name, vertices = b"", 0
@@ -163,10 +148,10 @@ def _read_obj(path: Path) -> Iterator[Submesh]:
             name = rest.strip()
     points = _parse_vertices(data)
     for name, corners in faces.items():
-        yield Submesh(name.decode(errors="replace"), points[np.array(corners, int)])
+        yield name.decode(errors="replace"), points[np.array(corners, int)]
 
 
-def _read_gltf(path: Path) -> Iterator[Submesh]:
+def _read_gltf(path: Path) -> Iterator[_Submesh]:
     """Read a glTF file's nodes as submeshes, applying their transforms."""
     import trimesh
 
@@ -176,13 +161,4 @@ def _read_gltf(path: Path) -> Iterator[Submesh]:
         transform, name = scene.graph[node]
         if isinstance(mesh := scene.geometry[name], trimesh.Trimesh):
             check_limit(triangles := triangles + len(mesh.faces), MAX_TRIANGLES, "triangles")
-            yield Submesh(str(node), transform_mesh(mesh.triangles, transform))
-
-
-_READERS: dict[str, Callable[[Path], Iterator[Submesh]]] = {
-    ".dae": _read_collada,
-    ".stl": _read_stl,
-    ".obj": _read_obj,
-    ".gltf": _read_gltf,
-    ".glb": _read_gltf,
-}
+            yield str(node), transform_mesh(mesh.triangles, transform)

@@ -1,4 +1,4 @@
-"""What Nav2's bringup is given for the simulated robot: its parameters, its map, its arguments."""
+"""Prepares the arguments, the parameter file and the map for Nav2's bringup."""
 
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,16 @@ STAMPED = "enable_stamped_cmd_vel"
 
 
 def stamped_in(source: Path) -> bool | None:
-    """Whether this parameter file makes Nav2 send TwistStamped on cmd_vel; None if it is silent."""
-    return stamped_by(source, _sections(source))
+    """Whether this parameter file makes Nav2 send TwistStamped on cmd_vel; None if unspecified."""
+    tree = read_ros_yaml(source)
+    if not list(sections_of(source, tree)):
+        raise InputError(f"{source}: not a parameter file for Nav2: it has no '{SECTION}:'")
+    return parse_stamped_cmd_vel(source, tree)
 
 
-def stamped_by(source: Path, by_selector: dict[str, dict[str, Any]]) -> bool | None:
-    """The same from that file's sections."""
-    sections = {name.rpartition("/")[2]: values for name, values in by_selector.items()}
+def parse_stamped_cmd_vel(source: Path, tree: dict[Any, Any]) -> bool | None:
+    """Return enable_stamped_cmd_vel of the Nav2 node that publishes cmd_vel; None if not set."""
+    sections = {name.rpartition("/")[2]: values for name, values in sections_of(source, tree)}
     sender = "collision_monitor" if "collision_monitor" in sections else "controller_server"
     for node in (sender, "**", "*"):
         if STAMPED in sections.get(node, {}):
@@ -33,7 +36,7 @@ def stamped_by(source: Path, by_selector: dict[str, dict[str, Any]]) -> bool | N
 
 
 def stamped_by_default(version: str) -> bool:
-    """From Nav2 1.4 (Kilted) on, cmd_vel is a TwistStamped."""
+    """Whether this version of Nav2 sends TwistStamped on cmd_vel, as it does from Kilted on."""
     return tuple(map(int, version.split("."))) >= (1, 4)
 
 
@@ -47,12 +50,30 @@ def bringup_arguments(
     slam: bool,
     composed: bool,
 ) -> dict[str, str]:
-    """For bringup_launch.py. The files that they name are written into `folder`."""
-    _write_parameters(folder / "nav2_params.yaml", source, robot)
-    _write_map(folder / "map.yaml", robot, scene, grid)
+    """Write a map and a parameter file into `folder`, and return bringup_launch.py's arguments.
+
+    The parameters are those of `source`, with the robot's start pose and cmd_vel type.
+    """
+    params_file, map_file = folder / "nav2_params.yaml", folder / "map.yaml"
+    tree = read_ros_yaml(source)
+    start = dict(zip(("x", "y", "yaw", "z"), (*robot.initial_pose, 0.0), strict=True))
+    overrides = {
+        "/**": {SECTION: {STAMPED: robot.enable_stamped_cmd_vel}},
+        "amcl": {SECTION: {"set_initial_pose": True, "initial_pose": start}},
+    }
+    for _, values in sections_of(source, tree):
+        if STAMPED in values:
+            values[STAMPED] = robot.enable_stamped_cmd_vel
+    write_yaml(params_file, deep_merge(tree, overrides))
+    if scene.walls and grid is scene.walls.grid:
+        # Written anew, as map_server is stricter and doesn't search for a misplaced image.
+        metadata = read_map(robot.map)
+        write_map_yaml(map_file, metadata._replace(image=metadata.image.resolve()))
+    else:
+        write_map(map_file, grid)
     return {
-        "map": str(folder / "map.yaml"),
-        "params_file": str(folder / "nav2_params.yaml"),
+        "map": str(map_file),
+        "params_file": str(params_file),
         "slam": str(slam),
         "use_sim_time": str(robot.use_sim_time).lower(),
         "use_composition": str(composed),
@@ -60,33 +81,3 @@ def bringup_arguments(
         "use_keepout_zones": "False",
         "use_speed_zones": "False",
     }
-
-
-def _sections(source: Path) -> dict[str, dict[str, Any]]:
-    sections = dict(sections_of(source, read_ros_yaml(source)))
-    if not sections:
-        raise InputError(f"{source}: not a parameter file for Nav2: it has no '{SECTION}:'")
-    return sections
-
-
-def _write_parameters(copy: Path, source: Path, robot: Parameters) -> None:
-    """With AMCL at the robot's start, and every node agreeing with the robot on cmd_vel's type."""
-    tree = read_ros_yaml(source)
-    start = dict(zip(("x", "y", "yaw", "z"), (*robot.initial_pose, 0.0), strict=True))
-    ours = {
-        "/**": {SECTION: {STAMPED: robot.enable_stamped_cmd_vel}},
-        "amcl": {SECTION: {"set_initial_pose": True, "initial_pose": start}},
-    }
-    for _, values in sections_of(source, tree):
-        if STAMPED in values:
-            values[STAMPED] = robot.enable_stamped_cmd_vel
-    write_yaml(copy, deep_merge(tree, ours))
-
-
-def _write_map(copy: Path, robot: Parameters, scene: Scene, grid: Grid) -> None:
-    """As we read it: map_server is stricter, and doesn't look for an image beside its YAML."""
-    if scene.walls and grid is scene.walls.grid:
-        found = read_map(robot.map)
-        write_map_yaml(copy, found._replace(image=found.image.resolve()))
-    else:
-        write_map(copy, grid)

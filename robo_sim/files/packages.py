@@ -12,8 +12,9 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from robo_sim.files.access import expand_user
-from robo_sim.files.model_errors import MAX_URIS, check_limit
+from robo_sim.files.model_errors import check_limit
 
+MAX_URIS = 5000  # distinct ones, each of which is a search on the disk
 _PATH_VARIABLES = (
     "GZ_SIM_RESOURCE_PATH",
     "IGN_GAZEBO_RESOURCE_PATH",
@@ -22,7 +23,6 @@ _PATH_VARIABLES = (
     "SDF_PATH",
 )
 _FUEL_VARIABLES = ("GZ_FUEL_CACHE_PATH", "IGN_FUEL_CACHE_PATH")
-_FUEL_CACHES = ("~/.gz/fuel", "~/.ignition/fuel")
 _FUEL_SERVERS = ("fuel.gazebosim.org", "fuel.ignitionrobotics.org")  # one server's two names
 _FUEL_URI = re.compile(
     r"https?://(?P<server>[^/]+)/(?:[\d.]+/)?(?P<owner>[^/]+)/models/(?P<model>[^/]+)"
@@ -137,7 +137,6 @@ class CheckoutIndex:
 
     @functools.cached_property
     def _paths_by_name(self) -> dict[str, list[Path]]:
-        """All files and folders, by their case-folded names."""
         paths = defaultdict(list)
         for top in (self._project_root(), *self._extra_folders):
             for folder, folders, files in itertools.islice(os.walk(top), _MAX_FOLDERS):
@@ -204,7 +203,6 @@ def search_environment() -> tuple[str, ...]:
 
 
 def _env_paths(*variables: str) -> list[Path]:
-    """The folders that these environment variables list."""
     values = (os.environ.get(variable, "") for variable in variables)
     return [expand_user(name) for value in values for name in value.split(os.pathsep) if name]
 
@@ -212,11 +210,13 @@ def _env_paths(*variables: str) -> list[Path]:
 def _fuel_cache_paths(uri: re.Match[str]) -> Iterator[Path]:
     """Yield a Fuel URI's downloads, newest first: CACHE/server/owner/models/model/version."""
     owner, model = uri["owner"].lower(), uri["model"].lower()
-    caches = (*_env_paths(*_FUEL_VARIABLES), *map(expand_user, _FUEL_CACHES))
+    caches = (*_env_paths(*_FUEL_VARIABLES), *map(expand_user, ("~/.gz/fuel", "~/.ignition/fuel")))
     servers = dict.fromkeys((uri["server"], *_FUEL_SERVERS))
     for cache, server, name in itertools.product(caches, servers, (model, quote(model))):
         folder = cache / server / owner / "models" / name
-        for version in sorted(filter(str.isdecimal, _folder_names(folder)), key=int, reverse=True):
+        for version in sorted(
+            filter(str.isdecimal, _list_folder_names(folder)), key=int, reverse=True
+        ):
             if uri["version"] in (None, "tip", version):
                 yield folder / version / (uri["file"] or "")
 
@@ -227,13 +227,12 @@ def _subfolders(top: Path, depth: int) -> Iterator[Path]:
     for _ in range(depth):
         parents, level = level, []
         for parent in parents:
-            for name in _source_folders(_folder_names(parent)):
+            for name in _source_folders(_list_folder_names(parent)):
                 yield parent / name
                 level += [] if _package_name(parent / name) else [parent / name]
 
 
-def _folder_names(parent: Path) -> list[str]:
-    """The names of the folders in a folder, or none if it can't be listed."""
+def _list_folder_names(parent: Path) -> list[str]:
     return next(os.walk(parent), ("", [], []))[1]
 
 

@@ -15,20 +15,21 @@ from robo_sim.core.geometry import Floats, Stop, Waypoint, yaw_from_quaternion
 from robo_sim.core.parameter_rules import in_order, shown
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.files.access import find_file_or_shipped
-from robo_sim.files.tables.cells import parse_number
-from robo_sim.files.tables.columns import (
+from robo_sim.files.tables.layout import (
     ANGLE_UNITS,
     DIMENSIONLESS,
     LENGTH_UNITS,
     TIME_UNITS,
     Column,
     Schema,
+    parse_number,
 )
 from robo_sim.files.tables.table import Table
 from robo_sim.files.yaml_tree import MAX_BYTES, Scalar, read_yaml
 
 DEFAULT_ROUTE = "square"
 _QUATERNION = ("qx", "qy", "qz", "qw")
+_QUATERNION_PREFIXES = ("o", "quat", "quaternion", "rot", "rotation", "orientation")
 _SCHEMA = Schema(
     units={
         "x": LENGTH_UNITS,
@@ -42,9 +43,7 @@ _SCHEMA = Schema(
         "y": "ys py",
         "wait": "waittime pause dwell dwelltime",
         "yaw": "theta θ th heading angle orientation orientationyaw rotation rotationyaw",
-        **{
-            f"q{a}": f"o{a} quat{a} quaternion{a} rot{a} rotation{a} orientation{a}" for a in "xyzw"
-        },
+        **{f"q{a}": " ".join(prefix + a for prefix in _QUATERNION_PREFIXES) for a in "xyzw"},
     },
     ignored_words="pose pos position translation point waypoint waypoints wp goal target field "
     "coord coordinate".split(),
@@ -166,7 +165,6 @@ def _read_yaml_route(path: Path, override: str) -> tuple[list[Waypoint], str, li
 
 
 def _reject_geographic(path: Path, labels: Sequence[str], columns: dict[str, Column]) -> None:
-    """Raise InputError if the positions are labeled as latitude and longitude."""
     positions = [columns[role].position for role in "xy" if role in columns]
     used = [label for position, label in enumerate(labels) if position in positions]
     if any(map(_GEOGRAPHIC.search, used or labels)):
@@ -191,12 +189,9 @@ def _build_waypoints(
     exceeds_full_turn = np.abs(yaws) > 1.001 * math.tau
     if exceeds_full_turn.any() and not columns["yaw"].unit:
         row = int(exceeds_full_turn.argmax())
-        raise error_at(
-            row,
-            f"yaw is {yaws[row]:g}, which could be degrees; call it yaw_deg or yaw_rad, in the "
-            "file or in --columns",
-        )
-    if _uses_quaternion(columns):
+        advice = "call it yaw_deg or yaw_rad, in the file or in --columns"
+        raise error_at(row, f"yaw is {yaws[row]:g}, which could be degrees; {advice}")
+    if "yaw" not in columns and {"qz", "qw"} <= columns.keys():
         parts = [np.nan_to_num(values.get(role, 0.0 * values["x"])) for role in _QUATERNION]
         quaternions = np.column_stack(parts).tolist()
         yaws = np.array([yaw_from_quaternion(*q) if any(q) else math.nan for q in quaternions])
@@ -212,11 +207,6 @@ def _build_waypoints(
     return waypoints
 
 
-def _uses_quaternion(columns: dict[str, Column]) -> bool:
-    """Whether the heading comes from quaternion columns, for want of a yaw column."""
-    return "yaw" not in columns and {"qz", "qw"} <= columns.keys()
-
-
 def _describe_columns(
     path: Path, columns: dict[str, Column], labels: Sequence[str], other_keys: Sequence[str] = ()
 ) -> tuple[str, list[str]]:
@@ -226,7 +216,7 @@ def _describe_columns(
         for role, default_unit in (("x", "m"), ("y", "m"), ("yaw", "rad"), ("wait", "s"))
         if (column := columns.get(role))
     ]
-    if uses_quaternion := _uses_quaternion(columns):
+    if uses_quaternion := "yaw" not in columns and {"qz", "qw"} <= columns.keys():
         parts.append("yaw from the quaternion")
     used = {c.position for role, c in columns.items() if uses_quaternion or role not in _QUATERNION}
     ignored = [label for position, label in enumerate(labels) if label and position not in used]
@@ -264,11 +254,13 @@ def _find_lists(path: Path, tree: Any, key_path: str) -> Iterator[tuple[str, Any
     if not could_be_route or _ROUTE_KEYS & tree.keys() or not all(map(_is_waypoint, tree.values())):
         for key, value in tree.items():
             yield from _find_lists(path, value, f"{key_path}/{key}")
-    elif _is_columnar(tree):
-        rows = zip(*tree.values(), strict=True)
-        yield key_path, [dict(zip(tree, row, strict=True)) for row in rows]
-    else:
-        yield key_path, tree
+        return
+    axes = {word for key in tree for word in key.lower().split("_")} & {"x", "y", "xs", "ys"}
+    columns = list(tree.values())
+    if len(axes) > 1 and all(map(_is_flat_list, columns)) and len(set(map(len, columns))) == 1:
+        # As in x: [...], y: [...], rather than named waypoints.
+        tree = [dict(zip(tree, row, strict=True)) for row in zip(*columns, strict=True)]
+    yield key_path, tree
 
 
 def _sibling_keys(tree: Any, key_path: str) -> Iterator[str]:
@@ -280,13 +272,6 @@ def _sibling_keys(tree: Any, key_path: str) -> Iterator[str]:
             yield key
 
 
-def _is_columnar(tree: dict[str, Any]) -> bool:
-    """Whether a mapping holds columns, as in x: [...], y: [...], rather than named waypoints."""
-    axes = {word for key in tree for word in key.lower().split("_")} & {"x", "y", "xs", "ys"}
-    are_lists = all(map(_is_flat_list, tree.values()))
-    return len(axes) > 1 and are_lists and len(set(map(len, tree.values()))) == 1
-
-
 def _is_waypoint(value: Any) -> bool:
     """Whether a YAML value could be one waypoint: a flat list, or a mapping without a route."""
     if isinstance(value, dict):
@@ -295,29 +280,27 @@ def _is_waypoint(value: Any) -> bool:
 
 
 def _is_flat_list(value: Any) -> bool:
-    """Whether a YAML value is a list of scalars."""
     return isinstance(value, list) and all(isinstance(item, Scalar) for item in value)
 
 
-def _is_nav2_waypoint(key: str, entry: Any) -> bool:
-    """Whether an entry has the form that Nav2's RViz panel saves."""
+def _convert_nav2_waypoint(key: str, entry: Any) -> dict[str, Any] | None:
+    """Name the numbers of an entry that Nav2's RViz panel saved; None for any other entry."""
     if not key.startswith("waypoint") or not isinstance(entry, dict):
-        return False
+        return None
     fields = entry.get("pose", ""), entry.get("orientation", "")
-    return all(map(_is_flat_list, fields)) and list(map(len, fields)) == [3, 4]
+    if not all(map(_is_flat_list, fields)) or list(map(len, fields)) != [3, 4]:
+        return None
+    names = ["x", "y", "z", "qw", "qx", "qy", "qz"]  # the panel writes w first
+    return entry | {"pose": dict(zip(names, fields[0] + fields[1], strict=True)), "orientation": {}}
 
 
 def _to_records(path: Path, entries: Any, override: str) -> tuple[str, list[str], list[_Record]]:
     """Tabulate YAML waypoints. Returns the name of their form, the labels and the records."""
     if isinstance(entries, dict):
-        is_nav2 = all(_is_nav2_waypoint(key, entry) for key, entry in entries.items())
+        converted = [_convert_nav2_waypoint(key, entry) for key, entry in entries.items()]
+        if all(converted):
+            return "a file from Nav2's RViz panel", *_tabulate_mappings(path, converted)
         entries = list(entries.values())
-        if is_nav2:
-            names = ["x", "y", "z", "qw", "qx", "qy", "qz"]  # the panel writes w first
-            poses = [dict(zip(names, e["pose"] + e["orientation"], strict=True)) for e in entries]
-            pairs = zip(entries, poses, strict=True)
-            entries = [entry | {"pose": pose, "orientation": {}} for entry, pose in pairs]
-            return "a file from Nav2's RViz panel", *_tabulate_mappings(path, entries)
     if _is_flat_list(entries):
         groups = _group_numbers(path, entries, override)
         return "a flat list", *_tabulate_lists(path, groups, override)
@@ -344,7 +327,6 @@ def _group_numbers(path: Path, numbers: list[Scalar], override: str) -> list[lis
 def _tabulate_lists(
     path: Path, entries: list[list[Scalar]], override: str
 ) -> tuple[list[str], list[_Record]]:
-    """Return labels and records for waypoints that are lists of numbers."""
     longest = max(entries, key=len)
     if override:
         labels = [f"number {i + 1}" for i in range(len(override.split(",")))]
@@ -359,7 +341,6 @@ def _tabulate_lists(
 
 
 def _tabulate_mappings(path: Path, entries: list[Any]) -> tuple[list[str], list[_Record]]:
-    """Return labels and records for waypoints that have named fields."""
     spellings: dict[str, str] = {}  # X in one waypoint and x in the next are one field
     records: list[_Record] = [{} for _ in entries]
     for record, entry in zip(records, entries, strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 from robo_sim.core.errors import InputError, Warn
 from robo_sim.core.geometry import Floats
 from robo_sim.files.access import check_outputs, is_stream, open_stream
-from robo_sim.files.tables.columns import TIME_ALIASES, TIME_UNITS, Column, Schema
+from robo_sim.files.tables.layout import TIME_ALIASES, TIME_UNITS, Column, Schema
 from robo_sim.files.tables.table import Table
 
 _SCHEMA = Schema(
@@ -49,9 +49,8 @@ class TimingLogWriter:
             if not self._file.closed:
                 self._file.write(line.encode())
         except OSError as error:
-            self._warn(
-                f"timing_log ends here, and the robot drives on: {self._path}: {error.strerror}"
-            )
+            cause = f"{self._path}: {error.strerror}"
+            self._warn(f"timing_log ends here, and the robot drives on: {cause}")
             self._file.close()
 
 

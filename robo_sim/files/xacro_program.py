@@ -29,7 +29,6 @@ def expand_xacro(file: Path, arguments: dict[str, str]) -> tuple[str, list[str]]
     checkout, default_resolve = CheckoutIndex(file), xacro.abs_filename_spec
 
     def find(name: str) -> str:
-        """Evaluate $(find NAME)."""
         # A missing package matters only if a file is included from it, and not for a mesh.
         packages.append(find_package(name, file) or Path("/missing-package", name))
         return str(packages[-1])

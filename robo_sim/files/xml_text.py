@@ -18,10 +18,7 @@ from robo_sim.files.access import MEGABYTE, record_inputs
 MAX_BYTES = 10 * MEGABYTE
 XACRO_TIMEOUT = 5  # s; public robots take under a tenth of it
 _PROGRAM = "robo_sim.files.xacro_program"
-_MAX_ERROR_LENGTH = 300  # characters
-_MAX_MAGNITUDE = (
-    1e40  # files write 1e30 for no limit, and products of larger numbers could overflow
-)
+_MAX_MAGNITUDE = 1e40  # files write 1e30 for no limit; products of larger numbers could overflow
 _ATTRIBUTE = re.compile(r"""(\s*)([\w:.-]+)\s*=\s*("[^"]*"|'[^']*'|[^\s<>/"']*)""")
 _MARKUP = re.compile(
     r"(?P<kept><!\[CDATA\[.*?(?:]]>|\Z)|<!(?:DOCTYPE|ENTITY))"
@@ -31,12 +28,6 @@ _MARKUP = re.compile(
 )
 _BARE_AMPERSAND = re.compile(r"&(?!(?:#\w+|amp|lt|gt|quot|apos);)")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
-
-
-def load_robot_element(text: str, path: Path, arguments: Sequence[str] = ()) -> Element:
-    """Parse the <robot> of a URDF, running xacro on its file if the text needs that."""
-    robot = parse_robot(text, str(path))
-    return parse_robot(run_xacro(path, arguments), str(path)) if needs_xacro(robot) else robot
 
 
 def parse_robot(text: str, source: str) -> Element:
@@ -60,7 +51,6 @@ def parse_xml(text: str, source: str) -> Element:
         raise InputError(f"{source}: declares XML entities, which are not read; use xacro's macros")
 
     def quote_attribute(attribute: re.Match[str]) -> str:
-        """An attribute with its value quoted and escaped."""
         space, name, value = attribute.groups()
         value = value if value.startswith(("'", '"')) else f'"{value}"'
         return f"{space or ' '}{name}={value.replace('<', '&lt;')}"
@@ -72,9 +62,8 @@ def parse_xml(text: str, source: str) -> Element:
         is_kept = markup["kept"] or markup["open"] is not None
         return markup[0] if is_kept else "\n" * markup[0].count("\n")
 
-    text = _BARE_AMPERSAND.sub(
-        "&amp;", _CONTROL_CHARACTER.sub(" ", _MARKUP.sub(repair_markup, text))
-    )
+    text = _CONTROL_CHARACTER.sub(" ", _MARKUP.sub(repair_markup, text))
+    text = _BARE_AMPERSAND.sub("&amp;", text)
     builder, parser = TreeBuilder(), expat.ParserCreate()
     closed = deque[Element](maxlen=1)
     parser.StartElementHandler = builder.start
@@ -114,12 +103,11 @@ def run_xacro(path: Path, arguments: Sequence[str] = ()) -> str:
             timeout=XACRO_TIMEOUT,
         )
     except subprocess.TimeoutExpired:
-        raise InputError(
-            f"{path}: its macros run for over the limit of {XACRO_TIMEOUT} s"
-        ) from None
+        cause = f"its macros run for over the limit of {XACRO_TIMEOUT} s"
+        raise InputError(f"{path}: {cause}") from None
     if process.returncode:
         cause = (process.stderr.splitlines() or ["xacro was stopped"])[-1]
-        raise InputError(f"{path}: {textwrap.shorten(cause, _MAX_ERROR_LENGTH)}")
+        raise InputError(f"{path}: {textwrap.shorten(cause, 300)}")
     xml, included = json.loads(process.stdout)
     record_inputs(*map(Path, included))
     return str(xml)

@@ -129,10 +129,8 @@ class _TreeBuilder:
             self._value_count, self._deepest = count_before + size, depth + height
             self._aliased_values += size
             if self._aliased_values > MAX_ALIASED_VALUES or self._deepest > MAX_DEPTH + 1:
-                limits = f"{MAX_ALIASED_VALUES:,} values, nested {MAX_DEPTH} deep"
-                raise self._error_at(
-                    event, f"its aliases stand for more than the limit of {limits}"
-                )
+                limit = f"the limit of {MAX_ALIASED_VALUES:,} values, nested {MAX_DEPTH} deep"
+                raise self._error_at(event, f"its aliases stand for more than {limit}")
         elif depth > MAX_DEPTH:
             raise self._error_at(event, f"nested more than {MAX_DEPTH} deep")
         else:
@@ -170,5 +168,4 @@ class _TreeBuilder:
         return mapping
 
     def _error_at(self, event: Any, cause: str) -> InputError:
-        """Build an error that names the line of a parser event."""
         return InputError(f"{self._path}, line {event.start_mark.line + 1}: {cause}")

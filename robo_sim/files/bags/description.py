@@ -14,16 +14,22 @@ from robo_sim.core.parameters import Parameters, changed, wheel_joints
 from robo_sim.files.bags.encoder_log import Topics, find_sensor_topic
 from robo_sim.files.bags.reader import TF_TYPES, Bag, open_bag
 from robo_sim.files.bags.wheels import joint_topic_groups
-from robo_sim.files.robots.frame_tree import FrameTree, find_base_frame, transform_from_rpy
+from robo_sim.files.robots.frame_tree import (
+    FrameTree,
+    WheelNames,
+    find_base_frame,
+    match_wheel_names,
+    split_words,
+)
 from robo_sim.files.robots.robot_values import (
     ImportedParameters,
     ParameterCollector,
     one_line,
     round_measurement,
 )
-from robo_sim.files.robots.wheel_names import WheelNames, match_wheel_names, split_words
 from robo_sim.files.urdf.description import add_lidar_mount, collect_urdf_parameters
 from robo_sim.files.xml_text import needs_xacro, parse_robot
+from robo_sim.physics.models.triangles import translation
 
 _FRAME_PARAMETERS = ("base_frame_id", "odom_frame_id", "scan_frame_id", "imu_frame_id")
 _TOLERANCE = 1e-3  # m or rad
@@ -43,7 +49,11 @@ def read_bag_description(path: Path, requested: Topics | None = None) -> Importe
             base_frame_id=base or None, odom_frame_id=_frame_id(odom), imu_frame_id=_frame_id(imu)
         )
         _add_tf(robot, bag, link_poses, _frame_id(scan))
-    _split_frame_prefix(robot)
+    # The prefix of robot1/base_link moves from the frames to frame_prefix.
+    namespace, slash, _ = robot.values.get("base_frame_id", "").rpartition("/")
+    if prefix := namespace + slash:
+        names = [name for name in _FRAME_PARAMETERS if name in robot.values]
+        robot.add(frame_prefix=prefix, **{n: robot.values[n].removeprefix(prefix) for n in names})
     return robot.result()
 
 
@@ -60,7 +70,6 @@ def _first_message(bag: Bag, role: str, requested: Topics) -> Any:
 
 
 def _frame_id(message: Any) -> str | None:
-    """Return a message's frame without a leading slash; None without a message or a frame."""
     return str(message.header.frame_id.lstrip("/")) or None if message else None
 
 
@@ -149,13 +158,5 @@ def _add_axle_from_tf(robot: ParameterCollector, tree: FrameTree, base: str) -> 
         if left[1] - right[1] > _TOLERANCE:
             robot.add(wheel_separation=round_measurement(left[1] - right[1]))
             x, y, _ = -0.5 * (left + right)
-            return transform_from_rpy((x, y, 0.0), (0.0, 0.0, 0.0))
+            return translation(x, y, 0.0)
     return np.eye(4)
-
-
-def _split_frame_prefix(robot: ParameterCollector) -> None:
-    """Move the base frame's prefix, as in robot1/base_link, from the frames to frame_prefix."""
-    namespace, slash, _ = robot.values.get("base_frame_id", "").rpartition("/")
-    if prefix := namespace + slash:
-        names = [name for name in _FRAME_PARAMETERS if name in robot.values]
-        robot.add(frame_prefix=prefix, **{n: robot.values[n].removeprefix(prefix) for n in names})

@@ -118,10 +118,8 @@ def _read_log(
     name, wheel_topics = bag.name, " and ".join(wheels.topics)
     truth, tf, odom = topics.get("pose", ""), topics.get("tf"), topics.get("odom")
     imu, lidar = topics.get("gyro"), topics.get("scan")
-    reader, pairing = (
-        WheelReader(bag, wheels, parameters, geometry),
-        GyroSynchronizer(bag.warn_once),
-    )
+    reader = WheelReader(bag, wheels, parameters, geometry)
+    pairing = GyroSynchronizer(bag.warn_once)
     map_poses, static_frames = _MapPoses(parameters), FrameTree()
     static_topics = bag.topics_named("tf_static", *TF_TYPES) if lidar else []
     map_topics = [tf, *bag.topics_named("odom", "Odometry")] if tf else []

@@ -23,10 +23,8 @@ TF_TYPES = ("TFMessage", "tfMessage")
 COUNTER_TYPES = {f"{sign}Int{bits}": 2**bits for sign in ("", "U") for bits in (8, 16, 32, 64)}
 HEAD_MESSAGES = 200  # enough to include each publisher on a topic, even a slow beside a fast one
 _MAX_MESSAGES = 3 * MAX_ROWS
-_MIN_ROSBAGS_VERSION = (0, 11)
 _STORAGE_SUFFIXES = (".db3", ".mcap")
 _LISTED_FILE = re.compile(r"""(?m)^\s*- ['"]?(?:.*/)?([^/:\n]+\.(?:db3|mcap))['"]?\s*$""")
-_MAX_CAUSE_LENGTH = 200  # characters; some errors quote a whole message definition
 
 
 class AmbiguousSourceError(InputError):
@@ -39,9 +37,7 @@ class Bag:
     Only the definitions of the topics that are read are parsed, so others can't cause errors.
     """
 
-    def __init__(
-        self, name: str, readers: Sequence[Any], is_ros_1: bool, warnings: list[str]
-    ) -> None:
+    def __init__(self, name: str, readers: list[Any], is_ros_1: bool, warnings: list[str]) -> None:
         self.name, self.warnings = name, warnings
         self.message_faults: dict[str, str] = {}  # the first warning of each kind
         self.types: dict[str, str] = {}
@@ -87,9 +83,7 @@ class Bag:
         With `any_name`, the last resort is any topic of these types. Errors name `option`.
         """
         topics = self.topics_of_type(*types)
-        exact = [
-            topic for topic in topics if requested and topic.strip("/") == requested.strip("/")
-        ]
+        exact = [t for t in topics if requested and t.strip("/") == requested.strip("/")]
         for name in (requested,) if requested else default_names:
             if matches := exact or [topic for topic in topics if f"/{topic}".endswith(f"/{name}")]:
                 return self.single_topic(matches, option)
@@ -161,7 +155,6 @@ class Bag:
             yield connection.topic, received, self._decoders[msgtype](data, msgtype)
 
     def _make_decoder(self, connection: Any) -> Any:
-        """Return the function that deserializes a connection's messages."""
         from rosbags.interfaces import MessageDefinitionFormat
         from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
@@ -201,17 +194,15 @@ def is_bag(path: Path) -> bool:
 
 
 def stamp_ns(header: Any) -> int:
-    """Return a message header's stamp in nanoseconds."""
     return int(header.stamp.sec * 10**9 + header.stamp.nanosec)
 
 
 def require_rosbags(path: Path) -> None:
-    """Raise InputError unless a recent enough rosbags is installed."""
     try:
         version = metadata.version("rosbags")
     except metadata.PackageNotFoundError:
         version = "none"
-    if tuple(map(int, re.findall(r"\d+", version))) < _MIN_ROSBAGS_VERSION:
+    if tuple(map(int, re.findall(r"\d+", version))) < (0, 11):
         raise InputError(
             f"{path}: bags need rosbags 0.11 or later, but the Python that runs robo_sim has "
             f"{version}; install it with: {pip_command('rosbags>=0.11')}"
@@ -232,7 +223,8 @@ def _explain_failure(error: Exception) -> str:
     elif "Serialization format" in str(error):
         cause = "a topic is not serialised as CDR"
     else:
-        cause = textwrap.shorten(str(error), _MAX_CAUSE_LENGTH) or type(error).__name__
+        # Some errors quote a whole message definition.
+        cause = textwrap.shorten(str(error), 200) or type(error).__name__
         return (
             f"not a readable bag ({cause}); if the recording was cut off, repair a copy with "
             "'ros2 bag reindex', 'mcap recover' or 'rosbag reindex'"

@@ -18,7 +18,7 @@ from robo_sim.files.bags.reader import (
     AmbiguousSourceError,
     Bag,
 )
-from robo_sim.files.robots.wheel_names import WheelNames, match_wheel_names
+from robo_sim.files.robots.frame_tree import WheelNames, match_wheel_names
 
 _OPTION = "--ticks-topic"
 _DEFAULT_JOINT_TOPICS = ("encoder_ticks", "joint_states")
@@ -51,22 +51,19 @@ class _JointSurvey:
         self.all_integers = True  # as counts are, and angles are not
         self._moved: set[str] = set()
         for count, (_, _, message) in enumerate(bag.stamped_messages([topic]), 1):
-            self._update(message)
+            for index, name in enumerate(message.name):
+                position, velocity = (
+                    float(row[index]) if index < len(row) and math.isfinite(row[index]) else 0.0
+                    for row in (message.position, message.velocity)
+                )
+                first = self.first_positions.setdefault(name, position)
+                # As in the odometry, velocity counts only without a position.
+                if position != first or (velocity and not position):
+                    self._moved.add(name)
+                    self.all_integers &= (position or velocity).is_integer()
             wheels = self.wheel_candidates(moving=False) if count % HEAD_MESSAGES == 0 else []
             if wheels and all(self._moved.issuperset(left + right) for left, right in wheels):
                 break
-
-    def _update(self, message: Any) -> None:
-        """Record which joints move. As in the odometry, velocity counts only without a position."""
-        for index, name in enumerate(message.name):
-            position, velocity = (
-                float(array[index]) if index < len(array) and math.isfinite(array[index]) else 0.0
-                for array in (message.position, message.velocity)
-            )
-            first = self.first_positions.setdefault(name, position)
-            if position != first or (velocity and not position):
-                self._moved.add(name)
-                self.all_integers &= (position or velocity).is_integer()
 
     def wheel_candidates(self, *, moving: bool) -> list[WheelNames]:
         """Return the sets of joints that could be the wheels; with `moving`, only axles that move.
@@ -103,8 +100,11 @@ def find_wheels(bag: Bag, parameters: Parameters, requested: str, truth_topic: s
         source = _joint_source(bag, surveys, moving=True) or _idle_joint_source(bag, surveys)
         return source._replace(in_radians=topic.endswith("joint_states"))
 
-    surveys, (left, right) = [], _counter_topics(bag)
-    has_counters = len(left) == len(right) == 1
+    integers = bag.topics_of_type(*COUNTER_TYPES)
+    counters = [t for t in integers if _COUNTER_NAME.search(t) and not _NON_COUNTER_NAME.search(t)]
+    left = [topic for topic in counters if re.search(r"(?i)left|[/_]l(wheel|_|$)", topic)]
+    right = [topic for topic in counters if re.search(r"(?i)right|[/_]r(wheel|_|$)", topic)]
+    surveys, has_counters = [], len(left) == len(right) == 1
     for topics in joint_topic_groups(bag):
         if has_counters and not topics[0].endswith(_DEFAULT_JOINT_TOPICS):
             break
@@ -170,15 +170,6 @@ def _idle_joint_source(bag: Bag, surveys: list[_JointSurvey]) -> WheelSource:
         f"{surveys[0].expected} nor another left and right wheel, only "
         f"{', '.join(names) or 'nothing'}; name them with {_JOINT_PARAMETERS}"
     )
-
-
-def _counter_topics(bag: Bag) -> tuple[list[str], list[str]]:
-    """Return the integer topics named like a left encoder count, and those like a right one."""
-    integers = bag.topics_of_type(*COUNTER_TYPES)
-    counters = [t for t in integers if _COUNTER_NAME.search(t) and not _NON_COUNTER_NAME.search(t)]
-    left = [topic for topic in counters if re.search(r"(?i)left|[/_]l(wheel|_|$)", topic)]
-    right = [topic for topic in counters if re.search(r"(?i)right|[/_]r(wheel|_|$)", topic)]
-    return left, right
 
 
 def _counter_source(left_topic: str, right_topic: str) -> WheelSource:

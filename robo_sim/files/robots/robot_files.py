@@ -11,14 +11,9 @@ from robo_sim.core.kinematics import MULTIPLIERS
 from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import RULES
 from robo_sim.files.access import read_text
-from robo_sim.files.nav2 import stamped_by
-from robo_sim.files.parameter_files import (
-    OtherFormatError,
-    is_xml,
-    own_values,
-    parse_ros_yaml,
-    sections_of,
-)
+from robo_sim.files.nav2 import parse_stamped_cmd_vel
+from robo_sim.files.parameter_files import OtherFormatError, is_xml, own_values, parse_ros_yaml
+from robo_sim.files.robots.frame_tree import WheelNames
 from robo_sim.files.robots.other_nodes import (
     FlatParameters,
     find_controllers,
@@ -32,9 +27,8 @@ from robo_sim.files.robots.robot_values import (
     positive_limit,
     round_measurement,
 )
-from robo_sim.files.robots.wheel_names import WheelNames
 from robo_sim.files.urdf.description import collect_urdf_parameters
-from robo_sim.files.xml_text import load_robot_element
+from robo_sim.files.xml_text import needs_xacro, parse_robot, run_xacro
 from robo_sim.files.yaml_tree import MAX_BYTES
 
 # Our parameters, with their names in ros2_control, in ROS 1 and in TurtleBot3's own node.
@@ -50,34 +44,26 @@ _CONTROLLER_KEYS = {
     "cmd_vel_timeout": ("cmd_vel_timeout",),
     "enable_stamped_cmd_vel": ("use_stamped_vel", "enable_stamped_cmd_vel"),
 }
-_AXES = {"linear": "linear.x", "angular": "angular.z"}
 # Keys that diff_drive_controller has only in some distributions, whose defaults differ.
 _SINCE_JAZZY = re.compile(r".*\.max_(deceleration|acceleration_reverse)(_reverse)?")
 _DIRECTIONAL_LIMIT = re.compile(rf".*\.min_(velocity|acceleration)|{_SINCE_JAZZY.pattern}")
-_UNTIL_IRON = ("use_stamped_vel", "wheels_per_side")
-_BEFORE_JAZZY = ("foxy", "galactic", "humble", "iron")
-# Each limit's list and index in the velocity smoother, and its names in Nav2's controllers.
+# Our limits, with their names in Nav2's controllers.
 _NAV2_LIMITS = {
-    "max_linear_speed": (
-        "max_velocity",
-        0,
-        "max_vel_x|vx_max|(desired|max)_linear_vel|v_linear_max",
-    ),
-    "max_angular_speed": ("max_velocity", 2, "max_vel_theta|wz_max|max_angular_vel|v_angular_max"),
-    "max_linear_acceleration": ("max_accel", 0, "acc_lim_x|ax_max"),
-    "max_angular_acceleration": ("max_accel", 2, "acc_lim_theta|az_max"),
+    "max_linear_speed": "max_vel_x|vx_max|(desired|max)_linear_vel|v_linear_max",
+    "max_angular_speed": "max_vel_theta|wz_max|max_angular_vel|v_angular_max",
+    "max_linear_acceleration": "acc_lim_x|ax_max",
+    "max_angular_acceleration": "acc_lim_theta|az_max",
 }
-_PROVIDED_BASES = ("base_link", "base_footprint")  # the simulator has both, whichever is its base
 
 
 def read_robot_file(path: Path, xacro_arguments: Sequence[str] = ()) -> ImportedParameters:
     """Read the parameters that a file gives. Raises InputError if it is unreadable or has none."""
-    collector, text = (
-        ParameterCollector(str(path)),
-        read_text(path, MAX_BYTES),
-    )  # once, as it may be a pipe
+    collector = ParameterCollector(str(path))
+    text = read_text(path, MAX_BYTES)  # once, as it may be a pipe
     if is_xml(text) or path.suffix.lower() in (".urdf", ".xacro", ".xml", ".sdf"):
-        collect_urdf_parameters(collector, load_robot_element(text, path, xacro_arguments), path)
+        if needs_xacro(robot := parse_robot(text, str(path))):
+            robot = parse_robot(run_xacro(path, xacro_arguments), str(path))
+        collect_urdf_parameters(collector, robot, path)
         if not collector.values.keys() & {"wheel_separation", "scan_pose"}:
             raise InputError(f"{collector.notes[0]}, and no lidar")
         return collector.result()
@@ -93,7 +79,7 @@ def read_robot_file(path: Path, xacro_arguments: Sequence[str] = ()) -> Imported
             collector.note(f"takes the wheels of {first}, and leaves out {', '.join(others)}")
     if is_nav2_config(flat):
         _add_nav2(collector, flat)
-        collector.add(enable_stamped_cmd_vel=stamped_by(path, dict(sections_of(path, tree))))
+        collector.add(enable_stamped_cmd_vel=parse_stamped_cmd_vel(path, tree))
     try:
         overrides = own_values(path, tree)
     except OtherFormatError:
@@ -110,24 +96,19 @@ def _add_controller(
     collector: ParameterCollector, controller: FlatParameters, flat: FlatParameters
 ) -> None:
     """Collect a drive controller's sizes, frames and joints. `flat` is its whole file."""
-    collector.add(
-        publish_rate=next(iter(_values_matching(flat, r"controller_manager\.update_rate")), None)
-    )
-    collector.add(
-        **{name: _first_value(controller, *keys) for name, keys in _CONTROLLER_KEYS.items()}
-    )
+    for rate in _values_matching(flat, r"controller_manager\.update_rate")[:1]:
+        collector.add(publish_rate=rate)
+    values = {name: _first_value(controller, *keys) for name, keys in _CONTROLLER_KEYS.items()}
+    collector.add(**values)
     # A multiplier says how the true robot differs from the nominal one. The
     # controller divides each wheel's command by its own, and commands turns by the corrected track.
     gains = ("left_motor_gain", "right_motor_gain", "motor_turn_gain")
     for name, scale, gain in zip(MULTIPLIERS, SCALE_PARAMETERS, gains, strict=True):
         if (size := abs(collector.values.get(name, 1.0))) != 1.0:
-            collector.add(
-                **{scale: size, gain: round_measurement(1.0 / size) if "radius" in name else size}
-            )
-    left, right = (
-        _first_value(controller, f"{side}_wheel_names", f"{side}_wheel")
-        for side in ("left", "right")
-    )
+            factor = round_measurement(1.0 / size) if "radius" in name else size
+            collector.add(**{scale: size, gain: factor})
+    left = _first_value(controller, "left_wheel_names", "left_wheel")
+    right = _first_value(controller, "right_wheel_names", "right_wheel")
     if left and right:
         names = WheelNames(*(RULES["left_wheel_names"].check("a wheel", n) for n in (left, right)))
         collector.add(**names.as_parameters())
@@ -137,7 +118,7 @@ def _add_controller_limits(collector: ParameterCollector, controller: FlatParame
     """Collect a drive controller's limits and command type, with its distribution's defaults."""
     distribution, reason = _detect_distribution(controller)
     limits, assumed, limits_by_default = {}, [], distribution == "Jazzy and later"
-    for motion, axis in _AXES.items():
+    for motion, axis in (("linear", "linear.x"), ("angular", "angular.z")):
         for quantity, suffix in (("speed", "velocity"), ("acceleration", "acceleration")):
             key, switch = f"{axis}.max_{suffix}", controller.get(f"{axis}.has_{suffix}_limits")
             limit = _parse_limit(collector, key, controller.get(key))
@@ -148,12 +129,12 @@ def _add_controller_limits(collector: ParameterCollector, controller: FlatParame
                 limits[f"max_{motion}_{quantity}"] = limit
     collector.add_limits(limits)
     sizes = {limit for limit in limits.values() if limit}
-    directional = [key for key in controller if sizes and _DIRECTIONAL_LIMIT.fullmatch(key)]
-    if others := [
-        key
-        for key in directional
-        if _parse_limit(collector, key, str(controller[key]).lstrip("-")) not in sizes
-    ]:
+    directional = {
+        key: _parse_limit(collector, key, str(value).lstrip("-"))
+        for key, value in controller.items()
+        if sizes and _DIRECTIONAL_LIMIT.fullmatch(key)
+    }
+    if others := [key for key, limit in directional.items() if limit not in sizes]:
         collector.note(f"each limit holds both ways, so it leaves out {', '.join(others)}")
     # TurtleBot3's own node of that name takes no commands, and ROS 1 has no TwistStamped for them.
     takes_stamped = "wheels.separation" not in controller and distribution != "ROS 1"
@@ -161,10 +142,8 @@ def _add_controller_limits(collector: ParameterCollector, controller: FlatParame
         collector.add(enable_stamped_cmd_vel=True)
         assumed.append("cmd_vel is a TwistStamped")
     if assumed:
-        collector.note(
-            f"takes diff_drive_controller's defaults of {distribution}, {reason}: "
-            + ", ".join(assumed)
-        )
+        defaults = f"diff_drive_controller's defaults of {distribution}"
+        collector.note(f"takes {defaults}, {reason}: {', '.join(assumed)}")
 
 
 def _detect_distribution(controller: FlatParameters) -> tuple[str, str]:
@@ -173,11 +152,12 @@ def _detect_distribution(controller: FlatParameters) -> tuple[str, str]:
         return "ROS 1", "by its keys"
     if any(map(_SINCE_JAZZY.fullmatch, controller)):
         return "Jazzy and later", "by its keys"
-    if any(key in controller for key in _UNTIL_IRON):
+    if controller.keys() & {"use_stamped_vel", "wheels_per_side"}:
         return "Humble", "by its keys"
     sourced = os.environ.get("ROS_DISTRO")
     reason = "by ROS_DISTRO" if sourced else "since ROS_DISTRO is not set"
-    return "Humble" if sourced in _BEFORE_JAZZY else "Jazzy and later", reason
+    is_before_jazzy = sourced in ("foxy", "galactic", "humble", "iron")
+    return "Humble" if is_before_jazzy else "Jazzy and later", reason
 
 
 def _add_nav2(collector: ParameterCollector, flat: FlatParameters) -> None:
@@ -185,34 +165,31 @@ def _add_nav2(collector: ParameterCollector, flat: FlatParameters) -> None:
     bodies = []
     for costmap in ("local_costmap", "global_costmap"):
         # As in Nav2, a footprint with corners wins over a radius.
-        footprints = [
-            f for f in _values_matching(flat, rf"{costmap}\.footprint") if re.search(r"\d", str(f))
-        ]
-        bodies += [{"footprint": corners} for corners in footprints] or [
-            {"robot_radius": radius}
-            for radius in _values_matching(flat, rf"{costmap}\.robot_radius")
-        ]
+        polygons = _values_matching(flat, rf"{costmap}\.footprint")
+        footprints = [{"footprint": item} for item in polygons if re.search(r"\d", str(item))]
+        radii = _values_matching(flat, rf"{costmap}\.robot_radius")
+        bodies += footprints or [{"robot_radius": radius} for radius in radii]
     if bodies:
         collector.add(**bodies[0])
         if bodies[-1] != bodies[0]:
             collector.note("its costmaps differ in the robot's size; it takes the local one's")
     for frame in _values_matching(flat, r"local_costmap\.robot_base_frame"):
-        collector.add(base_frame_id=None if frame in _PROVIDED_BASES else frame)
+        if frame not in ("base_link", "base_footprint"):  # which the simulator always has
+            collector.add(base_frame_id=frame)
     collector.add(odom_frame_id=next(iter(_values_matching(flat, r"amcl\.odom_frame_id")), None))
 
-    for name, (smoother_key, index, keys) in _NAV2_LIMITS.items():
+    for name, keys in _NAV2_LIMITS.items():
         texts = _values_matching(flat, rf"controller_server\..*\b({keys})")
+        smoother_key = "max_velocity" if "speed" in name else "max_accel"
         for axes in _values_matching(flat, rf"velocity_smoother\.{smoother_key}"):
-            # x, y and yaw; or since Kilted all six axes, with yaw as the last.
-            texts += [axes[index and -1]] if isinstance(axes, list) and axes else []
-        limits = [_parse_limit(collector, name, text) for text in texts] + [
-            collector.values.get(name)
-        ]
+            if isinstance(axes, list) and axes:  # x, y and yaw; or since Kilted all six axes
+                texts.append(axes[0 if "linear" in name else -1])
+        limits = [_parse_limit(collector, name, text) for text in texts]
+        limits.append(collector.values.get(name))
         collector.add(**{name: min(filter(None, limits), default=None)})
 
 
 def _first_value(values: FlatParameters, *keys: str) -> Any:
-    """The first non-empty value under any of these keys, or None."""
     return next((values[key] for key in keys if values.get(key)), None)
 
 

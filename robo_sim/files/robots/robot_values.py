@@ -8,12 +8,8 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import RULES, Parameters, changed
 
-SCALE_PARAMETERS = (
-    "left_wheel_scale",
-    "right_wheel_scale",
-    "separation_scale",
-)  # in WheelGeometry's order
-_DECIMALS = 6  # a micrometer; the rest is rounding error from chained transforms
+# In WheelGeometry's order.
+SCALE_PARAMETERS = ("left_wheel_scale", "right_wheel_scale", "separation_scale")
 
 
 class ImportedParameters(NamedTuple):
@@ -56,19 +52,14 @@ class ParameterCollector:
         """
         self.add(**limits)
         for quantity, suffix in (("speed", "velocity"), ("acceleration", "acceleration")):
-            pair = [
-                limits.get(f"max_{motion}_{quantity}") or 0.0 for motion in ("linear", "angular")
-            ]
+            pair = [limits.get(f"max_{axis}_{quantity}") or 0.0 for axis in ("linear", "angular")]
             self.add(**{f"cmd_vel_max_{suffix}": pair if any(pair) else None})
         robot = changed(Parameters(), self.values)
         if speed := robot.cmd_vel_max_velocity[0]:
-            turn_speed = (
-                0.5 * robot.wheel_separation * robot.motor_turn_gain * robot.max_angular_speed
-            )
-            self.add(max_wheel_speed=round_measurement(speed + turn_speed))
+            lever = 0.5 * robot.wheel_separation * robot.motor_turn_gain
+            self.add(max_wheel_speed=round_measurement(speed + lever * robot.max_angular_speed))
 
     def result(self) -> ImportedParameters:
-        """The values, and the warnings without duplicates."""
         return ImportedParameters(self.values, list(dict.fromkeys(self.notes)))
 
 
@@ -77,14 +68,9 @@ def scale_parameters(true: WheelGeometry, nominal: Mapping[str, Any]) -> dict[st
     radius, track = nominal.get("wheel_radius"), nominal.get("wheel_separation")
     # A skid-steer turns as if its track were wider than it is, which a drive's value allows for.
     is_effective = nominal.get("left_wheel_names") and (track or 0.0) > true.track
-    sizes = zip(
-        SCALE_PARAMETERS, true, (radius, radius, None if is_effective else track), strict=True
-    )
-    return {
-        name: round(size / nominal_size, 4)
-        for name, size, nominal_size in sizes
-        if size and nominal_size
-    }
+    nominal_sizes = (radius, radius, None if is_effective else track)
+    sizes = zip(SCALE_PARAMETERS, true, nominal_sizes, strict=True)
+    return {name: round(size / base, 4) for name, size, base in sizes if size and base}
 
 
 def one_line(text: str) -> str:
@@ -93,8 +79,8 @@ def one_line(text: str) -> str:
 
 
 def round_measurement(value: float) -> float:
-    """Round a computed length or angle to six decimals, and -0.0 to 0.0."""
-    return round(float(value), _DECIMALS) + 0.0
+    """Round a computed length or angle to six decimals, which drops the error of transforms."""
+    return round(float(value), 6) + 0.0
 
 
 def positive_limit(value: float | None) -> float | None:

@@ -1,4 +1,4 @@
-"""Turns each parsed SDF model, robots excepted, into one rigid body of collision geometry."""
+"""Turns SDF models into rigid bodies of collision geometry, and finds the floor they stand on."""
 
 import dataclasses
 import functools
@@ -12,17 +12,9 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats
+from robo_sim.core.geometry import Bools, Floats
 from robo_sim.files.meshes import MeshLoader
-from robo_sim.files.model_errors import (
-    MAX_TRIANGLES,
-    WarningLog,
-    WarningTemplate,
-    check_limit,
-    unsupported,
-)
-from robo_sim.files.robots.frame_tree import planar_pose
-from robo_sim.files.sdf.floors import HORIZONTAL_COSINE, MIN_SLAB_AREA, plan_area
+from robo_sim.files.model_errors import MAX_TRIANGLES, WarningLog, check_limit
 from robo_sim.files.sdf.model import (
     IDENTITY,
     ModelInstance,
@@ -37,6 +29,16 @@ from robo_sim.files.sdf.model import (
 from robo_sim.physics.models import triangles, volumes
 from robo_sim.physics.models.model import Model, ObstacleSpec, split_transform
 from robo_sim.physics.models.triangles import bounding_box, transform_mesh, translation
+from robo_sim.physics.models.volumes import MAX_STEP_HEIGHT
+
+_HORIZONTAL_COSINE = math.cos(math.radians(1.0))  # allows for 1.57 as a quarter turn
+_MIN_SLAB_AREA = 4.0  # m^2; a pallet or a step is smaller
+_MAX_THICKNESS = 0.3  # m; a slab is seldom thicker, and so buries no more of what stands in it
+_MIN_FILL = 0.4  # of a slab's bounding box; low walls or scattered pallets fill less
+_MIN_SUPPORTED = 0.5  # of the world's shapes stand on its floor; a platform supports fewer
+_MIN_CONVEXITY = 0.8  # the tops of walls have less
+_MAX_OVERHANG = 0.5  # m by which a wall may stand beside the slab's edge
+_SAMPLES = 100  # of points on a slab, and of the shapes that may stand on it
 
 MAX_POLYLINES = 100  # in one geometry; each is compared with every other
 SETTLING_GAP = 0.05  # m; a model is often put a little above its support, to settle there
@@ -49,21 +51,11 @@ _DRIVE_PLUGIN = re.compile(
     r"|planar[-_]?move",
     re.IGNORECASE,
 )
-_CONTROL_PLUGIN = re.compile(r"ros2?_control")
+_WHEEL_NAME = re.compile(r"wheel|whl|t[iy]re(?![a-z])")
 _PASSIVE_PLUGIN = re.compile(
     r"publisher|sensor|camera|contact|touch|label|thermal|detector|p3d|bumper|battery|__default__",
     re.IGNORECASE,
 )
-_WHEEL_NAME = re.compile(r"wheel|whl|t[iy]re(?![a-z])")
-_ROTARY_JOINTS = ("revolute", "continuous", "revolute2", "universal")
-
-_ROBOTS = unsupported("left out, as a robot is no obstacle: {}")
-_OTHER_SHAPES = unsupported("left out, as such shapes are not read: {}")
-_NO_SHAPE = unsupported("left out, as they have no shape in a <geometry>: collisions of {}")
-_PLUGINS = unsupported("plugins are not run, so these stand still: {}")
-_ONLY_VISUALS = WarningTemplate("neither seen nor hit, as they have visuals but no collision: {}")
-_NO_CONTACT = WarningTemplate("neither seen nor hit, as they collide without contact: {}")
-_DROPPED = WarningTemplate("these are not static, and fall from mid-air as in Gazebo: {}")
 
 
 class Geometry(NamedTuple):
@@ -79,7 +71,6 @@ class Geometry(NamedTuple):
         return transform_mesh(self.triangles, self.transform)
 
     def transformed(self, transform: Floats) -> "Geometry":
-        """A copy moved by a rigid transform."""
         return self._replace(transform=transform @ self.transform)
 
 
@@ -104,7 +95,7 @@ class RigidBody:
         from_world = lift @ np.linalg.inv(self.transform)
         parts = [item.make_volume(from_world @ item.transform) for item in self.geometries]
         # A large model may have a floor of its own, which must not be lifted into an obstacle.
-        rests = self.can_fall and bool(parts) and plan_area(self.bounds) < MIN_SLAB_AREA
+        rests = self.can_fall and bool(parts) and _plan_area(self.bounds) < _MIN_SLAB_AREA
         return ObstacleSpec(Model(parts, lift, rests_on_floor=rests), pose)
 
 
@@ -145,29 +136,29 @@ class BodyBuilder:
 
     def build(self, instance: ModelInstance, state: SavedState) -> RigidBody | None:
         """The body of a top-level model, or None for a robot."""
-        transform = state.transform(instance.transform)
-        if is_robot(instance.model):
-            self._warn_of_robot(instance.name, transform)
-            return None
-        body = RigidBody(instance.name, transform, _can_fall(instance.model))
-        self._add_model(body, instance.model, instance.name, transform, state)
-        return body
-
-    def _warn_of_robot(self, name: str, transform: Floats) -> None:
-        pose = ", ".join(str(round(value, 3) + 0.0) for value in planar_pose(transform))
-        self._log.add(
-            _ROBOTS, f"{name} (to start robo_sim's robot there, use initial_pose [{pose}])"
-        )
+        name, transform, model = instance
+        links = (link.element for part in model.walk() for link in part.links)
+        can_fall = not model.is_fixed and any(map(_has_gravity, links))
+        body = RigidBody(name, state.transform(transform), can_fall)
+        return body if self._add_model(body, model, name, body.transform, state) else None
 
     def _add_model(
         self, body: RigidBody, model: SdfModel, name: str, transform: Floats, state: SavedState
-    ) -> None:
-        """Add the links of a model and of its nested models to a body."""
+    ) -> bool:
+        """Add the links of a model and of its nested models to a body. False for a robot."""
+        if is_robot(model):
+            pose = ", ".join(str(round(value, 3) + 0.0) for value in split_transform(transform)[0])
+            advice = f"(to start robo_sim's robot there, use initial_pose [{pose}])"
+            self._log.unsupported("left out, as a robot is no obstacle: {}", f"{name} {advice}")
+            return False
         if not all(_PASSIVE_PLUGIN.search(plugin_name(plugin)) for plugin in model.plugins):
-            self._log.add(_PLUGINS, name)
+            self._log.unsupported("plugins are not run, so these stand still: {}", name)
         has_collisions = any(link.collisions for link in model.links)
-        for link in filter(_has_only_visuals, model.links):
-            self._log.add(_ONLY_VISUALS, f"{name}::{link.name}" if has_collisions else name)
+        for link in model.links:
+            visuals = link.element.findall("visual/geometry/*")  # a plane is a ground texture
+            if not link.collisions and any(shape.tag != "plane" for shape in visuals):
+                text = "neither seen nor hit, as they have visuals but no collision: {}"
+                self._log.add(text, f"{name}::{link.name}" if has_collisions else name)
         scale = state.scale
         for link in model.links:
             in_world = SavedState(state.links.get(link.name)).transform(transform @ link.transform)
@@ -175,10 +166,8 @@ class BodyBuilder:
         for child in model.children:
             child_state, scoped = SavedState(state.models.get(child.name)), f"{name}::{child.name}"
             in_world = child_state.transform(transform @ child.transform)
-            if is_robot(child.model):
-                self._warn_of_robot(scoped, in_world)
-            else:
-                self._add_model(body, child.model, scoped, in_world, child_state)
+            self._add_model(body, child.model, scoped, in_world, child_state)
+        return True
 
     def _add_link(
         self, body: RigidBody, link: SdfLink, model: str, transform: Floats, scale: Sequence[float]
@@ -188,14 +177,16 @@ class BodyBuilder:
         for geometry, offset, file, makes_contact in link.collisions:
             in_world = transform @ offset
             if not makes_contact:
-                self._log.add(_NO_CONTACT, owner)
+                self._log.add("neither seen nor hit, as they collide without contact: {}", owner)
             elif len(geometry) == 0:
-                self._log.add(_NO_SHAPE, owner)
+                text = "left out, as they have no shape in a <geometry>: collisions of {}"
+                self._log.unsupported(text, owner)
             elif geometry[0].tag == "plane" and _is_horizontal(geometry[0], in_world, owner):
                 body.plane_heights.append(float(in_world[2, 3]))
             elif (parts := self._parse_geometry(geometry, scale, file, owner)) is None:
                 kind = "plane that isn't level" if geometry[0].tag == "plane" else geometry[0].tag
-                self._log.add(_OTHER_SHAPES, f"the {kind} of {model}")
+                text = "left out, as such shapes are not read: {}"
+                self._log.unsupported(text, f"the {kind} of {model}")
             else:
                 body.geometries += [part.transformed(in_world) for part in parts]
                 self._triangle_count += sum(len(part.triangles) for part in parts)
@@ -262,7 +253,7 @@ def drop_floating_bodies(bodies: Sequence[RigidBody], floor: float, log: Warning
         is_under = (bounds[:, 0] < (*high[:2], low[2])) & (bounds[:, 1] > (*low[:2], floor))
         drop = low[2] - bounds[is_under.all(axis=1) & (owners != index), 1, 2].max(initial=floor)
         if body.can_fall and drop > SETTLING_GAP:
-            log.add(_DROPPED, body.name)
+            log.add("these are not static, and fall from mid-air as in Gazebo: {}", body.name)
             down = translation(0.0, 0.0, -drop)
             body.transform = down @ body.transform
             body.geometries = [item.transformed(down) for item in body.geometries]
@@ -278,7 +269,7 @@ def is_robot(model: SdfModel) -> bool:
         return True
     if model.is_fixed:
         return False
-    if any(_CONTROL_PLUGIN.search(plugin_name(plugin)) for plugin in model.plugins):
+    if any(re.search("ros2?_control", plugin_name(plugin)) for plugin in model.plugins):
         return True
     parts = list(model.walk())
     wheels = sum(_is_wheel_joint(joint) for part in parts for joint in part.joints)
@@ -294,31 +285,19 @@ def plugin_name(plugin: Element) -> str:
 
 
 def _is_wheel_joint(joint: Element) -> bool:
-    """Whether a joint rotates and is named as a wheel, but not as a caster."""
     names = f"{joint.get('name')} {joint.findtext('child')}".lower()
-    is_named = bool(_WHEEL_NAME.search(names)) and "caster" not in names
-    return is_named and joint.get("type") in _ROTARY_JOINTS
+    is_rotary = joint.get("type") in ("revolute", "continuous", "revolute2", "universal")
+    return is_rotary and "caster" not in names and bool(_WHEEL_NAME.search(names))
 
 
-def _can_fall(model: SdfModel) -> bool:
-    """Whether a model is not fixed and has a link that gravity acts on."""
-    links = (link.element for part in model.walk() for link in part.links)
-    return not model.is_fixed and any(
-        parse_bool(link.findtext("gravity") or "1") and not parse_bool(link.findtext("kinematic"))
-        for link in links
-    )
-
-
-def _has_only_visuals(link: SdfLink) -> bool:
-    """Whether a link has no collision, but a visual other than a plane (a ground texture)."""
-    shapes = link.element.findall("visual/geometry/*")
-    return not link.collisions and any(shape.tag != "plane" for shape in shapes)
+def _has_gravity(link: Element) -> bool:
+    is_kinematic = parse_bool(link.findtext("kinematic"))
+    return parse_bool(link.findtext("gravity") or "1") and not is_kinematic
 
 
 def _is_horizontal(plane: Element, transform: Floats, owner: str) -> bool:
-    """Whether a <plane> at this transform faces up."""
     normal = parse_coordinates(plane.findtext("normal") or "0 0 1", 3, f"the normal of {owner}")
-    return bool(transform[2, :3] @ normal > HORIZONTAL_COSINE * math.hypot(*normal))
+    return bool(transform[2, :3] @ normal > _HORIZONTAL_COSINE * math.hypot(*normal))
 
 
 def _sphere(radius: float, z: float) -> Geometry:
@@ -328,7 +307,6 @@ def _sphere(radius: float, z: float) -> Geometry:
 
 
 def _mesh(surface: Floats) -> list[Geometry]:
-    """The geometry of a shape that is given by its triangles."""
     return [Geometry(functools.partial(volumes.mesh, surface), surface)]
 
 
@@ -343,3 +321,100 @@ def _parse_polylines(polylines: list[Element], owner: str) -> list[list[complex]
     if min(map(len, outlines)) < 3:
         raise InputError(f"a polyline of {owner} has fewer than 3 points")
     return outlines
+
+
+def find_floor_height(surfaces: Sequence[Floats], planes: Sequence[float]) -> float:
+    """The z of the highest slab on which the world stands, or else of the ground.
+
+    `surfaces` are the triangles of each shape, and `planes` the heights of the horizontal planes.
+    """
+    bounds = np.array([bounding_box(triangles) for triangles in surfaces]).reshape(-1, 2, 3)
+    # A plane with most shapes under it is a ceiling.
+    grounds = [z for z in planes if 2 * np.count_nonzero(bounds[:, 1, 2] > z) >= len(bounds)]
+    grounds = [z for z in grounds or planes if z <= min(grounds, default=0.0) + _MAX_THICKNESS]
+    ground = max(grounds, default=-math.inf)
+    faces = np.concatenate([np.zeros((0, 3, 3)), *map(_upward_faces, surfaces)])
+    height = max(grounds, default=0.0)
+    for level, slab in _find_slabs(faces[faces[:, 0, 2] > ground]):
+        is_low = level <= max(ground, 0.0) + _MAX_THICKNESS
+        # A higher one may be a table, a stage or an upper storey, unless it supports everything.
+        if _supported_fraction(bounds, level, slab) >= (_MIN_SUPPORTED if is_low else 1.0):
+            height = level
+    return height if abs(height) > MAX_STEP_HEIGHT else 0.0
+
+
+def _plan_area(points: Floats) -> float:
+    """The area of the bounding box of points or triangles, as seen from above."""
+    return float(np.ptp(bounding_box(points)[:, :2], axis=0).prod())
+
+
+def _normals(faces: Floats) -> Floats:
+    """Each triangle's outward normal, whose length is its area."""
+    return np.asarray(0.5 * np.cross(faces[:, 1] - faces[:, 0], faces[:, 2] - faces[:, 0]))
+
+
+def _upward_faces(faces: Floats) -> Floats:
+    """The triangles that are horizontal and face up."""
+    normals = _normals(faces)
+    return np.asarray(faces[normals[:, 2] > _HORIZONTAL_COSINE * np.linalg.norm(normals, axis=1)])
+
+
+def _find_slabs(faces: Floats) -> list[tuple[float, Floats]]:
+    """Group upward faces by height, and return each large slab's z and faces, lowest first."""
+    areas, heights = _normals(faces)[:, 2], faces[:, :, 2].max(axis=1)
+    levels = np.unique(np.round(heights / MAX_STEP_HEIGHT), return_inverse=True)[1]
+    slabs = []
+    for level in np.flatnonzero((totals := np.bincount(levels, areas)) >= _MIN_SLAB_AREA):
+        members = levels == level
+        if totals[level] >= _MIN_FILL * _plan_area(faces[members]):
+            slabs.append((float(heights[np.argmax(areas * members)]), faces[members]))
+    return slabs
+
+
+def _supported_fraction(bounds: Floats, level: float, slab: Floats) -> float:
+    """The fraction of the shapes that stand on a slab. With none, a robot at the origin counts.
+
+    A robot that starts beside a slab, in a room or in one of its gaps, stands on the ground. A slab
+    with gaps may be the tops of low walls, so it supports only what touches its triangles, and its
+    own pieces count against what is sunk in it.
+    """
+    extent = bounding_box(slab)[:, :2]
+    others = bounds[np.abs(bounds[:, 1, 2] - level) > MAX_STEP_HEIGHT]
+    low, high = others[:, 0], others[:, 1]
+    is_over = (low[:, :2] >= extent[0] - _MAX_OVERHANG) & (high[:, :2] <= extent[1] + _MAX_OVERHANG)
+    is_on = is_over.all(axis=1) & (low[:, 2] >= level - _MAX_THICKNESS) & (high[:, 2] > level)
+    covers_origin = _covers(slab, np.zeros((1, 2))).item()
+    around = others[~is_on & (low[:, 2] < level - MAX_STEP_HEIGHT), :, :2].reshape(-1, 2)
+    points = np.vstack((extent, (0.0, 0.0)))
+    is_surrounded = (
+        len(around) and (around.min(axis=0) < points).all() and (points < around.max(axis=0)).all()
+    )
+    if is_surrounded and not covers_origin:
+        return 0.0
+    if _convexity(slab) >= _MIN_CONVEXITY:
+        return float(np.mean(is_on)) if len(others) else _MIN_SUPPORTED * covers_origin
+    if not is_on.any() or (not covers_origin and (extent[0] * extent[1] < 0.0).all()):
+        return 0.0
+    sample = others[is_on][:: is_on.sum() // _SAMPLES + 1, :, :2]
+    centers = sample.mean(axis=1)
+    radii = 0.5 * np.ptp(sample, axis=1).min(axis=1)[:, None] + MAX_STEP_HEIGHT
+    directions = np.vstack((np.eye(2), -np.eye(2)))
+    touches = np.any([_covers(slab, centers + radii * step) for step in directions], axis=0)
+    is_any_sunk = (low[is_on, 2] < level - MAX_STEP_HEIGHT).any()
+    return float(touches.mean() * is_on.sum() / (len(bounds) + 1 if is_any_sunk else len(others)))
+
+
+def _convexity(slab: Floats) -> float:
+    """The fraction of random pairs of points on a slab whose midpoint lies on it too."""
+    random, areas = np.random.default_rng(0), _normals(slab)[:, 2]
+    faces = slab[random.choice(len(slab), (2, _SAMPLES), p=areas / areas.sum())]
+    points = np.sum(faces * random.dirichlet(np.ones(3), (2, _SAMPLES))[..., None], axis=2)
+    return float(_covers(slab, points.mean(axis=0)[:, :2]).mean())
+
+
+def _covers(slab: Floats, points: Floats) -> Bools:
+    """For each x, y, whether it lies in or on one of these counter-clockwise triangles."""
+    corners = slab[:, :, 0] + 1j * slab[:, :, 1]
+    edges = (np.roll(corners, -1, axis=1) - corners).conj()
+    is_left = ((edges * (complex(x, y) - corners)).imag >= -1e-9 for x, y in points)
+    return np.array([flags.all(axis=1).any() for flags in is_left])

@@ -163,9 +163,8 @@ def parse_pose(element: Element, owner: str) -> RelativePose:
         transform = transform_from_rpy(values[:3], [unit * angle for angle in values[3:]])
     elif rotation_format == "quat_xyzw":
         values = parse_coordinates(pose.text, 7, label)
-        transform = transform_from_quaternion(
-            values[:3], values[3:] if any(values[3:]) else (0, 0, 0, 1)
-        )
+        quaternion = values[3:] if any(values[3:]) else (0, 0, 0, 1)
+        transform = transform_from_quaternion(values[:3], quaternion)
     else:
         raise InputError(
             f"{label} has the rotation_format {shown(rotation_format)}, but must have "
@@ -184,7 +183,6 @@ def parse_sizes(element: Element, path: str, default: str, owner: str) -> list[f
 
 
 def parse_coordinates(text: str | None, count: int, label: str) -> list[float]:
-    """Parse exactly `count` numbers, none of them beyond MAX_COORDINATE."""
     values = parse_floats(text, count, label)
     if max(map(abs, values)) > MAX_COORDINATE:
         raise InputError(f"{label} is {shown(text)}, beyond the limit of {MAX_COORDINATE:g}")
@@ -192,10 +190,8 @@ def parse_coordinates(text: str | None, count: int, label: str) -> list[float]:
 
 
 def parse_bool(text: str | None) -> bool:
-    """Whether a text is "true" or "1", in any letter case."""
     return (text or "").strip().lower() in ("true", "1")
 
 
 def child_text(element: Element, path: str) -> str:
-    """The stripped text of a child element, or empty if there is none."""
     return element.findtext(path, "").strip()

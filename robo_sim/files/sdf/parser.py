@@ -17,17 +17,12 @@ from robo_sim.core.geometry import Floats
 from robo_sim.core.parameter_rules import shown
 from robo_sim.files.access import MEGABYTE, read_text
 from robo_sim.files.model_errors import (
-    MAX_BYTES,
-    MAX_DEPTH,
-    MAX_ELEMENTS,
     MAX_PARTS,
     LimitError,
     NotSdfError,
     OmissionCode,
     WarningLog,
-    WarningTemplate,
     check_limit,
-    unsupported,
 )
 from robo_sim.files.packages import UriResolver
 from robo_sim.files.sdf.model import (
@@ -47,6 +42,9 @@ from robo_sim.files.xml_text import needs_xacro, parse_xml, run_xacro
 from robo_sim.physics.models.triangles import translation
 from robo_sim.physics.obstacles import MAX_OBSTACLES
 
+MAX_BYTES = 20 * MEGABYTE  # of XML, in a world and all that it includes
+MAX_DEPTH = 20  # models inside models
+MAX_ELEMENTS = 5_000_000  # of XML, counted at each use
 # Other formats that use a world's file extensions, each with a pattern that gives it away.
 _OTHER_FORMATS = {
     r"<%": "not SDF yet, but an ERB template; use the output of 'erb FILE'",
@@ -65,26 +63,14 @@ _GROUND_PLANE = (
 )
 _LINEAR_DISTRIBUTIONS = ("linear-x", "linear-y", "linear-z")
 _NESTING = "levels of models inside models"
-
-_NOT_FOUND = WarningTemplate(
+_ACTORS = "left out, as actors are not simulated: {}"
+_NOT_FOUND = (
     "left out, as these models were not found: {}; put the folder that holds them on "
-    "GZ_SIM_RESOURCE_PATH",
-    OmissionCode.MISSING_ASSETS,
+    "GZ_SIM_RESOURCE_PATH"
 )
-_NOT_DOWNLOADED = WarningTemplate(
+_NOT_DOWNLOADED = (
     "left out, as nothing is fetched and these are not in Fuel's cache: {}; get each with "
-    "'gz fuel download -u URI'",
-    OmissionCode.MISSING_ASSETS,
-)
-_NO_MODEL = WarningTemplate(
-    "left out, as these files hold no model: {}", OmissionCode.UNSUPPORTED_ASSETS
-)
-_ACTORS = unsupported("left out, as actors are not simulated: {}")
-_PARAMS = unsupported("the changes in <experimental:params> are not made to: {}")
-_EXTRA_MODELS = unsupported("left out, as an include takes only a file's first model: {}")
-_NO_LINK = unsupported("left out, as they are in no <link>: collisions of {}")
-_RANDOM = WarningTemplate(
-    "these populations are drawn at random with a fixed seed, so not as in Gazebo: {}"
+    "'gz fuel download -u URI'"
 )
 
 
@@ -108,7 +94,7 @@ class SdfParser:
 
     def load_file(self, path: Path) -> Element:
         """The <sdf> element of an SDF, URDF or xacro file."""
-        root = self._read_xml(path)
+        root = self._parse_xml(read_text(path, MAX_BYTES), str(path))
         if (path.suffix.lower() == ".xacro" or _has_xacro_tags(root)) and needs_xacro(root):
             root = self._parse_xml(run_xacro(path), str(path))
         return _to_sdf(root, str(path), path)
@@ -125,9 +111,9 @@ class SdfParser:
         path = self._resolver.find(uri, referrer, is_model=True)
         if path and path.name == "model.config":
             if path not in self._configs:
-                versions = self._read_xml(path).findall("sdf")
-                name = max(versions, key=_version_key).text if versions else None
-                self._configs[path] = path.parent / (name or "model.sdf").strip()
+                config = self._parse_xml(read_text(path, MAX_BYTES), str(path))
+                newest = max(config.findall("sdf"), key=_version_numbers, default=Element(""))
+                self._configs[path] = path.parent / (newest.text or "model.sdf").strip()
             path = self._configs[path]
         return path if path and self._resolver.is_file(path) else None
 
@@ -143,7 +129,7 @@ class SdfParser:
         model.element_count = sum(len(list(item.iter())) for item in element if item.tag != "model")
         _check_size(model)
         if element.find("collision") is not None:
-            self._log.add(_NO_LINK, name)
+            self._log.unsupported("left out, as they are in no <link>: collisions of {}", name)
 
         links = [(link, _scoped_pose(link, name)) for link in element.findall("link")]
         for link, pose in links:
@@ -187,7 +173,7 @@ class SdfParser:
                         pose = RelativePose(translation(*position))
                         yield _Child(f"{prefix}_clone_{index}", pose, model)
                 elif element.tag == "actor":
-                    self._log.add(_ACTORS, name)
+                    self._log.unsupported(_ACTORS, name)
 
     def _parse_include(self, include: Element, file: Path, depth: int) -> Iterator[_Child]:
         """Yield an include's model, with the include's name, pose, static flag and plugins."""
@@ -201,20 +187,26 @@ class SdfParser:
             return
         element, model = loaded
         if any(item.tag == "experimental:params" for item in include):
-            self._log.add(_PARAMS, name or uri)
-        model = dataclasses.replace(
-            model,
-            is_static=parse_bool(include.findtext("static") or str(model.is_static)),
-            plugins=model.plugins + include.findall("plugin"),
-        )
+            text = "the changes in <experimental:params> are not made to: {}"
+            self._log.unsupported(text, name or uri)
+        is_static = parse_bool(include.findtext("static") or str(model.is_static))
+        plugins = model.plugins + include.findall("plugin")
+        model = dataclasses.replace(model, is_static=is_static, plugins=plugins)
         child = _place_child(element, model, include)
         yield child._replace(name=name or child.name, is_merged=parse_bool(include.get("merge")))
 
     def _load_included(self, uri: str, file: Path, depth: int) -> tuple[Element, SdfModel] | None:
-        """Find and parse the model of a URI, or take it from the cache."""
+        """Find and parse the model of a URI, once. Gazebo's ground plane and sun may be missing."""
         path = self.find_model_file(uri, file)
         if path is None:
-            return self._handle_missing(uri, file)
+            names = unquote(uri).lower().replace(" ", "_").split("/")
+            name = next((name for name in reversed(names) if name and not name.isdecimal()), "")
+            if name == "ground_plane":
+                return self._first_model(self.load_text(_GROUND_PLANE, uri), file, 0)
+            if name != "sun":
+                text = _NOT_DOWNLOADED if uri.startswith("http") else _NOT_FOUND
+                self._log.add(text, uri, OmissionCode.MISSING_ASSETS)
+            return None
         key = os.path.realpath(path)
         if key in self._include_stack:
             raise LimitError(f"its includes form a cycle through {path}")
@@ -231,26 +223,15 @@ class SdfParser:
         """Parse the first model of an included file, and warn of what else it holds."""
         if models := sdf.findall("model"):
             for other in models[1:]:
-                self._log.add(_EXTRA_MODELS, other.get("name", ""))
+                text = "left out, as an include takes only a file's first model: {}"
+                self._log.unsupported(text, other.get("name", ""))
             return models[0], self.parse_model(models[0], path, depth + 1)
         if (actor := sdf.find("actor")) is not None:
-            self._log.add(_ACTORS, actor.get("name", ""))
+            self._log.unsupported(_ACTORS, actor.get("name", ""))
         elif sdf.find("light") is None:
-            self._log.add(_NO_MODEL, str(path))
+            text = "left out, as these files hold no model: {}"
+            self._log.add(text, str(path), OmissionCode.UNSUPPORTED_ASSETS)
         return None
-
-    def _handle_missing(self, uri: str, file: Path) -> tuple[Element, SdfModel] | None:
-        """Substitute a missing ground plane, ignore a missing sun, and warn of any other model."""
-        names = unquote(uri).lower().replace(" ", "_").split("/")
-        name = next((name for name in reversed(names) if name and not name.isdecimal()), "")
-        if name == "ground_plane":
-            return self._first_model(self.load_text(_GROUND_PLANE, uri), file, 0)
-        if name != "sun":
-            self._log.add(_NOT_DOWNLOADED if uri.startswith("http") else _NOT_FOUND, uri)
-        return None
-
-    def _read_xml(self, path: Path) -> Element:
-        return self._parse_xml(read_text(path, MAX_BYTES), str(path))
 
     def _parse_xml(self, text: str, source: str) -> Element:
         """Parse XML within the world's size limit. The error names a format that is not XML."""
@@ -272,7 +253,6 @@ def _has_xacro_tags(root: Element) -> bool:
 
 
 def _to_sdf(root: Element, source: str, file: Path | None) -> Element:
-    """Return an <sdf> as it is, and convert a URDF's <robot>."""
     if root.tag == "robot":
         return Urdf(root, file).to_sdf()
     if root.tag != "sdf":
@@ -280,8 +260,7 @@ def _to_sdf(root: Element, source: str, file: Path | None) -> Element:
     return root
 
 
-def _version_key(element: Element) -> list[int]:
-    """An element's version as a sort key, by which 1.10 is newer than 1.9."""
+def _version_numbers(element: Element) -> list[int]:
     return [int(number) for number in re.findall(r"\d{1,9}", element.get("version", ""))]
 
 
@@ -312,7 +291,6 @@ def _scoped_pose(element: Element, scope: str) -> RelativePose:
 def _parse_link(
     link: Element, pose: RelativePose, frames: FrameGraph, file: Path, model: str
 ) -> SdfLink:
-    """Resolve the poses of a <link> and of its collisions."""
     name, transform = link.get("name", ""), frames.resolve(pose)
     to_link = np.linalg.inv(transform)
     collisions = [
@@ -349,7 +327,8 @@ def _population_positions(population: Element, log: WarningLog) -> list[Floats]:
         fractions[:, _LINEAR_DISTRIBUTIONS.index(kind)] = np.arange(count) / count
         points, corner = size * fractions, -0.5 * size
     elif kind in ("random", "uniform"):
-        log.add(_RANDOM, name)
+        text = "these populations are drawn at random with a fixed seed, so not as in Gazebo: {}"
+        log.add(text, name)
         fractions = np.random.default_rng(list(name.encode())).random((count, 3))
         points, corner = size * fractions, -0.5 * size
         if population.find("cylinder") is not None:

@@ -21,9 +21,7 @@ from robo_sim.files.model_errors import (
     OmissionCode,
     ParseError,
     WarningLog,
-    WarningTemplate,
     check_limit,
-    unsupported,
 )
 from robo_sim.files.packages import FileStamp, UriResolver, file_stamp, search_environment
 from robo_sim.files.robots.robot_values import one_line
@@ -33,10 +31,10 @@ from robo_sim.files.sdf.bodies import (
     RigidBody,
     SavedState,
     drop_floating_bodies,
+    find_floor_height,
     is_robot,
     plugin_name,
 )
-from robo_sim.files.sdf.floors import find_floor_height
 from robo_sim.files.sdf.model import ModelInstance
 from robo_sim.files.sdf.parser import SdfParser
 from robo_sim.physics.models.model import ObstacleSpec
@@ -48,16 +46,6 @@ _EXTENSIONS = (".world", ".sdf", ".model", ".xacro", ".erb", ".jinja")
 _TEXT_SOURCE = "the SDF text"
 _CACHE_SIZE = 4
 _SYSTEM_PLUGIN = re.compile(r"gz-sim|ignition-gazebo|gazebo_ros")  # physics, sensors, ROS's API
-
-_OTHER_WORLDS = unsupported("left out, as only a file's first world is read: {}")
-_WORLD_PLUGINS = unsupported("the world's plugins are not run: {}")
-_OUTSIDE = unsupported("left out, as they lie outside the <world>: {}")
-_RENAMED = WarningTemplate("their names are taken, so these models are renamed: {}")
-_FLOOR = WarningTemplate("the floor is at z = {} m, so heights count from there")
-_IN_FLOOR = WarningTemplate("these are the floor or lie under it, so they are no obstacles: {}")
-_FLOATING = WarningTemplate(
-    "these are not static and would fall in Gazebo, but stay where they are put: {}"
-)
 
 
 class WorldFile(NamedTuple):
@@ -83,7 +71,6 @@ _cache: dict[tuple[Path, tuple[str, ...]], tuple[WorldFile, dict[Path, FileStamp
 
 
 def is_world_file(name: str) -> bool:
-    """Whether a file name has the extension of a Gazebo world, in any letter case."""
     return name.lower().endswith(_EXTENSIONS)
 
 
@@ -95,10 +82,8 @@ def load_world(path: Path) -> WorldFile:
         with _loading(path) as loader:
             if not loader.resolver.is_file(path):
                 raise NotFoundError(f"{path}: no such file")
-            world, stamps = (
-                loader.build_world(loader.parser.load_file(path)),
-                loader.resolver.stamps,
-            )
+            world = loader.build_world(loader.parser.load_file(path))
+            stamps = loader.resolver.stamps
     record_inputs(*(file for file, stamp in stamps.items() if stamp))
     _cache[key] = world, stamps
     if len(_cache) > _CACHE_SIZE:
@@ -120,9 +105,8 @@ def load_model(uri: str | Path, frame: Floats, replaces_pose: bool = False) -> S
     with _loading(Path(_TEXT_SOURCE), str(uri)) as loader:
         path = loader.parser.find_model_file(os.fspath(uri).strip(), Path(_TEXT_SOURCE))
     if path is None:
-        raise NotFoundError(
-            one_line(f"{uri}: no such file, nor a model on GZ_SIM_RESOURCE_PATH or in Fuel's cache")
-        )
+        cause = "no such file, nor a model on GZ_SIM_RESOURCE_PATH or in Fuel's cache"
+        raise NotFoundError(one_line(f"{uri}: {cause}"))
     with _loading(path) as loader:
         return loader.build_model(loader.parser.load_file(path), frame, replaces_pose)
 
@@ -163,10 +147,11 @@ class _Loader:
             [height for body in bodies for height in body.plane_heights],
         )
         if floor:
-            self._log.add(_FLOOR, f"{floor:.3f}")
+            self._log.add("the floor is at z = {} m, so heights count from there", f"{floor:.3f}")
             for body in bodies:
                 if body.geometries and body.bounds[1, 2] <= floor + MAX_STEP_HEIGHT:
-                    self._log.add(_IN_FLOOR, body.name)
+                    text = "these are the floor or lie under it, so they are no obstacles: {}"
+                    self._log.add(text, body.name)
         drop_floating_bodies(bodies, floor, self._log)
         named = self._name_uniquely([b for b in bodies if b.geometries or not b.plane_heights])
         obstacles = {name: body.to_obstacle(floor) for name, body in named.items()}
@@ -188,7 +173,8 @@ class _Loader:
         body = None if robot else self._builder.build(instance, SavedState())
         body = body or RigidBody(name, transform, can_fall=False)
         if body.can_fall and body.geometries and body.bounds[0, 2] > SETTLING_GAP:
-            self._log.add(_FLOATING, name)
+            text = "these are not static and would fall in Gazebo, but stay where they are put: {}"
+            self._log.add(text, name)
         return SpawnedModel(name, body.to_obstacle(0.0), robot, *self._warnings())
 
     def _select_world(self, sdf: Element) -> Element:
@@ -197,12 +183,14 @@ class _Loader:
         if world is sdf and sdf.find("model") is None:
             raise NotSdfError("holds neither a <world> nor a <model>")
         for other in others:
-            self._log.add(_OTHER_WORLDS, other.get("name", ""))
+            text = "left out, as only a file's first world is read: {}"
+            self._log.unsupported(text, other.get("name", ""))
         for outside in [] if world is sdf else sdf.findall("model") + sdf.findall("include"):
-            self._log.add(_OUTSIDE, outside.get("name") or outside.findtext("uri", ""))
+            text = "left out, as they lie outside the <world>: {}"
+            self._log.unsupported(text, outside.get("name") or outside.findtext("uri", ""))
         for plugin in map(plugin_name, world.findall("plugin")):
             if not _SYSTEM_PLUGIN.search(plugin):
-                self._log.add(_WORLD_PLUGINS, plugin)
+                self._log.unsupported("the world's plugins are not run: {}", plugin)
         return world
 
     def _build_bodies(self, world: Element) -> list[RigidBody]:
@@ -237,11 +225,11 @@ class _Loader:
             if name in named or name == DEFAULT_ROBOT_NAME:
                 numbered = (f"{name}_{number}" for number in itertools.count())
                 taken.add(name := next(free for free in numbered if free not in taken))
-                self._log.add(_RENAMED, name)
+                self._log.add("their names are taken, so these models are renamed: {}", name)
             named[name] = body
         return named
 
     def _warnings(self) -> tuple[tuple[str, ...], dict[OmissionCode, str]]:
         """All warnings as lines, and the last one for each result code."""
-        lines = {key: one_line(f"{self._file}: {self._log.format(key)}") for key in self._log.names}
-        return tuple(lines.values()), {key.code: line for key, line in lines.items() if key.code}
+        lines = [(one_line(f"{self._file}: {text}"), code) for text, code in self._log.messages()]
+        return tuple(line for line, _ in lines), {code: line for line, code in lines if code}

@@ -17,14 +17,20 @@ from numpy.typing import NDArray
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.files.access import MEGABYTE, SIGNATURE, TooManyLinesError, atomic_write, read_text
-from robo_sim.files.tables import cells
-from robo_sim.files.tables.cells import SAMPLE_LINES
-from robo_sim.files.tables.columns import Column, Row, Schema, find_header, translate_ros_labels
+from robo_sim.files.tables import layout
+from robo_sim.files.tables.layout import (
+    SAMPLE_LINES,
+    Column,
+    Row,
+    Schema,
+    find_header,
+    translate_ros_labels,
+)
 
 MAX_ROWS = 5_000_000
 _BLOCK_LINES = 1000
 _MAX_WARNINGS = 5
-_FOOTER_ROWS = 5  # the last rows, which are searched for totals
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # the mark may group thousands
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|avg|mean):?", re.IGNORECASE)
 
 
@@ -54,29 +60,38 @@ class Table:
         self._decimal_mark = "."
         self._has_clock_times = False
         self._width = 0
+        self._too_long = InputError(f"{path}: more than the limit of {max_rows:,} rows")
         try:
-            self._lines = cells.split_lines(read_text(path, max_bytes, MAX_ROWS + SAMPLE_LINES))
+            self._lines = layout.split_lines(read_text(path, max_bytes, MAX_ROWS + SAMPLE_LINES))
         except TooManyLinesError:
-            raise self._row_limit_error() from None
-        self.arrival_times = cells.strip_log_prefixes(self._lines)
+            raise self._too_long from None
+        self.arrival_times = layout.strip_log_prefixes(self._lines)
         names = override.split(",") if override else []
         self._detect_layout(names)
 
         first_rows = itertools.islice(self._rows(), SAMPLE_LINES)
-        self._sample = [trimmed for _, row in first_rows if (trimmed := cells.trim_row(row))]
+        self._sample = [trimmed for _, row in first_rows if (trimmed := layout.trim_row(row))]
         if not self._sample:
             raise InputError(f"{path}: has no rows of numbers")
         widths = Counter(map(len, self._sample))
         self._width = max(len(self._header) or widths.most_common(1)[0][0], len(names))
-        self.labels = translate_ros_labels(self._header, self._spread_sample(), joints)
+        # Rows from all over the file, since a robot may start by standing.
+        lines = self._lines[self._first_line - 1 :: len(self._lines) // SAMPLE_LINES + 1]
+        spread = [layout.trim_row(layout.split_row(line, self._separator)) for line in lines]
+        self.labels = translate_ros_labels(self._header, self._sample + spread, joints)
         self.columns = schema.match_columns(path, self.labels, override)
         if len(names) > (widest := max(len(self._header), *widths)):
             raise InputError(f"{path}: has {widest} columns, but --columns names {len(names)}")
-        self._max_cells = max(self._width, self._padded_header_width())
+        # Text may stand under a header's empty last cells; surplus numbers suggest decimal commas.
+        self._max_cells = self._width
+        surplus = [cell for row in self._sample for cell in row[len(self._header) :] if cell]
+        if self._header_line and not all(map(layout.is_number, surplus)):
+            padded_header = layout.split_row(self._lines[self._header_line - 1], self._separator)
+            self._max_cells = max(self._width, len(padded_header))
 
     def describe(self) -> str:
         """Describe the detected layout for the user."""
-        separator = f"{cells.SEPARATORS[self._separator]} between cells"
+        separator = f"{layout.SEPARATORS[self._separator]} between cells"
         parts = ["one column" if self._width == 1 else separator]
         if self._decimal_mark == ",":
             parts.append("decimal commas")
@@ -85,12 +100,10 @@ class Table:
 
     def numeric_positions(self) -> list[int]:
         """Return the positions of the columns that hold numbers rather than text."""
-        return sorted(
-            {i for row in self._sample for i, cell in enumerate(row) if cells.looks_numeric(cell)}
-        )
+        pairs = (pair for row in self._sample for pair in enumerate(row))
+        return sorted({position for position, cell in pairs if layout.looks_numeric(cell)})
 
     def require(self, *roles: str) -> None:
-        """Raise InputError unless the table has a column for each role."""
         if missing := [role for role in roles if role not in self.columns]:
             header = f"the header has {', '.join(self.labels[:12])}" if self.labels else "no header"
             raise InputError(
@@ -115,7 +128,10 @@ class Table:
             self._decimal_mark = ","
             matrix = self._parse_rows(columns)
             self._reject_thousands_commas(columns)
-        self._reject_totals_row()
+        for row in range(len(self.line_numbers))[-5:]:
+            for cell in filter(_TOTAL.fullmatch, self._row_cells(row)):
+                cause = f"'{cell}' looks like a row of totals; remove or rename it"
+                raise self.error_at(row, cause)
         values = {}
         for role, column, numbers in zip(present, columns, matrix.T, strict=True):
             self._reject_thousands_points(column, numbers)
@@ -136,61 +152,44 @@ class Table:
 
     def _detect_layout(self, names: list[str]) -> None:
         """Find the separator, the header and the first line of data. `names` are --columns."""
-        keys = cells.convert_key_value_lines(self._lines)
+        keys = layout.convert_key_value_lines(self._lines)
         self.has_key_value_lines = bool(keys)
         filled = ((n, line) for n, line in enumerate(self._lines, 1) if line.strip(' \t;,|"'))
         sample = list(itertools.islice(filled, SAMPLE_LINES))
-        content = {n: line for n, line in sample if not cells.is_comment(line)}
-        self._separator = "," if keys else cells.detect_separator(list(content.values()))
+        content = {n: line for n, line in sample if not layout.is_comment(line)}
+        self._separator = "," if keys else layout.detect_separator(list(content.values()))
         self._header, self._header_line, self._first_line = (
             (keys, 0, 1) if keys else find_header(self.path, sample, self._separator, self._schema)
         )
         data = [line for n, line in content.items() if n >= self._first_line]
-        is_one_column = len(names or self._header) == 1 and all(map(cells.is_number, data))
+        is_one_column = len(names or self._header) == 1 and all(map(layout.is_number, data))
         if is_one_column and self._separator == ",":
             self._separator = "\t"  # under a single name, 10,1 is one number
-
-    def _padded_header_width(self) -> int:
-        """Count the header's cells, with its trailing empty ones, if text stands under those.
-
-        Otherwise return 0: surplus cells that are all numbers probably come from decimal commas.
-        """
-        surplus = [cell for row in self._sample for cell in row[len(self._header) :] if cell]
-        if not self._header_line or all(map(cells.is_number, surplus)):
-            return 0
-        return len(cells.split_row(self._lines[self._header_line - 1], self._separator))
-
-    def _spread_sample(self) -> list[list[str]]:
-        """Return the first rows and a few from all over, since a robot may start by standing."""
-        lines = self._lines[self._first_line - 1 :: len(self._lines) // SAMPLE_LINES + 1]
-        rows = (cells.split_row(line, self._separator) for line in lines)
-        return self._sample + [cells.trim_row(row) for row in rows]
 
     def _rows(self, first: int = 0, count: int | None = None) -> Iterator[Row]:
         """Yield the data rows among `count` lines from line `first`; by default, all of them."""
         for number in range(first or self._first_line, len(self._lines) + 1)[:count]:
             line = self._lines[number - 1]
             if line and (line[0].isdigit() or self._is_data_line(number, line)):
-                yield number, cells.split_row(line, self._separator, self._width)
+                yield number, layout.split_row(line, self._separator, self._width)
 
     def _row_cells(self, row: int) -> list[str]:
-        """Return the trimmed cells of a row of `read_values`."""
         line = self._lines[self.line_numbers[row] - 1]
-        return cells.trim_row(cells.split_row(line, self._separator, self._width))
+        return layout.trim_row(layout.split_row(line, self._separator, self._width))
 
     def _is_data_line(self, number: int, line: str) -> bool:
         """Tell data from comments, and warn of a comment that could be data.
 
         In a column of names, "#2 dock" is a name and not a comment.
         """
-        if not cells.is_comment(line):
+        if not layout.is_comment(line):
             return True
-        row = cells.trim_row(cells.split_row(line, self._separator, self._width))
+        row = layout.trim_row(layout.split_row(line, self._separator, self._width))
         used = [column.position for column in self.columns.values()]
         has_all_columns = bool(used) and 0 not in used and max(used) < len(row)
-        if not has_all_columns or not any(cells.is_number(row[i]) for i in used):
+        if not has_all_columns or not any(layout.is_number(row[i]) for i in used):
             return False
-        if re.match(r"#\d", line) and not any(cells.is_number(other[0]) for other in self._sample):
+        if re.match(r"#\d", line) and not any(layout.is_number(other[0]) for other in self._sample):
             return True
         text = f"{self.path}, line {number}: taken for a comment; if it is a row, remove the mark"
         if len(self.warnings) < _MAX_WARNINGS and text not in self.warnings:
@@ -199,20 +198,24 @@ class Table:
 
     def _is_last_line_truncated(self, columns: list[Column]) -> bool:
         """Whether the file ends in an incomplete row, or in the middle of a number."""
-        last = cells.split_row(self._lines[-1], self._separator)  # empty after a final line break
-        if not cells.trim_row(last) or cells.is_comment(self._lines[-1]):
+        last = layout.split_row(self._lines[-1], self._separator)  # empty after a final line break
+        if not layout.trim_row(last) or layout.is_comment(self._lines[-1]):
             return False
         needed = [last[column.position] for column in columns if column.position < len(last)]
-        if len(last) < self._width or not all(map(cells.looks_numeric, needed[-1:])):
+        if len(last) < self._width or not all(map(layout.looks_numeric, needed[-1:])):
             return True
         if len(last) - 1 not in [column.position for column in columns]:
             return False
         recent = self._rows(max(len(self._lines) - 10, self._first_line))
         texts = [row[-1].strip() for _, row in recent if len(row) == len(last)]
-        if not cells.is_number(last[-1]) or len(texts) < 3 or not all(map(cells.is_number, texts)):
-            return not (cells.is_number(last[-1]) or cells.parse_time_of_day(last[-1]))
+        if (
+            not layout.is_number(last[-1])
+            or len(texts) < 3
+            or not all(map(layout.is_number, texts))
+        ):
+            return not (layout.is_number(last[-1]) or layout.parse_time_of_day(last[-1]))
         # A number that lost digits is no longer than the one above it, and far below the trend.
-        *earlier, value = (cells.parse_number(text.replace(",", ".")) for text in texts)
+        *earlier, value = (layout.parse_number(text.replace(",", ".")) for text in texts)
         step = max(abs(after - before) for before, after in itertools.pairwise(earlier))
         is_shorter = len(texts[-1]) <= len(texts[-2]) and abs(value) < 0.6 * abs(earlier[-1])
         return is_shorter and abs(value - earlier[-1]) > 2.0 * step
@@ -228,11 +231,11 @@ class Table:
                 self.line_numbers.extend(range(first, first + len(block)))
             except ValueError:
                 for number, row in self._rows(first, _BLOCK_LINES):
-                    if (trimmed := cells.trim_row(row)) and trimmed != self._header:
+                    if (trimmed := layout.trim_row(row)) and trimmed != self._header:
                         self.line_numbers.append(number)
                         values.fromlist(self._parse_row(trimmed, columns))
             if len(self.line_numbers) > self._max_rows:
-                raise self._row_limit_error()
+                raise self._too_long
         return np.array(values).reshape(-1, len(columns))
 
     def _parse_plain_block(self, first: int, columns: list[Column]) -> Floats:
@@ -263,26 +266,19 @@ class Table:
     def _parse_cell(self, cell: str, column: Column) -> float:
         """Parse a number or, in the time column, a clock time."""
         try:
-            return cells.parse_number(cell, self._decimal_mark)
+            return layout.parse_number(cell, self._decimal_mark)
         except ValueError:
-            seconds = cells.parse_time_of_day(cell) if column is self.columns.get("time") else None
+            seconds = layout.parse_time_of_day(cell) if column is self.columns.get("time") else None
         if seconds is not None:
             self._has_clock_times = True
             return seconds
-        if not cells.is_number(cell):
+        if not layout.is_number(cell):
             cause = "is not a number"
         elif self._decimal_mark == ".":
             raise _DecimalCommaError
         else:
             cause = "has a point where other cells have a comma; use one decimal mark"
         raise self.error_at(-1, f"'{cell[:40]}' for {column.label} {cause}")
-
-    def _reject_totals_row(self) -> None:
-        """Raise InputError if one of the last rows has a cell like "Total" or "Mean"."""
-        for row in range(len(self.line_numbers))[-_FOOTER_ROWS:]:
-            for cell in filter(_TOTAL.fullmatch, self._row_cells(row)):
-                cause = f"'{cell}' looks like a row of totals; remove or rename it"
-                raise self.error_at(row, cause)
 
     def _reject_thousands_commas(self, columns: list[Column]) -> None:
         """Raise InputError if every comma could group thousands, as in 1,234.
@@ -296,8 +292,8 @@ class Table:
             if "," in (cell := _cell_at(row, column))
         )
         number, first = next(with_comma)
-        others = (cells.could_be_thousands(other) for _, other in with_comma)
-        if self._separator != ";" and cells.could_be_thousands(first) and all(others):
+        others = (_THOUSANDS.fullmatch(other.strip()) for _, other in with_comma)
+        if self._separator != ";" and _THOUSANDS.fullmatch(first.strip()) and all(others):
             raise InputError(
                 f"{self.path}, line {number}: the comma in '{first.strip()}' could be a decimal "
                 "mark or group thousands; save the numbers with a decimal point and no grouping"
@@ -308,7 +304,7 @@ class Table:
         fractional = np.flatnonzero(values != np.round(values))[:SAMPLE_LINES].tolist()
         rows = sorted({*range(len(values))[:SAMPLE_LINES], *fractional})
         with_point = {row: text for row in rows if "." in (text := self.cell_text(row, column))}
-        if not with_point or not all(map(cells.could_be_thousands, with_point.values())):
+        if not with_point or not all(map(_THOUSANDS.fullmatch, with_point.values())):
             return
         largest_integer = max((abs(values[r]) for r in rows if r not in with_point), default=0)
         expects_large_values = column.unit in ("mm", "ticks") or largest_integer >= 100
@@ -320,12 +316,8 @@ class Table:
                 "numbers without grouping, or with another number of decimals",
             )
 
-    def _row_limit_error(self) -> InputError:
-        return InputError(f"{self.path}: more than the limit of {self._max_rows:,} rows")
-
 
 def _cell_at(row: list[str], column: Column) -> str:
-    """Return a row's cell in a column, or an empty string if the row is too short."""
     return row[column.position] if column.position < len(row) else ""
 
 
@@ -335,17 +327,12 @@ def unwrap_midnight(times_of_day: Floats) -> Floats:
     return times_of_day + 86_400.0 * np.cumsum(new_day)
 
 
-_WRITE_BLOCK_ROWS = 10_000
-
-
 def write_csv(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:
     """Write equally long columns under their names. Every number reads back exactly."""
     with atomic_write(path) as draft, draft.open("w") as file:
         file.write(",".join(columns) + "\n")
-        for start in range(0, len(next(iter(columns.values()))), _WRITE_BLOCK_ROWS):
-            block = (
-                column[start : start + _WRITE_BLOCK_ROWS].tolist() for column in columns.values()
-            )
+        for start in range(0, len(next(iter(columns.values()))), _BLOCK_LINES):
+            block = (column[start : start + _BLOCK_LINES].tolist() for column in columns.values())
             file.writelines(",".join(map(repr, row)) + "\n" for row in zip(*block, strict=True))
 
 
@@ -354,7 +341,6 @@ def write_tum(path: Path, time: Floats, poses: Floats) -> None:
     rows = np.zeros((len(time), 8))
     rows[:, 0], rows[:, 1:3] = time, poses[:, :2]
     rows[:, 6], rows[:, 7] = np.sin(0.5 * poses[:, 2]), np.cos(0.5 * poses[:, 2])
+    finite = rows[np.isfinite(rows).all(axis=1)]
     with atomic_write(path) as draft, draft.open("w") as file:
-        np.savetxt(
-            file, rows[np.isfinite(rows).all(axis=1)], fmt="%.9f", header=SIGNATURE, comments=""
-        )
+        np.savetxt(file, finite, fmt="%.9f", header=SIGNATURE, comments="")

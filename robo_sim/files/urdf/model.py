@@ -36,19 +36,11 @@ class Urdf:
 
     def __init__(self, robot: Element, file: Path | None) -> None:
         self.robot, self.file = robot, file
-        self.links = {_link_name(link, "name"): link for link in robot.findall("link")}
+        # TF drops a leading slash.
+        self.links = {link.get("name", "").lstrip("/"): link for link in robot.findall("link")}
         if not self.links:
             raise InputError("has no links; if it holds only macros, give the file that uses them")
-        self.joints = [
-            Joint(
-                joint.get("name", ""),
-                joint.get("type", ""),
-                _link_name(joint.find("parent"), "link"),
-                _link_name(joint.find("child"), "link"),
-                joint,
-            )
-            for joint in robot.findall("joint")
-        ]
+        self.joints = list(map(_parse_joint, robot.findall("joint")))
 
     def mesh_uri(self, mesh: Element) -> str:
         """The URI to load a <mesh> by: its file in the nearest copy of its package, if any."""
@@ -94,8 +86,8 @@ class KinematicModel:
     def __init__(self, urdf: Urdf) -> None:
         if max(len(urdf.joints), len(urdf.links) - 1) > MAX_JOINTS:
             raise InputError(f"has more than the limit of {MAX_JOINTS:,} joints")
-        self.urdf, self.tree, self.mesh_warnings = urdf, FrameTree(), WarningLog()
-        self._meshes = urdf.file and MeshLoader(UriResolver(urdf.file), self.mesh_warnings)
+        self.urdf, self.tree = urdf, FrameTree()
+        self.meshes = urdf.file and MeshLoader(UriResolver(urdf.file), WarningLog())
         self.joints: dict[str, Joint] = {}  # by child link
         self._axes: dict[str, Floats] = {}  # by child link, in its frame
         for joint in urdf.joints:
@@ -130,26 +122,23 @@ class KinematicModel:
         """The vertices of each collision or visual of a link, or None for an unreadable mesh."""
         shapes = []
         for element in self.urdf.links[link].findall(tag):
-            pose = self.transforms[link] @ transform_from_rpy(
-                *_parse_origin(element, f"a {tag} of {link}")
-            )
+            origin = transform_from_rpy(*_parse_origin(element, f"a {tag} of {link}"))
+            pose = self.transforms[link] @ origin
             for shape in element.findall("geometry/*"):
                 points = self._shape_vertices(shape, f"the {shape.tag} of {link}")
                 shapes.append(None if points is None else triangles.transform_points(points, pose))
         return shapes
 
     def _add_joint(self, joint: Joint) -> None:
-        """Check a joint, and add it to the tree."""
         owner = f"the joint {joint.name}"
         for link in (joint.parent, joint.child):
             if link not in self.urdf.links:
                 raise InputError(f"{owner} joins the link '{link}', which is not defined")
         if joint.child in self.joints:
             raise InputError(f"the link {joint.child} is the child of two joints")
-        self.tree.add(
-            joint.parent, joint.child, transform_from_rpy(*_parse_origin(joint.element, owner))
-        )
-        text = _attributes(joint.element, "axis").get("xyz", "1 0 0")
+        origin = transform_from_rpy(*_parse_origin(joint.element, owner))
+        self.tree.add(joint.parent, joint.child, origin)
+        text = child_attribute(joint.element, "axis", "xyz", "1 0 0")
         axis = np.array(parse_floats(text, 3, f"the axis of {owner}"))
         axis /= np.linalg.norm(axis) or 1.0  # exporters give a fixed joint three zeros
         self.joints[joint.child], self._axes[joint.child] = joint, axis
@@ -171,12 +160,15 @@ class KinematicModel:
             rims = _rim_vertices(triangles.unit_cylinder(_SIDES))
             return np.asarray(rims * (radius, radius, length))
         mesh = None
-        if self._meshes and self.urdf.file:
+        if self.meshes and self.urdf.file:
             with contextlib.suppress(LimitError):  # the robot's other values are still of use
-                mesh = self._meshes.load(self.urdf.mesh_uri(shape), self.urdf.file)
-        if mesh is None:
-            return None
-        return np.asarray(mesh.reshape(-1, 3) * sizes("scale", 3, "1 1 1"))
+                mesh = self.meshes.load(self.urdf.mesh_uri(shape), self.urdf.file)
+        return None if mesh is None else mesh.reshape(-1, 3) * sizes("scale", 3, "1 1 1")
+
+
+def _parse_joint(joint: Element) -> Joint:
+    parent, child = (child_attribute(joint, tag, "link").lstrip("/") for tag in ("parent", "child"))
+    return Joint(joint.get("name", ""), joint.get("type", ""), parent, child, joint)
 
 
 def _rim_vertices(prism: Floats) -> Floats:
@@ -186,23 +178,16 @@ def _rim_vertices(prism: Floats) -> Floats:
 
 def _parse_origin(element: Element, owner: str) -> list[list[float]]:
     """The xyz and the rpy of an element's <origin>."""
-    origin = _attributes(element, "origin")
-    return [parse_floats(origin.get(k, "0 0 0"), 3, f"the {k} of {owner}") for k in ("xyz", "rpy")]
+    texts = {key: child_attribute(element, "origin", key, "0 0 0") for key in ("xyz", "rpy")}
+    return [parse_floats(text, 3, f"the {key} of {owner}") for key, text in texts.items()]
 
 
 def _sdf_pose(element: Element, owner: str, relative_to: str = "") -> Element:
-    """Convert an element's <origin> to an SDF <pose>."""
     xyz, rpy = _parse_origin(element, owner)
     pose = Element("pose", relative_to=relative_to)
     pose.text = " ".join(map(repr, xyz + rpy))
     return pose
 
 
-def _attributes(parent: Element, tag: str) -> dict[str, str]:
-    """The attributes of a child element, or none if it is absent."""
-    return next((child.attrib for child in parent.findall(tag)), {})
-
-
-def _link_name(element: Element | None, attribute: str) -> str:
-    """The link that an attribute names, without the leading slash that TF drops."""
-    return "" if element is None else element.get(attribute, "").lstrip("/")
+def child_attribute(parent: Element, tag: str, key: str, default: str = "") -> str:
+    return next((child.get(key, default) for child in parent.findall(tag)), default)

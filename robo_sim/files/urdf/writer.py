@@ -12,11 +12,9 @@ from robo_sim.core.parameters import Parameters, has_lidar, wheel_joints
 
 WHEEL_WIDTH = 0.13  # of the track; only for drawing
 _GHOST_SCALE = 0.95  # two faces in one plane would flicker where robot and ghost overlap
-_COLORS = {
-    "belief": "0.0 0.45 0.70 1",
-    "truth": "0.84 0.37 0.0 1",
-    "tyre": "0.15 0.15 0.15 1",
-}
+_COLORS = {"belief": "0.0 0.45 0.70 1", "truth": "0.84 0.37 0.0 1", "tyre": "0.15 0.15 0.15 1"}
+
+_Vector = tuple[float, ...]
 
 
 class TfLink(NamedTuple):
@@ -32,9 +30,8 @@ class TfLink(NamedTuple):
 def wheel_links(parameters: Parameters) -> list[TfLink]:
     """The wheels' frames: the left and then the right ones, each side from front to back."""
     links, radius = [], parameters.wheel_radius
-    for side, y_factor, joints in zip(
-        ("left", "right"), (0.5, -0.5), wheel_joints(parameters), strict=True
-    ):
+    left, right = wheel_joints(parameters)
+    for side, y_factor, joints in (("left", 0.5, left), ("right", -0.5, right)):
         for index, name in enumerate(wheel_frames(side, len(joints))):
             x = 2.2 * radius * (0.5 * (len(joints) - 1) - index)
             pose = Pose(x, y_factor * parameters.wheel_separation)
@@ -47,13 +44,8 @@ def fixed_links(parameters: Parameters) -> list[TfLink]:
     base = parameters.base_frame_id
     links = [TfLink(base, "base_link"), TfLink("base_link", parameters.imu_frame_id or base)]
     if has_lidar(parameters):
-        lidar = TfLink(
-            "base_link",
-            parameters.scan_frame_id,
-            Pose(*parameters.scan_pose),
-            parameters.scan_height,
-        )
-        links = [lidar, *links]
+        pose = Pose(*parameters.scan_pose)
+        links.insert(0, TfLink("base_link", parameters.scan_frame_id, pose, parameters.scan_height))
         if parameters.odom_frame_id != "base_footprint":
             links.append(TfLink(base, "base_footprint"))
     # A name that is used twice is one frame. base_link can't be its own parent.
@@ -82,18 +74,13 @@ def robot_urdf(parameters: Parameters) -> str:
         joint = SubElement(robot, "joint", name=link.joint or mount_joint(link.name), type=kind)
         SubElement(joint, "parent", link=prefix + link.parent)
         SubElement(joint, "child", link=prefix + link.name)
-        x, y, yaw = link.pose
-        SubElement(
-            joint, "origin", xyz=_format_floats(x, y, link.height), rpy=_format_floats(0, 0, yaw)
-        )
+        _add_origin(joint, (*link.pose[:2], link.height), (0, 0, link.pose.yaw))
         if link.joint:
             SubElement(joint, "axis", xyz="0 1 0")
             _add_wheel(element, parameters, (0.0, 0.0, 0.0), "tyre", 1.0)
         elif link.name == parameters.scan_frame_id:
             radius = 0.15 * parameters.wheel_separation
-            _add_visual(
-                element, (0, 0, 0), "tyre", "cylinder", radius=f"{radius}", length=f"{radius}"
-            )
+            _add_visual(element, (0, 0, 0), "tyre", "cylinder", radius=radius, length=radius)
     return tostring(robot, encoding="unicode")
 
 
@@ -116,44 +103,31 @@ def _add_body(link: Element, parameters: Parameters, color: str, scale: float) -
         box_size = _format_floats(*scale * np.ptp(corners, axis=0), scale * radius)
         _add_visual(link, (*center, radius), color, "box", size=box_size)
     else:
-        body_radius = scale * (parameters.robot_radius or 0.43 * track)
-        _add_visual(
-            link,
-            (0, 0, radius),
-            color,
-            "cylinder",
-            radius=f"{body_radius}",
-            length=f"{scale * radius}",
-        )
-    _add_visual(
-        link, (-0.33 * track, 0, 0.3 * radius), color, "sphere", radius=f"{0.3 * scale * radius}"
-    )
+        size = scale * (parameters.robot_radius or 0.43 * track)
+        _add_visual(link, (0, 0, radius), color, "cylinder", radius=size, length=scale * radius)
+    caster = (-0.33 * track, 0, 0.3 * radius)
+    _add_visual(link, caster, color, "sphere", radius=0.3 * scale * radius)
 
 
 def _add_wheel(
-    link: Element, parameters: Parameters, center: tuple[float, ...], color: str, scale: float
+    link: Element, parameters: Parameters, center: _Vector, color: str, scale: float
 ) -> None:
-    """Add a wheel's visual to a link."""
-    radius, width = (
-        scale * parameters.wheel_radius,
-        WHEEL_WIDTH * scale * parameters.wheel_separation,
-    )
-    _add_visual(link, center, color, "cylinder", math.pi / 2, radius=f"{radius}", length=f"{width}")
+    radius = scale * parameters.wheel_radius
+    width = WHEEL_WIDTH * scale * parameters.wheel_separation
+    _add_visual(link, center, color, "cylinder", math.pi / 2, radius=radius, length=width)
 
 
 def _add_visual(
-    link: Element,
-    center: tuple[float, ...],
-    color: str,
-    shape: str,
-    roll: float = 0.0,
-    **size: str,
+    link: Element, center: _Vector, color: str, shape: str, roll: float = 0.0, **size: float | str
 ) -> None:
-    """Add a <visual> to a link. `size` holds the attributes of its shape."""
     visual = SubElement(link, "visual")
-    SubElement(visual, "origin", xyz=_format_floats(*center), rpy=_format_floats(roll, 0, 0))
-    SubElement(SubElement(visual, "geometry"), shape, size)
+    _add_origin(visual, center, (roll, 0, 0))
+    SubElement(SubElement(visual, "geometry"), shape, {key: str(size[key]) for key in size})
     SubElement(SubElement(visual, "material", name=color), "color", rgba=_COLORS[color])
+
+
+def _add_origin(parent: Element, xyz: _Vector, rpy: _Vector) -> None:
+    SubElement(parent, "origin", xyz=_format_floats(*xyz), rpy=_format_floats(*rpy))
 
 
 def _format_floats(*values: float) -> str:

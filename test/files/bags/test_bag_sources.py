@@ -10,7 +10,7 @@ from pytest import approx
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.bags.encoder_log import Topics, read_bag
-from robo_sim.files.robots.wheel_names import match_wheel_names
+from robo_sim.files.robots.frame_tree import match_wheel_names
 
 from bag_writing import WHEELS, BagWriter
 from helpers import FIELD_ROBOT
