@@ -33,7 +33,7 @@ def sim(
 ) -> Iterator[Any]:
     """A simulator and an odometry in lock-step, on a ROS domain of their own on this machine."""
     require_ros()
-    from robo_sim.testing.controls import Controls
+    from robo_sim.testing.sim_handle import Controls
 
     with private_domain() as domain:
         for name, value in environment(domain, tmp_path).items():

@@ -18,7 +18,7 @@ from robo_sim.files.access import MEGABYTE
 MAX_OUTPUT = 100 * MEGABYTE
 _SHOWN_LINES, _LAST_LINES, _SHOWN_BYTES, _LONGEST_LINE = 40, 10, 20_000, 300
 _OVER = "(the run is over: what follows comes from Ctrl-C)\n"
-_WARDEN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py"))]
+_WARDEN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py"))]
 _EXCEPTION = re.compile(r"[\w.]{0,99}(Error|Exception)(:|$)|what\(\):")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _DIED_UNDER_LAUNCH = re.compile(
@@ -112,9 +112,9 @@ class Process:
 
 
 class NodeProcess(Process):
-    """A ROS node under warden.py, so that it and all that it starts end with this process.
+    """A ROS node under supervisor.py, so that it and all that it starts end with this process.
 
-    The warden holds the descriptors `locks` until then.
+    The supervisor holds the descriptors `locks` until then.
     """
 
     def __init__(
@@ -144,7 +144,7 @@ class NodeProcess(Process):
 
     @functools.cached_property
     def pid(self) -> int:
-        """The command's. Once the warden has told it, it heeds SIGTERM."""
+        """The command's. Once the supervisor has told it, it heeds SIGTERM."""
         return int(self._reports.readline() or self.root)
 
     def poll(self, seconds: float = 0.0) -> int | None:

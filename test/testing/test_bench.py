@@ -17,7 +17,7 @@ from robo_sim.testing.bench import pace
 
 from helpers import ROOT, until
 
-KINDS = ROOT / "test/testing/kinds.py"
+SAMPLE_NODES = ROOT / "test/testing/sample_nodes.py"
 long = pytest.mark.long
 needs_ros2 = pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
 in_real_time = pytest.mark.filterwarnings("ignore:this run goes in real time")
@@ -38,7 +38,7 @@ def busy_loop():
 
 def start(bench, *processes):
     for words in processes:
-        bench.run([KINDS, *words.split()])
+        bench.run([SAMPLE_NODES, *words.split()])
 
 
 def assert_twice_alike(bench, seconds=2.5):
@@ -127,7 +127,7 @@ from launch_ros.actions import Node
 
 def generate_launch_description():
     names = ["Filter", LaunchConfiguration("second", default="Erratic")]
-    nodes = [Node(executable={sys.executable!r}, arguments=[{str(KINDS)!r}, n]) for n in names]
+    nodes = [Node(executable={sys.executable!r}, arguments=[{str(SAMPLE_NODES)!r}, n]) for n in names]
     return LaunchDescription([ExecuteProcess(cmd=["sleep", "0"]), *nodes])
 """
     bench.run(["ros2", "launch", write("pair.launch.py", launch)])

@@ -13,11 +13,11 @@ from pathlib import Path
 from robo_sim.nodes.support.base import STATUS_RATE
 from robo_sim.nodes.support.messages import call_triggers
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.testing.bench.causes import Causes
+from robo_sim.testing.bench.diagnosis import Causes
 from robo_sim.testing.bench.inbox import Inbox
-from robo_sim.testing.bench.peers import Peers
-from robo_sim.testing.bench.rig import Rig
+from robo_sim.testing.bench.local_nodes import Rig
 from robo_sim.testing.bench.rules import Rules
+from robo_sim.testing.bench.user_nodes import Peers
 from robo_sim.testing.commands import is_launch, on_the_bench, source_of
 from robo_sim.testing.network import Domain
 from robo_sim.testing.processes import NodeError, NodeProcess

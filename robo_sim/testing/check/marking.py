@@ -72,7 +72,7 @@ def _check(model: Run, output: Path | None, number: int, node: str, seed: int) -
         if is_function(node):
             result = check_function(run, started)
         else:
-            from robo_sim.testing.check.of_node import check_node  # which imports ROS
+            from robo_sim.testing.check.node_run import check_node  # which imports ROS
 
             result = check_node(run, started)
         if not result.passed:

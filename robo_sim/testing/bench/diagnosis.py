@@ -11,7 +11,7 @@ from robo_sim.files.access import MEGABYTE
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.testing.bench.graph import Endpoint, Graph
 from robo_sim.testing.bench.inbox import COMMAND_TYPES, Inbox
-from robo_sim.testing.bench.peers import Peers
+from robo_sim.testing.bench.user_nodes import Peers
 from robo_sim.testing.commands import OUR_CONTROLLER
 from robo_sim.testing.processes import NodeError, last_error
 

@@ -1,4 +1,4 @@
-"""Starts a command, and sees that nothing of it outlives the test:  warden.py COMMAND...
+"""Starts a command, and sees that nothing of it outlives the test:  supervisor.py COMMAND...
 
 It prints the command's process id, and later its exit status. All that the command prints goes to
 standard error. When standard input closes, as it does however pytest ends, it ends every process
@@ -47,7 +47,7 @@ def _signal_pipe() -> int:
     """A descriptor from which each SIGTERM and SIGCHLD can be read, as its number.
 
     A handler that raised could leave Popen's lock taken, or be too late to interrupt a wait.
-    Either way the warden would never end, and pytest waits for it.
+    Either way the supervisor would never end, and pytest waits for it.
     """
     reading, writing = os.pipe()
     os.set_blocking(writing, False)

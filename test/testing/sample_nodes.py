@@ -1,4 +1,4 @@
-"""Nodes of each kind that users write. `kinds.py CLASS...` spins these in one process."""
+"""Nodes of each kind that users write. `sample_nodes.py CLASS...` spins these in one process."""
 
 import hashlib
 import math

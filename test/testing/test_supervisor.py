@@ -1,4 +1,4 @@
-"""pytest waits for a node's warden to end, so no moment may be a bad one for SIGTERM."""
+"""pytest waits for a node's supervisor to end, so no moment may be a bad one for SIGTERM."""
 
 import signal
 import subprocess
@@ -26,7 +26,7 @@ UNINTERRUPTING = """
 def send(command):
     while command.returncode is None:
         time.sleep(0.01)
-    time.sleep(0.2)  # if the warden isn't waiting yet, this is one more moment that must work
+    time.sleep(0.2)  # if the supervisor isn't waiting yet, this is one more moment that must work
     signal.raise_signal(signal.SIGTERM)
 
 def on_return(frame, event, value):
@@ -39,23 +39,23 @@ sys.setprofile(on_return)
 
 
 def status_reported(sender, command):
-    """Run the warden with `sender` inside it, and with its standard input left open."""
+    """Run the supervisor with `sender` inside it, and with its standard input left open."""
     program = "\n".join(
         [
             "import itertools, signal, subprocess, sys, threading, time",
             f"sys.path.insert(0, {str(ROOT / 'robo_sim/testing')!r})",
-            "import warden",
+            "import supervisor",
             sender,
-            f"warden.guard({command!r})",
+            f"supervisor.guard({command!r})",
         ]
     )
     words = [sys.executable, "-I", "-S", "-c", program]
-    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as warden:
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as supervisor:
         try:
-            assert warden.wait(timeout=30) == 0
+            assert supervisor.wait(timeout=30) == 0
         finally:
-            warden.kill()
-        return int(warden.stdout.readlines()[-1])
+            supervisor.kill()
+        return int(supervisor.stdout.readlines()[-1])
 
 
 @pytest.mark.parametrize("count", range(10))

@@ -7,8 +7,8 @@ from robo_sim.core.geometry import Twist
 from robo_sim.testing.bench.activity import State
 from robo_sim.testing.bench.graph import Graph
 from robo_sim.testing.bench.inbox import Inbox
+from robo_sim.testing.bench.local_nodes import Rig
 from robo_sim.testing.bench.pace import Pace
-from robo_sim.testing.bench.rig import Rig
 from robo_sim.testing.bench.rules import Rules
 from robo_sim.testing.commands import CLOCK_TOPIC
 from robo_sim.testing.processes import NodeError, NodeProcess
