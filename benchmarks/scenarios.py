@@ -25,13 +25,13 @@ SPEED, TURN_RATE = 0.2, 0.4  # round a circle of 0.5 m
 RANGE = 8.0
 
 
-def written(name: str, tree: dict) -> str:
+def write_yaml(name: str, tree: dict) -> str:
     Path(name).write_text(yaml.safe_dump(tree))
     return name
 
 
-def circling(world: World, steps: int) -> Callable[[], None]:
-    """In each step, every robot is commanded, drives for 0.1 s and scans."""
+def circling_job(world: World, steps: int) -> Callable[[], None]:
+    """Return a job whose every step commands each robot, drives for 0.1 s and scans."""
 
     def job() -> None:
         for _ in range(steps):
@@ -44,8 +44,8 @@ def circling(world: World, steps: int) -> Callable[[], None]:
     return job
 
 
-def among_movers(*, in_the_way: bool) -> Row:
-    """People walk to and fro in 10 x 10 m. In its way, they end up pushed by the blind robot."""
+def benchmark_movers(*, in_the_way: bool) -> Row:
+    """Time 20 people in 10 x 10 m against ir-sim. `in_the_way` lets them cross the robot."""
     paths = np.random.default_rng(0).uniform(-5, 5, (60, 2, 2)).round(2)
     nearest = np.hypot(*(np.linspace(paths[:, 0], paths[:, 1], 100) - (0, 0.5)).T).min(axis=1)
     paths = paths[in_the_way | (nearest > 1.0)][:20]
@@ -53,9 +53,9 @@ def among_movers(*, in_the_way: bool) -> Row:
         f"person{number}": {"circle": 0.2, "path": path.tolist(), "speed": 0.8}
         for number, path in enumerate(paths)
     }
-    scenario = written("movers.yaml", {"obstacles": movers, "scan_range_max": RANGE})
+    scenario = write_yaml("movers.yaml", {"obstacles": movers, "scan_range_max": RANGE})
     lidar = {"name": "lidar2d", "range_max": RANGE, "angle_range": 6.283, "number": 360}
-    theirs = {
+    irsim_config = {
         "world": {"height": 12, "width": 12, "offset": [-6, -6], "step_time": 0.1}
         | {"collision_mode": "unobstructed", "sample_time": 1e6},
         "robot": {"kinematics": {"name": "diff"}, "shape": {"name": "circle", "radius": 0.09}}
@@ -70,12 +70,12 @@ def among_movers(*, in_the_way: bool) -> Row:
     with contextlib.redirect_stdout(io.StringIO()):
         import irsim
 
-        other = irsim.make(written("ir_sim.yaml", theirs), headless=True)
+        irsim_env = irsim.make(write_yaml("ir_sim.yaml", irsim_config), headless=True)
     action = np.array([[SPEED], [TURN_RATE]])
     fine, coarse, baseline = best_times(
-        circling(World(scenario), 300),
-        circling(World(scenario, {"physics_rate": 10, "control_rate": 10}), 300),
-        lambda: [other.step(action) for _ in range(10)],
+        circling_job(World(scenario), 300),
+        circling_job(World(scenario, {"physics_rate": 10, "control_rate": 10}), 300),
+        lambda: [irsim_env.step(action) for _ in range(10)],
         rounds=15,
     )
     fine, coarse, baseline = fine / 300e-6, coarse / 300e-6, baseline / 10e-6
@@ -87,33 +87,33 @@ def among_movers(*, in_the_way: bool) -> Row:
     )
 
 
-def among_circles() -> Row:
-    """All over the office, but clear of the robot's round."""
+def benchmark_static_obstacles() -> Row:
+    """Time 300 circles in the office, clear of the robot's path, against the bare map."""
     points = np.random.default_rng(0).uniform((-2, -2), (9, 6), (400, 2)).round(2).tolist()
     clear = [point for point in points if math.dist(point, (0, 0.5)) > 1.0][:300]
     circles = {f"post{n}": {"circle": 0.05, "pose": point} for n, point in enumerate(clear)}
     worlds = [
-        World(written("circles.yaml", {"map": "office", "obstacles": circles})),
+        World(write_yaml("circles.yaml", {"map": "office", "obstacles": circles})),
         World(parameters={"map": "office"}),
     ]
-    ours, bare = (
+    full, bare = (
         seconds / 160e-6
-        for seconds in best_times(*(circling(world, 160) for world in worlds), rounds=15)
+        for seconds in best_times(*(circling_job(world, 160) for world in worlds), rounds=15)
     )
-    return "300 circles in a map", f"{ours:.0f} us", f"bare {bare:.0f} us", f"{ours / bare:.2f}"
+    return "300 circles in a map", f"{full:.0f} us", f"bare {bare:.0f} us", f"{full / bare:.2f}"
 
 
-def fleet(count: int) -> str:
-    """In rows of ten, 1.5 m apart, so that their rounds don't cross."""
+def write_fleet(count: int) -> str:
+    """Write a scenario with rows of ten robots, 1.5 m apart so that their circles don't cross."""
     robots = {
         f"robot{n}": {"initial_pose": [1.5 * (n % 10), 1.5 * (n // 10), 0]} for n in range(count)
     }
-    return written(f"fleet{count}.yaml", {"robots": robots, "scan_rate": 10})
+    return write_yaml(f"fleet{count}.yaml", {"robots": robots, "scan_rate": 10})
 
 
-def fleets() -> list[Row]:
+def benchmark_fleets() -> list[Row]:
     # Both take about as long, so that a busy moment hits them alike.
-    jobs = (circling(World(fleet(100)), 20), circling(World(fleet(10)), 200))
+    jobs = (circling_job(World(write_fleet(100)), 20), circling_job(World(write_fleet(10)), 200))
     many, few = np.divide(best_times(*jobs, rounds=15), (1, 10))
     return [
         ("100 robots, 2 s", f"{many:.2f} s", "real time", f"{2 / many:.1f}"),
@@ -121,42 +121,42 @@ def fleets() -> list[Row]:
     ]
 
 
-def fleet_under_ros() -> list[Row]:
-    """Both simulators run at once. Each robot is commanded, and each stream has a listener."""
+def benchmark_ros_fleet() -> list[Row]:
+    """Compare sim_node's CPU use for ten robots and for one, with every topic subscribed."""
     import nodes
     import rclpy
     from geometry_msgs.msg import Twist
 
     rclpy.init()
-    probe, deaf, twist = rclpy.create_node("probe"), rclpy.create_node("listener"), Twist()
+    probe, listener, twist = rclpy.create_node("probe"), rclpy.create_node("listener"), Twist()
     twist.linear.x, twist.angular.z = SPEED, TURN_RATE
-    talkers = []
+    publishers = []
     for namespace in ("alone", *(f"robot{n}" for n in range(10))):
-        nodes.listen_to_all(deaf, f"{namespace}/")
-        talkers.append(probe.create_publisher(Twist, f"{namespace}/cmd_vel", 1))
+        nodes.listen_to_all(listener, f"{namespace}/")
+        publishers.append(probe.create_publisher(Twist, f"{namespace}/cmd_vel", 1))
     alone = nodes.nodes(nodes.SIM, map="room")[nodes.SIM] + ["-r", "__ns:=/alone"]
-    commands = nodes.nodes(nodes.SIM, scenario_file=fleet(10)) | {"alone": alone}
+    commands = nodes.nodes(nodes.SIM, scenario_file=write_fleet(10)) | {"alone": alone}
     with nodes.running(commands) as run:
         shares = nodes.cpu_shares(
-            *run.values(), meanwhile=lambda: [talker.publish(twist) for talker in talkers]
+            *run.values(), meanwhile=lambda: [publisher.publish(twist) for publisher in publishers]
         )
         first, last = (nodes.next_report(probe, nodes.SIM) for _ in range(2))
         while float(last["simulated_time"]) - float(first["simulated_time"]) < 10:
             last = nodes.next_report(probe, nodes.SIM)
-    pace = (float(last["simulated_time"]) - float(first["simulated_time"])) / (
+    real_time_factor = (float(last["simulated_time"]) - float(first["simulated_time"])) / (
         last["heard_at"] - first["heard_at"]
     )
     each, one = shares[0] / 10, shares[1]
     return [
         ("sim_node, CPU for each of 10", f"{each:.1%}", f"alone {one:.1%}", f"{each / one:.2f}"),
-        ("its pace", "", "real time", f"{pace:.2f}"),
+        ("its pace", "", "real time", f"{real_time_factor:.2f}"),
     ]
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        rows = [among_movers(in_the_way=in_the_way) for in_the_way in (False, True)]
-        rows += [among_circles(), *fleets()]
-        rows += [] if "--no-ros" in sys.argv else fleet_under_ros()
+        rows = [benchmark_movers(in_the_way=in_the_way) for in_the_way in (False, True)]
+        rows += [benchmark_static_obstacles(), *benchmark_fleets()]
+        rows += [] if "--no-ros" in sys.argv else benchmark_ros_fleet()
     print_table([("", "robo_sim", "baseline", "ratio"), *rows], numbers_right=True)

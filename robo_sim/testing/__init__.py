@@ -1,6 +1,6 @@
-"""Tests users' ROS 2 nodes against the simulated robot's truth: in pytest, or by `robo_sim check`.
+"""Tests ROS 2 nodes against the simulator's ground truth, in pytest or by `robo_sim check`.
 
-from robo_sim.testing import sim
+Both run on the bench in bench.py. For pytest: from robo_sim.testing import sim
 """
 
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ __all__ = ["sim"]
 
 
 def __getattr__(name: str) -> Any:
-    """Loaded on first use, since `robo_sim check` needs no pytest."""
+    """Import the fixture on first use, since `robo_sim check` needs no pytest."""
     if name != "sim":
         raise AttributeError(f"module 'robo_sim.testing' has no attribute '{name}'")
     from robo_sim.testing.fixture import sim

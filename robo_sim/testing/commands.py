@@ -1,4 +1,4 @@
-"""What starts a user's node on the bench's time."""
+"""Builds the command lines that start a user's node on the bench's simulated time."""
 
 import inspect
 import os
@@ -8,7 +8,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -17,93 +17,97 @@ from robo_sim.core.parameters import CONTROLLER, RULES
 from robo_sim.nodes.support.arguments import LAUNCH_ARGUMENTS
 from robo_sim.simulation.scenario import Scenario
 
+NodeSpec = type | str | os.PathLike[str] | Sequence[Any]  # a Node class, a file or a command
+
 # Each node has a clock topic under its own name, so that their timers fire in turn.
 CLOCK_TOPIC = re.compile(r"(?P<node>.*)/_clock/run(?P<run>\d+)(/pid(?P<pid>\d+))?")
-OUR_CONTROLLER = CONTROLLER[0]
+BUILTIN_CONTROLLER = CONTROLLER[0]
 
 _LAUNCH_FILE = re.compile(r"[._]launch\.(py|xml|yaml)$")
 _HOST = [sys.executable, "-m", "robo_sim.testing.host"]
-_RUN_OUR_CONTROLLER = f"import robo_sim.nodes.main as nodes; exit(nodes.{OUR_CONTROLLER}())"
+_RUN_CONTROLLER = f"import robo_sim.nodes.main as nodes; exit(nodes.{BUILTIN_CONTROLLER}())"
 
 
-def command_for(node: type | str | os.PathLike[str] | Sequence[Any]) -> list[str]:
-    """The words for a class, a Python file or a command."""
+class Command(NamedTuple):
+    """How to start one process."""
+
+    argv: list[str]
+    title: str  # as the user gave it, for messages
+    source: str = ""  # the Python file, if host.py runs it
+    is_class: bool = False
+
+    @property
+    def is_launch(self) -> bool:
+        return "launch" in self.argv[1:2]
+
+
+def parse_command(node: NodeSpec) -> Command:
+    """Return the command that starts a Node class, a Python or launch file, or a command line."""
     if isinstance(node, type):
         if "<locals>" in node.__qualname__:
             raise InputError(
                 f"{node.__name__} runs in a process of its own, so define it outside any function"
             )
-        return [*_HOST, "class", inspect.getfile(node), node.__module__, node.__qualname__]
+        file = inspect.getfile(node)
+        argv = [*_HOST, "class", file, node.__module__, node.__qualname__]
+        return Command(argv, node.__name__, file, is_class=True)
     if isinstance(node, str | os.PathLike):
+        title = str(node)
         try:
-            words = [str(node)] if os.path.isfile(node) else shlex.split(str(node))
+            argv = [title] if os.path.isfile(node) else shlex.split(title)
         except ValueError as error:
             raise InputError(f"{node} is no file, and no command either: {error}") from None
     else:
-        words = [str(word) for word in node]
-    if not words:
+        argv = [str(argument) for argument in node]
+        title = shlex.join(argv)
+    if not argv:
         raise InputError("the command is empty")
-    if os.path.isdir(words[0]) and not shutil.which(words[0]):
-        raise InputError(f"{words[0]} is a folder: name the node's file in it")
-    if _LAUNCH_FILE.search(words[0]):
-        return ["ros2", "launch", *words]
-    is_program = shutil.which(words[0]) and not _lacks_interpreter(words[0])
-    return script_command(*words) if is_script(words[0]) and not is_program else words
-
-
-def is_class(words: Sequence[str]) -> bool:
-    """Whether these words start a class, and so can take the host's GATE."""
-    return list(words[: len(_HOST) + 1]) == [*_HOST, "class"]
-
-
-def source_of(words: Sequence[str]) -> str:
-    """The Python file of a class or a script; otherwise empty."""
-    return words[len(_HOST) + 1] if list(words[: len(_HOST)]) == _HOST else ""
+    program = shutil.which(argv[0])
+    if os.path.isdir(argv[0]) and not program:
+        raise InputError(f"{argv[0]} is a folder: name the node's file in it")
+    if _LAUNCH_FILE.search(argv[0]):
+        return Command(["ros2", "launch", *argv], title)
+    if is_script(argv[0]) and not (program and Path(program).read_bytes().startswith(b"#!")):
+        return script_command(argv, title)
+    return Command(argv, title)
 
 
 def is_script(name: str) -> bool:
-    """Whether this names a Python file that is no launch file."""
+    """Whether this names a Python file other than a launch file."""
     return name.lower().endswith(".py") and not _LAUNCH_FILE.search(name)
 
 
-def script_command(file: str, *arguments: str) -> list[str]:
-    """For a Python file, whatever its permissions and its first line."""
-    return [*_HOST, "script", file, *arguments]
+def script_command(argv: list[str], title: str) -> Command:
+    """Return the command that runs a Python file, whatever its permissions and its shebang."""
+    return Command([*_HOST, "script", *argv], title, source=argv[0])
 
 
-def _lacks_interpreter(program: str) -> bool:
-    with open(shutil.which(program) or program, "rb") as file:
-        return file.read(2) != b"#!"
-
-
-def is_launch(words: Sequence[str]) -> bool:
-    """Whether this is `ros2 launch`."""
-    return "launch" in words[1:2]
-
-
-def on_the_bench(
-    words: Sequence[str], number: int, scenario: Scenario, folder: Path, remaps: Sequence[str] = ()
+def add_ros_arguments(
+    command: Command, index: int, scenario: Scenario, folder: Path, remaps: Sequence[str]
 ) -> list[str]:
-    """With simulated time and clock topics of its own. Our controller gets its parameters too."""
-    added = ["--ros-args", "-p", "use_sim_time:=true"]
-    added += [word for rule in remaps for word in ("-r", rule)]
-    added += ["-r", f"/clock:=~/_clock/run{number}"]
-    if is_launch(words):
+    """Return the argv of the `index`th process, with use_sim_time and its private clock topics.
+
+    The built-in controller also gets the scenario's parameters, through a file in `folder`.
+    """
+    argv, added = command.argv, ["--ros-args", "-p", "use_sim_time:=true"]
+    for rule in (*remaps, f"/clock:=~/_clock/run{index}"):
+        added += ["-r", rule]
+    if command.is_launch:
         # launch gives --ros-args to each node, and to no other program. $$ is its process id.
         for_nodes = f'set -- "$@" {shlex.join(added)}/pid$$'
-        prefix = f'case " $* " in *" --ros-args "*) {for_nodes};; esac; exec "$@"'
-        return [*words[:2], "--launch-prefix", shlex.join(["sh", "-c", prefix, "sh"]), *words[2:],
-                "use_sim_time:=true"]  # fmt: skip
-    for name in ([OUR_CONTROLLER], ["ros2", "run", "robo_sim", OUR_CONTROLLER]):
-        if [os.path.basename(words[0]), *words[1 : len(name)]] == name:
-            _write_controller_parameters(file := folder / f"controller{number}.yaml", scenario)
+        script = f'case " $* " in *" --ros-args "*) {for_nodes};; esac; exec "$@"'
+        prefix = shlex.join(["sh", "-c", script, "sh"])
+        return [*argv[:2], "--launch-prefix", prefix, *argv[2:], "use_sim_time:=true"]
+    for name in ([BUILTIN_CONTROLLER], ["ros2", "run", "robo_sim", BUILTIN_CONTROLLER]):
+        if [os.path.basename(argv[0]), *argv[1 : len(name)]] == name:
+            _write_controller_parameters(file := folder / f"controller{index}.yaml", scenario)
             first = ["--ros-args", "--params-file", str(file), "--"]
-            words = [sys.executable, "-c", _RUN_OUR_CONTROLLER, *first, *words[len(name) :]]
-    return [*words, *added]
+            argv = [sys.executable, "-c", _RUN_CONTROLLER, *first, *argv[len(name) :]]
+    return [*argv, *added]
 
 
 def _write_controller_parameters(path: Path, scenario: Scenario) -> None:
-    names = [name for name, rule in RULES.items() if OUR_CONTROLLER in rule.nodes]
+    names = [name for name, rule in RULES.items() if BUILTIN_CONTROLLER in rule.nodes]
     if len(scenario.robots) > 1:  # the controller puts its robot's name into these by itself
         names = [name for name in names if name not in ("frame_prefix", "timing_log")]
     sections = {}
@@ -111,8 +115,8 @@ def _write_controller_parameters(path: Path, scenario: Scenario) -> None:
         values = {name: getattr(parameters, name) for name in names}
         texts = {k: str(list(v) if isinstance(v, tuple) else v) for k, v in values.items()}
         heading = f"/{robot}/**" if scenario.namespace_of(robot) else "/**"
-        # As launch arguments, which lie over a scenario as the test's own values do.
+        # As launch arguments, which override a scenario as the test's own values do.
         sections[heading] = {"ros__parameters": {LAUNCH_ARGUMENTS: True, **texts}}
-    if len(scenario.robots) > 1:  # so that it can say that it needs a namespace
+    if len(scenario.robots) > 1:  # so that the controller can report a missing namespace
         sections["/**"] = {"ros__parameters": {"scenario_file": scenario.parameters.scenario_file}}
     path.write_text(yaml.safe_dump(sections), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""The fixture itself: it makes the bench, reports on a failure, and tidies up."""
+"""The `sim` fixture. It imports ROS only when a test uses it."""
 
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
@@ -11,7 +11,7 @@ from robo_sim.testing.network import environment, private_domain
 
 
 class _FailureReport:
-    """A plugin of its own, so that importing the fixture is all that a user has to do."""
+    """A pytest plugin that adds a report to a failed test. The fixture itself registers it."""
 
     def __init__(self, item: Any, describe: Callable[[str], str]) -> None:
         self._item, self._describe = item, describe
@@ -31,9 +31,9 @@ class _FailureReport:
 def sim(
     request: pytest.FixtureRequest, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> Iterator[Any]:
-    """A simulator and an odometry in lock-step, on a ROS domain of their own on this machine."""
+    """A simulator and its odometry in lock-step, on a private ROS domain on this machine."""
     require_ros()
-    from robo_sim.testing.sim_handle import Controls
+    from robo_sim.testing.sim_handle import SimHandle
 
     with private_domain() as domain:
         for name, value in environment(domain, tmp_path).items():
@@ -41,11 +41,11 @@ def sim(
                 monkeypatch.delenv(name, raising=False)
             else:
                 monkeypatch.setenv(name, value)
-        controls = Controls(tmp_path, domain)
-        report = _FailureReport(request.node, controls.describe_failure)
+        handle = SimHandle(tmp_path, domain)
+        report = _FailureReport(request.node, handle.describe_failure)
         request.config.pluginmanager.register(report)
         try:
-            yield controls
+            yield handle
         finally:
             request.config.pluginmanager.unregister(report)
-            controls.close()
+            handle.close()

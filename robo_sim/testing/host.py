@@ -1,9 +1,9 @@
-"""Runs a user's node in this process, with any ROS arguments at the end.
+"""Runs a user's Node class or script in this process. ROS arguments follow these:
 
-host.py class FILE MODULE CLASS [GATE]
+host.py class FILE MODULE CLASS [LOCK_FILE]
 host.py script FILE
 
-A class is imported at once, and started when nobody holds a lock on the file GATE.
+A class is imported at once, and instantiated once LOCK_FILE is unlocked.
 """
 
 import fcntl
@@ -20,14 +20,14 @@ from rclpy.context import Context
 from rclpy.node import Node
 
 
-def _module(file: str, name: str) -> Any:
+def _import_file(file: str, name: str) -> Any:
     try:
-        found = importlib.util.find_spec(name)
+        spec = importlib.util.find_spec(name)
     except (ImportError, ValueError):
-        found = None
-    if found and found.origin == file:
+        spec = None
+    if spec and spec.origin == file:
         return importlib.import_module(name)
-    # pytest can import a test's own file under a name that nobody else can.
+    # pytest can import a test's own file under a name that other processes can't.
     spec = importlib.util.spec_from_file_location("node_under_test", file)
     assert spec
     assert spec.loader
@@ -47,18 +47,18 @@ def _spin(node_class: type[Node]) -> None:
 
 
 def _hide_ros_arguments() -> None:
-    """A script may read its own arguments, or give rclpy.init none. ROS gets them all the same."""
+    """Remove the ROS arguments from sys.argv, and pass them to rclpy.init whatever it is given."""
     first = sys.argv.index("--ros-args")
     hidden, sys.argv[first:], init = sys.argv[first:], [], Context.init
 
-    def init_with_them(context: Context, args: Any = None, **named: Any) -> None:
-        init(context, [*(args or sys.argv), *hidden], **named)
+    def init_with_ros_arguments(context: Context, args: Any = None, **options: Any) -> None:
+        init(context, [*(args or sys.argv), *hidden], **options)
 
-    Context.init = init_with_them  # type: ignore[method-assign, assignment]
+    Context.init = init_with_ros_arguments  # type: ignore[method-assign, assignment]
 
 
 def _run_script(file: str) -> None:
-    """As Python would. If that starts nothing, as a package's entry point or as a class."""
+    """Run the file as a script. If that starts no node, call its main() or spin its Node class."""
     if not os.path.isfile(file):
         sys.exit(f"there is no file {file}")
     sys.path.insert(0, os.path.dirname(os.path.abspath(file)))
@@ -84,15 +84,15 @@ def _run_script(file: str) -> None:
 
 
 if __name__ == "__main__":
-    _this_module = sys.modules["__main__"]  # which a script takes the place of
+    _this_module = sys.modules["__main__"]  # kept alive, since a script replaces it
     if sys.argv[1] == "script":
         del sys.argv[:2]
         _hide_ros_arguments()
         _run_script(sys.argv[0])
     else:
-        _class = functools.reduce(getattr, sys.argv[4].split("."), _module(*sys.argv[2:4]))
-        gc.freeze()  # all that is loaded so far stays, and going through it would slow the exit
+        _class = functools.reduce(getattr, sys.argv[4].split("."), _import_file(*sys.argv[2:4]))
+        gc.freeze()  # collecting the imports would only slow the exit
         if sys.argv[5] != "--ros-args":
-            with open(sys.argv.pop(5)) as _gate:
-                fcntl.flock(_gate, fcntl.LOCK_SH)
+            with open(sys.argv.pop(5)) as _lock_file:
+                fcntl.flock(_lock_file, fcntl.LOCK_SH)
         _spin(_class)

@@ -1,4 +1,4 @@
-"""Keeps a test's ROS to itself: on this machine, and on a domain that no other test is using."""
+"""Isolates a test's ROS traffic: on this machine, and on a domain that no other test is using."""
 
 import contextlib
 import fcntl
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 _DOMAINS = range(215, 232)  # their ports are safe on Linux, and people rarely pick them
 # Each of these can name other machines, or an interface that clashes with the loopback.
-_WAYS_OUT = (
+_NETWORK_VARIABLES = (
     "FASTDDS_ENVIRONMENT_FILE",
     "ROS_DISCOVERY_SERVER",
     "ROS_STATIC_PEERS",
@@ -23,14 +23,14 @@ _WAYS_OUT = (
     "ZENOH_SESSION_CONFIG_URI",
 )
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
-_NAMES_A_NETWORK = re.compile(
+_REMOTE_SETTING = re.compile(
     rb"<address>\s*(?!127\.|\s)|<interface|<discoveryProtocol>\s*(?!SIMPLE|\s)"
 )
 # Without multicast, Cyclone DDS has room for 9 processes on Humble and 32 on Jazzy.
 # 119 is the last index whose ports lie among its own domain's 250.
 _CYCLONE_CONFIG = "<Discovery><MaxAutoParticipantIndex>119</MaxAutoParticipantIndex></Discovery>"
-# A new node often misses Fast DDS's greeting, and would wait 3 s for the next one.
-_QUICK_PROFILE = """<profiles xmlns="http://www.eprosima.com">
+# A new node often misses Fast DDS's discovery announcement, and would wait 3 s for the next one.
+_FAST_DISCOVERY_PROFILE = """<profiles xmlns="http://www.eprosima.com">
   <participant profile_name="robo_sim" is_default_profile="true">
     <rtps><builtin><discovery_config>
       <leaseAnnouncement><sec>0</sec><nanosec>200000000</nanosec></leaseAnnouncement>
@@ -41,7 +41,7 @@ _QUICK_PROFILE = """<profiles xmlns="http://www.eprosima.com">
 
 
 class Domain(NamedTuple):
-    """It is taken for as long as any process keeps the descriptor `lock` open."""
+    """A ROS domain, reserved for as long as any process keeps the file descriptor `lock` open."""
 
     id: int
     lock: int
@@ -49,14 +49,11 @@ class Domain(NamedTuple):
 
 @contextlib.contextmanager
 def private_domain() -> Iterator[Domain]:
-    """Held by a lock on a file, so tests in other processes get others. Waits if all are taken."""
+    """Reserve a domain with a file lock, and wait if all are taken."""
     for attempt in itertools.count(os.getpid()):
         domain = _DOMAINS[attempt % len(_DOMAINS)]
-        lock = os.open(
-            Path(tempfile.gettempdir(), f"robo_sim-domain-{domain}"),
-            os.O_CREAT | os.O_RDONLY,
-            0o644,
-        )
+        path = Path(tempfile.gettempdir(), f"robo_sim-domain-{domain}")
+        lock = os.open(path, os.O_CREAT | os.O_RDONLY, 0o644)
         try:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -70,13 +67,17 @@ def private_domain() -> Iterator[Domain]:
 
 
 def environment(domain: Domain, folder: Path) -> dict[str, str | None]:
-    """All the variables for a run on this domain. None is for one to unset."""
-    return {**confinement(), **quick_discovery(folder), "ROS_DOMAIN_ID": str(domain.id)}
+    """Return the environment variables for a run on this domain. None means to unset one."""
+    variables = confinement() | {"ROS_DOMAIN_ID": str(domain.id)}
+    if not any(map(_is_local_profile, _PROFILE_VARIABLES)):
+        (profile := folder / "fastdds.xml").write_text(_FAST_DISCOVERY_PROFILE)
+        variables[profile_variable()] = str(profile)
+    return variables
 
 
 def confinement() -> dict[str, str | None]:
-    """The environment variables that keep ROS on this machine. None is for one to unset."""
-    changes: dict[str, str | None] = dict.fromkeys(_WAYS_OUT)
+    """Return the environment variables that keep ROS on this machine. None means to unset one."""
+    changes: dict[str, str | None] = dict.fromkeys(_NETWORK_VARIABLES)
     changes |= {name: None for name in _PROFILE_VARIABLES if not _is_local_profile(name)}
     changes["CYCLONEDDS_URI"] = _CYCLONE_CONFIG  # the user's own can name other machines
     changes["SKIP_DEFAULT_XML_FILE"] = "1"  # Fast DDS's profile in the working directory
@@ -85,16 +86,8 @@ def confinement() -> dict[str, str | None]:
     return changes
 
 
-def quick_discovery(folder: Path) -> dict[str, str]:
-    """The variable that names a quick profile in `folder`, unless the user's own can stay."""
-    if any(map(_is_local_profile, _PROFILE_VARIABLES)):
-        return {}
-    (profile := folder / "fastdds.xml").write_text(_QUICK_PROFILE)
-    return {profile_variable(): str(profile)}
-
-
 def profile_variable() -> str:
-    """The environment variable that names a profile to the installed Fast DDS."""
+    """Return the environment variable that names an XML profile to the installed Fast DDS."""
     prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
     is_version_3 = any(Path(prefix, "share/fastdds").is_dir() for prefix in prefixes)
     return _PROFILE_VARIABLES[is_version_3]
@@ -102,4 +95,4 @@ def profile_variable() -> str:
 
 def _is_local_profile(variable: str) -> bool:
     file = os.environ.get(variable, "")
-    return os.path.isfile(file) and not _NAMES_A_NETWORK.search(Path(file).read_bytes())
+    return os.path.isfile(file) and not _REMOTE_SETTING.search(Path(file).read_bytes())

@@ -1,210 +1,225 @@
-"""What the fixture gives a test. Time passes only while the test waits, so it can look in peace."""
+"""The object that the `sim` fixture gives a test."""
 
 import contextlib
-import os
-import shlex
+import fcntl
+import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import pytest
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Pose
+from robo_sim.core.geometry import Floats, Pose, wrapped_pose
 from robo_sim.core.parameters import RULES
 from robo_sim.files.parameter_stack import read_sources
+from robo_sim.files.tables.table import write_csv
 from robo_sim.simulation.resolve import resolve
+from robo_sim.simulation.result import MissionResult
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.simulation.world import Robot, World
-from robo_sim.testing.background import Background
 from robo_sim.testing.bench.bench import Bench
-from robo_sim.testing.bench.rules import Rules
-from robo_sim.testing.commands import command_for
-from robo_sim.testing.failure_report import may_not_repeat, report_failure
+from robo_sim.testing.bench.user_nodes import BenchOptions
+from robo_sim.testing.commands import Command, NodeSpec, parse_command
 from robo_sim.testing.network import Domain
-from robo_sim.testing.processes import BusyError, NodeError
-from robo_sim.testing.standby import Standby
+from robo_sim.testing.processes import BusyError, NodeError, NodeProcess
+from robo_sim.view.replay import ReplayPage
 
 _LOCKSTEP_RATE = 20.0  # Hz
-_LEAD_IN = 4  # periods: enough for a filter before a controller that skips its first reading
+_WARMUP_PERIODS = 4  # enough for a filter before a controller that skips its first reading
+_REAL_TIME_WARNING = "this run goes in real time and may not repeat: {}"
 
 
-class Controls:
-    """Simulator and odometry run in the test's process, and the user's nodes in their own."""
+class SimHandle:
+    """Controls a simulator in the test's process, and the user's nodes in their own.
+
+    In lock-step, time passes only while the test waits.
+    """
 
     def __init__(self, folder: Path, domain: Domain) -> None:
-        self._folder, self._domain, self._rules = folder, domain, Rules()
-        self._commands: list[tuple[list[str], str]] = []
+        self._folder, self._domain, self._options = folder, domain, BenchOptions()
+        self._commands: list[Command] = []
         self._started: Bench | None = None
-        self._background: Background | None = None
-        self._standby = Standby(folder / "gate")
-        self._cause: NodeError | None = None  # with which the bench has failed the test
+        self._thread: _StepThread | None = None
+        self._failure: NodeError | None = None
+        # The next seed's processes, by index, and the file lock that holds them back.
+        self._preloaded: dict[int, NodeProcess] = {}
+        self._start_lock = contextlib.ExitStack()
+        self._preload_count = 0
 
     @property
     def patience(self) -> float:
         """Wall seconds for which a node may be busy with one message."""
-        return self._rules.patience
+        return self._options.patience
 
     @patience.setter
     def patience(self, seconds: float) -> None:
-        self._rules.patience = seconds
+        self._options.patience = seconds
 
     def start(self, *files: str | Path, **values: Any) -> None:
-        """Takes what `load_parameters` does: files, `robot`, and any parameter."""
+        """Start the simulator. Like `load_parameters`, it takes files, `robot` and parameters."""
         if self._started:
             raise InputError("the simulator has been started already; use reset")
-        sources = read_sources(files, [values])
-        # Only here does it count: a parameter file may have it as a mere copy of the default.
-        rules = self._rules
-        rules.is_real_time = not RULES["lockstep"].check("lockstep", values.get("lockstep", True))
-        rate = {} if rules.is_real_time else {"control_rate": _LOCKSTEP_RATE}
+        sources, options = read_sources(files, [values]), self._options
+        # Only the keyword counts: a parameter file may hold a mere copy of the default.
+        options.is_real_time = not RULES["lockstep"].check("lockstep", values.get("lockstep", True))
+        rate = {} if options.is_real_time else {"control_rate": _LOCKSTEP_RATE}
         scenario = resolve(replace(sources, defaults={**sources.defaults, **rate}))
         timeout = scenario.parameters.lockstep_timeout
-        rules.answer_timeout = timeout or rules.answer_timeout
-        rules.longest_nap = rules.answer_timeout
-        rules.lead_in = max(self.patience / timeout if timeout else 0, _LEAD_IN)
-        self._open(scenario)
+        options.max_sleep = options.command_timeout = timeout or options.command_timeout
+        options.warmup_periods = max(self.patience / timeout if timeout else 0, _WARMUP_PERIODS)
+        self._open_bench(scenario)
         self._world = World(_runner=self)
 
-    def run(self, node: type | str | os.PathLike[str] | Sequence[Any]) -> None:
-        """Start a node on simulated time: a command, a Python file, or a class of Node."""
+    def run(self, node: NodeSpec) -> None:
+        """Start a node on simulated time: a command, a Python or launch file, or a Node class."""
         if not self._started:
             self.start()
-        words = command_for(node)
-        if isinstance(node, type):
-            title = node.__name__
-        else:
-            title = str(node) if isinstance(node, str | os.PathLike) else shlex.join(map(str, node))
-        self._commands.append((words, title))
-        self._bench.launch(words, title)
+        self._commands.append(parse_command(node))
+        self._bench.launch(self._commands[-1])
 
     def wait(self, seconds: float) -> None:
         """Let this much simulated time pass."""
         __tracebackhide__ = True
         end = self.time + seconds - 1e-9
-        with self._failing():
-            self._bench.catch_up()
+        with self._fail_on_node_error():
+            self._bench.wait_for_idle()
             while self.time < end:
                 self._next_period()
-            self._insist()
+            with self.lock:
+                self._bench.diagnosis.raise_if_broken()
 
     def wait_until(self, condition: Callable[[], object], timeout: float = 60.0) -> None:
-        """Go on until the condition holds; fail after `timeout` simulated seconds."""
+        """Run until the condition holds, and fail the test after `timeout` simulated seconds."""
         __tracebackhide__ = True
         end = self.time + timeout - 1e-9
-        with self._failing():
+        with self._fail_on_node_error():
             while not condition():
                 if self.time >= end:
-                    self._insist()
                     late = f"the condition did not come true within {timeout:g} s"
-                    raise NodeError("; ".join([*self._causes(), late]))
-                self._bench.catch_up()
+                    with self.lock:
+                        self._bench.diagnosis.raise_if_broken()
+                        raise NodeError("; ".join([*self._bench.diagnosis.causes(), late]))
+                self._bench.wait_for_idle()
                 self._next_period()
 
     def reset(self, seed: int | None = None) -> None:
-        """Put the robot back at its start, with this seed. No process restarts."""
+        """Restart the robots and the scenario, but no process."""
         __tracebackhide__ = True
-        with self._failing(), self._bench.lock:
+        with self._fail_on_node_error(), self.lock:
             if seed is not None:
-                self._bench.rig.simulator.on_parameters_changed({"seed": seed})
+                self._bench.simulator.on_parameters_changed({"seed": seed})
             self._bench.restart()
 
     def seeds(self, seeds: int | Iterable[int]) -> Iterator[int]:
-        """For each seed all starts anew, the clock too, so that nothing remembers the last run."""
+        """Yield each seed, after restarting the simulator, the clock and the nodes with it."""
         if not self._started:
             self.start()
         commands = self._commands.copy()
         seeds = range(seeds) if isinstance(seeds, int) else seeds
         for count, seed in enumerate(seeds, 1):
-            scenario = self._bench.simulation.scenario.with_seed(seed)
+            scenario = self.simulation.scenario.with_seed(seed)
             self._close_bench()
             self._commands = commands.copy()
-            self._open(scenario)
+            self._open_bench(scenario)
             if not isinstance(seeds, Sized) or count < len(seeds):
-                self._standby.prepare(self._bench, commands)
+                self._preload_classes()
             yield seed
 
     def messages(self, topic: str) -> list[Any]:
-        """What the nodes have published on it since the start or the last reset, oldest first."""
+        """Return the topic's messages since the start or the last reset, oldest first."""
         bench = self._bench
-        name = bench.rig.simulator.resolve_topic_name(topic)
+        name = bench.simulator.resolve_topic_name(topic)
         with bench.lock:
-            if (
-                name not in bench.inbox.topics
-                and name in bench.peers.graph.bench.publishers
-                and self.time
-            ):
+            is_local = name in bench.user_nodes.graph.local.publishers
+            if is_local and self.time and name not in bench.listener.buffers:
                 raise InputError(
                     f"{topic} is the simulator's, and is kept only if you ask before time starts"
                 )
-            if name not in self._rules.asked:
-                self._rules.asked.add(name)
-                bench.peers.survey()
-            return bench.inbox.messages(name)
+            if name not in self._options.requested_topics:
+                self._options.requested_topics.add(name)
+                bench.user_nodes.update_graph()
+            if name in bench.listener.errors:
+                raise InputError(bench.listener.errors[name])
+            return bench.listener.buffers[name].messages() if name in bench.listener.buffers else []
 
     @property
     def repeatable(self) -> bool:
-        """False once the run goes in real time."""
-        return not self._bench.pace.why_real_time
+        """False once the run has switched to real time."""
+        return not self._bench.pacer.real_time_reason
 
     @property
     def time(self) -> float:
         """Simulated seconds since the start or the last reset."""
-        return self._bench.simulation.clock.time
+        return self.simulation.clock.time
 
     @property
     def world(self) -> World:
-        """The robots and the obstacles, to look at and to change."""
+        """The robots and the obstacles, to inspect and to change."""
         if not self._started:
             self.start()
         return self._world
 
     @property
     def true_pose(self) -> Pose:
-        """Where the robot is; of several, the first."""
+        """The first robot's ground-truth pose."""
         return self._first_robot.true_pose
 
     @property
     def odom_pose(self) -> Pose:
-        """Where its odometry says it is."""
+        """The first robot's pose according to its odometry."""
         return self._first_robot.odom_pose
 
     @property
     def true_path(self) -> Floats:
-        """Rows of x, y and yaw, one for each control period."""
+        """The first robot's x, y and yaw, in one row for each control period."""
         with self.lock:
             return self.simulation.recording.first.true_path
 
     @property
     def collisions(self) -> int:
-        """How often it has run into something."""
+        """The first robot's number of collisions so far."""
         return self._first_robot.collisions
 
     @property
     def timeouts(self) -> int:
-        """Where commands have to be counted: the periods that went on without one."""
-        return self._bench.pace.timeouts
+        """The number of periods that lacked a command, where the bench counts commands."""
+        return self._bench.pacer.timeouts
 
     def describe_failure(self, title: str) -> str:
-        """The likely cause; and where the run is, as a CSV, a picture and a replay."""
+        """Save the run as a CSV, a plot and a replay, and return the failure report's text."""
+        from robo_sim.view.figures.mission import plot_mission
+
         if not self._started:
             return "the simulator did not start"
-        self._stop_time()
-        causes = [str(self._cause)] if self._cause else self._causes()
-        return report_failure(
-            self._bench,
-            self._folder,
-            title=title,
-            causes=causes,
-            was_busy=isinstance(self._cause, BusyError),
+        self._stop_thread()
+        bench, simulation = self._bench, self.simulation
+        lines = [str(self._failure)] if self._failure else list(bench.diagnosis.causes())
+        recording, seed = simulation.finish_recording(), simulation.scenario.parameters.seed
+        table, plot, page = (self._folder / f"seed{seed}.{end}" for end in ("csv", "png", "html"))
+        write_csv(table, MissionResult(recording, simulation.judge.verdict()).columns())
+        plot_mission(recording, f"seed {seed}", plot)
+        body = next(iter(simulation.robots.values())).body
+        x, y, yaw = wrapped_pose(body.pose)
+        lines.append(
+            f"seed {seed}, after {self.time:g} s: truly at x {x:.3f}, y {y:.3f}, yaw {yaw:.3f}; "
+            f"{len(body.collisions)} collision(s)"
         )
+        if not self.repeatable:
+            lines.append(_REAL_TIME_WARNING.format(bench.pacer.real_time_reason))
+        ReplayPage(recording, title, "; ".join(lines)).save(page)
+        was_busy = isinstance(self._failure, BusyError)
+        outputs = [item.output(with_shutdown=was_busy) for item in bench.user_nodes.processes]
+        return "\n".join([*lines, str(table), str(plot), str(page), *outputs])
 
     def close(self) -> None:
-        """End all that was started."""
-        with contextlib.closing(self._standby):
+        """Stop the simulator and all processes."""
+        with self._start_lock, contextlib.ExitStack() as cleanup:
+            for process in self._preloaded.values():
+                cleanup.callback(process.stop)
             self._close_bench()
 
     @property
@@ -225,72 +240,98 @@ class Controls:
 
     @property
     def _first_robot(self) -> Robot:
-        return self._world.robots[next(iter(self._bench.simulation.robots))]
+        return self._world.robots[next(iter(self.simulation.robots))]
 
-    @property
-    def _seed(self) -> int:
-        return self._bench.simulation.scenario.parameters.seed
+    def _open_bench(self, scenario: Scenario) -> None:
+        self._started, self._thread, self._failure = None, None, None
+        self._start_lock.close()
+        self._started = bench = Bench(scenario, self._folder, self._domain, self._options)
+        for index, command in enumerate(self._commands):
+            process = self._preloaded.pop(index, None) or bench.spawn(command, index)
+            bench.user_nodes.processes.append(process)
+        if self._options.requested_topics:
+            bench.user_nodes.update_graph()
+        if self._options.is_real_time:
+            self._thread = _StepThread(self._run_period)
 
-    def _open(self, scenario: Scenario) -> None:
-        self._started, self._background, self._cause = None, None, None
-        self._standby.open_gate()
-        self._started = bench = Bench(scenario, self._folder, self._domain, self._rules)
-        self._standby.launch(bench, self._commands)
-        if self._rules.asked:
-            bench.peers.survey()
-        if self._rules.is_real_time:
-            self._background = Background(self._run_period)
+    def _preload_classes(self) -> None:
+        """Start the next seed's Node classes, which do their imports and then wait for a lock."""
+        self._preload_count += 1  # a new file, since this seed's nodes may not have passed theirs
+        path = self._folder / f"start{self._preload_count}.lock"
+        file = self._start_lock.enter_context(path.open("w"))
+        fcntl.flock(file, fcntl.LOCK_EX)
+        self._start_lock.callback(fcntl.flock, file, fcntl.LOCK_UN)  # a fork may hold it open
+        for index, command in enumerate(self._commands):
+            if command.is_class:
+                waiting = command._replace(argv=[*command.argv, str(path)])
+                self._preloaded[index] = self._bench.spawn(waiting, index)
 
     def _close_bench(self) -> None:
         if self._started:
-            self._stop_time()
+            self._stop_thread()
             self._started.close()
 
     def _next_period(self) -> None:
-        if self._background:
-            self._background.await_step()
+        if self._thread:
+            self._thread.wait_for_step()
             return
         self._run_period()
-        if not self.repeatable:  # its nodes go on while the test does, and so must the world
-            self._background = Background(self._run_period)
-            warnings.warn(may_not_repeat(self._bench), stacklevel=3)
+        if reason := self._bench.pacer.real_time_reason:
+            # The nodes keep running between the test's waits, so the world must too.
+            self._thread = _StepThread(self._run_period)
+            warnings.warn(_REAL_TIME_WARNING.format(reason), stacklevel=3)
 
     def _run_period(self) -> None:
         bench = self._bench
-        bench.pace.await_deadline()
+        bench.pacer.wait_for_deadline()
         with bench.lock:
-            bench.next_period()
+            bench.run_period()
         for entry in bench.simulation.event_log:
             if entry.was_refused:
                 raise NodeError(entry.text)
-        if bench.rig.simulator.exit_status:
+        if bench.simulator.exit_status:
             raise NodeError("the odometry's error is past max_odometry_error")
 
-    def _stop_time(self) -> None:
-        if self._background:
-            self._bench.peers.is_leaving = True
-            self._background.stop()
-
-    def _insist(self) -> None:
-        with self._bench.lock:
-            self._bench.causes.insist()
-
-    def _causes(self) -> list[str]:
-        with self._bench.lock:
-            return list(self._bench.causes)
+    def _stop_thread(self) -> None:
+        if self._thread:
+            self._bench.user_nodes.is_cancelled = True  # which makes the thread's step raise
+            self._thread.join()
 
     @contextlib.contextmanager
-    def _failing(self) -> Iterator[None]:
+    def _fail_on_node_error(self) -> Iterator[None]:
         __tracebackhide__ = True
         try:
             yield
         except NodeError as error:
-            self._fail(error)
+            self._failure = error
+            self._stop_thread()
+            self._bench.user_nodes.stop()
+            message = f"seed {self.simulation.scenario.parameters.seed}: {error}"
+            raise pytest.fail.Exception(f"{message}\n{error.last_lines}".rstrip()) from None
 
-    def _fail(self, error: NodeError) -> NoReturn:
-        __tracebackhide__ = True
-        self._cause = error
-        self._stop_time()
-        self._bench.peers.stop()
-        message = f"seed {self._seed}: {error}\n{error.last_lines}".rstrip()
-        raise pytest.fail.Exception(message) from None
+
+class _StepThread(threading.Thread):
+    """Calls `step` repeatedly in the background, until it raises."""
+
+    def __init__(self, step: Callable[[], None]) -> None:
+        super().__init__(name="robo_sim", daemon=True)
+        self._step, self._stepped = step, threading.Condition()
+        self._error: Exception | None = None
+        self.start()
+
+    def wait_for_step(self) -> None:
+        """Block until the next step is done, and re-raise the exception of any step."""
+        with self._stepped:
+            if not self._error:
+                self._stepped.wait()
+        if self._error:
+            raise self._error
+
+    def run(self) -> None:
+        while not self._error:
+            try:
+                self._step()
+            except Exception as error:
+                self._error = error
+            with self._stepped:
+                self._stepped.notify_all()

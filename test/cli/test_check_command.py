@@ -3,17 +3,15 @@
 import csv
 import json
 import signal
+import time
 from xml.etree import ElementTree
 
 import pytest
 from pytest import approx
 
 from robo_sim.simulation.resolve import resolve_arguments
-from robo_sim.testing.check import result as results
-from robo_sim.testing.check.marking import check_all
 from robo_sim.testing.check.reports import write_reports
-from robo_sim.testing.check.result import Result
-from robo_sim.testing.check.run import Run
+from robo_sim.testing.check.run import CheckRun, RunResult, WallTimeLimit, run_function
 from robo_sim.testing.processes import NodeError
 
 from viewer import replay_in
@@ -40,10 +38,17 @@ def files(write):
 
 
 def test_a_function_ends_as_in_run_with_each_seed(cli, tmp_path):
-    found = cli.json("check", "lab.yaml", "laws.py:ahead", "--seeds", 2, "--output", "a/b")
-    for seed, result in enumerate(found["results"]):
-        words = ["--scenario", "lab.yaml", "--controller", "laws.py:ahead", "--set", f"seed={seed}"]
-        run = cli.json("run", *words)
+    output = cli.json("check", "lab.yaml", "laws.py:ahead", "--seeds", 2, "--output", "a/b")
+    for seed, result in enumerate(output["results"]):
+        arguments = [
+            "--scenario",
+            "lab.yaml",
+            "--controller",
+            "laws.py:ahead",
+            "--set",
+            f"seed={seed}",
+        ]
+        run = cli.json("run", *arguments)
         assert result == {
             "node": "laws.py:ahead", "seed": seed, "passed": True, "unmet": [], "reason": "",
             "time": approx(run["duration"]), "true_pose": run["true_pose"], "collisions": 0,
@@ -87,10 +92,10 @@ def test_a_second_check_replaces_all_of_the_first_and_nothing_else(cli, write, t
 
 @pytest.mark.parametrize("is_edited", [False, True])
 def test_a_table_that_no_check_wrote_is_never_replaced(cli, write, is_edited):
-    words = ("check", "lab.yaml", "laws.py:ahead", "--output", ".")
-    assert not is_edited or cli(*words).status == 0
+    arguments = ("check", "lab.yaml", "laws.py:ahead", "--output", ".")
+    assert not is_edited or cli(*arguments).status == 0
     marks = write("results.csv", "node,mark")
-    assert "results.csv: would be replaced" in cli.refusal(*words)
+    assert "results.csv: would be replaced" in cli.refusal(*arguments)
     assert marks.read_text() == "node,mark"
 
 
@@ -109,23 +114,23 @@ def test_an_interrupted_check_keeps_its_finished_runs_and_none_of_the_last_check
 
 
 def test_a_function_that_hangs_is_ended(tmp_path):
-    model = Run("", resolve_arguments({}, tmp_path / "lab.yaml"), tmp_path, patience=1)
-    (result,) = check_all(model, [f"{tmp_path}/laws.py:hang"], [0], None, 1)
+    scenario = resolve_arguments({}, tmp_path / "lab.yaml")
+    result, _ = run_function(CheckRun(f"{tmp_path}/laws.py:hang", scenario, tmp_path, patience=1))
     assert result.reason == "the controller is still busy after 1 s"
 
 
 def test_a_run_may_take_the_patience_and_ten_times_its_simulated_time(monkeypatch):
-    monkeypatch.setattr(results.time, "monotonic", iter([100, 100, 149, 151]).__next__)
-    stopwatch = results.Stopwatch(30)
-    stopwatch.check(0), stopwatch.check(2)
+    monkeypatch.setattr(time, "monotonic", iter([100, 100, 149, 151]).__next__)
+    limit = WallTimeLimit(30)
+    limit.enforce(0), limit.enforce(2)
     with pytest.raises(NodeError, match="too slow: 2 simulated s took 51 s"):
-        stopwatch.check(2)
+        limit.enforce(2)
 
 
 @pytest.fixture
 def hostile_reports(tmp_path):
-    result = Result(HOSTILE, 0, reason="@SUM(A1)\n<b>\0", last_lines="]]>\x08", time=1.5)
-    write_reports(tmp_path, "<i>lab", [[result], [Result("-a.py", 0)]])
+    result = RunResult(HOSTILE, 0, reason="@SUM(A1)\n<b>\0", last_lines="]]>\x08", time=1.5)
+    write_reports(tmp_path, "<i>lab", [[result], [RunResult("-a.py", 0)]])
 
 
 def test_names_and_reasons_stay_text_in_the_table_and_in_junit(hostile_reports, tmp_path):
@@ -161,7 +166,7 @@ def test_a_hostile_file_name_runs_and_stays_inside_the_folder(cli, write, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("scenario", "words", "said"),
+    ("scenario", "arguments", "message"),
     [
         ("map: room", [], "has no expect"),
         ("expect: {track: {topic: p}}", [], "which a FILE:FUNCTION has not"),
@@ -181,8 +186,8 @@ def test_a_hostile_file_name_runs_and_stays_inside_the_folder(cli, write, tmp_pa
         (LAB, ["--set", "initial_pose=[0,0.6,0]"], "would be inside post"),
     ],
 )
-def test_bad_input_is_refused_before_any_run(cli, write, scenario, words, said):
-    assert said in cli.refusal("check", write("bad.yaml", scenario), "laws.py:ahead", *words)
+def test_bad_input_is_refused_before_any_run(cli, write, scenario, arguments, message):
+    assert message in cli.refusal("check", write("bad.yaml", scenario), "laws.py:ahead", *arguments)
 
 
 def test_run_says_that_it_doesnt_score_track(cli, write):
@@ -191,8 +196,8 @@ def test_run_says_that_it_doesnt_score_track(cli, write):
 
 
 def test_a_function_that_gets_lost_fails_as_it_does_in_run(cli):
-    words = ("--set", "slip_probability=0.3", "--set", "max_odometry_error=0.05")
-    driven = cli("run", "--scenario", "lab.yaml", "--controller", "laws.py:ahead", *words)
-    checked = cli("check", "lab.yaml", "laws.py:ahead", *words)
+    arguments = ("--set", "slip_probability=0.3", "--set", "max_odometry_error=0.05")
+    driven = cli("run", "--scenario", "lab.yaml", "--controller", "laws.py:ahead", *arguments)
+    checked = cli("check", "lab.yaml", "laws.py:ahead", *arguments)
     assert (driven.status, checked.status) == (1, 1)
     assert "past max_odometry_error" in checked.out

@@ -21,12 +21,12 @@ from std_msgs.msg import Int32
 class Weaver(Node):
     """Its turn is so sensitive that one reading early or late shows in the end pose."""
 
-    source, topic, kind, period, qos, wall = "odom", "cmd_vel", Twist, 0.07, 10, False
+    source, topic, message_type, period, qos, wall = "odom", "cmd_vel", Twist, 0.07, 10, False
 
     def __init__(self):
         super().__init__(type(self).__name__.lower())
         self.x, self.ticks = None, 0
-        self.commands = self.create_publisher(self.kind, self.topic, self.qos)
+        self.commands = self.create_publisher(self.message_type, self.topic, self.qos)
         self.create_subscription(Odometry, self.source, self.on_odometry, 10)
         if self.period:
             clock = Clock(clock_type=ClockType.STEADY_TIME) if self.wall else None
@@ -41,14 +41,14 @@ class Weaver(Node):
 
     def send(self, speed=0.2):
         if self.x is not None:
-            command = self.kind()
+            command = self.message_type()
             twist = getattr(command, "twist", command)
             twist.linear.x, twist.angular.z = speed, math.sin(40 * self.x)
             self.commands.publish(command)
 
 
 class Stamped(Weaver):
-    kind, period, qos = TwistStamped, 1 / 300, qos_profile_sensor_data
+    message_type, period, qos = TwistStamped, 1 / 300, qos_profile_sensor_data
 
 
 class Filter(Node):
@@ -121,11 +121,11 @@ class OnOdometry(Weaver):
         self.send()
 
 
-class OnWall(Weaver):
+class OnWallTimer(Weaver):
     wall, period = True, 0.4
 
 
-class AlsoOnWall(OnOdometry):
+class AlsoOnWallTimer(OnOdometry):
     """Each tick has its answer, so only the time before the first can show the timer."""
 
     wall, period = True, 0.03
@@ -134,7 +134,7 @@ class AlsoOnWall(OnOdometry):
         self.commands.publish(Twist()) if self.x is None else self.send()
 
 
-class Restless(OnOdometry):
+class NeverIdle(OnOdometry):
     def __init__(self):
         super().__init__()
         endless = ["sha1", b"", b"", 2**31 - 1]  # and outside Python's lock
@@ -148,7 +148,7 @@ class StopsFirst(Weaver):
             self.commands.publish(Twist()), time.sleep(0.1)
 
 
-class FilterOnWall(Node):
+class FilterOnWallTimer(Node):
     def __init__(self):
         super().__init__("filter")
         self.latest, out = None, self.create_publisher(Odometry, "filtered", 10)
@@ -188,14 +188,14 @@ class CountsDown(Weaver):
             self.send()
 
 
-class Napping(Weaver):
+class SleepsBriefly(Weaver):
     period = 0.05
 
     def on_timer(self):
         self.send(), time.sleep(0.08)
 
 
-class OffersLate(Node):
+class AdvertisesLate(Node):
     def __init__(self):
         super().__init__("late")
         self.create_timer(0.05, self.on_timer)
@@ -211,7 +211,7 @@ class OffersLate(Node):
 
 
 class WrongType(Weaver):
-    kind, period = Int32, None
+    message_type, period = Int32, None
 
 
 class Crashing(Weaver):
@@ -228,7 +228,7 @@ class Spinning(Weaver):
             pass
 
 
-class Dozing(Weaver):
+class SleepsForever(Weaver):
     def on_timer(self):
         super().on_timer()
         time.sleep(1000 * (self.ticks == 3))
@@ -238,7 +238,7 @@ class Misnamed(Weaver):
     source, topic = "demo/odom", "demo/cmd_vel"
 
 
-class WantsHistory(Weaver):
+class TransientLocalSubscriber(Weaver):
     source = "other"
 
     def __init__(self):

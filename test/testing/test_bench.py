@@ -13,15 +13,17 @@ from pytest import approx
 
 from robo_sim import InputError, load_parameters, run_mission
 from robo_sim.testing import sim  # noqa: F401
-from robo_sim.testing.bench import pace
+from robo_sim.testing.bench import user_nodes
 
 from helpers import ROOT, until
 
-SAMPLE_NODES = ROOT / "test/testing/sample_nodes.py"
+NODES = ROOT / "test/testing/sample_nodes.py"
 long = pytest.mark.long
 needs_ros2 = pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
 in_real_time = pytest.mark.filterwarnings("ignore:this run goes in real time")
-pytestmark = pytest.mark.skipif(not pace.can_tell(), reason="only Linux tells who is idle")
+pytestmark = pytest.mark.skipif(
+    not user_nodes.can_detect_idle(), reason="only Linux tells who is idle"
+)
 
 
 @pytest.fixture
@@ -37,11 +39,11 @@ def busy_loop():
 
 
 def start(bench, *processes):
-    for words in processes:
-        bench.run([SAMPLE_NODES, *words.split()])
+    for arguments in processes:
+        bench.run([NODES, *arguments.split()])
 
 
-def assert_twice_alike(bench, seconds=2.5):
+def assert_repeats(bench, seconds=2.5):
     paths = []
     for _ in bench.seeds([3, 3]):
         bench.wait(seconds)
@@ -51,7 +53,7 @@ def assert_twice_alike(bench, seconds=2.5):
     assert np.abs(paths[0] - paths[1]).max() < 1e-9
 
 
-def failure_of(bench, seconds=1):
+def wait_for_failure(bench, seconds=1):
     with pytest.raises(pytest.fail.Exception) as failure:
         bench.wait(seconds)
     return str(failure.value)
@@ -66,23 +68,23 @@ def failure_of(bench, seconds=1):
         pytest.param(["Quiet"], marks=long),
         pytest.param(["OnScan --threads"], marks=long),
         pytest.param(["OnRate"], marks=long),
-        pytest.param(["OffersLate"], marks=long),
+        pytest.param(["AdvertisesLate"], marks=long),
         pytest.param(["StopsFirst"], marks=long),
     ],
     ids=", ".join,
 )
-def test_it_repeats_beside_a_busy_loop(bench, busy_loop, processes):
+def test_a_run_repeats_beside_a_busy_loop(bench, busy_loop, processes):
     bench.start(map="room", scan_noise_std=0.01)
     start(bench, *processes)
-    assert_twice_alike(bench)
+    assert_repeats(bench)
 
 
 @long
-def test_it_repeats_with_a_lidar_that_sweeps_and_drops_beams(bench):
-    habits = {"scan_sweep_time": 0.1, "scan_beams_spread": 3, "scan_dropout": 0.2}
-    bench.start(map="room", scan_noise_std=0.01, scan_no_return="zero", **habits)
+def test_a_run_repeats_with_scan_distortion_and_dropout(bench):
+    lidar = {"scan_sweep_time": 0.1, "scan_beams_spread": 3, "scan_dropout": 0.2}
+    bench.start(map="room", scan_noise_std=0.01, scan_no_return="zero", **lidar)
     start(bench, "OnScan")
-    assert_twice_alike(bench)
+    assert_repeats(bench)
 
 
 @long
@@ -111,8 +113,8 @@ def test_a_first_command_acts_from_time_zero_though_a_reading_was_skipped(bench)
 
 
 @long
-def test_a_nap_after_each_command_is_waited_for(bench):
-    start(bench, "Napping")
+def test_a_short_sleep_after_each_command_stays_in_lockstep(bench):
+    start(bench, "SleepsBriefly")
     bench.wait(1)
     assert (bench.repeatable, len(bench.messages("cmd_vel"))) == (True, 21)
 
@@ -127,11 +129,11 @@ from launch_ros.actions import Node
 
 def generate_launch_description():
     names = ["Filter", LaunchConfiguration("second", default="Erratic")]
-    nodes = [Node(executable={sys.executable!r}, arguments=[{str(SAMPLE_NODES)!r}, n]) for n in names]
+    nodes = [Node(executable={sys.executable!r}, arguments=[{str(NODES)!r}, n]) for n in names]
     return LaunchDescription([ExecuteProcess(cmd=["sleep", "0"]), *nodes])
 """
     bench.run(["ros2", "launch", write("pair.launch.py", launch)])
-    assert_twice_alike(bench)
+    assert_repeats(bench)
     bench.run(["ros2", "launch", write("pair.launch.py", launch), "second:=Crashing"])
     with pytest.raises(pytest.fail.Exception) as failure:
         bench.wait_until(lambda: False, timeout=3)
@@ -185,13 +187,13 @@ def test_a_cpp_node_repeats_through_ros2_run_unless_on_a_wall_timer(
     if subprocess.run(["ros2", "pkg", "prefix", "rclcpp"], capture_output=True).returncode:
         pytest.skip("needs rclcpp")
     write("weaver.cpp", CPP), write("CMakeLists.txt", CMAKE)
-    for words in (["-B", "build"], ["--build", "build"]):
-        subprocess.run(["cmake", *words], cwd=tmp_path, check=True, timeout=300)
+    for arguments in (["-B", "build"], ["--build", "build"]):
+        subprocess.run(["cmake", *arguments], cwd=tmp_path, check=True, timeout=300)
     (index := tmp_path / "share/ament_index/resource_index/packages").mkdir(parents=True)
     (index / "weaver").touch()
     monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path), prepend=os.pathsep)
     bench.run("ros2 run weaver weaver simulated")
-    assert_twice_alike(bench)
+    assert_repeats(bench)
     bench.run([tmp_path / "lib/weaver/weaver", "wall"])
     bench.wait_until(lambda: not bench.repeatable, timeout=1)
 
@@ -199,16 +201,18 @@ def test_a_cpp_node_repeats_through_ros2_run_unless_on_a_wall_timer(
 @pytest.mark.parametrize(
     ("processes", "why"),
     [
-        (["OnWall"], "sends /?cmd_vel on a wall timer"),
-        pytest.param(["FilterOnWall", "Filtered"], "sends /filtered on a wall timer", marks=long),
-        pytest.param(["AlsoOnWall"], "sends /?cmd_vel on a wall timer", marks=long),
+        (["OnWallTimer"], "sends /?cmd_vel on a wall timer"),
+        pytest.param(
+            ["FilterOnWallTimer", "Filtered"], "sends /filtered on a wall timer", marks=long
+        ),
+        pytest.param(["AlsoOnWallTimer"], "sends /?cmd_vel on a wall timer", marks=long),
         pytest.param(["CountsDown"], "sends /?cmd_vel on a wall timer", marks=long),
         pytest.param(["Script"], "times its commands by sleeping", marks=long),
         pytest.param(["Sleeper"], "times its commands by sleeping", marks=long),
     ],
     ids=["a wall timer", "behind one", "beside answers", "silent at first", "a script", "sleeps"],
 )
-def test_what_goes_by_the_wall_runs_in_real_time_and_says_so(bench, processes, why):
+def test_a_node_on_the_wall_clock_runs_in_real_time_with_a_warning(bench, processes, why):
     start(bench, *processes)
     with pytest.warns(UserWarning, match=f"may not repeat: a node {why}"):
         bench.wait_until(lambda: bench.true_pose.x > 0.25, timeout=20)
@@ -225,7 +229,7 @@ def test_without_lockstep_time_passes_before_any_command_and_a_crash_is_kept(ben
     until(lambda: len(bench.messages("count")) > 3)
     assert (bench.repeatable, bench.time > 0.2) == (False, True)
     start(bench, "Crashing")
-    assert "lost a wheel" in failure_of(bench, 60)
+    assert "lost a wheel" in wait_for_failure(bench, 60)
 
 
 def test_a_parameter_files_copy_of_the_default_doesnt_end_lockstep(bench):
@@ -235,9 +239,9 @@ def test_a_parameter_files_copy_of_the_default_doesnt_end_lockstep(bench):
 
 
 @long
-@pytest.mark.parametrize(("node", "is_linux"), [("OnOdometry", False), ("Restless", True)])
-def test_commands_are_counted_where_nobody_can_be_seen_idle(bench, monkeypatch, node, is_linux):
-    monkeypatch.setattr(pace, "can_tell", lambda: is_linux)
+@pytest.mark.parametrize(("node", "is_linux"), [("OnOdometry", False), ("NeverIdle", True)])
+def test_commands_are_counted_where_idle_nodes_cant_be_detected(bench, monkeypatch, node, is_linux):
+    monkeypatch.setattr(user_nodes, "can_detect_idle", lambda: is_linux)
     bench.start(lockstep_timeout=3)
     bench.patience = 15
     start(bench, node)
@@ -251,26 +255,29 @@ def test_commands_are_counted_where_nobody_can_be_seen_idle(bench, monkeypatch, 
 
 def test_a_crash_comes_first_with_the_last_lines(bench):
     start(bench, "Crashing")
-    first, *lines = failure_of(bench, 60).splitlines()
+    first, *lines = wait_for_failure(bench, 60).splitlines()
     assert first == "seed 0: the node crashed with status 1: AssertionError: lost a wheel"
     assert any("in on_timer" in line for line in lines)
 
 
 @pytest.mark.parametrize(
-    ("node", "how"), [("Spinning", "never rests"), pytest.param("Dozing", "sleeps", marks=long)]
+    ("node", "how"),
+    [("Spinning", "never became idle"), pytest.param("SleepsForever", "sleeps", marks=long)],
 )
-def test_a_node_that_is_still_busy_is_named_with_the_place(bench, node, how):
+def test_a_busy_node_fails_with_its_traceback(bench, node, how):
     start(bench, node)
     bench.wait(0.05)
     bench.patience = 1
-    assert failure_of(bench).startswith(f"seed 0: the node is still busy after 1 s: it {how}")
+    assert wait_for_failure(bench).startswith(f"seed 0: the node is still busy after 1 s: it {how}")
     assert "in on_timer" in bench.describe_failure("busy")
 
 
 @long
 def test_a_command_of_another_type_is_named(bench):
     start(bench, "WrongType")
-    assert "/cmd_vel (Int32), but it must be a Twist or a TwistStamped" in failure_of(bench, 0.1)
+    assert "/cmd_vel (Int32), but it must be a Twist or a TwistStamped" in wait_for_failure(
+        bench, 0.1
+    )
 
 
 def test_a_failures_report_says_where_the_robot_truly_is(bench):
@@ -282,31 +289,31 @@ def test_a_failures_report_says_where_the_robot_truly_is(bench):
     )
 
 
-def test_a_topic_of_the_simulators_stays_asked_for_with_each_seed(bench):
+def test_a_requested_simulator_topic_is_buffered_for_each_seed(bench):
     bench.start(), bench.messages("imu")
     for _ in bench.seeds(1):
         bench.wait(0.5)
         assert len(bench.messages("imu")) == 11
 
 
-def test_a_node_that_never_offers_cmd_vel_is_told_what_it_has_instead(bench):
+def test_a_node_without_a_cmd_vel_publisher_has_its_topics_listed(bench):
     start(bench, "Misnamed")
-    assert failure_of(bench, 0.1) == (
-        "seed 0: the node never offered /cmd_vel: it publishes /demo/cmd_vel (Twist); "
+    assert wait_for_failure(bench, 0.1) == (
+        "seed 0: the node never advertised /cmd_vel: it publishes /demo/cmd_vel (Twist); "
         "it subscribes to /demo/odom (Odometry), which nobody sends"
     )
 
 
 @long
 def test_a_subscription_that_cant_match_is_named(bench):
-    start(bench, "WantsHistory")
-    said = failure_of(bench, 0.1)
-    assert said.startswith("seed 0: the node's subscription to /odom can't match our QoS")
-    assert "transient local" in said
+    start(bench, "TransientLocalSubscriber")
+    message = wait_for_failure(bench, 0.1)
+    assert message.startswith("seed 0: the node's subscription to /odom can't match our QoS")
+    assert "transient local" in message
 
 
 @long
-def test_a_command_that_has_run_out_is_named_before_the_condition(bench):
+def test_a_cmd_vel_timeout_is_reported_before_the_condition(bench):
     start(bench, "Once")
     with pytest.raises(
         pytest.fail.Exception, match=r"^seed 0: the robot stopped .*cmd_vel_timeout"
@@ -323,7 +330,7 @@ def test_a_topic_that_clashes_with_the_simulators_stops_nothing(bench):
     assert "the node publishes /scan, as the simulator does" in bench.describe_failure("clash")
 
 
-def test_an_estimator_is_heard_while_our_controller_drives_by_the_tests_parameters(bench):
+def test_an_estimator_is_recorded_while_the_builtin_controller_drives(bench):
     values = {"robot": "turtlebot3_burger", "waypoints": [0.3, 0.1], "seed": 4, "control_rate": 20}
     expected = run_mission(None, load_parameters(**values))
     bench.start(**values)
@@ -333,8 +340,8 @@ def test_an_estimator_is_heard_while_our_controller_drives_by_the_tests_paramete
     for _ in range(2):
         bench.wait(expected.duration)
         assert bench.true_pose == approx(expected.true_pose, abs=1e-9)
-        heard = [(m.pose.position.x, m.pose.position.y) for m in bench.messages("/my_pose")]
-        assert heard == approx(expected.odom_path[:, :2], abs=1e-9)
+        received = [(m.pose.position.x, m.pose.position.y) for m in bench.messages("/my_pose")]
+        assert received == approx(expected.odom_path[:, :2], abs=1e-9)
         assert bench.messages("ground_truth")[-1].pose.pose.position.x == bench.true_pose.x
         with pytest.raises(InputError, match="imu is the simulator's"):
             bench.messages("imu")

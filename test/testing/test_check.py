@@ -17,7 +17,7 @@ import manual
 from helpers import ROOT, is_running, until
 from viewer import replay_in
 
-SAMPLE_NODES = shlex.quote(str(ROOT / "test/testing/sample_nodes.py"))
+NODES = shlex.quote(str(ROOT / "test/testing/sample_nodes.py"))
 long = pytest.mark.long
 
 
@@ -64,7 +64,7 @@ def test_the_teachers_how_to_prints_its_table(check, write, tmp_path):
 
 def test_a_node_passes_and_a_missing_file_doesnt_stop_it(check, write):
     write("lab.yaml", "expect: {reach: [0.3, 0], within: 5}")
-    missing, good = check.results("lab.yaml", "late.py", f"{SAMPLE_NODES} Stamped")
+    missing, good = check.results("lab.yaml", "late.py", f"{NODES} Stamped")
     assert (missing["passed"], missing["reason"].endswith("there is no file late.py")) == (
         False,
         True,
@@ -78,7 +78,7 @@ def test_track_scores_a_pose_while_our_controller_drives_and_the_truth_is_hidden
     values = "waypoints: [0.4, 0]\nright_wheel_scale: 1.02\n"
     lab = write("lab.yaml", values + "expect: {track: {topic: my_pose, tolerance: 0.1}}")
     expected = run_mission(None, load_parameters(scenario_file=lab))
-    nodes = [f"{SAMPLE_NODES} {name}" for name in ("Estimator", "Cheat", "Braking")]
+    nodes = [f"{NODES} {name}" for name in ("Estimator", "Cheat", "Braking")]
     honest, cheat, braking = check.results("lab.yaml", *nodes)
     errors = abs((expected.true_path - expected.odom_path)[:, :2] @ [1, 1j])
     assert (honest["passed"], honest["track_error"]) == (True, approx(errors.max(), abs=1e-9))
@@ -123,16 +123,16 @@ expect: [{robot: mine, reach: [2, 0], within: 3}, {robot: other, reach: [0.3, 1]
     (result,) = check.results("lab.yaml", "spy.py", "--output", "out")
     assert result["reason"].startswith("unmet reach: mine did not reach")
     assert ("other" in result["reason"], result["true_pose"]) == (False, [0, 0, 0])
-    heard = (tmp_path / "out/001-spy_py-seed0.txt").read_text()
-    assert {"mine/left_wheel", "mine/base_link", "/mine/scan"} <= set(heard.split())
-    assert [word for word in ("base_link_truth", "true_path", "obstacles") if word in heard] == []
+    log = (tmp_path / "out/001-spy_py-seed0.txt").read_text()
+    assert {"mine/left_wheel", "mine/base_link", "/mine/scan"} <= set(log.split())
+    assert [word for word in ("base_link_truth", "true_path", "obstacles") if word in log] == []
 
 
 @long
-def test_a_companion_runs_beside_it_and_a_wall_timer_is_said(check, write):
+def test_a_companion_runs_beside_the_node_and_a_wall_timer_is_reported(check, write):
     write("lab.yaml", "expect: {reach: [0.4, 0], within: 20}")
-    nodes = [f"{SAMPLE_NODES} Filtered", f"{SAMPLE_NODES} OnWall"]
-    results = check.results("lab.yaml", *nodes, "--with", f"{SAMPLE_NODES} Filter")
+    nodes = [f"{NODES} Filtered", f"{NODES} OnWallTimer"]
+    results = check.results("lab.yaml", *nodes, "--with", f"{NODES} Filter")
     assert [(item["passed"], item["repeatable"]) for item in results] == [
         (True, True),
         (True, False),
@@ -140,20 +140,19 @@ def test_a_companion_runs_beside_it_and_a_wall_timer_is_said(check, write):
 
 
 @long
-def test_our_controller_on_another_robot_hides_no_fault(check, write, tmp_path):
+def test_the_builtin_controller_on_another_robot_hides_no_fault(check, write, tmp_path):
     write("lab.yaml", "robots: {a: {}, b: {initial_pose: [0, 2, 0]}}\nexpect: {within: 1}")
     write(
         "timed.py",
-        "import time\nfrom sample_nodes import Weaver\nclass A(Weaver):\n  period = time.time() * 0",
+        "import time, sample_nodes\nclass A(sample_nodes.Weaver):\n  period = time.time() * 0",
     )
     shutil.copy(ROOT / "test/testing/sample_nodes.py", tmp_path)
     reasons = [
-        item["reason"]
-        for item in check.results("lab.yaml", f"{SAMPLE_NODES} Counter", "timed.py", ".")
+        item["reason"] for item in check.results("lab.yaml", f"{NODES} Counter", "timed.py", ".")
     ]
-    assert reasons[0].startswith("the node never offered /a/cmd_vel: it publishes /a/count")
+    assert reasons[0].startswith("the node never advertised /a/cmd_vel: it publishes /a/count")
     assert reasons[1].startswith(
-        "the node offers cmd_vel, but no command has come; timed.py reads time.time"
+        "the node advertises cmd_vel, but no command has come; timed.py reads time.time"
     )
     assert reasons[2] == ". is a folder: name the node's file in it"
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from robo_sim.testing.network import confinement, profile_variable, quick_discovery
+from robo_sim.testing.network import Domain, confinement, environment, profile_variable
 
 import manual
 from helpers import ROOT, until
@@ -117,14 +117,14 @@ def test_silence(sim, tmp_path):
 """
     )
     assert "2 failed" in done.stdout
-    for said in (
-        "-\nthe node offers cmd_vel, but no command has come\n",
+    for expected in (
+        "-\nthe node advertises cmd_vel, but no command has come\n",
         "/scan (LaserScan), which nobody sends (there are scans only with a map",
         "\npondering",
         "still busy after 3 s: it sleeps",
         "\nmute",
     ):
-        assert said in done.stdout
+        assert expected in done.stdout
 
 
 @pytest.mark.long
@@ -226,7 +226,7 @@ def test_reset(sim):
     assert done.returncode == 0, done.stdout
 
 
-def test_collisions_are_counted_and_a_straying_odometry_fails_the_test(run_pytest):
+def test_collisions_are_counted_and_max_odometry_error_fails_the_test(run_pytest):
     done = run_pytest(
         HEADER
         + """
@@ -326,10 +326,10 @@ def test_it(sim):
 def test_a_fast_dds_profile_stays_only_if_it_names_no_other_machine(write, tmp_path, monkeypatch):
     variable = profile_variable()
     monkeypatch.setenv(variable, str(ROOT / "test/nodes/loopback.xml"))
-    assert (variable in confinement(), quick_discovery(tmp_path)) == (False, {})
+    assert variable not in environment(Domain(215, 0), tmp_path)
     monkeypatch.setenv(variable, str(write("mine.xml", ELSEWHERE)))
     assert confinement()[variable] is None
-    assert quick_discovery(tmp_path) == {variable: str(tmp_path / "fastdds.xml")}
+    assert environment(Domain(215, 0), tmp_path)[variable] == str(tmp_path / "fastdds.xml")
 
 
 @pytest.mark.long

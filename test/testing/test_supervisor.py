@@ -46,7 +46,7 @@ def status_reported(sender, command):
             f"sys.path.insert(0, {str(ROOT / 'robo_sim/testing')!r})",
             "import supervisor",
             sender,
-            f"supervisor.guard({command!r})",
+            f"supervisor.supervise({command!r})",
         ]
     )
     words = [sys.executable, "-I", "-S", "-c", program]

@@ -5,29 +5,36 @@ This is no sandbox: each node runs as you, with all your rights and files.
 
 import argparse
 import contextlib
+import functools
 import itertools
+import pickle
+import re
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from robo_sim.cli import options as shared
 from robo_sim.cli.options import progress_bar
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES
-from robo_sim.files.access import expand_user
+from robo_sim.core.timing import steps_per_period
+from robo_sim.files.access import MEGABYTE, atomic_write, expand_user
+from robo_sim.nodes.main import require_ros
+from robo_sim.simulation.mission import Mission, read_routes
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
-from robo_sim.testing.check import folder, marking, reports
-from robo_sim.testing.check.result import Result, printable
-from robo_sim.testing.check.run import Run
+from robo_sim.studies.workers import available_cores, in_order
+from robo_sim.testing.check import reports
+from robo_sim.testing.check.run import CheckRun, RunResult, printable, run_function
 from robo_sim.view.terminal import print_json, print_table, print_warnings
 
 MAX_RUNS = 10_000
+_FUNCTION = re.compile(r".+\.py:\w+", re.IGNORECASE | re.DOTALL)  # FILE:FUNCTION
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The scenario, the nodes, and where the results go."""
     add = parser.add_argument
     add("scenario", metavar="SCENARIO", help="a scenario file with expect, or a shipped name")
     add("nodes", nargs="+", metavar="NODE", help="a .py file, a command, or FILE:FUNCTION")
@@ -46,112 +53,128 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    """The status is 1 if any run failed."""
-    scenario = _prepare(options)
-    seeds = range(scenario.parameters.seed, scenario.parameters.seed + options.seeds)
+    """Run the check, and return 1 if any run failed."""
+    if not options.scenario:
+        raise InputError("SCENARIO is empty")
+    scenario = shared.scenario_from(options)
+    _validate(scenario, options)
+    print_warnings(scenario.warnings)
     # As in a test, only a value that is given here counts, and not a file's copy of the default.
     is_given = any("lockstep" in layer for layer in shared.given_values(options))
     is_real_time = is_given and not scenario.parameters.lockstep
     with tempfile.TemporaryDirectory(prefix="robo_sim-", ignore_cleanup_errors=True) as scratch:
-        model = Run("", scenario, Path(scratch), tuple(options.companions), is_real_time)
-        results = _check_all(model, seeds, options)
-    every = [result for runs in results for result in runs]
+        template = CheckRun("", scenario, Path(scratch), tuple(options.companions), is_real_time)
+        results = _run_all(template, options)
+    runs = list(itertools.chain(*results))
 
     if options.json:
-        print_json({"results": [result.figures() for result in every]})
+        print_json({"results": [run.to_json() for run in runs]})
     else:
-        print_table(list(_rows(results)))
-        print(
-            reports.headline(results)
-            + (f"; see {options.output / reports.INDEX}" if options.output else "")
-        )
-    print_warnings(dict.fromkeys(map(printable, _warnings(results))))
-    return int(not all(result.passed for result in every))
+        print_table(list(_summary_rows(results)))
+        link = f"; see {options.output / reports.INDEX_FILE}" if options.output else ""
+        print(reports.headline(results) + link)
+    warnings = []
+    for run in runs:
+        warnings += [f"{run.node}: {warning}" for warning in run.warnings if run.passed]
+        if not run.repeatable:
+            warnings.append(f"{run.node} {reports.REAL_TIME_NOTE.format(run.real_time_reason)}")
+    print_warnings(dict.fromkeys(map(printable, warnings)))
+    return int(not all(run.passed for run in runs))
 
 
-def _prepare(options: argparse.Namespace) -> Scenario:
-    """Refuse bad input before the first run."""
-    if not options.scenario:
-        raise InputError("SCENARIO is empty")
-    scenario = shared.scenario_from(options)
+def _validate(scenario: Scenario, options: argparse.Namespace) -> None:
+    """Raise InputError for anything that would fail every node alike."""
+    is_function = [_FUNCTION.fullmatch(node) for node in options.nodes]
+    first, tracked = next(iter(scenario.robots)), [e for e in scenario.expectations if e.track]
     if len(options.nodes) * options.seeds > MAX_RUNS:
         raise InputError(f"the nodes times --seeds are past the limit of {MAX_RUNS:,} runs")
     RULES["seed"].check("the last seed", scenario.parameters.seed + options.seeds - 1)
-    if options.companions and any(map(marking.is_function, options.nodes)):
+    if options.companions and any(is_function):
         raise InputError("--with is for nodes: a FILE:FUNCTION runs without ROS")
-    marking.refuse_what_cannot_be_checked(scenario, options.nodes)
+    if not scenario.expectations:
+        raise InputError(f"{scenario.files[0]}: has no expect, so there is nothing to check")
+    if any(item.robot != first for item in tracked):
+        raise InputError(f"nodes are checked on the first robot: give track with 'robot: {first}'")
+    if tracked and scenario.parameters.map_to_odom == "truth":
+        raise InputError("map_to_odom is truth, which tells the nodes the pose that track scores")
+    if tracked and any(is_function):
+        raise InputError("track scores a published pose, which a FILE:FUNCTION has not")
+    Mission(scenario, read_routes(scenario))
+    if not all(is_function):
+        require_ros()
+        steps_per_period(scenario.parameters, "control_rate", whole=True)
     Simulation(scenario)  # a robot may start inside a wall
-    print_warnings(scenario.warnings)
-    return scenario
 
 
-def _check_all(model: Run, seeds: range, options: argparse.Namespace) -> reports.ResultsByNode:
-    """The runs that have finished are published, however the check ends."""
-    stems = [marking.file_stem(*node, seed) for node in enumerate(options.nodes) for seed in seeds]
-
-    def files_of(stems: Iterable[str]) -> list[str]:
-        return [*reports.FILES, *(stem + ending for stem in stems for ending in (".html", ".txt"))]
-
+def _run_all(template: CheckRun, options: argparse.Namespace) -> reports.ResultsByNode:
+    """Run each node with each seed. The finished runs are published, however the check ends."""
+    first_seed = template.scenario.parameters.seed
+    jobs = [
+        (reports.file_stem(index, node, seed), node, seed)
+        for index, node in enumerate(options.nodes)
+        for seed in range(first_seed, first_seed + options.seeds)
+    ]
+    stems, staging = [stem for stem, _, _ in jobs], None
     with contextlib.ExitStack() as stack:
-        draft = options.output and stack.enter_context(
-            folder.draft_in(options.output, files_of(stems))
-        )
-        runs = marking.check_all(model, options.nodes, seeds, draft, options.jobs)
+        if options.output:
+            staging = Path(stack.enter_context(reports.staging_folder(options.output, stems)))
+        run_one = functools.partial(_run_one, template, staging)
+        finished = in_order(run_one, jobs, options.jobs or available_cores())
         try:
-            with contextlib.closing(runs):
-                _show_progress(runs, len(stems))
+            with contextlib.closing(finished), progress_bar(len(jobs), "run") as bar:
+                for count, run in enumerate(finished, 1):
+                    bar.update()
+                    if bar.disable:  # not on a terminal
+                        verdict = "passed" if run.passed else "failed"
+                        line = f"{count} of {len(jobs)}: {run.node}, seed {run.seed}: {verdict}"
+                        print(printable(line), file=sys.stderr)
         finally:
-            results = marking.results_so_far(model, options.nodes, seeds)
-            have_run = [result.has_run for runs in results for result in runs]
-            if draft and any(have_run):
-                reports.write_reports(draft, model.scenario.files[0].name, results)
-                folder.publish(draft, files_of(itertools.compress(stems, have_run)))
+            runs = [_load_result(template.folder / stem, node, seed) for stem, node, seed in jobs]
+            results = [runs[i : i + options.seeds] for i in range(0, len(runs), options.seeds)]
+            if staging and any(run.has_run for run in runs):
+                reports.write_reports(staging, template.scenario.files[0].name, results)
+                reports.publish(staging, itertools.compress(stems, (run.has_run for run in runs)))
     return results
 
 
-def _show_progress(runs: Iterator[Result], total: int) -> None:
-    """A bar on a terminal, and elsewhere a line for each run."""
-    with progress_bar(total, "run") as bar:
-        for count, result in enumerate(runs, 1):
-            bar.update()
-            if bar.disable:
-                verdict = "passed" if result.passed else "failed"
-                line = f"{count} of {total}: {result.node}, seed {result.seed}: {verdict}"
-                print(printable(line), file=sys.stderr)
+def _run_one(template: CheckRun, output: Path | None, stem: str, node: str, seed: int) -> RunResult:
+    """Run one node with one seed. The result is also saved, in case the check is interrupted."""
+    scenario, replay = template.scenario.with_seed(seed), output and output / f"{stem}.html"
+    with tempfile.TemporaryDirectory(dir=template.folder, ignore_cleanup_errors=True) as folder:
+        run = replace(template, node=node, scenario=scenario, folder=Path(folder), replay=replay)
+        if _FUNCTION.fullmatch(node):
+            result, processes = run_function(run)
+        else:
+            from robo_sim.testing.check.node_run import run_node  # which imports ROS
+
+            result, processes = run_node(run)
+        if not result.passed:
+            with atomic_write(run.folder / "probe") as draft:  # a full disk crashes any node
+                draft.write_bytes(bytes(MEGABYTE))
+        result.last_lines = "\n".join(process.output() for process in processes)
+        if output:
+            logs = [f"$ {process.title}\n{process.tail(MEGABYTE)}" for process in processes]
+            with atomic_write(output / f"{stem}.txt") as draft:
+                # The byte order mark tells a browser the encoding.
+                draft.write_text("\n".join(logs), encoding="utf-8-sig", errors="replace")
+    with atomic_write(template.folder / stem) as draft:
+        draft.write_bytes(pickle.dumps(result))
+    return result
 
 
-def _rows(results: reports.ResultsByNode) -> Iterator[Sequence[str]]:
-    """For each node, the worst of its seeds."""
-    has_track = reports.any_tracked(results)
+def _load_result(path: Path, node: str, seed: int) -> RunResult:
+    missing = RunResult(node, seed, "incomplete: the check ended before this run", has_run=False)
+    return pickle.loads(path.read_bytes()) if path.exists() else missing
+
+
+def _summary_rows(results: reports.ResultsByNode) -> Iterator[Sequence[str]]:
+    """Yield a header, and for each node the worst figures of its seeds."""
+    has_track = reports.has_track_errors(results)
     yield ("node", "passed", "time", "collisions", "clearance", *["track"] * has_track, "reason")
     for runs in results:
-        time, collisions, clearance, track = (
-            worst(
-                (value for run in runs if (value := getattr(run, name)) is not None), default=None
-            )
-            for name, worst in (
-                ("time", max),
-                ("collisions", max),
-                ("clearance", min),
-                ("track_error", max),
-            )
-        )
         failed = [run for run in runs if not run.passed]
         notes = [f"seed {run.seed}: " * (len(runs) > 1) + run.reason for run in failed[:1]]
-        notes += ["(real time: may not repeat)"] * any(run.why_real_time for run in runs)
-        yield (
-            printable(runs[0].node),
-            f"{len(runs) - len(failed)} of {len(runs)}",
-            reports.figure(time, "{:.1f} s"),
-            reports.figure(collisions, "{}"),
-            reports.figure(clearance, "{:.3f} m"),
-            *[reports.figure(track, "{:.3f} m")] * has_track,
-            printable(" ".join(notes)),
-        )
-
-
-def _warnings(results: reports.ResultsByNode) -> Iterator[str]:
-    for result in (result for runs in results for result in runs):
-        yield from (f"{result.node}: {warning}" for warning in result.warnings if result.passed)
-        if result.why_real_time:
-            yield f"{result.node} {reports.may_not_repeat(result)}"
+        notes += ["(real time: may not repeat)"] * any(run.real_time_reason for run in runs)
+        passed = f"{len(runs) - len(failed)} of {len(runs)}"
+        figures = reports.format_worst_figures(runs, has_track)
+        yield (printable(runs[0].node), passed, *figures, printable(" ".join(notes)))

@@ -1,155 +1,194 @@
-"""What the users' nodes publish: their commands, and their other messages."""
+"""The user's topics: a snapshot of the ROS graph, and subscriptions to what the nodes publish."""
 
 import importlib
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from geometry_msgs.msg import TwistStamped
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 
-from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Twist
 from robo_sim.files.access import MEGABYTE
 from robo_sim.nodes.lockstep.protocol import ANSWER
 from robo_sim.nodes.support.messages import read_twist
 from robo_sim.nodes.support.topics import PolledSubscription, best_effort
-from robo_sim.testing.bench.graph import Endpoint
-from robo_sim.testing.commands import OUR_CONTROLLER
+from robo_sim.testing.commands import BUILTIN_CONTROLLER, CLOCK_TOPIC
 
 COMMAND_TYPES = ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped")
-MAX_KEPT = 50 * MEGABYTE  # of each topic
-_DEPTH = 1000
+_MAX_BUFFER = 50 * MEGABYTE  # for each topic
+_QUEUE_DEPTH = 1000
 
 
-class Topic:
-    """Its messages stay packed until someone asks for them."""
+class Endpoints(NamedTuple):
+    """Lists of rclpy's TopicEndpointInfo by topic, without hidden topics or every node's own."""
+
+    publishers: dict[str, list[Any]]
+    subscriptions: dict[str, list[Any]]
+
+
+class GraphSnapshot:
+    """The ROS graph as DDS has discovered it, split into `local` and `remote` endpoints."""
+
+    def __init__(self, local_nodes: Sequence[Node]) -> None:
+        node = local_nodes[0]
+        self.local = Endpoints(defaultdict(list), defaultdict(list))
+        self.remote = Endpoints(defaultdict(list), defaultdict(list))
+        self.topics = [name for name, _ in node.get_topic_names_and_types()]
+        self.clocks = [name for name in self.topics if CLOCK_TOPIC.fullmatch(name)]
+        self.node_count = len(node.get_node_names()) - len(local_nodes)
+        services = [name for _, types in node.get_service_names_and_types() for name in types]
+        self.has_nav2 = "nav2_msgs/srv/ManageLifecycleNodes" in services
+        for kind in Endpoints._fields:
+            # Counted, since a user's node may have the name of a local one.
+            local = Counter(
+                (n.get_name(), e.topic_name) for n in local_nodes for e in getattr(n, kind)
+            )
+            for topic in self.topics:
+                if topic in ("/rosout", "/parameter_events", "/clock") or "/_" in topic:
+                    continue
+                for info in getattr(node, f"get_{kind}_info_by_topic")(topic):
+                    local[info.node_name, topic] -= 1
+                    side = self.local if local[info.node_name, topic] >= 0 else self.remote
+                    getattr(side, kind)[topic].append(info)
+
+    @property
+    def fingerprint(self) -> object:
+        """A value that changes when a topic, a node or an endpoint comes or goes."""
+        counts = [
+            {topic: len(items) for topic, items in endpoints.items() if items}
+            for endpoints in self.remote
+        ]
+        return self.topics, self.node_count, counts
+
+    @property
+    def user_topics(self) -> list[str]:
+        """The topics that a remote node other than the built-in controller publishes."""
+        return [
+            topic
+            for topic, publishers in self.remote.publishers.items()
+            if any(publisher.node_name != BUILTIN_CONTROLLER for publisher in publishers)
+        ]
+
+
+class MessageBuffer:
+    """A topic's latest messages, which stay serialized until they are asked for."""
 
     def __init__(self, node: Node, name: str, type_name: str, qos: QoSProfile) -> None:
         package, _, kind = type_name.rpartition("/")
         self.type_name = type_name
         self.type = getattr(importlib.import_module(package.replace("/", ".")), kind)
-        self.mailbox = PolledSubscription(node, self.type, name, qos, raw=True)
-        self.count = 0  # of all its messages
+        self.subscription = PolledSubscription(node, self.type, name, qos, raw=True)
+        self.count = 0  # of all messages ever
         self.clear()
 
     def clear(self) -> None:
-        """Forget what has come."""
         self._messages: deque[Any] = deque()
         self._sizes: deque[int] = deque()
-        self._size = self._packed = 0
+        self._size = 0
 
-    def keep(self, raw: bytes) -> None:
-        """Past the limit, in place of the oldest."""
+    def append(self, raw: bytes) -> None:
         self.count += 1
         self._messages.append(raw)
         self._sizes.append(len(raw))
-        self._size, self._packed = self._size + len(raw), self._packed + 1
-        while self._size > MAX_KEPT and len(self._sizes) > 1:
+        self._size += len(raw)
+        while self._size > _MAX_BUFFER and len(self._sizes) > 1:
             self._messages.popleft()
             self._size -= self._sizes.popleft()
 
     def messages(self) -> list[Any]:
-        """Oldest first."""
-        packed = [self._messages.pop() for _ in range(min(self._packed, len(self._messages)))]
-        self._messages.extend(deserialize_message(raw, self.type) for raw in reversed(packed))
-        self._packed = 0
+        newest = []
+        while self._messages and isinstance(self._messages[-1], bytes):
+            newest.append(self._messages.pop())
+        self._messages.extend(deserialize_message(raw, self.type) for raw in reversed(newest))
         return list(self._messages)
 
 
-class Inbox:
-    """`robots` has each one's name under its cmd_vel. The `reserved` obey only our controller,
-    and the others are `steered` by the users' nodes."""
+class TopicListener:
+    """Collects the velocity commands and the other messages that the nodes publish.
 
-    def __init__(self, node: Node, robots: Mapping[str, str], reserved: Collection[str]) -> None:
-        self.robots, self.topics = robots, dict[str, Topic]()
+    `robots` maps each cmd_vel topic to its robot's name. The `builtin_robots` obey only the
+    built-in controller, and the other robots are the `user_robots`.
+    """
+
+    def __init__(self, node: Node, robots: Mapping[str, str], builtin_robots: Collection[str]):
+        self._node, self.robots = node, robots
+        self.user_robots = {k: name for k, name in robots.items() if name not in builtin_robots}
+        self.buffers: dict[str, MessageBuffer] = {}
+        self.errors: dict[str, str] = {}  # why a topic can't be read
         self.commands: dict[str, list[Twist]] = {name: [] for name in robots.values()}
-        self.commanded: dict[str, int] = dict.fromkeys(robots.values(), 0)  # how often
-        self.latest: dict[str, Twist] = {}
-        self.arrivals: set[str] = set()  # the topics on which a user's node has sent; to be cleared
-        self.unreadable: dict[str, str] = {}  # why, by topic
-        self.steered = {topic: name for topic, name in robots.items() if name not in reserved}
-        self._node, self._reserved = node, reserved
-        self._answers = {  # of our controller, which comes before its command on cmd_vel
+        self.command_counts: dict[str, int] = dict.fromkeys(robots.values(), 0)
+        self.last_commands: dict[str, Twist] = {}
+        self.active_topics: set[str] = set()  # on which a user's node has sent; the reader clears
+        qos = QoSProfile(depth=_QUEUE_DEPTH)
+        # The built-in controller sends each command here before it does on cmd_vel.
+        self._answers = {
             topic: PolledSubscription(
-                node, TwistStamped, topic.removesuffix("cmd_vel") + ANSWER, QoSProfile(depth=_DEPTH)
+                node, TwistStamped, topic.removesuffix("cmd_vel") + ANSWER, qos
             )
             for topic in robots
         }
-        self._latest_answers: dict[str, Twist] = {}
+        self._last_answers: dict[str, Twist] = {}
 
     @property
-    def offered(self) -> list[str]:
-        """Those of the `steered` for which a node has offered cmd_vel."""
-        return [robot for topic, robot in self.steered.items() if topic in self.topics]
+    def connected_robots(self) -> list[str]:
+        """The `user_robots` whose cmd_vel a node has advertised."""
+        return [robot for topic, robot in self.user_robots.items() if topic in self.buffers]
 
-    def listen(self, topic: str, publishers: Sequence[Endpoint]) -> None:
-        """From now on, with their type and a QoS that suits them all."""
+    def subscribe(self, topic: str, publishers: Sequence[Any]) -> None:
+        """Subscribe once, with the publishers' type and a QoS that matches them all."""
         if topic in self.robots:
-            publishers = [item for item in publishers if item.type in COMMAND_TYPES]
-            if self.robots[topic] in self._reserved:
-                publishers = [item for item in publishers if item.node == OUR_CONTROLLER]
-        if topic in self.topics or topic in self.unreadable or not publishers:
+            publishers = [item for item in publishers if item.topic_type in COMMAND_TYPES]
+            if topic not in self.user_robots:
+                publishers = [item for item in publishers if item.node_name == BUILTIN_CONTROLLER]
+        if topic in self.buffers or topic in self.errors or not publishers:
             return
-        offers = [publisher.qos for publisher in publishers]
+        offers, qos = [item.qos_profile for item in publishers], best_effort(_QUEUE_DEPTH)
         is_reliable = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
-        # Any later publisher of commands must match too.
-        qos = (
-            QoSProfile(depth=_DEPTH)
-            if is_reliable and topic not in self.robots
-            else best_effort(_DEPTH)
-        )
+        if is_reliable and topic not in self.robots:  # cmd_vel must match later publishers too
+            qos.reliability = ReliabilityPolicy.RELIABLE
         if all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers):
             qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
-        type_name = publishers[0].type
+        type_name = publishers[0].topic_type
         try:
-            self.topics[topic] = Topic(self._node, topic, type_name, qos)
+            self.buffers[topic] = MessageBuffer(self._node, topic, type_name, qos)
         except (ImportError, AttributeError):
-            self.unreadable[topic] = f"{topic} is a {type_name}, which Python can't import here"
+            self.errors[topic] = f"{topic} is a {type_name}, which Python can't import here"
         except RuntimeError:  # DDS allows one process only one type for a topic
-            self.unreadable[topic] = f"{topic} is a {type_name}, unlike the simulator's own"
+            self.errors[topic] = f"{topic} is a {type_name}, unlike the simulator's own"
 
-    def collect(self) -> None:
-        """Take in all that has come."""
-        for name, topic in self.topics.items():
-            robot = self.robots.get(name)
-            for answer in self._answers[name] if robot else ():
-                command = self._latest_answers[name] = read_twist(answer)
-                if robot and robot in self._reserved:
-                    self._add_command(robot, command)
-            for raw in topic.mailbox:
-                topic.keep(raw)
-                if not robot:
-                    self.arrivals.add(name)
-                elif robot not in self._reserved:
-                    self._add_command(
-                        robot, command := read_twist(deserialize_message(raw, topic.type))
-                    )
-                    if command != self._latest_answers.get(name):
-                        self.arrivals.add(name)
+    def poll(self) -> None:
+        """Take all messages that have arrived."""
+        for topic, buffer in self.buffers.items():
+            for answer in self._answers.get(topic, ()):
+                command = self._last_answers[topic] = read_twist(answer)
+                if topic not in self.user_robots:
+                    self._add_command(self.robots[topic], command)
+            for raw in buffer.subscription:
+                buffer.append(raw)
+                if topic not in self.robots:
+                    self.active_topics.add(topic)
+                elif topic in self.user_robots:
+                    command = read_twist(deserialize_message(raw, buffer.type))
+                    self._add_command(self.robots[topic], command)
+                    if command != self._last_answers.get(topic):
+                        self.active_topics.add(topic)
 
     def take_commands(self) -> dict[str, list[Twist]]:
-        """Each robot's since the last call, oldest first."""
-        self.collect()
+        """Return each robot's commands since the last call, oldest first."""
+        self.poll()
         taken, self.commands = self.commands, {name: [] for name in self.commands}
         return taken
 
     def clear(self) -> None:
-        """Forget all that has come."""
         self.take_commands()
-        self.latest.clear()
-        for topic in self.topics.values():
-            topic.clear()
-
-    def messages(self, topic: str) -> list[Any]:
-        """Those that have been collected."""
-        if topic in self.unreadable:
-            raise InputError(self.unreadable[topic])
-        return self.topics[topic].messages() if topic in self.topics else []
+        self.last_commands.clear()
+        for buffer in self.buffers.values():
+            buffer.clear()
 
     def _add_command(self, robot: str, command: Twist) -> None:
-        self.latest[robot] = command
+        self.last_commands[robot] = command
         self.commands[robot].append(command)
-        self.commanded[robot] += 1
+        self.command_counts[robot] += 1

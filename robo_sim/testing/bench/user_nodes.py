@@ -1,200 +1,342 @@
-"""The users' processes, and our connections to them."""
+"""Synchronizes the bench with the user's nodes: at their start-up, and after each message.
+
+Normally the bench waits until their processes are idle. If it can't tell, it counts commands. If
+a node depends on the wall clock, the run switches to real time. Durations are in wall seconds.
+"""
 
 import math
+import os
 import time
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 
 from robo_sim.core.geometry import Twist
-from robo_sim.testing.bench.activity import State
-from robo_sim.testing.bench.graph import Graph
-from robo_sim.testing.bench.inbox import Inbox
-from robo_sim.testing.bench.local_nodes import Rig
-from robo_sim.testing.bench.pace import Pace
-from robo_sim.testing.bench.rules import Rules
+from robo_sim.core.timing import MAX_LAG, Deadlines
+from robo_sim.nodes.lockstep.machine import WallTimerWatch
+from robo_sim.testing.bench.activity import Activity, ActivityMonitor, can_detect_idle
+from robo_sim.testing.bench.inbox import GraphSnapshot, TopicListener
+from robo_sim.testing.bench.local_nodes import LocalNodes
 from robo_sim.testing.commands import CLOCK_TOPIC
-from robo_sim.testing.processes import NodeError, NodeProcess
+from robo_sim.testing.processes import DEFAULT_PATIENCE, BusyError, NodeError, NodeProcess
 
-# Wall seconds for which the graph must be idle and unchanged before time starts. DDS retries what
-# was missed on timers of its own, and between two other processes we can't see that.
-_QUIET_ALONE, _QUIET_TOGETHER, _QUIET_WITHOUT_COMMANDER = 0.1, 0.45, 2.0
-_LOOK, _SURVEY = 0.01, 0.03  # s between two looks at the processes, and at the graph
+# How long the graph must be idle and unchanged before time starts. DDS retries missed discovery
+# on timers of its own, which can't be observed between two other processes.
+_SETTLE_SINGLE, _SETTLE_SEVERAL, _SETTLE_WITHOUT_CMD_VEL = 0.1, 0.45, 2.0
+_STARTUP_POLL, _GRAPH_POLL = 0.01, 0.03
+_MIN_POLL, _MAX_POLL = 1e-4, 0.005  # the back-off while waiting for idle processes
+_BUSY_WAIT = 0.003  # before the back-off, if there is a spare core
+_IDLE_POLLS = 10  # in a row, after which commands need not be counted
+_MAX_SLEEP_DEBT = 0.25  # by which a node's sleeps after its commands may outlast simulated time
+_MAX_COMMAND_BURST = 2.0  # of commands without an idle moment
+_SLEEP_REASON = "a node times its commands by sleeping"
 _PID_RANGE = 2**22
 
 
-class Peers:
-    """`graph` is the latest that was surveyed."""
+@dataclass
+class BenchOptions:
+    """What differs between a test and `robo_sim check`."""
 
-    def __init__(self, rig: Rig, inbox: Inbox, rules: Rules) -> None:
+    patience: float = DEFAULT_PATIENCE  # which a test may change at any time
+    command_timeout: float = 1.0  # where commands are counted
+    is_real_time: bool = False
+    warmup_periods: float = 0  # for which the world waits for a first command
+    max_sleep: float = 0.25  # after a command, before the run switches to real time
+    clock_rate: float = 0.0  # Hz, if the clock is to tick between readings too
+    requested_topics: set[str] = field(default_factory=set)  # buffered even if they are local
+    is_restricted: bool = False  # nodes neither get the ground truth nor change the world
+    builtin_robots: Collection[str] = ()  # which obey only the built-in controller
+    scored_topics: Collection[str] = ()  # which decide the result, beside cmd_vel
+
+
+class UserNodes:
+    """The user's processes, and the bench's connections to their topics."""
+
+    def __init__(self, local: LocalNodes, options: BenchOptions) -> None:
+        self._local, self._options = local, options
         self.processes: list[NodeProcess] = []
-        self.graph = Graph(rig.nodes)
-        self.is_leaving = False
-        self.pace = Pace(inbox, 1.0 / rig.simulator.params.control_rate, rules, self.check)
-        self._rig, self._inbox, self._rules = rig, inbox, rules
-        self._awaited = 0  # of the processes
-        self._is_awaiting = False
+        self.graph = GraphSnapshot(local.nodes)
+        self.is_cancelled = False  # set from another thread, to abort any wait
+        robots = {r.scope.full_name("cmd_vel"): name for name, r in local.simulator.robots.items()}
+        self.listener = TopicListener(local.simulator, robots, options.builtin_robots)
+        self.pacer = Pacer(self, 1.0 / local.simulator.params.control_rate, options)
+        self._known_count, self._is_starting = 0, False
 
     @property
     def running(self) -> list[NodeProcess]:
-        """Those that haven't ended."""
         return [process for process in self.processes if process.poll() is None]
 
     @property
-    def has_newcomers(self) -> bool:
-        """Whether a process has been added since the last were awaited."""
-        return self._awaited < len(self.processes)
+    def has_new_processes(self) -> bool:
+        return self._known_count < len(self.processes)
 
-    def check(self) -> None:
-        """Raise NodeError if one has crashed."""
-        if self.is_leaving:
+    def raise_if_failed(self) -> None:
+        if self.is_cancelled:
             raise NodeError("the run is over")
         for process in self.processes:
-            process.check(is_alone=len(self.processes) == 1)
+            process.raise_if_failed(is_alone=len(self.processes) == 1)
 
-    def await_newcomers(self) -> None:
-        """Until all have connected, and have nothing left to do."""
-        if not self.has_newcomers:
+    def wait_for_startup(self) -> None:
+        """Wait until any new processes have connected, and are idle."""
+        if not self.has_new_processes:
             return
-        pace, patience = self.pace, self._rules.patience
-        began = changed_at = surveyed_at = time.monotonic()
-        quiet, is_idle, strays = 0.0, False, _Strays(self._inbox)
-        pace.watch_for_wall_timers((), 0.0)  # so that each topic is watched anew
+        pacer, listener, patience = self.pacer, self.listener, self._options.patience
+        started_at = changed_at = updated_at = time.monotonic()
+        settled, is_idle = 0.0, False
+        # Any node may send one command before the clock starts, or some stops as it sets up.
+        early_commands, moved_at = 0, 0.0
+        listener.poll()
+        counts = dict(listener.command_counts)
+        pacer.watch_for_wall_timers((), 0.0)  # so that each topic is watched afresh
         while True:
-            if self.has_newcomers:
-                self._awaited, quiet = len(self.processes), 0.0
-                self._watch(is_starting=True)
-            time.sleep(_LOOK)
-            self.check()
-            if strays.have_come(to_idle_nodes=is_idle and bool(pace.activity)):
-                quiet = 0.0
-            if strays.count > 1:
-                pace.run_in_real_time("a node sends cmd_vel on a wall timer, or in a loop")
-            state = pace.activity.state() if pace.activity else State.IDLE
-            if state is State.ASLEEP and strays.moved_at and not pace.why_real_time:
-                pace.note_nap(time.monotonic() - strays.moved_at)
-            is_idle = state is State.IDLE
+            if self.has_new_processes:
+                self._known_count, settled = len(self.processes), 0.0
+                self._monitor_processes(is_starting=True)
+            time.sleep(_STARTUP_POLL)
+            self.raise_if_failed()
+            listener.poll()
+            before, counts = counts, dict(listener.command_counts)
+            if robots := [name for name in counts if counts[name] > before[name]]:
+                is_moving = any(listener.last_commands[name] != Twist() for name in robots)
+                moved_at = time.monotonic() if is_moving else 0.0
+                if is_moving or (is_idle and pacer.activity):
+                    early_commands, settled = early_commands + 1, 0.0
+            if early_commands > 1:
+                pacer.switch_to_real_time("a node sends cmd_vel on a wall timer, or in a loop")
+            state = pacer.activity.state() if pacer.activity else Activity.IDLE
+            if state is Activity.ASLEEP and moved_at and not pacer.real_time_reason:
+                pacer.note_sleep(time.monotonic() - moved_at)
+            is_idle, now = state is Activity.IDLE, time.monotonic()
             # A node that polls is seen idle now and then, but too seldom to wait for.
-            quiet, now = max(quiet + (_LOOK if is_idle else -_LOOK), 0.0), time.monotonic()
-            if quiet >= self._quiet_needed() or now > surveyed_at + _SURVEY:
-                outline, surveyed_at = self.graph.outline, now
-                self.survey()
-                if self.graph.outline != outline:
-                    quiet, changed_at = 0.0, now
-            can_drive = self._inbox.offered or not self._inbox.steered or self.graph.has_nav2
-            if pace.why_real_time and can_drive and self._have_joined():
+            settled = max(settled + (_STARTUP_POLL if is_idle else -_STARTUP_POLL), 0.0)
+            if settled >= self._settling_time() or now > updated_at + _GRAPH_POLL:
+                fingerprint, updated_at = self.graph.fingerprint, now
+                self.update_graph()
+                if self.graph.fingerprint != fingerprint:
+                    settled, changed_at = 0.0, now
+            can_drive = listener.connected_robots or not listener.user_robots or self.graph.has_nav2
+            if pacer.real_time_reason and can_drive and self.graph.node_count >= len(self.running):
                 break
-            if is_idle and quiet >= self._quiet_needed():
+            if is_idle and settled >= self._settling_time():
                 break
-            if now > min(changed_at + patience / 3.0, began + patience):
-                pace.counts_commands |= quiet < _QUIET_ALONE
+            if now > min(changed_at + patience / 3.0, started_at + patience):
+                pacer.counts_commands |= settled < _SETTLE_SINGLE
                 break
-        self._watch(is_starting=False)
-        self._inbox.arrivals.clear()
+        self._monitor_processes(is_starting=False)
+        listener.active_topics.clear()
 
-    def look_for_commanders(self) -> None:
-        """A node may create its publisher only once it has something to say."""
-        count, known = self._rig.simulator.count_publishers, self.graph.theirs.publishers
-        for topic in self._inbox.robots.keys() - self._inbox.topics.keys():
+    def discover_cmd_vel_publishers(self) -> None:
+        """Connect to a node that creates its publisher only once it has a command."""
+        count, known = self._local.simulator.count_publishers, self.graph.remote.publishers
+        for topic in self.listener.robots.keys() - self.listener.buffers.keys():
             if count(topic) > len(known.get(topic, ())):
-                self.survey()
-                self.pace.await_idle()
+                self.update_graph()
+                self.pacer.wait_for_idle()
 
-    def look_for_topics(self) -> None:
-        """Likewise for any other, which takes longer."""
-        names = {name for name, _ in self._rig.simulator.get_topic_names_and_types()}
+    def discover_topics(self) -> None:
+        """Connect to any new topic. This is too slow for every tick."""
+        names = {name for name, _ in self._local.simulator.get_topic_names_and_types()}
         if names - set(self.graph.topics):
-            self.survey()
-            self.pace.await_idle()
+            self.update_graph()
+            self.pacer.wait_for_idle()
 
-    def survey(self) -> None:
-        """Connect to what is in the graph now."""
-        graph, inbox, rules = Graph(self._rig.nodes), self._inbox, self._rules
+    def update_graph(self) -> None:
+        """Take a new snapshot of the graph, and connect to its clocks and topics."""
+        graph, listener, options = GraphSnapshot(self._local.nodes), self.listener, self._options
         if self.graph.node_count and not graph.node_count:
-            return  # all have ended, and the graph that they left says more
-        is_expected = self._is_awaiting or self.has_newcomers
-        if _processes_of(graph.clocks) - _processes_of(self.graph.clocks) and not is_expected:
-            self.pace.run_in_real_time("a process has started late")
-        self.graph, theirs = graph, graph.theirs
-        self._rig.keep_clocks(sorted(graph.clocks, key=self._place_in_turn))
+            return  # all have exited, and the last graph is more use for a diagnosis
+        old, new = ({c.rpartition("/_clock/")[2] for c in g.clocks} for g in (self.graph, graph))
+        if new - old and not (self._is_starting or self.has_new_processes):
+            self.pacer.switch_to_real_time("a process has started late")
+        self.graph, remote = graph, graph.remote
+        self._local.set_clock_topics(sorted(graph.clocks, key=self._clock_order))
         # These can change the run, so a wall timer behind them matters.
-        watched = [
-            topic
-            for topic in graph.users_topics
-            if topic in (*inbox.robots, *rules.scored) or theirs.subscriptions.get(topic)
-        ]
-        if not (rules.is_sealed or inbox.robots.keys() & graph.users_topics):
-            watched = graph.users_topics  # what a filter publishes is all that it does
-        for topic in (*inbox.robots, *(watched if rules.is_sealed else theirs.publishers)):
-            inbox.listen(topic, theirs.publishers.get(topic, []))
-        for topic in rules.asked:
-            inbox.listen(topic, graph.bench.publishers.get(topic, []))
-        self._rig.count_own_subscriptions()
-        self.pace.watch_for_wall_timers(watched, self._rig.simulator.stamp * 1e-9)
+        inputs = (*listener.robots, *options.scored_topics)
+        watched = [t for t in graph.user_topics if t in inputs or remote.subscriptions.get(t)]
+        if not (options.is_restricted or listener.robots.keys() & graph.user_topics):
+            watched = graph.user_topics  # what a filter publishes is all that it does
+        for topic in (*listener.robots, *(watched if options.is_restricted else remote.publishers)):
+            listener.subscribe(topic, remote.publishers.get(topic, []))
+        for topic in options.requested_topics:
+            listener.subscribe(topic, graph.local.publishers.get(topic, []))
+        self._local.count_local_subscriptions()
+        self.pacer.watch_for_wall_timers(watched, self._local.simulator.stamp * 1e-9)
         if graph.has_nav2:
-            self.pace.run_in_real_time("Nav2 goes by the wall clock")
-
-    def stop(self) -> None:
-        """End them, with all that they have started."""
-        self.interrupt()
-        for process in self.processes:
-            process.stop()
-        if self.pace.activity:
-            self.pace.activity.close()
+            self.pacer.switch_to_real_time("Nav2 uses the wall clock")
 
     def interrupt(self) -> None:
-        """Begin to end them."""
         for process in self.processes:
             process.interrupt()
 
-    def _watch(self, *, is_starting: bool) -> None:
-        self._is_awaiting = is_starting
-        if self.pace.activity:
-            roots = [process.root for process in self.processes]
-            self.pace.activity.watch(roots, is_starting=is_starting)
+    def stop(self) -> None:
+        self.interrupt()
+        for process in self.processes:
+            process.stop()
+        if self.pacer.activity:
+            self.pacer.activity.close()
 
-    def _quiet_needed(self) -> float:
+    def _monitor_processes(self, *, is_starting: bool) -> None:
+        self._is_starting = is_starting
+        if self.pacer.activity:
+            roots = [process.supervisor_pid for process in self.processes]
+            self.pacer.activity.watch(roots, is_starting=is_starting)
+
+    def _settling_time(self) -> float:
+        """Return how long the graph must be idle and unchanged before time starts."""
         if not (running := self.running):
             return 0.0
-        if not self._have_joined():
-            return math.inf  # but not every process is a node
-        has_launch = any(process.is_launch for process in running)  # which may delay a node
-        if self._inbox.steered and not self._inbox.offered:
-            return _QUIET_WITHOUT_COMMANDER if self.pace.activity and not has_launch else math.inf
-        is_alone = len(running) == 1 and not (has_launch or self._rig.has_sent)
-        return _QUIET_ALONE if is_alone and self.pace.activity else _QUIET_TOGETHER
+        if self.graph.node_count < len(running):
+            return math.inf  # until the timeout, since not every process is a node
+        # A launch file may delay a node.
+        is_observable = self.pacer.activity and not any(process.is_launch for process in running)
+        if self.listener.user_robots and not self.listener.connected_robots:
+            return _SETTLE_WITHOUT_CMD_VEL if is_observable else math.inf
+        is_single = len(running) == 1 and not self._local.has_published
+        return _SETTLE_SINGLE if is_single and is_observable else _SETTLE_SEVERAL
 
-    def _have_joined(self) -> bool:
-        return self.graph.node_count >= len(self.running)
-
-    def _place_in_turn(self, clock: str) -> tuple[int, int, str]:
-        """As the processes were started, whose ids wrap round; within one, by name."""
-        parts = CLOCK_TOPIC.fullmatch(clock)
-        assert parts
-        run, pid = int(parts["run"]), int(parts["pid"] or 0)
-        root = self.processes[run].root if run < len(self.processes) else 0
-        return run, (pid - root) % _PID_RANGE, parts["node"]
+    def _clock_order(self, topic: str) -> tuple[int, int, str]:
+        """Sort clock topics by their process's start, whose pid may wrap, and then by node name."""
+        match = CLOCK_TOPIC.fullmatch(topic)
+        assert match
+        index, pid = int(match["run"]), int(match["pid"] or 0)
+        root = self.processes[index].supervisor_pid if index < len(self.processes) else 0
+        return index, (pid - root) % _PID_RANGE, match["node"]
 
 
-class _Strays:
-    """Commands before the clock has started. Any node may send one, or some stops as it sets up."""
+class Pacer:
+    """Decides when the bench may continue.
 
-    def __init__(self, inbox: Inbox) -> None:
-        self.count, self._inbox = 0, inbox
-        self.moved_at = 0.0  # the wall time of the latest, if that was no stop
-        inbox.collect()
-        self._commanded = dict(inbox.commanded)
+    Where the system can't tell which processes are idle, or a node never is, it `counts_commands`:
+    a period then ends with one command for each robot.
+    """
 
-    def have_come(self, *, to_idle_nodes: bool) -> bool:
-        """Since the last call."""
-        inbox, before = self._inbox, self._commanded
-        inbox.collect()
-        self._commanded = dict(inbox.commanded)
-        sent = [inbox.latest[name] for name in before if inbox.commanded[name] > before[name]]
-        is_moving = any(command != Twist() for command in sent)
-        have_come = bool(sent) and (to_idle_nodes or is_moving)
-        self.count += have_come
-        if sent:
-            self.moved_at = time.monotonic() if is_moving else 0.0
-        return have_come
+    def __init__(self, nodes: UserNodes, period: float, options: BenchOptions) -> None:
+        self.real_time_reason = "lockstep is false" if options.is_real_time else ""
+        self.activity = ActivityMonitor() if can_detect_idle() else None
+        self.counts_commands = not self.activity
+        self.timeouts = 0
+        self._nodes, self._listener = nodes, nodes.listener
+        self._period, self._options = period, options
+        self._watches: dict[str, WallTimerWatch] = {}
+        self._sleep_debt, self._idle_polls = 0.0, 0
+        self._deadlines: Deadlines | None = None
+        self._periods_due = 0  # in real time
 
+    @property
+    def waits_for_idle(self) -> bool:
+        return not (self.counts_commands or self.real_time_reason)
 
-def _processes_of(clocks: list[str]) -> set[str]:
-    return {clock.rpartition("/_clock/")[2] for clock in clocks}
+    def watch_for_wall_timers(self, topics: Iterable[str], sim_time: float) -> None:
+        self._watches = {t: self._watches.get(t) or WallTimerWatch(sim_time) for t in topics}
+
+    def switch_to_real_time(self, reason: str) -> None:
+        self.real_time_reason = self.real_time_reason or reason
+
+    def wait_for_idle(self, include_local_dds: bool = True) -> None:
+        """Wait until all messages have been handled, or a node shows that it needs real time."""
+        if not (self.activity and self.waits_for_idle):
+            return
+        started_at = polled_at = time.monotonic()
+        pause, commands, first_command_at = _MIN_POLL, self._command_count(), math.inf
+        while True:
+            # Sleeping and waking takes about as long as a small node's response.
+            if self.activity.has_spare_core and polled_at - started_at < _BUSY_WAIT:
+                os.sched_yield()
+            else:
+                time.sleep(pause := min(1.2 * pause, _MAX_POLL))
+            state, now = self.activity.state(include_local_dds), time.monotonic()
+            if state is Activity.IDLE:
+                break
+            if state is Activity.ASLEEP or pause == _MAX_POLL:
+                self._nodes.raise_if_failed()
+                self._listener.poll()
+                if self._command_count() > commands:
+                    commands, first_command_at = self._command_count(), min(first_command_at, now)
+                    if now - first_command_at > _MAX_COMMAND_BURST:
+                        self.switch_to_real_time("a node commands in a loop of its own")
+                    elif self._sleep_debt > _MAX_SLEEP_DEBT:
+                        self.switch_to_real_time(_SLEEP_REASON)
+                if state is Activity.ASLEEP and first_command_at < now:
+                    self._sleep_debt += now - polled_at
+                    self.note_sleep(self._sleep_debt)
+                if self.real_time_reason:
+                    return
+                if now - started_at > self._options.patience:
+                    raise self.busy_error()
+            polled_at = now
+        if self._sleep_debt > _MAX_SLEEP_DEBT:
+            self._listener.poll()
+            if self._command_count() > commands:
+                self.switch_to_real_time(_SLEEP_REASON)
+
+    def note_sleep(self, seconds: float) -> None:
+        """Switch to real time if a node has slept too long since its command, unless it hangs."""
+        assert self.activity
+        if seconds > self._options.max_sleep and self.activity.sleep_left < self._options.patience:
+            self.switch_to_real_time(_SLEEP_REASON)
+            self._periods_due = round(seconds / self._period)  # in which the command was to act
+
+    def wait_for_commands(self, robots: Iterable[str]) -> bool:
+        """Wait until each of these robots has a command. Return False on a timeout."""
+        end = time.monotonic() + self._options.command_timeout
+        while self.counts_commands and not self.real_time_reason:
+            self._listener.poll()
+            state = self.activity.state() if self.activity else Activity.BUSY
+            is_answered = all(self._listener.commands[robot] for robot in robots)
+            is_idle = state is Activity.IDLE or (state is Activity.ASLEEP and is_answered)
+            self._idle_polls = self._idle_polls + 1 if is_idle else 0
+            if self.activity and self._idle_polls > _IDLE_POLLS:  # so it was only slow to start
+                self.activity.treat_sleepers_as_idle()
+                self.counts_commands = False
+            elif is_answered:
+                break
+            elif time.monotonic() > end:
+                return False
+            else:
+                self._nodes.raise_if_failed()
+                time.sleep(2 * _MIN_POLL)
+        return True
+
+    def probe_for_wall_timers(self, sim_time: float, tick_started_at: float) -> None:
+        """Hold the clock after some ticks, and switch to real time if a node still publishes."""
+        listener, now = self._listener, time.monotonic()
+        listener.poll()
+        # One command in each period and a sleep after it is only a slow node, if that is allowed.
+        is_single = all(len(commands) < 2 for commands in listener.commands.values())
+        is_slow = is_single and self._options.max_sleep > _MAX_SLEEP_DEBT
+        self._sleep_debt = 0.0 if is_slow else max(self._sleep_debt - self._period, 0.0)
+        rest_of_period = tick_started_at + self._period - now
+        holds = [
+            watch.hold(topic in listener.active_topics, sim_time, now, rest_of_period)
+            for topic, watch in self._watches.items()
+        ]
+        listener.active_topics.clear()
+        if (hold := max(holds, default=0.0)) <= 0.0 or self.real_time_reason:
+            return
+        schedstats = self.activity.main_thread_schedstats if self.activity else list
+        before = schedstats()
+        while not self.real_time_reason and (left := now + hold - time.monotonic()) > 0.0:
+            time.sleep(min(left, _MAX_POLL))
+            listener.poll()
+            for topic in sorted(listener.active_topics & self._watches.keys()):
+                self.switch_to_real_time(f"a node sends {topic} on a wall timer")
+        if schedstats() != before and not self._command_count():  # a wall timer, silent so far?
+            for watch in self._watches.values():
+                watch.keep_waiting(sim_time)
+
+    def wait_for_deadline(self) -> None:
+        """In real time, sleep until the next period is due."""
+        if not self.real_time_reason:
+            return
+        self._deadlines = self._deadlines or Deadlines(self._period, time.monotonic(), MAX_LAG)
+        while not self._periods_due:
+            time.sleep(max(self._deadlines.next - time.monotonic(), 0.0))
+            self._periods_due = self._deadlines.steps_due(time.monotonic())
+        self._periods_due -= 1
+
+    def busy_error(self) -> BusyError:
+        is_asleep = self.activity and self.activity.sleepers
+        how = "it sleeps in the middle of its work" if is_asleep else "it never became idle"
+        return BusyError(f"the node is still busy after {self._options.patience:g} s: {how}")
+
+    def _command_count(self) -> int:
+        return sum(self._listener.command_counts.values())

@@ -1,1 +1,1 @@
-"""`robo_sim check`: many nodes against one scenario. Start with marking.py."""
+"""The runs and the reports of `robo_sim check`."""

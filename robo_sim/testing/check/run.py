@@ -1,36 +1,197 @@
-"""What one run of a check is given."""
+"""One run of `robo_sim check`: its inputs, its result, and how a FILE:FUNCTION is run.
 
-from dataclasses import dataclass
+A function needs no ROS, but gets a process of its own so that it can crash or hang without harm.
+That process runs this module, with the folder through which the run and the result are passed.
+"""
+
+import faulthandler
+import math
+import os
+import pickle
+import signal
+import sys
+import time
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from robo_sim.core.errors import ControllerError, InputError
+from robo_sim.core.geometry import wrapped_pose
+from robo_sim.core.parameters import has_lidar
+from robo_sim.files.access import atomic_write
+from robo_sim.simulation.controller_file import load_controller
+from robo_sim.simulation.mission import Mission, read_routes
+from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
-from robo_sim.testing.bench.rules import PATIENCE
-from robo_sim.testing.check.result import Result, printable
+from robo_sim.testing.processes import DEFAULT_PATIENCE, NodeError, Process, last_error
+
+_MAX_SLOWDOWN = 10  # wall seconds for each simulated one, beside the patience
+_RUN_FILE, _RESULT_FILE = "run.pickle", "result.pickle"
+_WATCHDOG_PERIOD = 0.1  # s; restarting its timer costs more than a control period
+
+
+@dataclass
+class RunResult:
+    """How one node did with one seed. The figures are the first robot's, or None if unknown."""
+
+    node: str
+    seed: int
+    reason: str = ""  # why it failed
+    unmet: list[str] = field(default_factory=list)
+    time: float | None = None
+    true_pose: list[float] | None = None
+    collisions: int | None = None
+    clearance: float | None = None
+    track_error: float | None = None
+    real_time_reason: str = ""
+    warnings: list[str] = field(default_factory=list)
+    last_lines: str = ""
+    has_run: bool = True  # false if the check was interrupted first
+
+    @property
+    def passed(self) -> bool:
+        return not self.reason
+
+    @property
+    def repeatable(self) -> bool:
+        return not self.real_time_reason
+
+    def to_json(self) -> dict[str, Any]:
+        names = "node seed passed unmet reason time true_pose collisions clearance track_error"
+        return {name: getattr(self, name) for name in [*names.split(), "repeatable"]}
 
 
 @dataclass(frozen=True)
-class Run:
-    """One node with one seed, which the scenario has. `folder` is its own, for any files."""
+class CheckRun:
+    """One node in a scenario, with the scenario's seed."""
 
     node: str
     scenario: Scenario
-    folder: Path
-    companions: tuple[str, ...] = ()  # commands that run beside it
+    folder: Path  # for temporary files
+    companions: tuple[str, ...] = ()  # the commands of --with
     is_real_time: bool = False
     replay: Path | None = None
-    patience: float = PATIENCE
+    patience: float = DEFAULT_PATIENCE
 
-    def new_result(self) -> Result:
-        """With no figures yet."""
-        return Result(self.node, self.scenario.parameters.seed)
+    def evaluate(self, simulation: Simulation, failure: str | None = None) -> RunResult:
+        """Return the run's figures and its verdict, or the `failure` that has cut it short."""
+        verdict, record = simulation.judge.verdict(), simulation.recording.first
+        trackings = simulation.judge.trackings.values()
+        error = max((t.error if t.fixes else math.inf for t in trackings), default=math.inf)
+        return RunResult(
+            self.node,
+            self.scenario.parameters.seed,
+            reason="; ".join(verdict.reasons) if failure is None else failure,
+            unmet=verdict.unmet,
+            time=round(verdict.time, 9),
+            true_pose=list(wrapped_pose(record.true_pose)),
+            collisions=len(record.collisions),
+            clearance=record.clearance if math.isfinite(record.clearance) else None,
+            track_error=error if math.isfinite(error) else None,
+            warnings=verdict.warnings if failure is None else [],
+        )
 
-    def save_replay(self, simulation: Simulation, result: Result) -> None:
-        """Write the run's replay, if one is wanted."""
-        from robo_sim.view.replay import ReplayPage  # slow to load
-
+    def save_replay(self, simulation: Simulation, result: RunResult) -> None:
         if self.replay:
+            from robo_sim.view.replay import ReplayPage  # slow to load
+
             verdict = "passed" if result.passed else f"failed: {result.reason}"
-            verdict += "; in real time, so it may not repeat" * bool(result.why_real_time)
+            verdict += "" if result.repeatable else "; in real time, so it may not repeat"
             title = f"{printable(self.node)}, seed {result.seed}"
             ReplayPage(simulation.finish_recording(), title, printable(verdict)).save(self.replay)
+
+
+class WallTimeLimit:
+    """Keeps one slow node from holding up a check for hours. It counts from the first `enforce`."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience, self._started_at = patience, 0.0
+
+    def enforce(self, sim_time: float) -> None:
+        self._started_at = self._started_at or time.monotonic()
+        taken = time.monotonic() - self._started_at
+        if taken > self._patience + _MAX_SLOWDOWN * sim_time:
+            raise NodeError(f"the node is too slow: {sim_time:g} simulated s took {taken:.0f} s")
+
+
+def printable(text: str) -> str:
+    """Escape line breaks, and anything that a terminal would interpret or XML can't hold."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def run_function(run: CheckRun) -> tuple[RunResult, list[Process]]:
+    """Run a FILE:FUNCTION controller, and return its result and its finished process."""
+    (run.folder / _RUN_FILE).write_bytes(pickle.dumps(run))
+    command = [sys.executable, "-m", __name__, str(run.folder)]
+    process = Process(command, run.node, run.folder / "function.log")
+    try:
+        while process.poll(0.1) is None:
+            process.raise_if_failed()
+        if (run.folder / _RESULT_FILE).exists():
+            outcome = pickle.loads((run.folder / _RESULT_FILE).read_bytes())
+            if isinstance(outcome, InputError):
+                raise outcome
+            return outcome, [process]
+        if "Timeout (" in process.tail():  # how faulthandler begins its report
+            raise NodeError(f"the controller is still busy after {run.patience:g} s")
+        process.raise_if_failed()
+        raise NodeError("the controller has ended its process")
+    except NodeError as error:
+        return RunResult(run.node, run.scenario.parameters.seed, str(error)), [process]
+    finally:
+        process.stop()
+
+
+def _drive_with_function(run: CheckRun) -> RunResult:
+    """Steer the first robot with the function, and any others with the built-in controller."""
+    scenario, time_limit = run.scenario, WallTimeLimit(run.patience)
+    record = Record.MISSION if run.replay else Record.CLEARANCE
+    mission, simulation = Mission(scenario, read_routes(scenario)), Simulation(scenario, record)
+    if run.replay and has_lidar(scenario.parameters):
+        simulation.enable_lidars(scenario.robots)
+    reset_at, parent = -math.inf, os.getppid()
+
+    def reset_watchdog() -> None:
+        """Restart the timer that ends this process with a traceback, even if the GIL is held."""
+        nonlocal reset_at
+        if time.monotonic() > reset_at + _WATCHDOG_PERIOD:
+            if os.getppid() != parent:
+                os._exit(1)  # the check was killed
+            reset_at = time.monotonic()
+            faulthandler.dump_traceback_later(run.patience, exit=True)
+
+    def on_period() -> None:
+        reset_watchdog()
+        time_limit.enforce(simulation.clock.time)
+
+    try:
+        reset_watchdog()
+        controllers = [load_controller(run.node)]
+        mission.drive(simulation, lambda: controllers.pop() if controllers else None, on_period)
+        result = run.evaluate(simulation)
+    except (ControllerError, InputError, NodeError) as error:
+        print(failure := str(error), file=sys.stderr)
+        if isinstance(error, ControllerError):
+            failure = f"the controller crashed: {last_error(failure)}"
+        simulation.observe()
+        result = run.evaluate(simulation, failure)
+    faulthandler.cancel_dump_traceback_later()
+    run.save_replay(simulation, result)
+    return result
+
+
+def _main(folder: Path) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows sends Ctrl-C to the whole console
+    # This imports the module under its real name, so its result can be unpickled by the parent.
+    run = pickle.loads((folder / _RUN_FILE).read_bytes())
+    try:
+        outcome: RunResult | InputError = _drive_with_function(run)
+    except InputError as error:  # the replay can't be written, which is not the function's fault
+        outcome = error
+    with atomic_write(folder / _RESULT_FILE) as draft:
+        draft.write_bytes(pickle.dumps(outcome))
+
+
+if __name__ == "__main__":
+    _main(Path(sys.argv.pop()))
