@@ -1,23 +1,85 @@
 """A running simulator's side of the page: frames out, and the viewers' orders in."""
 
+import contextlib
+import math
 import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
+from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import ActiveRoute
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Twist, Waypoint
-from robo_sim.core.timing import RecentJitter
+from robo_sim.core.geometry import Pose, Twist, Waypoint
+from robo_sim.core.parameters import Parameters, has_lidar
+from robo_sim.core.timing import MAX_LAG, Deadlines, RecentJitter, steps_per_period
 from robo_sim.physics.surroundings import Scene
 from robo_sim.simulation.events import Event, Move
-from robo_sim.simulation.recording import frame_index
+from robo_sim.simulation.recording import Record, frame_index
+from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import RunState, Simulation
-from robo_sim.view.document import setting_of
-from robo_sim.view.orders import Order
-from robo_sim.view.server import Server
-from robo_sim.view.teleop import Pilot
-from robo_sim.view.timeline import Timeline, as_json
+from robo_sim.view.server import Order, Server
+from robo_sim.view.timeline import Timeline, as_json, setting_of
+
+KEYS_HOLD = 0.5  # s; unless they are pressed again, as they aren't if the page is gone
+_AHEAD_DUTY, _TURN_DUTY = 0.7, 0.3  # together they don't ask too much of a wheel
+_FASTEST = Twist(1.0, 1.5)
+
+
+class Pilot:
+    """It is silent unless it has been asked for something. `now` is on the watcher's clock."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self._parameters = replace(parameters, use_gyro=False)  # so that it sets off at once
+        wheel_speed = parameters.max_wheel_speed
+        self._full = Twist(
+            min(_AHEAD_DUTY * wheel_speed, _FASTEST.speed),
+            min(2.0 * _TURN_DUTY * wheel_speed / parameters.wheel_separation, _FASTEST.turn_rate),
+        )
+        self._keys: tuple[Twist, float] | None = None  # and until when they hold
+        self._follower: RouteFollower | None = None
+
+    @property
+    def is_driving(self) -> bool:
+        """Whether `command` has anything to say."""
+        return bool(self._keys or self._follower)
+
+    @property
+    def course(self) -> ActiveRoute | None:
+        """While it is on its way to a goal."""
+        return self._follower.progress.active_route if self._follower else None
+
+    def press(self, ahead: float, left: float, now: float) -> None:
+        """Each is from -1 to 1. With both at 0 it stops, and lets go."""
+        twist = Twist(ahead * self._full.speed, left * self._full.turn_rate)
+        self._keys, self._follower = (twist, now + KEYS_HOLD if ahead or left else now), None
+
+    def go_to(self, goal: Waypoint) -> None:
+        """By the robot's belief, as the waypoint controller does."""
+        self._follower = self._follower or RouteFollower([], self._parameters)
+        self._follower.replace([goal])
+        self._keys = None
+
+    def stop(self) -> None:
+        """If it is driving, its next command is its last."""
+        if self.is_driving:
+            self.press(0.0, 0.0, -math.inf)
+
+    def command(self, belief: Pose | None, dt: float, now: float) -> Twist:
+        """The last one before it falls silent is zero. Without a belief, a goal has to wait."""
+        if self._keys and now < self._keys[1]:
+            return self._keys[0]
+        if self._follower:
+            if belief is None:
+                self._follower.halt()
+                return Twist()
+            command = self._follower.update(belief, dt)
+            if self._follower.progress.driving or command != Twist():
+                return command
+        self._keys = self._follower = None
+        return Twist()
+
 
 MAX_WAITING = 100  # orders
 _SIZE = 3_000_000  # characters of timeline, for a page to catch up with
@@ -212,3 +274,36 @@ class LiveView:
             }
             tracks = timeline.frames_since(seen)
             yield f'{{"setting":{setting},"tracks":{tracks},"status":{as_json(status)}}}\n'
+
+
+class Standalone:
+    """A simulation and its live page."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        steps_per_period(scenario.parameters, "control_rate")
+        self.simulation = Simulation(scenario, Record.CLEARANCE, with_covariance=True)
+        self.simulation.enable_lidars(scenario.robots if has_lidar(scenario.parameters) else ())
+        self.simulation.read_sensors()
+        self.view = LiveView(Backend(self.simulation))
+
+    def run(self, should_stop: Callable[[], bool], announce: Callable[[str], None]) -> int:
+        """Step in real time. Return the exit status: 1 if it ends by itself, and has failed."""
+        simulation, parameters = self.simulation, self.simulation.scenario.parameters
+        factor = parameters.real_time_factor if parameters.use_sim_time else 1.0
+        deadlines = Deadlines(1.0 / (parameters.control_rate * factor), time.monotonic(), MAX_LAG)
+        with contextlib.closing(self.view) as view:
+            while not (should_stop() or simulation.has_stopped):
+                time.sleep(min(max(deadlines.next - time.monotonic(), 0.0), MAX_LAG))
+                periods = deadlines.steps_due(woke := time.monotonic())
+                view.note_step(woke)
+                view.process_orders()
+                for _ in range(periods):
+                    if simulation.is_paused:
+                        break
+                    view.on_reading()
+                    simulation.step()
+                    simulation.observe()
+                    awaits_verdict = simulation.scenario.is_judged and not simulation.verdict
+                    if awaits_verdict and simulation.update_verdict():
+                        announce(str(simulation.verdict))
+        return int(simulation.has_stopped and bool(simulation.judge.verdict().failures))

@@ -12,8 +12,7 @@ from robo_sim.simulation.recording import FRAME_PERIOD, Recording
 from robo_sim.simulation.result import MissionResult
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.simulation.snapshot import Snapshot
-from robo_sim.view.document import document, setting_of
-from robo_sim.view.timeline import Timeline, as_json
+from robo_sim.view.timeline import Timeline, as_json, document, setting_of
 
 MAX_SIZE = 16_000_000  # characters in all tracks together
 _THINNED = {

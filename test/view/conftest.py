@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from robo_sim.simulation.resolve import resolve_arguments
-from robo_sim.view.standalone import Standalone
+from robo_sim.view.live import Standalone
 
 from maps import write_world
 from worlds import write_scenario

@@ -12,7 +12,7 @@ import pytest
 from robo_sim.simulation.resolve import resolve_arguments
 from robo_sim.simulation.simulation import RunState
 from robo_sim.view import live, server
-from robo_sim.view.standalone import Standalone
+from robo_sim.view.live import Standalone
 
 from helpers import ROOT, until
 from viewer import Viewer

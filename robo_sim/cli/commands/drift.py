@@ -17,8 +17,8 @@ from robo_sim.core.parameters import RULES
 from robo_sim.files.tables.table import write_csv
 from robo_sim.simulation.mission import read_routes
 from robo_sim.studies.drift.experiment import Experiment
+from robo_sim.studies.drift.report import summarise
 from robo_sim.studies.drift.study import MAX_RUNS, DriftStudy, study_drift
-from robo_sim.studies.drift.summary import summarise
 from robo_sim.view.terminal import format_cm, print_json, print_table, print_warnings
 
 _ROWS = (  # key, name, factor to the shown unit, decimals

@@ -6,7 +6,7 @@ import sys
 from robo_sim.cli import options as shared
 from robo_sim.core.errors import InputError
 from robo_sim.nodes.main import StopRequest, require_ros
-from robo_sim.view.standalone import Standalone
+from robo_sim.view.live import Standalone
 from robo_sim.view.terminal import print_warnings
 
 

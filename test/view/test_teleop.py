@@ -2,7 +2,7 @@ from pytest import approx
 
 from robo_sim import Parameters, Pose, Robot, Waypoint
 from robo_sim.core.kinematics import inverse_kinematics
-from robo_sim.view.teleop import KEYS_HOLD, Pilot
+from robo_sim.view.live import KEYS_HOLD, Pilot
 
 
 def test_keys_that_are_not_pressed_again_end_in_one_stop():
