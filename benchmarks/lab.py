@@ -74,7 +74,7 @@ def numpy_baseline(runs: int, steps: int) -> None:
 
 
 def drift_speed() -> tuple[str, ...]:
-    steps = len(Experiment(Scenario.of(Parameters())).without_slip()[1].left)
+    steps = len(Experiment(Scenario.of(Parameters())).run_without_slip()[1].left)
     ours, theirs = best_times(
         in_process("drift --runs 100000"), lambda: numpy_baseline(10_000, steps)
     )

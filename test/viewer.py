@@ -33,8 +33,8 @@ class Viewer:
             return response.status
 
     def order(self, order, name="robot", x=0, y=0):
-        body = json.dumps({"order": order, "name": name, "x": x, "y": y})
-        assert self.status("/orders", body) == 202
+        body = json.dumps({"kind": order, "name": name, "x": x, "y": y})
+        assert self.status("/commands", body) == 202
 
     def first_message(self):
         """All that a page gets when it is opened."""

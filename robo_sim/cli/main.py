@@ -98,7 +98,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run_command(argv: list[str]) -> int:
-    """Import the subcommand that the first argument names, run it, and return its status."""
     name = _parse_command_name(argv[:1])
     command = importlib.import_module(f"robo_sim.cli.commands.{name}")
     parser = _Parser(prog=f"robo_sim {name}", description=command.__doc__, allow_abbrev=False)

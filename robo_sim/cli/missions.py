@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from robo_sim.cli import options as shared
+from robo_sim.cli import options
 from robo_sim.core.parameters import has_lidar
 from robo_sim.core.timing import latency_warnings
 from robo_sim.files.access import expand_user
@@ -20,102 +20,89 @@ _SHOWN_MISSES = _SHOWN_EVENTS = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The options of one mission."""
-    shared.add_route(parser)
-    shared.add_parameters(parser)
-    shared.add_output(parser, moving=(".gif", shared.PAGE))
+    options.add_route(parser)
+    options.add_parameters(parser)
+    options.add_output(parser, moving=(".gif", options.PAGE))
     parser.add_argument("--log", type=Path, metavar="FILE", help="write each control pass as CSV")
     add_tum(parser)
 
 
 def add_tum(parser: argparse.ArgumentParser) -> None:
-    """--tum, which gives the paths of the truth's and the odometry's file."""
+    """Add --tum, whose value is the paths of the truth's file and the odometry's."""
     parser.add_argument(
         "--tum",
-        type=lambda name: [
-            Path(f"{name.removesuffix('.tum')}.{of}.tum") for of in ("truth", "odom")
-        ],
+        type=lambda name: [Path(f"{name.removesuffix('.tum')}.{k}.tum") for k in ("truth", "odom")],
         default=[],
         metavar="NAME",
         help="write the trajectories NAME.truth.tum and NAME.odom.tum",
     )
 
 
-def prepare(options: argparse.Namespace) -> Mission:
-    """Read and check everything before the robot moves."""
-    scenario = shared.scenario_from(options)
+def load_mission(args: argparse.Namespace) -> Mission:
+    """Read and check all inputs and outputs before the robot moves."""
+    scenario = options.scenario_from(args)
     mission = Mission(scenario, read_routes(scenario))
-    logs = [expand_user(own.timing_log) for own in scenario.robots.values() if own.timing_log]
-    shared.check_files(options, [options.log, *logs])
+    logs = [expand_user(robot.timing_log) for robot in scenario.robots.values() if robot.timing_log]
+    options.check_files(args, [args.log, *logs])
     print_warnings(scenario.warnings)
     return mission
 
 
-def title_of(scenario: Scenario, routes: Routes) -> str:
-    """A short name, for figures."""
+def mission_title(scenario: Scenario, routes: Routes) -> str:
     return scenario.files[0].name if scenario.files else next(iter(routes.values())).title
 
 
-def conclude(
-    options: argparse.Namespace,
+def report_mission(
+    args: argparse.Namespace,
     mission: Mission,
     result: MissionResult,
-    more: dict[str, Any] | None = None,
-    more_rows: list[tuple[str, str]] | None = None,
+    extra_json: dict[str, Any] | None = None,
+    extra_rows: list[tuple[str, str]] | None = None,
     *,
     interrupted: bool = False,
 ) -> int:
-    """Write the files and the summary, and return the exit status."""
-    if options.log:
-        write_csv(options.log, result.columns())
-    for path, poses in zip(options.tum, (result.true_path, result.odom_path), strict=False):
+    """Write the files, print the summary with any extras, and return the exit status."""
+    if args.log:
+        write_csv(args.log, result.columns())
+    for path, poses in zip(args.tum, (result.true_path, result.odom_path), strict=False):
         write_tum(path, result.time, poses)
-    for path in options.plots:
-        _plot(result, title_of(mission.scenario, mission.routes), path)
+    title = mission_title(mission.scenario, mission.routes)
+    for path in args.plots:  # the imports are slow, so they wait until they are needed
+        if options.is_page(path):
+            from robo_sim.view.replay import mission_replay
 
-    if options.json:
-        print_json(summarize(result) | (more or {}))
+            mission_replay(result, title).save(path)
+        else:
+            from robo_sim.view.figures.mission import plot_mission
+
+            heading = f"{title}: the odometry ends {format_cm(result.end_error)} off"
+            plot_mission(result.recording, heading, path)
+
+    if args.json:
+        print_json(summarize(result) | (extra_json or {}))
     else:
         rows = []
-        for name, own in result.robots.items():
+        for name, robot in result.robots.items():
             rows += [("robot", name)] if len(result.robots) > 1 else []
             route = "none" if mission.is_parked(name) else mission.routes[name].name
-            rows += [("route", route), *_rows(own, interrupted)]
-        print_table(rows + list(_scenario_rows(result, interrupted)) + (more_rows or []))
+            rows += [("route", route), *_robot_rows(robot, interrupted)]
+        print_table(rows + list(_scenario_rows(result, interrupted)) + (extra_rows or []))
     print_warnings([] if interrupted else result.verdict.warnings)
-    if options.json and mission.scenario.is_judged and result.failed:
+    if args.json and mission.scenario.is_judged and result.failed:
         print_warnings(["; ".join(result.verdict.reasons)])
     return int(result.failed)
 
 
-def _plot(result: MissionResult, title: str, path: Path) -> None:
-    if shared.is_page(path):
-        from robo_sim.view.replay import mission_replay
-
-        mission_replay(result, title).save(path)
-    else:
-        from robo_sim.view.figures.mission import plot_mission
-
-        plot_mission(
-            result.recording,
-            f"{title}: the odometry ends {format_cm(result.end_error)} off",
-            path,
-        )
-
-
-def _rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]:
+def _robot_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]:
     misses = ", ".join(f"{miss * 100:.1f}" for miss in result.true_misses)
     each = f" ({misses})" if 1 < result.reached <= _SHOWN_MISSES else ""
-    yield "reached", _reached(result, interrupted)
+    yield "reached", _format_reached(result, interrupted)
     yield "odometry says", format_pose(result.odom_pose)
     yield "truth", format_pose(result.true_pose)
     yield "end error", format_cm(result.end_error)
     yield "true miss", f"at most {format_cm(result.true_miss_max)} at a waypoint{each}"
-    yield (
-        "cross-track",
-        f"at most {format_cm(result.cross_track_max)} by odometry, "
-        f"{format_cm(result.true_cross_track_max)} in truth",
-    )
+    by_odometry, in_truth = map(format_cm, (result.cross_track_max, result.true_cross_track_max))
+    yield "cross-track", f"at most {by_odometry} by odometry, {in_truth} in truth"
     parameters = result.recording.scenario.parameters
     if has_lidar(parameters):
         yield "collisions", str(result.collisions)
@@ -124,7 +111,6 @@ def _rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]
 
 
 def _scenario_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]:
-    """What happened, and the verdict."""
     if not result.recording.scenario.is_judged or interrupted:
         return
     events = [entry for entry in result.recording.event_log if not entry.was_refused]
@@ -138,23 +124,21 @@ def _scenario_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[s
         yield "verdict", "passed"
 
 
-def _reached(result: MissionResult, interrupted: bool) -> str:
+def _format_reached(result: MissionResult, interrupted: bool) -> str:
     line = f"{result.reached} of {result.total} in {result.duration:.1f} s"
     if result.collisions:  # the wheels turn on, so the odometry may arrive all the same
         what = "something" if result.recording.scenario.files else "a wall"
         line += f" by odometry, but {what} stopped it"
         line += f": up to {format_cm(result.true_miss_max)} short" if result.reached else ""
     why = "interrupted" if interrupted else "; ".join(result.verdict.reasons)
-    if (
-        result.recording.scenario.is_judged and not interrupted
-    ):  # its failures have rows of their own
+    if result.recording.scenario.is_judged and not interrupted:  # failures get their own rows
         why = "still on its way at the verdict" if result.reached < result.total else ""
         why = "" if any("missed" in item.reason for item in result.verdict.failures) else why
     return f"{line}; {why}" if why else line
 
 
 def warnings_without_ros(scenario: Scenario, routes: Routes) -> Iterator[str]:
-    """What in the routes is not driven, and each setting that only the nodes can honour."""
+    """Warn of what in the routes is not driven, and of settings that only the nodes honor."""
     for name, parameters in scenario.robots.items():
         yield from (*routes[name].notes, *latency_warnings(parameters))
         if parameters.timing_log:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from robo_sim.core.frames import DEFAULT_ROBOT_NAME
-from robo_sim.core.geometry import Floats, Pose, compose
-from robo_sim.core.odometry.odometry import OdometryEstimate
+from robo_sim.core.geometry import Pose, compose
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.encoder_log import monotonic_time
 from robo_sim.files.maps import load_scene
@@ -21,7 +20,7 @@ from robo_sim.simulation.snapshot import RobotState, Snapshot
 from robo_sim.studies.log_replay import SCAN_DRIFT_HINT, Replay, iterate_odometry
 from robo_sim.view.replay import ReplayPage, describe_end_error
 
-_JUMP = 0.3  # m in one row that the wheels don't explain: the robot was carried
+_TELEPORT_DISTANCE = 0.3  # m in one row that the wheels don't explain: the robot was picked up
 
 
 def log_replay(replay: Replay, parameters: Parameters, title: str) -> ReplayPage:
@@ -47,31 +46,27 @@ def _frames(replay: Replay, scenario: Scenario) -> Iterator[Snapshot]:
         np.hypot(*np.diff(path[:, :2], axis=0, prepend=path[:1, :2]).T)
         for path in (log.truth, replay.path)
     )
-    carried = np.cumsum(true_steps > _JUMP + 2.0 * believed_steps)
+    teleports = np.cumsum(true_steps > _TELEPORT_DISTANCE + 2.0 * believed_steps)
     scans = _scans_by_row(replay, parameters)
     scan = None
     for row, odometry in enumerate(iterate_odometry(log, replay.increments, parameters)):
         scan = scans.get(row, scan)
         if is_shown[row]:
             truth, belief = Pose(*log.truth[row].tolist()), Pose(*replay.path[row].tolist())
-            condition = RobotStatus(parameters, teleports=int(carried[row]))
-            estimate = _turned(odometry.estimate(), belief.yaw - odometry.pose.yaw)
-            state = RobotState(
-                truth, belief, condition, SensorData(None, None, None), scan, estimate=estimate
-            )
+            condition = RobotStatus(parameters, teleports=int(teleports[row]))
+            # The path was rotated to start on the truth, so its covariance must be too.
+            estimate, angle = odometry.estimate(), belief.yaw - odometry.pose.yaw
+            cos, sin = math.cos(angle), math.sin(angle)
+            rotation = np.array(((cos, -sin, 0.0), (sin, cos, 0.0), (0.0, 0.0, 1.0)))
+            estimate = estimate._replace(covariance=rotation @ estimate.covariance @ rotation.T)
+            sensed = SensorData(None, None, None)
+            state = RobotState(truth, belief, condition, sensed, scan, estimate=estimate)
             yield Snapshot(float(time[row]), {DEFAULT_ROBOT_NAME: state}, models, {}, specs)
 
 
-def _turned(estimate: OdometryEstimate, angle: float) -> OdometryEstimate:
-    """The path was turned to start on the truth."""
-    cos, sin = math.cos(angle), math.sin(angle)
-    turn: Floats = np.array(((cos, -sin, 0.0), (sin, cos, 0.0), (0.0, 0.0, 1.0)))
-    return estimate._replace(covariance=turn @ estimate.covariance @ turn.T)
-
-
 def _scans_by_row(replay: Replay, parameters: Parameters) -> dict[int, LidarScan]:
-    """Each from where the robot was during its sweep: by the truth if there is one."""
-    log, found = replay.log, {}
+    """Place each scan at the poses of its sweep (true, if known), under the row where it ends."""
+    log, scans = replay.log, {}
     times = [scan.time for scan in log.scans]
     period = float(np.median(np.diff(times))) if len(times) > 1 else 1.0
     poses = np.where(np.isfinite(log.truth).all(axis=1, keepdims=True), log.truth, replay.path)
@@ -80,10 +75,9 @@ def _scans_by_row(replay: Replay, parameters: Parameters) -> dict[int, LidarScan
         sweep = scan.has_time_increment * scan.time_increment * len(scan.ranges)
         rows = np.searchsorted(time, scan.time + np.array((0.0, sweep)) - 1e-6).tolist()
         if rows[1] < len(time):
-            layout = ScanLayout(
-                scan.angle_min, 0.0, scan.angle_increment, 0.0, period, 0.0, math.inf
-            )
+            step = scan.angle_increment
+            layout = ScanLayout(scan.angle_min, 0.0, step, 0.0, period, 0.0, math.inf)
             start, end = (compose(Pose(*poses[row].tolist()), mount) for row in rows)
             moved = Pose(*np.subtract(end, start).tolist())
-            found[rows[1]] = LidarScan(layout, scan.ranges, end, moved)  # type: ignore[arg-type]
-    return found
+            scans[rows[1]] = LidarScan(layout, scan.ranges, end, moved)  # type: ignore[arg-type]
+    return scans

@@ -15,29 +15,28 @@ Result = TypeVar("Result")
 
 
 def available_cores() -> int:
-    """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def in_order(
     job: Callable[..., Result], batches: Sequence[tuple[Any, ...]], workers: int
 ) -> Generator[Result, None, None]:
-    """The job's result for each batch. Closing the iterator ends the workers."""
+    """Yield `job(*batch)` for each batch, in order. Closing the iterator ends the workers."""
     workers = min(workers, len(batches))
     if workers == 1:
         yield from (job(*batch) for batch in batches)
         return
-    # Processes, because these jobs hold Python's lock too often for threads to help.
+    # Processes, because these jobs hold the GIL too often for threads to help.
     # Each has its own pipe and its own share: a pool's common queue hangs when a worker dies.
     pipes, processes = [], []
     try:
         for first in range(workers):
-            ours, theirs = multiprocessing.Pipe(duplex=False)
-            share = (job, batches[first::workers], theirs)
-            process = multiprocessing.Process(target=_work, args=share, daemon=True)
+            receiver, sender = multiprocessing.Pipe(duplex=False)
+            share = (job, batches[first::workers], sender)
+            process = multiprocessing.Process(target=_run_worker, args=share, daemon=True)
             process.start()
-            theirs.close()
-            pipes.append(ours)
+            sender.close()
+            pipes.append(receiver)
             processes.append(process)
         for index in range(len(batches)):
             try:
@@ -55,7 +54,9 @@ def in_order(
             process.join()
 
 
-def _work(job: Callable[..., Any], batches: Sequence[tuple[Any, ...]], pipe: Connection) -> None:
+def _run_worker(
+    job: Callable[..., Any], batches: Sequence[tuple[Any, ...]], pipe: Connection
+) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -68,7 +69,7 @@ def _work(job: Callable[..., Any], batches: Sequence[tuple[Any, ...]], pipe: Con
 
 
 def _end_with_parent() -> None:
-    """A parent that is killed can't end its workers, and a batch may take hours."""
+    """Exit when the parent does: if killed it can't end us, and a batch may take hours."""
     parent = multiprocessing.parent_process()
     assert parent
     parent.join()

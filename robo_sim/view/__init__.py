@@ -1,1 +1,1 @@
-"""The page: one canvas for a replay, a notebook and a running simulator. It needs no ROS."""
+"""Presents runs to people: the web page, Matplotlib figures, RViz views and terminal tables."""

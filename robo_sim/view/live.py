@@ -1,4 +1,4 @@
-"""A running simulator's side of the page: frames out, and the viewers' orders in."""
+"""The live page's side of a running simulator: frames out, commands in, and teleoperation."""
 
 import contextlib
 import math
@@ -19,75 +19,17 @@ from robo_sim.simulation.events import Event, Move
 from robo_sim.simulation.recording import Record, frame_index
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import RunState, Simulation
-from robo_sim.view.server import Order, Server
-from robo_sim.view.timeline import Timeline, as_json, setting_of
+from robo_sim.view.server import Command, Server
+from robo_sim.view.timeline import Timeline, describe_scene, to_json
 
-KEYS_HOLD = 0.5  # s; unless they are pressed again, as they aren't if the page is gone
-_AHEAD_DUTY, _TURN_DUTY = 0.7, 0.3  # together they don't ask too much of a wheel
-_FASTEST = Twist(1.0, 1.5)
-
-
-class Pilot:
-    """It is silent unless it has been asked for something. `now` is on the watcher's clock."""
-
-    def __init__(self, parameters: Parameters) -> None:
-        self._parameters = replace(parameters, use_gyro=False)  # so that it sets off at once
-        wheel_speed = parameters.max_wheel_speed
-        self._full = Twist(
-            min(_AHEAD_DUTY * wheel_speed, _FASTEST.speed),
-            min(2.0 * _TURN_DUTY * wheel_speed / parameters.wheel_separation, _FASTEST.turn_rate),
-        )
-        self._keys: tuple[Twist, float] | None = None  # and until when they hold
-        self._follower: RouteFollower | None = None
-
-    @property
-    def is_driving(self) -> bool:
-        """Whether `command` has anything to say."""
-        return bool(self._keys or self._follower)
-
-    @property
-    def course(self) -> ActiveRoute | None:
-        """While it is on its way to a goal."""
-        return self._follower.progress.active_route if self._follower else None
-
-    def press(self, ahead: float, left: float, now: float) -> None:
-        """Each is from -1 to 1. With both at 0 it stops, and lets go."""
-        twist = Twist(ahead * self._full.speed, left * self._full.turn_rate)
-        self._keys, self._follower = (twist, now + KEYS_HOLD if ahead or left else now), None
-
-    def go_to(self, goal: Waypoint) -> None:
-        """By the robot's belief, as the waypoint controller does."""
-        self._follower = self._follower or RouteFollower([], self._parameters)
-        self._follower.replace([goal])
-        self._keys = None
-
-    def stop(self) -> None:
-        """If it is driving, its next command is its last."""
-        if self.is_driving:
-            self.press(0.0, 0.0, -math.inf)
-
-    def command(self, belief: Pose | None, dt: float, now: float) -> Twist:
-        """The last one before it falls silent is zero. Without a belief, a goal has to wait."""
-        if self._keys and now < self._keys[1]:
-            return self._keys[0]
-        if self._follower:
-            if belief is None:
-                self._follower.halt()
-                return Twist()
-            command = self._follower.update(belief, dt)
-            if self._follower.progress.driving or command != Twist():
-                return command
-        self._keys = self._follower = None
-        return Twist()
-
-
-MAX_WAITING = 100  # orders
-_SIZE = 3_000_000  # characters of timeline, for a page to catch up with
-_HEARTBEAT = 0.5  # s
+MAX_QUEUED_COMMANDS = 100
+KEY_TIMEOUT = 0.5  # s; the page repeats a held key, so the robot stops if the page is gone
+_HISTORY_SIZE = 3_000_000  # characters of timeline, for a page that is opened late
+_HEARTBEAT_PERIOD = 0.5  # s
 
 
 class Backend:
-    """Carries out the page's orders on a simulation without ROS. sim_node's overrides it."""
+    """Applies the page's commands to a simulation without ROS. sim_node has a subclass."""
 
     is_in_lockstep = False
 
@@ -95,20 +37,17 @@ class Backend:
         self.simulation = simulation
 
     def set_paused(self, paused: bool) -> None:
-        """Stop the time, or let it go on."""
         self.simulation.set_run_state(RunState.PAUSED if paused else RunState.PLAYING)
 
     def reset(self) -> None:
-        """Begin the scenario again."""
         self.simulation.reset()
         self.simulation.read_sensors()
 
     def command(self, robot: str, twist: Twist) -> None:
-        """Drive the robot, as a message on cmd_vel does."""
         self.simulation.onboard[robot].send_command(twist)
 
     def send_goal(self, robot: str, goal: Waypoint) -> bool:
-        """Offer a goal to the robot's nodes, and return whether one was there to take it."""
+        """Offer a goal to the robot's nodes, and return whether one subscribes to goals."""
         return False
 
     def has_driver(self, robot: str) -> bool:
@@ -119,165 +58,206 @@ class Backend:
 class LiveView:
     """Streams a running simulation to its pages. The simulator calls it from one thread at a time.
 
-    `on_order` is called from a thread of the server, and should get `process_orders` called.
+    `on_command` is called from a thread of the server, and should get `process_orders` called.
     """
 
-    def __init__(self, backend: Backend, on_order: Callable[[], None] = lambda: None) -> None:
-        self._backend, self._simulation, self._on_order = backend, backend.simulation, on_order
-        self._loops: dict[str, RecentJitter] = defaultdict(RecentJitter)  # by the page's names
-        self._scene: Scene | None = None  # that the setting is of
-        self._orders: deque[Order] = deque()
+    _last_reading_time: float
+
+    def __init__(self, backend: Backend, on_command: Callable[[], None] = lambda: None) -> None:
+        self._backend, self._simulation, self._on_command = backend, backend.simulation, on_command
+        self._jitter: dict[str, RecentJitter] = defaultdict(RecentJitter)  # by the chart's line
+        self._scene: Scene | None = None
+        self._commands: deque[Command] = deque()
         self._notice, self._has_ended = (0, ""), False
-        self._news, self._edition = threading.Condition(), 0
-        self._restart()
-        self._server = Server(
-            self._simulation.scenario.parameters.web_port, self._stream, self._take
-        )
+        self._updated, self._revision = threading.Condition(), 0
+        self._start_timeline()
+        port = self._simulation.scenario.parameters.web_port
+        self._server = Server(port, self._stream_lines, self._enqueue)
         self.address = self._server.address
 
-    def _restart(self) -> None:
-        """Begin a new timeline, perhaps in another scene."""
-        scenario, self._recording = self._simulation.scenario, self._simulation.recording
-        if scenario.scene is not self._scene:
-            self._scene, self._setting = scenario.scene, as_json(setting_of(scenario))
-        self._pilots = {name: Pilot(robot) for name, robot in scenario.robots.items()}
-        self._timeline, self._steered_at, self._frame = Timeline(scenario, _SIZE), 0.0, -1
-        self._sent_goals: dict[str, ActiveRoute] = {}
-
     def close(self) -> None:
-        """Tell the pages that this is the end."""
+        """Tell the pages that the simulator has ended, and stop the server."""
         self.send_frame()
         self._has_ended = True
-        self._tell_viewers()
+        self._wake_streams()
         self._server.close()
 
     def note_step(self, woke: float) -> None:
-        """The simulator's loop made a pass."""
-        self._loops["simulator"].add(woke)
+        """Record when the simulator's loop woke, for the jitter chart."""
+        self._jitter["simulator"].add(woke)
 
     def admits(self, robot: str, sent_at: float) -> bool:
-        """Whether to obey a command from cmd_vel: not while a viewer drives that robot."""
-        if self._pilots[robot].is_driving:
+        """Whether to obey a message on cmd_vel: not while the page drives that robot."""
+        if self._teleops[robot].is_active:
             return False
-        self._loops[f"cmd_vel {robot}"].add(sent_at)
+        self._jitter[f"cmd_vel {robot}"].add(sent_at)
         return True
 
     def on_reading(self) -> None:
-        """Steer for the viewers, and send a frame if one is due."""
+        """Command the robots that the page drives, and send a frame if one is due."""
         if self._simulation.recording is not self._recording:  # it has been reset
-            self._restart()
+            self._start_timeline()
         now = self._simulation.clock.time
-        dt, self._steered_at = now - self._steered_at, now
-        is_due = frame_index(now) > self._frame
-        for name, pilot in self._pilots.items():
-            if pilot.is_driving:
-                if is_due and pilot.course and self._backend.has_driver(name):
-                    pilot.stop()
-                    self._notify(f"A node has taken over {name}")
+        dt = now - self._last_reading_time
+        self._last_reading_time = now
+        is_frame_due = frame_index(now) > self._last_frame
+        for name, teleop in self._teleops.items():
+            if teleop.is_active:
+                if is_frame_due and teleop.route and self._backend.has_driver(name):
+                    teleop.stop()
+                    self._show_notice(f"A node has taken over {name}")
                 onboard = self._simulation.onboard[name]
-                belief = onboard.belief if onboard.sensed.reading else None
-                self._backend.command(name, pilot.command(belief, dt, time.monotonic()))
-        if is_due:
-            jitter = {name: loop.pop_max() for name, loop in self._loops.items()}
+                pose = onboard.belief if onboard.sensed.reading else None
+                self._backend.command(name, teleop.update(pose, dt, time.monotonic()))
+        if is_frame_due:
+            jitter = {name: loop.pop_max() for name, loop in self._jitter.items()}
             worst = {name: round(value, 6) for name, value in jitter.items() if value is not None}
-            self._timeline.note("jitter", now, worst)
+            self._timeline.add_entry("jitter", now, worst)
             self.send_frame()
 
     def send_frame(self) -> None:
-        """Send the present moment to the pages."""
         if self._simulation.recording is not self._recording:
-            self._restart()
+            self._start_timeline()
         snapshot = self._simulation.snapshot()
         for name, state in snapshot.robots.items():
-            state.course = self._pilots[name].course or state.course or self._sent_goals.get(name)
-        self._frame = frame_index(snapshot.time)
-        self._timeline.add(snapshot)
-        self._tell_viewers()
+            state.course = self._teleops[name].route or state.course or self._sent_goals.get(name)
+        self._last_frame = frame_index(snapshot.time)
+        self._timeline.add_frame(snapshot)
+        self._wake_streams()
 
     def process_orders(self) -> None:
-        """Carry out the orders that have come. The page is told why one can't be."""
-        while self._orders:
-            order = self._orders.popleft()
+        """Execute the queued commands. The page shows why one was refused."""
+        while self._commands:
+            command = self._commands.popleft()
             try:
-                self._carry_out(order)
+                self._execute(*command)
             except InputError as error:
-                self._notify(str(error))
-            if self._simulation.is_paused or order.order == "reset":
+                self._show_notice(str(error))
+            if self._simulation.is_paused or command.kind == "reset":
                 self.send_frame()
 
-    def _carry_out(self, order: Order) -> None:
-        kind, name, x, y = order
+    def _start_timeline(self) -> None:
+        scenario, self._recording = self._simulation.scenario, self._simulation.recording
+        if scenario.scene is not self._scene:
+            self._scene, self._scene_json = scenario.scene, to_json(describe_scene(scenario))
+        self._teleops = {name: Teleop(robot) for name, robot in scenario.robots.items()}
+        self._timeline = Timeline(scenario, _HISTORY_SIZE)
+        self._last_reading_time, self._last_frame = 0.0, -1
+        self._sent_goals: dict[str, ActiveRoute] = {}
+
+    def _execute(self, kind: str, name: str, x: float, y: float) -> None:
+        backend, goal = self._backend, Waypoint(x, y)
+        if kind == "goal":
+            self._sent_goals.pop(name, None)
         if kind in ("pause", "resume"):
-            self._backend.set_paused(kind == "pause")
+            backend.set_paused(kind == "pause")
         elif kind == "reset":
-            self._backend.reset()
-        elif kind == "move" and name not in self._pilots:
-            self._simulation.apply_event(Event(Move(name, Waypoint(x, y))))
-        elif kind == "move":
+            backend.reset()
+        elif kind == "move" and name in self._teleops:
             raise InputError("only obstacles can be moved")
-        elif name not in self._pilots:
+        elif kind == "move":
+            self._simulation.apply_event(Event(Move(name, goal)))
+        elif name not in self._teleops:
             raise InputError(f"there is no robot {name}")
-        elif kind == "drive":
-            self._pilot_for(name).press(x, y, time.monotonic())
-        else:
-            self._set_goal(name, Waypoint(x, y))
-
-    def _set_goal(self, robot: str, goal: Waypoint) -> None:
-        """A node comes first. The pilot drives only a robot that no one else does."""
-        self._sent_goals.pop(robot, None)
-        if self._backend.send_goal(robot, goal):
-            self._sent_goals[robot] = ActiveRoute([goal], goal)
-            self._pilots[robot].stop()
-        elif self._backend.has_driver(robot):
-            raise InputError(f"A node drives {robot} on cmd_vel, and none listens to goal_pose")
-        else:
-            self._pilot_for(robot).go_to(goal)
-
-    def _pilot_for(self, robot: str) -> Pilot:
-        if self._backend.is_in_lockstep:
+        elif kind == "goal" and backend.send_goal(name, goal):  # a node has precedence
+            self._sent_goals[name] = ActiveRoute([goal], goal)
+            self._teleops[name].stop()
+        elif kind == "goal" and backend.has_driver(name):
+            raise InputError(f"A node drives {name} on cmd_vel, and none listens to goal_pose")
+        elif backend.is_in_lockstep:
             raise InputError("In lock-step only a node can drive")
-        return self._pilots[robot]
+        elif kind == "goal":
+            self._teleops[name].set_goal(goal)
+        else:
+            self._teleops[name].set_keys(x, y, time.monotonic())
 
-    def _notify(self, text: str) -> None:
+    def _show_notice(self, text: str) -> None:
         self._notice = (self._notice[0] + 1, text)  # counted, so that the same one shows again
 
-    def _take(self, order: Order) -> bool:
-        if len(self._orders) >= MAX_WAITING or self._has_ended:
+    def _enqueue(self, command: Command) -> bool:
+        if len(self._commands) >= MAX_QUEUED_COMMANDS or self._has_ended:
             return False
-        self._orders.append(order)
-        self._on_order()
+        self._commands.append(command)
+        self._on_command()
         return True
 
-    def _tell_viewers(self) -> None:
-        with self._news:
-            self._edition += 1
-            self._news.notify_all()
+    def _wake_streams(self) -> None:
+        with self._updated:
+            self._revision += 1
+            self._updated.notify_all()
 
-    def _stream(self) -> Iterator[str]:
-        """One viewer's. It only reads, so the simulator never knows of a slow one."""
-        timeline, edition, has_ended = None, -1, False
-        seen: dict[str, int] = {}
+    def _stream_lines(self) -> Iterator[str]:
+        """Yield one page's JSON lines. This only reads, so a slow page delays nothing."""
+        simulation, timeline, revision, has_ended = self._simulation, None, -1, False
+        cursor: dict[str, int] = {}
         while not has_ended:
-            with self._news:
-                if edition == self._edition:
-                    self._news.wait(_HEARTBEAT)
-                edition = self._edition
-            has_ended, setting = self._has_ended, "null"
+            with self._updated:
+                if revision == self._revision:
+                    self._updated.wait(_HEARTBEAT_PERIOD)
+                revision = self._revision
+            has_ended, scene = self._has_ended, "null"
             if timeline is not self._timeline:
-                timeline, seen, setting = self._timeline, {}, self._setting
-            simulation = self._simulation
+                timeline, cursor, scene = self._timeline, {}, self._scene_json
             status = {
                 "paused": simulation.run_state is not RunState.PLAYING,
                 "verdict": str(simulation.verdict or "") if simulation.scenario.is_judged else "",
                 "notice": self._notice,
                 "ended": has_ended,
             }
-            tracks = timeline.frames_since(seen)
-            yield f'{{"setting":{setting},"tracks":{tracks},"status":{as_json(status)}}}\n'
+            tracks = timeline.frames_since(cursor)
+            yield f'{{"setting":{scene},"tracks":{tracks},"status":{to_json(status)}}}\n'
+
+
+class Teleop:
+    """Drives a robot by the keys held on the page, or to a clicked goal. `now` is wall time."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self._parameters = replace(parameters, use_gyro=False)  # so that it starts at once
+        # Duties of 0.7 ahead and 0.3 for turning never saturate a wheel together.
+        wheel_speed, track = parameters.max_wheel_speed, parameters.wheel_separation
+        self._max_twist = Twist(min(0.7 * wheel_speed, 1.0), min(0.6 * wheel_speed / track, 1.5))
+        self._keys: tuple[Twist, float] | None = None  # with the time at which they expire
+        self._follower: RouteFollower | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return bool(self._keys or self._follower)
+
+    @property
+    def route(self) -> ActiveRoute | None:
+        return self._follower.progress.active_route if self._follower else None
+
+    def set_keys(self, ahead: float, left: float, now: float) -> None:
+        """Drive at these fractions of full speed, from -1 to 1. Two zeros release the robot."""
+        twist = Twist(ahead * self._max_twist.speed, left * self._max_twist.turn_rate)
+        self._keys, self._follower = (twist, now + KEY_TIMEOUT if ahead or left else now), None
+
+    def set_goal(self, goal: Waypoint) -> None:
+        self._follower = self._follower or RouteFollower([], self._parameters)
+        self._follower.replace([goal])
+        self._keys = None
+
+    def stop(self) -> None:
+        if self.is_active:
+            self.set_keys(0.0, 0.0, -math.inf)
+
+    def update(self, odom_pose: Pose | None, dt: float, now: float) -> Twist:
+        """Return the next command; the last is always zero. Without a pose, a goal has to wait."""
+        if self._keys and now < self._keys[1]:
+            return self._keys[0]
+        if self._follower:
+            if odom_pose is None:
+                self._follower.halt()
+                return Twist()
+            command = self._follower.update(odom_pose, dt)
+            if self._follower.progress.driving or command != Twist():
+                return command
+        self._keys = self._follower = None
+        return Twist()
 
 
 class Standalone:
-    """A simulation and its live page."""
+    """`robo_sim sim` without ROS: a simulation on the wall clock, driven only from its page."""
 
     def __init__(self, scenario: Scenario) -> None:
         steps_per_period(scenario.parameters, "control_rate")
@@ -286,7 +266,7 @@ class Standalone:
         self.simulation.read_sensors()
         self.view = LiveView(Backend(self.simulation))
 
-    def run(self, should_stop: Callable[[], bool], announce: Callable[[str], None]) -> int:
+    def run(self, should_stop: Callable[[], bool]) -> int:
         """Step in real time. Return the exit status: 1 if it ends by itself, and has failed."""
         simulation, parameters = self.simulation, self.simulation.scenario.parameters
         factor = parameters.real_time_factor if parameters.use_sim_time else 1.0
@@ -305,5 +285,5 @@ class Standalone:
                     simulation.observe()
                     awaits_verdict = simulation.scenario.is_judged and not simulation.verdict
                     if awaits_verdict and simulation.update_verdict():
-                        announce(str(simulation.verdict))
+                        print(simulation.verdict)
         return int(simulation.has_stopped and bool(simulation.judge.verdict().failures))

@@ -12,20 +12,13 @@ from robo_sim.simulation.recording import FRAME_PERIOD, Recording
 from robo_sim.simulation.result import MissionResult
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.simulation.snapshot import Snapshot
-from robo_sim.view.timeline import Timeline, as_json, document, setting_of
+from robo_sim.view.timeline import Timeline, describe_scene, render_page, to_json
 
 MAX_SIZE = 16_000_000  # characters in all tracks together
-_THINNED = {
-    "poses": "poses",
-    "scans": "scans",
-    "cast": "obstacles",
-    "routes": "routes",
-    "marks": "events",
-}
 
 
 class ReplayPage:
-    """The replay of a recording as it is now. `verdict` stands beside the title."""
+    """A self-contained HTML replay of a recording. `verdict` is shown beside the title."""
 
     def __init__(
         self,
@@ -39,14 +32,15 @@ class ReplayPage:
         timeline = Timeline(recording.scenario, MAX_SIZE)
         frames = _with_scans(recording, exact=exact_scans) if casts_scans else recording.frames
         for frame in _with_estimates(frames, recording):
-            timeline.add(frame)
-        periods = {what: timeline.tracks[track].spacing for track, what in _THINNED.items()}
+            timeline.add_frame(frame)
+        periods = {name: track.spacing for name, track in timeline.tracks.items()}
         periods["poses"] = max(periods["poses"], recording.frame_period)
-        thinned = [f"{what} every {p:g} s" for what, p in periods.items() if p > FRAME_PERIOD]
-        notes = [verdict, f"thinned to {', '.join(thinned)}" if thinned else ""]
-        setting, verdict = setting_of(recording.scenario, title), " · ".join(filter(None, notes))
-        self._page = document(
-            f'{{"setting":{as_json(setting)},"verdict":{as_json(verdict)},'
+        thinned = [f"{name} every {p:g} s" for name, p in periods.items() if p > FRAME_PERIOD]
+        note = f"thinned to {', '.join(thinned)}".replace("entities", "obstacles")
+        verdict = " · ".join(filter(None, (verdict, note if thinned else "")))
+        scene = describe_scene(recording.scenario, title)
+        self._page = render_page(
+            f'{{"setting":{to_json(scene)},"verdict":{to_json(verdict)},'
             f'"tracks":{timeline.frames_since({})}}}'
         )
 
@@ -56,7 +50,7 @@ class ReplayPage:
             draft.write_text(self._page, encoding="utf-8")
 
     def _repr_html_(self) -> str:
-        """In a frame, so that the page and the notebook leave each other alone."""
+        """Embed the page in an iframe, which isolates it from the notebook."""
         return (
             '<iframe title="robo_sim replay" sandbox="allow-scripts allow-forms" '
             'style="width: 100%; height: 620px; border: 1px solid #d8dce1" '
@@ -80,7 +74,6 @@ def mission_replay(result: MissionResult, title: str = "") -> ReplayPage:
 
 
 def describe_end_error(error: float) -> str:
-    """Say how far the odometry ends from the truth."""
     return f"the odometry ends {100 * error:.1f} cm off"
 
 
@@ -108,25 +101,23 @@ def _with_scans(recording: Recording, *, exact: bool) -> Iterator[Snapshot]:
         yield from frames
         return
     # It is never stepped: each frame's poses are copied into it.
-    stage, specs = Simulation(replace(scenario, events=()), allow_overlap=True), None
+    simulation, specs = Simulation(replace(scenario, events=()), allow_overlap=True), None
     for frame in frames:
-        stage.clock.steps = round(frame.time * stage.clock.rate)
+        simulation.clock.steps = round(frame.time * simulation.clock.rate)
         for name, state in frame.robots.items():
-            if state.condition.parameters is not stage.robots[name].parameters:
-                stage.robots[name].reconfigure(state.condition.parameters)
-            stage.robots[name].place(state.truth)
+            if state.condition.parameters is not simulation.robots[name].parameters:
+                simulation.robots[name].reconfigure(state.condition.parameters)
+            simulation.robots[name].place(state.truth)
         if frame.specs is not specs:
-            stage.obstacles.clear()
-            stage.obstacles.place(frame.specs)
+            simulation.obstacles.clear()
+            simulation.obstacles.place(frame.specs)
         if frame.specs is not specs or frame.moving:
-            movers = frame.moving.items()
-            stage.obstacles.place(
-                {name: ObstacleSpec(at.parts()[0], at.pose) for name, at in movers}
-            )
-            stage.invalidate_caches()
+            movers = {n: ObstacleSpec(at.parts()[0], at.pose) for n, at in frame.moving.items()}
+            simulation.obstacles.place(movers)
+            simulation.invalidate_caches()
         specs, robots = frame.specs, dict(frame.robots)
         for name in unread:
-            lidar = stage.robots[name].lidar
+            lidar = simulation.robots[name].lidar
             if (exact or lidar.is_due()) and "scan" not in robots[name].faults:
                 robots[name] = replace(robots[name], scan=lidar.sweep(noisy=not exact))
         yield replace(frame, robots=robots)

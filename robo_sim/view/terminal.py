@@ -37,7 +37,6 @@ def format_cm(meters: float) -> str:
 
 
 def format_ms(seconds: float) -> str:
-    """Format a duration in milliseconds."""
     return f"{seconds * 1e3:.3f} ms"
 
 

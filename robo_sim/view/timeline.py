@@ -1,4 +1,4 @@
-"""A run as the page gets it: tracks of JSON, made from snapshots. view/page/film.js reads them."""
+"""The web page and its data: the static scene, and tracks of JSON that page/timeline.js reads."""
 
 import base64
 import bisect
@@ -20,22 +20,75 @@ from robo_sim.files.access import expand_user
 from robo_sim.files.urdf.writer import WHEEL_WIDTH, wheel_links
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.lidar import LidarScan
-from robo_sim.physics.models.drawing import (
-    drawing_layers,
-    initial_static_obstacles,
-    obstacle_bounds,
-    select_models,
-    select_shapes,
-)
+from robo_sim.physics.models import drawing
 from robo_sim.physics.shapes import PlacedShape, Shape, Slice, robot_shape
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.snapshot import RobotState, Snapshot
 
-_FIRST_SPACING = 0.1  # s
+MAX_BEAMS, MAX_WAYPOINTS = 720, 2000  # that are drawn, of a scan and of a route
+MAX_CELLS = {"map": 2048, "floor": 1024}  # a side; more are shown only round the robot's start
+_SCAN_LIFETIME = 1.5  # scan periods
+
+# Each track's share of the size. An entry holds until the next, except in `events`.
+_SIZE_SHARES = {
+    "poses": 0.36,
+    "scans": 0.48,
+    "models": 0.0,  # one entry, which is always kept
+    "entities": 0.08,
+    "routes": 0.03,
+    "events": 0.02,
+    "jitter": 0.03,
+}
+# RGBA, as in the legend of page/style.css.
+_PALETTES = {
+    "map": [(0, 0, 0, 0), (52, 58, 66, 255), (120, 128, 138, 50)],  # free, wall, unknown
+    "floor": [(230, 159, 0, 13 * shade) for shade in range(16)],
+}
+
+to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+
+
+def render_page(replay_json: str = "") -> str:
+    """Return the page as one HTML file: a replay, or without one the live page.
+
+    Users' text is only inside the JSON, which is compressed, so none of it is ever read as HTML.
+    """
+    folder = Path(__file__).with_name("page")
+    scripts = sorted(folder.glob("*.js"))
+    modules = {path.name: _data_url("text/javascript", path.read_bytes()) for path in scripts}
+    packed = gzip.compress(replay_json.encode(), compresslevel=6, mtime=0) if replay_json else b""
+    return string.Template((folder / "index.html").read_text(encoding="utf-8")).substitute(
+        style=(folder / "style.css").read_text(encoding="utf-8"),
+        modules=json.dumps({"imports": modules}),
+        recording=base64.b64encode(packed).decode(),
+    )
+
+
+def describe_scene(scenario: Scenario, title: str = "") -> dict[str, Any]:
+    """Return what the page is sent once: its title, the robots, their goals, map and floor."""
+    parameters, (walls, floor, models, _) = scenario.parameters, scenario.scene
+    if walls:
+        bounds = _wall_bounds(walls.grid)
+    else:
+        obstacles = drawing.initial_static_obstacles(models, parameters.scan_height)
+        bounds = drawing.obstacle_bounds(obstacles.values()).ravel().tolist() or None
+    grids = {"floor": floor, "map": walls.grid if walls else None}
+    start, file = Pose(*parameters.initial_pose), parameters.scenario_file or parameters.map
+    return {
+        "title": title or expand_user(file).name or "robo_sim",
+        "robots": list(scenario.robots),
+        "targets": [
+            {"robot": item.robot, "place": item.reach[:2], "tolerance": item.tolerance}
+            for item in scenario.expectations
+            if item.reach
+        ],
+        "pictures": [_encode_grid(layer, grid, start) for layer, grid in grids.items() if grid],
+        "walls": bounds,
+    }
 
 
 class Entry(NamedTuple):
-    """`number` counts all entries that a track ever had."""
+    """A track's JSON `text` at one time. `number` counts all entries that the track ever had."""
 
     number: int
     time: float
@@ -43,9 +96,10 @@ class Entry(NamedTuple):
 
 
 class Track:
-    """Past `budget` characters, time is cut into slots of `spacing`, and each keeps its last entry.
+    """A time series of JSON, decimated to stay within `budget` characters.
 
-    So the latest is always there. One thread may add while others read.
+    Past the budget, time is cut into slots of `spacing` and each keeps its last entry, so the
+    latest is always there. One thread may add while others read.
     """
 
     def __init__(self, budget: float) -> None:
@@ -55,11 +109,9 @@ class Track:
 
     @property
     def latest(self) -> str:
-        """Empty before the first."""
         return self._entries[-1].text if self._entries else ""
 
     def add(self, time: float, text: str) -> None:
-        """Times must not fall."""
         entries = self._entries
         if entries and entries[-1][1:] == (time, text):
             return
@@ -71,12 +123,12 @@ class Track:
         else:
             entries.append(entry)
         while self._size > self._budget and len(self._entries) > 2:
-            self.spacing = 2.0 * self.spacing or _FIRST_SPACING
+            self.spacing = 2.0 * self.spacing or 0.1
             self._entries = list({self._slot(entry): entry for entry in self._entries}.values())
             self._size = sum(len(entry.text) for entry in self._entries)
 
     def since(self, number: int) -> list[Entry]:
-        """The entries after the one with this number; all of them after 0."""
+        """Return the entries after the one with this number; after 0, all of them."""
         entries = self._entries
         return entries[bisect.bisect_right(entries, number, key=lambda entry: entry.number) :]
 
@@ -85,153 +137,127 @@ class Track:
         return math.ceil(entry.time / self.spacing - 1e-6)
 
 
-MAX_BEAMS, MAX_WAYPOINTS = 720, 2000  # that are drawn, of a scan and of a route
-
-# Each track's share of the size. An entry holds until the next, except in `marks`.
-_SHARES = {
-    "poses": 0.36,
-    "scans": 0.48,
-    "models": 0.0,  # one entry, which is always kept
-    "cast": 0.08,
-    "routes": 0.03,
-    "marks": 0.02,
-    "jitter": 0.03,
-}
-_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
-_OVERDUE = 1.5  # scan periods, after which a scan is no longer shown
-
-
 class Timeline:
     """Encodes frames as the page's tracks of JSON."""
 
     def __init__(self, scenario: Scenario, size: int) -> None:
         self.scenario = scenario
-        self.tracks = {name: Track(share * size) for name, share in _SHARES.items()}
+        self.tracks = {name: Track(share * size) for name, share in _SIZE_SHARES.items()}
         self._events_shown = 0
         self._standing: object = None
-        self._models: dict[Slice | Shape, int] = {}  # their places in the track
+        self._models: dict[Slice | Shape, int] = {}  # each one's index in the track
         self._collisions = dict.fromkeys(scenario.robots, 0)
-        self._scans: dict[
-            str, tuple[LidarScan, float]
-        ] = {}  # each robot's latest, and when it came
+        self._scans: dict[str, tuple[LidarScan, float]] = {}  # each robot's latest, and its time
         self._routes: dict[str, Sequence[Waypoint]] = {}
 
-    def add(self, snapshot: Snapshot) -> None:
-        """Append a frame to the tracks."""
+    def add_frame(self, snapshot: Snapshot) -> None:
         time, robots = snapshot.time, snapshot.robots
         for name, state in robots.items():
             if state.scan and state.scan is not self._scans.get(name, (None,))[0]:
                 self._scans[name] = (state.scan, time)
-        if marks := self._new_marks(snapshot):
-            self.note("marks", time, marks)
-        if snapshot.standing is not self._standing:  # which a changed body rearranges too
+        if events := self._new_events(snapshot):
+            self.add_entry("events", time, events)
+        if snapshot.standing is not self._standing:  # also renewed when a robot's body changes
             if self._standing is None:
-                self._note_models(snapshot)
+                self._add_models(snapshot)
             self._standing = snapshot.standing
-            self._note_change("cast", time, self._cast(snapshot))
+            self._add_if_changed("entities", time, self._encode_entities(snapshot))
         routes = {name: state.course.waypoints for name, state in robots.items() if state.course}
         if any(routes.get(name) is not self._routes.get(name) for name in robots):
             self._routes = routes
-            drawn = {name: _route(routes[name], self.scenario.robots[name].laps) for name in routes}
-            self._note_change("routes", time, drawn)
+            drawn = {n: _encode_route(routes[n], self.scenario.robots[n].laps) for n in routes}
+            self._add_if_changed("routes", time, drawn)
         scans = {
-            name: _scan(scan)
-            for name, (scan, came) in self._scans.items()
-            if time - came <= _OVERDUE * scan.layout.scan_time
+            name: _encode_scan(scan)
+            for name, (scan, received) in self._scans.items()
+            if time - received <= _SCAN_LIFETIME * scan.layout.scan_time
         }
-        self._note_change("scans", time, scans)
+        self._add_if_changed("scans", time, scans)
         movers = {name: _rounded(placed.pose[:2]) for name, placed in snapshot.moving.items()}
-        poses = {name: _poses(state) for name, state in robots.items()}
-        self.note("poses", time, {"robots": poses, "movers": movers})
+        poses = {name: _encode_robot(state) for name, state in robots.items()}
+        self.add_entry("poses", time, {"robots": poses, "movers": movers})
 
-    def note(self, track: str, time: float, value: Any) -> None:
-        """Add an entry to one track."""
-        self.tracks[track].add(time, as_json(value))
+    def add_entry(self, track: str, time: float, value: Any) -> None:
+        self.tracks[track].add(time, to_json(value))
 
-    def frames_since(self, seen: dict[str, int]) -> str:
-        """A JSON object: by track, pairs of time and value. `seen` keeps a reader's place."""
+    def frames_since(self, cursor: dict[str, int]) -> str:
+        """Return each track's new [time, value] pairs as JSON, and advance the `cursor`."""
         parts = []
         for name, track in self.tracks.items():
-            if entries := track.since(seen.get(name, 0)):
-                seen[name] = entries[-1].number
+            if entries := track.since(cursor.get(name, 0)):
+                cursor[name] = entries[-1].number
                 pairs = ",".join([f"[{entry.time:.3f},{entry.text}]" for entry in entries])
                 parts.append(f'"{name}":[{pairs}]')
         return "{" + ",".join(parts) + "}"
 
-    def _note_change(self, track: str, time: float, value: Any) -> None:
-        if (text := as_json(value)) != self.tracks[track].latest:
+    def _add_if_changed(self, track: str, time: float, value: Any) -> None:
+        if (text := to_json(value)) != self.tracks[track].latest:
             self.tracks[track].add(time, text)
 
-    def _note_models(self, snapshot: Snapshot) -> None:
-        """A world's may have thousands of parts, so they come once, and not with each cast."""
-        for cut, _ in select_models(snapshot.standing).values():
-            self._models.setdefault(cut, len(self._models))
+    def _add_models(self, snapshot: Snapshot) -> None:
+        """Add a Gazebo world's models just once, since they may have thousands of parts."""
+        for shape, _ in drawing.select_models(snapshot.standing).values():
+            self._models.setdefault(shape, len(self._models))
         if self._models:
-            self.note("models", snapshot.time, list(map(_model, self._models)))
+            self.add_entry("models", snapshot.time, list(map(_encode_model, self._models)))
 
-    def _new_marks(self, snapshot: Snapshot) -> list[dict[str, Any]]:
+    def _new_events(self, snapshot: Snapshot) -> list[dict[str, Any]]:
         events = snapshot.event_log[self._events_shown :]
-        marks: list[dict[str, Any]] = [{"text": entry.text} for entry in events]
+        items: list[dict[str, Any]] = [{"text": entry.text} for entry in events]
         self._events_shown = len(snapshot.event_log)
         for name, state in snapshot.robots.items():
             if state.condition.collisions > self._collisions[name]:
                 pose = _rounded(state.truth)
-                marks.append({"text": f"{name} collided", "robot": name, "pose": pose})
+                items.append({"text": f"{name} collided", "robot": name, "pose": pose})
             self._collisions[name] = state.condition.collisions
-        return marks
+        return items
 
-    def _cast(self, snapshot: Snapshot) -> dict[str, Any]:
-        bodies = {name: _body(parameters) for name, parameters in self.scenario.robots.items()}
-        for name, state in snapshot.robots.items():
-            if state.condition.parameters is not self.scenario.robots[name]:
-                bodies[name] = _body(state.condition.parameters)
-        standing, moving = map(_obstacles, (snapshot.standing, snapshot.moving))
-        for name, (cut, pose) in select_models(snapshot.standing).items():
-            model = self._models[cut] if cut in self._models else _model(cut)
+    def _encode_entities(self, snapshot: Snapshot) -> dict[str, Any]:
+        bodies = {
+            name: _encode_body(item.condition.parameters) for name, item in snapshot.robots.items()
+        }
+        standing, moving = map(_encode_obstacles, (snapshot.standing, snapshot.moving))
+        for name, (shape, pose) in drawing.select_models(snapshot.standing).items():
+            model = self._models[shape] if shape in self._models else _encode_model(shape)
             standing[name] = {"model": model, "pose": _rounded(pose)}
         return {"bodies": bodies, "standing": standing, "moving": moving}
 
 
-def as_json(value: Any) -> str:
-    """Compact, and in ASCII."""
-    return _ENCODER.encode(value)
-
-
 def _rounded(numbers: Iterable[float]) -> list[float | None]:
-    """To a tenth of a millimetre. What a log doesn't know is null."""
+    """Round to a tenth of a millimeter. What a log doesn't know becomes null."""
     return [round(number, 4) if math.isfinite(number) else None for number in numbers]
 
 
-def _poses(state: RobotState) -> dict[str, Any]:
-    found: dict[str, Any] = {"truth": _rounded(state.truth), "belief": _rounded(state.belief)}
+def _encode_robot(state: RobotState) -> dict[str, Any]:
+    encoded: dict[str, Any] = {"truth": _rounded(state.truth), "belief": _rounded(state.belief)}
     if state.condition.teleports:
-        found["carried"] = state.condition.teleports
+        encoded["teleports"] = state.condition.teleports
     if state.estimate:
-        found["ellipse"] = _rounded(confidence_ellipse(state.estimate.covariance))
+        encoded["ellipse"] = _rounded(confidence_ellipse(state.estimate.covariance))
     if state.course and state.course.current:
-        found["goal"] = _rounded(state.course.current[:2])
-    return found
+        encoded["goal"] = _rounded(state.course.current[:2])
+    return encoded
 
 
-def _scan(scan: LidarScan) -> dict[str, Any]:
-    """Millimetres, 0 for no return, each as a step from the one before: that packs well."""
+def _encode_scan(scan: LidarScan) -> dict[str, Any]:
+    """Encode ranges as differences in millimeters, which compress well. No return is 0."""
     stride = math.ceil(len(scan.ranges) / MAX_BEAMS) or 1
     ranges = scan.ranges[::stride]
     steps = np.where(np.isfinite(ranges), 1e3 * ranges + 0.5, 0.0).astype(int)
     steps[1:] -= steps[:-1].copy()
     x, y, yaw = scan.origin
-    found = {
+    encoded = {
         "origin": _rounded((x, y, yaw + scan.layout.angle_min)),
         "spacing": round(stride * scan.layout.angle_increment, 8),
         "steps": steps.tolist(),
     }
     if any(scan.moved):
-        found["moved"] = _rounded(scan.moved)
-    return found
+        encoded["moved"] = _rounded(scan.moved)
+    return encoded
 
 
-def _route(waypoints: Sequence[Waypoint], laps: int) -> list[Any]:
-    """Of several laps the first, and the leg into the second."""
+def _encode_route(waypoints: Sequence[Waypoint], laps: int) -> list[Any]:
+    """Encode the waypoints to draw: of several laps the first, and the leg into the second."""
     lap = list(waypoints[: len(waypoints) // laps])
     if lap * laps == list(waypoints):
         waypoints = waypoints[: len(lap) + 1]
@@ -239,117 +265,64 @@ def _route(waypoints: Sequence[Waypoint], laps: int) -> list[Any]:
     return [_rounded(waypoint[:2]) for waypoint in drawn]
 
 
-def _shape(shape: Shape) -> dict[str, Any]:
+def _encode_shape(shape: Shape) -> dict[str, Any]:
     corners = [_rounded((corner.real, corner.imag)) for corner in shape.corners]
     return {"radius": shape.radius} if shape.radius else {"corners": corners}
 
 
-def _obstacles(group: Mapping[str, PlacedShape]) -> dict[str, Any]:
+def _encode_obstacles(group: Mapping[str, PlacedShape]) -> dict[str, Any]:
     return {
-        name: {**_shape(item.parts()[0]), "pose": _rounded(item.pose)}
-        for name, item in select_shapes(group).items()
+        name: {**_encode_shape(item.parts()[0]), "pose": _rounded(item.pose)}
+        for name, item in drawing.select_shapes(group).items()
     }
 
 
-def _model(cut: Slice | Shape) -> dict[str, Any]:
-    """Each part in millimetres: x, y and a radius, or else x, y, x, y and so on."""
-    return {layer: list(map(_millimetres, parts)) for layer, parts in drawing_layers(cut).items()}
+def _encode_model(shape: Slice | Shape) -> dict[str, Any]:
+    """Encode each part in millimeters: x, y and a radius, or else x, y, x, y and so on."""
+
+    def encode(part: Shape) -> list[int]:
+        numbers = [number for corner in part.corners for number in (corner.real, corner.imag)]
+        return [round(1e3 * n) for n in ([*numbers, part.radius] if part.radius else numbers)]
+
+    return {
+        layer: list(map(encode, parts)) for layer, parts in drawing.drawing_layers(shape).items()
+    }
 
 
-def _millimetres(part: Shape) -> list[int]:
-    numbers = [number for corner in part.corners for number in (corner.real, corner.imag)]
-    return [round(1e3 * number) for number in ([*numbers, part.radius] if part.radius else numbers)]
-
-
-def _body(parameters: Parameters) -> dict[str, Any]:
+def _encode_body(parameters: Parameters) -> dict[str, Any]:
     size = (2.0 * parameters.wheel_radius, WHEEL_WIDTH * parameters.wheel_separation)
     wheels = [_rounded((*link.pose[:2], *size)) for link in wheel_links(parameters)]
-    return {**_shape(robot_shape(parameters)), "wheels": wheels}
+    return {**_encode_shape(robot_shape(parameters)), "wheels": wheels}
 
 
-_FOLDER = Path(__file__).with_name("page")
-
-
-def document(replay: str = "") -> str:
-    """With a replay's JSON in it; or without, for a simulator to serve.
-
-    Users' text is only inside that JSON, which is packed, so none of it is ever read as HTML.
-    """
-    modules = {
-        path.name: data_url("text/javascript", path.read_bytes())
-        for path in sorted(_FOLDER.glob("*.js"))
-    }
-    packed = gzip.compress(replay.encode(), compresslevel=6, mtime=0) if replay else b""
-    return string.Template((_FOLDER / "index.html").read_text(encoding="utf-8")).substitute(
-        style=(_FOLDER / "style.css").read_text(encoding="utf-8"),
-        modules=json.dumps({"imports": modules}),
-        film=base64.b64encode(packed).decode(),
-    )
-
-
-def data_url(media_type: str, content: bytes) -> str:
-    """An address that holds the content itself."""
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-
-
-MOST_CELLS = {"map": 2048, "floor": 1024}  # a side; more are shown only round the robot's start
-
-# Red, green, blue and opacity, as in the legend of page/style.css.
-_PALETTES = {
-    "map": [(0, 0, 0, 0), (52, 58, 66, 255), (120, 128, 138, 50)],  # free, wall, unknown
-    "floor": [(230, 159, 0, 13 * shade) for shade in range(16)],
-}
-
-
-def setting_of(scenario: Scenario, title: str = "") -> dict[str, Any]:
-    """Without a title it has the name of the scenario or of the map."""
-    parameters = scenario.parameters
-    walls, floor, models, _ = scenario.scene
-    extent = obstacle_bounds(
-        initial_static_obstacles(models, parameters.scan_height).values()
-    ).ravel()
-    grids = {"floor": floor, "map": walls.grid if walls else None}
-    start = Pose(*parameters.initial_pose)
-    return {
-        "title": title
-        or expand_user(parameters.scenario_file or parameters.map).name
-        or "robo_sim",
-        "robots": list(scenario.robots),
-        "targets": [
-            {"robot": item.robot, "place": item.reach[:2], "tolerance": item.tolerance}
-            for item in scenario.expectations
-            if item.reach
-        ],
-        "pictures": [_picture(layer, grid, start) for layer, grid in grids.items() if grid],
-        "walls": _bounds_of_walls(walls.grid) if walls else extent.tolist() or None,
-    }
-
-
-def _picture(layer: str, grid: Grid, start: Pose) -> dict[str, Any]:
-    most = MOST_CELLS[layer]
-    picture = {"layer": layer, "whole": _image(layer, grid.downsampled(most))}
-    near = grid.cropped(start.x, start.y, 0.5 * most * grid.resolution)
-    if max(grid.cells.shape) > most and near.cells.size:
-        picture["detail"] = _image(layer, near)
+def _encode_grid(layer: str, grid: Grid, start: Pose) -> dict[str, Any]:
+    max_cells = MAX_CELLS[layer]
+    picture = {"layer": layer, "whole": _encode_png(layer, grid.downsampled(max_cells))}
+    near = grid.cropped(start.x, start.y, 0.5 * max_cells * grid.resolution)
+    if max(grid.cells.shape) > max_cells and near.cells.size:
+        picture["detail"] = _encode_png(layer, near)
     return picture
 
 
-def _image(layer: str, grid: Grid) -> dict[str, Any]:
-    """Its first row is the lowest, as the page's y points up."""
-    cells = grid.cells
+def _encode_png(layer: str, grid: Grid) -> dict[str, Any]:
+    """Encode a grid as an image whose first row is the lowest, since the page's y points up."""
     if layer == "map":
-        shades = np.select((cells == OCCUPIED, cells == UNKNOWN), (1, 2))
+        shades = np.select((grid.cells == OCCUPIED, grid.cells == UNKNOWN), (1, 2))
     else:
-        shades = np.ceil(cells / 17.0)
+        shades = np.ceil(grid.cells / 17.0)
     image, file = Image.fromarray(shades.astype(np.uint8)), io.BytesIO()
-    image.putpalette([part for *colour, _ in _PALETTES[layer] for part in colour])
-    image.save(file, "PNG", transparency=bytes(opacity for *_, opacity in _PALETTES[layer]))
-    url = data_url("image/png", file.getvalue())
+    image.putpalette([channel for *color, _ in _PALETTES[layer] for channel in color])
+    image.save(file, "PNG", transparency=bytes(alpha for *_, alpha in _PALETTES[layer]))
+    url = _data_url("image/png", file.getvalue())
     return {"url": url, "origin": grid.origin, "resolution": grid.resolution}
 
 
-def _bounds_of_walls(grid: Grid) -> list[float] | None:
-    """Left, bottom, right and top. Much of a map from SLAM is empty."""
+def _data_url(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def _wall_bounds(grid: Grid) -> list[float] | None:
+    """Return the occupied cells' left, bottom, right and top. Much of a SLAM map is empty."""
     columns, rows = (np.flatnonzero(grid.cells.max(axis=axis) == OCCUPIED) for axis in (0, 1))
     if not len(rows):
         return None

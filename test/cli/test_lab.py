@@ -11,7 +11,7 @@ from PIL import Image
 from pytest import approx
 
 from robo_sim import Parameters, run_mission
-from robo_sim.studies.sweep.sweep import ranks
+from robo_sim.studies.sweep import significant_ranks
 
 from helpers import sets
 
@@ -105,7 +105,7 @@ def rows_of(table):
 
 
 @pytest.mark.long
-def test_only_differences_beyond_luck_are_ranked(cli):
+def test_only_significant_differences_are_ranked(cli):
     words = ("sweep", "slip_probability", 0.6, 0.002, 0.0021, "--by", "kd", 0.1, "--seeds")
     short = sets(waypoints="1,0", right_wheel_scale=1.01)
     assert cli.json(*words, 12, *short)["ranks"] == [3, 1, 1]
@@ -126,7 +126,9 @@ def test_equal_settings_seldom_get_different_ranks(settings, seeds):
     random, unlucky = np.random.default_rng(0), 0
     for _ in range(200):
         faults = random.normal(size=(settings, seeds, 3)) * (0, 0, 1)
-        unlucky += max(ranks(faults, np.argsort(faults[:, :, 2].mean(axis=1)).tolist())) > 1
+        unlucky += (
+            max(significant_ranks(faults, np.argsort(faults[:, :, 2].mean(axis=1)).tolist())) > 1
+        )
     assert unlucky <= 16
 
 

@@ -98,7 +98,7 @@ def test_a_drive_through_a_world_is_stopped_by_a_step_and_warned_of_what_is_miss
 
 
 @pytest.mark.long
-def test_a_film_shows_a_model_until_it_is_removed(cli, write, world):
+def test_a_gif_shows_a_model_until_it_is_removed(cli, write, world):
     write("s.yaml", f"map: {world}\nwaypoints: [1, 0]\nevents: [{{at: 2, remove: step}}]")
     cli("run", "--scenario", "s.yaml", "--plot", "run.gif")
     areas = []

@@ -90,8 +90,8 @@ def test_each_command_draws_its_figure(cli, write, words):
 
 def test_a_gif_plays_the_run(cli):
     assert cli("run", "--plot", "run.gif").status == 0
-    with Image.open("run.gif") as film:
-        assert film.n_frames > 50
+    with Image.open("run.gif") as gif:
+        assert gif.n_frames > 50
 
 
 @pytest.mark.parametrize(

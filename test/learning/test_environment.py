@@ -25,7 +25,7 @@ def standing(_observation):
 
 
 @pytest.mark.parametrize("values", [{}, {"scenario": "corridor", "randomize": FLAWS}])
-def test_gymnasium_has_no_complaint(values):
+def test_it_passes_gymnasiums_env_checker(values):
     from gymnasium.utils.env_checker import check_env
 
     with warnings.catch_warnings():
@@ -89,7 +89,7 @@ def test_it_is_the_bare_robot_with_the_parameters_in_info():
     assert (info["time"], robot.true_pose != robot.odom_pose) == (3, True)
 
 
-def test_reaching_the_goal_pays_for_the_way_less_the_time():
+def test_reaching_the_goal_pays_for_the_distance_less_the_time():
     steps = episode(make(), **ACROSS)
     _, _, terminated, truncated, info = steps[-1]
     assert (terminated, truncated, info["is_success"], info["collided"]) == (
@@ -211,7 +211,7 @@ def test_a_bad_action_or_option_is_refused_and_changes_nothing():
     assert env.step([0, 0])[4]["time"] == 0.1
 
 
-def test_what_a_world_leaves_out_is_said(tmp_path):
+def test_missing_models_of_a_world_are_warned_of(tmp_path):
     path = tmp_path / "a.world"
     write_world(path, crate=(1, 1, 0.5, 1, 1, 1))
     missing = "<include><uri>model://shelf</uri></include></world>"
@@ -220,7 +220,7 @@ def test_what_a_world_leaves_out_is_said(tmp_path):
         make(map=path)
 
 
-def test_a_picture_has_the_robot_and_the_goal_where_they_are():
+def test_a_rendered_frame_has_the_robot_and_the_goal_where_they_are():
     env = make(render_mode="rgb_array")
     env.reset(seed=0, options=ACROSS)
     for _ in range(50):

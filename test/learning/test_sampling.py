@@ -72,7 +72,7 @@ def test_no_goal_lies_behind_a_door_that_is_too_narrow(tmp_path, door, values, g
         {"robots": {"a": {}, "b": {"initial_pose": [4, 0, 0], "waypoints": [1.5, 0.05]}}},
     ],
 )
-def test_nor_behind_one_in_which_something_comes_to_stand(tmp_path, tree):
+def test_no_goal_lies_behind_a_door_that_an_obstacle_blocks_later(tmp_path, tree):
     walls = two_rooms(tmp_path / "walls.yaml", 10)
     _, goals = drawn(20, scenario=write_scenario(tmp_path / "a.yaml", map=walls, **tree))
     assert goals[:, 0].max() < 1.5

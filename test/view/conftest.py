@@ -24,7 +24,7 @@ def simulator(tmp_path, boxes):
     obstacles = {"<i>crate": {"box": [0.3, 0.3], "pose": [1, 1]}}
     file = write_scenario(tmp_path / "s.yaml", obstacles=obstacles, slip_probability=0)
     simulator, stopping = Standalone(resolve_arguments({"map": map_name}, file)), threading.Event()
-    thread = threading.Thread(target=simulator.run, args=(stopping.is_set, print))
+    thread = threading.Thread(target=simulator.run, args=(stopping.is_set,))
     thread.start()
     simulator.stop = stopping.set
     yield simulator

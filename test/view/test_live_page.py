@@ -17,40 +17,40 @@ def viewer(simulator):
     return Viewer(simulator.view.address)
 
 
-def orders_of(tab):
+def record_commands(tab):
     """A list that fills with what the page sends."""
-    orders = []
+    commands = []
     tab.page.on(
-        "request", lambda request: request.post_data and orders.append(request.post_data_json)
+        "request", lambda request: request.post_data and commands.append(request.post_data_json)
     )
-    return orders
+    return commands
 
 
 def test_the_keys_drive_only_while_they_are_held(simulator, viewer, tab):
-    orders = orders_of(tab)
+    commands = record_commands(tab)
     tab.open(simulator.view.address)
     tab.until(lambda: tab.time > 0.5 and tab.chart("Jitter")[0] is not None)
-    assert (orders, viewer.robot()["truth"], tab.text("connection")) == ([], [0, 0, 0], "Live")
+    assert (commands, viewer.robot()["truth"], tab.text("connection")) == ([], [0, 0, 0], "Live")
 
     tab.page.keyboard.down("ArrowUp")
     tab.until(lambda: viewer.robot()["truth"][0] > 0.25)
     tab.page.keyboard.up("ArrowUp")
-    tab.until(lambda: orders[-1]["x"] == 0 and tab.chart("Speed") == [0, 0])
-    sent, (x, y, _) = len(orders), viewer.robot()["truth"]
+    tab.until(lambda: commands[-1]["x"] == 0 and tab.chart("Speed") == [0, 0])
+    sent, (x, y, _) = len(commands), viewer.robot()["truth"]
     assert y == 0
     assert "truth" in tab.shows(x - 0.05, 0)
     assert "truth" not in tab.shows(x + 0.2, 0)
-    assert len(orders) == sent
+    assert len(commands) == sent
 
     tab.page.get_by_label("Turn left").hover()
     tab.page.mouse.down()
     tab.until(lambda: viewer.robot()["truth"][2] > 0.2)
     tab.page.mouse.up()
-    tab.until(lambda: orders[-1]["y"] == 0)
+    tab.until(lambda: commands[-1]["y"] == 0)
 
 
 @pytest.mark.long
-def test_a_click_is_a_goal_and_a_reloaded_page_has_the_way_there(simulator, viewer, tab):
+def test_a_click_is_a_goal_and_a_reloaded_page_shows_the_path(simulator, viewer, tab):
     tab.open(simulator.view.address)
     tab.click(0.45, 0)
     tab.until(lambda: viewer.robot()["truth"][0] > 0.4 and "goal" not in viewer.robot())
@@ -71,7 +71,7 @@ def test_a_click_is_a_goal_and_a_reloaded_page_has_the_way_there(simulator, view
 @pytest.mark.long
 def test_an_obstacle_is_moved_by_mouse_or_keys_but_not_onto_the_robot(simulator, viewer, tab):
     def crate():
-        return viewer.latest("cast")[1]["standing"]["<i>crate"]["pose"][:2]
+        return viewer.latest("entities")[1]["standing"]["<i>crate"]["pose"][:2]
 
     tab.open(simulator.view.address)
     tab.drag((1, 1), (0, 0))

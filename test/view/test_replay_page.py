@@ -113,18 +113,18 @@ def test_a_sweep_in_a_fast_turn_is_drawn_on_the_wall_and_zeros_are_no_hits(tab, 
 
 def test_the_time_bar_marks_what_happened_and_the_keys_step_and_play(eventful):
     tab, page = eventful, eventful.page
-    marks = page.locator("#marks button")
-    titles = [mark.get_attribute("title") for mark in marks.all()]
+    events = page.locator("#events button")
+    titles = [event.get_attribute("title") for event in events.all()]
     assert titles == [
         "3.0 s: robot: scan failed",
         "4.0 s: robot: scan restored",
         "5.4 s: robot collided",
         "7.0 s: crate removed",
     ]
-    bar, end = page.locator("#marks").bounding_box(), tab.numbers("#clock")[1]
-    box = marks.last.bounding_box()
+    bar, end = page.locator("#events").bounding_box(), tab.numbers("#clock")[1]
+    box = events.last.bounding_box()
     assert (box["x"] + box["width"] / 2 - bar["x"]) / bar["width"] == approx(7 / end, abs=0.01)
-    marks.last.click()
+    events.last.click()
     assert tab.time == 7
     for key, time in (
         ("[", 5.4),
@@ -203,7 +203,7 @@ def test_walls_and_floor_lie_where_the_robot_meets_them_also_on_a_phone(cli, wri
 
 @pytest.mark.parametrize("page", ["run.html", "log.html"])
 @pytest.mark.long
-def test_a_robot_that_is_carried_leaves_no_path_on_the_way(cli, tmp_path, tab, page):
+def test_a_robot_that_is_teleported_leaves_no_path_on_the_way(cli, tmp_path, tab, page):
     events = [{"at": 2, "move": "robot", "to": [0.4, 0.6]}]
     file = write_scenario(
         tmp_path / "s.yaml", events=events, waypoints=[0.9, 0], slip_probability=0.005
@@ -218,7 +218,11 @@ def test_a_robot_that_is_carried_leaves_no_path_on_the_way(cli, tmp_path, tab, p
 
 
 def test_names_stay_text_in_a_file_and_in_a_notebook(cli, tmp_path, tab):
-    names = ['</script><img src="http://localhost:1/x" onerror="throw 1">', "__proto__", "$film"]
+    names = [
+        '</script><img src="http://localhost:1/x" onerror="throw 1">',
+        "__proto__",
+        "$recording",
+    ]
     obstacles = {name: {"circle": 0.1, "pose": [n, 1]} for n, name in enumerate(names)}
     obstacles["toString"] = {"circle": 0.1, "path": [[0, -1], [1, -1]], "speed": 0.1}
     robots = {"constructor": {}, "valueOf": {"initial_pose": [1, 0, 0]}}
@@ -245,7 +249,7 @@ def test_names_stay_text_in_a_file_and_in_a_notebook(cli, tmp_path, tab):
     tab.page.set_content(world.show()._repr_html_())
     frame = tab.page.frame_locator("iframe")
     tab.until(lambda: frame.locator("#clock").text_content() == "0.0 / 1.5 s")
-    assert frame.locator("#marks button").get_attribute("title") == f"1.0 s: {names[0]} removed"
+    assert frame.locator("#events button").get_attribute("title") == f"1.0 s: {names[0]} removed"
 
 
 @pytest.mark.parametrize("truth", ["", ",x,y"])

@@ -17,12 +17,12 @@ from robo_sim.view.live import Standalone
 from helpers import ROOT, until
 from viewer import Viewer
 
-PAUSE = json.dumps({"order": "pause"})
+PAUSE = json.dumps({"kind": "pause"})
 
 
 @pytest.fixture(scope="module")
 def idle():
-    """A simulator that doesn't run, so that orders pile up."""
+    """A simulator that doesn't run, so that commands pile up."""
     simulator = Standalone(resolve_arguments({}))
     yield simulator
     simulator.view.close()
@@ -35,12 +35,10 @@ def test_it_listens_on_loopback_alone_with_a_new_token_each_time(idle, simulator
     assert min(map(len, tokens)) > len("token=") + 20
 
 
-@pytest.mark.parametrize(("path", "body"), [("/", None), ("/stream", None), ("/orders", PAUSE)])
+@pytest.mark.parametrize(("path", "body"), [("/", None), ("/stream", None), ("/commands", PAUSE)])
 def test_a_request_needs_the_token_and_may_not_come_from_another_site(idle, path, body):
-    (
-        idle.view.process_orders(),
-        idle.simulation.set_run_state(RunState.PLAYING),
-    )  # another test may have come first
+    idle.view.process_orders()  # another test may have come first
+    idle.simulation.set_run_state(RunState.PLAYING)
     viewer = Viewer(idle.view.address)
     port, query = viewer.address.port, viewer.address.query
     for wrong in (
@@ -62,7 +60,7 @@ def test_a_request_needs_the_token_and_may_not_come_from_another_site(idle, path
     assert idle.simulation.is_paused == bool(body)
 
 
-@pytest.mark.parametrize("path", ["/main.js", "/page/index.html", "/../setup.py", "/orders"])
+@pytest.mark.parametrize("path", ["/main.js", "/page/index.html", "/../setup.py", "/commands"])
 def test_it_serves_no_file(idle, path):
     assert Viewer(idle.view.address).status(path) == 404
 
@@ -74,23 +72,23 @@ def test_it_serves_no_file(idle, path):
         b"\xff",
         "[" * 4000,
         "[1]",
-        '{"order": "fly"}',
-        '{"order": ["reset"]}',
-        '{"order": "reset", "more": 1}',
-        '{"order": "drive", "x": 2}',
-        '{"order": "goal", "x": NaN}',
-        '{"order": "goal", "y": 1e999}',
-        '{"order": "goal", "x": "1"}',
-        '{"order": "move", "name": {}}',
-        '{"order": "reset"}' + " " * server.MAX_ORDER,
+        '{"kind": "fly"}',
+        '{"kind": ["reset"]}',
+        '{"kind": "reset", "more": 1}',
+        '{"kind": "drive", "x": 2}',
+        '{"kind": "goal", "x": NaN}',
+        '{"kind": "goal", "y": 1e999}',
+        '{"kind": "goal", "x": "1"}',
+        '{"kind": "move", "name": {}}',
+        '{"kind": "reset"}' + " " * server.MAX_COMMAND_BYTES,
     ],
     ids=lambda body: repr(body[:30]),
 )
-def test_a_bad_order_is_refused(idle, body):
-    assert Viewer(idle.view.address).status("/orders", body) == 400
+def test_a_bad_command_is_refused(idle, body):
+    assert Viewer(idle.view.address).status("/commands", body) == 400
 
 
-def test_an_order_that_cannot_be_carried_out_is_explained(simulator):
+def test_a_command_that_cannot_be_carried_out_is_explained(simulator):
     viewer = Viewer(simulator.view.address)
     for order, why in (
         (("goal", "nobody"), "there is no robot nobody"),
@@ -101,10 +99,10 @@ def test_an_order_that_cannot_be_carried_out_is_explained(simulator):
         until(lambda why=why: viewer.first_message()["status"]["notice"][1] == why)
 
 
-def test_waiting_orders_viewers_and_connections_have_limits(idle):
+def test_queued_commands_viewers_and_connections_have_limits(idle):
     viewer = Viewer(idle.view.address)
-    statuses = [viewer.status("/orders", PAUSE) for _ in range(live.MAX_WAITING + 1)]
-    assert statuses == [202] * live.MAX_WAITING + [429]
+    statuses = [viewer.status("/commands", PAUSE) for _ in range(live.MAX_QUEUED_COMMANDS + 1)]
+    assert statuses == [202] * live.MAX_QUEUED_COMMANDS + [429]
     idle.view.process_orders()
 
     with contextlib.ExitStack() as held:
@@ -126,7 +124,7 @@ def test_waiting_orders_viewers_and_connections_have_limits(idle):
 
 
 def test_reloading_quickly_does_not_use_up_the_viewers(idle, monkeypatch):
-    monkeypatch.setattr(server, "_LEAVING", 90)  # however busy the machine is
+    monkeypatch.setattr(server, "_DISCONNECT_TIME", 90)  # however busy the machine is
     viewer, reloads = Viewer(idle.view.address), server.MAX_VIEWERS + 1
     for _ in range(reloads):
         with viewer.request("/stream") as stream:
@@ -135,12 +133,12 @@ def test_reloading_quickly_does_not_use_up_the_viewers(idle, monkeypatch):
 
 def test_a_viewer_that_reads_nothing_holds_up_no_one_and_is_dropped(simulator, monkeypatch):
     monkeypatch.setattr(server._Handler, "timeout", 0.5)
-    simulator.view._setting = json.dumps("more than a socket holds" * 1_000_000)
+    simulator.view._scene_json = json.dumps("more than a socket holds" * 1_000_000)
     with Viewer(simulator.view.address).request("/stream") as stream:
         began = simulator.simulation.clock.time
         until(lambda: simulator.simulation.clock.time > began + 0.3)
         until(lambda: simulator.view._server.viewers._value == server.MAX_VIEWERS)
-        assert len(stream.read()) < len(simulator.view._setting)
+        assert len(stream.read()) < len(simulator.view._scene_json)
 
 
 WITHOUT_ROS = """

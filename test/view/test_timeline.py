@@ -50,17 +50,19 @@ def test_frames_come_ten_a_second_and_at_each_event_and_end_with_the_run(write, 
     )
     tracks = tracks_of(result.robots["second"].show())
     times = [time for time, _ in tracks["poses"]]
-    assert set(times) == {n / 10 for n in range(121)} | {time for time, _ in tracks["marks"]}
+    assert set(times) == {n / 10 for n in range(121)} | {time for time, _ in tracks["events"]}
     for name, own in result.robots.items():
         rows = [round(time * 50) for time in times]
         for kind, path in (("truth", own.true_path), ("belief", own.odom_path)):
             shown = [frame["robots"][name][kind] for _, frame in tracks["poses"]]
             assert np.array(shown) == approx(path[rows], abs=1e-4)
-    marks = [mark for _, together in tracks["marks"] for mark in together]
-    assert sum("pose" in mark for mark in marks) == result.collisions > 0
-    for time, text in ((time, mark["text"]) for time, marks in tracks["marks"] for mark in marks):
-        before = [cast["standing"] for at, cast in tracks["cast"] if at < time][-1]
-        after = [cast["standing"] for at, cast in tracks["cast"] if at <= time][-1]
+    events = [event for _, together in tracks["events"] for event in together]
+    assert sum("pose" in event for event in events) == result.collisions > 0
+    for time, text in (
+        (time, event["text"]) for time, events in tracks["events"] for event in events
+    ):
+        before = [entities["standing"] for at, entities in tracks["entities"] if at < time][-1]
+        after = [entities["standing"] for at, entities in tracks["entities"] if at <= time][-1]
         assert (before != after) == text.startswith(("crate", "wedge")), text
     assert {len(scans["first"]["steps"]) for _, scans in tracks["scans"] if scans} == {360, 90}
 
@@ -99,7 +101,7 @@ def test_a_replay_and_a_figure_read_no_file_again(tmp_path, tracks_of):
     world = write_world(tmp_path / "a.world", wall=(2, 0, 0.5, 0.1, 4, 1))
     result = run_mission([(0.2, 0)], load_parameters(map=world))
     os.remove(world)
-    assert "wall" in tracks_of(result.show())["cast"][0][1]["standing"]
+    assert "wall" in tracks_of(result.show())["entities"][0][1]["standing"]
     assert "obstacle" in result.plot().axes[0].get_legend_handles_labels()[1]
 
 
@@ -144,8 +146,8 @@ def test_what_a_program_does_to_a_world_is_shown_when_it_did_it(tracks_of):
     world.step(0.06)
     world.remove("ball")
     tracks = tracks_of(world.show())
-    assert [time for time, _ in tracks["marks"]] == [0.12, 0.12, 0.14, 0.18]
-    assert [(time, list(cast["standing"])) for time, cast in tracks["cast"]] == [
+    assert [time for time, _ in tracks["events"]] == [0.12, 0.12, 0.14, 0.18]
+    assert [(time, list(entities["standing"])) for time, entities in tracks["entities"]] == [
         (0, []),
         (0.12, ["ball"]),
         (0.18, []),
@@ -198,7 +200,7 @@ def test_scans_that_cannot_be_used_leave_a_replay_without_them(cli):
     assert replay_in("run.html")["tracks"]["scans"] == [[0, {}]]
 
 
-def test_only_what_moves_can_be_a_replay(cli):
+def test_only_missions_can_be_plotted_as_a_replay(cli):
     assert "must end in" in cli.refusal("drift", "--plot", "drift.html")
     assert "--plot run.html" in cli("run", *sets(web_view=True, waypoints="0.1,0")).err
 
@@ -223,7 +225,7 @@ def test_a_worlds_models_are_in_the_replay_once_however_often_they_move(tmp_path
     ((_, (wall, step)),) = replay["tracks"]["models"]
     assert wall == {"low": [], "seen": [[50, 2000, -50, 2000, -50, -2000, 50, -2000]]}
     assert (len(step["low"]), step["seen"]) == (1, [])
-    assert [cast["standing"]["wall"] for _, cast in replay["tracks"]["cast"]] == [
+    assert [entities["standing"]["wall"] for _, entities in replay["tracks"]["entities"]] == [
         {"model": 0, "pose": [x, 0, 0]} for x in (2, 3, 4)
     ]
     assert replay["setting"]["walls"] == approx([-0.5, -2, 2.05, 2.5])

@@ -3,45 +3,43 @@
 import argparse
 import dataclasses
 
-from robo_sim.cli import options as shared
+from robo_sim.cli import options
 from robo_sim.core.timing import loop_budget
 from robo_sim.view.terminal import format_ms, print_json, print_table, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the options for the loop's rate, work and delays, and the robot's speed."""
-    add, delay = parser.add_argument, shared.ranged(0.0, 1e3, "s")
-    add("--rate", type=shared.ranged(1e-3, 1e7, "Hz"), required=True, metavar="HZ", help="nominal")
-    add("--work", type=shared.ranged(1e-9, 1e3, "s"), nargs="+", action="extend", required=True,
+    add, delay = parser.add_argument, options.ranged(0.0, 1e3, "s")
+    add("--rate", type=options.ranged(1e-3, 1e7, "Hz"), required=True, metavar="HZ", help="nominal")
+    add("--work", type=options.ranged(1e-9, 1e3, "s"), nargs="+", action="extend", required=True,
         metavar="S", help="the time that each task of one pass takes")  # fmt: skip
     add("--sensor-delay", type=delay, default=0.0, metavar="S", help="a reading's age (0)")
     add("--actuator-delay", type=delay, default=0.0, metavar="S", help="until a command acts (0)")
-    add("--speed", type=shared.ranged(0.0, 1e4, "m/s"), default=0.2, metavar="V", help="m/s (0.2)")
-    add("--duration", type=shared.ranged(1e-6, 1e9, "s"), default=300.0, metavar="S",
+    add("--speed", type=options.ranged(0.0, 1e4, "m/s"), default=0.2, metavar="V", help="m/s (0.2)")
+    add("--duration", type=options.ranged(1e-6, 1e9, "s"), default=300.0, metavar="S",
         help="how long the work-then-sleep loop runs (300)")  # fmt: skip
-    add("--target-utilization", type=shared.ranged(1e-3, 1.0), default=0.5, metavar="U",
+    add("--target-utilization", type=options.ranged(1e-3, 1.0), default=0.5, metavar="U",
         help="the share of a period that work may take (0.5)")  # fmt: skip
-    shared.add_output(parser)
+    options.add_output(parser)
 
 
-def execute(options: argparse.Namespace) -> int:
-    """Compute the loop's time budget, print it, and plot it if asked."""
-    shared.check_files(options)
-    rate, duration, target = options.rate, options.duration, options.target_utilization
-    delays = (options.sensor_delay, options.actuator_delay)
-    budget = loop_budget(rate, sum(options.work), sum(delays), options.speed, duration, target)
-    if options.plot:
+def execute(args: argparse.Namespace) -> int:
+    options.check_files(args)
+    rate, duration, target = args.rate, args.duration, args.target_utilization
+    delays = (args.sensor_delay, args.actuator_delay)
+    budget = loop_budget(rate, sum(args.work), sum(delays), args.speed, duration, target)
+    if args.plot:
         from robo_sim.view.figures.timing import plot_budget
 
         latency = f"{budget.latency * 1e3:.4g} ms"
         title = f"A {rate:g} Hz loop: {budget.utilization:.0%} used, latency {latency}"
-        plot_budget(rate, options.work, *delays, title, options.plot)
-    if options.json:
+        plot_budget(rate, args.work, *delays, title, args.plot)
+    if args.json:
         print_json(dataclasses.asdict(budget))
     else:
         lost = budget.naive_time_lost
         behind = f"believes {duration - lost:.2f} s, {lost:.2f} s ({lost / duration:.1%}) behind"
-        reaction = f"{budget.reaction_distance * 1e3:.1f} mm at {options.speed:g} m/s"
+        reaction = f"{budget.reaction_distance * 1e3:.1f} mm at {args.speed:g} m/s"
         print_table(
             [
                 ("utilisation", f"{budget.utilization:.1%}"),

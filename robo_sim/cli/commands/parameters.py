@@ -10,20 +10,18 @@ from robo_sim.view.terminal import WIDTH, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the options for the search word and JSON output."""
     parser.add_argument("word", nargs="?", default="", metavar="WORD", help="such as speed or slip")
     parser.add_argument("--json", action="store_true", help="print one object, in SI units")
 
 
-def execute(options: argparse.Namespace) -> int:
-    """Print each matching parameter with its default, its range and its description."""
-    word = options.word.lower().strip()
+def execute(args: argparse.Namespace) -> int:
+    word = args.word.lower().strip()
     matches = {
         name: rule for name, rule in RULES.items() if word in f"{name} {rule.description}".lower()
     }
     if not matches:
-        raise InputError(unknown_name(options.word))
-    if options.json:
+        raise InputError(unknown_name(args.word))
+    if args.json:
         keys = ("default", "unit", "allowed", "nodes", "live", "description")
         described = {
             name: {key: getattr(rule, key) for key in keys} for name, rule in matches.items()

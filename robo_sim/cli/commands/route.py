@@ -12,17 +12,15 @@ _MAX_ROWS = 40
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the options for the route file and its columns."""
     parser.add_argument("file", metavar="FILE", help="a route file, or a shipped route's name")
     parser.add_argument("--columns", default="", metavar="C", help="the columns in order, as _,x,y")
     parser.add_argument("--json", action="store_true", help="print one object, in SI units")
 
 
-def execute(options: argparse.Namespace) -> int:
-    """Print a route's waypoints; of a long one, only the first ones and the last."""
-    route = read_route(options.file, options.columns)
+def execute(args: argparse.Namespace) -> int:
+    route = read_route(args.file, args.columns)
     print_warnings(route.notes)
-    if options.json:
+    if args.json:
         points = [point._asdict() | getattr(point, "__dict__", {}) for point in route.waypoints]
         print_json({"waypoints": points, "how": route.layout})
         return 0

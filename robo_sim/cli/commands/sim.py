@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from robo_sim.cli import options as shared
+from robo_sim.cli import options
 from robo_sim.core.errors import InputError
 from robo_sim.nodes.main import StopRequest, require_ros
 from robo_sim.view.live import Standalone
@@ -11,18 +11,16 @@ from robo_sim.view.terminal import print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The world and its robots."""
-    shared.add_world(parser)
-    shared.add_parameters(parser)
-    shared.add_no_browser(parser)
+    options.add_world(parser)
+    options.add_parameters(parser)
+    options.add_no_browser(parser)
 
 
-def execute(options: argparse.Namespace) -> int:
-    """Until Ctrl-C, which is its usual end."""
-    scenario, stop = shared.scenario_from(options, {"web_view": True}), StopRequest()
+def execute(args: argparse.Namespace) -> int:
+    scenario, stop = options.scenario_from(args, {"web_view": True}), StopRequest()
 
     def announce(address: str) -> None:
-        shared.open_page(address, options, sys.stdout)
+        options.open_page(address, args, sys.stdout)
         print("Ctrl-C ends the simulator.")
 
     try:
@@ -31,7 +29,7 @@ def execute(options: argparse.Namespace) -> int:
         simulator = Standalone(scenario)
         print_warnings(["no ROS 2 here, so no topics", *scenario.warnings])
         announce(simulator.view.address)
-        return simulator.run(stop, print)
+        return simulator.run(stop)
     from robo_sim.nodes.live import run_simulator
 
     return run_simulator(scenario, stop, announce)

@@ -8,137 +8,104 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robo_sim.cli import options as shared
-from robo_sim.cli.missions import title_of, warnings_without_ros
-from robo_sim.cli.options import progress_bar
+from robo_sim.cli import options
+from robo_sim.cli.missions import mission_title, warnings_without_ros
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES
 from robo_sim.simulation.mission import Mission, read_routes
-from robo_sim.simulation.result import MissionResult
-from robo_sim.studies.sweep.report import print_sweep
-from robo_sim.studies.sweep.sweep import Figures, averaged, drive_all, faults_of, ranking, ranks
+from robo_sim.studies import sweep
 from robo_sim.view.terminal import print_json, print_warnings
 
-MAX_VALUES, MAX_DRAWN, MAX_MISSIONS = 1000, 24, 100_000
+MAX_VALUES, MAX_SIDE_BY_SIDE, MAX_MISSIONS = 1000, 24, 100_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The parameter and its values."""
-    add = parser.add_argument
+    add, count = parser.add_argument, options.ranged(1, MAX_MISSIONS)
     add("name", metavar="NAME", help="any parameter, or robot")
     add("values", nargs="+", metavar="VALUE", help="its values")
     add("--by", nargs="+", default=[], metavar=("NAME", "VALUE"), help="a second one, for a grid")
-    add(
-        "--seeds",
-        type=shared.ranged(1, MAX_MISSIONS),
-        metavar="N",
-        help="average and rank by N seeds",
-    )
-    shared.add_route(parser)
-    shared.add_parameters(parser)
-    shared.add_controller(parser)
-    shared.add_jobs(parser)
-    shared.add_output(parser)
+    add("--seeds", type=count, metavar="N", help="average and rank by N seeds")
+    options.add_route(parser)
+    options.add_parameters(parser)
+    options.add_controller(parser)
+    options.add_jobs(parser)
+    options.add_output(parser)
 
 
-def execute(options: argparse.Namespace) -> int:
+def execute(args: argparse.Namespace) -> int:
     """Check every value first, then drive. The status is 1 if any mission failed."""
-    cells, seeds = _cells(options), options.seeds or 1
-    scenarios = [shared.scenario_from(options, cell) for cell in cells]
-    settings = [Mission(scenario, read_routes(scenario)) for scenario in scenarios]
+    seeds = args.seeds or 1
+    side_by_side = bool(args.plot) and not (args.by or args.seeds)
+    grid = _read_grid(args, MAX_SIDE_BY_SIDE if side_by_side else MAX_VALUES)
+    settings = [dict(zip(grid, texts, strict=True)) for texts in itertools.product(*grid.values())]
+    scenarios = [options.scenario_from(args, setting) for setting in settings]
+    missions = [Mission(scenario, read_routes(scenario)) for scenario in scenarios]
     for scenario in scenarios:
         RULES["seed"].check("the last seed", scenario.parameters.seed + seeds - 1)
-    shared.check_files(options)
+    options.check_files(args)
 
-    side_by_side = bool(options.plot) and not (options.by or options.seeds)
-    missions = drive_all(
-        settings, seeds, options.controller, options.jobs, keep_results=side_by_side
-    )
-    results, faults, drawn = [], [], {}
-    with contextlib.closing(missions), progress_bar(len(cells) * seeds, "mission") as bar:
-        for cell, scenario in zip(cells, scenarios, strict=True):
+    outcomes = sweep.run_sweep(missions, seeds, args.controller, args.jobs, keep=side_by_side)
+    results, costs, plotted = [], [], {}
+    with (
+        contextlib.closing(outcomes),
+        options.progress_bar(len(settings) * seeds, "mission") as bar,
+    ):
+        for setting, scenario in zip(settings, scenarios, strict=True):
             runs = []
-            for figures, result in itertools.islice(missions, seeds):
-                runs.append(figures)
+            for metrics, result in itertools.islice(outcomes, seeds):
+                runs.append(metrics)
                 bar.update()
                 if result:
-                    drawn[f"{options.name} = {cell[options.name]}"] = result
-            values = [getattr(scenario.parameters, name, text) for name, text in cell.items()]
+                    plotted[f"{args.name} = {setting[args.name]}"] = result
+            values = [getattr(scenario.parameters, name, text) for name, text in setting.items()]
             named = dict(zip(("value", "by_value"), values, strict=False))
-            results.append(named | (averaged(runs) if options.seeds else runs[0]))
-            faults.append([faults_of(run) for run in runs])
+            results.append(named | (sweep.average(runs) if args.seeds else runs[0]))
+            costs.append([sweep.costs(run) for run in runs])
+    order = sorted(range(len(results)), key=lambda index: sweep.costs(results[index]))
+    ranks = sweep.significant_ranks(np.array(costs, dtype=float), order)
 
-    order = ranking(results)
-    ranked = ranks(np.array(faults, dtype=float), order)
-    if options.plot:
-        _plot(options, title_of(scenarios[0], settings[0].routes), results, ranked, drawn)
-    if options.json:
-        names = {"name": options.name, "by": options.by[0] if options.by else None}
-        print_json({**names, "results": results, "ranking": order, "ranks": ranked})
+    title = f"The effect of {' and '.join(grid)}"
+    if not {"route", "waypoints"} & set(grid):
+        title += f" on {mission_title(scenarios[0], missions[0].routes)}"
+    title += f", over {seeds} seeds" if args.seeds else ""
+    if side_by_side:
+        sweep.plot_side_by_side(plotted, title, args.plot)
+    elif args.plot and args.by:
+        sweep.plot_heat_maps(results, ranks, grid, title, args.plot)
+    elif args.plot:
+        sweep.plot_means(results, grid, title, args.plot)
+    if args.json:
+        names = {"name": args.name, "by": args.by[0] if args.by else None}
+        print_json({**names, "results": results, "ranking": order, "ranks": ranks})
     else:
-        print_sweep(cells, results, ranked, of_scenario=any(item.is_judged for item in scenarios))
-    print_warnings(dict.fromkeys(_warnings(options, settings, results)))
+        sweep.print_sweep(settings, results, ranks, is_judged=any(s.is_judged for s in scenarios))
+    print_warnings(dict.fromkeys(_warnings(args, missions, results)))
     return int(any(item["failed"] for item in results))
 
 
-def _cells(options: argparse.Namespace) -> list[dict[str, str]]:
-    """Each combination of values, by name."""
-    axes = {options.name: options.values}
-    if options.by:
-        if len(options.by) < 2 or options.by[0] == options.name:
+def _read_grid(args: argparse.Namespace, limit: int) -> sweep.Grid:
+    grid = {args.name: args.values}
+    if args.by:
+        if len(args.by) < 2 or args.by[0] == args.name:
             raise InputError("--by needs another parameter's name, and then its values")
-        axes[options.by[0]] = options.by[1:]
-    count = math.prod(map(len, axes.values()))
-    most = MAX_DRAWN if options.plot and not (options.by or options.seeds) else MAX_VALUES
-    if count > most:
-        raise InputError(f"{count} values are past the limit of {most}")
-    if count * (options.seeds or 1) > MAX_MISSIONS:
+        grid[args.by[0]] = args.by[1:]
+    if (count := math.prod(map(len, grid.values()))) > limit:
+        raise InputError(f"{count} values are past the limit of {limit}")
+    if count * (args.seeds or 1) > MAX_MISSIONS:
         raise InputError(
             f"{count} values times --seeds is past the limit of {MAX_MISSIONS:,} missions"
         )
-    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-
-
-def _plot(
-    options: argparse.Namespace,
-    what: str,
-    results: list[Figures],
-    ranked: list[int] | None,
-    drawn: dict[str, MissionResult],
-) -> None:
-    from robo_sim.studies.sweep import figure as sweep
-
-    names = [options.name, *options.by[:1]]
-    title = f"The effect of {' and '.join(names)}"
-    title += "" if {"route", "waypoints"} & set(names) else f" on {what}"
-    title += f", over {options.seeds} seeds" if options.seeds else ""
-    if options.by:
-        sweep.plot_grid(
-            results,
-            ranked,
-            (options.name, options.values),
-            (options.by[0], options.by[1:]),
-            title,
-            options.plot,
-        )
-    elif options.seeds:
-        sweep.plot_means(results, options.name, options.values, title, options.plot)
-    else:
-        sweep.plot_side_by_side(drawn, title, options.plot)
+    return grid
 
 
 def _warnings(
-    options: argparse.Namespace,
-    settings: list[Mission],
-    results: list[Figures],
+    args: argparse.Namespace, missions: list[Mission], results: list[sweep.Metrics]
 ) -> Iterator[str]:
-    for mission in settings:
+    for mission in missions:
         yield from mission.scenario.warnings
         yield from warnings_without_ros(mission.scenario, mission.routes)
-    if any(
-        m.scenario.files and r["failed"] and not r["unmet"]
-        for m, r in zip(settings, results, strict=True)
-    ):
-        yield "a run failed with nothing unmet; 'robo_sim run' with the same values says why"
-    if len(set(options.values)) > 1 and len({str(item | {"value": 0}) for item in results}) == 1:
-        yield f"these values of {options.name} make no difference to a mission without ROS"
+    for mission, result in zip(missions, results, strict=True):
+        if mission.scenario.files and result["failed"] and not result["unmet"]:
+            yield "a run failed with nothing unmet; 'robo_sim run' with the same values says why"
+    if len(set(args.values)) > 1 and len({str(item | {"value": 0}) for item in results}) == 1:
+        yield f"these values of {args.name} make no difference to a mission without ROS"

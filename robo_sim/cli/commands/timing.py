@@ -5,38 +5,36 @@ import dataclasses
 import itertools
 from pathlib import Path
 
-from robo_sim.cli import options as shared
+from robo_sim.cli import options
 from robo_sim.core.timing import MISSED_FACTOR, LoopStatistics
 from robo_sim.files.timing_log import read_timing_log
 from robo_sim.view.terminal import format_ms, print_json, print_table, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the options for the timing file, its layout, and the loop's nominal rate."""
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="a timing log, or a table of periods")
-    add("--rate", type=shared.ranged(1e-3, 1e7, "Hz"), required=True, metavar="HZ", help="nominal")
+    add("--rate", type=options.ranged(1e-3, 1e7, "Hz"), required=True, metavar="HZ", help="nominal")
     add("--unit", choices=("s", "ms", "us", "ns"), help="of values whose header names none (s)")
     add("--columns", default="", metavar="C", help="the columns in order: period, work, time, _")
-    shared.add_output(parser)
+    options.add_output(parser)
 
 
-def execute(options: argparse.Namespace) -> int:
-    """Print the statistics of a file's loop periods, computed as the controller does."""
-    shared.check_files(options, inputs=[options.file])
-    log = read_timing_log(options.file, options.rate, options.unit, options.columns)
-    statistics = LoopStatistics(options.rate)
+def execute(args: argparse.Namespace) -> int:
+    options.check_files(args, inputs=[args.file])
+    log = read_timing_log(args.file, args.rate, args.unit, args.columns)
+    statistics = LoopStatistics(args.rate)
     work = itertools.repeat(None) if log.work is None else log.work.tolist()
     for period, work_time in zip(log.periods.tolist(), work, strict=False):
         statistics.add(period, work_time)
     timing = statistics.summary()
 
-    if options.plot:
+    if args.plot:
         from robo_sim.view.figures.timing import plot_timing
 
-        title = f"{options.file.name}: {timing.count:,} periods of a {options.rate:g} Hz loop"
-        plot_timing(log.periods, options.rate, title, options.plot)
-    if options.json:
+        title = f"{args.file.name}: {timing.count:,} periods of a {args.rate:g} Hz loop"
+        plot_timing(log.periods, args.rate, title, args.plot)
+    if args.json:
         print_json(dataclasses.asdict(timing) | {"warnings": log.warnings})
     else:
         rows = [

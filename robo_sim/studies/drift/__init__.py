@@ -1,1 +1,1 @@
-"""Many seeded runs, the theory to hold them against, and the fast way to do them."""
+"""Monte Carlo studies of odometry drift, compared with theory."""

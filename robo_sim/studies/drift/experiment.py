@@ -24,7 +24,7 @@ from robo_sim.simulation.snapshot import Onboard
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
 
 MAX_STEPS = 2_000_000  # in one run: nearly three hours at 200 Hz
-COASTING = 1.0  # s
+COAST_TIME = 1.0  # s
 
 
 @dataclass(frozen=True)
@@ -59,47 +59,47 @@ class Experiment:
 
     @property
     def parameters(self) -> Parameters:
-        """Those of the robot that is studied."""
         return self.scenario.parameters
 
     @property
     def speed(self) -> float:
-        """The wheels' speed on the straight."""
+        """The wheels' speed on the straight, in m/s."""
         return self.duty * top_speed(self.parameters)
 
     @property
-    def skidding(self) -> float:
-        """The seconds that the ground needs to stop the robot from that speed."""
+    def skid_time(self) -> float:
+        """The seconds that traction needs to stop the robot from `speed`."""
         return self.speed / self.parameters.max_traction if self.parameters.max_traction else 0.0
 
     @property
-    def ramping(self) -> float:
-        """The seconds that the limits on acceleration need for that speed."""
+    def ramp_time(self) -> float:
+        """The seconds that the acceleration limits need to reach `speed`."""
         limits = self.parameters.max_wheel_acceleration, self.parameters.cmd_vel_max_acceleration[0]
         limit = min(filter(None, limits), default=0.0)
         return self.speed / limit if limit else 0.0
 
     @property
     def braking(self) -> tuple[float, str]:
-        """The seconds from that speed to rest, and their formula."""
-        motors = "4 motor_time_constant" + " + speed / max_wheel_acceleration" * bool(self.ramping)
-        seconds = 4.0 * self.parameters.motor_time_constant + self.ramping
-        return max((seconds, motors), (self.skidding, "speed / max_traction"), key=itemgetter(0))
+        """The seconds from `speed` to rest, and their formula for a warning."""
+        ramp = " + speed / max_wheel_acceleration" if self.ramp_time else ""
+        motors = f"4 motor_time_constant{ramp}"
+        seconds = 4.0 * self.parameters.motor_time_constant + self.ramp_time
+        return max((seconds, motors), (self.skid_time, "speed / max_traction"), key=itemgetter(0))
 
     @property
     def spins(self) -> bool:
         """Whether the motors start and stop harder than the ground allows."""
-        return self.skidding > max(self.parameters.motor_time_constant, self.ramping)
+        return self.skid_time > max(self.parameters.motor_time_constant, self.ramp_time)
 
     @property
     def comes_to_rest(self) -> bool:
-        """Whether the robot stops while it coasts, and the odometry hears of it."""
+        """Whether the robot stops while it coasts, and its last reading arrives in time."""
         parameters = self.parameters
         latency = parameters.command_latency + parameters.encoder_latency
-        return self.braking[0] + latency <= COASTING
+        return self.braking[0] + latency <= COAST_TIME
 
     def simulation(self, seed: int) -> Simulation:
-        """Set up the run with this seed."""
+        """Create the simulation of the run with this seed."""
         return self._new_simulation(self.scenario.with_seed(seed))
 
     def drive(self, simulation: Simulation, on_period: Callable[[], None] | None = None) -> bool:
@@ -131,7 +131,7 @@ class Experiment:
         onboard.robot.set_duty(self.duty, self.duty)
         run_while(lambda: onboard.odometry.travelled < self.distance)
         onboard.robot.set_duty(0.0, 0.0)
-        wait(COASTING)
+        wait(COAST_TIME)
         return True
 
     def paths(self, seed: int) -> tuple[Floats, Floats]:
@@ -141,27 +141,26 @@ class Experiment:
         self.drive(simulation, lambda: poses.append((onboard.robot.body.pose, onboard.belief)))
         return np.array(poses)[:, 0], np.array(poses)[:, 1]
 
-    def without_slip(self) -> tuple[Onboard, WheelSteps, bool]:
-        """The run with no slip at all, and its steps from the first that could have slipped."""
+    def run_without_slip(self) -> tuple[Onboard, WheelSteps, bool]:
+        """Run without slip. Return the end state, the steps once moving, and whether it passed."""
         simulation = self._new_simulation(self.scenario)
         onboard, ground = simulation.first, array("d")
 
-        class Noting(Traction):
+        class RecordingTraction(Traction):
             def ground_distances(self, left: float, right: float) -> tuple[float, float]:
                 covered = super().ground_distances(left, right)
                 if ground or any(covered):
                     ground.extend(covered)
                 return covered
 
-        onboard.robot.traction = Noting(
-            replace(self.parameters, slip_probability=0.0), onboard.robot.body
-        )
+        no_slip = replace(self.parameters, slip_probability=0.0)
+        onboard.robot.traction = RecordingTraction(no_slip, onboard.robot.body)
         finished = self.drive(simulation)
         left, right = np.frombuffer(ground).reshape(-1, 2).T
         return onboard, WheelSteps(left, right, true_track(self.parameters)), finished
 
-    def on_average(self) -> tuple[Onboard, bool]:
-        """The run with slip's mean and nothing random, seen by the odometry that expects noise."""
+    def run_with_mean_slip(self) -> tuple[Onboard, bool]:
+        """Run with mean slip and no noise. Return the end state, and whether it passed."""
         robots = {
             name: replace(
                 parameters,

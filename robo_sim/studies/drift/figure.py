@@ -19,7 +19,7 @@ _MAX_PATHS, _MAX_PATH_POINTS, _MAX_DOTS = 15, 100_000, 3000
 
 
 def plot_drift(study: DriftStudy, title: str, path: Path) -> None:
-    """Sample paths, the end points with the predicted ellipse, and the heading errors."""
+    """Plot sample paths, the end points with the predicted ellipse, and the heading errors."""
     if study.experiment.routes is None:
         figure = style.new_figure(10, 7.6, title)
         grid = figure.add_gridspec(2, 2, height_ratios=(1, 1.7))
@@ -27,19 +27,19 @@ def plot_drift(study: DriftStudy, title: str, path: Path) -> None:
     else:
         figure = style.new_figure(13.5, 5.2, title)
         grid = figure.add_gridspec(1, 3)
-        cells = [grid[0, column] for column in range(3)]
+        cells = [grid[0, 0], grid[0, 1], grid[0, 2]]
     paths, ends, headings = (figure.add_subplot(cell) for cell in cells)
-    _paths(paths, study)
-    _ends(ends, study)
-    _headings(headings, study)
+    _draw_paths(paths, study)
+    _draw_end_points(ends, study)
+    _draw_heading_histogram(headings, study)
     if study.experiment.parameters.use_gyro:
-        _without_gyro(ends, headings, study.experiment)
+        _draw_bounds_without_gyro(ends, headings, study.experiment)
     for axes in (ends, headings):
         style.legend_below(axes, ncol=2 if study.experiment.parameters.use_gyro else 3)
     style.save(figure, path)
 
 
-def _paths(axes: Any, study: DriftStudy) -> None:
+def _draw_paths(axes: Any, study: DriftStudy) -> None:
     experiment, points, count = study.experiment, 0, 0
     while count < min(len(study.truth), _MAX_PATHS) and points < _MAX_PATH_POINTS:
         truth, belief = experiment.paths(experiment.parameters.seed + count)
@@ -53,7 +53,7 @@ def _paths(axes: Any, study: DriftStudy) -> None:
         points, count = points + len(truth), count + 1
     draw_scene(axes, experiment.scenario.scene, np.vstack((truth, belief)))
     start = experiment.simulation(experiment.parameters.seed).snapshot()
-    draw_obstacles(axes, [start], with_movers=True)
+    draw_obstacles(axes, [start], with_final_poses=True)
     style.set_top_view(axes, f"The first {count} runs" if count > 1 else "The first run")
     if experiment.routes is None:
         axes.legend(loc="upper left")
@@ -61,30 +61,31 @@ def _paths(axes: Any, study: DriftStudy) -> None:
         style.legend_below(axes)
 
 
-def _ends(axes: Any, study: DriftStudy) -> None:
+def _draw_end_points(axes: Any, study: DriftStudy) -> None:
     errors = 100 * (study.truth[:_MAX_DOTS, :2] - study.belief[:_MAX_DOTS, :2])
     alpha = 0.7 if len(errors) <= 500 else 0.3
     axes.plot(*errors.T, ".", color=TRUTH, markersize=4, alpha=alpha, label="truth")
     axes.plot(0, 0, "P", color=BELIEF, markersize=9, label="odometry")
 
     if study.theory:
-        axes.plot(*_outline(study.theory), color="black", linewidth=1.2, label="theory, 95%")
+        axes.plot(
+            *_error_ellipse_cm(study.theory), color="black", linewidth=1.2, label="theory, 95%"
+        )
     style.set_top_view(axes, f"End points of {len(errors):,} runs")
     axes.set(xlabel="x error (cm)", ylabel="y error (cm)")
 
 
-def _headings(axes: Any, study: DriftStudy) -> None:
+def _draw_heading_histogram(axes: Any, study: DriftStudy) -> None:
     errors = np.degrees(study.errors()[2])
     theory = study.theory
-    mean, deviation = (
-        np.degrees((theory.heading_mean, theory.heading_std)) if theory else (errors.mean(), 0.0)
-    )
+    mean, deviation = errors.mean(), 0.0
+    if theory:
+        mean, deviation = np.degrees((theory.heading_mean, theory.heading_std))
     reach = max(4.0 * deviation, float(np.abs(errors - mean).max()) * 1.05, 0.01)
     bins = min(max(round(1.5 * math.sqrt(len(errors))), 11), 61)
     density, edges = np.histogram(errors, bins, (mean - reach, mean + reach), density=True)
-    axes.bar(
-        edges[:-1], density, np.diff(edges), align="edge", color=TRUTH, alpha=0.6, label="runs"
-    )
+    widths = np.diff(edges)
+    axes.bar(edges[:-1], density, widths, align="edge", color=TRUTH, alpha=0.6, label="runs")
     if deviation > 1e-6:
         angles = np.linspace(mean - reach, mean + reach, 300)
         curve = np.exp(-0.5 * ((angles - mean) / deviation) ** 2) / (deviation * math.tau**0.5)
@@ -94,17 +95,15 @@ def _headings(axes: Any, study: DriftStudy) -> None:
     style.label(axes, "heading error (°)", "density (1/°)", "Heading at the end")
 
 
-def _without_gyro(ends: Any, headings: Any, experiment: Experiment) -> None:
-    """The same robot's drift by its wheels alone, to show what the gyro is worth."""
+def _draw_bounds_without_gyro(ends: Any, headings: Any, experiment: Experiment) -> None:
     scenario = experiment.scenario.with_values({"use_gyro": False})
     if theory := study_drift(replace(experiment, scenario=scenario), 1, 1).theory:
-        look = {"color": GRAY, "linestyle": "--", "label": "95% without the gyro"}
-        ends.plot(*_outline(theory), **look)
+        properties = {"color": GRAY, "linestyle": "--", "label": "95% without the gyro"}
+        ends.plot(*_error_ellipse_cm(theory), **properties)
         bounds = theory.heading_mean + Z_95 * theory.heading_std * np.array((-1, 1))
-        headings.vlines(np.degrees(bounds), *headings.get_ylim(), **look)
+        headings.vlines(np.degrees(bounds), *headings.get_ylim(), **properties)
 
 
-def _outline(theory: Theory) -> Floats:
-    """The predicted ellipse of errors, in centimetres."""
-    centre = np.subtract(theory.spread.mean[:2], theory.belief[:2])
-    return 100 * style.covariance_ellipse(centre, theory.spread.covariance)
+def _error_ellipse_cm(theory: Theory) -> Floats:
+    center = np.subtract(theory.distribution.mean[:2], theory.belief[:2])
+    return 100 * style.covariance_ellipse(center, theory.distribution.covariance)

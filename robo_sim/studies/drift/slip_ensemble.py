@@ -19,7 +19,7 @@ BATCH = 8192  # values worked on at once: they then stay in the processor's cach
 
 
 # Under these, nothing on board sees slip and the ground is the same everywhere.
-_HARMLESS = frozenset(
+_ENSEMBLE_SAFE = frozenset(
     """wheel_radius wheel_separation ticks_per_revolution encoder_modulus left_wheel_joint
     right_wheel_joint initial_pose frame_prefix enable_stamped_cmd_vel use_sim_time lockstep
     physics_rate publish_rate max_wheel_speed motor_time_constant slip_probability slip_loss seed
@@ -41,9 +41,9 @@ _HARMLESS = frozenset(
 
 
 def only_slip_varies(parameters: Parameters) -> bool:
-    """Whether this shortcut is right. A parameter that it doesn't know must be at its default."""
+    """Whether ensembles are exact here. Any parameter not listed must be at its default."""
     return all(
-        getattr(parameters, name) == RULES[name].default for name in RULES.keys() - _HARMLESS
+        getattr(parameters, name) == RULES[name].default for name in RULES.keys() - _ENSEMBLE_SAFE
     )
 
 
@@ -55,12 +55,12 @@ class WheelSteps(NamedTuple):
     track: float
 
     def motion(self, left_grip: float = 1.0, right_grip: float = 1.0) -> tuple[Floats, Floats]:
-        """Each step's distance and turn, if the wheels cover these shares of their ground."""
+        """Return each step's distance and turn, if the wheels cover these fractions."""
         return forward_kinematics(left_grip * self.left, right_grip * self.right, self.track)
 
 
 class SlipEnsemble:
-    """The true end of a mission for any seed, given how its wheels turned."""
+    """Computes a mission's true end for any seed, given how its wheels turned."""
 
     def __init__(self, steps: WheelSteps, parameters: Parameters, *, with_length: bool) -> None:
         self._probability = parameters.slip_probability
@@ -91,7 +91,7 @@ class SlipEnsemble:
         self._lengths = lengths if with_length else None
 
     def ends(self, first_seed: int, runs: int) -> Floats:
-        """Rows of x, y, yaw (up to whole turns) and, if asked for, the length of the path."""
+        """Return rows of x, y, yaw (up to whole turns) and, if asked for, path length."""
         # NumPy rounds a product differently in an array of one, and a run must not depend on that.
         count = max(runs, 2)
         keys = slip_keys(first_seed, count)

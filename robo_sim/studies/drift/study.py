@@ -1,43 +1,58 @@
-"""A Monte-Carlo study of drift: many seeded runs, and the theory to hold them against."""
+"""A Monte Carlo study of drift: many seeded runs, and the small-angle theory to compare with."""
 
 import contextlib
 import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Pose, distance_between, rotate_into_frame, wrap_angles
+from robo_sim.core.geometry import (
+    CHI2_95,
+    Z_95,
+    Floats,
+    Pose,
+    distance_between,
+    integrate_arcs,
+    rotate_into_frame,
+    wrap_angles,
+)
+from robo_sim.core.kinematics import true_track
+from robo_sim.core.parameters import Parameters
 from robo_sim.simulation.snapshot import Onboard
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.length_ensemble import LengthEnsemble
-from robo_sim.studies.drift.slip_ensemble import BATCH, SlipEnsemble, only_slip_varies
-from robo_sim.studies.drift.theory import (
-    Spread,
-    count_inside,
-    propagate,
-    sideways_variance,
-    straight_line,
-)
+from robo_sim.studies.drift.slip_ensemble import BATCH, SlipEnsemble, WheelSteps, only_slip_varies
 from robo_sim.studies.workers import available_cores, in_order
+
+SMALL_ANGLE = math.radians(10)  # the theory holds while the heading's deviation is below this
 
 MAX_RUNS = 10_000_000
 _STEPWISE_BATCH = 4
 
-# For some runs: the truth's and the odometry's x, y, yaw and distance; how many of them
-# each of the three bounds covers, how many ran into something, and how many failed.
+# A batch's true and believed ends (x, y, yaw, distance), and five counts of its runs: those inside
+# each of the three 95% bounds, those that collided, and those that failed.
 Outcome = tuple[Floats, Floats, Floats]
+
+
+class PoseDistribution(NamedTuple):
+    """The distribution of the true end pose: its mean, and the covariance of x, y and yaw."""
+
+    mean: Pose
+    covariance: Floats
+    length: float  # the mean length of the true path
 
 
 @dataclass(frozen=True)
 class Theory:
-    """The predicted end of a run: `spread` is the truth's, about the odometry's `belief`."""
+    """The predicted end of a run: the odometry's `belief`, and the truth's `distribution`."""
 
     method: str
     belief: Pose
-    spread: Spread
+    distribution: PoseDistribution
     distance_ratio: float
     heading_mean: float
     heading_std: float
@@ -46,7 +61,7 @@ class Theory:
 
 @dataclass(frozen=True)
 class DriftStudy:
-    """Row i of `truth` and `belief` is the run with seed `parameters.seed + i`."""
+    """The runs' ends. Row i of `truth` and `belief` is the run with seed `parameters.seed + i`."""
 
     experiment: Experiment
     truth: Floats  # x, y, yaw, distance
@@ -59,16 +74,13 @@ class DriftStudy:
     failed: int
 
     def errors(self) -> tuple[Floats, Floats, Floats]:
-        """Truth minus odometry: ahead and to the left of the believed pose, and in heading."""
+        """Return truth minus odometry: ahead and to the left of the believed pose, and in yaw."""
         dx, dy = (self.truth[:, axis] - self.belief[:, axis] for axis in (0, 1))
         ahead, lateral = rotate_into_frame(self.belief[:, 2], dx, dy)
         # Wrapping about the expected error keeps a large systematic one in one piece.
         expected = self.theory.heading_mean if self.theory else 0.0
-        return (
-            ahead,
-            lateral,
-            expected + wrap_angles(self.truth[:, 2] - self.belief[:, 2] - expected),
-        )
+        heading = expected + wrap_angles(self.truth[:, 2] - self.belief[:, 2] - expected)
+        return ahead, lateral, heading
 
 
 def study_drift(
@@ -77,13 +89,14 @@ def study_drift(
     workers: int | None = None,
     on_progress: Callable[[int], object] = lambda _: None,
 ) -> DriftStudy:
-    """Do the runs. Each comes out the same whatever their number and the number of workers."""
+    """Do the runs. Each has the same result whatever the number of runs and of workers."""
     parameters = experiment.parameters
-    job: Callable[[int, int], Outcome]
-    fast = only_slip_varies(parameters)
-    if fast:
-        onboard, steps, finished = experiment.without_slip()
-        spread: Spread | None = propagate(steps, parameters)
+    job: Callable[[int, int], Outcome] = functools.partial(stepwise_runs, experiment)
+    # A user's controller may keep to the theory, but it may also be random or have state.
+    fast = only_slip_varies(parameters) and not experiment.controller
+    if only_slip_varies(parameters):
+        onboard, steps, finished = experiment.run_without_slip()
+        distribution: PoseDistribution | None = propagate_slip(steps, parameters)
         ensemble = (
             LengthEnsemble(steps, parameters)
             if parameters.slip_length
@@ -91,44 +104,31 @@ def study_drift(
         )
         belief = np.array([[*onboard.odometry.pose, onboard.odometry.travelled]])
         covariance = onboard.odometry.pose_covariance()
-        job, size = (
-            functools.partial(_ensemble_runs, experiment, ensemble, belief, covariance),
-            BATCH,
-        )
+        if fast:
+            job = functools.partial(_ensemble_runs, experiment, ensemble, belief, covariance)
     else:
-        onboard, finished = experiment.on_average()
+        onboard, finished = experiment.run_with_mean_slip()
         body, fusion = onboard.robot.body, onboard.odometry.fusion
-        spread = None
+        distribution = None
         if fusion and only_slip_varies(replace(parameters, use_gyro=False)):
-            spread = Spread(body.pose, fusion.random_covariance(), body.travelled)
-        job, size = functools.partial(stepwise_runs, experiment), _STEPWISE_BATCH
-    if experiment.controller:  # the theory may hold, but who knows what else it depends on
-        fast, job, size = False, functools.partial(stepwise_runs, experiment), _STEPWISE_BATCH
+            distribution = PoseDistribution(body.pose, fusion.random_covariance(), body.travelled)
     if not onboard.odometry.travelled:
         raise InputError("the robot doesn't move on this route, so there is no drift to study")
-    theory = _theory(experiment, onboard, spread) if spread else None
+    theory = _predict(experiment, onboard, distribution) if distribution else None
 
+    size = BATCH if fast else _STEPWISE_BATCH
     batches = [(parameters.seed + first, min(size, runs - first)) for first in range(0, runs, size)]
-    truth, beliefs, tallies, done = np.empty((runs, 4)), [], np.zeros(5), 0
+    truth, beliefs, totals, done = np.empty((runs, 4)), [], np.zeros(5), 0
     with contextlib.closing(in_order(job, batches, workers or available_cores())) as outcomes:
         for true_ends, believed_ends, counts in outcomes:
             truth[done : done + len(true_ends)] = true_ends
             beliefs.append(believed_ends)
-            tallies += counts
+            totals += counts
             done += len(true_ends)
             on_progress(len(true_ends))
     belief = np.broadcast_to(beliefs[0], truth.shape) if fast else np.vstack(beliefs)
-    return DriftStudy(
-        experiment,
-        truth,
-        belief,
-        tallies[:3] / runs,
-        theory,
-        finished,
-        onboard.odometry.rolled,
-        int(tallies[3]),
-        int(tallies[4]),
-    )
+    coverage, failures, rolled = totals[:3] / runs, map(int, totals[3:]), onboard.odometry.rolled
+    return DriftStudy(experiment, truth, belief, coverage, theory, finished, rolled, *failures)
 
 
 def stepwise_runs(experiment: Experiment, first_seed: int, runs: int) -> Outcome:
@@ -142,9 +142,8 @@ def stepwise_runs(experiment: Experiment, first_seed: int, runs: int) -> Outcome
         belief.append((*onboard.odometry.pose, onboard.odometry.travelled))
         covariances.append(onboard.odometry.pose_covariance())
         collided += bool(onboard.robot.body.collisions)
-    return _outcome(
-        experiment, np.array(truth), np.array(belief), np.array(covariances), collided, failed
-    )
+    ends = np.array(truth), np.array(belief)
+    return _score_batch(experiment, *ends, np.array(covariances), (collided, failed))
 
 
 def _ensemble_runs(
@@ -155,16 +154,15 @@ def _ensemble_runs(
     first_seed: int,
     runs: int,
 ) -> Outcome:
-    return _outcome(experiment, ensemble.ends(first_seed, runs), belief.copy(), covariance)
+    return _score_batch(experiment, ensemble.ends(first_seed, runs), belief.copy(), covariance)
 
 
-def _outcome(
+def _score_batch(
     experiment: Experiment,
     truth: Floats,
     belief: Floats,
     covariance: Floats,
-    collided: int = 0,
-    failed: int = 0,
+    failures: tuple[int, int] = (0, 0),
 ) -> Outcome:
     if experiment.routes is None:  # on a straight, distance is from start to end
         x, y, _ = experiment.parameters.initial_pose
@@ -172,48 +170,110 @@ def _outcome(
             ends[:, 3] = np.hypot(ends[:, 0] - x, ends[:, 1] - y)
     errors = truth[:, :3] - belief[:, :3]
     errors[:, 2] = wrap_angles(errors[:, 2])
-    return (
-        truth,
-        belief,
-        np.append(count_inside(errors, belief[:, 2], covariance), (collided, failed)),
-    )
+    return truth, belief, np.append(count_covered(errors, belief[:, 2], covariance), failures)
 
 
-def _theory(experiment: Experiment, onboard: Onboard, spread: Spread) -> Theory:
+def _predict(experiment: Experiment, onboard: Onboard, distribution: PoseDistribution) -> Theory:
     parameters, belief = experiment.parameters, onboard.odometry.pose
     start = Pose(*parameters.initial_pose)
     straight = experiment.routes is None
     believed = distance_between(start, belief) if straight else onboard.odometry.travelled
-    ratio = (distance_between(start, spread.mean) if straight else spread.length) / believed
+    true = distance_between(start, distribution.mean) if straight else distribution.length
+    ratio = true / believed
 
     method = "from the odometry's filter" if parameters.use_gyro else "propagated along the path"
-    heading_std = math.sqrt(max(spread.covariance[2, 2], 0.0))
-    lateral_variance = float(sideways_variance(belief.yaw, spread.covariance))
+    heading_std = math.sqrt(max(distribution.covariance[2, 2], 0.0))
+    lateral_variance = float(lateral_variance_at(belief.yaw, distribution.covariance))
     lateral_std = math.sqrt(max(lateral_variance, 0.0))
     if _has_closed_form(experiment):
         scale = parameters.left_wheel_scale
         rolled = scale * onboard.robot.motors.left_rolled
-        heading_std, lateral_std = straight_line(rolled, scale * experiment.speed, parameters)
+        heading_std, lateral_std = straight_line_stds(rolled, scale * experiment.speed, parameters)
         grip = 1.0 - parameters.slip_probability * parameters.slip_loss
         ratio = grip * scale / parameters.left_wheel_radius_multiplier
         method = "closed form"
-    dx, dy = np.subtract(spread.mean[:2], belief[:2])
+    dx, dy = np.subtract(distribution.mean[:2], belief[:2])
     lateral_rms = math.hypot(rotate_into_frame(belief.yaw, dx, dy)[1], lateral_std)
-    return Theory(
-        method, belief, spread, ratio, spread.mean.yaw - belief.yaw, heading_std, lateral_rms
-    )
+    heading_mean = distribution.mean.yaw - belief.yaw
+    return Theory(method, belief, distribution, ratio, heading_mean, heading_std, lateral_rms)
 
 
 def _has_closed_form(experiment: Experiment) -> bool:
-    """A true straight, mostly at full speed, that coasts to rest."""
+    """Whether the run is a true straight, mostly at full speed, that coasts to rest."""
     parameters, lag = experiment.parameters, experiment.parameters.motor_time_constant
     return (
         experiment.routes is None
         and not (parameters.use_gyro or parameters.max_traction)
-        and experiment.ramping <= lag  # so the limit never holds the motors back
+        and experiment.ramp_time <= lag  # so the limit never holds the motors back
         and parameters.left_motor_gain == parameters.right_motor_gain
         and parameters.left_wheel_scale == parameters.right_wheel_scale
         and parameters.left_wheel_radius_multiplier == parameters.right_wheel_radius_multiplier
         and experiment.comes_to_rest
         and experiment.distance >= 20.0 * lag * experiment.speed
     )
+
+
+def propagate_slip(steps: WheelSteps, parameters: Parameters) -> PoseDistribution:
+    """Propagate each step's slip variance along the mean path, to first order."""
+    p, loss = parameters.slip_probability, parameters.slip_loss
+    grip = 1.0 - p * loss
+    path = integrate_arcs(Pose(*parameters.initial_pose), *steps.motion(grip, grip))
+    middle = 0.5 * (path[1:] + path[:-1])
+    lever_x, lever_y = path[-1, 0] - middle[:, 0], path[-1, 1] - middle[:, 1]
+
+    covariance = np.zeros((3, 3))
+    for ground, turn in ((steps.left, -1.0 / steps.track), (steps.right, 1.0 / steps.track)):
+        # A metre more on this wheel: half a metre ahead, and a turn that swings the rest round.
+        dx = 0.5 * np.cos(middle[:, 2]) - turn * lever_y
+        dy = 0.5 * np.sin(middle[:, 2]) + turn * lever_x
+        effect = np.column_stack((dx, dy, np.full(len(ground), turn)))
+        piece = parameters.slip_length
+        scale = np.sqrt(piece * np.abs(ground)) if piece else ground
+        effect *= (loss * math.sqrt(p * (1.0 - p)) * scale)[:, None]
+        covariance += np.einsum("ki,kj->ij", effect, effect)
+
+    outcomes = ((1.0, 1.0 - p), (1.0 - loss, p))  # a wheel's grip, and its probability
+    length = sum(
+        left_chance * right_chance * np.abs(steps.motion(left, right)[0]).sum()
+        for left, left_chance in outcomes
+        for right, right_chance in outcomes
+    )
+    return PoseDistribution(Pose(*path[-1].tolist()), covariance, float(length))
+
+
+def straight_line_stds(
+    distance: float, speed: float, parameters: Parameters
+) -> tuple[float, float]:
+    """Return the standard deviations of heading and lateral position after a straight.
+
+    `distance` and `speed` are what the wheels roll. Speeding up and coasting take short steps,
+    which scatter less: each costs the variance of half a `ramp`, unless slip is drawn by length.
+    """
+    p, loss = parameters.slip_probability, parameters.slip_loss
+    track = true_track(parameters)
+    step = parameters.slip_length or speed / parameters.physics_rate
+    per_meter = step * (loss / track) ** 2 * 2.0 * p * (1.0 - p)
+    ramp = 0.0 if parameters.slip_length else speed * parameters.motor_time_constant
+    heading = math.sqrt(per_meter * (distance - ramp))
+    sideways = (1.0 - p * loss) * distance * math.sqrt(per_meter * (distance / 3.0 - ramp / 2.0))
+    return heading, sideways
+
+
+def lateral_variance_at(yaw: Floats | float, covariance: Floats) -> Floats:
+    """Return the variance across a heading, from one covariance or a stack of them."""
+    cos, sin = np.cos(yaw), np.sin(yaw)
+    xx, xy, yy = covariance[..., 0, 0], covariance[..., 0, 1], covariance[..., 1, 1]
+    variance: Floats = sin * sin * xx - 2.0 * sin * cos * xy + cos * cos * yy
+    return variance
+
+
+def count_covered(errors: Floats, yaw: Floats, covariance: Floats) -> Floats:
+    """Count the errors within the 95% bounds of heading, lateral position and the ellipse."""
+    dx, dy, heading = errors.T
+    xx, xy, yy = covariance[..., 0, 0], covariance[..., 0, 1], covariance[..., 1, 1]
+    inside = (
+        heading**2 <= Z_95**2 * covariance[..., 2, 2],
+        rotate_into_frame(yaw, dx, dy)[1] ** 2 <= Z_95**2 * lateral_variance_at(yaw, covariance),
+        yy * dx * dx - 2.0 * xy * dx * dy + xx * dy * dy <= CHI2_95 * (xx * yy - xy * xy),
+    )
+    return np.array([np.count_nonzero(flags) for flags in inside], dtype=float)

@@ -1,4 +1,4 @@
-"""Maps, floors and obstacles, alone or under a robot's paths."""
+"""Draws maps, floors and obstacles: alone, under a robot's paths, or as a video frame."""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -15,214 +15,189 @@ from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Floats, Pose
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
-from robo_sim.physics.lidar import LidarScan
-from robo_sim.physics.models.drawing import (
-    MAX_VIEW_SIZE,
-    decimate_edges,
-    drawing_layers,
-    obstacle_bounds,
-    outline_edges,
-    select_models,
-    select_shapes,
-)
+from robo_sim.physics.models import drawing
 from robo_sim.physics.shapes import PlacedShape, Shape, Slice, circle, robot_shape
 from robo_sim.physics.surroundings import Scene
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.snapshot import Snapshot
 from robo_sim.view.figures import style
 
-_MOST_PIXELS = 1000
-_WALL, _UNSEEN, _PATCH = (0.15, 0.15, 0.15, 1.0), (0.5, 0.5, 0.5, 0.25), (0.9, 0.62, 0.0)
+_MAX_GRID_PIXELS = 1000
+_WALL_COLOR, _UNKNOWN_COLOR = (0.15, 0.15, 0.15, 1.0), (0.5, 0.5, 0.5, 0.25)
+_FLOOR_COLOR = (0.9, 0.62, 0.0)
 # The fill and the edge of a model's layers, as on the page.
-_LAYERS = {"low": ("#d9c7a3", "#a08650"), "seen": (style.OBSTACLE, "#262626")}
-_MOST_DOTTED_SIDES = 300
-_LARGEST_NAMED = 2.5  # m; a larger model is walls, whose name would lie on other things
+_LAYER_COLORS = {"low": ("#d9c7a3", "#a08650"), "seen": (style.OBSTACLE, "#262626")}
+_MAX_OUTLINE_EDGES = 300
+_MAX_LABELED_SIZE = 2.5  # m; a larger model is walls, whose name would cover other things
 
 
 def plot_map(grid: Grid, models: Mapping[str, PlacedShape], title: str, path: Path) -> None:
-    """The cells as the simulator takes them, under a world's exact models."""
+    """Save a figure of an occupancy grid, under a Gazebo world's exact models."""
     figure = style.new_figure(7.5, 7, title)
     axes = figure.add_subplot()
-    axes.update_datalim(_draw(axes, grid, is_floor=False))
+    axes.update_datalim(_draw_grid(axes, grid, is_floor=False))
     axes.plot(0, 0, "P", color=style.BELIEF, markersize=9, label="x 0, y 0")
-    axes.fill([], [], color=_WALL, label="wall")
+    axes.fill([], [], color=_WALL_COLOR, label="wall")
     if models:
         draw_models(axes, models.values())
-        _explain_low(axes, models.values())
+        _add_low_parts_to_legend(axes, models.values())
     else:
-        axes.fill([], [], color=_UNSEEN, label="unknown (no wall)")
+        axes.fill([], [], color=_UNKNOWN_COLOR, label="unknown (no wall)")
     style.set_top_view(axes)
     style.legend_below(axes)
     style.save(figure, path)
 
 
 def draw_scene(axes: Any, scene: Scene, paths: Floats) -> None:
-    """The floor and the walls, with the view widened by a metre round these rows of x and y."""
+    """Draw the floor and the walls, and widen the view by a meter round these x, y rows."""
     if scene.floor:
-        _draw(axes, scene.floor, is_floor=True, around=paths)
-        axes.fill([], [], color=_PATCH, alpha=0.6, linewidth=0, label="slippery floor")
+        _draw_grid(axes, scene.floor, is_floor=True, around=paths)
+        axes.fill([], [], color=_FLOOR_COLOR, alpha=0.6, linewidth=0, label="slippery floor")
     if scene.walls:
-        _draw(axes, scene.walls.grid, is_floor=False, around=paths)
+        _draw_grid(axes, scene.walls.grid, is_floor=False, around=paths)
     if scene.walls or scene.models:
         axes.update_datalim([paths[:, :2].min(axis=0) - 1.0, paths[:, :2].max(axis=0) + 1.0])
 
 
-def draw_obstacles(axes: Any, moments: Sequence[Snapshot], *, with_movers: bool) -> None:
-    """Each as it was at the end; as an outline where it stood earlier; and the movers' tracks.
+def draw_obstacles(axes: Any, frames: Sequence[Snapshot], *, with_final_poses: bool) -> None:
+    """Draw the movers' tracks, and dotted outlines wherever an obstacle has stood.
 
-    A film draws the obstacles itself, and so asks for them without `with_movers`.
+    `with_final_poses` also fills and labels each one, which an animation does by itself.
     """
-    stood: dict[PlacedShape, str] = {}
+    static_poses: dict[PlacedShape, str] = {}
     tracks: dict[str, list[tuple[float, float]]] = {}
-    for before, moment in zip([None, *moments], moments, strict=False):
-        if before is None or before.standing is not moment.standing:
-            stood |= {placed: name for name, placed in moment.standing.items() if placed.parts()}
-        for name, (_, pose) in moment.moving.items():
+    for index, frame in enumerate(frames):
+        if not index or frames[index - 1].standing is not frame.standing:
+            static_poses |= {
+                placed: name for name, placed in frame.standing.items() if placed.parts()
+            }
+        for name, (_, pose) in frame.moving.items():
             tracks.setdefault(name, []).append(pose[:2])
-    last = moments[-1] if moments else None
-    models = select_models(last.standing) if last else {}
-    if stood:
+    last = frames[-1]
+    models = drawing.select_models(last.standing)
+    if static_poses:
         axes.fill([], [], color=style.OBSTACLE, linewidth=0, label="obstacle")
-        _explain_low(axes, models.values())
-        _draw_earlier(axes, stood.keys() - set(models.values()))
+        _add_low_parts_to_legend(axes, models.values())
+        _draw_outlines(axes, static_poses.keys() - set(models.values()))
     for number, track in enumerate(tracks.values()):
         label = None if number else "mover"
         axes.plot(*zip(*track, strict=True), ":", color=style.AMBER, label=label, zorder=1)
-    if models and _span(models.values()) <= MAX_VIEW_SIZE:
-        axes.update_datalim(obstacle_bounds(models.values()))
-    if last and with_movers:
+    if models and _span(models.values()) <= drawing.MAX_VIEW_SIZE:
+        axes.update_datalim(drawing.obstacle_bounds(models.values()))
+    if with_final_poses:
         draw_models(axes, models.values())
-        for group, colour in ((last.standing, style.OBSTACLE), (last.moving, style.AMBER)):
-            shapes = list(map(corners_of, select_shapes(group).values()))
-            axes.add_collection(PolyCollection(shapes, facecolor=colour, linewidth=0, zorder=2))
-        named = select_shapes({name: placed for placed, name in stood.items()}) | dict(last.moving)
+        for group, color in ((last.standing, style.OBSTACLE), (last.moving, style.AMBER)):
+            shapes = list(map(outline_xy, drawing.select_shapes(group).values()))
+            axes.add_collection(PolyCollection(shapes, facecolor=color, linewidth=0, zorder=2))
+        named = drawing.select_shapes({name: placed for placed, name in static_poses.items()})
+        named |= last.moving
         if len(named) + len(models) <= style.MAX_LABELS:
-            named |= {
-                name: item for name, item in models.items() if _span([item]) <= _LARGEST_NAMED
-            }
+            named |= {name: at for name, at in models.items() if _span([at]) <= _MAX_LABELED_SIZE}
         for name, placed in named.items() if len(named) <= style.MAX_LABELS else ():
-            low, high = obstacle_bounds([placed])
+            low, high = drawing.obstacle_bounds([placed])
             style.label_point(axes, name, (0.5 * (low[0] + high[0]), low[1]))
 
 
 def draw_models(axes: Any, models: Collection[PlacedShape]) -> list[Any]:
-    """Draws without moving the view. Returns the artists, which are few for any number of parts."""
-    layered, artists = [(drawing_layers(cut), pose) for cut, pose in models], []
-    for layer, (fill, edge) in _LAYERS.items():
+    """Draw models without moving the view. Return the artists, which are always few."""
+    layered, artists = [(drawing.drawing_layers(cut), pose) for cut, pose in models], []
+    for layer, (fill, edge) in _LAYER_COLORS.items():
         parts = [part.at(pose) for layers, pose in layered for part in layers[layer]]
-        areas = [_rows(part.outline()) for part in parts if not _is_edge(part)]
-        look: dict[str, Any] = {
-            "facecolor": fill,
-            "edgecolor": edge,
-            "linewidth": 0.5,
-            "zorder": 1.5,
-        }
-        artists.append(axes.add_collection(PolyCollection(areas, **look), autolim=False))
+        areas = [_to_xy(part.outline()) for part in parts if len(part.corners) != 2]
+        polygons = PolyCollection(areas, facecolor=fill, edgecolor=edge, linewidth=0.5, zorder=1.5)
+        artists.append(axes.add_collection(polygons, autolim=False))
         gap = complex(np.nan, np.nan)
-        ends = [point for part in parts if _is_edge(part) for point in (*part.corners, gap)]
-        line = Line2D(*_rows(ends).T, color=edge, linewidth=0.8, zorder=1.5)
+        ends = [point for part in parts if len(part.corners) == 2 for point in (*part.corners, gap)]
+        line = Line2D(*_to_xy(ends).T, color=edge, linewidth=0.8, zorder=1.5)
         artists.append(axes.add_artist(line))
     return artists
 
 
-def _draw_earlier(axes: Any, things: Collection[PlacedShape]) -> None:
-    """Dotted outlines. A model's is rough, since it may have stood in hundreds of places."""
-    outlines = [corners_of(item) for item in things if isinstance(item.shape, Shape)]
-    for item in things:
+def _draw_outlines(axes: Any, shapes: Collection[PlacedShape]) -> None:
+    """Draw dotted outlines. A model's is rough, as it may have stood in hundreds of places."""
+    outlines = [outline_xy(item) for item in shapes if isinstance(item.shape, Shape)]
+    for item in shapes:
         if isinstance(item.shape, Slice):
-            sides = outline_edges(part.at(item.pose) for part in item.parts())
-            outlines += map(_rows, decimate_edges(sides, _MOST_DOTTED_SIDES).tolist())
-    look: dict[str, Any] = {"facecolor": "none", "edgecolor": style.OBSTACLE, "linestyle": ":"}
-    axes.add_collection(PolyCollection(outlines, zorder=1, **look))
+            sides = drawing.outline_edges(part.at(item.pose) for part in item.parts())
+            outlines += map(_to_xy, drawing.decimate_edges(sides, _MAX_OUTLINE_EDGES).tolist())
+    dotted = PolyCollection(outlines, facecolor="none", edgecolor=style.OBSTACLE, linestyle=":")
+    axes.add_collection(dotted).set_zorder(1)
 
 
-def _span(things: Collection[PlacedShape]) -> float:
-    return float(np.ptp(obstacle_bounds(things), axis=0).max())
+def _span(shapes: Collection[PlacedShape]) -> float:
+    return float(np.ptp(drawing.obstacle_bounds(shapes), axis=0).max())
 
 
-def _explain_low(axes: Any, models: Collection[PlacedShape]) -> None:
-    if any(drawing_layers(cut)["low"] for cut, _ in models):
-        axes.fill([], [], color=_LAYERS["low"][0], linewidth=0, label="below the lidar")
+def _add_low_parts_to_legend(axes: Any, models: Collection[PlacedShape]) -> None:
+    if any(drawing.drawing_layers(cut)["low"] for cut, _ in models):
+        axes.fill([], [], color=_LAYER_COLORS["low"][0], linewidth=0, label="below the lidar")
 
 
-def _is_edge(part: Shape) -> bool:
-    return len(part.corners) == 2
-
-
-def _rows(points: Sequence[complex]) -> Floats:
+def _to_xy(points: Sequence[complex]) -> Floats:
     return np.column_stack((np.real(points), np.imag(points)))
 
 
-def corners_of(placed: PlacedShape) -> Floats:
-    """Rows of x and y, for a plain shape."""
+def outline_xy(placed: PlacedShape) -> Floats:
     (shape,) = placed.parts()
-    return _rows(shape.at(placed.pose).outline())
+    return _to_xy(shape.at(placed.pose).outline())
 
 
-def fill_shape(axes: Any, placed: PlacedShape, **look: Any) -> None:
-    """Draw one."""
-    axes.fill(*corners_of(placed).T, **look)
+def fill_shape(axes: Any, placed: PlacedShape, **properties: Any) -> None:
+    axes.fill(*outline_xy(placed).T, **properties)
 
 
-def _draw(axes: Any, grid: Grid, *, is_floor: bool, around: Floats | None = None) -> Floats:
-    """Draws without moving the view. Returns the corners."""
+def _draw_grid(axes: Any, grid: Grid, *, is_floor: bool, around: Floats | None = None) -> Floats:
+    """Draw a map or a floor without moving the view, and return its corners."""
     if around is not None:  # only the part that can be in view, which keeps its detail
         x, y = 0.5 * (around[:, :2].min(axis=0) + around[:, :2].max(axis=0))
         grid = grid.cropped(x, y, 1.5 * np.ptp(around[:, :2], axis=0).max() + 4.0)
     if not grid.cells.size:
         return np.empty((0, 2))
-    grid = grid.downsampled(_MOST_PIXELS)
+    grid = grid.downsampled(_MAX_GRID_PIXELS)
     part = grid.cells
-    colours = np.zeros((*part.shape, 4))
+    colors = np.zeros((*part.shape, 4))
     if is_floor:
-        colours[..., :3], colours[..., 3] = _PATCH, 0.8 * part / 255
+        colors[..., :3], colors[..., 3] = _FLOOR_COLOR, 0.8 * part / 255
     else:
-        colours[part == OCCUPIED], colours[part == UNKNOWN] = _WALL, _UNSEEN
+        colors[part == OCCUPIED], colors[part == UNKNOWN] = _WALL_COLOR, _UNKNOWN_COLOR
 
     top, right = grid.resolution * np.array(part.shape)
     placed = Affine2D().rotate(grid.origin.yaw).translate(*grid.origin[:2])
-    image = AxesImage(
-        axes,
-        origin="lower",
-        extent=(0, right, 0, top),
-        zorder=0,
-        transform=placed + axes.transData,
-    )
-    image.set_data(colours)
+    image = AxesImage(axes, origin="lower", extent=(0, right, 0, top), zorder=0)
+    image.set_transform(placed + axes.transData)
+    image.set_data(colors)
     axes.add_image(image)
     image.set_clip_path(axes.patch)
     corners: Floats = placed.transform([(x, y) for x in (0, right) for y in (0, top)])
     return corners
 
 
-_PIXELS, _DPI = 512, 128  # video encoders want a multiple of 16
-_MARGIN = 2.0  # m in view beyond the start and the goal
-_EDGE = 0.5  # m; the view widens to keep the robot this far inside
-
-
-def picture_of(snapshot: Snapshot, scenario: Scenario) -> NDArray[np.uint8]:
-    """The first robot's true and believed pose, its latest scan and its goal, among all else."""
+def render_frame(snapshot: Snapshot, scenario: Scenario) -> NDArray[np.uint8]:
+    """Render an RGB frame of the scene with the first robot's two poses, scan and goal."""
     (expected,), parameters = scenario.expectations, scenario.parameters
     assert expected.reach
-    figure = Figure(figsize=(_PIXELS / _DPI,) * 2, dpi=_DPI)
+    figure = Figure(figsize=(4, 4), dpi=128)  # video encoders want a multiple of 16 pixels
     axes = figure.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[])
-    goal, own = Pose(*expected.reach[:2]), snapshot.robots[expected.robot]
+    goal, robot = Pose(*expected.reach[:2]), snapshot.robots[expected.robot]
     ends = np.array([parameters.initial_pose[:2], goal[:2]])
     middle = ends.mean(axis=0)
-    half = max(np.abs(ends - middle).max() + _MARGIN, np.abs(own.truth[:2] - middle).max() + _EDGE)
+    # The view reaches 2 m beyond the start and the goal, and at least 0.5 m beyond the robot.
+    half = max(np.abs(ends - middle).max() + 2.0, np.abs(robot.truth[:2] - middle).max() + 0.5)
     view = np.array([middle - half, middle + half])
 
     draw_scene(axes, scenario.scene, view)
-    draw_obstacles(axes, [snapshot], with_movers=True)
+    draw_obstacles(axes, [snapshot], with_final_poses=True)
     fill_shape(axes, PlacedShape(circle(expected.tolerance), goal), color=style.ACCENT, alpha=0.4)
-    if own.scan:
-        _draw_scan(axes, own.scan)
+    if scan := robot.scan:
+        beams = np.flatnonzero(np.isfinite(scan.ranges) & (scan.ranges > 0.0))
+        angles = scan.origin.yaw + scan.layout.angle_min + beams * scan.layout.angle_increment
+        hits = complex(*scan.origin[:2]) + scan.ranges[beams] * np.exp(1j * angles)
+        axes.plot(hits.real, hits.imag, ".", color=style.ALARM, markersize=3, zorder=3)
     for name, state in snapshot.robots.items():
-        colour = style.TRUTH if state is own else style.GRAY
-        _draw_robot(
-            axes, PlacedShape(robot_shape(scenario.robots[name]), state.truth), colour, fill=True
-        )
-    _draw_robot(axes, PlacedShape(robot_shape(parameters), own.belief), style.BELIEF, fill=False)
+        color = style.TRUTH if state is robot else style.GRAY
+        body = PlacedShape(robot_shape(scenario.robots[name]), state.truth)
+        _draw_robot(axes, body, color, fill=True)
+    _draw_robot(axes, PlacedShape(robot_shape(parameters), robot.belief), style.BELIEF, fill=False)
     box = {"facecolor": "white", "edgecolor": "none"}
     axes.text(0.02, 0.98, f"{snapshot.time:.1f} s", transform=axes.transAxes, va="top", bbox=box)
     axes.set(xlim=view[:, 0], ylim=view[:, 1])
@@ -232,17 +207,9 @@ def picture_of(snapshot: Snapshot, scenario: Scenario) -> NDArray[np.uint8]:
     return np.array(canvas.buffer_rgba())[..., :3].copy()
 
 
-def _draw_scan(axes: Any, scan: LidarScan) -> None:
-    beams = np.flatnonzero(np.isfinite(scan.ranges) & (scan.ranges > 0.0))
-    angles = scan.origin.yaw + scan.layout.angle_min + beams * scan.layout.angle_increment
-    points = complex(*scan.origin[:2]) + scan.ranges[beams] * np.exp(1j * angles)
-    axes.plot(points.real, points.imag, ".", color=style.ALARM, markersize=3, zorder=3)
-
-
-def _draw_robot(axes: Any, body: PlacedShape, colour: str, *, fill: bool) -> None:
-    """With a line that shows its heading."""
-    fill_shape(axes, body, color=colour, fill=fill, linewidth=1, zorder=4)
+def _draw_robot(axes: Any, body: PlacedShape, color: str, *, fill: bool) -> None:
+    fill_shape(axes, body, color=color, fill=fill, linewidth=1, zorder=4)
     x, y, yaw = body.pose
     length = 2.0 * body.parts()[0].bounding_radius
     nose = (x + length * np.cos(yaw), y + length * np.sin(yaw))
-    axes.plot((x, nose[0]), (y, nose[1]), color=colour, linewidth=1, zorder=4)
+    axes.plot((x, nose[0]), (y, nose[1]), color=color, linewidth=1, zorder=4)

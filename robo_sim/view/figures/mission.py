@@ -1,4 +1,4 @@
-"""Figures of missions: as a picture, or as a film."""
+"""Figures of missions: a still of the paths and errors, or an animated GIF."""
 
 import bisect
 import copy
@@ -17,15 +17,7 @@ from robo_sim.files.access import atomic_write
 from robo_sim.physics.models.drawing import select_models, select_shapes
 from robo_sim.physics.shapes import PlacedShape, robot_shape
 from robo_sim.simulation.recording import Recording, RobotRecord
-from robo_sim.simulation.snapshot import Snapshot
-from robo_sim.view.figures import style
-from robo_sim.view.figures.maps import (
-    corners_of,
-    draw_models,
-    draw_obstacles,
-    draw_scene,
-    fill_shape,
-)
+from robo_sim.view.figures import maps, style
 from robo_sim.view.figures.style import ACCENT, BELIEF, TRUTH
 
 _FRAMES, _FRAME_MILLISECONDS = 90, 80
@@ -35,7 +27,7 @@ _MAX_COLLISIONS, _MAX_TRACK_POINTS = 200, 400
 def plot_mission(recording: Recording, title: str, path: Path) -> None:
     """Save the mission's figure. A .gif plays the run."""
     if path.suffix.lower() == ".gif":
-        _animate(recording, title, path)
+        _save_gif(recording, title, path)
     else:
         style.save(mission_figure(recording, title), path)
 
@@ -53,15 +45,15 @@ def mission_figure(recording: Recording, title: str, robot: str = "") -> Figure:
 def compare_paths(
     time: Floats, truth: Floats, belief: Floats, title: str, recording: Recording | None = None
 ) -> Figure:
-    """Truth and odometry from above, beside the errors in position and heading."""
+    """Draw truth and odometry from above, beside the errors in position and heading."""
     figure = style.new_figure(10, 5.2, title)
     grid = figure.add_gridspec(2, 2, width_ratios=(1.15, 1))
-    plan = figure.add_subplot(grid[:, 0])
+    top_view = figure.add_subplot(grid[:, 0])
     if recording:
-        draw_setting(plan, recording)
-    style.draw_path(plan, belief, BELIEF, "odometry")
-    style.draw_path(plan, truth, TRUTH, "truth")
-    style.set_top_view(plan)
+        draw_mission_context(top_view, recording)
+    style.draw_path(top_view, belief, BELIEF, "odometry")
+    style.draw_path(top_view, truth, TRUTH, "truth")
+    style.set_top_view(top_view)
 
     errors = truth - belief
     rows = style.decimate(np.column_stack((time, errors)))
@@ -71,96 +63,71 @@ def compare_paths(
     heading.plot(rows[:, 0], np.degrees(wrap_angles(rows[:, 3])), color=ACCENT, marker=dots)
     style.label(position, "time (s)", "position error (cm)", "Truth minus odometry")
     style.label(heading, "time (s)", "heading error (°)")
-    is_crowded = False
     if recording:
-        _draw_covariance(plan, heading, recording.first)
-        is_crowded = any(
-            [*recording.scenario.files, *(r.collisions for r in recording.robots.values())]
-        )
-    style.legend_below(plan, ncol=3 if is_crowded else 4)
+        _draw_covariance(top_view, heading, recording.first)
+    collided = recording and any(record.collisions for record in recording.robots.values())
+    is_crowded = collided or (recording and recording.scenario.files)
+    style.legend_below(top_view, ncol=3 if is_crowded else 4)
     return figure
 
 
-def draw_setting(axes: Any, recording: Recording, *, with_movers: bool = True) -> None:
-    """The world, the other robots, the route, and each body's outline where it collided."""
+def draw_mission_context(axes: Any, recording: Recording, *, with_final_poses: bool = True) -> None:
+    """Draw the world, the other robots, the route, and each body's outline where it collided."""
     robots, first = recording.robots, recording.first
-    paths = [path for own in robots.values() for path in (own.true_path, own.odom_path)]
-    draw_scene(axes, recording.scenario.scene, np.vstack(paths))
+    paths = [path for record in robots.values() for path in (record.true_path, record.odom_path)]
+    maps.draw_scene(axes, recording.scenario.scene, np.vstack(paths))
     frames = recording.frames[: -1 : len(recording.frames) // _MAX_TRACK_POINTS + 1]
-    draw_obstacles(axes, [*frames, recording.frames[-1]], with_movers=with_movers)
+    maps.draw_obstacles(axes, [*frames, recording.frames[-1]], with_final_poses=with_final_poses)
     style.draw_route(axes, first.odom_path[0], first.progress.waypoints)
-    for number, (name, own) in enumerate(robots.items()):
-        body = robot_shape(own.parameters)
+    for number, (name, record) in enumerate(robots.items()):
+        body = robot_shape(record.parameters)
         if number:
             label = "other robots" if number == 1 else None
-            style.draw_path(axes, own.true_path, ACCENT, label, linewidth=1)
-        if len(robots) > 1 and with_movers:
-            end = PlacedShape(body, own.true_pose)
-            fill_shape(axes, end, color=ACCENT if number else TRUTH, alpha=0.35, linewidth=0)
+            style.draw_path(axes, record.true_path, ACCENT, label, linewidth=1)
+        if len(robots) > 1 and with_final_poses:
+            end = PlacedShape(body, record.true_pose)
+            maps.fill_shape(axes, end, color=ACCENT if number else TRUTH, alpha=0.35, linewidth=0)
         if 1 < len(robots) <= style.MAX_LABELS:
-            style.label_point(axes, name, own.true_path[-1 if with_movers else 0])
+            style.label_point(axes, name, record.true_path[-1 if with_final_poses else 0])
     contacts = [
-        PlacedShape(robot_shape(own.parameters), pose)
-        for own in robots.values()
-        for pose in own.collisions[:_MAX_COLLISIONS]
+        PlacedShape(robot_shape(record.parameters), pose)
+        for record in robots.values()
+        for pose in record.collisions[:_MAX_COLLISIONS]
     ]
     for number, placed in enumerate(contacts[:_MAX_COLLISIONS]):
         label = None if number else "collision"
-        fill_shape(
-            axes, placed, fill=False, color=style.ALARM, linewidth=1.5, label=label, zorder=4
-        )
+        outline = {"fill": False, "color": style.ALARM, "linewidth": 1.5, "zorder": 4}
+        maps.fill_shape(axes, placed, label=label, **outline)
 
 
-def _draw_covariance(plan: Any, heading: Any, record: RobotRecord) -> None:
-    """Where the odometry expects the truth to be: at some moments, and in heading throughout."""
+def _draw_covariance(top_view: Any, heading: Any, record: RobotRecord) -> None:
+    """Draw the odometry's 95% bounds: ellipses at four times, and a band of headings."""
     rows = np.unique(np.linspace(0, len(record.samples) - 1, 201).astype(int))
     times = record.samples[rows, 0]
     matrices = np.array([estimate.covariance for estimate in record.estimates(times.tolist())])
     for index in range(len(rows) - 1, 0, -50):
         outline = style.covariance_ellipse(record.odom_path[rows[index]], matrices[index])
         name = "95% bound" if index == len(rows) - 1 else None
-        plan.fill(*outline, color=BELIEF, alpha=0.13, linewidth=0, label=name)
+        top_view.fill(*outline, color=BELIEF, alpha=0.13, linewidth=0, label=name)
     bound = np.degrees(Z_95 * np.sqrt(matrices[:, 2, 2]))
     heading.fill_between(times - times[0], -bound, bound, color=BELIEF, alpha=0.13, linewidth=0)
 
 
-def _frame_at(recording: Recording, row: int) -> Snapshot:
-    """Return the last frame up to this control pass."""
-    time = recording.first.samples[row, 0]
-    after = bisect.bisect_right(recording.frames, time, key=lambda frame: frame.time)
-    return recording.frames[max(after - 1, 0)]
-
-
-def _show_others(collection: Any, recording: Recording, row: int) -> None:
-    """The obstacles and the other robots, as they were at this pass."""
-    moment = _frame_at(recording, row)
-    things = [(item, style.OBSTACLE) for item in select_shapes(moment.standing).values()]
-    things += [(item, style.AMBER) for item in moment.moving.values()]
-    for own in list(recording.robots.values())[1:]:
-        things.append((PlacedShape(robot_shape(own.parameters), Pose(*own.true_path[row])), ACCENT))
-    collection.set_verts([corners_of(placed) for placed, _ in things])
-    collection.set_facecolor([colour for _, colour in things])
-
-
-def _animate(recording: Recording, title: str, path: Path) -> None:
+def _save_gif(recording: Recording, title: str, path: Path) -> None:
     record = recording.first
     time = record.samples[:, 0] - record.samples[0, 0]
     figure = style.new_figure(5.5, 5.8, title)
     axes = figure.add_subplot()
-    draw_setting(axes, recording, with_movers=False)
-    others = PolyCollection([], zorder=2, linewidth=0)
+    draw_mission_context(axes, recording, with_final_poses=False)
+    others: Any = PolyCollection([], zorder=2, linewidth=0)
     axes.add_collection(others)
-    tracks = [
-        (
-            poses,
-            style.draw_path(axes, poses, colour, name),
-            axes.fill([], [], color=colour, zorder=4)[0],
-        )
-        for poses, colour, name in (
-            (record.odom_path, BELIEF, "odometry"),
-            (record.true_path, TRUTH, "truth"),
-        )
-    ]
+    tracks = []
+    for poses, color, name in (
+        (record.odom_path, BELIEF, "odometry"),
+        (record.true_path, TRUTH, "truth"),
+    ):
+        line = style.draw_path(axes, poses, color, name)
+        tracks.append((poses, line, axes.fill([], [], color=color, zorder=4)[0]))
     axes.margins(0.1)
     style.set_top_view(axes, " ")
     style.legend_below(axes)
@@ -179,11 +146,19 @@ def _animate(recording: Recording, title: str, path: Path) -> None:
             line.set_data(*style.decimate(poses[: last + 1, :2]).T)
             corners = complex(*poses[last, :2]) + arrow * np.exp(1j * poses[last, 2])
             robot.set_xy(np.column_stack((corners.real, corners.imag)))
-        _show_others(others, recording, last)
+        after = bisect.bisect_right(recording.frames, record.samples[last, 0], key=lambda f: f.time)
+        snapshot = recording.frames[max(after - 1, 0)]
+        shapes = [(item, style.OBSTACLE) for item in select_shapes(snapshot.standing).values()]
+        shapes += [(item, style.AMBER) for item in snapshot.moving.values()]
+        for other in list(recording.robots.values())[1:]:
+            body = PlacedShape(robot_shape(other.parameters), Pose(*other.true_path[last]))
+            shapes.append((body, ACCENT))
+        others.set_verts([maps.outline_xy(placed) for placed, _ in shapes])
+        others.set_facecolor([color for _, color in shapes])
         # Models may have thousands of parts, so they are background until one of them moves.
-        if (models := select_models(_frame_at(recording, last).standing)) != drawn:
+        if (models := select_models(snapshot.standing)) != drawn:
             canvas.restore_region(empty)
-            for artist in draw_models(axes, models.values()):
+            for artist in maps.draw_models(axes, models.values()):
                 axes.draw_artist(artist)
             background, drawn = canvas.copy_from_bbox(figure.bbox), models
         error = math.dist(record.true_path[last, :2], record.odom_path[last, :2])

@@ -23,7 +23,6 @@ class _NotebookFigure(Figure):
     """A figure that a notebook displays even if pyplot has not been imported."""
 
     def _repr_png_(self) -> bytes:
-        """Render the figure as PNG for IPython."""
         png = io.BytesIO()
         self.savefig(png, format="png")
         return png.getvalue()
@@ -53,6 +52,12 @@ def set_top_view(axes: Any, title: str = "") -> None:
     """Set up axes for a top view: x and y in meters, at equal scale."""
     label(axes, "x (m)", "y (m)", title)
     axes.set_aspect("equal", adjustable="datalim")
+
+
+def set_text_ticks(axis: Any, texts: Sequence[str]) -> None:
+    """Label the positions 0, 1, 2 and so on, but at most 12 of them."""
+    every = len(texts) // 12 + 1
+    axis.set_ticks(range(0, len(texts), every), [escape_text(text) for text in texts[::every]])
 
 
 def legend_below(axes: Any, ncol: int = 3) -> None:
@@ -94,7 +99,6 @@ def draw_route(axes: Any, start: Floats, waypoints: Sequence[Waypoint]) -> None:
 
 
 def label_point(axes: Any, name: str, point: Sequence[float] | Floats) -> None:
-    """Write a small label below a point."""
     placement = {"xytext": (0, -11), "textcoords": "offset points", "ha": "center"}
     axes.annotate(
         escape_text(name[:30]), (point[0], point[1]), fontsize="x-small", zorder=5, **placement

@@ -1,11 +1,11 @@
-// From metres in the map to pixels on the canvas, and the gestures that pan and zoom.
+// From meters in the map to pixels on the canvas, and the gestures that pan and zoom.
 
-const LEAST_SCALE = 1e-4; // pixels in a metre
-const MOST_SCALE = 2e4;
+const MIN_SCALE = 1e-4; // pixels in a metre
+const MAX_SCALE = 2e4;
 const CLICK_SLOP = 5; // pixels
 
 /** Give a canvas as many pixels as the screen has there. Returns its context, in CSS pixels. */
-export function sharpContext(canvas) {
+export function hiDpiContext(canvas) {
   const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
     Math.round(side * devicePixelRatio),
   );
@@ -24,7 +24,7 @@ export function roundBelow(limit) {
 }
 
 export class Camera {
-  centre = [0, 0];
+  center = [0, 0];
   scale = 100;
   /** "fit" keeps the whole run in view, "follow" the robot in the middle; "free" stays put. */
   mode = "fit";
@@ -41,15 +41,15 @@ export class Camera {
 
   toScreen([x, y]) {
     return [
-      this.width / 2 + (x - this.centre[0]) * this.scale,
-      this.height / 2 - (y - this.centre[1]) * this.scale,
+      this.width / 2 + (x - this.center[0]) * this.scale,
+      this.height / 2 - (y - this.center[1]) * this.scale,
     ];
   }
 
   toMap([left, top]) {
     return [
-      this.centre[0] + (left - this.width / 2) / this.scale,
-      this.centre[1] - (top - this.height / 2) / this.scale,
+      this.center[0] + (left - this.width / 2) / this.scale,
+      this.center[1] - (top - this.height / 2) / this.scale,
     ];
   }
 
@@ -59,49 +59,49 @@ export class Camera {
   }
 
   fit([left, bottom, right, top], margin) {
-    const room = (pixels, metres) => Math.max(pixels - 48, 1) / (metres + 2 * margin);
-    this.centre = [(left + right) / 2, (bottom + top) / 2];
+    const room = (pixels, meters) => Math.max(pixels - 48, 1) / (meters + 2 * margin);
+    this.center = [(left + right) / 2, (bottom + top) / 2];
     this.scale = Math.min(
       room(this.width, right - left),
       room(this.height, top - bottom),
-      MOST_SCALE,
+      MAX_SCALE,
     );
   }
 
   pan(right, down) {
-    this.centre = this.toMap([this.width / 2 + right, this.height / 2 + down]);
+    this.center = this.toMap([this.width / 2 + right, this.height / 2 + down]);
     this.mode = "free";
     this.onChange();
   }
 
-  /** What is under the pixel stays there. */
+  /** Zoom about a pixel. */
   zoom(factor, pixel = [this.width / 2, this.height / 2]) {
     const held = this.toMap(pixel);
-    this.scale = Math.min(Math.max(this.scale * factor, LEAST_SCALE), MOST_SCALE);
+    this.scale = Math.min(Math.max(this.scale * factor, MIN_SCALE), MAX_SCALE);
     const now = this.toMap(pixel);
-    this.centre = this.centre.map((value, axis) => value + held[axis] - now[axis]);
+    this.center = this.center.map((value, axis) => value + held[axis] - now[axis]);
     if (this.mode === "fit") this.mode = "free";
     this.onChange();
   }
 
-  /** The hand is told of points in the map. If it takes hold of something, a drag doesn't pan. */
-  listen(hand) {
+  /** Pass pointer events to a handler, in map coordinates. A drag pans unless it grabs something. */
+  listen(handler) {
     const canvas = this.canvas;
     const pointers = new Map();
     const pixelOf = (event) => [event.offsetX, event.offsetY];
-    let [travelled, isHolding] = [0, false];
+    let [travelled, isDragging] = [0, false];
 
     canvas.addEventListener("pointerdown", (event) => {
       if (event.button) return;
       canvas.setPointerCapture(event.pointerId);
       pointers.set(event.pointerId, pixelOf(event));
       travelled = pointers.size > 1 ? Infinity : 0;
-      if (isHolding) hand.letGo();
-      isHolding = pointers.size === 1 && hand.grab(this.toMap(pixelOf(event)));
+      if (isDragging) handler.cancelDrag();
+      isDragging = pointers.size === 1 && handler.grab(this.toMap(pixelOf(event)));
     });
     canvas.addEventListener("pointermove", (event) => {
       const [now, before] = [pixelOf(event), pointers.get(event.pointerId)];
-      hand.hover(this.toMap(now));
+      handler.hover(this.toMap(now));
       if (!before) return;
       const other = [...pointers].find(([id]) => id !== event.pointerId)?.[1];
       const span = (from, to) => Math.hypot(from[0] - to[0], from[1] - to[1]);
@@ -109,20 +109,20 @@ export class Camera {
       if (travelled < CLICK_SLOP) return;
       pointers.set(event.pointerId, now);
       if (other) this.zoom(span(now, other) / Math.max(span(before, other), 1), other);
-      else if (!isHolding) this.pan(before[0] - now[0], before[1] - now[1]);
+      else if (!isDragging) this.pan(before[0] - now[0], before[1] - now[1]);
     });
     canvas.addEventListener("pointerup", (event) => {
       if (!pointers.delete(event.pointerId)) return;
       const point = this.toMap(pixelOf(event));
-      if (travelled >= CLICK_SLOP && isHolding) hand.drop(point);
-      else if (isHolding) hand.letGo();
-      else if (travelled < CLICK_SLOP) hand.click(point);
-      isHolding = false;
+      if (travelled >= CLICK_SLOP && isDragging) handler.drop(point);
+      else if (isDragging) handler.cancelDrag();
+      else if (travelled < CLICK_SLOP) handler.click(point);
+      isDragging = false;
     });
     canvas.addEventListener("pointercancel", (event) => {
       pointers.delete(event.pointerId);
-      if (isHolding) hand.letGo();
-      isHolding = false;
+      if (isDragging) handler.cancelDrag();
+      isDragging = false;
     });
     const onWheel = (event) => {
       // In a notebook the wheel scrolls on, until the picture has been clicked.

@@ -1,8 +1,8 @@
 // The small charts: one robot's error and speeds, and the loops' jitter.
 
-import { roundBelow, sharpContext } from "camera.js";
-import { distance, hasDriven, indexAt, isKnown, own, wrap } from "film.js";
-import { colour, letterSize } from "pen.js";
+import { roundBelow, hiDpiContext } from "camera.js";
+import { distance, hasDriven, indexAt, isKnown, getOwn, wrap } from "timeline.js";
+import { color, fontSize } from "painter.js";
 
 const DEGREES = 180 / Math.PI;
 const SHORTEST_INTERVAL = 0.07; // s
@@ -10,10 +10,10 @@ const LONGEST_SPAN = 120; // s; more would blur
 const GUTTER = 2.3; // rem, for the axis's numbers
 
 /** A rate, from the poses of one kind in two frames. */
-const rateOf =
+const rateOfChange =
   (kind, change) =>
   (name, [time, frame], [start, earlier] = []) => {
-    const [before, after] = [earlier, frame].map((item) => own(item?.robots, name));
+    const [before, after] = [earlier, frame].map((item) => getOwn(item?.robots, name));
     return hasDriven(before, after, kind)
       ? change(before[kind], after[kind]) / (time - start)
       : NaN;
@@ -23,22 +23,22 @@ const ahead = (from, to) => {
   const backwards = (to[0] - from[0]) * Math.cos(to[2]) + (to[1] - from[1]) * Math.sin(to[2]) < 0;
   return distance(from, to) * (backwards && to[2] !== null ? -1 : 1);
 };
-const ofRobot =
+const robotValue =
   (value) =>
   (name, [, frame]) => {
-    const robot = own(frame.robots, name);
+    const robot = getOwn(frame.robots, name);
     return robot ? value(robot) : NaN;
   };
 const error = ({ truth, belief }) =>
   isKnown(truth) && isKnown(belief) ? distance(truth, belief) : NaN;
 const bothRates = (change) => [
-  { label: "truth", colour: "truth", value: rateOf("truth", change) },
-  { label: "belief", colour: "belief", value: rateOf("belief", change), dashes: [4, 3] },
+  { label: "truth", color: "truth", value: rateOfChange("truth", change) },
+  { label: "belief", color: "belief", value: rateOfChange("belief", change), dashes: [4, 3] },
 ];
-const jitterOf =
+const loopJitter =
   (loop) =>
   (_name, [, loops]) =>
-    own(loops, loop) ?? NaN;
+    getOwn(loops, loop) ?? NaN;
 
 // `factor` turns SI into the unit shown, and the axis reaches at least to `least` of that.
 const CHARTS = [
@@ -51,11 +51,11 @@ const CHARTS = [
     longest: Infinity,
     track: "poses",
     lines: [
-      { label: "odometry", colour: "ink", value: ofRobot(error) },
+      { label: "odometry", color: "ink", value: robotValue(error) },
       {
         label: "95%",
-        colour: "belief",
-        value: ofRobot((robot) => robot.ellipse?.[0] ?? NaN),
+        color: "belief",
+        value: robotValue((robot) => robot.ellipse?.[0] ?? NaN),
         isBand: true,
       },
     ],
@@ -87,18 +87,18 @@ const CHARTS = [
     track: "jitter",
     isLive: true,
     lines: [
-      { label: "simulator", colour: "ink", value: jitterOf("simulator") },
+      { label: "simulator", color: "ink", value: loopJitter("simulator") },
       {
         label: "cmd_vel",
-        colour: "belief",
-        value: (name, entry) => jitterOf(`cmd_vel ${name}`)(name, entry),
+        color: "belief",
+        value: (name, entry) => loopJitter(`cmd_vel ${name}`)(name, entry),
         dashes: [4, 3],
       },
     ],
   },
 ];
 
-/** An event brings a frame of its own, which may be too near the one before to take a rate from. */
+/** A line's value at an entry. Rates span some time, since an event's frame may follow closely. */
 function valueAt(line, name, entries, index) {
   const earlier = entries[indexAt(entries, entries[index][0] - SHORTEST_INTERVAL)];
   return line.value(name, entries[index], earlier);
@@ -117,7 +117,7 @@ class Chart {
     this.readouts = kind.lines.map((line) => {
       const key = element("span", caption, {
         title: line.label,
-        style: `color: var(--${line.colour})`,
+        style: `color: var(--${line.color})`,
       });
       element("small", key, { textContent: `${line.label} ` });
       return element("span", key);
@@ -128,30 +128,30 @@ class Chart {
   }
 
   /** Live, it shows the last seconds. Of a long replay it shows the part that holds the time. */
-  show({ film, selected, time, chartSpan }, hasChanged) {
-    const span = chartSpan ?? Math.min(film.end, this.kind.longest ?? LONGEST_SPAN);
-    const wanted = chartSpan ? film.end : span * Math.floor(time / (span || 1));
-    const start = Math.max(Math.min(wanted, film.end - span), 0);
-    if (hasChanged || start !== this.start) this.#plot(film, selected, start, start + span);
+  show({ timeline, selected, time, chartSpan }, hasChanged) {
+    const span = chartSpan ?? Math.min(timeline.end, this.kind.longest ?? LONGEST_SPAN);
+    const wanted = chartSpan ? timeline.end : span * Math.floor(time / (span || 1));
+    const start = Math.max(Math.min(wanted, timeline.end - span), 0);
+    if (hasChanged || start !== this.start) this.#plot(timeline, selected, start, start + span);
     this.start = start;
-    this.#read(film, selected, time);
+    this.#read(timeline, selected, time);
     const share = (time - start) / (span || 1);
     this.cursor.style.left = `calc(${GUTTER}rem + (100% - ${GUTTER}rem) * ${share})`;
     const part =
-      !chartSpan && span < film.end ? `${Math.round(start)}–${Math.round(start + span)} s` : "";
+      !chartSpan && span < timeline.end ? `${Math.round(start)}–${Math.round(start + span)} s` : "";
     this.title.textContent = `${this.kind.title} (${this.kind.unit}) ${part}`;
   }
 
-  #plot(film, name, start, end) {
+  #plot(timeline, name, start, end) {
     const { lines, track, factor, least } = this.kind;
-    const [width, height, letter] = [
+    const [width, height, textSize] = [
       this.canvas.clientWidth,
       this.canvas.clientHeight,
-      0.75 * letterSize(),
+      0.75 * fontSize(),
     ];
     if (!width) return;
-    const entries = film.tracks[track];
-    const gutter = GUTTER * letterSize();
+    const entries = timeline.tracks[track];
+    const gutter = GUTTER * fontSize();
     const toLeft = (time) =>
       gutter + ((Math.max(time, start) - start) / Math.max(end - start, 1e-9)) * (width - gutter);
     // Each column of pixels keeps its lowest and highest value, so that no peak is lost.
@@ -178,29 +178,29 @@ class Chart {
     });
 
     // A far wider band would flatten the line, if there is one.
-    high = Math.max(high, film.layers.has("truth") ? Math.min(bandTop, 4 * high) : bandTop);
+    high = Math.max(high, timeline.layers.has("truth") ? Math.min(bandTop, 4 * high) : bandTop);
 
-    const context = sharpContext(this.canvas);
+    const context = hiDpiContext(this.canvas);
     const toTop = (value) => 4 + ((high - value) / (high - low)) * (height - 8);
     const tick = Math.max(roundBelow(high), low < 0 ? roundBelow(-low) : 0);
     const ticks = [0, tick, -tick].filter((value) => value >= low && value <= high);
-    context.fillStyle = colour("rule");
+    context.fillStyle = color("rule");
     for (const value of ticks) context.fillRect(gutter, Math.round(toTop(value)), width, 1);
     lines.forEach((line, number) => drawLine(context, line, traces[number], toTop));
     Object.assign(context, {
-      font: `${letter}px system-ui, sans-serif`,
-      fillStyle: colour("muted"),
+      font: `${textSize}px system-ui, sans-serif`,
+      fillStyle: color("muted"),
       textAlign: "right",
     });
-    for (const value of ticks.filter((other) => other || toTop(0) - toTop(tick) > 1.2 * letter)) {
-      const top = Math.min(Math.max(toTop(value) + letter / 3, letter), height - 2);
+    for (const value of ticks.filter((other) => other || toTop(0) - toTop(tick) > 1.2 * textSize)) {
+      const top = Math.min(Math.max(toTop(value) + textSize / 3, textSize), height - 2);
       context.fillText(String(Number(value.toPrecision(2))), gutter - 4, top, gutter - 6);
     }
   }
 
-  #read(film, name, time) {
+  #read(timeline, name, time) {
     const { lines, track, factor, digits } = this.kind;
-    const entries = film.tracks[track];
+    const entries = timeline.tracks[track];
     const index = indexAt(entries, time);
     lines.forEach((line, number) => {
       const value = index < 0 ? NaN : factor * valueAt(line, name, entries, index);
@@ -225,9 +225,9 @@ function drawLine(context, line, columns, toTop) {
   close();
   context.setLineDash(line.dashes ?? []);
   Object.assign(context, {
-    strokeStyle: colour(line.colour),
-    fillStyle: `${colour(line.colour)}26`,
-    lineWidth: letterSize() / 10,
+    strokeStyle: color(line.color),
+    fillStyle: `${color(line.color)}26`,
+    lineWidth: fontSize() / 10,
   });
   if (line.isBand) context.fill();
   else context.stroke();

@@ -1,18 +1,18 @@
 // Shows a running simulator, and passes on what the viewer asks of it.
 
-import { cornersOf, distance } from "film.js";
-import { Link } from "link.js";
+import { worldCorners, distance } from "timeline.js";
+import { Connection } from "connection.js";
 import { byId } from "view.js";
 
 const ARROWS = ["ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight"];
-const REPEAT = 100; // ms between the orders of a key that is held
-const GLIDE = 0.12; // s in which the picture catches up with a new frame
+const REPEAT = 100; // ms between the commands of a key that is held
+const CATCH_UP_TIME = 0.12; // s in which the picture catches up with a new frame
 const NOTICE_TIME = 5000; // ms
 
 function contains(obstacle, [x, y], pixel) {
   if (obstacle.model) return obstacle.model.contains(obstacle.pose, [x, y], pixel);
   if (obstacle.radius) return distance(obstacle.pose, [x, y]) <= obstacle.radius;
-  const corners = cornersOf(obstacle, obstacle.pose);
+  const corners = worldCorners(obstacle, obstacle.pose);
   const crossings = corners.filter(([ax, ay], index) => {
     const [bx, by] = corners.at(index - 1);
     return ay > y !== by > y && x < ax + ((y - ay) * (bx - ax)) / (by - ay);
@@ -23,23 +23,23 @@ function contains(obstacle, [x, y], pixel) {
 export class Live {
   #status = {};
   #held = new Set();
-  #pace = 0; // of the picture's time, against the wall's
+  #playbackRate = 0; // displayed seconds for each second of wall time
   #hasSteered = false;
-  #grip; // from the carried obstacle's origin to the hand
+  #dragOffset; // from the dragged obstacle's origin to the pointer
   #noticeTimer;
 
   constructor(view) {
-    this.view = Object.assign(view, { chartSpan: 30, leastSpan: 3 });
+    this.view = Object.assign(view, { chartSpan: 30, minSpan: 3 });
     document.body.classList.add("is-live");
-    this.link = new Link(
-      (message) => this.#take(message),
-      (fault) => this.#showConnection(fault, true),
+    this.connection = new Connection(
+      (message) => this.#onMessage(message),
+      (error) => this.#showConnection(error, true),
     );
     this.keys = {
-      " ": () => this.#order({ order: this.#status.paused ? "resume" : "pause" }),
-      r: () => this.#order({ order: "reset" }),
-      Enter: () => this.#actAtCross(),
-      Escape: () => this.letGo(),
+      " ": () => this.#command({ kind: this.#status.paused ? "resume" : "pause" }),
+      r: () => this.#command({ kind: "reset" }),
+      Enter: () => this.#actAtCrosshair(),
+      Escape: () => this.cancelDrag(),
       ...Object.fromEntries(ARROWS.map((key) => [key, () => this.#hold(key, true)])),
     };
     byId("play").onclick = this.keys[" "];
@@ -56,61 +56,66 @@ export class Live {
       button.onpointerup = button.onpointerleave = () => this.#hold(button.dataset.key, false);
       button.oncontextmenu = (event) => event.preventDefault();
     }
-    setInterval(() => this.#held.size && !this.link.isBusy && this.#drive(), REPEAT);
+    setInterval(() => this.#held.size && !this.connection.isBusy && this.#drive(), REPEAT);
     view.camera.listen(this);
   }
 
-  /** So many seconds have passed on the wall. */
+  /** Advance by this much wall time. */
   advance(seconds) {
     const { view } = this;
-    view.seek(Math.min(view.time + seconds * this.#pace, view.film.end));
+    view.seek(Math.min(view.time + seconds * this.#playbackRate, view.timeline.end));
     byId("clock").textContent = `${view.time.toFixed(1)} s`;
-    if (document.body.classList.contains("is-aiming")) this.hover(view.camera.centre);
+    if (document.body.classList.contains("is-aiming")) this.hover(view.camera.center);
   }
 
   grab(point) {
-    const { moment, shown, camera } = this.view;
-    const obstacle = moment?.obstacles.findLast(
+    const { state, shown, camera } = this.view;
+    const obstacle = state?.obstacles.findLast(
       (item) =>
         shown.has(item.moves ? "movers" : "obstacles") && contains(item, point, 1 / camera.scale),
     );
     if (!obstacle) return false;
-    this.#grip = [0, 1].map((axis) => point[axis] - obstacle.pose[axis]);
-    this.view.carried = { ...obstacle };
+    this.#dragOffset = [0, 1].map((axis) => point[axis] - obstacle.pose[axis]);
+    this.view.dragged = { ...obstacle };
     this.view.redraw();
     return true;
   }
 
   hover(point) {
-    const { carried } = this.view;
+    const { dragged } = this.view;
     this.view.showPosition(point);
-    if (!carried) return;
-    carried.pose = [point[0] - this.#grip[0], point[1] - this.#grip[1], carried.pose[2]];
+    if (!dragged) return;
+    dragged.pose = [
+      point[0] - this.#dragOffset[0],
+      point[1] - this.#dragOffset[1],
+      dragged.pose[2],
+    ];
     this.view.redraw();
   }
 
   drop(point) {
     this.hover(point);
-    const { carried } = this.view;
-    if (carried)
-      this.#order({ order: "move", name: carried.name, x: carried.pose[0], y: carried.pose[1] });
-    this.letGo();
+    const { dragged } = this.view;
+    if (dragged)
+      this.#command({ kind: "move", name: dragged.name, x: dragged.pose[0], y: dragged.pose[1] });
+    this.cancelDrag();
   }
 
-  letGo() {
-    this.view.carried = undefined;
+  cancelDrag() {
+    this.view.dragged = undefined;
     this.view.redraw();
   }
 
   click([x, y]) {
-    if (!this.view.selectAt([x, y])) this.#order({ order: "goal", name: this.view.selected, x, y });
+    if (!this.view.selectAt([x, y]))
+      this.#command({ kind: "goal", name: this.view.selected, x, y });
   }
 
-  #actAtCross() {
-    const { camera, carried } = this.view;
+  #actAtCrosshair() {
+    const { camera, dragged } = this.view;
     if (!document.body.classList.contains("is-aiming")) document.body.classList.add("is-aiming");
-    else if (carried) this.drop(camera.centre);
-    else if (!this.grab(camera.centre)) this.click(camera.centre);
+    else if (dragged) this.drop(camera.center);
+    else if (!this.grab(camera.center)) this.click(camera.center);
   }
 
   #hold(key, isDown) {
@@ -122,23 +127,23 @@ export class Live {
 
   #drive() {
     const [up, down, left, right] = ARROWS.map((key) => Number(this.#held.has(key)));
-    this.#order({ order: "drive", name: this.view.selected, x: up - down, y: left - right });
+    this.#command({ kind: "drive", name: this.view.selected, x: up - down, y: left - right });
   }
 
-  #order(order) {
+  #command(command) {
     this.#hasSteered = true;
-    if (!document.body.classList.contains("is-cut-off")) this.link.send(order);
+    if (!document.body.classList.contains("is-cut-off")) this.connection.send(command);
   }
 
-  async #take({ setting, tracks, status }) {
+  async #onMessage({ setting, tracks, status }) {
     const { view } = this;
     if (setting) await view.open(setting);
     view.add(tracks);
-    if (setting) view.seek(view.film.end);
-    view.film.forgetThePast();
-    if (tracks.poses) this.#pace = (view.film.end - view.time) / GLIDE;
+    if (setting) view.seek(view.timeline.end);
+    view.timeline.trimHistory();
+    if (tracks.poses) this.#playbackRate = (view.timeline.end - view.time) / CATCH_UP_TIME;
     if (tracks.routes && !this.#hasSteered) view.refit();
-    if (view.film.layers.has("waypoints")) view.leastSpan = this.#hasSteered ? 3 : 1;
+    if (view.timeline.layers.has("waypoints")) view.minSpan = this.#hasSteered ? 3 : 1;
     if (!setting && status.notice[0] !== this.#status.notice[0]) this.#notify(status.notice[1]);
     this.#status = status;
     byId("play").textContent = status.paused ? "Resume" : "Pause";
@@ -155,8 +160,8 @@ export class Live {
     this.#noticeTimer = setTimeout(() => show(""), NOTICE_TIME);
   }
 
-  #showConnection(text, isCutOff) {
+  #showConnection(text, isDisconnected) {
     if (byId("connection").textContent !== text) byId("connection").textContent = text;
-    document.body.classList.toggle("is-cut-off", isCutOff);
+    document.body.classList.toggle("is-cut-off", isDisconnected);
   }
 }

@@ -1,27 +1,28 @@
-// A page with a film in it plays that. One without is a simulator's, and connects to it.
+// The entry point. A page with an embedded recording replays it; any other connects to a simulator.
 
 import { Live } from "live.js";
 import { Replay } from "replay.js";
 import { View, byId } from "view.js";
 
-const ONCE_A_PRESS = [" ", "Enter", "f", "r"];
+const NON_REPEATING_KEYS = [" ", "Enter", "f", "r"];
 
 const view = new View();
 const packed = byId("film").textContent;
 const source = packed ? new Replay(view) : new Live(view);
 const keys = new Map(Object.entries({ ...view.keys, ...source.keys }));
 
-/** A control that has the focus keeps the keys by which it is worked. */
-function isTheControls({ key, target }) {
+/** Whether the focused control needs this key itself. */
+function isForFocusedControl({ key, target }) {
   if (target.closest("dialog, select")) return true;
   return [" ", "Enter"].includes(key) && target.matches("button, [type=checkbox]");
 }
 
 addEventListener("keydown", (event) => {
   const action = keys.get(event.key) ?? keys.get(event.key.toLowerCase());
-  if (!action || event.ctrlKey || event.metaKey || event.altKey || isTheControls(event)) return;
+  if (!action || event.ctrlKey || event.metaKey || event.altKey || isForFocusedControl(event))
+    return;
   event.preventDefault();
-  if (!(event.repeat && ONCE_A_PRESS.includes(event.key))) action(event);
+  if (!(event.repeat && NON_REPEATING_KEYS.includes(event.key))) action(event);
 });
 // After a click on a control the keys should still work, and not press that control again.
 addEventListener("click", ({ target, detail }) => {
@@ -37,7 +38,7 @@ for (const list of document.querySelectorAll("select")) {
 }
 
 if (packed) await source.load(packed);
-else source.link.listen();
+else source.connection.listen();
 
 let before;
 requestAnimationFrame(function onFrame(now) {

@@ -1,11 +1,11 @@
-// Plays a film that lies in the page itself.
+// Plays the recording that is embedded in the page.
 
 import { element } from "charts.js";
-import { indexAt } from "film.js";
+import { indexAt } from "timeline.js";
 import { byId } from "view.js";
 
 const SPEEDS = [0.1, 0.25, 0.5, 1, 2, 4, 16, 64, 256];
-const PLACES_ON_BAR = 300; // marks that are nearer share a button
+const BAR_SLOTS = 300; // events that are nearer share a button
 
 export class Replay {
   #isPlaying = false;
@@ -22,10 +22,10 @@ export class Replay {
       " ": () => this.#play(!this.#isPlaying),
       ArrowLeft: (event) => this.#step("poses", event.shiftKey ? -10 : -1),
       ArrowRight: (event) => this.#step("poses", event.shiftKey ? 10 : 1),
-      "[": () => this.#step("marks", -1),
-      "]": () => this.#step("marks", 1),
+      "[": () => this.#step("events", -1),
+      "]": () => this.#step("events", 1),
       Home: () => this.#stopAt(0),
-      End: () => this.#stopAt(view.film.end),
+      End: () => this.#stopAt(view.timeline.end),
       "<": () => changeSpeed(-1),
       ">": () => changeSpeed(1),
     };
@@ -40,7 +40,7 @@ export class Replay {
     });
   }
 
-  /** From base64 of gzipped JSON. */
+  /** Load a recording from base64 of gzipped JSON. */
   async load(packed) {
     const { body } = await fetch(`data:;base64,${packed}`);
     const { setting, verdict, tracks } = await new Response(
@@ -49,15 +49,15 @@ export class Replay {
     await this.view.open(setting);
     this.view.add(tracks);
     byId("verdict").textContent = verdict;
-    byId("time").max = this.view.film.end;
-    this.#markBar();
+    byId("time").max = this.view.timeline.end;
+    this.#addEventButtons();
     this.#play(!matchMedia("(prefers-reduced-motion: reduce)").matches);
   }
 
-  /** So many seconds have passed on the wall. */
+  /** Advance by this much wall time. */
   advance(seconds) {
     const { view } = this;
-    const end = view.film.end;
+    const end = view.timeline.end;
     if (this.#isPlaying)
       view.seek(Math.min(view.time + seconds * Number(byId("speed").value), end));
     if (this.#isPlaying && view.time >= end) this.#play(false);
@@ -68,7 +68,7 @@ export class Replay {
   }
 
   #play(isPlaying) {
-    if (isPlaying && this.view.time >= this.view.film.end) this.view.seek(0);
+    if (isPlaying && this.view.time >= this.view.timeline.end) this.view.seek(0);
     this.#isPlaying = isPlaying;
     byId("play").textContent = isPlaying ? "Pause" : "Play";
     byId("time").value = this.view.time;
@@ -79,31 +79,31 @@ export class Replay {
     this.#play(false);
   }
 
-  /** On to a later entry of a track, or back to an earlier one. */
+  /** Seek forward or back by `count` entries of a track. */
   #step(track, count) {
-    const { film, time } = this.view;
-    const entries = film.tracks[track];
+    const { timeline, time } = this.view;
+    const entries = timeline.tracks[track];
     const index =
       count > 0 ? indexAt(entries, time) + count : indexAt(entries, time - 1e-4) + 1 + count;
-    this.#stopAt(entries[index]?.[0] ?? (count > 0 ? film.end : 0));
+    this.#stopAt(entries[index]?.[0] ?? (count > 0 ? timeline.end : 0));
   }
 
-  #markBar() {
-    const { end, tracks } = this.view.film;
+  #addEventButtons() {
+    const { end, tracks } = this.view.timeline;
     const buttons = new Map();
-    for (const [time, marks] of tracks.marks) {
-      const [share, isCollision] = [time / (end || 1), marks.some((mark) => mark.pose)];
-      const place = `${Math.round(share * PLACES_ON_BAR)} ${isCollision}`;
+    for (const [time, events] of tracks.events) {
+      const [share, isCollision] = [time / (end || 1), events.some((event) => event.pose)];
+      const place = `${Math.round(share * BAR_SLOTS)} ${isCollision}`;
       if (buttons.has(place)) continue;
-      const title = `${time.toFixed(1)} s: ${marks.map((mark) => mark.text).join("; ")}`;
-      const look = {
+      const title = `${time.toFixed(1)} s: ${events.map((event) => event.text).join("; ")}`;
+      const appearance = {
         className: isCollision ? "collision" : "event",
         style: `left: ${100 * share}%`,
       };
       buttons.set(
         place,
-        element("button", byId("marks"), {
-          ...look,
+        element("button", byId("events"), {
+          ...appearance,
           title,
           tabIndex: -1,
           onclick: () => this.#stopAt(time),

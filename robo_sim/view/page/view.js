@@ -2,9 +2,9 @@
 
 import { Camera } from "camera.js";
 import { element, makeCharts } from "charts.js";
-import { Film, distance, indexAt, isKnown, own } from "film.js";
-import { Pen } from "pen.js";
-import { hitsOf, reachOf } from "robot.js";
+import { Timeline, distance, indexAt, isKnown, getOwn } from "timeline.js";
+import { Painter } from "painter.js";
+import { scanPoints, boundingRadius } from "robot.js";
 import { drawScene, gridSpacing } from "scene.js";
 
 const LAYERS = {
@@ -25,26 +25,26 @@ const CAPTION_TIME = 3; // s
 const PAN_STEP = 40; // pixels
 const LARGEST_MAP_TO_FIT = 16; // m; in a larger one the robot would be a speck
 const SPAN_IN_A_LARGE_MAP = 10; // m
-const ROOM_TO_GROW = 0.2; // of its size, for a run that has outgrown the picture
+const REFIT_MARGIN = 0.2; // of its size, for a run that has outgrown the picture
 
 export const byId = (id) => document.getElementById(id);
-const sizeOf = ([left, bottom, right, top]) => Math.max(right - left, top - bottom);
+const longestSide = ([left, bottom, right, top]) => Math.max(right - left, top - bottom);
 const union = (a, b) => a.map((side, index) => (index < 2 ? Math.min : Math.max)(side, b[index]));
-const placeOf = ({ truth, belief }) => (isKnown(truth) ? truth : belief);
+const bestPose = ({ truth, belief }) => (isKnown(truth) ? truth : belief);
 
 export class View {
-  film = new Film([], []);
+  timeline = new Timeline([], []);
   pictures = [];
   shown = new Set(Object.keys(LAYERS));
   time = 0;
   /** The seconds that the charts of a live page span. */
   chartSpan;
-  /** The least width in metres that fitting shows. */
-  leastSpan = 0.5;
-  /** What to tell in place of the latest event. */
+  /** The least width in meters that fitting shows. */
+  minSpan = 0.5;
+  /** A message to show in place of the latest event. */
   notice = "";
-  /** An obstacle in the hand. */
-  carried;
+  /** The obstacle that is being dragged. */
+  dragged;
   #stale = { picture: true, charts: true, fit: true };
 
   constructor() {
@@ -69,9 +69,9 @@ export class View {
     const actions = {
       "zoom-in": () => this.camera.zoom(1.5),
       "zoom-out": () => this.camera.zoom(1 / 1.5),
-      fit: () => this.#aim("fit"),
+      fit: () => this.#setCameraMode("fit"),
       "fit-map": () => this.#showMap(),
-      follow: () => this.#aim(this.camera.mode === "follow" ? "free" : "follow"),
+      follow: () => this.#setCameraMode(this.camera.mode === "follow" ? "free" : "follow"),
       help: () => byId("keys").showModal(),
     };
     for (const [id, action] of Object.entries(actions)) byId(id).onclick = action;
@@ -93,14 +93,14 @@ export class View {
     };
   }
 
-  /** Begin a film. The camera and the layers stay as they are. */
+  /** Begin a timeline. The camera and the layers stay as they are. */
   async open({ title, robots, targets, pictures, walls }) {
     const parts = pictures.flatMap(({ whole, detail }) => [whole, detail]).filter(Boolean);
     await Promise.all(
       parts.map((part) => (part.image = Object.assign(new Image(), { src: part.url })).decode()),
     );
     Object.assign(this, {
-      film: new Film(robots, targets),
+      timeline: new Timeline(robots, targets),
       names: robots,
       targets,
       pictures,
@@ -117,8 +117,11 @@ export class View {
   }
 
   add(tracks) {
-    this.film.add(tracks);
-    for (const layer of [...this.film.layers, ...this.pictures.map((picture) => picture.layer)]) {
+    this.timeline.add(tracks);
+    for (const layer of [
+      ...this.timeline.layers,
+      ...this.pictures.map((picture) => picture.layer),
+    ]) {
       byId(`layer-${layer}`).hidden = false;
     }
     this.#stale.charts = this.#stale.picture = true;
@@ -132,8 +135,9 @@ export class View {
   /** Select the robot at a point, if that is another one. */
   selectAt(point) {
     const isThere = (robot) =>
-      distance(placeOf(robot), point) <= Math.max(reachOf(robot.body), 10 / this.camera.scale);
-    const robot = this.moment?.robots.find(
+      distance(bestPose(robot), point) <=
+      Math.max(boundingRadius(robot.body), 10 / this.camera.scale);
+    const robot = this.state?.robots.find(
       (other) => other.name !== this.selected && isThere(other),
     );
     if (robot) this.select(robot.name);
@@ -158,30 +162,30 @@ export class View {
     this.#stale.fit = this.#stale.picture = true;
   }
 
-  /** Only what has changed. */
+  /** Draw whatever is stale. */
   draw() {
-    const { film, time, camera } = this;
-    if (!this.#stale.picture || !film.tracks.poses.length) return;
-    this.moment = film.momentAt(time);
+    const { timeline, time, camera } = this;
+    if (!this.#stale.picture || !timeline.tracks.poses.length) return;
+    this.state = timeline.stateAt(time);
     this.#moveCamera();
-    const pen = new Pen(byId("scene"), camera);
-    drawScene(pen, this, this.moment);
-    const metres = gridSpacing(pen);
-    byId("scale").style.width = `${metres * camera.scale}px`;
+    const painter = new Painter(byId("scene"), camera);
+    drawScene(painter, this, this.state);
+    const meters = gridSpacing(painter);
+    byId("scale").style.width = `${meters * camera.scale}px`;
     byId("scale").textContent =
-      metres < 1 ? `${Number((metres * 100).toPrecision(1))} cm` : `${Math.round(metres)} m`;
+      meters < 1 ? `${Number((meters * 100).toPrecision(1))} cm` : `${Math.round(meters)} m`;
     byId("follow").ariaPressed = camera.mode === "follow";
 
-    const [markedAt, marks] = film.tracks.marks[indexAt(film.tracks.marks, time)] ?? [];
+    const [eventTime, events] = timeline.tracks.events[indexAt(timeline.tracks.events, time)] ?? [];
     const caption =
       this.notice ||
-      (time - markedAt < CAPTION_TIME ? marks.map((mark) => mark.text).join("; ") : "");
+      (time - eventTime < CAPTION_TIME ? events.map((event) => event.text).join("; ") : "");
     if (byId("caption").textContent !== caption) byId("caption").textContent = caption;
     for (const chart of this.charts) chart.show(this, this.#stale.charts);
     this.#stale = {};
   }
 
-  #aim(mode) {
+  #setCameraMode(mode) {
     this.camera.mode = mode;
     this.refit();
   }
@@ -189,37 +193,40 @@ export class View {
   #showMap() {
     if (!this.walls) return;
     this.camera.fit(this.walls, 0);
-    this.#aim("free");
+    this.#setCameraMode("free");
   }
 
   #moveCamera() {
-    const { camera, moment } = this;
-    const robot = moment.robots.find(({ name }) => name === this.selected);
-    if (camera.mode === "follow" && robot) camera.centre = placeOf(robot).slice(0, 2);
+    const { camera, state } = this;
+    const robot = state.robots.find(({ name }) => name === this.selected);
+    if (camera.mode === "follow" && robot) camera.center = bestPose(robot).slice(0, 2);
     if (camera.mode !== "fit") return;
-    const places = moment.robots.flatMap(({ truth, belief }) => [truth, belief]).filter(isKnown);
-    if (this.#stale.fit) camera.fit(...this.#framing());
+    const places = state.robots.flatMap(({ truth, belief }) => [truth, belief]).filter(isKnown);
+    if (this.#stale.fit) camera.fit(...this.#viewBounds());
     else if (!places.every((place) => camera.sees(place))) {
-      const [bounds, margin] = this.#framing();
-      camera.fit(bounds, margin + ROOM_TO_GROW * sizeOf(bounds));
+      const [bounds, margin] = this.#viewBounds();
+      camera.fit(bounds, margin + REFIT_MARGIN * longestSide(bounds));
     }
   }
 
   /** The bounds to fit, and the margin round them. */
-  #framing() {
-    const { film, walls, moment } = this;
-    if (walls && sizeOf(walls) <= Math.max(LARGEST_MAP_TO_FIT, 1.5 * sizeOf(film.bounds))) {
-      return [union(film.bounds, walls), 0];
+  #viewBounds() {
+    const { timeline, walls, state } = this;
+    if (
+      walls &&
+      longestSide(walls) <= Math.max(LARGEST_MAP_TO_FIT, 1.5 * longestSide(timeline.bounds))
+    ) {
+      return [union(timeline.bounds, walls), 0];
     }
-    const [x, y] = [0, 1].map((axis) => (film.bounds[axis] + film.bounds[axis + 2]) / 2);
-    const half = (walls ? SPAN_IN_A_LARGE_MAP : this.leastSpan) / 2;
-    const bounds = union(film.bounds, [x - half, y - half, x + half, y + half]);
-    const body = 1.5 * Math.max(...moment.robots.map((robot) => reachOf(robot.body)));
+    const [x, y] = [0, 1].map((axis) => (timeline.bounds[axis] + timeline.bounds[axis + 2]) / 2);
+    const half = (walls ? SPAN_IN_A_LARGE_MAP : this.minSpan) / 2;
+    const bounds = union(timeline.bounds, [x - half, y - half, x + half, y + half]);
+    const body = 1.5 * Math.max(...state.robots.map((robot) => boundingRadius(robot.body)));
     // In a log with no map, the scan is all the scenery.
-    const first = film.tracks.scans.find(([, scans]) => own(scans, this.selected));
-    const scan = !walls && !moment.obstacles.length && own(first?.[1], this.selected);
+    const first = timeline.tracks.scans.find(([, scans]) => getOwn(scans, this.selected));
+    const scan = !walls && !state.obstacles.length && getOwn(first?.[1], this.selected);
     const ranges = scan
-      ? hitsOf(scan)
+      ? scanPoints(scan)
           .filter(Boolean)
           .map((hit) => distance(hit, scan.origin))
       : [];

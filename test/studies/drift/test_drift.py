@@ -111,7 +111,7 @@ def test_the_covariance_is_honest_once_the_mean_is_calibrated_out(cli):
     assert 0.90 <= coverage["position"] <= 0.97
 
 
-def test_uncalibrated_it_is_the_doubt_about_scale_that_holds_the_truth(cli):
+def test_uncalibrated_it_is_the_scale_uncertainty_that_holds_the_truth(cli):
     assert cli.json("drift", "--runs", 10_000)["coverage"]["position"] >= 0.90
     assert cli.json("drift", *sets(wheel_scale_std=0))["coverage"]["position"] < 0.1
 
@@ -136,7 +136,9 @@ def test_the_named_command_replays_the_worst_run(cli, route):
 
 def test_a_parameter_that_the_fast_path_does_not_know_sends_it_stepwise(cli, monkeypatch):
     fast = cli.json("drift", "--runs", 3, *sets(slip_loss=0.4))
-    monkeypatch.setattr(slip_ensemble, "_HARMLESS", slip_ensemble._HARMLESS - {"slip_loss"})
+    monkeypatch.setattr(
+        slip_ensemble, "_ENSEMBLE_SAFE", slip_ensemble._ENSEMBLE_SAFE - {"slip_loss"}
+    )
     stepwise = cli.json("drift", "--runs", 3, *sets(slip_loss=0.4), "--plot", "drift.png")
     assert stepwise["lateral_rms"] == approx(fast["lateral_rms"], abs=1e-9)
     assert set(stepwise["theory"].values()) == {None}
@@ -145,7 +147,7 @@ def test_a_parameter_that_the_fast_path_does_not_know_sends_it_stepwise(cli, mon
 @pytest.mark.parametrize(
     "words", [["--duty", 1], sets(physics_rate=50), sets(slip_probability=0.3, slip_loss=0.4)]
 )
-def test_an_overconfident_covariance_is_named_with_the_values_that_mend_it(cli, words):
+def test_an_overconfident_covariance_is_named_with_the_values_that_correct_it(cli, words):
     figures = cli.json("drift", "--runs", 4000, *words)
     advice = re.findall(r"set (\w+=[\d.e-]+)", " ".join(figures["warnings"]))
     assert (min(figures["coverage"].values()) < 0.9, advice[0][:14]) == (True, "wheel_variance")

@@ -1,15 +1,22 @@
-// A run's tracks, as studies/mission/film.py writes them, and what they say of any moment.
+// A run's tracks, as view/timeline.py writes them, and the state that they give for any time.
 // An entry is [time, value]. A pose is [x, y, yaw], with null for what a log doesn't know.
 
 import { Model } from "model.js";
 
 const TRAIL_TOLERANCE = 0.0005; // m that a path's line may be off in a bend
 const TRAIL_STRIDE = 0.1; // m
-const KEPT_ENTRIES = { poses: 1200, scans: 40, cast: 10, routes: 10, marks: 2000, jitter: 1200 };
+const KEPT_ENTRIES = {
+  poses: 1200,
+  scans: 40,
+  entities: 10,
+  routes: 10,
+  events: 2000,
+  jitter: 1200,
+};
 const KEPT_POINTS = 10000;
 
-/** Names come from users' files, and may be those of an object's inherited members. */
-export const own = (object, name) =>
+/** Look up an own property: a name from a user's file may be that of an inherited member. */
+export const getOwn = (object, name) =>
   object && Object.hasOwn(object, name) ? object[name] : undefined;
 export const isKnown = (pose) => Boolean(pose) && pose[0] !== null;
 export const wrap = (angle) => angle - 2 * Math.PI * Math.round(angle / (2 * Math.PI));
@@ -26,38 +33,38 @@ export function indexAt(entries, time) {
   return low - 1;
 }
 
-function between(from, to, share) {
+function lerpPose(from, to, share) {
   return from.map((value, axis) => {
     if (value === null || to[axis] === null) return value;
     return value + share * (axis === 2 ? wrap(to[axis] - value) : to[axis] - value);
   });
 }
 
-/** Whether a robot drove from one frame to another: its truth or belief is known, and it wasn't carried. */
+/** Whether a robot drove from one frame to another: its truth or belief is known, and it wasn't teleported. */
 export const hasDriven = (before, after, kind) =>
-  isKnown(before?.[kind]) && isKnown(after?.[kind]) && before.carried === after.carried;
+  isKnown(before?.[kind]) && isKnown(after?.[kind]) && before.teleports === after.teleports;
 
-/** A path needs few points where it is straight. */
-function isWorthAPoint(last, pose) {
+/** Whether a path needs a point at this pose. Few are needed where it is straight. */
+function needsPoint(last, pose) {
   const stride = distance(last, pose);
   const bend = pose[2] === null ? 1 : Math.abs(wrap(pose[2] - last[2]));
   return stride > TRAIL_STRIDE || (stride * bend) / 8 > TRAIL_TOLERANCE;
 }
 
-export class Film {
-  tracks = { poses: [], scans: [], cast: [], routes: [], marks: [], jitter: [] };
+export class Timeline {
+  tracks = { poses: [], scans: [], entities: [], routes: [], events: [], jitter: [] };
   /** Left, bottom, right and top of all that has been seen, but for the map or the Gazebo world. */
   bounds = [Infinity, Infinity, -Infinity, -Infinity];
   /** The layers that have anything in them. */
   layers = new Set(["belief", "paths"]);
 
-  /** Those that a Gazebo world began with. A cast gives their numbers. */
+  /** A Gazebo world's initial models, to which `entities` refers by index. */
   #models = [];
 
   constructor(robots, targets) {
     /** Entries of a pose, and whether a new line begins there. */
     this.trails = new Map(robots.map((name) => [name, { truth: [], belief: [] }]));
-    this.#survey("routes", [targets.map(({ place }) => place)]);
+    this.#indexEntry("routes", [targets.map(({ place }) => place)]);
   }
 
   get end() {
@@ -68,7 +75,7 @@ export class Film {
     for (const [, layers] of models) this.#models = layers.map((each) => new Model(each));
     for (const [track, entries] of Object.entries(others)) {
       this.tracks[track] = this.tracks[track].concat(entries);
-      for (const [, value] of entries) this.#survey(track, value);
+      for (const [, value] of entries) this.#indexEntry(track, value);
     }
     for (const entry of poses) {
       this.#extendTrails(this.tracks.poses.at(-1), entry);
@@ -76,8 +83,8 @@ export class Film {
     }
   }
 
-  /** For a live page, which may stay open for days. Of the paths it keeps the latest part. */
-  forgetThePast() {
+  /** Drop old entries and path points, since a live page may stay open for days. */
+  trimHistory() {
     for (const [track, kept] of Object.entries(KEPT_ENTRIES)) {
       this.tracks[track].splice(0, Math.max(this.tracks[track].length - kept, 0));
     }
@@ -92,24 +99,30 @@ export class Film {
     return this.tracks[track][Math.max(indexAt(this.tracks[track], time), 0)]?.[1];
   }
 
-  /** All at this time, with the poses between two frames; undefined before the first has come. */
-  momentAt(time) {
+  /** Robots and obstacles at this time, interpolated; undefined before the first frame. */
+  stateAt(time) {
     const frames = this.tracks.poses;
     const index = Math.max(indexAt(frames, time), 0);
     if (!frames.length) return undefined;
     const [[start, before], [end, after]] = [frames[index], frames[index + 1] ?? frames[index]];
     const share = end > start ? Math.max(time - start, 0) / (end - start) : 0;
-    const { bodies, standing, moving } = this.valueAt("cast", time);
+    const { bodies, standing, moving } = this.valueAt("entities", time);
     const robots = Object.entries(before.robots).map(([name, robot]) => {
-      const next = own(after.robots, name);
-      const glide = (kind) =>
-        hasDriven(robot, next, kind) ? between(robot[kind], next[kind], share) : robot[kind];
-      return { ...robot, name, body: bodies[name], truth: glide("truth"), belief: glide("belief") };
+      const next = getOwn(after.robots, name);
+      const interpolate = (kind) =>
+        hasDriven(robot, next, kind) ? lerpPose(robot[kind], next[kind], share) : robot[kind];
+      return {
+        ...robot,
+        name,
+        body: bodies[name],
+        truth: interpolate("truth"),
+        belief: interpolate("belief"),
+      };
     });
     const obstacles = Object.entries(standing).map(([name, shape]) => ({ ...shape, name }));
     for (const [name, place] of Object.entries(before.movers)) {
-      const shape = own(moving, name);
-      const [x, y] = between(place, own(after.movers, name) ?? place, share);
+      const shape = getOwn(moving, name);
+      const [x, y] = lerpPose(place, getOwn(after.movers, name) ?? place, share);
       if (shape) obstacles.push({ ...shape, name, pose: [x, y, shape.pose[2]], moves: true });
     }
     return { time, robots, obstacles };
@@ -120,12 +133,12 @@ export class Film {
     for (const [name, robot] of Object.entries(robots)) {
       if (isKnown(robot.truth)) this.layers.add("truth");
       if (robot.ellipse) this.layers.add("ellipse");
-      const before = own(earlier?.[1].robots, name);
+      const before = getOwn(earlier?.[1].robots, name);
       for (const [kind, trail] of Object.entries(this.trails.get(name))) {
         const pose = robot[kind];
         const begins = !hasDriven(before, robot, kind);
         if (begins && isKnown(before?.[kind])) trail.push([earlier[0], { pose: before[kind] }]);
-        if (isKnown(pose) && (begins || isWorthAPoint(trail.at(-1)[1].pose, pose))) {
+        if (isKnown(pose) && (begins || needsPoint(trail.at(-1)[1].pose, pose))) {
           trail.push([time, { pose, begins }]);
           this.#include(pose);
         }
@@ -133,27 +146,28 @@ export class Film {
     }
   }
 
-  #survey(track, value) {
-    const things = Object.values(value);
-    if (track === "scans" && things.length) this.layers.add("scan");
-    if (track === "marks" && things.some((mark) => mark.pose)) this.layers.add("collisions");
-    for (const point of track === "routes" ? things.flat() : []) {
+  #indexEntry(track, value) {
+    const items = Object.values(value);
+    if (track === "scans" && items.length) this.layers.add("scan");
+    if (track === "events" && items.some((event) => event.pose)) this.layers.add("collisions");
+    for (const point of track === "routes" ? items.flat() : []) {
       this.layers.add("waypoints");
       this.#include(point);
     }
-    if (track !== "cast") return;
+    if (track !== "entities") return;
     for (const [layer, group] of [
       ["obstacles", value.standing],
       ["movers", value.moving],
     ]) {
       for (const shape of Object.values(group)) {
         this.layers.add(layer);
-        const isScenery = typeof shape.model === "number";
-        if (isScenery) shape.model = this.#models[shape.model];
+        const isInitialModel = typeof shape.model === "number";
+        if (isInitialModel) shape.model = this.#models[shape.model];
         else if (shape.model) shape.model = new Model(shape.model);
         if (shape.model?.low) this.layers.add("low");
         if (shape.model) shape.corners = shape.model.corners;
-        for (const corner of isScenery ? [] : cornersOf(shape, shape.pose)) this.#include(corner);
+        for (const corner of isInitialModel ? [] : worldCorners(shape, shape.pose))
+          this.#include(corner);
       }
     }
   }
@@ -165,7 +179,7 @@ export class Film {
 }
 
 /** A shape's corners in the map; of a circle, those of the square round it. */
-export function cornersOf({ radius, corners }, [x, y, yaw]) {
+export function worldCorners({ radius, corners }, [x, y, yaw]) {
   if (radius)
     return [
       [-1, -1],

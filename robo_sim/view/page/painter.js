@@ -1,30 +1,30 @@
-// Draws shapes that lie in the map, with lines and letters that keep their size on the screen.
+// Draws shapes that lie in the map, with lines and text that keep their size on the screen.
 
-import { sharpContext } from "camera.js";
+import { hiDpiContext } from "camera.js";
 
 const style = getComputedStyle(document.documentElement);
-const colours = new Map();
+const colors = new Map();
 
-/** By its name in style.css. */
-export function colour(name) {
-  if (!colours.has(name)) colours.set(name, style.getPropertyValue(`--${name}`).trim());
-  return colours.get(name);
+/** Look up a color by its name in style.css. */
+export function color(name) {
+  if (!colors.has(name)) colors.set(name, style.getPropertyValue(`--${name}`).trim());
+  return colors.get(name);
 }
 
-/** The size of the page's letters, which grows on a projector. */
-export const letterSize = () => parseFloat(style.fontSize);
+/** The page's font size, which grows on a projector. */
+export const fontSize = () => parseFloat(style.fontSize);
 
-export class Pen {
+export class Painter {
   constructor(canvas, camera) {
     this.camera = camera;
-    this.context = sharpContext(canvas);
-    this.unit = letterSize() / 14;
+    this.context = hiDpiContext(canvas);
+    this.unit = fontSize() / 14;
     this.context.font = `${12 * this.unit}px system-ui, sans-serif`;
     this.context.textAlign = "center";
     this.context.textBaseline = "middle";
   }
 
-  /** Begin a path, and trace it in metres about a pose. */
+  /** Begin a path, and trace it in meters about a pose. */
   at(pose, trace, magnification = 1) {
     const { context, camera } = this;
     context.beginPath();
@@ -59,14 +59,14 @@ export class Pen {
   }
 
   fill(name, opacity = 1) {
-    Object.assign(this.context, { fillStyle: colour(name), globalAlpha: opacity });
+    Object.assign(this.context, { fillStyle: color(name), globalAlpha: opacity });
     this.context.fill();
     return this;
   }
 
   stroke(name, width, { dashes = [], opacity = 1 } = {}) {
     Object.assign(this.context, {
-      strokeStyle: colour(name),
+      strokeStyle: color(name),
       lineWidth: width * this.unit,
       globalAlpha: opacity,
     });
@@ -83,8 +83,8 @@ export class Pen {
     const short = text.length > 24 ? `${text.slice(0, 23)}…` : text;
     const context = this.context;
     Object.assign(context, {
-      fillStyle: colour(name),
-      strokeStyle: colour("paper"),
+      fillStyle: color(name),
+      strokeStyle: color("paper"),
       lineWidth: 3,
       globalAlpha: 1,
     });

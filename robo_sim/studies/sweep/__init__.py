@@ -1,1 +1,0 @@
-"""Missions for each value of a parameter, compared and ranked."""
