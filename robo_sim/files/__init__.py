@@ -1,1 +1,1 @@
-"""Routes, parameter files and logs, in and out."""
+"""Readers and writers for routes, parameters, maps, worlds, robots, logs and bags."""

@@ -170,7 +170,6 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 def config_folder() -> Path:
-    """Find the folder with params.yaml, the RViz views, and the shipped routes, robots and maps."""
     parents = Path(__file__).resolve().parents
     checkout = parents[2] / "config"
     for folder in (checkout, *(parent / "share/robo_sim/config" for parent in parents)):
@@ -184,12 +183,10 @@ def version() -> str:
 
 
 def list_shipped(folder: str) -> dict[str, Path]:
-    """Return the shipped routes, robots, maps, floors or scenarios, by name."""
     return {path.stem: path for path in sorted((config_folder() / folder).glob("*.yaml"))}
 
 
 def find_file_or_shipped(kind: str, name: str) -> Path:
-    """Find the file of this name, or else the shipped route, robot, map, floor or scenario."""
     path = expand_user(name)
     return path if os.path.exists(path) and not path.is_dir() else find_shipped(kind, name)
 

@@ -147,7 +147,7 @@ def read_table_log(
             )
     gyro = values["gyro"][usable] if "gyro" in values else None
     return assemble_log(
-        str(path), time[usable], counts, truth, gyro, notes=warnings, in_radians=in_radians
+        str(path), time[usable], counts, truth, gyro, warnings=warnings, in_radians=in_radians
     )
 
 
@@ -158,7 +158,7 @@ def assemble_log(
     truth: Floats | None,
     gyro: Floats | None,
     *,
-    notes: list[str],
+    warnings: list[str],
     in_radians: bool = False,
 ) -> EncoderLog:
     """Build a log that starts at time zero, and warn of gaps and flaws in its data.
@@ -171,17 +171,21 @@ def assemble_log(
     median = np.median(intervals)
     gaps = intervals[intervals > GAP_FACTOR * max(median, np.percentile(intervals, 95) / 2.0)]
     if len(gaps) and median > 0.0:
-        notes.append(f"{name}: {len(gaps)} gap(s) in the readings, the longest {gaps.max():.3g} s")
+        warnings.append(
+            f"{name}: {len(gaps)} gap(s) in the readings, the longest {gaps.max():.3g} s"
+        )
     if not np.ptp(counts, axis=0).any():
-        notes.append(f"{name}: the counts never change (if they are per row, --ticks incremental)")
+        warnings.append(
+            f"{name}: the counts never change (if they are per row, --ticks incremental)"
+        )
 
     aligned, poses = np.full((len(time), 3), np.nan), np.empty((0, 4))
     if truth is not None:
         aligned, poses, flaws = _align_truth(truth, time, counts)
         poses = poses[np.argsort(poses[:, 0], kind="stable")] - (time[0], 0.0, 0.0, 0.0)
-        notes += [f"{name}: {flaw}" for flaw in flaws]
+        warnings += [f"{name}: {flaw}" for flaw in flaws]
     return EncoderLog(
-        name, time - time[0], counts[:, 0], counts[:, 1], aligned, gyro, in_radians, notes, poses
+        name, time - time[0], counts[:, 0], counts[:, 1], aligned, gyro, in_radians, warnings, poses
     )
 
 

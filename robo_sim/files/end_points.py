@@ -15,7 +15,7 @@ _TURNS = {
     **dict.fromkeys(("ccw", "counterclockwise", "anticlockwise"), 1),
     "straight": 0,
 }
-_SCHEMA = Schema(
+_END_POINT_SCHEMA = Schema(
     units={"direction": DIMENSIONLESS, "x": LENGTH_UNITS, "y": LENGTH_UNITS},
     aliases={"direction": "dir", "x": "forward ahead"},
     ignored_words="end true measured pos position".split(),
@@ -49,7 +49,7 @@ def is_end_point_table(path: Path) -> bool:
 
 def read_end_points(path: Path, columns: str = "") -> list[EndPoint]:
     """Read a table of direction (cw, ccw or straight), x and y."""
-    table = Table(path, _SCHEMA, columns, max_rows=MAX_END_POINTS)
+    table = Table(path, _END_POINT_SCHEMA, columns, max_rows=MAX_END_POINTS)
     table.require("direction", "x", "y")
     values = table.read_values(["x", "y"])
     points = []

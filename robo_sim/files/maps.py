@@ -48,8 +48,6 @@ _WORD = re.compile(r"([^\W\d])(?!\1)[^\W\d]{2}")
 
 
 class MapMetadata(NamedTuple):
-    """The contents of a Nav2 map's YAML file."""
-
     path: Path
     image: Path
     resolution: float
@@ -85,14 +83,12 @@ def is_scenario(name: str) -> bool:
 
 
 def read_maze_goal(parameters: Parameters) -> Waypoint | None:
-    """Return the goal, G, if the map is a text maze that has one."""
     if not is_maze(parameters.map):
         return None
     return read_maze(find_file_or_shipped("map", parameters.map), parameters.maze_cell).goal
 
 
 def scene_warnings(parameters: Parameters) -> list[str]:
-    """Return the warnings from reading the map and the floor that the parameters name."""
     name, warnings = parameters.map, list[str]()
     if is_world_file(name):
         warnings += load_world(find_file_or_shipped("map", name)).warnings
@@ -104,7 +100,6 @@ def scene_warnings(parameters: Parameters) -> list[str]:
 
 
 def _is_image_map(name: str) -> bool:
-    """Whether a name is that of a Nav2 map, rather than a maze or a Gazebo world."""
     return bool(name) and not (is_maze(name) or is_world_file(name))
 
 
@@ -192,7 +187,6 @@ def _decode_map(metadata: MapMetadata, _stamp: FileStamp) -> Walls:
 
 
 def map_image_path(path: Path) -> Path:
-    """Return the path of the image that `write_map` writes beside this YAML file."""
     return path.with_suffix(".pgm")
 
 
@@ -271,7 +265,6 @@ def _check_image_size(path: Path, width: int, height: int) -> None:
 
 
 def _decode_netpbm(data: bytes, kind: int, shape: tuple[int, ...], white: int) -> Any:
-    """Decode the pixels of a PGM or PPM (P2, P3, P5 or P6), scaled to 8 or 16 bits."""
     shape = (*shape, 3) if kind in (3, 6) else shape
     values: NDArray[Any]
     if kind < 5:

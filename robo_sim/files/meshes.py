@@ -110,7 +110,6 @@ def _read_stl(path: Path) -> Iterator[_Submesh]:
 
 
 def _read_collada(path: Path) -> Iterator[_Submesh]:
-    """Read a COLLADA file's nodes as submeshes, applying its unit and their transforms."""
     import collada
 
     document = collada.Collada(io.BytesIO(_COLLADA_APPEARANCE.sub(b"", path.read_bytes()).lstrip()))
@@ -152,7 +151,6 @@ def _read_obj(path: Path) -> Iterator[_Submesh]:
 
 
 def _read_gltf(path: Path) -> Iterator[_Submesh]:
-    """Read a glTF file's nodes as submeshes, applying their transforms."""
     import trimesh
 
     scene: Any = trimesh.load(str(path), force="scene", process=False, skip_materials=True)

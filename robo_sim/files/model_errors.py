@@ -66,7 +66,6 @@ class WarningLog:
         self._names.setdefault((text, code), {})[short] = None
 
     def unsupported(self, text: str, name: str) -> None:
-        """Add a warning about an element that robo_sim does not simulate."""
         self.add(text, name, OmissionCode.UNSUPPORTED_ELEMENTS)
 
     def messages(self) -> Iterator[tuple[str, OmissionCode | None]]:

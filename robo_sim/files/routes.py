@@ -72,7 +72,6 @@ class Route:
 
     @property
     def title(self) -> str:
-        """A short name, for figures."""
         return Path(self.name).name if self.path else "the given waypoints"
 
     def __str__(self) -> str:
@@ -112,7 +111,6 @@ def to_waypoint(item: Any, what: str) -> Waypoint:
 
 
 def check_route_size(waypoints: Sequence[Waypoint], laps: int) -> None:
-    """Raise InputError if a route has too many waypoints, in one lap or over all of them."""
     if len(waypoints) > MAX_WAYPOINTS or len(waypoints) * laps > MAX_VISITS:
         raise InputError(
             f"the route has {len(waypoints):,} waypoints and laps is {laps}, but the limits are "
@@ -135,7 +133,14 @@ def _read_table(path: Path, override: str) -> tuple[list[Waypoint], str, list[st
 def _read_yaml_route(path: Path, override: str) -> tuple[list[Waypoint], str, list[str]]:
     """Read YAML or JSON into waypoints, a description of its layout, and warnings."""
     tree = read_yaml(path, MAX_WAYPOINTS)
-    key_path, entries = _select_waypoint_list(path, tree)
+    lists = list(_find_lists(path, tree, ""))
+    lists = [item for item in lists if _ROUTE_KEYS & set(item[0].lower().split("/"))] or lists
+    if len(lists) > 1:
+        names = ", ".join(key_path.strip("/") for key_path, _ in lists[:6])
+        raise InputError(f"{path}: has several lists ({names}); keep one route in a file")
+    if not lists:
+        raise InputError(f"{path}: has no waypoints; write them as 'waypoints: [[x, y], ...]'")
+    key_path, entries = lists[0]
     form, labels, records = _to_records(path, entries, override)
     if form == _NAMED_FIELDS and len(labels) < len(override.split(",")):
         override = ""
@@ -224,18 +229,6 @@ def _describe_columns(
     unused = ", ".join([*ignored, *other_keys][:40])
     warning = f"{path}: ignored: {unused}; only x, y, the heading and wait are driven"
     return layout, [warning] if unused else []
-
-
-def _select_waypoint_list(path: Path, tree: Any) -> tuple[str, Any]:
-    """Return the key path and the entries of a YAML tree's only route. Usual keys win."""
-    lists = list(_find_lists(path, tree, ""))
-    lists = [item for item in lists if _ROUTE_KEYS & set(item[0].lower().split("/"))] or lists
-    if len(lists) > 1:
-        names = ", ".join(key_path.strip("/") for key_path, _ in lists[:6])
-        raise InputError(f"{path}: has several lists ({names}); keep one route in a file")
-    if not lists:
-        raise InputError(f"{path}: has no waypoints; write them as 'waypoints: [[x, y], ...]'")
-    return lists[0]
 
 
 def _find_lists(path: Path, tree: Any, key_path: str) -> Iterator[tuple[str, Any]]:

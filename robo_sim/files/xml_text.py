@@ -1,5 +1,11 @@
-"""Parses the XML of URDF and SDF files and the numbers in it, and runs xacro."""
+"""Parses the XML of URDF and SDF files and the numbers in it, and expands xacro.
 
+xacro runs in a subprocess, so that a macro that loops forever can be stopped. That runs this
+module with the arguments FILE [NAME:=VALUE...], and prints the XML and its includes as JSON.
+"""
+
+import contextlib
+import io
 import json
 import re
 import subprocess
@@ -8,16 +14,18 @@ import textwrap
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import shown
-from robo_sim.files.access import MEGABYTE, record_inputs
+from robo_sim.files.access import MEGABYTE, pip_command, record_inputs
+from robo_sim.files.packages import CheckoutIndex, find_package, package_file
 
 MAX_BYTES = 10 * MEGABYTE
 XACRO_TIMEOUT = 5  # s; public robots take under a tenth of it
-_PROGRAM = "robo_sim.files.xacro_program"
+_MAX_MEMORY = 2**30  # bytes for xacro; real descriptions need a twentieth of it
 _MAX_MAGNITUDE = 1e40  # files write 1e30 for no limit; products of larger numbers could overflow
 _ATTRIBUTE = re.compile(r"""(\s*)([\w:.-]+)\s*=\s*("[^"]*"|'[^']*'|[^\s<>/"']*)""")
 _MARKUP = re.compile(
@@ -94,7 +102,7 @@ def run_xacro(path: Path, arguments: Sequence[str] = ()) -> str:
     """Expand a xacro file in a subprocess, and return its XML. Arguments are NAME:=VALUE."""
     try:
         process = subprocess.run(
-            [sys.executable, "-m", _PROGRAM, path.resolve(), *arguments],
+            [sys.executable, "-m", __name__, path.resolve(), *arguments],
             cwd=Path(__file__).parents[2],  # where this robo_sim is, and none of the user's modules
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -138,3 +146,75 @@ def find_text(element: Element, *paths: str) -> str | None:
     """The text of the first of these child elements that has any, without a leading slash."""
     names = (element.findtext(path, "").strip().lstrip("/") for path in paths)
     return next(filter(None, names), None)
+
+
+def _expand_xacro(file: Path, arguments: dict[str, str]) -> tuple[str, list[str]]:
+    """Expand a file to its XML and the list of its includes. $(find) needs no built package."""
+    import xacro
+    from xacro import substitution_args
+
+    packages: list[Path] = []
+    included: list[str] = []  # includes, and what load_yaml reads
+    checkout, default_resolve = CheckoutIndex(file), xacro.abs_filename_spec
+
+    def evaluate_find(name: str) -> str:
+        # A missing package matters only if a file is included from it, and not for a mesh.
+        packages.append(find_package(name, file) or Path("/missing-package", name))
+        return str(packages[-1])
+
+    def locate(name: str) -> str:
+        """Resolve and record the path of a file that xacro is about to read."""
+        path = Path(default_resolve(name))
+        package = next((folder for folder in reversed(packages) if folder in path.parents), None)
+        path = package_file(package, str(path.relative_to(package))) if package else path
+        if not (path.exists() or "/missing-package/" in path.as_posix()):
+            path = checkout.find(str(path), Path(xacro.filestack[-1])) or path
+        included.append(str(path))
+        return str(path)
+
+    xacro.abs_filename_spec = locate
+    substitution_args._eval_find = substitution_args._eval_dict["find"] = evaluate_find
+    try:
+        return xacro.process_file(str(file), mappings=arguments).toxml(), included
+    except expat.ExpatError as error:
+        raise expat.ExpatError(f"{xacro.filestack[-1]} is not valid XML: {error}") from None
+
+
+def _describe_xacro_error(error: Any) -> str:
+    text = " ".join(str(error).split())
+    while getattr(error, "exc", None):
+        error = error.exc
+    if isinstance(error, ModuleNotFoundError) and error.name == "xacro":
+        return f"needs xacro; install it with: {pip_command('xacro')}"
+    if isinstance(error, RecursionError):
+        return "its macros or includes recurse infinitely"
+    if isinstance(error, MemoryError):
+        return "its macros need more than the limit of 1 GB"
+    if missing := re.search(r"missing-package[/\\]+([^/\\\s]+)", text):
+        return (
+            f"includes a file of the package {missing[1]}, which is neither near nor installed; "
+            "clone it beside this one, or take the include and its macros out of a copy"
+        )
+    if isinstance(error, FileNotFoundError):
+        return f"includes {error.filename}, which is missing"
+    if type(error).__name__ == "ArgException":
+        return (
+            f"its argument {error} has no default; add {error}:=VALUE to robo_sim twin's files, or "
+            f"use the output of 'xacro FILE {error}:=VALUE'"
+        )
+    return f"xacro can't expand it: {text}"
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(ImportError, ValueError):  # Windows and macOS have no such limit
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_AS, (_MAX_MEMORY, _MAX_MEMORY))
+    try:
+        _arguments = dict(word.split(":=", 1) for word in sys.argv[2:])
+        # xacro warns about style, and a macro may print.
+        with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
+            _result = _expand_xacro(Path(sys.argv[1]), _arguments)
+        print(json.dumps(_result))
+    except Exception as failure:  # an expression in a macro can raise anything
+        sys.exit(_describe_xacro_error(failure))

@@ -85,8 +85,6 @@ def write_yaml(path: Path, tree: Any) -> None:
 
 
 class _Dumper(yaml.SafeDumper):
-    """Dumps `Scalar` values with their original quoting, and without aliases."""
-
     def ignore_aliases(self, data: Any) -> bool:
         return True  # ROS's parameter parser rejects them
 
@@ -113,7 +111,6 @@ class _TreeBuilder:
         self._value_count = self._aliased_values = self._deepest = 0
 
     def build(self, event: Any, depth: int) -> Any:
-        """Build the scalar, alias or collection that starts with `event`."""
         value: Any
         count_before, deepest_before = self._value_count, self._deepest
         self._value_count, self._deepest = count_before + 1, depth

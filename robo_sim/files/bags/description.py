@@ -81,7 +81,7 @@ def _add_urdf(robot: ParameterCollector, bag: Bag) -> dict[str, Floats]:
     topics = bag.topics_named("robot_description", "String")
     texts = {message.data for message in bag.head(topics, 1)}
     if len(texts) > 1:
-        robot.note(f"has several descriptions, on {' and '.join(topics)}, so none is used")
+        robot.warn(f"has several descriptions, on {' and '.join(topics)}, so none is used")
     if len(texts) != 1:
         return {}
     urdf = ParameterCollector(f"{bag.name}: {topics[0]}")
@@ -91,9 +91,9 @@ def _add_urdf(robot: ParameterCollector, bag: Bag) -> dict[str, Floats]:
             raise InputError(f"{urdf.source}: is xacro that was never expanded")
         link_poses = collect_urdf_parameters(urdf, root, None)
     except InputError as error:
-        robot.notes.append(one_line(f"{error}; it is not used"))
+        robot.warnings.append(one_line(f"{error}; it is not used"))
         return {}
-    robot.values, robot.notes = urdf.result()
+    robot.values, robot.warnings = urdf.result()
     return link_poses
 
 
@@ -123,7 +123,7 @@ def _add_tf(
         if lidar in tree.links and lidar in children:
             lidar_poses.append(tree.links[lidar][1])
     if not np.allclose(lidar_poses, lidar_poses[-1:], atol=_TOLERANCE):
-        robot.note(f"tf_static has conflicting transforms for {lidar}; as in TF, the last one wins")
+        robot.warn(f"tf_static has conflicting transforms for {lidar}; as in TF, the last one wins")
 
     chain = tree.path_to_root(lidar) if lidar else []
     base = robot.values.get("base_frame_id", "")

@@ -135,7 +135,7 @@ def _read_log(
         elif topic in static_topics:
             static_frames.add_tf_message(message)
         if bag.types[topic] in TF_TYPES:
-            if topic != odom or not (message := _odom_transform(message)):
+            if topic != odom or not (message := next(filter(_is_odom, message.transforms), None)):
                 continue
             stamp = stamp_ns(message.header)
         origin = stamp if origin is None else origin
@@ -189,7 +189,7 @@ def _read_log(
         scans = [scan.mirrored() for scan in scans]
     true_poses, gyro = np.array(poses) if poses else None, table[:, 3] if imu else None
     return replace(
-        assemble_log(name, time, counts, true_poses, gyro, notes=warnings),
+        assemble_log(name, time, counts, true_poses, gyro, warnings=warnings),
         localized_poses=in_map - (time[0], 0.0, 0.0, 0.0),
         odometry=np.reshape(sorted(odometry), (-1, 4)) - (time[0], 0.0, 0.0, 0.0),
         scans=[scan._replace(time=scan.time - time[0]) for scan in scans],
@@ -199,12 +199,9 @@ def _read_log(
     )
 
 
-def _odom_transform(message: Any) -> Any:
-    """Return a TFMessage's odom -> base transform, or None. A prefixed odom doesn't count."""
-    for transform in message.transforms:
-        if transform.header.frame_id.lstrip("/") == "odom" and "base" in transform.child_frame_id:
-            return transform
-    return None
+def _is_odom(transform: Any) -> bool:
+    """Whether a transform is odom -> base. A prefixed odom doesn't count."""
+    return transform.header.frame_id.lstrip("/") == "odom" and "base" in transform.child_frame_id
 
 
 def _convert_scan(time: float, message: Any) -> RecordedScan:

@@ -51,7 +51,6 @@ class Bag:
                     self._counts[connection.topic] += connection.msgcount
 
     def warn(self, text: str) -> None:
-        """Add a warning about the bag as a whole."""
         self.warnings.append(f"{self.name}: {text}")
 
     def warn_once(self, text: str) -> None:
@@ -59,7 +58,6 @@ class Bag:
         self.message_faults.setdefault(text[:30], f"{self.name}: {text}")
 
     def all_warnings(self) -> list[str]:
-        """Return the warnings about the bag and then those about its messages, without repeats."""
         return [*dict.fromkeys(self.warnings), *self.message_faults.values()]
 
     def topics_of_type(self, *types: str) -> list[str]:
@@ -188,7 +186,6 @@ def open_bag(path: Path) -> Iterator[Bag]:
 
 
 def is_bag(path: Path) -> bool:
-    """Whether `path` names a bag's folder, or a file in one."""
     suffixes = (*_STORAGE_SUFFIXES, ".bag", ".active")
     return os.path.isdir(path) or path.suffix in suffixes or path.name == "metadata.yaml"
 
@@ -217,7 +214,6 @@ class SqlitePath(type(Path())):  # type: ignore[misc]
 
 
 def _explain_failure(error: Exception) -> str:
-    """Turn an exception from rosbags into a cause and a remedy for the user."""
     if isinstance(error, KeyError) and error.args == ("unknown",):
         cause = "a topic was recorded without its type's definition, as an action's may be"
     elif "Serialization format" in str(error):

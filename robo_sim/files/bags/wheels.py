@@ -203,7 +203,6 @@ def _odom_topics(bag: Bag, truth_topic: str) -> list[str]:
 
 
 def _odom_moves(bag: Bag, topic: str) -> bool:
-    """Whether the pose on an Odometry topic ever leaves its first value."""
     poses = (message.pose.pose for _, _, message in bag.stamped_messages([topic]))
     points = ((pose.position.x, pose.position.y, pose.orientation.z) for pose in poses)
     finite = (point for point in points if math.isfinite(sum(point)))

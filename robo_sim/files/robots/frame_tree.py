@@ -121,7 +121,6 @@ def split_words(name: str) -> tuple[str, ...]:
 
 
 def is_passive_wheel(name: str) -> bool:
-    """Whether a name is that of a caster, or of another wheel without a motor."""
     return not _PASSIVE_WORDS.isdisjoint(split_words(name))
 
 

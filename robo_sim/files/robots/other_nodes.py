@@ -49,5 +49,4 @@ def find_controllers(flat: FlatParameters) -> dict[str, FlatParameters]:
 
 
 def is_nav2_config(flat: FlatParameters) -> bool:
-    """Whether a parameter file has a section for one of Nav2's main nodes."""
     return any(map(_NAV2_NODE.search, flat))

@@ -65,7 +65,7 @@ def read_robot_file(path: Path, xacro_arguments: Sequence[str] = ()) -> Imported
             robot = parse_robot(run_xacro(path, xacro_arguments), str(path))
         collect_urdf_parameters(collector, robot, path)
         if not collector.values.keys() & {"wheel_separation", "scan_pose"}:
-            raise InputError(f"{collector.notes[0]}, and no lidar")
+            raise InputError(f"{collector.warnings[0]}, and no lidar")
         return collector.result()
 
     tree = parse_ros_yaml(text, path)
@@ -76,7 +76,7 @@ def read_robot_file(path: Path, xacro_arguments: Sequence[str] = ()) -> Imported
         _add_controller(collector, controllers[first], flat)
         _add_controller_limits(collector, controllers[first])
         if others:
-            collector.note(f"takes the wheels of {first}, and leaves out {', '.join(others)}")
+            collector.warn(f"takes the wheels of {first}, and leaves out {', '.join(others)}")
     if is_nav2_config(flat):
         _add_nav2(collector, flat)
         collector.add(enable_stamped_cmd_vel=parse_stamped_cmd_vel(path, tree))
@@ -84,12 +84,14 @@ def read_robot_file(path: Path, xacro_arguments: Sequence[str] = ()) -> Imported
         overrides = own_values(path, tree)
     except OtherFormatError:
         overrides = {}
-    values, notes = collector.result()
+    values, warnings = collector.result()
     if not (values or overrides):
-        raise InputError(notes[0] if notes else f"{path}: gives no size, frame or limit of a robot")
+        raise InputError(
+            warnings[0] if warnings else f"{path}: gives no size, frame or limit of a robot"
+        )
     if overrides.get("footprint") or overrides.get("robot_radius"):  # which exclude each other
         values = {k: v for k, v in values.items() if k not in ("footprint", "robot_radius")}
-    return ImportedParameters(values | overrides, notes)
+    return ImportedParameters(values | overrides, warnings)
 
 
 def _add_controller(
@@ -135,7 +137,7 @@ def _add_controller_limits(collector: ParameterCollector, controller: FlatParame
         if sizes and _DIRECTIONAL_LIMIT.fullmatch(key)
     }
     if others := [key for key, limit in directional.items() if limit not in sizes]:
-        collector.note(f"each limit holds both ways, so it leaves out {', '.join(others)}")
+        collector.warn(f"each limit holds both ways, so it leaves out {', '.join(others)}")
     # TurtleBot3's own node of that name takes no commands, and ROS 1 has no TwistStamped for them.
     takes_stamped = "wheels.separation" not in controller and distribution != "ROS 1"
     if takes_stamped and "enable_stamped_cmd_vel" not in collector.values:
@@ -143,7 +145,7 @@ def _add_controller_limits(collector: ParameterCollector, controller: FlatParame
         assumed.append("cmd_vel is a TwistStamped")
     if assumed:
         defaults = f"diff_drive_controller's defaults of {distribution}"
-        collector.note(f"takes {defaults}, {reason}: {', '.join(assumed)}")
+        collector.warn(f"takes {defaults}, {reason}: {', '.join(assumed)}")
 
 
 def _detect_distribution(controller: FlatParameters) -> tuple[str, str]:
@@ -161,7 +163,6 @@ def _detect_distribution(controller: FlatParameters) -> tuple[str, str]:
 
 
 def _add_nav2(collector: ParameterCollector, flat: FlatParameters) -> None:
-    """Collect the footprint, the frames and the tightest limits of a Nav2 parameter file."""
     bodies = []
     for costmap in ("local_costmap", "global_costmap"):
         # As in Nav2, a footprint with corners wins over a radius.
@@ -172,7 +173,7 @@ def _add_nav2(collector: ParameterCollector, flat: FlatParameters) -> None:
     if bodies:
         collector.add(**bodies[0])
         if bodies[-1] != bodies[0]:
-            collector.note("its costmaps differ in the robot's size; it takes the local one's")
+            collector.warn("its costmaps differ in the robot's size; it takes the local one's")
     for frame in _values_matching(flat, r"local_costmap\.robot_base_frame"):
         if frame not in ("base_link", "base_footprint"):  # which the simulator always has
             collector.add(base_frame_id=frame)
@@ -204,5 +205,5 @@ def _parse_limit(collector: ParameterCollector, label: str, text: Any) -> float 
     try:
         return positive_limit(float(re.sub(r"(?i)\.(nan|inf)$", r"\1", text))) if text else None
     except (TypeError, ValueError):
-        collector.note(f"{label} is {shown(text, str)}, but must be a number; it is left out")
+        collector.warn(f"{label} is {shown(text, str)}, but must be a number; it is left out")
         return None

@@ -25,11 +25,11 @@ class ParameterCollector:
     def __init__(self, source: str) -> None:
         self.source = source
         self.values: dict[str, Any] = {}
-        self.notes: list[str] = []
+        self.warnings: list[str] = []
 
-    def note(self, text: str) -> None:
+    def warn(self, text: str) -> None:
         """Add a warning, as one line that starts with the source's name."""
-        self.notes.append(one_line(f"{self.source}: {text}"))
+        self.warnings.append(one_line(f"{self.source}: {text}"))
 
     def add(self, **values: Any) -> None:
         """Add or replace values. None stands for a value that the file doesn't give."""
@@ -38,7 +38,7 @@ class ParameterCollector:
             changed(Parameters(), self.values | given)
         except InputError as error:
             if len(given) == 1:
-                self.note(f"{error}; it is left out")
+                self.warn(f"{error}; it is left out")
             else:
                 for name, value in given.items():
                     self.add(**{name: value})
@@ -60,7 +60,7 @@ class ParameterCollector:
             self.add(max_wheel_speed=round_measurement(speed + lever * robot.max_angular_speed))
 
     def result(self) -> ImportedParameters:
-        return ImportedParameters(self.values, list(dict.fromkeys(self.notes)))
+        return ImportedParameters(self.values, list(dict.fromkeys(self.warnings)))
 
 
 def scale_parameters(true: WheelGeometry, nominal: Mapping[str, Any]) -> dict[str, float]:

@@ -86,7 +86,6 @@ class RigidBody:
 
     @property
     def bounds(self) -> Floats:
-        """The minimum and the maximum x, y and z of its geometry."""
         return bounding_box(np.array([bounding_box(item.surface) for item in self.geometries]))
 
     def to_obstacle(self, floor: float) -> ObstacleSpec:
@@ -172,7 +171,6 @@ class BodyBuilder:
     def _add_link(
         self, body: RigidBody, link: SdfLink, model: str, transform: Floats, scale: Sequence[float]
     ) -> None:
-        """Add a link's collisions to a body, and warn of those that are left out."""
         owner = f"{model}::{link.name}"
         for geometry, offset, file, makes_contact in link.collisions:
             in_world = transform @ offset
@@ -205,23 +203,27 @@ class BodyBuilder:
             size = (sizes("size", "1 1 1") * scale).tolist()
             return [Geometry(functools.partial(volumes.box, size), triangles.unit_cube() * size)]
         if shape.tag == "sphere":
-            return [_sphere(sizes("radius", "1").item() * max(scale), 0.0)]
+            return [_sphere_geometry(sizes("radius", "1").item() * max(scale))]
         if shape.tag in ("cylinder", "capsule", "cone"):
             default_radius = "0.5" if shape.tag == "capsule" else "1"
             radius = sizes("radius", default_radius).item() * max(scale[:2])
             length = sizes("length", "1").item() * scale[2]
             if shape.tag == "cone":
-                return _mesh(triangles.unit_cone(_FINE_SIDES, _PHASE) * (radius, radius, length))
+                return _mesh_geometry(
+                    triangles.unit_cone(_FINE_SIDES, _PHASE) * (radius, radius, length)
+                )
             coarse = triangles.unit_cylinder(_COARSE_SIDES, _PHASE) * (radius, radius, length)
             cylinder = Geometry(functools.partial(volumes.cylinder, radius, length), coarse)
             ends = (-0.5 * length, 0.5 * length) if shape.tag == "capsule" else ()
-            return [cylinder, *(_sphere(radius, z) for z in ends)]
+            return [cylinder, *(_sphere_geometry(radius, z) for z in ends)]
         if shape.tag == "ellipsoid":
             radii = sizes("radii", "1 1 1")
-            return _mesh(triangles.unit_sphere(_FINE_SIDES, _PHASE) * radii * scale)
+            return _mesh_geometry(triangles.unit_sphere(_FINE_SIDES, _PHASE) * radii * scale)
         if shape.tag == "polyline":
             outlines = _parse_polylines(geometry.findall("polyline"), owner)
-            return _mesh(triangles.extrude_walls(outlines, sizes("height", "1").item()) * scale)
+            return _mesh_geometry(
+                triangles.extrude_walls(outlines, sizes("height", "1").item()) * scale
+            )
         if shape.tag == "mesh":
             return self._load_mesh(shape, scale, file, owner)
         return [] if shape.tag == "empty" else None
@@ -238,7 +240,7 @@ class BodyBuilder:
             return []
         if submesh and parse_bool(shape.findtext("submesh/center")):
             surface = surface - bounding_box(surface).mean(axis=0)
-        return _mesh(transform_mesh(surface, np.diag([*factors, 1.0])))
+        return _mesh_geometry(transform_mesh(surface, np.diag([*factors, 1.0])))
 
 
 def drop_floating_bodies(bodies: Sequence[RigidBody], floor: float, log: WarningLog) -> None:
@@ -300,18 +302,16 @@ def _is_horizontal(plane: Element, transform: Floats, owner: str) -> bool:
     return bool(transform[2, :3] @ normal > _HORIZONTAL_COSINE * math.hypot(*normal))
 
 
-def _sphere(radius: float, z: float) -> Geometry:
-    """The geometry of a sphere centered at this height on the z axis."""
+def _sphere_geometry(radius: float, z: float = 0.0) -> Geometry:
     coarse = triangles.unit_sphere(_COARSE_SIDES, _PHASE) * radius
     return Geometry(functools.partial(volumes.sphere, radius), coarse, translation(0.0, 0.0, z))
 
 
-def _mesh(surface: Floats) -> list[Geometry]:
+def _mesh_geometry(surface: Floats) -> list[Geometry]:
     return [Geometry(functools.partial(volumes.mesh, surface), surface)]
 
 
 def _parse_polylines(polylines: list[Element], owner: str) -> list[list[complex]]:
-    """The points of each <polyline>, as x + iy."""
     check_limit(len(polylines), MAX_POLYLINES, "polylines in one shape")
     label = f"a point of {owner}"
     outlines = [
@@ -354,7 +354,6 @@ def _normals(faces: Floats) -> Floats:
 
 
 def _upward_faces(faces: Floats) -> Floats:
-    """The triangles that are horizontal and face up."""
     normals = _normals(faces)
     return np.asarray(faces[normals[:, 2] > _HORIZONTAL_COSINE * np.linalg.norm(normals, axis=1)])
 

@@ -76,7 +76,6 @@ class SdfModel:
         self.children += [x._replace(transform=transform @ x.transform) for x in other.children]
 
     def walk(self) -> Iterator["SdfModel"]:
-        """Yield this model and all that are nested in it, at any depth."""
         yield self
         for child in self.children:
             yield from child.model.walk()
@@ -150,7 +149,6 @@ class FrameGraph:
 
 
 def parse_pose(element: Element, owner: str) -> RelativePose:
-    """Parse an element's <pose>. An empty or absent one is the identity."""
     pose = element.find("pose")
     if pose is None:
         return RelativePose()

@@ -130,15 +130,12 @@ def _loading(file: Path, source: str = "") -> Iterator["_Loader"]:
 
 
 class _Loader:
-    """The state of loading one file."""
-
     def __init__(self, file: Path) -> None:
         self._file, self._log, self.resolver = file, WarningLog(), UriResolver(file)
         self.parser = SdfParser(self.resolver, self._log)
         self._builder = BodyBuilder(MeshLoader(self.resolver, self._log), self._log)
 
     def build_world(self, sdf: Element) -> WorldFile:
-        """Build the obstacles of a document's first world, and find its floor."""
         bodies = self._build_bodies(self._select_world(sdf))
         if self._log.errors and not any(body.geometries for body in bodies):
             raise self._log.errors[0]
@@ -194,7 +191,6 @@ class _Loader:
         return world
 
     def _build_bodies(self, world: Element) -> list[RigidBody]:
-        """Build the body of each model that can be read, as the world's saved state has it."""
         world.extend(world.findall("state/insertions/model"))
         deleted = {(name.text or "").strip() for name in world.findall("state[1]/deletions/name")}
         states = SavedState(world.find("state")).models

@@ -311,7 +311,6 @@ def detect_separator(lines: Sequence[str]) -> str:
 
 
 def is_number(cell: str) -> bool:
-    """Whether a cell holds a number, with either decimal mark."""
     return _NUMBER.fullmatch(cell.strip()) is not None
 
 

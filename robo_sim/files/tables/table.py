@@ -90,7 +90,6 @@ class Table:
             self._max_cells = max(self._width, len(padded_header))
 
     def describe(self) -> str:
-        """Describe the detected layout for the user."""
         separator = f"{layout.SEPARATORS[self._separator]} between cells"
         parts = ["one column" if self._width == 1 else separator]
         if self._decimal_mark == ",":
@@ -99,7 +98,6 @@ class Table:
         return ", ".join(parts)
 
     def numeric_positions(self) -> list[int]:
-        """Return the positions of the columns that hold numbers rather than text."""
         pairs = (pair for row in self._sample for pair in enumerate(row))
         return sorted({position for position, cell in pairs if layout.looks_numeric(cell)})
 
@@ -151,7 +149,6 @@ class Table:
         return InputError(f"{self.path}, line {self.line_numbers[row]}: {cause}")
 
     def _detect_layout(self, names: list[str]) -> None:
-        """Find the separator, the header and the first line of data. `names` are --columns."""
         keys = layout.convert_key_value_lines(self._lines)
         self.has_key_value_lines = bool(keys)
         filled = ((n, line) for n, line in enumerate(self._lines, 1) if line.strip(' \t;,|"'))
@@ -230,10 +227,15 @@ class Table:
                 values.frombytes(block.tobytes())
                 self.line_numbers.extend(range(first, first + len(block)))
             except ValueError:
-                for number, row in self._rows(first, _BLOCK_LINES):
-                    if (trimmed := layout.trim_row(row)) and trimmed != self._header:
-                        self.line_numbers.append(number)
-                        values.fromlist(self._parse_row(trimmed, columns))
+                for number, cells in self._rows(first, _BLOCK_LINES):
+                    if not (row := layout.trim_row(cells)) or row == self._header:
+                        continue
+                    self.line_numbers.append(number)
+                    if len(row) > self._max_cells:
+                        cause = f"{len(row)} cells where the table has {self._width}"
+                        hint = " (a decimal comma?)" if self._separator == "," else ""
+                        raise self.error_at(-1, cause + hint) from None
+                    values.fromlist([self._parse_cell(_cell_at(row, c), c) for c in columns])
             if len(self.line_numbers) > self._max_rows:
                 raise self._too_long
         return np.array(values).reshape(-1, len(columns))
@@ -256,15 +258,7 @@ class Table:
         delimiter = self._separator.strip(" ") or None
         return np.loadtxt(lines, delimiter=delimiter, usecols=positions, ndmin=2)
 
-    def _parse_row(self, row: list[str], columns: list[Column]) -> list[float]:
-        """Parse one row cell by cell. Errors name the last of `line_numbers`."""
-        if len(row) > self._max_cells:
-            hint = " (a decimal comma?)" if self._separator == "," else ""
-            raise self.error_at(-1, f"{len(row)} cells where the table has {self._width}{hint}")
-        return [self._parse_cell(_cell_at(row, column), column) for column in columns]
-
     def _parse_cell(self, cell: str, column: Column) -> float:
-        """Parse a number or, in the time column, a clock time."""
         try:
             return layout.parse_number(cell, self._decimal_mark)
         except ValueError:

@@ -103,7 +103,7 @@ def _add_footprint(collector: ParameterCollector, model: KinematicModel, to_axle
         links = ", ".join(dict.fromkeys(unreadable))
         advice = f" without '{INSTALL_COMMAND}'" if model.meshes.is_library_missing else ""
         outcome = "the footprint leaves them out" if has_body else "it gives no footprint"
-        collector.note(f"the meshes of {links} are missing or unreadable{advice}, so {outcome}")
+        collector.warn(f"the meshes of {links} are missing or unreadable{advice}, so {outcome}")
     if has_body:
         top = max(points[:, 2].max() for points in rigid)
         low_parts = [points for points in movable if points[:, 2].min() < top]
@@ -138,20 +138,20 @@ def _convex_outline(points: Floats) -> Floats:
 def _add_lidar(collector: ParameterCollector, model: KinematicModel, to_axle: Floats) -> None:
     """Collect the lidar's parameters. Of several, it takes the widest planar one."""
     rays = _gazebo_sensors(model, ("ray", "gpu_ray", "lidar", "gpu_lidar"))
-    lidars = [(link, ray) for link, ray in rays if _scan_angles(ray)[1] >= _MIN_LIDAR_FOV]
-    lidars.sort(key=lambda lidar: (_is_3d_lidar(lidar[1]), -_scan_angles(lidar[1])[1]))
+    lidars = [(link, ray) for link, ray in rays if _angle_min_and_fov(ray)[1] >= _MIN_LIDAR_FOV]
+    lidars.sort(key=lambda lidar: (_is_3d_lidar(lidar[1]), -_angle_min_and_fov(lidar[1])[1]))
     sensors = lidars or _sensors_by_name(model, _LIDAR_NAME)
     if not sensors:
         return
     link, sensor = sensors[0]
     if others := [other for other, _ in sensors if other != link]:
-        collector.note(f"takes the lidar on {link}, and leaves out {', '.join(others)}")
+        collector.warn(f"takes the lidar on {link}, and leaves out {', '.join(others)}")
     text = find_text(sensor, "pose") or "0 0 0 0 0 0"
     pose = parse_floats(text, 6, f"the <pose> of the sensor on {link}")
     transform = to_axle @ model.transforms[link] @ transform_from_rpy(pose[:3], pose[3:])
     add_lidar_mount(collector, find_text(sensor, *_FRAME_TAGS) or link, transform)
 
-    angle_min, fov = _scan_angles(sensor)
+    angle_min, fov = _angle_min_and_fov(sensor)
     if fov:
         samples = find_float(sensor, "*/scan/horizontal/samples")
         resolution = find_float(sensor, "*/scan/horizontal/resolution") or 1.0
@@ -175,9 +175,9 @@ def add_lidar_mount(collector: ParameterCollector, frame: str, transform: Floats
         scan_height=round_measurement(transform[2, 3]) if transform[2, 3] > 0.0 else None,
     )
     if abs(transform[2, 2]) < _LEVEL_COSINE:
-        collector.note(f"the lidar on {frame} is tilted, but robo_sim's is level")
+        collector.warn(f"the lidar on {frame} is tilted, but robo_sim's is level")
     elif is_upside_down(transform):
-        collector.note(f"the lidar on {frame} is upside down, but the simulated one is upright")
+        collector.warn(f"the lidar on {frame} is upside down, but the simulated one is upright")
 
 
 def _add_gyro(collector: ParameterCollector, model: KinematicModel) -> None:
@@ -223,8 +223,7 @@ def _is_3d_lidar(sensor: Element) -> bool:
     return (find_float(sensor, "*/scan/vertical/samples") or 1) > 1
 
 
-def _scan_angles(sensor: Element) -> tuple[float, float]:
-    """A lidar's least beam angle, and its field of view."""
+def _angle_min_and_fov(sensor: Element) -> tuple[float, float]:
     angle_min, angle_max = (
         find_float(sensor, f"*/scan/horizontal/{tag}") or 0.0 for tag in ("min_angle", "max_angle")
     )
@@ -283,9 +282,9 @@ def _add_drive(collector: ParameterCollector, model: KinematicModel) -> Floats:
         center[2] -= (measured.left_radius or radius) if axles else 0.0
     elif axles:
         center[2] = 0.0
-        collector.note("the wheels' shapes don't give their radius; a controller file would")
+        collector.warn("the wheels' shapes don't give their radius; a controller file would")
     else:
-        collector.note(f"has no two wheels that turn about the y axis of {model.base}")
+        collector.warn(f"has no two wheels that turn about the y axis of {model.base}")
     for parameter in model.urdf.robot.findall("ros2_control/hardware/param"):
         if _TICKS_PARAMETER.search(parameter.get("name", "")):
             collector.add(ticks_per_revolution=parameter.text)
@@ -309,14 +308,14 @@ def _add_axles(
         # Descriptions are often mirrored, but the real robot's joints are where their names say.
         if _is_mirrored(axles, declared):
             names = WheelNames(names.right, names.left)
-            collector.note(f"{names.left[0]} lies on the right, but is named as the left wheel")
+            collector.warn(f"{names.left[0]} lies on the right, but is named as the left wheel")
         collector.add(**names.as_parameters())
         for wheel in wheels:
             if model.joint_axis(wheel.joint)[1] < 0.0:
-                collector.note(f"{wheel.joint.name} counts down when the robot drives forwards")
+                collector.warn(f"{wheel.joint.name} counts down when the robot drives forwards")
     if math.hypot(*center[:2]) > _AXLE_OFFSET_TOLERANCE:
         x, y, _ = map(round_measurement, center)
-        collector.note(
+        collector.warn(
             f"the axle's middle is at x {x:.3f}, y {y:.3f} m in {model.base}; robo_sim's base "
             "frame lies there, and the lidar and the footprint are measured from it"
         )
@@ -333,7 +332,7 @@ def _add_plugin(collector: ParameterCollector, plugin: Element) -> None:
     for name, size in sizes.items():
         measured = collector.values.get(name)
         if size and measured and not math.isclose(size, measured, rel_tol=_SIZE_TOLERANCE):
-            collector.note(
+            collector.warn(
                 f"the drive plugin's {name} is {size:g}, but the links give {measured:g}; as in "
                 "Gazebo, commands and odometry go by the plugin's, so they are off"
             )
@@ -360,7 +359,6 @@ def _add_plugin(collector: ParameterCollector, plugin: Element) -> None:
 def _add_max_wheel_speed(
     collector: ParameterCollector, axles: list[_Axle], commands: dict[str, Element], radius: float
 ) -> None:
-    """Collect the least of the wheel speed limits of the joints, ros2_control and the plugin."""
     rates = []
     for joint in (wheel.joint for axle in axles for wheel in axle):
         for limit in joint.element.findall("limit[@velocity]"):
@@ -411,7 +409,7 @@ def _find_sideways_axles(
         return []
     if _is_mirrored(axles, declared):
         model.rotate(math.pi)
-    collector.note(f"drives along the y axis of {model.base}; robo_sim's base frame has x forwards")
+    collector.warn(f"drives along the y axis of {model.base}; robo_sim's base frame has x forwards")
     return _find_driven_axles(model, driven)
 
 

@@ -22,8 +22,6 @@ _SIDES = 32  # of a round shape; within 0.5% of its radius
 
 
 class Joint(NamedTuple):
-    """A <joint>, with the names of its two links."""
-
     name: str
     type: str
     parent: str
@@ -60,24 +58,21 @@ class Urdf:
             if joint := joints.get(name):
                 link.append(_sdf_pose(joint.element, f"the joint {joint.name}", joint.parent))
             link.extend(element.findall("visual"))
-            link.extend([self._sdf_collision(item, name) for item in element.findall("collision")])
+            for collision in element.findall("collision"):
+                converted = SubElement(link, "collision")
+                converted.append(_sdf_pose(collision, f"a collision of {name}"))
+                for shape in collision.findall("geometry/*"):
+                    sizes = SubElement(SubElement(converted, "geometry"), shape.tag)
+                    for key, value in shape.attrib.items():  # which are elements in SDF
+                        SubElement(sizes, key).text = value
+                    if "filename" in shape.attrib:
+                        SubElement(sizes, "uri").text = self.mesh_uri(shape)
         model.findall("link")[0].extend(self.robot.findall("gazebo/sensor"))
         for joint in joints.values():
             converted = SubElement(model, "joint", joint.element.attrib)
             SubElement(converted, "parent").text = joint.parent
             SubElement(converted, "child").text = joint.child
         return sdf
-
-    def _sdf_collision(self, collision: Element, link: str) -> Element:
-        """Convert a <collision> to SDF, where a shape's attributes are elements."""
-        converted = Element("collision")
-        converted.append(_sdf_pose(collision, f"a collision of {link}"))
-        for shape in collision.findall("geometry/*"):
-            sizes = SubElement(SubElement(converted, "geometry"), shape.tag)
-            for key, value in shape.attrib.items():
-                tag, text = ("uri", self.mesh_uri(shape)) if key == "filename" else (key, value)
-                SubElement(sizes, tag).text = text
-        return converted
 
 
 class KinematicModel:
@@ -177,7 +172,6 @@ def _rim_vertices(prism: Floats) -> Floats:
 
 
 def _parse_origin(element: Element, owner: str) -> list[list[float]]:
-    """The xyz and the rpy of an element's <origin>."""
     texts = {key: child_attribute(element, "origin", key, "0 0 0") for key in ("xyz", "rpy")}
     return [parse_floats(text, 3, f"the {key} of {owner}") for key, text in texts.items()]
 

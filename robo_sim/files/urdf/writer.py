@@ -95,7 +95,6 @@ def ghost_urdf(parameters: Parameters) -> str:
 
 
 def _add_body(link: Element, parameters: Parameters, color: str, scale: float) -> None:
-    """Add the visuals of the chassis and the caster to a link."""
     track, radius = parameters.wheel_separation, parameters.wheel_radius
     if parameters.footprint:
         corners = np.reshape(parameters.footprint, (-1, 2))

@@ -49,27 +49,27 @@ def test_other_joints_with_a_sideways_axis_are_not_wheels(read, other):
 
 
 def test_a_skid_steer_turns_about_the_center_of_its_wheels(read):
-    values, notes = read(axle("b", x=-0.1), axle("a", x=0.3), LIDAR)
+    values, warnings = read(axle("b", x=-0.1), axle("a", x=0.3), LIDAR)
     assert_values(values, **CART, left_wheel_names=("a1", "b1"), right_wheel_names=("a2", "b2"))
     assert_values(values, scan_pose=(0.1, 0.01, 1.5), scan_height=0.15)
-    assert "the axle's middle is at x 0.100, y 0.000 m in base_link" in notes[0]
+    assert "the axle's middle is at x 0.100, y 0.000 m in base_link" in warnings[0]
 
 
 def test_wheels_may_be_children_of_a_rotated_chassis_and_a_suspension(read):
     chassis = part("chassis", "0.1 0 0.2", "0 0 3.14159265") + part(
         "drop", parent="chassis", kind="prismatic"
     )
-    values, notes = read(chassis, axle("a", parent="drop"), LIDAR)
+    values, warnings = read(chassis, axle("a", parent="drop"), LIDAR)
     assert_values(
         values, **CART, left_wheel_joint="a2", right_wheel_joint="a1", scan_pose=(0.1, 0.01, 1.5)
     )
-    assert "a1 counts down" in " ".join(notes)
+    assert "a1 counts down" in " ".join(warnings)
 
 
 def test_in_a_mirrored_description_the_names_win_with_a_warning(read):
-    values, notes = read(WHEELS.replace("a1", "right_wheel").replace("a2", "left_wheel"))
+    values, warnings = read(WHEELS.replace("a1", "right_wheel").replace("a2", "left_wheel"))
     assert_values(values, **CART, left_wheel_joint="left_wheel", right_wheel_joint="right_wheel")
-    assert notes[0].endswith("left_wheel lies on the right, but is named as the left wheel")
+    assert warnings[0].endswith("left_wheel lies on the right, but is named as the left wheel")
 
 
 def test_the_track_is_between_the_tires_and_not_the_joints(read):
@@ -115,9 +115,9 @@ def test_a_wheels_mesh_is_found_in_an_unbuilt_checkout(read, tmp_path, name):
 def test_without_a_shape_the_radius_is_the_axles_height_or_unknown(read):
     wheels = axle("a", shape=mesh("tyre.dae"))
     assert_values(read(wheels, part("base_footprint", "0 0 -0.05")).values, **CART)
-    values, notes = read(wheels)
+    values, warnings = read(wheels)
     assert_values(values, wheel_radius=None, wheel_separation=0.3)
-    assert "don't give their radius" in notes[0]
+    assert "don't give their radius" in warnings[0]
 
 
 def test_the_footprint_encloses_body_and_wheels_but_not_an_arm(read):
@@ -149,8 +149,8 @@ def test_a_round_body_has_a_radius(read):
 
 
 def test_wheels_alone_are_no_footprint(read):
-    values, notes = read(WHEELS, body=mesh("body.dae"))
-    assert ("footprint" in values, "it gives no footprint" in notes[0]) == (False, True)
+    values, warnings = read(WHEELS, body=mesh("body.dae"))
+    assert ("footprint" in values, "it gives no footprint" in warnings[0]) == (False, True)
 
 
 def plugin(file, **tags):
@@ -183,11 +183,11 @@ def plugin(file, **tags):
     ids=["classic", "ros1", "gz"],
 )  # fmt: skip
 def test_a_drive_plugins_sizes_are_nominal_and_a_mismatch_gives_a_warning(read, text, expected):
-    values, notes = read(WHEELS, text)
+    values, warnings = read(WHEELS, text)
     assert_values(
         values, wheel_radius=0.05, wheel_separation=0.32, separation_scale=0.9375, **expected
     )
-    assert "wheel_separation is 0.32, but the links give 0.3" in notes[0]
+    assert "wheel_separation is 0.32, but the links give 0.3" in warnings[0]
 
 
 MISMATCHED_PLUGIN = plugin("libgazebo_ros_diff_drive.so", wheel_diameter=0.4, wheel_separation=1.2)
@@ -267,26 +267,26 @@ def test_ros2_control_names_the_driven_axle_and_its_limit_unless_a_placeholder(
 def test_a_gazebo_lidar_is_distinguished_from_a_cliff_sensor(read, kind, tag):
     cliff = part("cliff") + gazebo("cliff", lidar_tag(kind, tag, view=0.1))
     top = part("top", "0.1 0 0.2") + gazebo("top", lidar_tag(kind, tag, pose="0.01 0 0 0 0 1"))
-    values, notes = read(WHEELS, cliff, LIDAR, top)
+    values, warnings = read(WHEELS, cliff, LIDAR, top)
     assert_values(
         values, scan_frame_id="top", scan_pose=(0.11, 0, 1), scan_height=0.25, scan_beams=500
     )
     assert_values(values, scan_angle_min=-1, scan_field_of_view=3, scan_rate=8, scan_noise_std=0.02)
     assert_values(values, scan_range_min=0.2, scan_range_max=25)
-    assert notes == []
+    assert warnings == []
 
 
 def test_an_upside_down_lidar_has_mirrored_angles(read):
-    values, notes = read(WHEELS, part("top", rpy="3.1416 0 0"), gazebo("top", lidar_tag()))
+    values, warnings = read(WHEELS, part("top", rpy="3.1416 0 0"), gazebo("top", lidar_tag()))
     assert_values(values, scan_angle_min=-2, scan_pose=(0, 0, 0))
-    assert "upside down" in notes[0]
+    assert "upside down" in warnings[0]
 
 
 def test_a_lidar_found_by_name_is_the_innermost_link_and_a_second_gives_a_warning(read):
     front = part("lidar_body", "0.1 0 0") + part("frontLaser", "0.02 0 0", parent="lidar_body")
-    values, notes = read(WHEELS, part("lidar_mount"), front, part("rear_laser"))
+    values, warnings = read(WHEELS, part("lidar_mount"), front, part("rear_laser"))
     assert_values(values, scan_frame_id="frontLaser", scan_pose=(0.12, 0, 0))
-    assert notes[0].endswith("takes the lidar on frontLaser, and leaves out rear_laser")
+    assert warnings[0].endswith("takes the lidar on frontLaser, and leaves out rear_laser")
 
 
 def test_a_gyros_noise_in_one_sample_becomes_a_density(read):

@@ -65,12 +65,12 @@ def test_unstated_switches_have_the_distributions_defaults(
     read, monkeypatch, sourced, keys, taken, limit, stamped
 ):
     monkeypatch.setenv("ROS_DISTRO", sourced)
-    values, (note,) = read(node("base", f"{SIZES}, linear.x.max_velocity: 0.6, {keys}"))
+    values, (warning,) = read(node("base", f"{SIZES}, linear.x.max_velocity: 0.6, {keys}"))
     assert (values.get("max_linear_speed"), values.get("enable_stamped_cmd_vel")) == (
         limit,
         stamped,
     )
-    assert f"defaults of {taken}" in note
+    assert f"defaults of {taken}" in warning
 
 
 @pytest.mark.parametrize(
@@ -130,10 +130,10 @@ def test_a_skid_steer_really_turns_as_its_multiplier_says(read):
 
 def test_a_bad_value_and_a_second_controller_only_give_warnings(read):
     first = node("base", "wheel_separation: 0.3, wheel_radius: 5 cm, linear.x.max_velocity: fast")
-    values, notes = read(node("spare", "wheel_separation: 0.4") + first)
+    values, warnings = read(node("spare", "wheel_separation: 0.4") + first)
     assert values == {"wheel_separation": 0.3, "enable_stamped_cmd_vel": True}
     causes = ("wheel_radius is 5 cm", "max_velocity is fast", "TwistStamped", "leaves out spare")
-    assert [cause in note for cause, note in zip(causes, notes, strict=True)] == [True] * 4
+    assert [cause in warning for cause, warning in zip(causes, warnings, strict=True)] == [True] * 4
 
 
 def costmap(name, values):
@@ -162,8 +162,8 @@ def test_nav2_gives_the_body_and_its_tightest_limits(read):
 
 def test_nav2s_footprint_wins_over_its_radius_and_differing_costmaps_give_a_warning(read):
     local = costmap("local", "robot_radius: 0.2, footprint: '[[1, 0], [0, 1], [0, -1]]'")
-    values, notes = read(costmap("global", "robot_radius: 0.2") + local)
-    assert (values, "costmaps differ" in notes[0]) == ({"footprint": (1, 0, 0, 1, 0, -1)}, True)
+    values, warnings = read(costmap("global", "robot_radius: 0.2") + local)
+    assert (values, "costmaps differ" in warnings[0]) == ({"footprint": (1, 0, 0, 1, 0, -1)}, True)
 
 
 def test_robo_sims_section_overrides_the_others_and_is_checked(read, write):
