@@ -27,7 +27,7 @@ from robo_sim.files.robots.robot_values import (
     one_line,
     round_measurement,
 )
-from robo_sim.files.urdf.description import add_lidar_mount, collect_urdf_parameters
+from robo_sim.files.robots.urdf_parameters import add_lidar_mount, collect_urdf_parameters
 from robo_sim.files.xml_text import needs_xacro, parse_robot
 from robo_sim.physics.models.triangles import translation
 

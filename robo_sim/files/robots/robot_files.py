@@ -27,7 +27,7 @@ from robo_sim.files.robots.robot_values import (
     positive_limit,
     round_measurement,
 )
-from robo_sim.files.urdf.description import collect_urdf_parameters
+from robo_sim.files.robots.urdf_parameters import collect_urdf_parameters
 from robo_sim.files.xml_text import needs_xacro, parse_robot, run_xacro
 from robo_sim.files.yaml_tree import MAX_BYTES
 
