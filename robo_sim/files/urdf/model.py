@@ -82,7 +82,7 @@ class KinematicModel:
         if max(len(urdf.joints), len(urdf.links) - 1) > MAX_JOINTS:
             raise InputError(f"has more than the limit of {MAX_JOINTS:,} joints")
         self.urdf, self.tree = urdf, FrameTree()
-        self.meshes = urdf.file and MeshLoader(UriResolver(urdf.file), WarningLog())
+        self.meshes = MeshLoader(UriResolver(urdf.file), WarningLog()) if urdf.file else None
         self.joints: dict[str, Joint] = {}  # by child link
         self._axes: dict[str, Floats] = {}  # by child link, in its frame
         for joint in urdf.joints:
