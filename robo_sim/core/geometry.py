@@ -63,7 +63,6 @@ def wrap_angle(angle: float) -> float:
 
 
 def wrap_angles(angles: Floats) -> Floats:
-    """Normalize an array of angles to between -pi and pi."""
     wrapped: Floats = angles - math.tau * np.round(angles / math.tau)
     return wrapped
 

@@ -168,7 +168,6 @@ class LoopStatistics:
         )
 
     def _p99_jitter(self) -> float:
-        """Return the 99th percentile of the jitter, from the histogram."""
         allowed_above = self.count // 100
         top = _BINS
         # A coarse search first: this runs inside the loop that it measures.
@@ -249,7 +248,6 @@ class Deadlines:
         return self._start + (self._done + 1) * self._period
 
     def restart(self, now: float) -> None:
-        """Schedule the steps from `now` on."""
         self._start, self._done = now, 0
 
     def steps_due(self, now: float) -> int:

@@ -46,9 +46,8 @@ class Body:
         scale = max(parameters.left_wheel_scale, parameters.right_wheel_scale)
         wheel_step = top_speed(parameters) * scale / self._rate
         corner_step = wheel_step * max(2.0 * self.shape.max_corner_distance / self._track, 1.0)
-        self.max_step = max(
-            self.max_step, corner_step
-        )  # a weakened motor takes a while to slow down
+        # It never falls, since a weakened motor takes a while to slow down.
+        self.max_step = max(self.max_step, corner_step)
 
     @property
     def pose(self) -> Pose:
@@ -61,7 +60,7 @@ class Body:
         return complex(self.x, self.y)
 
     @property
-    def placed(self) -> Shape:
+    def world_shape(self) -> Shape:
         """The footprint in the map frame."""
         return self.shape.at((self.x, self.y, self.yaw))
 

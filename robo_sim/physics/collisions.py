@@ -35,7 +35,10 @@ class DistanceQuery:
 
     def __init__(self, owner: Solid, others: Walls | Solids, clock: SimClock) -> None:
         self._owner, self._others, self._clock = owner, others, clock
-        self._swing, self._reach = owner.shape.max_corner_distance, owner.shape.bounding_radius
+        self._corner_radius, self._reach = (
+            owner.shape.max_corner_distance,
+            owner.shape.bounding_radius,
+        )
         # Within a step, some have moved already and some have not.
         self._step_margin = 2.0 * others.max_step
         self._cache: list[tuple[float, int, Any]] = []  # a heap, by last gap plus `_moved`
@@ -44,43 +47,48 @@ class DistanceQuery:
         self.nearest: Any = None  # the shape or solid of the latest gap under its limit
         self._last = (Pose(), clock.steps)
 
-    def gap(self, pose: Pose, placed: Shape, limit: float) -> float:
-        """Return the gap, at most `limit`, with the owner at `pose` and its shape at `placed`."""
+    def gap(self, pose: Pose, world_shape: Shape, limit: float) -> float:
+        """Return the gap, at most `limit`, for the owner at `pose`, with its shape there."""
         (x, y, yaw), steps = self._last
         self._last = (pose, self._clock.steps)
         self._moved += (
             math.hypot(pose.x - x, pose.y - y)
-            + self._swing * abs(pose.yaw - yaw)
+            + self._corner_radius * abs(pose.yaw - yaw)
             + self._others.max_step * (self._clock.steps - steps)
         )
-        gap, radius = self._measure_cached(placed, limit), max(0.5 * self._horizon - _MARGIN, 0.0)
+        gap, radius = (
+            self._measure_cached(world_shape, limit),
+            max(0.5 * self._horizon - _MARGIN, 0.0),
+        )
         while gap > self._horizon - self._moved - self._step_margin:
             radius = min(gap, 2.0 * radius + _MARGIN) + self._step_margin + _MARGIN
             self._fill_cache(pose, radius)
-            gap = self._measure_cached(placed, limit)
+            gap = self._measure_cached(world_shape, limit)
         return gap
 
     def find_overlap(self, pose: Pose, min_gap: float) -> Any:
         """Return what would be within `min_gap` of the owner at `pose`, or None."""
-        placed = self._owner.shape.at(pose)
+        world_shape = self._owner.shape.at(pose)
         self._fill_cache(pose, min_gap)
         for _, _, other in self._cache:
-            if closer_than(placed, other.placed, min_gap):
+            if closer_than(world_shape, other.world_shape, min_gap):
                 return other
         return None
 
     def _fill_cache(self, pose: Pose, radius: float) -> None:
         """Refill the cache with the shapes within `radius` of the owner at `pose`."""
-        nearby = self._others.around(complex(pose.x, pose.y), self._reach + radius, self._owner)
+        nearby = self._others.within_reach(
+            complex(pose.x, pose.y), self._reach + radius, self._owner
+        )
         self._cache = sorted((bound - self._reach, index, other) for bound, index, other in nearby)
         self._horizon, self._moved, self._last = radius, 0.0, (pose, self._clock.steps)
 
-    def _measure_cached(self, placed: Shape, gap: float) -> float:
+    def _measure_cached(self, world_shape: Shape, gap: float) -> float:
         """Measure the cached shapes that may be nearer than `gap`, and return the smallest gap."""
         nearby, moved, measured = self._cache, self._moved, []
         while nearby and nearby[0][0] - moved - self._step_margin < gap:
             _, index, other = heapq.heappop(nearby)
-            distance = shape_distance(placed, other.placed)
+            distance = shape_distance(world_shape, other.world_shape)
             measured.append((distance + moved, index, other))
             if distance < gap:
                 gap, self.nearest = distance, other
@@ -111,7 +119,7 @@ class Bumper:
         groups: list[Walls | Solids] = [world.walls] if world.walls else []
         groups += world.solid(self._body.height)
         self.queries = [DistanceQuery(self._body, group, world.clock) for group in groups]
-        self._swing = self._body.shape.max_corner_distance
+        self._corner_radius = self._body.shape.max_corner_distance
         self._others_step = max((group.max_step for group in groups), default=0.0)
         self._free_distance = 0.0  # m that may be driven without another query
         self._clearance_slack = 0.0  # m before the clearance can reach a new minimum
@@ -133,23 +141,20 @@ class Bumper:
         """Whether any of these solids, which are not yet in the world, would overlap the body."""
         body = self._body
         origin, reach = body.origin, body.shape.bounding_radius + MIN_PLACEMENT_GAP
-        nearby = (
-            item
-            for item in solids
-            if abs(item.origin - origin) <= reach + item.shape.bounding_radius
-        )
-        return any(closer_than(body.placed, item.placed, MIN_PLACEMENT_GAP) for item in nearby)
+        nearby = (s for s in solids if abs(s.origin - origin) <= reach + s.shape.bounding_radius)
+        return any(closer_than(body.world_shape, s.world_shape, MIN_PLACEMENT_GAP) for s in nearby)
 
     def time_of_impact(self, distance: float, turn: float) -> float:
         """Return the fraction of this step's arc, from 0 to 1, that is free of collision."""
-        sweep = abs(distance) + self._swing * abs(turn)
+        sweep = abs(distance) + self._corner_radius * abs(turn)
         max_approach = sweep + self._others_step
         self._clearance_slack -= max_approach
         self._free_distance -= max_approach
         if self._free_distance >= 0.0:
             return 1.0
         reached = pose = self._body.pose
-        fraction, gap = 0.0, self._current_gap(pose)
+        last, fraction = self._last_gap, 0.0
+        gap = last[1] if last and last[0] == pose else self._gap(pose, _LOOK_AHEAD)
         while sweep and fraction < 1.0:
             next_fraction = min(fraction + max(gap - SKIN, 0.5 * SKIN) / sweep, 1.0)
             dx, dy = arc_displacement(pose.yaw, next_fraction * distance, next_fraction * turn)
@@ -186,25 +191,19 @@ class Bumper:
         """Return the gap at `pose`. While touching, stop at the first one under `threshold`."""
         if self.touching and self._contact:
             piece, other = self._contact
-            if (gap := shape_distance(piece.at(pose), other.placed)) < threshold:
+            if (gap := shape_distance(piece.at(pose), other.world_shape)) < threshold:
                 return gap
         if (gap := self._gap(pose, _LOOK_AHEAD)) < threshold:
             candidates = [query.nearest for query in self.queries if query.nearest]
             self._contact = min(
                 itertools.product(self._body.shape.edges(), candidates),
-                key=lambda pair: shape_distance(pair[0].at(pose), pair[1].placed),
+                key=lambda pair: shape_distance(pair[0].at(pose), pair[1].world_shape),
             )
         return gap
 
-    def _current_gap(self, pose: Pose) -> float:
-        """Return the gap at the body's present pose, from the last step if it is still valid."""
-        if self._last_gap and self._last_gap[0] == pose:
-            return self._last_gap[1]
-        return self._gap(pose, _LOOK_AHEAD)
-
     def _gap(self, pose: Pose, limit: float) -> float:
         """Return the smallest gap of all queries with the body at `pose`, at most `limit`."""
-        placed = self._body.shape.at(pose)
+        world_shape = self._body.shape.at(pose)
         for query in self.queries:
-            limit = query.gap(pose, placed, limit)
+            limit = query.gap(pose, world_shape, limit)
         return limit

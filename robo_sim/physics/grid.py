@@ -54,9 +54,8 @@ class Grid:
         corners = (np.array(self.to_local(x, y)) + np.array([[-reach], [reach]])) / self.resolution
         (left, bottom), (right, top) = np.clip(corners, 0, self.cells.shape[::-1]).astype(int)
         corner = Pose(float(left * self.resolution), float(bottom * self.resolution))
-        return Grid(
-            self.cells[bottom:top, left:right], self.resolution, compose(self.origin, corner)
-        )
+        cells = self.cells[bottom:top, left:right]
+        return Grid(cells, self.resolution, compose(self.origin, corner))
 
     def downsampled(self, max_cells: int) -> "Grid":
         """Return a max-pooled copy with at most `max_cells` cells a side."""
@@ -90,7 +89,7 @@ class Walls:
     def __deepcopy__(self, _memo: Any) -> "Walls":
         return self  # it never changes
 
-    def around(
+    def within_reach(
         self, point: complex, reach: float, _exclude: object
     ) -> list[tuple[float, int, Shape]]:
         """Return distance, index and shape of each edge near a point, all in the map frame."""
@@ -106,7 +105,6 @@ class Walls:
         return ends + complex(left, bottom)
 
     def contains(self, x: float, y: float) -> bool:
-        """Whether a point is inside a wall."""
         return self.grid.value_at(x, y) == OCCUPIED
 
     def near(self, x: float, y: float, reach: float) -> Floats:
@@ -124,19 +122,14 @@ class Walls:
         return np.hstack([np.empty((5, 0)), *nearby])
 
     def _extract_edges(self, row: int, column: int) -> Floats:
-        """Extract the edges of one block of cells."""
         bottom, left = row * BLOCK, column * BLOCK
         # With one more cell all round, to see where a wall goes on in the next block.
-        part = self.grid.cells[
-            max(bottom - 1, 0) : bottom + BLOCK + 1, max(left - 1, 0) : left + BLOCK + 1
-        ]
-        wall = np.pad(part == OCCUPIED, ((int(not row), 1), (int(not column), 1)))[
-            : BLOCK + 2, : BLOCK + 2
-        ]
+        rows, columns = (slice(max(first - 1, 0), first + BLOCK + 1) for first in (bottom, left))
+        padding = ((int(not row), 1), (int(not column), 1))
+        wall = np.pad(self.grid.cells[rows, columns] == OCCUPIED, padding)[: BLOCK + 2, : BLOCK + 2]
         inner, edges_by_side = wall[1:-1, 1:-1], []
-        for side, neighbor in enumerate(
-            (wall[1:-1, :-2], wall[:-2, 1:-1], wall[1:-1, 2:], wall[2:, 1:-1])
-        ):
+        neighbors = (wall[1:-1, :-2], wall[:-2, 1:-1], wall[1:-1, 2:], wall[2:, 1:-1])
+        for side, neighbor in enumerate(neighbors):
             faces, vertical = inner & ~neighbor, side % 2 == 0
             line, start, end = _find_runs(faces.T if vertical else faces)
             line += side // 2
@@ -147,11 +140,9 @@ class Walls:
 
 
 def _edge_distances(edges: Floats, x: float, y: float) -> Floats:
-    """Return the distance from a point to each edge."""
     across = np.maximum(np.maximum(edges[LOW_X] - x, x - edges[HIGH_X]), 0.0)
     along = np.maximum(np.maximum(edges[LOW_Y] - y, y - edges[HIGH_Y]), 0.0)
-    distances: Floats = np.hypot(across, along)
-    return distances
+    return np.asarray(np.hypot(across, along))
 
 
 def _find_runs(mask: NDArray[np.bool_]) -> tuple[NDArray[np.intp], ...]:
@@ -162,7 +153,7 @@ def _find_runs(mask: NDArray[np.bool_]) -> tuple[NDArray[np.intp], ...]:
 
 
 class TileCache:
-    """An LRU cache of `work_out(i, j)`, one array for each tile, limited by total size."""
+    """An LRU cache of `compute(i, j)`, one array for each tile, limited by total size."""
 
     def __init__(self, compute: Callable[[int, int], Floats]) -> None:
         self._compute = compute

@@ -28,7 +28,6 @@ class PoseHistory:
         self.reconfigure(parameters)
 
     def reconfigure(self, parameters: Parameters) -> None:
-        """Apply a new scan_sweep_time while running."""
         if not self.steps:
             self.reset()
         self.steps = parameters.scan_sweep_time * parameters.physics_rate
@@ -91,7 +90,6 @@ class Lidar:
         self.restart(parameters.seed)
 
     def reconfigure(self, parameters: Parameters) -> None:
-        """Apply new parameters while running."""
         self._parameters, self._mount = parameters, Pose(*parameters.scan_pose)
         # Rounded up, so that lidars which differ only a little can share their rays.
         reach = parameters.scan_range_max + 6.0 * parameters.scan_noise_std
@@ -176,7 +174,6 @@ def _shared_casters(walls: Walls | None, beams: Beams) -> tuple[WallCaster | Non
 
 
 def _make_layout(parameters: Parameters, count: int) -> ScanLayout:
-    """Return the layout of a scan with `count` beams."""
     spacing = beam_spacing(parameters.scan_field_of_view, count)
     return ScanLayout(
         parameters.scan_angle_min,

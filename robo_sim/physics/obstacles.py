@@ -21,7 +21,7 @@ _ON_PATH = 1e-6  # m
 
 
 class Obstacle:
-    """A shape that stands, or follows a path at a constant speed.
+    """A shape that stands, or follows a path at a constant speed without turning.
 
     Far from all robots a moving one needs no stepping, since its position follows from the time.
     """
@@ -38,29 +38,25 @@ class Obstacle:
         self._repeats = plan.repeat != "once"
         self.max_step = plan.speed / self._clock.rate if self._arc_lengths[-1] else 0.0
         self._distance, self._distance_step = 0.0, self._clock.steps
-        self._placed = (self.origin, self.shape.at(self.pose))
+        self._world_shape = (self.origin, self.shape.at(self.pose))
         self.invalidate_cache()
 
     @property
     def origin(self) -> complex:
-        """The present position, as x + iy."""
         if not self.max_step:
             return complex(self.plan.pose.x, self.plan.pose.y)
-        return self._point_at(
-            self._distance + (self._clock.steps - self._distance_step) * self.max_step
-        )
+        steps = self._clock.steps - self._distance_step
+        return self._point_at(self._distance + steps * self.max_step)
 
     @property
     def pose(self) -> Pose:
-        """The present pose. The yaw never changes."""
         return self._pose_at(self.origin)
 
     @property
-    def placed(self) -> Shape:
-        """The shape in the map frame."""
-        if self.max_step and (origin := self.origin) != self._placed[0]:
-            self._placed = (origin, self.shape.at(self._pose_at(origin)))
-        return self._placed[1]
+    def world_shape(self) -> Shape:
+        if self.max_step and (origin := self.origin) != self._world_shape[0]:
+            self._world_shape = (origin, self.shape.at(self._pose_at(origin)))
+        return self._world_shape[1]
 
     @property
     def velocity(self) -> complex:
@@ -135,7 +131,6 @@ class Obstacle:
         return self._query.gap(pose, self.shape.at(pose), _LOOK_AHEAD)
 
     def _pose_at(self, point: complex) -> Pose:
-        """Return the obstacle's pose if it were at this point."""
         return Pose(point.real, point.imag, self.plan.pose.yaw)
 
     def _point_at(self, distance: float) -> complex:

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Bools, Complexes, Floats, Pose, compose
+from robo_sim.core.geometry import Complexes, Floats, Pose, compose
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.models.drawing import initial_static_obstacles
 from robo_sim.physics.models.model import ObstacleSpec
-from robo_sim.physics.shapes import Shape, polygon_edges, signed_area
+from robo_sim.physics.shapes import Shape, counter_clockwise, polygon_edges, signed_area
 from robo_sim.physics.surroundings import Scene
 
 DEFAULT_RESOLUTION = 0.05  # m, as in Nav2's stock cost maps
@@ -73,18 +73,16 @@ def rasterize_scene(
     if bulky := [shape for shape in shapes if _thickness(shape) > _MAX_FILLED_THICKNESS]:
         covered = np.zeros_like(grid.cells)
         _rasterize(covered, ShapeArrays.from_shapes(bulky).in_cells(grid))
-        grid.cells[1:-1, 1:-1][_erode(covered == OCCUPIED)] = UNKNOWN
+        eroded = covered[:-2] & covered[1:-1] & covered[2:]  # by one cell, in all eight directions
+        eroded = eroded[:, :-2] & eroded[:, 1:-1] & eroded[:, 2:]
+        grid.cells[1:-1, 1:-1][eroded == OCCUPIED] = UNKNOWN
     return grid
 
 
 def resolution_warnings(grid: Grid, scene: Scene) -> list[str]:
-    """Return a warning if the world was too large for the usual resolution."""
     usual = scene.walls.grid.resolution if scene.walls else DEFAULT_RESOLUTION
-    if grid.resolution <= usual:
-        return []
-    return [
-        f"the world is so large that its map has cells of {grid.resolution:g} m, not {usual:g} m"
-    ]
+    text = f"the world is so large that its map has cells of {grid.resolution:g} m, not {usual:g} m"
+    return [text] if grid.resolution > usual else []
 
 
 def _thickness(shape: Shape) -> float:
@@ -93,12 +91,6 @@ def _thickness(shape: Shape) -> float:
         return 2.0 * shape.radius
     perimeter = sum(abs(end - start) for start, end in polygon_edges(shape.corners))
     return 4.0 * abs(signed_area(shape.corners)) / perimeter if perimeter else 0.0
-
-
-def _erode(mask: Bools) -> Bools:
-    """Erode a mask by one cell in all eight directions, and drop its outermost cells."""
-    vertical = mask[:-2] & mask[1:-1] & mask[2:]
-    return vertical[:, :-2] & vertical[:, 1:-1] & vertical[:, 2:]
 
 
 def _subdivide(maze: Grid) -> Grid:
@@ -154,7 +146,7 @@ class ShapeArrays(NamedTuple):
         circles = [shape for shape in shapes if shape.radius]
         lines = [shape.corners for shape in shapes if not shape.radius]
         edges = [(corners[0], corners[-1]) for corners in lines if len(corners) < 3]
-        polygons = [_counter_clockwise(corners) for corners in lines if len(corners) > 2]
+        polygons = [counter_clockwise(corners) for corners in lines if len(corners) > 2]
         sides = [side for corners in polygons for side in polygon_edges(corners)]
         return cls(
             np.array([shape.corners[0] for shape in circles], complex),
@@ -170,7 +162,6 @@ class ShapeArrays(NamedTuple):
         return np.concatenate((squares.ravel(), self.edges.ravel(), self.sides[0]))
 
     def in_cells(self, grid: Grid) -> "ShapeArrays":
-        """Convert the shapes from the map frame to this grid's cells."""
         centers, edges, sides = (_to_cells(grid, p) for p in (self.centers, self.edges, self.sides))
         return ShapeArrays(centers, 1.0 / grid.resolution * self.radii, edges, sides, self.owners)
 
@@ -194,11 +185,6 @@ def _rasterize(cells: NDArray[np.int8], parts: ShapeArrays) -> None:
     _close_diagonals(cells, parts.sides[0])
 
 
-def _counter_clockwise(corners: tuple[complex, ...]) -> tuple[complex, ...]:
-    """Return a polygon's corners in counter-clockwise order."""
-    return corners if signed_area(corners) >= 0.0 else corners[::-1]
-
-
 def _inset(sides: Complexes) -> Complexes:
     """Shorten each side and shift it inwards, by the border tolerance."""
     start, end = sides
@@ -220,14 +206,9 @@ def _expand_rows(first: Floats, last: Floats, rows: range) -> tuple[Indices, Ind
 def _x_at(lines: Complexes, y: NDArray[Any], if_horizontal: float = 0.0) -> Floats:
     """Return each segment's x at this y, or that of its nearer end."""
     start, direction = lines[0], lines[1] - lines[0]
-    fraction = np.divide(
-        y - start.imag,
-        direction.imag,
-        out=np.full(len(y), if_horizontal),
-        where=direction.imag != 0,
-    )
-    x: Floats = start.real + np.clip(fraction, 0.0, 1.0) * direction.real
-    return x
+    fraction = np.full(len(y), if_horizontal)
+    np.divide(y - start.imag, direction.imag, out=fraction, where=direction.imag != 0)
+    return np.asarray(start.real + np.clip(fraction, 0.0, 1.0) * direction.real)
 
 
 def _line_runs(lines: Complexes, rows: range) -> Runs:

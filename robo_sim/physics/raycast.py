@@ -39,9 +39,8 @@ class WallCaster:
     """
 
     def __init__(self, walls: Walls, beams: Beams) -> None:
-        self._walls = walls
         count, self._spacing, self._reach = beams
-        self._count = count
+        self._walls, self._count = walls, count
         angles = np.arange(count) * self._spacing
         # Three turns of beams for each normal, so that no span has to wrap.
         self._angles = np.concatenate([angles + turn * math.tau for turn in range(12)])
@@ -83,10 +82,8 @@ class WallCaster:
         nearest = np.zeros(4 * count)
         nearest[self._slots.take(hits)] = inverse_range.repeat(counts)
         nearest *= np.array((math.cos(first_beam), math.sin(first_beam))).dot(self._directions)
-        ranges: Floats = np.reciprocal(
-            np.maximum.reduce(nearest.reshape(4, count), initial=_NO_HIT)
-        )
-        return ranges
+        best: Floats = np.maximum.reduce(nearest.reshape(4, count), initial=_NO_HIT)
+        return np.reciprocal(best)
 
     def _tile_matrix(self, column: int, row: int) -> Floats:
         """Return the matrix that maps (1, x, y, first beam's angle) to a tile's edge geometry."""
@@ -126,13 +123,12 @@ class ShapeCaster:
         turn = cmath.rect(1.0, -first_beam)
         owners, ends = solids.sides(in_reach)
         if len(owners):
-            self._cast_sides(ranges, (ends - origin) * turn, owners)
+            self._shorten_to_sides(ranges, (ends - origin) * turn, owners)
         centers, radii = solids.circles(in_reach)
         if len(radii):
-            self._cast_circles(ranges, (centers - origin) * turn, radii)
+            self._shorten_to_circles(ranges, (centers - origin) * turn, radii)
 
-    def _cast_circles(self, ranges: Floats, centers: Complexes, radii: Floats) -> None:
-        """Shorten `ranges` where beams hit these circles."""
+    def _shorten_to_circles(self, ranges: Floats, centers: Complexes, radii: Floats) -> None:
         sines = radii / np.maximum(np.abs(centers), 1e-300)
         if sines.max() >= 1.0:
             ranges.fill(-math.inf)
@@ -144,8 +140,7 @@ class ShapeCaster:
             depth = np.sqrt(np.maximum(radii[spans] ** 2 - relative.imag**2, 0.0))
             np.minimum.at(ranges, self._slots[beams], relative.real - depth)
 
-    def _cast_sides(self, ranges: Floats, ends: Complexes, owners: NDArray[np.intp]) -> None:
-        """Shorten `ranges` where beams hit these polygon sides."""
+    def _shorten_to_sides(self, ranges: Floats, ends: Complexes, owners: NDArray[np.intp]) -> None:
         start, end = ends
         products = end * start.conj()
         sweeps = np.arctan2(products.imag, products.real)
@@ -163,9 +158,8 @@ class ShapeCaster:
         inverse_range = np.full(len(ranges), _NO_HIT)
         for first in range(0, len(low), self._batch):
             spans, beams = self._batch_pairs(low, high, first)
-            np.maximum.at(
-                inverse_range, self._slots[beams], (slopes[spans] * self._onto_x[beams]).imag
-            )
+            hits = (slopes[spans] * self._onto_x[beams]).imag
+            np.maximum.at(inverse_range, self._slots[beams], hits)
         np.minimum(ranges, 1.0 / inverse_range, out=ranges)
 
     def _batch_pairs(
@@ -210,18 +204,16 @@ class MovingCaster:
         ranges, reach = np.full(len(self._origins), math.inf), reach + self._scatter
         if walls := surroundings.walls:
             edges = walls.near(*walls.grid.to_local(self._center.real, self._center.imag), reach)
-            self._cast_sides(ranges, *walls.ends_in_map(edges))
+            self._shorten_to_sides(ranges, *walls.ends_in_map(edges))
         for solids in surroundings.seen(height):
             in_reach = solids.distances(self._center, exclude) < reach
-            self._cast_sides(ranges, *solids.sides(in_reach)[1])
-            self._cast_circles(ranges, *solids.circles(in_reach))
+            self._shorten_to_sides(ranges, *solids.sides(in_reach)[1])
+            self._shorten_to_circles(ranges, *solids.circles(in_reach))
         return ranges
 
-    def _cast_sides(self, ranges: Floats, starts: Complexes, ends: Complexes) -> None:
-        """Shorten `ranges` where rays hit these line segments."""
-        for shapes, rays in self._candidate_pairs(
-            0.5 * (starts + ends), 0.5 * np.abs(ends - starts)
-        ):
+    def _shorten_to_sides(self, ranges: Floats, starts: Complexes, ends: Complexes) -> None:
+        middles, half_lengths = 0.5 * (starts + ends), 0.5 * np.abs(ends - starts)
+        for shapes, rays in self._candidate_pairs(middles, half_lengths):
             start = self._to_ray_frame(starts[shapes], rays)
             end = self._to_ray_frame(ends[shapes], rays)
             with np.errstate(divide="ignore", invalid="ignore"):  # a side along the ray
@@ -230,29 +222,24 @@ class MovingCaster:
                 hits = (np.abs(fraction - 0.5) <= 0.5 + _END_OVERLAP) & (distances > 0.0)
             np.minimum.at(ranges, rays[hits], distances[hits])
 
-    def _cast_circles(self, ranges: Floats, centers: Complexes, radii: Floats) -> None:
-        """Shorten `ranges` where rays hit these circles."""
+    def _shorten_to_circles(self, ranges: Floats, centers: Complexes, radii: Floats) -> None:
         for shapes, rays in self._candidate_pairs(centers, radii):
-            seen = self._to_ray_frame(centers[shapes], rays)
-            depths_squared = radii[shapes] ** 2 - seen.imag**2
-            distances = seen.real - np.sqrt(np.maximum(depths_squared, 0.0))
+            local = self._to_ray_frame(centers[shapes], rays)
+            depths_squared = radii[shapes] ** 2 - local.imag**2
+            distances = local.real - np.sqrt(np.maximum(depths_squared, 0.0))
             hits = (depths_squared >= 0.0) & (distances > 0.0)
             np.minimum.at(ranges, rays[hits], distances[hits])
 
     def _to_ray_frame(self, points: Complexes, rays: NDArray[np.intp]) -> Complexes:
-        """Transform each point into the frame of its ray, which runs along x."""
-        seen: Complexes = (points - self._origins[rays]) * self._onto_x[rays]
-        return seen
+        return np.asarray((points - self._origins[rays]) * self._onto_x[rays])
 
     def _candidate_pairs(
         self, centers: Complexes, radii: Floats
     ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
         """Yield batches of disc and ray indices, for each ray that may hit each of these discs."""
         # A ray that meets a disc would, from the middle origin, meet one wider by the scatter.
-        radii, offsets = (
-            (radii + self._scatter) * (1.0 + 4.0 * _END_OVERLAP),
-            centers - self._center,
-        )
+        radii = (radii + self._scatter) * (1.0 + 4.0 * _END_OVERLAP)
+        offsets = centers - self._center
         sines = radii / np.maximum(np.abs(offsets), 1e-300)
         halves = np.where(sines < 1.0, np.arcsin(np.minimum(sines, 1.0)), math.pi)
         low, high = np.angle(offsets) - halves, np.angle(offsets) + halves + _END_OVERLAP

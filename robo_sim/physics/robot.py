@@ -23,7 +23,7 @@ class RobotStatus(NamedTuple):
     parameters: Parameters  # with the changes that events have made
     twist: Twist = Twist()
     collisions: int = 0
-    teleports: int = 0  # how often it was teleported
+    teleports: int = 0
 
 
 class SimulatedRobot:

@@ -41,7 +41,6 @@ class Accelerometer:
     """
 
     def __init__(self, pose: Pose) -> None:
-        """Start at rest at `pose`."""
         self._pose, self._velocity, self._interval = pose, 0j, 0.0
         self.reading = ImuReading(pose.yaw)
 
@@ -68,12 +67,10 @@ class Sensors:
     """The encoders and the IMU. The encoders count the wheels' rotation, so they never see slip."""
 
     def __init__(self, motors: Motors, body: Body, parameters: Parameters) -> None:
-        self._motors, self._body = motors, body
-        self._parameters = parameters
-        self._steps_per_meter = encoder_resolution(parameters) / (
-            math.tau * parameters.wheel_radius
-        )
-        self._counts_per_step = parameters.ticks_per_revolution / encoder_resolution(parameters)
+        self._motors, self._body, self._parameters = motors, body, parameters
+        resolution = encoder_resolution(parameters)
+        self._steps_per_meter = resolution / (math.tau * parameters.wheel_radius)
+        self._counts_per_step = parameters.ticks_per_revolution / resolution
         self.delay_steps = round(parameters.encoder_latency * parameters.physics_rate)
         self._history = deque([(0.0, 0.0, 0.0, body.pose)], maxlen=self.delay_steps + 1)
         self._origins = (0.0, 0.0)  # the distances at which the counts were `_bases`
@@ -107,7 +104,6 @@ class Sensors:
         self._start_gyro(seed)
 
     def _start_gyro(self, seed: int) -> None:
-        """Seed the gyro's noise, and draw its bias."""
         # The gyro has a random stream of its own, so that using it leaves the slips unchanged.
         self._random = random.Random(seed)
         self._unit_bias = self._random.gauss(0.0, 1.0)

@@ -32,7 +32,7 @@ class Shape(NamedTuple):
         return self.max_corner_distance + self.radius
 
     @property
-    def placed(self) -> "Shape":
+    def world_shape(self) -> "Shape":
         """The shape itself, so that a wall's edge can be queried like a Solid."""
         return self
 
@@ -47,9 +47,8 @@ class Shape(NamedTuple):
 
     def edges(self) -> list["Shape"]:
         """Each edge as a shape of its own, or a circle whole."""
-        return (
-            [self] if self.radius else [Shape(edge[::-1]) for edge in polygon_edges(self.corners)]
-        )
+        edges = [Shape(edge[::-1]) for edge in polygon_edges(self.corners)]
+        return [self] if self.radius else edges
 
     def outline(self) -> list[complex]:
         """The corners to draw it with, which for a circle are those of a regular polygon."""
@@ -114,12 +113,12 @@ def shape_distance(one: Shape, other: Shape) -> float:
     """The distance between two shapes that don't overlap."""
     # Two outlines are closest at a corner of one of them.
     first, second = one.corners, other.corners
-    if len(first) == 1:
-        nearest = (
-            _distance_to_outline(first, second) if len(second) > 1 else abs(first[0] - second[0])
-        )
+    if len(first) == 1 == len(second):
+        nearest = abs(first[0] - second[0])
     elif len(second) == 1:
         nearest = _distance_to_outline(second, first)
+    elif len(first) == 1:
+        nearest = _distance_to_outline(first, second)
     elif len(second) == 2 and (beside := _distance_beside_segment(first, *second)):
         nearest = beside
     else:
@@ -152,13 +151,16 @@ def is_self_intersecting(shape: Shape) -> bool:
 
 
 def polygon_edges(corners: Points) -> list[tuple[complex, complex]]:
-    """The start and the end of each edge of a polygon."""
     return list(zip(corners, (*corners[1:], corners[0]), strict=True))
 
 
 def signed_area(corners: Points) -> float:
     """A polygon's area, which is negative if its corners go clockwise."""
     return 0.5 * sum(_cross(corners[0], *edge) for edge in itertools.pairwise(corners[1:]))
+
+
+def counter_clockwise(corners: Points) -> Points:
+    return corners[::-1] if signed_area(corners) < 0.0 else corners
 
 
 def _distance_to_outline(points: Points, corners: Points) -> float:

@@ -70,8 +70,6 @@ class Traction:
             right = clamp(right, last_right - max_change, last_right + max_change)
             self._last_ground = (left, right)
 
-        left_slips: float
-        right_slips: float
         if segment := parameters.slip_length:
             left_probability = right_probability = parameters.slip_probability
             if self._floor:
@@ -114,7 +112,7 @@ class _WheelSlip:
         self._segment_left, self._slipping = 0.0, False
 
     def slip_fraction(self, ground: float, probability: float, segment: float) -> float:
-        """Advance by the distance `ground_distances`, and return the fraction of it that slips."""
+        """Advance by the distance `ground`, and return the fraction of it that slips."""
         remaining, slipped = abs(ground), 0.0
         while remaining > self._segment_left:
             remaining -= self._segment_left
@@ -139,7 +137,6 @@ def slip_keys(first_seed: int, count: int) -> Uint64s:
 
 
 def can_slip(probability: float) -> bool:
-    """Whether slips are likely enough to draw at all."""
     return probability > _MIN_PROBABILITY
 
 
@@ -200,8 +197,7 @@ def uniform_samples(keys: Uint64s, stream: int, numbers: Uint64s) -> NDArray[np.
     """Return uniform samples from 0 to 1, independent of the gaps. The arrays broadcast."""
     stream_keys = _hash(keys ^ np.uint64(stream + 1))
     bits = _hash(stream_keys + numbers * _INCREMENT)
-    samples: NDArray[np.float64] = (bits >> np.uint64(11)) * 2.0**-53
-    return samples
+    return np.asarray((bits >> np.uint64(11)) * 2.0**-53)
 
 
 class UniformStream:
@@ -215,8 +211,7 @@ class UniformStream:
         """Return the next sample, from 0 to 1."""
         if not self._upcoming:
             numbers = np.arange(self._drawn, self._drawn + _BATCH, dtype=np.uint64)
-            self._upcoming = uniform_samples(slip_keys(self._seed, 1), self._stream, numbers)[
-                ::-1
-            ].tolist()
+            samples = uniform_samples(slip_keys(self._seed, 1), self._stream, numbers)
+            self._upcoming = samples[::-1].tolist()
             self._drawn += _BATCH
         return self._upcoming.pop()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Bools, Complexes, Floats, Pose
 from robo_sim.core.timing import SimClock
-from robo_sim.physics.shapes import Shape, polygon_edges, signed_area
+from robo_sim.physics.shapes import Shape, counter_clockwise, polygon_edges
 
 
 class Solid(Protocol):
@@ -28,7 +28,7 @@ class Solid(Protocol):
         """The position as x + iy, which is cheaper to get than the pose."""
 
     @property
-    def placed(self) -> Shape:
+    def world_shape(self) -> Shape:
         """The shape in the map frame."""
 
 
@@ -49,18 +49,10 @@ class Solids:
         self._reaches: Floats = np.array([shape.bounding_radius for shape in shapes])
         radii = np.array([shape.radius for shape in shapes])
         self._circle_indices, self._radii = radii.nonzero()[0], radii[radii > 0.0]
-        sides = [
-            (index, side)
-            for index, shape in enumerate(shapes)
-            if not shape.radius
-            for side in polygon_edges(
-                shape.corners[:: -1 if signed_area(shape.corners) < 0.0 else 1]
-            )
-        ]
+        polygons = {i: counter_clockwise(s.corners) for i, s in enumerate(shapes) if not s.radius}
+        sides = [(index, side) for index in polygons for side in polygon_edges(polygons[index])]
         self._owners = np.array([index for index, _ in sides], dtype=np.intp)
-        self._local_ends = (
-            np.array([side for _, side in sides], dtype=complex).reshape(-1, 2).T.copy()
-        )
+        self._local_ends = np.array([side for _, side in sides], complex).reshape(-1, 2).T.copy()
         self._origins, self._headings = np.zeros((2, len(shapes)), dtype=complex)
         self._cache_poses(self.members)
 
@@ -69,25 +61,25 @@ class Solids:
 
         They go counter-clockwise round each polygon, so a bare edge appears in both directions.
         """
-        self._refresh()
+        self._refresh_stale_poses()
         indices = chosen[self._owners].nonzero()[0]
         return self._owners[indices], self._ends.take(indices, axis=1)
 
     def circles(self, chosen: Bools) -> tuple[Complexes, Floats]:
         """Return the centres and radii of the chosen members that are circles."""
-        self._refresh()
+        self._refresh_stale_poses()
         mask = chosen[self._circle_indices]
         return self._origins[self._circle_indices[mask]], self._radii[mask]
 
     def distances(self, point: complex, exclude: Solid | None) -> Floats:
         """Return a lower bound on each member's distance from a point; inf for `exclude`."""
-        self._refresh()
+        self._refresh_stale_poses()
         distances: Floats = np.abs(self._origins - point) - self._reaches
         if exclude and self.members[index := self._indices.get(exclude.name, 0)] is exclude:
             distances[index] = np.inf
         return distances
 
-    def around(
+    def within_reach(
         self, point: complex, reach: float, exclude: Solid
     ) -> list[tuple[float, int, Solid]]:
         """Return distance bound, index and member for each that may be in reach of a point."""
@@ -100,8 +92,7 @@ class Solids:
         """Mark the cached poses as stale, after members have moved within a step."""
         self._cached_step = -1
 
-    def _refresh(self) -> None:
-        """Update the moving members' cached poses, if they are stale."""
+    def _refresh_stale_poses(self) -> None:
         if self._moving and self._cached_step != self._clock.steps:
             self._cache_poses(self._moving)
 

@@ -31,7 +31,6 @@ class Surroundings:
         self.set_scene(scene)
 
     def set_scene(self, scene: Scene) -> None:
-        """Use this scene's walls and floor."""
         self.walls, self.floor = scene.walls, scene.floor
 
     def seen(self, height: float) -> list[Solids]:

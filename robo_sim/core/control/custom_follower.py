@@ -1,5 +1,6 @@
 """Adapts a user's controller function to the follower's interface."""
 
+import contextlib
 import inspect
 import math
 from collections.abc import Callable, Sequence
@@ -33,8 +34,7 @@ class CustomFollower:
     ) -> None:
         self.progress = RouteProgress(waypoints)
         self.heading_error = 0.0
-        self._parameters = parameters
-        self._controller = controller
+        self._parameters, self._controller = parameters, controller
         # The latest scan. Until the first arrives, no beam is valid.
         self.scan: Floats = np.full(parameters.scan_beams, math.nan)
         self._arguments = _scan_arguments(controller, parameters)
@@ -48,25 +48,21 @@ class CustomFollower:
         if self._hold_time > 0.0 or dt <= 0.0:
             self._hold_time -= dt
             return Twist()
-        progress = self.progress
+        progress, parameters = self.progress, self._parameters
         while progress.driving:
             goal = progress.waypoints[progress.reached]
-            near = closest_approach(previous, pose, goal) <= self._parameters.goal_tolerance
+            near = closest_approach(previous, pose, goal) <= parameters.goal_tolerance
             if not (near or progress.dwell_time):
                 bearing = math.atan2(goal.y - pose.y, goal.x - pose.x)
                 self.heading_error = wrap_angle(bearing - pose.yaw)
-                progress.check_stall(
-                    distance_between(pose, goal),
-                    self.heading_error,
-                    dt,
-                    self._parameters.stuck_timeout,
-                )
+                distance = distance_between(pose, goal)
+                progress.check_stall(distance, self.heading_error, dt, parameters.stuck_timeout)
                 return self._call_controller(pose, goal, dt)
             self.heading_error = 0.0 if goal.yaw is None else wrap_angle(goal.yaw - pose.yaw)
-            if not progress.dwell_time and abs(self.heading_error) > self._parameters.yaw_tolerance:
+            if not progress.dwell_time and abs(self.heading_error) > parameters.yaw_tolerance:
                 # The remaining turn stands in for the distance, offset to be below any real one.
                 remaining = abs(self.heading_error) - math.pi
-                progress.check_stall(remaining, math.inf, dt, self._parameters.stuck_timeout)
+                progress.check_stall(remaining, math.inf, dt, parameters.stuck_timeout)
                 return self._call_controller(pose, goal, dt)
             if progress.dwell(dt):
                 return Twist()
@@ -75,7 +71,6 @@ class CustomFollower:
         return Twist()
 
     def _call_controller(self, pose: Pose, goal: Waypoint, dt: float) -> Twist:
-        """Call the user's function, and validate its result."""
         args: list[Any] = [wrapped_pose(pose), goal, dt]
         kwargs = {}
         if self.wants_scans:
@@ -85,14 +80,14 @@ class CustomFollower:
             else:
                 kwargs["scan"] = scan
         result = self._controller(*args, **kwargs)
-        try:
-            speed, turn_rate = map(_finite_float, in_order(result))
-        except (TypeError, ValueError, OverflowError):
-            raise InputError(
-                f"the controller returned {shown(result)}, but must return two finite numbers: "
-                "speed and turn rate"
-            ) from None
-        return Twist(speed, turn_rate)
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            speed, turn_rate = in_order(result)
+            if math.isfinite(speed) and math.isfinite(turn_rate):  # unlike float, it refuses text
+                return Twist(float(speed), float(turn_rate))
+        raise InputError(
+            f"the controller returned {shown(result)}, but must return two finite numbers: "
+            "speed and turn rate"
+        )
 
 
 def _scan_arguments(controller: Controller, parameters: Parameters) -> list[str]:
@@ -111,10 +106,3 @@ def _scan_arguments(controller: Controller, parameters: Parameters) -> list[str]
             "scan_rate above 0"
         )
     return []
-
-
-def _finite_float(value: Any) -> float:
-    """Convert a finite number to float, and raise for anything else."""
-    if not math.isfinite(value):  # which raises TypeError for text, unlike float
-        raise ValueError
-    return float(value)

@@ -22,8 +22,6 @@ _MAX_LEGS_BACK = 200
 
 
 class GoalOutcome(enum.Enum):
-    """The ways in which a goal can end."""
-
     REACHED = "reached"
     MISSED = "missed"
     CANCELLED = "cancelled"
@@ -37,7 +35,6 @@ class Goal:
         self.outcome: GoalOutcome | None = None
 
     def end(self, ending: GoalOutcome) -> None:
-        """Set the outcome, unless the goal has ended already."""
         self.outcome = self.outcome or ending
 
 
@@ -80,7 +77,6 @@ class RouteProgress:
 
     @property
     def active_route(self) -> ActiveRoute:
-        """The route and its current waypoint."""
         return ActiveRoute(self.waypoints, self.waypoints[self.reached] if self.driving else None)
 
     def append(self, waypoint: Waypoint) -> None:
@@ -125,11 +121,8 @@ class RouteProgress:
         rest = self._rest_pose
         self._settling_time += dt
         self._still_time += dt
-        if (
-            rest is None
-            or distance_between(rest, pose) > _STILL_DISTANCE
-            or abs(wrap_angle(pose.yaw - rest.yaw)) > _STILL_TURN
-        ):
+        has_turned = rest and abs(wrap_angle(pose.yaw - rest.yaw)) > _STILL_TURN
+        if not rest or has_turned or distance_between(rest, pose) > _STILL_DISTANCE:
             self._rest_pose, self._still_time = pose, 0.0
         if self._still_time >= _STILL_TIME or self._settling_time >= _MAX_SETTLING_TIME:
             self.finished = True
@@ -156,7 +149,6 @@ class RouteScore:
         return len(self._points) - 1
 
     def extend(self, waypoints: Sequence[Waypoint]) -> None:
-        """Add waypoints at the route's end."""
         self._points = np.append(self._points, [complex(x, y) for x, y, _ in waypoints])
         self._along = np.concatenate(([0.0], np.cumsum(np.abs(np.diff(self._points)))))
 
@@ -169,9 +161,8 @@ class RouteScore:
         if len(points) < 2 or not len(position):
             return np.zeros(len(position))
         numbers = np.arange(len(self.waypoint_errors), int(reached[-1])) + 1
-        self.waypoint_errors += np.abs(
-            position[np.searchsorted(reached, numbers)] - points[numbers]
-        ).tolist()
+        arrivals = position[np.searchsorted(reached, numbers)]
+        self.waypoint_errors += np.abs(arrivals - points[numbers]).tolist()
 
         current = np.minimum(reached.astype(int), len(points) - 2)
         # A waypoint counts as reached a tolerance early, when the robot is still on an earlier leg.

@@ -5,9 +5,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from robo_sim.core.geometry import Floats, Pose, Stop, Waypoint, wrap_angles
+from robo_sim.core.geometry import Bools, Floats, Pose, Stop, Waypoint, wrap_angles
 from robo_sim.core.parameters import Parameters
 
 MIN_LOOKAHEAD = 0.06  # m
@@ -45,8 +44,7 @@ class SpeedProfile:
             """Return the directions of the chords between these arc lengths."""
             dx = np.interp(end, along, x) - np.interp(begin, along, x)
             dy = np.interp(end, along, y) - np.interp(begin, along, y)
-            angles: Floats = np.arctan2(dy, dx)
-            return angles
+            return np.asarray(np.arctan2(dy, dx))
 
         arriving = direction(along - DIRECTION_WINDOW, along)
         leaving = direction(along, along + DIRECTION_WINDOW)
@@ -60,9 +58,8 @@ class SpeedProfile:
         arriving = direction(np.maximum(along - DIRECTION_WINDOW, last_stop), along)
         leaving = direction(along, np.minimum(along + DIRECTION_WINDOW, next_stop))
         corners = np.where(along > last_stop, np.abs(wrap_angles(leaving - arriving)), 0.0)
-        cornering = (
-            0.75 * parameters.max_angular_speed * DIRECTION_WINDOW / np.maximum(corners, 1e-9)
-        )
+        max_turn_rate = 0.75 * parameters.max_angular_speed
+        cornering = max_turn_rate * DIRECTION_WINDOW / np.maximum(corners, 1e-9)
 
         self.waypoints = waypoints
         # Plain lists: the control loop reads single values, which is slow on arrays.
@@ -97,7 +94,7 @@ class SpeedProfile:
 
 def _find_stops(
     along: Floats, arriving: Floats, leaving: Floats, yaws: Floats, parameters: Parameters
-) -> NDArray[np.bool_]:
+) -> Bools:
     """Flag the points to stop at: sharp corners, yaws that differ from the route's, and the end."""
     corners = np.abs(wrap_angles(leaving - arriving))
     corners[(along == 0.0) | (along == along[-1])] = 0.0
@@ -111,11 +108,9 @@ def _find_stops(
     dense = np.zeros(len(along), dtype=bool)
     dense[1:-1] = (legs[:-1] < DENSE_SPACING) & (legs[1:] < DENSE_SPACING)
     tolerance = np.where(dense, DENSE_YAW_TOLERANCE, parameters.yaw_tolerance)
-    yaw_error = np.maximum(
-        np.abs(wrap_angles(yaws - arriving)), np.abs(wrap_angles(yaws - leaving))
-    )
+    yaw_error = np.abs(wrap_angles(yaws - np.array((arriving, leaving)))).max(axis=0)
 
-    stops: NDArray[np.bool_] = (at_tip & (corners > SHARP_CORNER)) | (yaw_error > tolerance)
+    stops: Bools = (at_tip & (corners > SHARP_CORNER)) | (yaw_error > tolerance)
     stops[-1] = True
     return stops
 

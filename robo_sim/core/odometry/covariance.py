@@ -42,9 +42,8 @@ class PoseCovariance:
         self._estimator, self._parameters = estimator, parameters
         self._track = WheelGeometry.from_parameters(parameters).track
         self._floor = max(0.5 * quantization_variance(parameters), MIN_VARIANCE)
-        self._yaw_floor = (
-            MIN_VARIANCE if parameters.use_gyro else 4.0 * self._floor / self._track**2
-        )
+        wheels_yaw_floor = 4.0 * self._floor / self._track**2
+        self._yaw_floor = MIN_VARIANCE if parameters.use_gyro else wheels_yaw_floor
         self.restart(estimator.pose)
 
     def restart(self, pose: Pose) -> None:
@@ -61,10 +60,8 @@ class PoseCovariance:
         """Return the 3 x 3 covariance of x, y and yaw."""
         approximate = self._approximation()
         covariance: Floats = approximate + self._moments.excess
-        weight = min(
-            (math.sqrt(approximate[2, 2]) - _BLEND_START) / (_BLEND_END - _BLEND_START), 1.0
-        )
-        if weight > 0.0:
+        blend = (math.sqrt(approximate[2, 2]) - _BLEND_START) / (_BLEND_END - _BLEND_START)
+        if (weight := min(blend, 1.0)) > 0.0:
             exact = np.diag((0.0, 0.0, min(approximate[2, 2], _UNIFORM_HEADING_VARIANCE)))
             now = PoseSample(self._estimator.pose, *self._estimator.heading_error())
             exact[:2, :2] = self._moments.mean_square_error(now)
@@ -117,10 +114,8 @@ class PositionMoments:
     def add(self, sample: PoseSample, first_order: Floats) -> None:
         """Advance to `sample`, which must be so near that the heading's error is about the same."""
         self._moments, self._last = self._propagate(sample), sample
-        excess = (
-            self._error_matrix(self._moments, sample.pose) - _SAMPLING_MARGIN * first_order[:2, :2]
-        )
-        eigenvalues, axes = np.linalg.eigh(excess)
+        exact = self._error_matrix(self._moments, sample.pose)
+        eigenvalues, axes = np.linalg.eigh(exact - _SAMPLING_MARGIN * first_order[:2, :2])
         self.excess[:2, :2] = (axes * eigenvalues.clip(min=0.0)) @ axes.T
 
     def mean_square_error(self, sample: PoseSample) -> Floats:
@@ -184,7 +179,6 @@ class TwistEstimator:
                 self._warn("the counts change but their stamp doesn't, so the twist is unknown")
 
     def twist(self) -> Twist:
-        """Return the velocity in the base frame."""
         left, right, turn_rate = self._rates()
         return Twist(forward_kinematics(left, right, self._track)[0], turn_rate)
 
@@ -207,10 +201,8 @@ class TwistEstimator:
         # A long interval may be a lost reading, or the first late stamp.
         timing_error = max(jitter, min(latest - dt, dt)) / max(latest, _smoothing_window(jitter))
         relative_variance = self._parameters.wheel_scale_std**2 + timing_error**2
-        # Two wheels, each rounded at both ends of the interval.
-        wheels = (
-            self._parameters.wheel_variance * 2.0 * speed * dt + 4.0 * self._quantization
-        ) / dt**2
+        slip = self._parameters.wheel_variance * 2.0 * speed * dt
+        wheels = (slip + 4.0 * self._quantization) / dt**2  # each is rounded at both ends of dt
         turning = (wheels + relative_variance * speed**2) / self._track**2
         return 0.25 * wheels + relative_variance * speed**2, self._quantization / dt**2, turning
 

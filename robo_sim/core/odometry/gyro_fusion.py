@@ -180,7 +180,10 @@ class GyroFusion:
         self._predict(left, right, dt, (dx, dy, turn, wheel_turn), with_gyro=with_gyro)
         if with_gyro:
             self._residual += turn - wheel_turn
-            self._gate_innovation(_GATE_MOVING if left or right else _GATE_AT_REST)
+            gate = _GATE_MOVING if left or right else _GATE_AT_REST
+            variance = self._covariance[WHEEL_YAW, WHEEL_YAW] + self._quantization
+            if not self._conflict and self._residual**2 > gate**2 * variance:
+                self._begin_conflict()
             if self._conflict:
                 self._conflict.gyro_lead += turn - wheel_turn
             else:
@@ -200,20 +203,16 @@ class GyroFusion:
         return turn
 
     def covariance(self) -> Floats:
-        """Return the first-order 3 x 3 covariance of x, y and yaw."""
-        pose = self._covariance[np.ix_(POSE, POSE)]
-        symmetric: Floats = 0.5 * (pose + pose.T)
-        return symmetric
+        pose: Floats = self._covariance[np.ix_(POSE, POSE)]
+        return 0.5 * (pose + pose.T)
 
     def random_covariance(self) -> Floats:
         """Return the pose covariance that would remain if the wheels' scale were known."""
         with_scale = self._covariance[POSE, SCALE]
         variance = self._covariance[SCALE, SCALE] or 1.0
-        remaining: Floats = self.covariance() - np.outer(with_scale, with_scale) / variance
-        return remaining
+        return np.asarray(self.covariance() - np.outer(with_scale, with_scale) / variance)
 
     def heading_error(self) -> tuple[float, float]:
-        """Return the heading's random variance, and its derivative by the scale error."""
         per_scale = self._covariance[YAW, SCALE] / (self._covariance[SCALE, SCALE] or 1.0)
         return float(self.random_covariance()[2, 2]), float(per_scale)
 
@@ -261,12 +260,6 @@ class GyroFusion:
         self._residual += gains[WHEEL_YAW] * innovation
         return gains[YAW] * innovation
 
-    def _gate_innovation(self, gate: float) -> None:
-        """Start a conflict if the innovation exceeds `gate` standard deviations."""
-        variance = self._covariance[WHEEL_YAW, WHEEL_YAW] + self._quantization
-        if not self._conflict and self._residual**2 > gate**2 * variance:
-            self._begin_conflict()
-
     def _begin_conflict(self) -> _Conflict:
         """Start a conflict, and roll the bias back to its value before the last window."""
         self._conflict, self._window = _Conflict(), Window()
@@ -288,11 +281,10 @@ class GyroFusion:
         self.monitor.update(window, self.bias)
         conflict, parameters = self._conflict, self._parameters
         ambiguous = self._bias_is_ambiguous(window)
-        if not (conflict or was_misconfigured) and (
-            ambiguous or window.has_large_mismatch(self.bias)
-        ):
+        disagrees = ambiguous or window.has_large_mismatch(self.bias)
+        if disagrees and not (conflict or was_misconfigured):
             conflict = self._begin_conflict()  # it grew too slowly for the gate
-            self._rotate(-window.corrected)
+            self._add_yaw(-window.corrected)
             self._inflate(self.bias_variance * window.seconds**2, 0.0)
             conflict.gyro_lead = window.mismatch(self.bias)
         if ambiguous:
@@ -309,7 +301,7 @@ class GyroFusion:
         )
         allowed = _AGREEMENT * math.sqrt(variance) + 0.1 * abs(window.wheel_turn)
         if self.monitor.is_misconfigured:
-            self._rotate(-conflict.gyro_lead)
+            self._add_yaw(-conflict.gyro_lead)
             self._inflate(0.0, (conflict.gyro_lead * window.rolled) ** 2)
         elif abs(window.mismatch(self.bias)) > allowed and not self._try_new_bias(conflict, window):
             if window.has_large_mismatch(self.bias):
@@ -341,7 +333,7 @@ class GyroFusion:
 
         # While the wheels stood, the gyro's lead was all bias. The old bias also hid some turning.
         hidden = (self.bias - rate) * self._rest_time
-        self._rotate(-steady.mismatch(self.bias) + (hidden if abs(self.bias) > likely else 0.0))
+        self._add_yaw(-steady.mismatch(self.bias) + (hidden if abs(self.bias) > likely else 0.0))
         self._inflate(hidden**2 + (0.5 * (self.bias - rate)) ** 2, 0.0)
         self.bias, self._rest_time = rate, steady.seconds
         self._covariance[BIAS, :] = self._covariance[:, BIAS] = 0.0
@@ -355,11 +347,7 @@ class GyroFusion:
         return True
 
     def _inflate_for_conflict(self, conflict: _Conflict, window: Window) -> None:
-        """Add one window of a conflict to the pose covariance.
-
-        A conflict's errors all point one way, so their standard deviations add, not their
-        variances.
-        """
+        """Add one window's errors. They all point one way, so their standard deviations add."""
         turn, old_position_std = conflict.yaw_std, conflict.position_std
         mismatch = abs(window.mismatch(self.bias))
         conflict.yaw_std += _GYRO_SCALE_STD * max(mismatch, abs(window.gyro_turn))
@@ -370,6 +358,5 @@ class GyroFusion:
         """Add these variances to the diagonal of the pose covariance."""
         self._covariance[POSE, POSE] += (position_variance, position_variance, yaw_variance)
 
-    def _rotate(self, angle: float) -> None:
-        """Add an angle to the estimated yaw."""
+    def _add_yaw(self, angle: float) -> None:
         self.pose = self.pose._replace(yaw=self.pose.yaw + angle)

@@ -14,11 +14,8 @@ from robo_sim.core.kinematics import EncoderReading, WheelGeometry, forward_kine
 from robo_sim.core.parameters import Parameters, wheel_joints
 
 _MAX_VELOCITY_GAP = 2.0  # s; a velocity is not integrated over a longer gap
-
 GYRO_TIMEOUT_NS = 250_000_000  # ns without a sample before the gyro counts as silent
 MAX_GYRO_RATE = 1e3  # rad/s
-_MAX_SAMPLES = 4096
-_MAX_WAITING = 1024
 
 Pair = tuple[float, ...]
 
@@ -75,9 +72,8 @@ class JointStateReader:
         if not missing:
             complete, self._pending, self._has_read = self._pending, {}, True
             return self._average_sides(stamp, complete)
-        if (repeated and not self._sent_separately.issuperset(missing)) or not (
-            counts or self._has_read
-        ):
+        is_incomplete = repeated and not self._sent_separately.issuperset(missing)
+        if is_incomplete or not (counts or self._has_read):
             self._warn(
                 f"the joint states have no position for {' and '.join(missing)}, only for "
                 f"{', '.join(names) or 'nothing'}; the names come from the parameters "
@@ -86,15 +82,12 @@ class JointStateReader:
         return None
 
     def _average_sides(self, stamp: int, counts: dict[str, float]) -> EncoderReading:
-        """Return a reading with the mean count of each side's wheels."""
         for side, names in enumerate(self._sides):
             if len(names) > 1 and self._modulus and self._previous:
                 # The wheels wrap at different times, so average their changes and not their counts.
-                changes = [
-                    math.remainder(counts[name] - self._previous[name], self._modulus)
-                    for name in names
-                ]
-                self._means[side] += sum(changes) / len(names)
+                changes = (counts[name] - self._previous[name] for name in names)
+                total = sum(math.remainder(change, self._modulus) for change in changes)
+                self._means[side] += total / len(names)
             else:
                 self._means[side] = sum(counts[name] for name in names) / len(names)
         self._previous = counts
@@ -126,8 +119,8 @@ class GyroSynchronizer:
     def __init__(self, warn: Warn) -> None:
         self.silent = False
         self._warn = warn
-        self._samples: deque[tuple[int, float]] = deque(maxlen=_MAX_SAMPLES)
-        self._waiting: deque[EncoderReading] = deque(maxlen=_MAX_WAITING)
+        self._samples: deque[tuple[int, float]] = deque(maxlen=4096)
+        self._waiting: deque[EncoderReading] = deque(maxlen=1024)
         self._last_released: int | None = None
 
     def add_gyro(self, stamp: int, rate: float) -> list[EncoderReading]:
@@ -154,7 +147,6 @@ class GyroSynchronizer:
         return self.flush()
 
     def add_ticks(self, reading: EncoderReading) -> list[EncoderReading]:
-        """Add an encoder reading."""
         if self._waiting and reading.stamp <= self._waiting[-1].stamp:
             self._waiting.pop()  # counts are cumulative, so the newer reading includes it
             if self._waiting and reading.stamp < self._waiting[-1].stamp:
@@ -189,15 +181,13 @@ class GyroSynchronizer:
             stamp = self._waiting[0].stamp
             start = stamp if self._last_released is None else min(self._last_released, stamp)
             rate = self._mean_rate(start, stamp)
-            if rate is None and not self.silent and not self._gyro_has_passed(stamp):
+            # Once the gyro is just past the stamp, waiting can't fill a hole before it.
+            has_passed = self._samples and 0 <= self._samples[-1][0] - stamp <= GYRO_TIMEOUT_NS
+            if rate is None and not self.silent and not has_passed:
                 break
             ready.append(self._waiting.popleft()._replace(gyro_rate=rate))
             self._last_released = stamp
         return ready
-
-    def _gyro_has_passed(self, stamp: int) -> bool:
-        """Whether the gyro is just past `stamp`, so that waiting can't fill a hole before it."""
-        return bool(self._samples) and 0 <= self._samples[-1][0] - stamp <= GYRO_TIMEOUT_NS
 
     def _mean_rate(self, start: int, end: int) -> float | None:
         """Return the gyro's mean rate between two stamps, or None if the samples have a gap."""
@@ -268,7 +258,8 @@ class WheelCounter:
         limit = self._max_speed * (dt if dt > _MIN_INTERVAL else _MIN_INTERVAL)
 
         is_short = dt < _SHORT_GAP
-        if jump > self._wrap_threshold and is_short and self._are_angles(left, right, *last[1:]):
+        is_wrap = jump > self._wrap_threshold and is_short
+        if is_wrap and max(map(abs, (left, right, *last[1:]))) <= 1.001 * self._revolution:
             # An angle that wraps at each turn can slip under the limit on speed.
             symptom = "jumped by about one turn"
             advice = f" (if they wrap, set encoder_modulus to {self._revolution:.10g})"
@@ -333,13 +324,8 @@ class WheelCounter:
         return True
 
     def _restart_from_zero(self, stamp: int) -> None:
-        """Handle a counter reset: warn, and make zero the baseline."""
         self._warn("the counts start from zero again: taken for a counter reset")
         self._last, self._zeros, self._changes = (stamp, 0.0, 0.0), None, (0.0, 0.0)
-
-    def _are_angles(self, *counts: float) -> bool:
-        """Whether all these counts are at most one wheel revolution from zero."""
-        return max(map(abs, counts)) <= 1.001 * self._revolution
 
 
 def is_outage(dt: float, usual_dt: float) -> bool:

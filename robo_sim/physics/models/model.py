@@ -110,11 +110,13 @@ class ModelPart:
 
     max_step = 0.0
 
-    def __init__(self, name: str, placed: Shape) -> None:
-        self.name, self.placed = name, placed
-        self.origin = sum(placed.corners) / len(placed.corners)
+    def __init__(self, name: str, world_shape: Shape) -> None:
+        self.name, self.world_shape = name, world_shape
+        self.origin = sum(world_shape.corners) / len(world_shape.corners)
         self.pose = Pose(self.origin.real, self.origin.imag)
-        self.shape = Shape(tuple([point - self.origin for point in placed.corners]), placed.radius)
+        self.shape = Shape(
+            tuple([point - self.origin for point in world_shape.corners]), world_shape.radius
+        )
 
 
 @dataclass(frozen=True)
@@ -134,11 +136,9 @@ class StaticModel:
         return PlacedShape(self._slice(height), self.pose)
 
     def seen(self, height: float) -> list[ModelPart]:
-        """The parts that a lidar at this height sees."""
         return [ModelPart(self.name, shape.at(self.pose)) for shape in self._slice(height).seen]
 
     def solid(self, height: float) -> list[ModelPart]:
-        """The parts that a robot of this height collides with."""
         return [ModelPart(self.name, shape.at(self.pose)) for shape in self._slice(height).solid]
 
     def _slice(self, height: float) -> Slice:
@@ -168,11 +168,9 @@ class StaticModels:
         ]
 
     def seen(self, height: float) -> list[Solids]:
-        """The solids that a lidar at this height sees."""
         return [group.solids_at(height)[0] for group in self._groups if group.members]
 
     def solid(self, height: float) -> list[Solids]:
-        """The solids that a robot of this height collides with."""
         return [group.solids_at(height)[1] for group in self._groups if group.members]
 
 

@@ -25,14 +25,12 @@ _MAX_POLYGON_AREA = 4.0  # m^2; a larger loop may be a room whose walls face out
 
 
 def translation(x: float, y: float, z: float) -> Floats:
-    """The transform that shifts by x, y and z."""
     transform = np.eye(4)
     transform[:3, 3] = x, y, z
     return transform
 
 
 def transform_points(points: Floats, transform: Floats) -> Floats:
-    """Apply a transform to rows of x, y, z."""
     return np.asarray(points @ transform[:3, :3].T + transform[:3, 3], float)
 
 
@@ -101,9 +99,8 @@ def _revolve(profile: tuple[tuple[float, float], ...], sides: int, phase: float)
 def _join_rings(low: Floats, high: Floats) -> Floats:
     """The triangle strip between two closed rings of points."""
     next_low, next_high = np.roll(low, -1, axis=0), np.roll(high, -1, axis=0)
-    return np.concatenate(
-        (np.stack((low, next_low, next_high), axis=1), np.stack((low, next_high, high), axis=1))
-    )
+    lower, upper = np.stack((low, next_low, next_high), 1), np.stack((low, next_high, high), 1)
+    return np.concatenate((lower, upper))
 
 
 def cross_section(triangles: Floats, height: float) -> Complexes:
@@ -120,9 +117,8 @@ def silhouette(triangles: Floats, low: float, high: float) -> Complexes:
     """The edges that have the mesh on one side only as seen from above, between two heights."""
     vertices, faces = _weld_vertices(triangles)
     # Each face's indices are sorted, so an edge runs the same way in all faces that share it.
-    start, end, opposite = (
-        faces[:, columns].ravel() for columns in ([0, 0, 1], [1, 2, 2], [2, 1, 0])
-    )
+    columns = ([0, 0, 1], [1, 2, 2], [2, 1, 0])
+    start, end, opposite = (faces[:, indices].ravel() for indices in columns)
     points = _project(vertices)
     along = points[end] - points[start]
     cross = ((points[opposite] - points[start]) * along.conj()).imag
@@ -235,16 +231,12 @@ def _simplify(points: list[complex]) -> list[complex]:
 def _is_small_loop(points: list[complex]) -> bool:
     """Whether a polyline is a small counter-clockwise loop that passes no corner twice."""
     corners = points[1:]
-    if points[0] != points[-1] or len(set(corners)) != len(corners):
-        return False
-    return (
-        3 <= len(corners) <= _MAX_POLYGON_CORNERS
-        and 0.0 < signed_area(corners) <= _MAX_POLYGON_AREA
-    )
+    is_loop = points[0] == points[-1] and len(set(corners)) == len(corners)
+    is_short = 3 <= len(corners) <= _MAX_POLYGON_CORNERS
+    return is_loop and is_short and 0.0 < signed_area(corners) <= _MAX_POLYGON_AREA
 
 
 def _contains_any(corners: list[complex], points: Complexes) -> bool:
-    """Whether any of the points lies inside the polygon."""
     radius = max(abs(corner - corners[0]) for corner in corners)
     near = points[np.abs(points - corners[0]) < radius]
     return any(contains_point(corners, point) for point in near.tolist())

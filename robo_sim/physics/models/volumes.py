@@ -55,7 +55,6 @@ class Prism(NamedTuple):
         return box((abs(along), abs(across), height), transform @ local)
 
     def slice_at(self, height: float) -> Slice:
-        """The slice for a lidar at this height."""
         if self.high < _MIN_OBSTACLE_HEIGHT or self.low > height:
             return Slice()
         return Slice((self.base,) if height <= self.high else (), (self.base,))
@@ -74,17 +73,14 @@ class Sphere(NamedTuple):
         return np.array((center - self.radius, center + self.radius))
 
     def transformed(self, transform: Floats) -> "Volume":
-        """A copy moved by a rigid transform."""
         return sphere(self.radius, transform @ translation(self.xy.real, self.xy.imag, self.z))
 
     def slice_at(self, height: float) -> Slice:
-        """The slice for a lidar at this height."""
         widest = clamp(self.z, _MIN_OBSTACLE_HEIGHT, max(height, _MIN_OBSTACLE_HEIGHT))
         solid = self._cross_section(widest)
         return Slice(self._cross_section(height) if solid else (), solid)
 
     def _cross_section(self, height: float) -> tuple[Shape, ...]:
-        """The circle at this height, if there is one."""
         squared = self.radius**2 - (height - self.z) ** 2
         return (Shape((self.xy,), math.sqrt(squared)),) if squared > 0.0 else ()
 
@@ -99,7 +95,6 @@ class Mesh(NamedTuple):
         return bounding_box(self.triangles)
 
     def transformed(self, transform: Floats) -> "Volume":
-        """A copy moved by a transform, which may also scale or mirror it."""
         return mesh(self.triangles, transform)
 
     def slice_at(self, height: float) -> Slice:
@@ -142,7 +137,6 @@ def cylinder(radius: float, length: float, transform: Floats) -> Volume:
 
 
 def sphere(radius: float, transform: Floats) -> Volume:
-    """A sphere centered on a 4 x 4 transform."""
     x, y, z = transform[:3, 3].tolist()
     return Sphere(complex(x, y), z, radius)
 
