@@ -46,7 +46,6 @@ class Stop(Waypoint):
 
 
 def wait_time(waypoint: Waypoint) -> float:
-    """Return the seconds for which the robot stands at this waypoint."""
     return waypoint.wait if isinstance(waypoint, Stop) else 0.0
 
 
@@ -68,7 +67,6 @@ def wrap_angles(angles: Floats) -> Floats:
 
 
 def wrapped_pose(pose: Pose) -> Pose:
-    """Return the pose with its yaw between -pi and pi."""
     return Pose(pose.x, pose.y, wrap_angle(pose.yaw))
 
 

@@ -44,7 +44,6 @@ class WheelGeometry(NamedTuple):
 
     @classmethod
     def from_parameters(cls, parameters: Parameters) -> "WheelGeometry":
-        """Multiply the nominal dimensions by their calibration multipliers."""
         return cls(
             parameters.wheel_radius * parameters.left_wheel_radius_multiplier,
             parameters.wheel_radius * parameters.right_wheel_radius_multiplier,
@@ -62,7 +61,6 @@ class EncoderReading(NamedTuple):
 
 
 def counts_are_radians(parameters: Parameters) -> bool:
-    """Whether the encoder counts are wheel angles in radians."""
     return math.isclose(parameters.ticks_per_revolution, math.tau, rel_tol=0.01)
 
 

@@ -17,7 +17,6 @@ MAX_LAG = 0.5  # s; a simulator skips a longer stall instead of catching up
 _BINS_PER_E = 500
 _BINS = 25 * _BINS_PER_E
 _SMALLEST_JITTER = 1e-9
-_RECENT_PERIODS = 25
 _PAUSE = 1.0  # s; a longer gap is a pause and not a period
 
 
@@ -182,11 +181,10 @@ class RecentJitter:
     """Measures a loop's recent jitter against its median period, so it needs no nominal rate."""
 
     def __init__(self) -> None:
-        self._periods: deque[float] = deque(maxlen=_RECENT_PERIODS)
+        self._periods: deque[float] = deque(maxlen=25)
         self._last, self._unreported = -math.inf, 0
 
     def add(self, time: float) -> None:
-        """Record an iteration at this time."""
         period, self._last = time - self._last, time
         if 0.0 <= period < _PAUSE:
             self._periods.append(period)

@@ -117,7 +117,7 @@ class Bumper:
         """Rebuild the distance queries, after anything was added, removed, moved or changed."""
         world = self._surroundings
         groups: list[Walls | Solids] = [world.walls] if world.walls else []
-        groups += world.solid(self._body.height)
+        groups += world.collidable_solids(self._body.height)
         self.queries = [DistanceQuery(self._body, group, world.clock) for group in groups]
         self._corner_radius = self._body.shape.max_corner_distance
         self._others_step = max((group.max_step for group in groups), default=0.0)
@@ -179,7 +179,6 @@ class Bumper:
         return gap if gap < MAX_CLEARANCE else math.inf
 
     def update_min_clearance(self) -> None:
-        """Lower `min_clearance` to the present gap, if that is smaller."""
         if self._clearance_slack <= 0.0 < self.min_clearance:
             threshold = min(self.min_clearance, MAX_CLEARANCE)
             gap = self._gap(self._body.pose, threshold + _LOOK_AHEAD)

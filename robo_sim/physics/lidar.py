@@ -38,7 +38,6 @@ class PoseHistory:
         self._poses.append(self._body.pose)
 
     def reset(self) -> None:
-        """Keep only the present pose, as after a teleport."""
         self._poses.clear()
         self.record()
 
@@ -138,7 +137,7 @@ class Lidar:
             ranges = self._wall_caster.cast(x, y, first_beam)
         else:
             ranges = np.full(self._parameters.scan_beams, math.inf)
-        for solids in self._surroundings.seen(self._parameters.scan_height):
+        for solids in self._surroundings.visible_solids(self._parameters.scan_height):
             self._shape_caster.cast_into(ranges, solids, self._body, complex(x, y), first_beam)
         return ranges
 

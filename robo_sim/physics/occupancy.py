@@ -231,7 +231,6 @@ def _polygon_runs(sides: Complexes, owners: Indices, rows: range) -> Runs:
 
 
 def _circle_runs(centers: Complexes, radii: Floats, rows: range) -> Runs:
-    """Return the runs of cells that circles touch."""
     indices, row = _expand_rows(centers.imag - radii, centers.imag + radii, rows)
     x, y = centers.real[indices], centers.imag[indices]
     half_chord = np.sqrt(np.maximum(radii[indices] ** 2 - (np.clip(y, row, row + 1) - y) ** 2, 0))

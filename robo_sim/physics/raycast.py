@@ -205,7 +205,7 @@ class MovingCaster:
         if walls := surroundings.walls:
             edges = walls.near(*walls.grid.to_local(self._center.real, self._center.imag), reach)
             self._shorten_to_sides(ranges, *walls.ends_in_map(edges))
-        for solids in surroundings.seen(height):
+        for solids in surroundings.visible_solids(height):
             in_reach = solids.distances(self._center, exclude) < reach
             self._shorten_to_sides(ranges, *solids.sides(in_reach)[1])
             self._shorten_to_circles(ranges, *solids.circles(in_reach))

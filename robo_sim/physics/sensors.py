@@ -144,7 +144,6 @@ class Sensors:
         return EncoderReading(stamp, left, right, self._gyro_rate)
 
     def _quantize(self, left: float, right: float) -> tuple[int, int]:
-        """Convert the wheels' rolled distances to whole encoder steps."""
         bases, origins, per_meter = self._bases, self._origins, self._steps_per_meter
         return (
             bases[0] + math.floor((left - origins[0]) * per_meter + 0.5),

@@ -71,8 +71,6 @@ class Slice:
 
 
 class PlacedShape(NamedTuple):
-    """A shape or a model's slice, with its pose in the world."""
-
     shape: Shape | Slice
     pose: Pose
 
@@ -82,7 +80,6 @@ class PlacedShape(NamedTuple):
 
 
 def circle(radius: float) -> Shape:
-    """A circle centered on the origin."""
     return Shape((0j,), radius)
 
 
@@ -140,7 +137,6 @@ def shapes_overlap(one: Shape, other: Shape) -> bool:
 
 
 def closer_than(one: Shape, other: Shape, gap: float) -> bool:
-    """Whether two shapes overlap, or are closer than `gap`."""
     return shape_distance(one, other) < gap or shapes_overlap(one, other)
 
 
@@ -195,7 +191,6 @@ def _distance_beside_segment(points: Points, start: complex, end: complex) -> fl
 
 
 def contains_point(corners: Points, point: complex) -> bool:
-    """Whether a point lies inside a polygon, by its winding number."""
     if len(corners) < 3:
         return False
     turns = ((end - point) * (start - point).conjugate() for start, end in polygon_edges(corners))

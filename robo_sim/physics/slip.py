@@ -101,15 +101,22 @@ class Traction:
     def _slips_on_floor(self, wheel: "_WheelSlip", side: float) -> bool:
         """Draw the floor's extra slip. It is a separate draw, so a white floor changes no run."""
         base = self._parameters.slip_probability
-        return wheel.samples.draw() * (1.0 - base) < self._slip_probability(side) - base
+        return wheel.draw_uniform() * (1.0 - base) < self._slip_probability(side) - base
 
 
 class _WheelSlip:
     """One wheel's slip by distance: its path is cut into equal segments that slip or don't."""
 
     def __init__(self, seed: int, side: int) -> None:
-        self.samples = UniformStream(seed, side)
+        self._seed, self._side, self._drawn, self._upcoming = seed, side, 0, list[float]()
         self._segment_left, self._slipping = 0.0, False
+
+    def draw_uniform(self) -> float:
+        if not self._upcoming:
+            numbers = np.arange(self._drawn, self._drawn + _BATCH, dtype=np.uint64)
+            samples = uniform_samples(slip_keys(self._seed, 1), self._side, numbers)
+            self._upcoming, self._drawn = samples[::-1].tolist(), self._drawn + _BATCH
+        return self._upcoming.pop()
 
     def slip_fraction(self, ground: float, probability: float, segment: float) -> float:
         """Advance by the distance `ground`, and return the fraction of it that slips."""
@@ -117,7 +124,7 @@ class _WheelSlip:
         while remaining > self._segment_left:
             remaining -= self._segment_left
             slipped += self._segment_left if self._slipping else 0.0
-            self._segment_left, self._slipping = segment, self.samples.draw() < probability
+            self._segment_left, self._slipping = segment, self.draw_uniform() < probability
         self._segment_left -= remaining
         slipped += remaining if self._slipping else 0.0
         return slipped / abs(ground) if slipped else 0.0
@@ -198,20 +205,3 @@ def uniform_samples(keys: Uint64s, stream: int, numbers: Uint64s) -> NDArray[np.
     stream_keys = _hash(keys ^ np.uint64(stream + 1))
     bits = _hash(stream_keys + numbers * _INCREMENT)
     return np.asarray((bits >> np.uint64(11)) * 2.0**-53)
-
-
-class UniformStream:
-    """One run's stream of hashed uniform samples."""
-
-    def __init__(self, seed: int, stream: int) -> None:
-        self._seed, self._stream, self._drawn = seed, stream, 0
-        self._upcoming: list[float] = []
-
-    def draw(self) -> float:
-        """Return the next sample, from 0 to 1."""
-        if not self._upcoming:
-            numbers = np.arange(self._drawn, self._drawn + _BATCH, dtype=np.uint64)
-            samples = uniform_samples(slip_keys(self._seed, 1), self._stream, numbers)
-            self._upcoming = samples[::-1].tolist()
-            self._drawn += _BATCH
-        return self._upcoming.pop()

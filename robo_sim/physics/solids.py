@@ -66,7 +66,6 @@ class Solids:
         return self._owners[indices], self._ends.take(indices, axis=1)
 
     def circles(self, chosen: Bools) -> tuple[Complexes, Floats]:
-        """Return the centres and radii of the chosen members that are circles."""
         self._refresh_stale_poses()
         mask = chosen[self._circle_indices]
         return self._origins[self._circle_indices[mask]], self._radii[mask]

@@ -33,11 +33,11 @@ class Surroundings:
     def set_scene(self, scene: Scene) -> None:
         self.walls, self.floor = scene.walls, scene.floor
 
-    def seen(self, height: float) -> list[Solids]:
+    def visible_solids(self, height: float) -> list[Solids]:
         """Return the groups of solids that a lidar at this height can see."""
         return self._groups(self.models.seen(height))
 
-    def solid(self, height: float) -> list[Solids]:
+    def collidable_solids(self, height: float) -> list[Solids]:
         """Return the groups of solids that a body of this height can hit."""
         return self._groups(self.models.solid(height))
 

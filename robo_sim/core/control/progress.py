@@ -17,7 +17,6 @@ MAX_VISITS = 1_000_000  # waypoints times laps
 _PROGRESS_DISTANCE, _PROGRESS_ANGLE = 1e-3, 0.02  # m and rad that count as progress
 _STILL_DISTANCE, _STILL_TURN = 1e-5, 1e-3  # m and rad that count as standing still
 _STILL_TIME, _MAX_SETTLING_TIME = 1.0, 10.0  # s
-
 _MAX_LEGS_BACK = 200
 
 
@@ -62,7 +61,6 @@ class RouteProgress:
 
     @property
     def missed(self) -> bool:
-        """Whether the robot got stuck on the way to a waypoint."""
         return self.goal.outcome is GoalOutcome.MISSED
 
     @property
@@ -95,7 +93,6 @@ class RouteProgress:
         return True
 
     def arrive(self) -> None:
-        """Mark the current waypoint as reached."""
         self.reached, self.dwell_time = self.reached + 1, 0.0
         self.reset_stall_timer()
         if self.reached == len(self.waypoints):

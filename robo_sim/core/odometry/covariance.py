@@ -28,7 +28,6 @@ _UNIFORM_HEADING_VARIANCE = math.pi**2 / 3.0
 _INITIAL_TOP_SPEED = 0.25  # m/s; most robots drive this fast, so their variances never change
 _DEFAULT_INTERVAL = 0.02  # s; used until two readings have arrived
 _SMOOTHING, _MAX_SMOOTHING = 10.0, 0.3  # times the stamps' jitter; and s
-_HISTORY_LENGTH = 64
 _MAX_REPEATED_STAMPS = 20
 
 
@@ -47,7 +46,6 @@ class PoseCovariance:
         self.restart(estimator.pose)
 
     def restart(self, pose: Pose) -> None:
-        """Continue from `pose`, taken as exact."""
         self._moments = PositionMoments(pose, self._parameters.wheel_scale_std)
 
     def sample(self, rolled: float) -> None:
@@ -155,7 +153,7 @@ class TwistEstimator:
 
     def __init__(self, parameters: Parameters, warn: Warn = ignore) -> None:
         # Newest first: dt, the left and the right wheel's distance, and the turn.
-        self.intervals: deque[tuple[float, float, float, float]] = deque(maxlen=_HISTORY_LENGTH)
+        self.intervals: deque[tuple[float, float, float, float]] = deque(maxlen=64)
         self._parameters = parameters
         self._track = WheelGeometry.from_parameters(parameters).track
         self._quantization = quantization_variance(parameters)

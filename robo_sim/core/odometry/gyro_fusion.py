@@ -128,8 +128,6 @@ class GyroMonitor:
 
 @dataclass
 class _Conflict:
-    """The state of an ongoing disagreement between gyro and wheels."""
-
     gyro_lead: float = 0.0  # rad by which the heading is ahead of the wheels' heading
     yaw_std: float = 0.0  # the uncertainty that the conflict has added so far
     position_std: float = 0.0
@@ -218,7 +216,6 @@ class GyroFusion:
 
     @property
     def bias_variance(self) -> float:
-        """The variance of the bias estimate, in (rad/s)^2."""
         return float(self._covariance[BIAS, BIAS])
 
     def _predict(
@@ -285,7 +282,7 @@ class GyroFusion:
         if disagrees and not (conflict or was_misconfigured):
             conflict = self._begin_conflict()  # it grew too slowly for the gate
             self._add_yaw(-window.corrected)
-            self._inflate(self.bias_variance * window.seconds**2, 0.0)
+            self._add_pose_variance(self.bias_variance * window.seconds**2, 0.0)
             conflict.gyro_lead = window.mismatch(self.bias)
         if ambiguous:
             return
@@ -302,7 +299,7 @@ class GyroFusion:
         allowed = _AGREEMENT * math.sqrt(variance) + 0.1 * abs(window.wheel_turn)
         if self.monitor.is_misconfigured:
             self._add_yaw(-conflict.gyro_lead)
-            self._inflate(0.0, (conflict.gyro_lead * window.rolled) ** 2)
+            self._add_pose_variance(0.0, (conflict.gyro_lead * window.rolled) ** 2)
         elif abs(window.mismatch(self.bias)) > allowed and not self._try_new_bias(conflict, window):
             if window.has_large_mismatch(self.bias):
                 self._inflate_for_conflict(conflict, window)
@@ -334,7 +331,7 @@ class GyroFusion:
         # While the wheels stood, the gyro's lead was all bias. The old bias also hid some turning.
         hidden = (self.bias - rate) * self._rest_time
         self._add_yaw(-steady.mismatch(self.bias) + (hidden if abs(self.bias) > likely else 0.0))
-        self._inflate(hidden**2 + (0.5 * (self.bias - rate)) ** 2, 0.0)
+        self._add_pose_variance(hidden**2 + (0.5 * (self.bias - rate)) ** 2, 0.0)
         self.bias, self._rest_time = rate, steady.seconds
         self._covariance[BIAS, :] = self._covariance[:, BIAS] = 0.0
         self._covariance[BIAS, BIAS] = parameters.gyro_noise_density**2 / steady.seconds
@@ -348,14 +345,14 @@ class GyroFusion:
 
     def _inflate_for_conflict(self, conflict: _Conflict, window: Window) -> None:
         """Add one window's errors. They all point one way, so their standard deviations add."""
-        turn, old_position_std = conflict.yaw_std, conflict.position_std
+        old_yaw_std, old_position_std = conflict.yaw_std, conflict.position_std
         mismatch = abs(window.mismatch(self.bias))
         conflict.yaw_std += _GYRO_SCALE_STD * max(mismatch, abs(window.gyro_turn))
         conflict.position_std += 0.25 * (window.rolled + self._track * mismatch)
-        self._inflate(conflict.yaw_std**2 - turn**2, conflict.position_std**2 - old_position_std**2)
+        added = conflict.yaw_std**2 - old_yaw_std**2, conflict.position_std**2 - old_position_std**2
+        self._add_pose_variance(*added)
 
-    def _inflate(self, yaw_variance: float, position_variance: float) -> None:
-        """Add these variances to the diagonal of the pose covariance."""
+    def _add_pose_variance(self, yaw_variance: float, position_variance: float) -> None:
         self._covariance[POSE, POSE] += (position_variance, position_variance, yaw_variance)
 
     def _add_yaw(self, angle: float) -> None:

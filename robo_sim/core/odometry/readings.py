@@ -368,7 +368,6 @@ class EncoderMonitor:
                     )
 
     def diagnosis(self) -> str:
-        """Describe the likeliest misconfiguration, or return an empty string."""
         if self._wrap_diagnosis:
             return self._wrap_diagnosis
         parameters = self._parameters

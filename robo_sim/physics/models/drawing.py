@@ -11,7 +11,6 @@ from robo_sim.physics.shapes import PlacedShape, Shape, Slice, polygon_edges
 MAX_VIEW_SIZE = 20.0  # m; in a larger world a view stays near the robot, which would be a speck
 _RESOLUTION = 0.01  # m; outlines that are this close look the same
 _MAX_SAMPLES = 20_000  # along outlines that are compared
-_CIRCLE_STRIDE = 3  # a circle's edges join every third corner of its outline
 
 
 def initial_static_obstacles(
@@ -91,5 +90,5 @@ def _parts_off_edges(parts: Sequence[Shape], edges: Complexes) -> list[Shape]:
 
 def _edges(part: Shape) -> list[tuple[complex, complex]]:
     """The start and the end of each edge that a shape is drawn with."""
-    corners = part.outline()[:: _CIRCLE_STRIDE if part.radius else 1]
+    corners = part.outline()[:: 3 if part.radius else 1]  # a circle needs few
     return polygon_edges(corners)[: 1 if len(corners) == 2 else None]

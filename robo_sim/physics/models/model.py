@@ -41,7 +41,6 @@ class Model:
         return bounding_box((corners - self.lift[:3, 3]) @ self.lift[:3, :3])
 
     def slice_at(self, height: float) -> Slice:
-        """The slice for a lidar at this height, which is cached."""
         if height not in self._slices:
             slices = [volume.slice_at(height) for volume in self._resting_volumes()]
             self._slices[height] = Slice(
@@ -81,7 +80,6 @@ class ObstacleSpec(NamedTuple):
 
 
 def pose_to_transform(pose: Pose) -> Floats:
-    """The 4 x 4 transform of a 2D pose on the floor."""
     cos, sin = math.cos(pose.yaw), math.sin(pose.yaw)
     return np.array(((cos, -sin, 0, pose.x), (sin, cos, 0, pose.y), (0, 0, 1, 0), (0, 0, 0, 1.0)))
 

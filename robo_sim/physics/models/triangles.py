@@ -47,7 +47,6 @@ def bounding_box(points: Floats) -> Floats:
 
 
 def box_corners(bounds: Floats) -> Floats:
-    """The eight corners of an axis-aligned box, given two opposite ones."""
     return np.array(list(itertools.product(*bounds.T)))
 
 
@@ -119,7 +118,7 @@ def silhouette(triangles: Floats, low: float, high: float) -> Complexes:
     # Each face's indices are sorted, so an edge runs the same way in all faces that share it.
     columns = ([0, 0, 1], [1, 2, 2], [2, 1, 0])
     start, end, opposite = (faces[:, indices].ravel() for indices in columns)
-    points = _project(vertices)
+    points = _project_to_floor(vertices)
     along = points[end] - points[start]
     cross = ((points[opposite] - points[start]) * along.conj()).imag
     edges, edge_indices, face_counts = np.unique(
@@ -157,7 +156,7 @@ def _clip_edges(starts: Floats, ends: Floats, low: float, high: float) -> Comple
     lower, upper = np.where(rises, starts, ends), np.where(rises, ends, starts)
     inside = (upper[:, 2] > low) & (lower[:, 2] <= high)
     lower, upper = lower[inside], upper[inside]
-    bottoms, tops = _project(lower), _project(upper)
+    bottoms, tops = _project_to_floor(lower), _project_to_floor(upper)
     too_low, too_high = lower[:, 2] < low, upper[:, 2] > high
     bottoms[too_low] = _intersect_plane(lower[too_low], upper[too_low], low)
     tops[too_high] = _intersect_plane(lower[too_high], upper[too_high], high)
@@ -167,11 +166,10 @@ def _clip_edges(starts: Floats, ends: Floats, low: float, high: float) -> Comple
 def _intersect_plane(lower: Floats, upper: Floats, height: float) -> Complexes:
     """The x + iy at which each edge, from `lower` to `upper`, is at this height."""
     fraction = (height - lower[:, 2]) / (upper[:, 2] - lower[:, 2])
-    return _project(lower + fraction[:, None] * (upper - lower))
+    return _project_to_floor(lower + fraction[:, None] * (upper - lower))
 
 
-def _project(points: Floats) -> Complexes:
-    """Rows of x, y, z as x + iy."""
+def _project_to_floor(points: Floats) -> Complexes:
     return np.asarray(points[:, 0] + 1j * points[:, 1])
 
 

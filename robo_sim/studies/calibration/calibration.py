@@ -29,25 +29,17 @@ from robo_sim.studies.calibration.model import (
     DriveData,
     Factors,
     UnreliableError,
-    is_gross_error,
     round_significant,
 )
-from robo_sim.studies.calibration.references import (
-    REFERENCES,
-    Reference,
-    WiringError,
-    check_tick_unit,
-    fit_poses,
-    fit_scans,
-)
+from robo_sim.studies.calibration.references import REFERENCES, WiringError, fit_reference
 from robo_sim.studies.calibration.scan_matching import OnProgress, ScanOdometry
 from robo_sim.studies.calibration.solver import STAMP, MotionFit
+
+METHODS = ("fit", "paths", "umbmark")
 
 _AMCL_DISTANCE, _AMCL_TURN = 0.25, 0.2  # m and rad after which it updates
 _AMCL_STDS = 3.0  # a particle filter needs particles out in the tails
 _AMCL_FLOOR = 0.01  # for bumps, a changing floor and the map's errors, which no short drive shows
-
-METHODS = ("fit", "paths", "umbmark")
 
 _MAX_MARGIN = 0.1  # relative; with a wider one the parts of a drive contradict each other
 _ICP_BIAS = (0.001, 0.001, math.radians(0.15))  # in a mount; constant, so no jackknife shows it
@@ -141,7 +133,7 @@ class Calibration:
         """
         factors = self.factors if self.verdict == "use" else Factors()
         radius, track = nominal.wheel_radius, nominal.wheel_separation
-        if any(map(is_gross_error, factors)) and self.has_absolute_sizes and not has_sizes:
+        if any(map(model.is_gross_error, factors)) and self.has_absolute_sizes and not has_sizes:
             left, right, track = self.sizes(nominal)
             radius, track = round_significant(0.5 * (left + right)), round_significant(track)
         sizes = np.multiply(WheelGeometry.from_parameters(nominal), factors)
@@ -180,10 +172,6 @@ class Calibration:
         twist.intervals.append((self.reading_interval, 0.0, 0.0, 0.0))
         forward, sideways, turning = (round_significant(value, 2) for value in twist.variances())
         return [forward, sideways, 0.0, 0.0, 0.0, turning]
-
-
-class ProvenWiringError(InputError):
-    """A wiring fault that a true pose shows, so that no other reference is worth trying."""
 
 
 def calibrate(
@@ -247,17 +235,10 @@ def calibrate(
 def _calibrate_against(
     name: str, drive: DriveData, method: str, side: float, on_progress: OnProgress
 ) -> Calibration:
-    """Calibrate against one reference, or raise UnreliableError."""
     if method == "umbmark":
         estimators.check_squares(drive, side)
     scans = ScanOdometry(drive, on_progress) if name == "scan" else None
-    try:
-        fit = fit_scans(scans, drive) if scans else fit_poses(name, drive)
-        check_tick_unit(fit)
-    except WiringError as error:
-        if name == "pose":
-            raise ProvenWiringError(f"{drive.logs[0].name}: {error}") from None
-        raise
+    fit = fit_reference(name, drive, scans)
     if name == "pose":
         estimate = estimators.estimate_from_poses(fit, method, side)
     else:
@@ -271,7 +252,7 @@ def _calibrate_against(
         )
     tolerance = reference.distance_tolerance * (SCALE in estimate.free)
     tolerance += reference.turn_tolerance * (TRACK in estimate.free)
-    verdict, length = _decide_verdict(estimate, fit, reference)
+    verdict, length = _decide_verdict(estimate, fit, name)
     segments = _held_out_segments(estimate, fit, length)
     result = Calibration(
         verdict=verdict,
@@ -281,7 +262,6 @@ def _calibrate_against(
             *_observability_warnings(estimate, name),
             *_uncertainty_warnings(estimate, drive),
             *_reference_warnings(fit, name, method),
-            *_end_point_warnings(segments, drive),
         ],
         factors=Factors.from_unknowns(unknowns),
         margins=_factor_margins(estimate, drive, name, tolerance),
@@ -294,6 +274,12 @@ def _calibrate_against(
         from_odometry=any(log.from_odometry for log in drive.logs),
         reading_interval=drive.interval,
     )
+    before, after = mean_end_errors(segments)
+    if drive.is_taped and after > max(0.7 * before, _TAPE_ERROR):  # the only sign of a mix-up
+        result.warnings.append(
+            "the fit hardly reduces the end points' errors: either they are random, or cw and ccw "
+            "are mixed up, or x is not ahead and y to the left"
+        )
     if drive.has_odometry:
         wheels_only = _held_out_segments(estimate, fit, length, wheels_only=True)
         result = replace(result, wheels_only_error=mean_end_errors(wheels_only)[0])
@@ -328,28 +314,24 @@ def _mask_margins(margins: Floats, is_free: Bools) -> list[float | None]:
     return [None if math.isnan(value) else value for value in np.where(is_free, margins, math.nan)]
 
 
-def _decide_verdict(estimate: Jackknife, fit: MotionFit, reference: Reference) -> tuple[str, float]:
+def _decide_verdict(estimate: Jackknife, fit: MotionFit, reference: str) -> tuple[str, float]:
     """Return `use` or `keep`, and the length of the segments whose end errors decide that."""
     default = _SEGMENT_LENGTHS[0]
     if not len(estimate.folds):  # then only a tape measure's own error is there to compare with
         before, after = mean_end_errors(_held_out_segments(estimate, fit, default))
         return "use" if before > after + _TAPE_ERROR else "keep", default
-    if _is_significant(estimate, fit.drive, reference):
+    # Some fitted gain must differ from nominal by more than the reference can be off.
+    gains, sensor = _gains(estimate.unknowns), REFERENCES[reference]
+    limits = np.maximum(estimate.margins(_gains, _CONFIDENCE), _MIN_CHANGES)
+    tolerances = np.add((sensor.distance_tolerance, sensor.turn_tolerance), fit.drive.resolution)
+    limits[[SCALE, TRACK]] += tolerances * gains[[SCALE, TRACK]]
+    differs = np.abs(gains - _gains(np.array(NOMINAL))) > limits
+    if np.any(differs & np.isin((SCALE, IMBALANCE, TRACK), estimate.free)):
         for length in _SEGMENT_LENGTHS:
             before, after = mean_end_errors(_held_out_segments(estimate, fit, length))
             if after < min(_MAX_ERROR_RATIO * before, before - _MIN_IMPROVEMENT):
                 return "use", length
     return "keep", default
-
-
-def _is_significant(estimate: Jackknife, drive: DriveData, reference: Reference) -> bool:
-    """Whether any fitted gain differs from nominal by more than the reference can be off."""
-    gains = _gains(estimate.unknowns)
-    limits = np.maximum(estimate.margins(_gains, _CONFIDENCE), _MIN_CHANGES)
-    tolerances = np.add((reference.distance_tolerance, reference.turn_tolerance), drive.resolution)
-    limits[[SCALE, TRACK]] += tolerances * gains[[SCALE, TRACK]]
-    differs = np.abs(gains - _gains(np.array(NOMINAL))) > limits
-    return bool(np.any(differs & np.isin((SCALE, IMBALANCE, TRACK), estimate.free)))
 
 
 def _gains(unknowns: Floats) -> Floats:
@@ -457,13 +439,3 @@ def _reference_warnings(fit: MotionFit, reference: str, method: str) -> Iterator
         )
     if reference == "pose" and any(log.poses_are_odometry for log in fit.drive.logs):
         yield "the truth looks like an odometry; one made from these wheels repeats their errors"
-
-
-def _end_point_warnings(segments: list[PathSegment], drive: DriveData) -> Iterator[str]:
-    """Warn if no geometry explains taped end points: the only sign of mixed-up directions."""
-    before, after = mean_end_errors(segments)
-    if drive.is_taped and after > max(0.7 * before, _TAPE_ERROR):
-        yield (
-            "the fit hardly reduces the end points' errors: either they are random, or cw and ccw "
-            "are mixed up, or x is not ahead and y to the left"
-        )

@@ -43,7 +43,7 @@ _BURST_FRACTION = 0.25  # of the mean interval; a reading that the next follows 
 
 
 class UnreliableError(Exception):
-    """The drive can't be calibrated against a reference. The message says why, and what to do."""
+    """A drive can't support an estimate. The message says why, and what to do."""
 
 
 class Factors(NamedTuple):
@@ -218,7 +218,6 @@ def steps_between(starts: Complexes, yaws: Floats, ends: Complexes, end_yaws: Fl
 
 
 def consecutive_steps(positions: Complexes, yaws: Floats) -> Floats:
-    """Return the step from each pose of a path to the next."""
     return steps_between(positions[:-1], yaws[:-1], positions[1:], yaws[1:])
 
 

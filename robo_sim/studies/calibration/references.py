@@ -130,7 +130,25 @@ class WiringError(UnreliableError):
     """Swapped or reversed wheels, or a wrong unit: a fault that no correction of a size fixes."""
 
 
-def fit_poses(reference: str, drive: DriveData) -> MotionFit:
+class ProvenWiringError(InputError):
+    """A wiring fault that a true pose shows, so that no other reference is worth trying."""
+
+
+def fit_reference(reference: str, drive: DriveData, scans: ScanOdometry | None) -> MotionFit:
+    """Fit the geometry to a reference, or raise UnreliableError."""
+    try:
+        fit = _fit_scans(scans, drive) if scans else _fit_poses(reference, drive)
+        is_radius_off, is_track_off = map(model.is_gross_error, fit.unknowns[[SCALE, TRACK]])
+        if is_radius_off and not is_track_off and not drive.logs[0].in_radians:
+            raise _tick_unit_error(drive, fit.unknowns[SCALE])
+    except WiringError as error:
+        if reference == "pose":
+            raise ProvenWiringError(f"{drive.logs[0].name}: {error}") from None
+        raise
+    return fit
+
+
+def _fit_poses(reference: str, drive: DriveData) -> MotionFit:
     """Fit the geometry to a pose, tf or gyro reference."""
     initial = np.array(NOMINAL)
     if drive.is_taped:
@@ -152,7 +170,7 @@ def fit_poses(reference: str, drive: DriveData) -> MotionFit:
     return fit
 
 
-def fit_scans(scans: ScanOdometry, drive: DriveData) -> MotionFit:
+def _fit_scans(scans: ScanOdometry, drive: DriveData) -> MotionFit:
     """Fit the geometry and the lidar's mount to scans, starting from the stated `scan_pose`.
 
     In curves to one side, a lateral offset of the lidar looks like wheels of another size, so a
@@ -181,14 +199,6 @@ def fit_scans(scans: ScanOdometry, drive: DriveData) -> MotionFit:
     initial, prior = fit.unknowns.copy(), WEAK_PRIOR.copy()
     initial[MOUNT_Y], prior[MOUNT_Y] = stated[1], _STATED_OFFSET_STD
     return _fit_checked("scan", drive, fit.motions, initial, fit.free, prior)
-
-
-def check_tick_unit(fit: MotionFit) -> None:
-    """Raise WiringError if the radii are far off but the track is not: a wrong unit of counts."""
-    scale, track = fit.unknowns[[SCALE, TRACK]]
-    has_counts = not fit.drive.logs[0].in_radians
-    if has_counts and model.is_gross_error(scale) and not model.is_gross_error(track):
-        raise _tick_unit_error(fit.drive, scale)
 
 
 def end_point_to_log(end: EndPoint, side: float, geometry: WheelGeometry) -> EncoderLog:
@@ -305,7 +315,7 @@ def _fit_checked(
     prior: Floats,
 ) -> MotionFit:
     """Fit, and reject a result that drops most driving or turning, or explains it as slip."""
-    with contextlib.suppress(solver.NoFitError):
+    with contextlib.suppress(UnreliableError):
         fit = MotionFit(drive, motions, initial, free, prior)
         ahead, left, turns = np.abs(fit.predicted_steps(fit.unknowns)).T
         amounts = np.array((np.hypot(ahead, left) * (SCALE in free), turns * (TRACK in free)))

@@ -22,7 +22,6 @@ _MOUNT_UNITS = {"x (mm)": 1e3, "y (mm)": 1e3, "yaw (deg)": math.degrees(1.0)}
 _MOUNT_TOLERANCES = (0.003, 0.003, math.radians(0.3))  # a lidar that is less off is as stated
 _BACKWARDS = 0.75 * math.pi
 _NOTABLE_SCATTER = math.radians(0.1)  # in heading, after one metre
-_MAX_PLOTTED_SEGMENTS = 12
 _VERDICTS = {
     "use": "the new values do better than yours on data that was left out of the fit",
     "keep": "your values are as good as this drive and this reference can tell",
@@ -89,7 +88,7 @@ class CalibrationReport:
         if not result.reason:
             print()
             print_table(list(self._table_rows()), numbers_right=True)
-            print("", *self._error_lines(), "", *self._settings_lines(), sep="\n")
+            print("", *self._describe_errors(), "", *self._format_node_settings(), sep="\n")
 
     def _notes(self, is_requested: bool) -> Iterator[str]:
         """Say which reference and nominal sizes were used, and what the scale rests on."""
@@ -150,8 +149,7 @@ class CalibrationReport:
                     if values[1] is not None:
                         yield _format_row(f"{name} {axis}", unit, *values)
 
-    def _error_lines(self) -> Iterator[str]:
-        """Describe the lag, the held-out errors and the scatter that remains."""
+    def _describe_errors(self) -> Iterator[str]:
         result, held_out = self._result, self.summary["held_out"]
         if lag := round(1e3 * (result.lag or 0.0)):
             yield f"The reference is {abs(lag)} ms {'late' if lag > 0 else 'early'}."
@@ -191,8 +189,7 @@ class CalibrationReport:
         is_angle = self._result.reference == "gyro"
         return f"{math.degrees(error):.1f} deg" if is_angle else format_cm(error)
 
-    def _settings_lines(self) -> Iterator[str]:
-        """Yield the settings to paste into the configuration of other nodes."""
+    def _format_node_settings(self) -> Iterator[str]:
         lidar, summary, recommended = self._result.lidar, self.summary, self._recommended
         yield "For odometry_node, and by the same names for ros2_control's diff_drive_controller:"
         for name in (*(NOMINAL_SIZES if self._knows_sizes else ()), *MULTIPLIERS):
@@ -258,7 +255,7 @@ def plot_calibration(result: Calibration, path: Path) -> None:
     title = f"Calibration by {result.reference}: {result.verdict}"
     figure = style.new_figure(13, 5.2 * rows, title)
     grid = figure.add_gridspec(rows, 6)
-    segments = result.segments[:: len(result.segments) // _MAX_PLOTTED_SEGMENTS + 1]
+    segments = result.segments[:: len(result.segments) // 12 + 1]  # more would hide each other
     for column, name in enumerate(("Before", "After")):
         axes = figure.add_subplot(grid[0, 2 * column : 2 * column + 2])
         for index, (travel, reference, *odometries) in enumerate(segments):

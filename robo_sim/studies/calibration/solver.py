@@ -45,10 +45,6 @@ _DEVIANCE_95 = 3.84  # chi-squared with one degree of freedom
 _XY, _YAW = np.diag((1.0, 1.0, 0.0)), np.diag((0.0, 0.0, 1.0))
 
 
-class NoFitError(Exception):
-    """Every step is an outlier, or the solution has a size near zero."""
-
-
 class MotionFit:
     """The fit of the `free` unknowns to a reference's motions. The others keep their initial value.
 
@@ -78,7 +74,7 @@ class MotionFit:
             self.solution = least_squares(weighted_residuals, self.unknowns[free], method="lm")
             solved = with_values(self.unknowns, free, self.solution.x)
             if not min(Factors.from_unknowns(solved)) > model.MIN_FACTOR:
-                raise NoFitError
+                raise model.UnreliableError("the solution has a size near zero")
             self._heading_errors, delays = self.noise.sample_errors(self.residuals(solved))
             self.unknowns, self.stamps = solved, motions.stamps - delays
             stds = self.noise.residual_stds()
@@ -96,7 +92,6 @@ class MotionFit:
         return np.column_stack((shifts.real, shifts.imag, turn - np.diff(self._heading_errors)))
 
     def predicted_steps(self, unknowns: Floats) -> Floats:
-        """Return the steps by the encoders, between the corrected stamps."""
         return self.drive.predict_steps(unknowns, self.stamps[:-1], self.stamps[1:])
 
     def residuals(self, unknowns: Floats) -> Floats:
@@ -136,7 +131,7 @@ class MotionFit:
             allowed += self.unknowns[SCALE] * self.drive.tick_length
             inliers &= ~maximum_filter1d((error > np.maximum(limit, allowed)).any(axis=1), count)
             if not inliers.any():
-                raise NoFitError
+                raise model.UnreliableError("every step is an outlier")
         return inliers
 
 

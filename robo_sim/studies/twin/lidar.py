@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -101,7 +100,7 @@ def _summarize_scans(
     scans: Iterable[tuple[float, Any]],
 ) -> tuple[Floats, list[_SampledScan], str | None]:
     """Return a _ScanInfo row for each scan, a sample of the scans, and scan_no_return."""
-    rows, samples, no_returns = array("d"), list[_SampledScan](), Counter[str]()
+    rows, samples, no_returns = list[_ScanInfo](), list[_SampledScan](), Counter[str]()
     number, stride, previous = 0, 1, b""
     for received, scan in scans:
         ranges = np.asarray(scan.ranges, dtype=float)
@@ -121,7 +120,7 @@ def _summarize_scans(
             range_min=scan.range_min,
             range_max=scan.range_max,
         )
-        rows.extend(info)
+        rows.append(info)
         if is_repeat:
             continue
         if number // _BURST % stride == 0:
@@ -134,8 +133,7 @@ def _summarize_scans(
             stride *= 2
             samples = [sample for sample in samples if sample.number // _BURST % stride == 0]
         number += 1
-    table = np.array(rows).reshape(-1, len(_ScanInfo._fields))
-    return table, samples, max(no_returns, key=no_returns.__getitem__, default=None)
+    return np.array(rows, float), samples, max(no_returns, key=no_returns.__getitem__, default=None)
 
 
 def _upper_limit(range_max: float) -> float:

@@ -18,7 +18,7 @@ from robo_sim.core.geometry import Floats, clamp
 from robo_sim.core.kinematics import inverse_kinematics
 from robo_sim.core.parameters import Parameters, changed
 from robo_sim.physics.motors import Motors, twist_to_duty
-from robo_sim.studies.calibration.model import round_significant
+from robo_sim.studies.calibration.model import UnreliableError, round_significant
 from robo_sim.studies.twin.drive import WINDOW, Drive, Windows
 from robo_sim.studies.twin.sources import Estimate
 
@@ -54,10 +54,6 @@ _ERROR_MARGIN = 1.02  # a smaller ratio of two errors is chance, or too little t
 _LIMIT_ERROR_MARGIN = 1.1  # the same for a limit, as a false one would hinder all later drives
 _OUTLIER_SCALE = 0.1  # of the rms speed; larger errors, as of a blocked robot, count less
 _MAX_UNEXPLAINED = 0.5  # of the motion; with a larger error, something else drove the robot
-
-
-class UnexplainedMotionError(Exception):
-    """Something other than the commands drove the robot."""
 
 
 class Sample(NamedTuple):
@@ -174,11 +170,9 @@ class _Objective:
         return np.asarray(errors * np.sqrt(2.0 / (1.0 + np.hypot(1.0, errors))))
 
     def error(self, values: Values) -> float:
-        """Return the norm of the residuals."""
         return float(np.linalg.norm(self.residuals(values)))
 
     def grid_search(self, values: Values, name: str, choices: Iterable[float]) -> Values:
-        """Return `values` with the best of these choices for one parameter."""
         return min((values | {name: float(choice)} for choice in choices), key=self.error)
 
     def fit(self, values: Values, free: Sequence[str]) -> Values:
@@ -224,11 +218,14 @@ def estimate_motors(split: Split, start: Parameters) -> tuple[dict[str, Estimate
     wheels = inverse_kinematics(speeds, turn_rates, start.wheel_separation * start.motor_turn_gain)
     low, high, _ = MOTOR_PARAMETERS[SPEED]
     fastest = clamp(float(np.abs(wheels).max()), 2.0 * low, high)
-    command_gap = max(map(_longest_command_gap, drives))
+    command_gap = 0.0  # the longest time without a new command, after a command to move
+    for drive in drives:
+        gaps = np.diff(drive.commands[:, 0], append=drive.time[-1])
+        command_gap = float(gaps[drive.commands[:, 1:].any(axis=1)].max(initial=command_gap))
     values, free = _fit_all(training, start, fastest, command_gap)
     motion = np.linalg.norm(_forward_and_turning(validation.measured))
     if not np.linalg.norm(validation.speed_errors(values)) < _MAX_UNEXPLAINED * motion:
-        raise UnexplainedMotionError(
+        raise UnreliableError(
             "the commands don't explain how the wheels turned: did something else drive the robot, "
             "or are its wheels swapped or reversed? Record the cmd_vel that the base itself gets"
         )
@@ -298,9 +295,3 @@ def _fit_all(
     if objective.error(ramped) < objective.error(values):
         return ramped, [*free, SPEED, ACCELERATION]
     return values, [*free, SPEED]
-
-
-def _longest_command_gap(drive: Drive) -> float:
-    """Return the longest time without a new command, after a command to move."""
-    gaps = np.diff(drive.commands[:, 0], append=drive.time[-1])
-    return float(gaps[drive.commands[:, 1:].any(axis=1)].max(initial=0.0))

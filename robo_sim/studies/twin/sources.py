@@ -182,7 +182,6 @@ def _precedence(path: Path, values: Mapping[str, Any]) -> int:
 
 
 def format_value(value: Any) -> str:
-    """Format a parameter's value briefly, on one line."""
     if isinstance(value, tuple):
         return shown(f"[{', '.join(map(format_value, value))}]", str)
     if isinstance(value, bool):

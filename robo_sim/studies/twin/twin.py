@@ -16,9 +16,9 @@ from robo_sim.files.bags.reader import is_bag
 from robo_sim.files.encoder_log import EncoderLog
 from robo_sim.files.robots.robot_values import SCALE_PARAMETERS
 from robo_sim.physics.motors import top_speed
-from robo_sim.studies.calibration.calibration import Calibration, ProvenWiringError, calibrate
-from robo_sim.studies.calibration.model import is_gross_error, round_significant
-from robo_sim.studies.calibration.references import REFERENCES
+from robo_sim.studies.calibration.calibration import Calibration, calibrate
+from robo_sim.studies.calibration.model import UnreliableError, is_gross_error, round_significant
+from robo_sim.studies.calibration.references import REFERENCES, ProvenWiringError
 from robo_sim.studies.log_replay import fit_recorded_odometry
 from robo_sim.studies.twin import motors, odometry
 from robo_sim.studies.twin.drive import BagData, Drive, read_bag_data, synchronize
@@ -225,7 +225,7 @@ class _BagEstimator:
             try:
                 estimates, warnings = motors.estimate_motors(split, sources.parameters())
                 self.warnings += warnings
-            except motors.UnexplainedMotionError as error:
+            except UnreliableError as error:
                 self.failures.append(str(error))
             names = " and ".join(drive.name for drive, _ in split.training)
             sources.add_estimates(names, estimates)
