@@ -16,9 +16,7 @@ from robo_sim.core.odometry.readings import GyroSynchronizer, JointStateReader
 from robo_sim.core.parameters import Parameters
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode, Diagnostics
-from robo_sim.nodes.support.topics import RELIABLE, best_effort
-from robo_sim.nodes.support.trail import Trail
-from robo_sim.nodes.support.transforms import MapListener, TransformSender
+from robo_sim.nodes.support.topics import RELIABLE, MapListener, Trail, TransformSender, best_effort
 
 _SECONDS_UNTIL_HINT = 5
 _REPEATS_WITHOUT_GYRO = 20  # while time stands, only repeated readings show that the gyro is silent

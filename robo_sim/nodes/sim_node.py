@@ -20,7 +20,7 @@ from robo_sim.core.parameters import Values
 from robo_sim.core.timing import MAX_LAG, Deadlines, LoopStatistics, steps_per_period
 from robo_sim.nodes.sim.robot_topics import RobotTopics
 from robo_sim.nodes.sim.scenario_reporter import ScenarioReporter
-from robo_sim.nodes.sim.world_topics import WorldTopics
+from robo_sim.nodes.sim.visualization import WorldTopics
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode, Diagnostics
 from robo_sim.nodes.support.topics import RELIABLE, PolledSubscription, Scope, best_effort

@@ -16,11 +16,10 @@ from robo_sim.core.parameters import Parameters, Values
 from robo_sim.core.timing import ControlPeriods
 from robo_sim.files.access import check_outputs, expand_user
 from robo_sim.files.routes import load_route
-from robo_sim.nodes.controller.follow_waypoints import WaypointAction
-from robo_sim.nodes.controller.monitors import GroundTruthScore, LoopMonitor, ProgressLog
-from robo_sim.nodes.controller.route_inputs import RouteInputs
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode, Diagnostics
+from robo_sim.nodes.support.controller_monitors import GroundTruthScore, LoopMonitor, ProgressLog
+from robo_sim.nodes.support.route_inputs import RouteInputs, WaypointAction
 from robo_sim.nodes.support.topics import (
     LATCHED,
     RELIABLE,

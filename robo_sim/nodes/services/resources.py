@@ -23,7 +23,7 @@ from robo_sim.files.sdf.worlds import (
     parse_model,
     parse_world,
 )
-from robo_sim.nodes.services.refusal import RefusalError
+from robo_sim.nodes.services.operations import RefusalError
 from robo_sim.physics.surroundings import Scene
 
 FROM_TEXT = "resource_string"  # the name of a world that has no file

@@ -3,8 +3,7 @@
 import contextlib
 from collections.abc import Callable
 
-from robo_sim.nodes.services.operations import Operations
-from robo_sim.nodes.services.triggers import offer_triggers
+from robo_sim.nodes.services.operations import Operations, offer_triggers
 from robo_sim.nodes.sim_node import SimNode
 
 

@@ -22,8 +22,13 @@ from robo_sim.core.odometry.odometry import OdometryEstimate
 from robo_sim.core.timing import SimClock
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode
-from robo_sim.nodes.support.topics import PolledSubscription, Scope, best_effort
-from robo_sim.nodes.support.transforms import LinkListener, TransformSender
+from robo_sim.nodes.support.topics import (
+    LinkListener,
+    PolledSubscription,
+    Scope,
+    TransformSender,
+    best_effort,
+)
 from robo_sim.physics.sensors import SensorData
 from robo_sim.simulation.snapshot import Onboard
 

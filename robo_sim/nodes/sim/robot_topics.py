@@ -16,7 +16,7 @@ from robo_sim.core.kinematics import inverse_kinematics
 from robo_sim.core.parameters import has_lidar
 from robo_sim.files.urdf.writer import wheel_links
 from robo_sim.nodes.sim.odometry_monitor import OdometryMonitor
-from robo_sim.nodes.sim.robot_state import RobotStatePublisher
+from robo_sim.nodes.sim.visualization import RobotStatePublisher
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.topics import Scope

@@ -8,10 +8,10 @@ from visualization_msgs.msg import MarkerArray
 
 from robo_sim.core.frames import MAP_FRAME
 from robo_sim.core.geometry import Pose, Twist, Waypoint
-from robo_sim.nodes.controller.markers import course_in
 from robo_sim.nodes.services.operations import Operations
 from robo_sim.nodes.sim_node import SimNode
 from robo_sim.nodes.support import messages
+from robo_sim.nodes.support.route_inputs import course_in
 from robo_sim.nodes.support.topics import LATCHED, PolledSubscription
 from robo_sim.view.live import Backend, LiveView
 

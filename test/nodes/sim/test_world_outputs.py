@@ -6,7 +6,7 @@ from pytest import approx
 from visualization_msgs.msg import Marker, MarkerArray
 
 from robo_sim import Pose
-from robo_sim.nodes.sim.obstacle_markers import (
+from robo_sim.nodes.sim.visualization import (
     MAX_NAMED,
     MAX_SIDES,
     OTHER_MODELS,

@@ -1,1 +1,0 @@
-"""waypoint_controller_node."""
