@@ -18,7 +18,7 @@ from tf2_msgs.msg import TFMessage
 
 from robo_sim import Parameters
 from robo_sim.core.timing import LoopStatistics
-from robo_sim.nodes.support.messages import fill_pose
+from robo_sim.nodes.support.messages import fill_pose, fill_transform
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 
@@ -75,10 +75,10 @@ def plain_node(seconds: float) -> list[float]:
         ticks = JointState(name=names, position=[reading.left, reading.right])
         joints = JointState(name=names, position=[count / 229.18 for count in ticks.position])
         truth, imu = Odometry(child_frame_id="base_link_truth"), Imu()
-        fill_pose(truth.pose.pose.position, truth.pose.pose.orientation, pose)
+        fill_pose(truth.pose.pose, pose)
         imu.angular_velocity.z = reading.gyro_rate
         links = [TransformStamped(child_frame_id=name) for name in ("base_link_truth", *names)]
-        fill_pose(links[0].transform.translation, links[0].transform.rotation, pose)
+        fill_transform(links[0].transform, pose)
         stamp = node.get_clock().now().to_msg()
         for message in (ticks, joints, truth, imu, *links):
             message.header.stamp = stamp

@@ -9,7 +9,7 @@ from robo_sim.nodes.nav2 import nav2_stack
 
 
 def nodes(context: LaunchContext) -> list[Action]:
-    """`nav2_stack` comes first: it leaves map, map -> odom and initialpose to Nav2."""
+    """Create the nodes. `nav2_stack` goes first: it gives Nav2 map, map -> odom and initialpose."""
     stack, options = nav2_stack(context), node_options(context)
     return [
         Node(package="robo_sim", executable="sim_node", **options),
@@ -20,7 +20,7 @@ def nodes(context: LaunchContext) -> list[Action]:
 
 
 def generate_launch_description() -> LaunchDescription:
-    """Any other parameter can be given as an argument too."""
+    """Declare the common arguments. Any other parameter can be given too."""
     declared = arguments("robot", "map", "initial_pose", "slam", "nav2_params_file")
     declared += arguments("params_file", "seed", "rviz", "use_sim_time", "use_composition")
     return LaunchDescription([*declared, OpaqueFunction(function=nodes)])

@@ -13,7 +13,7 @@ SECOND_ROUTE = (1.0, -0.5, 1.0, -1.5, 0.0, -1.5, 0.0, -0.5)
 
 
 def two_robots(context: LaunchContext) -> list[Node]:
-    """robot1 owns /clock and has `seed`; robot2 follows the clock and has the next seed."""
+    """Create the nodes: robot1 owns /clock and has `seed`; robot2 has the next seed."""
     given = {**given_parameters(context), "use_sim_time": True}
     robots, nodes = Robots(context), []
     for number, (name, start) in enumerate(STARTS.items()):
@@ -31,6 +31,6 @@ def two_robots(context: LaunchContext) -> list[Node]:
 
 
 def generate_launch_description() -> LaunchDescription:
-    """Any other parameter can be given as an argument too; both robots get it."""
+    """Declare the common arguments. Any other parameter can be given too; both robots get it."""
     declared = arguments("params_file", "seed", "rviz", "exit_when_done", "real_time_factor")
     return LaunchDescription([*declared, OpaqueFunction(function=two_robots)])

@@ -8,7 +8,7 @@ from robo_sim.nodes.launching import arguments, each_robot, node_options, robot_
 
 
 def nodes(context: LaunchContext) -> list[Node]:
-    """`options` gives a node the namespace and the parameters, and ends the launch if it fails."""
+    """Create the nodes. Their options hold the namespace, the parameters and an exit handler."""
     nodes = [Node(package="robo_sim", executable="sim_node", **node_options(context))]
     for options in each_robot(context):  # one, unless a scenario has several
         nodes += [
@@ -19,7 +19,7 @@ def nodes(context: LaunchContext) -> list[Node]:
 
 
 def generate_launch_description() -> LaunchDescription:
-    """Any other parameter can be given as an argument too."""
+    """Declare the common arguments. Any other parameter can be given too."""
     declared = arguments("params_file", "route", "seed", "namespace", "rviz", "exit_when_done")
     declared += arguments("robot", "map", "use_sim_time", "real_time_factor", "lockstep")
     declared += arguments("scenario_file")

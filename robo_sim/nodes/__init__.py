@@ -1,1 +1,1 @@
-"""The ROS nodes. Only this package imports ROS."""
+"""The ROS nodes. Start with sim_node, odometry_node and waypoint_controller_node."""

@@ -27,8 +27,8 @@ from robo_sim.view.rviz import write_view
 
 UNDER_NAV2 = "robo_sim_under_nav2"  # a launch configuration that nav2_stack sets
 
-_NEAR_MISS = 0.85
-_OWN_ARGUMENTS = {
+_TYPO_SIMILARITY = 0.85
+_LAUNCH_ONLY_ARGUMENTS = {
     "params_file": "A parameter file, laid over the shipped one.",
     "robot": "A preset, such as turtlebot3_burger, laid under params_file.",
     "slam": "true for slam_toolbox, false for AMCL.",
@@ -43,32 +43,34 @@ def arguments(*names: str) -> list[DeclareLaunchArgument]:
     """Declare launch arguments. One that is left empty changes nothing."""
     return [
         DeclareLaunchArgument(
-            name, default_value="", description=_OWN_ARGUMENTS.get(name) or RULES[name].description
+            name,
+            default_value="",
+            description=_LAUNCH_ONLY_ARGUMENTS.get(name) or RULES[name].description,
         )
         for name in names
     ]
 
 
 def given_parameters(context: Any) -> dict[str, Any]:
-    """Every parameter that was given as a launch argument, checked."""
+    """Return the checked values of all parameters that were given as launch arguments."""
     given = context.launch_configurations
     values = {
         name: rule.check(name, given[name]) for name, rule in RULES.items() if given.get(name)
     }
-    # A near miss is passed on, for the nodes to warn about; other names are a parent launch's.
+    # A likely typo is passed on, for the nodes to warn about; other names are a parent launch's.
     for name in given.keys() - RULES.keys():
-        if difflib.get_close_matches(name.lower(), RULES, cutoff=_NEAR_MISS):
+        if difflib.get_close_matches(name.lower(), RULES, cutoff=_TYPO_SIMILARITY):
             values[name] = given[name]
     return layered(values)
 
 
 def node_options(context: Any) -> dict[str, Any]:
-    """What each Node of a robot takes: its namespace and parameters, and what its exit means."""
+    """Return a Node's keyword arguments: its namespace, parameters and exit handler."""
     return Robots(context).options(_namespace(context), given_parameters(context))
 
 
 def each_robot(context: Any) -> list[dict[str, Any]]:
-    """The same for each robot of the scenario. One that is alone has no namespace of its own."""
+    """Return `node_options` for each robot of the scenario, in that robot's namespace."""
     scenario, root = launched_scenario(context), _namespace(context)
     namespaces = (posixpath.join(root, scenario.namespace_of(name)) for name in scenario.robots)
     options = node_options(context)
@@ -76,7 +78,7 @@ def each_robot(context: Any) -> list[dict[str, Any]]:
 
 
 def robot_view(context: Any) -> list[Node]:
-    """RViz for the robots, if it was asked for or can be shown."""
+    """Return RViz with a view of the scenario's robots, if it was asked for or can be shown."""
     if not _wants_rviz(context):
         return []
     scenario, view = launched_scenario(context), scratch_folder() / "robo_sim.rviz"
@@ -89,22 +91,25 @@ def robot_view(context: Any) -> list[Node]:
 
 
 class Robots:
-    """Starts robots' nodes, and ends the launch when one fails or all controllers are done."""
+    """Creates robots' nodes, and ends the launch when one fails or all controllers are done."""
 
     def __init__(self, context: Any) -> None:
-        self._files, self._preset = _files(context), context.launch_configurations.get("robot")
+        self._files, self._preset = (
+            _parameter_files(context),
+            context.launch_configurations.get("robot"),
+        )
         self._controllers = 0
 
     def nodes(
         self, executables: Sequence[str], namespace: str, values: dict[str, Any]
     ) -> list[Node]:
-        """One robot of several."""
+        """Return these executables as the nodes of one robot."""
         self._controllers += len(set(executables) & set(CONTROLLER))
         options = self.options(namespace, values)
         return [Node(package="robo_sim", executable=name, **options) for name in executables]
 
     def options(self, namespace: str, values: dict[str, Any]) -> dict[str, Any]:
-        """The keyword arguments of a Node. `values` win over the parameter files."""
+        """Return a Node's keyword arguments. `values` override the parameter files."""
         parameters: list[Any] = [str(path) for path in self._files]
         if values:
             # As text, which the nodes read by the parameter table; launch would guess at types.
@@ -120,6 +125,7 @@ class Robots:
         }
 
     def _on_exit(self, event: Any, context: Any) -> list[Shutdown]:
+        """End the launch if a node has failed, or the simulator or the last controller is done."""
         executable = Path(event.cmd[0]).stem
         if context.is_shutdown:
             return []
@@ -141,7 +147,7 @@ def rviz(
     values: dict[str, Any],
     remappings: Sequence[tuple[str, str]] = (),
 ) -> list[Node]:
-    """RViz with a shipped view or another file, if it was asked for or can be shown."""
+    """Return RViz with a shipped view or another file, if it was asked for or can be shown."""
     if not _wants_rviz(context):
         return []
     sim_time = bool(values.get("use_sim_time") or values.get("lockstep"))
@@ -165,19 +171,19 @@ def _wants_rviz(context: Any) -> bool:
 
 
 def scratch_folder() -> Path:
-    """For files that are made for this launch alone."""
+    """Create a temporary folder that is removed when the launch ends."""
     folder = tempfile.mkdtemp(prefix="robo_sim-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
 
 
-def _files(context: Any) -> list[Path]:
+def _parameter_files(context: Any) -> list[Path]:
     given = context.launch_configurations
-    own = given.get("params_file")
+    user_file = given.get("params_file")
     preset = [find_file_or_shipped("robot", given["robot"])] if given.get("robot") else []
-    files = [defaults_file(), *preset, *([expand_user(own)] if own else [])]
+    files = [defaults_file(), *preset, *([expand_user(user_file)] if user_file else [])]
     if not os.path.isfile(files[-1]):
-        raise InputError(f"params_file is {own}, but must be an existing file")
+        raise InputError(f"params_file is {user_file}, but must be an existing file")
     return files
 
 
@@ -190,7 +196,7 @@ def launch_sources(context: Any) -> Sources:
     """Stack the simulator's values from each parameter file, and from the arguments."""
     pushed = context.launch_configurations.get("ros_namespace", "")  # by an including file
     node = posixpath.join(pushed, _namespace(context), "sim_node")
-    sections = [read_node_section(path, node) for path in _files(context)]
+    sections = [read_node_section(path, node) for path in _parameter_files(context)]
     defaults, *files = (select_parameters(section, "sim_node") for section in sections)
     given = {name: value for name, value in given_parameters(context).items() if name in RULES}
     if given.get("scenario_file") and (preset := context.launch_configurations.get("robot")):

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from robo_sim.core.geometry import Pose, Twist, wrap_angle
 from robo_sim.core.timing import TimingSummary
-from robo_sim.nodes.main import create_controller_node, create_odometry_node, create_sim_node
+from robo_sim.nodes import main
 from robo_sim.nodes.sim_node import SimNode
-from robo_sim.nodes.support.runtime import ros_session, spin
 from robo_sim.nodes.waypoint_controller_node import WaypointControllerNode
 from robo_sim.simulation.mission import conclude_mission
 from robo_sim.simulation.recording import Record
@@ -17,7 +16,7 @@ from robo_sim.simulation.scenario import Scenario
 
 
 class LiveRun(NamedTuple):
-    """What happened, as far as it got. The timing is the first controller's, on this clock."""
+    """The result so far, and the first controller's loop timing with the name of its clock."""
 
     result: MissionResult
     timing: TimingSummary
@@ -28,11 +27,11 @@ def run_simulator(
     scenario: Scenario, should_stop: Callable[[], bool], announce: Callable[[str], None]
 ) -> int:
     """Run the simulator and the odometries until `should_stop`. Return the exit status."""
-    with ros_session([]) as nodes:
-        nodes.append(create_sim_node(scenario, announce))
+    with main.ros_session([]) as nodes:
+        nodes.append(main.create_sim_node(scenario, announce))
         for name, params in scenario.robots.items():
-            nodes.append(create_odometry_node(params, namespace=scenario.namespace_of(name)))
-        return spin(nodes, should_stop)
+            nodes.append(main.create_odometry_node(params, namespace=scenario.namespace_of(name)))
+        return main.spin(nodes, should_stop)
 
 
 def run_live(
@@ -42,26 +41,24 @@ def run_live(
 ) -> LiveRun:
     """Drive the routes over real DDS, until the run is over or `should_stop`.
 
-    With `announce` the page shows how it goes, so the nodes log only what is amiss.
+    With `announce` the page shows how it goes, so the nodes log only warnings and errors.
     """
     scenario, controllers = scenario.with_values({"exit_when_done": True}), {}
-    with ros_session(["--ros-args", "--log-level", "warn"] if announce else []) as nodes:
-        simulator = create_sim_node(scenario, announce, record=Record.CLEARANCE | Record.FRAMES)
+    with main.ros_session(["--ros-args", "--log-level", "warn"] if announce else []) as nodes:
+        simulator = main.create_sim_node(
+            scenario, announce, record=Record.CLEARANCE | Record.FRAMES
+        )
         nodes.append(simulator)
         for name, params in scenario.robots.items():
             namespace = scenario.namespace_of(name)
-            nodes.append(create_odometry_node(params, namespace=namespace))
-            controllers[name] = create_controller_node(
-                params, scenario.is_judged, namespace=namespace
-            )
-            nodes.append(controllers[name])
-            simulator.simulation.onboard[name].follower = controllers[name].follower
+            nodes.append(main.create_odometry_node(params, namespace=namespace))
+            node = main.create_controller_node(params, scenario.is_judged, namespace=namespace)
+            nodes.append(node)
+            controllers[name], simulator.simulation.onboard[name].follower = node, node.follower
         sampler = _PassSampler(simulator, controllers)
-        spin(nodes, should_stop)
+        main.spin(nodes, should_stop)
         with simulator.lock:
-            if (
-                simulator.simulation.verdict and sampler.stamp < 0
-            ):  # no controller ever had a reading
+            if simulator.simulation.verdict and sampler.stamp < 0:  # no controller had a reading
                 sampler.add_samples(simulator.stamp)
             simulator.reporter.update()
             for name, record in simulator.simulation.recording.robots.items():
@@ -85,15 +82,12 @@ class _PassSampler:
         """Add a sample for each robot: its controller's latest pass, or else its present state."""
         simulation, self.stamp = self._simulator.simulation, stamp
         for name, record in simulation.recording.robots.items():
-            onboard, history = (
-                simulation.onboard[name],
-                self._simulator.robots[name].odometry_monitor.history,
-            )
+            onboard = simulation.onboard[name]
+            history = self._simulator.robots[name].odometry_monitor.history
             at, belief, command = self._passes.get(name) or (stamp, onboard.belief, onboard.command)
             latest = next(reversed(history.values()))
-            _, sensed, truth = (
-                latest if "encoders" in onboard.robot.failed else history.get(at, latest)
-            )
+            has_encoders = "encoders" not in onboard.robot.failed
+            _, sensed, truth = history.get(at, latest) if has_encoders else latest
             # A quaternion has lost count of the whole turns; the truth still has it.
             belief = belief._replace(yaw=truth.yaw + wrap_angle(belief.yaw - truth.yaw))
             time = history.get(stamp, latest).time
@@ -101,12 +95,9 @@ class _PassSampler:
 
     def _on_pass(self, name: str, stamp: int, belief: Pose, command: Twist) -> None:
         with self._simulator.lock:
-            self._passes[name], robots = (stamp, belief, command), self._simulator.simulation.robots
-            working = [
-                other
-                for other in self._simulator.simulation.scenario.robots
-                if "encoders" not in robots[other].failed
-            ]
+            self._passes[name], simulation = (stamp, belief, command), self._simulator.simulation
+            names, robots = simulation.scenario.robots, simulation.robots
+            working = [other for other in names if "encoders" not in robots[other].failed]
             if all(other in self._passes for other in working):
                 stamp = min((self._passes[other][0] for other in working), default=stamp)
                 if stamp > self.stamp:

@@ -1,13 +1,17 @@
-"""The nodes' executables, which pick each node's class and attach what is optional.
+"""The nodes' executables: they pick each node's class, attach what is optional, and spin it.
 
-ROS is imported only after Ctrl-C is taken care of.
+Imports are late, so that Ctrl-C is handled before ROS loads, and no node loads another's modules.
 """
 
+from __future__ import annotations
+
+import contextlib
 import importlib
 import os
+import re
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from robo_sim.core.errors import InputError
@@ -22,12 +26,12 @@ if TYPE_CHECKING:
     from robo_sim.simulation.scenario import Scenario
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_USAGE = "[--ros-args -p NAME:=VALUE --params-file FILE -r TOPIC:=OTHER ...]"
 
 
 def sim_node() -> int:
-    """Run the simulator."""
 
-    def create(arguments: "NodeArguments") -> "BaseNode":
+    def create(arguments: NodeArguments) -> BaseNode:
         from robo_sim.simulation.resolve import resolve
 
         return create_sim_node(resolve(arguments.sources))
@@ -36,9 +40,8 @@ def sim_node() -> int:
 
 
 def odometry_node() -> int:
-    """Run the odometry."""
 
-    def create(arguments: "NodeArguments") -> "BaseNode":
+    def create(arguments: NodeArguments) -> BaseNode:
         from robo_sim.files.parameter_stack import resolve_parameters
 
         robots = resolve_parameters(arguments.sources).robots
@@ -48,9 +51,8 @@ def odometry_node() -> int:
 
 
 def waypoint_controller_node() -> int:
-    """Run the controller."""
 
-    def create(arguments: "NodeArguments") -> "BaseNode":
+    def create(arguments: NodeArguments) -> BaseNode:
         from robo_sim.simulation.resolve import resolve_without_maps
 
         scenario = resolve_without_maps(arguments.sources)
@@ -60,24 +62,22 @@ def waypoint_controller_node() -> int:
 
 
 def create_sim_node(
-    scenario: "Scenario", announce: Callable[[str], None] | None = None, **options: Any
-) -> "SimNode":
-    """Create the simulator with its services and any page, whose address `announce` is told."""
+    scenario: Scenario, announce: Callable[[str], None] | None = None, **options: Any
+) -> SimNode:
+    """Create the simulator with its services and any page, whose address goes to `announce`."""
     from robo_sim.nodes.lockstep.simulator import LockstepSimNode
     from robo_sim.nodes.sim.attachments import attach_interfaces
     from robo_sim.nodes.sim_node import ClockFollowerNode, SimNode
 
     params = scenario.parameters
-    free_running = (
-        ClockFollowerNode if params.use_sim_time and not params.publish_clock else SimNode
-    )
+    follows_clock = params.use_sim_time and not params.publish_clock
+    free_running = ClockFollowerNode if follows_clock else SimNode
     node = (LockstepSimNode if params.lockstep else free_running)(scenario, **options)
     attach_interfaces(node, announce)
     return node
 
 
-def create_odometry_node(params: "Parameters", **options: Any) -> "OdometryNode":
-    """Create the odometry, for free-running time or for lock-step."""
+def create_odometry_node(params: Parameters, **options: Any) -> OdometryNode:
     from robo_sim.nodes.lockstep.odometry import LockstepOdometryNode
     from robo_sim.nodes.odometry_node import OdometryNode
 
@@ -85,9 +85,8 @@ def create_odometry_node(params: "Parameters", **options: Any) -> "OdometryNode"
 
 
 def create_controller_node(
-    params: "Parameters", is_judged: bool, **options: Any
-) -> "WaypointControllerNode":
-    """Create the controller, for free-running time or for lock-step."""
+    params: Parameters, is_judged: bool, **options: Any
+) -> WaypointControllerNode:
     from robo_sim.nodes.lockstep.controller import LockstepControllerNode
     from robo_sim.nodes.waypoint_controller_node import WaypointControllerNode
 
@@ -102,15 +101,15 @@ class StopRequest:
     """
 
     def __init__(self) -> None:
-        self._has_come = False
+        self._is_requested = False
         for number in STOP_SIGNALS:
             signal.signal(number, self._on_signal)
 
     def __call__(self) -> bool:
-        return self._has_come
+        return self._is_requested
 
     def _on_signal(self, *_: object) -> None:
-        self._has_come = True
+        self._is_requested = True
 
 
 def require_ros() -> None:
@@ -127,12 +126,51 @@ def require_ros() -> None:
         ) from None
 
 
-def _run(executable: str, create: "Callable[[NodeArguments], BaseNode]") -> int:
+@contextlib.contextmanager
+def ros_session(arguments: Sequence[str]) -> Iterator[list[BaseNode]]:
+    """Start ROS, and yield a list for the caller's nodes. They are shut down, last first."""
+    import rclpy
+    from rclpy.signals import SignalHandlerOptions
+
+    try:
+        rclpy.init(args=list(arguments), signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        cause = re.sub(r", at \S+:\d+", "", " ".join(str(error).split()))
+        raise InputError(f"ROS can't start with these arguments: {cause}") from None
+    nodes: list[BaseNode] = []
+    try:
+        yield nodes
+    finally:
+        for node in reversed(nodes):
+            node.on_shutdown()
+        for node in nodes:
+            node.destroy_node()
+        rclpy.shutdown()
+
+
+def spin(nodes: Sequence[BaseNode], should_stop: Callable[[], bool]) -> int:
+    """Run the nodes until one wants to exit, or `should_stop`. Return the exit status."""
+    from rclpy.executors import SingleThreadedExecutor
+
+    from robo_sim.nodes.lockstep.protocol import LockstepSpinner
+
+    executor = SingleThreadedExecutor(context=nodes[0].context)
+    try:
+        for node in nodes:
+            executor.add_node(node)
+            node.start()
+        spinner = LockstepSpinner(nodes, executor) if nodes[0].params.lockstep else executor
+        while not should_stop() and all(node.exit_status is None for node in nodes):
+            spinner.spin_once()  # the status timer ends its wait
+    finally:
+        executor.shutdown()  # left to the garbage collector, this can end in a traceback
+    return max(node.exit_status or 0 for node in nodes)
+
+
+def _run(executable: str, create: Callable[[NodeArguments], BaseNode]) -> int:
     """Create one node from the command line, and spin it. Return the exit status."""
     stop = StopRequest()
-    usage = (
-        f"usage: {executable} [--ros-args -p NAME:=VALUE --params-file FILE -r TOPIC:=OTHER ...]"
-    )
+    usage = f"usage: {executable} {_USAGE}"
     try:
         if stray := _non_ros_arguments(sys.argv[1:]):
             if stray[0] not in ("-h", "--help"):
@@ -143,7 +181,6 @@ def _run(executable: str, create: "Callable[[NodeArguments], BaseNode]") -> int:
         from rclpy.logging import get_logger
 
         from robo_sim.nodes.support.arguments import parse_arguments
-        from robo_sim.nodes.support.runtime import ros_session, spin
 
         arguments = parse_arguments(executable, sys.argv)
         with ros_session(arguments.for_rcl) as nodes:

@@ -23,7 +23,7 @@ _PACKAGES = ("nav2_", "opennav_", "slam_toolbox")  # how the names of the stack'
 
 
 def nav2_stack(context: Any) -> list[Any]:
-    """Nav2's own bringup, for the robot that `node_options` then describes."""
+    """Return Nav2's bringup actions, and set the launch arguments that our nodes then need."""
     given = context.launch_configurations
     slam = Rule(False, (), "").check("slam", given.get("slam") or False)
     composed = Rule(False, (), "").check("use_composition", given.get("use_composition") or True)
@@ -58,7 +58,7 @@ def nav2_stack(context: Any) -> list[Any]:
     Simulation(scenario)
 
     grid = occupancy_grid(scenario.scene, scenario)
-    passed = bringup_arguments(
+    arguments = bringup_arguments(
         source, robot, scenario.scene, grid, scratch_folder(), slam=slam, composed=composed
     )
     file = PythonLaunchDescriptionSource(str(bringup / "launch" / "bringup_launch.py"))
@@ -66,13 +66,13 @@ def nav2_stack(context: Any) -> list[Any]:
         RegisterEventHandler(OnProcessExit(on_exit=_on_exit)),
         # In a group of its own, because its arguments have the same names as ours.
         GroupAction(
-            [IncludeLaunchDescription(file, launch_arguments=passed.items())], forwarding=False
+            [IncludeLaunchDescription(file, launch_arguments=arguments.items())], forwarding=False
         ),
     ]
 
 
 def _is_stamped(context: Any, source: Path, bringup: Path) -> bool:
-    """By Nav2's parameter file, else by the user's own, else as this version of Nav2 has it."""
+    """Whether cmd_vel is stamped: by Nav2's parameters, else the user's, else Nav2's version."""
     sources = launch_sources(context)
     for choice in (stamped_in(source), layered(*sources.files, *sources.given).get(STAMPED)):
         if choice is not None:
@@ -81,7 +81,7 @@ def _is_stamped(context: Any, source: Path, bringup: Path) -> bool:
 
 
 def _on_exit(event: Any, context: Any) -> None:
-    """This hears of every process, also those of a launch file that includes ours."""
+    """Fail the launch if the process that has exited is Nav2's container or a crashed server."""
     is_container = "__node:=nav2_container" in event.cmd
     is_server = Path(event.cmd[0]).parent.name.startswith(_PACKAGES)
     if not context.is_shutdown and (is_container or (is_server and event.returncode)):

@@ -16,9 +16,14 @@ from robo_sim.core.odometry.readings import GyroSynchronizer, JointStateReader
 from robo_sim.core.parameters import Parameters
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode, Diagnostics
-from robo_sim.nodes.support.topics import RELIABLE, MapListener, Trail, TransformSender, best_effort
+from robo_sim.nodes.support.topics import (
+    RELIABLE,
+    MapListener,
+    PathPublisher,
+    TfBroadcaster,
+    best_effort,
+)
 
-_SECONDS_UNTIL_HINT = 5
 _REPEATS_WITHOUT_GYRO = 20  # while time stands, only repeated readings show that the gyro is silent
 
 
@@ -28,15 +33,15 @@ class OdometryNode(BaseNode):
     def __init__(self, params: Parameters, **options: Any) -> None:
         super().__init__("odometry_node", params, **options)
         self.ignore_clock_topic()  # all time comes from the stamps
-        self.stamp = self.reading_count = 0  # of the latest reading, and of all
-        self._count_at_diagnostics = self._diagnostics_count = self._heard_stamp = self._repeats = 0
+        self.stamp = self.reading_count = 0  # the latest reading's stamp, and how many came
+        self._count_at_diagnostics = self._previous_stamp = self._repeats = 0
         self._last_stamps: dict[type, int] = {}
 
         frames = (self.scope.odom_frame, self.scope.base_frame)
         self._message = messages.odometry_message(*frames)
         self.odom_publisher = self.create_publisher(type(self._message), "odom", RELIABLE)
-        self._tf = TransformSender(self.scope, [frames]) if params.enable_odom_tf else None
-        self._trail = Trail(self, "odom_path", self.scope.odom_frame)
+        self._tf = TfBroadcaster(self.scope, [frames]) if params.enable_odom_tf else None
+        self._path = PathPublisher(self.scope, "odom_path", self.scope.odom_frame)
         self._map = MapListener(self.scope)
         self.restart()
 
@@ -50,7 +55,7 @@ class OdometryNode(BaseNode):
 
     def on_encoder_ticks(self, message: JointState) -> None:
         """Turn the counts into a reading, unless they are from before a restart."""
-        stamp = self._stamp_of(message)
+        stamp = self._stamp_or_arrival(message)
         reading = self._joints.add(stamp, message.name, message.position, message.velocity)
         if reading and stamp != self._restarted_at:
             self.on_reading(reading)
@@ -58,17 +63,17 @@ class OdometryNode(BaseNode):
     def on_reading(self, reading: EncoderReading) -> None:
         """Use a reading at once or, with a gyro, as soon as that has covered its interval."""
         ready = [reading]
-        if self.gyro_pairing:
-            self._repeats = self._repeats + 1 if reading.stamp == self._heard_stamp else 0
-            self._heard_stamp, ready = reading.stamp, self.gyro_pairing.add_ticks(reading)
+        if self.gyro_sync:
+            self._repeats = self._repeats + 1 if reading.stamp == self._previous_stamp else 0
+            self._previous_stamp, ready = reading.stamp, self.gyro_sync.add_ticks(reading)
             if not ready and self._repeats >= _REPEATS_WITHOUT_GYRO:
-                ready = self.gyro_pairing.time_out()
+                ready = self.gyro_sync.time_out()
         self.integrate(ready)
 
     def on_imu(self, message: Imu) -> None:
         """Take a gyro sample, which may complete readings that wait for it."""
-        if self.gyro_pairing and (stamp := self._stamp_of(message)) != self._restarted_at:
-            self.integrate(self.gyro_pairing.add_imu(stamp, message))
+        if self.gyro_sync and (stamp := self._stamp_or_arrival(message)) != self._restarted_at:
+            self.integrate(self.gyro_sync.add_imu(stamp, message))
 
     def integrate(self, readings: Iterable[EncoderReading]) -> None:
         """Update the pose by each reading, and publish it."""
@@ -79,36 +84,32 @@ class OdometryNode(BaseNode):
 
     def publish_odometry(self) -> None:
         """Publish odom and odom -> base_link, with the stamp of the latest reading."""
-        odometry, time = self.odometry, messages.time_message(self.stamp)
-        messages.fill_odometry(self._message, time, odometry.pose, odometry.twist)
-        messages.fill_covariances(
-            self._message, odometry.pose_covariance(), odometry.twist_variances()
-        )
-        self.odom_publisher.publish(self._message)
+        odometry, message, time = self.odometry, self._message, messages.time_message(self.stamp)
+        messages.fill_odometry(message, time, odometry.pose, odometry.twist)
+        messages.fill_covariances(message, odometry.pose_covariance(), odometry.twist_variances())
+        self.odom_publisher.publish(message)
         if self._tf:
             self._tf.send(time, odometry.pose)
-        self._trail.add(self.stamp, odometry.pose)
+        self._path.add(self.stamp, odometry.pose)
 
     def on_set_pose(self, message: PoseWithCovarianceStamped) -> None:
         """Move the odometry to a pose in the odom frame or in the map."""
-        pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
+        pose = messages.read_pose(message)
         frame, odom_frame = message.header.frame_id, self.scope.odom_frame
         if pose is None:
             self.warn("dropped a set_pose that is not finite")
         elif frame not in ("", MAP_FRAME, odom_frame):
-            self.warn(
-                f"refused set_pose in frame '{frame}': it must be in {odom_frame} or {MAP_FRAME}"
-            )
+            allowed = f"{odom_frame} or {MAP_FRAME}"
+            self.warn(f"refused set_pose in frame '{frame}': it must be in {allowed}")
         elif not self._is_part_of_restart(message, pose):
             if frame == MAP_FRAME:
-                pose = compose(inverse(self._map.origin_of(odom_frame)), pose)
+                pose = compose(inverse(self._map.lookup(odom_frame)), pose)
             self.odometry.set_pose(pose)
-            self._trail.clear()
+            self._path.clear()
             if self.reading_count:
                 self.publish_odometry()  # no reading may follow for a while, as during a pause
 
     def on_restart_odometry(self, _request: Any, response: Any) -> Any:
-        """Serve restart_odometry."""
         self.restart()
         response.success, response.message = True, "the next reading is at initial_pose"
         return response
@@ -116,17 +117,17 @@ class OdometryNode(BaseNode):
     def restart(self) -> None:
         """Forget everything. The next reading with a new stamp is at initial_pose."""
         self.odometry = Odometry(self.params, self.warn)
-        self.gyro_pairing = GyroSynchronizer(self.warn) if self.params.use_gyro else None
+        self.gyro_sync = GyroSynchronizer(self.warn) if self.params.use_gyro else None
         self._joints = JointStateReader(self.params, self.warn)
         self._restarted_at = self.stamp if self.reading_count else None
-        self._trail.clear()
+        self._path.clear()
 
     def now(self) -> int:
         return self.stamp if self.uses_sim_time else super().now()
 
     def update_status(self) -> None:
-        self._trail.publish()
-        self._map.poll(self.scope.odom_frame)
+        self._path.publish()
+        self._map.lookup(self.scope.odom_frame)  # keeps up with TF
         for warning in self.odometry.diagnostics():
             self.warn(warning)
 
@@ -142,13 +143,12 @@ class OdometryNode(BaseNode):
         }
         if odometry.fusion:
             values["gyro_bias"] = odometry.fusion.bias
-        self._diagnostics_count += 1
-        if not self.reading_count and self._diagnostics_count == _SECONDS_UNTIL_HINT:
+        if not self.reading_count and self.uptime == 5.0:
             self.get_logger().info(f"waiting for {self.resolve_topic_name('encoder_ticks')}")
         count_before, self._count_at_diagnostics = self._count_at_diagnostics, self.reading_count
         if self.reading_count == count_before:
             problem = "no encoder readings"
-        elif self.gyro_pairing and self.gyro_pairing.silent:
+        elif self.gyro_sync and self.gyro_sync.silent:
             problem = "no gyro: using the wheels alone"
         elif odometry.fusion and odometry.fusion.monitor.diagnosis:
             problem = "the gyro disagrees with the wheels"
@@ -161,7 +161,7 @@ class OdometryNode(BaseNode):
         start = wrapped_pose(Pose(*self.params.initial_pose))
         return messages.stamp_of(message) == self._restarted_at and math.dist(pose, start) < 1e-9
 
-    def _stamp_of(self, message: Any) -> int:
+    def _stamp_or_arrival(self, message: Any) -> int:
         """Return the message's stamp, or the time of arrival if its driver sets none."""
         stamp, before = messages.stamp_of(message), self._last_stamps.get(type(message))
         self._last_stamps[type(message)] = stamp

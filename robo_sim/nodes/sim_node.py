@@ -5,12 +5,12 @@ sleeps to absolute deadlines, which is cheaper and more punctual than an rclpy t
 cmd_vel on each pass, so that no command has to wake the executor.
 """
 
-import dataclasses
 import math
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from rosgraph_msgs.msg import Clock
@@ -18,9 +18,9 @@ from rosgraph_msgs.msg import Clock
 from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.parameters import Values
 from robo_sim.core.timing import MAX_LAG, Deadlines, LoopStatistics, steps_per_period
+from robo_sim.nodes.sim.monitors import ScenarioReporter
 from robo_sim.nodes.sim.robot_topics import RobotTopics
-from robo_sim.nodes.sim.scenario_reporter import ScenarioReporter
-from robo_sim.nodes.sim.visualization import WorldTopics
+from robo_sim.nodes.sim.visualization import WorldPublisher
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode, Diagnostics
 from robo_sim.nodes.support.topics import RELIABLE, PolledSubscription, Scope, best_effort
@@ -28,19 +28,18 @@ from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import RunState, Simulation
 
-SWITCH_INTERVAL = 1e-4  # s that a step waits for the interpreter; the default is a whole step
-_SECONDS_UNTIL_HINT = 3.0
+SWITCH_INTERVAL = 1e-4  # s that a step waits for the GIL; the default is a whole step
 
 
-@dataclasses.dataclass
+@dataclass
 class Hooks:
     """Where the services and the page attach. All but `shutdown` are called under the lock."""
 
-    loop_pass: list[Callable[[float], None]] = dataclasses.field(default_factory=list)
-    progress: list[Callable[[], None]] = dataclasses.field(default_factory=list)  # of steps, resets
-    reading: list[Callable[[], None]] = dataclasses.field(default_factory=list)
-    status: list[Callable[[], None]] = dataclasses.field(default_factory=list)
-    shutdown: list[Callable[[], None]] = dataclasses.field(default_factory=list)
+    loop_pass: list[Callable[[float], None]] = field(default_factory=list)  # with its wake-up time
+    progress: list[Callable[[], None]] = field(default_factory=list)  # of single steps and resets
+    reading: list[Callable[[], None]] = field(default_factory=list)
+    status: list[Callable[[], None]] = field(default_factory=list)
+    shutdown: list[Callable[[], None]] = field(default_factory=list)
     accepts_command: Callable[[str, float], bool] | None = None  # by robot and time of sending
 
 
@@ -50,47 +49,40 @@ class SimNode(BaseNode):
     def __init__(
         self, scenario: Scenario, record: Record = Record.CLEARANCE, **options: Any
     ) -> None:
-        super().__init__("sim_node", params := scenario.parameters, **options)
-        self.simulation, self.lock, self.hooks = (
-            Simulation(scenario, record),
-            threading.RLock(),
-            Hooks(),
-        )
+        params = scenario.parameters
+        super().__init__("sim_node", params, **options)
+        self.simulation = Simulation(scenario, record)
+        self.lock, self.hooks = threading.RLock(), Hooks()
         for warning in scenario.warnings:
             self.get_logger().warning(warning)
         # Simulated time begins whole periods late, so that no first scan starts before zero.
         sweep = max(robot.scan_sweep_time for robot in scenario.robots.values())
-        self._first_stamp = round(
-            1e9 * (math.ceil(sweep * params.control_rate) / params.control_rate)
-        )
+        lead_in = math.ceil(sweep * params.control_rate) / params.control_rate
+        self._first_stamp = round(1e9 * lead_in)
         self.stamp_offset = self._first_stamp  # ns from the simulation's own time to the stamps
         self.statistics: LoopStatistics | None = None
         self._thread, self._is_stopping = threading.Thread(target=self._run, daemon=True), False
 
         self.ignore_clock_topic()
-        owns_clock = self.uses_sim_time and params.publish_clock
-        self.clock_publisher = (
-            self.create_publisher(Clock, "/clock", RELIABLE) if owns_clock else None
-        )
+        self.clock_publisher = None
+        if self.uses_sim_time and params.publish_clock:
+            self.clock_publisher = self.create_publisher(Clock, "/clock", RELIABLE)
         self.robots: dict[str, RobotTopics] = {}
         self.cmd_vel: dict[str, PolledSubscription] = {}
         for name in scenario.robots:
             self.add_robot(name, scenario.namespace_of(name))
-        self.world_topics = WorldTopics(self, self.simulation)
-        self.reporter = ScenarioReporter(self, self.simulation, self.robots)
+        self.world_publisher = WorldPublisher(self, self.simulation)
+        monitors = {name: robot.odometry_monitor for name, robot in self.robots.items()}
+        self.reporter = ScenarioReporter(self, self.simulation, monitors)
 
     def add_robot(self, name: str, namespace: str) -> None:
         """Create the publishers of one of the simulation's robots."""
         scope = Scope(self, self.simulation.initial_robots()[name], namespace)
-        label = f"{name}: " if [*self.simulation.scenario.robots] != [name] else ""
-        self.robots[name] = RobotTopics(
-            self, scope, self.simulation, name, label, lambda: self.stamp
-        )
+        self.robots[name] = RobotTopics(self, scope, self.simulation, name, lambda: self.stamp)
 
     def subscribe_to_cmd_vel(self, name: str) -> None:
-        """Begin to listen to a robot's commands."""
         scope = self.robots[name].scope
-        message_type, topic = messages.command_type(scope.params), scope.topic("cmd_vel")
+        message_type, topic = messages.cmd_vel_type(scope.params), scope.topic("cmd_vel")
         self.cmd_vel[name] = PolledSubscription(self, message_type, topic, best_effort())
 
     # The loop
@@ -140,11 +132,8 @@ class SimNode(BaseNode):
 
     def step(self, steps: int) -> None:
         """Take the commands that have come, run physics steps, and publish what falls due."""
-        simulation, clock, accepts = (
-            self.simulation,
-            self.simulation.clock,
-            self.hooks.accepts_command,
-        )
+        simulation, clock = self.simulation, self.simulation.clock
+        accepts = self.hooks.accepts_command
         for name, subscription in self.cmd_vel.items():
             for message in subscription:
                 if not accepts or accepts(name, subscription.sent_at):
@@ -153,9 +142,7 @@ class SimNode(BaseNode):
             if simulation.is_paused:
                 return
             simulation.advance_to(clock.steps + 1)
-            if self.clock_publisher and (
-                clock.steps % self._steps_per_clock == 0 or simulation.steps_left
-            ):
+            if clock.steps % self._steps_per_clock == 0 or simulation.steps_left:
                 self.publish_clock()
             if clock.steps >= int(self._readings * self._steps_per_reading + 1e-6):
                 self._readings += 1
@@ -164,13 +151,12 @@ class SimNode(BaseNode):
                 self.count_single_step()
 
     def on_cmd_vel(self, name: str, command: Twist) -> None:
-        """Pass a command on to a robot's motors."""
-        robot, (speed, turn_rate) = self.robots[name], command
-        if not (math.isfinite(speed) and math.isfinite(turn_rate)):
+        speed, turn_rate = command
+        if math.isfinite(speed) and math.isfinite(turn_rate):
+            self.robots[name].onboard.send_command(command)
+            self.robots[name].warn_if_too_fast(command)
+        else:
             self.warn(f"dropped a command that is not finite (speed {speed}, turn {turn_rate})")
-            return
-        robot.onboard.send_command(command)
-        robot.warn_if_too_fast(command)
 
     def publish_readings(self, names: Iterable[str] | None = None) -> None:
         """Read and publish the sensors of these robots, or of all."""
@@ -183,12 +169,12 @@ class SimNode(BaseNode):
         self.simulation.observe()
         self.reporter.on_reading()
         if self.simulation.scenario.is_judged:
-            self.world_topics.animate_movers()
+            self.world_publisher.animate_movers()
         for hook in self.hooks.reading:
             hook()
 
     def count_single_step(self) -> None:
-        """Note that one of the steps was taken that a service asked for during a pause."""
+        """Count off one of the steps that a service asked for during a pause."""
         self.simulation.steps_left -= 1
         for hook in self.hooks.progress:
             hook()
@@ -239,7 +225,7 @@ class SimNode(BaseNode):
         self.restart_peers()
 
     def reset_simulation(self) -> None:
-        """Put the simulation alone back to its start."""
+        """Put the simulation back to its start, without telling the other nodes."""
         self.simulation.reset()
         self.reporter.on_reset(self.stamp)
         for robot in self.robots.values():
@@ -267,12 +253,15 @@ class SimNode(BaseNode):
 
     def update_status(self) -> None:
         with self.lock:
+            for robot in self.robots.values():
+                robot.odometry_monitor.update()
             self.reporter.update()
-            self.world_topics.publish_obstacles()
+            self.world_publisher.publish_obstacles()
             for hook in self.hooks.status:
                 hook()
         for robot in self.robots.values():
-            robot.state_publisher.publish_trail()
+            if robot.state_publisher.true_path:
+                robot.state_publisher.true_path.publish()
 
     def diagnostics(self) -> Diagnostics:
         robots, state = self.robots.values(), self.simulation.run_state
@@ -284,7 +273,7 @@ class SimNode(BaseNode):
         if worst.odometry_monitor.error:
             values["position_error"], values["heading_error"] = worst.odometry_monitor.error
         if self.statistics:
-            timing = dataclasses.asdict(self.statistics.summary())
+            timing = asdict(self.statistics.summary())
             values |= {f"step_{key}": value for key, value in timing.items()}
         summary = worst.label + worst.odometry_monitor.describe_error()
         return Diagnostics(True, summary if state is RunState.PLAYING else state.value, values)
@@ -297,22 +286,22 @@ class SimNode(BaseNode):
             hook()
         self.reporter.update()
         for robot in self.robots.values():
+            robot.odometry_monitor.poll()
             self.get_logger().info(self.describe_drive(robot))
 
     def describe_drive(self, robot: RobotTopics) -> str:
-        """Say how far a robot has driven, and how far off its odometry is."""
+        """Return the log line on how far a robot has driven, and how far off its odometry is."""
         body, error = robot.onboard.robot.body, robot.odometry_monitor.describe_error()
-        collisions = (
-            f", {len(body.collisions)} collision(s)" if robot.onboard.robot.is_scanning else ""
-        )
-        return f"{robot.label}after {body.travelled:.2f} m: {error}{collisions}"
+        text = f"{robot.label}after {body.travelled:.2f} m: {error}"
+        is_scanning = robot.onboard.robot.is_scanning
+        return f"{text}, {len(body.collisions)} collision(s)" if is_scanning else text
 
 
 class ClockFollowerNode(SimNode):
     """Steps by a /clock that someone else owns, such as another robot's simulator."""
 
     def start_stepping(self) -> None:
-        self._has_joined, self._started_at = False, time.monotonic()
+        self._has_joined = False
         self.create_subscription(Clock, "/clock", self.on_clock, best_effort(depth=1))
 
     def on_clock(self, message: Clock) -> None:
@@ -327,5 +316,5 @@ class ClockFollowerNode(SimNode):
 
     def update_status(self) -> None:
         super().update_status()
-        if not self._has_joined and time.monotonic() - self._started_at > _SECONDS_UNTIL_HINT:
+        if not self._has_joined and self.uptime >= 3.0:
             self.warn("publish_clock is false: waiting for another node's /clock")

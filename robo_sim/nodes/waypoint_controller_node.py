@@ -19,7 +19,7 @@ from robo_sim.files.routes import load_route
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode, Diagnostics
 from robo_sim.nodes.support.controller_monitors import GroundTruthScore, LoopMonitor, ProgressLog
-from robo_sim.nodes.support.route_inputs import RouteInputs, WaypointAction
+from robo_sim.nodes.support.route_inputs import FollowWaypointsServer, RouteInputs
 from robo_sim.nodes.support.topics import (
     LATCHED,
     RELIABLE,
@@ -33,7 +33,7 @@ _RESTART_DELAY = 0.3  # s; until then odom may still show the pose from before t
 
 
 class WaypointControllerNode(BaseNode):
-    """Follows a route by whichever Odometry it is given. If `is_judged`, a scenario is running."""
+    """Follows a route by the poses on odom. If `is_judged`, the simulator ends the run."""
 
     def __init__(self, params: Parameters, is_judged: bool = False, **options: Any) -> None:
         super().__init__("waypoint_controller_node", params, **options)
@@ -43,32 +43,28 @@ class WaypointControllerNode(BaseNode):
         self.get_logger().info(str(route) if params.autostart else "idle until given a goal")
         for note in route.notes:
             self.get_logger().warning(note)
-        self.follower = RouteFollower(
-            route.waypoints * params.laps if params.autostart else [], params
-        )
+        waypoints = route.waypoints * params.laps if params.autostart else []
+        self.follower = RouteFollower(waypoints, params)
         self.follower.progress.finished = not params.autostart  # idle, it leaves cmd_vel to others
         self.pose: Pose | None = None
         self.odom_stamp: int | None = None
         self.on_pass: Callable[[int, Pose, Twist], None] | None = None  # for `robo_sim live`
-        self._odom_heard_at, self._has_odometry, self._diagnostics_count = 0, False, 0
+        self._odom_received_at, self._has_odometry = 0, False
 
-        self.cmd_vel = messages.command_type(params)()
+        self.cmd_vel = messages.cmd_vel_type(params)()
         self.cmd_vel_publisher = self.create_publisher(type(self.cmd_vel), "cmd_vel", RELIABLE)
-        self._status_publisher, self._status = (
-            self.create_publisher(String, "route_status", LATCHED),
-            "",
-        )
-        self._end_publisher = (
-            self.create_publisher(Int64MultiArray, ROUTE_ENDED, LATCHED) if is_judged else None
-        )
+        self._status_publisher = self.create_publisher(String, "route_status", LATCHED)
+        self._status, self._end_publisher = "", None
+        if is_judged:
+            self._end_publisher = self.create_publisher(Int64MultiArray, ROUTE_ENDED, LATCHED)
         self._ended: RouteProgress | None = None  # the route whose end the simulator has been told
 
         # The default square is for show: a controller that starts idle goes back to idle.
         has_route = params.autostart or params.route or params.waypoints
         first_lap = route.waypoints if has_route else []
         self._inputs = RouteInputs(self, self.follower, first_lap, self.on_route_restarted)
-        self._action = WaypointAction(self, self.follower, self._inputs)
-        self.loop_monitor = LoopMonitor(params, self.uses_sim_time, self.warn)
+        self._action = FollowWaypointsServer(self, self._inputs)
+        self.loop_monitor = LoopMonitor(self)
         self._score = GroundTruthScore(self)
         self._progress_log = ProgressLog(self, self.follower, self.loop_monitor)
 
@@ -84,24 +80,23 @@ class WaypointControllerNode(BaseNode):
             self._timer.timer_period_ns = round(1e9 * self._periods.next_seconds())
         for message in self._odom:
             if self.on_odom(message):
-                self._odom_heard_at = now
-        silence = abs(now - self._odom_heard_at) * 1e-9
+                self._odom_received_at = now
+        silence = abs(now - self._odom_received_at) * 1e-9
         if self.pose is not None and silence <= self.params.odom_timeout:
             self.control(self.pose, now)
         else:
             if self._has_odometry:
                 self._has_odometry = False
                 self.follower.halt()
-                self.get_logger().warning(
-                    f"no odometry for {silence:.1f} s: stopping until it returns"
-                )
+                warning = f"no odometry for {silence:.1f} s: stopping until it returns"
+                self.get_logger().warning(warning)
             if not self.follower.progress.finished:
                 self.publish_cmd_vel(Twist(), now)
         self.loop_monitor.record(now, began)
 
     def on_odom(self, message: Odometry) -> bool:
         """Keep the message's pose, and return whether it was usable."""
-        pose = messages.read_pose(message.pose.pose.position, message.pose.pose.orientation)
+        pose = messages.read_pose(message)
         if pose is None:
             self.warn("dropped odometry that is not finite")
             return False
@@ -119,7 +114,7 @@ class WaypointControllerNode(BaseNode):
             self.publish_cmd_vel(command, now)
         if self.on_pass:
             self.on_pass(self.odom_stamp or 0, pose, command)
-        self._score.note(self.odom_stamp or 0, self.follower.progress, self._inputs.origin)
+        self._score.add_pass(self.odom_stamp or 0, self.follower.progress, self._inputs.origin)
         self._action.update()
         self._publish_route_status()
         # A scenario is ended by the simulator, which knows the truth and all the robots.
@@ -128,8 +123,7 @@ class WaypointControllerNode(BaseNode):
             self.exit_status = int(self.follower.progress.missed)
 
     def publish_cmd_vel(self, command: Twist, now: int) -> None:
-        """Publish a command, as a Twist or a TwistStamped."""
-        messages.fill_command(self.cmd_vel, command, now, self.scope.base_frame)
+        messages.fill_cmd_vel(self.cmd_vel, command, now, self.scope.base_frame)
         self.cmd_vel_publisher.publish(self.cmd_vel)
 
     def on_route_restarted(self) -> None:
@@ -142,25 +136,21 @@ class WaypointControllerNode(BaseNode):
     def update_status(self) -> None:
         self._inputs.update_markers()
         self._score.update()
-        self._action.update(remind=True)
+        self._action.update(repeat_feedback=True)
         self._publish_route_status()
         self._progress_log.update()
 
     def diagnostics(self) -> Diagnostics:
         progress, monitor = self.follower.progress, self.loop_monitor
-        self._diagnostics_count += 1
-        if self._diagnostics_count % _SECONDS_PER_LOG_LINE == 0 and not progress.finished:
+        if self.uptime % _SECONDS_PER_LOG_LINE == 0 and not progress.finished:
             if self.uses_sim_time and not self.params.lockstep and not self.now():
                 self.warn("use_sim_time is true: waiting for /clock")
             elif self.pose is None:
                 self.warn(f"waiting for odometry on {self.resolve_topic_name('odom')}")
             self.get_logger().info(monitor.describe())
         state = "driving" if progress.driving else "waypoint missed" if progress.missed else "done"
-        values = {
-            "reached": progress.reached,
-            "total": len(progress.waypoints),
-            **self._score.figures(),
-        }
+        values: dict[str, object] = {"reached": progress.reached, "total": len(progress.waypoints)}
+        values |= self._score.diagnostics()
         timing = {"clock": monitor.clock, **dataclasses.asdict(monitor.statistics.summary())}
         is_ok = self._has_odometry and not progress.missed
         return Diagnostics(is_ok, state if self._has_odometry else "no odometry", values | timing)

@@ -1,4 +1,4 @@
-from robo_sim.nodes.lockstep.machine import PATIENCE, WallTimerWatch
+from robo_sim.nodes.lockstep.machine import MAX_TIMER_PERIOD, WallTimerWatch
 
 
 def test_time_is_real_until_the_second_message_and_then_stands_for_longer_than_their_gap():
@@ -12,7 +12,7 @@ def test_time_is_real_until_the_second_message_and_then_stands_for_longer_than_t
 
 def test_a_quiet_node_is_waited_for_only_for_a_while_and_again_when_it_speaks():
     watch = WallTimerWatch(0)
-    assert watch.hold(False, PATIENCE, 1, 0.04) <= 0
+    assert watch.hold(False, MAX_TIMER_PERIOD, 1, 0.04) <= 0
     watch.hold(True, 60, 2, 0.04)
     assert watch.hold(False, 60.1, 2, 0.04) == 0.04
 

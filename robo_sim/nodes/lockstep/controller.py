@@ -31,7 +31,7 @@ class LockstepControllerNode(LockstepNode, WaypointControllerNode):
         return self.odom_stamp or 0
 
     def publish_cmd_vel(self, command: Twist, now: int) -> None:
-        messages.fill_command(self._answer, command, now, "")
+        messages.fill_cmd_vel(self._answer, command, now, "")
         self._answer_publisher.publish(self._answer)
         super().publish_cmd_vel(command, now)
 

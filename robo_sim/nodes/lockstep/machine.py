@@ -13,39 +13,55 @@ from typing import NamedTuple, Protocol
 
 from robo_sim.core.geometry import Twist
 
-PATIENCE = 2.5  # s; a slower wall timer may pass for a quiet node
-_MARGIN = 0.03  # s
+# All in wall seconds.
+RESEND_AFTER = 0.2  # without an answer
+WARN_AFTER = 3.0
+CONNECT_TIME = 0.25  # for a new node's other topics to connect, and for late answers to arrive
+DISCOVERY_TIME = 7.0  # DDS may find a node two announcements later for the odometry than for us
+RESTART_TIMEOUT = 10.0
+FIRST_FAULT_TIMEOUT, LATER_FAULT_TIMEOUT = 1.0, 0.05  # for a node whose sensor has failed
+MAX_TIMER_PERIOD = 2.5  # a slower wall timer may pass for a silent node
+_MARGIN = 0.03
+
+WALL_TIMER_WARNING = (
+    "a node sends cmd_vel while the clock stands: it is on a wall timer, such as C++'s "
+    "create_wall_timer, or lacks use_sim_time. Each command is taken for one period's answer, so "
+    "this run is slow and won't repeat: run it without lockstep"
+)
 
 
 class WallTimerProbe:
-    """A wall timer's messages may pass for answers to the ticks. So now and then the clock is held
-    for `gaps` times as long as the last two lay apart, in which a wall timer fires again."""
+    """Detects a node on a wall timer, whose messages could pass for answers to the ticks.
 
-    def __init__(self, gaps: float = 3.5) -> None:
+    Ever more rarely the clock is held for `hold_factor` times the interval between the last two
+    answers. A wall timer fires again meanwhile.
+    """
+
+    def __init__(self, hold_factor: float = 3.5) -> None:
         self.answers, self.holds_until = 0, 0.0
-        self._gaps, self._next_probe = gaps, 2
+        self._hold_factor, self._next_probe = hold_factor, 2
         self._answered_at = self._late_from = 0.0
         self._late = 0  # messages in this hold
 
     def on_answer(self, now: float) -> None:
-        """A tick has had its first message."""
+        """Note a tick's first message, and start a hold if one is due."""
         gap, self._answered_at = now - self._answered_at, now
         self.answers += 1
         if self.answers == self._next_probe:
             self._next_probe *= 32
-            self.holds_until = now + self._gaps * min(gap + _MARGIN, PATIENCE)
+            self.holds_until = now + self._hold_factor * min(gap + _MARGIN, MAX_TIMER_PERIOD)
             self._late_from, self._late = now + 0.5 * gap + _MARGIN, 0
 
     def is_unprompted(self, now: float) -> bool:
-        """For one who can't see the node idle, and so must forgive it one late message."""
+        """Note a message, and return whether it is at least the second late one in this hold."""
         self._late += self._late_from < now < self.holds_until
         return self._late > 1
 
 
 class WallTimerWatch:
-    """For one topic of nodes that can be seen idle.
+    """Detects a wall timer on one topic, where the nodes can be seen to be idle.
 
-    Until its first messages have come, time passes no faster than real time, so that a wall timer
+    Until the first messages have come, time passes no faster than real time, so that a wall timer
     shows itself before it has missed anything.
     """
 
@@ -53,376 +69,349 @@ class WallTimerWatch:
         self._probe, self._heard_at = WallTimerProbe(1.2), time
 
     def keep_waiting(self, time: float) -> None:
-        """The patience for its first messages begins anew."""
+        """Restart the wait for the first messages, at this simulated time."""
         self._heard_at = time
 
     def hold(self, has_sent: bool, time: float, now: float, rest_of_period: float) -> float:
-        """After each tick: for how many wall seconds the clock should stand."""
+        """Return for how many wall seconds the clock should stand after this tick."""
         if has_sent:
             self._heard_at = time
             self._probe.on_answer(now)
-        elif self._probe.answers < 2 and time - self._heard_at < PATIENCE:
+        elif self._probe.answers < 2 and time - self._heard_at < MAX_TIMER_PERIOD:
             return rest_of_period
         return self._probe.holds_until - now
 
 
-# All in wall seconds.
-RESEND_AFTER = 0.2  # without an answer
-COMPLAIN_AFTER = 3.0
-SETTLING = 0.25  # for a new node's other topics to connect, and for late answers to arrive
-DISCOVERY = 7.0  # DDS may find a node two announcements later for the odometry than for us
-RESTART_PATIENCE = 10.0
-FIRST_SILENCE, LATER_SILENCE = 1.0, 0.05  # for a node whose sensor has failed
-WALL_TIMER = (
-    "a node sends cmd_vel while the clock stands: it is on a wall timer, such as C++'s "
-    "create_wall_timer, or lacks use_sim_time. Each command is taken for one period's answer, so "
-    "this run is slow and won't repeat: run it without lockstep"
-)
+class Phase(enum.Enum):
+    """The machine's state. Without lockstep_timeout, a run begins in RUNNING."""
 
-
-class State(enum.Enum):
-    """Without lockstep_timeout, a run begins in RUNNING."""
-
-    SETTLING = "nodes are still connecting, so the clock is held back"
-    WAKING = "only the clock moves, until a timer fires"
+    CONNECTING = "nodes are still connecting, so the clock is held back"
+    CLOCK_ONLY = "only the clock moves, until a timer fires"
     STARTING = "a first command has come, and later ones may yet replace it"
     RUNNING = "each period is answered, and then run"
     DRAINING = "a reset waits for the answers that are on their way"
     RESTARTING = "a reset waits for the odometries and the controllers"
 
 
-class Peers(NamedTuple):
+class PeerCounts(NamedTuple):
     """How many other nodes have been found on each kind of topic."""
 
     clock: int
-    commanders: int
+    cmd_vel_publishers: int
     odometry: int
     scan: int
 
 
-class Link(Protocol):
-    """The world and its wires."""
+class LockstepHost(Protocol):
+    """The simulator that the machine drives."""
 
-    def is_paused(self) -> bool:
-        """Whether time must stand."""
+    def is_paused(self) -> bool: ...
+    def failed_sensors(self, robot: str) -> Collection[str]: ...
+    def cmd_vel_publishers(self, robot: str) -> int: ...
+    def publish_readings(self, names: Iterable[str]) -> None: ...
+    def publish_clock(self) -> None: ...
+    def warn(self, message: str) -> None: ...
+    def warn_of_missing_command(self, robot: str) -> None: ...
 
-    def failed_sensors(self, robot: str) -> Collection[str]:
-        """Those that send nothing now."""
-
-    def commanders(self, robot: str) -> int:
-        """How many nodes can command it."""
-
-    def peers(self) -> Peers | None:
-        """None if the clock is not ours to hold back."""
-
-    def publish_readings(self, names: Iterable[str]) -> None:
-        """Those of the present moment, perhaps once more."""
-
-    def publish_clock(self) -> None:
-        """The present moment."""
+    def peer_counts(self) -> PeerCounts | None:
+        """Count the other nodes; None if /clock is not ours to hold back."""
 
     def run_period(self, commands: Mapping[str, list[Twist]], *, is_first: bool) -> None:
-        """Obey these, and run the physics. `is_first` if only the clock has moved before."""
+        """Apply the commands and run the physics. `is_first` if only the clock has moved before."""
 
     def skip_period(self) -> None:
         """Move the stamps on, but not the world."""
 
-    def ask_to_restart(self) -> None:
-        """Ask the odometries and the controllers."""
+    def request_restart(self) -> None:
+        """Ask the odometries and the controllers to restart."""
 
-    def have_restarted(self) -> bool:
-        """Whether all of those have replied."""
-
-    def reset_world(self) -> None:
-        """Begin the scenario again, under a new stamp."""
-
-    def warn(self, message: str) -> None:
-        """Tell the user."""
-
-    def say_why_it_waits(self, robot: str) -> None:
-        """Tell the user what is missing."""
+    def is_restart_done(self) -> bool: ...
+    def reset_world(self) -> None: ...
 
 
 @dataclass
-class _Seat:
-    """What is known of one robot's nodes."""
+class RobotSyncState:
+    """What is known of one robot's odometry and controller."""
 
     commands: list[Twist] = field(default_factory=list)  # answers to the present reading
-    answered_at: float = math.inf  # when the first of a user's came
-    is_marked: bool = False  # the last answer was our own controller's, which follows the odometry
+    answered_at: float = math.inf  # when the first of them came, from a user's node
+    is_our_controller: bool = False  # sent the last answer; it needs odom, but no clock
     has_answered: bool = False  # ever
     was_silent: bool = False  # in the last period
-    is_driven: bool = True  # false if the run has set off without it
-    odometry_is_out: bool = False
-    odometry_reaches: int | None = None  # subscribers; only our own odometry tells
+    is_driven: bool = True  # false if the run has started without it
+    is_odom_sent: bool = False
+    odom_subscribers: int | None = None  # only our own odometry reports this
     probe: WallTimerProbe = field(default_factory=WallTimerProbe)
 
 
-class Lockstep:
-    """Tell it what comes in, and `poll` it often. `now` gives wall seconds."""
+class LockstepMachine:
+    """Decides when to step. Pass it what arrives, and `poll` it often; `now` is the wall clock."""
 
     def __init__(
-        self, link: Link, robots: Iterable[str], timeout: float, now: Callable[[], float]
+        self, host: LockstepHost, robots: Iterable[str], timeout: float, now: Callable[[], float]
     ) -> None:
-        self.state = self._first_state = State.WAKING if timeout else State.RUNNING
+        self.phase = self._first_phase = Phase.CLOCK_ONLY if timeout else Phase.RUNNING
         self.timeouts = 0  # periods that went on without their answer
-        self._link, self._timeout, self._now = link, timeout, now
-        self._seats = {robot: _Seat() for robot in robots}
-        self._newcomers = _Newcomers()
-        self._clock_is_out = False
-        self._offered_at = self._waiting_since = now()
+        self._host, self._timeout, self._now = host, timeout, now
+        self._robots = {robot: RobotSyncState() for robot in robots}
+        self._peers: PeerCounts | None = None
+        self._peers_changed_at = self._connected_at = 0.0
+        self._is_clock_sent = False
+        self._opened_at = self._waiting_since = now()
 
     @property
     def is_restarting(self) -> bool:
-        """Whether a reset is still under way."""
-        return self.state in (State.DRAINING, State.RESTARTING)
+        return self.phase in (Phase.DRAINING, Phase.RESTARTING)
 
-    def on_answer(self, robot: str, command: Twist, *, is_marked: bool) -> None:
-        """A command has come."""
-        seat = self._seats[robot]
-        if seat.is_marked and not is_marked:
-            self._say_inexact("a command on cmd_vel came from another node than the controller")
-        if not is_marked and self._is_unprompted(seat):
-            self._link.warn(WALL_TIMER)
-        seat.commands.append(command)
-        seat.is_marked, seat.has_answered, seat.is_driven = is_marked, True, True
+    def on_answer(self, robot: str, command: Twist, *, is_our_controller: bool) -> None:
+        """Take a command, and run the period if it was the last one missing."""
+        state, now = self._robots[robot], self._now()
+        if state.is_our_controller and not is_our_controller:
+            self._warn_inexact("a command on cmd_vel came from another node than the controller")
+        if not is_our_controller:
+            if not state.commands:
+                state.answered_at = now
+                if self.phase is Phase.RUNNING:
+                    state.probe.on_answer(now)
+            if state.probe.is_unprompted(now):
+                self._host.warn(WALL_TIMER_WARNING)
+        state.commands.append(command)
+        state.is_our_controller, state.has_answered, state.is_driven = is_our_controller, True, True
         if self.is_restarting:
-            self._go_on_restarting()
+            self._continue_restart()
             return
-        if all(other.is_marked and other.commands for other in self._seats.values()):
-            self.state = State.RUNNING  # our own controller needs no clock
-        if self.state is not State.RUNNING:
-            self.state = State.STARTING if self.state is State.WAKING else self.state
-            if self._now() - seat.answered_at < COMPLAIN_AFTER:  # a wall timer never stops
-                self._waiting_since = self._now()
-        elif not (self._awaited() or self._link.is_paused() or self._is_probing()):
+        if all(other.is_our_controller and other.commands for other in self._robots.values()):
+            self.phase = Phase.RUNNING  # our own controller needs no clock
+        if self.phase is not Phase.RUNNING:
+            self.phase = Phase.STARTING if self.phase is Phase.CLOCK_ONLY else self.phase
+            if now - state.answered_at < WARN_AFTER:  # a wall timer never stops
+                self._waiting_since = now
+        elif not (self._awaited_robots() or self._host.is_paused() or self._is_probing()):
             self.advance()
 
-    def on_odometry(self, robot: str, *, is_current: bool, reaches: int | None = None) -> None:
-        """Ours says when odom has gone out to all and to how many, since we may hear it first."""
-        seat = self._seats[robot]
-        if reaches is not None:
-            seat.odometry_reaches = reaches
-        if is_current and (reaches is not None or seat.odometry_reaches is None):
-            seat.odometry_is_out = True
+    def on_odom(self, robot: str, *, is_current: bool, subscribers: int | None = None) -> None:
+        """Note an odom message. Only with `subscribers`, from our odometry, has it reached all."""
+        state = self._robots[robot]
+        if subscribers is not None:
+            state.odom_subscribers = subscribers
+        if is_current and (subscribers is not None or state.odom_subscribers is None):
+            state.is_odom_sent = True
             self._send_clock_after_odometry()
 
     def poll(self) -> None:
-        """Act on the time that has passed."""
-        waited, is_settling = self._now() - self._waiting_since, self._is_settling()
+        """Act on any timeout that has expired."""
+        waited, is_connecting = self._now() - self._waiting_since, self._are_peers_connecting()
         if self.is_restarting:
-            self._go_on_restarting()
-        elif self._link.is_paused():
+            self._continue_restart()
+        elif self._host.is_paused():
             self._waiting_since = self._now()
-        elif is_settling or self.state is State.SETTLING:
-            self._settle(is_settling)
-        elif self.state is State.STARTING:
-            if waited > self._time_for_stragglers():
-                self._set_off()
-        elif self.state is State.RUNNING and not self._awaited():
+        elif is_connecting or self.phase is Phase.CONNECTING:
+            self._update_connecting(is_connecting)
+        elif self.phase is Phase.STARTING:
+            if waited > self._start_delay():
+                self._start_running()
+        elif self.phase is Phase.RUNNING and not self._awaited_robots():
             if not self._is_probing():
                 self.advance()
-        elif waited > max(map(self._patience, self._awaited()), default=0.0):
-            self._time_out()
+        elif waited > max(map(self._answer_timeout, self._awaited_robots()), default=0.0):
+            self._on_timeout()
 
-    def remind(self) -> None:
-        """A few times a second: repeat what has no answer yet, since DDS may have lost it."""
-        waited = self._now() - self._offered_at
-        if self.state is State.DRAINING:
-            self._repeat()
+    def resend_unanswered(self) -> None:
+        """Repeat what has no answer, since DDS may have lost it. Call it a few times a second."""
+        waited = self._now() - self._opened_at
+        if self.phase is Phase.DRAINING:
+            self._resend()
         elif (
-            self._link.is_paused()
+            self._host.is_paused()
             or self._is_probing()
-            or self.state in (State.STARTING, State.RESTARTING)
+            or self.phase in (Phase.STARTING, Phase.RESTARTING)
         ):
-            self._offered_at = self._now()
+            self._opened_at = self._now()
         elif waited > RESEND_AFTER:
-            self._repeat()
-            for robot in self._awaited() if waited > COMPLAIN_AFTER else ():
-                self._link.say_why_it_waits(robot)
-        if self.state is State.RUNNING and any(
-            seat.has_answered and self._link.commanders(robot) > 1
-            for robot, seat in self._seats.items()
+            self._resend()
+            for robot in self._awaited_robots() if waited > WARN_AFTER else ():
+                self._host.warn_of_missing_command(robot)
+        if self.phase is Phase.RUNNING and any(
+            state.has_answered and self._host.cmd_vel_publishers(robot) > 1
+            for robot, state in self._robots.items()
         ):
-            self._say_inexact("cmd_vel has a second publisher, whose commands are taken as answers")
+            self._warn_inexact(
+                "cmd_vel has a second publisher, whose commands are taken as answers"
+            )
 
     def advance(self, *, is_first: bool = False) -> None:
-        """Run one control period, and offer its readings."""
-        if not self._clock_is_out:
-            self._send_clock()
-        commands = {robot: seat.commands for robot, seat in self._seats.items()}
-        self._link.run_period(commands, is_first=is_first)
-        self._offer()
+        """Run one control period, and publish its readings."""
+        if not self._is_clock_sent:
+            self._release_clock()
+        commands = {robot: state.commands for robot, state in self._robots.items()}
+        self._host.run_period(commands, is_first=is_first)
+        self._open_period()
 
     def restart(self) -> None:
-        """Nothing may be on its way when the others start anew, or it would join the new run."""
-        is_under_way = self.state in (State.RUNNING, State.DRAINING)
-        self.state, self._waiting_since = State.DRAINING, self._now()
+        """Begin a reset. It first drains the answers in flight, which would join the new run."""
+        is_under_way = self.phase in (Phase.RUNNING, Phase.DRAINING)
+        self.phase, self._waiting_since = Phase.DRAINING, self._now()
         if not is_under_way:
-            self._ask_to_restart()
-        self._go_on_restarting()
+            self._request_restart()
+        self._continue_restart()
 
-    def _go_on_restarting(self) -> None:
+    def _continue_restart(self) -> None:
         waited = self._now() - self._waiting_since
-        owed = [self._seats[robot] for robot in self._awaited() if self._link.commanders(robot)]
-        if self.state is State.DRAINING:
-            others = self._timeout or COMPLAIN_AFTER
-            if any(waited < (RESTART_PATIENCE if seat.is_marked else others) for seat in owed):
+        pending = [
+            self._robots[robot]
+            for robot in self._awaited_robots()
+            if self._host.cmd_vel_publishers(robot)
+        ]
+        if self.phase is Phase.DRAINING:
+            others = self._timeout or WARN_AFTER
+            if any(
+                waited < (RESTART_TIMEOUT if state.is_our_controller else others)
+                for state in pending
+            ):
                 return
-            self._ask_to_restart()
-        if not self._link.have_restarted() and waited < 2.0 * RESTART_PATIENCE:
+            self._request_restart()
+        if not self._host.is_restart_done() and waited < 2.0 * RESTART_TIMEOUT:
             return
-        if not self._link.have_restarted() or any(seat.is_marked for seat in owed):
-            self._say_inexact("not all nodes took part in the reset; call it again")
-        self._link.reset_world()
-        self.state = self._first_state  # late answers may still come, so begin as at the start
-        for seat in self._seats.values():
-            seat.is_driven = True
-        self._offer()
+        if not self._host.is_restart_done() or any(state.is_our_controller for state in pending):
+            self._warn_inexact("not all nodes took part in the reset; call it again")
+        self._host.reset_world()
+        self.phase = self._first_phase  # late answers may still come, so begin as at the start
+        for state in self._robots.values():
+            state.is_driven = True
+        self._open_period()
 
-    def _ask_to_restart(self) -> None:
-        self.state = State.RESTARTING
-        self._link.ask_to_restart()
-
-    def _is_unprompted(self, seat: _Seat) -> bool:
-        """Note a user's command. True if it shows a wall timer."""
-        now = self._now()
-        if not seat.commands:
-            seat.answered_at = now
-            if self.state is State.RUNNING:
-                seat.probe.on_answer(now)
-        return seat.probe.is_unprompted(now)
+    def _request_restart(self) -> None:
+        self.phase = Phase.RESTARTING
+        self._host.request_restart()
 
     def _is_probing(self) -> bool:
         now = self._now()
-        return any(now < seat.probe.holds_until for seat in self._seats.values())
+        return any(now < state.probe.holds_until for state in self._robots.values())
 
-    def _awaited(self) -> list[str]:
-        """The robots whose answer is missing, and can come."""
+    def _awaited_robots(self) -> list[str]:
+        """Return the robots whose answer is missing, and can come."""
         return [
             robot
-            for robot, seat in self._seats.items()
-            if seat.is_driven
-            and not seat.commands
-            and not (seat.is_marked and "encoders" in self._link.failed_sensors(robot))
+            for robot, state in self._robots.items()
+            if state.is_driven
+            and not state.commands
+            and not (state.is_our_controller and "encoders" in self._host.failed_sensors(robot))
         ]
 
-    def _is_excused(self, robot: str) -> bool:
-        """A node that answers a sensor's messages falls silent with that sensor."""
-        return not self._seats[robot].is_marked and bool(self._link.failed_sensors(robot))
+    def _has_sensor_fault(self, robot: str) -> bool:
+        """Whether a user's node may be silent because a sensor that triggers it has failed."""
+        return not self._robots[robot].is_our_controller and bool(self._host.failed_sensors(robot))
 
-    def _patience(self, robot: str) -> float:
-        seat = self._seats[robot]
-        if self.state is not State.RUNNING or not self._is_excused(robot):
+    def _answer_timeout(self, robot: str) -> float:
+        state = self._robots[robot]
+        if self.phase is not Phase.RUNNING or not self._has_sensor_fault(robot):
             return self._timeout or math.inf
-        if seat.was_silent and self._clock_is_out:
-            return min(LATER_SILENCE, self._timeout or math.inf)
-        if seat.has_answered:
-            return self._timeout or FIRST_SILENCE
-        return DISCOVERY if self._link.commanders(robot) else math.inf
+        if state.was_silent and self._is_clock_sent:
+            return min(LATER_FAULT_TIMEOUT, self._timeout or math.inf)
+        if state.has_answered:
+            return self._timeout or FIRST_FAULT_TIMEOUT
+        return DISCOVERY_TIME if self._host.cmd_vel_publishers(robot) else math.inf
 
-    def _time_out(self) -> None:
-        if not self._clock_is_out:  # the odometry may be waiting for it too
-            self._send_clock()
-        elif self.state is State.RUNNING:
-            if not all(map(self._is_excused, self._awaited())):
+    def _on_timeout(self) -> None:
+        if not self._is_clock_sent:  # the odometry may be waiting for it too
+            self._release_clock()
+        elif self.phase is Phase.RUNNING:
+            if not all(map(self._has_sensor_fault, self._awaited_robots())):
                 self.timeouts += 1
-                self._link.warn(
+                self._host.warn(
                     f"lock-step got no command within lockstep_timeout, {self.timeouts} time(s) so "
                     f"far, so this run may not repeat; control_rate should be the rate of the "
                     f"controller's timer"
                 )
-            silent = self._awaited()
+            silent = self._awaited_robots()
             self.advance()
             for robot in silent:
-                self._seats[robot].was_silent = True
-        elif all(self._is_excused(robot) and self._link.commanders(robot) for robot in self._seats):
-            self._set_off()  # no first command will come until the fault is over
+                self._robots[robot].was_silent = True
+        elif all(
+            self._has_sensor_fault(robot) and self._host.cmd_vel_publishers(robot)
+            for robot in self._robots
+        ):
+            self._start_running()  # no first command will come until the fault is over
         else:
-            self._link.skip_period()
-            self._offer()
+            self._host.skip_period()
+            self._open_period()
 
-    def _settle(self, is_settling: bool) -> None:
-        has_commands = any(seat.commands for seat in self._seats.values())
-        was_settling = self.state is State.SETTLING
-        self.state = (
-            State.SETTLING if is_settling else State.STARTING if has_commands else State.WAKING
-        )
-        if is_settling != was_settling and not has_commands:
-            self._send()  # to hear whom the odometry reaches; and then for the first tick
+    def _update_connecting(self, is_connecting: bool) -> None:
+        has_commands = any(state.commands for state in self._robots.values())
+        was_connecting = self.phase is Phase.CONNECTING
+        connected_phase = Phase.STARTING if has_commands else Phase.CLOCK_ONLY
+        self.phase = Phase.CONNECTING if is_connecting else connected_phase
+        if is_connecting != was_connecting and not has_commands:
+            self._publish()  # to learn odom's subscribers; and then for the first tick
         self._waiting_since = self._now()
 
-    def _time_for_stragglers(self) -> float:
-        """Longer if another robot's first command is likely to come."""
-        is_launched = any(seat.is_marked for seat in self._seats.values())
-        if any(is_launched or self._link.commanders(robot) for robot in self._awaited()):
-            return DISCOVERY
-        return min(self._timeout, SETTLING)
+    def _start_delay(self) -> float:
+        """Return how long to wait for more first commands: longer if another robot's is likely."""
+        is_launched = any(state.is_our_controller for state in self._robots.values())
+        if any(
+            is_launched or self._host.cmd_vel_publishers(robot) for robot in self._awaited_robots()
+        ):
+            return DISCOVERY_TIME
+        return min(self._timeout, CONNECT_TIME)
 
-    def _set_off(self) -> None:
-        self.state = State.RUNNING
-        for robot, seat in self._seats.items():
-            seat.is_driven = bool(seat.commands or self._link.commanders(robot))
-            del seat.commands[:-1]
+    def _start_running(self) -> None:
+        self.phase = Phase.RUNNING
+        for robot, state in self._robots.items():
+            state.is_driven = bool(state.commands or self._host.cmd_vel_publishers(robot))
+            del state.commands[:-1]
         self.advance(is_first=True)
 
-    def _offer(self) -> None:
-        for seat in self._seats.values():
-            seat.commands, seat.was_silent, seat.odometry_is_out = [], False, False
-        self._clock_is_out = False
-        self._send()
-        self._offered_at = self._waiting_since = self._now()
+    def _open_period(self) -> None:
+        """Forget the answers, and publish the new readings."""
+        for state in self._robots.values():
+            state.commands, state.was_silent, state.is_odom_sent = [], False, False
+        self._is_clock_sent = False
+        self._publish()
+        self._opened_at = self._waiting_since = self._now()
 
-    def _repeat(self) -> None:
-        if self._timeout and self._clock_is_out and self.state in (State.RUNNING, State.DRAINING):
+    def _resend(self) -> None:
+        if self._timeout and self._is_clock_sent and self.phase in (Phase.RUNNING, Phase.DRAINING):
             # Copies of odom would queue up in a slow node, whose timer would then see a stale one.
-            self._link.publish_clock()
+            self._host.publish_clock()
         else:
-            self._send()
+            self._publish()
 
-    def _send(self) -> None:
-        self._link.publish_readings(name for name, seat in self._seats.items() if not seat.commands)
+    def _publish(self) -> None:
+        self._host.publish_readings(
+            name for name, state in self._robots.items() if not state.commands
+        )
         if self._timeout:
             self._send_clock_after_odometry(if_none_can_come=True)
         else:
-            self._clock_is_out = True
-            self._link.publish_clock()
+            self._is_clock_sent = True
+            self._host.publish_clock()
 
     def _send_clock_after_odometry(self, *, if_none_can_come: bool = False) -> None:
-        failed = self._link.failed_sensors
-        seats = [seat for robot, seat in self._seats.items() if "encoders" not in failed(robot)]
-        if not seats or (not if_none_can_come and all(seat.odometry_is_out for seat in seats)):
-            self._send_clock()
+        failed = self._host.failed_sensors
+        states = [state for robot, state in self._robots.items() if "encoders" not in failed(robot)]
+        if not states or (not if_none_can_come and all(state.is_odom_sent for state in states)):
+            self._release_clock()
 
-    def _send_clock(self) -> None:
-        if not self._clock_is_out:
-            self._clock_is_out, self._waiting_since = True, self._now()
-        if not self._is_settling():
-            self._link.publish_clock()
+    def _release_clock(self) -> None:
+        if not self._is_clock_sent:
+            self._is_clock_sent, self._waiting_since = True, self._now()
+        if not self._are_peers_connecting():
+            self._host.publish_clock()
 
-    def _is_settling(self) -> bool:
-        if self.state not in (State.SETTLING, State.WAKING, State.STARTING):
+    def _are_peers_connecting(self) -> bool:
+        """Whether a new node may still be connecting, and so get a tick without its data."""
+        if self.phase not in (Phase.CONNECTING, Phase.CLOCK_ONLY, Phase.STARTING):
             return False
-        reached = sum(seat.odometry_reaches or math.inf for seat in self._seats.values())
-        return self._newcomers.are_connecting(self._link.peers(), reached, self._now())
-
-    def _say_inexact(self, cause: str) -> None:
-        self._link.warn(f"lock-step is no longer exact: {cause}")
-
-
-class _Newcomers:
-    """A node that is still setting up might get a tick without the data before it."""
-
-    def __init__(self) -> None:
-        self._peers: Peers | None = None
-        self._joined_at = self._settled_at = 0.0
-
-    def are_connecting(self, peers: Peers | None, odometry_reaches: float, now: float) -> bool:
-        if peers is None:
+        if (peers := self._host.peer_counts()) is None:
             return False
+        now = self._now()
         if peers != self._peers:
-            self._peers, self._joined_at, self._settled_at = peers, now, now + SETTLING
-        is_incomplete = odometry_reaches < peers.odometry or (peers.clock and not peers.commanders)
-        if is_incomplete and now < self._joined_at + DISCOVERY:
-            self._settled_at = now + SETTLING
-        return now < self._settled_at
+            self._peers, self._peers_changed_at, self._connected_at = peers, now, now + CONNECT_TIME
+        matched = sum(state.odom_subscribers or math.inf for state in self._robots.values())
+        is_incomplete = matched < peers.odometry or (peers.clock and not peers.cmd_vel_publishers)
+        if is_incomplete and now < self._peers_changed_at + DISCOVERY_TIME:
+            self._connected_at = now + CONNECT_TIME
+        return now < self._connected_at
+
+    def _warn_inexact(self, cause: str) -> None:
+        self._host.warn(f"lock-step is no longer exact: {cause}")

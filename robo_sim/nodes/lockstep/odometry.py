@@ -23,25 +23,21 @@ class LockstepOdometryNode(LockstepNode, OdometryNode):
             self._sent_publisher = self.create_publisher(Int64MultiArray, ODOM_SENT, RELIABLE)
 
     def create_subscription(  # type: ignore[override]
-        self, kind: Any, topic: str, callback: Any, qos: Any, **options: Any
+        self, message_type: Any, topic: str, callback: Any, qos: Any, **options: Any
     ) -> Any:
-        """Make an input of each of the node's own topics."""
+        """Subscribe reliably, past the executor, to the topics of the control cycle."""
         if options or topic not in ("imu", "encoder_ticks", "set_pose"):
-            return super().create_subscription(kind, topic, callback, qos, **options)
+            return super().create_subscription(message_type, topic, callback, qos, **options)
         if topic == "encoder_ticks" and self.params.use_gyro:
             self.add_input(Int64MultiArray, GYRO_NOTICE, self._on_gyro_notice)
-        return self.add_input(kind, topic, callback, qos.depth)
+        return self.add_input(message_type, topic, callback, qos.depth)
 
     def on_reading(self, reading: EncoderReading) -> None:
         (stamp, has_gyro), self._held = self._gyro_notice, None
-        if (
-            self.gyro_pairing
-            and stamp < reading.stamp
-            and self.count_publishers(self._notice_topic)
-        ):
+        if self.gyro_sync and stamp < reading.stamp and self.count_publishers(self._notice_topic):
             self._held = reading
-        elif self.gyro_pairing and stamp == reading.stamp and not has_gyro:
-            self.integrate(self.gyro_pairing.add_ticks_without_gyro(reading))
+        elif self.gyro_sync and stamp == reading.stamp and not has_gyro:
+            self.integrate(self.gyro_sync.add_ticks_without_gyro(reading))
         else:
             super().on_reading(reading)
 

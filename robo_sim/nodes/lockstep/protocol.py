@@ -41,7 +41,7 @@ class LockstepNode(BaseNode):
         self.inputs = [*self.inputs, (subscription, callback)]
 
     def after_inputs(self) -> None:
-        """Act after each look for messages, which is at least 50 times a second."""
+        """Called after each poll of the inputs, at least 50 times a second."""
 
 
 class LockstepSpinner:

@@ -1,4 +1,4 @@
-"""sim_node in lock-step: machine.py decides, and this sends, receives and steps for it."""
+"""sim_node in lock-step: machine.py decides, and this publishes, receives and steps for it."""
 
 import functools
 import time
@@ -14,7 +14,7 @@ from std_srvs.srv import Trigger
 
 from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.timing import steps_per_period
-from robo_sim.nodes.lockstep.machine import Lockstep, Peers
+from robo_sim.nodes.lockstep.machine import LockstepMachine, PeerCounts
 from robo_sim.nodes.lockstep.protocol import ANSWER, GYRO_NOTICE, ODOM_SENT, LockstepNode
 from robo_sim.nodes.sim.robot_topics import RobotTopics
 from robo_sim.nodes.sim_node import SimNode
@@ -38,7 +38,7 @@ class PeriodSimNode(SimNode):
         steps_per_period(scenario.parameters, "control_rate", whole=True)
         super().__init__(scenario, **options)
         for robot in self.robots.values():
-            publisher = robot.scope.publisher(Int64MultiArray, GYRO_NOTICE)
+            publisher = robot.scope.create_publisher(Int64MultiArray, GYRO_NOTICE)
             robot.before_ticks = functools.partial(_publish_gyro_notice, publisher, robot)
 
     def begin_period(self, commands: Commands, *, is_first: bool) -> int:
@@ -50,7 +50,6 @@ class PeriodSimNode(SimNode):
         return self.simulation.clock.steps + self.simulation.control_periods.next_steps()
 
     def apply_commands(self, commands: Commands) -> None:
-        """Pass the commands on to the motors."""
         for name in self.robots:
             for command in commands[name]:
                 self.on_cmd_vel(name, command)
@@ -61,7 +60,7 @@ class PeriodSimNode(SimNode):
         self.restart_lidars()
 
     def restart_lidars(self) -> None:
-        """Let the next reading come with the seed's first scan, so that none misses it."""
+        """Have the next reading come with the seed's first scan, so that no node misses it."""
         for robot in self.simulation.robots.values():
             if robot.is_scanning:
                 robot.lidar.restart(robot.parameters.seed)
@@ -100,7 +99,6 @@ class AnswerMatcher:
         self._is_silent = False  # our controller is there, but doesn't answer
 
     def add(self, message: Any) -> None:
-        """Take a message from cmd_vel."""
         self._commands.append((time.monotonic(), messages.read_twist(message)))
 
     def pop(self, stamp: int) -> tuple[Twist, bool] | None:
@@ -138,11 +136,13 @@ class AnswerMatcher:
 
 
 class LockstepSimNode(LockstepNode, PeriodSimNode):
-    """Advances a period once each robot's reading has its answer. It is the machine's `Link`."""
+    """Advances a period once each robot's reading has its answer. It is the machine's host."""
 
     def __init__(self, scenario: Scenario, **options: Any) -> None:
         super().__init__(scenario, **options)
-        self.machine = Lockstep(self, self.robots, self.params.lockstep_timeout, time.monotonic)
+        self.machine = LockstepMachine(
+            self, self.robots, self.params.lockstep_timeout, time.monotonic
+        )
         self._replies: list[Any] = []
         self._restart_odometry: list[Any] = [
             self.create_client(Trigger, robot.scope.topic("restart_odometry"))
@@ -154,7 +154,7 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
     def start_loop(self) -> None:
         for name, robot in self.robots.items():
             topic, matcher = robot.scope.topic, self._matchers[name]
-            self.add_input(messages.command_type(robot.scope.params), topic("cmd_vel"), matcher.add)
+            self.add_input(messages.cmd_vel_type(robot.scope.params), topic("cmd_vel"), matcher.add)
             if self.params.lockstep_timeout:
                 on_sent = functools.partial(self._on_odom_sent, name)
                 self.add_input(Int64MultiArray, topic(ODOM_SENT), on_sent)
@@ -164,10 +164,10 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
     def after_inputs(self) -> None:
         for name, matcher in self._matchers.items():
             while answer := matcher.pop(self.stamp):
-                self.machine.on_answer(name, answer[0], is_marked=answer[1])
+                self.machine.on_answer(name, answer[0], is_our_controller=answer[1])
         self.machine.poll()
         is_stepping = self.simulation.steps_left and not self.is_restarting
-        if is_stepping and not any(map(self.commanders, self.robots)):
+        if is_stepping and not any(map(self.cmd_vel_publishers, self.robots)):
             self.machine.advance()  # nobody is there to answer
         for hook in self.hooks.progress:
             hook()
@@ -181,16 +181,15 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
 
     def update_status(self) -> None:
         super().update_status()
-        self.machine.remind()
+        self.machine.resend_unanswered()
 
     def diagnostics(self) -> Diagnostics:
         for robot in self.robots.values():
             robot.check_cmd_vel_type()
         status = super().diagnostics()
-        timeouts = (
-            {"lockstep_timeouts": self.machine.timeouts} if self.params.lockstep_timeout else {}
-        )
-        return status._replace(values={**status.values, **timeouts})
+        if self.params.lockstep_timeout:
+            status.values["lockstep_timeouts"] = self.machine.timeouts
+        return status
 
     def describe_drive(self, robot: RobotTopics) -> str:
         timeouts = f", {self.machine.timeouts} period(s) timed out"
@@ -199,14 +198,14 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
     def _on_odom_sent(self, robot: str, message: Int64MultiArray) -> None:
         stamp, subscribers = message.data
         self._has_our_odometry.add(robot)
-        self.machine.on_odometry(robot, is_current=stamp == self.stamp, reaches=subscribers)
+        self.machine.on_odom(robot, is_current=stamp == self.stamp, subscribers=subscribers)
 
     def _on_odom(self, robot: str, raw: bytes) -> None:
-        if robot not in self._has_our_odometry:  # unpacking is slow
+        if robot not in self._has_our_odometry:  # deserializing is slow
             stamp = messages.stamp_of(deserialize_message(raw, Odometry))
-            self.machine.on_odometry(robot, is_current=stamp == self.stamp)
+            self.machine.on_odom(robot, is_current=stamp == self.stamp)
 
-    # The machine's Link, which says what each of these does
+    # LockstepHost
 
     def is_paused(self) -> bool:
         return self.simulation.is_paused
@@ -215,21 +214,17 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
         failed = self.simulation.robots[robot].failed
         return failed.keys() & SENSORS if failed else ()
 
-    def commanders(self, robot: str) -> int:
+    def cmd_vel_publishers(self, robot: str) -> int:
         return self.count_publishers(self.robots[robot].scope.full_name("cmd_vel"))
 
-    def peers(self) -> Peers | None:
+    def peer_counts(self) -> PeerCounts | None:
         if not self.clock_publisher:
             return None
-        odom, scan = (
-            sum(
-                self.count_subscribers(robot.scope.full_name(topic))
-                for robot in self.robots.values()
-            )
-            for topic in ("odom", "scan")
-        )
-        commanders = sum(map(self.commanders, self.robots))
-        return Peers(self.clock_publisher.get_subscription_count(), commanders, odom, scan)
+        scopes = [robot.scope for robot in self.robots.values()]
+        odom = sum(self.count_subscribers(scope.full_name("odom")) for scope in scopes)
+        scan = sum(self.count_subscribers(scope.full_name("scan")) for scope in scopes)
+        cmd_vel = sum(map(self.cmd_vel_publishers, self.robots))
+        return PeerCounts(self.clock_publisher.get_subscription_count(), cmd_vel, odom, scan)
 
     def run_period(self, commands: Commands, *, is_first: bool) -> None:
         self.reporter.update_verdict()  # a route may have ended with this answer
@@ -238,16 +233,16 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
             if self.simulation.steps_left:
                 self.count_single_step()
 
-    def ask_to_restart(self) -> None:
+    def request_restart(self) -> None:
         routes = (robot.restart_route for robot in self.robots.values())
         self._replies = messages.call_triggers([*self._restart_odometry, *routes])
         for reply in self._replies:
             reply.add_done_callback(lambda _: self.machine.poll())
 
-    def have_restarted(self) -> bool:
+    def is_restart_done(self) -> bool:
         return all(reply.done() for reply in self._replies)
 
-    def say_why_it_waits(self, robot: str) -> None:
+    def warn_of_missing_command(self, robot: str) -> None:
         topic = self.robots[robot].scope.full_name("cmd_vel")
         cause = "which the odometry has not passed on"
         if self.robots[robot].odometry_monitor.odom_stamp == self.stamp:
@@ -257,6 +252,6 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
             )
         self.warn(
             f"lock-step is waiting for a command on {topic} "
-            f"({self.commanders(robot)} publisher(s); it must be reliable) in answer to "
+            f"({self.cmd_vel_publishers(robot)} publisher(s); it must be reliable) in answer to "
             f"the reading at {self.stamp * 1e-9:.3f} s, {cause}"
         )

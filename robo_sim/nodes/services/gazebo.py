@@ -11,8 +11,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameter_rules import shown
 from robo_sim.files.sdf.worlds import parse_model
-from robo_sim.nodes.services.operations import Operations, Reset
-from robo_sim.nodes.support.base import BaseNode
+from robo_sim.nodes.services.operations import Operations, ResetScope
 from robo_sim.physics.models.model import pose_to_transform
 
 try:
@@ -21,16 +20,20 @@ except ImportError:
     DeleteEntity = SpawnEntity = None
 
 
-class ClassicServices:
-    """A robot's model is not simulated: one of our robots stands in for it, under its name."""
+class GazeboServices:
+    """Pause, reset, spawn and delete. One of our robots stands in for a spawned robot's model."""
 
-    def __init__(self, node: BaseNode, operations: Operations) -> None:
-        self._node, self._operations, self._world = node, operations, operations.simulation
+    def __init__(self, operations: Operations) -> None:
+        node = self._node = operations.node
+        self._operations, self._simulation = operations, operations.simulation
         services: dict[str, tuple[Any, Callable[[Any], str | None]]] = {
             "pause_physics": (Empty, lambda _: operations.pause()),
             "unpause_physics": (Empty, lambda _: operations.resume()),
-            "reset_world": (Empty, lambda _: operations.reset(Reset.STATE)),
-            "reset_simulation": (Empty, lambda _: operations.reset(Reset.STATE | Reset.TIME)),
+            "reset_world": (Empty, lambda _: operations.reset(ResetScope.STATE)),
+            "reset_simulation": (
+                Empty,
+                lambda _: operations.reset(ResetScope.STATE | ResetScope.TIME),
+            ),
         }
         if SpawnEntity is None:
             node.get_logger().warning(
@@ -40,15 +43,15 @@ class ClassicServices:
             services["spawn_entity"] = (SpawnEntity, self._spawn)
             services["delete_entity"] = (DeleteEntity, self._delete)
         group = ReentrantCallbackGroup()  # a call may wait for a reset, which needs the others
-        for name, (kind, handler) in services.items():
+        for name, (service_type, handler) in services.items():
             serve = functools.partial(self._serve, name, handler)
-            node.create_service(kind, name, serve, callback_group=group)
+            node.create_service(service_type, name, serve, callback_group=group)
 
     async def _serve(
         self, name: str, handler: Callable[[Any], str | None], request: Any, response: Any
     ) -> Any:
-        """A failure is logged too, since Empty can't tell of it and many clients don't look."""
-        await self._operations.until_restarted()
+        """Call a handler. A failure is logged too, since Empty can't report it."""
+        await self._operations.wait_for_reset()
         try:
             status, success = handler(request), True
         except InputError as error:
@@ -59,51 +62,49 @@ class ClassicServices:
         return response
 
     def _spawn(self, request: Any) -> str:
-        """Without a name it has the model's own, with a number if that is taken."""
         operations = self._operations
-        frame = operations.frame_of(request.initial_pose, request.reference_frame)
+        frame = operations.resolve_pose(request.initial_pose, request.reference_frame)
         model = parse_model(request.xml, frame)
-        name = request.name or operations.free_name(model.name, may_rename=True)
+        name = request.name or operations.unique_name(model.name, allow_renaming=True)
         # The name of one of our own robots asks for that robot.
-        is_ours = model.is_robot and name in self._world.scenario.robots
-        if name in operations.stand_ins or (name in self._world and not is_ours):
+        is_ours = model.is_robot and name in self._simulation.scenario.robots
+        if name in operations.aliases or (name in self._simulation and not is_ours):
             raise InputError(f"Entity [{name}] already exists.")
         if model.is_robot:
-            remarks = [
-                self._spawn_robot(name, model.plan.pose, request.robot_namespace.rstrip("/"))
-            ]
+            namespace = request.robot_namespace.rstrip("/")
+            warnings = [self._spawn_robot(name, model.plan.pose, namespace)]
         else:
-            operations.spawn_model(name, model.plan)
-            remarks = list(model.warnings)
-        for remark in remarks:
-            self._node.warn(remark)
-        return "; ".join([f"SpawnEntity: Successfully spawned entity [{name}]", *remarks])
+            operations.spawn_obstacle(name, model.plan)
+            warnings = list(model.warnings)
+        for warning in warnings:
+            self._node.warn(warning)
+        return "; ".join([f"SpawnEntity: Successfully spawned entity [{name}]", *warnings])
 
     def _spawn_robot(self, name: str, pose: Pose, namespace: str) -> str:
-        """The robot of that name or namespace goes there. If there is none, a further one comes."""
-        operations, scenario = self._operations, self._world.scenario
+        """Move the robot of that name or namespace there, or else add one. Return a warning."""
+        operations, scenario = self._operations, self._simulation.scenario
         if name in scenario.robots:
             robot = name
         else:
-            robot = operations.wiring.owner_of(namespace)
-            operations.free_name(name)  # refuses a name that can't be one
+            robot = operations.robot_in_namespace(namespace)
+            operations.unique_name(name)  # refuses a name that can't be one
         if not robot:
             operations.spawn_robot(name, scenario.parameters, pose_to_transform(pose), namespace)
             return f"{name} is a further robot like the first; its own description is not simulated"
-        if robot in operations.stand_ins.values() or robot not in scenario.robots:
+        if robot in operations.aliases.values() or robot not in scenario.robots:
             raise InputError(f"a robot has these topics already: give {name} a robot_namespace")
-        operations.stand_in(robot, name, pose)
+        operations.alias_robot(robot, name, pose)
         return (
             f"the simulator's own robot stands in for {name}, and now starts there; "
             "its sizes and sensors come from the parameters, not from this description"
         )
 
     def _delete(self, request: Any) -> str:
-        name, world = request.name, self._world
+        name, simulation = request.name, self._simulation
         deleted = f"Successfully deleted entity [{shown(name, str)}]"
-        if self._operations.stand_ins.pop(name, None):
+        if self._operations.aliases.pop(name, None):
             return f"{deleted}; the simulator's own robot stays, until a spawn puts it elsewhere"
-        if name not in world:
+        if name not in simulation:
             raise InputError(f"Entity [{shown(name, str)}] does not exist")
         self._operations.delete(name)
         self._operations.editor.remove_from_scenario(name)  # in Gazebo no reset brings it back

@@ -1,11 +1,11 @@
-"""What a request names by a URI or gives as text: a world, a model, or a robot's preset."""
+"""Loads what a request names by a URI or gives as text: a world, a model, or a robot's preset."""
 
 import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from robo_sim.core.errors import InputError
@@ -23,17 +23,17 @@ from robo_sim.files.sdf.worlds import (
     parse_model,
     parse_world,
 )
-from robo_sim.nodes.services.operations import RefusalError
+from robo_sim.nodes.services.operations import ServiceError
 from robo_sim.physics.surroundings import Scene
 
 FROM_TEXT = "resource_string"  # the name of a world that has no file
-_LONGEST_URI = 4096  # characters, as Linux's longest path
+_MAX_URI_LENGTH = 4096  # characters, as Linux's longest path
 _YAML = (".yaml", ".yml")
 _OTHER_SPAWNABLE = (*_YAML, ".urdf", ".xml", ".config")
 
 
 class LoadedWorld(NamedTuple):
-    """`name` is as the parameter `map` would have it."""
+    """A world from a request. `name` is its value for the parameter `map`."""
 
     name: str
     scene: Scene
@@ -41,47 +41,44 @@ class LoadedWorld(NamedTuple):
     omissions: Mapping[OmissionCode, str]
 
 
-def world_in(uri: str, text: str, parameters: Parameters) -> LoadedWorld:
-    """Anything that `map` takes, or SDF text. The parameters give the floor and maze_cell."""
-    name = _name_in(uri, text)
+def load_world_resource(resource: Any, parameters: Parameters) -> LoadedWorld:
+    """Load anything that `map` takes, or SDF text. The parameters give floor and maze_cell."""
+    name = _resource_path(resource)
     if not name:
-        with _coded():
-            world = parse_world(text)
-        scene = load_scene(replace(parameters, map=""))._replace(
-            models=world.models, floor_z=world.floor
-        )
+        with _as_service_errors():
+            world = parse_world(resource.resource_string)
+        scene = load_scene(replace(parameters, map=""))
+        scene = scene._replace(models=world.models, floor_z=world.floor)
         return LoadedWorld(FROM_TEXT, scene, world.warnings, world.omissions)
     try:
         path = find_file_or_shipped("map", name)
     except InputError as error:
-        raise RefusalError("NOT_FOUND", str(error)) from None
+        raise ServiceError("NOT_FOUND", str(error)) from None
     if not (is_world_file(name) or is_maze(name) or path.suffix.lower() in _YAML):
-        raise RefusalError(
-            "UNSUPPORTED_FORMAT", f"{name} is neither an SDF world, a Nav2 map nor a text maze"
-        )
-    with _coded():
+        problem = f"{name} is neither an SDF world, a Nav2 map nor a text maze"
+        raise ServiceError("UNSUPPORTED_FORMAT", problem)
+    with _as_service_errors():
         parameters = replace(parameters, map=name)
         omissions = load_world(path).omissions if is_world_file(name) else {}
         return LoadedWorld(name, load_scene(parameters), scene_warnings(parameters), omissions)
 
 
-def spawnable_in(uri: str, text: str, frame: Floats) -> tuple[str, Parameters | SpawnedModel]:
-    """Its own name; and a robot's parameters, or a model whose pose is `frame`."""
-    name = _name_in(uri, text)
-    if os.path.isfile(name) and not (
-        is_world_file(name) or name.lower().endswith(_OTHER_SPAWNABLE)
-    ):
-        raise RefusalError("UNSUPPORTED_FORMAT", f"{name} is no SDF, URDF or parameter file")
-    with _coded():
-        if name and _is_preset(name):
+def load_spawnable(resource: Any, frame: Floats) -> tuple[str, Parameters | SpawnedModel]:
+    """Return the resource's name, and a robot's parameters or a model placed at `frame`."""
+    name = _resource_path(resource)
+    is_known_format = is_world_file(name) or name.lower().endswith(_OTHER_SPAWNABLE)
+    if os.path.isfile(name) and not is_known_format:
+        raise ServiceError("UNSUPPORTED_FORMAT", f"{name} is no SDF, URDF or parameter file")
+    with _as_service_errors():
+        is_found = name and is_file_or_shipped("robot", name)
+        if is_found and find_file_or_shipped("robot", name).suffix.lower() in _YAML:
             return PurePath(name).stem, load_parameters(robot=name)
-        model = (
-            load_model(name, frame, replaces_pose=True)
-            if name
-            else parse_model(text, frame, replaces_pose=True)
-        )
+        if name:
+            model = load_model(name, frame, replaces_pose=True)
+        else:
+            model = parse_model(resource.resource_string, frame, replaces_pose=True)
     if model.is_robot:
-        raise RefusalError(
+        raise ServiceError(
             "UNSUPPORTED_FORMAT",
             f"{model.name} is a robot, and those are spawned from a parameter file or a preset: "
             + ", ".join(list_shipped("robots")),
@@ -96,33 +93,29 @@ def check_omissions(
     """Refuse what lacks an asset, or has an element that isn't simulated."""
     for code, warning in omissions.items():
         if elements if code is OmissionCode.UNSUPPORTED_ELEMENTS else assets:
-            raise RefusalError(code.name, warning)
+            raise ServiceError(code.name, warning)
 
 
-def _name_in(uri: str, text: str) -> str:
-    """Empty if the text is meant."""
-    if not (uri or text):
-        raise RefusalError("NO_RESOURCE", "both uri and resource_string are empty")
-    if len(uri) > _LONGEST_URI:
-        raise RefusalError("NOT_FOUND", f"the uri is past the limit of {_LONGEST_URI} characters")
+def _resource_path(resource: Any) -> str:
+    """Return the file or shipped name in the uri; empty if resource_string is meant."""
+    uri: str = resource.uri
+    if not (uri or resource.resource_string):
+        raise ServiceError("NO_RESOURCE", "both uri and resource_string are empty")
+    if len(uri) > _MAX_URI_LENGTH:
+        raise ServiceError(
+            "NOT_FOUND", f"the uri is past the limit of {_MAX_URI_LENGTH} characters"
+        )
     if not uri.startswith("file://"):
         return uri
     if "\0" in (name := unquote(uri.removeprefix("file://"))) or not name:
-        raise RefusalError("NOT_FOUND", f"{uri} names no file")
+        raise ServiceError("NOT_FOUND", f"{uri} names no file")
     return name
 
 
-def _is_preset(name: str) -> bool:
-    return (
-        is_file_or_shipped("robot", name)
-        and find_file_or_shipped("robot", name).suffix.lower() in _YAML
-    )
-
-
 @contextlib.contextmanager
-def _coded() -> Iterator[None]:
+def _as_service_errors() -> Iterator[None]:
     try:
         yield
     except InputError as error:
         codes = {NotFoundError: "NOT_FOUND", NotSdfError: "UNSUPPORTED_FORMAT"}
-        raise RefusalError(codes.get(type(error), "RESOURCE_PARSE_ERROR"), str(error)) from None
+        raise ServiceError(codes.get(type(error), "RESOURCE_PARSE_ERROR"), str(error)) from None

@@ -1,1 +1,1 @@
-"""sim_node."""
+"""The parts of sim_node: its publishers, its monitors and its page."""

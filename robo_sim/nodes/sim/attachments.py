@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 
-from robo_sim.nodes.services.operations import Operations, offer_triggers
+from robo_sim.nodes.services.operations import Operations
 from robo_sim.nodes.sim_node import SimNode
 
 
@@ -12,16 +12,16 @@ def attach_interfaces(
 ) -> Operations:
     """Offer the services, and with web_view the page, whose address is announced or else logged."""
     operations = Operations(node)
-    offer_triggers(node, operations)
+    operations.create_trigger_services()
     if node.params.gazebo_services:
-        from robo_sim.nodes.services.gazebo import ClassicServices
+        from robo_sim.nodes.services.gazebo import GazeboServices
 
-        ClassicServices(node, operations)
-    with contextlib.suppress(ModuleNotFoundError):  # simulation_interfaces is optional
-        if with_standard:
+        GazeboServices(operations)
+    if with_standard:
+        with contextlib.suppress(ModuleNotFoundError):  # simulation_interfaces is optional
             from robo_sim.nodes.services.standard import StandardServices
 
-            node.hooks.shutdown.append(StandardServices(node, operations).close)
+            StandardServices(operations)
     if node.params.web_view:
         from robo_sim.nodes.sim.web_view import WebView
 

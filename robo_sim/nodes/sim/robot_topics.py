@@ -15,7 +15,7 @@ from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.kinematics import inverse_kinematics
 from robo_sim.core.parameters import has_lidar
 from robo_sim.files.urdf.writer import wheel_links
-from robo_sim.nodes.sim.odometry_monitor import OdometryMonitor
+from robo_sim.nodes.sim.monitors import Now, OdometryMonitor
 from robo_sim.nodes.sim.visualization import RobotStatePublisher
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode
@@ -29,31 +29,23 @@ class RobotTopics:
     """One robot's publishers. Messages are reused, and those without a subscriber are not built."""
 
     def __init__(
-        self,
-        node: BaseNode,
-        scope: Scope,
-        simulation: Simulation,
-        name: str,
-        label: str,
-        now: Callable[[], int],
+        self, node: BaseNode, scope: Scope, simulation: Simulation, name: str, now: Now
     ) -> None:
         params = scope.params
         self.scope, self.onboard = scope, simulation.onboard[name]
-        self.label = label  # starts what is logged about one robot of several
+        self.label = f"{name}: " if [*simulation.scenario.robots] != [name] else ""  # for the log
         self.before_ticks: Callable[[int], None] | None = None  # for lock-step
         self._node, self._has_warned_of_speed = node, False
 
-        self._ticks_publisher = scope.publisher(JointState, "encoder_ticks")
-        self._imu_publisher = scope.publisher(Imu, "imu")
-        self._joints_publisher = scope.publisher(JointState, "joint_states")
-        self._truth_publisher = (
-            scope.publisher(Odometry, "ground_truth") if node.publishes_truth else None
-        )
-        self._scan_publisher = self._bumper_publisher = None
+        self._ticks_publisher = scope.create_publisher(JointState, "encoder_ticks")
+        self._imu_publisher = scope.create_publisher(Imu, "imu")
+        self._joints_publisher = scope.create_publisher(JointState, "joint_states")
+        self._truth_publisher = self._scan_publisher = self._bumper_publisher = None
+        if node.publishes_truth:
+            self._truth_publisher = scope.create_publisher(Odometry, "ground_truth")
         self.restart_route: Any = node.create_client(Trigger, scope.topic("restart_route"))
-        self.state_publisher = RobotStatePublisher(
-            scope, self.onboard.robot.body, node.publishes_truth
-        )
+        body = self.onboard.robot.body
+        self.state_publisher = RobotStatePublisher(scope, body, node.publishes_truth)
         self.odometry_monitor = OdometryMonitor(node, scope, self.onboard, simulation.clock, now)
         self.onboard.external_odometry = self.odometry_monitor
 
@@ -61,9 +53,8 @@ class RobotTopics:
         self._is_right = [link.pose.y < 0.0 for link in wheels]
         self._ticks, self._joints = (JointState(name=[link.joint for link in wheels]) for _ in "ab")
         self._truth = messages.odometry_message(MAP_FRAME, scope.frame(TRUTH_FRAME))
-        messages.fill_covariances(
-            self._truth, NOISELESS_VARIANCE * np.eye(3), (NOISELESS_VARIANCE,) * 3
-        )
+        variances = (NOISELESS_VARIANCE,) * 3
+        messages.fill_covariances(self._truth, np.diag(variances), variances)
         rate = params.control_rate if params.lockstep else params.publish_rate
         imu_frame = scope.frame(params.imu_frame_id or params.base_frame_id)
         self._imu = messages.imu_message(imu_frame, imu_covariances(params, rate))
@@ -77,18 +68,15 @@ class RobotTopics:
         if not self._bumper_publisher:
             self.onboard.robot.is_scanning = True
             self.state_publisher.add_lidar()
-            self._bumper_publisher = self.scope.publisher(Bool, "bumper")
+            self._bumper_publisher = self.scope.create_publisher(Bool, "bumper")
             if self.scope.params.scan_rate:
-                self._scan_publisher = self.scope.publisher(LaserScan, "scan")
+                self._scan_publisher = self.scope.create_publisher(LaserScan, "scan")
 
     def publish(self, stamp: int) -> None:
         """Read the sensors, and publish them and the truth."""
         self.onboard.read_sensors(stamp)
-        sensed, motors, body = (
-            self.onboard.sensed,
-            self.onboard.robot.motors,
-            self.onboard.robot.body,
-        )
+        sensed, robot = self.onboard.sensed, self.onboard.robot
+        motors, body = robot.motors, robot.body
         time, pose, radius = messages.time_message(stamp), body.pose, self.scope.params.wheel_radius
         angles = self._for_each_wheel(motors.left_rolled / radius, motors.right_rolled / radius)
         if sensed.gyro_rate is not None and self._imu_publisher.get_subscription_count():
@@ -120,16 +108,15 @@ class RobotTopics:
 
     def announce_teleport(self, stamp: int, odometry_pose: Pose | None) -> None:
         """Publish a reading from the new place, and then move the odometry to `odometry_pose`."""
-        self.state_publisher.clear_trail()
+        if self.state_publisher.true_path:
+            self.state_publisher.true_path.clear()
         self.publish(stamp)  # the last ticks go first, or the odometry would add them to its pose
         self.odometry_monitor.on_teleport(stamp, odometry_pose)
 
     def on_reset(self) -> None:
-        """Forget the collisions and the scan of the run before."""
         self._collisions, self._scan_stamp = 0, -1
 
     def warn_if_too_fast(self, command: Twist) -> None:
-        """Warn once of a command that asks a wheel for more than max_wheel_speed."""
         params = self.scope.params
         fastest = max(map(abs, inverse_kinematics(*command, params.wheel_separation)))
         if fastest > 1.001 * params.max_wheel_speed and not self._has_warned_of_speed:
@@ -140,15 +127,14 @@ class RobotTopics:
             )
 
     def check_cmd_vel_type(self) -> None:
-        """Warn of a publisher whose commands have the wrong type, and so can't be heard."""
-        params = self.scope.params
-        expected = messages.command_type(params).__name__
+        """Warn of a publisher whose commands have the wrong type, and so never arrive."""
+        expected = messages.cmd_vel_type(self.scope.params).__name__
+        setting = str(self.scope.params.enable_stamped_cmd_vel).lower()
         for publisher in self._node.get_publishers_info_by_topic(self.scope.full_name("cmd_vel")):
             if (sent := publisher.topic_type.rpartition("/")[2]) != expected:
                 self._node.warn(
                     f"{self.label}cmd_vel is published as {sent}, but {expected} is expected "
-                    "because enable_stamped_cmd_vel is "
-                    + str(params.enable_stamped_cmd_vel).lower()
+                    f"because enable_stamped_cmd_vel is {setting}"
                 )
 
     def _publish_scan(self, stamp: int, scan: LidarScan | None) -> None:
@@ -157,14 +143,13 @@ class RobotTopics:
             if scan.layout is not self._scan_layout:
                 self._scan, self._scan_layout = LaserScan(**scan.layout._asdict()), scan.layout
                 self._scan.header.frame_id = self.scope.frame(self.scope.params.scan_frame_id)
-            self._scan.header.stamp, self._scan_stamp = (
-                messages.time_message(scan.stamp(stamp)),
-                stamp,
-            )
+            self._scan.header.stamp = messages.time_message(scan.stamp(stamp))
+            self._scan_stamp = stamp
             self._scan.ranges = array("f", scan.ranges.astype(np.float32).tobytes())
         if stamp == self._scan_stamp:
             # An event may have turned on a lidar that began with a scan_rate of 0.
-            self._scan_publisher = self._scan_publisher or self.scope.publisher(LaserScan, "scan")
+            if not self._scan_publisher:
+                self._scan_publisher = self.scope.create_publisher(LaserScan, "scan")
             self._scan_publisher.publish(self._scan)
 
     def _for_each_wheel(self, left: float, right: float) -> list[float]:

@@ -6,12 +6,12 @@ from typing import Any
 from geometry_msgs.msg import PoseStamped
 from visualization_msgs.msg import MarkerArray
 
+from robo_sim.core.control.progress import ActiveRoute
 from robo_sim.core.frames import MAP_FRAME
 from robo_sim.core.geometry import Pose, Twist, Waypoint
 from robo_sim.nodes.services.operations import Operations
 from robo_sim.nodes.sim_node import SimNode
 from robo_sim.nodes.support import messages
-from robo_sim.nodes.support.route_inputs import course_in
 from robo_sim.nodes.support.topics import LATCHED, PolledSubscription
 from robo_sim.view.live import Backend, LiveView
 
@@ -24,7 +24,7 @@ class WebView(Backend):
         self._node, self._operations, self.is_in_lockstep = node, operations, node.params.lockstep
         scopes = {name: robot.scope for name, robot in node.robots.items()}
         self._goal_publishers = {
-            name: scope.publisher(PoseStamped, "goal_pose") for name, scope in scopes.items()
+            name: scope.create_publisher(PoseStamped, "goal_pose") for name, scope in scopes.items()
         }
         self._markers = {
             name: PolledSubscription(node, MarkerArray, scope.topic("waypoint_markers"), LATCHED)
@@ -51,10 +51,10 @@ class WebView(Backend):
     def command(self, robot: str, twist: Twist) -> None:
         self._node.on_cmd_vel(robot, twist)
         scope = self._node.robots[robot].scope
-        message = messages.command_type(scope.params)()
+        message = messages.cmd_vel_type(scope.params)()
         if robot not in self._cmd_vel_publishers:
-            self._cmd_vel_publishers[robot] = scope.publisher(type(message), "cmd_vel")
-        messages.fill_command(message, twist, self._node.stamp, scope.base_frame)
+            self._cmd_vel_publishers[robot] = scope.create_publisher(type(message), "cmd_vel")
+        messages.fill_cmd_vel(message, twist, self._node.stamp, scope.base_frame)
         self._cmd_vel_publishers[robot].publish(message)
 
     def send_goal(self, robot: str, goal: Waypoint) -> bool:
@@ -64,13 +64,7 @@ class WebView(Backend):
         # A PoseStamped needs a heading, and gets that of the straight way there.
         x, y, _ = self.simulation.onboard[robot].belief
         pose = Pose(goal.x, goal.y, math.atan2(goal.y - y, goal.x - x))
-        message = PoseStamped()
-        message.header.frame_id, message.header.stamp = (
-            MAP_FRAME,
-            messages.time_message(self._node.stamp),
-        )
-        messages.fill_pose(message.pose.position, message.pose.orientation, pose)
-        publisher.publish(message)
+        publisher.publish(messages.pose_stamped(MAP_FRAME, self._node.stamp, pose))
         return True
 
     def has_driver(self, robot: str) -> bool:
@@ -81,7 +75,7 @@ class WebView(Backend):
         """Look for new routes. While the time stands no reading brings a frame, so send one."""
         for name, subscription in self._markers.items():
             for message in subscription:
-                self.simulation.onboard[name].course = course_in(message)
+                self.simulation.onboard[name].course = _read_route(message)
         before, self._steps_at_status = self._steps_at_status, self.simulation.clock.steps
         if self._steps_at_status == before:
             self.view.send_frame()
@@ -89,3 +83,12 @@ class WebView(Backend):
     def _process_orders(self) -> None:
         with self._node.lock:
             self.view.process_orders()
+
+
+def _read_route(message: MarkerArray) -> ActiveRoute:
+    """Recover the route and its current waypoint from the controller's waypoint_markers."""
+    markers = {marker.ns: marker for marker in message.markers}
+    points = markers["waypoints"].points if "waypoints" in markers else []
+    current = markers["current"].pose.position if "current" in markers else None
+    waypoints = [Waypoint(point.x, point.y) for point in points]
+    return ActiveRoute(waypoints, Waypoint(current.x, current.y) if current else None)

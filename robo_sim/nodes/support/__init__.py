@@ -1,1 +1,1 @@
-"""What the nodes share: parameters, messages, TF, and running them."""
+"""The nodes' base class, arguments, messages and topics, and the controller's parts."""

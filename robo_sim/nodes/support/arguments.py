@@ -26,7 +26,7 @@ _KNOWN = {*RULES, "robot"}
 
 
 class NodeArguments(NamedTuple):
-    """A node's command line, read."""
+    """A node's parsed command line."""
 
     for_rcl: list[str]
     sources: Sources

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
@@ -13,9 +13,10 @@ from rclpy.parameter import Parameter
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES, Parameters, Values, changed
+from robo_sim.nodes.support.messages import time_message
 from robo_sim.nodes.support.topics import RELIABLE, Scope
 
-STATUS_RATE = 4  # Hz, on the wall clock
+STATUS_RATE = 4  # Hz, on the wall clock; a power of two, so that `uptime` is exact
 _WARNING_THROTTLE = 30.0  # s between two warnings of one kind
 
 
@@ -24,13 +25,13 @@ class Diagnostics(NamedTuple):
 
     is_ok: bool
     message: str
-    values: Mapping[str, object]
+    values: dict[str, object]
 
 
 class BaseNode(Node):
     """A node that declares its rows of the parameter table, and keeps their values in `params`."""
 
-    publishes_truth = True  # false where other nodes are being marked, and must not hear it
+    publishes_truth = True  # false while `check` grades other nodes, which must not hear it
 
     def __init__(self, name: str, params: Parameters, **options: Any) -> None:
         super().__init__(name, **options)
@@ -39,7 +40,7 @@ class BaseNode(Node):
         self.exit_status: int | None = None  # set to end the process
         self._rules = {key: rule for key, rule in RULES.items() if name in rule.nodes}
         self._last_warned: dict[str, float] = {}
-        self._status_count = 0
+        self.uptime = 0.0  # s on the wall clock, counted by the status timer
         self._declare_parameters()
         self.add_on_set_parameters_callback(self._on_set_parameters)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", RELIABLE)
@@ -87,8 +88,8 @@ class BaseNode(Node):
     def on_status_timer(self) -> None:
         """Call `update_status`, and once a second publish the diagnostics."""
         self.update_status()
-        self._status_count += 1
-        if self._status_count % STATUS_RATE == 0 and self.publishes_truth:
+        self.uptime += 1.0 / STATUS_RATE
+        if self.uptime.is_integer() and self.publishes_truth:
             is_ok, summary, values = self.diagnostics()
             status = DiagnosticStatus(
                 level=DiagnosticStatus.OK if is_ok else DiagnosticStatus.WARN,
@@ -98,7 +99,7 @@ class BaseNode(Node):
                 values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
             )
             message = DiagnosticArray(status=[status])
-            message.header.stamp.sec, message.header.stamp.nanosec = divmod(self.now(), 10**9)
+            message.header.stamp = time_message(self.now())
             self._diagnostics.publish(message)
 
     def _declare_parameters(self) -> None:

@@ -8,9 +8,7 @@ from nav_msgs.msg import Odometry
 
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import RouteProgress, RouteScore
-from robo_sim.core.errors import Warn
 from robo_sim.core.geometry import Pose, compose, inverse
-from robo_sim.core.parameters import Parameters
 from robo_sim.core.timing import LoopStatistics
 from robo_sim.files.access import expand_user
 from robo_sim.files.timing_log import TimingLogWriter
@@ -18,24 +16,26 @@ from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.topics import PolledSubscription, best_effort
 
+_BACKLOG = 2000  # passes; lock-step makes hundreds between two updates
+
 
 class LoopMonitor:
-    """Periods are monotonic on wall time, and the node's under sim time. Work always is."""
+    """Times the control loop: its period on the node's clock, and its work on the wall clock."""
 
-    def __init__(self, params: Parameters, sim_time: bool, warn: Warn) -> None:
-        self.statistics = LoopStatistics(params.control_rate)
-        self.clock = "sim time" if sim_time else "wall time"
-        self._sim_time = sim_time
-        log = params.timing_log
-        self._log = TimingLogWriter(expand_user(log), warn) if log else None
+    def __init__(self, node: BaseNode) -> None:
+        self.statistics = LoopStatistics(node.params.control_rate)
+        self._sim_time = node.uses_sim_time
+        self.clock = "sim time" if self._sim_time else "wall time"
+        log = node.params.timing_log
+        self._log = TimingLogWriter(expand_user(log), node.warn) if log else None
         self._last: tuple[int, float] | None = None
 
     def interval(self, now: int) -> float:
-        """The node's seconds since the last pass; zero at first, or if its clock went back."""
+        """Return the node's seconds since the last pass; zero at first, or if time went back."""
         return max((now - self._last[0]) * 1e-9, 0.0) if self._last else 0.0
 
     def record(self, now: int, began: float) -> None:
-        """A pass is over that began at the node's time `now` and at monotonic `began`."""
+        """Add a pass that began at the node's time `now` and at the monotonic time `began`."""
         if self._last and (dt := self.interval(now)) > 0.0:
             period = dt if self._sim_time else began - self._last[1]
             work = time.monotonic() - began
@@ -45,38 +45,30 @@ class LoopMonitor:
         self._last = (now, began)
 
     def restart(self) -> None:
-        """The next pass has none before it."""
         self._last = None
 
     def describe(self) -> str:
-        """One line for the log."""
         return f"loop timing ({self.clock}): {self.statistics.summary()}"
 
     def close(self) -> None:
-        """Finish the timing log."""
         if self._log:
             self._log.close()
 
 
-_BACKLOG = 2000  # passes; lock-step makes hundreds between two looks
-
-
 class GroundTruthScore:
-    """Scores the driving against ground_truth, if that is published. `update` does the work."""
+    """Scores the driving against ground_truth, if that is published."""
 
     def __init__(self, node: BaseNode) -> None:
         self.score: RouteScore | None = None
         self._node = node
-        self._truth = PolledSubscription(
-            node, Odometry, "ground_truth", best_effort(depth=_BACKLOG)
-        )
+        self._truth = PolledSubscription(node, Odometry, "ground_truth", best_effort(_BACKLOG))
         self._poses: deque[tuple[int, Pose]] = deque(maxlen=_BACKLOG)
         self._passes: deque[tuple[int, int]] = deque(maxlen=_BACKLOG)
         self._progress: RouteProgress | None = None
         self._to_route = Pose()
 
-    def note(self, stamp: int, progress: RouteProgress, origin: Pose) -> None:
-        """A pass acted on the odometry at `stamp`. The route's frame is at `origin`."""
+    def add_pass(self, stamp: int, progress: RouteProgress, origin: Pose) -> None:
+        """Queue a pass on the odometry of this stamp. The route's frame lies at `origin`."""
         if progress is not self._progress:
             self._progress, self._to_route, self.score = progress, inverse(origin), None
             self._passes.clear()
@@ -86,9 +78,7 @@ class GroundTruthScore:
     def update(self) -> None:
         """Score the passes whose truth has come."""
         for message in self._truth:
-            if pose := messages.read_pose(
-                message.pose.pose.position, message.pose.pose.orientation
-            ):
+            if pose := messages.read_pose(message):
                 self._poses.append((messages.stamp_of(message), pose))
         poses, rows = self._poses, []
         while self._progress and self._passes and poses and self._passes[0][0] <= poses[-1][0]:
@@ -98,15 +88,13 @@ class GroundTruthScore:
             rows.append((*compose(self._to_route, poses[0][1]), reached))
         if rows and self._progress:
             waypoints, table = self._progress.waypoints, np.array(rows)
-            self.score = self.score or RouteScore(
-                Pose(*rows[0][:3]), [], self._node.params.goal_tolerance
-            )
+            tolerance = self._node.params.goal_tolerance
+            self.score = self.score or RouteScore(Pose(*rows[0][:3]), [], tolerance)
             if len(waypoints) > self.score.waypoints:
                 self.score.extend(waypoints[self.score.waypoints :])
             self.score.add(table, table[:, 3])
 
-    def figures(self) -> dict[str, float]:
-        """For the diagnostics; nothing without a truth."""
+    def diagnostics(self) -> dict[str, float]:
         if self.score is None:
             return {}
         return {
@@ -116,15 +104,12 @@ class GroundTruthScore:
         }
 
     def describe(self) -> str:
-        """One line for the log."""
         assert self.score
-        misses = (
-            ", ".join(f"{miss * 100:.1f}" for miss in self.score.waypoint_errors[-12:]) or "none"
-        )
-        figures = self.figures()
+        errors = self.score.waypoint_errors
+        latest = ", ".join(f"{miss * 100:.1f}" for miss in errors[-12:]) or "none"
         return (
-            f"in truth: miss at most {figures['true_miss_max'] * 100:.1f} cm (latest waypoints: "
-            f"{misses}), cross-track at most {figures['true_cross_track_max'] * 100:.1f} cm"
+            f"in truth: miss at most {max(errors, default=0.0) * 100:.1f} cm (latest waypoints: "
+            f"{latest}), cross-track at most {self.score.cross_track_max * 100:.1f} cm"
         )
 
 
@@ -136,12 +121,8 @@ class ProgressLog:
         self._logged = (follower.progress, 0, False)
 
     def update(self) -> None:
-        """Log what has happened since the last call."""
-        progress, params, logger = (
-            self._follower.progress,
-            self._node.params,
-            self._node.get_logger(),
-        )
+        progress, params = self._follower.progress, self._node.params
+        logger = self._node.get_logger()
         logged, reached, missed = self._logged
         self._logged = (progress, progress.reached, progress.missed)
         if logged is not progress:

@@ -1,11 +1,14 @@
-"""Conversions between the core's values and ROS messages."""
+"""Conversions between the core's values and ROS messages. Stamps are in nanoseconds.
+
+The `fill_` functions write into an existing message, since building one costs more than sending it.
+"""
 
 import math
 from collections.abc import Iterable
 from typing import Any
 
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import PoseWithCovarianceStamped, TwistStamped
+from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, TwistStamped
 from geometry_msgs.msg import Twist as TwistMessage
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Imu
@@ -18,65 +21,66 @@ from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 
 
 def time_message(stamp: int) -> Time:
-    """A stamp in nanoseconds as a message."""
     seconds, nanoseconds = divmod(stamp, 10**9)
     return Time(sec=seconds, nanosec=nanoseconds)
 
 
 def stamp_of(message: Any) -> int:
-    """The stamp in a message's header, in nanoseconds."""
     stamp = message.header.stamp
     return int(stamp.sec * 10**9 + stamp.nanosec)
 
 
-def fill_pose(position: Any, orientation: Any, pose: Pose) -> None:
-    """Write a pose into the two halves of a Pose or Transform message."""
-    position.x, position.y = pose.x, pose.y
-    _fill_yaw(orientation, pose.yaw)
-
-
-def _fill_yaw(orientation: Any, yaw: float) -> None:
-    orientation.z, orientation.w = math.sin(0.5 * yaw), math.cos(0.5 * yaw)
-
-
-def read_pose(position: Any, orientation: Any) -> Pose | None:
-    """The planar pose, or None if it is not finite or out of all range."""
+def planar_pose(position: Any, orientation: Any) -> Pose | None:
+    """Project a point and a quaternion onto the floor; None if not finite or out of range."""
     yaw = yaw_from_quaternion(orientation.x, orientation.y, orientation.z, orientation.w)
     x, y = position.x, position.y
     finite = math.isfinite(yaw + orientation.x + orientation.y + orientation.z + orientation.w)
     return Pose(x, y, yaw) if finite and abs(x) + abs(y) <= 4.0 * MAX_COORDINATE else None
 
 
-def pose_message(frame: str, stamp: int, pose: Pose) -> PoseWithCovarianceStamped:
-    """A pose with no doubt about it."""
+def read_pose(message: Odometry | PoseWithCovarianceStamped) -> Pose | None:
+    return planar_pose(message.pose.pose.position, message.pose.pose.orientation)
+
+
+def fill_pose(message: Any, pose: Pose) -> None:
+    message.position.x, message.position.y = pose.x, pose.y
+    _fill_yaw(message.orientation, pose.yaw)
+
+
+def fill_transform(message: Any, pose: Pose) -> None:
+    message.translation.x, message.translation.y = pose.x, pose.y
+    _fill_yaw(message.rotation, pose.yaw)
+
+
+def _fill_yaw(quaternion: Any, yaw: float) -> None:
+    quaternion.z, quaternion.w = math.sin(0.5 * yaw), math.cos(0.5 * yaw)
+
+
+def pose_stamped(frame: str, stamp: int, pose: Pose) -> PoseStamped:
+    message = PoseStamped()
+    message.header.frame_id, message.header.stamp = frame, time_message(stamp)
+    fill_pose(message.pose, pose)
+    return message
+
+
+def pose_with_covariance(frame: str, stamp: int, pose: Pose) -> PoseWithCovarianceStamped:
+    """Build the message with a covariance of zero."""
     message = PoseWithCovarianceStamped()
     message.header.frame_id, message.header.stamp = frame, time_message(stamp)
-    fill_pose(message.pose.pose.position, message.pose.pose.orientation, pose)
+    fill_pose(message.pose.pose, pose)
     return message
 
 
 def odometry_message(frame: str, child_frame: str) -> Odometry:
-    """A message to fill again and again: building one costs more than sending it."""
     message = Odometry(child_frame_id=child_frame)
     message.header.frame_id = frame
     return message
 
 
 def fill_odometry(message: Odometry, stamp: Time, pose: Pose, twist: Twist) -> None:
-    """Write the state. The twist is in the child frame."""
     message.header.stamp = stamp
-    fill_pose(message.pose.pose.position, message.pose.pose.orientation, pose)
+    fill_pose(message.pose.pose, pose)
     message.twist.twist.linear.x, message.twist.twist.angular.z = twist
-
-
-def read_estimate(message: Odometry) -> OdometryEstimate:
-    """All in an Odometry beside its pose."""
-    twist = message.twist.twist
-    return OdometryEstimate(
-        message.pose.covariance[PLANAR_INDICES].reshape(3, 3),
-        Twist(twist.linear.x, twist.angular.z),
-        tuple(message.twist.covariance[PLANAR_DIAGONAL]),
-    )
 
 
 def fill_covariances(message: Odometry, pose: Floats, twist: tuple[float, float, float]) -> None:
@@ -85,8 +89,16 @@ def fill_covariances(message: Odometry, pose: Floats, twist: tuple[float, float,
     message.twist.covariance[PLANAR_DIAGONAL] = twist
 
 
+def read_estimate(message: Odometry) -> OdometryEstimate:
+    """Return the message's twist and covariances."""
+    return OdometryEstimate(
+        message.pose.covariance[PLANAR_INDICES].reshape(3, 3),
+        read_twist(message.twist),
+        tuple(message.twist.covariance[PLANAR_DIAGONAL]),
+    )
+
+
 def imu_message(frame: str, covariances: tuple[Floats, Floats, Floats]) -> Imu:
-    """To fill again and again. The covariances are in the order of the message's fields."""
     message = Imu()
     message.header.frame_id = frame
     message.orientation_covariance[:] = covariances[0]
@@ -96,35 +108,30 @@ def imu_message(frame: str, covariances: tuple[Floats, Floats, Floats]) -> Imu:
 
 
 def fill_imu(message: Imu, stamp: Time, turn_rate: float, inertial: Any) -> None:
-    """Write one reading: the gyro's rate and, with imu_orientation, a yaw and accelerations."""
+    """Write the gyro's rate and, with imu_orientation, the yaw and accelerations of `inertial`."""
     message.header.stamp, message.angular_velocity.z = stamp, turn_rate
     if inertial:
         _fill_yaw(message.orientation, inertial.yaw)
-        felt = message.linear_acceleration
-        felt.x, felt.y, felt.z = inertial.acceleration
+        linear = message.linear_acceleration
+        linear.x, linear.y, linear.z = inertial.acceleration
 
 
-def command_type(parameters: Parameters) -> Any:
-    """The message type of cmd_vel."""
-    return TwistStamped if parameters.enable_stamped_cmd_vel else TwistMessage
+def cmd_vel_type(params: Parameters) -> Any:
+    return TwistStamped if params.enable_stamped_cmd_vel else TwistMessage
 
 
-def fill_command(command: Any, twist: Twist, stamp: int, frame: str) -> None:
-    """Write a cmd_vel message of either kind."""
-    twist_in(command).linear.x, twist_in(command).angular.z = twist
-    if isinstance(command, TwistStamped):
-        command.header.frame_id, command.header.stamp = frame, time_message(stamp)
+def fill_cmd_vel(message: Any, command: Twist, stamp: int, frame: str) -> None:
+    """Write a command into a Twist or a TwistStamped."""
+    if isinstance(message, TwistStamped):
+        message.header.frame_id, message.header.stamp = frame, time_message(stamp)
+        message = message.twist
+    message.linear.x, message.angular.z = command
 
 
-def read_twist(command: Any) -> Twist:
-    """The speed and the turn rate in a cmd_vel message."""
-    twist = twist_in(command)
+def read_twist(message: Any) -> Twist:
+    """Return the speed and the turn rate of a Twist, or of a message that wraps one."""
+    twist = getattr(message, "twist", message)
     return Twist(twist.linear.x, twist.angular.z)
-
-
-def twist_in(command: Any) -> TwistMessage:
-    """The Twist in either kind of command."""
-    return getattr(command, "twist", command)
 
 
 def call_triggers(clients: Iterable[Any]) -> list[Any]:

@@ -5,7 +5,7 @@ TF is sent and read as plain TFMessage. Without tf2_msgs the nodes warn once and
 
 import posixpath
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from builtin_interfaces.msg import Time
@@ -19,7 +19,12 @@ from rclpy.serialization import deserialize_message
 from robo_sim.core.frames import MAP_FRAME
 from robo_sim.core.geometry import Pose, distance_between
 from robo_sim.core.parameters import Parameters, frame_name
-from robo_sim.nodes.support.messages import fill_pose, read_pose, time_message
+from robo_sim.nodes.support.messages import fill_transform, planar_pose, pose_stamped
+
+try:
+    from tf2_msgs.msg import TFMessage
+except ImportError:
+    TFMessage = None
 
 # Internal, from the controller to the simulator, as an Int64MultiArray: the stamp at which the
 # robot was at rest after its route, and the waypoint that it missed or 0.
@@ -28,20 +33,13 @@ ROUTE_ENDED = "_route_ended"
 # Reliable publishers and best-effort subscriptions match every peer.
 RELIABLE = QoSProfile(depth=10)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+_TF_DEPTH = 100
 
-try:
-    from tf2_msgs.msg import TFMessage
-except ImportError:
-    TFMessage = None
-
-_DEPTH = 100
-
-MAX_POSES = 500
-_LONGEST_STEP, _SHORTEST_STEP, _BEND = 0.1, 0.01, 0.05  # m, m, rad
+_MAX_PATH_POSES = 500
+_STRAIGHT_SPACING, _CURVE_SPACING, _CURVE_ANGLE = 0.1, 0.01, 0.05  # m, m, rad
 
 
 def best_effort(depth: int = 10) -> QoSProfile:
-    """Return the QoS for a subscription that may lose a message."""
     return QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
@@ -66,8 +64,7 @@ class Scope:
         """Return the absolute name of one of the robot's topics, after any remapping."""
         return self.node.resolve_topic_name(self.topic(name))
 
-    def publisher(self, message_type: Any, name: str, qos: QoSProfile = RELIABLE) -> Any:
-        """Create a publisher for one of the robot's topics."""
+    def create_publisher(self, message_type: Any, name: str, qos: QoSProfile = RELIABLE) -> Any:
         return self.node.create_publisher(message_type, self.topic(name), qos)
 
 
@@ -108,149 +105,124 @@ class PolledSubscription:
         return float(self._info["source_timestamp"] * 1e-9)
 
 
-def _available(node: Node) -> bool:
+class PathPublisher:
+    """Publishes a driven path, thinned and bounded: a full one at 50 Hz would take a whole core."""
+
+    def __init__(self, scope: Scope, topic: str, frame: str) -> None:
+        self._publisher, self._frame = scope.create_publisher(Path, topic), frame
+        self._poses: deque[PoseStamped] = deque(maxlen=_MAX_PATH_POSES - 1)
+        self._kept: Pose | None = None
+        self._latest: tuple[int, Pose] | None = None
+
+    def add(self, stamp: int, pose: Pose) -> None:
+        """Append the pose if it is far enough from the last one kept."""
+        self._latest = (stamp, pose)
+        if self._kept:
+            is_curve = abs(pose.yaw - self._kept.yaw) > _CURVE_ANGLE
+            spacing = _CURVE_SPACING if is_curve else _STRAIGHT_SPACING
+            if distance_between(self._kept, pose) < spacing:
+                return
+        self._kept = pose
+        self._poses.append(pose_stamped(self._frame, stamp, pose))
+
+    def clear(self) -> None:
+        self._poses.clear()
+        self._kept = None
+
+    def publish(self) -> None:
+        """Publish the path up to the latest pose, if it has a subscriber."""
+        if self._latest and self._publisher.get_subscription_count():
+            head = pose_stamped(self._frame, *self._latest)
+            self._publisher.publish(Path(header=head.header, poses=[*self._poses.copy(), head]))
+
+
+def _has_tf(node: Node) -> bool:
     if TFMessage is None:
         node.get_logger().warning("tf2_msgs is not installed: running without TF", once=True)
     return TFMessage is not None
 
 
-class TransformSender:
-    """Sends a fixed set of (parent, child) transforms. `send` moves the first of them."""
+class TfBroadcaster:
+    """Publishes a fixed set of `transforms`, one for each pair of parent and child frames."""
 
     def __init__(
-        self, scope: Scope, links: Sequence[tuple[str, str]], *, static: bool = False
+        self, scope: Scope, frames: Sequence[tuple[str, str]], *, static: bool = False
     ) -> None:
-        self._messages = [TransformStamped(child_frame_id=child) for _, child in links]
-        for message, (parent, _) in zip(self._messages, links, strict=True):
+        self._messages = [TransformStamped(child_frame_id=child) for _, child in frames]
+        for message, (parent, _) in zip(self._messages, frames, strict=True):
             message.header.frame_id = parent
         self.transforms = [message.transform for message in self._messages]
-        self._static = static
+        self._static, self._publisher = static, None
         self._sent: tuple[Time, Pose | None] | None = None
-        self._publisher = None
-        if _available(scope.node):
-            topic, qos = ("tf_static", LATCHED) if static else ("tf", QoSProfile(depth=_DEPTH))
-            self._publisher = scope.publisher(TFMessage, topic, qos)
+        if _has_tf(scope.node):
+            topic, qos = ("tf_static", LATCHED) if static else ("tf", QoSProfile(depth=_TF_DEPTH))
+            self._publisher = scope.create_publisher(TFMessage, topic, qos)
             self._bundle = TFMessage(transforms=self._messages)
 
     def send(self, stamp: Time, pose: Pose | None) -> None:
-        """Publish, with any `pose` as the first. TF warns about a repeat, but takes a new value."""
-        repeated, self._sent = (stamp, pose) == self._sent, (stamp, pose)
-        if (
-            self._publisher
-            and not repeated
-            and (self._static or self._publisher.get_subscription_count())
-        ):
+        """Publish all, with any `pose` as the first. A repeat is skipped: tf2 warns of it."""
+        previous, self._sent = self._sent, (stamp, pose)
+        if not self._publisher or self._sent == previous:
+            return
+        if self._static or self._publisher.get_subscription_count():
             if pose:
-                fill_pose(self.transforms[0].translation, self.transforms[0].rotation, pose)
+                fill_transform(self.transforms[0], pose)
             for message in self._messages:
                 message.header.stamp = stamp
             self._publisher.publish(self._bundle)
 
 
+class TfListener:
+    """A polled subscription to tf or tf_static, whoever publishes there."""
+
+    def __init__(self, scope: Scope, *, static: bool = False) -> None:
+        self._node, self._messages = scope.node, None
+        if _has_tf(scope.node):
+            latched = QoSProfile(depth=_TF_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+            name, qos = ("tf_static", latched) if static else ("tf", best_effort(_TF_DEPTH))
+            topic = scope.topic(name)
+            self._messages = PolledSubscription(scope.node, TFMessage, topic, qos, raw=True)
+
+    def take(self, parent: str, child: str = "") -> Iterator[tuple[TransformStamped, Pose]]:
+        """Yield the new transforms from `parent` to `child` or to any frame, and drop the rest."""
+        names = [name.encode() + b"\0" for name in (parent, child)]
+        for raw in self._messages or ():
+            # Nearly all of TF is about other frames, and not worth deserializing.
+            if all(name in raw for name in names):
+                for item in deserialize_message(raw, TFMessage).transforms:
+                    pose = planar_pose(item.transform.translation, item.transform.rotation)
+                    if (
+                        pose
+                        and item.header.frame_id == parent
+                        and child in ("", item.child_frame_id)
+                    ):
+                        yield item, pose
+
+    def destroy(self) -> None:
+        if self._messages:
+            self._node.destroy_subscription(self._messages.subscription)
+
+
 class MapListener:
-    """Keeps the latest map -> `frame` from TF."""
+    """Keeps the latest transforms from the map to its child frames."""
 
     def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-        self._fixed: dict[str, Pose] = {}
-        self._moving: dict[str, Pose] = {}
-        self._static: PolledSubscription | None = None
-        self._stream: PolledSubscription | None = None
-        if _available(scope.node):
-            latched = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-            self._static = PolledSubscription(
-                scope.node, TFMessage, scope.topic("tf_static"), latched, raw=True
-            )
+        self._scope, self._tf_static = scope, TfListener(scope, static=True)
+        self._tf: TfListener | None = None
+        self._static: dict[str, Pose] = {}
+        self._dynamic: dict[str, Pose] = {}
 
-    def poll(self, frame: str) -> None:
-        """Look through what has come."""
-        if self._static is None:
-            return
-        self._fixed.update(_children_of_map(self._static, MAP_FRAME))
-        # A frame has one parent, so a static link makes the busy /tf needless.
-        if frame == MAP_FRAME or frame in self._fixed:
-            if self._stream:
-                self._scope.node.destroy_subscription(self._stream.subscription)
-            self._stream = None
-        elif self._stream is None:
-            self._stream = _stream(self._scope)
+    def lookup(self, frame: str) -> Pose:
+        """Return the pose of `frame` in the map; the identity if TF has not given it."""
+        for transform, pose in self._tf_static.take(MAP_FRAME):
+            self._static[transform.child_frame_id] = pose
+        # A frame has one parent, so a static transform makes the busy /tf needless.
+        if frame == MAP_FRAME or frame in self._static:
+            if self._tf:
+                self._tf.destroy()
+            self._tf = None
         else:
-            self._moving.update(_children_of_map(self._stream, frame))
-
-    def origin_of(self, frame: str) -> Pose:
-        """Where `frame` lies in the map; the identity if TF has not said."""
-        self.poll(frame)
-        return self._fixed.get(frame) or self._moving.get(frame, Pose())
-
-
-class LinkListener:
-    """Hears one link of the tree, whoever sends it."""
-
-    def __init__(self, scope: Scope, parent: str, child: str) -> None:
-        self._parent, self._child = parent, child
-        self._mailbox = _stream(scope) if _available(scope.node) else None
-
-    def __iter__(self) -> Iterator[tuple[Any, Pose]]:
-        """Each TransformStamped since the last look, and its pose."""
-        for link, pose in _links(self._mailbox or (), self._parent, self._child):
-            if link.child_frame_id == self._child:
-                yield link, pose
-
-
-def _stream(scope: Scope) -> PolledSubscription:
-    return PolledSubscription(
-        scope.node, TFMessage, scope.topic("tf"), best_effort(depth=_DEPTH), raw=True
-    )
-
-
-def _children_of_map(mailbox: PolledSubscription, mentioning: str) -> Iterator[tuple[str, Pose]]:
-    return ((link.child_frame_id, pose) for link, pose in _links(mailbox, MAP_FRAME, mentioning))
-
-
-def _links(mailbox: Iterable[bytes], parent: str, mentioning: str) -> Iterator[tuple[Any, Pose]]:
-    names = [name.encode() + b"\0" for name in (parent, mentioning)]
-    for raw in mailbox:
-        # Nearly all of TF is about other frames, and not worth unpacking.
-        if all(name in raw for name in names):
-            for link in deserialize_message(raw, TFMessage).transforms:
-                pose = read_pose(link.transform.translation, link.transform.rotation)
-                if pose and link.header.frame_id == parent:
-                    yield link, pose
-
-
-class Trail:
-    """Collects poses at any rate, and publishes them when asked."""
-
-    def __init__(self, node: Node, topic: str, frame: str) -> None:
-        self._publisher = node.create_publisher(Path, topic, RELIABLE)
-        self._frame = frame
-        self._poses: deque[PoseStamped] = deque(maxlen=MAX_POSES - 1)
-        self._kept: Pose | None = None
-        self._latest: tuple[int, Pose] | None = None
-
-    def add(self, stamp: int, pose: Pose) -> None:
-        """Keep the pose if the path has gone on or bent enough."""
-        self._latest = (stamp, pose)
-        if self._kept:
-            bent = abs(pose.yaw - self._kept.yaw) > _BEND
-            if distance_between(self._kept, pose) < (_SHORTEST_STEP if bent else _LONGEST_STEP):
-                return
-        self._kept = pose
-        self._poses.append(self._message(stamp, pose))
-
-    def clear(self) -> None:
-        """Start a new path."""
-        self._poses.clear()
-        self._kept = None
-
-    def publish(self) -> None:
-        """Send the path up to the latest pose, if anyone listens."""
-        if self._latest and self._publisher.get_subscription_count():
-            head = self._message(*self._latest)
-            self._publisher.publish(Path(header=head.header, poses=[*self._poses.copy(), head]))
-
-    def _message(self, stamp: int, pose: Pose) -> PoseStamped:
-        message = PoseStamped()
-        message.header.frame_id, message.header.stamp = self._frame, time_message(stamp)
-        fill_pose(message.pose.position, message.pose.orientation, pose)
-        return message
+            self._tf = self._tf or TfListener(self._scope)
+            for _, pose in self._tf.take(MAP_FRAME, frame):
+                self._dynamic[frame] = pose
+        return self._static.get(frame) or self._dynamic.get(frame, Pose())

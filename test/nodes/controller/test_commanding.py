@@ -95,7 +95,7 @@ sys.exit(waypoint_controller_node())
 """
 
 
-def test_each_verdict_is_given_inside_the_execute_callback(graph, write):
+def test_each_goal_ends_inside_the_execute_callback(graph, write):
     """From elsewhere, newer rclpy would send the client an empty result."""
     write(f"{CONTROLLER}.py", WATCHED_CONTROLLER.format(root=str(ROOT)))
     client = Client(graph)

@@ -86,7 +86,7 @@ def test_a_signal_leaves_a_last_zero_command_and_a_whole_timing_log(graph, cli, 
     assert f"loop timing (wall time): {timing['count']} periods" in controller.log
 
 
-def test_a_goal_in_the_map_is_converted_by_a_localisers_latest_transform(graph):
+def test_a_goal_in_the_map_is_converted_by_the_latest_map_to_odom(graph):
     graph.start(CONTROLLER)
     markers = graph.listen(MarkerArray, "waypoint_markers", LATCHED)
     transforms, goals = graph.talker(TFMessage, "/tf"), graph.talker(PoseStamped, "goal_pose")

@@ -158,7 +158,7 @@ def test_wheels_one_a_message_or_by_velocity(graph):
     assert bench.node.warnings == []
 
 
-def test_a_second_publishers_zeros_are_left_out_and_named(graph):
+def test_a_second_publishers_zeros_are_dropped_with_a_warning(graph):
     bench = Bench(graph, (1.0, 5000))
     for row in range(1, 20):
         x = bench.x_after(1 + 0.02 * row, 0 if row % 3 == 0 else 5000 + 10 * row)

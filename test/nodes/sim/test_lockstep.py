@@ -74,7 +74,7 @@ def test_the_robot_obeys_a_filters_version_of_each_command(graph):
     assert not any("y=-0.0," in text or "x=-0.0," in text for text in commands)
 
 
-def test_a_stray_command_is_named(graph):
+def test_a_stray_command_is_warned_of(graph):
     sim, *_ = graph.start_all(lockstep=True, laps=1000)
     truth = graph.listen(Odometry, "ground_truth")
     graph.until(lambda: truth and seconds_of(truth[-1]) > 1)
@@ -102,7 +102,7 @@ def test_after_a_reset_it_drives_as_run_does(graph, values):
     assert "no longer exact" not in sim.log
 
 
-def test_it_says_that_a_timer_may_be_why_nothing_moves(graph):
+def test_a_deadlock_suggests_lockstep_timeout(graph):
     sim = graph.start(SIM, lockstep=True)
     graph.start(ODOMETRY, lockstep=True)
     graph.start(CONTROLLER, "-r", "odom:=odometry/filtered", lockstep=True)

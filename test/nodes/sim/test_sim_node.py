@@ -32,7 +32,7 @@ def drive(graph, talker, truth, speed):
 
 
 @pytest.mark.parametrize(("kind", "wrong"), [(Twist, TwistStamped), (TwistStamped, Twist)])
-def test_it_obeys_its_command_type_and_names_the_other(graph, kind, wrong):
+def test_cmd_vel_of_the_wrong_type_is_ignored_with_a_warning(graph, kind, wrong):
     sim = graph.start(SIM, enable_stamped_cmd_vel=kind is TwistStamped, slip_probability=0)
     publisher = graph.node.create_publisher(wrong, "cmd_vel", 1)
     graph.until_logged(sim, f"published as {wrong.__name__}, but {kind.__name__} is expected")
@@ -41,7 +41,7 @@ def test_it_obeys_its_command_type_and_names_the_other(graph, kind, wrong):
     drive(graph, graph.talker(kind, "cmd_vel"), graph.listen(Odometry, "ground_truth"), 0.2)
 
 
-def test_it_stops_when_the_sender_dies_and_obeys_the_next_command(graph):
+def test_the_robot_stops_when_cmd_vel_times_out_and_resumes_with_it(graph):
     sim = graph.start(SIM, **FIELD_ROBOT, slip_probability=0, initial_pose=[0, 0, math.pi / 2])
     truth, talker = graph.listen(Odometry, "ground_truth"), graph.talker(Twist, "cmd_vel")
     drive(graph, talker, truth, 0.2)
@@ -58,7 +58,7 @@ def test_it_stops_when_the_sender_dies_and_obeys_the_next_command(graph):
     assert pose_of(truth[-1]).y < stopped.y
 
 
-def test_ticks_and_joint_states_agree_and_keep_to_the_wall(graph):
+def test_ticks_and_joint_states_agree_and_follow_the_wall_clock(graph):
     graph.start(SIM, **FIELD_ROBOT, slip_probability=0)
     ticks, joints = (graph.listen(JointState, name) for name in ("encoder_ticks", "joint_states"))
     drive(graph, graph.talker(Twist, "cmd_vel"), graph.listen(Odometry, "ground_truth"), 0.2)
@@ -148,7 +148,7 @@ def test_tf_follows_a_reset_during_a_pause(graph):
     graph.until(both_at(0.0))
 
 
-def test_the_perfect_localiser_corrects_the_filter_that_owns_tf(graph):
+def test_map_to_odom_truth_corrects_the_filter_that_owns_tf(graph):
     graph.start(SIM, map_to_odom="truth", initial_pose=[5, 0, 0])
     graph.start(ODOMETRY, enable_odom_tf=False)
     transforms = graph.listen(TFMessage, "/tf", BEST_EFFORT)  # or it would clash with our talker
@@ -162,7 +162,7 @@ def test_the_perfect_localiser_corrects_the_filter_that_owns_tf(graph):
     assert {item.transform.translation.x for item in links_to("odom", transforms)} == {3.0}
 
 
-def test_a_command_above_the_top_speed_is_named_once(graph):
+def test_a_command_above_the_top_speed_is_warned_of_once(graph):
     sim, truth = graph.start(SIM, slip_probability=0), graph.listen(Odometry, "ground_truth")
     talker = graph.talker(Twist, "cmd_vel")
     graph.repeat_until(
@@ -188,7 +188,7 @@ def test_a_preset_lies_between_the_shipped_file_and_the_users_values(graph, in_a
     assert sim.warnings == []
 
 
-def test_an_unknown_preset_is_refused_but_in_a_shared_file_only_named(graph):
+def test_an_unknown_preset_is_refused_but_in_a_shared_file_only_warned_of(graph):
     refused, warned = graph.start(SIM, "-p", "robot:=r2d2"), graph.start(SIM, robot="r2d2")
     assert (graph.exit_status(refused), "robot is r2d2, but must be" in refused.log) == (2, True)
     graph.until_logged(warned, "robot is r2d2, which is no preset")

@@ -545,7 +545,7 @@ def test_in_lock_step_a_step_is_a_control_period(graph):
 
 
 @pytest.mark.long
-def test_steps_follow_anothers_clock_and_gazebo_has_three_names(graph):
+def test_steps_follow_an_external_clock_and_gazebo_services_keep_their_names(graph):
     pytest.importorskip("gazebo_msgs")
     graph.start(SIM, use_sim_time=True, publish_clock=False, gazebo_services=True)
     sim, clock, tick = Client(graph), graph.talker(Clock, "/clock"), Clock()

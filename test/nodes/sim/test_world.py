@@ -16,7 +16,7 @@ from tf2_msgs.msg import TFMessage
 from robo_sim import Pose
 from robo_sim.core.geometry import compose
 from robo_sim.files.access import list_shipped
-from robo_sim.nodes.support.messages import read_pose
+from robo_sim.nodes.support.messages import planar_pose
 
 from graph import CONTROLLER, LATCHED, ODOMETRY, SIM, pose_of, seconds_of
 from maps import write_box
@@ -31,7 +31,7 @@ def tree_at(stamp, moving, static):
     return {
         link.child_frame_id: (
             link.header.frame_id,
-            read_pose(link.transform.translation, link.transform.rotation),
+            planar_pose(link.transform.translation, link.transform.rotation),
         )
         for link in links
     }
@@ -156,7 +156,7 @@ def test_the_map_the_bumper_and_a_pose_inside_a_wall(graph, tmp_path):
     assert graph.pose_now("ground_truth").y < 0.5
 
 
-def test_what_others_own_can_be_left_to_them(graph):
+def test_outputs_that_other_nodes_provide_can_be_turned_off(graph):
     names = {"left_wheel_names": ["lf", "lr"], "right_wheel_names": ["rf", "rr"]}
     switches = dict.fromkeys(
         ("publish_map", "publish_description", "teleport_on_initialpose"), False

@@ -10,9 +10,7 @@ from graph import CONTROLLER, ODOMETRY, RELIABLE, SIM, pose_of, seconds_of
 
 
 @pytest.mark.parametrize("teleport", [False, True])
-def test_after_a_reset_it_is_told_the_true_pose_at_once_and_when_old_scans_have_passed(
-    graph, teleport
-):
+def test_a_reset_publishes_initialpose_at_once_and_again_after_the_old_scans(graph, teleport):
     values = {"map": "room", "map_to_odom": "none", "initial_pose": [0.5, -0.5, 2.0]}
     told, truth = (
         graph.listen(PoseWithCovarianceStamped, "initialpose"),
@@ -33,7 +31,7 @@ def test_after_a_reset_it_is_told_the_true_pose_at_once_and_when_old_scans_have_
 
 
 @pytest.mark.long
-def test_it_is_named_when_it_stays_far_from_the_truth(graph):
+def test_a_localizer_that_stays_far_from_the_truth_is_warned_of(graph):
     values = {"map_to_odom": "none", "initial_pose": [6.0, 4.0, 0.0], "frame_prefix": "lost/"}
     sim, _ = graph.start(SIM, **values), graph.start(ODOMETRY, **values)
     odometry, talker = graph.listen(Odometry, "odom"), graph.talker(TFMessage, "/tf", RELIABLE)

@@ -53,7 +53,7 @@ class Client:
 
     def spawn(self, name, xml, pose=(0, 0, 0), **request):
         message = PoseMessage()
-        fill_pose(message.position, message.orientation, Pose(*map(float, pose)))
+        fill_pose(message, Pose(*map(float, pose)))
         request |= {"name": name, "xml": xml, "initial_pose": message}
         reply = self.graph.call("spawn_entity", self.services.SpawnEntity, **request)
         return reply.success, reply.status_message

@@ -7,12 +7,12 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from robo_sim import Pose
 from robo_sim.nodes.sim.visualization import (
-    MAX_NAMED,
-    MAX_SIDES,
+    MAX_EDGES,
+    MAX_NAMED_MODELS,
     OTHER_MODELS,
-    grouped,
-    markers_of,
-    share_of_sides,
+    edge_fraction,
+    merge_older_models,
+    obstacle_markers,
 )
 from robo_sim.physics.shapes import PlacedShape, Shape, Slice, circle, polygon_edges
 
@@ -49,15 +49,17 @@ def test_a_fine_mesh_is_one_marker_of_few_points_near_its_outline():
     ring = 5 * np.exp(1j * np.linspace(0, 6.283, 10_000))
     edges = tuple(map(Shape, polygon_edges(ring.tolist())))
     cut = Slice(edges, edges)
-    (marker,) = markers_of("ring", cut, False, share_of_sides({"ring": PlacedShape(cut, Pose())}))
+    (marker,) = obstacle_markers(
+        "ring", cut, False, edge_fraction({"ring": PlacedShape(cut, Pose())})
+    )
     points = np.array([complex(point.x, point.y) for point in marker.points])
-    assert 0.5 * MAX_SIDES < len(points) / 2 <= MAX_SIDES
+    assert 0.5 * MAX_EDGES < len(points) / 2 <= MAX_EDGES
     assert np.abs(points) == approx(5, abs=0.02)
     assert np.diff(np.sort(np.angle(points))).max() < 0.01
 
 
 def test_of_many_models_only_the_latest_have_markers_of_their_own():
     post = Slice((circle(0.1),), (circle(0.1),))
-    found = grouped({f"post{n}": PlacedShape(post, Pose(n, 1)) for n in range(200)})
-    assert list(found) == [OTHER_MODELS, *(f"post{n}" for n in range(200 - MAX_NAMED, 200))]
-    assert found[OTHER_MODELS].parts()[7] == Shape((7 + 1j,), 0.1)
+    merged = merge_older_models({f"post{n}": PlacedShape(post, Pose(n, 1)) for n in range(200)})
+    assert list(merged) == [OTHER_MODELS, *(f"post{n}" for n in range(200 - MAX_NAMED_MODELS, 200))]
+    assert merged[OTHER_MODELS].parts()[7] == Shape((7 + 1j,), 0.1)
