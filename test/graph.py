@@ -139,13 +139,13 @@ class Graph:
         return process.poll()
 
     def listen(self, kind, topic, qos=RELIABLE):
-        """A list that fills with the topic's messages."""
+        """Subscribe, and return a list that fills with the topic's messages."""
         messages = []
         self.node.create_subscription(kind, topic, messages.append, qos)
         return messages
 
     def pose_now(self, topic):
-        """A list may lag behind its topic, but a new subscription gets only what is sent next."""
+        """Return the next pose on a topic, by a new subscription: an old one may lag."""
         messages = []
         subscription = self.node.create_subscription(Odometry, topic, messages.append, RELIABLE)
         self.until(lambda: messages)
@@ -153,7 +153,7 @@ class Graph:
         return pose_of(messages[0])
 
     def diagnostics(self):
-        """By node: its reports so far, each a dict with the summary under 'message'."""
+        """Return each node's reports as they come: dicts, with the summary under 'message'."""
         reports = defaultdict(list)
 
         def note(message):
@@ -166,13 +166,13 @@ class Graph:
         return reports
 
     def talker(self, kind, topic, qos=BEST_EFFORT):
-        """A publisher, once someone listens."""
+        """Create a publisher, and wait until it has a subscriber."""
         publisher = self.node.create_publisher(kind, topic, qos)
         self.until(publisher.get_subscription_count)
         return publisher
 
     def repeat_until(self, action, condition, period=0.05):
-        """A best-effort message is lost until both ends have found each other, so send again."""
+        """Repeat an action until the condition holds: best effort loses the first messages."""
         timer = self.node.create_timer(period, action)
         try:
             action()

@@ -94,10 +94,8 @@ class Robots:
     """Creates robots' nodes, and ends the launch when one fails or all controllers are done."""
 
     def __init__(self, context: Any) -> None:
-        self._files, self._preset = (
-            _parameter_files(context),
-            context.launch_configurations.get("robot"),
-        )
+        self._files = _parameter_files(context)
+        self._preset = context.launch_configurations.get("robot")
         self._controllers = 0
 
     def nodes(

@@ -45,9 +45,8 @@ def run_live(
     """
     scenario, controllers = scenario.with_values({"exit_when_done": True}), {}
     with main.ros_session(["--ros-args", "--log-level", "warn"] if announce else []) as nodes:
-        simulator = main.create_sim_node(
-            scenario, announce, record=Record.CLEARANCE | Record.FRAMES
-        )
+        recorded = Record.CLEARANCE | Record.FRAMES
+        simulator = main.create_sim_node(scenario, announce, record=recorded)
         nodes.append(simulator)
         for name, params in scenario.robots.items():
             namespace = scenario.namespace_of(name)

@@ -30,35 +30,29 @@ _USAGE = "[--ros-args -p NAME:=VALUE --params-file FILE -r TOPIC:=OTHER ...]"
 
 
 def sim_node() -> int:
-
-    def create(arguments: NodeArguments) -> BaseNode:
-        from robo_sim.simulation.resolve import resolve
-
-        return create_sim_node(resolve(arguments.sources))
-
-    return _run("sim_node", create)
+    return _run("sim_node")
 
 
 def odometry_node() -> int:
+    return _run("odometry_node")
 
-    def create(arguments: NodeArguments) -> BaseNode:
+
+def waypoint_controller_node() -> int:
+    return _run("waypoint_controller_node")
+
+
+def _create_node(executable: str, arguments: NodeArguments) -> BaseNode:
+    if executable == "odometry_node":
         from robo_sim.files.parameter_stack import resolve_parameters
 
         robots = resolve_parameters(arguments.sources).robots
         return create_odometry_node(arguments.choose_robot(robots))
+    from robo_sim.simulation.resolve import resolve, resolve_without_maps
 
-    return _run("odometry_node", create)
-
-
-def waypoint_controller_node() -> int:
-
-    def create(arguments: NodeArguments) -> BaseNode:
-        from robo_sim.simulation.resolve import resolve_without_maps
-
-        scenario = resolve_without_maps(arguments.sources)
-        return create_controller_node(arguments.choose_robot(scenario.robots), scenario.is_judged)
-
-    return _run("waypoint_controller_node", create)
+    if executable == "sim_node":
+        return create_sim_node(resolve(arguments.sources))
+    scenario = resolve_without_maps(arguments.sources)
+    return create_controller_node(arguments.choose_robot(scenario.robots), scenario.is_judged)
 
 
 def create_sim_node(
@@ -167,7 +161,7 @@ def spin(nodes: Sequence[BaseNode], should_stop: Callable[[], bool]) -> int:
     return max(node.exit_status or 0 for node in nodes)
 
 
-def _run(executable: str, create: Callable[[NodeArguments], BaseNode]) -> int:
+def _run(executable: str) -> int:
     """Create one node from the command line, and spin it. Return the exit status."""
     stop = StopRequest()
     usage = f"usage: {executable} {_USAGE}"
@@ -185,7 +179,7 @@ def _run(executable: str, create: Callable[[NodeArguments], BaseNode]) -> int:
         arguments = parse_arguments(executable, sys.argv)
         with ros_session(arguments.for_rcl) as nodes:
             try:
-                nodes.append(create(arguments))
+                nodes.append(_create_node(executable, arguments))
             finally:  # a misspelt name may be the reason why that fails
                 for warning in arguments.warnings:
                     (nodes[0].get_logger() if nodes else get_logger(executable)).warning(warning)

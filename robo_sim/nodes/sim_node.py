@@ -3,6 +3,8 @@
 Its loop steps the Simulation on the wall clock. Two tricks keep it light: the loop is a thread that
 sleeps to absolute deadlines, which is cheaper and more punctual than an rclpy timer, and it polls
 cmd_vel on each pass, so that no command has to wake the executor.
+
+The publishers are in sim/robot_topics.py. main.py attaches the services, the page and lock-step.
 """
 
 import math

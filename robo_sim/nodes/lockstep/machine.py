@@ -153,6 +153,7 @@ class LockstepMachine:
         self.phase = self._first_phase = Phase.CLOCK_ONLY if timeout else Phase.RUNNING
         self.timeouts = 0  # periods that went on without their answer
         self._host, self._timeout, self._now = host, timeout, now
+        self._publishers = host.cmd_vel_publishers
         self._robots = {robot: RobotSyncState() for robot in robots}
         self._peers: PeerCounts | None = None
         self._peers_changed_at = self._connected_at = 0.0
@@ -196,7 +197,7 @@ class LockstepMachine:
             state.odom_subscribers = subscribers
         if is_current and (subscribers is not None or state.odom_subscribers is None):
             state.is_odom_sent = True
-            self._send_clock_after_odometry()
+            self._release_clock_after_odom()
 
     def poll(self) -> None:
         """Act on any timeout that has expired."""
@@ -219,25 +220,19 @@ class LockstepMachine:
     def resend_unanswered(self) -> None:
         """Repeat what has no answer, since DDS may have lost it. Call it a few times a second."""
         waited = self._now() - self._opened_at
+        is_held = self.phase in (Phase.STARTING, Phase.RESTARTING) or self._is_probing()
         if self.phase is Phase.DRAINING:
             self._resend()
-        elif (
-            self._host.is_paused()
-            or self._is_probing()
-            or self.phase in (Phase.STARTING, Phase.RESTARTING)
-        ):
+        elif is_held or self._host.is_paused():
             self._opened_at = self._now()
         elif waited > RESEND_AFTER:
             self._resend()
             for robot in self._awaited_robots() if waited > WARN_AFTER else ():
                 self._host.warn_of_missing_command(robot)
-        if self.phase is Phase.RUNNING and any(
-            state.has_answered and self._host.cmd_vel_publishers(robot) > 1
-            for robot, state in self._robots.items()
-        ):
-            self._warn_inexact(
-                "cmd_vel has a second publisher, whose commands are taken as answers"
-            )
+        answered = (robot for robot, state in self._robots.items() if state.has_answered)
+        if self.phase is Phase.RUNNING and any(self._publishers(robot) > 1 for robot in answered):
+            cause = "cmd_vel has a second publisher, whose commands are taken as answers"
+            self._warn_inexact(cause)
 
     def advance(self, *, is_first: bool = False) -> None:
         """Run one control period, and publish its readings."""
@@ -249,30 +244,26 @@ class LockstepMachine:
 
     def restart(self) -> None:
         """Begin a reset. It first drains the answers in flight, which would join the new run."""
-        is_under_way = self.phase in (Phase.RUNNING, Phase.DRAINING)
+        is_running = self.phase in (Phase.RUNNING, Phase.DRAINING)
         self.phase, self._waiting_since = Phase.DRAINING, self._now()
-        if not is_under_way:
+        if not is_running:
             self._request_restart()
         self._continue_restart()
 
     def _continue_restart(self) -> None:
         waited = self._now() - self._waiting_since
-        pending = [
-            self._robots[robot]
-            for robot in self._awaited_robots()
-            if self._host.cmd_vel_publishers(robot)
-        ]
+        pending = [self._robots[name] for name in self._awaited_robots() if self._publishers(name)]
+        awaits_ours = any(state.is_our_controller for state in pending)
         if self.phase is Phase.DRAINING:
-            others = self._timeout or WARN_AFTER
-            if any(
-                waited < (RESTART_TIMEOUT if state.is_our_controller else others)
-                for state in pending
-            ):
+            awaits_users = any(not state.is_our_controller for state in pending)
+            if awaits_ours and waited < RESTART_TIMEOUT:
+                return
+            if awaits_users and waited < (self._timeout or WARN_AFTER):
                 return
             self._request_restart()
         if not self._host.is_restart_done() and waited < 2.0 * RESTART_TIMEOUT:
             return
-        if not self._host.is_restart_done() or any(state.is_our_controller for state in pending):
+        if not self._host.is_restart_done() or awaits_ours:
             self._warn_inexact("not all nodes took part in the reset; call it again")
         self._host.reset_world()
         self.phase = self._first_phase  # late answers may still come, so begin as at the start
@@ -310,7 +301,7 @@ class LockstepMachine:
             return min(LATER_FAULT_TIMEOUT, self._timeout or math.inf)
         if state.has_answered:
             return self._timeout or FIRST_FAULT_TIMEOUT
-        return DISCOVERY_TIME if self._host.cmd_vel_publishers(robot) else math.inf
+        return DISCOVERY_TIME if self._publishers(robot) else math.inf
 
     def _on_timeout(self) -> None:
         if not self._is_clock_sent:  # the odometry may be waiting for it too
@@ -328,8 +319,7 @@ class LockstepMachine:
             for robot in silent:
                 self._robots[robot].was_silent = True
         elif all(
-            self._has_sensor_fault(robot) and self._host.cmd_vel_publishers(robot)
-            for robot in self._robots
+            self._has_sensor_fault(robot) and self._publishers(robot) for robot in self._robots
         ):
             self._start_running()  # no first command will come until the fault is over
         else:
@@ -342,22 +332,20 @@ class LockstepMachine:
         connected_phase = Phase.STARTING if has_commands else Phase.CLOCK_ONLY
         self.phase = Phase.CONNECTING if is_connecting else connected_phase
         if is_connecting != was_connecting and not has_commands:
-            self._publish()  # to learn odom's subscribers; and then for the first tick
+            self._publish_readings()  # to learn odom's subscribers; and then for the first tick
         self._waiting_since = self._now()
 
     def _start_delay(self) -> float:
         """Return how long to wait for more first commands: longer if another robot's is likely."""
-        is_launched = any(state.is_our_controller for state in self._robots.values())
-        if any(
-            is_launched or self._host.cmd_vel_publishers(robot) for robot in self._awaited_robots()
-        ):
+        has_our_controller = any(state.is_our_controller for state in self._robots.values())
+        if any(has_our_controller or self._publishers(robot) for robot in self._awaited_robots()):
             return DISCOVERY_TIME
         return min(self._timeout, CONNECT_TIME)
 
     def _start_running(self) -> None:
         self.phase = Phase.RUNNING
         for robot, state in self._robots.items():
-            state.is_driven = bool(state.commands or self._host.cmd_vel_publishers(robot))
+            state.is_driven = bool(state.commands or self._publishers(robot))
             del state.commands[:-1]
         self.advance(is_first=True)
 
@@ -366,7 +354,7 @@ class LockstepMachine:
         for state in self._robots.values():
             state.commands, state.was_silent, state.is_odom_sent = [], False, False
         self._is_clock_sent = False
-        self._publish()
+        self._publish_readings()
         self._opened_at = self._waiting_since = self._now()
 
     def _resend(self) -> None:
@@ -374,22 +362,23 @@ class LockstepMachine:
             # Copies of odom would queue up in a slow node, whose timer would then see a stale one.
             self._host.publish_clock()
         else:
-            self._publish()
+            self._publish_readings()
 
-    def _publish(self) -> None:
-        self._host.publish_readings(
-            name for name, state in self._robots.items() if not state.commands
-        )
+    def _publish_readings(self) -> None:
+        unanswered = (robot for robot, state in self._robots.items() if not state.commands)
+        self._host.publish_readings(unanswered)
         if self._timeout:
-            self._send_clock_after_odometry(if_none_can_come=True)
+            self._release_clock_after_odom(only_without_encoders=True)
         else:
             self._is_clock_sent = True
             self._host.publish_clock()
 
-    def _send_clock_after_odometry(self, *, if_none_can_come: bool = False) -> None:
+    def _release_clock_after_odom(self, *, only_without_encoders: bool = False) -> None:
         failed = self._host.failed_sensors
         states = [state for robot, state in self._robots.items() if "encoders" not in failed(robot)]
-        if not states or (not if_none_can_come and all(state.is_odom_sent for state in states)):
+        if not states or (
+            not only_without_encoders and all(state.is_odom_sent for state in states)
+        ):
             self._release_clock()
 
     def _release_clock(self) -> None:

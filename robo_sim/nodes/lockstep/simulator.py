@@ -140,9 +140,8 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
 
     def __init__(self, scenario: Scenario, **options: Any) -> None:
         super().__init__(scenario, **options)
-        self.machine = LockstepMachine(
-            self, self.robots, self.params.lockstep_timeout, time.monotonic
-        )
+        timeout = self.params.lockstep_timeout
+        self.machine = LockstepMachine(self, self.robots, timeout, time.monotonic)
         self._replies: list[Any] = []
         self._restart_odometry: list[Any] = [
             self.create_client(Trigger, robot.scope.topic("restart_odometry"))

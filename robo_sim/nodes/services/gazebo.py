@@ -26,14 +26,12 @@ class GazeboServices:
     def __init__(self, operations: Operations) -> None:
         node = self._node = operations.node
         self._operations, self._simulation = operations, operations.simulation
+        state_and_time = ResetScope.STATE | ResetScope.TIME
         services: dict[str, tuple[Any, Callable[[Any], str | None]]] = {
             "pause_physics": (Empty, lambda _: operations.pause()),
             "unpause_physics": (Empty, lambda _: operations.resume()),
             "reset_world": (Empty, lambda _: operations.reset(ResetScope.STATE)),
-            "reset_simulation": (
-                Empty,
-                lambda _: operations.reset(ResetScope.STATE | ResetScope.TIME),
-            ),
+            "reset_simulation": (Empty, lambda _: operations.reset(state_and_time)),
         }
         if SpawnEntity is None:
             node.get_logger().warning(

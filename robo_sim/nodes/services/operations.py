@@ -394,15 +394,12 @@ class Operations:
             odometry.destroy_node()
 
     def _subscribe_to_initialpose(self, name: str) -> None:
-        scope, callback = (
-            self.node.robots[name].scope,
-            functools.partial(self._on_initialpose, name),
-        )
+        scope = self.node.robots[name].scope
         if scope.params.teleport_on_initialpose:
-            topic = scope.topic("initialpose")
+            topic, callback = scope.topic("initialpose"), functools.partial(self._on_pose, name)
             self.node.create_subscription(PoseWithCovarianceStamped, topic, callback, best_effort())
 
-    def _on_initialpose(self, name: str, message: PoseWithCovarianceStamped) -> None:
+    def _on_pose(self, name: str, message: PoseWithCovarianceStamped) -> None:
         robot, logger = self.node.robots[name], self.node.get_logger()
         if (localization := robot.odometry_monitor.localization) and message in localization.sent:
             return

@@ -34,13 +34,8 @@ from robo_sim.core.parameter_rules import shown
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.files.access import list_shipped
 from robo_sim.files.parameter_stack import load_parameters
+from robo_sim.nodes.services import resources
 from robo_sim.nodes.services.operations import WORLD_FRAME, Operations, ResetScope, ServiceError
-from robo_sim.nodes.services.resources import (
-    FROM_TEXT,
-    check_omissions,
-    load_spawnable,
-    load_world_resource,
-)
 from robo_sim.nodes.support.messages import time_message
 from robo_sim.simulation.editor import TiltError
 from robo_sim.simulation.entities import Entity, EntityKind, quaternion_from_matrix, robot_bounds
@@ -196,8 +191,8 @@ class StandardServices:
 
     def load_world(self, request: Any, response: Any) -> str:
         resource = getattr(request, "world_resource", request)
-        world = load_world_resource(resource, self._simulation.scenario.parameters)
-        check_omissions(
+        world = resources.load_world_resource(resource, self._simulation.scenario.parameters)
+        resources.check_omissions(
             world.omissions,
             assets=not request.ignore_missing_or_unsupported_assets,
             elements=request.fail_on_unsupported_element,
@@ -210,7 +205,7 @@ class StandardServices:
         self._operations.require_world("NO_WORLD_LOADED")
         name = self._simulation.scenario.parameters.map
         response.world.name = PurePath(name).stem or "empty"
-        response.world.world_resource.uri = "" if name == FROM_TEXT else name
+        response.world.world_resource.uri = "" if name == resources.FROM_TEXT else name
 
     def unload_world(self, _request: Any, _response: Any) -> None:
         self._operations.require_world("NO_WORLD_LOADED")
@@ -257,7 +252,8 @@ class StandardServices:
     def spawn_entity(self, request: Any, response: Any) -> str:
         operations, pose = self._operations, request.initial_pose
         frame = operations.resolve_pose(pose.pose, pose.header.frame_id)
-        name, spawnable = load_spawnable(getattr(request, "entity_resource", request), frame)
+        resource = getattr(request, "entity_resource", request)
+        name, spawnable = resources.load_spawnable(resource, frame)
         name = operations.unique_name(request.name or name, allow_renaming=request.allow_renaming)
         if isinstance(spawnable, Parameters):
             operations.spawn_robot(name, spawnable, frame, request.entity_namespace)

@@ -159,9 +159,8 @@ class OdometryMonitor:
 
     def _send_set_pose(self, stamp: int, pose: Pose) -> None:
         """Tell the odometry where the robot has been put. One that starts later is told then."""
-        self._set_pose_publisher.publish(
-            messages.pose_with_covariance(self.scope.odom_frame, stamp, pose)
-        )
+        message = messages.pose_with_covariance(self.scope.odom_frame, stamp, pose)
+        self._set_pose_publisher.publish(message)
         is_at_start = pose == self.scope.params.initial_pose  # where an odometry begins anyway
         has_subscriber = self._set_pose_publisher.get_subscription_count()
         self._no_subscriber_at = None if is_at_start or has_subscriber else stamp

@@ -71,9 +71,8 @@ class RouteInputs:
             size, in_laps, index = self._lap_size, self._lap_size * self._laps, progress.reached
             lap = progress.waypoints[:size] + progress.waypoints[in_laps:]
             index = index % size if index < in_laps else index - in_laps + size
-            self._markers.publish(
-                _route_markers(lap, index if progress.driving else None, self.frame)
-            )
+            current = index if progress.driving else None
+            self._markers.publish(_route_markers(lap, current, self.frame))
 
     def replace_route(self, lap: list[Waypoint], source_frame: str = "", laps: int = 1) -> None:
         """Drive these waypoints, which were converted from `source_frame` to the odometry's."""

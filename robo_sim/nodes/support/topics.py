@@ -190,12 +190,9 @@ class TfListener:
             # Nearly all of TF is about other frames, and not worth deserializing.
             if all(name in raw for name in names):
                 for item in deserialize_message(raw, TFMessage).transforms:
-                    pose = planar_pose(item.transform.translation, item.transform.rotation)
-                    if (
-                        pose
-                        and item.header.frame_id == parent
-                        and child in ("", item.child_frame_id)
-                    ):
+                    if item.header.frame_id != parent or child not in ("", item.child_frame_id):
+                        continue
+                    if pose := planar_pose(item.transform.translation, item.transform.rotation):
                         yield item, pose
 
     def destroy(self) -> None:
