@@ -53,7 +53,7 @@ def scan_bag(cli, name="bag", route=BOTH_WAYS, **values):
     return name
 
 
-def skewed_scan_bag(order, name="bag", *, says_so=True, mirrored=False, static=False):
+def skewed_scan_bag(order, name="bag", *, has_time_increment=True, mirrored=False, static=False):
     """Write a bag whose lidar measures its beams as listed (1), backwards (-1) or at once (0)."""
     result, parameters = drive(), Parameters(**LIDAR, scan_angle_min=0, scan_range_max=12)
     lidar, columns = lidar_in(load_scene(parameters).walls, parameters), result.columns()
@@ -66,7 +66,12 @@ def skewed_scan_bag(order, name="bag", *, says_so=True, mirrored=False, static=F
             bag.joints(time, [columns[wheel][row] * math.tau / 1440 for wheel in WHEELS[1:]])
             if row % 10 == 0:
                 views = np.array([lidar.scan(Pose(*pose)) for pose in result.true_path[row:][:10]])
-                bag.scan(time, views[periods, -beams if mirrored else beams], 0.2, says_so=says_so)
+                bag.scan(
+                    time,
+                    views[periods, -beams if mirrored else beams],
+                    0.2,
+                    has_time_increment=has_time_increment,
+                )
     return name
 
 
@@ -171,10 +176,10 @@ def test_scans_alone_give_the_wheels_and_the_mount_and_the_bag_is_unchanged(cli)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("says_so", [True, False])
+@pytest.mark.parametrize("has_time_increment", [True, False])
 @pytest.mark.parametrize("order", [1, -1, 0])
-def test_scans_are_deskewed_in_the_true_beam_order(cli, order, says_so):
-    summary = cli.json("calibrate", skewed_scan_bag(order, says_so=says_so))
+def test_scans_are_deskewed_in_the_true_beam_order(cli, order, has_time_increment):
+    summary = cli.json("calibrate", skewed_scan_bag(order, has_time_increment=has_time_increment))
     assert geometry(summary) == approx(TRUE, rel=0.003)
     assert summary["reference_pose"] == approx(LIDAR["scan_pose"], abs=0.005)
 
