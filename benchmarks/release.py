@@ -1,7 +1,7 @@
-"""This checkout beside an earlier commit, with no scenario. Linux.
+"""This checkout beside an earlier commit, in CPU time. Linux.
 
-scripts/env python benchmarks/release.py e3ea0a1            (about ten minutes)
-scripts/env python benchmarks/release.py e3ea0a1 --no-ros
+scripts/env python benchmarks/release.py bfaf5e1            (about ten minutes)
+scripts/env python benchmarks/release.py bfaf5e1 --no-ros
 """
 
 import io
@@ -21,7 +21,8 @@ ROUNDS = 15
 # Only what both have. A worker runs the job that it is sent, and answers with its CPU seconds.
 WORKER = """
 import contextlib, io, sys, time
-from robo_sim import Parameters, Robot, load_parameters
+import gymnasium
+from robo_sim import Parameters, Robot, load_parameters, run_mission
 from robo_sim.cli.main import main
 
 def command(line):
@@ -41,6 +42,15 @@ def drive(name, duty):
     assert robot.collisions == (duty == 1)
     return began
 
+def learn(resets, steps, task=gymnasium.make("robo_sim.learning:RoboSim/Navigate-v0").unwrapped):
+    for seed in range(resets):
+        task.reset(seed=seed)
+        for _ in range(steps):
+            task.step((0.05, 0.5))
+
+def replay():
+    run_mission("square", {"map": "room"}).show()
+
 for line in sys.stdin:
     began = time.process_time()
     began = eval(line) or began
@@ -52,6 +62,10 @@ JOBS = {
     "run, a Burger in a map": "command('run --robot turtlebot3_burger --map room')",
     "drift, 10,000 runs": "command('drift --runs 10000 --jobs 1')",
     "drift with a gyro, 5 runs": "command('drift --runs 5 --jobs 1 --set use_gyro=true')",
+    "run in a scenario": "command('run --scenario crossing')",
+    "a mission and its replay": "replay()",
+    "500 Gymnasium steps": "learn(1, 500)",
+    "100 Gymnasium resets": "learn(100, 0)",
     "2,000 scans": "scan()",
     **{
         f"{name}, {what}": f"drive({name!r}, {duty})"
