@@ -1,5 +1,6 @@
 """The one table of parameters. It feeds the nodes, the command line and the manual."""
 
+import copy
 import dataclasses
 import difflib
 import math
@@ -405,7 +406,10 @@ def changed(parameters: Parameters, values: Mapping[str, Any]) -> Parameters:
     for name in values:
         if name not in RULES:
             raise InputError(unknown_name(name))
-    return dataclasses.replace(parameters, **values)
+    result = copy.copy(parameters)  # dataclasses.replace would check all the others again
+    vars(result).update({name: RULES[name].check(name, value) for name, value in values.items()})
+    _check_consistency(result)
+    return result
 
 
 def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:

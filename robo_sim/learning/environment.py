@@ -80,7 +80,7 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
         info = episode.info()
         if terminated := info["is_success"] or episode.collided:
             reward += COLLISION_REWARD if episode.collided else SUCCESS_REWARD
-        truncated = info["time"] >= episode.time_limit - 1e-9 and not terminated
+        truncated = episode.simulation.judge.is_out_of_time(episode.expected) and not terminated
         return self._observe(episode, (forward, turning)), reward, terminated, truncated, info
 
     def render(self) -> Any:
@@ -103,13 +103,7 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
             verdict = "reached its goal"
         elif episode.onboard.robot.body.collisions:
             verdict = f"collided, and is {verdict}"
-        # Recording would slow all training by an eighth, and the same commands give the same run.
-        rerun = Episode(self._task, episode.simulation.scenario, record=True)
-        rerun.simulation.observe()
-        for command in episode.commands:
-            rerun.step(command)
-            rerun.simulation.observe()
-        return ReplayPage(rerun.simulation.finish_recording(), verdict=verdict)
+        return ReplayPage(episode.simulation.finish_recording(), verdict=verdict)
 
     def _current_episode(self) -> "Episode":
         if not self._episode:
@@ -125,35 +119,32 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
 class Episode:
     """A Simulation whose first robot is driven towards a goal. `collided` is of the latest step."""
 
-    def __init__(self, task: Task, scenario: Scenario, *, record: bool = False) -> None:
-        recorded = Record.FRAMES if record else Record.NOTHING
-        self.simulation = simulation = Simulation(scenario, recorded, with_covariance=record)
+    def __init__(self, task: Task, scenario: Scenario) -> None:
+        self.simulation = simulation = Simulation(scenario, Record.SAMPLES | Record.FRAMES)
         self.onboard, self.parameters = simulation.first, scenario.parameters
-        (expected,) = scenario.expectations
-        assert expected.reach
-        assert expected.within
-        self.goal, self.time_limit = expected.reach, expected.within
+        (self.expected,) = scenario.expectations
+        assert self.expected.reach
+        self.goal = self.expected.reach
         self.onboard.course = ActiveRoute((), self.goal)
-        self._tolerance = expected.tolerance
         self._others = [simulation.onboard[name] for name in task.routes]
         for name, route in task.routes.items():
             simulation.onboard[name].follower = RouteFollower(route, scenario.robots[name])
-        simulation.enable_lidars([expected.robot])
+        simulation.enable_lidars([self.expected.robot])
         simulation.read_sensors()
-        self.commands: list[Twist] = []
-        self.collided, self.distance = False, simulation.judge.distance_to(expected)
+        simulation.observe()
+        self.collided, self.distance = False, simulation.judge.distance_to(self.expected)
 
     def step(self, command: Twist) -> float:
         """Hold a command for a control period, and return the meters of progress to the goal."""
-        self.commands.append(command)
         self.onboard.send_command(command)
         for other in self._others:
             other.run_controller()
         body = self.onboard.robot.body
         collisions, travelled, distance = len(body.collisions), body.travelled, self.distance
         self.simulation.step()
+        self.simulation.observe()
         self.collided = len(body.collisions) > collisions
-        self.distance = math.hypot(self.goal.x - body.x, self.goal.y - body.y)
+        self.distance = self.simulation.judge.distance_to(self.expected)
         driven = body.travelled - travelled  # being teleported by an event is no progress
         return clamp(distance - self.distance, -driven, driven)
 
@@ -167,7 +158,7 @@ class Episode:
             "goal": np.array(self.goal[:2]),
             "distance": self.distance,
             "collided": self.collided,
-            "is_success": self.distance <= self._tolerance and not body.collisions,
+            "is_success": self.simulation.judge.is_at(self.expected) and not body.collisions,
         }
 
 
