@@ -27,7 +27,7 @@ setup(
     package_data={
         "robo_sim": ["py.typed"],
         "robo_sim.view": ["page/*"],
-        "robo_sim.testing.check": ["index.html"],
+        "robo_sim.testing": ["check_index.html"],
     },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/robo_sim"]),

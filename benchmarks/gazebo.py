@@ -21,8 +21,8 @@ from world import POSES, each, free_poses, true_robot
 from robo_sim import Parameters, Pose, load_parameters
 from robo_sim.files.maps import load_scene, scene_warnings
 from robo_sim.physics.grid import OCCUPIED
-from robo_sim.physics.models.volumes import Mesh, Volume
 from robo_sim.physics.shapes import Shape, shape_distance
+from robo_sim.physics.volumes import Mesh, Volume
 from robo_sim.view.terminal import print_table
 
 Row = tuple[str, ...]
@@ -66,7 +66,7 @@ def world_parameters(folder: Path, name: str) -> Parameters:
 def volume_type(volume: Volume) -> str:
     if isinstance(volume, Mesh):
         return "mesh"
-    return "cylinder" if volume.slice_at(HEIGHT).seen[0].radius else "box"
+    return "cylinder" if volume.slice_at(HEIGHT).visible[0].radius else "box"
 
 
 def run_checks(folder: Path, sandbox: Path) -> Iterator[tuple[str, object, object]]:
@@ -74,7 +74,9 @@ def run_checks(folder: Path, sandbox: Path) -> Iterator[tuple[str, object, objec
     for name, expected in VISIBLE_SHAPES.items():
         parameters = world_parameters(folder, name)
         volumes = (v for plan in load_scene(parameters).models.values() for v in plan.shape.volumes)
-        kinds = Counter(volume_type(volume) for volume in volumes if volume.slice_at(HEIGHT).seen)
+        kinds = Counter(
+            volume_type(volume) for volume in volumes if volume.slice_at(HEIGHT).visible
+        )
         yield f"{name}, seen", dict(sorted(kinds.items())), expected
         if name in RANGES:
             position, ranges = RANGES[name]
@@ -94,7 +96,9 @@ def map_to_slice_distances(map_file: Path, world: Parameters) -> list[float]:
     rows, columns = np.nonzero(grid.cells == OCCUPIED)
     cells = complex(*grid.origin[:2]) + grid.resolution * (columns + 1j * rows + 0.5 + 0.5j)
     plans = load_scene(world).models.values()
-    shapes = [shape.at(plan.pose) for plan in plans for shape in plan.shape.slice_at(HEIGHT).seen]
+    shapes = [
+        shape.at(plan.pose) for plan in plans for shape in plan.shape.slice_at(HEIGHT).visible
+    ]
     return [
         min(abs(shape_distance(Shape((at,)), shape)) for shape in shapes) for at in cells.tolist()
     ]
@@ -116,7 +120,9 @@ def load_time(folder: Path, name: str) -> Row:
 def sample_free_poses(parameters: Parameters) -> list[Pose]:
     """Random collision-free poses within the bounding box of the world's obstacles."""
     plans = load_scene(parameters).models.values()
-    shapes = [shape.at(plan.pose) for plan in plans for shape in plan.shape.slice_at(HEIGHT).solid]
+    shapes = [
+        shape.at(plan.pose) for plan in plans for shape in plan.shape.slice_at(HEIGHT).collidable
+    ]
     corners = np.array([(at.real, at.imag) for shape in shapes for at in shape.corners])
     bumper, random, poses = true_robot(parameters).body.bumper, np.random.default_rng(0), []
     while len(poses) < POSES:

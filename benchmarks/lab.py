@@ -18,7 +18,7 @@ import numpy as np
 
 from robo_sim import Parameters, run_mission
 from robo_sim.cli.main import main as robo_sim
-from robo_sim.files.tables.table import write_csv
+from robo_sim.files.tables import write_csv
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.view.terminal import print_table

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from robo_sim.cli.main import main
-from robo_sim.testing.network import confinement
+from robo_sim.testing.network import localhost_environment
 
 from browser import Tab
 
-for name, value in confinement().items():
+for name, value in localhost_environment().items():
     os.environ.pop(name, None)
     os.environ.update({name: value} if value else {})
 # A domain of its own for each test run, among those whose ports are safe on Linux.

@@ -12,7 +12,7 @@ from helpers import until
 
 
 def replay_in(path):
-    packed = re.search(r'id="film"[^>]*>([^<]*)', Path(path).read_text(encoding="utf-8"))[1]
+    packed = re.search(r'id="recording"[^>]*>([^<]*)', Path(path).read_text(encoding="utf-8"))[1]
     return json.loads(gzip.decompress(base64.b64decode(packed)))
 
 
@@ -32,8 +32,8 @@ class Viewer:
         with self.request(*words, **options) as response:
             return response.status
 
-    def order(self, order, name="robot", x=0, y=0):
-        body = json.dumps({"kind": order, "name": name, "x": x, "y": y})
+    def send(self, kind, name="robot", x=0, y=0):
+        body = json.dumps({"kind": kind, "name": name, "x": x, "y": y})
         assert self.status("/commands", body) == 202
 
     def first_message(self):

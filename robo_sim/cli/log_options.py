@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from robo_sim.cli import options as shared
+from robo_sim.cli import options
 from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import MULTIPLIERS, NOMINAL_SIZES
-from robo_sim.core.parameters import Parameters, changed
+from robo_sim.core.parameters import Parameters, override_parameters
 from robo_sim.files.bags.description import read_bag_description
 from robo_sim.files.bags.encoder_log import Topics, read_bag
 from robo_sim.files.bags.reader import is_bag
@@ -43,29 +43,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--imu-topic", default="", metavar="TOPIC", help="in a bag (imu, or its only Imu)")
     add("--scan-topic", default="", metavar="TOPIC", help="in a bag (scan, or its only LaserScan)")
     add(
-        "--rate", type=shared.ranged(1e-3, 1e6, "Hz"), metavar="HZ", help="of a table without times"
+        "--rate",
+        type=options.number_in(1e-3, 1e6, "Hz"),
+        metavar="HZ",
+        help="of a table without times",
     )
-    shared.add_parameters(parser)
+    options.add_parameters(parser)
 
 
-def load_logged_robot(paths: Sequence[Path], options: argparse.Namespace) -> LoggedRobot:
+def load_logged_robot(paths: Sequence[Path], args: argparse.Namespace) -> LoggedRobot:
     """Resolve the robot's parameters from the options, and then from the first bag that has each.
 
     The sizes that a bag's odom used take precedence over those in its URDF.
     """
-    from_options = shared.parameters_from(options)
-    given = merge_values(replace(shared.sources_from(options), defaults={}))
+    from_options = options.load_parameters(args)
+    given = merge_values(replace(options.load_sources(args), defaults={}))
     sources, values, warnings = dict.fromkeys(given, FROM_OPTIONS), {}, []
     has_sizes = not given.keys().isdisjoint((*MULTIPLIERS, *NOMINAL_SIZES))
-    topics, is_aided = bag_topics(options), False
+    topics, is_aided = bag_topics(args), False
     for path in filter(is_bag, paths):
         description = read_bag_description(path, topics)
-        warnings += description.notes
+        warnings += description.warnings
         for name in _BAG_PARAMETERS & description.values.keys() - sources.keys():
             sources[name], values[name] = FROM_BAG, description.values[name]
         if FROM_ODOM in sources.values():
             continue
-        if not (odom := fit_recorded_odometry(path, changed(from_options, values), topics)):
+        if not (
+            odom := fit_recorded_odometry(path, override_parameters(from_options, values), topics)
+        ):
             continue
         is_aided |= odom.is_aided
         for name, value in odom.values.items():
@@ -82,16 +87,18 @@ def load_logged_robot(paths: Sequence[Path], options: argparse.Namespace) -> Log
                 )
             if value != values.get(name):
                 sources[name], values[name] = FROM_ODOM, value
-    return LoggedRobot(changed(from_options, values), from_options, sources, warnings, is_aided)
+    return LoggedRobot(
+        override_parameters(from_options, values), from_options, sources, warnings, is_aided
+    )
 
 
-def bag_topics(options: argparse.Namespace) -> Topics:
-    return Topics(options.ticks_topic, options.truth_topic, options.imu_topic, options.scan_topic)
+def bag_topics(args: argparse.Namespace) -> Topics:
+    return Topics(args.ticks_topic, args.truth_topic, args.imu_topic, args.scan_topic)
 
 
 def read_log(
     path: Path,
-    options: argparse.Namespace,
+    args: argparse.Namespace,
     parameters: Parameters,
     references: Sequence[str] | None = None,
     *,
@@ -100,10 +107,10 @@ def read_log(
 ) -> EncoderLog:
     """Read a table or a bag. For a calibration, `references` are the candidates, best first."""
     if not is_bag(path):
-        return read_table_log(path, parameters, options.columns, options.ticks, options.rate)
-    if options.ticks == "incremental":
+        return read_table_log(path, parameters, args.columns, args.ticks, args.rate)
+    if args.ticks == "incremental":
         raise InputError(f"{path}: a bag's positions are cumulative; leave out --ticks incremental")
-    topics = bag_topics(options)
+    topics = bag_topics(args)
     return read_bag(
         path, parameters, topics, references, with_scans=with_scans, with_odom=with_odom
     )

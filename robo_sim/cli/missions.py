@@ -10,7 +10,7 @@ from robo_sim.cli import options
 from robo_sim.core.parameters import has_lidar
 from robo_sim.core.timing import latency_warnings
 from robo_sim.files.access import expand_user
-from robo_sim.files.tables.table import write_csv, write_tum
+from robo_sim.files.tables import write_csv, write_tum
 from robo_sim.simulation.mission import Mission, Routes, read_routes
 from robo_sim.simulation.result import MissionResult, summarize
 from robo_sim.simulation.scenario import Scenario
@@ -22,7 +22,7 @@ _SHOWN_MISSES = _SHOWN_EVENTS = 12
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_route(parser)
     options.add_parameters(parser)
-    options.add_output(parser, moving=(".gif", options.PAGE))
+    options.add_output(parser, animated=(".gif", options.HTML_SUFFIX))
     parser.add_argument("--log", type=Path, metavar="FILE", help="write each control pass as CSV")
     add_tum(parser)
 
@@ -40,7 +40,7 @@ def add_tum(parser: argparse.ArgumentParser) -> None:
 
 def load_mission(args: argparse.Namespace) -> Mission:
     """Read and check all inputs and outputs before the robot moves."""
-    scenario = options.scenario_from(args)
+    scenario = options.load_scenario(args)
     mission = Mission(scenario, read_routes(scenario))
     logs = [expand_user(robot.timing_log) for robot in scenario.robots.values() if robot.timing_log]
     options.check_files(args, [args.log, *logs])
@@ -68,7 +68,7 @@ def report_mission(
         write_tum(path, result.time, poses)
     title = mission_title(mission.scenario, mission.routes)
     for path in args.plots:  # the imports are slow, so they wait until they are needed
-        if options.is_page(path):
+        if options.is_html(path):
             from robo_sim.view.replay import mission_replay
 
             mission_replay(result, title).save(path)
@@ -140,7 +140,7 @@ def _format_reached(result: MissionResult, interrupted: bool) -> str:
 def warnings_without_ros(scenario: Scenario, routes: Routes) -> Iterator[str]:
     """Warn of what in the routes is not driven, and of settings that only the nodes honor."""
     for name, parameters in scenario.robots.items():
-        yield from (*routes[name].notes, *latency_warnings(parameters))
+        yield from (*routes[name].warnings, *latency_warnings(parameters))
         if parameters.timing_log:
             yield "timing_log is not written: only the nodes, as in 'live', have a loop"
         if parameters.web_view:

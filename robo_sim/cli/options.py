@@ -20,11 +20,11 @@ from robo_sim.simulation.controller_file import controller_path
 from robo_sim.simulation.resolve import resolve, resolve_without_maps
 from robo_sim.simulation.scenario import Scenario
 
-PAGE = ".html"
+HTML_SUFFIX = ".html"
 _IMAGE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
-def ranged(low: float, high: float, unit: str = "") -> Callable[[str], Any]:
+def number_in(low: float, high: float, unit: str = "") -> Callable[[str], Any]:
     """Make an argparse type for a number in a range: an integer if `low` is one."""
     rule = Rule(low, (), "", unit, low, high)
 
@@ -65,12 +65,12 @@ def add_controller(parser: argparse.ArgumentParser) -> None:
 
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--jobs", type=ranged(1, 256), help="how many cores to use (all)")
+    parser.add_argument("--jobs", type=number_in(1, 256), help="how many cores to use (all)")
 
 
-def add_output(parser: argparse.ArgumentParser, *, moving: Sequence[str] = ()) -> None:
-    """Add --json and --plot. With `moving` file suffixes, --plot is repeatable, as `plots`."""
-    suffixes = (*_IMAGE_SUFFIXES, *moving)
+def add_output(parser: argparse.ArgumentParser, *, animated: Sequence[str] = ()) -> None:
+    """Add --json and --plot. With `animated` file suffixes, --plot is repeatable, as `plots`."""
+    suffixes = (*_IMAGE_SUFFIXES, *animated)
 
     def plot_path(name: str) -> Path:
         if Path(name).suffix.lower() not in suffixes:
@@ -79,27 +79,27 @@ def add_output(parser: argparse.ArgumentParser, *, moving: Sequence[str] = ()) -
 
     parser.add_argument("--json", action="store_true", help="print one object, in SI units")
     help_text, repeatable = f"draw a figure: {' '.join(suffixes)}", dict[str, Any]()
-    if moving:
-        help_text += f" ({PAGE} is a replay to watch); repeatable"
+    if animated:
+        help_text += f" ({HTML_SUFFIX} is a replay to watch); repeatable"
         repeatable = {"action": "append", "dest": "plots", "default": []}
     parser.add_argument("--plot", type=plot_path, metavar="FILE", help=help_text, **repeatable)
 
 
-def is_page(path: Path) -> bool:
+def is_html(path: Path) -> bool:
     """Whether this --plot asks for a replay."""
-    return path.suffix.lower() == PAGE
+    return path.suffix.lower() == HTML_SUFFIX
 
 
-def parameters_from(args: argparse.Namespace, *last: Mapping[str, Any]) -> Parameters:
+def load_parameters(args: argparse.Namespace, *last: Mapping[str, Any]) -> Parameters:
     """Resolve the first robot's parameters, for a command that simulates nothing."""
-    return resolve_without_maps(sources_from(args, *last)).parameters
+    return resolve_without_maps(load_sources(args, *last)).parameters
 
 
-def scenario_from(args: argparse.Namespace, *last: Mapping[str, Any]) -> Scenario:
-    return resolve(sources_from(args, *last))
+def load_scenario(args: argparse.Namespace, *last: Mapping[str, Any]) -> Scenario:
+    return resolve(load_sources(args, *last))
 
 
-def sources_from(args: argparse.Namespace, *last: Mapping[str, Any]) -> Sources:
+def load_sources(args: argparse.Namespace, *last: Mapping[str, Any]) -> Sources:
     """Stack --params, and then as given --robot, --set, --scenario, --route, --map and `last`."""
     return read_sources(args.params, [*given_values(args), *last])
 

@@ -1,4 +1,4 @@
-"""The exceptions that robo_sim raises on purpose, and the type of a warning callback."""
+"""The exceptions that robo_sim raises on purpose, and helpers for their messages and warnings."""
 
 from collections.abc import Callable
 
@@ -19,3 +19,8 @@ class ControllerError(JobError):
 
 def ignore(_message: str) -> None:
     """Discard a warning."""
+
+
+def one_line(text: str) -> str:
+    """Replace each line break or control character with a space."""
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -49,7 +49,7 @@ class Rule:
         try:
             return self._convert(value)
         except (TypeError, ValueError, KeyError, OverflowError):
-            text = shown(value, str) or "empty"
+            text = abbreviate(value, str) or "empty"
             raise InputError(f"{name} is {text}, but must be {self.allowed}") from None
 
     def _convert(self, value: Any) -> Any:
@@ -90,7 +90,7 @@ class Rule:
             value = items.split("," if "," in items else None)
         value = [
             part
-            for item in in_order(value)
+            for item in require_sequence(value)
             for part in (item if isinstance(item, list | tuple) else [item])
         ]
         numbers = tuple(self._convert_number(item) for item in value)
@@ -99,14 +99,14 @@ class Rule:
         return numbers
 
 
-def in_order(values: Any) -> Any:
+def require_sequence(values: Any) -> Any:
     """Return the values, but raise TypeError for text, a mapping or a set."""
     if type(values) is not tuple and isinstance(values, str | bytes | bytearray | Mapping | Set):
         raise TypeError
     return values
 
 
-def shown(value: object, as_text: Callable[[object], str] = repr) -> str:
+def abbreviate(value: object, as_text: Callable[[object], str] = repr) -> str:
     """Format a user's value for a message: short, and on one line."""
     try:
         text = " ".join(as_text(value).split())

@@ -388,7 +388,7 @@ GROUPS = {
 }
 
 
-def unknown_name(name: str) -> str:
+def describe_unknown_parameter(name: str) -> str:
     """Return the message for a name that is not in the table, with the likeliest right ones."""
     words = re.findall(r"[a-z0-9]+", name.lower())
     # Whole words say more than spelling does: speed is not a misspelt seed.
@@ -401,18 +401,18 @@ def unknown_name(name: str) -> str:
     return f"unknown parameter {name}; did you mean {' or '.join(guesses)}?"
 
 
-def changed(parameters: Parameters, values: Mapping[str, Any]) -> Parameters:
+def override_parameters(parameters: Parameters, values: Mapping[str, Any]) -> Parameters:
     """Return a checked copy of `parameters` in which `values` replace its own."""
     for name in values:
         if name not in RULES:
-            raise InputError(unknown_name(name))
+            raise InputError(describe_unknown_parameter(name))
     result = copy.copy(parameters)  # dataclasses.replace would check all the others again
     vars(result).update({name: RULES[name].check(name, value) for name, value in values.items()})
     _check_consistency(result)
     return result
 
 
-def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
+def merge_layers(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Merge mappings of parameter values, of which a later one wins.
 
     Where two parameters exclude each other, setting one drops the other from earlier layers.

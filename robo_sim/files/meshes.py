@@ -25,7 +25,7 @@ from robo_sim.files.model_errors import (
     check_limit,
 )
 from robo_sim.files.packages import UriResolver
-from robo_sim.physics.models.triangles import transform_mesh
+from robo_sim.physics.volumes import transform_mesh
 
 MAX_MESH_BYTES = 50 * MEGABYTE
 INSTALL_COMMAND = pip_command("trimesh", "pycollada")

@@ -6,7 +6,7 @@ from typing import Any
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES, Parameters
 from robo_sim.files.maps import read_map, write_map, write_map_yaml
-from robo_sim.files.parameter_files import SECTION, read_ros_yaml, sections_of
+from robo_sim.files.parameter_files import SECTION, iter_sections, read_ros_yaml
 from robo_sim.files.yaml_tree import deep_merge, write_yaml
 from robo_sim.physics.grid import Grid
 from robo_sim.physics.surroundings import Scene
@@ -14,17 +14,17 @@ from robo_sim.physics.surroundings import Scene
 STAMPED = "enable_stamped_cmd_vel"
 
 
-def stamped_in(source: Path) -> bool | None:
+def read_stamped_cmd_vel(source: Path) -> bool | None:
     """Whether this parameter file makes Nav2 send TwistStamped on cmd_vel; None if unspecified."""
     tree = read_ros_yaml(source)
-    if not list(sections_of(source, tree)):
+    if not list(iter_sections(source, tree)):
         raise InputError(f"{source}: not a parameter file for Nav2: it has no '{SECTION}:'")
     return parse_stamped_cmd_vel(source, tree)
 
 
 def parse_stamped_cmd_vel(source: Path, tree: dict[Any, Any]) -> bool | None:
     """Return enable_stamped_cmd_vel of the Nav2 node that publishes cmd_vel; None if not set."""
-    sections = {name.rpartition("/")[2]: values for name, values in sections_of(source, tree)}
+    sections = {name.rpartition("/")[2]: values for name, values in iter_sections(source, tree)}
     sender = "collision_monitor" if "collision_monitor" in sections else "controller_server"
     for node in (sender, "**", "*"):
         if STAMPED in sections.get(node, {}):
@@ -35,12 +35,12 @@ def parse_stamped_cmd_vel(source: Path, tree: dict[Any, Any]) -> bool | None:
     return None
 
 
-def stamped_by_default(version: str) -> bool:
+def is_stamped_by_default(version: str) -> bool:
     """Whether this version of Nav2 sends TwistStamped on cmd_vel, as it does from Kilted on."""
     return tuple(map(int, version.split("."))) >= (1, 4)
 
 
-def bringup_arguments(
+def prepare_bringup(
     source: Path,
     robot: Parameters,
     scene: Scene,
@@ -61,7 +61,7 @@ def bringup_arguments(
         "/**": {SECTION: {STAMPED: robot.enable_stamped_cmd_vel}},
         "amcl": {SECTION: {"set_initial_pose": True, "initial_pose": start}},
     }
-    for _, values in sections_of(source, tree):
+    for _, values in iter_sections(source, tree):
         if STAMPED in values:
             values[STAMPED] = robot.enable_stamped_cmd_vel
     write_yaml(params_file, deep_merge(tree, overrides))

@@ -12,12 +12,11 @@ from typing import Any
 import yaml
 
 from robo_sim.core.control.progress import MAX_WAYPOINTS
-from robo_sim.core.errors import InputError, Warn
+from robo_sim.core.errors import InputError, Warn, one_line
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.parameters import ALL, RULES, Values, unknown_name
+from robo_sim.core.parameters import ALL, RULES, Values, describe_unknown_parameter
 from robo_sim.files.access import atomic_write, config_folder, is_file_or_shipped, read_text
 from robo_sim.files.robots.other_nodes import find_controllers, flatten_parameters, is_nav2_config
-from robo_sim.files.robots.robot_values import one_line
 from robo_sim.files.yaml_tree import MAX_BYTES, parse_yaml
 
 SECTION = "ros__parameters"
@@ -46,7 +45,7 @@ def read_defaults() -> Values:
 
 @functools.lru_cache(maxsize=1)
 def _parse_defaults(text: str, path: Path) -> Values:
-    values = own_values(path, parse_ros_yaml(text, path))
+    values = extract_parameters(path, parse_ros_yaml(text, path))
     return {key: value for key, value in values.items() if value != _KEYS[key].default}
 
 
@@ -72,10 +71,10 @@ def parse_ros_yaml(text: str, path: Path) -> dict[Any, Any]:
 
 def read_parameter_file(path: Path) -> dict[str, Any]:
     """Read and check the values that a file gives robo_sim's nodes, skipping other nodes'."""
-    return own_values(path, read_ros_yaml(path))
+    return extract_parameters(path, read_ros_yaml(path))
 
 
-def own_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
+def extract_parameters(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
     """Check a parsed file's values for robo_sim's nodes, or say whose file it is instead."""
     try:
         return _collect_values(path, tree)
@@ -95,7 +94,7 @@ def own_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
 
 def _collect_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
     """Collect the values of our nodes' sections, and refuse misspelt or conflicting ones."""
-    sections = list(sections_of(path, tree)) or [("/**", tree)]
+    sections = list(iter_sections(path, tree)) or [("/**", tree)]
     ours = [(node, section) for node, section in sections if _matching_nodes(node)]
     if not ours:
         raise InputError(f"{path}: has no section for /** or for one of {', '.join(ALL)}")
@@ -111,7 +110,7 @@ def _collect_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
         for name, text in section.items():
             try:
                 if name not in _KEYS:
-                    raise InputError(unknown_name(name))
+                    raise InputError(describe_unknown_parameter(name))
                 value = _KEYS[name].check(name, text)
             except InputError as error:
                 raise InputError(f"{path}, line {name.line}: {error}") from None
@@ -137,7 +136,7 @@ def read_node_section(path: Path, node: str, warn: Warn = lambda _: None) -> dic
     """Return the unchecked values that ROS would hand the node of this fully qualified name."""
     values: dict[str, Any] = {}
     tree = read_ros_yaml(path)
-    for selector, section in list(sections_of(path, tree)) or [("/**", tree)]:
+    for selector, section in list(iter_sections(path, tree)) or [("/**", tree)]:
         pattern = re.escape(selector).replace(r"/\*\*", "(/[^/]+)*").replace(r"\*", "[^/]+")
         if re.fullmatch(pattern, re.sub("/+", "/", f"/{node}")):
             values |= section
@@ -156,7 +155,7 @@ def select_parameters(values: Values, executable: str) -> dict[str, Any]:
     }
 
 
-def sections_of(
+def iter_sections(
     path: Path, tree: dict[Any, Any], prefix: str = ""
 ) -> Iterator[tuple[str, dict[Any, Any]]]:
     """Yield each node's name or pattern in a parsed file, with its values."""
@@ -168,7 +167,7 @@ def sections_of(
                 )
             yield prefix or "/**", value or {}
         elif isinstance(value, dict):
-            yield from sections_of(path, value, f"{prefix}/{key.strip('/')}")
+            yield from iter_sections(path, value, f"{prefix}/{key.strip('/')}")
         elif prefix or any(isinstance(item, dict) for item in tree.values()):
             raise InputError(f"{path}, line {key.line}: {key} must be indented under '{SECTION}:'")
 

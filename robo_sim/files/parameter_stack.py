@@ -15,9 +15,9 @@ from robo_sim.core.parameters import (
     Parameters,
     Sources,
     Values,
-    changed,
-    layered,
-    unknown_name,
+    describe_unknown_parameter,
+    merge_layers,
+    override_parameters,
 )
 from robo_sim.files.access import expand_user, find_file_or_shipped, find_shipped
 from robo_sim.files.parameter_files import read_defaults, read_parameter_file
@@ -66,7 +66,7 @@ def load_parameters(*files: str | Path, **values: Any) -> Parameters:
     return dataclasses.replace(parameters, sources=sources)
 
 
-def sources_of(parameters: Parameters) -> Sources:
+def parameter_sources(parameters: Parameters) -> Sources:
     """Return the sources that it was made from, with any later change on top."""
     sources: Sources = vars(parameters)["sources"]
     original = vars(_merge_with_scenario(sources) if sources.is_merged else _merge(sources))
@@ -97,7 +97,9 @@ def resolve_parameters(sources: Sources) -> ResolvedParameters:
         with entry.locating_errors():
             parameters = _merge(sources, *shared, *layers)
             if len(entries) > 1:
-                has_seed = "seed" in layered(*layers) and "seed" not in layered(*sources.given)
+                has_seed = "seed" in merge_layers(*layers) and "seed" not in merge_layers(
+                    *sources.given
+                )
                 parameters = _for_robot_of_several(parameters, name, 0 if has_seed else number)
         robots[name] = parameters
         _check_shared(entry, parameters, next(iter(robots.values())))
@@ -107,11 +109,11 @@ def resolve_parameters(sources: Sources) -> ResolvedParameters:
 def merge_values(sources: Sources, *scenario: Values) -> dict[str, Any]:
     """Merge the whole stack in its order, with these layers in the scenario's place."""
     layers, preset = [*sources.files, *scenario, *sources.given], {}
-    if robot := layered(*layers).get("robot"):
+    if robot := merge_layers(*layers).get("robot"):
         preset = read_parameter_file(path := find_file_or_shipped("robot", str(robot)))
         if "robot" in preset:
             raise InputError(f"{path}: names a robot itself, so give it as a parameter file")
-    values = layered(sources.defaults, preset, *layers)
+    values = merge_layers(sources.defaults, preset, *layers)
     values.pop("robot", None)
     return values
 
@@ -122,7 +124,7 @@ def shift_seed(seed: int, shift: int) -> int:
 
 
 def _merge(sources: Sources, *scenario: Values) -> Parameters:
-    return changed(Parameters(), merge_values(sources, *scenario))
+    return override_parameters(Parameters(), merge_values(sources, *scenario))
 
 
 def _merge_with_scenario(sources: Sources) -> Parameters:
@@ -132,7 +134,7 @@ def _merge_with_scenario(sources: Sources) -> Parameters:
 
 
 def _scenario_path(sources: Sources) -> Path | None:
-    name = layered(sources.defaults, *sources.files, *sources.given).get("scenario_file")
+    name = merge_layers(sources.defaults, *sources.files, *sources.given).get("scenario_file")
     return find_file_or_shipped("scenario", str(name)) if name else None
 
 
@@ -169,7 +171,7 @@ def _describe_unknown_key(key: str, sections: Sequence[str]) -> str:
     if key.startswith("/") or key == "ros__parameters":
         return "this is a parameter file's heading; a scenario has none"
     guess = suggest_name(key, sections)
-    return f"unknown key {key}; {guess}" if guess.endswith("?") else unknown_name(key)
+    return f"unknown key {key}; {guess}" if guess.endswith("?") else describe_unknown_parameter(key)
 
 
 def _find_file(entry: YamlEntry, key: str, name: str) -> Path:

@@ -12,10 +12,10 @@ import numpy as np
 from robo_sim.core.control.progress import MAX_VISITS, MAX_WAYPOINTS
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Stop, Waypoint, yaw_from_quaternion
-from robo_sim.core.parameter_rules import in_order, shown
+from robo_sim.core.parameter_rules import abbreviate, require_sequence
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.files.access import find_file_or_shipped
-from robo_sim.files.tables.layout import (
+from robo_sim.files.table_layout import (
     ANGLE_UNITS,
     DIMENSIONLESS,
     LENGTH_UNITS,
@@ -24,7 +24,7 @@ from robo_sim.files.tables.layout import (
     Schema,
     parse_number,
 )
-from robo_sim.files.tables.table import Table
+from robo_sim.files.tables import Table
 from robo_sim.files.yaml_tree import MAX_BYTES, Scalar, read_yaml
 
 DEFAULT_ROUTE = "square"
@@ -68,7 +68,7 @@ class Route:
     name: str
     layout: str
     path: Path | None = None
-    notes: tuple[str, ...] = ()  # about what in the file is ignored
+    warnings: tuple[str, ...] = ()  # about what in the file is ignored
 
     @property
     def title(self) -> str:
@@ -101,13 +101,13 @@ def read_route(name: str, columns: str = "") -> Route:
 def to_waypoint(item: Any, what: str) -> Waypoint:
     """Validate a caller's (x, y) or (x, y, yaw) as a waypoint. `what` names it in the error."""
     try:
-        x, y, yaw = item if len(in_order(item)) == 3 else (*item, None)
+        x, y, yaw = item if len(require_sequence(item)) == 3 else (*item, None)
         point = Waypoint(float(x), float(y), None if yaw is None else float(yaw))  # type: ignore[arg-type]
         if math.hypot(point.x, point.y, point.yaw or 0.0) <= 2.0 * MAX_COORDINATE:
             return item._replace(**point._asdict()) if isinstance(item, Stop) else point
     except (TypeError, ValueError, OverflowError):
         pass
-    raise InputError(f"{what} is {shown(item)}, but must be (x, y) or (x, y, yaw), all finite")
+    raise InputError(f"{what} is {abbreviate(item)}, but must be (x, y) or (x, y, yaw), all finite")
 
 
 def check_route_size(waypoints: Sequence[Waypoint], laps: int) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from robo_sim.core.errors import InputError, Warn
 from robo_sim.core.geometry import Floats
 from robo_sim.files.access import check_outputs, is_stream, open_stream
-from robo_sim.files.tables.layout import TIME_ALIASES, TIME_UNITS, Column, Schema
-from robo_sim.files.tables.table import Table
+from robo_sim.files.table_layout import TIME_ALIASES, TIME_UNITS, Column, Schema
+from robo_sim.files.tables import Table
 
 _SCHEMA = Schema(
     units=dict.fromkeys(("time", "period", "work"), TIME_UNITS),

@@ -19,7 +19,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.parameter_rules import shown
+from robo_sim.core.parameter_rules import abbreviate
 from robo_sim.files.access import MEGABYTE, pip_command, record_inputs
 from robo_sim.files.packages import CheckoutIndex, find_package, package_file
 
@@ -44,7 +44,9 @@ def parse_robot(text: str, source: str) -> Element:
         raise InputError(f"{source}: larger than the limit of {MAX_BYTES // MEGABYTE} MB")
     robot = parse_xml(text, source)
     if robot.tag != "robot":
-        raise InputError(f"{source}: not a URDF: it holds <{shown(robot.tag, str)}>, not <robot>")
+        raise InputError(
+            f"{source}: not a URDF: it holds <{abbreviate(robot.tag, str)}>, not <robot>"
+        )
     return robot
 
 
@@ -129,7 +131,7 @@ def parse_floats(text: str | None, count: int, label: str) -> list[float]:
         values = []
     if len(values) != count or not all(abs(value) < _MAX_MAGNITUDE for value in values):
         wanted = f"{count} numbers" if count > 1 else "a number"
-        raise InputError(f"{label} is {shown(text or '')}, but must be {wanted}")
+        raise InputError(f"{label} is {abbreviate(text or '')}, but must be {wanted}")
     return values
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Waypoint
-from robo_sim.core.parameter_rules import Rule, shown
+from robo_sim.core.parameter_rules import Rule, abbreviate
 from robo_sim.core.parameters import MAX_COORDINATE
 
 _MAX_LISTED = 12
@@ -23,7 +23,7 @@ class YamlEntry:
         self.values: dict[str, Any] = {}
         self._lines: dict[str, int] = {}
         if tree != "" and not isinstance(tree, Mapping):
-            raise self.error(f"{what} is {shown(tree, str)}, but must hold 'key: value'")
+            raise self.error(f"{what} is {abbreviate(tree, str)}, but must hold 'key: value'")
         for key, value in (tree or {}).items():
             is_repeated = key.lower() in self.values
             self.values[key.lower()], self._lines[key.lower()] = (
@@ -58,7 +58,7 @@ class YamlEntry:
         for key in self.values:
             if key not in keys:
                 raise self.error(
-                    f"{self.what} has no key {shown(key, str)}; {suggest_name(key, keys)}", key
+                    f"{self.what} has no key {abbreviate(key, str)}; {suggest_name(key, keys)}", key
                 )
 
     def one_of(self, *keys: str) -> str:
@@ -88,14 +88,14 @@ class YamlEntry:
             with contextlib.suppress(InputError):
                 return Waypoint(*self.get(key, rule))
         wanted = "[x, y] or [x, y, yaw]" if with_yaw else "[x, y]"
-        raise self.error(f"{key} is {shown(self.values[key], str)}, but must be {wanted}", key)
+        raise self.error(f"{key} is {abbreviate(self.values[key], str)}, but must be {wanted}", key)
 
     def name(self, key: str, known: Collection[str], kind: str) -> str:
         """Read a name that must be one of `known`, which are each a `kind`."""
         name: str = self.get(key, Rule("", (), ""))
         if name not in known:
             raise self.error(
-                f"there is no {kind} {shown(name, str)}; {suggest_name(name, known)}", key
+                f"there is no {kind} {abbreviate(name, str)}; {suggest_name(name, known)}", key
             )
         return name
 
@@ -110,7 +110,7 @@ class YamlEntry:
             raise self.error(f"{key} must hold lines of 'name: {{key: value, ...}}'", key)
         self._check_count(key, len(tree), limit)
         return {
-            str(name): YamlEntry(item, shown(name, str), self.file, _first_line(name))
+            str(name): YamlEntry(item, abbreviate(name, str), self.file, _first_line(name))
             for name, item in tree.items()
         }
 

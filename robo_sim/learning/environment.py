@@ -14,7 +14,7 @@ from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import ActiveRoute
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Twist, clamp, wrap_angle
-from robo_sim.core.parameter_rules import shown
+from robo_sim.core.parameter_rules import abbreviate
 from robo_sim.files.routes import to_waypoint
 from robo_sim.learning.observation import Observation, observation_lower_bound, observe
 from robo_sim.learning.task import STEP_RATE, Task
@@ -41,7 +41,9 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
         **values: Any,
     ) -> None:
         if render_mode not in (None, "rgb_array"):
-            raise InputError(f"render_mode is {shown(render_mode)}, but must be rgb_array or human")
+            raise InputError(
+                f"render_mode is {abbreviate(render_mode)}, but must be rgb_array or human"
+            )
         self._task = Task(scenario, {} if randomize is None else randomize, values)
         parameters = self._task.scenario.parameters
         for warning in self._task.scenario.warnings:
@@ -60,10 +62,14 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
         """Begin an episode. The options `start` and `goal` replace the random ones."""
         options = options or {}
         if not isinstance(options, Mapping) or options.keys() - {"start", "goal"}:
-            raise InputError(f"options are {shown(options)}, but the only ones are start and goal")
+            raise InputError(
+                f"options are {abbreviate(options)}, but the only ones are start and goal"
+            )
         given = {name: to_waypoint(point, name) for name, point in options.items()}
         if "goal" in given and given["goal"].yaw is not None:
-            raise InputError(f"goal is {shown(options['goal'])}, but must be (x, y), with no yaw")
+            raise InputError(
+                f"goal is {abbreviate(options['goal'])}, but must be (x, y), with no yaw"
+            )
         super().reset(seed=self._first_seed if seed is None else seed)
         self._first_seed = None
         scenario, sampled = self._task.sample(self.np_random, given.get("start"), given.get("goal"))
@@ -125,7 +131,7 @@ class Episode:
         (self.expected,) = scenario.expectations
         assert self.expected.reach
         self.goal = self.expected.reach
-        self.onboard.course = ActiveRoute((), self.goal)
+        self.onboard.active_route = ActiveRoute((), self.goal)
         self._others = [simulation.onboard[name] for name in task.routes]
         for name, route in task.routes.items():
             simulation.onboard[name].follower = RouteFollower(route, scenario.robots[name])
@@ -169,4 +175,4 @@ def _clip_action(action: Any) -> tuple[float, float]:
             return clamp(forward, -1.0, 1.0), clamp(turning, -1.0, 1.0)
     except (TypeError, ValueError):
         pass
-    raise InputError(f"the action is {shown(action)}, but must be two finite numbers")
+    raise InputError(f"the action is {abbreviate(action)}, but must be two finite numbers")

@@ -14,7 +14,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Bools, Complexes, Pose, Waypoint
 from robo_sim.core.parameters import Parameters
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
-from robo_sim.physics.models.model import ObstacleSpec
+from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.motors import top_speed
 from robo_sim.physics.shapes import Shape, circle, closer_than, robot_shape
 from robo_sim.simulation import events

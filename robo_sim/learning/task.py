@@ -10,15 +10,15 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Waypoint, distance_between
-from robo_sim.core.parameter_rules import in_order, shown
+from robo_sim.core.parameter_rules import abbreviate, require_sequence
 from robo_sim.core.parameters import (
     CONTROLLER,
     RULES,
     Parameters,
     Sources,
-    changed,
-    layered,
-    unknown_name,
+    describe_unknown_parameter,
+    merge_layers,
+    override_parameters,
 )
 from robo_sim.files.parameter_files import read_defaults
 from robo_sim.files.parameter_stack import SEED_SPACING, SHARED
@@ -58,7 +58,9 @@ class Task:
         self.routes = {other: mission.waypoints(other) for other in others}
 
         # These replace the scenario's route, also where they are empty.
-        own = changed(scenario.parameters, layered({"waypoints": (), "route": ""}, fixed))
+        own = override_parameters(
+            scenario.parameters, merge_layers({"waypoints": (), "route": ""}, fixed)
+        )
         self._ranges = ParameterRanges(randomize, own)
         robots = {**scenario.robots, self._robot: own}
         self.scenario = replace(scenario, robots=robots, start_locations={})
@@ -117,7 +119,9 @@ class ParameterRanges:
 
     def __init__(self, ranges: Any, parameters: Parameters) -> None:
         if not isinstance(ranges, Mapping):
-            raise InputError(f"randomize is {shown(ranges)}, but must map names to (low, high)")
+            raise InputError(
+                f"randomize is {abbreviate(ranges)}, but must map names to (low, high)"
+            )
         self._parameters = parameters
         # Sorted, so that a seed draws the same in whatever order they were typed.
         self._ranges = {name: _parse_range(name, ranges[name]) for name in sorted(ranges, key=str)}
@@ -134,7 +138,7 @@ class ParameterRanges:
 
     def apply(self, values: Mapping[str, Any]) -> Parameters:
         try:
-            return changed(self._parameters, layered(values))
+            return override_parameters(self._parameters, merge_layers(values))
         except InputError as error:
             raise InputError(f"randomize: {error}") from None
 
@@ -159,7 +163,7 @@ def _reject_controller_setting(name: str) -> None:
 
 def _parse_range(name: Any, ends: Any) -> tuple[Any, Any]:
     if name not in RULES:
-        raise InputError(f"randomize: {unknown_name(str(name))}")
+        raise InputError(f"randomize: {describe_unknown_parameter(str(name))}")
     rule = RULES[name]
     if name in _ALWAYS_SAMPLED:
         raise InputError(f"randomize: leave {name} out, since each episode draws its own")
@@ -169,12 +173,14 @@ def _parse_range(name: Any, ends: Any) -> tuple[Any, Any]:
         raise InputError(f"randomize: {name} can't be drawn, since all episodes share it")
     _reject_controller_setting(name)
     try:
-        low, high = in_order(ends)
+        low, high = require_sequence(ends)
     except (TypeError, ValueError):
-        raise InputError(f"randomize: {name} is {shown(ends)}, but must be (low, high)") from None
+        raise InputError(
+            f"randomize: {name} is {abbreviate(ends)}, but must be (low, high)"
+        ) from None
     low, high = (rule.check(f"randomize: {name}", end) for end in (low, high))
     if np.any(np.greater(low, high)):
-        raise InputError(f"randomize: {name} is {shown(ends)}, but low must not be above high")
+        raise InputError(f"randomize: {name} is {abbreviate(ends)}, but low must not be above high")
     if rule.signed and low < 0.0 < high:
-        raise InputError(f"randomize: {name} is {shown(ends)}, but can't pass through 0")
+        raise InputError(f"randomize: {name} is {abbreviate(ends)}, but can't pass through 0")
     return low, high

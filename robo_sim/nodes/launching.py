@@ -17,13 +17,13 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.parameters import CONTROLLER, RULES, SIM, Sources, layered
+from robo_sim.core.parameters import CONTROLLER, RULES, SIM, Sources, merge_layers
 from robo_sim.files.access import config_folder, expand_user, find_file_or_shipped
 from robo_sim.files.parameter_files import defaults_file, read_node_section, select_parameters
 from robo_sim.nodes.support.arguments import LAUNCH_ARGUMENTS
 from robo_sim.simulation.resolve import resolve
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.view.rviz import write_view
+from robo_sim.view.rviz import write_rviz_config
 
 UNDER_NAV2 = "robo_sim_under_nav2"  # a launch configuration that nav2_stack sets
 
@@ -61,7 +61,7 @@ def given_parameters(context: Any) -> dict[str, Any]:
     for name in given.keys() - RULES.keys():
         if difflib.get_close_matches(name.lower(), RULES, cutoff=_TYPO_SIMILARITY):
             values[name] = given[name]
-    return layered(values)
+    return merge_layers(values)
 
 
 def node_options(context: Any) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def robot_view(context: Any) -> list[Node]:
     if not _wants_rviz(context):
         return []
     scenario, view = launched_scenario(context), scratch_folder() / "robo_sim.rviz"
-    write_view(view, scenario, under_nav2=UNDER_NAV2 in context.launch_configurations)
+    write_rviz_config(view, scenario, under_nav2=UNDER_NAV2 in context.launch_configurations)
     first = scenario.namespace_of(next(iter(scenario.robots)))
     # RViz can show one tree of frames only.
     topics = ("tf", "tf_static") if scenario.parameters.namespaced_tf else ()

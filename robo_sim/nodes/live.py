@@ -86,11 +86,11 @@ class _PassSampler:
             at, belief, command = self._passes.get(name) or (stamp, onboard.belief, onboard.command)
             latest = next(reversed(history.values()))
             has_encoders = "encoders" not in onboard.robot.failed
-            _, sensed, truth = history.get(at, latest) if has_encoders else latest
+            _, sensor_data, truth = history.get(at, latest) if has_encoders else latest
             # A quaternion has lost count of the whole turns; the truth still has it.
             belief = belief._replace(yaw=truth.yaw + wrap_angle(belief.yaw - truth.yaw))
             time = history.get(stamp, latest).time
-            record.add_sample(time, sensed, truth, belief, command, onboard.follower)
+            record.add_sample(time, sensor_data, truth, belief, command, onboard.follower)
 
     def _on_pass(self, name: str, stamp: int, belief: Pose, command: Twist) -> None:
         with self._simulator.lock:

@@ -19,6 +19,7 @@ from robo_sim.core.errors import InputError
 if TYPE_CHECKING:
     from robo_sim.core.parameters import Parameters
     from robo_sim.nodes.odometry_node import OdometryNode
+    from robo_sim.nodes.services.operations import Operations
     from robo_sim.nodes.sim_node import SimNode
     from robo_sim.nodes.support.arguments import NodeArguments
     from robo_sim.nodes.support.base import BaseNode
@@ -60,7 +61,6 @@ def create_sim_node(
 ) -> SimNode:
     """Create the simulator with its services and any page, whose address goes to `announce`."""
     from robo_sim.nodes.lockstep.simulator import LockstepSimNode
-    from robo_sim.nodes.sim.attachments import attach_interfaces
     from robo_sim.nodes.sim_node import ClockFollowerNode, SimNode
 
     params = scenario.parameters
@@ -69,6 +69,31 @@ def create_sim_node(
     node = (LockstepSimNode if params.lockstep else free_running)(scenario, **options)
     attach_interfaces(node, announce)
     return node
+
+
+def attach_interfaces(
+    node: SimNode, announce: Callable[[str], None] | None = None, *, with_standard: bool = True
+) -> Operations:
+    """Offer the services, and with web_view the page, whose address is announced or else logged."""
+    from robo_sim.nodes.services.operations import Operations
+
+    operations = Operations(node)
+    operations.create_trigger_services()
+    if node.params.gazebo_services:
+        from robo_sim.nodes.services.gazebo import GazeboServices
+
+        GazeboServices(operations)
+    if with_standard:
+        with contextlib.suppress(ModuleNotFoundError):  # simulation_interfaces is optional
+            from robo_sim.nodes.services.standard import StandardServices
+
+            StandardServices(operations)
+    if node.params.web_view:
+        from robo_sim.nodes.sim.web_view import WebView
+
+        address = WebView(node, operations).view.address
+        announce(address) if announce else node.get_logger().info(f"watch at {address}")
+    return operations
 
 
 def create_odometry_node(params: Parameters, **options: Any) -> OdometryNode:

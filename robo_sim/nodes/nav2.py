@@ -11,9 +11,14 @@ from launch.launch_description_sources import PythonLaunchDescriptionSource
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
-from robo_sim.core.parameters import layered
+from robo_sim.core.parameters import merge_layers
 from robo_sim.files.access import expand_user
-from robo_sim.files.nav2 import STAMPED, bringup_arguments, stamped_by_default, stamped_in
+from robo_sim.files.nav2 import (
+    STAMPED,
+    is_stamped_by_default,
+    prepare_bringup,
+    read_stamped_cmd_vel,
+)
 from robo_sim.nodes.launching import UNDER_NAV2, launch_sources, launched_scenario, scratch_folder
 from robo_sim.simulation.events import Add
 from robo_sim.simulation.scenario import occupancy_grid
@@ -58,7 +63,7 @@ def nav2_stack(context: Any) -> list[Any]:
     Simulation(scenario)
 
     grid = occupancy_grid(scenario.scene, scenario)
-    arguments = bringup_arguments(
+    arguments = prepare_bringup(
         source, robot, scenario.scene, grid, scratch_folder(), slam=slam, composed=composed
     )
     file = PythonLaunchDescriptionSource(str(bringup / "launch" / "bringup_launch.py"))
@@ -74,10 +79,13 @@ def nav2_stack(context: Any) -> list[Any]:
 def _is_stamped(context: Any, source: Path, bringup: Path) -> bool:
     """Whether cmd_vel is stamped: by Nav2's parameters, else the user's, else Nav2's version."""
     sources = launch_sources(context)
-    for choice in (stamped_in(source), layered(*sources.files, *sources.given).get(STAMPED)):
+    for choice in (
+        read_stamped_cmd_vel(source),
+        merge_layers(*sources.files, *sources.given).get(STAMPED),
+    ):
         if choice is not None:
             return bool(choice)
-    return stamped_by_default(ElementTree.parse(bringup / "package.xml").findtext("version", ""))
+    return is_stamped_by_default(ElementTree.parse(bringup / "package.xml").findtext("version", ""))
 
 
 def _on_exit(event: Any, context: Any) -> None:

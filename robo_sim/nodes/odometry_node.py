@@ -159,11 +159,11 @@ class OdometryNode(BaseNode):
     def _is_part_of_restart(self, message: PoseWithCovarianceStamped, pose: Pose) -> bool:
         """Whether this set_pose came with a simulator's reset, and so must not act again."""
         start = wrapped_pose(Pose(*self.params.initial_pose))
-        return messages.stamp_of(message) == self._restarted_at and math.dist(pose, start) < 1e-9
+        return messages.read_stamp(message) == self._restarted_at and math.dist(pose, start) < 1e-9
 
     def _stamp_or_arrival(self, message: Any) -> int:
         """Return the message's stamp, or the time of arrival if its driver sets none."""
-        stamp, before = messages.stamp_of(message), self._last_stamps.get(type(message))
+        stamp, before = messages.read_stamp(message), self._last_stamps.get(type(message))
         self._last_stamps[type(message)] = stamp
         if stamp or before != 0 or self.uses_sim_time:  # a clock may start at zero, but not stay
             return stamp

@@ -41,7 +41,7 @@ class WaypointControllerNode(BaseNode):
         if params.timing_log:
             check_outputs([expand_user(params.timing_log)], filter(None, [route.path]))
         self.get_logger().info(str(route) if params.autostart else "idle until given a goal")
-        for note in route.notes:
+        for note in route.warnings:
             self.get_logger().warning(note)
         waypoints = route.waypoints * params.laps if params.autostart else []
         self.follower = RouteFollower(waypoints, params)
@@ -100,7 +100,7 @@ class WaypointControllerNode(BaseNode):
         if pose is None:
             self.warn("dropped odometry that is not finite")
             return False
-        self.pose, self.odom_stamp = pose, messages.stamp_of(message)
+        self.pose, self.odom_stamp = pose, messages.read_stamp(message)
         self._inputs.frame = message.header.frame_id or self._inputs.frame
         return True
 

@@ -14,8 +14,7 @@ from robo_sim.core.geometry import Pose, arc_displacement
 from robo_sim.core.timing import SimClock
 from robo_sim.physics.grid import Walls
 from robo_sim.physics.shapes import Shape, closer_than, shape_distance
-from robo_sim.physics.solids import Solid, Solids
-from robo_sim.physics.surroundings import Surroundings
+from robo_sim.physics.surroundings import Solid, Solids, Surroundings
 
 SKIN = 2e-4  # m; the gap at which the body counts as touching
 MIN_PLACEMENT_GAP = 0.6 * SKIN  # m; nothing can be placed nearer to a body

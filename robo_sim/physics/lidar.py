@@ -11,8 +11,7 @@ from robo_sim.core.geometry import Floats, Pose, compose
 from robo_sim.core.parameters import Parameters
 from robo_sim.physics.grid import Walls
 from robo_sim.physics.raycast import Beams, MovingCaster, ShapeCaster, WallCaster
-from robo_sim.physics.solids import Solid
-from robo_sim.physics.surroundings import Surroundings
+from robo_sim.physics.surroundings import Solid, Surroundings
 
 # Random streams. With two, drop-outs leave the other beams' noise as it was.
 _NOISE_STREAM, _DROPOUT_STREAM = 1, 2

@@ -6,10 +6,9 @@ import math
 
 from robo_sim.core.geometry import Pose, clamp
 from robo_sim.physics.collisions import DistanceQuery
-from robo_sim.physics.models.model import ObstacleSpec
-from robo_sim.physics.shapes import PlacedShape, Shape
-from robo_sim.physics.solids import Solid
-from robo_sim.physics.surroundings import Surroundings
+from robo_sim.physics.models import ObstacleSpec
+from robo_sim.physics.shapes import PosedShape, Shape
+from robo_sim.physics.surroundings import Solid, Surroundings
 
 MAX_OBSTACLES = 2000
 MAX_CORNERS, MAX_POINTS = 200, 20_000  # of one polygon; and of all polygons and paths
@@ -26,17 +25,17 @@ class Obstacle:
     Far from all robots a moving one needs no stepping, since its position follows from the time.
     """
 
-    def __init__(self, name: str, plan: ObstacleSpec, surroundings: Surroundings) -> None:
-        assert isinstance(plan.shape, Shape)
-        self.name, self.plan, self.shape = name, plan, plan.shape
+    def __init__(self, name: str, spec: ObstacleSpec, surroundings: Surroundings) -> None:
+        assert isinstance(spec.shape, Shape)
+        self.name, self.spec, self.shape = name, spec, spec.shape
         self._surroundings, self._clock = surroundings, surroundings.clock
-        return_path = {"once": (), "loop": plan.path[:1], "": plan.path[-2::-1]}[plan.repeat]
-        self._points = [point for point, _ in itertools.groupby((*plan.path, *return_path))]
+        return_path = {"once": (), "loop": spec.path[:1], "": spec.path[-2::-1]}[spec.repeat]
+        self._points = [point for point, _ in itertools.groupby((*spec.path, *return_path))]
         legs = [end - start for start, end in itertools.pairwise(self._points)]
         self._arc_lengths = list(itertools.accumulate(map(abs, legs), initial=0.0))
         self._directions = [*(leg / abs(leg) for leg in legs), 0j]  # past the end it stands
-        self._repeats = plan.repeat != "once"
-        self.max_step = plan.speed / self._clock.rate if self._arc_lengths[-1] else 0.0
+        self._repeats = spec.repeat != "once"
+        self.max_step = spec.speed / self._clock.rate if self._arc_lengths[-1] else 0.0
         self._distance, self._distance_step = 0.0, self._clock.steps
         self._world_shape = (self.origin, self.shape.at(self.pose))
         self.invalidate_cache()
@@ -44,7 +43,7 @@ class Obstacle:
     @property
     def origin(self) -> complex:
         if not self.max_step:
-            return complex(self.plan.pose.x, self.plan.pose.y)
+            return complex(self.spec.pose.x, self.spec.pose.y)
         steps = self._clock.steps - self._distance_step
         return self._point_at(self._distance + steps * self.max_step)
 
@@ -90,11 +89,11 @@ class Obstacle:
                 return True
         return False
 
-    def shown(self, _height: float) -> PlacedShape:
+    def posed_shape(self, _height: float) -> PosedShape:
         """Return the shape and pose for a snapshot. They are the same at any height."""
-        return PlacedShape(self.shape, self.pose)
+        return PosedShape(self.shape, self.pose)
 
-    def solid(self, _height: float) -> list[Solid]:
+    def collidable_solids(self, _height: float) -> list[Solid]:
         """Return the solids that a body can hit: the obstacle itself, at any height."""
         return [self]
 
@@ -131,7 +130,7 @@ class Obstacle:
         return self._query.gap(pose, self.shape.at(pose), _LOOK_AHEAD)
 
     def _pose_at(self, point: complex) -> Pose:
-        return Pose(point.real, point.imag, self.plan.pose.yaw)
+        return Pose(point.real, point.imag, self.spec.pose.yaw)
 
     def _point_at(self, distance: float) -> complex:
         """Return the position at this distance along the path."""

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Complexes, Floats, Pose, compose
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
-from robo_sim.physics.models.drawing import initial_static_obstacles
-from robo_sim.physics.models.model import ObstacleSpec
+from robo_sim.physics.models import ObstacleSpec, initial_static_obstacles
 from robo_sim.physics.shapes import Shape, counter_clockwise, polygon_edges, signed_area
 from robo_sim.physics.surroundings import Scene
 

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Complexes, Floats, wrap_angle
 from robo_sim.physics.grid import HIGH_X, HIGH_Y, LOW_X, LOW_Y, SIDE, TileCache, Walls
-from robo_sim.physics.solids import Solid, Solids
-from robo_sim.physics.surroundings import Surroundings
+from robo_sim.physics.surroundings import Solid, Solids, Surroundings
 
 _TILE = 1.0  # m; the edges in range are selected once for each such tile
 _NO_HIT = 1e-9  # 1/m; the inverse range of a beam that hits nothing

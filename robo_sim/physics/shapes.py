@@ -62,21 +62,21 @@ class Shape(NamedTuple):
 class Slice:
     """A 3D model reduced to 2D shapes for one lidar height.
 
-    `seen` is its cross-section at that height. `solid` is the projection of everything up to that
-    height, which the robot collides with.
+    `visible` is its cross-section at that height. `collidable` is the projection of everything up
+    to that height.
     """
 
-    seen: tuple[Shape, ...] = ()
-    solid: tuple[Shape, ...] = ()
+    visible: tuple[Shape, ...] = ()
+    collidable: tuple[Shape, ...] = ()
 
 
-class PlacedShape(NamedTuple):
+class PosedShape(NamedTuple):
     shape: Shape | Slice
     pose: Pose
 
     def parts(self) -> tuple[Shape, ...]:
         """The shapes that a robot collides with, relative to the pose."""
-        return self.shape.solid if isinstance(self.shape, Slice) else (self.shape,)
+        return self.shape.collidable if isinstance(self.shape, Slice) else (self.shape,)
 
 
 def circle(radius: float) -> Shape:

@@ -22,7 +22,7 @@ from robo_sim.core.odometry.odometry import OdometryEstimate
 from robo_sim.core.parameters import Parameters, frame_name
 from robo_sim.files.access import check_outputs
 from robo_sim.files.bags.reader import SqlitePath, require_rosbags
-from robo_sim.files.urdf.writer import TfLink, ghost_urdf, robot_urdf, simulator_links, wheel_links
+from robo_sim.files.urdf import TfLink, ghost_urdf, robot_urdf, simulator_links, wheel_links
 from robo_sim.physics.sensors import NOISELESS_VARIANCE, ImuReading, imu_covariances
 from robo_sim.simulation.recording import Recording
 from robo_sim.simulation.snapshot import RobotState
@@ -57,18 +57,21 @@ class RobotMessages:
 
     def control_pass(self, stamp: int, state: RobotState) -> Messages:
         """Yield the messages of one control pass, less those that a failed sensor prevents."""
-        parameters, sensed, root = self._parameters, state.sensed, self._root
+        parameters, sensor_data, root = self._parameters, state.sensor_data, self._root
         exact = OdometryEstimate(
             NOISELESS_VARIANCE * np.eye(3), state.condition.twist, (NOISELESS_VARIANCE,) * 3
         )
         truth = self._moving[0]._replace(pose=state.truth)
         yield f"{root}ground_truth", self._odometry_message(stamp, truth, exact)
         transforms = [self._transform_message(stamp, truth)]
-        if sensed.gyro_rate is not None:
-            yield f"{root}imu", self._imu_message(stamp, sensed.gyro_rate, sensed.inertial)
-        if sensed.reading:
+        if sensor_data.gyro_rate is not None:
+            yield (
+                f"{root}imu",
+                self._imu_message(stamp, sensor_data.gyro_rate, sensor_data.inertial),
+            )
+        if sensor_data.reading:
             assert state.estimate
-            angles = self._wheel_angles(sensed.reading)
+            angles = self._wheel_angles(sensor_data.reading)
             belief = TfLink(parameters.odom_frame_id, parameters.base_frame_id, state.belief)
             yield f"{root}joint_states", self._joint_state_message(stamp, angles)
             yield f"{root}odom", self._odometry_message(stamp, belief, state.estimate)
@@ -83,7 +86,7 @@ class RobotMessages:
                     self._transform_message(stamp, TfLink(MAP_FRAME, belief.parent, correction))
                 )
         yield self.tf, self._types["TFMessage"](transforms)
-        if scan := sensed.scan:
+        if scan := sensor_data.scan:
             header = self._header_message(scan.stamp(stamp), parameters.scan_frame_id)
             ranges, intensities = scan.ranges.astype(np.float32), np.empty(0, np.float32)
             yield f"{root}scan", self._types["LaserScan"](header, *scan.layout, ranges, intensities)

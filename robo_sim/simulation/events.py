@@ -9,7 +9,7 @@ from robo_sim.core.geometry import Waypoint
 from robo_sim.core.parameters import Values
 from robo_sim.core.timing import SimClock
 from robo_sim.physics.body import Body
-from robo_sim.physics.models.model import ObstacleSpec
+from robo_sim.physics.models import ObstacleSpec
 
 _NEVER = 2**62  # steps
 

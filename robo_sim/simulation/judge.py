@@ -8,12 +8,12 @@ from typing import NamedTuple
 from robo_sim.core.geometry import Pose, distance_between
 from robo_sim.simulation.events import Fail
 from robo_sim.simulation.recording import Recording
-from robo_sim.simulation.scenario import Expectation, Tracked
+from robo_sim.simulation.scenario import Expectation, TrackedTopic
 
 MAX_POSE_AGE_NS = 10**9  # after this, a pose no longer counts as that of its stamp
 
 
-class Fix(NamedTuple):
+class PublishedPosition(NamedTuple):
     """A published position. Its stamp is in nanoseconds, and 0 if it has none."""
 
     stamp: int
@@ -21,7 +21,7 @@ class Fix(NamedTuple):
     y: float
 
 
-class Tracking:
+class TrackingError:
     """The largest error of a topic's poses, each compared with the truth at its stamp.
 
     Once the latest is no longer fresh, it is compared with the truth of the moment. So a node gains
@@ -33,11 +33,11 @@ class Tracking:
         self.error, self.worst_at = 0.0, 0.0  # the largest, and its time
         self.was_stale = False  # at that time
         self._truths: deque[tuple[int, Pose]] = deque()
-        self._latest: Fix | None = None
+        self._latest: PublishedPosition | None = None
 
-    def add(self, time: float, stamp: int, truth: Pose, fixes: Iterable[Fix]) -> None:
+    def add(self, time: float, stamp: int, truth: Pose, fixes: Iterable[PublishedPosition]) -> None:
         """Take the truth at a reading, and the poses that were published since the last one."""
-        self._latest = self._latest or Fix(stamp, truth.x, truth.y)
+        self._latest = self._latest or PublishedPosition(stamp, truth.x, truth.y)
         self._truths.append((stamp, truth))
         while self._truths[0][0] < stamp - MAX_POSE_AGE_NS:
             self._truths.popleft()
@@ -51,7 +51,7 @@ class Tracking:
         if stamp - self._latest.stamp > MAX_POSE_AGE_NS:
             self._compare(time, self._latest, truth, is_stale=True)
 
-    def _compare(self, time: float, fix: Fix, truth: Pose, *, is_stale: bool) -> None:
+    def _compare(self, time: float, fix: PublishedPosition, truth: Pose, *, is_stale: bool) -> None:
         """Keep this pose's error if it is the largest so far."""
         error = math.hypot(fix.x - truth.x, fix.y - truth.y)
         if (error := math.inf if math.isnan(error) else error) > self.error:
@@ -100,7 +100,7 @@ class Judge:
     """Follows a Recording as it grows, and holds it against the scenario's expectations."""
 
     def __init__(self, recording: Recording) -> None:
-        self.trackings: dict[Expectation, Tracking] = {}  # where someone listens for the poses
+        self.trackings: dict[Expectation, TrackingError] = {}  # where someone listens for the poses
         self._recording, self._expectations = recording, recording.scenario.expectations
         # These end the run by themselves, whether or not the routes have ended.
         self.goals = [item for item in self._expectations if item.reach or item.within]
@@ -213,7 +213,7 @@ class Judge:
                 yield Failure(reason, name, "track")
 
 
-def _tracking_failures(tracked: Tracked, tracking: Tracking) -> Iterator[str]:
+def _tracking_failures(tracked: TrackedTopic, tracking: TrackingError) -> Iterator[str]:
     """Yield the reason, if any, why a tracked topic fails its tolerance."""
     topic, when = tracked.topic, f"at {tracking.worst_at:g} s"
     if not tracking.fixes:

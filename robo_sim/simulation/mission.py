@@ -11,7 +11,7 @@ from robo_sim.core.control.custom_follower import Controller, CustomFollower
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Waypoint, distance_between, wait_time
-from robo_sim.core.parameters import Parameters, changed, has_lidar, layered
+from robo_sim.core.parameters import Parameters, has_lidar, merge_layers, override_parameters
 from robo_sim.core.timing import steps_per_period
 from robo_sim.files.parameter_stack import load_parameters
 from robo_sim.files.routes import (
@@ -46,7 +46,7 @@ def run_mission(
     if isinstance(parameters, Mapping):
         parameters = load_parameters(**parameters)
     if route is not None and parameters:  # a route of its own keeps a maze's goal away
-        parameters = changed(parameters, layered({"route": DEFAULT_ROUTE}))
+        parameters = override_parameters(parameters, merge_layers({"route": DEFAULT_ROUTE}))
     scenario = resolve_arguments(parameters)
     if route is None:
         routes = read_routes(scenario)
@@ -56,7 +56,7 @@ def run_mission(
     else:
         waypoints = [to_waypoint(item, "a waypoint") for item in route]
         routes = dict.fromkeys(scenario.robots, Route(waypoints, "given", "points"))
-    for note in dict.fromkeys(note for item in routes.values() for note in item.notes):
+    for note in dict.fromkeys(note for item in routes.values() for note in item.warnings):
         logging.getLogger("robo_sim").warning(note)
     return Mission(scenario, routes).run(lambda: controller)
 
@@ -126,7 +126,7 @@ class Mission:
         while simulation.clock.steps <= self.max_steps:
             for onboard, progress, record in robots:
                 onboard.run_controller()
-                if progress.finished and onboard.sensed.reading:
+                if progress.finished and onboard.sensor_data.reading:
                     record.first_missed = progress.first_missed
                     can_end = True
             simulation.observe()

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 
 from robo_sim.core.errors import InputError
 from robo_sim.physics.body import Body
-from robo_sim.physics.models.model import ObstacleSpec, StaticModel
+from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.obstacles import Obstacle
 from robo_sim.physics.shapes import Shape
-from robo_sim.physics.surroundings import Surroundings
+from robo_sim.physics.surroundings import StaticModel, Surroundings
 
 
 class ObstacleSet(dict[str, Obstacle | StaticModel]):
@@ -31,7 +31,7 @@ class ObstacleSet(dict[str, Obstacle | StaticModel]):
             for name, spec in specs.items()
         }
         for (name, obstacle), body in itertools.product(new.items(), robots):
-            if body.bumper.overlaps_any(obstacle.solid(body.height)):
+            if body.bumper.overlaps_any(obstacle.collidable_solids(body.height)):
                 x, y, _ = obstacle.pose
                 raise InputError(f"at x {x:g}, y {y:g} {name} would be on {body.name}")
         self.update(new)
@@ -42,11 +42,13 @@ class ObstacleSet(dict[str, Obstacle | StaticModel]):
         surroundings.obstacles.set_members(
             flat := [o for o in self.values() if isinstance(o, Obstacle)]
         )
-        surroundings.models.arrange(o for o in self.values() if isinstance(o, StaticModel))
+        surroundings.set_models(o for o in self.values() if isinstance(o, StaticModel))
         self.movers = [obstacle for obstacle in flat if obstacle.max_step]
         # Snapshots share these two, so a change makes new ones.
-        self.standing = {o.name: o.shown(scan_height) for o in self.values() if not o.max_step}
-        self.specs = {name: obstacle.plan for name, obstacle in self.items()}
+        self.standing = {
+            o.name: o.posed_shape(scan_height) for o in self.values() if not o.max_step
+        }
+        self.specs = {name: obstacle.spec for name, obstacle in self.items()}
         # Until this physics step no mover can meet a robot, so none needs stepping.
         self.movers_free_until = steps if self.movers else math.inf
         self._queue = [(steps, number) for number in range(len(self.movers))]

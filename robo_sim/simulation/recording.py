@@ -83,15 +83,15 @@ class RobotRecord:
     def add_sample(
         self,
         time: float,
-        sensed: SensorData,
+        sensor_data: SensorData,
         truth: Pose,
         belief: Pose,
         command: Twist,
         follower: Follower | None,
     ) -> None:
         """Append the row of one control pass."""
-        reading = sensed.reading or _NO_READING
-        gyro_rate = math.nan if sensed.gyro_rate is None else sensed.gyro_rate
+        reading = sensor_data.reading or _NO_READING
+        gyro_rate = math.nan if sensor_data.gyro_rate is None else sensor_data.gyro_rate
         heading_error = 0.0
         if follower:
             self.progress, heading_error = follower.progress, follower.heading_error
@@ -154,7 +154,9 @@ class Recording:
             incidents += len(record.collisions)
             if self._keeps_samples:
                 truth, belief, command = record.true_pose, onboard.belief, onboard.command
-                record.add_sample(time, onboard.sensed, truth, belief, command, onboard.follower)
+                record.add_sample(
+                    time, onboard.sensor_data, truth, belief, command, onboard.follower
+                )
         if self._keeps_readings:
             self.readings.append(take_snapshot())
         if self._keeps_frames and (time >= self._next_frame_time or incidents > self._incidents):

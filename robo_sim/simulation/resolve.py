@@ -6,14 +6,14 @@ from pathlib import Path
 
 from robo_sim.core.frames import DEFAULT_ROBOT_NAME
 from robo_sim.core.geometry import Waypoint
-from robo_sim.core.parameters import Parameters, Sources, Values, changed
+from robo_sim.core.parameters import Parameters, Sources, Values, override_parameters
 from robo_sim.files.maps import load_scene, read_maze_goal, scene_warnings
 from robo_sim.files.parameter_stack import (
     MAX_ROBOTS,
     ResolvedParameters,
+    parameter_sources,
     read_sources,
     resolve_parameters,
-    sources_of,
 )
 from robo_sim.simulation.scenario import Expectation, Scenario
 from robo_sim.simulation.scenario_file import read_sections
@@ -36,7 +36,7 @@ def resolve_arguments(
     if isinstance(parameters, Mapping):
         sources = read_sources(given=[parameters])
     elif scenario_file or (parameters and parameters.scenario_file):
-        sources = sources_of(parameters or Parameters())
+        sources = parameter_sources(parameters or Parameters())
     else:  # nothing is left to merge
         alone = ResolvedParameters({DEFAULT_ROBOT_NAME: parameters or Parameters()})
         return _load_maps(_build_scenario(alone))
@@ -75,7 +75,7 @@ def _add_default_routes(scenario: Scenario, maze_goal: Waypoint | None) -> Scena
             expected += [Expectation(name, maze_goal, tolerance)] if expected or needs_route else []
         goals = [value for item in expected if item.reach for value in item.reach[:2]]
         if goals and needs_route:
-            robots[name] = changed(parameters, {"waypoints": goals})
+            robots[name] = override_parameters(parameters, {"waypoints": goals})
         expectations += _share_deadline(expected) if goals else expected
     return replace(scenario, robots=robots, expectations=tuple(expectations))
 

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from robo_sim.core.frames import DEFAULT_ROBOT_NAME
 from robo_sim.core.geometry import Waypoint
-from robo_sim.core.parameters import RULES, Parameters, Values, changed
+from robo_sim.core.parameters import RULES, Parameters, Values, override_parameters
 from robo_sim.files.parameter_stack import shift_seed
 from robo_sim.physics.grid import Grid
-from robo_sim.physics.models.model import ObstacleSpec
+from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.occupancy import MARGIN, rasterize_scene
 from robo_sim.physics.shapes import to_points
 from robo_sim.physics.surroundings import EMPTY_PLANE, Scene
 from robo_sim.simulation.events import Event
 
 
-class Tracked(NamedTuple):
+class TrackedTopic(NamedTuple):
     """A topic whose poses must stay this near the truth."""
 
     topic: str
@@ -33,7 +33,7 @@ class Expectation(NamedTuple):
     within: float | None = None
     collisions: int | None = None  # at most
     clearance: float | None = None  # at least
-    track: Tracked | None = None
+    track: TrackedTopic | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,9 @@ class Scenario:
         """Return a copy in which all robots have these parameters, but each a seed of its own."""
         others = dict(values)
         scenario = self.with_seed(others.pop("seed", self.parameters.seed))
-        robots = {name: changed(robot, others) for name, robot in scenario.robots.items()}
+        robots = {
+            name: override_parameters(robot, others) for name, robot in scenario.robots.items()
+        }
         return replace(self, robots=robots)
 
     def with_seed(self, seed: int) -> "Scenario":

@@ -13,19 +13,19 @@ from robo_sim.core.parameters import (
     RULES,
     RUNTIME_PARAMETERS,
     Parameters,
-    unknown_name,
+    describe_unknown_parameter,
 )
 from robo_sim.files.maps import load_scene
 from robo_sim.files.parameter_stack import MAX_ROBOTS
 from robo_sim.files.sdf.worlds import is_world_file
 from robo_sim.files.yaml_entry import YamlEntry
 from robo_sim.physics import shapes
-from robo_sim.physics.models.model import ObstacleSpec
+from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.obstacles import MAX_CORNERS, MAX_OBSTACLES, MAX_POINTS
 from robo_sim.physics.robot import FAULT_TARGETS
 from robo_sim.simulation import events
 from robo_sim.simulation.events import Action, Event
-from robo_sim.simulation.scenario import Expectation, Scenario, Tracked
+from robo_sim.simulation.scenario import Expectation, Scenario, TrackedTopic
 
 COORDINATES = Rule((), (), "", "", -MAX_COORDINATE, MAX_COORDINATE)
 MAX_EVENTS = 1000
@@ -139,7 +139,7 @@ def parse_set(entry: YamlEntry) -> events.Set:
     """Read the physical parameters that `set` changes."""
     for name in entry.values:
         if name not in RULES:
-            raise entry.error(unknown_name(name), name)
+            raise entry.error(describe_unknown_parameter(name), name)
         if name not in RUNTIME_PARAMETERS:
             instead = (
                 f"; set {_PHYSICAL_COUNTERPARTS[name]}" if name in _PHYSICAL_COUNTERPARTS else ""
@@ -209,12 +209,14 @@ def _parse_expectations(
     return [Expectation(robot, *values) for robot in _selected_robots(entry, robots)]
 
 
-def _parse_track(entry: YamlEntry) -> Tracked:
-    entry.check_keys(*Tracked._fields)
+def _parse_track(entry: YamlEntry) -> TrackedTopic:
+    entry.check_keys(*TrackedTopic._fields)
     topic = entry.get("topic", Rule("", (), ""), "")
     if not _TOPIC.fullmatch(topic):
         raise entry.error("track needs a topic's name, as in {topic: my_pose}", "topic")
-    return Tracked(topic, entry.get("tolerance", _SIZE, Tracked._field_defaults["tolerance"]))
+    return TrackedTopic(
+        topic, entry.get("tolerance", _SIZE, TrackedTopic._field_defaults["tolerance"])
+    )
 
 
 def _selected_robots(entry: YamlEntry, robots: Sequence[str]) -> tuple[str, ...]:

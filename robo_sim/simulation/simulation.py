@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
-from robo_sim.core.parameters import Parameters, changed, layered
+from robo_sim.core.parameters import Parameters, merge_layers, override_parameters
 from robo_sim.core.timing import ControlPeriods, SimClock
 from robo_sim.physics.collisions import WALL
-from robo_sim.physics.models.model import ObstacleSpec
+from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.obstacles import MAX_OBSTACLES
 from robo_sim.physics.robot import SimulatedRobot
-from robo_sim.physics.shapes import PlacedShape
+from robo_sim.physics.shapes import PosedShape
 from robo_sim.physics.surroundings import Surroundings
 from robo_sim.simulation import events
 from robo_sim.simulation.events import Event, EventQueue, LoggedEvent
@@ -119,13 +119,13 @@ class Simulation:
             self.verdict = self.judge.verdict()
         return self.verdict
 
-    def movers(self) -> dict[str, PlacedShape]:
+    def movers(self) -> dict[str, PosedShape]:
         """Return what moves beside the scenario's robots: obstacles with a path, spawned robots."""
         movers = {
-            mover.name: PlacedShape(mover.shape, mover.pose) for mover in self.obstacles.movers
+            mover.name: PosedShape(mover.shape, mover.pose) for mover in self.obstacles.movers
         }
         for name in self.spawned_robots:
-            movers[name] = PlacedShape(self.robots[name].body.shape, self.robots[name].body.pose)
+            movers[name] = PosedShape(self.robots[name].body.shape, self.robots[name].body.pose)
         return movers
 
     def snapshot(self) -> Snapshot:
@@ -309,7 +309,7 @@ class Simulation:
 
     def _teleport(self, name: str, pose: Pose) -> None:
         if name not in self.robots:
-            self.place_obstacles({name: ObstacleSpec(self.obstacles[name].plan.shape, pose)})
+            self.place_obstacles({name: ObstacleSpec(self.obstacles[name].spec.shape, pose)})
         elif overlap := self.describe_overlap(name, pose):
             raise InputError(overlap)
         else:
@@ -321,8 +321,10 @@ class Simulation:
         before, after = {name: self.robots[name].parameters for name in names}, {}
         for name in before:
             actions = (event.action for event in overrides if name in event.robots)
-            values = layered(*(item.values for item in actions if isinstance(item, events.Set)))
-            after[name] = changed(self.scenario.robots[name], values)
+            values = merge_layers(
+                *(item.values for item in actions if isinstance(item, events.Set))
+            )
+            after[name] = override_parameters(self.scenario.robots[name], values)
         self._set_body_shapes(after)
         if overlap := next(filter(None, map(self.describe_overlap, before)), ""):
             self._set_body_shapes(before)

@@ -14,10 +14,10 @@ from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.odometry.odometry import Odometry, OdometryEstimate
 from robo_sim.core.parameters import Parameters
 from robo_sim.physics.lidar import LidarScan
-from robo_sim.physics.models.model import ObstacleSpec
+from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.robot import RobotStatus, SimulatedRobot
 from robo_sim.physics.sensors import SensorData
-from robo_sim.physics.shapes import PlacedShape
+from robo_sim.physics.shapes import PosedShape
 from robo_sim.simulation.events import LoggedEvent
 
 Follower = RouteFollower | CustomFollower
@@ -30,11 +30,11 @@ class RobotState:
     truth: Pose
     belief: Pose
     condition: RobotStatus
-    sensed: SensorData  # at the latest reading
+    sensor_data: SensorData  # at the latest reading
     scan: LidarScan | None = None  # the latest, which may be older than that reading
     command: Twist = Twist()  # noqa: RUF009 - immutable
     estimate: OdometryEstimate | None = None
-    course: ActiveRoute | None = None
+    active_route: ActiveRoute | None = None
     faults: tuple[str, ...] = ()
 
 
@@ -44,8 +44,8 @@ class Snapshot:
 
     time: float  # since the start or the last reset
     robots: Mapping[str, RobotState]
-    standing: Mapping[str, PlacedShape]
-    moving: Mapping[str, PlacedShape]
+    standing: Mapping[str, PosedShape]
+    moving: Mapping[str, PosedShape]
     specs: Mapping[str, ObstacleSpec]
     event_log: tuple[LoggedEvent, ...] = ()
 
@@ -68,14 +68,14 @@ class Onboard:
         self.robot, self._with_covariance = robot, with_covariance
         self.external_odometry: ExternalOdometry | None = None  # replaces `odometry`
         self.follower: Follower | None = None
-        self.course: ActiveRoute | None = None  # to show, where there is no follower
+        self.active_route: ActiveRoute | None = None  # to show, where there is no follower
         self.reading = EncoderReading(0, 0.0, 0.0)  # the last that the encoders sent
         self.restart(robot.parameters)
 
     def restart(self, believed: Parameters) -> None:
         """Start a new odometry with these parameters, and forget the scan and the command."""
         self.odometry = Odometry(believed, _refuse, with_covariance=self._with_covariance)
-        self.sensed, self.command = SensorData(None, None, None), Twist()
+        self.sensor_data, self.command = SensorData(None, None, None), Twist()
         self.scan: LidarScan | None = None
         self.dt = 0.0  # between the latest two encoder readings
         self._read_at: int | None = None
@@ -92,10 +92,10 @@ class Onboard:
         """Read the sensors, and update the odometry unless the encoders have failed."""
         if self._wrap_distance and not self.external_odometry:
             self._check_aliasing()
-        sensed = self.sensed = self.robot.read_sensors(stamp)
-        if sensed.scan:
-            self.scan = sensed.scan
-        if reading := sensed.reading:
+        sensor_data = self.sensor_data = self.robot.read_sensors(stamp)
+        if sensor_data.scan:
+            self.scan = sensor_data.scan
+        if reading := sensor_data.reading:
             if not self.external_odometry:
                 self.odometry.update(reading)
             self.dt = 0.0 if self._read_at is None else (stamp - self._read_at) * 1e-9
@@ -108,7 +108,7 @@ class Onboard:
 
     def run_controller(self) -> None:
         """Let the follower answer the latest reading. Without a reading it stays silent."""
-        if (follower := self.follower) and self.sensed.reading:
+        if (follower := self.follower) and self.sensor_data.reading:
             if self.scan and isinstance(follower, CustomFollower):
                 follower.scan = self.scan.ranges
             self.send_command(follower.update(self.odometry.pose, self.dt))
@@ -120,11 +120,11 @@ class Onboard:
             robot.body.pose,
             odometry.pose,
             robot.status,
-            self.sensed,
+            self.sensor_data,
             self.scan,
             self.command,
             odometry.estimate() if self.external_odometry or self._with_covariance else None,
-            self.follower.progress.active_route if self.follower else self.course,
+            self.follower.progress.active_route if self.follower else self.active_route,
             tuple(robot.failed),
         )
 

@@ -165,7 +165,7 @@ class Robot:
     @property
     def gyro(self) -> float | None:
         """The turn rate that the gyro read last; None while it has failed."""
-        return None if "imu" in self._robot.failed else self._onboard.sensed.gyro_rate
+        return None if "imu" in self._robot.failed else self._onboard.sensor_data.gyro_rate
 
     @property
     def collisions(self) -> int:

@@ -11,7 +11,7 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.files.encoder_log import monotonic_time
 from robo_sim.files.maps import load_scene
 from robo_sim.physics.lidar import LidarScan, ScanLayout
-from robo_sim.physics.models.drawing import initial_static_obstacles
+from robo_sim.physics.models import initial_static_obstacles
 from robo_sim.physics.robot import RobotStatus
 from robo_sim.physics.sensors import SensorData
 from robo_sim.simulation.recording import FRAME_PERIOD, Recording
@@ -23,7 +23,7 @@ from robo_sim.view.replay import ReplayPage, describe_end_error
 _TELEPORT_DISTANCE = 0.3  # m in one row that the wheels don't explain: the robot was picked up
 
 
-def log_replay(replay: Replay, parameters: Parameters, title: str) -> ReplayPage:
+def replay_page(replay: Replay, parameters: Parameters, title: str) -> ReplayPage:
     """Make the page, with the end error beside the title."""
     error = replay.error_statistics().get("end_error")
     verdict = "the log has no ground truth" if error is None else describe_end_error(error)
@@ -59,8 +59,8 @@ def _frames(replay: Replay, scenario: Scenario) -> Iterator[Snapshot]:
             cos, sin = math.cos(angle), math.sin(angle)
             rotation = np.array(((cos, -sin, 0.0), (sin, cos, 0.0), (0.0, 0.0, 1.0)))
             estimate = estimate._replace(covariance=rotation @ estimate.covariance @ rotation.T)
-            sensed = SensorData(None, None, None)
-            state = RobotState(truth, belief, condition, sensed, scan, estimate=estimate)
+            sensor_data = SensorData(None, None, None)
+            state = RobotState(truth, belief, condition, sensor_data, scan, estimate=estimate)
             yield Snapshot(float(time[row]), {DEFAULT_ROBOT_NAME: state}, models, {}, specs)
 
 

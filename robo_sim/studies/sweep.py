@@ -14,7 +14,7 @@ from robo_sim.core.geometry import Floats
 from robo_sim.simulation.controller_file import load_controller
 from robo_sim.simulation.mission import Mission
 from robo_sim.simulation.result import MissionResult, cross_track_errors, summarize
-from robo_sim.studies.workers import available_cores, in_order
+from robo_sim.studies.workers import available_cores, parallel_map
 from robo_sim.view.terminal import WIDTH, print_table
 
 Metrics = dict[str, Any]  # the summary of one mission, or the average of several
@@ -42,7 +42,7 @@ def run_sweep(
     """Yield the metrics of each mission with each seed; with `keep`, its whole result too."""
     batches = [(index, seed) for index in range(len(missions)) for seed in range(seeds)]
     job = functools.partial(_run_one, missions, controller, keep)
-    return in_order(job, batches, jobs or available_cores())
+    return parallel_map(job, batches, jobs or available_cores())
 
 
 def _run_one(

@@ -18,7 +18,7 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_order(
+def parallel_map(
     job: Callable[..., Result], batches: Sequence[tuple[Any, ...]], workers: int
 ) -> Generator[Result, None, None]:
     """Yield `job(*batch)` for each batch, in order. Closing the iterator ends the workers."""

@@ -68,14 +68,14 @@ def private_domain() -> Iterator[Domain]:
 
 def environment(domain: Domain, folder: Path) -> dict[str, str | None]:
     """Return the environment variables for a run on this domain. None means to unset one."""
-    variables = confinement() | {"ROS_DOMAIN_ID": str(domain.id)}
+    variables = localhost_environment() | {"ROS_DOMAIN_ID": str(domain.id)}
     if not any(map(_is_local_profile, _PROFILE_VARIABLES)):
         (profile := folder / "fastdds.xml").write_text(_FAST_DISCOVERY_PROFILE)
-        variables[profile_variable()] = str(profile)
+        variables[fastdds_profile_variable()] = str(profile)
     return variables
 
 
-def confinement() -> dict[str, str | None]:
+def localhost_environment() -> dict[str, str | None]:
     """Return the environment variables that keep ROS on this machine. None means to unset one."""
     changes: dict[str, str | None] = dict.fromkeys(_NETWORK_VARIABLES)
     changes |= {name: None for name in _PROFILE_VARIABLES if not _is_local_profile(name)}
@@ -86,7 +86,7 @@ def confinement() -> dict[str, str | None]:
     return changes
 
 
-def profile_variable() -> str:
+def fastdds_profile_variable() -> str:
     """Return the environment variable that names an XML profile to the installed Fast DDS."""
     prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
     is_version_3 = any(Path(prefix, "share/fastdds").is_dir() for prefix in prefixes)

@@ -15,17 +15,17 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, wrapped_pose
 from robo_sim.core.parameters import RULES
 from robo_sim.files.parameter_stack import read_sources
-from robo_sim.files.tables.table import write_csv
+from robo_sim.files.tables import write_csv
 from robo_sim.simulation.resolve import resolve
 from robo_sim.simulation.result import MissionResult
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.simulation.world import Robot, World
-from robo_sim.testing.bench.bench import Bench
-from robo_sim.testing.bench.user_nodes import BenchOptions
+from robo_sim.testing.bench import Bench
 from robo_sim.testing.commands import Command, NodeSpec, parse_command
 from robo_sim.testing.network import Domain
 from robo_sim.testing.processes import BusyError, NodeError, NodeProcess
+from robo_sim.testing.user_nodes import BenchOptions
 from robo_sim.view.replay import ReplayPage
 
 _LOCKSTEP_RATE = 20.0  # Hz

@@ -43,14 +43,14 @@ class Backend:
         self.simulation.reset()
         self.simulation.read_sensors()
 
-    def command(self, robot: str, twist: Twist) -> None:
+    def send_twist(self, robot: str, twist: Twist) -> None:
         self.simulation.onboard[robot].send_command(twist)
 
     def send_goal(self, robot: str, goal: Waypoint) -> bool:
         """Offer a goal to the robot's nodes, and return whether one subscribes to goals."""
         return False
 
-    def has_driver(self, robot: str) -> bool:
+    def has_cmd_vel_publisher(self, robot: str) -> bool:
         """Whether a node publishes this robot's cmd_vel."""
         return False
 
@@ -58,7 +58,7 @@ class Backend:
 class LiveView:
     """Streams a running simulation to its pages. The simulator calls it from one thread at a time.
 
-    `on_command` is called from a thread of the server, and should get `process_orders` called.
+    `on_command` is called from a thread of the server, and should get `process_commands` called.
     """
 
     _last_reading_time: float
@@ -82,11 +82,11 @@ class LiveView:
         self._wake_streams()
         self._server.close()
 
-    def note_step(self, woke: float) -> None:
+    def on_loop_pass(self, woke: float) -> None:
         """Record when the simulator's loop woke, for the jitter chart."""
         self._jitter["simulator"].add(woke)
 
-    def admits(self, robot: str, sent_at: float) -> bool:
+    def accepts_cmd_vel(self, robot: str, sent_at: float) -> bool:
         """Whether to obey a message on cmd_vel: not while the page drives that robot."""
         if self._teleops[robot].is_active:
             return False
@@ -103,12 +103,12 @@ class LiveView:
         is_frame_due = frame_index(now) > self._last_frame
         for name, teleop in self._teleops.items():
             if teleop.is_active:
-                if is_frame_due and teleop.route and self._backend.has_driver(name):
+                if is_frame_due and teleop.route and self._backend.has_cmd_vel_publisher(name):
                     teleop.stop()
                     self._show_notice(f"A node has taken over {name}")
                 onboard = self._simulation.onboard[name]
-                pose = onboard.belief if onboard.sensed.reading else None
-                self._backend.command(name, teleop.update(pose, dt, time.monotonic()))
+                pose = onboard.belief if onboard.sensor_data.reading else None
+                self._backend.send_twist(name, teleop.update(pose, dt, time.monotonic()))
         if is_frame_due:
             jitter = {name: loop.pop_max() for name, loop in self._jitter.items()}
             worst = {name: round(value, 6) for name, value in jitter.items() if value is not None}
@@ -120,12 +120,14 @@ class LiveView:
             self._start_timeline()
         snapshot = self._simulation.snapshot()
         for name, state in snapshot.robots.items():
-            state.course = self._teleops[name].route or state.course or self._sent_goals.get(name)
+            state.active_route = (
+                self._teleops[name].route or state.active_route or self._sent_goals.get(name)
+            )
         self._last_frame = frame_index(snapshot.time)
         self._timeline.add_frame(snapshot)
         self._wake_streams()
 
-    def process_orders(self) -> None:
+    def process_commands(self) -> None:
         """Execute the queued commands. The page shows why one was refused."""
         while self._commands:
             command = self._commands.popleft()
@@ -162,7 +164,7 @@ class LiveView:
         elif kind == "goal" and backend.send_goal(name, goal):  # a node has precedence
             self._sent_goals[name] = ActiveRoute([goal], goal)
             self._teleops[name].stop()
-        elif kind == "goal" and backend.has_driver(name):
+        elif kind == "goal" and backend.has_cmd_vel_publisher(name):
             raise InputError(f"A node drives {name} on cmd_vel, and none listens to goal_pose")
         elif backend.is_in_lockstep:
             raise InputError("In lock-step only a node can drive")
@@ -205,7 +207,7 @@ class LiveView:
                 "ended": has_ended,
             }
             tracks = timeline.frames_since(cursor)
-            yield f'{{"setting":{scene},"tracks":{tracks},"status":{to_json(status)}}}\n'
+            yield f'{{"scene":{scene},"tracks":{tracks},"status":{to_json(status)}}}\n'
 
 
 class Teleop:
@@ -275,8 +277,8 @@ class Standalone:
             while not (should_stop() or simulation.has_stopped):
                 time.sleep(min(max(deadlines.next - time.monotonic(), 0.0), MAX_LAG))
                 periods = deadlines.steps_due(woke := time.monotonic())
-                view.note_step(woke)
-                view.process_orders()
+                view.on_loop_pass(woke)
+                view.process_commands()
                 for _ in range(periods):
                     if simulation.is_paused:
                         break

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from robo_sim.core.parameters import has_lidar
 from robo_sim.files.access import atomic_write, expand_user
-from robo_sim.physics.models.model import ObstacleSpec
+from robo_sim.physics.models import ObstacleSpec
 from robo_sim.simulation.recording import FRAME_PERIOD, Recording
 from robo_sim.simulation.result import MissionResult
 from robo_sim.simulation.simulation import Simulation
@@ -40,7 +40,7 @@ class ReplayPage:
         verdict = " · ".join(filter(None, (verdict, note if thinned else "")))
         scene = describe_scene(recording.scenario, title)
         self._page = render_page(
-            f'{{"setting":{to_json(scene)},"verdict":{to_json(verdict)},'
+            f'{{"scene":{to_json(scene)},"verdict":{to_json(verdict)},'
             f'"tracks":{timeline.frames_since({})}}}'
         )
 

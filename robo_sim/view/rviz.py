@@ -11,7 +11,7 @@ import yaml
 from robo_sim.core.frames import TRUTH_FRAME
 from robo_sim.core.parameters import has_lidar
 from robo_sim.files.access import config_folder
-from robo_sim.physics.models.drawing import MAX_VIEW_SIZE, initial_static_obstacles, obstacle_bounds
+from robo_sim.physics.models import MAX_VIEW_SIZE, initial_static_obstacles, obstacle_bounds
 from robo_sim.simulation.scenario import Scenario
 
 _VIEW_RADIUS = 1.0  # m from the origin; the view without a map is fixed on the square there
@@ -20,7 +20,7 @@ _MAX_ROBOTS = 20
 _SHARED_TOPICS = (None, "map", "floor", "obstacles")
 
 
-def write_view(path: Path, scenario: Scenario, *, under_nav2: bool) -> None:
+def write_rviz_config(path: Path, scenario: Scenario, *, under_nav2: bool) -> None:
     """Write the configuration. Maps that nobody publishes are disabled, or RViz would warn."""
     parameters = scenario.parameters
     has_world = has_lidar(parameters) or parameters.floor

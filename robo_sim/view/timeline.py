@@ -17,11 +17,11 @@ from PIL import Image
 from robo_sim.core.geometry import Pose, Waypoint, compose, confidence_ellipse
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.access import expand_user
-from robo_sim.files.urdf.writer import WHEEL_WIDTH, wheel_links
+from robo_sim.files.urdf import WHEEL_WIDTH, wheel_links
+from robo_sim.physics import models as drawing
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.lidar import LidarScan
-from robo_sim.physics.models import drawing
-from robo_sim.physics.shapes import PlacedShape, Shape, Slice, robot_shape
+from robo_sim.physics.shapes import PosedShape, Shape, Slice, robot_shape
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.snapshot import RobotState, Snapshot
 
@@ -162,7 +162,11 @@ class Timeline:
                 self._add_models(snapshot)
             self._standing = snapshot.standing
             self._add_if_changed("entities", time, self._encode_entities(snapshot))
-        routes = {name: state.course.waypoints for name, state in robots.items() if state.course}
+        routes = {
+            name: state.active_route.waypoints
+            for name, state in robots.items()
+            if state.active_route
+        }
         if any(routes.get(name) is not self._routes.get(name) for name in robots):
             self._routes = routes
             drawn = {n: _encode_route(routes[n], self.scenario.robots[n].laps) for n in routes}
@@ -234,8 +238,8 @@ def _encode_robot(state: RobotState) -> dict[str, Any]:
         encoded["teleports"] = state.condition.teleports
     if state.estimate:
         encoded["ellipse"] = _rounded(confidence_ellipse(state.estimate.covariance))
-    if state.course and state.course.current:
-        encoded["goal"] = _rounded(state.course.current[:2])
+    if state.active_route and state.active_route.current:
+        encoded["goal"] = _rounded(state.active_route.current[:2])
     return encoded
 
 
@@ -270,7 +274,7 @@ def _encode_shape(shape: Shape) -> dict[str, Any]:
     return {"radius": shape.radius} if shape.radius else {"corners": corners}
 
 
-def _encode_obstacles(group: Mapping[str, PlacedShape]) -> dict[str, Any]:
+def _encode_obstacles(group: Mapping[str, PosedShape]) -> dict[str, Any]:
     return {
         name: {**_encode_shape(item.parts()[0]), "pose": _rounded(item.pose)}
         for name, item in drawing.select_shapes(group).items()

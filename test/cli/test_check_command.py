@@ -10,8 +10,8 @@ import pytest
 from pytest import approx
 
 from robo_sim.simulation.resolve import resolve_arguments
-from robo_sim.testing.check.reports import write_reports
-from robo_sim.testing.check.run import CheckRun, RunResult, WallTimeLimit, run_function
+from robo_sim.testing.check_reports import write_reports
+from robo_sim.testing.check_run import CheckRun, RunResult, WallTimeLimit, run_function
 from robo_sim.testing.processes import NodeError
 
 from viewer import replay_in

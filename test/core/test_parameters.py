@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from robo_sim import InputError, Parameters
-from robo_sim.core.parameters import RULES, changed
-from robo_sim.files.urdf.writer import ghost_urdf, robot_urdf
+from robo_sim.core.parameters import RULES, override_parameters
+from robo_sim.files.urdf import ghost_urdf, robot_urdf
 
 
 def test_whole_numbers_and_text_become_the_parameters_type():
@@ -37,7 +37,7 @@ def test_a_bad_value_is_named_with_what_is_allowed(name, value, allowed):
 
 def test_a_misspelt_name_is_offered_the_right_one():
     with pytest.raises(InputError, match="did you mean slip_probability"):
-        changed(Parameters(), {"slip_probabilty": 0.1})
+        override_parameters(Parameters(), {"slip_probabilty": 0.1})
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_misspelt_name_is_offered_the_right_one():
 )
 def test_a_guessed_name_is_offered_those_with_its_words(typed, offered, spared):
     with pytest.raises(InputError, match=offered) as refusal:
-        changed(Parameters(), {typed: 0.3})
+        override_parameters(Parameters(), {typed: 0.3})
     assert spared not in str(refusal.value)
 
 

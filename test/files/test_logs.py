@@ -10,7 +10,7 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters
 from robo_sim.files.encoder_log import read_table_log
-from robo_sim.files.tables.layout import parse_time_of_day
+from robo_sim.files.table_layout import parse_time_of_day
 from robo_sim.studies.log_replay import replay
 
 from helpers import FIELD_ROBOT, TICK, ns, sets

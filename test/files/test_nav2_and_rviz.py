@@ -7,10 +7,10 @@ import yaml
 
 from robo_sim import InputError
 from robo_sim.files.maps import load_walls, read_map
-from robo_sim.files.nav2 import bringup_arguments, stamped_by_default, stamped_in
+from robo_sim.files.nav2 import is_stamped_by_default, prepare_bringup, read_stamped_cmd_vel
 from robo_sim.simulation.resolve import resolve_arguments
 from robo_sim.simulation.scenario import occupancy_grid
-from robo_sim.view.rviz import write_view
+from robo_sim.view.rviz import write_rviz_config
 
 from maps import write_map, write_world
 
@@ -22,7 +22,7 @@ def bringup(write, tmp_path):
     def prepare(text="amcl: {ros__parameters: {alpha1: 0.1}}", **values):
         (folder := tmp_path / "made").mkdir()
         scenario, source = resolve_arguments({"map": "room", **values}), write("n.yaml", text)
-        arguments = bringup_arguments(
+        arguments = prepare_bringup(
             source,
             scenario.parameters,
             scenario.scene,
@@ -79,7 +79,7 @@ def test_the_type_of_cmd_vel_is_that_of_the_node_that_sends_it(write, sections, 
         node: {"ros__parameters": {"other": 1} if value is None else {STAMPED: value}}
         for node, value in sections.items()
     }
-    assert stamped_in(write("a.yaml", yaml.safe_dump(tree))) is stamped
+    assert read_stamped_cmd_vel(write("a.yaml", yaml.safe_dump(tree))) is stamped
 
 
 def test_the_robots_type_of_cmd_vel_reaches_all_of_nav2(bringup):
@@ -89,12 +89,12 @@ def test_the_robots_type_of_cmd_vel_reaches_all_of_nav2(bringup):
         True,
         True,
     ]
-    assert list(map(stamped_by_default, ("1.1.18", "1.3.11", "1.4.0"))) == [False, False, True]
+    assert list(map(is_stamped_by_default, ("1.1.18", "1.3.11", "1.4.0"))) == [False, False, True]
 
 
 def test_another_file_is_not_taken_for_nav2s_parameters(write):
     with pytest.raises(InputError, match="not a parameter file for Nav2"):
-        stamped_in(write("a.yaml", "image: a.pgm"))
+        read_stamped_cmd_vel(write("a.yaml", "image: a.pgm"))
 
 
 def test_keepout_and_speed_zones_are_disabled(bringup):
@@ -124,7 +124,7 @@ def test_map_server_gets_the_static_obstacles(bringup, write, tmp_path, walls, a
 
 
 def rviz_view(tmp_path, under_nav2=False, **values):
-    write_view(tmp_path / "a.rviz", resolve_arguments(values), under_nav2=under_nav2)
+    write_rviz_config(tmp_path / "a.rviz", resolve_arguments(values), under_nav2=under_nav2)
     view = yaml.safe_load((tmp_path / "a.rviz").read_text())["Visualization Manager"]
     topics = {item.get("Topic", {}).get("Value") for item in view["Displays"] if item["Enabled"]}
     return topics, view["Views"]["Current"]

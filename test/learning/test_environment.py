@@ -247,6 +247,6 @@ def test_the_replay_is_the_episode_and_leaves_it_as_it_was(write, tmp_path):
         info["time"],
         approx(info["true_pose"][:2], abs=1e-4),
     )
-    assert [target["place"] for target in replay["setting"]["targets"]] == [info["goal"].tolist()]
+    assert [target["place"] for target in replay["scene"]["targets"]] == [info["goal"].tolist()]
     assert replay["tracks"]["scans"][0][1]["first"]["steps"]
     assert np.array_equal(env.step([1, 0])[0], twin.step([1, 0])[0])

@@ -17,12 +17,12 @@ def ros():
 
 @pytest.fixture
 def graph(ros, tmp_path, monkeypatch):
-    from robo_sim.testing.network import profile_variable
+    from robo_sim.testing.network import fastdds_profile_variable
 
     from graph import Graph
 
     # We kill nodes, and then Fast DDS may go on writing to shared memory that nobody reads.
-    monkeypatch.setenv(profile_variable(), str(Path(__file__).with_name("loopback.xml")))
+    monkeypatch.setenv(fastdds_profile_variable(), str(Path(__file__).with_name("loopback.xml")))
     graph = Graph(tmp_path)
     yield graph
     graph.close()

@@ -10,7 +10,7 @@ from robo_sim import Parameters, Pose, Robot, load_parameters, run_mission
 from robo_sim.core.geometry import compose
 from robo_sim.core.kinematics import inverse_kinematics
 from robo_sim.files.access import list_shipped
-from robo_sim.files.urdf.writer import fixed_links
+from robo_sim.files.urdf import fixed_links
 
 from helpers import sets
 from maps import write_map

@@ -34,7 +34,7 @@ def sense(robot, seconds, steps=(4,)):
 
 def imu_rows(*arguments):
     """Rows of the yaw, the forward acceleration and the leftward one."""
-    return np.array([sensed.inertial for sensed in sense(*arguments)])
+    return np.array([sensor_data.inertial for sensor_data in sense(*arguments)])
 
 
 def test_at_rest_it_reads_the_yaw_in_the_map_and_gravity_alone():
@@ -94,8 +94,10 @@ def test_it_changes_no_other_reading():
         robot = robot_with(imu_orientation=is_on, slip_probability=0.2, seed=3)
         robot.command(0.2, 1)
         runs.append(sense(robot, 1))
-    assert [sensed.reading for sensed in runs[0]] == [sensed.reading for sensed in runs[1]]
-    assert {sensed.inertial for sensed in runs[0]} == {None}
+    assert [sensor_data.reading for sensor_data in runs[0]] == [
+        sensor_data.reading for sensor_data in runs[1]
+    ]
+    assert {sensor_data.inertial for sensor_data in runs[0]} == {None}
 
 
 def recorded_imu(cli, **values):

@@ -10,8 +10,8 @@ from pytest import approx
 from scipy.spatial.transform import Rotation
 
 from robo_sim import InputError, Parameters, Pose
-from robo_sim.physics.models import volumes
-from robo_sim.physics.models.model import Model, ObstacleSpec, pose_to_transform, split_transform
+from robo_sim.physics import volumes
+from robo_sim.physics.models import Model, ObstacleSpec, pose_to_transform, split_transform
 from robo_sim.physics.surroundings import Scene
 from robo_sim.simulation.events import Add, Event, Move, Remove
 from robo_sim.simulation.scenario import Scenario
@@ -154,7 +154,7 @@ def test_a_finely_divided_wall_becomes_its_four_sides():
     tiles = np.vstack([CUBE * (0.01, 0.2, 1) + (0.01 * step, 0, 0) for step in range(200)])
     is_inner = (np.ptp(tiles[:, :, 0], axis=1) < 1e-9) & (np.abs(tiles[:, 0, 0] - 0.995) < 0.999)
     cut = Model([volumes.mesh(tiles[~is_inner], make_transform())], np.eye(4)).slice_at(0.2)
-    assert [len(shape.corners) for shape in (*cut.seen, *cut.solid)] == [4, 4]
+    assert [len(shape.corners) for shape in (*cut.visible, *cut.collidable)] == [4, 4]
 
 
 def test_a_model_moves_as_one_and_never_onto_a_robot():
@@ -166,7 +166,7 @@ def test_a_model_moves_as_one_and_never_onto_a_robot():
     assert scan(world)[[0, 90, 180]] == approx((1.4, math.inf, 0.4))
     for action in (
         Move("table", (1.1, 0, None)),
-        Add({"twin": world.obstacles["table"].plan._replace(pose=Pose(0, 1))}),
+        Add({"twin": world.obstacles["table"].spec._replace(pose=Pose(0, 1))}),
     ):
         with pytest.raises(InputError, match="would be on robot"):
             world.apply_event(Event(action, ()))

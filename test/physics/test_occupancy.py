@@ -9,10 +9,9 @@ from scipy import ndimage
 
 from robo_sim import InputError, Parameters
 from robo_sim.core.geometry import Pose, Waypoint
+from robo_sim.physics import volumes
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid, Walls
-from robo_sim.physics.models import volumes
-from robo_sim.physics.models.drawing import drawing_layers
-from robo_sim.physics.models.model import Model, ObstacleSpec
+from robo_sim.physics.models import Model, ObstacleSpec, drawing_layers
 from robo_sim.physics.occupancy import MARGIN, MAX_CELLS, resolution_warnings
 from robo_sim.physics.shapes import (
     Shape,
@@ -30,8 +29,8 @@ from robo_sim.simulation.scenario import Expectation, Scenario, occupancy_grid
 HOOK = polygon((0, 0, 0.6, 0, 0.6, 0.1, 0.1, 0.1, 0.1, 0.4, 0.5, 0.4, 0.5, 0.6, 0, 0.6))
 
 
-def grid_of(*plans, walls=None, expectations=(), **values):
-    obstacles = {f"o{number}": plan for number, plan in enumerate(plans)}
+def grid_of(*specs, walls=None, expectations=(), **values):
+    obstacles = {f"o{number}": spec for number, spec in enumerate(specs)}
     scenario = Scenario({"robot": Parameters(**values)}, obstacles, (), expectations)
     return occupancy_grid(Scene(walls and Walls(walls)), scenario)
 

@@ -12,7 +12,7 @@ from pytest import approx
 from robo_sim import InputError, Parameters, Pose, World
 from robo_sim.core.geometry import compose
 from robo_sim.physics import shapes
-from robo_sim.physics.models.model import ObstacleSpec
+from robo_sim.physics.models import ObstacleSpec
 from robo_sim.simulation.events import Add, Event, Move
 from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario

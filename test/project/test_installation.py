@@ -47,7 +47,7 @@ def test_from_a_wheel_and_then_from_git_with_the_ros_extra(tmp_path):
     assert figures["true_pose"] == expected
     run_mission("zigzag").show().save(tmp_path / "ours.html")
     pages = [
-        (tmp_path / name).read_text().partition('id="film"')[0]
+        (tmp_path / name).read_text().partition('id="recording"')[0]
         for name in ("run.html", "ours.html")
     ]
     assert pages[0] == pages[1]

@@ -23,7 +23,7 @@ IMPORT_BY_NAME = {
     "robo_sim.__init__",
     "robo_sim.cli.main",
     "robo_sim.nodes.main",
-    "robo_sim.testing.bench.inbox",
+    "robo_sim.testing.topics",
     "robo_sim.testing.host",
 }
 

@@ -9,19 +9,26 @@ from scipy.spatial.transform import Rotation
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
-from robo_sim.core.parameters import Parameters, changed
+from robo_sim.core.parameters import Parameters, override_parameters
 from robo_sim.files.maps import load_scene
-from robo_sim.physics.models import volumes
-from robo_sim.physics.models.model import Model, ObstacleSpec, pose_to_transform
+from robo_sim.physics import volumes
+from robo_sim.physics.models import Model, ObstacleSpec, pose_to_transform
 from robo_sim.physics.shapes import box, circle
 from robo_sim.physics.surroundings import Scene
-from robo_sim.simulation.editor import Editor, TiltError
-from robo_sim.simulation.entities import Entity, EntityKind, quaternion_from_matrix
+from robo_sim.simulation.entities import (
+    Editor,
+    Entity,
+    EntityKind,
+    TiltError,
+    quaternion_from_matrix,
+)
 from robo_sim.simulation.events import Event, Remove
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 
-ROBOT = changed(Parameters(), {"slip_probability": 0, "cmd_vel_timeout": 0, "robot_radius": 0.1})
+ROBOT = override_parameters(
+    Parameters(), {"slip_probability": 0, "cmd_vel_timeout": 0, "robot_radius": 0.1}
+)
 POST = ObstacleSpec(circle(0.1), Pose(2.0, 0.0))
 
 
@@ -34,7 +41,7 @@ def frame(x=0.0, y=0.0, z=0.0, **degrees):
 
 
 def robot_at(x, y=0.0):
-    return changed(ROBOT, {"initial_pose": [x, y, 0]})
+    return override_parameters(ROBOT, {"initial_pose": [x, y, 0]})
 
 
 def edited(scenario):
@@ -126,7 +133,7 @@ def test_a_reset_is_checked_for_what_was_spawned_on_a_start():
 
 def test_a_loaded_scene_replaces_walls_obstacles_and_events():
     scenario = Scenario({"robot": ROBOT}, {"post": POST}, (Event(Remove("post"), (), at=1.0),))
-    room = load_scene(changed(ROBOT, {"map": "room"}))
+    room = load_scene(override_parameters(ROBOT, {"map": "room"}))
     world = edited(replace(scenario, scene=room))
     world.editor.spawn_robot("guest", robot_at(0.5))
     assert range_ahead(world) == approx(0.4)

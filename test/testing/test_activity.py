@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from robo_sim.testing.bench.activity import Activity, ActivityMonitor, can_detect_idle
+from robo_sim.testing.activity import Activity, ActivityMonitor, can_detect_idle
 
 from helpers import until
 

@@ -12,8 +12,7 @@ import pytest
 from pytest import approx
 
 from robo_sim import InputError, load_parameters, run_mission
-from robo_sim.testing import sim  # noqa: F401
-from robo_sim.testing.bench import user_nodes
+from robo_sim.testing import sim, user_nodes  # noqa: F401
 
 from helpers import ROOT, until
 

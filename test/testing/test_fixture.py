@@ -8,7 +8,12 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from robo_sim.testing.network import Domain, confinement, environment, profile_variable
+from robo_sim.testing.network import (
+    Domain,
+    environment,
+    fastdds_profile_variable,
+    localhost_environment,
+)
 
 import manual
 from helpers import ROOT, until
@@ -86,7 +91,7 @@ def test_it_fails_when_its_controller_is_broken_and_leaves_the_evidence(run_pyte
     assert table.with_suffix(".png").stat().st_size > 10_000
     assert f"{table.with_suffix('.html')}\n" in done.stdout
     replay, rows = replay_in(table.with_suffix(".html")), np.genfromtxt(table, delimiter=",")
-    assert replay["setting"]["title"].startswith("test_")
+    assert replay["scene"]["title"].startswith("test_")
     time, frame = replay["tracks"]["poses"][-1]
     assert [time, *frame["robots"]["robot"]["truth"]] == approx(rows[-1, [0, 4, 5, 6]], abs=1e-3)
 
@@ -324,11 +329,11 @@ def test_it(sim):
 
 
 def test_a_fast_dds_profile_stays_only_if_it_names_no_other_machine(write, tmp_path, monkeypatch):
-    variable = profile_variable()
+    variable = fastdds_profile_variable()
     monkeypatch.setenv(variable, str(ROOT / "test/nodes/loopback.xml"))
     assert variable not in environment(Domain(215, 0), tmp_path)
     monkeypatch.setenv(variable, str(write("mine.xml", ELSEWHERE)))
-    assert confinement()[variable] is None
+    assert localhost_environment()[variable] is None
     assert environment(Domain(215, 0), tmp_path)[variable] == str(tmp_path / "fastdds.xml")
 
 

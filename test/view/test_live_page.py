@@ -135,7 +135,7 @@ def test_a_lost_connection_shows_and_the_page_catches_up_when_it_is_back(simulat
         tab.open(f"http://127.0.0.1:{port}/?{viewer.address.query}")
         is_cut.set()
         tab.until(lambda: tab.text("connection") == "Connection lost: trying again")
-        viewer.order("move", "<i>crate", -0.5, 0)
+        viewer.send("move", "<i>crate", -0.5, 0)
         is_cut.clear()
         tab.until(lambda: tab.text("connection") == "Live" and tab.shows(-0.5, 0) == {"obstacle"})
         simulator.stop()

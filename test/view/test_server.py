@@ -37,7 +37,7 @@ def test_it_listens_on_loopback_alone_with_a_new_token_each_time(idle, simulator
 
 @pytest.mark.parametrize(("path", "body"), [("/", None), ("/stream", None), ("/commands", PAUSE)])
 def test_a_request_needs_the_token_and_may_not_come_from_another_site(idle, path, body):
-    idle.view.process_orders()  # another test may have come first
+    idle.view.process_commands()  # another test may have come first
     idle.simulation.set_run_state(RunState.PLAYING)
     viewer = Viewer(idle.view.address)
     port, query = viewer.address.port, viewer.address.query
@@ -53,10 +53,10 @@ def test_a_request_needs_the_token_and_may_not_come_from_another_site(idle, path
         {"Origin": "null"},
     ):
         assert viewer.status(path, body, **wrong) == 403, wrong
-    idle.view.process_orders()
+    idle.view.process_commands()
     assert not idle.simulation.is_paused
     assert viewer.status(path, body, Host="localhost:80", Origin="http://localhost:80") < 300
-    idle.view.process_orders()
+    idle.view.process_commands()
     assert idle.simulation.is_paused == bool(body)
 
 
@@ -90,12 +90,12 @@ def test_a_bad_command_is_refused(idle, body):
 
 def test_a_command_that_cannot_be_carried_out_is_explained(simulator):
     viewer = Viewer(simulator.view.address)
-    for order, why in (
+    for command, why in (
         (("goal", "nobody"), "there is no robot nobody"),
         (("move", "robot"), "only obstacles can be moved"),
         (("move", "ghost"), "there is no obstacle ghost"),
     ):
-        viewer.order(*order)
+        viewer.send(*command)
         until(lambda why=why: viewer.first_message()["status"]["notice"][1] == why)
 
 
@@ -103,7 +103,7 @@ def test_queued_commands_viewers_and_connections_have_limits(idle):
     viewer = Viewer(idle.view.address)
     statuses = [viewer.status("/commands", PAUSE) for _ in range(live.MAX_QUEUED_COMMANDS + 1)]
     assert statuses == [202] * live.MAX_QUEUED_COMMANDS + [429]
-    idle.view.process_orders()
+    idle.view.process_commands()
 
     with contextlib.ExitStack() as held:
         for _ in range(server.MAX_VIEWERS):
@@ -158,7 +158,7 @@ def test_sim_runs_without_ros_opens_a_browser_and_gives_the_verdict(write, tmp_p
             address = process.stdout.readline().removeprefix("Watch at ")
             until(lambda: [file for file in tmp_path.glob("opened") if file.read_text() == address])
             viewer = Viewer(address.strip())
-            viewer.order("goal", x=0.5)
+            viewer.send("goal", x=0.5)
             until(lambda: "passed" in viewer.first_message()["status"]["verdict"])
             assert len(viewer.latest("scans")[1]["robot"]["steps"]) == 360
 

@@ -161,11 +161,11 @@ def test_a_large_map_comes_coarsely_with_the_part_round_the_start_in_detail(cli,
     place = "image: long.pgm, resolution: 0.1, origin: [-300, -1, 0]"
     write("long.yaml", f"{{{place}, negate: 0, occupied_thresh: 0.65, free_thresh: 0.2}}")
     cli("run", "--map", "long.yaml", *sets(waypoints="0.1,0"), "--plot", "run.html")
-    setting = replay_in("run.html")["setting"]
-    whole, detail = (setting["pictures"][0][part] for part in ("whole", "detail"))
+    scene = replay_in("run.html")["scene"]
+    whole, detail = (scene["pictures"][0][part] for part in ("whole", "detail"))
     assert (whole["resolution"], whole["origin"]) == (approx(0.3), [-300, -1, 0])
     assert (detail["resolution"], detail["origin"]) == (0.1, approx([-102.4, -1, 0], abs=0.11))
-    assert setting["walls"] == approx([100.1, -1, 100.2, 1])
+    assert scene["walls"] == approx([100.1, -1, 100.2, 1])
 
 
 def test_replay_of_a_bag_shows_what_run_does(cli):
@@ -228,4 +228,4 @@ def test_a_worlds_models_are_in_the_replay_once_however_often_they_move(tmp_path
     assert [entities["standing"]["wall"] for _, entities in replay["tracks"]["entities"]] == [
         {"model": 0, "pose": [x, 0, 0]} for x in (2, 3, 4)
     ]
-    assert replay["setting"]["walls"] == approx([-0.5, -2, 2.05, 2.5])
+    assert replay["scene"]["walls"] == approx([-0.5, -2, 2.05, 2.5])

@@ -9,16 +9,28 @@ from robo_sim.view.terminal import format_ms, print_json, print_table, print_war
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, delay = parser.add_argument, options.ranged(0.0, 1e3, "s")
-    add("--rate", type=options.ranged(1e-3, 1e7, "Hz"), required=True, metavar="HZ", help="nominal")
-    add("--work", type=options.ranged(1e-9, 1e3, "s"), nargs="+", action="extend", required=True,
+    add, delay = parser.add_argument, options.number_in(0.0, 1e3, "s")
+    add(
+        "--rate",
+        type=options.number_in(1e-3, 1e7, "Hz"),
+        required=True,
+        metavar="HZ",
+        help="nominal",
+    )
+    add("--work", type=options.number_in(1e-9, 1e3, "s"), nargs="+", action="extend", required=True,
         metavar="S", help="the time that each task of one pass takes")  # fmt: skip
     add("--sensor-delay", type=delay, default=0.0, metavar="S", help="a reading's age (0)")
     add("--actuator-delay", type=delay, default=0.0, metavar="S", help="until a command acts (0)")
-    add("--speed", type=options.ranged(0.0, 1e4, "m/s"), default=0.2, metavar="V", help="m/s (0.2)")
-    add("--duration", type=options.ranged(1e-6, 1e9, "s"), default=300.0, metavar="S",
+    add(
+        "--speed",
+        type=options.number_in(0.0, 1e4, "m/s"),
+        default=0.2,
+        metavar="V",
+        help="m/s (0.2)",
+    )
+    add("--duration", type=options.number_in(1e-6, 1e9, "s"), default=300.0, metavar="S",
         help="how long the work-then-sleep loop runs (300)")  # fmt: skip
-    add("--target-utilization", type=options.ranged(1e-3, 1.0), default=0.5, metavar="U",
+    add("--target-utilization", type=options.number_in(1e-3, 1.0), default=0.5, metavar="U",
         help="the share of a period that work may take (0.5)")  # fmt: skip
     options.add_output(parser)
 

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from robo_sim.cli import options as shared
+from robo_sim.cli import options
 from robo_sim.cli.options import progress_bar
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import RULES
@@ -25,9 +25,9 @@ from robo_sim.nodes.main import require_ros
 from robo_sim.simulation.mission import Mission, read_routes
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
-from robo_sim.studies.workers import available_cores, in_order
-from robo_sim.testing.check import reports
-from robo_sim.testing.check.run import CheckRun, RunResult, printable, run_function
+from robo_sim.studies.workers import available_cores, parallel_map
+from robo_sim.testing import check_reports as reports
+from robo_sim.testing.check_run import CheckRun, RunResult, printable, run_function
 from robo_sim.view.terminal import print_json, print_table, print_warnings
 
 MAX_RUNS = 10_000
@@ -42,36 +42,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--with", action="append", default=[], dest="companions", metavar="COMMAND",
         help="start this beside each node; repeatable",
     )  # fmt: skip
-    add("--seeds", type=shared.ranged(1, MAX_RUNS), default=1, metavar="N", help="run N seeds (1)")
+    add(
+        "--seeds",
+        type=options.number_in(1, MAX_RUNS),
+        default=1,
+        metavar="N",
+        help="run N seeds (1)",
+    )
     add(
         "--output", type=expand_user, metavar="FOLDER", help="write reports, replays and logs there"
     )
-    shared.add_parameters(parser)
-    shared.add_jobs(parser)
+    options.add_parameters(parser)
+    options.add_jobs(parser)
     add("--json", action="store_true", help="print one object, in SI units")
     parser.set_defaults(map=None)
 
 
-def execute(options: argparse.Namespace) -> int:
+def execute(args: argparse.Namespace) -> int:
     """Run the check, and return 1 if any run failed."""
-    if not options.scenario:
+    if not args.scenario:
         raise InputError("SCENARIO is empty")
-    scenario = shared.scenario_from(options)
-    _validate(scenario, options)
+    scenario = options.load_scenario(args)
+    _validate(scenario, args)
     print_warnings(scenario.warnings)
     # As in a test, only a value that is given here counts, and not a file's copy of the default.
-    is_given = any("lockstep" in layer for layer in shared.given_values(options))
+    is_given = any("lockstep" in layer for layer in options.given_values(args))
     is_real_time = is_given and not scenario.parameters.lockstep
     with tempfile.TemporaryDirectory(prefix="robo_sim-", ignore_cleanup_errors=True) as scratch:
-        template = CheckRun("", scenario, Path(scratch), tuple(options.companions), is_real_time)
-        results = _run_all(template, options)
+        template = CheckRun("", scenario, Path(scratch), tuple(args.companions), is_real_time)
+        results = _run_all(template, args)
     runs = list(itertools.chain(*results))
 
-    if options.json:
+    if args.json:
         print_json({"results": [run.to_json() for run in runs]})
     else:
         print_table(list(_summary_rows(results)))
-        link = f"; see {options.output / reports.INDEX_FILE}" if options.output else ""
+        link = f"; see {args.output / reports.INDEX_FILE}" if args.output else ""
         print(reports.headline(results) + link)
     warnings = []
     for run in runs:
@@ -82,14 +88,14 @@ def execute(options: argparse.Namespace) -> int:
     return int(not all(run.passed for run in runs))
 
 
-def _validate(scenario: Scenario, options: argparse.Namespace) -> None:
+def _validate(scenario: Scenario, args: argparse.Namespace) -> None:
     """Raise InputError for anything that would fail every node alike."""
-    is_function = [_FUNCTION.fullmatch(node) for node in options.nodes]
+    is_function = [_FUNCTION.fullmatch(node) for node in args.nodes]
     first, tracked = next(iter(scenario.robots)), [e for e in scenario.expectations if e.track]
-    if len(options.nodes) * options.seeds > MAX_RUNS:
+    if len(args.nodes) * args.seeds > MAX_RUNS:
         raise InputError(f"the nodes times --seeds are past the limit of {MAX_RUNS:,} runs")
-    RULES["seed"].check("the last seed", scenario.parameters.seed + options.seeds - 1)
-    if options.companions and any(is_function):
+    RULES["seed"].check("the last seed", scenario.parameters.seed + args.seeds - 1)
+    if args.companions and any(is_function):
         raise InputError("--with is for nodes: a FILE:FUNCTION runs without ROS")
     if not scenario.expectations:
         raise InputError(f"{scenario.files[0]}: has no expect, so there is nothing to check")
@@ -106,20 +112,20 @@ def _validate(scenario: Scenario, options: argparse.Namespace) -> None:
     Simulation(scenario)  # a robot may start inside a wall
 
 
-def _run_all(template: CheckRun, options: argparse.Namespace) -> reports.ResultsByNode:
+def _run_all(template: CheckRun, args: argparse.Namespace) -> reports.ResultsByNode:
     """Run each node with each seed. The finished runs are published, however the check ends."""
     first_seed = template.scenario.parameters.seed
     jobs = [
         (reports.file_stem(index, node, seed), node, seed)
-        for index, node in enumerate(options.nodes)
-        for seed in range(first_seed, first_seed + options.seeds)
+        for index, node in enumerate(args.nodes)
+        for seed in range(first_seed, first_seed + args.seeds)
     ]
     stems, staging = [stem for stem, _, _ in jobs], None
     with contextlib.ExitStack() as stack:
-        if options.output:
-            staging = Path(stack.enter_context(reports.staging_folder(options.output, stems)))
+        if args.output:
+            staging = Path(stack.enter_context(reports.staging_folder(args.output, stems)))
         run_one = functools.partial(_run_one, template, staging)
-        finished = in_order(run_one, jobs, options.jobs or available_cores())
+        finished = parallel_map(run_one, jobs, args.jobs or available_cores())
         try:
             with contextlib.closing(finished), progress_bar(len(jobs), "run") as bar:
                 for count, run in enumerate(finished, 1):
@@ -130,7 +136,7 @@ def _run_all(template: CheckRun, options: argparse.Namespace) -> reports.Results
                         print(printable(line), file=sys.stderr)
         finally:
             runs = [_load_result(template.folder / stem, node, seed) for stem, node, seed in jobs]
-            results = [runs[i : i + options.seeds] for i in range(0, len(runs), options.seeds)]
+            results = [runs[i : i + args.seeds] for i in range(0, len(runs), args.seeds)]
             if staging and any(run.has_run for run in runs):
                 reports.write_reports(staging, template.scenario.files[0].name, results)
                 reports.publish(staging, itertools.compress(stems, (run.has_run for run in runs)))
@@ -145,7 +151,7 @@ def _run_one(template: CheckRun, output: Path | None, stem: str, node: str, seed
         if _FUNCTION.fullmatch(node):
             result, processes = run_function(run)
         else:
-            from robo_sim.testing.check.node_run import run_node  # which imports ROS
+            from robo_sim.testing.check_node import run_node  # which imports ROS
 
             result, processes = run_node(run)
         if not result.passed:

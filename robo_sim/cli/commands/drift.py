@@ -17,9 +17,14 @@ from robo_sim.view.terminal import print_json, print_warnings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--runs", type=options.ranged(1, MAX_RUNS), default=200, help="how many runs (200)")
-    add("--distance", type=options.ranged(0.001, 1e5, "m"), metavar="M", help="of the straight (3)")
-    add("--duty", type=options.ranged(0.001, 1.0), help="on the straight (0.5)")
+    add("--runs", type=options.number_in(1, MAX_RUNS), default=200, help="how many runs (200)")
+    add(
+        "--distance",
+        type=options.number_in(0.001, 1e5, "m"),
+        metavar="M",
+        help="of the straight (3)",
+    )
+    add("--duty", type=options.number_in(0.001, 1.0), help="on the straight (0.5)")
     options.add_route(parser)
     options.add_parameters(parser)
     options.add_output(parser)
@@ -29,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    scenario = options.scenario_from(args)
+    scenario = options.load_scenario(args)
     parameters = scenario.parameters
     RULES["seed"].check("the last run's seed", parameters.seed + args.runs - 1)
     straight = {name: value for name in ("distance", "duty") if (value := getattr(args, name))}

@@ -12,9 +12,9 @@ from robo_sim.files import maps
 from robo_sim.files.access import check_derived_outputs, expand_user, find_file_or_shipped
 from robo_sim.files.sdf.worlds import is_world_file
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
-from robo_sim.physics.models.drawing import drawing_layers, initial_static_obstacles, select_models
+from robo_sim.physics.models import drawing_layers, initial_static_obstacles, select_models
 from robo_sim.physics.occupancy import resolution_warnings
-from robo_sim.physics.shapes import PlacedShape
+from robo_sim.physics.shapes import PosedShape
 from robo_sim.simulation.scenario import Scenario, occupancy_grid
 from robo_sim.view.terminal import format_pose, print_json, print_table, print_warnings
 
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     key = "scenario_file" if maps.is_scenario(args.file) else "map"
-    scenario = options.scenario_from(args, {key: args.file})
+    scenario = options.load_scenario(args, {key: args.file})
     parameters, scene = scenario.parameters, scenario.scene
     outputs = [args.output, maps.map_image_path(args.output)] if args.output else []
     options.check_files(args, outputs)
@@ -121,7 +121,7 @@ def _source_rows(scenario: Scenario) -> Iterator[tuple[str, str]]:
         yield "image", f"{map_file.image.name}, {map_file.mode}{negated}"
 
 
-def _describe_models(models: Mapping[str, PlacedShape]) -> dict[str, dict[str, Any]]:
+def _describe_models(models: Mapping[str, PosedShape]) -> dict[str, dict[str, Any]]:
     """Return each model's pose, and how many of its shapes are `seen` and `low`."""
     return {
         name: {"pose": list(pose)} | {k: len(parts) for k, parts in drawing_layers(shape).items()}
@@ -129,7 +129,7 @@ def _describe_models(models: Mapping[str, PlacedShape]) -> dict[str, dict[str, A
     }
 
 
-def _model_rows(models: Mapping[str, PlacedShape]) -> Iterator[tuple[str, str]]:
+def _model_rows(models: Mapping[str, PosedShape]) -> Iterator[tuple[str, str]]:
     for number, (name, model) in enumerate(list(_describe_models(models).items())[:_SHOWN_MODELS]):
         words = {"seen": "seen", "low": "below the lidar"}
         shapes = ", ".join(f"{model[key]:,} {word}" for key, word in words.items() if model[key])

@@ -5,7 +5,7 @@ import json
 import textwrap
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.parameters import GROUPS, RULES, unknown_name
+from robo_sim.core.parameters import GROUPS, RULES, describe_unknown_parameter
 from robo_sim.view.terminal import WIDTH, print_json
 
 
@@ -20,7 +20,7 @@ def execute(args: argparse.Namespace) -> int:
         name: rule for name, rule in RULES.items() if word in f"{name} {rule.description}".lower()
     }
     if not matches:
-        raise InputError(unknown_name(args.word))
+        raise InputError(describe_unknown_parameter(args.word))
     if args.json:
         keys = ("default", "unit", "allowed", "nodes", "live", "description")
         described = {

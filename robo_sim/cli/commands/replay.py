@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from robo_sim.cli import log_options, missions
-from robo_sim.cli import options as shared
+from robo_sim.cli import log_options, missions, options
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose, wrapped_pose
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.files.bags.reader import is_bag
 from robo_sim.files.maps import scene_warnings
-from robo_sim.files.tables.table import write_tum
+from robo_sim.files.tables import write_tum
 from robo_sim.studies.log_replay import FROM_BAG, FROM_ODOM, SCAN_DRIFT_HINT, plot_replay, replay
 from robo_sim.view.terminal import format_pose, print_json, print_table, print_warnings
 
@@ -21,39 +20,39 @@ from robo_sim.view.terminal import format_pose, print_json, print_table, print_w
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("log", type=Path, metavar="LOG", help="a table, or a bag")
     log_options.add_arguments(parser)
-    shared.add_output(parser, moving=(shared.PAGE,))
+    options.add_output(parser, animated=(options.HTML_SUFFIX,))
     missions.add_tum(parser)
 
 
-def execute(options: argparse.Namespace) -> int:
-    robot = log_options.load_logged_robot([options.log], options)
+def execute(args: argparse.Namespace) -> int:
+    robot = log_options.load_logged_robot([args.log], args)
     parameters = robot.parameters
-    has_page = any(map(shared.is_page, options.plots))  # only an HTML page shows the map
+    has_page = any(map(options.is_html, args.plots))  # only an HTML page shows the map
     warnings = scene_warnings(parameters) if has_page else []
-    shared.check_files(options, inputs=[options.log])
+    options.check_files(args, inputs=[args.log])
     print_warnings(warnings)
     try:
-        log = log_options.read_log(options.log, options, parameters, with_scans=has_page)
+        log = log_options.read_log(args.log, args, parameters, with_scans=has_page)
     except InputError as error:
-        if not (has_page and is_bag(options.log)):
+        if not (has_page and is_bag(args.log)):
             raise
-        log = log_options.read_log(options.log, options, parameters)
-        log.notes.append(f"the scans are left out: {error}")
+        log = log_options.read_log(args.log, args, parameters)
+        log.warnings.append(f"the scans are left out: {error}")
     result = replay(log, parameters)
     pose, errors = wrapped_pose(Pose(*result.path[-1].tolist())), result.error_statistics()
 
-    for path, poses in zip(options.tum, (log.truth, result.path), strict=False):
+    for path, poses in zip(args.tum, (log.truth, result.path), strict=False):
         if np.isfinite(poses).any():
             write_tum(path, log.time, np.column_stack((poses[:, :2], np.nan_to_num(poses[:, 2]))))
-    title = f"Replay of {options.log.name}"
-    for path in options.plots:
-        if shared.is_page(path):
-            from robo_sim.studies.log_page import log_replay
+    title = f"Replay of {args.log.name}"
+    for path in args.plots:
+        if options.is_html(path):
+            from robo_sim.studies.log_page import replay_page
 
-            log_replay(result, parameters, title).save(path)
+            replay_page(result, parameters, title).save(path)
         else:
             plot_replay(result, title, path)
-    if options.json:
+    if args.json:
         summary = {"readings": len(log.time), "odom_pose": list(pose), **errors}
         print_json({**summary, "warnings": result.warnings})
     else:

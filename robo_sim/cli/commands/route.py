@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     route = read_route(args.file, args.columns)
-    print_warnings(route.notes)
+    print_warnings(route.warnings)
     if args.json:
         points = [point._asdict() | getattr(point, "__dict__", {}) for point in route.waypoints]
         print_json({"waypoints": points, "how": route.layout})

@@ -22,7 +22,7 @@ def execute(args: argparse.Namespace) -> int:
     print_warnings(dict.fromkeys(missions.warnings_without_ros(mission.scenario, mission.routes)))
     if args.bag:
         check_new_bag(args.bag, [*args.plots, args.log, *args.tum])
-    for_page, for_bag = any(map(options.is_page, args.plots)), bool(args.bag)
+    for_page, for_bag = any(map(options.is_html, args.plots)), bool(args.bag)
     result = mission.run(
         lambda: load_controller(args.controller), for_page=for_page, for_bag=for_bag
     )

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    scenario, stop = options.scenario_from(args, {"web_view": True}), StopRequest()
+    scenario, stop = options.load_scenario(args, {"web_view": True}), StopRequest()
 
     def announce(address: str) -> None:
         options.open_page(address, args, sys.stdout)

@@ -20,7 +20,7 @@ MAX_VALUES, MAX_SIDE_BY_SIDE, MAX_MISSIONS = 1000, 24, 100_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, count = parser.add_argument, options.ranged(1, MAX_MISSIONS)
+    add, count = parser.add_argument, options.number_in(1, MAX_MISSIONS)
     add("name", metavar="NAME", help="any parameter, or robot")
     add("values", nargs="+", metavar="VALUE", help="its values")
     add("--by", nargs="+", default=[], metavar=("NAME", "VALUE"), help="a second one, for a grid")
@@ -38,7 +38,7 @@ def execute(args: argparse.Namespace) -> int:
     side_by_side = bool(args.plot) and not (args.by or args.seeds)
     grid = _read_grid(args, MAX_SIDE_BY_SIDE if side_by_side else MAX_VALUES)
     settings = [dict(zip(grid, texts, strict=True)) for texts in itertools.product(*grid.values())]
-    scenarios = [options.scenario_from(args, setting) for setting in settings]
+    scenarios = [options.load_scenario(args, setting) for setting in settings]
     missions = [Mission(scenario, read_routes(scenario)) for scenario in scenarios]
     for scenario in scenarios:
         RULES["seed"].check("the last seed", scenario.parameters.seed + seeds - 1)

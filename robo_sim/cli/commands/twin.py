@@ -5,10 +5,9 @@ import re
 import textwrap
 from pathlib import Path
 
-from robo_sim.cli import log_options
-from robo_sim.cli import options as shared
+from robo_sim.cli import log_options, options
 from robo_sim.core.errors import InputError
-from robo_sim.core.parameters import Sources, layered
+from robo_sim.core.parameters import Sources, merge_layers
 from robo_sim.files.bags.encoder_log import Topics
 from robo_sim.files.parameter_files import read_parameter_file, write_parameter_file
 from robo_sim.files.parameter_stack import merge_values
@@ -26,30 +25,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--output", type=Path, metavar="FILE", help="write the twin as a parameter file")
     for name in Topics._fields:
         add(f"--{name}-topic", default="", metavar="TOPIC", help="in the bags, as for calibrate")
-    shared.add_parameters(parser)
-    shared.add_output(parser)
+    options.add_parameters(parser)
+    options.add_output(parser)
 
 
-def execute(options: argparse.Namespace) -> int:
+def execute(args: argparse.Namespace) -> int:
     """Build, write and report the twin. Returns exit status 1 if it is unreliable."""
-    base, overrides = _starting_values(options)
-    xacro_args = [word for word in options.files if re.match(r"\w+:=", word)]
-    paths = [Path(word) for word in options.files if word not in xacro_args]
+    base, overrides = _starting_values(args)
+    xacro_args = [word for word in args.files if re.match(r"\w+:=", word)]
+    paths = [Path(word) for word in args.files if word not in xacro_args]
     if xacro_args and not any(path.suffix.lower() in (".xacro", ".urdf", ".xml") for path in paths):
         raise InputError(
             f"{xacro_args[0]} is for a xacro file; set a parameter with --set NAME=VALUE"
         )
-    shared.check_files(options, [options.output], paths)
-    twin = make_twin(paths, base, overrides, log_options.bag_topics(options), xacro_args)
+    options.check_files(args, [args.output], paths)
+    twin = make_twin(paths, base, overrides, log_options.bag_topics(args), xacro_args)
     warnings = list(twin.warnings)
-    if options.output and not twin.failure:
-        write_parameter_file(options.output, twin.values, twin.sources)
-    if options.plot and twin.proof:
-        plot_proof(twin.proof, options.plot)
-    elif options.plot:
-        warnings.append(f"{options.plot}: is not drawn, since that needs a drive under commands")
+    if args.output and not twin.failure:
+        write_parameter_file(args.output, twin.values, twin.sources)
+    if args.plot and twin.proof:
+        plot_proof(twin.proof, args.plot)
+    elif args.plot:
+        warnings.append(f"{args.plot}: is not drawn, since that needs a drive under commands")
     defaults = f"still at their defaults: {', '.join(twin.defaults)}" if twin.defaults else ""
-    if options.json:
+    if args.json:
         _print_json(twin, [*warnings, defaults] if defaults else warnings)
     else:
         _print_text(twin, defaults)
@@ -57,12 +56,12 @@ def execute(options: argparse.Namespace) -> int:
     return int(bool(twin.failure))
 
 
-def _starting_values(options: argparse.Namespace) -> tuple[Layers, Layers]:
+def _starting_values(args: argparse.Namespace) -> tuple[Layers, Layers]:
     """Return the layers that the files override (the preset, --params), and those of --set."""
-    files = [(str(path), read_parameter_file(path)) for path in options.params]
-    given = layered(*shared.given_values(options))
-    robot = layered(*(values for _, values in files), given).get("robot")
-    shared.parameters_from(options)  # rejects invalid values, as other commands do
+    files = [(str(path), read_parameter_file(path)) for path in args.params]
+    given = merge_layers(*options.given_values(args))
+    robot = merge_layers(*(values for _, values in files), given).get("robot")
+    options.load_parameters(args)  # rejects invalid values, as other commands do
     for values in (given, *(values for _, values in files)):
         values.pop("robot", None)
     preset = (f"the preset {robot}", merge_values(Sources(given=[{"robot": robot}])))

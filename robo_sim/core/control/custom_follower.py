@@ -20,7 +20,7 @@ from robo_sim.core.geometry import (
     wrap_angle,
     wrapped_pose,
 )
-from robo_sim.core.parameter_rules import in_order, shown
+from robo_sim.core.parameter_rules import abbreviate, require_sequence
 from robo_sim.core.parameters import Parameters, has_lidar
 
 Controller = Callable[..., tuple[float, float]]  # pose, goal, dt, and maybe scan
@@ -81,11 +81,11 @@ class CustomFollower:
                 kwargs["scan"] = scan
         result = self._controller(*args, **kwargs)
         with contextlib.suppress(TypeError, ValueError, OverflowError):
-            speed, turn_rate = in_order(result)
+            speed, turn_rate = require_sequence(result)
             if math.isfinite(speed) and math.isfinite(turn_rate):  # unlike float, it refuses text
                 return Twist(float(speed), float(turn_rate))
         raise InputError(
-            f"the controller returned {shown(result)}, but must return two finite numbers: "
+            f"the controller returned {abbreviate(result)}, but must return two finite numbers: "
             "speed and turn rate"
         )
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from robo_sim.core.errors import InputError
+from robo_sim.core.errors import InputError, one_line
 from robo_sim.core.geometry import Floats
-from robo_sim.core.parameters import Parameters, changed, wheel_joints
+from robo_sim.core.parameters import Parameters, override_parameters, wheel_joints
 from robo_sim.files.bags.encoder_log import Topics, find_sensor_topic
 from robo_sim.files.bags.reader import TF_TYPES, Bag, open_bag
 from robo_sim.files.bags.wheels import joint_topic_groups
-from robo_sim.files.robots.frame_tree import (
+from robo_sim.files.robots.frames import (
     FrameTree,
     WheelNames,
     find_base_frame,
@@ -24,12 +24,11 @@ from robo_sim.files.robots.frame_tree import (
 from robo_sim.files.robots.robot_values import (
     ImportedParameters,
     ParameterCollector,
-    one_line,
     round_measurement,
 )
 from robo_sim.files.robots.urdf_parameters import add_lidar_mount, collect_urdf_parameters
 from robo_sim.files.xml_text import needs_xacro, parse_robot
-from robo_sim.physics.models.triangles import translation
+from robo_sim.physics.volumes import translation
 
 _FRAME_PARAMETERS = ("base_frame_id", "odom_frame_id", "scan_frame_id", "imu_frame_id")
 _TOLERANCE = 1e-3  # m or rad
@@ -101,7 +100,7 @@ def _add_wheel_joints(robot: ParameterCollector, bag: Bag) -> None:
     """Add the URDF's wheel joints if the joint states have them, else the only pair there."""
     topics = [topic for group in joint_topic_groups(bag) for topic in group]
     names = {name for message in bag.head(topics) for name in message.name}
-    left, right = wheel_joints(changed(Parameters(), robot.values))
+    left, right = wheel_joints(override_parameters(Parameters(), robot.values))
     candidates = [WheelNames(left, right)] if names >= {*left, *right} else match_wheel_names(names)
     if len(candidates) == 1:
         robot.values.pop("left_wheel_names", None)

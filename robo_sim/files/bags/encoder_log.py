@@ -24,7 +24,7 @@ from robo_sim.files.bags.wheels import (
     planar_pose,
 )
 from robo_sim.files.encoder_log import EncoderLog, RecordedScan, assemble_log, unit_warnings
-from robo_sim.files.robots.frame_tree import FrameTree, is_upside_down
+from robo_sim.files.robots.frames import FrameTree, is_upside_down
 
 _POSE_TYPES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
 _ENOUGH_DISTANCE, _ENOUGH_TURN = 5.0, 6.0  # m and rad, to identify an odometry's wheel sizes

@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 from robo_sim.core.errors import InputError
 from robo_sim.files.access import pip_command, read_text
-from robo_sim.files.tables.table import MAX_ROWS
+from robo_sim.files.tables import MAX_ROWS
 from robo_sim.files.yaml_tree import MAX_BYTES
 
 TF_TYPES = ("TFMessage", "tfMessage")

@@ -18,7 +18,7 @@ from robo_sim.files.bags.reader import (
     AmbiguousSourceError,
     Bag,
 )
-from robo_sim.files.robots.frame_tree import WheelNames, match_wheel_names
+from robo_sim.files.robots.frames import WheelNames, match_wheel_names
 
 _OPTION = "--ticks-topic"
 _DEFAULT_JOINT_TOPICS = ("encoder_ticks", "joint_states")

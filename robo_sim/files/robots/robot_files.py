@@ -8,12 +8,17 @@ from typing import Any
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import MULTIPLIERS
-from robo_sim.core.parameter_rules import shown
+from robo_sim.core.parameter_rules import abbreviate
 from robo_sim.core.parameters import RULES
 from robo_sim.files.access import read_text
 from robo_sim.files.nav2 import parse_stamped_cmd_vel
-from robo_sim.files.parameter_files import OtherFormatError, is_xml, own_values, parse_ros_yaml
-from robo_sim.files.robots.frame_tree import WheelNames
+from robo_sim.files.parameter_files import (
+    OtherFormatError,
+    extract_parameters,
+    is_xml,
+    parse_ros_yaml,
+)
+from robo_sim.files.robots.frames import WheelNames
 from robo_sim.files.robots.other_nodes import (
     FlatParameters,
     find_controllers,
@@ -81,7 +86,7 @@ def read_robot_file(path: Path, xacro_arguments: Sequence[str] = ()) -> Imported
         _add_nav2(collector, flat)
         collector.add(enable_stamped_cmd_vel=parse_stamped_cmd_vel(path, tree))
     try:
-        overrides = own_values(path, tree)
+        overrides = extract_parameters(path, tree)
     except OtherFormatError:
         overrides = {}
     values, warnings = collector.result()
@@ -205,5 +210,5 @@ def _parse_limit(collector: ParameterCollector, label: str, text: Any) -> float 
     try:
         return positive_limit(float(re.sub(r"(?i)\.(nan|inf)$", r"\1", text))) if text else None
     except (TypeError, ValueError):
-        collector.warn(f"{label} is {shown(text, str)}, but must be a number; it is left out")
+        collector.warn(f"{label} is {abbreviate(text, str)}, but must be a number; it is left out")
         return None

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from robo_sim.core.errors import InputError
+from robo_sim.core.errors import InputError, one_line
 from robo_sim.core.kinematics import WheelGeometry
-from robo_sim.core.parameters import RULES, Parameters, changed
+from robo_sim.core.parameters import RULES, Parameters, override_parameters
 
 # In WheelGeometry's order.
 SCALE_PARAMETERS = ("left_wheel_scale", "right_wheel_scale", "separation_scale")
@@ -16,7 +16,7 @@ class ImportedParameters(NamedTuple):
     """The checked values that a file gives, by parameter name, and its warnings for the user."""
 
     values: dict[str, Any]
-    notes: list[str]
+    warnings: list[str]
 
 
 class ParameterCollector:
@@ -35,7 +35,7 @@ class ParameterCollector:
         """Add or replace values. None stands for a value that the file doesn't give."""
         given = {name: value for name, value in values.items() if value is not None}
         try:
-            changed(Parameters(), self.values | given)
+            override_parameters(Parameters(), self.values | given)
         except InputError as error:
             if len(given) == 1:
                 self.warn(f"{error}; it is left out")
@@ -54,7 +54,7 @@ class ParameterCollector:
         for quantity, suffix in (("speed", "velocity"), ("acceleration", "acceleration")):
             pair = [limits.get(f"max_{axis}_{quantity}") or 0.0 for axis in ("linear", "angular")]
             self.add(**{f"cmd_vel_max_{suffix}": pair if any(pair) else None})
-        robot = changed(Parameters(), self.values)
+        robot = override_parameters(Parameters(), self.values)
         if speed := robot.cmd_vel_max_velocity[0]:
             lever = 0.5 * robot.wheel_separation * robot.motor_turn_gain
             self.add(max_wheel_speed=round_measurement(speed + lever * robot.max_angular_speed))
@@ -71,11 +71,6 @@ def scale_parameters(true: WheelGeometry, nominal: Mapping[str, Any]) -> dict[st
     nominal_sizes = (radius, radius, None if is_effective else track)
     sizes = zip(SCALE_PARAMETERS, true, nominal_sizes, strict=True)
     return {name: round(size / base, 4) for name, size, base in sizes if size and base}
-
-
-def one_line(text: str) -> str:
-    """Replace each line break or control character with a space."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def round_measurement(value: float) -> float:

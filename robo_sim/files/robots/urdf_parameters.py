@@ -10,11 +10,11 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from robo_sim.core.errors import InputError
+from robo_sim.core.errors import InputError, one_line
 from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.files.meshes import INSTALL_COMMAND
-from robo_sim.files.robots.frame_tree import (
+from robo_sim.files.robots.frames import (
     WheelNames,
     is_passive_wheel,
     is_upside_down,
@@ -24,15 +24,14 @@ from robo_sim.files.robots.frame_tree import (
 )
 from robo_sim.files.robots.robot_values import (
     ParameterCollector,
-    one_line,
     positive_limit,
     round_measurement,
     scale_parameters,
 )
-from robo_sim.files.urdf.model import Joint, KinematicModel, Urdf, child_attribute
+from robo_sim.files.urdf import Joint, KinematicModel, Urdf, child_attribute
 from robo_sim.files.xml_text import find_float, find_text, parse_floats
-from robo_sim.physics.models.model import split_transform
-from robo_sim.physics.models.triangles import translation
+from robo_sim.physics.models import split_transform
+from robo_sim.physics.volumes import translation
 
 _ALIGNED_COSINE = math.cos(math.radians(10))  # allows for camber, and for 1.57 as a quarter turn
 _RELATIVE_TOLERANCE = 0.03  # of the track: two positions or sizes that differ by less are the same

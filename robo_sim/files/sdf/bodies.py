@@ -26,10 +26,9 @@ from robo_sim.files.sdf.model import (
     parse_pose,
     parse_sizes,
 )
-from robo_sim.physics.models import triangles, volumes
-from robo_sim.physics.models.model import Model, ObstacleSpec, split_transform
-from robo_sim.physics.models.triangles import bounding_box, transform_mesh, translation
-from robo_sim.physics.models.volumes import MAX_STEP_HEIGHT
+from robo_sim.physics import volumes
+from robo_sim.physics.models import Model, ObstacleSpec, split_transform
+from robo_sim.physics.volumes import MAX_STEP_HEIGHT, bounding_box, transform_mesh, translation
 
 _HORIZONTAL_COSINE = math.cos(math.radians(1.0))  # allows for 1.57 as a quarter turn
 _MIN_SLAB_AREA = 4.0  # m^2; a pallet or a step is smaller
@@ -201,7 +200,7 @@ class BodyBuilder:
 
         if shape.tag == "box":
             size = (sizes("size", "1 1 1") * scale).tolist()
-            return [Geometry(functools.partial(volumes.box, size), triangles.unit_cube() * size)]
+            return [Geometry(functools.partial(volumes.box, size), volumes.unit_cube() * size)]
         if shape.tag == "sphere":
             return [_sphere_geometry(sizes("radius", "1").item() * max(scale))]
         if shape.tag in ("cylinder", "capsule", "cone"):
@@ -210,19 +209,19 @@ class BodyBuilder:
             length = sizes("length", "1").item() * scale[2]
             if shape.tag == "cone":
                 return _mesh_geometry(
-                    triangles.unit_cone(_FINE_SIDES, _PHASE) * (radius, radius, length)
+                    volumes.unit_cone(_FINE_SIDES, _PHASE) * (radius, radius, length)
                 )
-            coarse = triangles.unit_cylinder(_COARSE_SIDES, _PHASE) * (radius, radius, length)
+            coarse = volumes.unit_cylinder(_COARSE_SIDES, _PHASE) * (radius, radius, length)
             cylinder = Geometry(functools.partial(volumes.cylinder, radius, length), coarse)
             ends = (-0.5 * length, 0.5 * length) if shape.tag == "capsule" else ()
             return [cylinder, *(_sphere_geometry(radius, z) for z in ends)]
         if shape.tag == "ellipsoid":
             radii = sizes("radii", "1 1 1")
-            return _mesh_geometry(triangles.unit_sphere(_FINE_SIDES, _PHASE) * radii * scale)
+            return _mesh_geometry(volumes.unit_sphere(_FINE_SIDES, _PHASE) * radii * scale)
         if shape.tag == "polyline":
             outlines = _parse_polylines(geometry.findall("polyline"), owner)
             return _mesh_geometry(
-                triangles.extrude_walls(outlines, sizes("height", "1").item()) * scale
+                volumes.extrude_walls(outlines, sizes("height", "1").item()) * scale
             )
         if shape.tag == "mesh":
             return self._load_mesh(shape, scale, file, owner)
@@ -303,7 +302,7 @@ def _is_horizontal(plane: Element, transform: Floats, owner: str) -> bool:
 
 
 def _sphere_geometry(radius: float, z: float = 0.0) -> Geometry:
-    coarse = triangles.unit_sphere(_COARSE_SIDES, _PHASE) * radius
+    coarse = volumes.unit_sphere(_COARSE_SIDES, _PHASE) * radius
     return Geometry(functools.partial(volumes.sphere, radius), coarse, translation(0.0, 0.0, z))
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
-from robo_sim.core.parameter_rules import shown
+from robo_sim.core.parameter_rules import abbreviate
 from robo_sim.core.parameters import MAX_COORDINATE
-from robo_sim.files.robots.frame_tree import transform_from_quaternion, transform_from_rpy
+from robo_sim.files.robots.frames import transform_from_quaternion, transform_from_rpy
 from robo_sim.files.xml_text import parse_floats
 
 IDENTITY = np.eye(4)
@@ -123,7 +123,9 @@ class FrameGraph:
         chain: dict[str, Floats] = {}
         while name not in self._resolved:
             if name in chain:
-                raise InputError(f"the frames of {self._owner} form a cycle through {shown(name)}")
+                raise InputError(
+                    f"the frames of {self._owner} form a cycle through {abbreviate(name)}"
+                )
             chain[name], name = self._edge_to_parent(name)
         result = self._resolved[name]
         for child, transform in reversed(chain.items()):
@@ -139,7 +141,7 @@ class FrameGraph:
         if merged := self._merged.get(name) or self._merged.get(model):
             model, inner = merged, name
         if model not in self._nested:
-            raise InputError(f"a pose is relative to {shown(name)}, no frame of {self._owner}")
+            raise InputError(f"a pose is relative to {abbreviate(name)}, no frame of {self._owner}")
         return self._nested[model].lookup(inner), model
 
     def _parent_name(self, pose: RelativePose) -> str:
@@ -165,7 +167,7 @@ def parse_pose(element: Element, owner: str) -> RelativePose:
         transform = transform_from_quaternion(values[:3], quaternion)
     else:
         raise InputError(
-            f"{label} has the rotation_format {shown(rotation_format)}, but must have "
+            f"{label} has the rotation_format {abbreviate(rotation_format)}, but must have "
             "euler_rpy or quat_xyzw"
         )
     return RelativePose(transform, *(pose.get(key, "").strip() for key in ("relative_to", "frame")))
@@ -176,14 +178,14 @@ def parse_sizes(element: Element, path: str, default: str, owner: str) -> list[f
     text, label = child_text(element, path) or default, f"the {path} of {owner}"
     values = parse_coordinates(text, len(default.split()), label)
     if min(values) < 0.0:
-        raise InputError(f"{label} is {shown(text)}, but must not be negative")
+        raise InputError(f"{label} is {abbreviate(text)}, but must not be negative")
     return values
 
 
 def parse_coordinates(text: str | None, count: int, label: str) -> list[float]:
     values = parse_floats(text, count, label)
     if max(map(abs, values)) > MAX_COORDINATE:
-        raise InputError(f"{label} is {shown(text)}, beyond the limit of {MAX_COORDINATE:g}")
+        raise InputError(f"{label} is {abbreviate(text)}, beyond the limit of {MAX_COORDINATE:g}")
     return values
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
-from robo_sim.core.parameter_rules import shown
+from robo_sim.core.parameter_rules import abbreviate
 from robo_sim.files.access import MEGABYTE, read_text
 from robo_sim.files.model_errors import (
     MAX_PARTS,
@@ -37,10 +37,10 @@ from robo_sim.files.sdf.model import (
     parse_pose,
     parse_sizes,
 )
-from robo_sim.files.urdf.model import Urdf
+from robo_sim.files.urdf import Urdf
 from robo_sim.files.xml_text import needs_xacro, parse_xml, run_xacro
-from robo_sim.physics.models.triangles import translation
 from robo_sim.physics.obstacles import MAX_OBSTACLES
+from robo_sim.physics.volumes import translation
 
 MAX_BYTES = 20 * MEGABYTE  # of XML, in a world and all that it includes
 MAX_DEPTH = 20  # models inside models
@@ -252,7 +252,7 @@ def _to_sdf(root: Element, source: str, file: Path | None) -> Element:
     if root.tag == "robot":
         return Urdf(root, file).to_sdf()
     if root.tag != "sdf":
-        raise NotSdfError(f"{source}: not SDF: it holds <{shown(root.tag, str)}>, not <sdf>")
+        raise NotSdfError(f"{source}: not SDF: it holds <{abbreviate(root.tag, str)}>, not <sdf>")
     return root
 
 
@@ -332,7 +332,7 @@ def _population_positions(population: Element, log: WarningLog) -> list[Floats]:
             points = np.column_stack((xy.real, xy.imag, length * fractions[:, 2]))
             corner = np.zeros(3)
     else:
-        raise InputError(f"the population {name} has the unknown distribution {shown(kind)}")
+        raise InputError(f"the population {name} has the unknown distribution {abbreviate(kind)}")
     pose = parse_pose(population, name).transform
     # Gazebo finds the region's corner before it rotates the region.
     return [pose[:3, 3] + corner + pose[:3, :3] @ point for point in points]

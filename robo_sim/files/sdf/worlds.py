@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from robo_sim.core.errors import InputError
+from robo_sim.core.errors import InputError, one_line
 from robo_sim.core.frames import DEFAULT_ROBOT_NAME
 from robo_sim.core.geometry import Floats
-from robo_sim.core.parameter_rules import shown
+from robo_sim.core.parameter_rules import abbreviate
 from robo_sim.files.access import record_inputs
 from robo_sim.files.meshes import MeshLoader
 from robo_sim.files.model_errors import (
@@ -24,7 +24,6 @@ from robo_sim.files.model_errors import (
     check_limit,
 )
 from robo_sim.files.packages import FileStamp, UriResolver, file_stamp, search_environment
-from robo_sim.files.robots.robot_values import one_line
 from robo_sim.files.sdf.bodies import (
     SETTLING_GAP,
     BodyBuilder,
@@ -37,9 +36,9 @@ from robo_sim.files.sdf.bodies import (
 )
 from robo_sim.files.sdf.model import ModelInstance
 from robo_sim.files.sdf.parser import SdfParser
-from robo_sim.physics.models.model import ObstacleSpec
-from robo_sim.physics.models.volumes import MAX_STEP_HEIGHT
+from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.obstacles import MAX_OBSTACLES
+from robo_sim.physics.volumes import MAX_STEP_HEIGHT
 
 # Templates are among these so that they get an error message of their own.
 _EXTENSIONS = (".world", ".sdf", ".model", ".xacro", ".erb", ".jinja")
@@ -61,7 +60,7 @@ class SpawnedModel(NamedTuple):
     """A model that is ready to spawn. A robot has a pose, but no volumes."""
 
     name: str
-    plan: ObstacleSpec
+    spec: ObstacleSpec
     is_robot: bool
     warnings: tuple[str, ...]
     omissions: Mapping[OmissionCode, str]
@@ -208,7 +207,9 @@ class _Loader:
         check_limit(len(world.findall("model") + world.findall("include")), MAX_OBSTACLES, "models")
         parsed = self.parser.parse_model(world, self._file)
         if parsed.links:
-            raise InputError(f"the link {shown(parsed.links[0].name)} lies outside any <model>")
+            raise InputError(
+                f"the link {abbreviate(parsed.links[0].name)} lies outside any <model>"
+            )
         check_limit(len(parsed.children), MAX_OBSTACLES, "models")
         return [child for child in parsed.children if not child.model.is_missing]
 

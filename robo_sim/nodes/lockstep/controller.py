@@ -7,7 +7,7 @@ from geometry_msgs.msg import TwistStamped
 from nav_msgs.msg import Odometry
 
 from robo_sim.core.geometry import Twist
-from robo_sim.nodes.lockstep.protocol import ANSWER, LockstepNode
+from robo_sim.nodes.lockstep.protocol import ANSWER_TOPIC, LockstepNode
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.topics import RELIABLE
 from robo_sim.nodes.waypoint_controller_node import WaypointControllerNode
@@ -21,7 +21,7 @@ class LockstepControllerNode(LockstepNode, WaypointControllerNode):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._answer, self._answered_at = TwistStamped(), 0.0
-        self._answer_publisher = self.create_publisher(TwistStamped, ANSWER, RELIABLE)
+        self._answer_publisher = self.create_publisher(TwistStamped, ANSWER_TOPIC, RELIABLE)
         self.ignore_clock_topic()
 
     def start_loop(self) -> None:
@@ -41,7 +41,7 @@ class LockstepControllerNode(LockstepNode, WaypointControllerNode):
         self.loop_monitor.restart()
 
     def _answer_odom(self, message: Odometry) -> None:
-        began, stamp = time.monotonic(), messages.stamp_of(message)
+        began, stamp = time.monotonic(), messages.read_stamp(message)
         if not self.cmd_vel_publisher.get_subscription_count():
             return  # nobody would hear the answer yet; the simulator will ask again
         if stamp != self.odom_stamp:

@@ -58,7 +58,7 @@ class WallTimerProbe:
         return self._late > 1
 
 
-class WallTimerWatch:
+class WallTimerDetector:
     """Detects a wall timer on one topic, where the nodes can be seen to be idle.
 
     Until the first messages have come, time passes no faster than real time, so that a wall timer
@@ -68,11 +68,11 @@ class WallTimerWatch:
     def __init__(self, time: float) -> None:
         self._probe, self._heard_at = WallTimerProbe(1.2), time
 
-    def keep_waiting(self, time: float) -> None:
+    def restart_wait(self, time: float) -> None:
         """Restart the wait for the first messages, at this simulated time."""
         self._heard_at = time
 
-    def hold(self, has_sent: bool, time: float, now: float, rest_of_period: float) -> float:
+    def hold_time(self, has_sent: bool, time: float, now: float, rest_of_period: float) -> float:
         """Return for how many wall seconds the clock should stand after this tick."""
         if has_sent:
             self._heard_at = time

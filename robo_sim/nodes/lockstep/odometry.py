@@ -6,7 +6,7 @@ from std_msgs.msg import Int64MultiArray
 
 from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.parameters import Parameters
-from robo_sim.nodes.lockstep.protocol import GYRO_NOTICE, ODOM_SENT, LockstepNode
+from robo_sim.nodes.lockstep.protocol import GYRO_NOTICE_TOPIC, ODOM_SENT_TOPIC, LockstepNode
 from robo_sim.nodes.odometry_node import OdometryNode
 from robo_sim.nodes.support.topics import RELIABLE
 
@@ -18,9 +18,9 @@ class LockstepOdometryNode(LockstepNode, OdometryNode):
         super().__init__(params, **options)
         self._held: EncoderReading | None = None  # until its gyro notice has come
         self._gyro_notice = (-1, True)  # the latest one's stamp, and whether the gyro covers it
-        self._notice_topic, self._sent_publisher = self.resolve_topic_name(GYRO_NOTICE), None
+        self._notice_topic, self._sent_publisher = self.resolve_topic_name(GYRO_NOTICE_TOPIC), None
         if params.lockstep_timeout:
-            self._sent_publisher = self.create_publisher(Int64MultiArray, ODOM_SENT, RELIABLE)
+            self._sent_publisher = self.create_publisher(Int64MultiArray, ODOM_SENT_TOPIC, RELIABLE)
 
     def create_subscription(  # type: ignore[override]
         self, message_type: Any, topic: str, callback: Any, qos: Any, **options: Any
@@ -29,7 +29,7 @@ class LockstepOdometryNode(LockstepNode, OdometryNode):
         if options or topic not in ("imu", "encoder_ticks", "set_pose"):
             return super().create_subscription(message_type, topic, callback, qos, **options)
         if topic == "encoder_ticks" and self.params.use_gyro:
-            self.add_input(Int64MultiArray, GYRO_NOTICE, self._on_gyro_notice)
+            self.add_input(Int64MultiArray, GYRO_NOTICE_TOPIC, self._on_gyro_notice)
         return self.add_input(message_type, topic, callback, qos.depth)
 
     def on_reading(self, reading: EncoderReading) -> None:

@@ -17,11 +17,11 @@ from robo_sim.nodes.support.topics import PolledSubscription
 
 # TwistStamped: each command that our controller sends on cmd_vel, stamped with the reading that it
 # answers. A Twist has no stamp, and a repeat that passed for the next answer would spoil the run.
-ANSWER = "_lockstep/answer"
+ANSWER_TOPIC = "_lockstep/answer"
 # Int64MultiArray: a reading's stamp, and whether the odometry should wait for a gyro sample for it.
-GYRO_NOTICE = "_lockstep/gyro"
+GYRO_NOTICE_TOPIC = "_lockstep/gyro"
 # Int64MultiArray: the stamp of an odom that has gone out, and to how many subscribers.
-ODOM_SENT = "_lockstep/odom_sent"
+ODOM_SENT_TOPIC = "_lockstep/odom_sent"
 
 _EXECUTOR_PERIOD = 0.02  # s; how often lock-step makes way for services and timers
 
@@ -70,12 +70,12 @@ class LockstepSpinner:
         for polled, _ in self._inputs:
             self._wait_set.add_subscription(polled.subscription.handle)
         self._wait_set.wait(round(_EXECUTOR_PERIOD * 1e9))
-        deliver(self._inputs)
+        dispatch_inputs(self._inputs)
         for node in self._nodes:
             node.after_inputs()
 
 
-def deliver(inputs: Sequence[Input]) -> None:
+def dispatch_inputs(inputs: Sequence[Input]) -> None:
     """Hand the messages that have come to their callbacks."""
     for subscription, callback in inputs:
         for message in list(subscription):

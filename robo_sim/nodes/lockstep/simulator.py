@@ -15,7 +15,12 @@ from std_srvs.srv import Trigger
 from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.timing import steps_per_period
 from robo_sim.nodes.lockstep.machine import LockstepMachine, PeerCounts
-from robo_sim.nodes.lockstep.protocol import ANSWER, GYRO_NOTICE, ODOM_SENT, LockstepNode
+from robo_sim.nodes.lockstep.protocol import (
+    ANSWER_TOPIC,
+    GYRO_NOTICE_TOPIC,
+    ODOM_SENT_TOPIC,
+    LockstepNode,
+)
 from robo_sim.nodes.sim.robot_topics import RobotTopics
 from robo_sim.nodes.sim_node import SimNode
 from robo_sim.nodes.support import messages
@@ -38,7 +43,7 @@ class PeriodSimNode(SimNode):
         steps_per_period(scenario.parameters, "control_rate", whole=True)
         super().__init__(scenario, **options)
         for robot in self.robots.values():
-            publisher = robot.scope.create_publisher(Int64MultiArray, GYRO_NOTICE)
+            publisher = robot.scope.create_publisher(Int64MultiArray, GYRO_NOTICE_TOPIC)
             robot.before_ticks = functools.partial(_publish_gyro_notice, publisher, robot)
 
     def begin_period(self, commands: Commands, *, is_first: bool) -> int:
@@ -91,7 +96,9 @@ class AnswerMatcher:
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._answers = PolledSubscription(scope.node, TwistStamped, scope.topic(ANSWER), RELIABLE)
+        self._answers = PolledSubscription(
+            scope.node, TwistStamped, scope.topic(ANSWER_TOPIC), RELIABLE
+        )
         self._commands: deque[tuple[float, Twist]] = deque()  # each with its time of arrival
         self._stamp, self._copies = -1, 0  # of the latest answer, and those of it still to come
         self._answer = Twist()
@@ -110,7 +117,7 @@ class AnswerMatcher:
             if not is_ours and command in self._stale:
                 self._stale.remove(self._commands.popleft()[1])
                 continue
-            if not (is_answered or self._is_silent) and self._count_publishers(ANSWER):
+            if not (is_answered or self._is_silent) and self._count_publishers(ANSWER_TOPIC):
                 if time.monotonic() < arrived + _MAX_HOLD:
                     break
                 self._is_silent = True
@@ -129,7 +136,7 @@ class AnswerMatcher:
             self._copies = 0
         for message in self._answers:
             command, self._is_silent = messages.read_twist(message), False
-            if messages.stamp_of(message) == stamp:
+            if messages.read_stamp(message) == stamp:
                 self._stamp, self._answer, self._copies = stamp, command, self._copies + 1
             else:
                 self._stale.append(command)
@@ -156,7 +163,7 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
             self.add_input(messages.cmd_vel_type(robot.scope.params), topic("cmd_vel"), matcher.add)
             if self.params.lockstep_timeout:
                 on_sent = functools.partial(self._on_odom_sent, name)
-                self.add_input(Int64MultiArray, topic(ODOM_SENT), on_sent)
+                self.add_input(Int64MultiArray, topic(ODOM_SENT_TOPIC), on_sent)
                 odom = PolledSubscription(self, Odometry, topic("odom"), best_effort(), raw=True)
                 self.inputs = [*self.inputs, (odom, functools.partial(self._on_odom, name))]
 
@@ -201,7 +208,7 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
 
     def _on_odom(self, robot: str, raw: bytes) -> None:
         if robot not in self._has_our_odometry:  # deserializing is slow
-            stamp = messages.stamp_of(deserialize_message(raw, Odometry))
+            stamp = messages.read_stamp(deserialize_message(raw, Odometry))
             self.machine.on_odom(robot, is_current=stamp == self.stamp)
 
     # LockstepHost

@@ -9,10 +9,10 @@ from std_srvs.srv import Empty
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
-from robo_sim.core.parameter_rules import shown
+from robo_sim.core.parameter_rules import abbreviate
 from robo_sim.files.sdf.worlds import parse_model
 from robo_sim.nodes.services.operations import Operations, ResetScope
-from robo_sim.physics.models.model import pose_to_transform
+from robo_sim.physics.models import pose_to_transform
 
 try:
     from gazebo_msgs.srv import DeleteEntity, SpawnEntity
@@ -70,9 +70,9 @@ class GazeboServices:
             raise InputError(f"Entity [{name}] already exists.")
         if model.is_robot:
             namespace = request.robot_namespace.rstrip("/")
-            warnings = [self._spawn_robot(name, model.plan.pose, namespace)]
+            warnings = [self._spawn_robot(name, model.spec.pose, namespace)]
         else:
-            operations.spawn_obstacle(name, model.plan)
+            operations.spawn_obstacle(name, model.spec)
             warnings = list(model.warnings)
         for warning in warnings:
             self._node.warn(warning)
@@ -99,11 +99,11 @@ class GazeboServices:
 
     def _delete(self, request: Any) -> str:
         name, simulation = request.name, self._simulation
-        deleted = f"Successfully deleted entity [{shown(name, str)}]"
+        deleted = f"Successfully deleted entity [{abbreviate(name, str)}]"
         if self._operations.aliases.pop(name, None):
             return f"{deleted}; the simulator's own robot stays, until a spawn puts it elsewhere"
         if name not in simulation:
-            raise InputError(f"Entity [{shown(name, str)}] does not exist")
+            raise InputError(f"Entity [{abbreviate(name, str)}] does not exist")
         self._operations.delete(name)
         self._operations.editor.remove_from_scenario(name)  # in Gazebo no reset brings it back
         return deleted

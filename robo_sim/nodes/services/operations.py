@@ -17,18 +17,17 @@ from std_srvs.srv import Trigger
 from robo_sim.core.errors import InputError
 from robo_sim.core.frames import MAP_FRAME
 from robo_sim.core.geometry import Floats, Pose
-from robo_sim.core.parameter_rules import shown
+from robo_sim.core.parameter_rules import abbreviate
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.files.parameter_stack import SEED_SPACING, SHARED, shift_seed
-from robo_sim.files.robots.frame_tree import transform_from_quaternion
+from robo_sim.files.robots.frames import transform_from_quaternion
 from robo_sim.nodes.odometry_node import OdometryNode
 from robo_sim.nodes.sim_node import SimNode
 from robo_sim.nodes.support.messages import read_pose
 from robo_sim.nodes.support.topics import best_effort
-from robo_sim.physics.models.model import ObstacleSpec, pose_to_transform
+from robo_sim.physics.models import ObstacleSpec, pose_to_transform
 from robo_sim.physics.surroundings import Scene
-from robo_sim.simulation.editor import Editor, upright_pose
-from robo_sim.simulation.entities import Entity
+from robo_sim.simulation.entities import Editor, Entity, upright_pose
 from robo_sim.simulation.simulation import RunState
 
 WORLD_FRAME = "world"  # simulation_interfaces' name for our frame `map`
@@ -248,7 +247,7 @@ class Operations:
         reference = self.aliases.get(reference, reference)
         with self.node.lock:
             if reference not in self.simulation:
-                problem = f"the frame {shown(reference)} is neither world nor an entity"
+                problem = f"the frame {abbreviate(reference)} is neither world nor an entity"
                 raise ServiceError("INVALID_POSE", problem)
             return self.editor.entity(reference).frame
 
@@ -299,7 +298,7 @@ class Operations:
         """Return the simulation's name for an entity, which a client may know by an alias."""
         self.require_world()
         if not self._exists(name):
-            raise ServiceError("NOT_FOUND", f"there is no entity {shown(name)}")
+            raise ServiceError("NOT_FOUND", f"there is no entity {abbreviate(name)}")
         return self.aliases.get(name, name)
 
     def _export_entity(self, name: str) -> Entity:
@@ -320,7 +319,7 @@ class Operations:
         if is_too_long or not _NAMESPACE.fullmatch(namespace):
             raise ServiceError(
                 code,
-                f"{shown(namespace)} can't be a robot's namespace: ROS needs a letter and then "
+                f"{abbreviate(namespace)} can't be a robot's namespace: ROS needs a letter and then "
                 f"letters, digits or single underscores, up to {_MAX_NAMESPACE_LENGTH} in all",
             )
         if owner := self.robot_in_namespace(namespace):

@@ -30,15 +30,20 @@ from simulation_interfaces.msg import (
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
-from robo_sim.core.parameter_rules import shown
+from robo_sim.core.parameter_rules import abbreviate
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 from robo_sim.files.access import list_shipped
 from robo_sim.files.parameter_stack import load_parameters
 from robo_sim.nodes.services import resources
 from robo_sim.nodes.services.operations import WORLD_FRAME, Operations, ResetScope, ServiceError
 from robo_sim.nodes.support.messages import time_message
-from robo_sim.simulation.editor import TiltError
-from robo_sim.simulation.entities import Entity, EntityKind, quaternion_from_matrix, robot_bounds
+from robo_sim.simulation.entities import (
+    Entity,
+    EntityKind,
+    TiltError,
+    quaternion_from_matrix,
+    robot_bounds,
+)
 from robo_sim.simulation.simulation import RunState
 
 _FEATURES = """
@@ -258,7 +263,7 @@ class StandardServices:
         if isinstance(spawnable, Parameters):
             operations.spawn_robot(name, spawnable, frame, request.entity_namespace)
         else:
-            operations.spawn_obstacle(name, spawnable.plan)
+            operations.spawn_obstacle(name, spawnable.spec)
         response.entity_name = name
         return "" if isinstance(spawnable, Parameters) else "; ".join(spawnable.warnings)
 
@@ -271,7 +276,7 @@ class StandardServices:
             spawnable = Spawnable(description=f"the robot {name}", spawn_bounds=bounds)
             getattr(spawnable, "entity_resource", spawnable).uri = name
             response.spawnables.append(spawnable)
-        return f"not searched: {shown(', '.join(request.sources))}" if request.sources else ""
+        return f"not searched: {abbreviate(', '.join(request.sources))}" if request.sources else ""
 
 
 def _state_code(state: RunState) -> int:

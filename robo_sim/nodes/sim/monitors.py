@@ -57,7 +57,7 @@ class PastReading(NamedTuple):
     """A reading that was published, with the simulation's time and the true pose then."""
 
     time: float
-    sensed: SensorData
+    sensor_data: SensorData
     truth: Pose
 
 
@@ -93,7 +93,7 @@ class OdometryMonitor:
         """The believed pose, extrapolated by its twist to the latest reading, which it lags."""
         self.poll()
         lag = (next(reversed(self.history), 0) - (self.odom_stamp or 0)) * 1e-9
-        if not (self._estimate and self._onboard.sensed.reading and 0.0 < lag < _MAX_LAG):
+        if not (self._estimate and self._onboard.sensor_data.reading and 0.0 < lag < _MAX_LAG):
             return self._belief
         distance, turn = (lag * rate for rate in self._estimate.twist)
         return compose(self._belief, Pose(*arc_displacement(0.0, distance, turn), turn))
@@ -104,7 +104,7 @@ class OdometryMonitor:
 
     def on_reading(self, stamp: int, truth: Pose) -> None:
         """Remember a reading that has been published, and send what has waited for it."""
-        self.history[stamp] = PastReading(self._clock.time, self._onboard.sensed, truth)
+        self.history[stamp] = PastReading(self._clock.time, self._onboard.sensor_data, truth)
         if len(self.history) > _HISTORY:
             self.history.popitem(last=False)
         if self._no_subscriber_at is not None:
@@ -135,7 +135,7 @@ class OdometryMonitor:
         """Compare each odom message that has come with the truth at its stamp."""
         self._publish_map_to_odom()
         for message in self._odom:
-            stamp = self.odom_stamp = messages.stamp_of(message)
+            stamp = self.odom_stamp = messages.read_stamp(message)
             if belief := messages.read_pose(message):
                 truth = self._truth_at(stamp)
                 self.error = (distance_between(truth, belief), wrap_angle(truth.yaw - belief.yaw))
@@ -170,7 +170,7 @@ class OdometryMonitor:
         if not self._odom_tf:
             return
         for transform, belief in self._odom_tf.take(self.scope.odom_frame, self.scope.base_frame):
-            truth = self._truth_at(messages.stamp_of(transform))
+            truth = self._truth_at(messages.read_stamp(transform))
             self._map_to_odom.send(transform.header.stamp, compose(truth, inverse(belief)))
 
     def _truth_at(self, stamp: int) -> Pose:
@@ -217,7 +217,7 @@ class LocalizationMonitor:
         if not (self._correction and beliefs):
             return
         transform, belief = beliefs[-1]
-        truth = self._truth_at(messages.stamp_of(transform))
+        truth = self._truth_at(messages.read_stamp(transform))
         estimate = compose(self._correction, belief)
         distance = distance_between(estimate, truth)
         turn = abs(wrap_angle(estimate.yaw - truth.yaw))

@@ -14,7 +14,7 @@ from robo_sim.core.frames import MAP_FRAME, TRUTH_FRAME
 from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.kinematics import inverse_kinematics
 from robo_sim.core.parameters import has_lidar
-from robo_sim.files.urdf.writer import wheel_links
+from robo_sim.files.urdf import wheel_links
 from robo_sim.nodes.sim.monitors import Now, OdometryMonitor
 from robo_sim.nodes.sim.visualization import RobotStatePublisher
 from robo_sim.nodes.support import messages
@@ -75,14 +75,14 @@ class RobotTopics:
     def publish(self, stamp: int) -> None:
         """Read the sensors, and publish them and the truth."""
         self.onboard.read_sensors(stamp)
-        sensed, robot = self.onboard.sensed, self.onboard.robot
+        sensor_data, robot = self.onboard.sensor_data, self.onboard.robot
         motors, body = robot.motors, robot.body
         time, pose, radius = messages.time_message(stamp), body.pose, self.scope.params.wheel_radius
         angles = self._for_each_wheel(motors.left_rolled / radius, motors.right_rolled / radius)
-        if sensed.gyro_rate is not None and self._imu_publisher.get_subscription_count():
-            messages.fill_imu(self._imu, time, sensed.gyro_rate, sensed.inertial)
+        if sensor_data.gyro_rate is not None and self._imu_publisher.get_subscription_count():
+            messages.fill_imu(self._imu, time, sensor_data.gyro_rate, sensor_data.inertial)
             self._imu_publisher.publish(self._imu)
-        if reading := sensed.reading:
+        if reading := sensor_data.reading:
             if self.before_ticks:
                 self.before_ticks(stamp)
             self._ticks.header.stamp = time
@@ -103,7 +103,7 @@ class RobotTopics:
             if self._bumper_publisher.get_subscription_count():
                 is_touching = body.bumper.touching or self._collisions > before
                 self._bumper_publisher.publish(Bool(data=is_touching))
-            self._publish_scan(stamp, sensed.scan)
+            self._publish_scan(stamp, sensor_data.scan)
         self.odometry_monitor.on_reading(stamp, pose)
 
     def announce_teleport(self, stamp: int, odometry_pose: Pose | None) -> None:

@@ -18,13 +18,13 @@ from visualization_msgs.msg import Marker, MarkerArray
 from robo_sim.core.errors import InputError
 from robo_sim.core.frames import MAP_FRAME, TRUTH_FRAME
 from robo_sim.core.geometry import Pose
-from robo_sim.files.urdf.writer import TfLink, ghost_urdf, robot_urdf, simulator_links
+from robo_sim.files.urdf import TfLink, ghost_urdf, robot_urdf, simulator_links
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.topics import LATCHED, PathPublisher, Scope, TfBroadcaster
 from robo_sim.physics.body import Body
 from robo_sim.physics.grid import UNKNOWN, Grid
-from robo_sim.physics.models.drawing import (
+from robo_sim.physics.models import (
     decimate_edges,
     drawing_layers,
     initial_static_obstacles,
@@ -32,7 +32,7 @@ from robo_sim.physics.models.drawing import (
     select_models,
 )
 from robo_sim.physics.occupancy import resolution_warnings
-from robo_sim.physics.shapes import PlacedShape, Shape, Slice, polygon_edges
+from robo_sim.physics.shapes import PosedShape, Shape, Slice, polygon_edges
 from robo_sim.simulation.scenario import occupancy_grid
 from robo_sim.simulation.simulation import Simulation
 
@@ -118,8 +118,8 @@ class WorldPublisher:
             for warning in self.publish_map():
                 node.warn(warning)
         self._markers: dict[tuple[str, Shape | Slice, bool], list[Marker]] = {}
-        self._standing: Mapping[str, PlacedShape] = {}  # as last published
-        self._moving: Mapping[str, PlacedShape] = {}
+        self._standing: Mapping[str, PosedShape] = {}  # as last published
+        self._moving: Mapping[str, PosedShape] = {}
         self._period, self._next_step = _MARKER_PERIOD, 0
 
     def publish_map(self) -> list[str]:
@@ -179,7 +179,7 @@ class WorldPublisher:
         self._publishers[topic].publish(message)
 
 
-def merge_older_models(standing: Mapping[str, PlacedShape]) -> Mapping[str, PlacedShape]:
+def merge_older_models(standing: Mapping[str, PosedShape]) -> Mapping[str, PosedShape]:
     """Merge all models but the latest few into one."""
     others = dict(list(select_models(standing).items())[:-MAX_NAMED_MODELS])
     if not others:
@@ -188,7 +188,7 @@ def merge_older_models(standing: Mapping[str, PlacedShape]) -> Mapping[str, Plac
     return {OTHER_MODELS: _merge_models(tuple(others.values())), **named}
 
 
-def edge_fraction(standing: Mapping[str, PlacedShape]) -> float:
+def edge_fraction(standing: Mapping[str, PosedShape]) -> float:
     """Return the fraction of each model's edges that fits into a message."""
     edges = sum(_edge_count(item.shape) for item in select_models(standing).values())
     return min(MAX_EDGES / max(edges, 1), 1.0)
@@ -210,11 +210,11 @@ def obstacle_markers(
 
 
 @functools.lru_cache(maxsize=1)
-def _merge_models(models: tuple[PlacedShape, ...]) -> PlacedShape:
+def _merge_models(models: tuple[PosedShape, ...]) -> PosedShape:
     slices = [(model, pose) for model, pose in models if isinstance(model, Slice)]
-    seen = tuple(part.at(pose) for model, pose in slices for part in model.seen)
-    solid = tuple(part.at(pose) for model, pose in slices for part in model.solid)
-    return PlacedShape(Slice(seen, solid), Pose())
+    seen = tuple(part.at(pose) for model, pose in slices for part in model.visible)
+    solid = tuple(part.at(pose) for model, pose in slices for part in model.collidable)
+    return PosedShape(Slice(seen, solid), Pose())
 
 
 @functools.lru_cache(maxsize=2 * MAX_NAMED_MODELS)

@@ -32,14 +32,14 @@ class WebView(Backend):
         }
         self._cmd_vel_publishers: dict[str, Any] = {}  # made on demand, since lock-step counts them
         self._steps_at_status = -1
-        # Orders come on the server's threads, and are carried out on the executor's.
-        self.view = LiveView(self, node.create_guard_condition(self._process_orders).trigger)
-        node.hooks.loop_pass.append(self.view.note_step)
+        # Commands come on the server's threads, and are carried out on the executor's.
+        self.view = LiveView(self, node.create_guard_condition(self._process_commands).trigger)
+        node.hooks.loop_pass.append(self.view.on_loop_pass)
         node.hooks.reading.append(self.view.on_reading)
         node.hooks.status.append(self._update_status)
         node.hooks.shutdown.append(self.view.close)
         node.hooks.accepts_command = lambda name, at: (
-            name not in scopes or self.view.admits(name, at)
+            name not in scopes or self.view.accepts_cmd_vel(name, at)
         )
 
     def set_paused(self, paused: bool) -> None:
@@ -48,7 +48,7 @@ class WebView(Backend):
     def reset(self) -> None:
         self._operations.reset()
 
-    def command(self, robot: str, twist: Twist) -> None:
+    def send_twist(self, robot: str, twist: Twist) -> None:
         self._node.on_cmd_vel(robot, twist)
         scope = self._node.robots[robot].scope
         message = messages.cmd_vel_type(scope.params)()
@@ -67,7 +67,7 @@ class WebView(Backend):
         publisher.publish(messages.pose_stamped(MAP_FRAME, self._node.stamp, pose))
         return True
 
-    def has_driver(self, robot: str) -> bool:
+    def has_cmd_vel_publisher(self, robot: str) -> bool:
         topic = self._node.robots[robot].scope.full_name("cmd_vel")
         return self._node.count_publishers(topic) > (robot in self._cmd_vel_publishers)
 
@@ -75,14 +75,14 @@ class WebView(Backend):
         """Look for new routes. While the time stands no reading brings a frame, so send one."""
         for name, subscription in self._markers.items():
             for message in subscription:
-                self.simulation.onboard[name].course = _read_route(message)
+                self.simulation.onboard[name].active_route = _read_route(message)
         before, self._steps_at_status = self._steps_at_status, self.simulation.clock.steps
         if self._steps_at_status == before:
             self.view.send_frame()
 
-    def _process_orders(self) -> None:
+    def _process_commands(self) -> None:
         with self._node.lock:
-            self.view.process_orders()
+            self.view.process_commands()
 
 
 def _read_route(message: MarkerArray) -> ActiveRoute:

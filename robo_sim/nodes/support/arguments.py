@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.parameters import RULES, Parameters, Sources, Values, unknown_name
+from robo_sim.core.parameters import RULES, Parameters, Sources, Values, describe_unknown_parameter
 from robo_sim.files.parameter_files import defaults_file, read_node_section, select_parameters
 
 # A key that marks a parameter file as holding launch arguments, which override a scenario.
@@ -68,7 +68,11 @@ def parse_arguments(executable: str, words: Sequence[str]) -> NodeArguments:
         else:
             continue
         unknown = (key for key in values if key not in _KNOWN)
-        warnings += [unknown_name(key) for key in unknown if not key.startswith(_ROS_PARAMETERS)]
+        warnings += [
+            describe_unknown_parameter(key)
+            for key in unknown
+            if not key.startswith(_ROS_PARAMETERS)
+        ]
         if not (layers or defaults) and Path(word).resolve() == defaults_file().resolve():
             defaults = select_parameters(values, executable)
         else:

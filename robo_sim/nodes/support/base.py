@@ -12,7 +12,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.parameters import RULES, Parameters, Values, changed
+from robo_sim.core.parameters import RULES, Parameters, Values, override_parameters
 from robo_sim.nodes.support.messages import time_message
 from robo_sim.nodes.support.topics import RELIABLE, Scope
 
@@ -122,7 +122,7 @@ class BaseNode(Node):
         try:
             if values.pop("use_sim_time", self.uses_sim_time) != self.uses_sim_time:
                 raise InputError("use_sim_time can be set only at start-up")
-            self.params = changed(self.params, values)
+            self.params = override_parameters(self.params, values)
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
         self.on_parameters_changed(values)

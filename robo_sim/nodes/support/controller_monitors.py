@@ -79,7 +79,7 @@ class GroundTruthScore:
         """Score the passes whose truth has come."""
         for message in self._truth:
             if pose := messages.read_pose(message):
-                self._poses.append((messages.stamp_of(message), pose))
+                self._poses.append((messages.read_stamp(message), pose))
         poses, rows = self._poses, []
         while self._progress and self._passes and poses and self._passes[0][0] <= poses[-1][0]:
             stamp, reached = self._passes.popleft()

@@ -25,7 +25,7 @@ def time_message(stamp: int) -> Time:
     return Time(sec=seconds, nanosec=nanoseconds)
 
 
-def stamp_of(message: Any) -> int:
+def read_stamp(message: Any) -> int:
     stamp = message.header.stamp
     return int(stamp.sec * 10**9 + stamp.nanosec)
 

@@ -14,7 +14,7 @@ from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Bools, Floats, wrap_angle
 from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
 from robo_sim.core.odometry.covariance import TwistEstimator
-from robo_sim.core.parameters import Parameters, changed
+from robo_sim.core.parameters import Parameters, override_parameters
 from robo_sim.files.bags.encoder_log import ClockError
 from robo_sim.files.encoder_log import EncoderLog, RecordedScan
 from robo_sim.studies.calibration import estimators, model
@@ -141,7 +141,9 @@ class Calibration:
         multipliers = (sizes / (radius, radius, track)).round(8).tolist()
         values = dict(zip(MULTIPLIERS, multipliers, strict=True))
         values |= {"wheel_radius": radius, "wheel_separation": track}
-        return changed(nominal, values | {"wheel_variance": min(round_significant(variance), 1.0)})
+        return override_parameters(
+            nominal, values | {"wheel_variance": min(round_significant(variance), 1.0)}
+        )
 
     def amcl_alphas(self, nominal: Parameters) -> dict[str, float]:
         """Return AMCL's motion noise parameters for the calibrated odometry.

@@ -285,7 +285,7 @@ def read_increments(log: EncoderLog, parameters: Parameters) -> WheelIncrements:
     if warning := counter.diagnosis():
         faults.append(f"{log.name}: {warning}")
     dt, left, right = np.frombuffer(increments).reshape(-1, 3)[1:].T
-    return WheelIncrements(dt, left, right, log.notes + faults)
+    return WheelIncrements(dt, left, right, log.warnings + faults)
 
 
 def has_reliable_stamp(stamps: Floats) -> Bools:

@@ -10,7 +10,7 @@ import numpy as np
 from robo_sim.core.geometry import Floats, wrap_angles
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.timing import latency_warnings
-from robo_sim.files.tables.table import write_csv
+from robo_sim.files.tables import write_csv
 from robo_sim.studies.drift.experiment import COAST_TIME
 from robo_sim.studies.drift.study import SMALL_ANGLE, DriftStudy
 from robo_sim.view.terminal import format_cm, print_table

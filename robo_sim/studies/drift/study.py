@@ -26,7 +26,7 @@ from robo_sim.simulation.snapshot import Onboard
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.length_ensemble import LengthEnsemble
 from robo_sim.studies.drift.slip_ensemble import BATCH, SlipEnsemble, WheelSteps, only_slip_varies
-from robo_sim.studies.workers import available_cores, in_order
+from robo_sim.studies.workers import available_cores, parallel_map
 
 SMALL_ANGLE = math.radians(10)  # the theory holds while the heading's deviation is below this
 
@@ -119,7 +119,7 @@ def study_drift(
     size = BATCH if fast else _STEPWISE_BATCH
     batches = [(parameters.seed + first, min(size, runs - first)) for first in range(0, runs, size)]
     truth, beliefs, totals, done = np.empty((runs, 4)), [], np.zeros(5), 0
-    with contextlib.closing(in_order(job, batches, workers or available_cores())) as outcomes:
+    with contextlib.closing(parallel_map(job, batches, workers or available_cores())) as outcomes:
         for true_ends, believed_ends, counts in outcomes:
             truth[done : done + len(true_ends)] = true_ends
             beliefs.append(believed_ends)

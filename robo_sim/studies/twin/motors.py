@@ -16,7 +16,7 @@ from scipy.optimize import least_squares
 
 from robo_sim.core.geometry import Floats, clamp
 from robo_sim.core.kinematics import inverse_kinematics
-from robo_sim.core.parameters import Parameters, changed
+from robo_sim.core.parameters import Parameters, override_parameters
 from robo_sim.physics.motors import Motors, twist_to_duty
 from robo_sim.studies.calibration.model import UnreliableError, round_significant
 from robo_sim.studies.twin.drive import WINDOW, Drive, Windows
@@ -211,7 +211,7 @@ def estimate_motors(split: Split, start: Parameters) -> tuple[dict[str, Estimate
         if any(getattr(start, name))
         and _LIMIT_ERROR_MARGIN * training.error({name: (0, 0)}) < training.error({})
     }
-    start = changed(start, {name: estimate.value for name, estimate in lifted.items()})
+    start = override_parameters(start, {name: estimate.value for name, estimate in lifted.items()})
     training, validation = _Objective(split.training, start), _Objective(split.validation, start)
     drives = [drive for drive, _ in split.training]
     speeds, turn_rates = np.vstack([drive.commands[:, 1:] for drive in drives]).T

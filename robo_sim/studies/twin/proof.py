@@ -111,10 +111,10 @@ def replay_commands(drive: Drive, parameters: Parameters) -> Floats:
     world = Simulation(Scenario.of(mean))
     robot = world.robots[DEFAULT_ROBOT_NAME]
     rate, start = parameters.physics_rate, drive.commands[0, 0]
-    sensed = (drive.time - parameters.encoder_latency - start) * rate
+    sensor_data = (drive.time - parameters.encoder_latency - start) * rate
     steps = np.rint((drive.commands[:, 0] - start) * rate).astype(int).tolist()
     commands = dict(zip(steps, drive.commands[:, 1:].tolist(), strict=True))
-    stops = np.unique([*steps, *np.floor(sensed), *np.ceil(sensed)]).astype(int)
+    stops = np.unique([*steps, *np.floor(sensor_data), *np.ceil(sensor_data)]).astype(int)
     stops, poses = stops[stops >= 0], []
     waits = np.diff(stops, prepend=0).clip(max=round(_MAX_PAUSE * rate))
     for step, until in zip(stops.tolist(), np.cumsum(waits).tolist(), strict=True):
@@ -125,7 +125,7 @@ def replay_commands(drive: Drive, parameters: Parameters) -> Floats:
     x, y, yaw = np.array(poses).T
     chords = np.diff(x + 1j * y) * np.exp(-0.5j * (yaw[1:] + yaw[:-1]))
     distance = np.append(0.0, np.cumsum(chords.real / np.sinc(np.diff(yaw) / math.tau)))
-    return np.array([np.interp(sensed, stops, distance), np.interp(sensed, stops, yaw)])
+    return np.array([np.interp(sensor_data, stops, distance), np.interp(sensor_data, stops, yaw)])
 
 
 def plot_proof(proof: Proof, path: Path) -> None:

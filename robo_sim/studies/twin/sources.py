@@ -10,8 +10,8 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import MULTIPLIERS, NOMINAL_SIZES, WheelGeometry
-from robo_sim.core.parameter_rules import shown
-from robo_sim.core.parameters import RULES, Parameters, changed, layered
+from robo_sim.core.parameter_rules import abbreviate
+from robo_sim.core.parameters import RULES, Parameters, merge_layers, override_parameters
 from robo_sim.files.bags.description import read_bag_description
 from robo_sim.files.bags.encoder_log import Topics
 from robo_sim.files.bags.reader import is_bag
@@ -58,7 +58,7 @@ class ParameterSources:
         cleared = {
             f"{s}_wheel_names": () for s in ("left", "right") if f"{s}_wheel_joint" in values
         }
-        merged = layered(self.values, cleared, values)
+        merged = merge_layers(self.values, cleared, values)
         for name, value in merged.items():
             # Other values may change too, as when a footprint replaces a radius.
             if name in values or value != self.values.get(name, value):
@@ -82,7 +82,7 @@ class ParameterSources:
     def parameters(self) -> Parameters:
         """Build Parameters from the current values. An InputError names the sources at fault."""
         try:
-            return changed(Parameters(), self.values)
+            return override_parameters(Parameters(), self.values)
         except InputError as error:
             names = [name for name in self.values if name in str(error).replace(",", " ").split()]
             origins = "; ".join(f"{name} is from {self.source_of(name)}" for name in names)
@@ -169,7 +169,7 @@ def add_files(
             changes = {name: scales[name] for name in scaled & scales.keys() - values.keys()}
             sources.add(f"the URDF's wheels, relative to the sizes of {source}", changes)
         sources.add(source, values)
-    return [warning for file in files.values() for warning in file.notes], has_controller
+    return [warning for file in files.values() for warning in file.warnings], has_controller
 
 
 def _precedence(path: Path, values: Mapping[str, Any]) -> int:
@@ -183,7 +183,7 @@ def _precedence(path: Path, values: Mapping[str, Any]) -> int:
 
 def format_value(value: Any) -> str:
     if isinstance(value, tuple):
-        return shown(f"[{', '.join(map(format_value, value))}]", str)
+        return abbreviate(f"[{', '.join(map(format_value, value))}]", str)
     if isinstance(value, bool):
         return str(value).lower()
-    return f"{value:g}" if isinstance(value, float) else shown(value, str) or '""'
+    return f"{value:g}" if isinstance(value, float) else abbreviate(value, str) or '""'

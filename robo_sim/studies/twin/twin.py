@@ -10,7 +10,7 @@ import numpy as np
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import wrap_angle
 from robo_sim.core.kinematics import MULTIPLIERS, NOMINAL_SIZES, WheelGeometry
-from robo_sim.core.parameters import RULES, Parameters, changed
+from robo_sim.core.parameters import RULES, Parameters, override_parameters
 from robo_sim.files.bags.encoder_log import Topics, read_bag
 from robo_sim.files.bags.reader import is_bag
 from robo_sim.files.encoder_log import EncoderLog
@@ -156,7 +156,9 @@ class _BagEstimator:
             return
         estimates = {name: Estimate(value, method) for name, value in odom.values.items()}
         self._fill_unknown_sizes(bag_name, estimates)
-        robot = changed(sources.parameters(), dict.fromkeys(MULTIPLIERS, 1.0) | odom.values)
+        robot = override_parameters(
+            sources.parameters(), dict.fromkeys(MULTIPLIERS, 1.0) | odom.values
+        )
         used = np.abs(WheelGeometry.from_parameters(robot))
         stated = np.abs(WheelGeometry.from_parameters(sources.parameters()))
         if np.allclose(used, stated, rtol=_SIZE_TOLERANCE):

@@ -14,9 +14,9 @@ from matplotlib.transforms import Affine2D
 from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Floats, Pose
+from robo_sim.physics import models as drawing
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
-from robo_sim.physics.models import drawing
-from robo_sim.physics.shapes import PlacedShape, Shape, Slice, circle, robot_shape
+from robo_sim.physics.shapes import PosedShape, Shape, Slice, circle, robot_shape
 from robo_sim.physics.surroundings import Scene
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.snapshot import Snapshot
@@ -31,7 +31,7 @@ _MAX_OUTLINE_EDGES = 300
 _MAX_LABELED_SIZE = 2.5  # m; a larger model is walls, whose name would cover other things
 
 
-def plot_map(grid: Grid, models: Mapping[str, PlacedShape], title: str, path: Path) -> None:
+def plot_map(grid: Grid, models: Mapping[str, PosedShape], title: str, path: Path) -> None:
     """Save a figure of an occupancy grid, under a Gazebo world's exact models."""
     figure = style.new_figure(7.5, 7, title)
     axes = figure.add_subplot()
@@ -64,7 +64,7 @@ def draw_obstacles(axes: Any, frames: Sequence[Snapshot], *, with_final_poses: b
 
     `with_final_poses` also fills and labels each one, which an animation does by itself.
     """
-    static_poses: dict[PlacedShape, str] = {}
+    static_poses: dict[PosedShape, str] = {}
     tracks: dict[str, list[tuple[float, float]]] = {}
     for index, frame in enumerate(frames):
         if not index or frames[index - 1].standing is not frame.standing:
@@ -98,7 +98,7 @@ def draw_obstacles(axes: Any, frames: Sequence[Snapshot], *, with_final_poses: b
             style.label_point(axes, name, (0.5 * (low[0] + high[0]), low[1]))
 
 
-def draw_models(axes: Any, models: Collection[PlacedShape]) -> list[Any]:
+def draw_models(axes: Any, models: Collection[PosedShape]) -> list[Any]:
     """Draw models without moving the view. Return the artists, which are always few."""
     layered, artists = [(drawing.drawing_layers(cut), pose) for cut, pose in models], []
     for layer, (fill, edge) in _LAYER_COLORS.items():
@@ -113,7 +113,7 @@ def draw_models(axes: Any, models: Collection[PlacedShape]) -> list[Any]:
     return artists
 
 
-def _draw_outlines(axes: Any, shapes: Collection[PlacedShape]) -> None:
+def _draw_outlines(axes: Any, shapes: Collection[PosedShape]) -> None:
     """Draw dotted outlines. A model's is rough, as it may have stood in hundreds of places."""
     outlines = [outline_xy(item) for item in shapes if isinstance(item.shape, Shape)]
     for item in shapes:
@@ -124,11 +124,11 @@ def _draw_outlines(axes: Any, shapes: Collection[PlacedShape]) -> None:
     axes.add_collection(dotted).set_zorder(1)
 
 
-def _span(shapes: Collection[PlacedShape]) -> float:
+def _span(shapes: Collection[PosedShape]) -> float:
     return float(np.ptp(drawing.obstacle_bounds(shapes), axis=0).max())
 
 
-def _add_low_parts_to_legend(axes: Any, models: Collection[PlacedShape]) -> None:
+def _add_low_parts_to_legend(axes: Any, models: Collection[PosedShape]) -> None:
     if any(drawing.drawing_layers(cut)["low"] for cut, _ in models):
         axes.fill([], [], color=_LAYER_COLORS["low"][0], linewidth=0, label="below the lidar")
 
@@ -137,12 +137,12 @@ def _to_xy(points: Sequence[complex]) -> Floats:
     return np.column_stack((np.real(points), np.imag(points)))
 
 
-def outline_xy(placed: PlacedShape) -> Floats:
+def outline_xy(placed: PosedShape) -> Floats:
     (shape,) = placed.parts()
     return _to_xy(shape.at(placed.pose).outline())
 
 
-def fill_shape(axes: Any, placed: PlacedShape, **properties: Any) -> None:
+def fill_shape(axes: Any, placed: PosedShape, **properties: Any) -> None:
     axes.fill(*outline_xy(placed).T, **properties)
 
 
@@ -187,7 +187,7 @@ def render_frame(snapshot: Snapshot, scenario: Scenario) -> NDArray[np.uint8]:
 
     draw_scene(axes, scenario.scene, view)
     draw_obstacles(axes, [snapshot], with_final_poses=True)
-    fill_shape(axes, PlacedShape(circle(expected.tolerance), goal), color=style.ACCENT, alpha=0.4)
+    fill_shape(axes, PosedShape(circle(expected.tolerance), goal), color=style.ACCENT, alpha=0.4)
     if scan := robot.scan:
         beams = np.flatnonzero(np.isfinite(scan.ranges) & (scan.ranges > 0.0))
         angles = scan.origin.yaw + scan.layout.angle_min + beams * scan.layout.angle_increment
@@ -195,9 +195,9 @@ def render_frame(snapshot: Snapshot, scenario: Scenario) -> NDArray[np.uint8]:
         axes.plot(hits.real, hits.imag, ".", color=style.ALARM, markersize=3, zorder=3)
     for name, state in snapshot.robots.items():
         color = style.TRUTH if state is robot else style.GRAY
-        body = PlacedShape(robot_shape(scenario.robots[name]), state.truth)
+        body = PosedShape(robot_shape(scenario.robots[name]), state.truth)
         _draw_robot(axes, body, color, fill=True)
-    _draw_robot(axes, PlacedShape(robot_shape(parameters), robot.belief), style.BELIEF, fill=False)
+    _draw_robot(axes, PosedShape(robot_shape(parameters), robot.belief), style.BELIEF, fill=False)
     box = {"facecolor": "white", "edgecolor": "none"}
     axes.text(0.02, 0.98, f"{snapshot.time:.1f} s", transform=axes.transAxes, va="top", bbox=box)
     axes.set(xlim=view[:, 0], ylim=view[:, 1])
@@ -207,7 +207,7 @@ def render_frame(snapshot: Snapshot, scenario: Scenario) -> NDArray[np.uint8]:
     return np.array(canvas.buffer_rgba())[..., :3].copy()
 
 
-def _draw_robot(axes: Any, body: PlacedShape, color: str, *, fill: bool) -> None:
+def _draw_robot(axes: Any, body: PosedShape, color: str, *, fill: bool) -> None:
     fill_shape(axes, body, color=color, fill=fill, linewidth=1, zorder=4)
     x, y, yaw = body.pose
     length = 2.0 * body.parts()[0].bounding_radius

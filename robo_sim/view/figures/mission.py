@@ -14,8 +14,8 @@ from PIL import Image
 
 from robo_sim.core.geometry import Z_95, Floats, Pose, wrap_angles
 from robo_sim.files.access import atomic_write
-from robo_sim.physics.models.drawing import select_models, select_shapes
-from robo_sim.physics.shapes import PlacedShape, robot_shape
+from robo_sim.physics.models import select_models, select_shapes
+from robo_sim.physics.shapes import PosedShape, robot_shape
 from robo_sim.simulation.recording import Recording, RobotRecord
 from robo_sim.view.figures import maps, style
 from robo_sim.view.figures.style import ACCENT, BELIEF, TRUTH
@@ -85,12 +85,12 @@ def draw_mission_context(axes: Any, recording: Recording, *, with_final_poses: b
             label = "other robots" if number == 1 else None
             style.draw_path(axes, record.true_path, ACCENT, label, linewidth=1)
         if len(robots) > 1 and with_final_poses:
-            end = PlacedShape(body, record.true_pose)
+            end = PosedShape(body, record.true_pose)
             maps.fill_shape(axes, end, color=ACCENT if number else TRUTH, alpha=0.35, linewidth=0)
         if 1 < len(robots) <= style.MAX_LABELS:
             style.label_point(axes, name, record.true_path[-1 if with_final_poses else 0])
     contacts = [
-        PlacedShape(robot_shape(record.parameters), pose)
+        PosedShape(robot_shape(record.parameters), pose)
         for record in robots.values()
         for pose in record.collisions[:_MAX_COLLISIONS]
     ]
@@ -137,7 +137,7 @@ def _save_gif(recording: Recording, title: str, path: Path) -> None:
         artist.set_animated(True)
     canvas.draw()
     empty = background = canvas.copy_from_bbox(figure.bbox)
-    drawn: dict[str, PlacedShape] = {}
+    drawn: dict[str, PosedShape] = {}
 
     arrow = 0.035 * np.ptp(axes.get_xlim()) * np.array([1.0, -0.7 + 0.6j, -0.3, -0.7 - 0.6j])
     frames = []
@@ -151,7 +151,7 @@ def _save_gif(recording: Recording, title: str, path: Path) -> None:
         shapes = [(item, style.OBSTACLE) for item in select_shapes(snapshot.standing).values()]
         shapes += [(item, style.AMBER) for item in snapshot.moving.values()]
         for other in list(recording.robots.values())[1:]:
-            body = PlacedShape(robot_shape(other.parameters), Pose(*other.true_path[last]))
+            body = PosedShape(robot_shape(other.parameters), Pose(*other.true_path[last]))
             shapes.append((body, ACCENT))
         others.set_verts([maps.outline_xy(placed) for placed, _ in shapes])
         others.set_facecolor([color for _, color in shapes])

@@ -135,16 +135,16 @@ export class Live {
     if (!document.body.classList.contains("is-cut-off")) this.connection.send(command);
   }
 
-  async #onMessage({ setting, tracks, status }) {
+  async #onMessage({ scene, tracks, status }) {
     const { view } = this;
-    if (setting) await view.open(setting);
+    if (scene) await view.open(scene);
     view.add(tracks);
-    if (setting) view.seek(view.timeline.end);
+    if (scene) view.seek(view.timeline.end);
     view.timeline.trimHistory();
     if (tracks.poses) this.#playbackRate = (view.timeline.end - view.time) / CATCH_UP_TIME;
     if (tracks.routes && !this.#hasSteered) view.refit();
     if (view.timeline.layers.has("waypoints")) view.minSpan = this.#hasSteered ? 3 : 1;
-    if (!setting && status.notice[0] !== this.#status.notice[0]) this.#notify(status.notice[1]);
+    if (!scene && status.notice[0] !== this.#status.notice[0]) this.#notify(status.notice[1]);
     this.#status = status;
     byId("play").textContent = status.paused ? "Resume" : "Pause";
     byId("verdict").textContent = status.verdict;

@@ -7,7 +7,7 @@ import { View, byId } from "view.js";
 const NON_REPEATING_KEYS = [" ", "Enter", "f", "r"];
 
 const view = new View();
-const packed = byId("film").textContent;
+const packed = byId("recording").textContent;
 const source = packed ? new Replay(view) : new Live(view);
 const keys = new Map(Object.entries({ ...view.keys, ...source.keys }));
 

@@ -43,10 +43,10 @@ export class Replay {
   /** Load a recording from base64 of gzipped JSON. */
   async load(packed) {
     const { body } = await fetch(`data:;base64,${packed}`);
-    const { setting, verdict, tracks } = await new Response(
+    const { scene, verdict, tracks } = await new Response(
       body.pipeThrough(new DecompressionStream("gzip")),
     ).json();
-    await this.view.open(setting);
+    await this.view.open(scene);
     this.view.add(tracks);
     byId("verdict").textContent = verdict;
     byId("time").max = this.view.timeline.end;

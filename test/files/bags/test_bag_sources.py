@@ -10,7 +10,7 @@ from pytest import approx
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.bags.encoder_log import Topics, read_bag
-from robo_sim.files.robots.frame_tree import match_wheel_names
+from robo_sim.files.robots.frames import match_wheel_names
 
 from bag_writing import WHEELS, BagWriter
 from helpers import FIELD_ROBOT
@@ -78,7 +78,7 @@ def test_other_joints_are_not_wheels(names):
 def test_the_only_pair_of_wheels_is_used_with_a_warning():
     log = read(joints({"R_wheel": 11.0, "lift": 1.0, "L_wheel": 10.0}), odom())
     assert (final_counts(log), log.from_odometry) == ((20, 22), False)
-    assert log.notes == [
+    assert log.warnings == [
         "bag: takes L_wheel and R_wheel on /joint_states for the left and right wheels"
     ]
 
@@ -86,7 +86,7 @@ def test_the_only_pair_of_wheels_is_used_with_a_warning():
 def test_the_parameters_names_win():
     rates = ROLLING | {"a": 1.0, "b": 2.0}
     log = read(joints(rates), left_wheel_joint="a", right_wheel_joint="b")
-    assert (final_counts(log), log.notes) == ((2, 4), [])
+    assert (final_counts(log), log.warnings) == ((2, 4), [])
 
 
 @pytest.mark.parametrize(("rear", "mean"), [(12.0, 22), (0.0, 20)])
@@ -133,18 +133,18 @@ def test_whole_numbers_under_another_name_are_counts():
 def test_odom_replaces_unusable_joint_states(rates, fault):
     log = read(joints(rates), odom())
     assert (final_counts(log), log.from_odometry) == (approx((20, 20)), True)
-    assert log.notes[0] == f"bag: the joint states on /joint_states {fault}, so it takes /odom"
+    assert log.warnings[0] == f"bag: the joint states on /joint_states {fault}, so it takes /odom"
 
 
 def test_wheels_that_start_late_are_not_idle():
     log = read(lambda bag, t: bag.joints(t, [max(t - 1.5, 0.0)] * 2), odom(), rows=301)
-    assert (final_counts(log), log.notes) == ((0.5, 0.5), [])
+    assert (final_counts(log), log.warnings) == ((0.5, 0.5), [])
 
 
 @pytest.mark.parametrize(("ticks", "speed"), [("joint_states", 0.5), ("", 0.0)])
 def test_idle_joints_stay_if_asked_for_or_if_nothing_moves(ticks, speed):
     log = read(joints(IDLE), odom(speed=speed), ticks=ticks)
-    assert (log.from_odometry, "never change" in log.notes[0]) == (False, True)
+    assert (log.from_odometry, "never change" in log.warnings[0]) == (False, True)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_idle_joints_stay_if_asked_for_or_if_nothing_moves(ticks, speed):
 )
 def test_odometry_is_found_under_another_name(topic, other):
     log = read(odom(topic), odom(other, speed=0.4))
-    assert (final_counts(log), f"worked out from {topic}," in log.notes[0]) == (
+    assert (final_counts(log), f"worked out from {topic}," in log.warnings[0]) == (
         approx((20, 20)),
         True,
     )

@@ -12,7 +12,7 @@ from pytest import approx
 from robo_sim import InputError, Parameters
 from robo_sim.files import xml_text
 from robo_sim.files.robots.robot_files import read_robot_file
-from robo_sim.files.urdf.writer import robot_urdf
+from robo_sim.files.urdf import robot_urdf
 
 from descriptions import CYLINDER, LIDAR, WHEELS, axle, box, gazebo, lidar_tag, part, robot
 

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from robo_sim.files.model_errors import NotFoundError, NotSdfError, ParseError
-from robo_sim.files.robots.frame_tree import transform_from_rpy
+from robo_sim.files.robots.frames import transform_from_rpy
 from robo_sim.files.sdf import bodies
 from robo_sim.files.sdf.worlds import (
     is_world_file,
@@ -362,9 +362,9 @@ def test_a_spawned_models_pose_is_relative_to_the_frame_or_replaced(save):
     folder = save("crate/model.sdf", sdf(CRATE)).parent
     for spawned in (parse_model(sdf(CRATE), frame), load_model(folder, frame)):
         assert (spawned.name, spawned.warnings, spawned.is_robot) == ("crate", (), False)
-        assert centers(spawned.plan) == [(1, 3, 0.5)]
-    assert centers(load_model(f"file://{folder}", frame, replaces_pose=True).plan) == [(1, 1, 0)]
-    assert parse_model(sdf(model("goal", VISUAL)), frame).plan.shape.bounds is None
+        assert centers(spawned.spec) == [(1, 3, 0.5)]
+    assert centers(load_model(f"file://{folder}", frame, replaces_pose=True).spec) == [(1, 1, 0)]
+    assert parse_model(sdf(model("goal", VISUAL)), frame).spec.shape.bounds is None
 
 
 def test_a_urdf_is_spawned_too():
@@ -374,6 +374,6 @@ def test_a_urdf_is_spawned_too():
       <joint name="pole" type="fixed"><parent link="foot"/><child link="board"/>
         <origin xyz="0 0 0.5" rpy="0 0 1.57079632679"/></joint>{}</robot>"""
     sign = parse_model(text.format(""), np.eye(4))
-    assert (sign.name, centers(sign.plan), sign.is_robot) == ("sign", [(0, 1, 0.5)], False)
-    assert model_size(sign.plan) == approx([0.2, 0.1, 1])
+    assert (sign.name, centers(sign.spec), sign.is_robot) == ("sign", [(0, 1, 0.5)], False)
+    assert model_size(sign.spec) == approx([0.2, 0.1, 1])
     assert parse_model(text.format(f"<gazebo>{DRIVE}</gazebo>"), np.eye(4)).is_robot

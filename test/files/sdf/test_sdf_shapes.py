@@ -121,7 +121,7 @@ def test_primitives_are_centered_on_their_pose(read, shape, size):
 
 def test_a_cones_tip_is_at_the_top(read):
     cone = read(static_model("m", "<cone><length>2</length></cone>", 0, 0, 1)).models["m"]
-    corners = [corner for side in cone.shape.slice_at(0.5).seen for corner in side.corners]
+    corners = [corner for side in cone.shape.slice_at(0.5).visible for corner in side.corners]
     assert np.abs(corners) == approx(0.75, rel=0.002)
     assert signed_volume(cone) == approx(2 * math.pi / 3, rel=0.002)
 
@@ -131,7 +131,7 @@ def test_a_polyline_inside_another_is_a_hole(read, order):
     outer, inner = ([(-a, -a), (a, -a), (a, a), (-a, a), (-a, -a)][::order] for a in (3, 2))
     room = read(static_model("m", polyline(*outer) + polyline(*inner))).models["m"]
     assert room.shape.bounds.tolist() == [[-3, -3, 0], [3, 3, 2]]
-    assert [len(side.corners) for side in room.shape.slice_at(0.2).seen] == [2] * 8
+    assert [len(side.corners) for side in room.shape.slice_at(0.2).visible] == [2] * 8
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -232,7 +232,7 @@ def test_a_robots_urdf_and_a_spawned_urdf_accept_the_same_meshes(
     assert ("footprint" in values, not spawned.warnings) == (is_accepted, is_accepted)
     if is_accepted:
         footprint = np.reshape(values["footprint"], (-1, 2))
-        assert np.ptp(footprint, axis=0).tolist() == model_size(spawned.plan)[:2] == [1, 2]
+        assert np.ptp(footprint, axis=0).tolist() == model_size(spawned.spec)[:2] == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -271,7 +271,9 @@ def test_heights_are_measured_from_the_floor(read, ground, height):
         assert warnings[0] == f"the floor is at z = {height:.3f} m, so heights count from there"
         assert all(name in warnings[-1] for name in loaded.models if name != "crate")
         assert [
-            name for name, obstacle in loaded.models.items() if obstacle.shape.slice_at(0.1).solid
+            name
+            for name, obstacle in loaded.models.items()
+            if obstacle.shape.slice_at(0.1).collidable
         ] == ["crate"]
 
 
@@ -335,6 +337,6 @@ def test_a_non_static_model_is_pushed_out_of_the_floor(read):
         static_model("fixed", box(0.3, 0.3, 0.3)),
     )
     seen = {
-        name: len(obstacle.shape.slice_at(0.29).seen) for name, obstacle in loaded.models.items()
+        name: len(obstacle.shape.slice_at(0.29).visible) for name, obstacle in loaded.models.items()
     }
     assert seen == {"loose": 1, "hidden": 0, "fixed": 0}

@@ -15,7 +15,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import LaserScan
 from tf2_msgs.msg import TFMessage
 
-from robo_sim.testing.network import profile_variable
+from robo_sim.testing.network import fastdds_profile_variable
 
 from graph import CONTROLLER, LATCHED, ODOMETRY, SIM, Graph, pose_of, seconds_of
 
@@ -141,7 +141,7 @@ def shared(ros, tmp_path_factory):
     folder = tmp_path_factory.mktemp("standard")
     (yard := folder / "the yard.world").write_text(YARD)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(profile_variable(), str(Path(__file__).parents[1] / "loopback.xml"))
+        patch.setenv(fastdds_profile_variable(), str(Path(__file__).parents[1] / "loopback.xml"))
         graph = Graph(folder)
         fast = {"use_sim_time": True, "real_time_factor": 2, "cmd_vel_timeout": 0}
         remaps = ("-r", "/clock:=clock", "-r", "/tf:=tf")

@@ -14,7 +14,7 @@ from robo_sim.nodes.sim.visualization import (
     merge_older_models,
     obstacle_markers,
 )
-from robo_sim.physics.shapes import PlacedShape, Shape, Slice, circle, polygon_edges
+from robo_sim.physics.shapes import PosedShape, Shape, Slice, circle, polygon_edges
 
 from graph import LATCHED, SIM
 from maps import write_world
@@ -50,7 +50,7 @@ def test_a_fine_mesh_is_one_marker_of_few_points_near_its_outline():
     edges = tuple(map(Shape, polygon_edges(ring.tolist())))
     cut = Slice(edges, edges)
     (marker,) = obstacle_markers(
-        "ring", cut, False, edge_fraction({"ring": PlacedShape(cut, Pose())})
+        "ring", cut, False, edge_fraction({"ring": PosedShape(cut, Pose())})
     )
     points = np.array([complex(point.x, point.y) for point in marker.points])
     assert 0.5 * MAX_EDGES < len(points) / 2 <= MAX_EDGES
@@ -60,6 +60,6 @@ def test_a_fine_mesh_is_one_marker_of_few_points_near_its_outline():
 
 def test_of_many_models_only_the_latest_have_markers_of_their_own():
     post = Slice((circle(0.1),), (circle(0.1),))
-    merged = merge_older_models({f"post{n}": PlacedShape(post, Pose(n, 1)) for n in range(200)})
+    merged = merge_older_models({f"post{n}": PosedShape(post, Pose(n, 1)) for n in range(200)})
     assert list(merged) == [OTHER_MODELS, *(f"post{n}" for n in range(200 - MAX_NAMED_MODELS, 200))]
     assert merged[OTHER_MODELS].parts()[7] == Shape((7 + 1j,), 0.1)

@@ -33,7 +33,7 @@ def test_a_users_node_keeps_control_except_while_a_key_is_held(graph, tmp_path):
     graph.until(lambda: "ellipse" in viewer.robot() and viewer.latest("scans")[1])
     assert graph.node.count_publishers(f"{graph.namespace}/cmd_vel") == 0
 
-    viewer.order("goal", x=-50)
+    viewer.send("goal", x=-50)
     graph.until(lambda: "goal" in viewer.robot())
     turning, heard = Twist(), graph.listen(Twist, "cmd_vel", BEST_EFFORT)
     turning.angular.z = 0.2
@@ -47,23 +47,23 @@ def test_a_users_node_keeps_control_except_while_a_key_is_held(graph, tmp_path):
         first, _, last = (frame["robots"]["robot"]["truth"] for _, frame in frames)
         return math.dist(first[:2], last[:2]) > 0.05 and abs(last[2] - first[2]) < 0.002
 
-    graph.repeat_until(lambda: viewer.order("drive", x=1), drives_straight)
+    graph.repeat_until(lambda: viewer.send("drive", x=1), drives_straight)
     graph.repeat_until(
-        lambda: viewer.order("drive", x=1), lambda: any(sent.linear.x > 0 for sent in heard)
+        lambda: viewer.send("drive", x=1), lambda: any(sent.linear.x > 0 for sent in heard)
     )
     yaw = viewer.robot()["truth"][2]
     graph.until(lambda: viewer.robot()["truth"][2] > yaw + 0.05)
 
-    viewer.order("goal", x=1, y=1)
+    viewer.send("goal", x=1, y=1)
     graph.until(
         lambda: "none listens to goal_pose" in viewer.first_message()["status"]["notice"][1]
     )
     goals = graph.listen(PoseStamped, "goal_pose", BEST_EFFORT)
-    graph.repeat_until(lambda: viewer.order("goal", x=1, y=2), lambda: goals)
+    graph.repeat_until(lambda: viewer.send("goal", x=1, y=2), lambda: goals)
     position = goals[0].pose.position
     assert (goals[0].header.frame_id, position.x, position.y) == ("map", 1, 2)
     graph.until(lambda: viewer.robot().get("goal") == [1, 2])
-    viewer.order("reset")
+    viewer.send("reset")
     graph.until(lambda: viewer.robot().keys() & {"truth", "goal"} == {"truth"})
 
 
@@ -73,13 +73,13 @@ def test_the_page_shows_the_controllers_route_and_pauses_and_resets_the_graph(gr
     viewer = Viewer(address_in(graph, simulator))
     graph.until(lambda: viewer.robot().get("goal") and viewer.robot()["belief"][0] > 0.2)
     assert viewer.latest("routes")[1] == {"robot": [[1, 0], [1, 1]]}
-    viewer.order("pause")
-    viewer.order("reset")
+    viewer.send("pause")
+    viewer.send("reset")
     graph.until(lambda: viewer.robot().get("truth") == [0, 0, 0])
     message = viewer.first_message()
     assert message["status"]["paused"]
     assert {time for time, _ in message["tracks"]["poses"]} == {0}
-    viewer.order("resume")
+    viewer.send("resume")
     graph.until(lambda: viewer.robot()["truth"][0] > 0.05)
 
 
@@ -197,7 +197,7 @@ def test_the_replay_of_live_goes_on_when_no_controller_does(graph, tmp_path, mon
 def test_the_page_follows_to_a_world_that_is_loaded(graph, tmp_path):
     services = pytest.importorskip("simulation_interfaces.srv")
     viewer = Viewer(address_in(graph, graph.start(SIM, web_view=True, map="room")))
-    assert viewer.first_message()["setting"]["title"] == "room"
+    assert viewer.first_message()["scene"]["title"] == "room"
     request = services.LoadWorld.Request()
     world = write_world(tmp_path / "a.world", wall=(2, 0, 0.5, 0.1, 4, 1))
     getattr(request, "world_resource", request).uri = world
@@ -205,6 +205,6 @@ def test_the_page_follows_to_a_world_that_is_loaded(graph, tmp_path):
     graph.until(client.service_is_ready)
     graph.until(client.call_async(request).done)
     graph.until(lambda: viewer.latest("models"))
-    setting = viewer.first_message()["setting"]
+    setting = viewer.first_message()["scene"]
     assert (setting["title"], setting["pictures"]) == ("a.world", [])
     assert setting["walls"] == approx([1.95, -2, 2.05, 2])

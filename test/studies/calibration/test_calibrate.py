@@ -8,7 +8,7 @@ import yaml
 from pytest import approx
 
 from robo_sim import Parameters, run_mission
-from robo_sim.files.tables.table import write_csv
+from robo_sim.files.tables import write_csv
 
 from helpers import sets
 

@@ -13,7 +13,7 @@ from pytest import approx
 from robo_sim import Parameters, Pose, load_parameters, run_mission
 from robo_sim.core.geometry import compose, integrate_arcs
 from robo_sim.files.maps import load_scene
-from robo_sim.files.tables.table import write_csv
+from robo_sim.files.tables import write_csv
 from robo_sim.studies.calibration.estimators import Jackknife
 
 from bag_writing import BagWriter

@@ -28,7 +28,7 @@ def simulate_scans(**values):
     scenario = resolve_arguments({**values, "waypoints": [0.6, 0.1, 0.7, 0.7, 0, 0.6]})
     result = Mission(scenario, read_routes(scenario)).run(lambda: None, for_bag=True)
     for snapshot in result.recording.readings:
-        if scan := snapshot.robots["robot"].sensed.scan:
+        if scan := snapshot.robots["robot"].sensor_data.scan:
             yield snapshot.time, laser_scan(snapshot.time, scan.ranges, **scan.layout._asdict())
 
 

@@ -10,10 +10,10 @@ from rclpy.qos import QoSCompatibility, qos_check_compatible
 
 from robo_sim.files.access import MEGABYTE
 from robo_sim.simulation.simulation import Simulation
-from robo_sim.testing.bench.inbox import COMMAND_TYPES, GraphSnapshot
-from robo_sim.testing.bench.user_nodes import UserNodes
 from robo_sim.testing.commands import BUILTIN_CONTROLLER
 from robo_sim.testing.processes import NodeError, last_error
+from robo_sim.testing.topics import COMMAND_TYPES, GraphSnapshot
+from robo_sim.testing.user_nodes import UserNodes
 
 _MAX_LISTED = 8
 _WALL_CLOCK = re.compile(r"^[^#\n]*?\b(time\.time|time\.monotonic|datetime\.now)\(", re.MULTILINE)

@@ -13,12 +13,12 @@ from pathlib import Path
 from robo_sim.nodes.support.base import STATUS_RATE
 from robo_sim.nodes.support.messages import call_triggers
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.testing.bench.diagnosis import Diagnosis
-from robo_sim.testing.bench.local_nodes import LocalNodes
-from robo_sim.testing.bench.user_nodes import BenchOptions, UserNodes
 from robo_sim.testing.commands import Command, add_ros_arguments
+from robo_sim.testing.diagnosis import Diagnosis
+from robo_sim.testing.local_nodes import LocalNodes
 from robo_sim.testing.network import Domain
 from robo_sim.testing.processes import NodeError, NodeProcess
+from robo_sim.testing.user_nodes import BenchOptions, UserNodes
 
 _DIAGNOSIS_TIME = 5.0  # simulated seconds, by which a node with publishers has shown what it does
 _LOG_NUMBERS = itertools.count()

@@ -12,7 +12,7 @@ from rclpy.serialization import deserialize_message
 
 from robo_sim.core.geometry import Twist
 from robo_sim.files.access import MEGABYTE
-from robo_sim.nodes.lockstep.protocol import ANSWER
+from robo_sim.nodes.lockstep.protocol import ANSWER_TOPIC
 from robo_sim.nodes.support.messages import read_twist
 from robo_sim.nodes.support.topics import PolledSubscription, best_effort
 from robo_sim.testing.commands import BUILTIN_CONTROLLER, CLOCK_TOPIC
@@ -126,7 +126,7 @@ class TopicListener:
         # The built-in controller sends each command here before it does on cmd_vel.
         self._answers = {
             topic: PolledSubscription(
-                node, TwistStamped, topic.removesuffix("cmd_vel") + ANSWER, qos
+                node, TwistStamped, topic.removesuffix("cmd_vel") + ANSWER_TOPIC, qos
             )
             for topic in robots
         }

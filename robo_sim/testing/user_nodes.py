@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 
 from robo_sim.core.geometry import Twist
 from robo_sim.core.timing import MAX_LAG, Deadlines
-from robo_sim.nodes.lockstep.machine import WallTimerWatch
-from robo_sim.testing.bench.activity import Activity, ActivityMonitor, can_detect_idle
-from robo_sim.testing.bench.inbox import GraphSnapshot, TopicListener
-from robo_sim.testing.bench.local_nodes import LocalNodes
+from robo_sim.nodes.lockstep.machine import WallTimerDetector
+from robo_sim.testing.activity import Activity, ActivityMonitor, can_detect_idle
 from robo_sim.testing.commands import CLOCK_TOPIC
+from robo_sim.testing.local_nodes import LocalNodes
 from robo_sim.testing.processes import DEFAULT_PATIENCE, BusyError, NodeError, NodeProcess
+from robo_sim.testing.topics import GraphSnapshot, TopicListener
 
 # How long the graph must be idle and unchanged before time starts. DDS retries missed discovery
 # on timers of its own, which can't be observed between two other processes.
@@ -216,7 +216,7 @@ class Pacer:
         self.timeouts = 0
         self._nodes, self._listener = nodes, nodes.listener
         self._period, self._options = period, options
-        self._watches: dict[str, WallTimerWatch] = {}
+        self._watches: dict[str, WallTimerDetector] = {}
         self._sleep_debt, self._idle_polls = 0.0, 0
         self._deadlines: Deadlines | None = None
         self._periods_due = 0  # in real time
@@ -226,7 +226,7 @@ class Pacer:
         return not (self.counts_commands or self.real_time_reason)
 
     def watch_for_wall_timers(self, topics: Iterable[str], sim_time: float) -> None:
-        self._watches = {t: self._watches.get(t) or WallTimerWatch(sim_time) for t in topics}
+        self._watches = {t: self._watches.get(t) or WallTimerDetector(sim_time) for t in topics}
 
     def switch_to_real_time(self, reason: str) -> None:
         self.real_time_reason = self.real_time_reason or reason
@@ -306,7 +306,7 @@ class Pacer:
         self._sleep_debt = 0.0 if is_slow else max(self._sleep_debt - self._period, 0.0)
         rest_of_period = tick_started_at + self._period - now
         holds = [
-            watch.hold(topic in listener.active_topics, sim_time, now, rest_of_period)
+            watch.hold_time(topic in listener.active_topics, sim_time, now, rest_of_period)
             for topic, watch in self._watches.items()
         ]
         listener.active_topics.clear()
@@ -321,7 +321,7 @@ class Pacer:
                 self.switch_to_real_time(f"a node sends {topic} on a wall timer")
         if schedstats() != before and not self._command_count():  # a wall timer, silent so far?
             for watch in self._watches.values():
-                watch.keep_waiting(sim_time)
+                watch.restart_wait(sim_time)
 
     def wait_for_deadline(self) -> None:
         """In real time, sleep until the next period is due."""

@@ -20,7 +20,7 @@ from xml.etree import ElementTree
 
 from robo_sim.core.errors import InputError
 from robo_sim.files.access import atomic_write, check_outputs
-from robo_sim.testing.check.run import RunResult, printable
+from robo_sim.testing.check_run import RunResult, printable
 
 ResultsByNode = Sequence[Sequence[RunResult]]  # for each node, each seed's result
 
@@ -104,7 +104,7 @@ def _write_junit(path: Path, title: str, results: Sequence[RunResult]) -> None:
 def _write_index(path: Path, title: str, results: ResultsByNode) -> None:
     has_track = has_track_errors(results)
     groups = [_html_rows(path.parent, index, runs, has_track) for index, runs in enumerate(results)]
-    template = Path(__file__).with_name("index.html").read_text(encoding="utf-8")
+    template = Path(__file__).with_name("check_index.html").read_text(encoding="utf-8")
     page = string.Template(template).substitute(
         title=_escape_html(title),
         headline=headline(results),

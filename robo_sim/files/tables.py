@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
+from robo_sim.files import table_layout as layout
 from robo_sim.files.access import MEGABYTE, SIGNATURE, TooManyLinesError, atomic_write, read_text
-from robo_sim.files.tables import layout
-from robo_sim.files.tables.layout import (
+from robo_sim.files.table_layout import (
     SAMPLE_LINES,
     Column,
     Row,

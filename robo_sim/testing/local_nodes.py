@@ -17,9 +17,9 @@ from rosgraph_msgs.msg import Clock
 
 from robo_sim.core.errors import JobError
 from robo_sim.nodes.lockstep.odometry import LockstepOdometryNode
-from robo_sim.nodes.lockstep.protocol import deliver
+from robo_sim.nodes.lockstep.protocol import dispatch_inputs
 from robo_sim.nodes.lockstep.simulator import PeriodSimNode
-from robo_sim.nodes.sim.attachments import attach_interfaces
+from robo_sim.nodes.main import attach_interfaces
 from robo_sim.nodes.sim_node import SimNode
 from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.messages import time_message
@@ -214,10 +214,10 @@ class LocalNodes:
         """Deliver the odometry nodes' inputs, and return whether all have the latest reading."""
         stamp, are_current = self.simulator.stamp, True
         for name, odometry in self.odometries.items():
-            deliver(odometry.inputs)
+            dispatch_inputs(odometry.inputs)
             has_answered = odometry.reading_count > 0 and odometry.stamp == stamp
             are_current &= (
-                has_answered or not self.simulator.simulation.onboard[name].sensed.reading
+                has_answered or not self.simulator.simulation.onboard[name].sensor_data.reading
             )
         return are_current
 

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from robo_sim.core.errors import InputError
-from robo_sim.nodes.support.messages import stamp_of
-from robo_sim.simulation.judge import Fix, Tracking
+from robo_sim.nodes.support.messages import read_stamp
+from robo_sim.simulation.judge import PublishedPosition, TrackingError
 from robo_sim.simulation.scenario import Expectation, Scenario
-from robo_sim.testing.bench.bench import Bench
-from robo_sim.testing.bench.user_nodes import BenchOptions
-from robo_sim.testing.check.run import CheckRun, RunResult, WallTimeLimit
+from robo_sim.testing.bench import Bench
+from robo_sim.testing.check_run import CheckRun, RunResult, WallTimeLimit
 from robo_sim.testing.commands import (
     BUILTIN_CONTROLLER,
     Command,
@@ -21,6 +20,7 @@ from robo_sim.testing.commands import (
 )
 from robo_sim.testing.network import environment, private_domain
 from robo_sim.testing.processes import NodeError, Process
+from robo_sim.testing.user_nodes import BenchOptions
 
 _CLOCK_RATE = 100.0  # Hz
 _DEFAULT_WITHIN = 120.0  # s
@@ -59,7 +59,7 @@ def run_node(run: CheckRun) -> tuple[RunResult, list[Process]]:
             if topic in bench.user_nodes.graph.local.publishers:
                 raise InputError(f"track names {topic}, which is the simulator's own: take another")
         simulation = bench.simulation
-        simulation.judge.trackings = {item: Tracking() for item in tracked}
+        simulation.judge.trackings = {item: TrackingError() for item in tracked}
         for name in set(options.builtin_robots) - set(driven):
             simulation.recording.robots[name].first_missed = 0
         try:
@@ -116,7 +116,7 @@ def _run_to_verdict(bench: Bench, tracked: Mapping[Expectation, str], limit: Wal
     bench.diagnosis.raise_if_broken()
 
 
-def _take_positions(bench: Bench, topic: str) -> Iterator[Fix]:
+def _take_positions(bench: Bench, topic: str) -> Iterator[PublishedPosition]:
     """Yield the position in each new message on the topic, whatever its type."""
     if topic in bench.listener.errors:
         raise NodeError(bench.listener.errors[topic])
@@ -127,7 +127,9 @@ def _take_positions(bench: Bench, topic: str) -> Iterator[Fix]:
                 point = getattr(point, inner)
             if not (hasattr(point, "x") and hasattr(point, "y")):
                 raise NodeError(f"{topic} is a {buffer.type_name}, which holds no pose")
-            yield Fix(stamp_of(message) if hasattr(message, "header") else 0, point.x, point.y)
+            yield PublishedPosition(
+                read_stamp(message) if hasattr(message, "header") else 0, point.x, point.y
+            )
         buffer.clear()
 
 

@@ -1,1 +1,0 @@
-"""Text tables: one reader for every dialect, and writers for CSV and TUM."""

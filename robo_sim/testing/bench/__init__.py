@@ -1,1 +1,0 @@
-"""One run of users' nodes against the simulator. Start with bench.py."""

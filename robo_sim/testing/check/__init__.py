@@ -1,1 +1,0 @@
-"""The runs and the reports of `robo_sim check`."""
