@@ -130,7 +130,7 @@ class Episode:
         self.onboard, self.parameters = simulation.first, scenario.parameters
         (self.expected,) = scenario.expectations
         assert self.expected.reach
-        self.goal = self.expected.reach
+        self.goal, self._goal_array = self.expected.reach, np.array(self.expected.reach[:2])
         self.onboard.active_route = ActiveRoute((), self.goal)
         self._others = [simulation.onboard[name] for name in task.routes]
         for name, route in task.routes.items():
@@ -161,10 +161,10 @@ class Episode:
             "time": self.simulation.clock.time,
             "true_pose": np.array((body.x, body.y, wrap_angle(body.yaw))),
             "odom_pose": np.array((odom.x, odom.y, wrap_angle(odom.yaw))),
-            "goal": np.array(self.goal[:2]),
+            "goal": self._goal_array.copy(),
             "distance": self.distance,
             "collided": self.collided,
-            "is_success": self.simulation.judge.is_at(self.expected) and not body.collisions,
+            "is_success": self.distance <= self.expected.tolerance and not body.collisions,
         }
 
 

@@ -35,8 +35,9 @@ def observe(
         beams = _resample_scan(np.asarray(ranges, np.float32), parameters)
         # No return reads inf, NaN or 0, depending on the lidar. Too near reads -inf.
         has_return = (beams != _ZERO) & (beams <= parameters.scan_range_max)
-        nearness = _HALF_NEAR / (_HALF_NEAR + np.maximum(beams, _ZERO))
-        np.copyto(observation[:-_EXTRA_VALUES], nearness, where=has_return)
+        denominator = np.maximum(beams, _ZERO)
+        denominator += _HALF_NEAR
+        np.divide(_HALF_NEAR, denominator, out=observation[:-_EXTRA_VALUES], where=has_return)
     x, y = goal[0] - pose[0], goal[1] - pose[1]
     bearing = math.atan2(y, x) - pose[2]
     goal_nearness = HALF_NEAR / (HALF_NEAR + math.hypot(x, y))

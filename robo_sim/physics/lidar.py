@@ -112,25 +112,26 @@ class Lidar:
 
     def sweep(self, *, noisy: bool = True) -> LidarScan:
         """Return the scan that ends now. Unless `noisy`, it has no noise and no distortion."""
-        parameters, pose = self._parameters, self._body.pose
-        origin, count = compose(pose, self._mount), parameters.scan_beams
+        parameters = self._parameters
+        origin, count = compose(self._body.pose, self._mount), parameters.scan_beams
         if not (noisy and (parameters.scan_beams_spread or parameters.scan_sweep_time)):
-            return LidarScan(self.layout, self.scan(pose, noisy=noisy), origin)
+            ranges = self._apply_sensor_model(self._cast(origin), noisy=noisy)
+            return LidarScan(self.layout, ranges, origin)
         if spread := parameters.scan_beams_spread:
             count += int(self._dropout_rng.integers(-spread, spread + 1))
         layout = _make_layout(parameters, count)
         ranges, moved = self._cast_distorted(layout, count)
-        if self._cast(pose)[0] == -math.inf:  # the lidar is inside something
+        if self._cast(origin)[0] == -math.inf:  # the lidar is inside something
             ranges.fill(-math.inf)
         return LidarScan(layout, self._apply_sensor_model(ranges, noisy=True), origin, moved)
 
     def scan(self, robot: Pose, *, noisy: bool = True) -> Floats:
         """Return the ranges of an instantaneous scan, with the robot at this pose."""
-        return self._apply_sensor_model(self._cast(robot), noisy=noisy)
+        return self._apply_sensor_model(self._cast(compose(robot, self._mount)), noisy=noisy)
 
-    def _cast(self, robot: Pose) -> Floats:
-        """Return the exact ranges with the robot at this pose."""
-        x, y, yaw = compose(robot, self._mount)
+    def _cast(self, origin: Pose) -> Floats:
+        """Return the exact ranges with the lidar at this pose."""
+        x, y, yaw = origin
         first_beam = yaw + self._parameters.scan_angle_min
         if self._wall_caster:
             ranges = self._wall_caster.cast(x, y, first_beam)
@@ -158,8 +159,8 @@ class Lidar:
             ranges += self._noise_rng.normal(0.0, parameters.scan_noise_std, len(ranges))
         if noisy and parameters.scan_dropout:
             ranges[self._dropout_rng.random(len(ranges)) < parameters.scan_dropout] = math.inf
-        ranges[ranges > parameters.scan_range_max] = math.inf
-        ranges[ranges <= parameters.scan_range_min] = -math.inf
+        np.putmask(ranges, ranges > parameters.scan_range_max, math.inf)
+        np.putmask(ranges, ranges <= parameters.scan_range_min, -math.inf)
         if parameters.scan_no_return != "inf":
             ranges[np.isinf(ranges)] = math.nan if parameters.scan_no_return == "nan" else 0.0
         return ranges

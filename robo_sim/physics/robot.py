@@ -2,9 +2,8 @@
 
 import math
 from collections import Counter, deque
-from typing import NamedTuple
 
-from robo_sim.core.geometry import Pose, Twist
+from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import Parameters
 from robo_sim.physics.body import Body
 from robo_sim.physics.lidar import Lidar, PoseHistory
@@ -15,15 +14,6 @@ from robo_sim.physics.surroundings import Surroundings
 
 SENSORS = ("scan", "imu", "encoders")
 FAULT_TARGETS = (*SENSORS, "cmd_vel", "left_motor", "right_motor")  # each of these can fail
-
-
-class RobotStatus(NamedTuple):
-    """A robot's ground truth, apart from its pose."""
-
-    parameters: Parameters  # with the changes that events have made
-    twist: Twist = Twist()
-    collisions: int = 0
-    teleports: int = 0
 
 
 class SimulatedRobot:
@@ -40,7 +30,7 @@ class SimulatedRobot:
         self._lidar: Lidar | None = None
         self._pose_history = PoseHistory(self.body, parameters)
         self._commands: deque[tuple[int, float, float, float]] = deque()  # delayed by latency
-        self._timeout_step, self._teleports = math.inf, 0
+        self._timeout_step, self.teleports = math.inf, 0
         self._set_command_timing(parameters)
 
     def command(self, speed: float, turn_rate: float) -> None:
@@ -87,12 +77,6 @@ class SimulatedRobot:
             self._lidar = Lidar(self.parameters, self.body, self._surroundings, self._pose_history)
         return self._lidar
 
-    @property
-    def status(self) -> RobotStatus:
-        """The current ground truth, apart from the pose."""
-        body = self.body
-        return RobotStatus(self.parameters, body.twist, len(body.collisions), self._teleports)
-
     def fail(self, part: str, *, is_over: bool = False) -> None:
         """Begin a fault of one of `FAULT_TARGETS`, or end it."""
         self.failed += Counter({part: -1 if is_over else 1})
@@ -100,7 +84,7 @@ class SimulatedRobot:
 
     def place(self, pose: Pose) -> None:
         """Teleport the robot to `pose`, at rest. The encoders keep their counts."""
-        self._teleports += 1
+        self.teleports += 1
         self.body.place(pose)
         self.motors.stop()
         self.traction.stop()

@@ -206,13 +206,16 @@ class Surroundings:
 
     def visible_solids(self, height: float) -> list[Solids]:
         """Return the groups of solids that a lidar at this height can see."""
-        return self._groups([g.solids_at(height)[0] for g in self._model_groups if g.members])
+        return self._groups(height, 0)
 
     def collidable_solids(self, height: float) -> list[Solids]:
         """Return the groups of solids that a body of this height can hit."""
-        return self._groups([g.solids_at(height)[1] for g in self._model_groups if g.members])
+        return self._groups(height, 1)
 
-    def _groups(self, parts: list[Solids]) -> list[Solids]:
+    def _groups(self, height: float, layer: int) -> list[Solids]:
         """Return the non-empty groups, with the bodies only if there are several robots."""
-        groups = [group for group in (*parts, self.obstacles) if group.members]
+        groups = [self.obstacles] if self.obstacles.members else []
+        for models in reversed(self._model_groups):
+            if models.members and (parts := models.solids_at(height)[layer]).members:
+                groups.insert(0, parts)
         return [*groups, self.bodies] if len(self.bodies.members) > 1 else groups

@@ -57,9 +57,10 @@ class RobotMessages:
 
     def control_pass(self, stamp: int, state: RobotState) -> Messages:
         """Yield the messages of one control pass, less those that a failed sensor prevents."""
+        assert state.twist
         parameters, sensor_data, root = self._parameters, state.sensor_data, self._root
         exact = OdometryEstimate(
-            NOISELESS_VARIANCE * np.eye(3), state.condition.twist, (NOISELESS_VARIANCE,) * 3
+            NOISELESS_VARIANCE * np.eye(3), state.twist, (NOISELESS_VARIANCE,) * 3
         )
         truth = self._moving[0]._replace(pose=state.truth)
         yield f"{root}ground_truth", self._odometry_message(stamp, truth, exact)

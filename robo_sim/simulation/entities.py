@@ -246,7 +246,7 @@ class Editor:
 
     def _moment(self, robot: str) -> tuple[int, int]:
         """Return the physics step, and how often the robot has been teleported."""
-        return self._simulation.clock.steps, self._simulation.robots[robot].status.teleports
+        return self._simulation.clock.steps, self._simulation.robots[robot].teleports
 
     def _remove_robot(self, name: str) -> None:
         simulation = self._simulation

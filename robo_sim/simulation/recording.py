@@ -28,6 +28,7 @@ FRAME_PERIOD = 0.1  # s
 MAX_FRAME_BYTES = 200_000_000  # for all frames together; a longer run keeps fewer of them
 
 _SAMPLE = struct.Struct("d" * len(SAMPLE_FIELDS))
+_SIZE_STRIDE = 8  # one frame in so many is measured
 _NO_READING = EncoderReading(0, math.nan, math.nan)
 
 
@@ -158,15 +159,18 @@ class Recording:
                     time, onboard.sensor_data, truth, belief, command, onboard.follower
                 )
         if self._keeps_readings:
-            self.readings.append(take_snapshot())
+            self.readings.append(snapshot := take_snapshot())
+            for name, state in snapshot.robots.items():
+                state.twist = onboards[name].robot.body.twist
         if self._keeps_frames and (time >= self._next_frame_time or incidents > self._incidents):
             self._incidents = incidents
             self.add_frame(take_snapshot())
 
     def add_frame(self, frame: Snapshot) -> None:
         """Append a frame. Past MAX_FRAME_BYTES, only the first of each longer period stays."""
-        self._frame_bytes += _estimate_bytes(self.frames[-1] if self.frames else frame, frame)
         self.frames.append(frame)
+        if len(self.frames) % _SIZE_STRIDE == 0:
+            self._frame_bytes += _SIZE_STRIDE * _estimate_bytes(*self.frames[-2:])
         if self._frame_bytes > MAX_FRAME_BYTES:
             self._thin_frames()
             while self._frame_bytes > 0.75 * MAX_FRAME_BYTES and len(self.frames) > 2:

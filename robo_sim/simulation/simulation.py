@@ -121,18 +121,19 @@ class Simulation:
 
     def movers(self) -> dict[str, PosedShape]:
         """Return what moves beside the scenario's robots: obstacles with a path, spawned robots."""
-        movers = {
-            mover.name: PosedShape(mover.shape, mover.pose) for mover in self.obstacles.movers
-        }
+        movers = {}
+        for mover in self.obstacles.movers:
+            movers[mover.name] = PosedShape(mover.shape, mover.pose)
         for name in self.spawned_robots:
             movers[name] = PosedShape(self.robots[name].body.shape, self.robots[name].body.pose)
         return movers
 
     def snapshot(self) -> Snapshot:
-        obstacles, moving = self.obstacles, self.movers()
+        obstacles, moving, robots = self.obstacles, self.movers(), {}
         if len(self._shared_log) < len(self.event_log):
             self._shared_log = tuple(self.event_log)
-        robots = {name: self.onboard[name].state() for name in self.scenario.robots}
+        for name in self.scenario.robots:
+            robots[name] = self.onboard[name].state()
         return Snapshot(
             self.clock.time, robots, obstacles.standing, moving, obstacles.specs, self._shared_log
         )

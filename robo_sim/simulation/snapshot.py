@@ -15,7 +15,7 @@ from robo_sim.core.odometry.odometry import Odometry, OdometryEstimate
 from robo_sim.core.parameters import Parameters
 from robo_sim.physics.lidar import LidarScan
 from robo_sim.physics.models import ObstacleSpec
-from robo_sim.physics.robot import RobotStatus, SimulatedRobot
+from robo_sim.physics.robot import SimulatedRobot
 from robo_sim.physics.sensors import SensorData
 from robo_sim.physics.shapes import PosedShape
 from robo_sim.simulation.events import LoggedEvent
@@ -29,13 +29,16 @@ class RobotState:
 
     truth: Pose
     belief: Pose
-    condition: RobotStatus
+    parameters: Parameters  # with the changes that events have made
     sensor_data: SensorData  # at the latest reading
     scan: LidarScan | None = None  # the latest, which may be older than that reading
     command: Twist = Twist()  # noqa: RUF009 - immutable
     estimate: OdometryEstimate | None = None
     active_route: ActiveRoute | None = None
     faults: tuple[str, ...] = ()
+    collisions: int = 0
+    teleports: int = 0
+    twist: Twist | None = None  # the true one, which only a bag needs
 
 
 @dataclass(slots=True)
@@ -119,13 +122,15 @@ class Onboard:
         return RobotState(
             robot.body.pose,
             odometry.pose,
-            robot.status,
+            robot.parameters,
             self.sensor_data,
             self.scan,
             self.command,
             odometry.estimate() if self.external_odometry or self._with_covariance else None,
             self.follower.progress.active_route if self.follower else self.active_route,
-            tuple(robot.failed),
+            tuple(robot.failed) if robot.failed else (),
+            len(robot.body.collisions),
+            robot.teleports,
         )
 
     def _check_aliasing(self) -> None:

@@ -12,7 +12,6 @@ from robo_sim.files.encoder_log import monotonic_time
 from robo_sim.files.maps import load_scene
 from robo_sim.physics.lidar import LidarScan, ScanLayout
 from robo_sim.physics.models import initial_static_obstacles
-from robo_sim.physics.robot import RobotStatus
 from robo_sim.physics.sensors import SensorData
 from robo_sim.simulation.recording import FRAME_PERIOD, Recording
 from robo_sim.simulation.scenario import Scenario
@@ -53,14 +52,14 @@ def _frames(replay: Replay, scenario: Scenario) -> Iterator[Snapshot]:
         scan = scans.get(row, scan)
         if is_shown[row]:
             truth, belief = Pose(*log.truth[row].tolist()), Pose(*replay.path[row].tolist())
-            condition = RobotStatus(parameters, teleports=int(teleports[row]))
             # The path was rotated to start on the truth, so its covariance must be too.
             estimate, angle = odometry.estimate(), belief.yaw - odometry.pose.yaw
             cos, sin = math.cos(angle), math.sin(angle)
             rotation = np.array(((cos, -sin, 0.0), (sin, cos, 0.0), (0.0, 0.0, 1.0)))
             estimate = estimate._replace(covariance=rotation @ estimate.covariance @ rotation.T)
             sensor_data = SensorData(None, None, None)
-            state = RobotState(truth, belief, condition, sensor_data, scan, estimate=estimate)
+            state = RobotState(truth, belief, parameters, sensor_data, scan, estimate=estimate)
+            state.teleports = int(teleports[row])
             yield Snapshot(float(time[row]), {DEFAULT_ROBOT_NAME: state}, models, {}, specs)
 
 

@@ -105,8 +105,8 @@ def _with_scans(recording: Recording, *, exact: bool) -> Iterator[Snapshot]:
     for frame in frames:
         simulation.clock.steps = round(frame.time * simulation.clock.rate)
         for name, state in frame.robots.items():
-            if state.condition.parameters is not simulation.robots[name].parameters:
-                simulation.robots[name].reconfigure(state.condition.parameters)
+            if state.parameters is not simulation.robots[name].parameters:
+                simulation.robots[name].reconfigure(state.parameters)
             simulation.robots[name].place(state.truth)
         if frame.specs is not specs:
             simulation.obstacles.clear()

@@ -210,16 +210,14 @@ class Timeline:
         items: list[dict[str, Any]] = [{"text": entry.text} for entry in events]
         self._events_shown = len(snapshot.event_log)
         for name, state in snapshot.robots.items():
-            if state.condition.collisions > self._collisions[name]:
+            if state.collisions > self._collisions[name]:
                 pose = _rounded(state.truth)
                 items.append({"text": f"{name} collided", "robot": name, "pose": pose})
-            self._collisions[name] = state.condition.collisions
+            self._collisions[name] = state.collisions
         return items
 
     def _encode_entities(self, snapshot: Snapshot) -> dict[str, Any]:
-        bodies = {
-            name: _encode_body(item.condition.parameters) for name, item in snapshot.robots.items()
-        }
+        bodies = {name: _encode_body(item.parameters) for name, item in snapshot.robots.items()}
         standing, moving = map(_encode_obstacles, (snapshot.standing, snapshot.moving))
         for name, (shape, pose) in drawing.select_models(snapshot.standing).items():
             model = self._models[shape] if shape in self._models else _encode_model(shape)
@@ -234,8 +232,8 @@ def _rounded(numbers: Iterable[float]) -> list[float | None]:
 
 def _encode_robot(state: RobotState) -> dict[str, Any]:
     encoded: dict[str, Any] = {"truth": _rounded(state.truth), "belief": _rounded(state.belief)}
-    if state.condition.teleports:
-        encoded["teleports"] = state.condition.teleports
+    if state.teleports:
+        encoded["teleports"] = state.teleports
     if state.estimate:
         encoded["ellipse"] = _rounded(confidence_ellipse(state.estimate.covariance))
     if state.active_route and state.active_route.current:

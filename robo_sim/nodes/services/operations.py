@@ -319,8 +319,8 @@ class Operations:
         if is_too_long or not _NAMESPACE.fullmatch(namespace):
             raise ServiceError(
                 code,
-                f"{abbreviate(namespace)} can't be a robot's namespace: ROS needs a letter and then "
-                f"letters, digits or single underscores, up to {_MAX_NAMESPACE_LENGTH} in all",
+                f"{abbreviate(namespace)} can't be a robot's namespace: ROS needs a letter and "
+                f"then letters, digits or single underscores, up to {_MAX_NAMESPACE_LENGTH} in all",
             )
         if owner := self.robot_in_namespace(namespace):
             raise ServiceError("NAMESPACE_INVALID", f"{owner} has the namespace {namespace}")
