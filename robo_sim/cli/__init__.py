@@ -1,1 +1,1 @@
-"""The robo_sim command; and the options and printing that its subcommands share."""
+"""The robo_sim command; and the options that its subcommands share."""

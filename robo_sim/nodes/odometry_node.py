@@ -1,4 +1,7 @@
-"""odometry_node: encoder_ticks (and imu) in; odom and TF out. It runs on a real robot too."""
+"""odometry_node: encoder_ticks (and imu) in; odom and TF out. It runs on a real robot too.
+
+Its parameters are the rows of core/parameters.py that name ODOMETRY.
+"""
 
 import math
 from collections.abc import Iterable

@@ -1,4 +1,7 @@
-"""waypoint_controller_node: odom in, cmd_vel out, from a timer at control_rate."""
+"""waypoint_controller_node: odom in, cmd_vel out, from a timer at control_rate.
+
+Its parameters are the rows of core/parameters.py that name CONTROLLER.
+"""
 
 import dataclasses
 import time

@@ -24,8 +24,7 @@ from robo_sim.files.access import check_outputs
 from robo_sim.files.bags.reader import SqlitePath, require_rosbags
 from robo_sim.files.urdf import TfLink, ghost_urdf, robot_urdf, simulator_links, wheel_links
 from robo_sim.physics.sensors import NOISELESS_VARIANCE, ImuReading, imu_covariances
-from robo_sim.simulation.recording import Recording
-from robo_sim.simulation.snapshot import RobotState
+from robo_sim.simulation.recording import Recording, RobotState
 
 _START = 10**9  # ns; a stamp of zero would mean none
 _PACKAGES = ("builtin_interfaces", "geometry_msgs", "nav_msgs", "sensor_msgs", "std_msgs", "tf2")

@@ -23,9 +23,9 @@ from robo_sim.physics.shapes import Shape, robot_shape
 from robo_sim.physics.surroundings import Scene
 from robo_sim.physics.volumes import box_corners, transform_points
 from robo_sim.simulation.events import Add, Event, Move, Remove
+from robo_sim.simulation.onboard import Onboard
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
-from robo_sim.simulation.snapshot import Onboard
 
 _EPSILON = 1e-9  # m; bounds that touch still overlap after rounding
 

@@ -5,18 +5,22 @@ import itertools
 import math
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from robo_sim.core.control.progress import RouteProgress
+from robo_sim.core.control.progress import ActiveRoute, RouteProgress
 from robo_sim.core.geometry import Floats, Pose, Twist
 from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.odometry.odometry import Odometry, OdometryEstimate
 from robo_sim.core.parameters import Parameters
+from robo_sim.physics.lidar import LidarScan
+from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.sensors import SensorData
+from robo_sim.physics.shapes import PosedShape
 from robo_sim.simulation.events import LoggedEvent
+from robo_sim.simulation.onboard import Follower, Onboard
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.snapshot import Follower, Onboard, Snapshot
 
 # One sample for each control pass. Yaws are not wrapped, and a failed sensor reads NaN.
 SAMPLE_FIELDS = (
@@ -30,6 +34,54 @@ MAX_FRAME_BYTES = 200_000_000  # for all frames together; a longer run keeps few
 _SAMPLE = struct.Struct("d" * len(SAMPLE_FIELDS))
 _SIZE_STRIDE = 8  # one frame in so many is measured
 _NO_READING = EncoderReading(0, math.nan, math.nan)
+
+
+@dataclass(slots=True)
+class RobotState:
+    """One robot at one moment. Yaws are not wrapped."""
+
+    truth: Pose
+    belief: Pose
+    parameters: Parameters  # with the changes that events have made
+    sensor_data: SensorData  # at the latest reading
+    scan: LidarScan | None = None  # the latest, which may be older than that reading
+    command: Twist = Twist()  # noqa: RUF009 - immutable
+    estimate: OdometryEstimate | None = None
+    active_route: ActiveRoute | None = None
+    faults: tuple[str, ...] = ()
+    collisions: int = 0
+    teleports: int = 0
+    twist: Twist | None = None  # the true one, which only a bag needs
+
+    @classmethod
+    def of(cls, onboard: Onboard) -> "RobotState":
+        """Copy a robot's present state."""
+        robot, odometry = onboard.robot, onboard.external_odometry or onboard.odometry
+        return cls(
+            robot.body.pose,
+            odometry.pose,
+            robot.parameters,
+            onboard.sensor_data,
+            onboard.scan,
+            onboard.command,
+            odometry.estimate() if onboard.external_odometry or onboard.has_covariance else None,
+            onboard.follower.progress.active_route if onboard.follower else onboard.active_route,
+            tuple(robot.failed) if robot.failed else (),
+            len(robot.body.collisions),
+            robot.teleports,
+        )
+
+
+@dataclass(slots=True)
+class Snapshot:
+    """One moment of a simulation. `standing` and `specs` are shared until an obstacle changes."""
+
+    time: float  # since the start or the last reset
+    robots: Mapping[str, RobotState]
+    standing: Mapping[str, PosedShape]
+    moving: Mapping[str, PosedShape]
+    specs: Mapping[str, ObstacleSpec]
+    event_log: tuple[LoggedEvent, ...] = ()
 
 
 class Record(enum.Flag):

@@ -17,9 +17,9 @@ from robo_sim.simulation import events
 from robo_sim.simulation.events import Event, EventQueue, LoggedEvent
 from robo_sim.simulation.judge import Judge, Verdict
 from robo_sim.simulation.obstacles import ObstacleSet
-from robo_sim.simulation.recording import Record, Recording
+from robo_sim.simulation.onboard import Onboard
+from robo_sim.simulation.recording import Record, Recording, RobotState, Snapshot
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.snapshot import Onboard, Snapshot
 
 MAX_STEPS = 20_000_000  # in one mission or one call: 27 hours at 200 Hz
 
@@ -133,7 +133,7 @@ class Simulation:
         if len(self._shared_log) < len(self.event_log):
             self._shared_log = tuple(self.event_log)
         for name in self.scenario.robots:
-            robots[name] = self.onboard[name].state()
+            robots[name] = RobotState.of(self.onboard[name])
         return Snapshot(
             self.clock.time, robots, obstacles.standing, moving, obstacles.specs, self._shared_log
         )

@@ -15,12 +15,12 @@ from robo_sim.files.yaml_entry import YamlEntry
 from robo_sim.physics.robot import SimulatedRobot
 from robo_sim.simulation import events
 from robo_sim.simulation.events import Event
+from robo_sim.simulation.onboard import Onboard
 from robo_sim.simulation.recording import Record
 from robo_sim.simulation.resolve import resolve_arguments
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.scenario_file import SECONDS, parse_fail, parse_obstacle, parse_set
 from robo_sim.simulation.simulation import MAX_STEPS, Simulation
-from robo_sim.simulation.snapshot import Onboard
 
 
 class Runner(Protocol):

@@ -1,1 +1,1 @@
-"""Missions, drift studies, replay and calibration, all without ROS."""
+"""Drift studies, sweeps, log replay, calibration and twins, all without ROS."""

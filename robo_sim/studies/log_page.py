@@ -13,9 +13,8 @@ from robo_sim.files.maps import load_scene
 from robo_sim.physics.lidar import LidarScan, ScanLayout
 from robo_sim.physics.models import initial_static_obstacles
 from robo_sim.physics.sensors import SensorData
-from robo_sim.simulation.recording import FRAME_PERIOD, Recording
+from robo_sim.simulation.recording import FRAME_PERIOD, Recording, RobotState, Snapshot
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.snapshot import RobotState, Snapshot
 from robo_sim.studies.log_replay import SCAN_DRIFT_HINT, Replay, iterate_odometry
 from robo_sim.view.replay import ReplayPage, describe_end_error
 

@@ -8,10 +8,9 @@ from pathlib import Path
 from robo_sim.core.parameters import has_lidar
 from robo_sim.files.access import atomic_write, expand_user
 from robo_sim.physics.models import ObstacleSpec
-from robo_sim.simulation.recording import FRAME_PERIOD, Recording
+from robo_sim.simulation.recording import FRAME_PERIOD, Recording, Snapshot
 from robo_sim.simulation.result import MissionResult
 from robo_sim.simulation.simulation import Simulation
-from robo_sim.simulation.snapshot import Snapshot
 from robo_sim.view.timeline import Timeline, describe_scene, render_page, to_json
 
 MAX_SIZE = 16_000_000  # characters in all tracks together

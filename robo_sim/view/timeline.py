@@ -22,8 +22,8 @@ from robo_sim.physics import models as drawing
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.lidar import LidarScan
 from robo_sim.physics.shapes import PosedShape, Shape, Slice, robot_shape
+from robo_sim.simulation.recording import RobotState, Snapshot
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.snapshot import RobotState, Snapshot
 
 MAX_BEAMS, MAX_WAYPOINTS = 720, 2000  # that are drawn, of a scan and of a route
 MAX_CELLS = {"map": 2048, "floor": 1024}  # a side; more are shown only round the robot's start

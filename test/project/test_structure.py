@@ -70,6 +70,20 @@ def test_no_imports_go_round_in_a_circle():
     assert set(graphlib.TopologicalSorter(graph).static_order()) == MODULES.keys()
 
 
+def test_the_manuals_paths_exist_and_the_tour_is_short():
+    page = (ROOT / "docs/development.md").read_text(encoding="utf-8")
+    models = (ROOT / "docs/models.md").read_text(encoding="utf-8")
+    paths = re.findall(rf"`((?:{'|'.join(ROOMS)})/[\w./]*)`", page + models)
+    assert [path for path in paths if not (PACKAGE / path).exists()] == []
+    lines = {}
+    for path, names in re.findall(r"^\| `([\w/]+\.py)`[ a-z]* \| (`.*`) \|", page, re.MULTILINE):
+        source = (PACKAGE / path).read_text(encoding="utf-8")
+        assert all(f"def {name}(" in source for name in re.findall(r"(\w+)`", names)), path
+        lines[path] = source.count("\n")
+    assert len(lines) == 12
+    assert sum(lines.values()) < 2000
+
+
 def test_package_xml_names_every_dependency():
     declared = {item.text for item in ElementTree.parse(ROOT / "package.xml").iter("exec_depend")}
     optional = {"rosbags", "xacro", "trimesh", "collada", "nav2_msgs", "pytest"}

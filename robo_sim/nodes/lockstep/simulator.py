@@ -21,8 +21,7 @@ from robo_sim.nodes.lockstep.protocol import (
     ODOM_SENT_TOPIC,
     LockstepNode,
 )
-from robo_sim.nodes.sim.robot_topics import RobotTopics
-from robo_sim.nodes.sim_node import SimNode
+from robo_sim.nodes.sim_node import RobotTopics, SimNode
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import Diagnostics
 from robo_sim.nodes.support.topics import RELIABLE, PolledSubscription, Scope, best_effort

@@ -1,1 +1,1 @@
-"""The parts of sim_node: its publishers, its monitors and its page."""
+"""The parts of sim_node: its markers and frames for RViz, its monitors and its page."""

@@ -36,8 +36,8 @@ from robo_sim.nodes.support.topics import (
     best_effort,
 )
 from robo_sim.physics.sensors import SensorData
+from robo_sim.simulation.onboard import Onboard
 from robo_sim.simulation.simulation import Simulation
-from robo_sim.simulation.snapshot import Onboard
 
 RESET_GRACE_NS = 500_000_000  # after a teleport, in which the odometry's error doesn't count
 _HISTORY = 256  # readings, to find the truth that belongs to an odom message

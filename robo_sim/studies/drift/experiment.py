@@ -17,10 +17,10 @@ from robo_sim.physics.motors import top_speed
 from robo_sim.physics.slip import Traction
 from robo_sim.simulation.controller_file import load_controller
 from robo_sim.simulation.mission import Mission, Routes
+from robo_sim.simulation.onboard import Onboard
 from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
-from robo_sim.simulation.snapshot import Onboard
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
 
 MAX_STEPS = 2_000_000  # in one run: nearly three hours at 200 Hz

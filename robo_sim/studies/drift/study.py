@@ -22,7 +22,7 @@ from robo_sim.core.geometry import (
 )
 from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
-from robo_sim.simulation.snapshot import Onboard
+from robo_sim.simulation.onboard import Onboard
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.length_ensemble import LengthEnsemble
 from robo_sim.studies.drift.slip_ensemble import BATCH, SlipEnsemble, WheelSteps, only_slip_varies

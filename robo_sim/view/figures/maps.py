@@ -18,8 +18,8 @@ from robo_sim.physics import models as drawing
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.shapes import PosedShape, Shape, Slice, circle, robot_shape
 from robo_sim.physics.surroundings import Scene
+from robo_sim.simulation.recording import Snapshot
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.snapshot import Snapshot
 from robo_sim.view.figures import style
 
 _MAX_GRID_PIXELS = 1000

@@ -1,8 +1,6 @@
-"""What can be observed of a simulation: each robot's onboard state, and a snapshot of a moment."""
+"""A robot's computer, between its motors and sensors and whatever controls it."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Protocol
 
 from robo_sim.core.control.custom_follower import CustomFollower
@@ -14,43 +12,10 @@ from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.odometry.odometry import Odometry, OdometryEstimate
 from robo_sim.core.parameters import Parameters
 from robo_sim.physics.lidar import LidarScan
-from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.robot import SimulatedRobot
 from robo_sim.physics.sensors import SensorData
-from robo_sim.physics.shapes import PosedShape
-from robo_sim.simulation.events import LoggedEvent
 
 Follower = RouteFollower | CustomFollower
-
-
-@dataclass(slots=True)
-class RobotState:
-    """One robot at one moment. Yaws are not wrapped."""
-
-    truth: Pose
-    belief: Pose
-    parameters: Parameters  # with the changes that events have made
-    sensor_data: SensorData  # at the latest reading
-    scan: LidarScan | None = None  # the latest, which may be older than that reading
-    command: Twist = Twist()  # noqa: RUF009 - immutable
-    estimate: OdometryEstimate | None = None
-    active_route: ActiveRoute | None = None
-    faults: tuple[str, ...] = ()
-    collisions: int = 0
-    teleports: int = 0
-    twist: Twist | None = None  # the true one, which only a bag needs
-
-
-@dataclass(slots=True)
-class Snapshot:
-    """One moment of a simulation. `standing` and `specs` are shared until an obstacle changes."""
-
-    time: float  # since the start or the last reset
-    robots: Mapping[str, RobotState]
-    standing: Mapping[str, PosedShape]
-    moving: Mapping[str, PosedShape]
-    specs: Mapping[str, ObstacleSpec]
-    event_log: tuple[LoggedEvent, ...] = ()
 
 
 class ExternalOdometry(Protocol):
@@ -68,7 +33,7 @@ class Onboard:
     """A robot's computer: the latest readings, the odometry, and the latest command."""
 
     def __init__(self, robot: SimulatedRobot, *, with_covariance: bool) -> None:
-        self.robot, self._with_covariance = robot, with_covariance
+        self.robot, self.has_covariance = robot, with_covariance
         self.external_odometry: ExternalOdometry | None = None  # replaces `odometry`
         self.follower: Follower | None = None
         self.active_route: ActiveRoute | None = None  # to show, where there is no follower
@@ -77,7 +42,7 @@ class Onboard:
 
     def restart(self, believed: Parameters) -> None:
         """Start a new odometry with these parameters, and forget the scan and the command."""
-        self.odometry = Odometry(believed, _refuse, with_covariance=self._with_covariance)
+        self.odometry = Odometry(believed, _refuse, with_covariance=self.has_covariance)
         self.sensor_data, self.command = SensorData(None, None, None), Twist()
         self.scan: LidarScan | None = None
         self.dt = 0.0  # between the latest two encoder readings
@@ -115,23 +80,6 @@ class Onboard:
             if self.scan and isinstance(follower, CustomFollower):
                 follower.scan = self.scan.ranges
             self.send_command(follower.update(self.odometry.pose, self.dt))
-
-    def state(self) -> RobotState:
-        """Copy the present state for a snapshot."""
-        robot, odometry = self.robot, self.external_odometry or self.odometry
-        return RobotState(
-            robot.body.pose,
-            odometry.pose,
-            robot.parameters,
-            self.sensor_data,
-            self.scan,
-            self.command,
-            odometry.estimate() if self.external_odometry or self._with_covariance else None,
-            self.follower.progress.active_route if self.follower else self.active_route,
-            tuple(robot.failed) if robot.failed else (),
-            len(robot.body.collisions),
-            robot.teleports,
-        )
 
     def _check_aliasing(self) -> None:
         motors = self.robot.motors
