@@ -61,7 +61,7 @@ class Alone:
     def place(self, pose):
         self.world.apply_event(Event(Move("robot", pose)))
 
-    def retune(self, parameters):
+    def reconfigure(self, parameters):
         self.world.set_scenario_parameters(
             replace(self.world.scenario, robots={"robot": parameters})
         )

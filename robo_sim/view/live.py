@@ -19,7 +19,7 @@ from robo_sim.simulation.events import Event, Move
 from robo_sim.simulation.recording import Record, frame_index
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import RunState, Simulation
-from robo_sim.view.server import Command, Server
+from robo_sim.view.server import PageCommand, Server
 from robo_sim.view.timeline import Timeline, describe_scene, to_json
 
 MAX_QUEUED_COMMANDS = 100
@@ -67,7 +67,7 @@ class LiveView:
         self._backend, self._simulation, self._on_command = backend, backend.simulation, on_command
         self._jitter: dict[str, RecentJitter] = defaultdict(RecentJitter)  # by the chart's line
         self._scene: Scene | None = None
-        self._commands: deque[Command] = deque()
+        self._commands: deque[PageCommand] = deque()
         self._notice, self._has_ended = (0, ""), False
         self._updated, self._revision = threading.Condition(), 0
         self._start_timeline()
@@ -176,7 +176,7 @@ class LiveView:
     def _show_notice(self, text: str) -> None:
         self._notice = (self._notice[0] + 1, text)  # counted, so that the same one shows again
 
-    def _enqueue(self, command: Command) -> bool:
+    def _enqueue(self, command: PageCommand) -> bool:
         if len(self._commands) >= MAX_QUEUED_COMMANDS or self._has_ended:
             return False
         self._commands.append(command)

@@ -32,7 +32,7 @@ _LIMITS = {"drive": 1.0, "goal": MAX_COORDINATE, "move": MAX_COORDINATE}
 _LIMITS |= {"pause": 0.0, "resume": 0.0, "reset": 0.0}
 
 
-class Command(NamedTuple):
+class PageCommand(NamedTuple):
     """What the page asks of the robot or obstacle `name`. To drive, x is ahead and y is left."""
 
     kind: str
@@ -48,7 +48,7 @@ class Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = os.name == "posix"  # on Windows it would let two servers share a port
 
     def __init__(
-        self, port: int, stream: Callable[[], Iterator[str]], enqueue: Callable[[Command], bool]
+        self, port: int, stream: Callable[[], Iterator[str]], enqueue: Callable[[PageCommand], bool]
     ) -> None:
         try:
             super().__init__(("127.0.0.1", port), _Handler)
@@ -139,13 +139,13 @@ class _Handler(BaseHTTPRequestHandler):
             self._send_text(HTTPStatus.BAD_REQUEST, f"the limit is {MAX_COMMAND_BYTES} bytes")
             return
         try:
-            kind, name, x, y = Command(**json.loads(self.rfile.read(int(length))))
+            kind, name, x, y = PageCommand(**json.loads(self.rfile.read(int(length))))
             is_valid = abs(x) <= _LIMITS[kind] and abs(y) <= _LIMITS[kind] and isinstance(name, str)
         except (ValueError, TypeError, KeyError, RecursionError):
             is_valid = False
         if not is_valid:
             self._send_text(HTTPStatus.BAD_REQUEST, "the simulator knows no such command")
-        elif self.server.enqueue(Command(kind, name, float(x), float(y))):
+        elif self.server.enqueue(PageCommand(kind, name, float(x), float(y))):
             self._send_text(HTTPStatus.ACCEPTED, "Accepted")
         else:
             self._send_text(HTTPStatus.TOO_MANY_REQUESTS, "Too Many Requests")

@@ -167,7 +167,7 @@ def test_slip_can_be_changed_while_running(change, speed):
     simulator.set_duty(0.5, 0.5)
     simulator.advance_to(10)
     assert simulator.body.twist.speed == approx(0.1)
-    simulator.retune(replace(parameters, **change))
+    simulator.reconfigure(replace(parameters, **change))
     simulator.advance_to(11)
     assert simulator.body.twist.speed == approx(speed)
 
