@@ -54,12 +54,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def load_logged_robot(paths: Sequence[Path], args: argparse.Namespace) -> LoggedRobot:
     """Resolve the robot's parameters from the options, and then from the first bag that has each.
 
-    The sizes that a bag's odom used take precedence over those in its URDF.
+    The wheel radii and track that a bag's odom used take precedence over those in its URDF.
     """
     from_options = options.load_parameters(args)
     given = merge_values(replace(options.load_sources(args), defaults={}))
     sources, values, warnings = dict.fromkeys(given, FROM_OPTIONS), {}, []
-    has_sizes = not given.keys().isdisjoint((*MULTIPLIERS, *NOMINAL_SIZES))
+    has_geometry = not given.keys().isdisjoint((*MULTIPLIERS, *NOMINAL_SIZES))
     topics, is_aided = bag_topics(args), False
     for path in filter(is_bag, paths):
         description = read_bag_description(path, topics)
@@ -74,8 +74,8 @@ def load_logged_robot(paths: Sequence[Path], args: argparse.Namespace) -> Logged
             continue
         is_aided |= odom.is_aided
         for name, value in odom.values.items():
-            # If the options give sizes, or the odom is aided, it only fills in missing ones.
-            if (has_sizes or odom.is_aided) and (name in sources or name in MULTIPLIERS):
+            # If the options give the geometry, or the odom is aided, it only fills in the gaps.
+            if (has_geometry or odom.is_aided) and (name in sources or name in MULTIPLIERS):
                 continue
             if name not in MULTIPLIERS:
                 left, right, track = (abs(getattr(from_options, factor)) for factor in MULTIPLIERS)
@@ -93,6 +93,7 @@ def load_logged_robot(paths: Sequence[Path], args: argparse.Namespace) -> Logged
 
 
 def bag_topics(args: argparse.Namespace) -> Topics:
+    """Return the topics that the --*-topic options request."""
     return Topics(args.ticks_topic, args.truth_topic, args.imu_topic, args.scan_topic)
 
 

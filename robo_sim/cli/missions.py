@@ -39,7 +39,7 @@ def add_tum(parser: argparse.ArgumentParser) -> None:
 
 
 def load_mission(args: argparse.Namespace) -> Mission:
-    """Read and check all inputs and outputs before the robot moves."""
+    """Build the mission from the options, check its output paths, and print its warnings."""
     scenario = options.load_scenario(args)
     mission = Mission(scenario, read_routes(scenario))
     logs = [expand_user(robot.timing_log) for robot in scenario.robots.values() if robot.timing_log]
@@ -111,6 +111,7 @@ def _robot_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str,
 
 
 def _scenario_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]:
+    """Yield the table rows of a judged scenario's first events and verdict; none if interrupted."""
     if not result.recording.scenario.is_judged or interrupted:
         return
     events = [entry for entry in result.recording.event_log if not entry.was_refused]
@@ -138,7 +139,7 @@ def _format_reached(result: MissionResult, interrupted: bool) -> str:
 
 
 def warnings_without_ros(scenario: Scenario, routes: Routes) -> Iterator[str]:
-    """Warn of what in the routes is not driven, and of settings that only the nodes honor."""
+    """Yield warnings of ignored route fields, of latency, and of settings that need the nodes."""
     for name, parameters in scenario.robots.items():
         yield from (*routes[name].warnings, *latency_warnings(parameters))
         if parameters.timing_log:

@@ -38,6 +38,7 @@ def number_in(low: float, high: float, unit: str = "") -> Callable[[str], Any]:
 
 
 def add_parameters(parser: argparse.ArgumentParser) -> None:
+    """Add --robot, --params and --set."""
     parser.add_argument("--robot", metavar="NAME", help="a preset, such as turtlebot3_burger")
     add = functools.partial(parser.add_argument, action="append", default=[])
     files = "a ROS parameter file, laid over the defaults; repeatable, later wins"
@@ -46,6 +47,7 @@ def add_parameters(parser: argparse.ArgumentParser) -> None:
 
 
 def add_route(parser: argparse.ArgumentParser) -> None:
+    """Add --route and --columns, and also --map and --scenario."""
     parser.add_argument("--route", metavar="FILE", help="a route file, or a shipped route's name")
     parser.add_argument("--columns", metavar="C", help="the route's columns in order, as _,x,y")
     add_world(parser)
@@ -86,7 +88,6 @@ def add_output(parser: argparse.ArgumentParser, *, animated: Sequence[str] = ())
 
 
 def is_html(path: Path) -> bool:
-    """Whether this --plot asks for a replay."""
     return path.suffix.lower() == HTML_SUFFIX
 
 
@@ -100,7 +101,7 @@ def load_scenario(args: argparse.Namespace, *last: Mapping[str, Any]) -> Scenari
 
 
 def load_sources(args: argparse.Namespace, *last: Mapping[str, Any]) -> Sources:
-    """Stack --params, and then as given --robot, --set, --scenario, --route, --map and `last`."""
+    """Layer --params, --robot, --set, --scenario, --route, --map and `last`; later ones win."""
     return read_sources(args.params, [*given_values(args), *last])
 
 
@@ -145,8 +146,9 @@ def add_no_browser(parser: argparse.ArgumentParser) -> None:
 
 
 def open_page(address: str, args: argparse.Namespace, stream: TextIO) -> None:
-    """Print the address, and open it on a desktop: a text browser would take the terminal."""
+    """Print the live page's address; with a desktop and no --no-browser, also open it."""
     print(f"Watch at {address}", file=stream)
+    # Without a desktop, a text browser would take over the terminal.
     variables = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
     has_desktop = sys.platform != "linux" or any(map(os.environ.get, variables))
     if has_desktop and not args.no_browser:

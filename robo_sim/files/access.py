@@ -40,7 +40,7 @@ def protect_inputs() -> Iterator[None]:
 
 
 def record_inputs(*paths: Path) -> None:
-    """Protect files that are read by other means than `read_text`."""
+    """Register files as inputs, so that no output may overwrite them."""
     _inputs.get(set()).update(paths)
 
 
@@ -50,7 +50,7 @@ def expand_user(name: str | Path) -> Path:
 
 
 def read_text(path: Path, max_bytes: int, max_lines: float = math.inf) -> str:
-    """Read a UTF-8 file or pipe within limits. Invalid bytes become U+FFFD."""
+    """Read a UTF-8 file or pipe within limits, as a protected input. Bad bytes become U+FFFD."""
     record_inputs(path)
     chunks, size, lines, chunks_counted = [], 0, 0, 0
     try:
@@ -170,6 +170,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 def config_folder() -> Path:
+    """Find robo_sim's own config folder, in the checkout or else in the installed share."""
     parents = Path(__file__).resolve().parents
     checkout = parents[2] / "config"
     for folder in (checkout, *(parent / "share/robo_sim/config" for parent in parents)):
@@ -179,10 +180,12 @@ def config_folder() -> Path:
 
 
 def version() -> str:
+    """Read robo_sim's version from its package.xml."""
     return ElementTree.parse(config_folder().parent / "package.xml").findtext("version", "")
 
 
 def list_shipped(folder: str) -> dict[str, Path]:
+    """Return the YAML files in a subfolder of robo_sim's config folder, by stem."""
     return {path.stem: path for path in sorted((config_folder() / folder).glob("*.yaml"))}
 
 
@@ -210,7 +213,7 @@ def is_file_or_shipped(kind: str, name: str) -> bool:
 
 
 def pip_command(*requirements: str) -> str:
-    """Return the pip command for the running interpreter, which under ros2 run is colcon's."""
+    """Return the `pip install` line for this interpreter, which under ros2 run is colcon's."""
     words = [sys.executable, "-m", "pip", "install", *requirements]
     if sys.prefix == sys.base_prefix:
         words.append("--user")

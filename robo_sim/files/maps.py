@@ -89,6 +89,7 @@ def read_maze_goal(parameters: Parameters) -> Waypoint | None:
 
 
 def scene_warnings(parameters: Parameters) -> list[str]:
+    """Read the map or world and the floor that the parameters name, and return their warnings."""
     name, warnings = parameters.map, list[str]()
     if is_world_file(name):
         warnings += load_world(find_file_or_shipped("map", name)).warnings
@@ -265,6 +266,7 @@ def _check_image_size(path: Path, width: int, height: int) -> None:
 
 
 def _decode_netpbm(data: bytes, kind: int, shape: tuple[int, ...], white: int) -> Any:
+    """Decode a PGM's or PPM's pixels, scaling `white` to 255, or to 65535 for 16-bit gray."""
     shape = (*shape, 3) if kind in (3, 6) else shape
     values: NDArray[Any]
     if kind < 5:

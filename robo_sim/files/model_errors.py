@@ -66,6 +66,7 @@ class WarningLog:
         self._names.setdefault((text, code), {})[short] = None
 
     def unsupported(self, text: str, name: str) -> None:
+        """Add a name to a warning, with the code UNSUPPORTED_ELEMENTS."""
         self.add(text, name, OmissionCode.UNSUPPORTED_ELEMENTS)
 
     def messages(self) -> Iterator[tuple[str, OmissionCode | None]]:

@@ -69,6 +69,7 @@ class UriResolver:
         return self._exists(path) and bool(self.stamps[path])
 
     def _exists(self, path: Path) -> bool:
+        """Whether a path is a file or a folder. The first look records its stamp in `stamps`."""
         if path not in self.stamps:
             self.stamps[path] = file_stamp(path)
         return self.stamps[path] is not None
@@ -236,10 +237,12 @@ def _list_folder_names(parent: Path) -> list[str]:
 
 
 def _source_folders(names: list[str]) -> list[str]:
+    """Sort folder names, leaving out hidden ones and build output."""
     return sorted(name for name in names if not name.startswith(".") and name not in _BUILD_FOLDERS)
 
 
 def _package_name(folder: Path) -> str:
+    """The name in a folder's package.xml, or empty if it is no ROS package."""
     manifest = folder / "package.xml"
     if not (os.path.isfile(manifest) and os.access(manifest, os.R_OK)):
         return ""

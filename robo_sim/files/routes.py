@@ -170,6 +170,7 @@ def _read_yaml_route(path: Path, override: str) -> tuple[list[Waypoint], str, li
 
 
 def _reject_geographic(path: Path, labels: Sequence[str], columns: dict[str, Column]) -> None:
+    """Raise InputError if the coordinates are labeled as latitude or longitude."""
     positions = [columns[role].position for role in "xy" if role in columns]
     used = [label for position, label in enumerate(labels) if position in positions]
     if any(map(_GEOGRAPHIC.search, used or labels)):
@@ -320,6 +321,7 @@ def _group_numbers(path: Path, numbers: list[Scalar], override: str) -> list[lis
 def _tabulate_lists(
     path: Path, entries: list[list[Scalar]], override: str
 ) -> tuple[list[str], list[_Record]]:
+    """Return labels (x, y, yaw, or as many as --columns has) and a record for each list."""
     longest = max(entries, key=len)
     if override:
         labels = [f"number {i + 1}" for i in range(len(override.split(",")))]
@@ -334,6 +336,7 @@ def _tabulate_lists(
 
 
 def _tabulate_mappings(path: Path, entries: list[Any]) -> tuple[list[str], list[_Record]]:
+    """Flatten each waypoint to a record, and return all field names and the records."""
     spellings: dict[str, str] = {}  # X in one waypoint and x in the next are one field
     records: list[_Record] = [{} for _ in entries]
     for record, entry in zip(records, entries, strict=True):

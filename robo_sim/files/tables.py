@@ -75,7 +75,7 @@ class Table:
             raise InputError(f"{path}: has no rows of numbers")
         widths = Counter(map(len, self._sample))
         self._width = max(len(self._header) or widths.most_common(1)[0][0], len(names))
-        # Rows from all over the file, since a robot may start by standing.
+        # Rows from all over the file, since a robot may be stationary at first.
         lines = self._lines[self._first_line - 1 :: len(self._lines) // SAMPLE_LINES + 1]
         spread = [layout.trim_row(layout.split_row(line, self._separator)) for line in lines]
         self.labels = translate_ros_labels(self._header, self._sample + spread, joints)
@@ -90,6 +90,7 @@ class Table:
             self._max_cells = max(self._width, len(padded_header))
 
     def describe(self) -> str:
+        """Describe the detected layout in words: separator, decimal mark and header line."""
         separator = f"{layout.SEPARATORS[self._separator]} between cells"
         parts = ["one column" if self._width == 1 else separator]
         if self._decimal_mark == ",":
@@ -98,10 +99,12 @@ class Table:
         return ", ".join(parts)
 
     def numeric_positions(self) -> list[int]:
+        """Return the indices of the columns that have a number in the first rows."""
         pairs = (pair for row in self._sample for pair in enumerate(row))
         return sorted({position for position, cell in pairs if layout.looks_numeric(cell)})
 
     def require(self, *roles: str) -> None:
+        """Raise InputError unless each of these roles has a column."""
         if missing := [role for role in roles if role not in self.columns]:
             header = f"the header has {', '.join(self.labels[:12])}" if self.labels else "no header"
             raise InputError(
@@ -149,6 +152,7 @@ class Table:
         return InputError(f"{self.path}, line {self.line_numbers[row]}: {cause}")
 
     def _detect_layout(self, names: list[str]) -> None:
+        """Find the separator, header and first data line, rewriting key=value lines as CSV."""
         keys = layout.convert_key_value_lines(self._lines)
         self.has_key_value_lines = bool(keys)
         filled = ((n, line) for n, line in enumerate(self._lines, 1) if line.strip(' \t;,|"'))
@@ -259,6 +263,7 @@ class Table:
         return np.loadtxt(lines, delimiter=delimiter, usecols=positions, ndmin=2)
 
     def _parse_cell(self, cell: str, column: Column) -> float:
+        """Parse a number or a clock time. A decimal comma raises _DecimalCommaError to retry."""
         try:
             return layout.parse_number(cell, self._decimal_mark)
         except ValueError:

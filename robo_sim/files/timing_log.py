@@ -113,6 +113,7 @@ def read_timing_log(
 
 
 def _holds_time_stamps(path: Path, values: Floats, rate: float) -> bool:
+    """Whether a column is time stamps rather than periods. Raises InputError if unclear."""
     steps = np.diff(values)
     if len(steps) < 2 or not np.all(steps >= 0.0) or not np.median(steps):
         return False

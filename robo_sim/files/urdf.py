@@ -186,6 +186,7 @@ def _parse_origin(element: Element, owner: str) -> list[list[float]]:
 
 
 def _sdf_pose(element: Element, owner: str, relative_to: str = "") -> Element:
+    """Convert an element's URDF <origin> to an SDF <pose>."""
     xyz, rpy = _parse_origin(element, owner)
     pose = Element("pose", relative_to=relative_to)
     pose.text = " ".join(map(repr, xyz + rpy))
@@ -193,6 +194,7 @@ def _sdf_pose(element: Element, owner: str, relative_to: str = "") -> Element:
 
 
 def child_attribute(parent: Element, tag: str, key: str, default: str = "") -> str:
+    """An attribute of the first child element with this tag, or the default."""
     return next((child.get(key, default) for child in parent.findall(tag)), default)
 
 
@@ -246,7 +248,7 @@ def robot_urdf(parameters: Parameters) -> str:
     """The robot's URDF, whose base frame is on the ground between the wheels."""
     robot, prefix = Element("robot", name="robo_sim"), parameters.frame_prefix
     base = SubElement(robot, "link", name=prefix + parameters.base_frame_id)
-    _add_body(base, parameters, "belief", 1.0)
+    _add_body_visuals(base, parameters, "belief", 1.0)
     for link in wheel_links(parameters) + fixed_links(parameters):
         element = SubElement(robot, "link", name=prefix + link.name)
         kind = "continuous" if link.joint else "fixed"
@@ -256,7 +258,7 @@ def robot_urdf(parameters: Parameters) -> str:
         _add_origin(joint, (*link.pose[:2], link.height), (0, 0, link.pose.yaw))
         if link.joint:
             SubElement(joint, "axis", xyz="0 1 0")
-            _add_wheel(element, parameters, (0.0, 0.0, 0.0), "tyre", 1.0)
+            _add_wheel_visual(element, parameters, (0.0, 0.0, 0.0), "tyre", 1.0)
         elif link.name == parameters.scan_frame_id:
             radius = 0.15 * parameters.wheel_separation
             _add_visual(element, (0, 0, 0), "tyre", "cylinder", radius=radius, length=radius)
@@ -264,16 +266,16 @@ def robot_urdf(parameters: Parameters) -> str:
 
 
 def ghost_urdf(parameters: Parameters) -> str:
-    """A URDF of the same shape as one link, base_link_truth."""
+    """The URDF that shows the true pose: a slightly smaller robot as one link, base_link_truth."""
     robot = Element("robot", name="robo_sim_truth")
     element = SubElement(robot, "link", name=parameters.frame_prefix + TRUTH_FRAME)
-    _add_body(element, parameters, "truth", _GHOST_SCALE)
+    _add_body_visuals(element, parameters, "truth", _GHOST_SCALE)
     for link in wheel_links(parameters):
-        _add_wheel(element, parameters, (*link.pose[:2], link.height), "truth", _GHOST_SCALE)
+        _add_wheel_visual(element, parameters, (*link.pose[:2], link.height), "truth", _GHOST_SCALE)
     return tostring(robot, encoding="unicode")
 
 
-def _add_body(link: Element, parameters: Parameters, color: str, scale: float) -> None:
+def _add_body_visuals(link: Element, parameters: Parameters, color: str, scale: float) -> None:
     track, radius = parameters.wheel_separation, parameters.wheel_radius
     if parameters.footprint:
         corners = np.reshape(parameters.footprint, (-1, 2))
@@ -287,7 +289,7 @@ def _add_body(link: Element, parameters: Parameters, color: str, scale: float) -
     _add_visual(link, caster, color, "sphere", radius=0.3 * scale * radius)
 
 
-def _add_wheel(
+def _add_wheel_visual(
     link: Element, parameters: Parameters, center: _Vector, color: str, scale: float
 ) -> None:
     radius = scale * parameters.wheel_radius

@@ -111,6 +111,7 @@ class _TreeBuilder:
         self._value_count = self._aliased_values = self._deepest = 0
 
     def build(self, event: Any, depth: int) -> Any:
+        """Build the value that a parser event starts, resolving aliases and recording anchors."""
         value: Any
         count_before, deepest_before = self._value_count, self._deepest
         self._value_count, self._deepest = count_before + 1, depth

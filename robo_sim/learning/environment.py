@@ -77,7 +77,7 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
         return self._observe(episode, (0.0, 0.0)), {**episode.info(), "parameters": sampled}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
-        """Drive for a control period, at these fractions of the top speed and turn rate."""
+        """Drive a control period at these fractions of top speed and turn rate, and reward it."""
         episode, (forward, turning) = self._current_episode(), _clip_action(action)
         limits, clock = episode.parameters, episode.simulation.clock
         steps = clock.steps

@@ -82,6 +82,7 @@ class StartGoalSampler:
         )
 
     def _far_enough_from(self, end: Waypoint) -> Complexes:
+        """Return the points reachable from `end` in time, and at least the minimum distance off."""
         if self._longest < math.sqrt(2.0) * self._shortest:
             raise InputError(
                 f"the time limit is too short for a goal {self._shortest:g} m away: raise the "
@@ -93,6 +94,7 @@ class StartGoalSampler:
 
     @property
     def _limits(self) -> str:
+        """The least distance and the longest path to a goal, worded for an error message."""
         return f"{self._shortest:g} m or more away, by a path of at most {self._longest:.3g} m"
 
     @functools.cached_property
@@ -110,6 +112,7 @@ class StartGoalSampler:
 
     @functools.cached_property
     def _start_points(self) -> Complexes:
+        """The points of the free area nearest to initial_pose. Warns if that is far from it."""
         center, grid = self._center, self._grid
         area = self._free_space.nearest_component(complex(center.x, center.y), self._shortest)
         no_room = f"of initial_pose, {_format_xy(center)}, the robot has no room to drive"

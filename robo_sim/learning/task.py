@@ -137,6 +137,7 @@ class ParameterRanges:
         return self._interpolate({name: rng.random(shape) for name, shape in shapes.items()})
 
     def apply(self, values: Mapping[str, Any]) -> Parameters:
+        """Return the base parameters with these values overriding them, validated."""
         try:
             return override_parameters(self._parameters, merge_layers(values))
         except InputError as error:
@@ -162,6 +163,7 @@ def _reject_controller_setting(name: str) -> None:
 
 
 def _parse_range(name: Any, ends: Any) -> tuple[Any, Any]:
+    """Validate that a parameter may be randomized, and return its low and high ends."""
     if name not in RULES:
         raise InputError(f"randomize: {describe_unknown_parameter(str(name))}")
     rule = RULES[name]

@@ -47,11 +47,11 @@ class Backend:
         self.simulation.onboard[robot].send_command(twist)
 
     def send_goal(self, robot: str, goal: Waypoint) -> bool:
-        """Offer a goal to the robot's nodes, and return whether one subscribes to goals."""
+        """Return False. sim_node's override publishes the goal if subscribed to, and says so."""
         return False
 
     def has_cmd_vel_publisher(self, robot: str) -> bool:
-        """Whether a node publishes this robot's cmd_vel."""
+        """Return False. sim_node's override says whether another node publishes the cmd_vel."""
         return False
 
 
@@ -76,7 +76,7 @@ class LiveView:
         self.address = self._server.address
 
     def close(self) -> None:
-        """Tell the pages that the simulator has ended, and stop the server."""
+        """Send the pages a last frame, tell them that the simulator has ended, and stop serving."""
         self.send_frame()
         self._has_ended = True
         self._wake_streams()
@@ -87,14 +87,14 @@ class LiveView:
         self._jitter["simulator"].add(woke)
 
     def accepts_cmd_vel(self, robot: str, sent_at: float) -> bool:
-        """Whether to obey a message on cmd_vel: not while the page drives that robot."""
+        """Whether to obey a cmd_vel (not while the page drives); if so, record it for jitter."""
         if self._teleops[robot].is_active:
             return False
         self._jitter[f"cmd_vel {robot}"].add(sent_at)
         return True
 
     def on_reading(self) -> None:
-        """Command the robots that the page drives, and send a frame if one is due."""
+        """Command the page's robots, unless a node takes over a goal; send a frame if due."""
         if self._simulation.recording is not self._recording:  # it has been reset
             self._start_timeline()
         now = self._simulation.clock.time
@@ -116,6 +116,7 @@ class LiveView:
             self.send_frame()
 
     def send_frame(self) -> None:
+        """Add a snapshot to the timeline, restarted after a reset, and wake the pages' streams."""
         if self._simulation.recording is not self._recording:
             self._start_timeline()
         snapshot = self._simulation.snapshot()
@@ -139,6 +140,7 @@ class LiveView:
                 self.send_frame()
 
     def _start_timeline(self) -> None:
+        """Begin an empty timeline, encode the scene if it is new, and reset teleop and goals."""
         scenario, self._recording = self._simulation.scenario, self._simulation.recording
         if scenario.scene is not self._scene:
             self._scene, self._scene_json = scenario.scene, to_json(describe_scene(scenario))
@@ -148,6 +150,7 @@ class LiveView:
         self._sent_goals: dict[str, ActiveRoute] = {}
 
     def _execute(self, kind: str, name: str, x: float, y: float) -> None:
+        """Apply a page's pause, resume, reset, move, goal or drive; InputError if it is refused."""
         backend, goal = self._backend, Waypoint(x, y)
         if kind == "goal":
             self._sent_goals.pop(name, None)
@@ -177,6 +180,7 @@ class LiveView:
         self._notice = (self._notice[0] + 1, text)  # counted, so that the same one shows again
 
     def _enqueue(self, command: PageCommand) -> bool:
+        """Queue a page's command and call `on_command`. False if full, or after the end."""
         if len(self._commands) >= MAX_QUEUED_COMMANDS or self._has_ended:
             return False
         self._commands.append(command)
@@ -235,11 +239,13 @@ class Teleop:
         self._keys, self._follower = (twist, now + KEY_TIMEOUT if ahead or left else now), None
 
     def set_goal(self, goal: Waypoint) -> None:
+        """Drive to this goal, in place of any earlier goal or held keys."""
         self._follower = self._follower or RouteFollower([], self._parameters)
         self._follower.replace([goal])
         self._keys = None
 
     def stop(self) -> None:
+        """Cancel keys and goal, so that the next update returns a last, zero command."""
         if self.is_active:
             self.set_keys(0.0, 0.0, -math.inf)
 
@@ -269,7 +275,7 @@ class Standalone:
         self.view = LiveView(Backend(self.simulation))
 
     def run(self, should_stop: Callable[[], bool]) -> int:
-        """Step in real time. Return the exit status: 1 if it ends by itself, and has failed."""
+        """Step in real time, serve the page, and print any verdict. Status 1 if it ends failed."""
         simulation, parameters = self.simulation, self.simulation.scenario.parameters
         factor = parameters.real_time_factor if parameters.use_sim_time else 1.0
         deadlines = Deadlines(1.0 / (parameters.control_rate * factor), time.monotonic(), MAX_LAG)

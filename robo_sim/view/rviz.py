@@ -21,14 +21,14 @@ _SHARED_TOPICS = (None, "map", "floor", "obstacles")
 
 
 def write_rviz_config(path: Path, scenario: Scenario, *, under_nav2: bool) -> None:
-    """Write the configuration. Maps that nobody publishes are disabled, or RViz would warn."""
+    """Write the shipped RViz config, adapted to the scenario's maps, robots and extent."""
     parameters = scenario.parameters
     has_world = has_lidar(parameters) or parameters.floor
     view = _load_shipped("world.rviz" if has_world else "robo_sim.rviz")
     manager = view["Visualization Manager"]
     obstacles = initial_static_obstacles(scenario.obstacles, parameters.scan_height)
     grids = {"map": parameters.map or obstacles or under_nav2, "floor": parameters.floor}
-    for display in manager["Displays"]:
+    for display in manager["Displays"]:  # RViz would warn of a map that nobody publishes
         if (topic := display.get("Topic", {}).get("Value")) in grids:
             display["Enabled"] = bool(grids[topic])
     if len(scenario.robots) > 1:
@@ -68,6 +68,7 @@ def _group_by_robot(manager: Any, robots: list[str]) -> None:
 
 
 def _namespaced(namespace: str, items: list[Any]) -> list[Any]:
+    """Copy RViz displays or tools, with their topics moved into a namespace."""
     items = copy.deepcopy(items)
     for topic in filter(None, map(_topic_settings, items)):
         topic["Value"] = f"{namespace}/{topic['Value']}"

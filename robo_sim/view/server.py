@@ -72,9 +72,11 @@ class Server(socketserver.ThreadingTCPServer):
             self.viewers.acquire(timeout=max(deadline - time.monotonic(), 0.0))
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
+        """Take a connection slot, or refuse the request if all MAX_CONNECTIONS are in use."""
         return self._connections.acquire(blocking=False)
 
     def process_request_thread(self, request: Any, client_address: Any) -> None:
+        """Handle a request, and release the slot that `verify_request` took."""
         try:
             super().process_request_thread(request, client_address)
         finally:
@@ -90,7 +92,7 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Requests are not logged: they hold the token."""
+        """Log nothing, since requests hold the token."""
 
     def do_GET(self) -> None:
         self._route({"/": self._send_page, "/stream": self._send_stream})
@@ -99,6 +101,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._route({"/commands": self._receive_command})
 
     def _route(self, routes: dict[str, Callable[[], None]]) -> None:
+        """Check Host, Origin and token, and then call the path's handler; else send 403 or 404."""
         path, _, query = self.path.partition("?")
         host, token = self.headers.get("Host", ""), parse_qs(query).get("token", [""])[0]
         # Against DNS rebinding: another site's name can point here, but shows in Host.
@@ -118,6 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(self.server.page)
 
     def _send_stream(self) -> None:
+        """Stream JSON lines until the viewer leaves, or send 503 if there are MAX_VIEWERS."""
         if not self.server.viewers.acquire(timeout=_DISCONNECT_TIME):
             self._send_text(HTTPStatus.SERVICE_UNAVAILABLE, f"the limit is {MAX_VIEWERS} viewers")
             return
@@ -134,6 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.viewers.release()
 
     def _receive_command(self) -> None:
+        """Validate a POSTed JSON command, queue it for the simulator, and send the status."""
         length = self.headers.get("Content-Length", "")
         if not re.fullmatch(r"[0-9]{1,9}", length) or int(length) > MAX_COMMAND_BYTES:
             self._send_text(HTTPStatus.BAD_REQUEST, f"the limit is {MAX_COMMAND_BYTES} bytes")

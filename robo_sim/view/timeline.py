@@ -112,6 +112,7 @@ class Track:
         return self._entries[-1].text if self._entries else ""
 
     def add(self, time: float, text: str) -> None:
+        """Append an entry unless it repeats the last, and decimate the track if over budget."""
         entries = self._entries
         if entries and entries[-1][1:] == (time, text):
             return
@@ -151,6 +152,7 @@ class Timeline:
         self._routes: dict[str, Sequence[Waypoint]] = {}
 
     def add_frame(self, snapshot: Snapshot) -> None:
+        """Add a snapshot's poses, and any change in its events, obstacles, routes and scans."""
         time, robots = snapshot.time, snapshot.robots
         for name, state in robots.items():
             if state.scan and state.scan is not self._scans.get(name, (None,))[0]:
@@ -206,6 +208,7 @@ class Timeline:
             self.add_entry("models", snapshot.time, list(map(_encode_model, self._models)))
 
     def _new_events(self, snapshot: Snapshot) -> list[dict[str, Any]]:
+        """Return the events and collisions since the previous call, and mark them as shown."""
         events = snapshot.event_log[self._events_shown :]
         items: list[dict[str, Any]] = [{"text": entry.text} for entry in events]
         self._events_shown = len(snapshot.event_log)
@@ -217,6 +220,7 @@ class Timeline:
         return items
 
     def _encode_entities(self, snapshot: Snapshot) -> dict[str, Any]:
+        """Encode the robots' bodies, and the static and the moving obstacles."""
         bodies = {name: _encode_body(item.parameters) for name, item in snapshot.robots.items()}
         standing, moving = map(_encode_obstacles, (snapshot.standing, snapshot.moving))
         for name, (shape, pose) in drawing.select_models(snapshot.standing).items():
@@ -298,6 +302,7 @@ def _encode_body(parameters: Parameters) -> dict[str, Any]:
 
 
 def _encode_grid(layer: str, grid: Grid, start: Pose) -> dict[str, Any]:
+    """Encode a map or floor as a PNG; if that is downsampled, add full detail near the start."""
     max_cells = MAX_CELLS[layer]
     picture = {"layer": layer, "whole": _encode_png(layer, grid.downsampled(max_cells))}
     near = grid.cropped(start.x, start.y, 0.5 * max_cells * grid.resolution)

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    """Calibrate and report. The exit status is 1 if the result is unreliable."""
+    """Calibrate and report. Only a reliable result is written or plotted; else the status is 1."""
     if args.method == "umbmark" and args.side is None:
         raise InputError("--method umbmark needs --side, the length of the square's side")
     _check_no_duplicates(args.logs)

@@ -113,7 +113,7 @@ def _validate(scenario: Scenario, args: argparse.Namespace) -> None:
 
 
 def _run_all(template: CheckRun, args: argparse.Namespace) -> reports.ResultsByNode:
-    """Run each node with each seed. The finished runs are published, however the check ends."""
+    """Run each node with each seed. Finished runs reach --output, however the check ends."""
     first_seed = template.scenario.parameters.seed
     jobs = [
         (reports.file_stem(index, node, seed), node, seed)
@@ -144,7 +144,7 @@ def _run_all(template: CheckRun, args: argparse.Namespace) -> reports.ResultsByN
 
 
 def _run_one(template: CheckRun, output: Path | None, stem: str, node: str, seed: int) -> RunResult:
-    """Run one node with one seed. The result is also saved, in case the check is interrupted."""
+    """Run a node with a seed, and write any log and replay. The result is pickled for Ctrl-C."""
     scenario, replay = template.scenario.with_seed(seed), output and output / f"{stem}.html"
     with tempfile.TemporaryDirectory(dir=template.folder, ignore_cleanup_errors=True) as folder:
         run = replace(template, node=node, scenario=scenario, folder=Path(folder), replay=replay)
@@ -169,6 +169,7 @@ def _run_one(template: CheckRun, output: Path | None, stem: str, node: str, seed
 
 
 def _load_result(path: Path, node: str, seed: int) -> RunResult:
+    """Unpickle a run's result, or return a failed one if the run never finished."""
     missing = RunResult(node, seed, "incomplete: the check ended before this run", has_run=False)
     return pickle.loads(path.read_bytes()) if path.exists() else missing
 

@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Run and report the study. Status 1 if a scenario fails, or the baseline doesn't finish."""
     scenario = options.load_scenario(args)
     parameters = scenario.parameters
     RULES["seed"].check("the last run's seed", parameters.seed + args.runs - 1)
@@ -58,7 +59,7 @@ def execute(args: argparse.Namespace) -> int:
         summary["warnings"].append(
             f"{failed:,} of {args.runs:,} runs failed the scenario; 'robo_sim run' says why"
         )
-    summary["worst"]["command"] = _replay_command(args, on_route, summary["worst"]["seed"])
+    summary["worst"]["command"] = _rerun_command(args, on_route, summary["worst"]["seed"])
     what = mission_title(scenario, routes) if routes else f"{experiment.distance:g} m straight"
     seeds = f"seeds {summary['first_seed']} to {summary['last_seed']}"
     title = f"{what}, {args.runs:,} runs, {seeds}"
@@ -77,7 +78,7 @@ def execute(args: argparse.Namespace) -> int:
     return int(bool(failed) if scenario.files else not study.finished)
 
 
-def _replay_command(args: argparse.Namespace, on_route: bool, seed: int) -> str:
+def _rerun_command(args: argparse.Namespace, on_route: bool, seed: int) -> str:
     words = ["robo_sim", "run"] if on_route else ["robo_sim", "drift", "--runs", "1"]
     for flag in ("robot", "map", "scenario", "controller", "route", "columns", "distance", "duty"):
         if (value := getattr(args, flag)) is not None:

@@ -71,6 +71,7 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _yaml_path(name: str) -> Path:
+    """Convert an argument to a path, and refuse it unless it ends in .yaml or .yml."""
     if Path(name).suffix.lower() not in (".yaml", ".yml"):
         raise argparse.ArgumentTypeError(f"{name} must end in .yaml")
     return Path(name)
@@ -98,17 +99,19 @@ def _map_warnings(scenario: Scenario) -> Iterator[str]:
 
 
 def _file_name(scenario: Scenario) -> str:
+    """Return the name of the scenario's file, or else of its map's."""
     if scenario.files:
         return scenario.files[0].name
     return find_file_or_shipped("map", scenario.parameters.map).name
 
 
 def _source_rows(scenario: Scenario) -> Iterator[tuple[str, str]]:
+    """Yield the table rows that name the scenario, and the maze, world or image that was read."""
     parameters = scenario.parameters
     if scenario.files:
-        standing = len(initial_static_obstacles(scenario.obstacles, parameters.scan_height))
-        moving = len(scenario.obstacles) - standing
-        counts = f"{standing:,} standing, {moving:,} moving and left out"
+        static = len(initial_static_obstacles(scenario.obstacles, parameters.scan_height))
+        moving = len(scenario.obstacles) - static
+        counts = f"{static:,} standing, {moving:,} moving and left out"
         yield "scenario", f"{_file_name(scenario)}: {counts}"
     if maps.is_maze(parameters.map):
         yield "maze", expand_user(parameters.map).name
@@ -122,7 +125,7 @@ def _source_rows(scenario: Scenario) -> Iterator[tuple[str, str]]:
 
 
 def _describe_models(models: Mapping[str, PosedShape]) -> dict[str, dict[str, Any]]:
-    """Return each model's pose, and how many of its shapes are `seen` and `low`."""
+    """Return each model's pose, and its counts of shapes `seen` by the lidar and below it."""
     return {
         name: {"pose": list(pose)} | {k: len(parts) for k, parts in drawing_layers(shape).items()}
         for name, (shape, pose) in models.items()

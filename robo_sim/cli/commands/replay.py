@@ -62,8 +62,8 @@ def execute(args: argparse.Namespace) -> int:
         ]
         if robot.sources.get("wheel_separation") in (FROM_BAG, FROM_ODOM):
             left, right, track = 1e3 * np.abs(WheelGeometry.from_parameters(parameters))
-            sizes = f"radius {0.5 * (left + right):.4g} mm, track {track:.4g} mm, from the bag"
-            rows.insert(1, ("wheels", sizes))
+            geometry = f"radius {0.5 * (left + right):.4g} mm, track {track:.4g} mm, from the bag"
+            rows.insert(1, ("wheels", geometry))
         if errors:
             turn = errors["end_heading_error"]
             heading = "" if turn is None else f", {math.degrees(turn):.2f} deg"

@@ -33,10 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    """Check every value first, then drive. The status is 1 if any mission failed."""
+    """Validate all values, run the sweep, and print its ranking. Status 1 if a mission failed."""
     seeds = args.seeds or 1
     side_by_side = bool(args.plot) and not (args.by or args.seeds)
-    grid = _read_grid(args, MAX_SIDE_BY_SIDE if side_by_side else MAX_VALUES)
+    grid = _parse_parameter_grid(args, MAX_SIDE_BY_SIDE if side_by_side else MAX_VALUES)
     settings = [dict(zip(grid, texts, strict=True)) for texts in itertools.product(*grid.values())]
     scenarios = [options.load_scenario(args, setting) for setting in settings]
     missions = [Mission(scenario, read_routes(scenario)) for scenario in scenarios]
@@ -79,11 +79,11 @@ def execute(args: argparse.Namespace) -> int:
         print_json({**names, "results": results, "ranking": order, "ranks": ranks})
     else:
         sweep.print_sweep(settings, results, ranks, is_judged=any(s.is_judged for s in scenarios))
-    print_warnings(dict.fromkeys(_warnings(args, missions, results)))
+    print_warnings(dict.fromkeys(_sweep_warnings(args, missions, results)))
     return int(any(item["failed"] for item in results))
 
 
-def _read_grid(args: argparse.Namespace, limit: int) -> sweep.Grid:
+def _parse_parameter_grid(args: argparse.Namespace, limit: int) -> sweep.Grid:
     grid = {args.name: args.values}
     if args.by:
         if len(args.by) < 2 or args.by[0] == args.name:
@@ -98,7 +98,7 @@ def _read_grid(args: argparse.Namespace, limit: int) -> sweep.Grid:
     return grid
 
 
-def _warnings(
+def _sweep_warnings(
     args: argparse.Namespace, missions: list[Mission], results: list[sweep.Metrics]
 ) -> Iterator[str]:
     for mission in missions:

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    """Build, write and report the twin. Returns exit status 1 if it is unreliable."""
+    """Build and report the twin. If it is unreliable, --output is skipped and the status is 1."""
     base, overrides = _starting_values(args)
     xacro_args = [word for word in args.files if re.match(r"\w+:=", word)]
     paths = [Path(word) for word in args.files if word not in xacro_args]
@@ -79,7 +79,7 @@ def _print_json(twin: Twin, warnings: list[str]) -> None:
 
 
 def _print_text(twin: Twin, defaults: str) -> None:
-    """Print the verdict, the values with their sources, the line on defaults, and the proof."""
+    """Print the verdict, each value and its source, the defaults left, and the validation."""
     proof = twin.proof
     basis = "the proof is below" if proof else "no drive under commands has checked these values"
     print(f"unreliable: {twin.failure}. No file is written." if twin.failure else f"use: {basis}.")

@@ -111,7 +111,7 @@ def _add_wheel_joints(robot: ParameterCollector, bag: Bag) -> None:
 def _add_tf(
     robot: ParameterCollector, bag: Bag, link_poses: dict[str, Floats], lidar: str | None
 ) -> None:
-    """Add the base frame and the lidar's pose. TF wins over the URDF, as the robot ran with it."""
+    """Add base frame, lidar mount and any missing track from TF, whose mount beats the URDF's."""
     tree, lidar_poses = FrameTree(), []
     # Only static transforms are sure to hold, but wheels and ROS 1's fixed joints come on /tf.
     for message in bag.head(bag.topics_named("tf", *TF_TYPES)):

@@ -27,7 +27,7 @@ from robo_sim.files.encoder_log import EncoderLog, RecordedScan, assemble_log, u
 from robo_sim.files.robots.frames import FrameTree, is_upside_down
 
 _POSE_TYPES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
-_ENOUGH_DISTANCE, _ENOUGH_TURN = 5.0, 6.0  # m and rad, to identify an odometry's wheel sizes
+_ENOUGH_DISTANCE, _ENOUGH_TURN = 5.0, 6.0  # m and rad, to identify an odometry's radii and track
 
 
 class ClockError(InputError):
@@ -200,7 +200,7 @@ def _read_log(
 
 
 def _is_odom(transform: Any) -> bool:
-    """Whether a transform is odom -> base. A prefixed odom doesn't count."""
+    """Whether a transform goes from an unprefixed odom to a frame with "base" in its name."""
     return transform.header.frame_id.lstrip("/") == "odom" and "base" in transform.child_frame_id
 
 
@@ -236,7 +236,7 @@ class _MapPoses:
         self._map_poses: dict[str, dict[tuple[str, bool], dict[int, Pose]]] = defaultdict(dict)
 
     def update(self, message: Any) -> None:
-        """Process a TFMessage, or an Odometry in case TF lacks odom -> base."""
+        """Record odom -> base from TF or an Odometry, and a map pose when map -> odom changes."""
         in_tf = hasattr(message, "transforms")
         for transform in message.transforms if in_tf else [message]:
             parent = transform.header.frame_id.lstrip("/")

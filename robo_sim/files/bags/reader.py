@@ -186,6 +186,7 @@ def open_bag(path: Path) -> Iterator[Bag]:
 
 
 def is_bag(path: Path) -> bool:
+    """Whether a path looks like a bag: any folder, metadata.yaml, or a bag's file suffix."""
     suffixes = (*_STORAGE_SUFFIXES, ".bag", ".active")
     return os.path.isdir(path) or path.suffix in suffixes or path.name == "metadata.yaml"
 
@@ -214,6 +215,7 @@ class SqlitePath(type(Path())):  # type: ignore[misc]
 
 
 def _explain_failure(error: Exception) -> str:
+    """Word an exception from rosbags as a cause and a remedy for the user."""
     if isinstance(error, KeyError) and error.args == ("unknown",):
         cause = "a topic was recorded without its type's definition, as an action's may be"
     elif "Serialization format" in str(error):

@@ -142,7 +142,7 @@ def joint_topic_groups(bag: Bag) -> list[list[str]]:
 
 
 def _joint_source(bag: Bag, surveys: list[_JointSurvey], *, moving: bool) -> WheelSource | None:
-    """Choose the expected wheel joints, else the only candidates. None if there are none."""
+    """Choose the expected wheel joints, else with a warning the only candidates, else None."""
     candidates = [(s, names) for s in surveys for names in s.wheel_candidates(moving=moving)]
     candidates = [(s, names) for s, names in candidates if names == s.expected] or candidates
     if not (topic := bag.single_topic((survey.topic for survey, _ in candidates), _OPTION)):
@@ -226,7 +226,7 @@ class WheelReader:
         self._left_angle = self._right_angle = 0.0
 
     def update(self, topic: str, stamp: int, message: Any) -> EncoderReading | None:
-        """Return a reading of both wheels, if this message completes one."""
+        """Consume a joint, odometry or counter message; return the reading it completes, if any."""
         msgtype = self._types[topic]
         if msgtype == "JointState":
             return self._joints.add(stamp, message.name, message.position, message.velocity)
@@ -238,7 +238,7 @@ class WheelReader:
         return self._joints.add(stamp, [topic], [self._counts[topic]], [])
 
     def _invert_odometry(self, stamp: int, pose: Pose) -> EncoderReading | None:
-        """Return the wheel angles that would bring the odometry to this pose along an arc."""
+        """Advance the wheel angles by the arc from the previous pose to this, and return them."""
         if not math.isfinite(sum(pose)):
             return None
         previous, self._pose = self._pose or pose, pose

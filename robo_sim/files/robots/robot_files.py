@@ -102,7 +102,10 @@ def read_robot_file(path: Path, xacro_arguments: Sequence[str] = ()) -> Imported
 def _add_controller(
     collector: ParameterCollector, controller: FlatParameters, flat: FlatParameters
 ) -> None:
-    """Collect a drive controller's sizes, frames and joints. `flat` is its whole file."""
+    """Collect a drive controller's geometry, frames, joints and rates. `flat` is its whole file.
+
+    Its multipliers also set the simulated robot's true scales and motor gains.
+    """
     for rate in _values_matching(flat, r"controller_manager\.update_rate")[:1]:
         collector.add(publish_rate=rate)
     values = {name: _first_value(controller, *keys) for name, keys in _CONTROLLER_KEYS.items()}
@@ -135,13 +138,13 @@ def _add_controller_limits(collector: ParameterCollector, controller: FlatParame
             if is_on or (switch is None and limits_by_default):
                 limits[f"max_{motion}_{quantity}"] = limit
     collector.add_limits(limits)
-    sizes = {limit for limit in limits.values() if limit}
+    magnitudes = {limit for limit in limits.values() if limit}
     directional = {
         key: _parse_limit(collector, key, str(value).lstrip("-"))
         for key, value in controller.items()
-        if sizes and _DIRECTIONAL_LIMIT.fullmatch(key)
+        if magnitudes and _DIRECTIONAL_LIMIT.fullmatch(key)
     }
-    if others := [key for key, limit in directional.items() if limit not in sizes]:
+    if others := [key for key, limit in directional.items() if limit not in magnitudes]:
         collector.warn(f"each limit holds both ways, so it leaves out {', '.join(others)}")
     # TurtleBot3's own node of that name takes no commands, and ROS 1 has no TwistStamped for them.
     takes_stamped = "wheels.separation" not in controller and distribution != "ROS 1"
@@ -168,6 +171,7 @@ def _detect_distribution(controller: FlatParameters) -> tuple[str, str]:
 
 
 def _add_nav2(collector: ParameterCollector, flat: FlatParameters) -> None:
+    """Collect Nav2's footprint or radius, frames, and lowest speed and acceleration limits."""
     bodies = []
     for costmap in ("local_costmap", "global_costmap"):
         # As in Nav2, a footprint with corners wins over a radius.

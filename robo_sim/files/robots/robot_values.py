@@ -32,7 +32,7 @@ class ParameterCollector:
         self.warnings.append(one_line(f"{self.source}: {text}"))
 
     def add(self, **values: Any) -> None:
-        """Add or replace values. None stands for a value that the file doesn't give."""
+        """Validate and set values. None is skipped; an invalid one only gets a warning."""
         given = {name: value for name, value in values.items() if value is not None}
         try:
             override_parameters(Parameters(), self.values | given)
@@ -64,13 +64,13 @@ class ParameterCollector:
 
 
 def scale_parameters(true: WheelGeometry, nominal: Mapping[str, Any]) -> dict[str, float]:
-    """The *_scale parameters that turn a robot's nominal wheel sizes into these true ones."""
+    """The *_scale parameters that turn the nominal wheel radii and track into these true ones."""
     radius, track = nominal.get("wheel_radius"), nominal.get("wheel_separation")
     # A skid-steer turns as if its track were wider than it is, which a drive's value allows for.
     is_effective = nominal.get("left_wheel_names") and (track or 0.0) > true.track
-    nominal_sizes = (radius, radius, None if is_effective else track)
-    sizes = zip(SCALE_PARAMETERS, true, nominal_sizes, strict=True)
-    return {name: round(size / base, 4) for name, size, base in sizes if size and base}
+    nominal_geometry = (radius, radius, None if is_effective else track)
+    rows = zip(SCALE_PARAMETERS, true, nominal_geometry, strict=True)
+    return {name: round(size / base, 4) for name, size, base in rows if size and base}
 
 
 def round_measurement(value: float) -> float:

@@ -293,8 +293,8 @@ def _add_drive(collector: ParameterCollector, model: KinematicModel) -> Floats:
 def _add_axles(
     collector: ParameterCollector, model: KinematicModel, axles: list[_Axle], declared: WheelNames
 ) -> Floats:
-    """Collect the wheels' sizes and joints. Returns the center of all the wheels."""
-    wheels, names = [wheel for axle in axles for wheel in axle], _joint_names(axles)
+    """Collect wheel radius, track and joints, warn of oddities, and return the wheels' center."""
+    wheels, names = [wheel for axle in axles for wheel in axle], _wheel_joint_names(axles)
     center: Floats = np.mean([wheel.center for wheel in wheels], axis=0)
     *radii, track = _measured_geometry(axles, declared)
     # By convention base_footprint is on the ground.
@@ -322,13 +322,13 @@ def _add_axles(
 
 
 def _add_plugin(collector: ParameterCollector, plugin: Element) -> None:
-    """Collect the nominal sizes, frames and limits of Gazebo Classic's or gz's drive plugin."""
+    """Collect the nominal radius, track, frames, rate and limits of a Gazebo drive plugin."""
     diameter = find_float(plugin, "wheel_diameter", "wheelDiameter")
-    sizes = {
+    geometry = {
         "wheel_radius": 0.5 * diameter if diameter else find_float(plugin, "wheel_radius"),
         "wheel_separation": find_float(plugin, "wheel_separation", "wheelSeparation"),
     }
-    for name, size in sizes.items():
+    for name, size in geometry.items():
         measured = collector.values.get(name)
         if size and measured and not math.isclose(size, measured, rel_tol=_SIZE_TOLERANCE):
             collector.warn(
@@ -358,6 +358,7 @@ def _add_plugin(collector: ParameterCollector, plugin: Element) -> None:
 def _add_max_wheel_speed(
     collector: ParameterCollector, axles: list[_Axle], commands: dict[str, Element], radius: float
 ) -> None:
+    """Collect max_wheel_speed: the lowest joint or plugin limit, ignoring placeholder values."""
     rates = []
     for joint in (wheel.joint for axle in axles for wheel in axle):
         for limit in joint.element.findall("limit[@velocity]"):
@@ -446,7 +447,7 @@ def _measure_wheel(model: KinematicModel, joint: Joint) -> _Wheel:
 
 def _is_mirrored(axles: list[_Axle], declared: WheelNames) -> bool:
     """Whether the wheels that are named as the left ones lie on the right."""
-    names = _joint_names(axles)
+    names = _wheel_joint_names(axles)
     stated = [declared, *match_wheel_names(names.left + names.right)]
     return any(set(sides.left) & set(names.right) for sides in stated)
 
@@ -460,11 +461,12 @@ def _measured_geometry(axles: list[_Axle], declared: WheelNames) -> WheelGeometr
     return WheelGeometry(left, right, fmean(axle.track for axle in axles))
 
 
-def _joint_names(axles: list[_Axle]) -> WheelNames:
+def _wheel_joint_names(axles: list[_Axle]) -> WheelNames:
     names = ((left.joint.name, right.joint.name) for left, right in axles)
     return WheelNames(*zip(*names, strict=True))
 
 
 def _plugin_joints(plugin: Element, side: str) -> tuple[str, ...]:
+    """The joint names that a Gazebo drive plugin gives for the left or the right side."""
     tags = (item for item in plugin if re.fullmatch(rf"{side}\w*joint", item.tag, re.IGNORECASE))
     return tuple(dict.fromkeys((item.text or "").strip() for item in tags))

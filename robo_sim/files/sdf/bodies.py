@@ -85,6 +85,7 @@ class RigidBody:
 
     @property
     def bounds(self) -> Floats:
+        """The lowest and the highest corner of its axis-aligned bounding box in the world."""
         return bounding_box(np.array([bounding_box(item.surface) for item in self.geometries]))
 
     def to_obstacle(self, floor: float) -> ObstacleSpec:
@@ -93,7 +94,7 @@ class RigidBody:
         from_world = lift @ np.linalg.inv(self.transform)
         parts = [item.make_volume(from_world @ item.transform) for item in self.geometries]
         # A large model may have a floor of its own, which must not be lifted into an obstacle.
-        rests = self.can_fall and bool(parts) and _plan_area(self.bounds) < _MIN_SLAB_AREA
+        rests = self.can_fall and bool(parts) and _top_view_area(self.bounds) < _MIN_SLAB_AREA
         return ObstacleSpec(Model(parts, lift, rests_on_floor=rests), pose)
 
 
@@ -170,6 +171,7 @@ class BodyBuilder:
     def _add_link(
         self, body: RigidBody, link: SdfLink, model: str, transform: Floats, scale: Sequence[float]
     ) -> None:
+        """Add a link's collision shapes and level planes to a body, and warn of those left out."""
         owner = f"{model}::{link.name}"
         for geometry, offset, file, makes_contact in link.collisions:
             in_world = transform @ offset
@@ -297,6 +299,7 @@ def _has_gravity(link: Element) -> bool:
 
 
 def _is_horizontal(plane: Element, transform: Floats, owner: str) -> bool:
+    """Whether a <plane>'s normal points up in the world, to within a degree."""
     normal = parse_coordinates(plane.findtext("normal") or "0 0 1", 3, f"the normal of {owner}")
     return bool(transform[2, :3] @ normal > _HORIZONTAL_COSINE * math.hypot(*normal))
 
@@ -342,7 +345,7 @@ def find_floor_height(surfaces: Sequence[Floats], planes: Sequence[float]) -> fl
     return height if abs(height) > MAX_STEP_HEIGHT else 0.0
 
 
-def _plan_area(points: Floats) -> float:
+def _top_view_area(points: Floats) -> float:
     """The area of the bounding box of points or triangles, as seen from above."""
     return float(np.ptp(bounding_box(points)[:, :2], axis=0).prod())
 
@@ -364,7 +367,7 @@ def _find_slabs(faces: Floats) -> list[tuple[float, Floats]]:
     slabs = []
     for level in np.flatnonzero((totals := np.bincount(levels, areas)) >= _MIN_SLAB_AREA):
         members = levels == level
-        if totals[level] >= _MIN_FILL * _plan_area(faces[members]):
+        if totals[level] >= _MIN_FILL * _top_view_area(faces[members]):
             slabs.append((float(heights[np.argmax(areas * members)]), faces[members]))
     return slabs
 
@@ -381,7 +384,7 @@ def _supported_fraction(bounds: Floats, level: float, slab: Floats) -> float:
     low, high = others[:, 0], others[:, 1]
     is_over = (low[:, :2] >= extent[0] - _MAX_OVERHANG) & (high[:, :2] <= extent[1] + _MAX_OVERHANG)
     is_on = is_over.all(axis=1) & (low[:, 2] >= level - _MAX_THICKNESS) & (high[:, 2] > level)
-    covers_origin = _covers(slab, np.zeros((1, 2))).item()
+    covers_origin = _covers_points(slab, np.zeros((1, 2))).item()
     around = others[~is_on & (low[:, 2] < level - MAX_STEP_HEIGHT), :, :2].reshape(-1, 2)
     points = np.vstack((extent, (0.0, 0.0)))
     is_surrounded = (
@@ -397,7 +400,7 @@ def _supported_fraction(bounds: Floats, level: float, slab: Floats) -> float:
     centers = sample.mean(axis=1)
     radii = 0.5 * np.ptp(sample, axis=1).min(axis=1)[:, None] + MAX_STEP_HEIGHT
     directions = np.vstack((np.eye(2), -np.eye(2)))
-    touches = np.any([_covers(slab, centers + radii * step) for step in directions], axis=0)
+    touches = np.any([_covers_points(slab, centers + radii * step) for step in directions], axis=0)
     is_any_sunk = (low[is_on, 2] < level - MAX_STEP_HEIGHT).any()
     return float(touches.mean() * is_on.sum() / (len(bounds) + 1 if is_any_sunk else len(others)))
 
@@ -407,10 +410,10 @@ def _convexity(slab: Floats) -> float:
     random, areas = np.random.default_rng(0), _normals(slab)[:, 2]
     faces = slab[random.choice(len(slab), (2, _SAMPLES), p=areas / areas.sum())]
     points = np.sum(faces * random.dirichlet(np.ones(3), (2, _SAMPLES))[..., None], axis=2)
-    return float(_covers(slab, points.mean(axis=0)[:, :2]).mean())
+    return float(_covers_points(slab, points.mean(axis=0)[:, :2]).mean())
 
 
-def _covers(slab: Floats, points: Floats) -> Bools:
+def _covers_points(slab: Floats, points: Floats) -> Bools:
     """For each x, y, whether it lies in or on one of these counter-clockwise triangles."""
     corners = slab[:, :, 0] + 1j * slab[:, :, 1]
     edges = (np.roll(corners, -1, axis=1) - corners).conj()

@@ -183,6 +183,7 @@ def parse_sizes(element: Element, path: str, default: str, owner: str) -> list[f
 
 
 def parse_coordinates(text: str | None, count: int, label: str) -> list[float]:
+    """Parse exactly `count` numbers, each within ±MAX_COORDINATE."""
     values = parse_floats(text, count, label)
     if max(map(abs, values)) > MAX_COORDINATE:
         raise InputError(f"{label} is {abbreviate(text)}, beyond the limit of {MAX_COORDINATE:g}")

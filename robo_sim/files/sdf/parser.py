@@ -93,12 +93,14 @@ class SdfParser:
         self._include_stack: list[str] = []
 
     def load_file(self, path: Path) -> Element:
+        """Read an SDF, URDF or xacro file as an <sdf> element, expanding and converting it."""
         root = self._parse_xml(read_text(path, MAX_BYTES), str(path))
         if (path.suffix.lower() == ".xacro" or _has_xacro_tags(root)) and needs_xacro(root):
             root = self._parse_xml(run_xacro(path), str(path))
         return _to_sdf(root, str(path), path)
 
     def load_text(self, text: str, source: str) -> Element:
+        """Parse SDF or URDF text as an <sdf> element. Xacro is refused."""
         root = self._parse_xml(text.removeprefix("\ufeff"), source)
         if _has_xacro_tags(root):
             raise InputError(f"{source}: has xacro's macros; give the output of 'xacro FILE'")
@@ -116,6 +118,7 @@ class SdfParser:
         return path if path and self._resolver.is_file(path) else None
 
     def parse_model(self, element: Element, file: Path, depth: int = 0) -> SdfModel:
+        """Parse a <model> or a <world> with all it nests or includes, and resolve the poses."""
         check_limit(depth, MAX_DEPTH, _NESTING)
         name = element.get("name", "")
         frames = FrameGraph(name) if element.tag == "model" else FrameGraph("the world", "world")
@@ -156,6 +159,7 @@ class SdfParser:
         return model
 
     def _parse_children(self, parent: Element, file: Path, depth: int) -> Iterator[_Child]:
+        """Yield nested, included and population models. Actors and bad ones become warnings."""
         for element in parent:
             name = element.get("name") or element.findtext("uri", element.tag).strip()
             with self._log.skip_on_error(name):
@@ -280,6 +284,7 @@ def _place_child(element: Element, model: SdfModel, include: Element | None = No
 
 
 def _scoped_pose(element: Element, scope: str) -> RelativePose:
+    """Parse an element's <pose>, which errors name as SCOPE::NAME."""
     return parse_pose(element, f"{scope}::{element.get('name', '')}")
 
 

@@ -135,6 +135,7 @@ class _Loader:
         self._builder = BodyBuilder(MeshLoader(self.resolver, self._log), self._log)
 
     def build_world(self, sdf: Element) -> WorldFile:
+        """Turn the models into obstacles, find the floor, and lower those in mid-air."""
         bodies = self._build_bodies(self._select_world(sdf))
         if self._log.errors and not any(body.geometries for body in bodies):
             raise self._log.errors[0]
@@ -190,6 +191,7 @@ class _Loader:
         return world
 
     def _build_bodies(self, world: Element) -> list[RigidBody]:
+        """Build a body for each model but robots, applying the world's saved <state>."""
         world.extend(world.findall("state/insertions/model"))
         deleted = {(name.text or "").strip() for name in world.findall("state[1]/deletions/name")}
         states = SavedState(world.find("state")).models

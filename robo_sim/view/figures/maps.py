@@ -40,7 +40,7 @@ def plot_map(grid: Grid, models: Mapping[str, PosedShape], title: str, path: Pat
     axes.fill([], [], color=_WALL_COLOR, label="wall")
     if models:
         draw_models(axes, models.values())
-        _add_low_parts_to_legend(axes, models.values())
+        _add_below_lidar_legend_entry(axes, models.values())
     else:
         axes.fill([], [], color=_UNKNOWN_COLOR, label="unknown (no wall)")
     style.set_top_view(axes)
@@ -60,7 +60,7 @@ def draw_scene(axes: Any, scene: Scene, paths: Floats) -> None:
 
 
 def draw_obstacles(axes: Any, frames: Sequence[Snapshot], *, with_final_poses: bool) -> None:
-    """Draw the movers' tracks, and dotted outlines wherever an obstacle has stood.
+    """Draw the movers' tracks, and dotted outlines at every pose of a static obstacle.
 
     `with_final_poses` also fills and labels each one, which an animation does by itself.
     """
@@ -77,7 +77,7 @@ def draw_obstacles(axes: Any, frames: Sequence[Snapshot], *, with_final_poses: b
     models = drawing.select_models(last.standing)
     if static_poses:
         axes.fill([], [], color=style.OBSTACLE, linewidth=0, label="obstacle")
-        _add_low_parts_to_legend(axes, models.values())
+        _add_below_lidar_legend_entry(axes, models.values())
         _draw_outlines(axes, static_poses.keys() - set(models.values()))
     for number, track in enumerate(tracks.values()):
         label = None if number else "mover"
@@ -114,7 +114,7 @@ def draw_models(axes: Any, models: Collection[PosedShape]) -> list[Any]:
 
 
 def _draw_outlines(axes: Any, shapes: Collection[PosedShape]) -> None:
-    """Draw dotted outlines. A model's is rough, as it may have stood in hundreds of places."""
+    """Draw dotted outlines. A model's is rough, as it may have been in hundreds of places."""
     outlines = [outline_xy(item) for item in shapes if isinstance(item.shape, Shape)]
     for item in shapes:
         if isinstance(item.shape, Slice):
@@ -125,10 +125,11 @@ def _draw_outlines(axes: Any, shapes: Collection[PosedShape]) -> None:
 
 
 def _span(shapes: Collection[PosedShape]) -> float:
+    """Return the longer side of the bounding box round these shapes."""
     return float(np.ptp(drawing.obstacle_bounds(shapes), axis=0).max())
 
 
-def _add_low_parts_to_legend(axes: Any, models: Collection[PosedShape]) -> None:
+def _add_below_lidar_legend_entry(axes: Any, models: Collection[PosedShape]) -> None:
     if any(drawing.drawing_layers(cut)["low"] for cut, _ in models):
         axes.fill([], [], color=_LAYER_COLORS["low"][0], linewidth=0, label="below the lidar")
 
@@ -138,6 +139,7 @@ def _to_xy(points: Sequence[complex]) -> Floats:
 
 
 def outline_xy(placed: PosedShape) -> Floats:
+    """Return a one-part shape's outline at its pose, as rows of x and y."""
     (shape,) = placed.parts()
     return _to_xy(shape.at(placed.pose).outline())
 

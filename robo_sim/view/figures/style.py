@@ -99,6 +99,7 @@ def draw_route(axes: Any, start: Floats, waypoints: Sequence[Waypoint]) -> None:
 
 
 def label_point(axes: Any, name: str, point: Sequence[float] | Floats) -> None:
+    """Write a name, cut to 30 characters, just below a point."""
     placement = {"xytext": (0, -11), "textcoords": "offset points", "ha": "center"}
     axes.annotate(
         escape_text(name[:30]), (point[0], point[1]), fontsize="x-small", zorder=5, **placement
