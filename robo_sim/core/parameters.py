@@ -427,7 +427,7 @@ def merge_layers(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def has_lidar(parameters: Parameters) -> bool:
-    """Whether the robot scans at all, which it does only in a map or a scenario."""
+    """Whether the parameters name a map or a scenario, without which the robot doesn't scan."""
     return bool(parameters.map or parameters.scenario_file)
 
 

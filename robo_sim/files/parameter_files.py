@@ -45,6 +45,7 @@ def read_defaults() -> Values:
 
 @functools.lru_cache(maxsize=1)
 def _parse_defaults(text: str, path: Path) -> Values:
+    """Parse params.yaml, and return the values that differ from the table's defaults."""
     values = extract_parameters(path, parse_ros_yaml(text, path))
     return {key: value for key, value in values.items() if value != _KEYS[key].default}
 
@@ -75,7 +76,7 @@ def read_parameter_file(path: Path) -> dict[str, Any]:
 
 
 def extract_parameters(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
-    """Check a parsed file's values for robo_sim's nodes, or say whose file it is instead."""
+    """Return a parsed file's checked values for our nodes; raise if it is of another format."""
     try:
         return _collect_values(path, tree)
     except InputError:
@@ -133,7 +134,7 @@ def _collect_values(path: Path, tree: dict[Any, Any]) -> dict[str, Any]:
 
 
 def read_node_section(path: Path, node: str, warn: Warn = lambda _: None) -> dict[str, Any]:
-    """Return the unchecked values that ROS would hand the node of this fully qualified name."""
+    """Return the unchecked values that ROS would hand this node, less an unknown `robot`."""
     values: dict[str, Any] = {}
     tree = read_ros_yaml(path)
     for selector, section in list(iter_sections(path, tree)) or [("/**", tree)]:

@@ -49,7 +49,7 @@ class ResolvedParameters(NamedTuple):
 
 
 def read_sources(files: Iterable[str | Path] = (), given: Sequence[Values] = ()) -> Sources:
-    """Stack the shipped defaults, these parameter files, and the values that were given."""
+    """Read the shipped defaults and these parameter files, and stack them under `given`."""
     return Sources(
         read_defaults(), [read_parameter_file(expand_user(path)) for path in files], given
     )
@@ -139,6 +139,7 @@ def _scenario_path(sources: Sources) -> Path | None:
 
 
 def _read_document(path: Path) -> YamlEntry:
+    """Read a scenario file's YAML, and refuse a maze or an empty file."""
     if path.suffix.lower() == ".txt":
         raise InputError(f"{path}: a maze is a map, and no scenario: give it as the map")
     document = YamlEntry(read_yaml(path, _MAX_LIST_LENGTH), "a scenario", str(path))

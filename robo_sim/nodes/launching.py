@@ -52,7 +52,7 @@ def arguments(*names: str) -> list[DeclareLaunchArgument]:
 
 
 def given_parameters(context: Any) -> dict[str, Any]:
-    """Return the checked values of all parameters that were given as launch arguments."""
+    """Return the launch arguments that are parameters, checked, and likely typos of them."""
     given = context.launch_configurations
     values = {
         name: rule.check(name, given[name]) for name, rule in RULES.items() if given.get(name)
@@ -101,7 +101,7 @@ class Robots:
     def nodes(
         self, executables: Sequence[str], namespace: str, values: dict[str, Any]
     ) -> list[Node]:
-        """Return these executables as the nodes of one robot."""
+        """Return these executables as one robot's nodes, and count any controller among them."""
         self._controllers += len(set(executables) & set(CONTROLLER))
         options = self.options(namespace, values)
         return [Node(package="robo_sim", executable=name, **options) for name in executables]
@@ -162,6 +162,7 @@ def rviz(
 
 
 def _wants_rviz(context: Any) -> bool:
+    """Return the `rviz` argument, or else whether RViz is installed and there is a display."""
     if asked := context.launch_configurations.get("rviz"):
         return bool(Rule(False, (), "").check("rviz", asked))
     has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
@@ -176,6 +177,7 @@ def scratch_folder() -> Path:
 
 
 def _parameter_files(context: Any) -> list[Path]:
+    """Return the shipped defaults, any preset, and any params_file, which must exist."""
     given = context.launch_configurations
     user_file = given.get("params_file")
     preset = [find_file_or_shipped("robot", given["robot"])] if given.get("robot") else []

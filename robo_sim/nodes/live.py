@@ -93,6 +93,7 @@ class _PassSampler:
             record.add_sample(time, sensor_data, truth, belief, command, onboard.follower)
 
     def _on_pass(self, name: str, stamp: int, belief: Pose, command: Twist) -> None:
+        """Keep a controller's latest pass, and add samples once all have made a new one."""
         with self._simulator.lock:
             self._passes[name], simulation = (stamp, belief, command), self._simulator.simulation
             names, robots = simulation.scenario.robots, simulation.robots

@@ -31,14 +31,17 @@ _USAGE = "[--ros-args -p NAME:=VALUE --params-file FILE -r TOPIC:=OTHER ...]"
 
 
 def sim_node() -> int:
+    """Run sim_node from the command line, and return its exit status."""
     return _run("sim_node")
 
 
 def odometry_node() -> int:
+    """Run odometry_node from the command line, and return its exit status."""
     return _run("odometry_node")
 
 
 def waypoint_controller_node() -> int:
+    """Run waypoint_controller_node from the command line, and return its exit status."""
     return _run("waypoint_controller_node")
 
 
@@ -132,7 +135,7 @@ class StopRequest:
 
 
 def require_ros() -> None:
-    """Raise InputError unless rclpy and the message packages are there."""
+    """Raise InputError unless ROS can be imported. An unset AMENT_PREFIX_PATH is set first."""
     # ROS's wheels need this variable, and nothing sets it after a plain pip install.
     os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
     try:

@@ -27,7 +27,7 @@ from robo_sim.nodes.support.topics import (
     best_effort,
 )
 
-_REPEATS_WITHOUT_GYRO = 20  # while time stands, only repeated readings show that the gyro is silent
+_REPEATS_WITHOUT_GYRO = 20  # with time frozen, only repeated readings reveal a silent gyro
 
 
 class OdometryNode(BaseNode):
@@ -57,7 +57,7 @@ class OdometryNode(BaseNode):
         self.create_service(Trigger, "restart_odometry", self.on_restart_odometry)
 
     def on_encoder_ticks(self, message: JointState) -> None:
-        """Turn the counts into a reading, unless they are from before a restart."""
+        """Pass the counts to `on_reading`, unless they are from before a restart."""
         stamp = self._stamp_or_arrival(message)
         reading = self._joints.add(stamp, message.name, message.position, message.velocity)
         if reading and stamp != self._restarted_at:
@@ -129,6 +129,7 @@ class OdometryNode(BaseNode):
         return self.stamp if self.uses_sim_time else super().now()
 
     def update_status(self) -> None:
+        """Publish odom_path, keep up with TF, and log the odometry's warnings."""
         self._path.publish()
         self._map.lookup(self.scope.odom_frame)  # keeps up with TF
         for warning in self.odometry.diagnostics():

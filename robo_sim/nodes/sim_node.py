@@ -96,7 +96,7 @@ class RobotTopics:
         sensor_data, robot = self.onboard.sensor_data, self.onboard.robot
         motors, body = robot.motors, robot.body
         time, pose, radius = messages.time_message(stamp), body.pose, self.scope.params.wheel_radius
-        angles = self._for_each_wheel(motors.left_rolled / radius, motors.right_rolled / radius)
+        angles = self._per_wheel_joint(motors.left_rolled / radius, motors.right_rolled / radius)
         if sensor_data.gyro_rate is not None and self._imu_publisher.get_subscription_count():
             messages.fill_imu(self._imu, time, sensor_data.gyro_rate, sensor_data.inertial)
             self._imu_publisher.publish(self._imu)
@@ -104,12 +104,12 @@ class RobotTopics:
             if self.before_ticks:
                 self.before_ticks(stamp)
             self._ticks.header.stamp = time
-            self._ticks.position = self._for_each_wheel(reading.left, reading.right)
+            self._ticks.position = self._per_wheel_joint(reading.left, reading.right)
             self._ticks_publisher.publish(self._ticks)
         if reading and self._joints_publisher.get_subscription_count():
             self._joints.header.stamp, self._joints.position = time, angles
             speeds = motors.left_speed / radius, motors.right_speed / radius
-            self._joints.velocity = self._for_each_wheel(*speeds)
+            self._joints.velocity = self._per_wheel_joint(*speeds)
             self._joints_publisher.publish(self._joints)
         if self._truth_publisher and self._truth_publisher.get_subscription_count():
             messages.fill_odometry(self._truth, time, pose, body.twist)
@@ -170,7 +170,7 @@ class RobotTopics:
                 self._scan_publisher = self.scope.create_publisher(LaserScan, "scan")
             self._scan_publisher.publish(self._scan)
 
-    def _for_each_wheel(self, left: float, right: float) -> list[float]:
+    def _per_wheel_joint(self, left: float, right: float) -> list[float]:
         return [right if is_right else left for is_right in self._is_right]
 
 
@@ -231,6 +231,7 @@ class SimNode(BaseNode):
     # The loop
 
     def start_loop(self) -> None:
+        """Subscribe to each robot's cmd_vel, and start stepping."""
         params = self.params
         self._steps_per_reading, self._readings = steps_per_period(params, "publish_rate"), 0
         # Far above real time, a /clock message for every step would swamp the other nodes.
@@ -294,6 +295,7 @@ class SimNode(BaseNode):
                 self.count_single_step()
 
     def on_cmd_vel(self, name: str, command: Twist) -> None:
+        """Send a command to the robot. Warn if it is too fast, and drop it if not finite."""
         speed, turn_rate = command
         if math.isfinite(speed) and math.isfinite(turn_rate):
             self.robots[name].onboard.send_command(command)
@@ -302,13 +304,13 @@ class SimNode(BaseNode):
             self.warn(f"dropped a command that is not finite (speed {speed}, turn {turn_rate})")
 
     def publish_readings(self, names: Iterable[str] | None = None) -> None:
-        """Read and publish the sensors of these robots, or of all."""
+        """Read and publish the sensors of these robots, or of all, and then `observe`."""
         for name in self.robots if names is None else names:
             self.robots[name].publish(self.stamp)
         self.observe()
 
     def observe(self) -> None:
-        """Record the latest reading, and report any event or verdict."""
+        """Record the latest reading, report events and verdict, animate obstacles, call hooks."""
         self.simulation.observe()
         self.reporter.on_reading()
         if self.simulation.scenario.is_judged:
@@ -338,12 +340,12 @@ class SimNode(BaseNode):
         return self.stamp if self.uses_sim_time else super().now()
 
     def publish_clock(self) -> None:
-        """Publish /clock, if it is ours and someone listens."""
+        """Publish /clock, if it is ours and has a subscriber."""
         if self.clock_publisher and self.clock_publisher.get_subscription_count():
             self.clock_publisher.publish(Clock(clock=messages.time_message(self.stamp)))
 
     def rewind(self) -> None:
-        """Let the stamps begin again, while the simulation stays as it is."""
+        """Restart the stamps and /clock, and the odometry monitors. The simulation is unchanged."""
         self.reporter.before_rewind()
         self.stamp_offset = self._first_stamp - self.simulation.clock.stamp
         for robot in self.robots.values():
@@ -395,6 +397,7 @@ class SimNode(BaseNode):
             self.simulation.set_scenario_parameters(self.simulation.scenario.with_values(values))
 
     def update_status(self) -> None:
+        """Check the odometries and the exit status, and publish the obstacles and true paths."""
         with self.lock:
             for robot in self.robots.values():
                 robot.odometry_monitor.update()
@@ -422,6 +425,7 @@ class SimNode(BaseNode):
         return Diagnostics(True, summary if state is RunState.PLAYING else state.value, values)
 
     def on_shutdown(self) -> None:
+        """Stop the loop, run the shutdown hooks, and log each robot's distance and error."""
         self._is_stopping = True
         if self._thread.is_alive():
             self._thread.join()
@@ -444,6 +448,7 @@ class ClockFollowerNode(SimNode):
     """Steps by a /clock that someone else owns, such as another robot's simulator."""
 
     def start_stepping(self) -> None:
+        """Subscribe to /clock, instead of starting a thread."""
         self._has_joined = False
         self.create_subscription(Clock, "/clock", self.on_clock, best_effort(depth=1))
 

@@ -108,7 +108,7 @@ class WaypointControllerNode(BaseNode):
         return True
 
     def control(self, pose: Pose, now: int) -> None:
-        """Compute a command from the pose, publish it, and report on the route."""
+        """Compute and publish a command, and report on the route; its end may end the node."""
         self._has_odometry, was_finished = True, self.follower.progress.finished
         command = self.follower.update(pose, self.loop_monitor.interval(now))
         self._publish_route_end(now)  # before the command, on which lock-step would go on
@@ -137,6 +137,7 @@ class WaypointControllerNode(BaseNode):
         self.follower.reconfigure(self.params)
 
     def update_status(self) -> None:
+        """Update the markers, the score, the action's feedback, route_status and the log."""
         self._inputs.update_markers()
         self._score.update()
         self._action.update(repeat_feedback=True)
@@ -144,6 +145,7 @@ class WaypointControllerNode(BaseNode):
         self._progress_log.update()
 
     def diagnostics(self) -> Diagnostics:
+        """Report progress, true error and loop timing; and every few seconds log the timing."""
         progress, monitor = self.follower.progress, self.loop_monitor
         if self.uptime % _SECONDS_PER_LOG_LINE == 0 and not progress.finished:
             if self.uses_sim_time and not self.params.lockstep and not self.now():
@@ -159,6 +161,7 @@ class WaypointControllerNode(BaseNode):
         return Diagnostics(is_ok, state if self._has_odometry else "no odometry", values | timing)
 
     def on_shutdown(self) -> None:
+        """Stop the robot, close the timing log, and log the final score and loop timing."""
         # In lock-step a finished route's last answer was zero; another would be one step too many.
         if not (self.params.lockstep and self.follower.progress.finished):
             self.publish_cmd_vel(Twist(), self.now())

@@ -157,7 +157,7 @@ class RobotMessages:
 
 
 def check_new_bag(path: Path, others: Iterable[Path | None]) -> None:
-    """Refuse a bag's path that exists, or that one of the `others` outputs has."""
+    """Raise InputError if rosbags is missing, or the path exists or is among the `others`."""
     require_rosbags(path)
     if os.path.lexists(path):
         raise InputError(f"{path}: exists already, and a bag is never replaced")

@@ -120,8 +120,8 @@ class Editor:
         frame = pose_to_transform(simulation.pose_of(name))
         if robot := simulation.robots.get(name):
             body = robot.body
-            moment, twist = self._set_twists.get(name, (None, Twist()))
-            speed, turn_rate = twist if moment == self._moment(name) else body.twist
+            key, twist = self._set_twists.get(name, (None, Twist()))
+            speed, turn_rate = twist if key == self._motion_key(name) else body.twist
             velocity = cmath.rect(speed, body.yaw)
             return Entity(
                 name, EntityKind.ROBOT, frame, body.shape, body.height, velocity, turn_rate
@@ -141,7 +141,7 @@ class Editor:
         self._simulation.spawned_obstacles[name] = spec
 
     def spawn_robot(self, name: str, parameters: Parameters) -> None:
-        """Add a robot at its initial_pose."""
+        """Add a robot at its initial_pose. Refuse a taken name, an overlap, or too many robots."""
         simulation = self._simulation
         if name in simulation:
             raise InputError(f"{name} is there already")
@@ -169,7 +169,6 @@ class Editor:
             simulation.spawned_obstacles.pop(name, None)
 
     def delete_spawned(self) -> None:
-        """Remove all that was spawned."""
         simulation = self._simulation
         for name in list(simulation.spawned_robots):
             self._remove_robot(name)
@@ -197,7 +196,7 @@ class Editor:
     def set_state(self, name: str, frame: Floats | None, velocity: Floats | None = None) -> None:
         """Set a 4 x 4 pose, a velocity (a linear and an angular row, in the world) or both.
 
-        A robot that gets only a pose is at rest there. A mover stands from then on, unless it is
+        A robot that gets only a pose is at rest there. A mover stops for good, unless it is
         given a state that it has on its path.
         """
         entity, twist = self.entity(name), None
@@ -208,7 +207,7 @@ class Editor:
         if twist:
             motors = self._simulation.robots[name].motors
             motors.left_speed, motors.right_speed = self._wheel_speeds(name, twist)
-            self._set_twists[name] = (self._moment(name), twist)
+            self._set_twists[name] = (self._motion_key(name), twist)
 
     def check_reset(self) -> None:
         """Raise InputError if a reset would put a robot inside something that was spawned."""
@@ -223,7 +222,7 @@ class Editor:
                 raise InputError(f"after a reset, {overlap}")
 
     def load_scene(self, scene: Scene, map_name: str) -> list[str]:
-        """Begin anew in another scene, with only the scenario's robots. Return warnings."""
+        """Reset into another scene, with only the scenario's robots. Warn of starts that moved."""
         simulation = self._simulation
         if taken := [name for name in simulation.scenario.robots if name in scene.models]:
             raise InputError(f"{taken[0]} is the name of a model there, and of a robot here")
@@ -244,7 +243,7 @@ class Editor:
         simulation.reset()
         return warnings
 
-    def _moment(self, robot: str) -> tuple[int, int]:
+    def _motion_key(self, robot: str) -> tuple[int, int]:
         """Return the physics step, and how often the robot has been teleported."""
         return self._simulation.clock.steps, self._simulation.robots[robot].teleports
 
@@ -255,6 +254,7 @@ class Editor:
         simulation.invalidate_caches()
 
     def _set_pose(self, entity: Entity, frame: Floats) -> None:
+        """Teleport an entity. Only a Gazebo model may be tilted or lifted."""
         if isinstance(entity.shape, Model):
             pose, lift = split_transform(frame)
             self._simulation.place_obstacles(
@@ -265,7 +265,7 @@ class Editor:
             self._simulation.apply_event(Event(Move(entity.name, Waypoint(*upright_pose(frame)))))
 
     def _resume_path(self, entity: Entity, frame: Floats, velocity: Floats | None) -> bool:
-        """If a mover has this state somewhere on its path, let it go on from there."""
+        """If a mover has this state on its path, let it go on from there, and return True."""
         if entity.kind is not EntityKind.MOVING_OBSTACLE or velocity is None:
             return False
         mover = self._simulation.obstacles[entity.name]
@@ -294,6 +294,7 @@ class Editor:
         return twist
 
     def _wheel_speeds(self, name: str, twist: Twist) -> tuple[float, float]:
+        """Return the left and right motor speeds that give the true robot this twist."""
         parameters = self._simulation.robots[name].parameters
         left, right = inverse_kinematics(*twist, true_track(parameters))
         return left / parameters.left_wheel_scale, right / parameters.right_wheel_scale

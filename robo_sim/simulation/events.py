@@ -105,7 +105,7 @@ class EventQueue:
             self._push(event.duration, event, is_end=True)
 
     def recheck_triggers(self) -> None:
-        """Look at each `near` again, since a robot has jumped or become faster."""
+        """Make each `near` event due for a check now, since a robot has jumped or become faster."""
         self._heap = sorted(
             (self._clock.steps if event.near and not is_end else step, number, event, is_end)
             for step, number, event, is_end in self._heap
@@ -133,7 +133,7 @@ class EventQueue:
         self.due = self._heap[0][0] if self._heap else _NEVER
 
     def _min_steps_to_trigger(self, event: Event) -> int:
-        """Return the fewest physics steps in which a robot could get within the event's radius."""
+        """Return the fewest physics steps in which a robot could enter the radius; 0 if it has."""
         if event.near is None:
             return 0
         x, y, _ = event.near

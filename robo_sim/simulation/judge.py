@@ -25,7 +25,7 @@ class TrackingError:
     """The largest error of a topic's poses, each compared with the truth at its stamp.
 
     Once the latest is no longer fresh, it is compared with the truth of the moment. So a node gains
-    nothing by silence, and loses nothing by it while the robot stands.
+    nothing by silence, and loses nothing by it while the robot is at rest.
     """
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ class TrackingError:
         self._latest: PublishedPosition | None = None
 
     def add(self, time: float, stamp: int, truth: Pose, fixes: Iterable[PublishedPosition]) -> None:
-        """Take the truth at a reading, and the poses that were published since the last one."""
+        """Update the largest error from the truth at a reading, and the newly published poses."""
         self._latest = self._latest or PublishedPosition(stamp, truth.x, truth.y)
         self._truths.append((stamp, truth))
         while self._truths[0][0] < stamp - MAX_POSE_AGE_NS:
@@ -73,7 +73,7 @@ class Failure(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """How a run stands at `time`. It has passed if there are no failures."""
+    """The outcome of a run at `time`. It has passed if there are no failures."""
 
     time: float
     failures: list[Failure]
@@ -97,10 +97,10 @@ class Verdict(NamedTuple):
 
 
 class Judge:
-    """Follows a Recording as it grows, and holds it against the scenario's expectations."""
+    """Follows a Recording as it grows, and checks it against the scenario's expectations."""
 
     def __init__(self, recording: Recording) -> None:
-        self.trackings: dict[Expectation, TrackingError] = {}  # where someone listens for the poses
+        self.trackings: dict[Expectation, TrackingError] = {}  # where the poses are subscribed to
         self._recording, self._expectations = recording, recording.scenario.expectations
         # These end the run by themselves, whether or not the routes have ended.
         self.goals = [item for item in self._expectations if item.reach or item.within]
@@ -129,12 +129,12 @@ class Judge:
         return 0.0 < record.parameters.max_odometry_error < record.odometry_error
 
     def is_over(self) -> bool:
-        """Whether all goals are decided or, without any, all routes ended. Ask at each reading."""
+        """Update the goals; return whether all are decided or, without any, all routes ended."""
         if self._events_seen < len(self._recording.event_log):
             self._note_encoder_failures()
         if not self.goals:
             return all(map(self.has_route_ended, self._recording.robots))
-        self._open = [goal for goal in self._open if not self._decide(goal)]
+        self._open = [goal for goal in self._open if not self._update_goal(goal)]
         return not self._open
 
     def has_route_ended(self, robot: str) -> bool:
@@ -163,6 +163,7 @@ class Judge:
         return Verdict(recording.time, failures, list(self._warnings()), len(recording.robots) > 1)
 
     def _warnings(self) -> Iterator[str]:
+        """Yield a warning if an event never fired, and one if `track` was not scored."""
         # A test of a fault that never came proves little.
         fired = {id(entry.event) for entry in self._recording.event_log}
         if unfired := [
@@ -174,6 +175,7 @@ class Judge:
             yield "track was not scored: only 'robo_sim check' does that"
 
     def _note_encoder_failures(self) -> None:
+        """Note the robots whose encoders have failed for good in newly logged events."""
         for _, _, event, _ in self._recording.event_log[self._events_seen :]:
             if event and isinstance(event.action, Fail) and event.duration == math.inf:
                 self._without_encoders.update(
@@ -181,7 +183,7 @@ class Judge:
                 )
         self._events_seen = len(self._recording.event_log)
 
-    def _decide(self, goal: Expectation) -> bool:
+    def _update_goal(self, goal: Expectation) -> bool:
         """Note whether the goal is reached now. Return whether it is settled, reached or not."""
         is_last = self.is_out_of_time(goal) if goal.within else self.has_route_ended(goal.robot)
         if goal in self._not_yet_left and not is_last:

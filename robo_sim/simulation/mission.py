@@ -110,7 +110,7 @@ class Mission:
         new_controller: ControllerFactory,
         on_period: Callable[[], None] | None = None,
     ) -> None:
-        """Run the control cycle until the verdict. As in lock-step, each reading gets an answer."""
+        """Give each robot a follower, and run until the verdict. Raise past `max_steps`."""
         robots = []
         for name, parameters in self.scenario.robots.items():
             onboard, waypoints = simulation.onboard[name], self.waypoints(name)
@@ -152,7 +152,7 @@ class Mission:
 
 
 def conclude_mission(simulation: Simulation) -> MissionResult:
-    """End each route where it stands, and return the result."""
+    """Count unfinished routes as missed, unless a goal cut them short, and return the result."""
     judge = simulation.judge
     for name, record in simulation.recording.robots.items():
         # A route that `reach` or `within` has cut short is no failure.

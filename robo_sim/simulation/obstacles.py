@@ -23,7 +23,7 @@ class ObstacleSet(dict[str, Obstacle | StaticModel]):
         raise InputError(f"there is no obstacle {name}")
 
     def place(self, specs: Mapping[str, ObstacleSpec], robots: Iterable[Body] = ()) -> None:
-        """Add or replace these obstacles; or none, if one would be on one of these robots."""
+        """Add or replace these obstacles. Raise InputError if one would be on one of the robots."""
         new = {
             name: Obstacle(name, spec, self._surroundings)
             if isinstance(spec.shape, Shape)
@@ -37,7 +37,7 @@ class ObstacleSet(dict[str, Obstacle | StaticModel]):
         self.update(new)
 
     def invalidate_caches(self, scan_height: float) -> None:
-        """Hand the obstacles to the collision checks and the ray casters again."""
+        """Rebuild `movers`, `standing` and `specs`, and the collision and ray-casting sets."""
         surroundings, steps = self._surroundings, self._surroundings.clock.steps
         surroundings.obstacles.set_members(
             flat := [o for o in self.values() if isinstance(o, Obstacle)]

@@ -42,7 +42,7 @@ class Onboard:
 
     def restart(self, believed: Parameters) -> None:
         """Start a new odometry with these parameters, and forget the scan and the command."""
-        self.odometry = Odometry(believed, _refuse, with_covariance=self.has_covariance)
+        self.odometry = Odometry(believed, _raise_input_error, with_covariance=self.has_covariance)
         self.sensor_data, self.command = SensorData(None, None, None), Twist()
         self.scan: LidarScan | None = None
         self.dt = 0.0  # between the latest two encoder readings
@@ -59,7 +59,7 @@ class Onboard:
     def read_sensors(self, stamp: int) -> None:
         """Read the sensors, and update the odometry unless the encoders have failed."""
         if self._wrap_distance and not self.external_odometry:
-            self._check_aliasing()
+            self._raise_if_encoders_alias()
         sensor_data = self.sensor_data = self.robot.read_sensors(stamp)
         if sensor_data.scan:
             self.scan = sensor_data.scan
@@ -81,16 +81,16 @@ class Onboard:
                 follower.scan = self.scan.ranges
             self.send_command(follower.update(self.odometry.pose, self.dt))
 
-    def _check_aliasing(self) -> None:
+    def _raise_if_encoders_alias(self) -> None:
         motors = self.robot.motors
         (left, right), self._rolled = self._rolled, (motors.left_rolled, motors.right_rolled)
         rolled = max(abs(motors.left_rolled - left), abs(motors.right_rolled - right))
         if rolled > self._wrap_distance / 2:
-            _refuse(
+            _raise_input_error(
                 "the counts change by over half of encoder_modulus in one reading, so they wrap "
                 "too fast to tell; raise it or control_rate"
             )
 
 
-def _refuse(warning: str) -> None:
+def _raise_input_error(warning: str) -> None:
     raise InputError(f"the odometry can't follow this robot: {warning}")

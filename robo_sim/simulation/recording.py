@@ -200,7 +200,7 @@ class Recording:
     def add(
         self, time: float, onboards: Mapping[str, Onboard], take_snapshot: Callable[[], Snapshot]
     ) -> None:
-        """Record the moment of a reading."""
+        """Record a reading: update the summaries, and add any samples and snapshots now due."""
         self.time, incidents = time, len(self.event_log)
         for name, record in self.robots.items():
             record.update_summary(onboard := onboards[name])

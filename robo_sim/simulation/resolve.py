@@ -52,6 +52,7 @@ def _load_maps(scenario: Scenario) -> Scenario:
 
 
 def _build_scenario(resolved: ResolvedParameters) -> Scenario:
+    """Build a scenario, still without maps, with its file's sections and default routes."""
     robots, document, files = resolved
     scenario = Scenario(robots, files=files)
     maze_goal = read_maze_goal(scenario.parameters)

@@ -165,6 +165,7 @@ def cross_track_errors(record: RobotRecord) -> Floats:
 
 
 def _score_path(record: RobotRecord, path: Floats) -> tuple[RouteScore, Floats]:
+    """Score a path against the record's route; return the score and each cross-track error."""
     score = RouteScore(Pose(*path[0]), record.progress.waypoints, record.parameters.goal_tolerance)
     return score, score.add(path, record.samples[:, SAMPLE_FIELDS.index("waypoints_reached")])
 

@@ -95,7 +95,7 @@ def parse_obstacle(entry: YamlEntry) -> ObstacleSpec:
     # A polygon's corners may say by themselves where it is.
     if ("polygon" not in entry or "path" in entry) and entry.one_of("pose", "path") == "path":
         path = shapes.to_points(entry.get("path", COORDINATES))
-        if not 2 <= len(path) <= MAX_POINTS or _has_triples(entry.values["path"]):
+        if not 2 <= len(path) <= MAX_POINTS or _has_non_pairs(entry.values["path"]):
             raise entry.error(f"path must be 2 to {MAX_POINTS:,} points, each [x, y]", "path")
         repeat = entry.get("repeat", Rule("", (), "", choices=("once", "loop")), "")
         start = Pose(path[0].real, path[0].imag)
@@ -111,15 +111,15 @@ def _parse_shape(entry: YamlEntry) -> shapes.Shape:
     if kind == "box":
         return shapes.box(*entry.get(kind, _SIDES))
     shape = shapes.polygon(entry.get(kind, COORDINATES))
-    if not 3 <= len(shape.corners) <= MAX_CORNERS or _has_triples(entry.values[kind]):
+    if not 3 <= len(shape.corners) <= MAX_CORNERS or _has_non_pairs(entry.values[kind]):
         raise entry.error(f"polygon must be 3 to {MAX_CORNERS} corners, each x, y", kind)
     if shapes.is_self_intersecting(shape):
         raise entry.error("polygon crosses itself: give the corners in order round it", kind)
     return shape
 
 
-def _has_triples(points: Any) -> bool:
-    """Whether any point is no pair, since two of x, y, yaw would pass for three of x, y."""
+def _has_non_pairs(points: Any) -> bool:
+    """Whether any point is not a pair, since two of x, y, yaw would pass for three of x, y."""
     return any(
         len(point) != 2
         for point in points

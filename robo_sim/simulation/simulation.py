@@ -83,7 +83,7 @@ class Simulation:
         self.read_sensors()
 
     def advance_to(self, last_step: int) -> None:
-        """Run physics steps until `last_step` of them are done. Movers go first, then robots."""
+        """Run physics steps up to `last_step`, firing events. Movers go first, then robots."""
         clock = self.clock
         while (first := clock.steps) < last_step:
             # If only one robot moves, it can take all its steps up to the next event at once.
@@ -178,7 +178,7 @@ class Simulation:
         return {name: spec for name, spec in specs.items() if name not in self.spawned_robots}
 
     def _start(self, *, check_overlap: bool) -> None:
-        """Set up the obstacles, the events, the recording and the judge for time zero."""
+        """Set up obstacles, events, recording and judge, and fire the events of time zero."""
         self.recording = Recording(self.scenario, self._record)
         self.event_log = self.recording.event_log
         self.control_periods = ControlPeriods(self.scenario.parameters)
@@ -226,7 +226,7 @@ class Simulation:
         return f"at x {pose.x:g}, y {pose.y:g} {who} would be inside {obstacle}"
 
     def apply_event(self, event: Event) -> None:
-        """Fire an event now. If it is impossible, raise InputError and change nothing."""
+        """Fire an event now, then any others due. If impossible, raise and change nothing."""
         self._start_event(event)
         self._fire_due_events()
 
@@ -263,6 +263,7 @@ class Simulation:
                 robot.body.bumper.update_min_clearance()
 
     def _fire_due_events(self) -> None:
+        """Start or end the events that are due, log any refusal, and update the clearances."""
         self.surroundings.bodies.invalidate_poses()
         for event, is_end in self._events.pop_due():
             try:
@@ -318,7 +319,7 @@ class Simulation:
             self.invalidate_caches()
 
     def _apply_overrides(self, names: Iterable[str], overrides: list[Event]) -> None:
-        """Lay these Set events over the robots' parameters, unless a body would no longer fit."""
+        """Lay these Set events over the robots' parameters; raise if a body would not fit."""
         before, after = {name: self.robots[name].parameters for name in names}, {}
         for name in before:
             actions = (event.action for event in overrides if name in event.robots)

@@ -116,6 +116,7 @@ class World:
             raise InputError(f"seconds is {seconds}, but must be from 0 to {longest:g}")
 
     def _apply(self, event: Event) -> None:
+        """Fire an event under the lock, and add a frame if the run is being recorded."""
         with self._runner.lock:
             self._runner.simulation.apply_event(event)
             if self._runner.simulation.recording.frames:
@@ -240,6 +241,7 @@ class _LocalRunner:
         self._start(scenario)
 
     def wait(self, seconds: float) -> None:
+        """Simulate this long, reading the sensors each period; then raise for any refused event."""
         simulation, clock = self.simulation, self.simulation.clock
         logged = len(simulation.event_log) if self._time_asked else 0
         # Rounding the total keeps many short steps from losing or gaining time.

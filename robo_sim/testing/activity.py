@@ -83,6 +83,7 @@ class ActivityMonitor:
         self._roots, self._is_starting, self._newest_pid = roots, is_starting, b""
 
     def state(self, include_local_dds: bool = True) -> Activity:
+        """Sample the watched threads. One that has just ended counts as BUSY."""
         try:
             return self._sample_state(include_local_dds)
         except OSError:  # a thread or a process has ended
@@ -117,6 +118,7 @@ class ActivityMonitor:
             thread.may_sleep = thread.asleep_since is not None
 
     def close(self) -> None:
+        """Close the cached /proc files. Later reads open them again."""
         while self._files:
             os.close(self._files.popitem()[1])
 
@@ -144,6 +146,7 @@ class ActivityMonitor:
         return newest
 
     def _is_busy(self, thread: _Thread) -> bool:
+        """Whether a thread is runnable. It also notes a remote thread's sleep, and who was busy."""
         # Only stat shows a thread that is being woken on another core.
         stat = self._read(thread.folder + "stat")
         is_blocked = stat[stat.rindex(b")") + 2] in _BLOCKED_OR_ENDED  # its name may hold anything
@@ -175,6 +178,7 @@ class ActivityMonitor:
         return True
 
     def _find_threads(self) -> None:
+        """Rebuild the lists of watched threads and CPU clocks from /proc."""
         python = {threading.get_native_id(), *(item.native_id for item in threading.enumerate())}
         local = set(map(int, os.listdir("/proc/self/task")))
         threads = [
@@ -200,6 +204,7 @@ class ActivityMonitor:
         self._cpu_clocks = cpu_clocks
 
     def _read(self, path: str) -> bytes:
+        """Read a /proc file, and keep it open for the next time."""
         if (file := self._files.get(path)) is not None:
             return os.pread(file, 4096, 0)
         file = os.open(path, os.O_RDONLY)

@@ -63,7 +63,7 @@ class Bench:
             self.pacer.wait_for_idle()
 
     def run_period(self) -> None:
-        """Apply the commands, run the physics for a control period, and let the nodes respond."""
+        """Run a control period, after any start-up, reset or warm-up, and let nodes respond."""
         self.user_nodes.wait_for_startup()
         if self.simulator.must_restart:
             self.restart()
@@ -120,6 +120,7 @@ class Bench:
             self.user_nodes.stop()
 
     def _run_physics(self, *, is_first: bool) -> None:
+        """Apply the commands and simulate a period, ticking the clocks at any `clock_rate`."""
         clock = self.simulation.clock
         end = self.simulator.begin_period(self.listener.take_commands(), is_first=is_first)
         if self._options.clock_rate and self.pacer.waits_for_idle:
@@ -131,7 +132,7 @@ class Bench:
         self.simulation.advance_to(end)
 
     def _finish_tick(self, started_at: float) -> bool:
-        """Send the clocks. Return False if commands are counted, and one is missing."""
+        """Send the clocks, await the nodes, probe for wall timers. False on a command timeout."""
         self._local.publish_clocks()
         self.user_nodes.raise_if_failed()
         self.user_nodes.discover_cmd_vel_publishers()

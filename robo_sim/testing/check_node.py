@@ -76,6 +76,7 @@ def run_node(run: CheckRun) -> tuple[RunResult, list[Process]]:
 
 
 def _with_time_limit(scenario: Scenario, robot: str) -> Scenario:
+    """Return the scenario with a default `within` wherever this robot lacks one."""
     expectations = list(scenario.expectations)
     for index, item in enumerate(expectations):
         if item.reach and item.robot == robot:
@@ -102,6 +103,7 @@ def _launch_processes(bench: Bench, run: CheckRun, driven: list[str]) -> None:
 
 
 def _run_to_verdict(bench: Bench, tracked: Mapping[Expectation, str], limit: WallTimeLimit) -> None:
+    """Run periods and score the tracked topics, until a verdict or the simulator fails."""
     simulator, simulation = bench.simulator, bench.simulation
     while not simulation.verdict and not simulator.exit_status:
         bench.pacer.wait_for_deadline()

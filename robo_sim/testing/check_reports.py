@@ -34,6 +34,7 @@ _CSV_HEADER = (
 
 
 def write_reports(folder: Path, title: str, results: ResultsByNode) -> None:
+    """Write results.csv, junit.xml and index.html."""
     _write_csv(folder / CSV_FILE, itertools.chain(*results))
     _write_junit(folder / JUNIT_FILE, printable(title), list(itertools.chain(*results)))
     _write_index(folder / INDEX_FILE, title, results)

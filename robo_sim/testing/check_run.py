@@ -93,6 +93,7 @@ class CheckRun:
         )
 
     def save_replay(self, simulation: Simulation, result: RunResult) -> None:
+        """Write the replay page, with the verdict, if the run has a path for one."""
         if self.replay:
             from robo_sim.view.replay import ReplayPage  # slow to load
 
@@ -109,6 +110,7 @@ class WallTimeLimit:
         self._patience, self._started_at = patience, 0.0
 
     def enforce(self, sim_time: float) -> None:
+        """Raise NodeError if the wall time so far is too long for this much simulated time."""
         self._started_at = self._started_at or time.monotonic()
         taken = time.monotonic() - self._started_at
         if taken > self._patience + _MAX_SLOWDOWN * sim_time:
@@ -144,7 +146,7 @@ def run_function(run: CheckRun) -> tuple[RunResult, list[Process]]:
 
 
 def _drive_with_function(run: CheckRun) -> RunResult:
-    """Steer the first robot with the function, and any others with the built-in controller."""
+    """Run the mission under a watchdog, with the function on the first robot; save any replay."""
     scenario, time_limit = run.scenario, WallTimeLimit(run.patience)
     record = Record.MISSION if run.replay else Record.CLEARANCE
     mission, simulation = Mission(scenario, read_routes(scenario)), Simulation(scenario, record)
@@ -182,6 +184,7 @@ def _drive_with_function(run: CheckRun) -> RunResult:
 
 
 def _main(folder: Path) -> None:
+    """Load the pickled run from the folder, run it, and write its pickled result there."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows sends Ctrl-C to the whole console
     # This imports the module under its real name, so its result can be unpickled by the parent.
     run = pickle.loads((folder / _RUN_FILE).read_bytes())

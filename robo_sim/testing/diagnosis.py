@@ -93,7 +93,7 @@ class Diagnosis:
                 self._outputs_at_crash = self._output_count
 
     def note_cmd_vel_timeout(self) -> None:
-        """Remember if a command has expired. Nodes written for Gazebo often expect it to last."""
+        """Remember the first stop by cmd_vel_timeout, which nodes for Gazebo often don't expect."""
         before, self._command_counts = self._command_counts, dict(self._listener.command_counts)
         for name, command in self._listener.last_commands.items():
             robot = self._simulation.robots[name]

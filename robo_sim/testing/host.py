@@ -21,6 +21,7 @@ from rclpy.node import Node
 
 
 def _import_file(file: str, name: str) -> Any:
+    """Import a module by its name if that finds this file, or else from the file's path."""
     try:
         spec = importlib.util.find_spec(name)
     except (ImportError, ValueError):
@@ -37,6 +38,7 @@ def _import_file(file: str, name: str) -> Any:
 
 
 def _spin(node_class: type[Node]) -> None:
+    """Initialize rclpy, construct the node and spin it, and shut both down at the end."""
     rclpy.init()
     node = node_class()  # type: ignore[call-arg]
     try:

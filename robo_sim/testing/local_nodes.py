@@ -90,6 +90,7 @@ class LocalNodes:
             self.close = cleanup.pop_all().close
 
     def _create_nodes(self, scenario: Scenario, domain: int, cleanup: contextlib.ExitStack) -> None:
+        """Start a ROS context with the simulator, the odometries and an executor for them."""
         context = rclpy.context.Context()
         rclpy.init(
             args=_NO_LOGS if self._is_restricted else [],
@@ -127,7 +128,7 @@ class LocalNodes:
             robot.restart_noise()
 
     def record_initial_state(self) -> None:
-        """Read the sensors for the test to inspect, but publish only latched topics."""
+        """Read the sensors and record the first sample, but publish only latched topics."""
         self._is_muted = True
         self.simulator.publish_readings()
         self._is_muted = False
@@ -139,6 +140,7 @@ class LocalNodes:
         self._clocks = {topic: self._clocks.get(topic) or create(topic) for topic in topics}
 
     def count_local_subscriptions(self) -> None:
+        """Recount the local nodes' subscriptions by topic, to tell remote subscribers from them."""
         subscriptions = (item for node in self.nodes for item in node.subscriptions)
         self._local_subscriptions = Counter(item.topic_name for item in subscriptions)
 
@@ -173,13 +175,13 @@ class LocalNodes:
         self.count_local_subscriptions()
 
     def spin_if_ready(self) -> None:
-        """Like `spin_some`, but quicker when there is nothing to do."""
+        """If the local nodes have pending callbacks, run them and wait until all nodes are idle."""
         if self._has_ready_callbacks():
             self.spin_some()
             self.wait_for_idle(True)
 
     def spin_some(self) -> None:
-        """Run the local nodes' pending callbacks, such as service requests."""
+        """Run the local nodes' pending callbacks, such as services; none if `is_restricted`."""
         with contextlib.suppress(TimeoutException):
             while not self._is_restricted:
                 task = self._executor.wait_for_ready_callbacks(timeout_sec=0.0)[0]
@@ -222,6 +224,7 @@ class LocalNodes:
         return are_current
 
     def _send(self, publisher: Any, publish: Callable[[Any], None], message: Any) -> None:
+        """Publish, first letting remote subscribers handle the last message. Muting may drop it."""
         if self._is_muted and publisher.qos_profile.durability == RELIABLE.durability:
             return
         if publisher not in self._topic_names:

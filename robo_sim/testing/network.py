@@ -67,7 +67,7 @@ def private_domain() -> Iterator[Domain]:
 
 
 def environment(domain: Domain, folder: Path) -> dict[str, str | None]:
-    """Return the environment variables for a run on this domain. None means to unset one."""
+    """Return this domain's environment variables (None to unset); may write a DDS profile."""
     variables = localhost_environment() | {"ROS_DOMAIN_ID": str(domain.id)}
     if not any(map(_is_local_profile, _PROFILE_VARIABLES)):
         (profile := folder / "fastdds.xml").write_text(_FAST_DISCOVERY_PROFILE)
@@ -94,5 +94,6 @@ def fastdds_profile_variable() -> str:
 
 
 def _is_local_profile(variable: str) -> bool:
+    """Whether the variable names a Fast DDS profile that keeps traffic on this machine."""
     file = os.environ.get(variable, "")
     return os.path.isfile(file) and not _REMOTE_SETTING.search(Path(file).read_bytes())

@@ -161,6 +161,7 @@ class NodeProcess(Process):
         self._child.terminate()
 
     def stop(self) -> None:
+        """Have the supervisor end the process tree, wait for that, and close the pipes."""
         self.interrupt()
         self._child.wait()
         self.poll()

@@ -82,7 +82,7 @@ class SimHandle:
         self._bench.launch(self._commands[-1])
 
     def wait(self, seconds: float) -> None:
-        """Let this much simulated time pass."""
+        """Let this much simulated time pass, and fail the test if a node is broken."""
         __tracebackhide__ = True
         end = self.time + seconds - 1e-9
         with self._fail_on_node_error():
@@ -190,7 +190,7 @@ class SimHandle:
         return self._bench.pacer.timeouts
 
     def describe_failure(self, title: str) -> str:
-        """Save the run as a CSV, a plot and a replay, and return the failure report's text."""
+        """Stop stepping, save a CSV, a plot and a replay, and return the failure report's text."""
         from robo_sim.view.figures.mission import plot_mission
 
         if not self._started:
@@ -243,6 +243,7 @@ class SimHandle:
         return self._world.robots[next(iter(self.simulation.robots))]
 
     def _open_bench(self, scenario: Scenario) -> None:
+        """Create a bench, start all the nodes so far on it, and in real time a stepping thread."""
         self._started, self._thread, self._failure = None, None, None
         self._start_lock.close()
         self._started = bench = Bench(scenario, self._folder, self._domain, self._options)
@@ -272,6 +273,7 @@ class SimHandle:
             self._started.close()
 
     def _next_period(self) -> None:
+        """Run a period, or await the thread's. On a switch to real time, start that and warn."""
         if self._thread:
             self._thread.wait_for_step()
             return
@@ -282,6 +284,7 @@ class SimHandle:
             warnings.warn(_REAL_TIME_WARNING.format(reason), stacklevel=3)
 
     def _run_period(self) -> None:
+        """Run a period when it is due. Raise NodeError for a refused event or a lost odometry."""
         bench = self._bench
         bench.pacer.wait_for_deadline()
         with bench.lock:
@@ -299,6 +302,7 @@ class SimHandle:
 
     @contextlib.contextmanager
     def _fail_on_node_error(self) -> Iterator[None]:
+        """Turn a NodeError into a pytest failure, after stopping the stepping and the nodes."""
         __tracebackhide__ = True
         try:
             yield

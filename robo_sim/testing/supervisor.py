@@ -83,6 +83,7 @@ def _child_pids() -> list[int]:
 
 
 def _kill(child: int) -> bool:
+    """Send SIGKILL, and return whether that was permitted."""
     try:
         os.kill(child, signal.SIGKILL)
     except PermissionError:  # it runs as another user

@@ -90,6 +90,7 @@ class MessageBuffer:
         self._size = 0
 
     def append(self, raw: bytes) -> None:
+        """Add a serialized message, and drop the oldest ones past _MAX_BUFFER."""
         self.count += 1
         self._messages.append(raw)
         self._sizes.append(len(raw))
@@ -160,7 +161,7 @@ class TopicListener:
             self.errors[topic] = f"{topic} is a {type_name}, unlike the simulator's own"
 
     def poll(self) -> None:
-        """Take all messages that have arrived."""
+        """Buffer all messages that have arrived, queue the commands, and note the active topics."""
         for topic, buffer in self.buffers.items():
             for answer in self._answers.get(topic, ()):
                 command = self._last_answers[topic] = read_twist(answer)

@@ -70,13 +70,14 @@ class UserNodes:
         return self._known_count < len(self.processes)
 
     def raise_if_failed(self) -> None:
+        """Raise NodeError if a process has crashed or floods its log, or the run is cancelled."""
         if self.is_cancelled:
             raise NodeError("the run is over")
         for process in self.processes:
             process.raise_if_failed(is_alone=len(self.processes) == 1)
 
     def wait_for_startup(self) -> None:
-        """Wait until any new processes have connected, and are idle."""
+        """Wait a limited time for new processes to connect and idle. May switch to real time."""
         if not self.has_new_processes:
             return
         pacer, listener, patience = self.pacer, self.listener, self._options.patience
@@ -140,7 +141,7 @@ class UserNodes:
             self.pacer.wait_for_idle()
 
     def update_graph(self) -> None:
-        """Take a new snapshot of the graph, and connect to its clocks and topics."""
+        """Snapshot the graph and connect to it. Nav2 or a late process switches to real time."""
         graph, listener, options = GraphSnapshot(self._local.nodes), self.listener, self._options
         if self.graph.node_count and not graph.node_count:
             return  # all have exited, and the last graph is more use for a diagnosis
@@ -226,6 +227,7 @@ class Pacer:
         return not (self.counts_commands or self.real_time_reason)
 
     def watch_for_wall_timers(self, topics: Iterable[str], sim_time: float) -> None:
+        """Set the topics that are probed for wall timers. Those already probed keep their state."""
         self._watches = {t: self._watches.get(t) or WallTimerDetector(sim_time) for t in topics}
 
     def switch_to_real_time(self, reason: str) -> None:
@@ -276,7 +278,7 @@ class Pacer:
             self._periods_due = round(seconds / self._period)  # in which the command was to act
 
     def wait_for_commands(self, robots: Iterable[str]) -> bool:
-        """Wait until each of these robots has a command. Return False on a timeout."""
+        """Wait for each robot's command, or stop counting once idle. Return False on a timeout."""
         end = time.monotonic() + self._options.command_timeout
         while self.counts_commands and not self.real_time_reason:
             self._listener.poll()

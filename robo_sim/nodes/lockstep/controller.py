@@ -28,9 +28,11 @@ class LockstepControllerNode(LockstepNode, WaypointControllerNode):
         self.add_input(Odometry, "odom", self._answer_odom)
 
     def now(self) -> int:
+        """Return the stamp of the latest odom message, or 0."""
         return self.odom_stamp or 0
 
     def publish_cmd_vel(self, command: Twist, now: int) -> None:
+        """Publish the command on the internal answer topic, with its stamp, and then on cmd_vel."""
         messages.fill_cmd_vel(self._answer, command, now, "")
         self._answer_publisher.publish(self._answer)
         super().publish_cmd_vel(command, now)
@@ -41,9 +43,10 @@ class LockstepControllerNode(LockstepNode, WaypointControllerNode):
         self.loop_monitor.restart()
 
     def _answer_odom(self, message: Odometry) -> None:
+        """Run a control pass for a new stamp; for a repeated one, resend the last command."""
         began, stamp = time.monotonic(), messages.read_stamp(message)
         if not self.cmd_vel_publisher.get_subscription_count():
-            return  # nobody would hear the answer yet; the simulator will ask again
+            return  # nobody would receive the answer yet; the simulator will ask again
         if stamp != self.odom_stamp:
             self._answered_at = began
             if self.on_odom(message) and self.pose:

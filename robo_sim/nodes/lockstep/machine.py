@@ -66,18 +66,18 @@ class WallTimerDetector:
     """
 
     def __init__(self, time: float) -> None:
-        self._probe, self._heard_at = WallTimerProbe(1.2), time
+        self._probe, self._received_at = WallTimerProbe(1.2), time
 
     def restart_wait(self, time: float) -> None:
         """Restart the wait for the first messages, at this simulated time."""
-        self._heard_at = time
+        self._received_at = time
 
     def hold_time(self, has_sent: bool, time: float, now: float, rest_of_period: float) -> float:
-        """Return for how many wall seconds the clock should stand after this tick."""
+        """Note whether the topic had a message; return the wall seconds to hold the clock."""
         if has_sent:
-            self._heard_at = time
+            self._received_at = time
             self._probe.on_answer(now)
-        elif self._probe.answers < 2 and time - self._heard_at < MAX_TIMER_PERIOD:
+        elif self._probe.answers < 2 and time - self._received_at < MAX_TIMER_PERIOD:
             return rest_of_period
         return self._probe.holds_until - now
 
@@ -191,7 +191,7 @@ class LockstepMachine:
             self.advance()
 
     def on_odom(self, robot: str, *, is_current: bool, subscribers: int | None = None) -> None:
-        """Note an odom message. Only with `subscribers`, from our odometry, has it reached all."""
+        """Note an odom message, and release the clock once every robot's current one is out."""
         state = self._robots[robot]
         if subscribers is not None:
             state.odom_subscribers = subscribers
@@ -200,7 +200,7 @@ class LockstepMachine:
             self._release_clock_after_odom()
 
     def poll(self) -> None:
-        """Act on any timeout that has expired."""
+        """Act on any expired timeout: finish connecting or a reset, or run the next period."""
         waited, is_connecting = self._now() - self._waiting_since, self._are_peers_connecting()
         if self.is_restarting:
             self._continue_restart()
@@ -251,6 +251,7 @@ class LockstepMachine:
         self._continue_restart()
 
     def _continue_restart(self) -> None:
+        """Move a reset on: drain the answers, restart the other nodes, then reset the world."""
         waited = self._now() - self._waiting_since
         pending = [self._robots[name] for name in self._awaited_robots() if self._publishers(name)]
         awaits_ours = any(state.is_our_controller for state in pending)
@@ -276,6 +277,7 @@ class LockstepMachine:
         self._host.request_restart()
 
     def _is_probing(self) -> bool:
+        """Whether the clock is being held to detect a wall timer."""
         now = self._now()
         return any(now < state.probe.holds_until for state in self._robots.values())
 
@@ -294,6 +296,7 @@ class LockstepMachine:
         return not self._robots[robot].is_our_controller and bool(self._host.failed_sensors(robot))
 
     def _answer_timeout(self, robot: str) -> float:
+        """Return the wall seconds to wait for this robot's command, which may be inf."""
         state = self._robots[robot]
         if self.phase is not Phase.RUNNING or not self._has_sensor_fault(robot):
             return self._timeout or math.inf
@@ -304,6 +307,7 @@ class LockstepMachine:
         return DISCOVERY_TIME if self._publishers(robot) else math.inf
 
     def _on_timeout(self) -> None:
+        """Go on without the missing answers: release the clock, or run or skip a period."""
         if not self._is_clock_sent:  # the odometry may be waiting for it too
             self._release_clock()
         elif self.phase is Phase.RUNNING:
@@ -327,6 +331,7 @@ class LockstepMachine:
             self._open_period()
 
     def _update_connecting(self, is_connecting: bool) -> None:
+        """Enter or leave CONNECTING, and on a change resend the readings if none is answered."""
         has_commands = any(state.commands for state in self._robots.values())
         was_connecting = self.phase is Phase.CONNECTING
         connected_phase = Phase.STARTING if has_commands else Phase.CLOCK_ONLY
@@ -343,6 +348,7 @@ class LockstepMachine:
         return min(self._timeout, CONNECT_TIME)
 
     def _start_running(self) -> None:
+        """Enter RUNNING, and run the first period with each robot's latest command."""
         self.phase = Phase.RUNNING
         for robot, state in self._robots.items():
             state.is_driven = bool(state.commands or self._publishers(robot))
@@ -365,6 +371,7 @@ class LockstepMachine:
             self._publish_readings()
 
     def _publish_readings(self) -> None:
+        """Publish the unanswered robots' readings, and the clock unless it must follow odom."""
         unanswered = (robot for robot, state in self._robots.items() if not state.commands)
         self._host.publish_readings(unanswered)
         if self._timeout:
@@ -382,6 +389,7 @@ class LockstepMachine:
             self._release_clock()
 
     def _release_clock(self) -> None:
+        """Mark this period's clock as sent, and publish it unless nodes are still connecting."""
         if not self._is_clock_sent:
             self._is_clock_sent, self._waiting_since = True, self._now()
         if not self._are_peers_connecting():
@@ -403,4 +411,5 @@ class LockstepMachine:
         return now < self._connected_at
 
     def _warn_inexact(self, cause: str) -> None:
+        """Warn that the run may no longer be repeatable."""
         self._host.warn(f"lock-step is no longer exact: {cause}")

@@ -33,6 +33,7 @@ class LockstepOdometryNode(LockstepNode, OdometryNode):
         return self.add_input(message_type, topic, callback, qos.depth)
 
     def on_reading(self, reading: EncoderReading) -> None:
+        """Use a reading; with a gyro, hold it until the simulator says whether a sample comes."""
         (stamp, has_gyro), self._held = self._gyro_notice, None
         if self.gyro_sync and stamp < reading.stamp and self.count_publishers(self._notice_topic):
             self._held = reading
@@ -42,6 +43,7 @@ class LockstepOdometryNode(LockstepNode, OdometryNode):
             super().on_reading(reading)
 
     def publish_odometry(self) -> None:
+        """Publish odom and, with lockstep_timeout, tell the simulator that it is out."""
         super().publish_odometry()
         if self._sent_publisher:
             subscribers = self.odom_publisher.get_subscription_count()
@@ -52,6 +54,7 @@ class LockstepOdometryNode(LockstepNode, OdometryNode):
         self._held = None
 
     def _on_gyro_notice(self, message: Int64MultiArray) -> None:
+        """Note whether a stamp has a gyro sample, and retry the reading that is held."""
         self._gyro_notice = (message.data[0], bool(message.data[1]))
         if self._held:
             self.on_reading(self._held)

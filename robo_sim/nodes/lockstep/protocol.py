@@ -41,7 +41,7 @@ class LockstepNode(BaseNode):
         self.inputs = [*self.inputs, (subscription, callback)]
 
     def after_inputs(self) -> None:
-        """Called after each poll of the inputs, at least 50 times a second."""
+        """Do nothing. Subclasses act here after each poll of the inputs, at 50 Hz or more."""
 
 
 class LockstepSpinner:

@@ -46,7 +46,7 @@ class PeriodSimNode(SimNode):
             robot.before_ticks = functools.partial(_publish_gyro_notice, publisher, robot)
 
     def begin_period(self, commands: Commands, *, is_first: bool) -> int:
-        """Apply the commands, and return the period's last step. `is_first` after a lead-in."""
+        """Apply the commands and return the period's last step. `is_first` reseeds the noise."""
         for robot in self.simulation.robots.values() if is_first else ():
             robot.restart_noise()  # the lead-in must leave no trace
             robot.read_sensors(self.stamp)
@@ -105,6 +105,7 @@ class AnswerMatcher:
         self._is_silent = False  # our controller is there, but doesn't answer
 
     def add(self, message: Any) -> None:
+        """Queue a cmd_vel message, with its time of arrival."""
         self._commands.append((time.monotonic(), messages.read_twist(message)))
 
     def pop(self, stamp: int) -> tuple[Twist, bool] | None:
@@ -130,6 +131,7 @@ class AnswerMatcher:
         return self._scope.node.count_publishers(self._scope.full_name(topic))
 
     def _read_answers(self, stamp: int) -> None:
+        """Take the controller's stamped answers, and mark those for other stamps as stale."""
         if self._stamp != stamp:
             self._stale.extend([self._answer] * self._copies)
             self._copies = 0
@@ -157,6 +159,7 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
         self._matchers = {name: AnswerMatcher(robot.scope) for name, robot in self.robots.items()}
 
     def start_loop(self) -> None:
+        """Subscribe to each robot's cmd_vel and, with lockstep_timeout, odom. No thread starts."""
         for name, robot in self.robots.items():
             topic, matcher = robot.scope.topic, self._matchers[name]
             self.add_input(messages.cmd_vel_type(robot.scope.params), topic("cmd_vel"), matcher.add)
@@ -167,6 +170,7 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
                 self.inputs = [*self.inputs, (odom, functools.partial(self._on_odom, name))]
 
     def after_inputs(self) -> None:
+        """Pass new commands to the machine, poll it, and take single steps that nobody answers."""
         for name, matcher in self._matchers.items():
             while answer := matcher.pop(self.stamp):
                 self.machine.on_answer(name, answer[0], is_our_controller=answer[1])
@@ -182,9 +186,11 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
         return self.machine.is_restarting
 
     def restart_peers(self) -> None:
+        """Begin the machine's reset, which restarts the odometries and the controllers."""
         self.machine.restart()
 
     def update_status(self) -> None:
+        """Update the status, and resend the readings that have no answer."""
         super().update_status()
         self.machine.resend_unanswered()
 
@@ -232,6 +238,7 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
         return PeerCounts(self.clock_publisher.get_subscription_count(), cmd_vel, odom, scan)
 
     def run_period(self, commands: Commands, *, is_first: bool) -> None:
+        """Update the verdict and, unless the run has stopped, simulate one control period."""
         self.reporter.update_verdict()  # a route may have ended with this answer
         if not self.simulation.has_stopped:
             self.simulation.advance_to(self.begin_period(commands, is_first=is_first))
@@ -239,6 +246,7 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
                 self.count_single_step()
 
     def request_restart(self) -> None:
+        """Call each robot's restart_odometry and restart_route, without waiting."""
         routes = (robot.restart_route for robot in self.robots.values())
         self._replies = messages.call_triggers([*self._restart_odometry, *routes])
         for reply in self._replies:

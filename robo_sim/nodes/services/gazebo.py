@@ -48,7 +48,7 @@ class GazeboServices:
     async def _serve(
         self, name: str, handler: Callable[[Any], str | None], request: Any, response: Any
     ) -> Any:
-        """Call a handler. A failure is logged too, since Empty can't report it."""
+        """Call a handler once any reset is over. A failure is logged too, since Empty hides it."""
         await self._operations.wait_for_reset()
         try:
             status, success = handler(request), True
@@ -60,6 +60,7 @@ class GazeboServices:
         return response
 
     def _spawn(self, request: Any) -> str:
+        """Serve spawn_entity: add the XML's model as an obstacle or a robot. Return the status."""
         operations = self._operations
         frame = operations.resolve_pose(request.initial_pose, request.reference_frame)
         model = parse_model(request.xml, frame)
@@ -98,6 +99,7 @@ class GazeboServices:
         )
 
     def _delete(self, request: Any) -> str:
+        """Serve delete_entity: remove an entity for good, or a robot's alias. Return the status."""
         name, simulation = request.name, self._simulation
         deleted = f"Successfully deleted entity [{abbreviate(name, str)}]"
         if self._operations.aliases.pop(name, None):

@@ -117,6 +117,7 @@ class Operations:
             self._set_state(RunState.STOPPED)
 
     def quit(self) -> None:
+        """Enter the state QUITTING, and have the node exit."""
         self._set_state(RunState.QUITTING)
         self.node.exit_status = self.node.exit_status or 0
 
@@ -156,12 +157,14 @@ class Operations:
             raise InputError("another call ended the steps early")
 
     def _set_state(self, state: RunState) -> None:
+        """Set the run state, which interrupts any single steps, and wake the waiting services."""
         with self.node.lock:
             self._was_interrupted |= bool(self.simulation.steps_left)
             self.simulation.set_run_state(state)
         self._notify_waiters()
 
     def _reset_node(self, scope: ResetScope) -> None:
+        """Drop deleted robots' topics, then rewind the stamps and reset the state, by `scope`."""
         self._disconnect_deleted_robots()
         # The time goes first, so that no transform has a stamp from the future.
         if rewinds := ResetScope.TIME in scope and self.node.can_rewind:
@@ -196,7 +199,7 @@ class Operations:
             raise ServiceError(code, "no world is loaded")
 
     def load_world(self, scene: Scene, map_name: str) -> list[str]:
-        """Stop at the start of another world. Return any warnings."""
+        """Load another world, reset all, stop at its start and publish its map. Return warnings."""
         with self.node.lock:
             warnings = self.editor.load_scene(scene, map_name)
             self._enable_lidars()
@@ -270,7 +273,7 @@ class Operations:
             self.node.announce_teleport(robot, start)
 
     def unique_name(self, name: str, *, allow_renaming: bool = False) -> str:
-        """Check the name of a new entity, and return it; numbered, if it is taken and may be."""
+        """Check a new entity's name and return it, numbered if taken and `allow_renaming`."""
         if not (name or allow_renaming) or len(name) > _MAX_NAME_LENGTH or not name.isprintable():
             problem = f"a name needs 1 to {_MAX_NAME_LENGTH} printable characters"
             raise ServiceError("NAME_INVALID", problem)
@@ -315,7 +318,7 @@ class Operations:
         if first.lockstep:
             raise InputError("no robot can join a run in lock-step: name it in a scenario")
         code, namespace = "NAMESPACE_INVALID" if namespace else "NAME_INVALID", namespace or name
-        is_too_long = len(self._absolute(namespace)) > _MAX_NAMESPACE_LENGTH
+        is_too_long = len(self._absolute_namespace(namespace)) > _MAX_NAMESPACE_LENGTH
         if is_too_long or not _NAMESPACE.fullmatch(namespace):
             raise ServiceError(
                 code,
@@ -340,10 +343,10 @@ class Operations:
     def robot_in_namespace(self, namespace: str) -> str:
         """Return the name of the robot whose topics are there; empty if there is none."""
         robots = self.node.robots.items()
-        owners = {self._absolute(robot.scope.topic("")): name for name, robot in robots}
-        return owners.get(self._absolute(namespace), "")
+        owners = {self._absolute_namespace(robot.scope.topic("")): name for name, robot in robots}
+        return owners.get(self._absolute_namespace(namespace), "")
 
-    def _absolute(self, namespace: str) -> str:
+    def _absolute_namespace(self, namespace: str) -> str:
         return posixpath.join(self.node.get_namespace(), namespace).rstrip("/")
 
     def _connect_robot(self, name: str, namespace: str) -> None:
@@ -360,7 +363,7 @@ class Operations:
         odometry = OdometryNode(
             node.robots[name].scope.params,
             context=node.context,
-            namespace=self._absolute(namespace),
+            namespace=self._absolute_namespace(namespace),
             cli_args=["--ros-args", *itertools.chain(*remaps)],
             use_global_arguments=False,
         )
@@ -370,6 +373,7 @@ class Operations:
         odometry.start()
 
     def _endpoint_destructors(self) -> dict[Any, Callable[[], object]]:
+        """Map each of the node's publishers, subscriptions and clients to a call to destroy it."""
         node = self.node
         groups: list[tuple[Any, Any]] = [
             (node.publishers, node.destroy_publisher),
@@ -379,6 +383,7 @@ class Operations:
         return {item: functools.partial(call, item) for items, call in groups for item in items}
 
     def _disconnect_deleted_robots(self) -> None:
+        """Destroy the topics and the odometry node of each spawned robot that is gone."""
         for name in self._spawned.keys() - self.simulation.robots.keys():
             del self.node.robots[name], self.node.cmd_vel[name]
             odometry, destructors = self._spawned.pop(name)
@@ -395,10 +400,14 @@ class Operations:
     def _subscribe_to_initialpose(self, name: str) -> None:
         scope = self.node.robots[name].scope
         if scope.params.teleport_on_initialpose:
-            topic, callback = scope.topic("initialpose"), functools.partial(self._on_pose, name)
+            topic, callback = (
+                scope.topic("initialpose"),
+                functools.partial(self._on_initialpose, name),
+            )
             self.node.create_subscription(PoseWithCovarianceStamped, topic, callback, best_effort())
 
-    def _on_pose(self, name: str, message: PoseWithCovarianceStamped) -> None:
+    def _on_initialpose(self, name: str, message: PoseWithCovarianceStamped) -> None:
+        """Teleport the robot to a valid initialpose, unless the simulator itself sent it."""
         robot, logger = self.node.robots[name], self.node.get_logger()
         if (localization := robot.odometry_monitor.localization) and message in localization.sent:
             return

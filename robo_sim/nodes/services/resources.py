@@ -90,7 +90,7 @@ def load_spawnable(resource: Any, frame: Floats) -> tuple[str, Parameters | Spaw
 def check_omissions(
     omissions: Mapping[OmissionCode, str], *, assets: bool = True, elements: bool = False
 ) -> None:
-    """Refuse what lacks an asset, or has an element that isn't simulated."""
+    """Raise ServiceError for a missing asset, or with `elements` for an unsupported element."""
     for code, warning in omissions.items():
         if elements if code is OmissionCode.UNSUPPORTED_ELEMENTS else assets:
             raise ServiceError(code.name, warning)

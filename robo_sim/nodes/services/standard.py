@@ -103,7 +103,7 @@ class StandardServices:
             node.hooks.shutdown.append(server.destroy)  # or it would keep DDS open
 
     async def _serve(self, handler: Callable[[Any, Any], Any], request: Any, response: Any) -> Any:
-        """Call a handler, and turn what it raises into a result code."""
+        """Call a handler, waiting out any reset, and put its outcome into the response's result."""
         try:
             await self._operations.wait_for_reset()
             message = handler(request, response)
@@ -171,6 +171,7 @@ class StandardServices:
         await self._operations.step(request.steps)
 
     async def _simulate_steps(self, goal: Any) -> Any:
+        """Execute a SimulateSteps goal: step the paused simulation, with feedback."""
         steps, reported = goal.request.steps, 0
 
         def on_progress(done: int) -> bool:
@@ -271,6 +272,7 @@ class StandardServices:
         self._operations.delete(request.entity)
 
     def get_spawnables(self, request: Any, response: Any) -> str:
+        """List the shipped robot presets. The request's `sources` only get a warning."""
         for name in list_shipped("robots"):
             bounds = _bounds_message(robot_bounds(load_parameters(robot=name)))
             spawnable = Spawnable(description=f"the robot {name}", spawn_bounds=bounds)

@@ -43,7 +43,7 @@ RESET_GRACE_NS = 500_000_000  # after a teleport, in which the odometry's error 
 _HISTORY = 256  # readings, to find the truth that belongs to an odom message
 _CONNECT_NS = 200_000_000  # a subscriber that we have found may not yet have found us
 _MAX_LAG = 0.25  # s; an odometry that is further behind has stopped
-_TELEPORT_TOLERANCE = 0.05  # m; an odometry that is this near the truth has heard of a teleport
+_TELEPORT_TOLERANCE = 0.05  # m; an odometry that is this near the truth knows of a teleport
 
 _INITIAL_POSE_STD = 0.02  # m and rad; a particle filter needs some spread
 _SCANS_TO_SETTLE, _MIN_SETTLING_TIME = 2, 0.5  # scans, s
@@ -75,8 +75,8 @@ class OdometryMonitor:
         self.max_error = 0.0  # in position, since the start or the last reset
         self._belief = Pose(*params.initial_pose)
         self._estimate: OdometryEstimate | None = None
-        self._counts_from = 0  # the stamp from which errors count
-        self._no_subscriber_at: int | None = None  # the last stamp at which no odometry listened
+        self._grace_ends_at = 0  # the stamp from which errors count
+        self._no_subscriber_at: int | None = None  # the last stamp with none on set_pose
         depth = 10 if params.max_odometry_error else 1
         self._odom = PolledSubscription(node, Odometry, scope.topic("odom"), best_effort(depth))
         self._set_pose_publisher = scope.create_publisher(PoseWithCovarianceStamped, "set_pose")
@@ -103,7 +103,7 @@ class OdometryMonitor:
         return self._estimate
 
     def on_reading(self, stamp: int, truth: Pose) -> None:
-        """Remember a reading that has been published, and send what has waited for it."""
+        """Remember the truth at a reading, and send any pending set_pose and map -> odom."""
         self.history[stamp] = PastReading(self._clock.time, self._onboard.sensor_data, truth)
         if len(self.history) > _HISTORY:
             self.history.popitem(last=False)
@@ -116,7 +116,7 @@ class OdometryMonitor:
 
     def on_teleport(self, stamp: int, odometry_pose: Pose | None) -> None:
         """Ignore the odometry's error for a moment, and move it to any `odometry_pose`."""
-        self._counts_from = stamp + RESET_GRACE_NS
+        self._grace_ends_at = stamp + RESET_GRACE_NS
         if odometry_pose:
             self._send_set_pose(stamp, odometry_pose)
             self._belief, self._estimate = odometry_pose, None
@@ -127,27 +127,27 @@ class OdometryMonitor:
             self.localization.restart()
 
     def on_rewind(self) -> None:
-        """Forget the readings from before the stamps went back."""
-        self._counts_from = self._now() + RESET_GRACE_NS
+        """Forget the past readings, and ignore the odometry's error for a grace period."""
+        self._grace_ends_at = self._now() + RESET_GRACE_NS
         self.history.clear()
 
     def poll(self) -> None:
-        """Compare each odom message that has come with the truth at its stamp."""
+        """Take new odom messages, update the belief and its error, and publish any map -> odom."""
         self._publish_map_to_odom()
         for message in self._odom:
             stamp = self.odom_stamp = messages.read_stamp(message)
             if belief := messages.read_pose(message):
                 truth = self._truth_at(stamp)
                 self.error = (distance_between(truth, belief), wrap_angle(truth.yaw - belief.yaw))
-                if counts := min(stamp, self._now()) >= self._counts_from:
+                if counts := min(stamp, self._now()) >= self._grace_ends_at:
                     self.max_error = max(self.max_error, self.error[0])
-                is_after_teleport = stamp >= self._counts_from - RESET_GRACE_NS
+                is_after_teleport = stamp >= self._grace_ends_at - RESET_GRACE_NS
                 if counts or (is_after_teleport and self.error[0] < _TELEPORT_TOLERANCE):
                     self._belief = belief._replace(yaw=truth.yaw - self.error[1])
                     self._estimate = messages.read_estimate(message)
 
     def update(self) -> None:
-        """Catch up with the odometry and with any localiser."""
+        """Process new odom messages, and check any localiser against the truth."""
         self.poll()
         if self.localization:
             self.localization.update()
@@ -158,7 +158,7 @@ class OdometryMonitor:
         return f"odometry error {self.error[0] * 100:.1f} cm, {math.degrees(self.error[1]):.1f} deg"
 
     def _send_set_pose(self, stamp: int, pose: Pose) -> None:
-        """Tell the odometry where the robot has been put. One that starts later is told then."""
+        """Publish set_pose. If nobody subscribes yet, `on_reading` sends it again later."""
         message = messages.pose_with_covariance(self.scope.odom_frame, stamp, pose)
         self._set_pose_publisher.publish(message)
         is_at_start = pose == self.scope.params.initial_pose  # where an odometry begins anyway
@@ -206,7 +206,7 @@ class LocalizationMonitor:
         self._resend_at = stamp + 1e9 * max(_SCANS_TO_SETTLE * scan_period, _MIN_SETTLING_TIME)
 
     def update(self) -> None:
-        """Compare the localiser's latest pose with the truth."""
+        """Resend initialpose if that is due, and warn if the localiser stays far from the truth."""
         if (stamp := self._now()) >= self._resend_at:
             self._resend_at = math.inf
             self._send_initial_pose(stamp)
@@ -253,13 +253,13 @@ class ScenarioReporter:
         self.on_reset(-1)
 
     def on_reset(self, stamp: int) -> None:
-        """Ignore all that belongs to the run up to this stamp."""
+        """Ignore route ends up to this stamp, and clear the odometries' largest errors."""
         self._reset_at, self._events_logged, self._is_exit_due = stamp, 0, False
         for monitor in self._monitors.values():
             monitor.max_error = 0.0
 
     def before_rewind(self) -> None:
-        """Take note of any route that has ended under the old stamps."""
+        """Update the verdict under the old stamps, and then accept route ends of any stamp."""
         self.update_verdict()
         self._reset_at = -1
 

@@ -78,7 +78,7 @@ class RobotStatePublisher:
             self._create_broadcaster(fixed, static=True).send(Time(), None)
 
     def publish(self, stamp: int, time: Time, pose: Pose, wheel_angles: Sequence[float]) -> None:
-        """Publish the moving frames of one reading, and the outline if an event has changed it."""
+        """Publish a reading's moving frames and any changed outline, and extend the true path."""
         for wheel, angle in zip(self._wheels, wheel_angles, strict=False):
             wheel.rotation.y, wheel.rotation.w = math.sin(0.5 * angle), math.cos(0.5 * angle)
         self._tf.send(time, pose if self.true_path else None)
@@ -123,7 +123,7 @@ class WorldPublisher:
         self._period, self._next_step = _MARKER_PERIOD, 0
 
     def publish_map(self) -> list[str]:
-        """Publish the world as an occupancy grid. Return any warnings."""
+        """Publish the world as an occupancy grid, unless publish_map is off. Return warnings."""
         if not self._node.params.publish_map:
             return []
         try:
@@ -136,14 +136,14 @@ class WorldPublisher:
         return list(resolution_warnings(grid, self._simulation.scenario.scene))
 
     def animate_movers(self) -> None:
-        """Publish the obstacles often enough for a mover to glide, if someone is watching."""
+        """Republish the obstacles at a limited rate while they move, if there is a subscriber."""
         if "obstacles" in self._publishers and self._clock.steps >= self._next_step:
             self._next_step = self._clock.steps + self._clock.steps_in(self._period)
             if self._publishers["obstacles"].get_subscription_count():
                 self.publish_obstacles(only_if_rearranged=False)
 
     def publish_obstacles(self, *, only_if_rearranged: bool = True) -> None:
-        """Publish the obstacles' markers, unless nothing has changed."""
+        """Publish the obstacles' markers if they have changed; by default, ignore mere motion."""
         if not self._node.publishes_truth:
             return
         standing, moving = self._simulation.obstacles.standing, self._simulation.movers()
@@ -164,6 +164,7 @@ class WorldPublisher:
         self._publish("obstacles", MarkerArray(markers=[Marker(action=Marker.DELETEALL), *markers]))
 
     def _publish_grid(self, topic: str, grid: Grid, cells: NDArray[Any]) -> None:
+        """Publish these cells as an OccupancyGrid, or warn if there are too many."""
         if cells.size > MAX_PUBLISHED_CELLS:
             self._node.warn(f"{topic} is not published: it has over {MAX_PUBLISHED_CELLS:,} cells")
             return
@@ -223,6 +224,7 @@ def _edge_count(model: Slice) -> int:
 
 
 def _line_marker(name: str, number: int, color: str) -> Marker:
+    """Return an empty LINE_LIST marker in the map frame, in one of _COLORS."""
     red, green, blue = _COLORS[color]
     marker = Marker(ns=name, id=number, color=ColorRGBA(r=red, g=green, b=blue, a=1.0))
     marker.header.frame_id, marker.type, marker.scale.x = MAP_FRAME, Marker.LINE_LIST, _LINE_WIDTH
@@ -230,6 +232,7 @@ def _line_marker(name: str, number: int, color: str) -> Marker:
 
 
 def _extrude(marker: Marker, shape: Shape) -> Marker:
+    """Turn the marker into a cylinder for a circle, or a wireframe prism for a polygon."""
     if shape.radius:
         marker.type, marker.pose.position.z, scale = Marker.CYLINDER, 0.5 * _HEIGHT, marker.scale
         scale.x, scale.y, scale.z = 2.0 * shape.radius, 2.0 * shape.radius, _HEIGHT

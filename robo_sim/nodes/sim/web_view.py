@@ -49,6 +49,7 @@ class WebView(Backend):
         self._operations.reset()
 
     def send_twist(self, robot: str, twist: Twist) -> None:
+        """Command the robot directly, and publish the same on cmd_vel."""
         self._node.on_cmd_vel(robot, twist)
         scope = self._node.robots[robot].scope
         message = messages.cmd_vel_type(scope.params)()
@@ -58,6 +59,7 @@ class WebView(Backend):
         self._cmd_vel_publishers[robot].publish(message)
 
     def send_goal(self, robot: str, goal: Waypoint) -> bool:
+        """Publish the goal on goal_pose. Return False if that has no subscriber."""
         publisher = self._goal_publishers[robot]
         if not publisher.get_subscription_count():
             return False
@@ -68,11 +70,12 @@ class WebView(Backend):
         return True
 
     def has_cmd_vel_publisher(self, robot: str) -> bool:
+        """Whether the robot's cmd_vel has a publisher other than the page's own."""
         topic = self._node.robots[robot].scope.full_name("cmd_vel")
         return self._node.count_publishers(topic) > (robot in self._cmd_vel_publishers)
 
     def _update_status(self) -> None:
-        """Look for new routes. While the time stands no reading brings a frame, so send one."""
+        """Read new routes, and send a frame if time is frozen, since no reading then brings one."""
         for name, subscription in self._markers.items():
             for message in subscription:
                 self.simulation.onboard[name].active_route = _read_route(message)

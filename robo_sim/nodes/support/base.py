@@ -31,7 +31,7 @@ class Diagnostics(NamedTuple):
 class BaseNode(Node):
     """A node that declares its rows of the parameter table, and keeps their values in `params`."""
 
-    publishes_truth = True  # false while `check` grades other nodes, which must not hear it
+    publishes_truth = True  # false while `check` grades other nodes, which must not receive it
 
     def __init__(self, name: str, params: Parameters, **options: Any) -> None:
         super().__init__(name, **options)
@@ -46,34 +46,34 @@ class BaseNode(Node):
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", RELIABLE)
 
     def start(self) -> None:
-        """Begin to work, once all of the process's nodes exist."""
+        """Start the node's loop and its status timer, once all of the process's nodes exist."""
         self.start_loop()
         # Second, so that it fires just after a pass of the loop, and delays none.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(1.0 / STATUS_RATE, self.on_status_timer, clock=steady)
 
     def start_loop(self) -> None:
-        """Start the node's own timer or thread, if it has one."""
+        """Do nothing. A subclass starts its own timer or thread here."""
 
     def update_status(self) -> None:
-        """Do the slow work: called at STATUS_RATE, also while simulated time stands."""
+        """Do nothing. Subclasses do slow work here, at STATUS_RATE on the wall clock."""
 
     def diagnostics(self) -> Diagnostics:
-        """Report the node's status: called once a second."""
+        """Return the node's status, once a second. Each subclass must implement this."""
         raise NotImplementedError
 
     def on_parameters_changed(self, values: Values) -> None:
-        """React to parameters that were set while running. `params` has them already."""
+        """Do nothing. Subclasses react here to parameters just set, which `params` already has."""
 
     def on_shutdown(self) -> None:
-        """Send the last messages and log lines, while ROS is still up."""
+        """Do nothing. Subclasses send their last messages here, while ROS is still up."""
 
     def now(self) -> int:
         """Return the node's time in nanoseconds."""
         return self.get_clock().now().nanoseconds
 
     def warn(self, message: str) -> None:
-        """Log a warning, unless one of its kind was logged a moment ago."""
+        """Log a warning, unless one that begins alike, numbers aside, came in the last 30 s."""
         kind, now = re.sub(r"[-\d.]+|nan|inf", "", message)[:40], time.monotonic()
         if now - self._last_warned.get(kind, -_WARNING_THROTTLE) >= _WARNING_THROTTLE:
             self._last_warned[kind] = now
@@ -118,6 +118,7 @@ class BaseNode(Node):
                 self.declare_parameter(key, value, descriptor, ignore_override=True)
 
     def _on_set_parameters(self, parameters: Sequence[Any]) -> SetParametersResult:
+        """Apply new parameter values and call `on_parameters_changed`, or reject them."""
         values = {item.name: item.value for item in parameters if item.name in self._rules}
         try:
             if values.pop("use_sim_time", self.uses_sim_time) != self.uses_sim_time:

@@ -45,6 +45,7 @@ class LoopMonitor:
         self._last = (now, began)
 
     def restart(self) -> None:
+        """Forget the last pass, so that the gap to the next is not timed. The statistics stay."""
         self._last = None
 
     def describe(self) -> str:
@@ -68,7 +69,7 @@ class GroundTruthScore:
         self._to_route = Pose()
 
     def add_pass(self, stamp: int, progress: RouteProgress, origin: Pose) -> None:
-        """Queue a pass on the odometry of this stamp. The route's frame lies at `origin`."""
+        """Queue a pass for scoring. A new route, whose frame is at `origin`, resets the score."""
         if progress is not self._progress:
             self._progress, self._to_route, self.score = progress, inverse(origin), None
             self._passes.clear()
@@ -76,7 +77,7 @@ class GroundTruthScore:
             self._passes.append((stamp, progress.reached))
 
     def update(self) -> None:
-        """Score the passes whose truth has come."""
+        """Take new ground_truth messages, and score the queued passes that they cover."""
         for message in self._truth:
             if pose := messages.read_pose(message):
                 self._poses.append((messages.read_stamp(message), pose))

@@ -106,11 +106,13 @@ class RouteInputs:
         return waypoints
 
     def _on_goal(self, message: PoseStamped) -> None:
+        """Replace the route with the one pose from goal_pose."""
         frame, pose = message.header.frame_id, message.pose
         if waypoints := self.to_waypoints("goal", frame, [(pose.position, pose.orientation)]):
             self.replace_route(waypoints, frame)
 
     def _on_point(self, message: PointStamped) -> None:
+        """Append a clicked point to the route, or replace a route that has failed or is full."""
         frame, progress = message.header.frame_id, self.follower.progress
         if waypoints := self.to_waypoints("point", frame, [(message.point, None)]):
             if progress.missed or len(progress.waypoints) >= MAX_VISITS:
@@ -119,6 +121,7 @@ class RouteInputs:
                 self.follower.append(waypoints[0])
 
     def _on_path(self, message: Path) -> None:
+        """Replace the route with a Path's poses."""
         # Planners leave the orientations along a path unset, so only the last one counts.
         poses = [(item.pose.position, None) for item in message.poses[:-1]]
         poses += [(item.pose.position, item.pose.orientation) for item in message.poses[-1:]]
@@ -128,11 +131,13 @@ class RouteInputs:
             self.replace_route(waypoints, frame)
 
     def _on_best_effort_path(self, message: Path) -> None:
+        """Handle a Path as `_on_path` does, unless all publishers are reliable."""
         senders = self._node.get_publishers_info_by_topic(self._node.resolve_topic_name("route"))
         if {sender.qos_profile.reliability for sender in senders} != {RELIABLE.reliability}:
             self._on_path(message)
 
     def _on_restart(self, _request: Any, response: Any) -> Any:
+        """Serve restart_route: drive the initial route again."""
         self.replace_route(self._first_lap, laps=self._node.params.laps)
         self._on_restarted()
         response.success, response.message = True, "driving the first route again"
@@ -161,13 +166,13 @@ class FollowWaypointsServer:
             FollowWaypoints,
             "follow_waypoints",
             self._execute,
-            goal_callback=self._on_request,
+            goal_callback=self._on_goal_request,
             cancel_callback=lambda _: CancelResponse.ACCEPT,
             callback_group=ReentrantCallbackGroup(),
         )
 
     def update(self, *, repeat_feedback: bool = False) -> None:
-        """Send the client feedback, or end its goal when that is due."""
+        """Send feedback, skip a missed waypoint, or end the action's goal when that is due."""
         if (goal := self._goal) is None:
             return
         progress, outcome = self._follower.progress, goal.route.outcome
@@ -192,13 +197,15 @@ class FollowWaypointsServer:
                 goal.last_feedback = index
                 goal.handle.publish_feedback(FollowWaypoints.Feedback(current_waypoint=index))
 
-    def _on_request(self, request: Any) -> Any:
+    def _on_goal_request(self, request: Any) -> Any:
+        """Accept an action goal if its poses are valid and not too many."""
         count, loops = len(request.poses), getattr(request, "number_of_loops", 0)
         fits = getattr(request, "goal_index", 0) < count and count * (loops + 1) <= MAX_VISITS
         is_valid = fits and self._read_waypoints(request, log=False)
         return GoalResponse.ACCEPT if is_valid else GoalResponse.REJECT
 
     async def _execute(self, handle: Any) -> Any:
+        """Abort any earlier goal, drive this one to its end, and return the missed waypoints."""
         if self._goal:
             self._finish(self._goal, self._goal.handle.abort)
         request = handle.request

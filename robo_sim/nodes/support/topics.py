@@ -137,6 +137,7 @@ class PathPublisher:
 
 
 def _has_tf(node: Node) -> bool:
+    """Whether tf2_msgs is installed. If not, warn once."""
     if TFMessage is None:
         node.get_logger().warning("tf2_msgs is not installed: running without TF", once=True)
     return TFMessage is not None
@@ -160,7 +161,7 @@ class TfBroadcaster:
             self._bundle = TFMessage(transforms=self._messages)
 
     def send(self, stamp: Time, pose: Pose | None) -> None:
-        """Publish all, with any `pose` as the first. A repeat is skipped: tf2 warns of it."""
+        """Publish all, any `pose` as the first; but no repeat, and on tf only to a subscriber."""
         previous, self._sent = self._sent, (stamp, pose)
         if not self._publisher or self._sent == previous:
             return
@@ -210,7 +211,7 @@ class MapListener:
         self._dynamic: dict[str, Pose] = {}
 
     def lookup(self, frame: str) -> Pose:
-        """Return the pose of `frame` in the map; the identity if TF has not given it."""
+        """Poll TF, and return the pose of `frame` in the map; the identity if it is unknown."""
         for transform, pose in self._tf_static.take(MAP_FRAME):
             self._static[transform.child_frame_id] = pose
         # A frame has one parent, so a static transform makes the busy /tf needless.
