@@ -63,5 +63,5 @@ def calibrated(*logs, method="fit", **values):
 
 def holds(result, true=(1, 1, 1)):
     """For each value that has an interval, whether the truth lies in it."""
-    values = zip(result.factors, result.margins, true, strict=True)
+    values = zip(result.factors, result.half_widths, true, strict=True)
     return [abs(found - right) < margin for found, margin, right in values if margin]

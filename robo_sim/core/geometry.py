@@ -31,7 +31,7 @@ class Waypoint(NamedTuple):
 
 
 class Stop(Waypoint):
-    """A waypoint at which to stand for `wait` seconds. It still unpacks into three values."""
+    """A waypoint at which to stop for `wait` seconds. It still unpacks into three values."""
 
     wait = 0.0
 
@@ -46,6 +46,7 @@ class Stop(Waypoint):
 
 
 def wait_time(waypoint: Waypoint) -> float:
+    """Return the seconds to wait at a waypoint: 0 unless it is a Stop."""
     return waypoint.wait if isinstance(waypoint, Stop) else 0.0
 
 

@@ -65,7 +65,7 @@ def counts_are_radians(parameters: Parameters) -> bool:
 
 
 def encoder_resolution(parameters: Parameters) -> float:
-    """Return the encoder's physical steps per revolution, even if it reports radians."""
+    """Return the encoder's physical steps per revolution; 1440 is assumed if it reports radians."""
     return _ASSUMED_TICKS if counts_are_radians(parameters) else parameters.ticks_per_revolution
 
 

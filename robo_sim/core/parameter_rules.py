@@ -71,6 +71,7 @@ class Rule:
         return int(number)
 
     def _convert_text(self, value: Any) -> str:
+        """Convert a scalar to text, or to the choice that it spells. Raise if it is neither."""
         if isinstance(value, bool | list | tuple | dict) or value is None:
             raise TypeError
         if self.choices:
@@ -79,12 +80,14 @@ class Rule:
         return str(value)
 
     def _convert_number(self, value: Any) -> float:
+        """Convert to a float. Raise ValueError for a boolean or a value out of range."""
         size = abs(float(value)) if self.signed else float(value)
         if isinstance(value, bool) or not self.low <= size <= self.high:
             raise ValueError
         return float(value)
 
     def _convert_numbers(self, value: str | Iterable[Any]) -> tuple[float, ...]:
+        """Parse text or a nested list into a flat tuple of numbers, checking range and count."""
         if isinstance(value, str):
             items = re.sub(r"[\[\]()]", " ", value).strip()  # Nav2 nests a footprint's corners
             value = items.split("," if "," in items else None)

@@ -53,11 +53,11 @@ class ControlPeriods:
         self._count, self._time, self._end = 0, 0.0, 0
 
     def next_seconds(self) -> float:
-        """Return the next period in seconds, for a timer."""
+        """Draw the next period in seconds, with jitter; at least a tenth of the nominal one."""
         return max(self._random.gauss(self._period, self._jitter), 0.1 * self._period)
 
     def next_steps(self) -> int:
-        """Return the next period in physics steps, for headless runs and lock-step."""
+        """Advance by one period, and return its physics steps, for headless runs and lock-step."""
         start = self._end
         if self._jitter:
             self._time += self.next_seconds()
@@ -185,6 +185,7 @@ class RecentJitter:
         self._last, self._unreported = -math.inf, 0
 
     def add(self, time: float) -> None:
+        """Record an iteration at `time`. A pause or a jump back does not count as a period."""
         period, self._last = time - self._last, time
         if 0.0 <= period < _PAUSE:
             self._periods.append(period)
@@ -249,7 +250,7 @@ class Deadlines:
         self._start, self._done = now, 0
 
     def steps_due(self, now: float) -> int:
-        """Return the number of steps to run now. After a long stall, the backlog is dropped."""
+        """Return how many steps to run now, and count them as done. A long backlog is dropped."""
         if not -self._max_lag <= now - self.next <= self._max_lag:
             self.restart(now - self._period)
         steps = max(math.floor((now - self._start) / self._period + 1e-6) - self._done, 0)

@@ -40,7 +40,7 @@ class Body:
         self.bumper.touching = False
 
     def reconfigure(self, parameters: Parameters) -> None:
-        """Apply new parameters while running."""
+        """Apply a new shape and track while running, and raise `max_step` if need be."""
         self.shape, self.height = robot_shape(parameters), parameters.scan_height
         self._rate, self._track = parameters.physics_rate, true_track(parameters)
         scale = max(parameters.left_wheel_scale, parameters.right_wheel_scale)

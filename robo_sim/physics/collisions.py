@@ -47,7 +47,7 @@ class DistanceQuery:
         self._last = (Pose(), clock.steps)
 
     def gap(self, pose: Pose, world_shape: Shape, limit: float) -> float:
-        """Return the gap, at most `limit`, for the owner at `pose`, with its shape there."""
+        """Return the owner's gap at `pose`, at most `limit`; update `nearest` and the cache."""
         (x, y, yaw), steps = self._last
         self._last = (pose, self._clock.steps)
         self._moved += (
@@ -144,7 +144,7 @@ class Bumper:
         return any(closer_than(body.world_shape, s.world_shape, MIN_PLACEMENT_GAP) for s in nearby)
 
     def time_of_impact(self, distance: float, turn: float) -> float:
-        """Return the fraction of this step's arc, from 0 to 1, that is free of collision."""
+        """Return the collision-free fraction of a step's arc; record any contact and collision."""
         sweep = abs(distance) + self._corner_radius * abs(turn)
         max_approach = sweep + self._others_step
         self._clearance_slack -= max_approach
@@ -173,7 +173,7 @@ class Bumper:
         return fraction if sweep else 1.0
 
     def clearance(self) -> float:
-        """Return the gap from the body to the nearest wall, obstacle or robot."""
+        """Return the gap to the nearest wall, obstacle or robot; inf beyond MAX_CLEARANCE."""
         gap = self._gap(self._body.pose, MAX_CLEARANCE)
         return gap if gap < MAX_CLEARANCE else math.inf
 
@@ -186,7 +186,7 @@ class Bumper:
             self._clearance_slack = gap - threshold
 
     def _trial_gap(self, threshold: float, pose: Pose) -> float:
-        """Return the gap at `pose`. While touching, stop at the first one under `threshold`."""
+        """Return the gap at `pose`. Under `threshold`, cache the contact to test first later."""
         if self.touching and self._contact:
             piece, other = self._contact
             if (gap := shape_distance(piece.at(pose), other.world_shape)) < threshold:

@@ -105,6 +105,7 @@ class Walls:
         return ends + complex(left, bottom)
 
     def contains(self, x: float, y: float) -> bool:
+        """Whether a point on the grid's own axes lies in an occupied cell."""
         return self.grid.value_at(x, y) == OCCUPIED
 
     def near(self, x: float, y: float, reach: float) -> Floats:
@@ -122,6 +123,7 @@ class Walls:
         return np.hstack([np.empty((5, 0)), *nearby])
 
     def _extract_edges(self, row: int, column: int) -> Floats:
+        """Return the wall edges of one block of cells, with collinear cell faces merged."""
         bottom, left = row * BLOCK, column * BLOCK
         # With one more cell all round, to see where a wall goes on in the next block.
         rows, columns = (slice(max(first - 1, 0), first + BLOCK + 1) for first in (bottom, left))
@@ -140,6 +142,7 @@ class Walls:
 
 
 def _edge_distances(edges: Floats, x: float, y: float) -> Floats:
+    """Return the distance from a point to each axis-aligned edge."""
     across = np.maximum(np.maximum(edges[LOW_X] - x, x - edges[HIGH_X]), 0.0)
     along = np.maximum(np.maximum(edges[LOW_Y] - y, y - edges[HIGH_Y]), 0.0)
     return np.asarray(np.hypot(across, along))

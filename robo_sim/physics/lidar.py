@@ -10,7 +10,7 @@ import numpy as np
 from robo_sim.core.geometry import Floats, Pose, compose
 from robo_sim.core.parameters import Parameters
 from robo_sim.physics.grid import Walls
-from robo_sim.physics.raycast import Beams, MovingCaster, ShapeCaster, WallCaster
+from robo_sim.physics.raycast import Beams, PerRayCaster, ShapeCaster, WallCaster
 from robo_sim.physics.surroundings import Solid, Surroundings
 
 # Random streams. With two, drop-outs leave the other beams' noise as it was.
@@ -19,7 +19,7 @@ _NO_MOTION = Pose()
 
 
 class PoseHistory:
-    """A body's poses during the last sweep. Before the oldest, it is assumed to have stood."""
+    """A body's poses during the last sweep. Before the oldest, it is taken as stationary."""
 
     def __init__(self, body: Solid, parameters: Parameters) -> None:
         self._body, self.steps = body, 0.0
@@ -37,6 +37,7 @@ class PoseHistory:
         self._poses.append(self._body.pose)
 
     def reset(self) -> None:
+        """Forget all poses but the present one."""
         self._poses.clear()
         self.record()
 
@@ -103,7 +104,7 @@ class Lidar:
         self._last_due = -math.inf
 
     def is_due(self) -> bool:
-        """Whether a scan period has ended since this last returned True."""
+        """Whether a new scan period has begun. It returns True only once for each."""
         rate, time = self._parameters.scan_rate, self._surroundings.clock.time
         if not rate or self._last_due * rate + 1e-6 >= math.floor(time * rate + 1e-6):
             return False
@@ -146,7 +147,7 @@ class Lidar:
         x, y, yaw = self._pose_history.interpolate(count)
         origins = x + 1j * y + complex(*self._mount[:2]) * np.exp(1j * yaw)
         angles = layout.angle_min + layout.angle_increment * np.arange(count)
-        caster = MovingCaster(origins[:-1], yaw[:-1] + self._mount.yaw + angles)
+        caster = PerRayCaster(origins[:-1], yaw[:-1] + self._mount.yaw + angles)
         shift = complex(origins[-1] - origins[0])
         moved = Pose(shift.real, shift.imag, float(yaw[-1] - yaw[0]))
         height = self._parameters.scan_height

@@ -115,7 +115,7 @@ def initial_static_obstacles(
 
 
 def select_models(obstacles: Mapping[str, PosedShape]) -> dict[str, PosedShape]:
-    """The obstacles that are 3D models with something to draw, which a goal marker has not."""
+    """The obstacles that are 3D models with collidable parts, which a goal marker has not."""
     models = {name: item for name, item in obstacles.items() if isinstance(item.shape, Slice)}
     return {name: item for name, item in models.items() if item.parts()}
 
@@ -126,7 +126,7 @@ def select_shapes(obstacles: Mapping[str, PosedShape]) -> dict[str, PosedShape]:
 
 
 def drawing_layers(shape: Slice | Shape) -> dict[str, tuple[Shape, ...]]:
-    """The parts in drawing order: `low` ones, which the lidar misses, and then `seen` ones."""
+    """The parts in drawing order: `low` ones, below the lidar's plane, and then `seen` ones."""
     if isinstance(shape, Shape):
         return {"low": (), "seen": (shape,)}
     visible = set(shape.visible)

@@ -20,7 +20,7 @@ _ON_PATH = 1e-6  # m
 
 
 class Obstacle:
-    """A shape that stands, or follows a path at a constant speed without turning.
+    """A shape that is stationary, or follows a path at a constant speed without turning.
 
     Far from all robots a moving one needs no stepping, since its position follows from the time.
     """
@@ -33,7 +33,7 @@ class Obstacle:
         self._points = [point for point, _ in itertools.groupby((*spec.path, *return_path))]
         legs = [end - start for start, end in itertools.pairwise(self._points)]
         self._arc_lengths = list(itertools.accumulate(map(abs, legs), initial=0.0))
-        self._directions = [*(leg / abs(leg) for leg in legs), 0j]  # past the end it stands
+        self._directions = [*(leg / abs(leg) for leg in legs), 0j]  # past the end it is at rest
         self._repeats = spec.repeat != "once"
         self.max_step = spec.speed / self._clock.rate if self._arc_lengths[-1] else 0.0
         self._distance, self._distance_step = 0.0, self._clock.steps

@@ -79,6 +79,7 @@ def rasterize_scene(
 
 
 def resolution_warnings(grid: Grid, scene: Scene) -> list[str]:
+    """Return a warning if the world's size forced the grid to have coarser cells."""
     usual = scene.walls.grid.resolution if scene.walls else DEFAULT_RESOLUTION
     text = f"the world is so large that its map has cells of {grid.resolution:g} m, not {usual:g} m"
     return [text] if grid.resolution > usual else []
@@ -230,6 +231,7 @@ def _polygon_runs(sides: Complexes, owners: Indices, rows: range) -> Runs:
 
 
 def _circle_runs(centers: Complexes, radii: Floats, rows: range) -> Runs:
+    """Return the span of x that each circle covers in each of these rows."""
     indices, row = _expand_rows(centers.imag - radii, centers.imag + radii, rows)
     x, y = centers.real[indices], centers.imag[indices]
     half_chord = np.sqrt(np.maximum(radii[indices] ** 2 - (np.clip(y, row, row + 1) - y) ** 2, 0))

@@ -128,6 +128,7 @@ class ShapeCaster:
             self._shorten_to_circles(ranges, (centers - origin) * turn, radii)
 
     def _shorten_to_circles(self, ranges: Floats, centers: Complexes, radii: Floats) -> None:
+        """Shorten `ranges` where beams hit circles. From inside one, all become -inf."""
         sines = radii / np.maximum(np.abs(centers), 1e-300)
         if sines.max() >= 1.0:
             ranges.fill(-math.inf)
@@ -140,6 +141,7 @@ class ShapeCaster:
             np.minimum.at(ranges, self._slots[beams], relative.real - depth)
 
     def _shorten_to_sides(self, ranges: Floats, ends: Complexes, owners: NDArray[np.intp]) -> None:
+        """Shorten `ranges` where beams hit polygons' sides. From inside one, all become -inf."""
         start, end = ends
         products = end * start.conj()
         sweeps = np.arctan2(products.imag, products.real)
@@ -180,7 +182,7 @@ def beams_in_spans(
     return spans, (end - counts.cumsum())[spans] + np.arange(len(spans))
 
 
-class MovingCaster:
+class PerRayCaster:
     """Casts rays that each have their own origin and angle, in the map frame.
 
     The other casters are faster, but need one origin and a fixed fan of beams.
@@ -189,7 +191,7 @@ class MovingCaster:
     def __init__(self, origins: Complexes, angles: Floats) -> None:
         self._origins, self._onto_x = origins, np.exp(-1j * angles)
         self._center = complex(origins[len(origins) // 2])
-        self._scatter = float(np.abs(origins - self._center).max())
+        self._origin_radius = float(np.abs(origins - self._center).max())
         angles = (angles + math.pi) % math.tau - math.pi
         order = np.argsort(angles)
         # Three turns of rays, so that no span has to wrap.
@@ -200,7 +202,7 @@ class MovingCaster:
         self, surroundings: Surroundings, exclude: Solid, height: float, reach: float
     ) -> Floats:
         """Return the exact ranges to the walls and to the solids as they are now. A miss is inf."""
-        ranges, reach = np.full(len(self._origins), math.inf), reach + self._scatter
+        ranges, reach = np.full(len(self._origins), math.inf), reach + self._origin_radius
         if walls := surroundings.walls:
             edges = walls.near(*walls.grid.to_local(self._center.real, self._center.imag), reach)
             self._shorten_to_sides(ranges, *walls.ends_in_map(edges))
@@ -236,8 +238,8 @@ class MovingCaster:
         self, centers: Complexes, radii: Floats
     ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
         """Yield batches of disc and ray indices, for each ray that may hit each of these discs."""
-        # A ray that meets a disc would, from the middle origin, meet one wider by the scatter.
-        radii = (radii + self._scatter) * (1.0 + 4.0 * _END_OVERLAP)
+        # A ray that meets a disc would, from the middle origin, meet one `_origin_radius` wider.
+        radii = (radii + self._origin_radius) * (1.0 + 4.0 * _END_OVERLAP)
         offsets = centers - self._center
         sines = radii / np.maximum(np.abs(offsets), 1e-300)
         halves = np.where(sines < 1.0, np.arcsin(np.minimum(sines, 1.0)), math.pi)

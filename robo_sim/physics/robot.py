@@ -34,12 +34,12 @@ class SimulatedRobot:
         self._set_command_timing(parameters)
 
     def command(self, speed: float, turn_rate: float) -> None:
-        """Command a twist. It holds until the next one, or until cmd_vel_timeout."""
+        """Queue a twist. After command_latency it holds until the next one or cmd_vel_timeout."""
         left, right = twist_to_duty(speed, turn_rate, self.parameters)
         self.set_duty(left, right, self._command_timeout)
 
     def set_duty(self, left: float, right: float, timeout: float = math.inf) -> None:
-        """Command the motors directly, each from -1 to 1, for `timeout` physics steps."""
+        """Queue duties from -1 to 1, to hold for `timeout` steps. A cmd_vel fault drops them."""
         if "cmd_vel" not in self.failed:
             self._commands.append((self._clock.steps + self._command_delay, left, right, timeout))
 
@@ -63,7 +63,7 @@ class SimulatedRobot:
                 self._pose_history.record()
 
     def read_sensors(self, stamp: int) -> SensorData:
-        """Read the sensors. A second call at one stamp gives the same values, but no scan."""
+        """Read the working sensors, with a scan if one is due. Other values repeat at one stamp."""
         reading, gyro_rate = self._dropout.apply(self._sensors.read(stamp), self.failed)
         scan = None
         if self.is_scanning and self.lidar.is_due() and "scan" not in self.failed:
@@ -83,7 +83,7 @@ class SimulatedRobot:
         self.motors.stall("left_motor" in self.failed, "right_motor" in self.failed)
 
     def place(self, pose: Pose) -> None:
-        """Teleport the robot to `pose`, at rest. The encoders keep their counts."""
+        """Teleport the robot to `pose`, at rest, and drop queued commands. The counts carry on."""
         self.teleports += 1
         self.body.place(pose)
         self.motors.stop()

@@ -104,6 +104,7 @@ class Sensors:
         self._start_gyro(seed)
 
     def _start_gyro(self, seed: int) -> None:
+        """Seed the gyro's random stream, and draw its bias."""
         # The gyro has a random stream of its own, so that using it leaves the slips unchanged.
         self._random = random.Random(seed)
         self._unit_bias = self._random.gauss(0.0, 1.0)
@@ -122,7 +123,7 @@ class Sensors:
         self.record()
 
     def read(self, stamp: int) -> EncoderReading:
-        """Return the reading at `stamp`. A second call at one stamp gives the same values."""
+        """Sample the encoders and the IMU at `stamp`. A second call there gives the same values."""
         if self.delay_steps:
             left, right, turned, delayed_pose = self._history[0]
         else:
@@ -144,6 +145,7 @@ class Sensors:
         return EncoderReading(stamp, left, right, self._gyro_rate)
 
     def _quantize(self, left: float, right: float) -> tuple[int, int]:
+        """Convert the distances that the wheels have rolled to whole encoder steps."""
         bases, origins, per_meter = self._bases, self._origins, self._steps_per_meter
         return (
             bases[0] + math.floor((left - origins[0]) * per_meter + 0.5),

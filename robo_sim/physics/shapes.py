@@ -100,7 +100,7 @@ def to_points(coordinates: Sequence[float]) -> tuple[complex, ...]:
 
 
 def robot_shape(parameters: Parameters) -> Shape:
-    """The robot's collision shape, in the base frame."""
+    """The robot's collision shape in the base frame: its footprint, or else a circle."""
     if parameters.footprint:
         return polygon(parameters.footprint)
     return circle(parameters.robot_radius or 0.6 * parameters.wheel_separation)
@@ -137,6 +137,7 @@ def shapes_overlap(one: Shape, other: Shape) -> bool:
 
 
 def closer_than(one: Shape, other: Shape, gap: float) -> bool:
+    """Whether two shapes overlap or are less than `gap` apart."""
     return shape_distance(one, other) < gap or shapes_overlap(one, other)
 
 

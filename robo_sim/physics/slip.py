@@ -56,7 +56,7 @@ class Traction:
         self._parameters = parameters
 
     def ground_distances(self, left: float, right: float) -> tuple[float, float]:
-        """Return the distances that the wheels cover over the ground when they roll this far."""
+        """Draw one step's slip, and return the wheels' distances over the ground."""
         if not self._started:
             if not (left or right):
                 return 0.0, 0.0
@@ -144,6 +144,7 @@ def slip_keys(first_seed: int, count: int) -> Uint64s:
 
 
 def can_slip(probability: float) -> bool:
+    """Whether a slip probability is large enough to be simulated."""
     return probability > _MIN_PROBABILITY
 
 
@@ -187,7 +188,7 @@ class SlipSequence:
         self._last = -1  # the same for the last slip that was drawn
 
     def next_steps(self) -> list[tuple[bool, bool]]:
-        """Return (left slips, right slips) for the next batch of steps, in reverse order."""
+        """Draw (left slips, right slips) for the next batch of steps, in reverse order."""
         trials = np.zeros(2 * _STEPS_PER_BATCH, dtype=bool)
         while can_slip(self._probability) and self._last < len(trials):
             numbers = np.arange(self._next_number, self._next_number + _BATCH, dtype=np.uint64)

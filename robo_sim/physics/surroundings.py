@@ -69,6 +69,7 @@ class Solids:
         return self._owners[indices], self._ends.take(indices, axis=1)
 
     def circles(self, chosen: Bools) -> tuple[Complexes, Floats]:
+        """Return the centers and radii of those chosen members that are circles."""
         self._refresh_stale_poses()
         mask = chosen[self._circle_indices]
         return self._origins[self._circle_indices[mask]], self._radii[mask]
@@ -187,6 +188,7 @@ class Surroundings:
         self.set_scene(scene)
 
     def set_scene(self, scene: Scene) -> None:
+        """Take a scene's walls and floor, but not its models."""
         self.walls, self.floor = scene.walls, scene.floor
 
     def set_models(self, models: Iterable[StaticModel]) -> None:

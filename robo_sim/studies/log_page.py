@@ -22,7 +22,7 @@ _TELEPORT_DISTANCE = 0.3  # m in one row that the wheels don't explain: the robo
 
 
 def replay_page(replay: Replay, parameters: Parameters, title: str) -> ReplayPage:
-    """Make the page, with the end error beside the title."""
+    """Build the replay page of a log's odometry, with the end error beside the title."""
     error = replay.error_statistics().get("end_error")
     verdict = "the log has no ground truth" if error is None else describe_end_error(error)
     if error is None and replay.log.scans:

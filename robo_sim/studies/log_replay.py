@@ -36,7 +36,7 @@ SCAN_DRIFT_HINT = (
 FROM_OPTIONS, FROM_BAG, FROM_ODOM = "the options", "the bag", "the bag's odom"  # a value's source
 
 _SMOOTHING = 1.5  # s; the two topics needn't be stamped alike, and their jitter evens out over this
-_MIN_DISTANCE, _MIN_TURN = 0.2, 0.3  # m and rad, to estimate a size from
+_MIN_DISTANCE, _MIN_TURN = 0.2, 0.3  # m and rad, to estimate a radius or a track from
 _MAX_LEAD = 0.05  # s; an odom that is further ahead of its wheels is computed from their commands
 _MAX_HEADING_RMS = 0.003  # rad, between the encoders and a heading that comes from them alone
 _SNAP_TOLERANCE = 1e-3  # relative
@@ -163,7 +163,7 @@ class LoggedRobot(NamedTuple):
     has_aided_odom: bool  # a bag's odom doesn't come from the wheels alone
 
     @property
-    def has_sizes(self) -> bool:
+    def has_radius(self) -> bool:
         """Whether the wheel radius is known. Many bags' TF gives only the track."""
         return "wheel_radius" in self.sources
 
@@ -178,7 +178,7 @@ class RecordedOdometry(NamedTuple):
 def fit_recorded_odometry(
     path: Path, stated: Parameters, topics: Topics
 ) -> RecordedOdometry | None:
-    """Fit the sizes that a bag's odom used. None unless it has an odom that follows its wheels."""
+    """Fit the wheel radii and track that a bag's odom used; None if its wheels can't tell."""
     from scipy.ndimage import uniform_filter1d  # slow to load, and not needed to replay a table
 
     try:
@@ -186,7 +186,7 @@ def fit_recorded_odometry(
         drive = DriveData([log], stated) if len(log.odometry) > 10 else None
     except InputError:  # the command reports it when it reads the wheels itself
         return None
-    # Counts give sizes only together with ticks_per_revolution, which may be just the default.
+    # Counts give a radius only with ticks_per_revolution, which may be just the default.
     has_ticks = stated.ticks_per_revolution != RULES["ticks_per_revolution"].default
     if not drive or not (log.in_radians or has_ticks):
         return None
@@ -230,7 +230,7 @@ def _regress(target: Floats, *inputs: Floats) -> tuple[list[float], float]:
     return coefficients[:-1].tolist(), float(np.std(target - design @ coefficients))
 
 
-def _snap(size: float, stated: float) -> float:
-    """Round a fitted size to what was most likely configured: the stated one, or few digits."""
-    choices = (stated, *(float(f"{size:.{digits}g}") for digits in (2, 3, 4)))
-    return next(choice for choice in choices if abs(choice - size) <= _SNAP_TOLERANCE * abs(size))
+def _snap(length: float, stated: float) -> float:
+    """Round a fitted length to what was most likely configured: the stated one, or few digits."""
+    choices = (stated, *(float(f"{length:.{digits}g}") for digits in (2, 3, 4)))
+    return next(near for near in choices if abs(near - length) <= _SNAP_TOLERANCE * abs(length))

@@ -48,6 +48,7 @@ def run_sweep(
 def _run_one(
     missions: Sequence[Mission], controller: str | None, keep: bool, index: int, seed_offset: int
 ) -> Outcome:
+    """Run one mission with one seed. Return its metrics, and with `keep` its result."""
     scenario = missions[index].scenario
     scenario = scenario.with_seed(scenario.parameters.seed + seed_offset)
     result = replace(missions[index], scenario=scenario).run(lambda: load_controller(controller))
@@ -129,6 +130,7 @@ def print_sweep(
 
 
 def _format_columns(rows: Sequence[Metrics], is_judged: bool) -> Iterator[tuple[str, list[str]]]:
+    """Yield the heading and the cells of each metric's column in the sweep's table."""
     if is_judged:  # a scenario may end, and pass, before the route does
         yield "verdict", list(map(_format_verdict, rows))
     else:

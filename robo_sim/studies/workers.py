@@ -57,6 +57,7 @@ def parallel_map(
 def _run_worker(
     job: Callable[..., Any], batches: Sequence[tuple[Any, ...]], pipe: Connection
 ) -> None:
+    """In a child process, send each batch's result down the pipe, or the first exception."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

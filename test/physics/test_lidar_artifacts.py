@@ -10,7 +10,7 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters, Robot, World
 from robo_sim.core.geometry import Pose
-from robo_sim.physics.raycast import MovingCaster
+from robo_sim.physics.raycast import PerRayCaster
 
 from maps import write_box
 from worlds import headless
@@ -91,7 +91,7 @@ def test_rays_from_many_places_equal_a_scan_from_each(seed):
     robot = world.robots["robot"]
     places, angles = draw.uniform(-0.2, 0.2, (2, 100)), draw.uniform(-20, 20, 100)
     expected = [robot.scan(pose)[0] for pose in zip(*places, angles, strict=True)]
-    rays = MovingCaster(places[0] + 1j * places[1], angles)
+    rays = PerRayCaster(places[0] + 1j * places[1], angles)
     assert rays.cast(world._runner.simulation.surroundings, robot._robot.body, 0.1, 12.0) == approx(
         expected
     )

@@ -43,7 +43,7 @@ class CustomFollower:
         self._previous_pose = Pose(*parameters.initial_pose)
 
     def update(self, pose: Pose, dt: float) -> Twist:
-        """Return the next command. The controller is never called with a dt of zero."""
+        """Advance along the route, and return the controller's command; zero when not driving."""
         previous, self._previous_pose = self._previous_pose, pose
         if self._hold_time > 0.0 or dt <= 0.0:
             self._hold_time -= dt
@@ -71,6 +71,7 @@ class CustomFollower:
         return Twist()
 
     def _call_controller(self, pose: Pose, goal: Waypoint, dt: float) -> Twist:
+        """Call the controller, with a scan if it takes one. Raise InputError for a bad result."""
         args: list[Any] = [wrapped_pose(pose), goal, dt]
         kwargs = {}
         if self.wants_scans:

@@ -38,7 +38,7 @@ class RouteFollower:
         self._rotating = False  # on the spot
 
     def update(self, pose: Pose, dt: float) -> Twist:
-        """Return the next command, given the pose and the measured time since the last call."""
+        """Advance along the route by `dt` seconds, and return the acceleration-limited command."""
         dt = clamp(dt, 0.0, MAX_DT)
         previous, self._previous_pose = self._previous_pose or pose, pose
         if self._hold_time > 0.0:
@@ -63,7 +63,10 @@ class RouteFollower:
         return self.command
 
     def _advance(self, previous: Pose, pose: Pose, dt: float) -> Leg | None:
-        """Move past the waypoints that were reached. Return the leg to drive, or None to stand."""
+        """Pass the reached waypoints, and return the leg to drive, or None to stop.
+
+        At the start and after a pose jump, it first replans and resets the PID and the stall timer.
+        """
         progress, leg = self.progress, self._leg
         max_move = POSE_JUMP + 2.0 * self._parameters.max_linear_speed * dt
         if leg is None or distance_between(previous, pose) > max_move:
@@ -79,7 +82,7 @@ class RouteFollower:
         return None if progress.dwell_time else leg
 
     def _has_arrived(self, leg: Leg, previous: Pose, pose: Pose) -> bool:
-        """Whether the leg's waypoint is reached, with its yaw if the robot stops there."""
+        """Latch `leg.in_position`; return whether the waypoint, and a stop's yaw, is reached."""
         goal, tolerance = leg.goal, self._parameters.goal_tolerance
         if self.progress.dwell_time:
             return True
@@ -98,7 +101,7 @@ class RouteFollower:
         return leg.in_position
 
     def _steer(self, leg: Leg, pose: Pose, dt: float) -> tuple[float, float]:
-        """Return the speed and turn rate that follow the leg, before acceleration limits."""
+        """Run the PID and the stall check, and return speed and turn rate. Retry an overshoot."""
         parameters, distance = self._parameters, distance_between(pose, leg.goal)
         if leg.in_position and leg.goal.yaw is not None:
             error = heading_error(leg.goal.yaw, pose.yaw)
@@ -150,7 +153,7 @@ class RouteFollower:
         self._replan()
 
     def halt(self, seconds: float = 0.0) -> None:
-        """Resume from rest after an external stop, once the robot has stood for `seconds`."""
+        """Zero the command, reset the PID and the stall timer, and stay stopped for `seconds`."""
         self._hold_time, self.command = max(self._hold_time, seconds), Twist()
         self._pid.reset()
         self.progress.reset_stall_timer()

@@ -27,7 +27,7 @@ class HeadingPid:
         self._last_heading: float | None = None
 
     def update(self, error: float, heading: float, dt: float, limit: float) -> float:
-        """Return the turn rate, within plus or minus `limit`, for this wrapped error."""
+        """Advance the PID by `dt`, and return the turn rate, within plus or minus `limit`."""
         if dt > 0.0 and self._last_heading is not None:
             # D acts on the heading, not on the error, so a new target gives no kick.
             rate = wrap_angle(heading - self._last_heading) / dt

@@ -34,6 +34,7 @@ class Goal:
         self.outcome: GoalOutcome | None = None
 
     def end(self, ending: GoalOutcome) -> None:
+        """Set the outcome, unless there is one already."""
         self.outcome = self.outcome or ending
 
 
@@ -93,6 +94,7 @@ class RouteProgress:
         return True
 
     def arrive(self) -> None:
+        """Count the current waypoint as reached. The last one ends the goal."""
         self.reached, self.dwell_time = self.reached + 1, 0.0
         self.reset_stall_timer()
         if self.reached == len(self.waypoints):
@@ -126,7 +128,7 @@ class RouteProgress:
 
 
 def startup_delay(parameters: Parameters) -> float:
-    """Return the seconds for which a mission stands still before it moves."""
+    """Return the seconds for which a mission waits at the start, to calibrate a gyro if any."""
     return GYRO_CALIBRATION_TIME if parameters.use_gyro else 0.0
 
 

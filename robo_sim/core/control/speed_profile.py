@@ -18,8 +18,11 @@ DENSE_YAW_TOLERANCE = math.radians(20)  # a recorded path's yaws only roughly fo
 
 
 def braking_speed(final_speed: float, distance: float, parameters: Parameters) -> float:
-    """Return the highest speed from which the robot can slow to `final_speed` within `distance`."""
-    # Half the allowed deceleration: the other half is a reserve for the motors' lag.
+    """Return the speed from which the robot can slow to `final_speed` within `distance`.
+
+    It uses half the deceleration, and is capped by max_linear_speed and an exponential approach.
+    """
+    # The other half of the allowed deceleration is a reserve for the motors' lag.
     braking = math.sqrt(final_speed**2 + parameters.max_linear_acceleration * distance)
     approach = final_speed + distance / max(APPROACH_TIME, 2.0 / parameters.control_rate)
     return min(braking, approach, parameters.max_linear_speed)

@@ -46,6 +46,7 @@ class PoseCovariance:
         self.restart(estimator.pose)
 
     def restart(self, pose: Pose) -> None:
+        """Restart the exact moments from `pose`, with no error."""
         self._moments = PositionMoments(pose, self._parameters.wheel_scale_std)
 
     def sample(self, rolled: float) -> None:
@@ -187,9 +188,9 @@ class TwistEstimator:
         return median, median - min(lengths)
 
     def variances(self) -> tuple[float, float, float]:
-        """Return the wheels' variances of forward speed, sideways speed and turn rate.
+        """Update the top speed so far; return the variances of forward, sideways and turning speed.
 
-        They are those at the top speed so far. If they followed each reading's own speed, a filter
+        They are those at that top speed. If they followed each reading's own speed, a filter
         would trust the slow readings most, and underestimate every turn.
         """
         left, right, _ = self._rates()

@@ -1,7 +1,7 @@
 """Fuses wheel odometry with a gyro, in an extended Kalman filter with six states.
 
 The gyro drives the heading. It also predicts the heading that the wheels should report, and what
-they do report is the measurement. A standing wheel can't slip, so any disagreement at rest is the
+they do report is the measurement. A stationary wheel can't slip, so any disagreement at rest is the
 gyro's bias and is estimated fast; on the move, slip explains it and the gyro wins.
 
 A disagreement that neither can explain is a conflict: the robot was handled, or its wheels spin.
@@ -165,7 +165,7 @@ class GyroFusion:
     def move(
         self, left: float, right: float, dt: float = 0.0, gyro_rate: float | None = None
     ) -> float:
-        """Advance by these wheel distances and this gyro rate, and return the turn."""
+        """Predict, correct and check for faults, by wheel distances and gyro. Return the turn."""
         usual_dt, self._interval = self._interval, dt or self._interval
         if is_outage(dt, usual_dt):
             gyro_rate = None  # the counts add up what was missed, but the last rate doesn't
@@ -201,6 +201,7 @@ class GyroFusion:
         return turn
 
     def covariance(self) -> Floats:
+        """Return the 3 x 3 covariance of x, y and yaw."""
         pose: Floats = self._covariance[np.ix_(POSE, POSE)]
         return 0.5 * (pose + pose.T)
 
@@ -211,6 +212,7 @@ class GyroFusion:
         return np.asarray(self.covariance() - np.outer(with_scale, with_scale) / variance)
 
     def heading_error(self) -> tuple[float, float]:
+        """Return the heading's random variance, and its derivative by the scale error."""
         per_scale = self._covariance[YAW, SCALE] / (self._covariance[SCALE, SCALE] or 1.0)
         return float(self.random_covariance()[2, 2]), float(per_scale)
 
@@ -309,11 +311,11 @@ class GyroFusion:
         self._covariance[WHEEL_YAW, WHEEL_YAW] = self._quantization
 
     def _try_new_bias(self, conflict: _Conflict, window: Window) -> bool:
-        """Adopt a steady rate at rest as the bias if it is the likelier one. Return whether so."""
+        """Adopt a steady rate at rest as the bias, and fix the yaw, if plausible. Say if so."""
         parameters, steady = self._parameters, conflict.steady
         rate = window.gyro_turn / window.seconds
-        scatter = _GATE_AT_REST * parameters.gyro_noise_density / math.sqrt(WINDOW) + 0.002
-        if window.rolled or abs(steady.mismatch(rate)) > scatter * steady.seconds:
+        rate_tolerance = _GATE_AT_REST * parameters.gyro_noise_density / math.sqrt(WINDOW) + 0.002
+        if window.rolled or abs(steady.mismatch(rate)) > rate_tolerance * steady.seconds:
             steady = conflict.steady = Window()
         if window.rolled:
             return False
@@ -328,7 +330,7 @@ class GyroFusion:
         if steady.seconds < _MIN_STEADY_TIME or not plausible:
             return False
 
-        # While the wheels stood, the gyro's lead was all bias. The old bias also hid some turning.
+        # At rest, the gyro's lead was all bias. The old bias also hid some turning.
         hidden = (self.bias - rate) * self._rest_time
         self._add_yaw(-steady.mismatch(self.bias) + (hidden if abs(self.bias) > likely else 0.0))
         self._add_pose_variance(hidden**2 + (0.5 * (self.bias - rate)) ** 2, 0.0)
@@ -344,7 +346,7 @@ class GyroFusion:
         return True
 
     def _inflate_for_conflict(self, conflict: _Conflict, window: Window) -> None:
-        """Add one window's errors. They all point one way, so their standard deviations add."""
+        """Grow the pose covariance by one window's errors, which are fully correlated."""
         old_yaw_std, old_position_std = conflict.yaw_std, conflict.position_std
         mismatch = abs(window.mismatch(self.bias))
         conflict.yaw_std += _GYRO_SCALE_STD * max(mismatch, abs(window.gyro_turn))

@@ -40,7 +40,7 @@ class Odometry:
         self._gyro_was_used = False
 
     def update(self, reading: EncoderReading) -> None:
-        """Advance the estimate to this reading. The first one is only a baseline."""
+        """Advance the estimate to this reading. The first, or a reset one, is only a baseline."""
         change = self._counter.update(reading.stamp, reading.left, reading.right)
         if change is not None:
             dt, left, right = change

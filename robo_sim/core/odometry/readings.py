@@ -82,6 +82,7 @@ class JointStateReader:
         return None
 
     def _average_sides(self, stamp: int, counts: dict[str, float]) -> EncoderReading:
+        """Return a reading with each side's mean count, and keep the counts for the next one."""
         for side, names in enumerate(self._sides):
             if len(names) > 1 and self._modulus and self._previous:
                 # The wheels wrap at different times, so average their changes and not their counts.
@@ -147,6 +148,7 @@ class GyroSynchronizer:
         return self.flush()
 
     def add_ticks(self, reading: EncoderReading) -> list[EncoderReading]:
+        """Queue an encoder reading, and return the complete ones. A late gyro times out."""
         if self._waiting and reading.stamp <= self._waiting[-1].stamp:
             self._waiting.pop()  # counts are cumulative, so the newer reading includes it
             if self._waiting and reading.stamp < self._waiting[-1].stamp:
@@ -158,7 +160,7 @@ class GyroSynchronizer:
         return ready
 
     def add_ticks_without_gyro(self, reading: EncoderReading) -> list[EncoderReading]:
-        """Release at once an encoder reading that is known to have no gyro sample."""
+        """Drop the waiting readings, and release this one, known to have no gyro sample."""
         self._waiting.clear()
         self._last_released = reading.stamp
         return [reading]
@@ -190,7 +192,7 @@ class GyroSynchronizer:
         return ready
 
     def _mean_rate(self, start: int, end: int) -> float | None:
-        """Return the gyro's mean rate between two stamps, or None if the samples have a gap."""
+        """Drop older samples, and return the mean rate between two stamps; None at a gap."""
         samples = self._samples
         while len(samples) > 1 and samples[1][0] <= start:
             samples.popleft()
@@ -230,7 +232,7 @@ class WheelCounter:
         self._monitor = EncoderMonitor(parameters)
 
     def update(self, stamp: int, left: float, right: float) -> tuple[float, float, float] | None:
-        """Return dt and each wheel's distance since the last reading, or None if unknown."""
+        """Return dt and each wheel's distance since the last reading; None if reset or bad."""
         if not math.isfinite(left + right):
             self._warn(f"dropped a reading that is not finite (counts {left} and {right})")
             return None
@@ -297,9 +299,9 @@ class WheelCounter:
         return self._monitor.diagnosis()
 
     def _filter_zeros(self, stamp: int, left: float, right: float) -> bool:
-        """Return whether to ignore this reading, because its counts have suddenly become zero.
+        """Return whether to ignore a reading of sudden zeros, and track what causes them.
 
-        Such zeros are a counter reset or come from a second publisher. Later readings show which.
+        Later readings show whether to flag a second publisher, or to restart the counts from zero.
         """
         if self._last is None:
             return False
@@ -345,7 +347,7 @@ class EncoderMonitor:
     def check_wraparound(
         self, dt: float, usual_dt: float, counts: Pair, previous: Pair, changes: Pair
     ) -> None:
-        """Check for wraparound, by comparing each wheel's change from `counts` with its last."""
+        """Store a diagnosis if a wheel's change in counts suggests a wrong encoder_modulus."""
         modulus = self._parameters.encoder_modulus
         if not 0.0 < dt < 2.5 * usual_dt < math.inf:
             return
@@ -368,6 +370,7 @@ class EncoderMonitor:
                     )
 
     def diagnosis(self) -> str:
+        """Describe a suspected wraparound or reversed wheel, or return an empty string."""
         if self._wrap_diagnosis:
             return self._wrap_diagnosis
         parameters = self._parameters

@@ -41,21 +41,21 @@ _AMCL_DISTANCE, _AMCL_TURN = 0.25, 0.2  # m and rad after which it updates
 _AMCL_STDS = 3.0  # a particle filter needs particles out in the tails
 _AMCL_FLOOR = 0.01  # for bumps, a changing floor and the map's errors, which no short drive shows
 
-_MAX_MARGIN = 0.1  # relative; with a wider one the parts of a drive contradict each other
+_MAX_HALF_WIDTH = 0.1  # relative; with a wider one the parts of a drive contradict each other
 _ICP_BIAS = (0.001, 0.001, math.radians(0.15))  # in a mount; constant, so no jackknife shows it
 _LOCALIZER_BIAS = 0.1  # of a correction; a localizer relies on the odometry, and hides its errors
 
 _TAPE_ERROR = 0.01  # m
 _CONFIDENCE = 0.99  # three values are tested, so each must clear more than its 95% interval
 _MIN_CHANGES = np.array((1e-3, 3e-4, 1e-3))  # of the three gains; smaller ones are not worth making
-# In metres, in the order in which they are tried. A wrong size shows slowly beside the reference's
-# noise, but over a winding path its errors cancel, while those of slip add up.
+# In metres, in the order in which they are tried. A wrong geometry shows slowly beside the
+# reference's noise, but over a winding path its errors cancel, while those of slip add up.
 _SEGMENT_LENGTHS = (3.0, 10.0, 1.0, 0.3)
 _MAX_ERROR_RATIO = 0.75  # of the end errors after and before, for the verdict `use`
 _MIN_IMPROVEMENT = 1e-3  # m or rad
 
 _WARN_OUTLIER_FRACTION, _WARN_JITTER = 0.05, 0.03  # of a log's travel; s
-_WARN_MARGIN_STDS, _WARN_MARGIN = 8.0, 0.015  # in the noise model's deviations; relative
+_WARN_CI_STDS, _WARN_CI = 8.0, 0.015  # half-widths: in the noise model's deviations; relative
 
 
 class PathSegment(NamedTuple):
@@ -80,7 +80,7 @@ def mean_end_errors(segments: Sequence[PathSegment]) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Calibration:
-    """Corrections to the nominal geometry. A margin is half a 95% interval, or None if unknown."""
+    """Corrections to the nominal geometry. Half-widths are of 95% intervals; None if unknown."""
 
     verdict: str  # use, keep or unreliable
     reference: str
@@ -88,12 +88,12 @@ class Calibration:
     warnings: list[str] = field(default_factory=list)
     is_miswired: bool = False  # the `reason` shows that the encoder readings are wrong
     factors: Factors = field(default_factory=Factors)
-    margins: Sequence[float | None] = (None,) * 3
-    scale_tolerance: float = 0.0  # what the margins allow for the reference's own scale
+    half_widths: Sequence[float | None] = (None,) * 3
+    scale_tolerance: float = 0.0  # what the intervals allow for the reference's own scale
     wheel_variance: float = 0.0
     hidden_variance: float = 0.0  # how much more the reference's noise could hide
     mount: tuple[float, float, float | None] | None = None  # of the reference, in the base frame
-    mount_margins: Sequence[float | None] | None = None
+    mount_half_widths: Sequence[float | None] | None = None
     lag: float | None = None
     beam_order: int = 0  # of a lidar's beams in time: 1 as listed, -1 backwards, 0 at once
     segments: Sequence[PathSegment] = ()
@@ -112,33 +112,34 @@ class Calibration:
         return self if self.first_scan else self.scan_calibration
 
     @property
-    def has_absolute_sizes(self) -> bool:
-        """Whether it gives sizes in metres. Readings from odom, or a gyro, give only ratios."""
+    def has_absolute_geometry(self) -> bool:
+        """Whether it gives radii and track in metres. Odom or a gyro gives only ratios."""
         return not self.from_odometry and self.reference != "gyro"
 
     def sizes(self, nominal: Parameters) -> list[float]:
         """Return the calibrated left radius, right radius and track, in metres."""
         pairs = zip(WheelGeometry.from_parameters(nominal), self.factors, strict=True)
-        return [abs(size) * factor for size, factor in pairs]
+        return [abs(length) * factor for length, factor in pairs]
 
     def relative_stds(self) -> list[float]:
-        """Return the three sizes' relative standard deviations; 0 for one that wasn't fitted."""
-        pairs = zip(self.margins, self.factors, strict=True)
-        return [0.5 * (margin or 0.0) / factor for margin, factor in pairs]
+        """Return the relative standard deviations of both radii and the track; 0 if not fitted."""
+        pairs = zip(self.half_widths, self.factors, strict=True)
+        return [0.5 * (half_width or 0.0) / factor for half_width, factor in pairs]
 
-    def recommended_parameters(self, nominal: Parameters, *, has_sizes: bool) -> Parameters:
-        """Return the parameters to drive with. Default sizes that are far off are replaced.
+    def recommended_parameters(self, nominal: Parameters, *, has_radius: bool) -> Parameters:
+        """Return the parameters to drive with. A default radius and track far off are replaced.
 
         Slip that couldn't be seen is not absent, so wheel_variance is lowered only on evidence.
         """
         factors = self.factors if self.verdict == "use" else Factors()
         radius, track = nominal.wheel_radius, nominal.wheel_separation
-        if any(map(model.is_gross_error, factors)) and self.has_absolute_sizes and not has_sizes:
+        is_far_off = any(map(model.is_gross_error, factors))
+        if is_far_off and self.has_absolute_geometry and not has_radius:
             left, right, track = self.sizes(nominal)
             radius, track = round_significant(0.5 * (left + right)), round_significant(track)
-        sizes = np.multiply(WheelGeometry.from_parameters(nominal), factors)
+        geometry = np.multiply(WheelGeometry.from_parameters(nominal), factors)
         variance = max(self.wheel_variance, min(self.hidden_variance, nominal.wheel_variance))
-        multipliers = (sizes / (radius, radius, track)).round(8).tolist()
+        multipliers = (geometry / (radius, radius, track)).round(8).tolist()
         values = dict(zip(MULTIPLIERS, multipliers, strict=True))
         values |= {"wheel_radius": radius, "wheel_separation": track}
         return override_parameters(
@@ -237,6 +238,7 @@ def calibrate(
 def _calibrate_against(
     name: str, drive: DriveData, method: str, side: float, on_progress: OnProgress
 ) -> Calibration:
+    """Fit to one reference, cross-validate and judge the fit, or raise UnreliableError."""
     if method == "umbmark":
         estimators.check_squares(drive, side)
     scans = ScanOdometry(drive, on_progress) if name == "scan" else None
@@ -246,8 +248,8 @@ def _calibrate_against(
     else:
         estimate = estimators.jackknife_fit(fit)
     unknowns, reference = estimate.unknowns, REFERENCES[name]
-    widest = np.max(estimate.margins()[[SCALE, TRACK]] / unknowns[[SCALE, TRACK]])
-    if not drive.is_taped and widest > _MAX_MARGIN:
+    widest = np.max(estimate.half_widths()[[SCALE, TRACK]] / unknowns[[SCALE, TRACK]])
+    if not drive.is_taped and widest > _MAX_HALF_WIDTH:
         raise UnreliableError(
             f"parts of the drive give sizes that differ by {widest:.0%}: are the logs of "
             f"one robot, and did its wheels grip? Else {model.HOW_TO_DRIVE}"
@@ -266,7 +268,7 @@ def _calibrate_against(
             *_reference_warnings(fit, name, method),
         ],
         factors=Factors.from_unknowns(unknowns),
-        margins=_factor_margins(estimate, drive, name, tolerance),
+        half_widths=_factor_half_widths(estimate, drive, name, tolerance),
         scale_tolerance=tolerance,
         wheel_variance=fit.slip,
         hidden_variance=fit.hidden_slip,
@@ -287,10 +289,11 @@ def _calibrate_against(
         result = replace(result, wheels_only_error=mean_end_errors(wheels_only)[0])
     if (is_free := np.isin(MOUNT, estimate.free)).any():
         x, y, yaw = unknowns[MOUNT].tolist()
-        margins = estimate.margins()[MOUNT] + tolerance * np.abs((x, y, 0.0))
-        margins += np.multiply(_ICP_BIAS, bool(scans))
+        half_widths = estimate.half_widths()[MOUNT] + tolerance * np.abs((x, y, 0.0))
+        half_widths += np.multiply(_ICP_BIAS, bool(scans))
         mount = (x, y, wrap_angle(yaw) if fit.motions.has_headings else None)
-        result = replace(result, mount=mount, mount_margins=_mask_margins(margins, is_free))
+        masked = _mask_half_widths(half_widths, is_free)
+        result = replace(result, mount=mount, mount_half_widths=masked)
     if scans:
         clouds = scans.overlays(_with_geometry(unknowns, NOMINAL), unknowns)
         order, first = scans.beam_order, scans.scans[0]
@@ -298,22 +301,24 @@ def _calibrate_against(
     return result
 
 
-def _factor_margins(
+def _factor_half_widths(
     estimate: Jackknife, drive: DriveData, reference: str, tolerance: float
 ) -> list[float | None]:
-    """Return the three factors' margins, widened for systematic errors that no drive can show."""
+    """Return the factors' 95% half-widths, widened for systematic errors that no drive can show."""
     factors = np.array(Factors.from_unknowns(estimate.unknowns))
-    margins = estimate.margins(lambda unknowns: np.array(Factors.from_unknowns(unknowns)))
-    margins += drive.resolution
-    margins += tolerance * factors * (SCALE in estimate.free, SCALE in estimate.free, True)
+    half_widths = estimate.half_widths(lambda unknowns: np.array(Factors.from_unknowns(unknowns)))
+    half_widths += drive.resolution
+    half_widths += tolerance * factors * (SCALE in estimate.free, SCALE in estimate.free, True)
     if reference == "tf":
-        margins += _LOCALIZER_BIAS * min(np.abs(factors - 1.0).max(), model.GROSS_ERROR) * factors
-    return _mask_margins(margins, np.isin((IMBALANCE, IMBALANCE, TRACK), estimate.free))
+        correction = min(np.abs(factors - 1.0).max(), model.GROSS_ERROR)
+        half_widths += _LOCALIZER_BIAS * correction * factors
+    return _mask_half_widths(half_widths, np.isin((IMBALANCE, IMBALANCE, TRACK), estimate.free))
 
 
-def _mask_margins(margins: Floats, is_free: Bools) -> list[float | None]:
-    """Return margins as a list, with None for those that are NaN or of an unfitted value."""
-    return [None if math.isnan(value) else value for value in np.where(is_free, margins, math.nan)]
+def _mask_half_widths(half_widths: Floats, is_free: Bools) -> list[float | None]:
+    """Return half-widths as a list, with None for those that are NaN or of an unfitted value."""
+    masked = np.where(is_free, half_widths, math.nan)
+    return [None if math.isnan(value) else value for value in masked]
 
 
 def _decide_verdict(estimate: Jackknife, fit: MotionFit, reference: str) -> tuple[str, float]:
@@ -324,7 +329,7 @@ def _decide_verdict(estimate: Jackknife, fit: MotionFit, reference: str) -> tupl
         return "use" if before > after + _TAPE_ERROR else "keep", default
     # Some fitted gain must differ from nominal by more than the reference can be off.
     gains, sensor = _gains(estimate.unknowns), REFERENCES[reference]
-    limits = np.maximum(estimate.margins(_gains, _CONFIDENCE), _MIN_CHANGES)
+    limits = np.maximum(estimate.half_widths(_gains, _CONFIDENCE), _MIN_CHANGES)
     tolerances = np.add((sensor.distance_tolerance, sensor.turn_tolerance), fit.drive.resolution)
     limits[[SCALE, TRACK]] += tolerances * gains[[SCALE, TRACK]]
     differs = np.abs(gains - _gains(np.array(NOMINAL))) > limits
@@ -381,6 +386,7 @@ def _integrate_steps(steps: Floats) -> Floats:
 
 
 def _outlier_warnings(fit: MotionFit) -> Iterator[str]:
+    """Warn about up to three logs of which the fit left out over 5% of the distance."""
     drive, is_outlier = fit.drive, fit.motions.is_measured & ~fit.is_inlier
     logs = drive.log_index(fit.stamps[1:])
     fractions = np.bincount(logs, fit.travel * is_outlier) / (np.bincount(logs, fit.travel) + 1e-9)
@@ -415,10 +421,10 @@ def _observability_warnings(estimate: Jackknife, reference: str) -> Iterator[str
 
 def _uncertainty_warnings(estimate: Jackknife, drive: DriveData) -> Iterator[str]:
     """Warn if there are too few runs for intervals, or if the logs contradict each other."""
-    limits = np.maximum(_WARN_MARGIN_STDS * np.sqrt(estimate.covariance.diagonal()), _WARN_MARGIN)
+    limits = np.maximum(_WARN_CI_STDS * np.sqrt(estimate.covariance.diagonal()), _WARN_CI)
     if not len(estimate.folds):
         yield "too few runs of each kind to say how uncertain the values are; add more"
-    elif len(drive.logs) > 1 and (estimate.margins() > limits)[[SCALE, TRACK]].any():
+    elif len(drive.logs) > 1 and (estimate.half_widths() > limits)[[SCALE, TRACK]].any():
         yield "the logs disagree by more than their noise: are they of one robot and floor?"
 
 

@@ -40,7 +40,7 @@ class Jackknife(NamedTuple):
     blocks: NDArray[np.intp]  # for each step
     covariance: Floats  # by the noise model
 
-    def margins(
+    def half_widths(
         self, function: Callable[[Floats], Floats] = np.copy, confidence: float = 0.95
     ) -> Floats:
         """Return the half-widths of the confidence intervals of a function of the unknowns.
@@ -80,7 +80,9 @@ def jackknife_fit(fit: MotionFit) -> Jackknife:
 def significant_offsets(fit: MotionFit) -> Bools:
     """Whether the reference is clearly off the axle in x, y and yaw, and off the wheels' clock."""
     x, y, yaw, lag = fit.unknowns[[*MOUNT, LAG]]
-    at_least = np.abs((x, y, wrap_angle(yaw), lag)) - jackknife_fit(fit).margins()[[*MOUNT, LAG]]
+    at_least = (
+        np.abs((x, y, wrap_angle(yaw), lag)) - jackknife_fit(fit).half_widths()[[*MOUNT, LAG]]
+    )
     offset = _MIN_OFFSET * fit.track
     return np.asarray(at_least > (offset, offset, _MIN_ANGLE, _MIN_LAG))
 

@@ -110,7 +110,7 @@ class DriveData:
         self._travel = np.append(0.0, np.cumsum(np.abs(np.diff(self._wheels)).mean(axis=0)))
         self.total_travel = float(self._travel[-1])
 
-        # No size can be known to a smaller relative error than `resolution`.
+        # No radius or track can be known to a smaller relative error than `resolution`.
         self.tick_length = self.resolution = 0.0
         if not self.is_taped:
             distinct = np.unique(np.abs(np.hstack(increments)).round(9))
@@ -120,6 +120,7 @@ class DriveData:
         self._path = functools.lru_cache(maxsize=2)(self._integrate_path)
 
     def travel_at(self, times: Floats) -> Floats:
+        """Return the wheels' cumulative travel at these times, in metres."""
         return np.asarray(np.interp(times, self._time, self._travel))
 
     def step_travel(self, unknowns: Floats, stamps: Floats) -> Floats:
@@ -131,6 +132,7 @@ class DriveData:
         return np.diff([np.interp(times, self._time, wheel) for wheel in self._wheels])
 
     def log_index(self, times: Floats) -> NDArray[np.intp]:
+        """Return the index of the log that each time falls in."""
         return np.searchsorted(self.offsets, times + 0.5 * _LOG_SPACING) - 1
 
     def is_continuous(self, times: Floats) -> Bools:
@@ -218,6 +220,7 @@ def steps_between(starts: Complexes, yaws: Floats, ends: Complexes, end_yaws: Fl
 
 
 def consecutive_steps(positions: Complexes, yaws: Floats) -> Floats:
+    """Return each pose relative to the one before, as rows of ahead, left and turn."""
     return steps_between(positions[:-1], yaws[:-1], positions[1:], yaws[1:])
 
 

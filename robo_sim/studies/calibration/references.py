@@ -1,7 +1,7 @@
 """The references to calibrate against, and fitting the model to each of them.
 
-A fit starts from a guess that assumes no size, frees only what the drive makes observable, and is
-checked for plausibility.
+A fit starts from a guess that assumes no geometry, frees only what the drive makes observable, and
+is checked for plausibility.
 """
 
 import contextlib
@@ -50,7 +50,7 @@ _LIDAR_TOLERANCES = (0.02, 0.002)  # its turns are only as good as its deskewing
 _MIN_TRAVEL = 3.0  # tracks
 _MAX_STDS = np.array((0.025, 0.01, 0.04))  # of scale, imbalance and track, to be of any use
 _MIN_INLIER_FRACTION = 0.2  # of the distance driven, and of the angle turned
-_MAX_SCATTER = 0.25  # of the track, after travelling as far
+_MAX_SLIP_STD = 0.25  # of the track, after travelling as far
 _ALTERNATIVE_PENALTY = 10.0  # in deviance, for a lidar that is not as stated
 _OUTLIER_PENALTY = 25.0  # in deviance, as for 5 sigma; or a trial would win by dropping its turns
 _REFUTING_STDS = 3.0  # by which the fitted lateral offset must differ from the stated one
@@ -126,7 +126,7 @@ REFERENCES = {  # best first
 
 
 class WiringError(UnreliableError):
-    """Swapped or reversed wheels, or a wrong unit: a fault that no correction of a size fixes."""
+    """Swapped or reversed wheels, or a wrong unit: a fault that no radius or track can fix."""
 
 
 class ProvenWiringError(InputError):
@@ -148,7 +148,7 @@ def fit_reference(reference: str, drive: DriveData, scans: ScanOdometry | None) 
 
 
 def _fit_poses(reference: str, drive: DriveData) -> MotionFit:
-    """Fit the geometry to a pose, tf or gyro reference."""
+    """Fit the geometry to a pose, tf or gyro reference. Raise if it just repeats the encoders."""
     initial = np.array(NOMINAL)
     if drive.is_taped:
         fixed = [*MOUNT, LAG]
@@ -170,7 +170,7 @@ def _fit_poses(reference: str, drive: DriveData) -> MotionFit:
 
 
 def _fit_scans(scans: ScanOdometry, drive: DriveData) -> MotionFit:
-    """Fit the geometry and the lidar's mount to scans, starting from the stated `scan_pose`.
+    """Fit the geometry and the lidar's mount, from `scan_pose` on, and set `scans.beam_order`.
 
     In curves to one side, a lateral offset of the lidar looks like wheels of another size, so a
     real lidar's scale error would move it by centimetres. Hence the stated offset is also a prior.
@@ -287,16 +287,16 @@ def _best_trial(
 def _fit_observable(
     reference: str, drive: DriveData, motions: Motions, initial: Floats, fixed: Sequence[int] = ()
 ) -> MotionFit:
-    """Fit the observable unknowns, holding one size after another at nominal if it is too vague."""
+    """Fit the observable unknowns; an uncertain scale, imbalance or track is held at nominal."""
     is_long = drive.total_travel * initial[SCALE] > _MIN_TRAVEL * initial[TRACK] * drive.track
     if not (drive.is_taped or (is_long and motions.is_measured.sum() >= MIN_STEPS)):
         raise _too_few_steps_error(drive, motions)
     free = [index for index in _observable_unknowns(drive, motions, initial) if index not in fixed]
     while min(free, default=LAG) <= TRACK:
-        sizes = np.where(np.isin(range(3), free), initial[:3], NOMINAL[:3])
-        initial = np.append(sizes, initial[3:])
+        guess = np.where(np.isin(range(3), free), initial[:3], NOMINAL[:3])
+        initial = np.append(guess, initial[3:])
         fit = _fit_checked(reference, drive, motions, initial, free, WEAK_PRIOR)
-        stds = np.sqrt(fit.covariance.diagonal()[:3]) / _MAX_STDS / (sizes[SCALE], 1, sizes[TRACK])
+        stds = np.sqrt(fit.covariance.diagonal()[:3]) / _MAX_STDS / (guess[SCALE], 1, guess[TRACK])
         if stds.max() <= 1.0:
             return fit
         free.remove(int(stds.argmax()))
@@ -320,13 +320,13 @@ def _fit_checked(
         amounts = np.array((np.hypot(ahead, left) * (SCALE in free), turns * (TRACK in free)))
         needed = _MIN_INLIER_FRACTION * amounts @ motions.is_measured
         variance = fit.noise.variances[[solver.SLIP, solver.SKID]].max() / fit.track
-        if np.all(amounts @ fit.is_inlier >= needed) and variance < _MAX_SCATTER**2:
+        if np.all(amounts @ fit.is_inlier >= needed) and variance < _MAX_SLIP_STD**2:
             return fit
     raise _unreliable_error(drive, _NO_FIT.format(REFERENCES[reference].mirror_cause))
 
 
 def _initial_guess(reference: str, drive: DriveData, motions: Motions) -> Floats:
-    """Estimate scale, track, mount yaw and lag without assuming any size; detect wiring faults.
+    """Estimate scale, track, mount yaw and lag without a prior, or raise for a wiring fault.
 
     It takes the lag and the wheels' signs with which the encoders correlate best with the steps.
     """
@@ -412,7 +412,7 @@ def _robust_gain(measured: Floats | Complexes, predicted: Floats, other_mode: Fl
 
 
 def _observable_unknowns(drive: DriveData, motions: Motions, initial: Floats) -> list[int]:
-    """Return the indices of the unknowns that these motions can determine at all."""
+    """Return the indices of the unknowns that these motions determine. Raise for a mere circle."""
     wheels = drive.wheel_increments(motions.stamps - initial[LAG])[:, motions.is_measured]
     track = initial[TRACK] / initial[SCALE] * drive.track
     distances, turns = forward_kinematics(wheels[0], wheels[1], track)
@@ -458,6 +458,7 @@ def _is_derived_from_encoders(fit: MotionFit) -> bool:
 
 
 def _tick_unit_error(drive: DriveData, scale: float) -> WiringError:
+    """Build the error for a scale far from 1, with the ticks_per_revolution that would fit."""
     symptom = f"the reference moves {scale:.4g} times as far as the wheels say"
     if drive.logs[0].in_radians:
         return WiringError(f"{symptom}: the robot is blocked or lifted, or a unit is wrong")

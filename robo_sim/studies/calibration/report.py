@@ -17,11 +17,11 @@ from robo_sim.studies.calibration.references import REFERENCES
 from robo_sim.studies.log_replay import LoggedRobot
 from robo_sim.view.terminal import WIDTH, format_cm, print_table
 
-_FITTED_SIZES = ("left_wheel_radius", "right_wheel_radius", "wheel_separation")  # as in Factors
+_FITTED_GEOMETRY = ("left_wheel_radius", "right_wheel_radius", "wheel_separation")  # as in Factors
 _MOUNT_UNITS = {"x (mm)": 1e3, "y (mm)": 1e3, "yaw (deg)": math.degrees(1.0)}
 _MOUNT_TOLERANCES = (0.003, 0.003, math.radians(0.3))  # a lidar that is less off is as stated
 _BACKWARDS = 0.75 * math.pi
-_NOTABLE_SCATTER = math.radians(0.1)  # in heading, after one metre
+_NOTABLE_YAW_STD = math.radians(0.1)  # after one metre
 _VERDICTS = {
     "use": "the new values do better than yours on data that was left out of the fit",
     "keep": "your values are as good as this drive and this reference can tell",
@@ -35,12 +35,13 @@ class CalibrationReport:
         self, result: Calibration, robot: LoggedRobot, method: str, *, is_requested: bool
     ) -> None:
         self._result, self._robot, nominal = result, robot, robot.parameters
-        self._recommended = result.recommended_parameters(nominal, has_sizes=robot.has_sizes)
-        self._knows_sizes = robot.has_sizes or result.has_absolute_sizes
-        sizes = result.sizes(nominal)
+        self._recommended = result.recommended_parameters(nominal, has_radius=robot.has_radius)
+        self._knows_geometry = robot.has_radius or result.has_absolute_geometry
+        lengths = result.sizes(nominal)
+        fitted = zip(lengths, result.factors, result.half_widths, strict=True)
         intervals = [
-            margin and [size * (1.0 - margin / factor), size * (1.0 + margin / factor)]
-            for size, factor, margin in zip(sizes, result.factors, result.margins, strict=True)
+            half and [length * (1.0 - half / factor), length * (1.0 + half / factor)]
+            for length, factor, half in fitted
         ]
         held_out = None
         if result.is_cross_validated:
@@ -58,22 +59,22 @@ class CalibrationReport:
             "verdict": result.verdict,
             "reason": result.reason or None,
             "reference": result.reference,
-            **dict(zip(_FITTED_SIZES, sizes, strict=True)),
-            "intervals": dict(zip(_FITTED_SIZES, intervals, strict=True)),
+            **dict(zip(_FITTED_GEOMETRY, lengths, strict=True)),
+            "intervals": dict(zip(_FITTED_GEOMETRY, intervals, strict=True)),
             "multipliers": {name: getattr(self._recommended, name) for name in MULTIPLIERS},
             **(dict.fromkeys(noise) if result.reason else noise),
             "held_out": held_out,
             "reference_pose": result.mount,
-            "reference_pose_margins": result.mount_margins,
+            "reference_pose_margins": result.mount_half_widths,
             "reference_lag": result.lag,
             "scan_pose": result.lidar and result.lidar.mount,
-            "scan_pose_margins": result.lidar and result.lidar.mount_margins,
+            "scan_pose_margins": result.lidar and result.lidar.mount_half_widths,
             "notes": list(self._notes(is_requested)),
             "warnings": [*robot.warnings, *result.warnings, *self._plausibility_warnings()],
         }
 
     def output_parameters(self) -> dict[str, float]:
-        """Return the values for --output, with any nominal size that the options don't give."""
+        """Return the values for --output, with a nominal radius or track that the options lack."""
         recommended, from_options = vars(self._recommended), vars(self._robot.from_options)
         sizes = [name for name in NOMINAL_SIZES if recommended[name] != from_options[name]]
         return {name: recommended[name] for name in (*sizes, *MULTIPLIERS, "wheel_variance")}
@@ -91,7 +92,7 @@ class CalibrationReport:
             print("", *self._describe_errors(), "", *self._format_node_settings(), sep="\n")
 
     def _notes(self, is_requested: bool) -> Iterator[str]:
-        """Say which reference and nominal sizes were used, and what the scale rests on."""
+        """Say which reference, nominal radius and track were used, and what the scale rests on."""
         result, robot = self._result, self._robot
         why = "as asked" if is_requested else f"since {REFERENCES[result.reference].rationale}"
         mount = " Scans give the lidar's mount." if result.scan_calibration else ""
@@ -103,7 +104,7 @@ class CalibrationReport:
             f"{getattr(self._recommended, name) * 1e3:g} mm from {sources[name]}"
             for name in sources
         )
-        lead = "Nominal sizes:" if self._knows_sizes else "The sizes are unknown, and taken as"
+        lead = "Nominal sizes:" if self._knows_geometry else "The sizes are unknown, and taken as"
         yield f"{lead} a radius of {radius}, a track of {track}."
         if result.scale_tolerance:
             yield (
@@ -114,7 +115,7 @@ class CalibrationReport:
     def _plausibility_warnings(self) -> Iterator[str]:
         """Warn where the result is far from what the user or the bag stated."""
         result, robot = self._result, self._robot
-        if (robot.has_sizes or result.from_odometry) and any(map(is_gross_error, result.factors)):
+        if (robot.has_radius or result.from_odometry) and any(map(is_gross_error, result.factors)):
             yield "a correction is over 25%: check wheel_radius, wheel_separation and the logs"
         left, right, _ = result.factors
         has_track = "wheel_separation" in robot.sources
@@ -129,27 +130,30 @@ class CalibrationReport:
             yield from _mount_warnings(lidar, robot.parameters.scan_pose, source)
 
     def _table_rows(self) -> Iterator[tuple[str, ...]]:
+        """Yield the table of wheel geometry and mounts: before, after and the 95% interval."""
         result, nominal = self._result, self._robot.parameters
         yield "", "before", "after", "95% interval"
-        if self._knows_sizes:
-            names = [f"{name} (mm)" for name in _FITTED_SIZES]
+        if self._knows_geometry:
+            names = [f"{name} (mm)" for name in _FITTED_GEOMETRY]
             units = 1e3 * np.abs(WheelGeometry.from_parameters(nominal))
         else:
             names = list(MULTIPLIERS)
             units = np.abs([getattr(nominal, name) for name in names])
-        for name, unit, *fitted in zip(names, units, result.factors, result.margins, strict=True):
+        rows = zip(names, units, result.factors, result.half_widths, strict=True)
+        for name, unit, *fitted in rows:
             yield _format_row(name, unit, 1.0, *fitted)
         for name, calibration, stated in (
             ("truth", None if result.first_scan else result, (0.0, 0.0, 0.0)),
             ("lidar", result.lidar, nominal.scan_pose),
         ):
-            if calibration and calibration.mount and calibration.mount_margins:
-                mounts = zip(stated, calibration.mount, calibration.mount_margins, strict=True)
+            if calibration and calibration.mount and calibration.mount_half_widths:
+                mounts = zip(stated, calibration.mount, calibration.mount_half_widths, strict=True)
                 for (axis, unit), values in zip(_MOUNT_UNITS.items(), mounts, strict=True):
                     if values[1] is not None:
                         yield _format_row(f"{name} {axis}", unit, *values)
 
     def _describe_errors(self) -> Iterator[str]:
+        """Yield sentences on the reference's lag, the held-out errors and the random error."""
         result, held_out = self._result, self.summary["held_out"]
         if lag := round(1e3 * (result.lag or 0.0)):
             yield f"The reference is {abs(lag)} ms {'late' if lag > 0 else 'early'}."
@@ -172,14 +176,14 @@ class CalibrationReport:
                 f"{self._format_error(result.wheels_only_error)} off.",
                 WIDTH,
             )
-        scatter = math.sqrt(2.0 * result.wheel_variance) / self.summary["wheel_separation"]
+        yaw_std = math.sqrt(2.0 * result.wheel_variance) / self.summary["wheel_separation"]
         remark, written = "Hardly any scatter is left.", self._recommended.wheel_variance
         if written > 2.0 * result.wheel_variance:
             remark = f"The reference's noise could hide more, so --output writes {written:.3g}."
-        elif scatter > _NOTABLE_SCATTER:
+        elif yaw_std > _NOTABLE_YAW_STD:
             remark = (
                 "Calibration removes the mean error, but this scatter stays:\n"
-                f"{math.degrees(scatter):.2f} deg of heading after 1 m, growing with the root of "
+                f"{math.degrees(yaw_std):.2f} deg of heading after 1 m, growing with the root of "
                 "the distance. A gyro reduces it."
             )
         yield f"wheel_variance: {result.wheel_variance:.3g} m^2/m. {remark}"
@@ -190,11 +194,12 @@ class CalibrationReport:
         return f"{math.degrees(error):.1f} deg" if is_angle else format_cm(error)
 
     def _format_node_settings(self) -> Iterator[str]:
+        """Yield settings to paste for the odometry, robot_localization, AMCL and the lidar's TF."""
         lidar, summary, recommended = self._result.lidar, self.summary, self._recommended
         yield "For odometry_node, and by the same names for ros2_control's diff_drive_controller:"
-        for name in (*(NOMINAL_SIZES if self._knows_sizes else ()), *MULTIPLIERS):
+        for name in (*(NOMINAL_SIZES if self._knows_geometry else ()), *MULTIPLIERS):
             yield f"  {name}: {_format_double(round(getattr(recommended, name), 6))}"
-        if self._knows_sizes:
+        if self._knows_geometry:
             left, right, track = np.abs(WheelGeometry.from_parameters(recommended))
             yield "For a TurtleBot3, whose own node of that name has no multipliers:"
             yield f"  wheels.radius: {0.5 * (left + right):.5f}\n  wheels.separation: {track:.5f}"
@@ -203,7 +208,7 @@ class CalibrationReport:
         yield f"  twist_covariance_diagonal: [{variances}]"
         yield "For AMCL, once the odometry has these multipliers:"
         yield from (f"  {name}: {_format_double(value)}" for name, value in summary["amcl"].items())
-        if lidar and lidar.first_scan and lidar.mount and lidar.margins[2] is not None:
+        if lidar and lidar.first_scan and lidar.mount and lidar.half_widths[2] is not None:
             x, y, yaw = (f"{round(value or 0.0, 4) + 0.0:.4f}" for value in lidar.mount)
             roll = " --roll 3.1416" if lidar.first_scan.upside_down else ""
             parent = shlex.quote(recommended.frame_prefix + recommended.base_frame_id)
@@ -219,10 +224,10 @@ def _mount_warnings(lidar: Calibration, stated: Sequence[float], source: str) ->
     """Warn if the scans put the lidar clearly elsewhere than its stated mount."""
     differences, advice = [], "check the URDF or TF"
     axes = zip(_MOUNT_UNITS.items(), stated, _MOUNT_TOLERANCES, strict=True)
-    fitted = zip(lidar.mount or (), lidar.mount_margins or (), strict=True)
-    for ((axis, unit), expected, tolerance), (value, margin) in zip(axes, fitted, strict=False):
+    fitted = zip(lidar.mount or (), lidar.mount_half_widths or (), strict=True)
+    for ((axis, unit), expected, tolerance), (value, half_width) in zip(axes, fitted, strict=False):
         error = 0.0 if value is None else abs(wrap_angle(value - expected))
-        if value is not None and margin and error > max(margin, tolerance):
+        if value is not None and half_width and error > max(half_width, tolerance):
             differences.append(f"{axis} is {unit * value:.1f}, not {unit * expected:.1f}")
             if error > _BACKWARDS:
                 advice = "it faces the wrong way, or the wheels are swapped and reversed"
@@ -232,13 +237,13 @@ def _mount_warnings(lidar: Calibration, stated: Sequence[float], source: str) ->
 
 
 def _format_row(name: str, unit: float, *values: float | None) -> tuple[str, ...]:
-    """Format a value before, after and its margin, each times `unit`, as a row of the table."""
+    """Format a value before, after and its half-width, each times `unit`, as a table row."""
     decimals = 4 if name.endswith("multiplier") else 2
-    before, after, margin = (
+    before, after, half_width = (
         "-" if value is None else f"{round(unit * value, decimals) + 0.0:.{decimals}f}"
         for value in values
     )
-    return name, before, after, margin if margin == "-" else f"+/- {margin}"
+    return name, before, after, half_width if half_width == "-" else f"+/- {half_width}"
 
 
 def _format_double(value: float) -> str:

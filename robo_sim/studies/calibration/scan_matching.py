@@ -138,7 +138,7 @@ class ScanOdometry:
         return Motions(stamps, steps, drift, covariances, degenerate[1:])
 
     def _raw_points(self, index: int) -> tuple[Floats, Complexes]:
-        """Return the indices of a scan's beams that hit something, and their end points."""
+        """Return the indices and end points of a scan's beams that hit, thinned to _MAX_POINTS."""
         scan = self.scans[index]
         beams = np.flatnonzero(np.isfinite(scan.ranges))
         beams = beams[:: len(beams) // _MAX_POINTS + 1]

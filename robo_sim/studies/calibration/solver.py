@@ -92,6 +92,7 @@ class MotionFit:
         return np.column_stack((shifts.real, shifts.imag, turn - np.diff(self._heading_errors)))
 
     def predicted_steps(self, unknowns: Floats) -> Floats:
+        """Return the sensor's steps between the corrected stamps, by the encoders."""
         return self.drive.predict_steps(unknowns, self.stamps[:-1], self.stamps[1:])
 
     def residuals(self, unknowns: Floats) -> Floats:
@@ -251,6 +252,7 @@ class NoiseModel:
 
 
 def _outer(rows: Floats) -> Floats:
+    """Return each row's outer product with itself."""
     return rows[:, :, None] * rows[:, None, :]
 
 

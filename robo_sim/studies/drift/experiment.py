@@ -41,6 +41,7 @@ class Experiment:
     controller: str | None = None  # FILE:FUNCTION
 
     def __post_init__(self) -> None:
+        """Raise InputError if the robot can't move, or the run would be too long."""
         parameters = self.parameters
         steps_per_period(parameters, "control_rate")
         if parameters.slip_probability * parameters.slip_loss == 1.0:
@@ -103,7 +104,7 @@ class Experiment:
         return self._new_simulation(self.scenario.with_seed(seed))
 
     def drive(self, simulation: Simulation, on_period: Callable[[], None] | None = None) -> bool:
-        """Do the run. Return whether it got to its end, and did what the scenario expects."""
+        """Drive the route or the straight. Return whether it met the scenario's expectations."""
         if self.routes is not None:
             mission = Mission(simulation.scenario, self.routes, MAX_STEPS)
             mission.drive(simulation, lambda: load_controller(self.controller), on_period)
@@ -135,7 +136,7 @@ class Experiment:
         return True
 
     def paths(self, seed: int) -> tuple[Floats, Floats]:
-        """Return one run's true and believed paths."""
+        """Simulate the run with this seed, and return its true and its odometry's path."""
         simulation, poses = self.simulation(seed), []
         onboard = simulation.first
         self.drive(simulation, lambda: poses.append((onboard.robot.body.pose, onboard.belief)))
@@ -177,6 +178,7 @@ class Experiment:
         return simulation.first, self.drive(simulation)
 
     def _new_simulation(self, scenario: Scenario) -> Simulation:
+        """Create a simulation with covariances, which records only a clearance that is judged."""
         is_needed = self.routes and any(item.clearance for item in scenario.expectations)
         record = Record.CLEARANCE if is_needed else Record.NOTHING
         return Simulation(scenario, record, with_covariance=True)

@@ -40,6 +40,7 @@ def plot_drift(study: DriftStudy, title: str, path: Path) -> None:
 
 
 def _draw_paths(axes: Any, study: DriftStudy) -> None:
+    """Simulate the first few runs again, and draw their true and odometry paths in the scene."""
     experiment, points, count = study.experiment, 0, 0
     while count < min(len(study.truth), _MAX_PATHS) and points < _MAX_PATH_POINTS:
         truth, belief = experiment.paths(experiment.parameters.seed + count)
@@ -62,6 +63,7 @@ def _draw_paths(axes: Any, study: DriftStudy) -> None:
 
 
 def _draw_end_points(axes: Any, study: DriftStudy) -> None:
+    """Draw the runs' end errors against the odometry, with the theory's 95% ellipse."""
     errors = 100 * (study.truth[:_MAX_DOTS, :2] - study.belief[:_MAX_DOTS, :2])
     alpha = 0.7 if len(errors) <= 500 else 0.3
     axes.plot(*errors.T, ".", color=TRUTH, markersize=4, alpha=alpha, label="truth")
@@ -96,6 +98,7 @@ def _draw_heading_histogram(axes: Any, study: DriftStudy) -> None:
 
 
 def _draw_bounds_without_gyro(ends: Any, headings: Any, experiment: Experiment) -> None:
+    """Repeat the study without the gyro, and draw its theory's 95% bounds for comparison."""
     scenario = experiment.scenario.with_values({"use_gyro": False})
     if theory := study_drift(replace(experiment, scenario=scenario), 1, 1).theory:
         properties = {"color": GRAY, "linestyle": "--", "label": "95% without the gyro"}
@@ -105,5 +108,6 @@ def _draw_bounds_without_gyro(ends: Any, headings: Any, experiment: Experiment) 
 
 
 def _error_ellipse_cm(theory: Theory) -> Floats:
+    """Return the outline of the predicted 95% ellipse of truth minus odometry, in cm."""
     center = np.subtract(theory.distribution.mean[:2], theory.belief[:2])
     return 100 * style.covariance_ellipse(center, theory.distribution.covariance)

@@ -1,6 +1,6 @@
 """Many runs at once where slip is drawn by length: all steps of a few runs side by side.
 
-The wheels turn alike in every run, so each step covers the same pieces of each wheel's way.
+The wheels turn alike in every run, so each step covers the same pieces of each wheel's path.
 """
 
 import math
@@ -23,25 +23,26 @@ class LengthEnsemble:
 
     def __init__(self, steps: WheelSteps, parameters: Parameters) -> None:
         self._steps, self._parameters = steps, parameters
-        # Where each step ends on each wheel's way: in which piece, and how far into it.
-        self._ways = [
+        # Where each step ends on each wheel's path: in which piece, and how far into it.
+        self._step_ends = [
             np.divmod(np.append(0.0, np.cumsum(np.abs(ground))) / parameters.slip_length, 1.0)
             for ground in (steps.left, steps.right)
         ]
-        self._size = max(len(steps.left), *(int(pieces[-1]) for pieces, _ in self._ways), 1)
+        self._size = max(len(steps.left), *(int(pieces[-1]) for pieces, _ in self._step_ends), 1)
         if self._size > MAX_PIECES:
             raise InputError(f"a run is past the limit of {MAX_PIECES:,} times slip_length")
 
     def ends(self, first_seed: int, runs: int) -> Floats:
-        """Rows of x, y, yaw and the length of the path."""
+        """Return each seed's true end, as rows of x, y, yaw and the length of the path."""
         keys, count = slip_keys(first_seed, runs)[:, None], max(_AT_ONCE // self._size, 1)
         return np.vstack(
-            [self._ends(keys[first : first + count]) for first in range(0, runs, count)]
+            [self._batch_ends(keys[first : first + count]) for first in range(0, runs, count)]
         )
 
-    def _ends(self, keys: Uint64s) -> Floats:
+    def _batch_ends(self, keys: Uint64s) -> Floats:
+        """Return the true end pose and path length of the run with each of these slip keys."""
         distances, turns = forward_kinematics(
-            self._ground(keys, 0), self._ground(keys, 1), self._steps.track
+            self._ground_distances(keys, 0), self._ground_distances(keys, 1), self._steps.track
         )
         x, y, yaw = self._parameters.initial_pose
         directions = yaw + np.cumsum(turns, axis=1) - 0.5 * turns
@@ -52,8 +53,9 @@ class LengthEnsemble:
         )
         return ends
 
-    def _ground(self, keys: Uint64s, side: int) -> Floats:
-        parameters, (whole, part) = self._parameters, self._ways[side]
+    def _ground_distances(self, keys: Uint64s, side: int) -> Floats:
+        """Return one wheel's distance in each step after slip, with a row for each run."""
+        parameters, (whole, part) = self._parameters, self._step_ends[side]
         pieces = whole.astype(int)
         slips = (
             uniform_samples(keys, side, np.arange(pieces[-1] + 1, dtype=np.uint64))

@@ -77,6 +77,7 @@ def summarize_study(study: DriftStudy) -> dict[str, Any]:
 
 
 def print_report(study: DriftStudy, summary: dict[str, Any], title: str) -> None:
+    """Print a table of the measured and predicted drift, then the coverage and the worst run."""
     print(title)
     rows = [["", "measured", "std error", "theory"]]
     for key, name, factor, decimals in _ROWS:
@@ -107,6 +108,7 @@ def print_report(study: DriftStudy, summary: dict[str, Any], title: str) -> None
 
 
 def write_end_poses(path: Path, study: DriftStudy) -> None:
+    """Write each run's seed and its true and odometry end poses to a CSV file."""
     first_seed = study.experiment.parameters.seed
     columns: dict[str, Any] = {"seed": first_seed + np.arange(len(study.truth))}
     for name, ends in (("true", study.truth), ("odom", study.belief)):
@@ -116,6 +118,7 @@ def write_end_poses(path: Path, study: DriftStudy) -> None:
 
 
 def _theory_warnings(study: DriftStudy) -> Iterator[str]:
+    """Warn about rounded latencies, and where the theory's assumptions don't hold."""
     experiment = study.experiment
     yield from latency_warnings(experiment.parameters)
     if study.theory and study.theory.heading_std > SMALL_ANGLE:
@@ -135,7 +138,7 @@ def _theory_warnings(study: DriftStudy) -> Iterator[str]:
 def _covariance_warnings(
     study: DriftStudy, heading_std: float | None, mean_error: float
 ) -> Iterator[str]:
-    """Warn if the odometry is overconfident, and name the value that would correct it."""
+    """Warn of collisions or an overconfident odometry, and name any value that would fix it."""
     parameters, runs = study.experiment.parameters, len(study.truth)
     lowest = float(study.coverage.min())
     too_low = lowest < _MIN_COVERAGE - 2.0 * math.sqrt(_MIN_COVERAGE * (1.0 - _MIN_COVERAGE) / runs)
@@ -175,4 +178,5 @@ def _covariance_warnings(
 
 
 def _std(values: Floats) -> float | None:
+    """Return the sample standard deviation, or None for a single value."""
     return float(values.std(ddof=1)) if len(values) > 1 else None

@@ -73,6 +73,7 @@ class SlipEnsemble:
         self._length = float(np.abs(distances).sum())
 
         def effect(left_grip: float, right_grip: float) -> tuple[Complexes, Complexes, Floats]:
+            """Return the rotation, shift and change in length from a slip in each step."""
             distance, turn = steps.motion(left_grip, right_grip)
             chord = distance * np.sinc(turn / (2 * np.pi)) * np.exp(1j * (path[:-1, 2] + turn / 2))
             rotation = np.exp(1j * (turn - turns))

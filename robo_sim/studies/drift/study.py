@@ -89,7 +89,7 @@ def study_drift(
     workers: int | None = None,
     on_progress: Callable[[int], object] = lambda _: None,
 ) -> DriftStudy:
-    """Do the runs. Each has the same result whatever the number of runs and of workers."""
+    """Simulate seeded runs in parallel, and compute the theory. No run depends on the others."""
     parameters = experiment.parameters
     job: Callable[[int, int], Outcome] = functools.partial(stepwise_runs, experiment)
     # A user's controller may keep to the theory, but it may also be random or have state.
@@ -154,6 +154,7 @@ def _ensemble_runs(
     first_seed: int,
     runs: int,
 ) -> Outcome:
+    """Compute and score a batch of runs from a slip ensemble, without stepping the simulator."""
     return _score_batch(experiment, ensemble.ends(first_seed, runs), belief.copy(), covariance)
 
 
@@ -164,6 +165,7 @@ def _score_batch(
     covariance: Floats,
     failures: tuple[int, int] = (0, 0),
 ) -> Outcome:
+    """Return the ends, with counts of coverage and failures. A straight's distance is its chord."""
     if experiment.routes is None:  # on a straight, distance is from start to end
         x, y, _ = experiment.parameters.initial_pose
         for ends in (truth, belief):
@@ -174,6 +176,7 @@ def _score_batch(
 
 
 def _predict(experiment: Experiment, onboard: Onboard, distribution: PoseDistribution) -> Theory:
+    """Return the theory's drift: in closed form if that applies, and else from `distribution`."""
     parameters, belief = experiment.parameters, onboard.odometry.pose
     start = Pose(*parameters.initial_pose)
     straight = experiment.routes is None
@@ -247,7 +250,7 @@ def straight_line_stds(
     """Return the standard deviations of heading and lateral position after a straight.
 
     `distance` and `speed` are what the wheels roll. Speeding up and coasting take short steps,
-    which scatter less: each costs the variance of half a `ramp`, unless slip is drawn by length.
+    which vary less: each costs the variance of half a `ramp`, unless slip is drawn by length.
     """
     p, loss = parameters.slip_probability, parameters.slip_loss
     track = true_track(parameters)

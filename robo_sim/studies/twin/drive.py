@@ -93,7 +93,7 @@ class Drive(NamedTuple):
         return windows.rates(self.time, self.wheels)
 
     def is_at_rest(self, times: Floats, margin: float) -> Bools:
-        """Whether both wheels stand still from `margin` before each time until `margin` after."""
+        """Whether both wheels are at rest from `margin` before each time until `margin` after."""
         sides = (Windows(times - margin, times), Windows(times, times + margin))
         totals = np.vstack((self.wheels, self.breaks))
         fastest = np.abs([side.rates(self.time, totals) for side in sides]).max(axis=(0, 1))
@@ -171,7 +171,7 @@ def _find_optional_topic(bag: Bag, role: str, requested: Topics) -> str:
 
 
 def _find_command_topic(bag: Bag, wheel_topic: str) -> str:
-    """Return the velocity command topic that most likely reaches the base, or ""."""
+    """Return the command topic that most likely reaches the base, or "". Warn if several fit."""
 
     def rank(topic: str) -> tuple[bool, int, int]:
         """Rank a topic by its name, then the namespace shared with the wheels, then its depth."""

@@ -67,7 +67,7 @@ def estimate_lidar(scans: Iterable[tuple[float, Any]]) -> dict[str, Any]:
     columns = dict(zip(_ScanInfo._fields, table.T, strict=True))
     median = _ScanInfo(*np.median(table, axis=0).tolist())
     noise = _range_noise(samples)
-    # A repeat is one scan sent again, unless a noiseless lidar has stood still all the time.
+    # A repeat is one scan sent again, unless a noiseless lidar was at rest all the time.
     is_new = columns["is_repeat"] == 0.0
     is_new |= not noise and is_new.sum() < _RATE_WINDOW
     stamps = columns["stamp"][is_new]

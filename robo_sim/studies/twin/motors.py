@@ -170,9 +170,11 @@ class _Objective:
         return np.asarray(errors * np.sqrt(2.0 / (1.0 + np.hypot(1.0, errors))))
 
     def error(self, values: Values) -> float:
+        """Return the norm of the robust residuals with these parameter values."""
         return float(np.linalg.norm(self.residuals(values)))
 
     def grid_search(self, values: Values, name: str, choices: Iterable[float]) -> Values:
+        """Return `values` with the choice for the parameter `name` that has the least error."""
         return min((values | {name: float(choice)} for choice in choices), key=self.error)
 
     def fit(self, values: Values, free: Sequence[str]) -> Values:
@@ -203,7 +205,7 @@ def _forward_and_turning(wheel_speeds: Floats) -> Floats:
 
 
 def estimate_motors(split: Split, start: Parameters) -> tuple[dict[str, Estimate], list[str]]:
-    """Return the motor parameters that beat those of `start`, and warnings about the others."""
+    """Fit the motor parameters; return those that beat `start`, and warnings about the others."""
     training = _Objective(split.training, start)
     lifted = {  # the controller's limits that the robot didn't keep to
         name: Estimate((0.0, 0.0), "the wheels met no such limit")

@@ -1,4 +1,4 @@
-"""Estimates the sources of odometry error: true wheel sizes, slip, encoder steps and the gyro."""
+"""Estimates the sources of odometry error: wheel geometry, slip, encoder steps and the gyro."""
 
 import math
 
@@ -16,8 +16,8 @@ from robo_sim.studies.twin.sources import Estimate
 _SLIP_LENGTH = 0.001  # m, as in the presets; slip by length is the same at any speed
 _CLEAR_IMPROVEMENT = 0.5  # of the odometry's error, on held-out data
 _MAX_HIDDEN_SLIP = 0.25  # of the starting variance; a noisier reference has not measured slip
-_DEFAULT_SIZE_TOLERANCE = 0.1  # relative; a size this far from the default is another robot's
-_SIZE_WARNING_THRESHOLD = 0.01  # relative; a smaller difference still goes into the scales
+_DEFAULT_GEOMETRY_TOLERANCE = 0.1  # relative; a length this far off the default is another robot's
+_GEOMETRY_WARNING_THRESHOLD = 0.01  # relative; a smaller difference still goes into the scales
 
 _MIN_ENCODER_STEP = 1e-4  # rad; angles that were sent as 32-bit floats are about this coarse
 _MIN_ANGLE_CHANGES = 50  # fewer could share a divisor by chance
@@ -32,13 +32,13 @@ _MAX_GYRO_MISMATCH = 0.5  # of the turn rate; a gyro further from the wheels is 
 
 
 def true_geometry(calibration: Calibration, parameters: Parameters) -> WheelGeometry:
-    """Return the effective wheel sizes, slip's mean loss included; the odometry's if no worse."""
+    """Return the effective radii and track, with slip's mean loss; the odometry's if no worse."""
     factors = calibration.factors if _improves_odometry(calibration) else (1.0, 1.0, 1.0)
     return WheelGeometry(*(np.abs(WheelGeometry.from_parameters(parameters)) * factors).tolist())
 
 
 def _improves_odometry(calibration: Calibration) -> bool:
-    """Whether the calibrated sizes match the reference clearly better than the odometry's.
+    """Whether the calibrated geometry matches the reference clearly better than the odometry's.
 
     A twin must match its robot's sensors, even where the sensors' own scale may be at fault.
     """
@@ -46,11 +46,13 @@ def _improves_odometry(calibration: Calibration) -> bool:
     return calibration.verdict == "use" or after < _CLEAR_IMPROVEMENT * before
 
 
-def estimate_nominal_sizes(true: WheelGeometry, parameters: Parameters) -> dict[str, Estimate]:
+def estimate_nominal_geometry(true: WheelGeometry, parameters: Parameters) -> dict[str, Estimate]:
     """Return wheel_radius and wheel_separation, unless both are close to those of `parameters`."""
     radius = 0.5 * (true.left_radius + true.right_radius)
     sizes = {"wheel_radius": radius, "wheel_separation": true.track}
-    if all(abs(sizes[n] / getattr(parameters, n) - 1.0) < _DEFAULT_SIZE_TOLERANCE for n in sizes):
+    if all(
+        abs(sizes[n] / getattr(parameters, n) - 1.0) < _DEFAULT_GEOMETRY_TOLERANCE for n in sizes
+    ):
         return {}
     return {name: Estimate(round_significant(sizes[name]), "the calibration") for name in sizes}
 
@@ -82,7 +84,7 @@ def estimate_scales_and_slip(
     with_loss = f"{method}; plus slip's mean loss" if probability else method
     estimates["left_wheel_scale"] = Estimate(round(true.left_radius / radius, 5), with_loss)
     estimates["right_wheel_scale"] = Estimate(round(true.right_radius / radius, 5), with_loss)
-    if calibration.margins[2] is not None:
+    if calibration.half_widths[2] is not None:
         scale = round(true.track / parameters.wheel_separation, 5)
         estimates["separation_scale"] = Estimate(scale, method)
     return estimates
@@ -101,13 +103,13 @@ def _slip_from_variance(variance: float) -> tuple[float, float, float]:
     return round(probability, 4), loss, _SLIP_LENGTH
 
 
-def size_warnings(true: WheelGeometry, parameters: Parameters, bag_names: str) -> list[str]:
-    """Return a warning if the true wheel sizes differ from those that the odometry uses."""
+def geometry_warnings(true: WheelGeometry, parameters: Parameters, bag_names: str) -> list[str]:
+    """Return a warning if the true radii or track differ from those that the odometry uses."""
     assumed = np.abs(WheelGeometry.from_parameters(parameters))
     sizes = "; ".join(
         f"{name.replace('_', ' ')} {size * 1e3:.1f} mm, not {assumed_size * 1e3:.1f}"
         for name, size, assumed_size in zip(true._fields, true, assumed, strict=True)
-        if abs(size / assumed_size - 1.0) > _SIZE_WARNING_THRESHOLD
+        if abs(size / assumed_size - 1.0) > _GEOMETRY_WARNING_THRESHOLD
     )
     effect = "the twin's odometry errs, as any with those sizes does; see 'robo_sim calibrate'"
     return [f"{bag_names} and the stated sizes disagree: {sizes}. So {effect}"] if sizes else []
@@ -190,7 +192,7 @@ def gyro_heading(drive: Drive, wheel_heading: Floats) -> Floats | None:
 
 
 def _gyro_rates_at_rest(drive: Drive) -> Floats:
-    """Return the gyro's samples while the wheels stand, without outliers such as a lifted robot."""
+    """Return the gyro's samples with the wheels at rest, without outliers such as a lift."""
     rates: Floats = drive.gyro[drive.is_at_rest(drive.gyro[:, 0], _REST_MARGIN), 1]
     if not len(rates):
         return rates

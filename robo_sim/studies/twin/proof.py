@@ -57,7 +57,7 @@ class DriveComparison(NamedTuple):
         return np.append(0.0, np.cumsum(np.where(begun > ended, errors, 0.0)))
 
 
-class Proof(NamedTuple):
+class Validation(NamedTuple):
     """The errors with the starting values and with the twin, and the motions behind them."""
 
     before: MotionErrors
@@ -66,17 +66,17 @@ class Proof(NamedTuple):
 
     def passes(self) -> bool:
         """Whether the twin follows the real robot closely, or at least better than before."""
-        standing = _motion_errors(self.comparisons, [0.0 * item.real for item in self.comparisons])
+        at_rest = _motion_errors(self.comparisons, [0.0 * item.real for item in self.comparisons])
         before, after, motion = (
             math.hypot(errors.speed_rms, _HALF_TRACK * errors.turn_rate_rms)
-            for errors in (self.before, self.after, standing)
+            for errors in (self.before, self.after, at_rest)
         )
         return after < max(_MAX_RELATIVE_ERROR * motion, _MAX_ERROR_RATIO * before)
 
 
 def validate_twin(
     held_out: Sequence[Sample], true: WheelGeometry, before: Parameters, after: Parameters
-) -> Proof:
+) -> Validation:
     """Compare both parameter sets with the real motion, taken from the `true` wheels and gyro."""
     comparisons = []
     for drive, windows in held_out:
@@ -86,7 +86,7 @@ def validate_twin(
             real[1] = heading
         simulated = replay_commands(drive, before), replay_commands(drive, after)
         comparisons.append(DriveComparison(drive, windows, real, *simulated))
-    return Proof(
+    return Validation(
         _motion_errors(comparisons, [item.before for item in comparisons]),
         _motion_errors(comparisons, [item.after for item in comparisons]),
         comparisons,
@@ -111,10 +111,10 @@ def replay_commands(drive: Drive, parameters: Parameters) -> Floats:
     world = Simulation(Scenario.of(mean))
     robot = world.robots[DEFAULT_ROBOT_NAME]
     rate, start = parameters.physics_rate, drive.commands[0, 0]
-    sensor_data = (drive.time - parameters.encoder_latency - start) * rate
+    reading_steps = (drive.time - parameters.encoder_latency - start) * rate
     steps = np.rint((drive.commands[:, 0] - start) * rate).astype(int).tolist()
     commands = dict(zip(steps, drive.commands[:, 1:].tolist(), strict=True))
-    stops = np.unique([*steps, *np.floor(sensor_data), *np.ceil(sensor_data)]).astype(int)
+    stops = np.unique([*steps, *np.floor(reading_steps), *np.ceil(reading_steps)]).astype(int)
     stops, poses = stops[stops >= 0], []
     waits = np.diff(stops, prepend=0).clip(max=round(_MAX_PAUSE * rate))
     for step, until in zip(stops.tolist(), np.cumsum(waits).tolist(), strict=True):
@@ -125,10 +125,12 @@ def replay_commands(drive: Drive, parameters: Parameters) -> Floats:
     x, y, yaw = np.array(poses).T
     chords = np.diff(x + 1j * y) * np.exp(-0.5j * (yaw[1:] + yaw[:-1]))
     distance = np.append(0.0, np.cumsum(chords.real / np.sinc(np.diff(yaw) / math.tau)))
-    return np.array([np.interp(sensor_data, stops, distance), np.interp(sensor_data, stops, yaw)])
+    return np.array(
+        [np.interp(reading_steps, stops, distance), np.interp(reading_steps, stops, yaw)]
+    )
 
 
-def plot_proof(proof: Proof, path: Path) -> None:
+def plot_proof(validation: Validation, path: Path) -> None:
     """Plot speed, turn rate and heading error over time, with several bags one after another."""
     from robo_sim.view.figures import style  # Matplotlib is slow to load
 
@@ -138,10 +140,10 @@ def plot_proof(proof: Proof, path: Path) -> None:
         "the twin": {"color": style.BELIEF, "linewidth": 1.2},
     }
     shade = {"color": style.GRAY, "alpha": 0.12, "linewidth": 0, "label": "held out of the fit"}
-    names = ", then ".join(item.drive.name for item in proof.comparisons)
+    names = ", then ".join(item.drive.name for item in validation.comparisons)
     figure = style.new_figure(12, 8.5, f"The commands of {names}, replayed")
     rows, offset = figure.subplots(3, sharex=True), 0.0
-    for item in proof.comparisons:
+    for item in validation.comparisons:
         time, windows = item.drive.time, item.drive.windows()
         centers = offset + 0.5 * (windows.starts + windows.ends)
         for name, motion in zip(lines, (item.real, item.before, item.after), strict=True):
@@ -155,7 +157,7 @@ def plot_proof(proof: Proof, path: Path) -> None:
             axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), **shade)
         offset += time[-1]
 
-    before, after = proof.before.formatted(), proof.after.formatted()
+    before, after = validation.before.formatted(), validation.after.formatted()
 
     def title(row: int, what: str, unit: str) -> str:
         return f"{what}, where held out: {before[row]} {unit} before, {after[row]} with the twin"

@@ -20,8 +20,8 @@ from robo_sim.files.robots.robot_values import SCALE_PARAMETERS, scale_parameter
 
 Layers = Sequence[tuple[str, Mapping[str, Any]]]  # each source's name, with its values
 
-# In rising precedence. A file is newer than a bag's copy of it, and a controller's sizes are those
-# that the odometry really uses.
+# In rising precedence. A file is newer than a bag's copy of it, and a controller's wheel geometry
+# is what the odometry really uses.
 _BAG, _URDF, _OTHER_YAML, _CONTROLLER, _OVERRIDE = range(5)
 _FILE_TOLERANCE = 0.005  # relative; files round their numbers differently
 _ESTIMATE_TOLERANCE = 0.05  # relative
@@ -74,6 +74,7 @@ class ParameterSources:
                 self.warnings.append(f"{bag_names}: by {method}, {error}; it is left out")
 
     def __len__(self) -> int:
+        """The number of values that were added, the overridden ones included."""
         return sum(map(len, self._entries.values()))
 
     def source_of(self, name: str) -> str:
@@ -98,7 +99,7 @@ class ParameterSources:
                 for entry in reversed(others)
                 if _values_conflict(name, entry, winner)
             ]
-            # A scale is relative to its own source's size, so those of two files don't compare.
+            # A scale is relative to its own source's geometry, so two files' scales don't compare.
             if overridden and (winner.is_estimate or name not in SCALE_PARAMETERS):
                 warnings.append(
                     f"sources disagree on {name}: it takes {format_value(winner.value)} "
@@ -130,7 +131,7 @@ def add_files(
 ) -> tuple[list[str], bool]:
     """Add the files' values, ordered by file type and then by name, and `overrides` last.
 
-    Returns the readers' warnings, and whether a controller's file or an option gave the sizes.
+    Returns the readers' warnings, and whether a controller's file or an option gave the geometry.
     """
     files = {
         path: read_bag_description(path, topics)
@@ -149,9 +150,9 @@ def add_files(
         if rank <= _URDF:
             joint_limit = values.get("max_wheel_speed", joint_limit)
             if "wheel_separation" in values:
-                sizes = (values.get("wheel_radius", 0.0),) * 2 + (values["wheel_separation"],)
+                lengths = (values.get("wheel_radius", 0.0),) * 2 + (values["wheel_separation"],)
                 factors = [values.get(name, 1.0) for name in SCALE_PARAMETERS]
-                urdf_geometry = WheelGeometry(*np.multiply(sizes, factors))
+                urdf_geometry = WheelGeometry(*np.multiply(lengths, factors))
         elif rank == _CONTROLLER and "cmd_vel_max_velocity" in values:
             # The wheel speed that the controller's limits imply doesn't lift the joint's own limit.
             values = {n: v for n, v in values.items() if n != "max_wheel_speed" or v < joint_limit}
@@ -163,7 +164,7 @@ def add_files(
             sources.add(source, dict.fromkeys(scaled - values.keys(), 1.0))
             scaled.clear()
         elif urdf_geometry and nominal:
-            # The URDF's wheels stay the true ones, but a size from --set is meant to be true too.
+            # The URDF's wheels stay the true ones, but a length from --set is meant as true too.
             scales = scale_parameters(urdf_geometry, sources.values | dict(values) | nominal)
             scaled |= {name for name in scales if scales[name] != 1.0 and rank != _OVERRIDE}
             changes = {name: scales[name] for name in scaled & scales.keys() - values.keys()}

@@ -23,7 +23,7 @@ from robo_sim.studies.log_replay import fit_recorded_odometry
 from robo_sim.studies.twin import motors, odometry
 from robo_sim.studies.twin.drive import BagData, Drive, read_bag_data, synchronize
 from robo_sim.studies.twin.lidar import estimate_lidar
-from robo_sim.studies.twin.proof import Proof, validate_twin
+from robo_sim.studies.twin.proof import Validation, validate_twin
 from robo_sim.studies.twin.sources import Estimate, Layers, ParameterSources, add_files
 
 # The parameters that distinguish one robot from another. The report lists those left at defaults.
@@ -36,7 +36,7 @@ _ROBOT_PARAMETERS = (
     *"gyro_noise_density gyro_bias_std scan_pose scan_rate scan_beams scan_field_of_view".split(),
     *"scan_range_max scan_noise_std scan_dropout".split(),
 )
-_SIZE_TOLERANCE = 1e-3  # relative
+_GEOMETRY_TOLERANCE = 1e-3  # relative
 _SCAN_POSE_TOLERANCE = (0.02, 0.02, math.radians(2.0))  # scans locate a lidar no better than this
 _TOP_SPEED_WINDOW = 1.0  # s; long, so that no stamp's jitter looks like speed
 _TOP_SPEED_MARGIN = 1.02  # for the jitter that remains
@@ -49,7 +49,7 @@ class Twin(NamedTuple):
     values: dict[str, Any]
     sources: dict[str, str]
     defaults: list[str]  # the robot's parameters that no source gave
-    proof: Proof | None
+    proof: Validation | None
     warnings: list[str]
 
 
@@ -69,7 +69,7 @@ def make_twin(
     for source, values in overrides:
         start.add(source, values)
     estimator = _BagEstimator(list(filter(is_bag, paths)), sources, topics, has_controller)
-    proof = estimator.estimate_all(start.parameters())
+    validation = estimator.estimate_all(start.parameters())
     warnings += estimator.warnings + sources.warnings
     sources.parameters()  # raises if the values contradict each other
     if len(sources) == len(start) and not estimator.failures:
@@ -83,7 +83,7 @@ def make_twin(
         values=values,
         sources={name: _shorten_paths(sources.source_of(name), paths) for name in values},
         defaults=[name for name in _ROBOT_PARAMETERS if name not in known],
-        proof=proof,
+        proof=validation,
         warnings=[*dict.fromkeys(warnings), *sources.conflicts()],
     )
 
@@ -104,7 +104,7 @@ class _BagEstimator:
         self, paths: Sequence[Path], sources: ParameterSources, topics: Topics, has_controller: bool
     ) -> None:
         self._sources, self._topics, self._has_controller = sources, topics, has_controller
-        self._unknown_sizes = [name for name in NOMINAL_SIZES if name not in sources.values]
+        self._unknown_lengths = [name for name in NOMINAL_SIZES if name not in sources.values]
         self.warnings: list[str] = []
         self.failures: list[str] = []
         self._drives: dict[str, Drive] = {}
@@ -117,51 +117,51 @@ class _BagEstimator:
                 self._bags.append(bag)
                 self.warnings += bag.warnings
 
-    def estimate_all(self, before: Parameters) -> Proof | None:
-        """Estimate wheels, motors and sensors; return the proof against `before`, if there is one.
+    def estimate_all(self, before: Parameters) -> Validation | None:
+        """Estimate wheels, motors and sensors; return any validation against `before`.
 
         The order matters: motors are fitted in nominal meters, and the gyro against the twin.
         """
         for bag in self._bags:
-            self._adopt_odom_sizes(bag.name)
+            self._adopt_odom_geometry(bag.name)
         self._synchronize_drives()
         self.failures += [bag.ambiguity for bag in self._bags if bag.ambiguity]
         true = self._calibrate_wheels() or WheelGeometry.from_parameters(self._sources.parameters())
-        proof = None
+        validation = None
         if self.failures:  # nothing is fitted to wheels that are unknown, or known to be wrong
             self._drives.clear()
         elif split := self._fit_motors():
-            proof = validate_twin(split.held_out, true, before, self._sources.parameters())
-            if not (self.failures or proof.passes()):
+            validation = validate_twin(split.held_out, true, before, self._sources.parameters())
+            if not (self.failures or validation.passes()):
                 self.failures.append(
                     "on commands that were left out, the twin follows the robot no better than "
                     "before; record many starts, stops and turns on open floor"
                 )
-        self._estimate_sensors(proof)
+        self._estimate_sensors(validation)
         self._complete_scan_timing()
-        return proof
+        return validation
 
     def _read(self, path: Path) -> BagData:
         return read_bag_data(path, self._sources.parameters(), self._topics)
 
     def _synchronize_drives(self) -> None:
-        """Rebuild the drives from the bags, with the wheel sizes known so far."""
+        """Rebuild the drives from the bags, with the wheel geometry known so far."""
         drives = (synchronize(bag, self._sources.parameters()) for bag in self._bags)
         self._drives = {drive.name: drive for drive in drives if drive}
 
-    def _adopt_odom_sizes(self, bag_name: str) -> None:
-        """Use the sizes behind a bag's odom. They override a URDF, but no controller or option."""
+    def _adopt_odom_geometry(self, bag_name: str) -> None:
+        """Use the geometry behind a bag's odom over a URDF's; warn if aided or overruled."""
         sources, method = self._sources, "the sizes that odom used"
         if not (odom := fit_recorded_odometry(Path(bag_name), sources.parameters(), self._topics)):
             return
         estimates = {name: Estimate(value, method) for name, value in odom.values.items()}
-        self._fill_unknown_sizes(bag_name, estimates)
+        self._fill_unknown_geometry(bag_name, estimates)
         robot = override_parameters(
             sources.parameters(), dict.fromkeys(MULTIPLIERS, 1.0) | odom.values
         )
         used = np.abs(WheelGeometry.from_parameters(robot))
         stated = np.abs(WheelGeometry.from_parameters(sources.parameters()))
-        if np.allclose(used, stated, rtol=_SIZE_TOLERANCE):
+        if np.allclose(used, stated, rtol=_GEOMETRY_TOLERANCE):
             return
         if odom.is_aided:
             self.warnings.append(
@@ -173,28 +173,28 @@ class _BagEstimator:
                 f"{bag_name}: its odom used radii of {used[0]:.4g} and {used[1]:.4g} with a "
                 f"wheel_separation of {used[2]:.4g}, but the twin's takes the stated sizes"
             )
-        else:  # until a reference shows otherwise, the odometry's sizes are the true ones
+        else:  # until a reference shows otherwise, the odometry's geometry is the true one
             scales = (abs(getattr(robot, name)) for name in MULTIPLIERS)
             sources.add_estimates(bag_name, estimates)
             sources.add(f"{bag_name}: {method}", dict(zip(SCALE_PARAMETERS, scales, strict=True)))
 
-    def _fill_unknown_sizes(self, bag_names: str, sizes: Mapping[str, Estimate]) -> None:
-        """Add the nominal sizes that no file gave, and reread bags whose wheels come from odom."""
-        if sizes := {name: sizes[name] for name in self._unknown_sizes if name in sizes}:
-            self._sources.add_estimates(bag_names, sizes)
+    def _fill_unknown_geometry(self, bag_names: str, lengths: Mapping[str, Estimate]) -> None:
+        """Add a radius or track that no file gave, and reread bags whose wheels come from odom."""
+        if lengths := {name: lengths[name] for name in self._unknown_lengths if name in lengths}:
+            self._sources.add_estimates(bag_names, lengths)
             self._bags = [self._read(Path(b.name)) if b.from_odometry else b for b in self._bags]
 
     def _calibrate_wheels(self) -> WheelGeometry | None:
-        """Estimate wheel scales, slip and scan_pose. Returns the true sizes, if they were found."""
+        """Add wheel scales, slip and scan_pose to the sources. Return any true geometry."""
         sources, parameters = self._sources, self._sources.parameters()
         with_wheels = [bag for bag in self._bags if bag.name in self._drives]
         if not (bags := [bag for bag in with_wheels if not bag.from_odometry] or with_wheels):
             return None
         names, from_odometry = " and ".join(bag.name for bag in bags), bags[0].from_odometry
-        if from_odometry and self._unknown_sizes:
+        if from_odometry and (unknown := " and ".join(self._unknown_lengths)):
             self.warnings.append(
                 f"{names}: odom gives no wheel sizes, so the wheels' values assume the default "
-                f"{' and '.join(self._unknown_sizes)}; give the robot's URDF or controller file too"
+                f"{unknown}; give the robot's URDF or controller file too"
             )
         calibration = _calibrate([Path(bag.name) for bag in bags], parameters, self._topics)
         if calibration.is_miswired:
@@ -207,19 +207,20 @@ class _BagEstimator:
         self.warnings += calibration.warnings
         self._distorted_bags = names if calibration.lidar and calibration.lidar.beam_order else ""
         true = odometry.true_geometry(calibration, parameters)
-        if not from_odometry and not any(name in sources.values for name in self._unknown_sizes):
-            self._fill_unknown_sizes(names, odometry.estimate_nominal_sizes(true, parameters))
+        if not from_odometry and not any(name in sources.values for name in self._unknown_lengths):
+            self._fill_unknown_geometry(names, odometry.estimate_nominal_geometry(true, parameters))
             self._synchronize_drives()
         method = f"{'odom' if from_odometry else 'the wheels'} against {calibration.reference}"
         scales = odometry.estimate_scales_and_slip(calibration, true, sources.parameters(), method)
         sources.add_estimates(names, scales)
         if not from_odometry:
-            self.warnings += odometry.size_warnings(true, sources.parameters(), names)
-        sources.add_estimates(names, _scan_pose(calibration.lidar, sources.values.get("scan_pose")))
+            self.warnings += odometry.geometry_warnings(true, sources.parameters(), names)
+        scan_pose = _estimate_scan_pose(calibration.lidar, sources.values.get("scan_pose"))
+        sources.add_estimates(names, scan_pose)
         return true
 
     def _fit_motors(self) -> motors.Split | None:
-        """Estimate the motors' parameters. Returns the split of the drives, if they allow a fit."""
+        """Add the motors' estimates to the sources. Return the drives' split, if there is one."""
         sources, drives = self._sources, list(self._drives.values())
         self.warnings += [warning for drive in drives for warning in drive.warnings]
         estimates: dict[str, Estimate] = {}
@@ -256,9 +257,10 @@ class _BagEstimator:
                 speed = round_significant(_TOP_SPEED_MARGIN * fastest / parameters.motor_gain)
                 self._sources.add_estimates(drive.name, {motors.SPEED: Estimate(speed, method)})
 
-    def _estimate_sensors(self, proof: Proof | None) -> None:
+    def _estimate_sensors(self, validation: Validation | None) -> None:
         """Estimate the lidar, the encoders, the gyro and the command type from each bag."""
-        headings = {item.drive.name: item.after[1] for item in proof.comparisons} if proof else {}
+        comparisons = validation.comparisons if validation else []
+        headings = {item.drive.name: item.after[1] for item in comparisons}
         for bag in self._bags:
             estimates = {n: Estimate(v, "the scans") for n, v in estimate_lidar(bag.scans).items()}
             if drive := self._drives.get(bag.name):
@@ -300,19 +302,20 @@ def _calibrate(paths: Sequence[Path], parameters: Parameters, topics: Topics) ->
         return Calibration("unreliable", "", str(error), is_miswired=is_miswired)
 
 
-def _scan_pose(
+def _estimate_scan_pose(
     calibration: Calibration | None, stated: tuple[float, ...] | None
 ) -> dict[str, Estimate]:
     """Return scan_pose with the calibrated x, y and yaw, each where it clearly differs."""
     if not (calibration and calibration.mount):
         return {}
     pose = list(stated or RULES["scan_pose"].default)
-    margins = calibration.mount_margins or (None,) * 3
-    for axis, (value, margin) in enumerate(zip(calibration.mount, margins, strict=True)):
-        if value is None or margin is None:
+    half_widths = calibration.mount_half_widths or (None,) * 3
+    for axis, (value, half_width) in enumerate(zip(calibration.mount, half_widths, strict=True)):
+        if value is None or half_width is None:
             continue
         difference = wrap_angle(value - pose[axis]) if axis == 2 else value - pose[axis]
-        if abs(difference) > (max(2.0 * margin, _SCAN_POSE_TOLERANCE[axis]) if stated else margin):
+        threshold = max(2.0 * half_width, _SCAN_POSE_TOLERANCE[axis]) if stated else half_width
+        if abs(difference) > threshold:
             pose[axis] = round(value, 3)
     if tuple(pose) == stated:
         return {}

@@ -105,8 +105,8 @@ def test_a_lidars_scale_error_is_not_attributed_to_the_wheels():
     assert result.factors == approx((1.02,) * 3, rel=0.002)
     assert (result.verdict, holds(result)) == ("keep", [True] * 3)
     assert result.mount == approx(MOUNT, abs=0.003)
-    assert (np.abs(np.subtract(result.mount, MOUNT)) < result.mount_margins).all()
-    assert max(result.mount_margins) < 0.005
+    assert (np.abs(np.subtract(result.mount, MOUNT)) < result.mount_half_widths).all()
+    assert max(result.mount_half_widths) < 0.005
 
 
 def test_a_gyros_scale_error_is_not_attributed_to_the_track():
