@@ -62,7 +62,7 @@ JOBS = {
     "run, a Burger in a map": "command('run --robot turtlebot3_burger --map room')",
     "drift, 10,000 runs": "command('drift --runs 10000 --jobs 1')",
     "drift with a gyro, 5 runs": "command('drift --runs 5 --jobs 1 --set use_gyro=true')",
-    "run in a scenario": "command('run --scenario crossing')",
+    "run in a scenario": "command('run --scenario corridor')",
     "a mission and its replay": "replay()",
     "500 Gymnasium steps": "learn(1, 500)",
     "100 Gymnasium resets": "learn(100, 0)",
