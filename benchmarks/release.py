@@ -87,8 +87,13 @@ def middle_round(name: str, rounds: list[list[float]], shown: Callable) -> tuple
 
 
 def without_ros(folders: list[Path]) -> list[tuple[str, ...]]:
+    # On one core, since two may differ by a tenth.
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [max(cores)])
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     workers = [subprocess.Popen(python_in(folder, WORKER), **pipes) for folder in folders]
+
+    os.sched_setaffinity(0, cores)
 
     def seconds(worker: subprocess.Popen, job: str) -> float:
         print(job, file=worker.stdin, flush=True)

@@ -18,7 +18,7 @@ from robo_sim.core.parameter_rules import abbreviate
 from robo_sim.files.routes import to_waypoint
 from robo_sim.learning.observation import Observation, observation_lower_bound, observe
 from robo_sim.learning.task import STEP_RATE, Task
-from robo_sim.simulation.recording import Record
+from robo_sim.simulation.recording import FRAME_PERIOD, Record
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 
@@ -126,8 +126,11 @@ class Episode:
     """A Simulation whose first robot is driven towards a goal. `collided` is of the latest step."""
 
     def __init__(self, task: Task, scenario: Scenario) -> None:
-        self.simulation = simulation = Simulation(scenario, Record.SAMPLES | Record.FRAMES)
-        self.onboard, self.parameters = simulation.first, scenario.parameters
+        parameters, record = scenario.parameters, Record.FRAMES
+        if parameters.control_rate * FRAME_PERIOD > 1.0 or parameters.control_jitter:
+            record |= Record.SAMPLES  # the frames alone would miss readings
+        self.simulation = simulation = Simulation(scenario, record)
+        self.onboard, self.parameters = simulation.first, parameters
         (self.expected,) = scenario.expectations
         assert self.expected.reach
         self.goal, self._goal_array = self.expected.reach, np.array(self.expected.reach[:2])

@@ -231,6 +231,18 @@ class Recording:
         index = frame_index(frame.time, self.frame_period)
         self._next_frame_time = (index + 1 - 1e-6) * self.frame_period
 
+    def estimates(self, robot: str) -> Iterator[OdometryEstimate]:
+        """Compute the odometry's covariance at each frame, from the samples or else the frames."""
+        record = self.robots[robot]
+        if len(record.samples):
+            yield from record.estimates(frame.time for frame in self.frames)
+            return
+        odometry = Odometry(record.parameters)
+        for frame in self.frames:
+            if reading := frame.robots[robot].sensor_data.reading:
+                odometry.update(reading)
+            yield odometry.estimate()
+
     def _thin_frames(self) -> None:
         """Keep the first frame of each frame period, and the latest."""
         first = {frame_index(f.time, self.frame_period): f for f in reversed(self.frames[:-1])}

@@ -78,12 +78,8 @@ def describe_end_error(error: float) -> str:
 
 def _with_estimates(frames: Iterable[Snapshot], recording: Recording) -> Iterator[Snapshot]:
     """Fill in the odometry's covariance, where the run left it out to save time."""
-    times = [frame.time for frame in recording.frames]
-    estimates = {
-        name: record.estimates(times)
-        for name, record in recording.robots.items()
-        if len(record.samples) and not recording.frames[-1].robots[name].estimate
-    }
+    last = recording.frames[-1].robots
+    estimates = {name: recording.estimates(name) for name in last if not last[name].estimate}
     for frame in frames:
         filled = {n: replace(frame.robots[n], estimate=next(e)) for n, e in estimates.items()}
         yield replace(frame, robots={**frame.robots, **filled})
