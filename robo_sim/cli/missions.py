@@ -126,6 +126,7 @@ def _scenario_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[s
 
 
 def _format_reached(result: MissionResult, interrupted: bool) -> str:
+    """Say how many waypoints were reached, in what time, and why not all."""
     line = f"{result.reached} of {result.total} in {result.duration:.1f} s"
     if result.collisions:  # the wheels turn on, so the odometry may arrive all the same
         what = "something" if result.recording.scenario.files else "a wall"

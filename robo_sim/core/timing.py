@@ -69,7 +69,7 @@ class ControlPeriods:
 
 
 def steps_per_period(parameters: Parameters, rate_name: str, *, whole: bool = False) -> float:
-    """Return the physics steps in one period of the rate parameter `rate_name`.
+    """Return the physics steps, maybe fractional, in a period of the parameter `rate_name`.
 
     Raises InputError if they are fewer than one or, with `whole`, not an integer.
     """

@@ -330,7 +330,7 @@ def read_maze(path: Path, cell: float) -> Maze:
 
 
 def _read_maze_rows(path: Path) -> dict[int, str]:
-    """Read a maze's rows by line number, without a title above them or empty lines round them."""
+    """Read and check a maze's rows, by line number, less a title and empty lines round them."""
     rows: dict[int, str] = {}
     for number, line in enumerate(read_text(path, 5 * MEGABYTE).splitlines(), 1):
         line = line.rstrip()

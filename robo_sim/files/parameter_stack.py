@@ -69,7 +69,9 @@ def load_parameters(*files: str | Path, **values: Any) -> Parameters:
 def parameter_sources(parameters: Parameters) -> Sources:
     """Return the sources that it was made from, with any later change on top."""
     sources: Sources = vars(parameters)["sources"]
-    original = vars(_merge_with_scenario(sources) if sources.is_merged else _merge(sources))
+    original = vars(
+        _merge_with_scenario(sources) if sources.is_merged else _merge_parameters(sources)
+    )
     values = vars(parameters)
     changes = {key: values[key] for key in RULES if values[key] != original[key]}
     return dataclasses.replace(sources, given=[*sources.given, changes])
@@ -78,13 +80,15 @@ def parameter_sources(parameters: Parameters) -> Sources:
 def resolve_parameters(sources: Sources) -> ResolvedParameters:
     """Merge the sources for each robot. Without a scenario file there is one robot."""
     if not (path := _scenario_path(sources)):
-        return ResolvedParameters({DEFAULT_ROBOT_NAME: _merge(sources)})
+        return ResolvedParameters({DEFAULT_ROBOT_NAME: _merge_parameters(sources)})
     document = _read_document(path)
     shared, files = _read_layers(document, _SECTIONS)
     entries = document.children("robots", MAX_ROBOTS) or {
         DEFAULT_ROBOT_NAME: YamlEntry({}, DEFAULT_ROBOT_NAME, str(path))
     }
-    _merge(Sources(given=sources.given))  # so that an error there is not blamed on the file
+    _merge_parameters(
+        Sources(given=sources.given)
+    )  # so that an error there is not blamed on the file
     robots: dict[str, Parameters] = {}
     for number, (name, entry) in enumerate(entries.items()):
         if not _ROS_NAME.fullmatch(name):
@@ -95,7 +99,7 @@ def resolve_parameters(sources: Sources) -> ResolvedParameters:
         layers, robot_files = _read_layers(entry)
         files += robot_files
         with entry.locating_errors():
-            parameters = _merge(sources, *shared, *layers)
+            parameters = _merge_parameters(sources, *shared, *layers)
             if len(entries) > 1:
                 has_seed = "seed" in merge_layers(*layers) and "seed" not in merge_layers(
                     *sources.given
@@ -123,14 +127,16 @@ def shift_seed(seed: int, shift: int) -> int:
     return (seed + shift) % (int(RULES["seed"].high) + 1)
 
 
-def _merge(sources: Sources, *scenario: Values) -> Parameters:
+def _merge_parameters(sources: Sources, *scenario: Values) -> Parameters:
     return override_parameters(Parameters(), merge_values(sources, *scenario))
 
 
 def _merge_with_scenario(sources: Sources) -> Parameters:
     """Merge the stack with what any scenario sets for all of its robots."""
     path = _scenario_path(sources)
-    return _merge(sources, *(_read_layers(_read_document(path), _SECTIONS)[0] if path else ()))
+    return _merge_parameters(
+        sources, *(_read_layers(_read_document(path), _SECTIONS)[0] if path else ())
+    )
 
 
 def _scenario_path(sources: Sources) -> Path | None:

@@ -66,12 +66,12 @@ def given_parameters(context: Any) -> dict[str, Any]:
 
 def node_options(context: Any) -> dict[str, Any]:
     """Return a Node's keyword arguments: its namespace, parameters and exit handler."""
-    return Robots(context).options(_namespace(context), given_parameters(context))
+    return Robots(context).options(_namespace_argument(context), given_parameters(context))
 
 
 def each_robot(context: Any) -> list[dict[str, Any]]:
     """Return `node_options` for each robot of the scenario, in that robot's namespace."""
-    scenario, root = launched_scenario(context), _namespace(context)
+    scenario, root = launched_scenario(context), _namespace_argument(context)
     namespaces = (posixpath.join(root, scenario.namespace_of(name)) for name in scenario.robots)
     options = node_options(context)
     return [options | {"namespace": namespace.rstrip("/") or None} for namespace in namespaces]
@@ -87,7 +87,9 @@ def robot_view(context: Any) -> list[Node]:
     # RViz can show one tree of frames only.
     topics = ("tf", "tf_static") if scenario.parameters.namespaced_tf else ()
     remappings = [(f"/{topic}", posixpath.join(first, topic)) for topic in topics]
-    return rviz(context, str(view), _namespace(context), vars(scenario.parameters), remappings)
+    return rviz(
+        context, str(view), _namespace_argument(context), vars(scenario.parameters), remappings
+    )
 
 
 class Robots:
@@ -195,7 +197,7 @@ def launched_scenario(context: Any) -> Scenario:
 def launch_sources(context: Any) -> Sources:
     """Stack the simulator's values from each parameter file, and from the arguments."""
     pushed = context.launch_configurations.get("ros_namespace", "")  # by an including file
-    node = posixpath.join(pushed, _namespace(context), "sim_node")
+    node = posixpath.join(pushed, _namespace_argument(context), "sim_node")
     sections = [read_node_section(path, node) for path in _parameter_files(context)]
     defaults, *files = (select_parameters(section, "sim_node") for section in sections)
     given = {name: value for name, value in given_parameters(context).items() if name in RULES}
@@ -204,5 +206,5 @@ def launch_sources(context: Any) -> Sources:
     return Sources(defaults, files, [given])
 
 
-def _namespace(context: Any) -> str:
+def _namespace_argument(context: Any) -> str:
     return str(context.launch_configurations.get("namespace", ""))

@@ -49,7 +49,7 @@ class Solids:
         self._moving = [solid for solid in self.members if solid.max_step]
         self._indices = {solid.name: index for index, solid in enumerate(self.members)}
         shapes = [solid.shape for solid in self.members]
-        self._reaches: Floats = np.array([shape.bounding_radius for shape in shapes])
+        self._bounding_radii: Floats = np.array([shape.bounding_radius for shape in shapes])
         radii = np.array([shape.radius for shape in shapes])
         self._circle_indices, self._radii = radii.nonzero()[0], radii[radii > 0.0]
         polygons = {i: counter_clockwise(s.corners) for i, s in enumerate(shapes) if not s.radius}
@@ -77,7 +77,7 @@ class Solids:
     def distances(self, point: complex, exclude: Solid | None) -> Floats:
         """Return a lower bound on each member's distance from a point; inf for `exclude`."""
         self._refresh_stale_poses()
-        distances: Floats = np.abs(self._origins - point) - self._reaches
+        distances: Floats = np.abs(self._origins - point) - self._bounding_radii
         if exclude and self.members[index := self._indices.get(exclude.name, 0)] is exclude:
             distances[index] = np.inf
         return distances

@@ -97,12 +97,12 @@ class EventQueue:
         self._heap: list[tuple[int, int, Event, bool]] = []  # step, number, event, is its end
         self.due = _NEVER
         for event in events:
-            self._push(event.at, event, is_end=False)
+            self._schedule(event.at, event, is_end=False)
 
     def schedule_end(self, event: Event) -> None:
         """Queue the end of an event that has just fired, if it has a duration."""
         if event.duration < math.inf:
-            self._push(event.duration, event, is_end=True)
+            self._schedule(event.duration, event, is_end=True)
 
     def recheck_triggers(self) -> None:
         """Make each `near` event due for a check now, since a robot has jumped or become faster."""
@@ -123,7 +123,7 @@ class EventQueue:
             if not steps:
                 yield event, is_end
 
-    def _push(self, delay: float, event: Event, *, is_end: bool) -> None:
+    def _schedule(self, delay: float, event: Event, *, is_end: bool) -> None:
         self._count += 1
         step = self._clock.steps + self._clock.steps_in(delay)
         heapq.heappush(self._heap, (step, self._count, event, is_end))

@@ -37,7 +37,7 @@ class ObstacleSet(dict[str, Obstacle | StaticModel]):
         self.update(new)
 
     def invalidate_caches(self, scan_height: float) -> None:
-        """Rebuild `movers`, `standing` and `specs`, and the collision and ray-casting sets."""
+        """Rebuild `movers`, `static` and `specs`, and the collision and ray-casting sets."""
         surroundings, steps = self._surroundings, self._surroundings.clock.steps
         surroundings.obstacles.set_members(
             flat := [o for o in self.values() if isinstance(o, Obstacle)]
@@ -45,9 +45,7 @@ class ObstacleSet(dict[str, Obstacle | StaticModel]):
         surroundings.set_models(o for o in self.values() if isinstance(o, StaticModel))
         self.movers = [obstacle for obstacle in flat if obstacle.max_step]
         # Snapshots share these two, so a change makes new ones.
-        self.standing = {
-            o.name: o.posed_shape(scan_height) for o in self.values() if not o.max_step
-        }
+        self.static = {o.name: o.posed_shape(scan_height) for o in self.values() if not o.max_step}
         self.specs = {name: obstacle.spec for name, obstacle in self.items()}
         # Until this physics step no mover can meet a robot, so none needs stepping.
         self.movers_free_until = steps if self.movers else math.inf

@@ -74,11 +74,11 @@ class RobotState:
 
 @dataclass(slots=True)
 class Snapshot:
-    """One moment of a simulation. `standing` and `specs` are shared until an obstacle changes."""
+    """One moment of a simulation. `static` and `specs` are shared until an obstacle changes."""
 
     time: float  # since the start or the last reset
     robots: Mapping[str, RobotState]
-    standing: Mapping[str, PosedShape]
+    static: Mapping[str, PosedShape]
     moving: Mapping[str, PosedShape]
     specs: Mapping[str, ObstacleSpec]
     event_log: tuple[LoggedEvent, ...] = ()
@@ -222,7 +222,7 @@ class Recording:
         """Append a frame. Past MAX_FRAME_BYTES, only the first of each longer period stays."""
         self.frames.append(frame)
         if len(self.frames) % _SIZE_STRIDE == 0:
-            self._frame_bytes += _SIZE_STRIDE * _estimate_bytes(*self.frames[-2:])
+            self._frame_bytes += _SIZE_STRIDE * _estimate_frame_bytes(*self.frames[-2:])
         if self._frame_bytes > MAX_FRAME_BYTES:
             self._thin_frames()
             while self._frame_bytes > 0.75 * MAX_FRAME_BYTES and len(self.frames) > 2:
@@ -247,7 +247,9 @@ class Recording:
         """Keep the first frame of each frame period, and the latest."""
         first = {frame_index(f.time, self.frame_period): f for f in reversed(self.frames[:-1])}
         self.frames = [*reversed(first.values()), self.frames[-1]]
-        self._frame_bytes = sum(itertools.starmap(_estimate_bytes, itertools.pairwise(self.frames)))
+        self._frame_bytes = sum(
+            itertools.starmap(_estimate_frame_bytes, itertools.pairwise(self.frames))
+        )
 
 
 def frame_index(time: float, period: float = FRAME_PERIOD) -> int:
@@ -255,7 +257,7 @@ def frame_index(time: float, period: float = FRAME_PERIOD) -> int:
     return math.floor(time / period + 1e-6)
 
 
-def _estimate_bytes(previous: Snapshot, frame: Snapshot) -> int:
+def _estimate_frame_bytes(previous: Snapshot, frame: Snapshot) -> int:
     size = 250 * (len(frame.moving) + (frame.specs is not previous.specs) * len(frame.specs))
     for state in frame.robots.values():
         size += 1000 + (state.scan.ranges.nbytes if state.scan else 0)

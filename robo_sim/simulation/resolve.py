@@ -45,6 +45,7 @@ def resolve_arguments(
 
 
 def _load_maps(scenario: Scenario) -> Scenario:
+    """Return the scenario with its map and floor loaded, and their warnings."""
     parameters = scenario.parameters
     return replace(
         scenario, scene=load_scene(parameters), warnings=tuple(scene_warnings(parameters))

@@ -42,7 +42,7 @@ class MissionResult:
         return results
 
     @property
-    def _record(self) -> RobotRecord:
+    def _robot_record(self) -> RobotRecord:
         return self.recording.robots[self.robot] if self.robot else self.recording.first
 
     @property
@@ -68,12 +68,12 @@ class MissionResult:
     @property
     def waypoints(self) -> list[Waypoint]:
         """The route, over all laps."""
-        return self._record.progress.waypoints
+        return self._robot_record.progress.waypoints
 
     @property
     def reached(self) -> int:
         """How many waypoints were reached."""
-        return self._record.progress.reached
+        return self._robot_record.progress.reached
 
     @property
     def total(self) -> int:
@@ -83,18 +83,18 @@ class MissionResult:
     @cached_property
     def time(self) -> Floats:
         """The time of each control pass, from the first."""
-        times = self._record.samples[:, 0]
+        times = self._robot_record.samples[:, 0]
         return times - times[:1]
 
     @property
     def true_path(self) -> Floats:
         """Where the robot was."""
-        return self._record.true_path
+        return self._robot_record.true_path
 
     @property
     def odom_path(self) -> Floats:
         """Where it believed it was."""
-        return self._record.odom_path
+        return self._robot_record.odom_path
 
     @property
     def duration(self) -> float:
@@ -119,12 +119,12 @@ class MissionResult:
     @cached_property
     def cross_track_max(self) -> float:
         """The odometry's largest distance from the route."""
-        return float(cross_track_errors(self._record).max())
+        return float(cross_track_errors(self._robot_record).max())
 
     @property
     def true_misses(self) -> list[float]:
         """The true distance from each waypoint when it counted as reached."""
-        return self._true_score.waypoint_errors
+        return self._true_route_score.waypoint_errors
 
     @property
     def true_miss_max(self) -> float:
@@ -134,15 +134,15 @@ class MissionResult:
     @property
     def true_cross_track_max(self) -> float:
         """The true path's largest distance from the route."""
-        return self._true_score.cross_track_max
+        return self._true_route_score.cross_track_max
 
     @cached_property
-    def _true_score(self) -> RouteScore:
-        return _score_path(self._record, self.true_path)[0]
+    def _true_route_score(self) -> RouteScore:
+        return _score_path(self._robot_record, self.true_path)[0]
 
     def columns(self) -> dict[str, Floats]:
         """Return all samples, by the names that `run --log` gives their columns."""
-        return dict(zip(SAMPLE_FIELDS, [self.time, *self._record.samples.T[1:]], strict=True))
+        return dict(zip(SAMPLE_FIELDS, [self.time, *self._robot_record.samples.T[1:]], strict=True))
 
     # These two import from a layer above, since users expect a result to draw itself.
 

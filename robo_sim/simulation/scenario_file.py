@@ -42,7 +42,7 @@ _PHYSICAL_COUNTERPARTS = {
 
 
 def read_sections(document: YamlEntry, scenario: Scenario, *, has_goal: bool) -> Scenario:
-    """Add the file's obstacles, events and expectations. `has_goal` in a maze with a G."""
+    """Check and add the file's obstacles, events and expectations. `has_goal` in a maze."""
     robots = list(scenario.robots)
     entries = document.children("obstacles", MAX_OBSTACLES)
     listed = document.child_list("events", "an event", MAX_EVENTS)

@@ -129,13 +129,14 @@ class Simulation:
         return movers
 
     def snapshot(self) -> Snapshot:
+        """Copy the present state of the robots, the obstacles and the event log."""
         obstacles, moving, robots = self.obstacles, self.movers(), {}
         if len(self._shared_log) < len(self.event_log):
             self._shared_log = tuple(self.event_log)
         for name in self.scenario.robots:
             robots[name] = RobotState.of(self.onboard[name])
         return Snapshot(
-            self.clock.time, robots, obstacles.standing, moving, obstacles.specs, self._shared_log
+            self.clock.time, robots, obstacles.static, moving, obstacles.specs, self._shared_log
         )
 
     def finish_recording(self) -> Recording:

@@ -145,7 +145,7 @@ class Timeline:
         self.scenario = scenario
         self.tracks = {name: Track(share * size) for name, share in _SIZE_SHARES.items()}
         self._events_shown = 0
-        self._standing: object = None
+        self._static: object = None
         self._models: dict[Slice | Shape, int] = {}  # each one's index in the track
         self._collisions = dict.fromkeys(scenario.robots, 0)
         self._scans: dict[str, tuple[LidarScan, float]] = {}  # each robot's latest, and its time
@@ -159,10 +159,10 @@ class Timeline:
                 self._scans[name] = (state.scan, time)
         if events := self._new_events(snapshot):
             self.add_entry("events", time, events)
-        if snapshot.standing is not self._standing:  # also renewed when a robot's body changes
-            if self._standing is None:
+        if snapshot.static is not self._static:  # also renewed when a robot's body changes
+            if self._static is None:
                 self._add_models(snapshot)
-            self._standing = snapshot.standing
+            self._static = snapshot.static
             self._add_if_changed("entities", time, self._encode_entities(snapshot))
         routes = {
             name: state.active_route.waypoints
@@ -180,7 +180,7 @@ class Timeline:
         }
         self._add_if_changed("scans", time, scans)
         movers = {name: _rounded(placed.pose[:2]) for name, placed in snapshot.moving.items()}
-        poses = {name: _encode_robot(state) for name, state in robots.items()}
+        poses = {name: _encode_robot_state(state) for name, state in robots.items()}
         self.add_entry("poses", time, {"robots": poses, "movers": movers})
 
     def add_entry(self, track: str, time: float, value: Any) -> None:
@@ -202,7 +202,7 @@ class Timeline:
 
     def _add_models(self, snapshot: Snapshot) -> None:
         """Add a Gazebo world's models just once, since they may have thousands of parts."""
-        for shape, _ in drawing.select_models(snapshot.standing).values():
+        for shape, _ in drawing.select_models(snapshot.static).values():
             self._models.setdefault(shape, len(self._models))
         if self._models:
             self.add_entry("models", snapshot.time, list(map(_encode_model, self._models)))
@@ -222,11 +222,11 @@ class Timeline:
     def _encode_entities(self, snapshot: Snapshot) -> dict[str, Any]:
         """Encode the robots' bodies, and the static and the moving obstacles."""
         bodies = {name: _encode_body(item.parameters) for name, item in snapshot.robots.items()}
-        standing, moving = map(_encode_obstacles, (snapshot.standing, snapshot.moving))
-        for name, (shape, pose) in drawing.select_models(snapshot.standing).items():
+        static, moving = map(_encode_obstacles, (snapshot.static, snapshot.moving))
+        for name, (shape, pose) in drawing.select_models(snapshot.static).items():
             model = self._models[shape] if shape in self._models else _encode_model(shape)
-            standing[name] = {"model": model, "pose": _rounded(pose)}
-        return {"bodies": bodies, "standing": standing, "moving": moving}
+            static[name] = {"model": model, "pose": _rounded(pose)}
+        return {"bodies": bodies, "static": static, "moving": moving}
 
 
 def _rounded(numbers: Iterable[float]) -> list[float | None]:
@@ -234,7 +234,7 @@ def _rounded(numbers: Iterable[float]) -> list[float | None]:
     return [round(number, 4) if math.isfinite(number) else None for number in numbers]
 
 
-def _encode_robot(state: RobotState) -> dict[str, Any]:
+def _encode_robot_state(state: RobotState) -> dict[str, Any]:
     encoded: dict[str, Any] = {"truth": _rounded(state.truth), "belief": _rounded(state.belief)}
     if state.teleports:
         encoded["teleports"] = state.teleports

@@ -65,7 +65,7 @@ def random_world(draw, side, mover_speed, **values):
 def outlines(world):
     """By name: the corners where they are, and the radius."""
     snapshot = world.snapshot()
-    things = {**snapshot.standing, **snapshot.moving}
+    things = {**snapshot.static, **snapshot.moving}
     things |= {name: (item.body.shape, item.body.pose) for name, item in world.robots.items()}
     return {
         name: (

@@ -71,7 +71,7 @@ def test_a_click_is_a_goal_and_a_reloaded_page_shows_the_path(simulator, viewer,
 @pytest.mark.long
 def test_an_obstacle_is_moved_by_mouse_or_keys_but_not_onto_the_robot(simulator, viewer, tab):
     def crate():
-        return viewer.latest("entities")[1]["standing"]["<i>crate"]["pose"][:2]
+        return viewer.latest("entities")[1]["static"]["<i>crate"]["pose"][:2]
 
     tab.open(simulator.view.address)
     tab.drag((1, 1), (0, 0))

@@ -61,8 +61,8 @@ def test_frames_come_ten_a_second_and_at_each_event_and_end_with_the_run(write, 
     for time, text in (
         (time, event["text"]) for time, events in tracks["events"] for event in events
     ):
-        before = [entities["standing"] for at, entities in tracks["entities"] if at < time][-1]
-        after = [entities["standing"] for at, entities in tracks["entities"] if at <= time][-1]
+        before = [entities["static"] for at, entities in tracks["entities"] if at < time][-1]
+        after = [entities["static"] for at, entities in tracks["entities"] if at <= time][-1]
         assert (before != after) == text.startswith(("crate", "wedge")), text
     assert {len(scans["first"]["steps"]) for _, scans in tracks["scans"] if scans} == {360, 90}
 
@@ -101,7 +101,7 @@ def test_a_replay_and_a_figure_read_no_file_again(tmp_path, tracks_of):
     world = write_world(tmp_path / "a.world", wall=(2, 0, 0.5, 0.1, 4, 1))
     result = run_mission([(0.2, 0)], load_parameters(map=world))
     os.remove(world)
-    assert "wall" in tracks_of(result.show())["entities"][0][1]["standing"]
+    assert "wall" in tracks_of(result.show())["entities"][0][1]["static"]
     assert "obstacle" in result.plot().axes[0].get_legend_handles_labels()[1]
 
 
@@ -147,7 +147,7 @@ def test_what_a_program_does_to_a_world_is_shown_when_it_did_it(tracks_of):
     world.remove("ball")
     tracks = tracks_of(world.show())
     assert [time for time, _ in tracks["events"]] == [0.12, 0.12, 0.14, 0.18]
-    assert [(time, list(entities["standing"])) for time, entities in tracks["entities"]] == [
+    assert [(time, list(entities["static"])) for time, entities in tracks["entities"]] == [
         (0, []),
         (0.12, ["ball"]),
         (0.18, []),
@@ -225,7 +225,7 @@ def test_a_worlds_models_are_in_the_replay_once_however_often_they_move(tmp_path
     ((_, (wall, step)),) = replay["tracks"]["models"]
     assert wall == {"low": [], "seen": [[50, 2000, -50, 2000, -50, -2000, 50, -2000]]}
     assert (len(step["low"]), step["seen"]) == (1, [])
-    assert [entities["standing"]["wall"] for _, entities in replay["tracks"]["entities"]] == [
+    assert [entities["static"]["wall"] for _, entities in replay["tracks"]["entities"]] == [
         {"model": 0, "pose": [x, 0, 0]} for x in (2, 3, 4)
     ]
     assert replay["scene"]["walls"] == approx([-0.5, -2, 2.05, 2.5])

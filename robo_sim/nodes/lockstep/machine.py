@@ -52,7 +52,7 @@ class WallTimerProbe:
             self.holds_until = now + self._hold_factor * min(gap + _MARGIN, MAX_TIMER_PERIOD)
             self._late_from, self._late = now + 0.5 * gap + _MARGIN, 0
 
-    def is_unprompted(self, now: float) -> bool:
+    def is_unsolicited(self, now: float) -> bool:
         """Note a message, and return whether it is at least the second late one in this hold."""
         self._late += self._late_from < now < self.holds_until
         return self._late > 1
@@ -174,7 +174,7 @@ class LockstepMachine:
                 state.answered_at = now
                 if self.phase is Phase.RUNNING:
                     state.probe.on_answer(now)
-            if state.probe.is_unprompted(now):
+            if state.probe.is_unsolicited(now):
                 self._host.warn(WALL_TIMER_WARNING)
         state.commands.append(command)
         state.is_our_controller, state.has_answered, state.is_driven = is_our_controller, True, True

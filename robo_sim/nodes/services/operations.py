@@ -75,7 +75,7 @@ class Operations:
         self._futures: list[Future[Any]] = []
         self._guard = node.create_guard_condition(self._resume_waiters)
         node.hooks.progress.append(self._notify_waiters)
-        node.hooks.shutdown.append(self._destroy_odometries)
+        node.hooks.shutdown.append(self._destroy_spawned_odometry_nodes)
         for name in node.robots:
             self._subscribe_to_initialpose(name)
 
@@ -277,11 +277,11 @@ class Operations:
         if not (name or allow_renaming) or len(name) > _MAX_NAME_LENGTH or not name.isprintable():
             problem = f"a name needs 1 to {_MAX_NAME_LENGTH} printable characters"
             raise ServiceError("NAME_INVALID", problem)
-        if self._exists(name) and not allow_renaming:
+        if self._entity_exists(name) and not allow_renaming:
             raise ServiceError("NAME_NOT_UNIQUE", f"{name} is there already")
         name = name or "entity"
         names = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(1)))
-        return next(itertools.filterfalse(self._exists, names))
+        return next(itertools.filterfalse(self._entity_exists, names))
 
     def spawn_obstacle(self, name: str, spec: ObstacleSpec) -> None:
         with self.node.lock:
@@ -294,13 +294,13 @@ class Operations:
             self.editor.delete(self._resolve_name(name))
             self._disconnect_deleted_robots()
 
-    def _exists(self, name: str) -> bool:
+    def _entity_exists(self, name: str) -> bool:
         return name in self.simulation or name in self.aliases
 
     def _resolve_name(self, name: str) -> str:
         """Return the simulation's name for an entity, which a client may know by an alias."""
         self.require_world()
-        if not self._exists(name):
+        if not self._entity_exists(name):
             raise ServiceError("NOT_FOUND", f"there is no entity {abbreviate(name)}")
         return self.aliases.get(name, name)
 
@@ -393,7 +393,7 @@ class Operations:
             self.node.executor.remove_node(odometry)
             odometry.destroy_node()
 
-    def _destroy_odometries(self) -> None:
+    def _destroy_spawned_odometry_nodes(self) -> None:
         for odometry, _ in self._spawned.values():
             odometry.destroy_node()
 

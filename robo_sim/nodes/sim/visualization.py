@@ -90,7 +90,7 @@ class RobotStatePublisher:
     def _publish_outline(self) -> None:
         assert self._outline_publisher
         self._outline_shape = self._body.shape
-        corners = [_point(corner, 0.01) for corner in self._outline_shape.outline()]
+        corners = [_point_message(corner, 0.01) for corner in self._outline_shape.outline()]
         marker = Marker(type=Marker.LINE_STRIP, points=[*corners, corners[0]], frame_locked=True)
         marker.header.frame_id, marker.scale.x = self._scope.frame(TRUTH_FRAME), 0.012
         marker.color = ColorRGBA(r=0.84, g=0.37, b=0.0, a=1.0)
@@ -118,7 +118,7 @@ class WorldPublisher:
             for warning in self.publish_map():
                 node.warn(warning)
         self._markers: dict[tuple[str, Shape | Slice, bool], list[Marker]] = {}
-        self._standing: Mapping[str, PosedShape] = {}  # as last published
+        self._static: Mapping[str, PosedShape] = {}  # as last published
         self._moving: Mapping[str, PosedShape] = {}
         self._period, self._next_step = _MARKER_PERIOD, 0
 
@@ -146,11 +146,11 @@ class WorldPublisher:
         """Publish the obstacles' markers if they have changed; by default, ignore mere motion."""
         if not self._node.publishes_truth:
             return
-        standing, moving = self._simulation.obstacles.standing, self._simulation.movers()
-        is_rearranged = standing != self._standing or moving.keys() != self._moving.keys()
+        static, moving = self._simulation.obstacles.static, self._simulation.movers()
+        is_rearranged = static != self._static or moving.keys() != self._moving.keys()
         if not is_rearranged and (only_if_rearranged or moving == self._moving):
             return
-        self._standing, self._moving, drawn = standing, moving, merge_older_models(standing)
+        self._static, self._moving, drawn = static, moving, merge_older_models(static)
         cache, self._markers, fraction = self._markers, {}, edge_fraction(drawn)
         for is_moving, group in ((False, drawn), (True, moving)):
             for name, (shape, pose) in group.items():
@@ -180,18 +180,18 @@ class WorldPublisher:
         self._publishers[topic].publish(message)
 
 
-def merge_older_models(standing: Mapping[str, PosedShape]) -> Mapping[str, PosedShape]:
+def merge_older_models(static: Mapping[str, PosedShape]) -> Mapping[str, PosedShape]:
     """Merge all models but the latest few into one."""
-    others = dict(list(select_models(standing).items())[:-MAX_NAMED_MODELS])
+    others = dict(list(select_models(static).items())[:-MAX_NAMED_MODELS])
     if not others:
-        return standing
-    named = {name: item for name, item in standing.items() if name not in others}
+        return static
+    named = {name: item for name, item in static.items() if name not in others}
     return {OTHER_MODELS: _merge_models(tuple(others.values())), **named}
 
 
-def edge_fraction(standing: Mapping[str, PosedShape]) -> float:
+def edge_fraction(static: Mapping[str, PosedShape]) -> float:
     """Return the fraction of each model's edges that fits into a message."""
-    edges = sum(_edge_count(item.shape) for item in select_models(standing).values())
+    edges = sum(_edge_count(item.shape) for item in select_models(static).values())
     return min(MAX_EDGES / max(edges, 1), 1.0)
 
 
@@ -206,7 +206,7 @@ def obstacle_markers(
         edges = outline_edges(layers[layer])
         if len(edges := decimate_edges(edges, max(fraction * len(edges), _MIN_EDGES))):
             markers.append(marker := _line_marker(name, number, layer))
-            marker.points = [_point(end, z) for end in edges.ravel().tolist()]
+            marker.points = [_point_message(end, z) for end in edges.ravel().tolist()]
     return markers
 
 
@@ -239,10 +239,10 @@ def _extrude(marker: Marker, shape: Shape) -> Marker:
         return marker
     # A cage of its edges suits any polygon, also a hollow one.
     for start, end in polygon_edges(shape.corners):
-        a, b, c, d = (_point(at, z) for z in (0.0, _HEIGHT) for at in (start, end))
+        a, b, c, d = (_point_message(at, z) for z in (0.0, _HEIGHT) for at in (start, end))
         marker.points.extend((a, b, c, d, b, d))
     return marker
 
 
-def _point(at: complex, z: float) -> Point:
+def _point_message(at: complex, z: float) -> Point:
     return Point(x=at.real, y=at.imag, z=z)

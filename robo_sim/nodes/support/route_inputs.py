@@ -180,9 +180,9 @@ class FollowWaypointsServer:
         if goal.handle.is_cancel_requested:
             if is_current:
                 self._inputs.replace_route([])
-            self._finish(goal, goal.handle.canceled)
+            self._finish_goal(goal, goal.handle.canceled)
         elif outcome in (GoalOutcome.REPLACED, GoalOutcome.CANCELLED):
-            self._finish(goal, goal.handle.abort)
+            self._finish_goal(goal, goal.handle.abort)
         elif outcome is GoalOutcome.MISSED and is_current and len(goal.remaining) > reached:
             goal.missed.append(goal.remaining[reached])
             goal.remaining = goal.remaining[reached + 1 :]
@@ -190,7 +190,7 @@ class FollowWaypointsServer:
                 self._drive_remaining(goal)
         elif outcome:
             if progress.finished or not is_current:  # at rest, or on a new route
-                self._finish(goal, goal.handle.succeed)
+                self._finish_goal(goal, goal.handle.succeed)
         else:
             index = goal.remaining[min(reached, len(goal.remaining) - 1)]
             if repeat_feedback or index != goal.last_feedback:
@@ -207,7 +207,7 @@ class FollowWaypointsServer:
     async def _execute(self, handle: Any) -> Any:
         """Abort any earlier goal, drive this one to its end, and return the missed waypoints."""
         if self._goal:
-            self._finish(self._goal, self._goal.handle.abort)
+            self._finish_goal(self._goal, self._goal.handle.abort)
         request = handle.request
         first, loops = getattr(request, "goal_index", 0), getattr(request, "number_of_loops", 0)
         lap, waypoints = list(range(len(request.poses))), self._read_waypoints(request, log=True)
@@ -229,7 +229,7 @@ class FollowWaypointsServer:
         self._inputs.replace_route([goal.waypoints[index] for index in goal.remaining], frame)
         goal.route = self._follower.progress.goal
 
-    def _finish(self, goal: _ActionGoal, end: Callable[[], None]) -> None:
+    def _finish_goal(self, goal: _ActionGoal, end: Callable[[], None]) -> None:
         self._goal = None
         goal.done.set_result(end)
 

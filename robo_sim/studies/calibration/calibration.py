@@ -127,7 +127,9 @@ class Calibration:
         return [0.5 * (half_width or 0.0) / factor for half_width, factor in pairs]
 
     def recommended_parameters(self, nominal: Parameters, *, has_radius: bool) -> Parameters:
-        """Return the parameters to drive with. A default radius and track far off are replaced.
+        """Return the nominal Parameters, with the fitted multipliers if the verdict is `use`.
+
+        A default radius and track that are far off are replaced.
 
         Slip that couldn't be seen is not absent, so wheel_variance is lowered only on evidence.
         """

@@ -67,14 +67,14 @@ def draw_obstacles(axes: Any, frames: Sequence[Snapshot], *, with_final_poses: b
     static_poses: dict[PosedShape, str] = {}
     tracks: dict[str, list[tuple[float, float]]] = {}
     for index, frame in enumerate(frames):
-        if not index or frames[index - 1].standing is not frame.standing:
+        if not index or frames[index - 1].static is not frame.static:
             static_poses |= {
-                placed: name for name, placed in frame.standing.items() if placed.parts()
+                placed: name for name, placed in frame.static.items() if placed.parts()
             }
         for name, (_, pose) in frame.moving.items():
             tracks.setdefault(name, []).append(pose[:2])
     last = frames[-1]
-    models = drawing.select_models(last.standing)
+    models = drawing.select_models(last.static)
     if static_poses:
         axes.fill([], [], color=style.OBSTACLE, linewidth=0, label="obstacle")
         _add_below_lidar_legend_entry(axes, models.values())
@@ -86,7 +86,7 @@ def draw_obstacles(axes: Any, frames: Sequence[Snapshot], *, with_final_poses: b
         axes.update_datalim(drawing.obstacle_bounds(models.values()))
     if with_final_poses:
         draw_models(axes, models.values())
-        for group, color in ((last.standing, style.OBSTACLE), (last.moving, style.AMBER)):
+        for group, color in ((last.static, style.OBSTACLE), (last.moving, style.AMBER)):
             shapes = list(map(outline_xy, drawing.select_shapes(group).values()))
             axes.add_collection(PolyCollection(shapes, facecolor=color, linewidth=0, zorder=2))
         named = drawing.select_shapes({name: placed for placed, name in static_poses.items()})

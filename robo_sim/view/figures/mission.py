@@ -148,7 +148,7 @@ def _save_gif(recording: Recording, title: str, path: Path) -> None:
             robot.set_xy(np.column_stack((corners.real, corners.imag)))
         after = bisect.bisect_right(recording.frames, record.samples[last, 0], key=lambda f: f.time)
         snapshot = recording.frames[max(after - 1, 0)]
-        shapes = [(item, style.OBSTACLE) for item in select_shapes(snapshot.standing).values()]
+        shapes = [(item, style.OBSTACLE) for item in select_shapes(snapshot.static).values()]
         shapes += [(item, style.AMBER) for item in snapshot.moving.values()]
         for other in list(recording.robots.values())[1:]:
             body = PosedShape(robot_shape(other.parameters), Pose(*other.true_path[last]))
@@ -156,7 +156,7 @@ def _save_gif(recording: Recording, title: str, path: Path) -> None:
         others.set_verts([maps.outline_xy(placed) for placed, _ in shapes])
         others.set_facecolor([color for _, color in shapes])
         # Models may have thousands of parts, so they are background until one of them moves.
-        if (models := select_models(snapshot.standing)) != drawn:
+        if (models := select_models(snapshot.static)) != drawn:
             canvas.restore_region(empty)
             for artist in maps.draw_models(axes, models.values()):
                 axes.draw_artist(artist)

@@ -156,7 +156,7 @@ export class Timeline {
     }
     if (track !== "entities") return;
     for (const [layer, group] of [
-      ["obstacles", value.standing],
+      ["obstacles", value.static],
       ["movers", value.moving],
     ]) {
       for (const shape of Object.values(group)) {
