@@ -217,6 +217,7 @@ class LocalNodes:
         stamp, are_current = self.simulator.stamp, True
         for name, odometry in self.odometries.items():
             dispatch_inputs(odometry.inputs)
+            odometry.after_inputs()
             has_answered = odometry.reading_count > 0 and odometry.stamp == stamp
             are_current &= (
                 has_answered or not self.simulator.simulation.onboard[name].sensor_data.reading

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from geometry_msgs.msg import TwistStamped
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
+from std_msgs.msg import Float64MultiArray
 
 from robo_sim.core.geometry import Twist
 from robo_sim.files.access import MEGABYTE
@@ -127,7 +127,7 @@ class TopicListener:
         # The built-in controller sends each command here before it does on cmd_vel.
         self._answers = {
             topic: PolledSubscription(
-                node, TwistStamped, topic.removesuffix("cmd_vel") + ANSWER_TOPIC, qos
+                node, Float64MultiArray, topic.removesuffix("cmd_vel") + ANSWER_TOPIC, qos
             )
             for topic in robots
         }
@@ -164,7 +164,7 @@ class TopicListener:
         """Buffer all messages that have arrived, queue the commands, and note the active topics."""
         for topic, buffer in self.buffers.items():
             for answer in self._answers.get(topic, ()):
-                command = self._last_answers[topic] = read_twist(answer)
+                command = self._last_answers[topic] = Twist(*answer.data[1:])
                 if topic not in self.user_robots:
                     self._add_command(self.robots[topic], command)
             for raw in buffer.subscription:

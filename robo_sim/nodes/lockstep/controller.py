@@ -1,10 +1,11 @@
 """waypoint_controller_node in lock-step."""
 
 import time
+from array import array
 from typing import Any
 
-from geometry_msgs.msg import TwistStamped
 from nav_msgs.msg import Odometry
+from std_msgs.msg import Float64MultiArray
 
 from robo_sim.core.geometry import Twist
 from robo_sim.nodes.lockstep.protocol import ANSWER_TOPIC, LockstepNode
@@ -20,8 +21,8 @@ class LockstepControllerNode(LockstepNode, WaypointControllerNode):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._answer, self._answered_at = TwistStamped(), 0.0
-        self._answer_publisher = self.create_publisher(TwistStamped, ANSWER_TOPIC, RELIABLE)
+        self._answer, self._answered_at = Float64MultiArray(), 0.0
+        self._answer_publisher = self.create_publisher(Float64MultiArray, ANSWER_TOPIC, RELIABLE)
         self.ignore_clock_topic()
 
     def start_loop(self) -> None:
@@ -33,7 +34,7 @@ class LockstepControllerNode(LockstepNode, WaypointControllerNode):
 
     def publish_cmd_vel(self, command: Twist, now: int) -> None:
         """Publish the command on the internal answer topic, with its stamp, and then on cmd_vel."""
-        messages.fill_cmd_vel(self._answer, command, now, "")
+        self._answer.data = array("d", (now, *command))
         self._answer_publisher.publish(self._answer)
         super().publish_cmd_vel(command, now)
 

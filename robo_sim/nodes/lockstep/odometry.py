@@ -1,5 +1,6 @@
 """odometry_node in lock-step."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from std_msgs.msg import Int64MultiArray
@@ -8,7 +9,7 @@ from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.parameters import Parameters
 from robo_sim.nodes.lockstep.protocol import GYRO_NOTICE_TOPIC, ODOM_SENT_TOPIC, LockstepNode
 from robo_sim.nodes.odometry_node import OdometryNode
-from robo_sim.nodes.support.topics import RELIABLE
+from robo_sim.nodes.support.topics import RELIABLE, PolledSubscription
 
 
 class LockstepOdometryNode(LockstepNode, OdometryNode):
@@ -19,6 +20,10 @@ class LockstepOdometryNode(LockstepNode, OdometryNode):
         self._held: EncoderReading | None = None  # until its gyro notice has come
         self._gyro_notice = (-1, True)  # the latest one's stamp, and whether the gyro covers it
         self._notice_topic, self._sent_publisher = self.resolve_topic_name(GYRO_NOTICE_TOPIC), None
+        # Polled: a notice comes just before its reading, and a wake-up for it would be wasted.
+        self._notices: Iterable[Int64MultiArray] = ()
+        if params.use_gyro:
+            self._notices = PolledSubscription(self, Int64MultiArray, GYRO_NOTICE_TOPIC, RELIABLE)
         if params.lockstep_timeout:
             self._sent_publisher = self.create_publisher(Int64MultiArray, ODOM_SENT_TOPIC, RELIABLE)
 
@@ -28,12 +33,12 @@ class LockstepOdometryNode(LockstepNode, OdometryNode):
         """Subscribe reliably, past the executor, to the topics of the control cycle."""
         if options or topic not in ("imu", "encoder_ticks", "set_pose"):
             return super().create_subscription(message_type, topic, callback, qos, **options)
-        if topic == "encoder_ticks" and self.params.use_gyro:
-            self.add_input(Int64MultiArray, GYRO_NOTICE_TOPIC, self._on_gyro_notice)
         return self.add_input(message_type, topic, callback, qos.depth)
 
     def on_reading(self, reading: EncoderReading) -> None:
         """Use a reading; with a gyro, hold it until the simulator says whether a sample comes."""
+        for notice in self._notices:
+            self._gyro_notice = (notice.data[0], bool(notice.data[1]))
         (stamp, has_gyro), self._held = self._gyro_notice, None
         if self.gyro_sync and stamp < reading.stamp and self.count_publishers(self._notice_topic):
             self._held = reading
@@ -53,8 +58,7 @@ class LockstepOdometryNode(LockstepNode, OdometryNode):
         super().restart()
         self._held = None
 
-    def _on_gyro_notice(self, message: Int64MultiArray) -> None:
-        """Note whether a stamp has a gyro sample, and retry the reading that is held."""
-        self._gyro_notice = (message.data[0], bool(message.data[1]))
+    def after_inputs(self) -> None:
+        """Retry a reading that has overtaken its gyro notice."""
         if self._held:
             self.on_reading(self._held)

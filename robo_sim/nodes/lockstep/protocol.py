@@ -15,8 +15,8 @@ from rclpy.qos import QoSProfile
 from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.topics import PolledSubscription
 
-# TwistStamped: each command that our controller sends on cmd_vel, stamped with the reading that it
-# answers. A Twist has no stamp, and a repeat that passed for the next answer would spoil the run.
+# Float64MultiArray: a reading's stamp, and the speed and turn rate with which our controller
+# answers it. A Twist has no stamp, and a repeat that passed for a new answer would spoil the run.
 ANSWER_TOPIC = "_lockstep/answer"
 # Int64MultiArray: a reading's stamp, and whether the odometry should wait for a gyro sample for it.
 GYRO_NOTICE_TOPIC = "_lockstep/gyro"

@@ -6,10 +6,9 @@ from collections import deque
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from geometry_msgs.msg import TwistStamped
 from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message
-from std_msgs.msg import Int64MultiArray
+from std_msgs.msg import Float64MultiArray, Int64MultiArray
 from std_srvs.srv import Trigger
 
 from robo_sim.core.geometry import Pose, Twist
@@ -96,7 +95,7 @@ class AnswerMatcher:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._answers = PolledSubscription(
-            scope.node, TwistStamped, scope.topic(ANSWER_TOPIC), RELIABLE
+            scope.node, Float64MultiArray, scope.topic(ANSWER_TOPIC), RELIABLE
         )
         self._commands: deque[tuple[float, Twist]] = deque()  # each with its time of arrival
         self._stamp, self._copies = -1, 0  # of the latest answer, and those of it still to come
@@ -136,8 +135,8 @@ class AnswerMatcher:
             self._stale.extend([self._answer] * self._copies)
             self._copies = 0
         for message in self._answers:
-            command, self._is_silent = messages.read_twist(message), False
-            if messages.read_stamp(message) == stamp:
+            command, self._is_silent = Twist(*message.data[1:]), False
+            if message.data[0] == float(stamp):
                 self._stamp, self._answer, self._copies = stamp, command, self._copies + 1
             else:
                 self._stale.append(command)
