@@ -95,10 +95,13 @@ class _PassSampler:
     def _on_pass(self, name: str, stamp: int, belief: Pose, command: Twist) -> None:
         """Keep a controller's latest pass, and add samples once all have made a new one."""
         with self._simulator.lock:
-            self._passes[name], simulation = (stamp, belief, command), self._simulator.simulation
+            simulation, reset_at = self._simulator.simulation, self._simulator.reporter.reset_at
+            self._passes[name] = (stamp, belief, command)
+            # A pass on a reading from before a reset doesn't belong in the new recording.
+            self._passes = {key: item for key, item in self._passes.items() if item[0] > reset_at}
             names, robots = simulation.scenario.robots, simulation.robots
             working = [other for other in names if "encoders" not in robots[other].failed]
             if all(other in self._passes for other in working):
                 stamp = min((self._passes[other][0] for other in working), default=stamp)
-                if stamp > self.stamp:
+                if stamp > max(self.stamp, reset_at):
                     self.add_samples(stamp)

@@ -8,7 +8,7 @@ import re
 import sqlite3
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,8 @@ from robo_sim.files.access import check_outputs
 from robo_sim.files.bags.reader import SqlitePath, require_rosbags
 from robo_sim.files.urdf import TfLink, ghost_urdf, robot_urdf, simulator_links, wheel_links
 from robo_sim.physics.sensors import NOISELESS_VARIANCE, ImuReading, imu_covariances
-from robo_sim.simulation.recording import Recording, RobotState
+from robo_sim.simulation.recording import RobotState, Snapshot
+from robo_sim.simulation.scenario import Scenario
 
 _START = 10**9  # ns; a stamp of zero would mean none
 _PACKAGES = ("builtin_interfaces", "geometry_msgs", "nav_msgs", "sensor_msgs", "std_msgs", "tf2")
@@ -164,11 +165,11 @@ def check_new_bag(path: Path, others: Iterable[Path | None]) -> None:
     check_outputs([path, *others])
 
 
-def write_bag(path: Path, recording: Recording) -> None:
-    """Write the recording's `readings`. Each of several robots has its topics in its namespace."""
+@contextlib.contextmanager
+def open_bag(path: Path, scenario: Scenario) -> Iterator[Callable[[Snapshot], None]]:
+    """Yield a function that writes one reading. Each of several robots has its own namespace."""
     from rosbags.typesys import Stores, get_typestore
 
-    scenario = recording.scenario
     store = get_typestore(Stores.ROS2_HUMBLE)
     types = {
         name.split("/")[-1]: store.types[name] for name in store.types if name.startswith(_PACKAGES)
@@ -187,6 +188,12 @@ def write_bag(path: Path, recording: Recording) -> None:
             )
         writer.write(connections[topic], stamp, store.serialize_cdr(message, kind))
 
+    def write_reading(snapshot: Snapshot) -> None:
+        stamp = _START + round(snapshot.time * 1e9)
+        for name, state in snapshot.robots.items():
+            for topic, message in robots[name].control_pass(stamp, state):
+                add(topic, message, stamp)
+
     with _new_bag(path) as writer:
         # One message for all robots, since a late listener gets only a topic's last.
         fixed: dict[str, list[Any]] = defaultdict(list)
@@ -196,11 +203,7 @@ def write_bag(path: Path, recording: Recording) -> None:
                 add(topic, message, _START, is_latched=True)
         for topic, transforms in fixed.items():
             add(topic, types["TFMessage"](transforms), _START, is_latched=True)
-        for snapshot in recording.readings:
-            stamp = _START + round(snapshot.time * 1e9)
-            for name, state in snapshot.robots.items():
-                for topic, message in robots[name].control_pass(stamp, state):
-                    add(topic, message, stamp)
+        yield write_reading
 
 
 def _qos(is_latched: bool) -> Any:

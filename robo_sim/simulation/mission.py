@@ -22,7 +22,7 @@ from robo_sim.files.routes import (
     read_route,
     to_waypoint,
 )
-from robo_sim.simulation.recording import Record
+from robo_sim.simulation.recording import Record, Snapshot
 from robo_sim.simulation.resolve import resolve_arguments
 from robo_sim.simulation.result import MissionResult
 from robo_sim.simulation.scenario import Scenario
@@ -94,14 +94,31 @@ class Mission:
         return bool(parameters.scenario_file) and not parameters.autostart
 
     def run(
-        self, new_controller: ControllerFactory, *, for_page: bool = False, for_bag: bool = False
+        self,
+        new_controller: ControllerFactory,
+        record: Record = Record.MISSION,
+        *,
+        for_page: bool = False,
+        on_reading: Callable[[Snapshot], None] | None = None,
     ) -> MissionResult:
-        """Simulate and record the mission. A page and a bag need its scans and covariances too."""
-        record = Record.MISSION | Record.READINGS if for_bag else Record.MISSION
-        simulation = Simulation(self.scenario, record, with_covariance=for_page or for_bag)
-        if (for_page or for_bag) and has_lidar(self.scenario.parameters):
+        """Simulate and record the mission; `for_page`, with its scans and covariances too.
+
+        `on_reading` gets a snapshot of each reading, with all of that. A bag is written from them
+        as they come, since they would fill the memory.
+        """
+        is_detailed = for_page or bool(on_reading)
+        simulation = Simulation(self.scenario, record, with_covariance=is_detailed)
+        if is_detailed and has_lidar(self.scenario.parameters):
             simulation.enable_lidars(self.scenario.robots)
-        self.drive(simulation, new_controller)
+
+        def on_period() -> None:
+            assert on_reading
+            snapshot = simulation.snapshot()
+            for name, state in snapshot.robots.items():
+                state.twist = simulation.robots[name].body.twist
+            on_reading(snapshot)
+
+        self.drive(simulation, new_controller, on_period if on_reading else None)
         return conclude_mission(simulation)
 
     def drive(
@@ -152,10 +169,11 @@ class Mission:
 
 
 def conclude_mission(simulation: Simulation) -> MissionResult:
-    """Count unfinished routes as missed, unless a goal cut them short, and return the result."""
+    """End the run and return its result. A route still under way is missed, unless by a goal."""
     judge = simulation.judge
     for name, record in simulation.recording.robots.items():
         # A route that `reach` or `within` has cut short is no failure.
         if not (record.progress.driving and (judge.goals or judge.has_route_ended(name))):
             record.first_missed = record.progress.first_missed
-    return MissionResult(simulation.finish_recording(), judge.verdict())
+    simulation.verdict = judge.verdict()
+    return MissionResult(simulation.finish_recording(), simulation.verdict)

@@ -91,8 +91,8 @@ class Record(enum.Flag):
     CLEARANCE = enum.auto()  # each robot's least, which takes time to measure
     SAMPLES = enum.auto()  # a row of numbers for each robot and control pass
     FRAMES = enum.auto()  # a snapshot each FRAME_PERIOD, and at each event and collision
-    READINGS = enum.auto()  # a snapshot at each reading, for a bag
-    MISSION = CLEARANCE | SAMPLES | FRAMES
+    NUMBERS = CLEARANCE | SAMPLES  # all that a mission's table, log and JSON need
+    MISSION = NUMBERS | FRAMES
 
 
 class RobotRecord:
@@ -186,10 +186,7 @@ class Recording:
         self.event_log: list[LoggedEvent] = []
         self.frames: list[Snapshot] = []
         self.frame_period = FRAME_PERIOD
-        self.readings: list[Snapshot] = []
-        self._keeps_samples, self._keeps_frames, self._keeps_readings = (
-            part in record for part in (Record.SAMPLES, Record.FRAMES, Record.READINGS)
-        )
+        self._keeps_samples, self._keeps_frames = Record.SAMPLES in record, Record.FRAMES in record
         self._next_frame_time, self._incidents, self._frame_bytes = 0.0, 0, 0
 
     @property
@@ -210,10 +207,6 @@ class Recording:
                 record.add_sample(
                     time, onboard.sensor_data, truth, belief, command, onboard.follower
                 )
-        if self._keeps_readings:
-            self.readings.append(snapshot := take_snapshot())
-            for name, state in snapshot.robots.items():
-                state.twist = onboards[name].robot.body.twist
         if self._keeps_frames and (time >= self._next_frame_time or incidents > self._incidents):
             self._incidents = incidents
             self.add_frame(take_snapshot())

@@ -13,6 +13,7 @@ import numpy as np
 from robo_sim.core.geometry import Floats
 from robo_sim.simulation.controller_file import load_controller
 from robo_sim.simulation.mission import Mission
+from robo_sim.simulation.recording import Record
 from robo_sim.simulation.result import MissionResult, cross_track_errors, summarize
 from robo_sim.studies.workers import available_cores, parallel_map
 from robo_sim.view.terminal import WIDTH, print_table
@@ -51,7 +52,9 @@ def _run_one(
     """Run one mission with one seed. Return its metrics, and with `keep` its result."""
     scenario = missions[index].scenario
     scenario = scenario.with_seed(scenario.parameters.seed + seed_offset)
-    result = replace(missions[index], scenario=scenario).run(lambda: load_controller(controller))
+    mission = replace(missions[index], scenario=scenario)
+    record = Record.MISSION if keep else Record.NUMBERS
+    result = mission.run(lambda: load_controller(controller), record)
     return summarize(result), result if keep else None
 
 

@@ -291,3 +291,18 @@ def test_live_runs_the_nodes_in_one_process(graph, cli, monkeypatch, lockstep):
     assert (last["truth"], last["ellipse"][0] > 0) == (approx(figures["true_pose"], abs=1e-4), True)
     expected = cli.json("run", *words)["true_pose"]
     assert figures["true_pose"] == approx(expected, abs=1e-9 if lockstep else 0.05)
+
+
+def test_an_interrupted_live_reports_from_the_last_reset(graph, write, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=":")
+    file = write("a.yaml", "waypoints: [9, 0]\ncontrol_rate: 200\npublish_rate: 200")
+    live = graph.run(sys.executable, "-m", "robo_sim", "live", "--scenario", file, "--log", "a.csv")
+    graph.until(lambda: graph.pose_now("/ground_truth").x > 0.1)
+    assert graph.call("/sim_node/reset").success
+    graph.until(lambda: graph.pose_now("/ground_truth").x > 0.1)
+    live.signal_group(signal.SIGINT)
+    assert (graph.exit_status(live), "failed" in live.log) == (130, False)
+    log = np.genfromtxt(file.with_suffix(".csv"), delimiter=",", names=True)
+    assert np.diff(log["time_s"]).min() > 0
+    assert log["true_x_m"][0] == approx(0, abs=0.01)
+    assert np.diff(log["true_x_m"]).min() >= 0

@@ -1,11 +1,13 @@
 """Drive a route without ROS, as fast as possible. Lock-step under ROS gives the same result."""
 
 import argparse
+from contextlib import nullcontext
 from pathlib import Path
 
 from robo_sim.cli import missions, options
-from robo_sim.simulation.bag_export import check_new_bag, write_bag
+from robo_sim.simulation.bag_export import check_new_bag, open_bag
 from robo_sim.simulation.controller_file import load_controller
+from robo_sim.simulation.recording import Record
 from robo_sim.view.terminal import print_warnings
 
 
@@ -22,10 +24,11 @@ def execute(args: argparse.Namespace) -> int:
     print_warnings(dict.fromkeys(missions.warnings_without_ros(mission.scenario, mission.routes)))
     if args.bag:
         check_new_bag(args.bag, [*args.plots, args.log, *args.tum])
-    for_page, for_bag = any(map(options.is_html, args.plots)), bool(args.bag)
-    result = mission.run(
-        lambda: load_controller(args.controller), for_page=for_page, for_bag=for_bag
-    )
-    if args.bag:
-        write_bag(args.bag, result.recording)
+    with open_bag(args.bag, mission.scenario) if args.bag else nullcontext() as write_reading:
+        result = mission.run(
+            lambda: load_controller(args.controller),
+            Record.MISSION if args.plots else Record.NUMBERS,
+            for_page=any(map(options.is_html, args.plots)),
+            on_reading=write_reading,
+        )
     return missions.report_mission(args, mission, result)

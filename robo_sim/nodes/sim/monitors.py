@@ -254,14 +254,14 @@ class ScenarioReporter:
 
     def on_reset(self, stamp: int) -> None:
         """Ignore route ends up to this stamp, and clear the odometries' largest errors."""
-        self._reset_at, self._events_logged, self._is_exit_due = stamp, 0, False
+        self.reset_at, self._events_logged, self._is_exit_due = stamp, 0, False
         for monitor in self._monitors.values():
             monitor.max_error = 0.0
 
     def before_rewind(self) -> None:
         """Update the verdict under the old stamps, and then accept route ends of any stamp."""
         self.update_verdict()
-        self._reset_at = -1
+        self.reset_at = -1
 
     def on_reading(self) -> None:
         """Check the odometries' errors, log new events, and give the verdict if the run is over."""
@@ -284,7 +284,7 @@ class ScenarioReporter:
             return
         for name, subscription in self._route_ends.items():
             for stamp, first_missed in (message.data for message in subscription):
-                if stamp > self._reset_at:
+                if stamp > self.reset_at:
                     simulation.recording.robots[name].first_missed = first_missed
         if verdict := simulation.update_verdict():
             for warning in verdict.warnings:

@@ -26,8 +26,9 @@ def laser_scan(seconds, ranges, **fields):
 
 def simulate_scans(**values):
     scenario = resolve_arguments({**values, "waypoints": [0.6, 0.1, 0.7, 0.7, 0, 0.6]})
-    result = Mission(scenario, read_routes(scenario)).run(lambda: None, for_bag=True)
-    for snapshot in result.recording.readings:
+    readings = []
+    Mission(scenario, read_routes(scenario)).run(lambda: None, on_reading=readings.append)
+    for snapshot in readings:
         if scan := snapshot.robots["robot"].sensor_data.scan:
             yield snapshot.time, laser_scan(snapshot.time, scan.ranges, **scan.layout._asdict())
 
