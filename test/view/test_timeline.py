@@ -82,7 +82,10 @@ def test_a_long_recording_keeps_fewer_frames_but_every_sample(monkeypatch, tmp_p
     monkeypatch.setattr(recording, "MAX_FRAME_BYTES", 50_000)
     thinned = run_mission("square")
     times = [frame.time for frame in thinned.recording.frames]
-    assert times[:-1] == approx(np.arange(0, whole.duration, 0.8))
+    # Beside those on the period's grid, the frame stays that was the latest at the last thinning.
+    on_grid = [time for time in times[:-1] if round(time / 0.8, 6).is_integer()]
+    assert on_grid == approx(np.arange(0, whole.duration, 0.8))
+    assert len(times) <= len(on_grid) + 2
     assert times[-1] == whole.duration
     assert np.array_equal(thinned.true_path, whole.true_path)
     thinned.show().save(tmp_path / "run.html")

@@ -106,7 +106,7 @@ export class Timeline {
     if (!frames.length) return undefined;
     const [[start, before], [end, after]] = [frames[index], frames[index + 1] ?? frames[index]];
     const share = end > start ? Math.max(time - start, 0) / (end - start) : 0;
-    const { bodies, standing, moving } = this.valueAt("entities", time);
+    const { bodies, static: fixed, moving } = this.valueAt("entities", time);
     const robots = Object.entries(before.robots).map(([name, robot]) => {
       const next = getOwn(after.robots, name);
       const interpolate = (kind) =>
@@ -119,7 +119,7 @@ export class Timeline {
         belief: interpolate("belief"),
       };
     });
-    const obstacles = Object.entries(standing).map(([name, shape]) => ({ ...shape, name }));
+    const obstacles = Object.entries(fixed).map(([name, shape]) => ({ ...shape, name }));
     for (const [name, place] of Object.entries(before.movers)) {
       const shape = getOwn(moving, name);
       const [x, y] = lerpPose(place, getOwn(after.movers, name) ?? place, share);
