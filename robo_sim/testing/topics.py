@@ -64,6 +64,16 @@ class GraphSnapshot:
         return self.topics, self.node_count, counts
 
     @property
+    def lacks_subscriptions(self) -> bool:
+        """Whether a node's publishers are known but no subscription, not even that to its clock."""
+        publishing, subscribing = (
+            {info.node_name for infos in endpoints.values() for info in infos}
+            for endpoints in self.remote
+        )
+        with_clock = {clock.partition("/_clock/")[0].rpartition("/")[2] for clock in self.clocks}
+        return bool(publishing - subscribing - with_clock)
+
+    @property
     def user_topics(self) -> list[str]:
         """The topics that a remote node other than the built-in controller publishes."""
         return [

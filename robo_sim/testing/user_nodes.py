@@ -21,7 +21,7 @@ from robo_sim.testing.topics import GraphSnapshot, TopicListener
 
 # How long the graph must be idle and unchanged before time starts. DDS retries missed discovery
 # on timers of its own, which can't be observed between two other processes.
-_SETTLE_SINGLE, _SETTLE_SEVERAL, _SETTLE_WITHOUT_CMD_VEL = 0.1, 0.45, 2.0
+_SETTLE_SINGLE, _SETTLE_SEVERAL, _SETTLE_INCOMPLETE = 0.1, 0.45, 2.0
 _STARTUP_POLL, _GRAPH_POLL = 0.01, 0.03
 _MIN_POLL, _MAX_POLL = 1e-4, 0.005  # the back-off while waiting for idle processes
 _BUSY_WAIT = 0.003  # before the back-off, if there is a spare core
@@ -190,7 +190,9 @@ class UserNodes:
         # A launch file may delay a node.
         is_observable = self.pacer.activity and not any(process.is_launch for process in running)
         if self.listener.user_robots and not self.listener.connected_robots:
-            return _SETTLE_WITHOUT_CMD_VEL if is_observable else math.inf
+            return _SETTLE_INCOMPLETE if is_observable else math.inf
+        if self.graph.lacks_subscriptions:  # DDS announces those apart, and may have to again
+            return _SETTLE_INCOMPLETE
         is_single = len(running) == 1 and not self._local.has_published
         return _SETTLE_SINGLE if is_single and is_observable else _SETTLE_SEVERAL
 
