@@ -70,6 +70,12 @@ def add_jobs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=number_in(1, 256), help="how many cores to use (all)")
 
 
+def add_rate(parser: argparse.ArgumentParser) -> None:
+    """Add --rate, a loop's nominal rate."""
+    rate = number_in(1e-3, 1e7, "Hz")
+    parser.add_argument("--rate", type=rate, required=True, metavar="HZ", help="nominal")
+
+
 def add_output(parser: argparse.ArgumentParser, *, animated: Sequence[str] = ()) -> None:
     """Add --json and --plot. With `animated` file suffixes, --plot is repeatable, as `plots`."""
     suffixes = (*_IMAGE_SUFFIXES, *animated)

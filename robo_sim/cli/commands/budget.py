@@ -10,13 +10,7 @@ from robo_sim.view.terminal import format_ms, print_json, print_table, print_war
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, delay = parser.add_argument, options.number_in(0.0, 1e3, "s")
-    add(
-        "--rate",
-        type=options.number_in(1e-3, 1e7, "Hz"),
-        required=True,
-        metavar="HZ",
-        help="nominal",
-    )
+    options.add_rate(parser)
     add("--work", type=options.number_in(1e-9, 1e3, "s"), nargs="+", action="extend", required=True,
         metavar="S", help="the time that each task of one pass takes")  # fmt: skip
     add("--sensor-delay", type=delay, default=0.0, metavar="S", help="a reading's age (0)")

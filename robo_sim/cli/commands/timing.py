@@ -14,13 +14,7 @@ from robo_sim.view.terminal import format_ms, print_json, print_table, print_war
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="a timing log, or a table of periods")
-    add(
-        "--rate",
-        type=options.number_in(1e-3, 1e7, "Hz"),
-        required=True,
-        metavar="HZ",
-        help="nominal",
-    )
+    options.add_rate(parser)
     add("--unit", choices=("s", "ms", "us", "ns"), help="of values whose header names none (s)")
     add("--columns", default="", metavar="C", help="the columns in order: period, work, time, _")
     options.add_output(parser)
