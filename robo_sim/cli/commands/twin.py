@@ -11,9 +11,9 @@ from robo_sim.core.parameters import Sources, merge_layers
 from robo_sim.files.bags.encoder_log import Topics
 from robo_sim.files.parameter_files import read_parameter_file, write_parameter_file
 from robo_sim.files.parameter_stack import merge_values
-from robo_sim.studies.twin.proof import plot_proof
 from robo_sim.studies.twin.sources import Layers, format_value
 from robo_sim.studies.twin.twin import Twin, make_twin
+from robo_sim.studies.twin.validation import plot_validation
 from robo_sim.view.terminal import WIDTH, print_json, print_table, print_warnings
 
 _MAX_LIST_WIDTH = 24  # characters in the table; the file has a footprint in full
@@ -43,8 +43,8 @@ def execute(args: argparse.Namespace) -> int:
     warnings = list(twin.warnings)
     if args.output and not twin.failure:
         write_parameter_file(args.output, twin.values, twin.sources)
-    if args.plot and twin.proof:
-        plot_proof(twin.proof, args.plot)
+    if args.plot and twin.validation:
+        plot_validation(twin.validation, args.plot)
     elif args.plot:
         warnings.append(f"{args.plot}: is not drawn, since that needs a drive under commands")
     defaults = f"still at their defaults: {', '.join(twin.defaults)}" if twin.defaults else ""
@@ -69,9 +69,9 @@ def _starting_values(args: argparse.Namespace) -> tuple[Layers, Layers]:
 
 
 def _print_json(twin: Twin, warnings: list[str]) -> None:
-    match = twin.proof and {
+    match = twin.validation and {
         when: {"speed_rms": errors.speed_rms, "turn_rate_rms": errors.turn_rate_rms}
-        for when, errors in (("before", twin.proof.before), ("after", twin.proof.after))
+        for when, errors in (("before", twin.validation.before), ("after", twin.validation.after))
     }
     verdict = {"verdict": "unreliable" if twin.failure else "use", "reason": twin.failure or None}
     values = {"parameters": twin.values, "sources": twin.sources}
@@ -80,8 +80,10 @@ def _print_json(twin: Twin, warnings: list[str]) -> None:
 
 def _print_text(twin: Twin, defaults: str) -> None:
     """Print the verdict, each value and its source, the defaults left, and the validation."""
-    proof = twin.proof
-    basis = "the proof is below" if proof else "no drive under commands has checked these values"
+    validation = twin.validation
+    basis = (
+        "the proof is below" if validation else "no drive under commands has checked these values"
+    )
     print(f"unreliable: {twin.failure}. No file is written." if twin.failure else f"use: {basis}.")
     rows = [["", "value", "source"]]
     for name, value in twin.values.items():
@@ -92,8 +94,11 @@ def _print_text(twin: Twin, defaults: str) -> None:
     print_table(rows)
     if defaults:
         print(f"\n{textwrap.fill(defaults.capitalize(), WIDTH)}.")
-    if proof:
+    if validation:
         print("\nThe simulator against the real robot, on commands that were left out of the fit:")
         rows = [["", "speed (mm/s rms)", "turn rate (deg/s rms)", "worst heading (deg)"]]
-        rows += [["before", *proof.before.formatted()], ["the twin", *proof.after.formatted()]]
+        rows += [
+            ["before", *validation.before.formatted()],
+            ["the twin", *validation.after.formatted()],
+        ]
         print_table(rows, numbers_right=True)

@@ -23,8 +23,8 @@ from robo_sim.studies.log_replay import fit_recorded_odometry
 from robo_sim.studies.twin import motors, odometry
 from robo_sim.studies.twin.drive import BagData, Drive, read_bag_data, synchronize
 from robo_sim.studies.twin.lidar import estimate_lidar
-from robo_sim.studies.twin.proof import Validation, validate_twin
 from robo_sim.studies.twin.sources import Estimate, Layers, ParameterSources, add_files
+from robo_sim.studies.twin.validation import Validation, validate_twin
 
 # The parameters that distinguish one robot from another. The report lists those left at defaults.
 _ROBOT_PARAMETERS = (
@@ -49,7 +49,7 @@ class Twin(NamedTuple):
     values: dict[str, Any]
     sources: dict[str, str]
     defaults: list[str]  # the robot's parameters that no source gave
-    proof: Validation | None
+    validation: Validation | None
     warnings: list[str]
 
 
@@ -83,7 +83,7 @@ def make_twin(
         values=values,
         sources={name: _shorten_paths(sources.source_of(name), paths) for name in values},
         defaults=[name for name in _ROBOT_PARAMETERS if name not in known],
-        proof=validation,
+        validation=validation,
         warnings=[*dict.fromkeys(warnings), *sources.conflicts()],
     )
 

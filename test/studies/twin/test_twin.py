@@ -15,7 +15,7 @@ from robo_sim import Parameters, Robot, load_parameters
 from robo_sim.files.bags.encoder_log import Topics
 from robo_sim.studies.twin.drive import read_bag_data, synchronize
 from robo_sim.studies.twin.motors import MotorModel, split_drives
-from robo_sim.studies.twin.proof import replay_commands
+from robo_sim.studies.twin.validation import replay_commands
 
 from bag_writing import BagWriter
 from helpers import sets

@@ -130,7 +130,7 @@ def replay_commands(drive: Drive, parameters: Parameters) -> Floats:
     )
 
 
-def plot_proof(validation: Validation, path: Path) -> None:
+def plot_validation(validation: Validation, path: Path) -> None:
     """Plot speed, turn rate and heading error over time, with several bags one after another."""
     from robo_sim.view.figures import style  # Matplotlib is slow to load
 
