@@ -1,10 +1,6 @@
-"""Encoder logs, with their ground truth aligned to the readings, and end points of test drives.
-
-End points are measured by tape, for a calibration without motion capture.
-"""
+"""Encoder logs, with their ground truth aligned to the readings."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +16,6 @@ from robo_sim.core.parameters import Parameters, wheel_joints
 from robo_sim.files.table_layout import (
     ANGLE_UNITS,
     ANGULAR_VELOCITY_UNITS,
-    DIMENSIONLESS,
     LENGTH_UNITS,
     TIME_ALIASES,
     TIME_UNITS,
@@ -59,20 +54,6 @@ _SCHEMA = Schema(
     "count counts joint distance dist".split(),
     example="time,x,y,yaw,right,left",
 )
-
-MAX_END_POINTS = 1000
-_TURNS = {
-    **dict.fromkeys(("cw", "clockwise"), -1),
-    **dict.fromkeys(("ccw", "counterclockwise", "anticlockwise"), 1),
-    "straight": 0,
-}
-_END_POINT_SCHEMA = Schema(
-    units={"direction": DIMENSIONLESS, "x": LENGTH_UNITS, "y": LENGTH_UNITS},
-    aliases={"direction": "dir", "x": "forward ahead"},
-    ignored_words="end true measured pos position".split(),
-    example="direction,x,y",
-)
-_DIRECTION = re.compile(r"\b(c?cw|(counter|anti)?-?clockwise|straight)\b", re.IGNORECASE)
 
 
 class RecordedScan(NamedTuple):
@@ -366,46 +347,3 @@ def _interpolate_poses(truth: Floats, time: Floats) -> Floats:
     max_interval = min(GAP_FACTOR * np.median(np.diff(stamps)), 2.0) if len(stamps) > 1 else 0.0
     poses[(after - before > max_interval) | (time < stamps[0]) | (time > stamps[-1])] = np.nan
     return poses
-
-
-class EndPoint(NamedTuple):
-    """The measured end of a test drive in the frame of its start: x forward, y to the left."""
-
-    name: str
-    turn: int  # -1 for a clockwise square, 1 for a counter-clockwise one, 0 for one straight side
-    x: float
-    y: float
-
-
-def is_end_point_table(path: Path) -> bool:
-    """Whether a file is a table of end points rather than a log: its rows name directions."""
-    try:
-        with path.open(encoding="utf-8", errors="replace") as file:
-            lines = file.read(20_000).splitlines()
-    except OSError:
-        return False
-    with_numbers = [line for line in lines if len(re.findall(r"\d+", line)) > 1]
-    with_direction = sum(bool(_DIRECTION.search(line)) for line in with_numbers)
-    # A log may name directions too, but it is long, and has time, two counts and a pose in a row.
-    looks_like_log = len(lines) > 250 and len(re.findall(r"[\d.]+", lines[-2])) >= 6
-    return 2 * with_direction >= len(with_numbers) > 0 and not looks_like_log
-
-
-def read_end_points(path: Path, columns: str = "") -> list[EndPoint]:
-    """Read a table of direction (cw, ccw or straight), x and y."""
-    table = Table(path, _END_POINT_SCHEMA, columns, max_rows=MAX_END_POINTS)
-    table.require("direction", "x", "y")
-    values = table.read_values(["x", "y"])
-    points = []
-    for row, line in enumerate(table.line_numbers):
-        text = table.cell_text(row, table.columns["direction"])
-        turn = _TURNS.get(re.sub(r"[\s_-]", "", text.lower()))
-        if turn is None:
-            raise table.error_at(row, f"direction is '{text}', but must be cw, ccw or straight")
-        x, y = float(values["x"][row]), float(values["y"][row])
-        if not math.isfinite(x + y):
-            raise table.error_at(row, "x and y must both be numbers")
-        points.append(EndPoint(f"{path}, line {line}", turn, x, y))
-    if not points:
-        raise InputError(f"{path}: has no end points")
-    return points

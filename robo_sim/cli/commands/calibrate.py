@@ -9,7 +9,8 @@ from robo_sim.cli import log_options, options
 from robo_sim.core.errors import InputError
 from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.files.bags.reader import is_bag
-from robo_sim.files.encoder_log import EncoderLog, is_end_point_table, read_end_points
+from robo_sim.files.encoder_log import EncoderLog
+from robo_sim.files.end_points import is_end_point_table, read_end_points
 from robo_sim.files.parameter_files import write_parameter_file
 from robo_sim.studies.calibration.calibration import METHODS, calibrate
 from robo_sim.studies.calibration.references import REFERENCES, end_point_to_log

@@ -17,7 +17,8 @@ from scipy.ndimage import gaussian_filter1d
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Bools, Complexes, Floats
 from robo_sim.core.kinematics import WheelGeometry, forward_kinematics, inverse_kinematics
-from robo_sim.files.encoder_log import EncoderLog, EndPoint, monotonic_time
+from robo_sim.files.encoder_log import EncoderLog, monotonic_time
+from robo_sim.files.end_points import EndPoint
 from robo_sim.studies.calibration import model, solver
 from robo_sim.studies.calibration.model import (
     HOW_TO_DRIVE,
