@@ -120,7 +120,7 @@ class MessageBuffer:
 class TopicListener:
     """Collects the velocity commands and the other messages that the nodes publish.
 
-    `robots` maps each cmd_vel topic to its robot's name. The `builtin_robots` obey only the
+    `robots` maps each cmd_vel topic to its robot's name. The `builtin_robots` accept only the
     built-in controller, and the other robots are the `user_robots`.
     """
 

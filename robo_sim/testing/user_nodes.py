@@ -44,7 +44,7 @@ class BenchOptions:
     clock_rate: float = 0.0  # Hz, if the clock is to tick between readings too
     requested_topics: set[str] = field(default_factory=set)  # buffered even if they are local
     is_restricted: bool = False  # nodes neither get the ground truth nor change the world
-    builtin_robots: Collection[str] = ()  # which obey only the built-in controller
+    builtin_robots: Collection[str] = ()  # which accept only the built-in controller
     scored_topics: Collection[str] = ()  # which decide the result, beside cmd_vel
 
 

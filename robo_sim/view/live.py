@@ -87,7 +87,7 @@ class LiveView:
         self._jitter["simulator"].add(woke)
 
     def accepts_cmd_vel(self, robot: str, sent_at: float) -> bool:
-        """Whether to obey a cmd_vel (not while the page drives); if so, record it for jitter."""
+        """Whether to apply a cmd_vel (not while the page drives); if so, record it for jitter."""
         if self._teleops[robot].is_active:
             return False
         self._jitter[f"cmd_vel {robot}"].add(sent_at)

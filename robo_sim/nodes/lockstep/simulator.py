@@ -88,7 +88,7 @@ def _publish_gyro_notice(publisher: Any, robot: RobotTopics, stamp: int) -> None
 class AnswerMatcher:
     """Matches the commands on one robot's cmd_vel with our controller's stamped answers.
 
-    The robot obeys cmd_vel alone, since a filter may stand before it. The answers only tell which
+    The robot uses cmd_vel alone, since a filter may stand before it. The answers only tell which
     commands are our controller's, and which are copies that it sent again for an earlier reading.
     """
 

@@ -59,7 +59,7 @@ def test_it_stays_exact_when_commands_are_held_up_and_then_all_arrive(graph):
     assert (pose, len(held)) == (expected, 8)
 
 
-def test_the_robot_obeys_a_filters_version_of_each_command(graph):
+def test_the_robot_applies_a_filters_version_of_each_command(graph):
     commands = []
 
     def limit(message):
