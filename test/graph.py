@@ -16,6 +16,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import SetParameters
 from rclpy.action import ActionClient
+from rclpy.duration import Duration
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
@@ -170,6 +171,11 @@ class Graph:
         publisher = self.node.create_publisher(kind, topic, qos)
         self.until(publisher.get_subscription_count)
         return publisher
+
+    def deliver(self, publisher, message):
+        """Publish reliably, and wait until it has arrived: a subscriber may find us late."""
+        publisher.publish(message)
+        self.until(lambda: publisher.wait_for_all_acked(Duration(seconds=1)))
 
     def repeat_until(self, action, condition, period=0.05):
         """Repeat an action until the condition holds: best effort loses the first messages."""

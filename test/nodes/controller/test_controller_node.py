@@ -5,7 +5,6 @@ import pytest
 from geometry_msgs.msg import PointStamped, PoseStamped, TransformStamped, Twist
 from nav_msgs.msg import Odometry, Path
 from pytest import approx
-from rclpy.duration import Duration
 from rosgraph_msgs.msg import Clock
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
@@ -115,9 +114,7 @@ def test_goals_points_and_paths_steer_the_robot(graph):
     )
     shift = TransformStamped(child_frame_id="odom")
     shift.header.frame_id, shift.transform.translation.x = "map", 10.0
-    static = graph.talker(TFMessage, "/tf_static", LATCHED)
-    static.publish(TFMessage(transforms=[shift]))
-    graph.until(lambda: static.wait_for_all_acked(Duration(seconds=1)))
+    graph.deliver(graph.talker(TFMessage, "/tf_static", LATCHED), TFMessage(transforms=[shift]))
     graph.until_logged(controller, "route finished")
     graph.until(lambda: odometry and markers)
 

@@ -181,7 +181,8 @@ def test_readings_without_stamps_are_timed_by_their_arrival(graph):
 def test_a_turn_by_hand_is_followed_if_the_imu_has_a_gyro(graph, variance, yaw, said):
     bench = Bench(graph, (1.0, 0), use_gyro=True, lockstep=True, qos=RELIABLE)
     imu, message = graph.talker(Imu, "imu", RELIABLE), Imu()
-    message.angular_velocity_covariance[0] = variance
+    message.header.stamp, message.angular_velocity_covariance[0] = time_of(1.0), variance
+    graph.deliver(imu, message)
     for row in range(1, 121):
         seconds = 1 + 0.05 * row
         message.header.stamp, message.angular_velocity.z = (
