@@ -30,10 +30,10 @@ from robo_sim.files.sdf.bodies import (
     RigidBody,
     SavedState,
     drop_floating_bodies,
-    find_floor_height,
     is_robot,
     plugin_name,
 )
+from robo_sim.files.sdf.floor import find_floor_height
 from robo_sim.files.sdf.model import ModelInstance
 from robo_sim.files.sdf.parser import SdfParser
 from robo_sim.physics.models import ObstacleSpec
