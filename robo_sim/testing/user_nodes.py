@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from robo_sim.core.geometry import Twist
 from robo_sim.core.timing import MAX_LAG, Deadlines
-from robo_sim.nodes.lockstep.machine import WallTimerDetector
+from robo_sim.nodes.lockstep.wall_timers import WallTimerDetector
 from robo_sim.testing.activity import Activity, ActivityMonitor, can_detect_idle
 from robo_sim.testing.commands import CLOCK_TOPIC
 from robo_sim.testing.local_nodes import LocalNodes

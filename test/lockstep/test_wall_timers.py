@@ -1,4 +1,4 @@
-from robo_sim.nodes.lockstep.machine import MAX_TIMER_PERIOD, WallTimerDetector
+from robo_sim.nodes.lockstep.wall_timers import MAX_TIMER_PERIOD, WallTimerDetector
 
 
 def test_time_is_real_until_the_second_message_and_then_stands_for_longer_than_their_gap():
