@@ -74,7 +74,7 @@ class OdometryNode(BaseNode):
         self.integrate(ready)
 
     def on_imu(self, message: Imu) -> None:
-        """Take a gyro sample, which may complete readings that wait for it."""
+        """Add a gyro sample, and integrate the encoder readings that waited for it."""
         if self.gyro_sync and (stamp := self._stamp_or_arrival(message)) != self._restarted_at:
             self.integrate(self.gyro_sync.add_imu(stamp, message))
 

@@ -108,12 +108,12 @@ class MissionResult:
 
     @property
     def odom_pose(self) -> Pose:
-        """The believed end pose."""
+        """The odometry's end pose."""
         return wrapped_pose(Pose(*self.odom_path[-1].tolist()))
 
     @property
     def end_error(self) -> float:
-        """The distance between the two end poses."""
+        """The distance between the true end position and the odometry's."""
         return distance_between(self.true_pose, self.odom_pose)
 
     @cached_property

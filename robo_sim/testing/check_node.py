@@ -30,7 +30,10 @@ _POSITION_FIELDS = ("pose", "position", "point", "transform", "translation")
 
 
 def run_node(run: CheckRun) -> tuple[RunResult, list[Process]]:
-    """Run a node with its companions, and return its result and the finished processes."""
+    """Simulate the scenario with the user's node and the --with commands, and judge the run.
+
+    Return the result and the finished processes.
+    """
     scenario = run.scenario.with_values({"web_view": False})
     first, *others = scenario.robots
     tracked = {
@@ -87,7 +90,7 @@ def _with_time_limit(scenario: Scenario, robot: str) -> Scenario:
 
 
 def _launch_processes(bench: Bench, run: CheckRun, driven: list[str]) -> None:
-    """Start the companions, the node, and a built-in controller for each `driven` robot."""
+    """Start the --with commands, the node, and a built-in controller for each `driven` robot."""
     namespace, remaps = run.scenario.namespace_of(next(iter(run.scenario.robots))), []
     if namespace:
         remaps = [f"__ns:=/{namespace}", *(f"/{t}:=/{namespace}/{t}" for t in _ROBOT_TOPICS)]

@@ -58,7 +58,7 @@ class Geometry(NamedTuple):
 
     @property
     def surface(self) -> Floats:
-        """Its triangles, with its transform applied."""
+        """The geometry's triangles, with its transform applied."""
         return transform_mesh(self.triangles, self.transform)
 
     def transformed(self, transform: Floats) -> "Geometry":

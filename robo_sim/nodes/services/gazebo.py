@@ -80,7 +80,10 @@ class GazeboServices:
         return "; ".join([f"SpawnEntity: Successfully spawned entity [{name}]", *warnings])
 
     def _spawn_robot(self, name: str, pose: Pose, namespace: str) -> str:
-        """Move the robot of that name or namespace there, or else add one. Return a warning."""
+        """Alias the scenario's robot of that name or namespace, and have it start at `pose`.
+
+        If there is none, spawn a robot like the first. Return a warning for the client.
+        """
         operations, scenario = self._operations, self._simulation.scenario
         if name in scenario.robots:
             robot = name
