@@ -115,7 +115,8 @@ class CheckoutIndex:
     def find(self, uri: str, referrer: Path) -> Path | None:
         """The file or folder that matches the longest end of the URI; of several, the nearest.
 
-        The match must include a folder with a distinctive name, or start above `referrer`.
+        The match must include a folder with a distinctive name, or begin in one of the
+        folders that contain `referrer`.
         """
         scheme, _, name = uri.rpartition("://")
         parents = Path(os.path.abspath(referrer)).parents

@@ -204,10 +204,10 @@ class Robot:
         self.world._apply(Event(parse_set(YamlEntry(values, "set")), (self._name,)))
 
     def scan(self, pose: Sequence[float] | None = None) -> Floats | None:
-        """Return the ranges of a scan that ends now. By default no return is inf.
+        """Return the ranges of a scan that ends now, or None during a lidar fault.
 
-        While the lidar has failed there are none. From another `pose` they are exact, and always
-        there.
+        By default a beam that hits nothing reads inf. With `pose`, return a noise-free scan from
+        that pose, even during a fault.
         """
         robot = self._robot
         if not (has_lidar(robot.parameters) or self.world._has_had_obstacles):

@@ -141,7 +141,10 @@ class UserNodes:
             self.pacer.wait_for_idle()
 
     def update_graph(self) -> None:
-        """Snapshot the graph and connect to it. Nav2 or a late process switches to real time."""
+        """Refresh the ROS graph, the clock topics, the subscriptions and the wall timer watch.
+
+        Switch the run to real time if Nav2 is there, or if a process started late.
+        """
         graph, listener, options = GraphSnapshot(self._local.nodes), self.listener, self._options
         if self.graph.node_count and not graph.node_count:
             return  # all have exited, and the last graph is more use for a diagnosis

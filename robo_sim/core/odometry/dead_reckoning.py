@@ -49,7 +49,7 @@ class DeadReckoning:
     def _propagate_covariance(
         self, left: float, right: float, yaw: float, dx: float, dy: float, turn: float
     ) -> None:
-        """Update P and the scale derivative for a move of (dx, dy, turn) from the heading `yaw`."""
+        """Update P and the Jacobian for wheel scale, for a move of (dx, dy, turn) from `yaw`."""
         track = self._track
         # F: an error in heading swings this move sideways, by (-dy, dx) for each radian.
         xx, xy, yy, xt, yt, tt = self._p

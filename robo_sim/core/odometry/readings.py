@@ -125,7 +125,7 @@ class GyroSynchronizer:
         self._last_released: int | None = None
 
     def add_gyro(self, stamp: int, rate: float) -> list[EncoderReading]:
-        """Add a gyro sample, which is the mean rate since the previous one."""
+        """Add a gyro sample, the mean rate since the last. Return the readings now ready."""
         if not abs(rate) <= MAX_GYRO_RATE:
             self._warn(f"dropped a gyro sample that is not a finite, possible rate ({rate})")
             return []
@@ -138,7 +138,7 @@ class GyroSynchronizer:
         return self._release()
 
     def add_imu(self, stamp: int, imu: Any) -> list[EncoderReading]:
-        """Add the gyro sample of an Imu message, or flush if it declares that it has none."""
+        """Add an Imu's gyro sample, and return the readings now ready: all, if it has no gyro."""
         if imu.angular_velocity_covariance[0] != -1.0:
             return self.add_gyro(stamp, imu.angular_velocity.z)
         self._warn(

@@ -272,7 +272,7 @@ class StandardServices:
         self._operations.delete(request.entity)
 
     def get_spawnables(self, request: Any, response: Any) -> str:
-        """List the shipped robot presets. The request's `sources` only get a warning."""
+        """List the shipped robot presets. Return a warning if `sources` asks for others."""
         for name in list_shipped("robots"):
             bounds = _bounds_message(robot_bounds(load_parameters(robot=name)))
             spawnable = Spawnable(description=f"the robot {name}", spawn_bounds=bounds)

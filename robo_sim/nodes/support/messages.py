@@ -84,7 +84,7 @@ def fill_odometry(message: Odometry, stamp: Time, pose: Pose, twist: Twist) -> N
 
 
 def fill_covariances(message: Odometry, pose: Floats, twist: tuple[float, float, float]) -> None:
-    """Write x, y and yaw. The other axes stay 0: the customary 1e6 would flood RViz's view."""
+    """Set the covariances of x, y and yaw. The rest stay 0: the usual 1e6 would flood RViz."""
     message.pose.covariance[PLANAR_INDICES] = pose.ravel()
     message.twist.covariance[PLANAR_DIAGONAL] = twist
 

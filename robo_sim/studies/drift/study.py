@@ -202,7 +202,7 @@ def _predict(experiment: Experiment, onboard: Onboard, distribution: PoseDistrib
 
 
 def _has_closed_form(experiment: Experiment) -> bool:
-    """Whether the run is a true straight, mostly at full speed, that coasts to rest."""
+    """Whether the drift formula applies: a long straight run to rest, on matched wheels."""
     parameters, lag = experiment.parameters, experiment.parameters.motor_time_constant
     return (
         experiment.routes is None

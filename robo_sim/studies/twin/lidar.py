@@ -154,7 +154,7 @@ def _scan_rate(times: Floats) -> float | None:
 
 
 def _range_limits(median: _ScanInfo, samples: Sequence[_SampledScan]) -> dict[str, float]:
-    """Return the scans' range limits, with the longest range seen for an implausible maximum."""
+    """Return the scans' range limits. The longest range seen replaces an implausible maximum."""
     low, high = round(median.range_min, 4), round(median.range_max, 4)
     if not (low < high <= RULES["scan_range_max"].high and (low or high < _PLACEHOLDER_RANGE)):
         ranges = np.concatenate([sample.ranges for sample in samples])
