@@ -33,7 +33,7 @@ def observe(
     if ranges is not None:
         # As coarse as in a LaserScan, so that a node gets the very same numbers.
         beams = _resample_scan(np.asarray(ranges, np.float32), parameters)
-        # A miss reads inf, NaN or 0, depending on the lidar. Too near reads -inf.
+        # A beam with no return reads inf, NaN or 0, depending on the lidar. Too near reads -inf.
         has_return = (beams != _ZERO) & (beams <= parameters.scan_range_max)
         denominator = np.maximum(beams, _ZERO)
         denominator += _HALF_NEAR

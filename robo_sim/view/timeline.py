@@ -246,7 +246,7 @@ def _encode_robot_state(state: RobotState) -> dict[str, Any]:
 
 
 def _encode_scan(scan: LidarScan) -> dict[str, Any]:
-    """Encode ranges as differences in millimeters, which compress well. A miss is 0."""
+    """Encode ranges as millimeter differences, which compress well, with 0 for no return."""
     stride = math.ceil(len(scan.ranges) / MAX_BEAMS) or 1
     ranges = scan.ranges[::stride]
     steps = np.where(np.isfinite(ranges), 1e3 * ranges + 0.5, 0.0).astype(int)

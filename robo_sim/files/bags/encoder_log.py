@@ -205,7 +205,7 @@ def _is_odom(transform: Any) -> bool:
 
 
 def _convert_scan(time: float, message: Any) -> RecordedScan:
-    """Convert a LaserScan. A miss, which drivers send as 0, inf or range_max, becomes NaN."""
+    """Convert a LaserScan. A beam with no return (sent as 0, inf or range_max) becomes NaN."""
     ranges = np.asarray(message.ranges, dtype=np.float32)
     returned = (ranges > max(message.range_min, 0.01)) & (ranges < (message.range_max or math.inf))
     is_timed = 0.0 < message.time_increment * len(ranges) < 1.0

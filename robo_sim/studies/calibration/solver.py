@@ -220,7 +220,7 @@ class NoiseModel:
         return slip, hidden
 
     def residual_stds(self) -> Floats:
-        """Return each step's modelled standard deviations, masked or not, less heading noise."""
+        """Return the modelled standard deviations of all steps, without the heading noise term."""
         variances = np.append(self.variances * (np.array(_SOURCES) != HEADING), 1.0)
         return np.asarray(np.sqrt(variances @ self._all_bands[:, 0]).reshape(-1, 3))
 
