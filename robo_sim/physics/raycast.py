@@ -38,13 +38,14 @@ class WallCaster:
     """
 
     def __init__(self, walls: Walls, beams: Beams) -> None:
-        count, self._spacing, self._reach = beams
-        self._walls, self._count = walls, count
-        angles = np.arange(count) * self._spacing
+        count, spacing, self._reach = beams
+        # NumPy is twice as quick with a 0-d array as with a Python number.
+        self._walls, self._count, self._spacing = walls, count, np.array(spacing)
+        angles = np.arange(count) * spacing
         # Three turns of beams for each normal, so that no span has to wrap.
         self._angles = np.concatenate([angles + turn * math.tau for turn in range(12)])
         self._slots = np.tile(np.arange(4 * count).reshape(4, 1, count), (1, 3, 1)).ravel()
-        self._is_full_circle = math.isclose(count * self._spacing, math.tau, rel_tol=1e-14)
+        self._is_full_circle = math.isclose(count * spacing, math.tau, rel_tol=1e-14)
         incidence = (angles - 0.5 * math.pi * np.arange(4)[:, None]).ravel()
         self._directions = np.array((np.cos(incidence), -np.sin(incidence)))
         self._tile = TileCache(self._tile_matrix)
@@ -75,7 +76,7 @@ class WallCaster:
         # One entry for each pair of an edge and a beam in its span. A slot's last entry wins.
         end = beams[1]
         counts = end - beams[0]
-        end -= counts.cumsum()
+        end -= np.add.accumulate(counts)
         hits = end.repeat(counts)
         hits += np.arange(len(hits))
         nearest = np.zeros(4 * count)

@@ -179,13 +179,13 @@ class GyroFusion:
         if with_gyro:
             self._residual += turn - wheel_turn
             gate = _GATE_MOVING if left or right else _GATE_AT_REST
-            variance = self._covariance[WHEEL_YAW, WHEEL_YAW] + self._quantization
+            variance = self._covariance.item(WHEEL_YAW, WHEEL_YAW) + self._quantization
             if not self._conflict and self._residual**2 > gate**2 * variance:
                 self._begin_conflict()
             if self._conflict:
                 self._conflict.gyro_lead += turn - wheel_turn
             else:
-                bias, correction = self.bias, self._correct()
+                bias, correction = self.bias, self._correct(variance)
                 self._window.corrected += correction + (self._bias_history[0][0] - bias) * dt
                 turn += correction
         self.pose = Pose(x + dx, y + dy, yaw + turn)
@@ -248,11 +248,11 @@ class GyroFusion:
         noise = np.array(rows)
         self._covariance = f.dot(self._covariance).dot(f.T) + noise.T.dot(noise)
 
-    def _correct(self) -> float:
+    def _correct(self, residual_variance: float) -> float:
         """Run the measurement update with the wheels' heading. Return the yaw correction."""
         row = self._covariance[WHEEL_YAW]
-        gain = row / (row[WHEEL_YAW] + self._quantization)
-        self._covariance = self._covariance - _CORRECTED * (gain[:, None] * row)
+        gain = row / residual_variance
+        self._covariance -= _CORRECTED * gain[:, None].dot(row[None])  # faster than np.outer
         gains: list[float] = gain.tolist()
         innovation = -self._residual
         self.bias += gains[BIAS] * innovation
