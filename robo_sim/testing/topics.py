@@ -3,6 +3,7 @@
 import importlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from rclpy.node import Node
@@ -41,6 +42,7 @@ class GraphSnapshot:
         self.node_count = len(node.get_node_names()) - len(local_nodes)
         services = [name for _, types in node.get_service_names_and_types() for name in types]
         self.has_nav2 = "nav2_msgs/srv/ManageLifecycleNodes" in services
+        self.endpoint_count = 2 * len(services)  # each has a request and a reply topic
         for kind in Endpoints._fields:
             # Counted, since a user's node may have the name of a local one.
             local = Counter(
@@ -50,6 +52,7 @@ class GraphSnapshot:
                 if topic in ("/rosout", "/parameter_events", "/clock") or "/_" in topic:
                     continue
                 for info in getattr(node, f"get_{kind}_info_by_topic")(topic):
+                    self.endpoint_count += 1
                     local[info.node_name, topic] -= 1
                     side = self.local if local[info.node_name, topic] >= 0 else self.remote
                     getattr(side, kind)[topic].append(info)
@@ -67,10 +70,10 @@ class GraphSnapshot:
     def lacks_subscriptions(self) -> bool:
         """Whether a node's publishers are known but no subscription, not even that to its clock."""
         publishing, subscribing = (
-            {info.node_name for infos in endpoints.values() for info in infos}
-            for endpoints in self.remote
+            {PurePosixPath(i.node_namespace, i.node_name) for infos in side.values() for i in infos}
+            for side in self.remote
         )
-        with_clock = {clock.partition("/_clock/")[0].rpartition("/")[2] for clock in self.clocks}
+        with_clock = {PurePosixPath(clock.partition("/_clock/")[0]) for clock in self.clocks}
         return bool(publishing - subscribing - with_clock)
 
     @property

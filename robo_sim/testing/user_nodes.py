@@ -22,6 +22,9 @@ from robo_sim.testing.topics import GraphSnapshot, TopicListener
 # How long the graph must be idle and unchanged before time starts. DDS retries missed discovery
 # on timers of its own, which can't be observed between two other processes.
 _SETTLE_SINGLE, _SETTLE_SEVERAL, _SETTLE_INCOMPLETE = 0.1, 0.45, 2.0
+# A new node is told of all endpoints at once. More than this many can overflow its socket on a busy
+# machine, and Fast DDS offers the lost ones again only with its next heartbeat, after 1 s.
+_MAX_ENDPOINT_BURST, _SETTLE_AFTER_HEARTBEAT = 128, 1.25
 _STARTUP_POLL, _GRAPH_POLL = 0.01, 0.03
 _MIN_POLL, _MAX_POLL = 1e-4, 0.005  # the back-off while waiting for idle processes
 _BUSY_WAIT = 0.003  # before the back-off, if there is a spare core
@@ -196,6 +199,8 @@ class UserNodes:
             return _SETTLE_INCOMPLETE if is_observable else math.inf
         if self.graph.lacks_subscriptions:  # DDS announces those apart, and may have to again
             return _SETTLE_INCOMPLETE
+        if self.graph.endpoint_count > _MAX_ENDPOINT_BURST:
+            return _SETTLE_AFTER_HEARTBEAT
         is_single = len(running) == 1 and not self._local.has_published
         return _SETTLE_SINGLE if is_single and is_observable else _SETTLE_SEVERAL
 
