@@ -67,7 +67,7 @@ def load_parameters(*files: str | Path, **values: Any) -> Parameters:
 
 
 def parameter_sources(parameters: Parameters) -> Sources:
-    """Return the sources that it was made from, with any later change on top."""
+    """Return the sources that `parameters` was made from, with any later change on top."""
     sources: Sources = vars(parameters)["sources"]
     original = vars(
         _merge_with_scenario(sources) if sources.is_merged else _merge_parameters(sources)

@@ -163,7 +163,7 @@ class Judge:
         return Verdict(recording.time, failures, list(self._warnings()), len(recording.robots) > 1)
 
     def _warnings(self) -> Iterator[str]:
-        """Yield a warning if an event never fired, and one if `track` was not scored."""
+        """Yield a warning if an event never fired, and one if a pose topic was not scored."""
         # A test of a fault that never came proves little.
         fired = {id(entry.event) for entry in self._recording.event_log}
         if unfired := [

@@ -227,6 +227,7 @@ class Robot:
 
     @property
     def _onboard(self) -> Onboard:
+        """The robot's computer, with its latest readings, odometry and command."""
         return self.world._runner.simulation.onboard[self._name]
 
 

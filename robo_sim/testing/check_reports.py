@@ -175,7 +175,7 @@ def _file_names(stems: Iterable[str]) -> list[str]:
 
 
 def _replaceable_files(output: Path, names: Iterable[str]) -> set[str]:
-    """Return the last check's unedited files. Raise InputError if `names` has any other file."""
+    """Return the last check's unedited files. Raise InputError if `names` would replace others."""
     check_outputs([output / _MANIFEST])
     try:
         listed = dict(json.loads((output / _MANIFEST).read_bytes()))

@@ -114,7 +114,10 @@ def _read_log(
     *,
     stop_early: bool = False,
 ) -> EncoderLog:
-    """Read the wheels and `topics`, which are keyed by role, in one pass through the bag."""
+    """Read the wheels and `topics`, which are keyed by role, in one pass through the bag.
+
+    With `stop_early`, reading ends once the odometry has driven and turned far enough.
+    """
     name, wheel_topics = bag.name, " and ".join(wheels.topics)
     truth, tf, odom = topics.get("pose", ""), topics.get("tf"), topics.get("odom")
     imu, lidar = topics.get("gyro"), topics.get("scan")

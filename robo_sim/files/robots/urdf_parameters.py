@@ -265,7 +265,7 @@ def _add_drive(collector: ParameterCollector, model: KinematicModel) -> Floats:
     # Plugins often name only one axle of a skid-steer, and then that is the one with encoders.
     driven = {*declared.left, *declared.right} or set(commands)
     axles = _find_driven_axles(model, driven)
-    axles = axles or _find_sideways_axles(collector, model, driven, declared)
+    axles = axles or _rotate_and_find_axles(collector, model, driven, declared)
     center = np.zeros(3)
     if axles:
         center = _add_axles(collector, model, axles, declared)
@@ -398,7 +398,7 @@ def _find_driven_axles(model: KinematicModel, driven: set[str]) -> list[_Axle]:
     return [by_x[key] for key in sorted(by_x, reverse=True)]
 
 
-def _find_sideways_axles(
+def _rotate_and_find_axles(
     collector: ParameterCollector, model: KinematicModel, driven: set[str], declared: WheelNames
 ) -> list[_Axle]:
     """Find the axles of a robot that drives along y, as CAD exports do, and rotate it to x."""

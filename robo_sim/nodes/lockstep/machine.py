@@ -61,7 +61,7 @@ class LockstepHost(Protocol):
     def warn_of_missing_command(self, robot: str) -> None: ...
 
     def peer_counts(self) -> PeerCounts | None:
-        """Count the other nodes; None if /clock is not ours to hold back."""
+        """Count the other nodes on each kind of topic; None if we don't publish /clock."""
 
     def run_period(self, commands: Mapping[str, list[Twist]], *, is_first: bool) -> None:
         """Apply the commands and run the physics. `is_first` if only the clock has moved before."""

@@ -202,7 +202,7 @@ def _gyro_rates_at_rest(drive: Drive) -> Floats:
 def _gyro_noise_while_driving(drive: Drive, predicted: Floats | None) -> float:
     """Estimate one sample's noise from the differences between samples, less the predicted ones.
 
-    Most differences may include slip. The others form a narrow peak, which is grown from within.
+    Slip inflates most differences, so sigma clipping starts from the smallest. Too few give inf.
     """
     time, rates = drive.gyro.T
     is_moving = ~drive.is_at_rest(time[2:], _REST_MARGIN)  # at rest, some drivers send plain zeros
