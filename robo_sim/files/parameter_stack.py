@@ -111,7 +111,10 @@ def resolve_parameters(sources: Sources) -> ResolvedParameters:
 
 
 def merge_values(sources: Sources, *scenario: Values) -> dict[str, Any]:
-    """Merge the whole stack in its order, with these layers in the scenario's place."""
+    """Merge the defaults, the `robot` preset, the files, `scenario` and the given values.
+
+    Later ones win. The preset is read from its file, and `robot` is left out of the result.
+    """
     layers, preset = [*sources.files, *scenario, *sources.given], {}
     if robot := merge_layers(*layers).get("robot"):
         preset = read_parameter_file(path := find_file_or_shipped("robot", str(robot)))

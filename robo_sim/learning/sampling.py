@@ -71,7 +71,7 @@ class StartGoalSampler:
         raise InputError(f"found no start that is clear of the movers and has a goal {limits}")
 
     def reachable_endpoints(self, end: Waypoint) -> Complexes:
-        """Return the possible goals for a start, or the possible starts for a goal."""
+        """Return the possible goals for a start, or starts for a goal. Raise InputError if none."""
         if len(points := self._far_enough_from(end)):
             return points
         if len(self._free_space.reachable_from(complex(end.x, end.y), self._longest)):

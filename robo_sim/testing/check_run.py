@@ -123,7 +123,7 @@ def printable(text: str) -> str:
 
 
 def run_function(run: CheckRun) -> tuple[RunResult, list[Process]]:
-    """Run a FILE:FUNCTION controller, and return its result and its finished process."""
+    """Run a FILE:FUNCTION controller in a new process. A crash or a hang gives a failed result."""
     (run.folder / _RUN_FILE).write_bytes(pickle.dumps(run))
     command = [sys.executable, "-m", __name__, str(run.folder)]
     process = Process(command, run.node, run.folder / "function.log")

@@ -94,7 +94,7 @@ class UserNodes:
         while True:
             if self.has_new_processes:
                 self._known_count, settled = len(self.processes), 0.0
-                self._monitor_processes(is_starting=True)
+                self._set_watched_processes(is_starting=True)
             time.sleep(_STARTUP_POLL)
             self.raise_if_failed()
             listener.poll()
@@ -125,7 +125,7 @@ class UserNodes:
             if now > min(changed_at + patience / 3.0, started_at + patience):
                 pacer.counts_commands |= settled < _SETTLE_SINGLE
                 break
-        self._monitor_processes(is_starting=False)
+        self._set_watched_processes(is_starting=False)
         listener.active_topics.clear()
 
     def discover_cmd_vel_publishers(self) -> None:
@@ -181,7 +181,8 @@ class UserNodes:
         if self.pacer.activity:
             self.pacer.activity.close()
 
-    def _monitor_processes(self, *, is_starting: bool) -> None:
+    def _set_watched_processes(self, *, is_starting: bool) -> None:
+        """Give the idle detector the current processes, and enter or leave start-up mode."""
         self._is_starting = is_starting
         if self.pacer.activity:
             roots = [process.supervisor_pid for process in self.processes]
