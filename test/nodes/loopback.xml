@@ -7,4 +7,11 @@
       </defaultUnicastLocatorList>
     </rtps>
   </participant>
+  <!-- A service drops its reply if it hasn't discovered a new client in time, by default 0.1 s. -->
+  <data_writer profile_name="service">
+    <qos><reliability>
+      <kind>RELIABLE</kind>
+      <max_blocking_time><sec>10</sec></max_blocking_time>
+    </reliability></qos>
+  </data_writer>
 </profiles>
