@@ -22,8 +22,19 @@ class LockstepControllerNode(LockstepNode, WaypointControllerNode):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._answer, self._answered_at = Float64MultiArray(), 0.0
-        self._answer_publisher = self.create_publisher(Float64MultiArray, ANSWER_TOPIC, RELIABLE)
         self.ignore_clock_topic()
+
+    def create_publisher(  # type: ignore[override]
+        self, message_type: Any, topic: str, *arguments: Any, **options: Any
+    ) -> Any:
+        """Create a publisher; for cmd_vel, create that of the answer topic first."""
+        # DDS announces them in this order. A simulator that knew only cmd_vel would take a resent
+        # command for the next period's.
+        if topic == "cmd_vel":
+            self._answer_publisher = self.create_publisher(
+                Float64MultiArray, ANSWER_TOPIC, RELIABLE
+            )
+        return super().create_publisher(message_type, topic, *arguments, **options)
 
     def start_loop(self) -> None:
         self.add_input(Odometry, "odom", self._answer_odom)
