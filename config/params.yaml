@@ -95,6 +95,7 @@
 
     # The world
     map: ""
+    allow_missing_models: false
     publish_map: true
     teleport_on_initialpose: true
 

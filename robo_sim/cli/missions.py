@@ -14,7 +14,14 @@ from robo_sim.files.tables import write_csv, write_tum
 from robo_sim.simulation.mission import Mission, Routes, read_routes
 from robo_sim.simulation.result import MissionResult, summarize
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.view.terminal import format_cm, format_pose, print_json, print_table, print_warnings
+from robo_sim.view.terminal import (
+    format_cm,
+    format_pose,
+    print_json,
+    print_table,
+    print_warnings,
+    verdict_rows,
+)
 
 _SHOWN_MISSES = _SHOWN_EVENTS = 12
 
@@ -39,12 +46,11 @@ def add_tum(parser: argparse.ArgumentParser) -> None:
 
 
 def load_mission(args: argparse.Namespace) -> Mission:
-    """Build the mission from the options, check its output paths, and print its warnings."""
+    """Build the mission from the options, and check its output paths."""
     scenario = options.load_scenario(args)
     mission = Mission(scenario, read_routes(scenario))
     logs = [expand_user(robot.timing_log) for robot in scenario.robots.values() if robot.timing_log]
     options.check_files(args, [args.log, *logs])
-    print_warnings(scenario.warnings)
     return mission
 
 
@@ -76,7 +82,7 @@ def report_mission(
             from robo_sim.view.figures.mission import plot_mission
 
             heading = f"{title}: the odometry ends {format_cm(result.end_error)} off"
-            plot_mission(result.recording, heading, path)
+            plot_mission(result, heading, path)
 
     if args.json:
         print_json(summarize(result) | (extra_json or {}))
@@ -84,11 +90,11 @@ def report_mission(
         rows = []
         for name, robot in result.robots.items():
             rows += [("robot", name)] if len(result.robots) > 1 else []
-            route = "none" if mission.is_parked(name) else mission.routes[name].name
+            route = mission.routes[name].name if robot.total else "none"
             rows += [("route", route), *_robot_rows(robot, interrupted)]
         print_table(rows + list(_scenario_rows(result, interrupted)) + (extra_rows or []))
     print_warnings([] if interrupted else result.verdict.warnings)
-    if args.json and mission.scenario.is_judged and result.failed:
+    if args.json and result.failed:
         print_warnings(["; ".join(result.verdict.reasons)])
     return int(result.failed)
 
@@ -96,11 +102,16 @@ def report_mission(
 def _robot_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]:
     misses = ", ".join(f"{miss * 100:.1f}" for miss in result.true_misses)
     each = f" ({misses})" if 1 < result.reached <= _SHOWN_MISSES else ""
-    yield "reached", _format_reached(result, interrupted)
+    if result.reached == result.total > 0 or interrupted or not _is_cut_short(result):
+        yield "reached", _format_reached(result, interrupted)
+    else:  # the verdict says how far it came
+        passed = f", past {result.reached} of {result.total} waypoints" if result.reached else ""
+        yield "time", f"{result.duration:.1f} s{passed}"
     yield "odometry says", format_pose(result.odom_pose)
     yield "truth", format_pose(result.true_pose)
     yield "end error", format_cm(result.end_error)
-    yield "true miss", f"at most {format_cm(result.true_miss_max)} at a waypoint{each}"
+    if result.reached:
+        yield "true miss", f"at most {format_cm(result.true_miss_max)} at a waypoint{each}"
     by_odometry, in_truth = map(format_cm, (result.cross_track_max, result.true_cross_track_max))
     yield "cross-track", f"at most {by_odometry} by odometry, {in_truth} in truth"
     parameters = result.recording.scenario.parameters
@@ -110,33 +121,34 @@ def _robot_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str,
         yield "clearance", f"at least {format_cm(result.clearance)}"
 
 
+def _is_cut_short(result: MissionResult) -> bool:
+    """Whether `expect` has ended the run, and not the robot's route."""
+    return not result.recording.robots[result.robot].first_missed
+
+
 def _scenario_rows(result: MissionResult, interrupted: bool) -> Iterator[tuple[str, str]]:
-    """Yield the table rows of a judged scenario's first events and verdict; none if interrupted."""
-    if not result.recording.scenario.is_judged or interrupted:
+    """Yield the table rows of the first events and of any verdict; none if interrupted."""
+    if not result.has_verdict or interrupted:
         return
     events = [entry for entry in result.recording.event_log if not entry.was_refused]
     for entry in events[:_SHOWN_EVENTS]:
         yield f"at {entry.time:g} s", entry.text
     if len(events) > _SHOWN_EVENTS:
         yield "", f"and {len(events) - _SHOWN_EVENTS} more"
-    for reason in result.verdict.reasons:
-        yield "failed", reason
-    if not result.failed:
-        yield "verdict", "passed"
+    yield from verdict_rows(result.verdict)
 
 
 def _format_reached(result: MissionResult, interrupted: bool) -> str:
     """Say how many waypoints were reached, in what time, and why not all."""
     line = f"{result.reached} of {result.total} in {result.duration:.1f} s"
-    if result.collisions:  # the wheels turn on, so the odometry may arrive all the same
+    # The wheels turn on, so the odometry may arrive all the same.
+    if not result.clearance:
         what = "something" if result.recording.scenario.files else "a wall"
         line += f" by odometry, but {what} stopped it"
         line += f": up to {format_cm(result.true_miss_max)} short" if result.reached else ""
-    why = "interrupted" if interrupted else "; ".join(result.verdict.reasons)
-    if result.recording.scenario.is_judged and not interrupted:  # failures get their own rows
-        why = "still on its way at the verdict" if result.reached < result.total else ""
-        why = "" if any("missed" in item.reason for item in result.verdict.failures) else why
-    return f"{line}; {why}" if why else line
+    elif "reach" in result.unmet:
+        line += " by odometry"
+    return f"{line}; interrupted" if interrupted else line
 
 
 def warnings_without_ros(scenario: Scenario, routes: Routes) -> Iterator[str]:

@@ -246,6 +246,8 @@ class Parameters:
     map: str = parameter(
         "", SIM + CONTROLLER, "A Nav2 map, a Gazebo world, a text maze or a shipped name. "
         "Turns the lidar on.")
+    allow_missing_models: bool = parameter(
+        False, SIM, "Give a verdict although a Gazebo world's model or mesh can't be read.")
     publish_map: bool = parameter(
         True, SIM, "Publish the map on map. Turn it off when map_server or SLAM does.")
     teleport_on_initialpose: bool = parameter(

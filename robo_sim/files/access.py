@@ -44,6 +44,19 @@ def record_inputs(*paths: Path) -> None:
     _inputs.get(set()).update(paths)
 
 
+def import_path(file: str | Path) -> tuple[list[str], str]:
+    """Return the folders from which a Python file's imports may come, and its package's name."""
+    folder = root = Path(file).resolve().parent
+    while (root / "__init__.py").exists() and root != root.parent:
+        root = root.parent
+    if root == folder and (folder.parent / "package.xml").exists():  # it needs no __init__.py
+        root = folder.parent
+    # A script of a ROS package imports the package as if it were installed.
+    packages = [path for path in folder.parents if (path / "package.xml").exists()][:1]
+    folders = dict.fromkeys([root, folder, *packages, *(path / "src" for path in packages)])
+    return list(map(str, folders)), ".".join(folder.relative_to(root).parts)
+
+
 def expand_user(name: str | Path) -> Path:
     """Expand a leading ~ in a path. Unlike Path.expanduser, this leaves ~route.csv as it is."""
     return Path(os.path.expanduser(name))

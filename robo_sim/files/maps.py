@@ -28,6 +28,7 @@ from robo_sim.files.access import (
     read_text,
     record_inputs,
 )
+from robo_sim.files.model_errors import OmissionCode
 from robo_sim.files.packages import FileStamp, file_stamp
 from robo_sim.files.sdf.worlds import is_world_file, load_world
 from robo_sim.files.yaml_tree import read_yaml
@@ -41,7 +42,7 @@ _STRIP_CELLS = 4_000_000  # converted at once, so that memory stays near the ima
 # A PGM or PPM begins with its kind, width, height and white level. Comments may lie between.
 _NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*[\r\n])+(\d+)" * 3 + rb"\s")
 _IMAGE_SUFFIXES = (".pgm", ".png", ".bmp", ".jpg")
-_SCENARIO_KEYS = {"map", "params", "robots", "obstacles", "events", "expect"}
+_SCENARIO_KEYS = {"map", "params", "robots", "obstacles", "events", "expect", "driver"}
 _BLACK, _GRAY, _WHITE = 0, 205, 254  # wall, unknown and free, as map_saver writes them
 _NOT_MAZE_CHARACTER = re.compile(r"[^#SG. ]", re.IGNORECASE | re.ASCII)
 _WORD = re.compile(r"([^\W\d])(?!\1)[^\W\d]{2}")
@@ -98,6 +99,15 @@ def scene_warnings(parameters: Parameters) -> list[str]:
     if parameters.floor:
         warnings += read_map(parameters.floor, "floor").warnings
     return warnings
+
+
+def missing_models(parameters: Parameters) -> str:
+    """Return the warning on a world's models or meshes that are missing or unreadable, or ""."""
+    if not is_world_file(parameters.map):
+        return ""
+    omissions = load_world(find_file_or_shipped("map", parameters.map)).omissions
+    codes = (OmissionCode.MISSING_ASSETS, OmissionCode.UNSUPPORTED_ASSETS)
+    return next(filter(None, map(omissions.get, codes)), "")
 
 
 def _is_image_map(name: str) -> bool:

@@ -31,11 +31,11 @@ SHARED = (
     "map", "maze_cell", "floor", "publish_map", "physics_rate", "control_rate", "control_jitter",
     "publish_rate", "use_sim_time", "lockstep", "lockstep_timeout", "publish_clock",
     "real_time_factor", "exit_when_done", "namespaced_tf", "web_view", "web_port",
-    "gazebo_services",
+    "gazebo_services", "allow_missing_models",
 )  # fmt: skip
 
 _MAX_LIST_LENGTH = 40_000  # an x and a y for as many points as a scenario may have
-_SECTIONS = ("robots", "obstacles", "events", "expect")
+_SECTIONS = ("robots", "obstacles", "events", "expect", "driver")
 _ROS_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,49}")
 _TEXT = Rule("", (), "")
 

@@ -21,6 +21,7 @@ from robo_sim.learning.task import STEP_RATE, Task
 from robo_sim.simulation.recording import FRAME_PERIOD, Record
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
+from robo_sim.simulation.verdict import Verdict
 
 Info = dict[str, Any]
 
@@ -84,9 +85,9 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
         command = Twist(forward * limits.max_linear_speed, turning * limits.max_angular_speed)
         reward = episode.step(command) + REWARD_PER_SECOND * (clock.steps - steps) / clock.rate
         info = episode.info()
-        if terminated := info["is_success"] or episode.collided:
-            reward += COLLISION_REWARD if episode.collided else SUCCESS_REWARD
-        truncated = episode.simulation.judge.is_out_of_time(episode.expected) and not terminated
+        if terminated := episode.has_arrived or episode.collided:
+            reward += COLLISION_REWARD if episode.collided else SUCCESS_REWARD * info["is_success"]
+        truncated = clock.time >= episode.time_limit and not terminated
         return self._observe(episode, (forward, turning)), reward, terminated, truncated, info
 
     def render(self) -> Any:
@@ -104,12 +105,12 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
         from robo_sim.view.replay import ReplayPage
 
         episode = self._current_episode()
-        verdict = f"{episode.distance:.2f} m from its goal"
-        if episode.info()["is_success"]:
-            verdict = "reached its goal"
-        elif episode.onboard.robot.body.collisions:
-            verdict = f"collided, and is {verdict}"
-        return ReplayPage(episode.simulation.finish_recording(), verdict=verdict)
+        note = f"{episode.distance:.2f} m from its goal"
+        return ReplayPage(episode.simulation.finish_recording(), "", note, episode.verdict())
+
+    def verdict(self) -> Verdict:
+        """Judge the episode so far, as `World.verdict` does."""
+        return self._current_episode().verdict()
 
     def _current_episode(self) -> "Episode":
         if not self._episode:
@@ -131,8 +132,9 @@ class Episode:
             record |= Record.SAMPLES  # the frames alone would miss readings
         self.simulation = simulation = Simulation(scenario, record)
         self.onboard, self.parameters = simulation.first, parameters
-        (self.expected,) = scenario.expectations
+        self.expected, (self._progress,) = scenario.expectations[0], simulation.judge.goals
         assert self.expected.reach
+        self.time_limit = (self.expected.within or math.inf) - 1e-9
         self.goal, self._goal_array = self.expected.reach, np.array(self.expected.reach[:2])
         self.onboard.active_route = ActiveRoute((), self.goal)
         self._others = [simulation.onboard[name] for name in task.routes]
@@ -141,7 +143,7 @@ class Episode:
         simulation.enable_lidars([self.expected.robot])
         simulation.read_sensors()
         simulation.observe()
-        self.collided, self.distance = False, simulation.judge.distance_to(self.expected)
+        self.collided, self.has_arrived, self.distance = False, False, self._progress.distance
 
     def step(self, command: Twist) -> float:
         """Hold a command for a control period, and return the meters of progress to the goal."""
@@ -153,9 +155,13 @@ class Episode:
         self.simulation.step()
         self.simulation.observe()
         self.collided = len(body.collisions) > collisions
-        self.distance = self.simulation.judge.distance_to(self.expected)
+        self.distance = self._progress.update(self.simulation.clock.time, is_last=False)
+        self.has_arrived = self._progress.is_reached
         driven = body.travelled - travelled  # being teleported by an event is no progress
         return clamp(distance - self.distance, -driven, driven)
+
+    def verdict(self) -> Verdict:
+        return self.simulation.judge.verdict().for_robot(self.expected.robot)
 
     def info(self) -> Info:
         """Return the ground truth. Poses are arrays, which Gymnasium's vector wrappers stack."""
@@ -167,7 +173,7 @@ class Episode:
             "goal": self._goal_array.copy(),
             "distance": self.distance,
             "collided": self.collided,
-            "is_success": self.distance <= self.expected.tolerance and not body.collisions,
+            "is_success": self.has_arrived and self.verdict().passed,
         }
 
 

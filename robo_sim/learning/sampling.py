@@ -45,7 +45,9 @@ class StartGoalSampler:
         assert expected.within
         self._scenario, self._routes = scenario, routes
         self._center = Waypoint(*scenario.parameters.initial_pose)
-        self._body = circle(max(robot_shape(item).bounding_radius for item in extremes))
+        radius = max(robot_shape(item).bounding_radius for item in extremes)
+        limits = (item.clearance or 0.0 for item in scenario.expected_of(expected.robot))
+        self._body = circle(radius + max(limits, default=0.0))
         speed = min(min(item.max_linear_speed, top_speed(item)) for item in extremes)
         self._shortest = max(MIN_DISTANCE, 2.0 * expected.tolerance)
         self._longest = _DRIVING_SHARE * expected.within * speed

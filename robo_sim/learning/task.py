@@ -51,6 +51,7 @@ class Task:
         fixed = {key: values.pop(key) for key in list(values) if key in _ENDPOINT_PARAMETERS}
         defaults = {"control_rate": STEP_RATE, "map": "" if values.get("scenario_file") else "room"}
         scenario = resolve(Sources({**read_defaults(), **defaults}, given=[values]))
+        scenario.require_judgeable(has_ros=False)
         self._robot, *others = scenario.robots
         for key in () if others else values:
             _reject_controller_setting(key)
@@ -67,7 +68,8 @@ class Task:
         self._start = Waypoint(*own.initial_pose) if "initial_pose" in fixed else None
         self._goals = load_route(own).waypoints if own.waypoints or own.route else []
         # The tolerance and time limit are those of the first `reach`, or else the first `within`.
-        entries = [item for item in scenario.expectations if item.robot == self._robot]
+        entries = scenario.expected_of(self._robot)
+        self._limits = tuple(item._replace(reach=None, within=None) for item in entries)
         entries = [item for item in entries if item.reach] or [e for e in entries if e.within]
         first = entries[0] if entries else Expectation(self._robot)
         self._expected = Expectation(self._robot, None, first.tolerance, first.within or TIME_LIMIT)
@@ -78,7 +80,7 @@ class Task:
     def sample(
         self, rng: np.random.Generator, start: Waypoint | None, goal: Waypoint | None
     ) -> tuple[Scenario, dict[str, Any]]:
-        """Return an episode's scenario, whose one expectation is its goal, and what was drawn."""
+        """Return an episode's scenario, whose first expectation is its goal, and what was drawn."""
         start = start or self._start
         if not goal and self._goals:
             goals = self._goals_away_from(start) if start else self._goals
@@ -90,7 +92,8 @@ class Task:
         others = self.scenario.with_seed(seed).robots if self.routes else {}
         robots = {**others, self._robot: self._ranges.apply(sampled)}
         expected = self._expected._replace(reach=Waypoint(goal.x, goal.y))
-        return replace(self.scenario, robots=robots, expectations=(expected,)), sampled
+        expectations = (expected, *self._limits)
+        return replace(self.scenario, robots=robots, expectations=expectations), sampled
 
     def _goals_away_from(self, start: Waypoint) -> list[Waypoint]:
         """Leave out goals at the start, such as a round trip's last: they need no driving."""

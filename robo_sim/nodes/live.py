@@ -43,10 +43,12 @@ def run_live(
 
     With `announce` the page shows how it goes, so the nodes log only warnings and errors.
     """
+    # Without a verdict the controller ends the run, so that a collision doesn't cut it short.
+    simulated = scenario.with_values({"exit_when_done": scenario.is_judged})
     scenario, controllers = scenario.with_values({"exit_when_done": True}), {}
     with main.ros_session(["--ros-args", "--log-level", "warn"] if announce else []) as nodes:
         recorded = Record.CLEARANCE | Record.FRAMES
-        simulator = main.create_sim_node(scenario, announce, record=recorded)
+        simulator = main.create_sim_node(simulated, announce, record=recorded)
         nodes.append(simulator)
         for name, params in scenario.robots.items():
             namespace = scenario.namespace_of(name)
@@ -57,7 +59,8 @@ def run_live(
         sampler = _PassSampler(simulator, controllers)
         main.spin(nodes, should_stop)
         with simulator.lock:
-            if simulator.simulation.verdict and sampler.stamp < 0:  # no controller had a reading
+            has_ended = simulator.simulation.verdict is not None
+            if has_ended and sampler.stamp < 0:  # no controller had a reading
                 sampler.add_samples(simulator.stamp)
             simulator.reporter.update()
             for name, record in simulator.simulation.recording.robots.items():

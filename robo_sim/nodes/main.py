@@ -64,9 +64,12 @@ def create_sim_node(
 ) -> SimNode:
     """Create the simulator with its services and any page, whose address goes to `announce`."""
     from robo_sim.nodes.lockstep.simulator import LockstepSimNode
-    from robo_sim.nodes.sim_node import ClockFollowerNode, SimNode
+    from robo_sim.nodes.sim.clock_follower import ClockFollowerNode
+    from robo_sim.nodes.sim_node import SimNode
 
     params = scenario.parameters
+    if scenario.is_judged or params.exit_when_done:
+        scenario.require_judgeable(has_ros=True)
     follows_clock = params.use_sim_time and not params.publish_clock
     free_running = ClockFollowerNode if follows_clock else SimNode
     node = (LockstepSimNode if params.lockstep else free_running)(scenario, **options)
@@ -77,11 +80,12 @@ def create_sim_node(
 def attach_interfaces(
     node: SimNode, announce: Callable[[str], None] | None = None, *, with_standard: bool = True
 ) -> Operations:
-    """Offer the services, and with web_view the page, whose address is announced or else logged."""
+    """Attach the inputs beside cmd_vel: services, initialpose, the routes' ends, and any page."""
     from robo_sim.nodes.services.operations import Operations
 
     operations = Operations(node)
     operations.create_trigger_services()
+    node.reporter.subscribe_to_route_ends()
     if node.params.gazebo_services:
         from robo_sim.nodes.services.gazebo import GazeboServices
 

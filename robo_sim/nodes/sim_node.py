@@ -35,6 +35,7 @@ from robo_sim.nodes.support.base import BaseNode, Diagnostics
 from robo_sim.nodes.support.topics import RELIABLE, PolledSubscription, Scope, best_effort
 from robo_sim.physics.lidar import LidarScan, ScanLayout
 from robo_sim.physics.sensors import NOISELESS_VARIANCE, imu_covariances
+from robo_sim.simulation.entities import Editor
 from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import RunState, Simulation
@@ -77,7 +78,7 @@ class RobotTopics:
         imu_frame = scope.frame(params.imu_frame_id or params.base_frame_id)
         self._imu = messages.imu_message(imu_frame, imu_covariances(params, rate))
         self._scan_layout: ScanLayout | None = None
-        self._collisions, self._scan_stamp = 0, -1
+        self._touches, self._scan_stamp = 0, -1
         if has_lidar(params):
             self.enable_lidar()
 
@@ -117,9 +118,9 @@ class RobotTopics:
         self.state_publisher.publish(stamp, time, pose, angles)
         if self._bumper_publisher:
             # A touch that is over by the next reading counts too.
-            before, self._collisions = self._collisions, len(body.collisions)
+            before, self._touches = self._touches, body.bumper.touches
             if self._bumper_publisher.get_subscription_count():
-                is_touching = body.bumper.touching or self._collisions > before
+                is_touching = body.bumper.touching or self._touches > before
                 self._bumper_publisher.publish(Bool(data=is_touching))
             self._publish_scan(stamp, sensor_data.scan)
         self.odometry_monitor.on_reading(stamp, pose)
@@ -132,7 +133,7 @@ class RobotTopics:
         self.odometry_monitor.on_teleport(stamp, odometry_pose)
 
     def on_reset(self) -> None:
-        self._collisions, self._scan_stamp = 0, -1
+        self._touches, self._scan_stamp = 0, -1
 
     def warn_if_too_fast(self, command: Twist) -> None:
         params = self.scope.params
@@ -291,6 +292,7 @@ class SimNode(BaseNode):
             if clock.steps >= int(self._readings * self._steps_per_reading + 1e-6):
                 self._readings += 1
                 self.publish_readings()
+                self.reporter.estimates.score(self.stamp)
             if simulation.steps_left:
                 self.count_single_step()
 
@@ -395,6 +397,8 @@ class SimNode(BaseNode):
     def on_parameters_changed(self, values: Values) -> None:
         with self.lock:
             self.simulation.set_scenario_parameters(self.simulation.scenario.with_values(values))
+            for name in values.keys() - {"seed"}:
+                Editor(self.simulation).note_intervention(name, "set")
 
     def update_status(self) -> None:
         """Check the odometries and the exit status, and publish the obstacles and true paths."""
@@ -402,7 +406,7 @@ class SimNode(BaseNode):
             for robot in self.robots.values():
                 robot.odometry_monitor.update()
             self.reporter.update()
-            self.world_publisher.publish_obstacles()
+            self.world_publisher.update()
             for hook in self.hooks.status:
                 hook()
         for robot in self.robots.values():
@@ -442,27 +446,3 @@ class SimNode(BaseNode):
         text = f"{robot.label}after {body.travelled:.2f} m: {error}"
         is_scanning = robot.onboard.robot.is_scanning
         return f"{text}, {len(body.collisions)} collision(s)" if is_scanning else text
-
-
-class ClockFollowerNode(SimNode):
-    """Steps by a /clock that someone else owns, such as another robot's simulator."""
-
-    def start_stepping(self) -> None:
-        """Subscribe to /clock, instead of starting a thread."""
-        self._has_joined = False
-        self.create_subscription(Clock, "/clock", self.on_clock, best_effort(depth=1))
-
-    def on_clock(self, message: Clock) -> None:
-        """Step up to this time; or jump to it, if it is the first or too far off."""
-        ahead = message.clock.sec * 10**9 + message.clock.nanosec - self.stamp
-        longest = MAX_LAG * max(self.params.real_time_factor, 1.0) * 1e9
-        if self.simulation.is_paused or not self._has_joined or not -1e6 < ahead < longest:
-            self.stamp_offset += ahead
-            self._has_joined = True
-        else:
-            self.step(int(ahead * 1e-9 * self.params.physics_rate + 1e-3))
-
-    def update_status(self) -> None:
-        super().update_status()
-        if not self._has_joined and self.uptime >= 3.0:
-            self.warn("publish_clock is false: waiting for another node's /clock")

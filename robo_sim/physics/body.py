@@ -3,7 +3,7 @@
 from robo_sim.core.geometry import Pose, Twist, arc_displacement
 from robo_sim.core.kinematics import forward_kinematics, inverse_kinematics, true_track
 from robo_sim.core.parameters import Parameters
-from robo_sim.physics.collisions import Bumper
+from robo_sim.physics.collisions import Bumper, Collision
 from robo_sim.physics.motors import top_speed
 from robo_sim.physics.shapes import Shape, robot_shape
 from robo_sim.physics.surroundings import Surroundings
@@ -65,8 +65,7 @@ class Body:
         return self.shape.at((self.x, self.y, self.yaw))
 
     @property
-    def collisions(self) -> list[Pose]:
-        """The pose at the start of each contact."""
+    def collisions(self) -> list[Collision]:
         return self.bumper.collisions
 
     @property

@@ -4,11 +4,12 @@ It uses conservative advancement: no point of the body can reach a shape by movi
 between the two. So a move is taken in parts no longer than the gap, and never tunnels.
 """
 
+import cmath
 import heapq
 import itertools
 import math
-from collections.abc import Iterable
-from typing import Any, Protocol
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from robo_sim.core.geometry import Pose, arc_displacement
 from robo_sim.core.timing import SimClock
@@ -23,6 +24,26 @@ MAX_CLEARANCE = 10.0  # m; with nothing nearer, the clearance is infinite
 _RELEASE_GAP = 2e-3  # m; beyond this gap, the next contact is a new collision
 _LOOK_AHEAD = 0.5  # m
 _MARGIN = 0.5  # m beyond the nearest shape within which the others are cached
+STANDING_SPEED = 0.01  # m/s; a body stands if no point of its outline is faster
+STANDING_TIME = 0.02  # s for which it must, so that a step in which both wheels slip isn't enough
+
+
+class Collision(NamedTuple):
+    """The start of a contact; or, if not `is_touch`, a mover's forced stop just short of one."""
+
+    time: float
+    pose: Pose
+    other: str  # the name of what was hit
+    speed: float  # the body's, or its outline's if it turns faster than it drives
+    is_touch: bool = True
+
+
+class Clearance(NamedTuple):
+    """The gap from a body to the nearest thing, `other`, at one time."""
+
+    gap: float = math.inf
+    time: float = 0.0
+    other: str = ""
 
 
 class DistanceQuery:
@@ -33,7 +54,7 @@ class DistanceQuery:
     """
 
     def __init__(self, owner: Solid, others: Walls | Solids, clock: SimClock) -> None:
-        self._owner, self._others, self._clock = owner, others, clock
+        self._owner, self.others, self._clock = owner, others, clock
         self._corner_radius, self._reach = (
             owner.shape.max_corner_distance,
             owner.shape.bounding_radius,
@@ -53,7 +74,7 @@ class DistanceQuery:
         self._moved += (
             math.hypot(pose.x - x, pose.y - y)
             + self._corner_radius * abs(pose.yaw - yaw)
-            + self._others.max_step * (self._clock.steps - steps)
+            + self.others.max_step * (self._clock.steps - steps)
         )
         gap, radius = (
             self._measure_cached(world_shape, limit),
@@ -76,7 +97,7 @@ class DistanceQuery:
 
     def _fill_cache(self, pose: Pose, radius: float) -> None:
         """Refill the cache with the shapes within `radius` of the owner at `pose`."""
-        nearby = self._others.within_reach(
+        nearby = self.others.within_reach(
             complex(pose.x, pose.y), self._reach + radius, self._owner
         )
         self._cache = sorted((bound - self._reach, index, other) for bound, index, other in nearby)
@@ -106,11 +127,17 @@ class Bumper:
     """Stops a body at obstacles, and records its collisions and its minimum clearance."""
 
     def __init__(self, body: SolidWithHeight, surroundings: Surroundings) -> None:
+        self._body, self._surroundings, self._clock = body, surroundings, surroundings.clock
         self.touching = False
-        self.collisions: list[Pose] = []  # the pose at the start of each contact
-        self.min_clearance = math.inf
-        self._body, self._surroundings = body, surroundings
+        self.reset()
         self.invalidate_cache()
+
+    def reset(self) -> None:
+        """Forget the collisions and the minimum clearance."""
+        self.collisions: list[Collision] = []
+        self.touches, self.min_clearance = 0, Clearance()
+        self.cut_off: set[str] = set()  # waiting movers whose collision is counted already
+        self._last_move = (-math.inf, 0.0, 0.0)  # the step, distance and turn before it stood
 
     def invalidate_cache(self) -> None:
         """Rebuild the distance queries, after anything was added, removed, moved or changed."""
@@ -118,12 +145,20 @@ class Bumper:
         groups: list[Walls | Solids] = [world.walls] if world.walls else []
         groups += world.collidable_solids(self._body.height)
         self.queries = [DistanceQuery(self._body, group, world.clock) for group in groups]
+        self._queries_without_movers: list[DistanceQuery] | None = None
         self._corner_radius = self._body.shape.max_corner_distance
         self._others_step = max((group.max_step for group in groups), default=0.0)
         self._free_distance = 0.0  # m that may be driven without another query
-        self._clearance_slack = 0.0  # m before the clearance can reach a new minimum
+        self._gap_bound = 0.0  # the gap is at least this
         self._last_gap: tuple[Pose, float] | None = None
+        self._nearest: Any = None  # at the latest gap under its limit
         self._contact: tuple[Shape, Shape | Solid] | None = None  # body side, other shape
+        # The clock may be ahead, since a lone robot takes many steps at once.
+        self._step, self._standing_sweep = self._clock.steps, STANDING_SPEED / self._clock.rate
+
+    @property
+    def is_standing(self) -> bool:
+        return self._step - self._last_move[0] >= self._clock.steps_in(STANDING_TIME)
 
     def blocker_at(self, pose: Pose) -> str:
         """Return the name of what the body would overlap at `pose`, or an empty string."""
@@ -133,7 +168,7 @@ class Bumper:
             return WALL
         for query in self.queries:
             if other := query.find_overlap(pose, MIN_PLACEMENT_GAP):
-                return str(getattr(other, "name", WALL))
+                return _name_of(other)
         return ""
 
     def overlaps_any(self, solids: Iterable[Solid]) -> bool:
@@ -147,7 +182,10 @@ class Bumper:
         """Return the collision-free fraction of a step's arc; record any contact and collision."""
         sweep = abs(distance) + self._corner_radius * abs(turn)
         max_approach = sweep + self._others_step
-        self._clearance_slack -= max_approach
+        self._step += 1
+        if sweep > self._standing_sweep:
+            self._last_move = (self._step, distance, turn)
+        self._gap_bound -= max_approach
         self._free_distance -= max_approach
         if self._free_distance >= 0.0:
             return 1.0
@@ -161,8 +199,7 @@ class Bumper:
             threshold = min(0.9 * SKIN, gap - 1e-12)
             if (next_gap := self._trial_gap(threshold, trial)) < threshold:
                 if not self.touching:
-                    self.collisions.append(reached)
-                self.touching, self.min_clearance = True, 0.0
+                    self._begin_contact(reached, distance, turn)
                 break
             fraction, gap, reached = next_fraction, next_gap, trial
         self.touching &= gap < _RELEASE_GAP
@@ -177,13 +214,60 @@ class Bumper:
         gap = self._gap(self._body.pose, MAX_CLEARANCE)
         return gap if gap < MAX_CLEARANCE else math.inf
 
-    def update_min_clearance(self) -> None:
-        if self._clearance_slack <= 0.0 < self.min_clearance:
-            threshold = min(self.min_clearance, MAX_CLEARANCE)
-            gap = self._gap(self._body.pose, threshold + _LOOK_AHEAD)
-            if gap < threshold:
-                self.min_clearance = gap
-            self._clearance_slack = gap - threshold
+    def update_min_clearance(self, below: float = MAX_CLEARANCE) -> None:
+        """Keep the gap if it is the least so far and under `below`.
+
+        While the body stands, movers don't count: it is they who come near.
+        """
+        if (threshold := min(self.min_clearance.gap, below)) <= max(self._gap_bound, 0.0):
+            return
+        pose = self._body.pose
+        gap = self._gap_bound = self._gap(pose, threshold + _LOOK_AHEAD)
+        if gap < threshold and self._surroundings.obstacles.max_step and self.is_standing:
+            gap = self._gap(pose, threshold, self._without_movers())
+        if gap < threshold:
+            self.min_clearance = Clearance(gap, self._clock.time, _name_of(self._nearest))
+
+    def on_mover_stopped(self, mover: Solid, velocity: complex) -> None:
+        """Count a collision for a mover that must stop for this body, if that is the body's fault.
+
+        It isn't if the body stands, or if the mover has caught up with it from behind.
+        """
+        if self.is_standing or (self.touching and self.collisions[-1].other == mover.name):
+            return
+        (_, distance, turn), pose = self._last_move, self._body.pose
+        # From here on, x points the way that the body travels, which may be backwards.
+        heading = cmath.rect(math.copysign(1.0, distance), pose.yaw)
+        offset, velocity = (mover.origin - self._body.origin) / heading, velocity / heading
+        is_faster = velocity.real > max(abs(velocity.imag), abs(distance) * self._clock.rate)
+        if not (offset.real < 0.0 and is_faster):
+            speed = self._speed(distance, turn)
+            self.collisions.append(Collision(self._clock.time, pose, mover.name, speed, False))
+            self.cut_off.add(mover.name)
+
+    def _begin_contact(self, pose: Pose, distance: float, turn: float) -> None:
+        """Record a touch, which is a new collision unless it is with a mover that was cut off."""
+        assert self._contact
+        time = (self._step - self._clock.first_step) / self._clock.rate
+        self.touching, self.touches, other = True, self.touches + 1, _name_of(self._contact[1])
+        if other not in self.cut_off:
+            self.collisions.append(Collision(time, pose, other, self._speed(distance, turn)))
+        self.cut_off.discard(other)
+        if self.min_clearance.gap:
+            self.min_clearance = Clearance(0.0, time, other)
+
+    def _speed(self, distance: float, turn: float) -> float:
+        return max(abs(distance), self._corner_radius * abs(turn)) * self._clock.rate
+
+    def _without_movers(self) -> list[DistanceQuery]:
+        """Return the queries with one of only the stationary obstacles in place of all."""
+        if self._queries_without_movers is None:
+            obstacles = self._surroundings.obstacles
+            queries = [query for query in self.queries if query.others is not obstacles]
+            if stationary := [solid for solid in obstacles.members if not solid.max_step]:
+                queries += [DistanceQuery(self._body, Solids(self._clock, stationary), self._clock)]
+            self._queries_without_movers = queries
+        return self._queries_without_movers
 
     def _trial_gap(self, threshold: float, pose: Pose) -> float:
         """Return the gap at `pose`. Under `threshold`, cache the contact to test first later."""
@@ -199,9 +283,16 @@ class Bumper:
             )
         return gap
 
-    def _gap(self, pose: Pose, limit: float) -> float:
-        """Return the smallest gap of all queries with the body at `pose`, at most `limit`."""
+    def _gap(
+        self, pose: Pose, limit: float, queries: Sequence[DistanceQuery] | None = None
+    ) -> float:
+        """Return the smallest gap of these queries, or of all, at `pose`; at most `limit`."""
         world_shape = self._body.shape.at(pose)
-        for query in self.queries:
-            limit = query.gap(pose, world_shape, limit)
+        for query in self.queries if queries is None else queries:
+            if (gap := query.gap(pose, world_shape, limit)) < limit:
+                limit, self._nearest = gap, query.nearest
         return limit
+
+
+def _name_of(other: Shape | Solid) -> str:
+    return str(getattr(other, "name", WALL))

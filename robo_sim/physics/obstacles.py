@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import math
+from typing import Any
 
 from robo_sim.core.geometry import Pose, clamp
 from robo_sim.physics.collisions import DistanceQuery
@@ -14,6 +15,7 @@ MAX_OBSTACLES = 2000
 MAX_CORNERS, MAX_POINTS = 200, 20_000  # of one polygon; and of all polygons and paths
 
 ROBOT_STANDOFF = 0.05  # m; a mover waits this far short of a robot
+_RELEASE_GAP = 0.1  # m from all robots, after which its next stop is a new encounter
 _MIN_ADVANCE = 1e-3  # m; its smallest move while it is that near a robot
 _LOOK_AHEAD = 2.0  # m
 _ON_PATH = 1e-6  # m
@@ -38,6 +40,7 @@ class Obstacle:
         self.max_step = spec.speed / self._clock.rate if self._arc_lengths[-1] else 0.0
         self._distance, self._distance_step = 0.0, self._clock.steps
         self._world_shape = (self.origin, self.shape.at(self.pose))
+        self._stopped_by: list[Any] = []  # the bodies, since it was last clear of them all
         self.invalidate_cache()
 
     @property
@@ -104,13 +107,15 @@ class Obstacle:
         self._blocked_by: tuple[Solid, Pose] | None = None
 
     def step_avoiding_robots(self) -> None:
-        """Advance by the present physics step, stopping short of any robot."""
+        """Advance by the present physics step. Stop short of any robot, and tell its bumper."""
         steps = self._clock.steps
         if self._blocked_by and self._blocked_by[0].pose == self._blocked_by[1]:
             self._distance_step = self.free_until = steps
             return
         distance = self._distance + (steps - 1 - self._distance_step) * self.max_step
         remaining, gap, self._blocked_by = self.max_step, self._gap_at(distance), None
+        while gap > _RELEASE_GAP and self._stopped_by:
+            self._stopped_by.pop().bumper.cut_off.discard(self.name)
         while remaining > 0.0:
             creep = clamp(0.5 * gap, 0.01 * _MIN_ADVANCE, _MIN_ADVANCE)
             advance = min(max(gap - ROBOT_STANDOFF, creep), remaining)
@@ -121,6 +126,10 @@ class Obstacle:
             distance, remaining, gap = distance + advance, remaining - advance, next_gap
         if remaining:  # otherwise its position still follows from the time alone
             self._distance, self._distance_step = distance, steps
+            if (body := self._query.nearest) not in self._stopped_by:
+                self._stopped_by.append(body)
+                ahead = self._point_at(distance + _MIN_ADVANCE) - self.origin
+                body.bumper.on_mover_stopped(self, self.spec.speed * ahead / _MIN_ADVANCE)
         closing = self.max_step + self._surroundings.bodies.max_step
         self.free_until = steps + max(math.floor((gap - ROBOT_STANDOFF) / closing), 0)
 

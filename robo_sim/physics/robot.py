@@ -26,7 +26,7 @@ class SimulatedRobot:
         self.failed: Counter[str] = Counter()  # faults may overlap
         self.is_scanning = False  # rays are cast only if the scans are used
         self._surroundings, self._clock = surroundings, surroundings.clock
-        self._sensors, self._dropout = Sensors(self.motors, self.body, parameters), SensorDropout()
+        self.sensors, self._dropout = Sensors(self.motors, self.body, parameters), SensorDropout()
         self._lidar: Lidar | None = None
         self._pose_history = PoseHistory(self.body, parameters)
         self._commands: deque[tuple[int, float, float, float]] = deque()  # delayed by latency
@@ -46,7 +46,7 @@ class SimulatedRobot:
     def run(self, first_step: int, last_step: int) -> None:
         """Run the physics steps from `first_step` up to, but not including, `last_step`."""
         motors, traction, body, commands = self.motors, self.traction, self.body, self._commands
-        sensor_delay, sweep_steps = self._sensors.delay_steps, self._pose_history.steps
+        sensor_delay, sweep_steps = self.sensors.delay_steps, self._pose_history.steps
         for step in range(first_step, last_step):
             while commands and commands[0][0] <= step:
                 _, left_duty, right_duty, timeout = commands.popleft()
@@ -58,17 +58,17 @@ class SimulatedRobot:
             left, right = traction.ground_distances(left, right)  # what is left of it after slip
             body.move(left, right)
             if sensor_delay:
-                self._sensors.record()
+                self.sensors.record()
             if sweep_steps:
                 self._pose_history.record()
 
     def read_sensors(self, stamp: int) -> SensorData:
         """Read the working sensors, with a scan if one is due. Other values repeat at one stamp."""
-        reading, gyro_rate = self._dropout.apply(self._sensors.read(stamp), self.failed)
+        reading, gyro_rate = self._dropout.apply(self.sensors.read(stamp), self.failed)
         scan = None
         if self.is_scanning and self.lidar.is_due() and "scan" not in self.failed:
             scan = self.lidar.sweep()
-        return SensorData(reading, gyro_rate, scan, self._sensors.inertial)
+        return SensorData(reading, gyro_rate, scan, self.sensors.inertial)
 
     @property
     def lidar(self) -> Lidar:
@@ -89,22 +89,22 @@ class SimulatedRobot:
         self.motors.stop()
         self.traction.stop()
         self._commands.clear()
-        self._sensors.flush()
+        self.sensors.flush()
         self._pose_history.reset()
 
     def reconfigure(self, parameters: Parameters) -> None:
         """Apply new values of the `RUNTIME_PARAMETERS` while running."""
         self.parameters = parameters
         self.traction.reconfigure(parameters, self._clock.steps - self._clock.first_step)
-        for component in (self.motors, self.body, self._sensors, self._pose_history, self._lidar):
+        for component in (self.motors, self.body, self.sensors, self._pose_history, self._lidar):
             if component:
                 component.reconfigure(parameters)
         self._set_command_timing(parameters)
 
     def reset(self, parameters: Parameters) -> None:
         """Return to the initial state with these parameters. The encoders keep their counts."""
-        self.body.max_step, self.body.bumper.min_clearance = 0.0, math.inf
-        self.body.collisions.clear()
+        self.body.max_step = 0.0
+        self.body.bumper.reset()
         self.failed.clear()
         self.motors.stall(False, False)
         self._dropout, self._lidar = SensorDropout(), None
@@ -115,7 +115,7 @@ class SimulatedRobot:
 
     def restart_noise(self) -> None:
         """Reseed the gyro's bias and noise, as at the start of a run."""
-        self._sensors.restart(self.parameters.seed)
+        self.sensors.restart(self.parameters.seed)
 
     def _set_command_timing(self, parameters: Parameters) -> None:
         """Convert command_latency and cmd_vel_timeout to physics steps."""

@@ -19,10 +19,11 @@ from robo_sim.physics.motors import Motors
 
 GRAVITY = 9.80665  # m/s^2
 NOISELESS_VARIANCE = 1e-9  # the variance of a noiseless value: filters treat zero as a fault
+_RESIDUAL_BIAS = 0.02  # the share of the gyro's bias that an IMU's own calibration leaves
 
 
 class ImuReading(NamedTuple):
-    """An IMU's noiseless yaw, in the map frame, and accelerations, in the base frame."""
+    """An IMU's yaw, in the map frame, and its noiseless accelerations, in the base frame."""
 
     yaw: float
     forward: float = 0.0
@@ -66,6 +67,8 @@ def imu_covariances(parameters: Parameters, reading_rate: float) -> tuple[Floats
 class Sensors:
     """The encoders and the IMU. The encoders count the wheels' rotation, so they never see slip."""
 
+    hides_true_yaw = False  # the IMU then integrates its gyro, and drifts as a real one does
+
     def __init__(self, motors: Motors, body: Body, parameters: Parameters) -> None:
         self._motors, self._body, self._parameters = motors, body, parameters
         resolution = encoder_resolution(parameters)
@@ -83,7 +86,8 @@ class Sensors:
     @property
     def inertial(self) -> ImuReading | None:
         """The yaw and acceleration of the latest reading, or None without imu_orientation."""
-        return self._accelerometer.reading if self._parameters.imu_orientation else None
+        reading = self._accelerometer.reading if self._parameters.imu_orientation else None
+        return reading._replace(yaw=self._gyro_yaw) if reading and self.hides_true_yaw else reading
 
     def reconfigure(self, parameters: Parameters) -> None:
         """Apply new parameters while running. The gyro's bias scales with gyro_bias_std."""
@@ -109,6 +113,7 @@ class Sensors:
         self._random = random.Random(seed)
         self._unit_bias = self._random.gauss(0.0, 1.0)
         self._gyro_rate = self._bias = self._unit_bias * self._parameters.gyro_bias_std
+        self._gyro_yaw = self._parameters.initial_pose[2]
 
     def record(self) -> None:
         """Store the present state in the delay line. With latency, call this after every step."""
@@ -136,6 +141,7 @@ class Sensors:
             self._gyro_rate = (turned - self._last_turned) / dt + self._bias + noise
             if self._parameters.imu_orientation:
                 self._accelerometer.update(delayed_pose or self._body.pose, dt)
+                self._gyro_yaw += (self._gyro_rate - (1.0 - _RESIDUAL_BIAS) * self._bias) * dt
         if stamp != self._last_stamp:
             self._last_stamp, self._last_turned = stamp, turned
         left, right = self._quantize(left, right)

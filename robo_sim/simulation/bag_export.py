@@ -76,7 +76,7 @@ class RobotMessages:
             belief = TfLink(parameters.odom_frame_id, parameters.base_frame_id, state.belief)
             yield f"{root}joint_states", self._joint_state_message(stamp, angles)
             yield f"{root}odom", self._odometry_message(stamp, belief, state.estimate)
-            yield f"{root}cmd_vel", self._cmd_vel_message(stamp, state.command)
+            yield f"{root}cmd_vel", self._cmd_vel_message(stamp, state.command or Twist())
             for wheel, angle in zip(self._moving[1:], angles, strict=False):
                 transforms.append(self._transform_message(stamp, wheel, angle))
             if parameters.enable_odom_tf:

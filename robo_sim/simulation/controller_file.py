@@ -12,7 +12,7 @@ from typing import Any
 
 from robo_sim.core.control.custom_follower import Controller
 from robo_sim.core.errors import ControllerError, InputError
-from robo_sim.files.access import expand_user
+from robo_sim.files.access import expand_user, import_path
 
 
 def controller_path(name: str) -> Path:
@@ -29,11 +29,12 @@ def load_controller(name: str | None) -> Controller | None:
         raise InputError(
             f"--controller is {name}, but must be FILE:FUNCTION, with an existing Python file"
         )
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # for what it imports from beside itself
-    _unload_local_modules(Path(folder))
+    folders, package = import_path(path)
+    sys.path += [folder for folder in folders if folder not in sys.path]
+    for folder in folders:
+        _unload_local_modules(Path(folder))
     module = sys.modules["robo_sim_controller"] = types.ModuleType("robo_sim_controller")
-    module.__file__ = str(path)
+    module.__file__, module.__package__ = str(path), package
     code = _guard_user_code(compile)(path.read_bytes(), str(path), "exec")
     _guard_user_code(exec)(code, vars(module))
     function = getattr(module, function_name, None)

@@ -30,6 +30,7 @@ from robo_sim.simulation.simulation import Simulation
 _EPSILON = 1e-9  # m; bounds that touch still overlap after rounding
 
 MAX_TILT = 0.1  # rad; a pose copied from a 3D simulator leans a little
+_UNMOVED = 1e-3  # m and rad; as when a localiser is told the pose that the robot has
 _SPEED_TOLERANCE = 1e-3  # m/s and rad/s; a velocity that was typed is rounded
 _FLAT_HEIGHT = 0.3  # m; the bounds of a scenario's shape, which every lidar sees
 _SEARCH_STEP, _SEARCH_RINGS = 0.25, 20  # m between the poses that are tried for a blocked start
@@ -166,6 +167,7 @@ class Editor:
             simulation.log(f"{name} removed")
         else:
             simulation.apply_event(Event(Remove(name)))
+            self.note_intervention(name, "deleted")
             simulation.spawned_obstacles.pop(name, None)
 
     def delete_spawned(self) -> None:
@@ -186,12 +188,15 @@ class Editor:
         )
         scene = scenario.scene._replace(models=models)
         self._simulation.scenario = replace(scenario, scene=scene, obstacles=obstacles)
+        if name in scenario.obstacles or name in scenario.scene.models:
+            self._keep_interventions()
 
     def set_initial_pose(self, name: str, pose: Pose) -> None:
         """Let one of the scenario's robots start here from the next reset on."""
         scenario, self._requested_starts[name] = self._simulation.scenario, tuple(pose)
         robot = replace(scenario.robots[name], initial_pose=tuple(pose))
         self._simulation.scenario = replace(scenario, robots={**scenario.robots, name: robot})
+        self._keep_interventions()
 
     def set_state(self, name: str, frame: Floats | None, velocity: Floats | None = None) -> None:
         """Set a 4 x 4 pose, a velocity (a linear and an angular row, in the world) or both.
@@ -208,6 +213,21 @@ class Editor:
             motors = self._simulation.robots[name].motors
             motors.left_speed, motors.right_speed = self._wheel_speeds(name, twist)
             self._set_twists[name] = (self._motion_key(name), twist)
+        is_moved = not np.allclose(self.entity(name).frame, entity.frame, rtol=0.0, atol=_UNMOVED)
+        # A robot that is put where it is loses its speed, and a mover its path.
+        is_changed = abs(self.entity(name).velocity - entity.velocity) > _SPEED_TOLERANCE
+        if is_moved or is_changed:
+            self.note_intervention(name, "moved")
+
+    def note_intervention(self, name: str, action: str) -> None:
+        """Fail the run for a change from outside to a judged robot; with `expect`, for any."""
+        simulation, scenario = self._simulation, self._simulation.scenario
+        is_spawned = name in simulation.spawned_robots or name in simulation.spawned_obstacles
+        is_judged = scenario.is_judged if name in scenario.robots else scenario.expectations
+        if is_judged and not is_spawned and not simulation.recording.interventions:
+            time = simulation.clock.time
+            text = f"{name} was {action} from outside the scenario at {time:g} s"
+            simulation.recording.interventions.append((time, text))
 
     def check_reset(self) -> None:
         """Raise InputError if a reset would put a robot inside something that was spawned."""
@@ -242,6 +262,11 @@ class Editor:
         simulation.scenario = Scenario(robots, scene=scene)
         simulation.reset()
         return warnings
+
+    def _keep_interventions(self) -> None:
+        """Let the change that has failed this run fail those after a reset too."""
+        texts = tuple(text for _, text in self._simulation.recording.interventions)
+        self._simulation.scenario = replace(self._simulation.scenario, interventions=texts)
 
     def _motion_key(self, robot: str) -> tuple[int, int]:
         """Return the physics step, and how often the robot has been teleported."""

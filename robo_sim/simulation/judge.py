@@ -1,132 +1,97 @@
 """Decides from the Recording when a run is over, and whether it has passed."""
 
 import math
-from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from robo_sim.core.geometry import Pose, distance_between
+from robo_sim.core.geometry import distance_between
+from robo_sim.core.parameters import has_lidar
 from robo_sim.simulation.events import Fail
-from robo_sim.simulation.recording import Recording
+from robo_sim.simulation.recording import Recording, RobotRecord
 from robo_sim.simulation.scenario import Expectation, TrackedTopic
+from robo_sim.simulation.verdict import Finding, Verdict
 
-MAX_POSE_AGE_NS = 10**9  # after this, a pose no longer counts as that of its stamp
-
-
-class PublishedPosition(NamedTuple):
-    """A published position. Its stamp is in nanoseconds, and 0 if it has none."""
-
-    stamp: int
-    x: float
-    y: float
+_EPSILON = 1e-9
 
 
-class TrackingError:
-    """The largest error of a topic's poses, each compared with the truth at its stamp.
+class GoalProgress:
+    """The progress of one `reach`, one `within`, or both."""
 
-    Once the latest is no longer fresh, it is compared with the truth of the moment. So a node gains
-    nothing by silence, and loses nothing by it while the robot is at rest.
-    """
-
-    def __init__(self) -> None:
-        self.fixes = 0
-        self.error, self.worst_at = 0.0, 0.0  # the largest, and its time
-        self.was_stale = False  # at that time
-        self._truths: deque[tuple[int, Pose]] = deque()
-        self._latest: PublishedPosition | None = None
-
-    def add(self, time: float, stamp: int, truth: Pose, fixes: Iterable[PublishedPosition]) -> None:
-        """Update the largest error from the truth at a reading, and the newly published poses."""
-        self._latest = self._latest or PublishedPosition(stamp, truth.x, truth.y)
-        self._truths.append((stamp, truth))
-        while self._truths[0][0] < stamp - MAX_POSE_AGE_NS:
-            self._truths.popleft()
-        for fix in fixes:
-            # Any other stamp is missing, on the wall clock, or an excuse for an old pose.
-            is_usable = fix.stamp and self._truths[0][0] <= fix.stamp <= stamp
-            self._latest = fix if is_usable else fix._replace(stamp=stamp)
-            then = next(pose for at, pose in reversed(self._truths) if at <= self._latest.stamp)
-            self.fixes += 1
-            self._compare(time, fix, then, is_stale=False)
-        if stamp - self._latest.stamp > MAX_POSE_AGE_NS:
-            self._compare(time, self._latest, truth, is_stale=True)
-
-    def _compare(self, time: float, fix: PublishedPosition, truth: Pose, *, is_stale: bool) -> None:
-        """Keep this pose's error if it is the largest so far."""
-        error = math.hypot(fix.x - truth.x, fix.y - truth.y)
-        if (error := math.inf if math.isnan(error) else error) > self.error:
-            self.error, self.worst_at, self.was_stale = error, time, is_stale
-
-
-class Failure(NamedTuple):
-    """One reason to fail a run. Without a `robot` it concerns all of them."""
-
-    reason: str
-    robot: str = ""
-    key: str = ""  # of `expect`, if that is unmet
-
-    def describe(self, *, with_name: bool) -> str:
-        """Put it into words. `with_name` is for runs with several robots."""
-        if self.key:
-            return f"unmet {self.key}: {self.robot} {self.reason}"
-        return f"{self.robot}: {self.reason}" if self.robot and with_name else self.reason
-
-
-class Verdict(NamedTuple):
-    """The outcome of a run at `time`. It has passed if there are no failures."""
-
-    time: float
-    failures: list[Failure]
-    warnings: list[str]
-    has_several_robots: bool
+    def __init__(self, expected: Expectation, record: RobotRecord) -> None:
+        self.expected, self._record = expected, record
+        self.nearest = math.inf  # the least distance that counts
+        self.decided_at: float | None = None
+        # A goal at the start is that of a round trip, so it counts only after leaving.
+        self._farthest = self.distance if self.distance <= expected.tolerance else math.inf
 
     @property
-    def unmet(self) -> list[str]:
-        """The keys of `expect` that failed."""
-        return list(dict.fromkeys(failure.key for failure in self.failures if failure.key))
+    def distance(self) -> float:
+        reach = self.expected.reach
+        return distance_between(self._record.true_pose, reach) if reach else math.inf
 
     @property
-    def reasons(self) -> list[str]:
-        """Each failure in words."""
-        return [failure.describe(with_name=self.has_several_robots) for failure in self.failures]
+    def is_reached(self) -> bool:
+        return self.nearest <= self.expected.tolerance
 
-    def __str__(self) -> str:
-        if self.failures:
-            return f"the scenario failed at {self.time:g} s: {'; '.join(self.reasons)}"
-        return f"the scenario passed at {self.time:g} s"
+    def update(self, time: float, *, is_last: bool) -> float:
+        """Note the robot's `distance`, and return it. `is_last` decides the goal either way."""
+        distance, tolerance = self.distance, self.expected.tolerance
+        self._farthest = max(self._farthest, distance)
+        has_left = self._farthest > (tolerance if is_last else 2.0 * tolerance)
+        is_holding_station = is_last and not self._record.parameters.autostart
+        if (has_left or is_holding_station) and time <= (self.expected.within or time) + _EPSILON:
+            self.nearest = min(self.nearest, distance)
+        if (is_last or self.nearest <= tolerance) and self.decided_at is None:
+            self.decided_at = time
+        return distance
+
+    def findings(self, now: float) -> Iterator[Finding]:
+        """Yield the outcome of `reach`, and of `within` unless `reach` fails with it."""
+        robot, reach, tolerance, within, *_ = self.expected
+        is_pending = self.decided_at is None
+        time = now if self.decided_at is None else self.decided_at
+        if not reach:
+            text = f"ran for {time:g} of {within:g} s"
+            yield Finding("within", robot, True, time, text, time, within)
+            return
+        goal, is_met = f"x {reach.x:g}, y {reach.y:g}", self.is_reached
+        when = f"within {within:g} s" if within and not is_pending else f"by {time:g} s"
+        if is_met:
+            text = f"came {self.nearest:.3f} m from {goal} at {time:g} s"
+        elif math.isinf(self.nearest) and self._farthest < math.inf:
+            text = f"did not leave {goal} and return {when}"
+        else:
+            text = f"did not reach {goal} {when}, and ends {self.distance:.2f} m from it"
+            if self.nearest < self.distance - 0.05:
+                text += f" after coming {self.nearest:.2f} m near"
+        text += f" (tolerance {tolerance:g} m)"
+        value = _finite(self.nearest)
+        yield Finding("reach", robot, is_met, time, text, value, tolerance, goal, None, is_pending)
+        if is_met and within:
+            text = f"took {time:g} of the {within:g} s allowed"
+            yield Finding("within", robot, True, time, text, time, within, goal)
 
 
 class Judge:
     """Follows a Recording as it grows, and checks it against the scenario's expectations."""
 
     def __init__(self, recording: Recording) -> None:
-        self.trackings: dict[Expectation, TrackingError] = {}  # where the poses are subscribed to
-        self._recording, self._expectations = recording, recording.scenario.expectations
+        self._recording, self._scenario = recording, recording.scenario
+        # For robots that a user's code drives, which never says that it is done: when to stop.
+        self.deadlines: dict[str, float] = {}
         # These end the run by themselves, whether or not the routes have ended.
-        self.goals = [item for item in self._expectations if item.reach or item.within]
-        self._open, self._reached = list(self.goals), set[Expectation]()
-        # A goal at the start is that of a round trip, so it counts only after leaving.
-        self._not_yet_left = {goal for goal in self.goals if self.is_at(goal)}
+        self.goals = [
+            GoalProgress(item, recording.robots[item.robot])
+            for item in self._scenario.expectations
+            if item.reach or item.within
+        ]
+        self._open = list(self.goals)
         self._without_encoders: set[str] = set()
         self._events_seen = 0
 
-    def distance_to(self, goal: Expectation) -> float:
-        """Return the robot's true distance from the goal's `reach`."""
-        truth = self._recording.robots[goal.robot].true_pose
-        return distance_between(truth, goal.reach) if goal.reach else math.inf
-
-    def is_at(self, goal: Expectation) -> bool:
-        """Whether the robot truly is within the goal's tolerance now."""
-        return self.distance_to(goal) <= goal.tolerance
-
-    def is_out_of_time(self, goal: Expectation) -> bool:
-        """Whether the goal's `within` is over."""
-        return self._recording.time >= (goal.within or math.inf) - 1e-9
-
-    def is_lost(self, robot: str) -> bool:
-        """Whether the robot's odometry has been further off than max_odometry_error."""
-        record = self._recording.robots[robot]
-        return 0.0 < record.parameters.max_odometry_error < record.odometry_error
+    def next_goal(self, robot: str) -> Expectation | None:
+        """Return the robot's first `reach` that is still undecided."""
+        expectations = (goal.expected for goal in self._open)
+        return next((item for item in expectations if item.robot == robot and item.reach), None)
 
     def is_over(self) -> bool:
         """Update the goals; return whether all are decided or, without any, all routes ended."""
@@ -134,45 +99,77 @@ class Judge:
             self._note_encoder_failures()
         if not self.goals:
             return all(map(self.has_route_ended, self._recording.robots))
-        self._open = [goal for goal in self._open if not self._update_goal(goal)]
-        return not self._open
+        time = self._recording.time
+        for goal in self._open:
+            robot, _, _, within, *_ = goal.expected
+            is_last = time >= within - _EPSILON if within else self.has_route_ended(robot)
+            goal.update(time, is_last=is_last)
+        self._open = [goal for goal in self._open if goal.decided_at is None]
+        if self._open:
+            return False
+        without_goal = self.deadlines.keys() - {goal.expected.robot for goal in self.goals}
+        return all(map(self.has_route_ended, without_goal))
 
     def has_route_ended(self, robot: str) -> bool:
-        """Whether its controller has finished, or would wait for its encoders for ever."""
-        return (
-            self._recording.robots[robot].first_missed is not None
-            or robot in self._without_encoders
-        )
+        """Whether its controller has finished, is past its deadline, or has lost its encoders."""
+        if self._recording.robots[robot].first_missed is not None:
+            return True
+        if robot in self.deadlines:
+            return self._recording.time >= self.deadlines[robot] - _EPSILON
+        return robot in self._without_encoders
 
     def verdict(self) -> Verdict:
-        """Collect all that has gone wrong or is unmet so far."""
-        recording = self._recording
-        failures = [Failure(entry.text) for entry in recording.event_log if entry.was_refused]
-        failures += [failure for item in self._expectations for failure in self._check(item)]
-        for name in filter(self.is_lost, recording.robots):
-            error = recording.robots[name].odometry_error
-            failures.append(
-                Failure(f"the odometry was {error:.3g} m off, past max_odometry_error", name)
-            )
-        for name, record in recording.robots.items():
-            if record.first_missed:
-                failures.append(Failure(f"waypoint {record.first_missed} was missed", name))
-            elif record.first_missed is None and name in self._without_encoders and not self.goals:
-                reason = "the encoders failed for good, so the route can't be finished"
-                failures.append(Failure(reason, name))
-        return Verdict(recording.time, failures, list(self._warnings()), len(recording.robots) > 1)
+        """Judge the run so far."""
+        recording, is_over = self._recording, self.is_over()
+        problems = [(0.0, self._scenario.missing_models)] * bool(self._scenario.missing_models)
+        problems += [(entry.time, entry.text) for entry in recording.event_log if entry.was_refused]
+        problems += recording.interventions[:1]
+        findings = [Finding("", "", False, time, text) for time, text in problems]
+        for name in recording.robots:
+            findings += [*self._expectations(name), *self._route_failures(name)]
+        warnings = [*self._scenario.warnings, *self._warnings(findings)]
+        return Verdict(recording.time, findings, warnings, is_over, len(recording.robots) > 1)
 
-    def _warnings(self) -> Iterator[str]:
-        """Yield a warning if an event never fired, and one if a pose topic was not scored."""
-        # A test of a fault that never came proves little.
+    def _expectations(self, name: str) -> Iterator[Finding]:
+        """Yield the outcome of each key of `expect` for one robot."""
+        expected, record = self._scenario.expected_of(name), self._recording.robots[name]
+        now = self._recording.time
+        for goal in self.goals:
+            yield from goal.findings(now) if goal.expected.robot == name else ()
+        limits = [item.collisions for item in expected if item.collisions is not None]
+        if limits or record.collisions or has_lidar(record.parameters):
+            yield _judge_collisions(name, record, min(limits, default=0), now)
+        if limit := max((item.clearance or 0.0 for item in expected), default=0.0):
+            yield _judge_clearance(name, record, limit)
+        for item in expected:
+            if item.track:
+                yield _judge_tracking(name, record, item.track, now)
+
+    def _route_failures(self, name: str) -> Iterator[Finding]:
+        """Yield a failure for a lost odometry, and one for a route that can't be finished."""
+        record, now = self._recording.robots[name], self._recording.time
+        if record.lost_at < math.inf:
+            text = f"the odometry was {record.odometry_error:.3g} m off, past max_odometry_error"
+            yield Finding("", name, False, record.lost_at, text)
+        if record.first_missed:
+            yield Finding("", name, False, now, f"waypoint {record.first_missed} was missed")
+        elif record.first_missed is None and name in self._without_encoders and not self.goals:
+            text = "the encoders failed for good, so the route can't be finished"
+            yield from [Finding("", name, False, now, text)] * (name not in self.deadlines)
+
+    def _warnings(self, findings: list[Finding]) -> Iterator[str]:
+        """Yield a warning for each reason why the run may prove less than it seems to."""
         fired = {id(entry.event) for entry in self._recording.event_log}
-        if unfired := [
-            event for event in self._recording.scenario.events if id(event) not in fired
-        ]:
+        if unfired := [event for event in self._scenario.events if id(event) not in fired]:
             more = f", nor did {len(unfired) - 1} more" if len(unfired) > 1 else ""
             yield f"{unfired[0].location}: this event never fired{more}"
-        if any(item.track and item not in self.trackings for item in self._expectations):
-            yield "track was not scored: only 'robo_sim check' does that"
+        for item in (item for item in findings if item.key == "track" and item.met):
+            if self._recording.robots[item.robot].odometry_error <= (item.limit or 0.0):
+                yield "the odometry itself is within track's tolerance, so a copy of odom passes"
+        for name in self.deadlines if all(item.met for item in findings) else ():
+            record = self._recording.robots[name]
+            if record.parameters.autostart and record.true_pose == record.parameters.initial_pose:
+                yield f"{name} passed without moving; to rule that out, expect a reach"
 
     def _note_encoder_failures(self) -> None:
         """Note the robots whose encoders have failed for good in newly logged events."""
@@ -183,46 +180,45 @@ class Judge:
                 )
         self._events_seen = len(self._recording.event_log)
 
-    def _update_goal(self, goal: Expectation) -> bool:
-        """Note whether the goal is reached now. Return whether it is settled, reached or not."""
-        is_last = self.is_out_of_time(goal) if goal.within else self.has_route_ended(goal.robot)
-        if goal in self._not_yet_left and not is_last:
-            if self.distance_to(goal) > 2.0 * goal.tolerance:
-                self._not_yet_left.remove(goal)
-        elif self.is_at(goal) and self._recording.time <= (goal.within or math.inf) + 1e-9:
-            self._reached.add(goal)
-            return True
-        return is_last
 
-    def _check(self, expected: Expectation) -> Iterator[Failure]:
-        """Yield a failure for each key of one expectation that is unmet."""
-        name, record = expected.robot, self._recording.robots[expected.robot]
-        if expected.reach and expected not in self._reached:
-            goal = f"x {expected.reach.x:g}, y {expected.reach.y:g}"
-            when = f" within {expected.within:g} s" if expected.within else ""
-            reason = (
-                f"did not reach {goal}{when}, and ends {self.distance_to(expected):.2f} m from it"
-            )
-            yield Failure(reason, name, "reach")
-        if expected.collisions is not None and len(record.collisions) > expected.collisions:
-            reason = f"had {len(record.collisions)} collision(s), over the {expected.collisions}"
-            yield Failure(f"{reason} allowed", name, "collisions")
-        if expected.clearance and record.clearance < expected.clearance - 1e-9:
-            reason = f"had a clearance of {record.clearance:.3f} m, under the"
-            yield Failure(f"{reason} {expected.clearance:g} m expected", name, "clearance")
-        if expected.track and expected in self.trackings:
-            for reason in _tracking_failures(expected.track, self.trackings[expected]):
-                yield Failure(reason, name, "track")
+def _judge_collisions(name: str, record: RobotRecord, limit: int, now: float) -> Finding:
+    """Judge the number of collisions, and describe the first too many, or else the last."""
+    count = len(record.collisions)
+    text = f"had {count} collision(s), {'of' if count <= limit else 'over'} the {limit} allowed"
+    if not count:
+        return Finding("collisions", name, True, now, text, 0, limit)
+    time, _, other, speed, is_touch = record.collisions[min(limit, count - 1)]
+    text += f": it {'hit' if is_touch else 'cut off'} {other} at {time:g} s, at {speed:.2f} m/s"
+    return Finding("collisions", name, count <= limit, time, text, count, limit, other, speed)
 
 
-def _tracking_failures(tracked: TrackedTopic, tracking: TrackingError) -> Iterator[str]:
-    """Yield the reason, if any, why a tracked topic fails its tolerance."""
-    topic, when = tracked.topic, f"at {tracking.worst_at:g} s"
-    if not tracking.fixes:
-        yield f"had no pose on {topic}"
-    elif math.isinf(tracking.error):
-        yield f"had a pose on {topic} that is not finite, {when}"
-    elif tracking.error > tracked.tolerance:
-        latest = ", which had fallen silent," if tracking.was_stale else ""
-        reason = f"was {tracking.error:.3f} m from the pose on {topic}{latest} {when}"
-        yield f"{reason}, over the {tracked.tolerance:g} m allowed"
+def _judge_clearance(name: str, record: RobotRecord, limit: float) -> Finding:
+    gap, time, other = record.clearance
+    is_met = gap >= limit - _EPSILON
+    text = f"had a clearance of {gap:.3f} m from {other} at {time:g} s"
+    text = text if other else "came near nothing"
+    text += f", {'with' if is_met else 'under the'} {limit:g} m expected"
+    return Finding("clearance", name, is_met, time, text, _finite(gap), limit, other)
+
+
+def _judge_tracking(name: str, record: RobotRecord, tracked: TrackedTopic, now: float) -> Finding:
+    """Judge the largest error of a topic's poses. Until the first, the start stands in for one."""
+    (topic, limit), tracking = tracked, record.trackings[tracked.topic]
+    error, time, is_met = tracking.error, tracking.worst_at, tracking.error <= limit
+    if tracking.problem or not tracking.fixes:
+        text, is_pending = f"had no pose on {topic}", is_met and not tracking.problem
+        text += f": {tracking.problem}" if tracking.problem else ""
+        return Finding("track", name, False, now, text, None, limit, topic, None, is_pending)
+    if math.isinf(error):
+        text = f"had a pose on {topic} that is not finite, at {time:g} s"
+    elif error and not tracking.had_published:
+        text = f"was {error:.3f} m from its start at {time:g} s, before the first pose on {topic}"
+    else:
+        silent = ", which had fallen silent," if tracking.was_stale else ""
+        text = f"was {error:.3f} m from the pose on {topic}{silent} at {time:g} s"
+    text += f", {'within' if is_met else 'over'} the {limit:g} m allowed"
+    return Finding("track", name, is_met, time, text, _finite(error), limit, topic)
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,9 @@ from robo_sim.simulation.simulation import MAX_STEPS, Simulation
 
 Routes = Mapping[str, Route]
 ControllerFactory = Callable[[], Controller | None]  # None stands for the built-in controller
+
+# How long a user's controller may drive without `within`: at least, and in the route's own times.
+_MIN_DEADLINE, _DEADLINE_FACTOR = 120.0, 4.0
 
 
 def run_mission(
@@ -82,6 +86,7 @@ class Mission:
         longest = self.max_steps / self.scenario.parameters.physics_rate
         if any((item.within or 0.0) > longest for item in self.scenario.expectations):
             raise InputError(f"within is past the limit of {longest:,g} s")
+        self.scenario.require_judgeable(has_ros=True)
 
     def waypoints(self, robot: str) -> list[Waypoint]:
         """Return the robot's waypoints over all laps."""
@@ -92,6 +97,12 @@ class Mission:
         """Whether the robot drives no route, as one without autostart in a scenario."""
         parameters = self.scenario.robots[robot]
         return bool(parameters.scenario_file) and not parameters.autostart
+
+    def deadline(self, robot: str) -> float:
+        """Return the time at which to stop a user's controller that has no `within`."""
+        length, waiting = self._length_and_waiting(robot)
+        speed = self.scenario.robots[robot].max_linear_speed
+        return max(_MIN_DEADLINE, math.ceil(_DEADLINE_FACTOR * length / speed + waiting))
 
     def run(
         self,
@@ -106,6 +117,7 @@ class Mission:
         `on_reading` gets a snapshot of each reading, with all of that. A bag is written from them
         as they come, since they would fill the memory.
         """
+        self.scenario.require_judgeable(has_ros=False)
         is_detailed = for_page or bool(on_reading)
         simulation = Simulation(self.scenario, record, with_covariance=is_detailed)
         if is_detailed and has_lidar(self.scenario.parameters):
@@ -128,44 +140,83 @@ class Mission:
         on_period: Callable[[], None] | None = None,
     ) -> None:
         """Give each robot a follower, and run until the verdict. Raise past `max_steps`."""
-        robots = []
-        for name, parameters in self.scenario.robots.items():
-            onboard, waypoints = simulation.onboard[name], self.waypoints(name)
-            if (controller := new_controller()) is None:
-                onboard.follower = RouteFollower(waypoints, parameters)
-            else:
-                onboard.follower = CustomFollower(waypoints, parameters, controller)
-                simulation.enable_lidars([name] if onboard.follower.wants_scans else [])
-            onboard.follower.progress.finished = self.is_parked(name)
-            robots.append((onboard, onboard.follower.progress, simulation.recording.robots[name]))
+        followers = Followers(self, simulation, {n: new_controller() for n in self.scenario.robots})
         simulation.read_sensors()
-        can_end = bool(simulation.judge.goals or self.scenario.events)  # before any route has
+        judge = simulation.judge
+        can_end = bool(judge.goals or judge.deadlines or self.scenario.events)  # before any route
         while simulation.clock.steps <= self.max_steps:
-            for onboard, progress, record in robots:
-                onboard.run_controller()
-                if progress.finished and onboard.sensor_data.reading:
-                    record.first_missed = progress.first_missed
-                    can_end = True
+            can_end |= followers.update()
             simulation.observe()
             if on_period:
                 on_period()
-            if can_end and simulation.update_verdict():
+            if can_end and simulation.update_verdict() is not None:
                 return
             simulation.step()
         raise InputError(f"the mission runs past the limit of {self.max_steps:,} physics steps")
 
+    def _length_and_waiting(self, robot: str) -> tuple[float, float]:
+        """Return the route's meters from initial_pose, and its seconds of waiting."""
+        waypoints = self.waypoints(robot)
+        points = [Waypoint(*self.scenario.robots[robot].initial_pose), *waypoints]
+        length = sum(itertools.starmap(distance_between, itertools.pairwise(points)))
+        return length, sum(map(wait_time, waypoints))
+
     def _check_duration(self, robot: str) -> None:
         """Refuse at once a route that can't be driven within `max_steps`."""
-        parameters, waypoints = self.scenario.robots[robot], self.waypoints(robot)
-        points = [Waypoint(*parameters.initial_pose), *waypoints]
-        length = sum(itertools.starmap(distance_between, itertools.pairwise(points)))
-        speed, waiting = parameters.max_linear_speed, sum(map(wait_time, waypoints))
+        parameters, (length, waiting) = self.scenario.robots[robot], self._length_and_waiting(robot)
+        speed = parameters.max_linear_speed
         if (length / speed + waiting) * parameters.physics_rate > self.max_steps:
             raise InputError(
                 f"the route is {length:,.0f} m long from initial_pose, which at {speed:g} m/s and "
                 f"with {waiting:,.0f} s of waiting is past the limit of {self.max_steps:,} "
                 "physics steps"
             )
+
+
+class Followers:
+    """Drives some of a mission's robots on their own odometry, by a user's controller or ours."""
+
+    def __init__(
+        self, mission: Mission, simulation: Simulation, controllers: Mapping[str, Controller | None]
+    ) -> None:
+        self._mission, self._simulation = mission, simulation
+        custom = [name for name, controller in controllers.items() if controller is not None]
+        # A controller that is never called would pass for one that drives well.
+        unparked = custom[:1] if all(map(mission.is_parked, custom)) else []
+        self._robots = []
+        for name, controller in controllers.items():
+            onboard, parameters = simulation.onboard[name], mission.scenario.robots[name]
+            if controller is not None and (name in unparked or not mission.is_parked(name)):
+                onboard.follower = self._custom_follower(name, controller)
+            else:
+                onboard.follower = RouteFollower(mission.waypoints(name), parameters)
+                onboard.follower.progress.finished = mission.is_parked(name)
+            record = simulation.recording.robots[name]
+            self._robots.append((onboard, onboard.follower.progress, record))
+
+    def update(self) -> bool:
+        """Let each answer the latest reading. Record the routes that have ended; True if any."""
+        has_ended = False
+        for onboard, progress, record in self._robots:
+            onboard.run_controller()
+            if progress.finished and onboard.sensor_data.reading:
+                record.first_missed, has_ended = progress.first_missed, True
+        return has_ended
+
+    def _custom_follower(self, name: str, controller: Controller) -> CustomFollower:
+        """Make a follower that `expect` judges as it would a node, unless the route is the task."""
+        mission, judge = self._mission, self._simulation.judge
+        parameters, expected = mission.scenario.robots[name], mission.scenario.expected_of(name)
+        goals = [item.reach for item in expected if item.reach]
+        has_route = parameters.route or parameters.waypoints
+        route = mission.routes[name].waypoints * parameters.laps
+        route = mission.waypoints(name) or (route if has_route or not goals else goals)
+        follower = CustomFollower(route, parameters, controller)
+        if goals or (expected and not has_route):
+            follower.stuck_timeout, judge.deadlines[name] = math.inf, mission.deadline(name)
+            follower.must_continue = lambda: bool(judge.next_goal(name))
+        self._simulation.enable_lidars([name] if follower.wants_scans else [])
+        return follower
 
 
 def conclude_mission(simulation: Simulation) -> MissionResult:

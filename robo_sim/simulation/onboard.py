@@ -63,7 +63,7 @@ class Onboard:
         sensor_data = self.sensor_data = self.robot.read_sensors(stamp)
         if sensor_data.scan:
             self.scan = sensor_data.scan
-        if reading := sensor_data.reading:
+        if (reading := sensor_data.reading) and stamp != self._read_at:
             if not self.external_odometry:
                 self.odometry.update(reading)
             self.dt = 0.0 if self._read_at is None else (stamp - self._read_at) * 1e-9

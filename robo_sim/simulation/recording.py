@@ -4,6 +4,7 @@ import enum
 import itertools
 import math
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from robo_sim.core.geometry import Floats, Pose, Twist
 from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.odometry.odometry import Odometry, OdometryEstimate
 from robo_sim.core.parameters import Parameters
+from robo_sim.physics.collisions import Clearance, Collision
 from robo_sim.physics.lidar import LidarScan
 from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.sensors import SensorData
@@ -21,6 +23,7 @@ from robo_sim.physics.shapes import PosedShape
 from robo_sim.simulation.events import LoggedEvent
 from robo_sim.simulation.onboard import Follower, Onboard
 from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.tracking import TrackingError
 
 # One sample for each control pass. Yaws are not wrapped, and a failed sensor reads NaN.
 SAMPLE_FIELDS = (
@@ -45,13 +48,14 @@ class RobotState:
     parameters: Parameters  # with the changes that events have made
     sensor_data: SensorData  # at the latest reading
     scan: LidarScan | None = None  # the latest, which may be older than that reading
-    command: Twist = Twist()  # noqa: RUF009 - immutable
+    command: Twist | None = None  # the latest, which a log doesn't have
     estimate: OdometryEstimate | None = None
     active_route: ActiveRoute | None = None
     faults: tuple[str, ...] = ()
     collisions: int = 0
     teleports: int = 0
     twist: Twist | None = None  # the true one, which only a bag needs
+    gap: float = math.inf  # to the nearest thing, which only the exporters measure
 
     @classmethod
     def of(cls, onboard: Onboard) -> "RobotState":
@@ -101,8 +105,10 @@ class RobotRecord:
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
         self.true_pose = Pose(*parameters.initial_pose)
-        self.collisions: list[Pose] = []  # where each began
-        self.clearance, self.odometry_error = math.inf, 0.0  # the least, and the largest
+        self.collisions: list[Collision] = []
+        self.clearance = Clearance()  # the least
+        self.odometry_error, self.lost_at = 0.0, math.inf  # the largest; when it passed its limit
+        self.trackings: defaultdict[str, TrackingError] = defaultdict(TrackingError)  # by topic
         self.progress = RouteProgress([])
         self.first_missed: int | None = None  # once the route has ended: that waypoint, or 0
         self._rows = bytearray()
@@ -122,7 +128,7 @@ class RobotRecord:
         """The believed x, y and yaw at each control pass."""
         return self.samples[:, 7:10]
 
-    def update_summary(self, onboard: Onboard) -> None:
+    def update_summary(self, time: float, onboard: Onboard) -> None:
         """Note the present pose, and any new collision, clearance or odometry error."""
         body = onboard.robot.body
         self.true_pose, self.clearance = body.pose, body.bumper.min_clearance
@@ -131,7 +137,13 @@ class RobotRecord:
         if not onboard.external_odometry:  # which lags, so its listener measures the error
             x, y, _ = onboard.odometry.pose
             if (error := math.hypot(x - body.x, y - body.y)) > self.odometry_error:
-                self.odometry_error = error
+                self.set_odometry_error(time, error)
+
+    def set_odometry_error(self, time: float, error: float) -> None:
+        """Take a new largest error, and note the first time that it is past max_odometry_error."""
+        self.odometry_error = error
+        if 0.0 < self.parameters.max_odometry_error < error:
+            self.lost_at = min(self.lost_at, time)
 
     def add_sample(
         self,
@@ -184,6 +196,8 @@ class Recording:
         self.scenario, self.time = scenario, 0.0
         self.robots = {name: RobotRecord(robot) for name, robot in scenario.robots.items()}
         self.event_log: list[LoggedEvent] = []
+        # The time and the text of each change that a client or the page made to what is judged.
+        self.interventions = [(0.0, text) for text in scenario.interventions]
         self.frames: list[Snapshot] = []
         self.frame_period = FRAME_PERIOD
         self._keeps_samples, self._keeps_frames = Record.SAMPLES in record, Record.FRAMES in record
@@ -200,7 +214,7 @@ class Recording:
         """Record a reading: update the summaries, and add any samples and snapshots now due."""
         self.time, incidents = time, len(self.event_log)
         for name, record in self.robots.items():
-            record.update_summary(onboard := onboards[name])
+            record.update_summary(time, onboard := onboards[name])
             incidents += len(record.collisions)
             if self._keeps_samples:
                 truth, belief, command = record.true_pose, onboard.belief, onboard.command

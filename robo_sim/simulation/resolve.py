@@ -7,7 +7,7 @@ from pathlib import Path
 from robo_sim.core.frames import DEFAULT_ROBOT_NAME
 from robo_sim.core.geometry import Waypoint
 from robo_sim.core.parameters import Parameters, Sources, Values, override_parameters
-from robo_sim.files.maps import load_scene, read_maze_goal, scene_warnings
+from robo_sim.files.maps import load_scene, missing_models, read_maze_goal, scene_warnings
 from robo_sim.files.parameter_stack import (
     MAX_ROBOTS,
     ResolvedParameters,
@@ -47,9 +47,11 @@ def resolve_arguments(
 def _load_maps(scenario: Scenario) -> Scenario:
     """Return the scenario with its map and floor loaded, and their warnings."""
     parameters = scenario.parameters
-    return replace(
-        scenario, scene=load_scene(parameters), warnings=tuple(scene_warnings(parameters))
-    )
+    scene, warnings = load_scene(parameters), tuple(scene_warnings(parameters))
+    missing = "" if parameters.allow_missing_models else missing_models(parameters)
+    if missing:
+        missing += ". A robot could drive through them: mend that, or set allow_missing_models"
+    return replace(scenario, scene=scene, warnings=warnings, missing_models=missing)
 
 
 def _build_scenario(resolved: ResolvedParameters) -> Scenario:

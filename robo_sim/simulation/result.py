@@ -9,8 +9,8 @@ import numpy as np
 
 from robo_sim.core.control.progress import RouteScore
 from robo_sim.core.geometry import Floats, Pose, Waypoint, distance_between, wrapped_pose
-from robo_sim.simulation.judge import Verdict
 from robo_sim.simulation.recording import SAMPLE_FIELDS, Recording, RobotRecord
+from robo_sim.simulation.verdict import Verdict
 
 MIN_SWING = math.radians(1.0)  # smaller heading errors are neither overshoot nor weaving
 _TARGET_JUMP = 0.3  # rad
@@ -34,12 +34,8 @@ class MissionResult:
     @cached_property
     def robots(self) -> dict[str, "MissionResult"]:
         """Each robot's own result, by name."""
-        results = {}
-        for name in [self.robot] if self.robot else self.recording.robots:
-            failures = [item for item in self.verdict.failures if item.robot in ("", name)]
-            verdict = self.verdict._replace(failures=failures)
-            results[name] = MissionResult(self.recording, verdict, name)
-        return results
+        names = [self.robot] if self.robot else self.recording.robots
+        return {n: MissionResult(self.recording, self.verdict.for_robot(n), n) for n in names}
 
     @property
     def _robot_record(self) -> RobotRecord:
@@ -53,7 +49,7 @@ class MissionResult:
     @property
     def clearance(self) -> float:
         """The least gap from the body to anything; inf if nothing came within 10 m."""
-        return min(self.recording.robots[name].clearance for name in self.robots)
+        return min(self.recording.robots[name].clearance.gap for name in self.robots)
 
     @property
     def unmet(self) -> list[str]:
@@ -62,8 +58,13 @@ class MissionResult:
 
     @property
     def failed(self) -> bool:
-        """Whether it failed: by a missed waypoint, max_odometry_error, `unmet`, or an event."""
-        return bool(self.verdict.failures)
+        """Whether it failed: by a collision, a missed waypoint, max_odometry_error or `expect`."""
+        return not self.verdict.passed
+
+    @property
+    def has_verdict(self) -> bool:
+        """Whether to show a verdict. A plain route that was driven well needs none."""
+        return self.failed or self.recording.scenario.is_judged
 
     @property
     def waypoints(self) -> list[Waypoint]:
@@ -150,7 +151,7 @@ class MissionResult:
         """Return a Matplotlib figure of the paths and the errors."""
         from robo_sim.view.figures.mission import mission_figure
 
-        return mission_figure(self.recording, "The mission", self.robot)
+        return mission_figure(self, "The mission")
 
     def show(self) -> Any:
         """Return a replay. A notebook shows it, and its `save(path)` writes it as a page."""
@@ -211,7 +212,7 @@ def summarize(result: MissionResult) -> dict[str, Any]:
         "overshoot": overshoot,
         "weaving": weaving,
         "clearance": result.clearance if result.clearance < math.inf else None,
-        "unmet": result.unmet,
+        **result.verdict.to_json(),
     }
     if robots and not result.robot:
         figures["robots"] = {name: summarize(robot) for name, robot in robots.items()}

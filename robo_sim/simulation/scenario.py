@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from robo_sim.core.errors import InputError
 from robo_sim.core.frames import DEFAULT_ROBOT_NAME
 from robo_sim.core.geometry import Waypoint
 from robo_sim.core.parameters import RULES, Parameters, Values, override_parameters
@@ -46,6 +47,9 @@ class Scenario:
     expectations: tuple[Expectation, ...] = ()
     scene: Scene = EMPTY_PLANE
     warnings: tuple[str, ...] = ()  # about the scene's files
+    missing_models: str = ""  # why the scene can't be judged, if so
+    driver: str = ""  # who drives the first robot under `check`: node or robo_sim
+    interventions: tuple[str, ...] = ()  # changes from outside that a reset keeps
     files: tuple[Path, ...] = ()  # that it was read from
     start_locations: Mapping[str, str] = field(default_factory=dict)  # each initial_pose's line
 
@@ -63,6 +67,19 @@ class Scenario:
     def is_judged(self) -> bool:
         """Whether a run ends with a verdict: with a scenario file, or in a maze with a goal."""
         return bool(self.files or self.expectations)
+
+    def expected_of(self, robot: str) -> list[Expectation]:
+        return [item for item in self.expectations if item.robot == robot]
+
+    def require_judgeable(self, *, has_ros: bool) -> None:
+        """Raise InputError if models are missing, or if `track` would have no topic to read."""
+        if self.missing_models:
+            raise InputError(self.missing_models)
+        if not has_ros and any(item.track for item in self.expectations):
+            raise InputError(
+                f"{self.files[0]}: track scores a node's topic, and this run has no nodes: use "
+                "'robo_sim check' with a node, or take track out"
+            )
 
     def namespace_of(self, robot: str) -> str:
         """Return the robot's ROS namespace, which is empty if it is the only robot."""

@@ -74,6 +74,7 @@ def read_sections(document: YamlEntry, scenario: Scenario, *, has_goal: bool) ->
         obstacles={name: parse_obstacle(entry) for name, entry in entries.items()},
         events=tuple(_parse_event(entry, robots, names) for entry in listed),
         expectations=tuple(expectations),
+        driver=document.get("driver", Rule("", (), "", choices=("node", "robo_sim")), ""),
     )
 
 

@@ -15,11 +15,12 @@ from robo_sim.physics.shapes import PosedShape
 from robo_sim.physics.surroundings import Surroundings
 from robo_sim.simulation import events
 from robo_sim.simulation.events import Event, EventQueue, LoggedEvent
-from robo_sim.simulation.judge import Judge, Verdict
+from robo_sim.simulation.judge import Judge
 from robo_sim.simulation.obstacles import ObstacleSet
 from robo_sim.simulation.onboard import Onboard
 from robo_sim.simulation.recording import Record, Recording, RobotState, Snapshot
 from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.verdict import Verdict
 
 MAX_STEPS = 20_000_000  # in one mission or one call: 27 hours at 200 Hz
 
@@ -67,7 +68,7 @@ class Simulation:
         self.spawned_robots: dict[str, Parameters] = {}
         self.spawned_obstacles: dict[str, ObstacleSpec] = {}
         self.run_state, self.steps_left = RunState.PLAYING, 0  # to be taken although it is paused
-        self._record, self._measures_clearance = record, Record.CLEARANCE in record
+        self._record = record
         self._start(check_overlap=not allow_overlap)
 
     @property
@@ -93,10 +94,12 @@ class Simulation:
                 self.obstacles.step_movers()
             for robot in self.robots.values():
                 robot.run(first, clock.steps)
+            for bumper, limit in self._clearance_limits:  # even between two readings
+                self.surroundings.bodies.invalidate_poses()
+                bumper.update_min_clearance(limit)
             if clock.steps >= self._events.due:
                 self._fire_due_events()
-        if self._has_obstacles:
-            self._finish_step()
+        self.surroundings.bodies.invalidate_poses()
 
     def read_sensors(self) -> None:
         """Read each robot's sensors, and update its odometry."""
@@ -110,12 +113,14 @@ class Simulation:
             self.robots[name].is_scanning = True
 
     def observe(self) -> None:
-        """Add the moment of the latest reading to the recording."""
+        """Measure the clearances, and add the moment of the latest reading to the recording."""
+        for robot in self.robots.values() if self._measures_clearance else ():
+            robot.body.bumper.update_min_clearance()
         self.recording.add(self.clock.time, self.onboard, self.snapshot)
 
     def update_verdict(self) -> Verdict | None:
         """Ask the judge whether the run is over, and return the verdict once it is."""
-        if not self.verdict and self.judge.is_over():
+        if self.verdict is None and self.judge.is_over():
             self.verdict = self.judge.verdict()
         return self.verdict
 
@@ -149,7 +154,7 @@ class Simulation:
     @property
     def has_stopped(self) -> bool:
         """Whether the run is over for good: with exit_when_done, from the moment of the verdict."""
-        return bool(self.verdict) and self.scenario.parameters.exit_when_done
+        return self.verdict is not None and self.scenario.parameters.exit_when_done
 
     @property
     def is_paused(self) -> bool:
@@ -248,23 +253,17 @@ class Simulation:
         """Rebuild the collision caches, after something has come, gone, jumped or changed shape."""
         self.surroundings.bodies.set_members(robot.body for robot in self.robots.values())
         self.obstacles.invalidate_caches(self.scenario.parameters.scan_height)
-        self._has_obstacles = bool(
-            self.surroundings.walls or self.obstacles or len(self.robots) > 1
-        )
-        self._only_one_moves = len(self.robots) + len(self.obstacles.movers) == 1
+        limits = [(e.robot, e.clearance) for e in self.scenario.expectations if e.clearance]
+        self._clearance_limits = [(self.robots[name].body.bumper, limit) for name, limit in limits]
+        is_alone = not (self.surroundings.walls or self.obstacles or len(self.robots) > 1)
+        self._measures_clearance = not is_alone and bool(limits or Record.CLEARANCE in self._record)
+        self._only_one_moves = len(self.robots) + len(self.obstacles.movers) == 1 and not limits
         for robot in self.robots.values():
             robot.body.bumper.invalidate_cache()
         self._events.recheck_triggers()
 
-    def _finish_step(self) -> None:
-        """Tell the collision checks that all bodies have moved, and measure the clearances."""
-        self.surroundings.bodies.invalidate_poses()
-        if self._measures_clearance:
-            for robot in self.robots.values():
-                robot.body.bumper.update_min_clearance()
-
     def _fire_due_events(self) -> None:
-        """Start or end the events that are due, log any refusal, and update the clearances."""
+        """Start or end the events that are due, and log any refusal."""
         self.surroundings.bodies.invalidate_poses()
         for event, is_end in self._events.pop_due():
             try:
@@ -272,8 +271,6 @@ class Simulation:
             except InputError as error:
                 text = f"{event.location}: the event at {self.clock.time:g} s can't happen: {error}"
                 self.log(text.lstrip(": "), event, was_refused=True)
-        if self._has_obstacles:
-            self._finish_step()
 
     def _start_event(self, event: Event) -> None:
         match event.action:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Pose, wrapped_pose
+from robo_sim.core.geometry import Floats, Pose, Twist, wrapped_pose
 from robo_sim.core.parameters import Parameters, has_lidar
 from robo_sim.core.timing import steps_per_period
 from robo_sim.files.routes import to_waypoint
@@ -21,6 +21,7 @@ from robo_sim.simulation.resolve import resolve_arguments
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.scenario_file import SECONDS, parse_fail, parse_obstacle, parse_set
 from robo_sim.simulation.simulation import MAX_STEPS, Simulation
+from robo_sim.simulation.verdict import Verdict
 
 
 class Runner(Protocol):
@@ -98,6 +99,15 @@ class World:
         """Begin anew, with this seed or the last one."""
         self._runner.reset(seed)
 
+    def verdict(self) -> Verdict:
+        """Judge the run since the start or the last reset. A `reach` still to come is unmet."""
+        with self._runner.lock:
+            simulation = self._runner.simulation
+            for name, record in simulation.recording.robots.items():  # if none was observed
+                record.update_summary(simulation.clock.time, simulation.onboard[name])
+            simulation.recording.time = simulation.clock.time
+            return simulation.judge.verdict()
+
     def show(self) -> Any:
         """Return a replay of all since the start or the last reset."""
         # Imported from a layer above, since users expect a world to show itself.
@@ -108,7 +118,9 @@ class World:
                 raise InputError(
                     "nothing was recorded: make the World or the Robot with record=True"
                 )
-            return ReplayPage(self._runner.simulation.finish_recording(), exact_scans=True)
+            recording = self._runner.simulation.finish_recording()
+        verdict = self.verdict() if recording.scenario.is_judged else None
+        return ReplayPage(recording, verdict=verdict, exact_scans=True)
 
     def _check_seconds(self, seconds: float) -> None:
         longest = MAX_STEPS / self._runner.simulation.clock.rate
@@ -190,7 +202,7 @@ class Robot:
         """Ask for a twist, as on cmd_vel: it holds until the next one or cmd_vel_timeout."""
         if not (math.isfinite(speed) and math.isfinite(turn_rate)):
             raise InputError(f"speed is {speed} and turn rate {turn_rate}, but both must be finite")
-        self._robot.command(float(speed), float(turn_rate))
+        self._onboard.send_command(Twist(float(speed), float(turn_rate)))
 
     def fail(self, part: str, seconds: float | None = None) -> None:
         """Let a part fail, for this long or for good."""
@@ -238,6 +250,8 @@ class _LocalRunner:
 
     def __init__(self, scenario: Scenario, record: bool) -> None:
         self._records = record
+        is_limited = any(robot.max_odometry_error for robot in scenario.robots.values())
+        self._observes = record or is_limited or bool(scenario.expectations)
         self._steps_per_reading = round(steps_per_period(scenario.parameters, "control_rate"))
         self._start(scenario)
 
@@ -251,8 +265,9 @@ class _LocalRunner:
         while clock.steps < last_step:
             simulation.advance_to(min(clock.steps + self._steps_per_reading, last_step))
             simulation.read_sensors()
-            if self._records:
+            if self._observes:
                 simulation.observe()
+                simulation.judge.is_over()  # which notes the goals that are reached
         for entry in simulation.event_log[logged:]:
             if entry.was_refused:
                 raise InputError(entry.text)

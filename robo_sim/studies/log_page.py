@@ -24,13 +24,13 @@ _TELEPORT_DISTANCE = 0.3  # m in one row that the wheels don't explain: the robo
 def replay_page(replay: Replay, parameters: Parameters, title: str) -> ReplayPage:
     """Build the replay page of a log's odometry, with the end error beside the title."""
     error = replay.error_statistics().get("end_error")
-    verdict = "the log has no ground truth" if error is None else describe_end_error(error)
+    note = "the log has no ground truth" if error is None else describe_end_error(error)
     if error is None and replay.log.scans:
-        verdict += f"; {SCAN_DRIFT_HINT}"
+        note += f"; {SCAN_DRIFT_HINT}"
     recording = Recording(Scenario({DEFAULT_ROBOT_NAME: parameters}, scene=load_scene(parameters)))
     for frame in _frames(replay, recording.scenario):
         recording.add_frame(frame)
-    return ReplayPage(recording, title, verdict, casts_scans=False)
+    return ReplayPage(recording, title, note, is_log=True)
 
 
 def _frames(replay: Replay, scenario: Scenario) -> Iterator[Snapshot]:

@@ -61,6 +61,8 @@ def _run_one(
 def average(runs: Sequence[Metrics]) -> Metrics:
     """Return the means under the usual keys, their deviations under `std`, and the failures."""
     columns = {key: [run[key] for run in runs] for key in _AVERAGED}
+    # A run that reached no waypoint has no true miss.
+    columns["true_miss_max"] = [run["true_miss_max"] for run in runs if run["reached"]] or [0.0]
     clearances = [run["clearance"] for run in runs if run["clearance"] is not None]
     return {
         "seeds": len(runs),
@@ -69,7 +71,9 @@ def average(runs: Sequence[Metrics]) -> Metrics:
         "failed": sum(run["failed"] for run in runs),
         "clearance": min(clearances, default=None),
         "unmet": list(dict.fromkeys(key for run in runs for key in run["unmet"])),
-        "std": {key: statistics.stdev(columns[key]) if len(runs) > 1 else None for key in columns},
+        "expectations": max(runs, key=lambda run: run["failed"])["expectations"],
+        "warnings": list(dict.fromkeys(text for run in runs for text in run["warnings"])),
+        "std": {k: statistics.stdev(v) if len(v) > 1 else None for k, v in columns.items()},
     }
 
 
@@ -147,6 +151,7 @@ def _format_columns(rows: Sequence[Metrics], is_judged: bool) -> Iterator[tuple[
             std = row.get("std", {}).get(key) if key.startswith("true") else None
             cells.append(f"{row[key] * factor:.{decimals}f}")
             cells[-1] += "" if std is None else f" +/- {std * factor:.{decimals}f}"
+            cells[-1] = "-" if key == "true_miss_max" and not row["reached"] else cells[-1]
         yield heading, cells
 
 
@@ -217,7 +222,8 @@ def plot_means(results: Sequence[Metrics], grid: Grid, title: str, path: Path) -
         means, stds = (
             factor * np.array([(item[key], item["std"][key] or 0.0) for item in results]).T
         )
-        axes.errorbar(np.arange(len(values)), means, stds, color=color, marker="o", capsize=4)
+        shown = np.where([key != "true_miss_max" or r["reached"] for r in results], means, np.nan)
+        axes.errorbar(np.arange(len(values)), shown, stds, color=color, marker="o", capsize=4)
         style.set_text_ticks(axes.xaxis, values)
         axes.set_ylim(0, 1.08 * float(np.max(means + stds)) or 1.0)
         style.label(axes, style.escape_text(name), label)

@@ -4,11 +4,15 @@ A message on its way keeps a thread runnable: the sender's, one of DDS's, or the
 is done once every thread is blocked, and none has run while the others were being inspected.
 """
 
+import contextlib
 import enum
+import functools
 import math
 import os
 import platform
 import struct
+import subprocess
+import sys
 import threading
 import time
 from collections import deque
@@ -28,6 +32,7 @@ _TIMER_ABSTIME = 1
 _SECONDS = struct.Struct("q")
 _BLOCKED_OR_ENDED = b"SZX"
 _LOOP_WAKES, _LOOP_SECONDS = 3, 1.0  # after which a thread that keeps sleeping is a polling loop
+_TRIAL_TIME = 30  # s
 _LOAD_SAMPLES = 12  # that are kept, since one may count threads that have just blocked
 _MAX_OPEN_FILES = 300  # a process may have 1024, and Nav2 has hundreds of threads
 _PROCESS_CLOCK, _THREAD_CLOCK = 2, 6  # the low bits of the id of a CPU clock
@@ -53,11 +58,21 @@ class _Thread:
     may_sleep: bool = False  # its sleep counts as idle
 
 
+@functools.cache
 def can_detect_idle() -> bool:
+    """Whether a trial shows it: a process must be seen to run, and then to sleep."""
     folder = Path(f"/proc/self/task/{threading.get_native_id()}")
     if not all((folder / name).exists() for name in ("schedstat", "children", "syscall")):
         return False
-    return (folder / "schedstat").read_text().split() != ["0", "0", "0"]
+    if (folder / "schedstat").read_text().split() == ["0", "0", "0"]:
+        return False
+    words = [sys.executable, "-I", "-S", "-c", f"import time; time.sleep({_TRIAL_TIME})"]
+    with subprocess.Popen(words) as sleeper, contextlib.closing(ActivityMonitor()) as monitor:
+        monitor.watch([sleeper.pid], is_starting=True)
+        while (state := monitor.state(False)) is Activity.BUSY and sleeper.poll() is None:
+            time.sleep(0.002)
+        sleeper.kill()
+    return state is Activity.ASLEEP
 
 
 class ActivityMonitor:
@@ -65,6 +80,7 @@ class ActivityMonitor:
 
     def __init__(self) -> None:
         self._roots: Sequence[int] = ()
+        self.pids: list[int] = []  # of the watched processes, when last sampled
         self._threads: dict[str, _Thread] = {}
         self._cpu_clocks: list[int] = []  # of the other processes
         self._python_clocks: list[int] = []  # of this process's threads that aren't watched
@@ -201,7 +217,7 @@ class ActivityMonitor:
         if known.keys() - self._threads.keys():
             self.close()
         self._python_clocks = [~number << 3 | _THREAD_CLOCK for number in local & python]
-        self._cpu_clocks = cpu_clocks
+        self._cpu_clocks, self.pids = cpu_clocks, processes
 
     def _read(self, path: str) -> bytes:
         """Read a /proc file, and keep it open for the next time."""

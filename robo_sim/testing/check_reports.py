@@ -25,11 +25,10 @@ from robo_sim.testing.check_run import RunResult, printable
 ResultsByNode = Sequence[Sequence[RunResult]]  # for each node, each seed's result
 
 CSV_FILE, JUNIT_FILE, INDEX_FILE = "results.csv", "junit.xml", "index.html"
-REAL_TIME_NOTE = "ran in real time, and may not repeat: {}"
 _MANIFEST = ".robo_sim-check.json"  # the name and SHA-256 of each file that the last check wrote
 _CSV_HEADER = (
     "node,seed,passed,unmet,reason,time_s,true_x_m,true_y_m,true_yaw_rad,collisions,clearance_m,"
-    "track_error_m,repeatable\r\n"
+    "track_error_m,repeatable,expectations,warnings\r\n"
 )
 
 
@@ -73,10 +72,12 @@ def _write_csv(path: Path, results: Iterable[RunResult]) -> None:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         for run in results:
             node, reason = _escape_formula(run.node), _escape_formula(run.reason)
-            verdict = (node, run.seed, run.passed, " ".join(run.unmet), reason)
+            verdict = (node, run.seed, run.passed, " ".join(run.verdict.unmet), reason)
             pose = run.true_pose or ("", "", "")
             figures = (run.time, *pose, run.collisions, run.clearance, run.track_error)
-            writer.writerow([*verdict, *figures, run.repeatable])
+            texts = (map(run.verdict.describe, run.verdict.expectations), run.verdict.warnings)
+            notes = (_escape_formula("; ".join(lines)) for lines in texts)
+            writer.writerow([*verdict, *figures, run.repeatable, *notes])
 
 
 def _escape_formula(text: str) -> str:
@@ -94,9 +95,7 @@ def _write_junit(path: Path, title: str, results: Sequence[RunResult]) -> None:
         if not run.passed:
             failure = ElementTree.SubElement(case, "failure", message=printable(run.reason))
             failure.text = "\n".join(map(printable, [run.reason, *run.last_lines.split("\n")]))
-        if not run.repeatable:
-            note = REAL_TIME_NOTE.format(run.real_time_reason)
-            ElementTree.SubElement(case, "system-out").text = printable(note)
+        ElementTree.SubElement(case, "system-out").text = "\n".join(map(printable, run.lines))
     ElementTree.indent(root)
     with atomic_write(path) as draft:
         ElementTree.ElementTree(root).write(draft, encoding="utf-8", xml_declaration=True)
@@ -128,13 +127,16 @@ def _html_rows(folder: Path, index: int, runs: Sequence[RunResult], has_track: b
             for name, suffix in (("replay", ".html"), ("log", ".txt"))
             if run.has_run and (folder / f"{stem}{suffix}").exists()
         ]
-        notes = [run.reason, run.real_time_reason and REAL_TIME_NOTE.format(run.real_time_reason)]
+        notes = "".join(
+            f'<div class="{"met" if line.startswith("met ") else ""}">{_escape_html(line)}</div>'
+            for line in run.lines
+        )
         name = f'<th scope="rowgroup" rowspan="{len(runs)}">{_escape_html(run.node)}</th>'
         rows.append(
             f'<tr>{"" if rows else name}<td class="{verdict}">{verdict}</td>'
             + "".join(f'<td class="number">{text}</td>' for text in figures)
             + f'<td class="links">{" ".join(links)}</td>'
-            + f'<td class="reason">{"<br>".join(map(_escape_html, filter(None, notes)))}</td></tr>'
+            + f'<td class="reason">{notes}</td></tr>'
         )
     return "\n".join(["<tbody>", *rows, "</tbody>"])
 

@@ -11,7 +11,8 @@ import pickle
 import signal
 import sys
 import time
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from robo_sim.simulation.mission import Mission, read_routes
 from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
+from robo_sim.simulation.verdict import Verdict
 from robo_sim.testing.processes import DEFAULT_PATIENCE, NodeError, Process, last_error
 
 _MAX_SLOWDOWN = 10  # wall seconds for each simulated one, beside the patience
@@ -38,14 +40,14 @@ class RunResult:
     node: str
     seed: int
     reason: str = ""  # why it failed
-    unmet: list[str] = field(default_factory=list)
+    verdict: Verdict = field(default_factory=lambda: Verdict(0.0, [], [], False))
     time: float | None = None
     true_pose: list[float] | None = None
     collisions: int | None = None
     clearance: float | None = None
     track_error: float | None = None
-    real_time_reason: str = ""
-    warnings: list[str] = field(default_factory=list)
+    repeatable: bool = True
+    was_busy: bool = False  # so the traceback of our Ctrl-C shows where
     last_lines: str = ""
     has_run: bool = True  # false if the check was interrupted first
 
@@ -54,12 +56,19 @@ class RunResult:
         return not self.reason
 
     @property
-    def repeatable(self) -> bool:
-        return not self.real_time_reason
+    def lines(self) -> list[str]:
+        """Why it failed, each expectation that it met, and the warnings."""
+        warnings = [f"warning: {text}" for text in self.verdict.warnings]
+        return [*filter(None, [self.reason]), *self.verdict.met_lines, *warnings]
+
+    def add_warnings(self, warnings: Iterable[str]) -> None:
+        """Add those that the reason doesn't have already."""
+        new = (text for text in warnings if text not in self.reason)
+        self.verdict = replace(self.verdict, warnings=[*self.verdict.warnings, *new])
 
     def to_json(self) -> dict[str, Any]:
-        names = "node seed passed unmet reason time true_pose collisions clearance track_error"
-        return {name: getattr(self, name) for name in [*names.split(), "repeatable"]}
+        names = "node seed passed reason time true_pose collisions clearance track_error repeatable"
+        return {name: getattr(self, name) for name in names.split()} | self.verdict.to_json()
 
 
 @dataclass(frozen=True)
@@ -70,26 +79,29 @@ class CheckRun:
     scenario: Scenario
     folder: Path  # for temporary files
     companions: tuple[str, ...] = ()  # the commands of --with
-    is_real_time: bool = False
+    lockstep: bool | None = None  # if the command line sets it
     replay: Path | None = None
     patience: float = DEFAULT_PATIENCE
 
-    def evaluate(self, simulation: Simulation, failure: str | None = None) -> RunResult:
-        """Return the run's figures and its verdict, or the `failure` that has cut it short."""
+    def evaluate(
+        self, simulation: Simulation, causes: Sequence[str] = (), *, is_cut_short: bool = False
+    ) -> RunResult:
+        """Return the run's figures and its verdict. Any of the node's `causes` fail it too."""
         verdict, record = simulation.judge.verdict(), simulation.recording.first
-        trackings = simulation.judge.trackings.values()
-        error = max((t.error if t.fixes else math.inf for t in trackings), default=math.inf)
+        # What a crash has left no time for is no reason.
+        failures = verdict.broken if is_cut_short else verdict.failures
+        tracks = [item.value for item in verdict.expectations if item.key == "track"]
+        errors = [error for error in tracks if error is not None]
         return RunResult(
             self.node,
             self.scenario.parameters.seed,
-            reason="; ".join(verdict.reasons) if failure is None else failure,
-            unmet=verdict.unmet,
+            reason="; ".join([*causes, *map(verdict.describe, failures)]),
+            verdict=verdict.with_failure("; ".join(causes)) if causes else verdict,
             time=round(verdict.time, 9),
             true_pose=list(wrapped_pose(record.true_pose)),
             collisions=len(record.collisions),
-            clearance=record.clearance if math.isfinite(record.clearance) else None,
-            track_error=error if math.isfinite(error) else None,
-            warnings=verdict.warnings if failure is None else [],
+            clearance=record.clearance.gap if math.isfinite(record.clearance.gap) else None,
+            track_error=max(errors) if errors and errors == tracks else None,
         )
 
     def save_replay(self, simulation: Simulation, result: RunResult) -> None:
@@ -97,10 +109,24 @@ class CheckRun:
         if self.replay:
             from robo_sim.view.replay import ReplayPage  # slow to load
 
-            verdict = "passed" if result.passed else f"failed: {result.reason}"
-            verdict += "" if result.repeatable else "; in real time, so it may not repeat"
             title = f"{printable(self.node)}, seed {result.seed}"
-            ReplayPage(simulation.finish_recording(), title, printable(verdict)).save(self.replay)
+            ReplayPage(simulation.finish_recording(), title, "", result.verdict).save(self.replay)
+
+
+def does_node_drive(scenario: Scenario) -> bool:
+    """Whether the checked node drives the first robot. Raise InputError if that is unclear."""
+    expected, file = scenario.expected_of(next(iter(scenario.robots))), scenario.files[0]
+    has_track, has_goal = any(e.track for e in expected), any(e.reach for e in expected)
+    if has_track and has_goal and not scenario.driver:
+        raise InputError(
+            f"{file}: has both track and a goal, so say who drives: 'driver: node' or "
+            "'driver: robo_sim'"
+        )
+    if scenario.driver == "robo_sim" and not has_track:
+        raise InputError(f"{file}: robo_sim drives and there is no track, so any node would pass")
+    if scenario.driver == "node" and has_track and not has_goal:
+        raise InputError(f"{file}: a node that stands still would pass track: add a reach")
+    return scenario.driver == "node" or not has_track
 
 
 class WallTimeLimit:
@@ -177,7 +203,7 @@ def _drive_with_function(run: CheckRun) -> RunResult:
         if isinstance(error, ControllerError):
             failure = f"the controller crashed: {last_error(failure)}"
         simulation.observe()
-        result = run.evaluate(simulation, failure)
+        result = run.evaluate(simulation, [failure], is_cut_short=True)
     faulthandler.cancel_dump_traceback_later()
     run.save_replay(simulation, result)
     return result

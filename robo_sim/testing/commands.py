@@ -33,7 +33,6 @@ class Command(NamedTuple):
 
     argv: list[str]
     title: str  # as the user gave it, for messages
-    source: str = ""  # the Python file, if host.py runs it
     is_class: bool = False
 
     @property
@@ -50,7 +49,7 @@ def parse_command(node: NodeSpec) -> Command:
             )
         file = inspect.getfile(node)
         argv = [*_HOST, "class", file, node.__module__, node.__qualname__]
-        return Command(argv, node.__name__, file, is_class=True)
+        return Command(argv, node.__name__, is_class=True)
     if isinstance(node, str | os.PathLike):
         title = str(node)
         try:
@@ -79,7 +78,7 @@ def is_script(name: str) -> bool:
 
 def script_command(argv: list[str], title: str) -> Command:
     """Return the command that runs a Python file, whatever its permissions and its shebang."""
-    return Command([*_HOST, "script", *argv], title, source=argv[0])
+    return Command([*_HOST, "script", *argv], title)
 
 
 def add_ros_arguments(

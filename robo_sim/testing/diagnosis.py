@@ -1,14 +1,11 @@
 """Explains why a user's node doesn't drive the robot."""
 
 import math
-import os
-import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rclpy.qos import QoSCompatibility, qos_check_compatible
 
-from robo_sim.files.access import MEGABYTE
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.testing.commands import BUILTIN_CONTROLLER
 from robo_sim.testing.processes import NodeError, last_error
@@ -16,26 +13,26 @@ from robo_sim.testing.topics import COMMAND_TYPES, GraphSnapshot
 from robo_sim.testing.user_nodes import UserNodes
 
 _MAX_LISTED = 8
-_WALL_CLOCK = re.compile(r"^[^#\n]*?\b(time\.time|time\.monotonic|datetime\.now)\(", re.MULTILINE)
+_LONG_SLEEP = 5.0  # simulated seconds
+_HIDDEN_TOPICS = ("/ground_truth", "/true_path", "/obstacles", "/floor", "/model_states")
 _SENSOR_TOPICS = ("/odom", "/scan", "/imu", "/encoder_ticks")
 
 
 class Diagnosis:
     """Finds a failure's causes in the processes, the ROS graph and the commands."""
 
-    def __init__(self, nodes: UserNodes, simulation: Simulation, scored_topics: Collection[str]):
-        self._nodes, self._listener = nodes, nodes.listener
-        self._simulation, self._scored_topics = simulation, scored_topics
-        self._launch_crash: NodeError | None = None
-        self._outputs_at_crash = 0
+    def __init__(self, nodes: UserNodes, simulation: Simulation, is_restricted: bool) -> None:
+        self._nodes, self._listener, self._simulation = nodes, nodes.listener, simulation
+        self._is_restricted = is_restricted
+        # In a test, the node that publishes them may be started later.
+        self._scored_topics = nodes.scored_topics if is_restricted else []
         self._timeout_cause, self._command_counts = "", dict(nodes.listener.command_counts)
 
     def causes(self) -> Iterator[str]:
         """Yield the possible causes of a failure, the likeliest first."""
         graph, processes, listener = self._nodes.graph, self._nodes.processes, self._listener
-        self.note_launch_crash()
         crashes = (process.crash(is_alone=len(processes) == 1) for process in processes)
-        if crash := self._launch_crash or next(filter(None, crashes), None):
+        if crash := self._launch_crash() or next(filter(None, crashes), None):
             yield str(crash)
             return
         for process in processes:
@@ -43,17 +40,18 @@ class Diagnosis:
                 yield f"{process.title} has ended: {last_error(process.tail())}"
             elif error := process.last_exception():  # as from a thread
                 yield f"{process.title} has raised {error}"
+        yield from self._hidden_subscriptions()
         missing = [topic for topic in self._scored_topics if topic not in graph.user_topics]
-        missing += [] if listener.connected_robots else listener.user_robots
+        missing += [] if listener.connected_robots else listener.robots
         if processes and missing:
-            yield _describe_missing_publishers(graph, missing)
+            yield _describe_missing_publishers(graph, missing, self._unconnected_subscriptions())
             return
         yield from _incompatible_subscriptions(graph)
         if listener.connected_robots and not self._output_count:
             yield "the node advertises cmd_vel, but no command has come"
         buffered = listener.buffers.keys() & graph.user_topics
         if not all(listener.buffers[name].count for name in buffered) or self._never_moved:
-            yield from _unconnected_subscriptions(graph)
+            yield from self._unconnected_subscriptions()
         for topic in graph.user_topics:
             if topic.endswith(_SENSOR_TOPICS) and topic in graph.local.publishers:
                 yield f"the node publishes {topic}, as the simulator does"
@@ -61,18 +59,24 @@ class Diagnosis:
             yield "its last command was not finite, and so was dropped"
         elif self._timeout_cause:
             yield self._timeout_cause
-        for process in processes if self._nodes.pacer.waits_for_idle else ():
-            if clock := _find_wall_clock_call(process.source):
-                name = os.path.basename(process.source)
-                yield f"{name} reads {clock}: if it steers by that, set lockstep to false"
+        if listener.robots and self._nodes.clock.shared.has_lost_command:
+            yield "its first command was lost, since it was sent as soon as its publisher existed"
+        if (seconds := self._nodes.clock.sleep_left) > _LONG_SLEEP:
+            yield f"it is in time.sleep, with {seconds:.0f} s to go"
+
+    def warnings(self) -> Iterator[str]:
+        """Yield what a node does in vain under `check`, and why the run may not repeat."""
+        yield from self._hidden_subscriptions()
+        graph = self._nodes.graph
+        for topic in graph.user_topics if self._is_restricted else ():
+            if topic.endswith("/cmd_vel") and topic in graph.local.publishers:
+                yield f"the node's {topic} is ignored, since robo_sim drives that robot"
+        yield from filter(None, [self._nodes.pacer.why_unrepeatable])
 
     def raise_if_broken(self) -> None:
         """Raise NodeError if the nodes are unable to drive, rather than choosing not to."""
         graph = self._nodes.graph
-        self.note_launch_crash()
-        # A launch file may have a node that isn't needed, such as RViz without a display.
-        if self._launch_crash and self._output_count == self._outputs_at_crash:
-            raise self._launch_crash
+        self.raise_if_launch_crashed()
         is_early = self._nodes.has_new_processes or graph.has_nav2  # its servers start one by one
         if is_early or not self._nodes.running or not self._never_moved or self._output_count:
             return
@@ -85,12 +89,9 @@ class Diagnosis:
         if not is_connected or any(_incompatible_subscriptions(graph)):
             raise NodeError("; ".join(self.causes()))
 
-    def note_launch_crash(self) -> None:
-        """Remember the first crash among the nodes of launch files."""
-        for process in self._nodes.processes:
-            if process.is_launch and not self._launch_crash:
-                self._launch_crash = process.crash_under_launch()
-                self._outputs_at_crash = self._output_count
+    def raise_if_launch_crashed(self) -> None:
+        if crash := self._launch_crash():
+            raise crash
 
     def note_cmd_vel_timeout(self) -> None:
         """Remember the first stop by cmd_vel_timeout, which nodes for Gazebo often don't expect."""
@@ -106,21 +107,54 @@ class Diagnosis:
                     f"came within cmd_vel_timeout ({timeout:g} s; 0 lets a command last)"
                 )
 
+    def _launch_crash(self) -> NodeError | None:
+        launches = (process for process in self._nodes.processes if process.is_launch)
+        return next(filter(None, (process.crash_under_launch() for process in launches)), None)
+
+    def _hidden_subscriptions(self) -> Iterator[str]:
+        if hidden := [topic for topic in self._without_publisher() if self._is_hidden(topic)]:
+            yield f"the node subscribes to {', '.join(hidden)}, but check hides the truth"
+
+    def _unconnected_subscriptions(self) -> Iterator[str]:
+        """Yield a sentence on the user's other subscriptions that have no publisher, if any."""
+        topics = {k: v for k, v in self._without_publisher().items() if not self._is_hidden(k)}
+        if topics:
+            wants_scans = any(topic.endswith("/scan") for topic in topics)
+            has_scans = any(topic.endswith("/scan") for topic in self._nodes.graph.local.publishers)
+            hint = " (there are scans only with a map or a scenario)"
+            hint *= wants_scans and not has_scans
+            yield f"it subscribes to {_format_topics(topics)}, which nobody sends{hint}"
+
+    def _without_publisher(self) -> dict[str, list[Any]]:
+        """Return the user's subscriptions on each topic that nobody publishes."""
+        graph = self._nodes.graph
+        return {
+            topic: subscriptions
+            for topic, subscriptions in graph.remote.subscriptions.items()
+            if any(item.node_name != BUILTIN_CONTROLLER for item in subscriptions)
+            and not (graph.local.publishers.get(topic) or graph.remote.publishers.get(topic))
+        }
+
+    def _is_hidden(self, topic: str) -> bool:
+        return self._is_restricted and topic.endswith(_HIDDEN_TOPICS)
+
     @property
     def _output_count(self) -> int:
         """The number of commands and scored poses that the user's nodes have sent."""
         listener, buffers = self._listener, self._listener.buffers
-        commands = sum(listener.command_counts[name] for name in listener.user_robots.values())
+        commands = sum(listener.command_counts.values())
         return commands + sum(buffers[t].count for t in self._scored_topics if t in buffers)
 
     @property
     def _never_moved(self) -> bool:
         """Whether the user has robots to steer, and none of them has moved."""
-        robots = [self._simulation.robots[name] for name in self._listener.user_robots.values()]
+        robots = [self._simulation.robots[name] for name in self._listener.robots.values()]
         return bool(robots) and not any(robot.body.travelled for robot in robots)
 
 
-def _describe_missing_publishers(graph: GraphSnapshot, topics: Sequence[str]) -> str:
+def _describe_missing_publishers(
+    graph: GraphSnapshot, topics: Sequence[str], notes: Iterable[str]
+) -> str:
     wanted = " or ".join(topics[:3])
     published = {topic: graph.remote.publishers[topic] for topic in graph.user_topics}
     if not graph.node_count:
@@ -129,23 +163,8 @@ def _describe_missing_publishers(graph: GraphSnapshot, topics: Sequence[str]) ->
         sent = _format_topics({topic: published[topic]})
         return f"the node publishes {sent}, but it must be a Twist or a TwistStamped"
     parts = [f"it publishes {_format_topics(published) or 'nothing'}"]
-    parts += [*_unconnected_subscriptions(graph), *_incompatible_subscriptions(graph)]
+    parts += [*notes, *_incompatible_subscriptions(graph)]
     return f"the node never advertised {wanted}: {'; '.join(parts)}"
-
-
-def _unconnected_subscriptions(graph: GraphSnapshot) -> Iterator[str]:
-    """Yield a sentence on the user's subscriptions that have no publisher, if there are any."""
-    topics = {
-        topic: subscriptions
-        for topic, subscriptions in graph.remote.subscriptions.items()
-        if any(item.node_name != BUILTIN_CONTROLLER for item in subscriptions)
-        and not (graph.local.publishers.get(topic) or graph.remote.publishers.get(topic))
-    }
-    if topics:
-        wants_scans = any(topic.endswith("/scan") for topic in topics)
-        has_scans = any(topic.endswith("/scan") for topic in graph.local.publishers)
-        hint = " (there are scans only with a map or a scenario)" * (wants_scans and not has_scans)
-        yield f"it subscribes to {_format_topics(topics)}, which nobody sends{hint}"
 
 
 def _incompatible_subscriptions(graph: GraphSnapshot) -> Iterator[str]:
@@ -160,15 +179,6 @@ def _incompatible_subscriptions(graph: GraphSnapshot) -> Iterator[str]:
                 elif fit == QoSCompatibility.ERROR:
                     why = why.replace("ERROR: ", "").replace(";", ",").strip(", ").lower()
                     yield f"the node's subscription to {topic} can't match our QoS: {why}"
-
-
-def _find_wall_clock_call(source: str) -> str:
-    """Search a Python file for a read of the wall clock, which can't be detected at run time."""
-    if not os.path.isfile(source):
-        return ""
-    with open(source, errors="replace") as file:
-        match = _WALL_CLOCK.search(file.read(MEGABYTE))
-    return match[1] if match else ""
 
 
 def _format_topics(endpoints: Mapping[str, list[Any]]) -> str:

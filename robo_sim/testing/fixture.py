@@ -1,6 +1,6 @@
 """The `sim` fixture. It imports ROS only when a test uses it."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,16 @@ from robo_sim.testing.network import environment, private_domain
 
 
 class _FailureReport:
-    """A pytest plugin that adds a report to a failed test. The fixture itself registers it."""
+    """A pytest plugin that judges a test's end, and reports its failure."""
 
-    def __init__(self, item: Any, describe: Callable[[str], str]) -> None:
-        self._item, self._describe = item, describe
+    def __init__(self, item: Any, handle: Any) -> None:
+        self._item, self._handle = item, handle
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_call(self, item: Any) -> None:
+        __tracebackhide__ = True
+        if item is self._item:
+            self._handle.finish()
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
@@ -24,7 +30,7 @@ class _FailureReport:
             add = getattr(
                 report.longrepr, "addsection", lambda *section: report.sections.append(section)
             )
-            add("robo_sim", self._describe(item.name))
+            add("robo_sim", self._handle.describe_failure(item.name))
 
 
 @pytest.fixture
@@ -42,7 +48,7 @@ def sim(
             else:
                 monkeypatch.setenv(name, value)
         handle = SimHandle(tmp_path, domain)
-        report = _FailureReport(request.node, handle.describe_failure)
+        report = _FailureReport(request.node, handle)
         request.config.pluginmanager.register(report)
         try:
             yield handle

@@ -19,6 +19,8 @@ import rclpy
 from rclpy.context import Context
 from rclpy.node import Node
 
+from robo_sim.files.access import import_path
+
 
 def _import_file(file: str, name: str) -> Any:
     """Import a module by its name if that finds this file, or else from the file's path."""
@@ -63,9 +65,9 @@ def _run_script(file: str) -> None:
     """Run the file as a script. If that starts no node, call its main() or spin its Node class."""
     if not os.path.isfile(file):
         sys.exit(f"there is no file {file}")
-    sys.path.insert(0, os.path.dirname(os.path.abspath(file)))
+    sys.path[:0], package = import_path(file)
     module = sys.modules["__main__"] = types.ModuleType("__main__")
-    module.__file__ = file
+    module.__file__, module.__package__ = file, package
     context = rclpy.get_default_context()
     with open(file, "rb") as source:
         exec(compile(source.read(), file, "exec"), vars(module))

@@ -22,10 +22,11 @@ from robo_sim.nodes.lockstep.simulator import PeriodSimNode
 from robo_sim.nodes.main import attach_interfaces
 from robo_sim.nodes.sim_node import SimNode
 from robo_sim.nodes.support.base import BaseNode
-from robo_sim.nodes.support.messages import time_message
+from robo_sim.nodes.support.messages import cmd_vel_type, fill_cmd_vel, time_message
 from robo_sim.nodes.support.topics import RELIABLE
 from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
+from robo_sim.testing.options import BenchOptions
 
 Send = Callable[[Any, Callable[[Any], None], Any], None]  # a publisher, its publish, a message
 
@@ -69,14 +70,16 @@ class LocalNodes:
     """Owns the nodes and their ROS context, and publishes their messages one at a time.
 
     `wait_for_idle` is called between any two messages that have remote subscribers, so that a node
-    takes them in a fixed order. If `is_restricted`, there is no ground truth and no service.
+    takes them in a fixed order. With `is_restricted` the simulator gives no ground truth, and takes
+    nothing from the graph. The `builtin_robots` have an odometry that is not on the graph either.
     """
 
-    def __init__(self, scenario: Scenario, domain: int, is_restricted: bool) -> None:
+    def __init__(self, scenario: Scenario, domain: int, options: BenchOptions) -> None:
+        self._builtin_robots, self._is_restricted = options.builtin_robots, options.is_restricted
         self.wait_for_idle: Callable[[bool], None] = lambda include_local_dds: None
         self._has_pending = False  # a message to a remote subscriber, since the last wait
         self.has_published = False  # any readings
-        self._is_muted, self._is_restricted = False, is_restricted
+        self._is_muted = False
         self._local_subscriptions: Counter[str] = Counter()
         self._topic_names: dict[Any, str] = {}
         self._clocks: dict[str, Any] = {}
@@ -106,8 +109,9 @@ class LocalNodes:
         }
         self.simulator = BenchSimNode(scenario, record=Record.MISSION, **options)
         cleanup.callback(self.simulator.destroy_node)
-        # No standard services: the time and the world are the test's, through `sim.world`.
-        self.operations = attach_interfaces(self.simulator, with_standard=False)
+        if not self._is_restricted:
+            # No standard services: the time and the world are the test's, through `sim.world`.
+            self.operations = attach_interfaces(self.simulator, with_standard=False)
         for hook in self.simulator.hooks.shutdown:
             cleanup.callback(hook)
         self.odometries = {}
@@ -124,15 +128,20 @@ class LocalNodes:
             for service in list(node.services) if self._is_restricted else ():
                 node.destroy_service(service)
         self.simulator.skip_period()  # a clock at zero means that there is none
-        for robot in self.simulator.simulation.robots.values():
-            robot.restart_noise()
+        self._commands = {}  # a publisher and its message
+        for name, onboard in self.simulator.simulation.onboard.items():
+            onboard.robot.restart_noise()
+            onboard.robot.sensors.hides_true_yaw = self._is_restricted
+            if name in self._builtin_robots:
+                scope, onboard.external_odometry = self.simulator.robots[name].scope, None
+                kind = cmd_vel_type(scope.params)
+                self._commands[name] = (scope.create_publisher(kind, "cmd_vel"), kind())
 
-    def record_initial_state(self) -> None:
-        """Read the sensors and record the first sample, but publish only latched topics."""
+    def read_initial_state(self) -> None:
+        """Read the sensors, but publish only latched topics."""
         self._is_muted = True
         self.simulator.publish_readings()
         self._is_muted = False
-        self.record()
 
     def set_clock_topics(self, topics: list[str]) -> None:
         """Set the nodes' clock topics, which are published in this order and before /clock."""
@@ -155,12 +164,20 @@ class LocalNodes:
                 time.sleep(0.001)
         raise JobError("DDS delivers nothing, not even within this process")
 
-    def publish_clocks(self) -> None:
-        """Send the current time to each node in turn, and wait until all are idle."""
-        self._clock.clock = time_message(self.simulator.stamp)
-        for publisher in self._clocks.values():
+    def publish_commands(self) -> None:
+        """Publish what the `builtin_robots` were told, which an estimator may use."""
+        for name, (publisher, message) in self._commands.items():
+            robot = self.simulator.robots[name]
+            if robot.onboard.sensor_data.reading and publisher.get_subscription_count():
+                command, frame = robot.onboard.command, robot.scope.base_frame
+                fill_cmd_vel(message, command, self.simulator.stamp, frame)
+                publisher.publish(message)
+
+    def publish_clocks(self, stamp: int) -> None:
+        """Send this time to each node in turn, and wait until all are idle."""
+        self._clock.clock = time_message(stamp)
+        for publisher in filter(None, (*self._clocks.values(), self.simulator.clock_publisher)):
             publisher.publish(self._clock)
-        self.simulator.publish_clock()
         self.wait_for_subscribers()
 
     def wait_for_subscribers(self, include_local_dds: bool = True) -> None:
@@ -176,14 +193,14 @@ class LocalNodes:
 
     def spin_if_ready(self) -> None:
         """If the local nodes have pending callbacks, run them and wait until all nodes are idle."""
-        if self._has_ready_callbacks():
+        if not self._is_restricted and self._has_ready_callbacks():
             self.spin_some()
             self.wait_for_idle(True)
 
     def spin_some(self) -> None:
-        """Run the local nodes' pending callbacks, such as services; none if `is_restricted`."""
+        """Run the local nodes' pending callbacks, such as services."""
         with contextlib.suppress(TimeoutException):
-            while not self._is_restricted:
+            while True:
                 task = self._executor.wait_for_ready_callbacks(timeout_sec=0.0)[0]
                 task()
                 task.result()
@@ -191,7 +208,8 @@ class LocalNodes:
     def record(self) -> None:
         """Record the latest reading, with the odometry for it."""
         for name, node in self.odometries.items():
-            self.simulator.simulation.onboard[name].external_odometry = node.odometry
+            if name not in self._builtin_robots:
+                self.simulator.simulation.onboard[name].external_odometry = node.odometry
         SimNode.observe(self.simulator)
 
     def _has_ready_callbacks(self) -> bool:

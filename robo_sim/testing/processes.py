@@ -8,7 +8,7 @@ import select
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,12 @@ MAX_OUTPUT = 100 * MEGABYTE
 _SHOWN_LINES, _LAST_LINES, _SHOWN_BYTES, _MAX_LINE_LENGTH = 40, 10, 20_000, 300
 _SHUTDOWN_MARKER = "(the run is over: what follows comes from Ctrl-C)\n"
 _EXCEPTION = re.compile(r"[\w.]{0,99}(Error|Exception)(:|$)|what\(\):")
+_TRACEBACK = re.compile(r"^.*(Traceback \(most recent|Exception (in thread|ignored))", re.MULTILINE)
 _ANSI_COLOR = re.compile(r"\x1b\[[\d;]*m")
 _DIED_UNDER_LAUNCH = re.compile(
     r"\[(\S+)\]: process has died \[pid \d+, exit code (-?\d+), cmd '(?:.*\"\$@\" sh )?([^ ']*)"
 )
+_VIEWER = re.compile(r"(rviz2|rqt\w*|_gui)$")  # which dies without a display, and drives nothing
 
 
 class NodeError(JobError):
@@ -43,13 +45,23 @@ class Process:
 
     _prefix: Sequence[str] = ()  # a program that runs the command
 
-    def __init__(self, command: list[str], title: str, log: Path, **options: Any) -> None:
+    def __init__(
+        self,
+        command: list[str],
+        title: str,
+        log: Path,
+        variables: Mapping[str, str] = {},
+        **options: Any,
+    ) -> None:
         self.title, self._log = title, log
         # The node finds what the test found, such as a package on pytest's own path.
         env = {**os.environ, "PYTHONUNBUFFERED": "1"}
         if command[0] == sys.executable:
             env["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
             env["PYTHONIOENCODING"] = "utf-8"
+        for name, value in variables.items():
+            rest = env.get(name) if name == "PYTHONPATH" else None
+            env[name] = value + os.pathsep + rest if rest else value
         with log.open("a") as output:
             options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, **options}
             argv = [*self._prefix, *command]
@@ -84,9 +96,10 @@ class Process:
         return next(filter(_EXCEPTION.match, lines), "")[:_MAX_LINE_LENGTH]
 
     def crash_under_launch(self) -> NodeError | None:
-        """Return the error for the first node that died, which launch's own status doesn't show."""
+        """Return the error for the first node that died, which launch's status doesn't show."""
         text = self.tail(MEGABYTE)
-        if not (died := _DIED_UNDER_LAUNCH.search(text)):
+        deaths = (item for item in _DIED_UNDER_LAUNCH.finditer(text) if not _VIEWER.search(item[3]))
+        if not (died := next(deaths, None)):
             return None
         label = f"[{died[1]}] "
         lines = [line.removeprefix(label) for line in text.splitlines() if line.startswith(label)]
@@ -98,9 +111,15 @@ class Process:
             log.seek(max(self._log.stat().st_size - size, 0))
             return _ANSI_COLOR.sub("", log.read(size).decode(errors="replace"))
 
-    def output(self, *, with_shutdown: bool = False) -> str:
-        """Return the command and its last lines. Those of the shutdown are mostly noise."""
-        text = self.tail() if with_shutdown else self.tail().partition(_SHUTDOWN_MARKER)[0]
+    def text(self, size: int = _SHOWN_BYTES, *, with_traceback: bool = False) -> str:
+        """Return the end of the log; by default without the traceback that our Ctrl-C caused."""
+        before, marker, after = self.tail(size).partition(_SHUTDOWN_MARKER)
+        after = after if with_traceback else _TRACEBACK.split(after)[0]
+        return before + marker + after if after else before
+
+    def output(self, *, with_traceback: bool = False) -> str:
+        """Return the command and its last lines."""
+        text = self.text(with_traceback=with_traceback)
         shown = text.splitlines()[-_SHOWN_LINES:] or ["(it printed nothing)"]
         return "\n".join([f"$ {self.title}", *shown])
 
@@ -126,15 +145,14 @@ class NodeProcess(Process):
         title: str,
         log: Path,
         locks: Sequence[int] = (),
+        variables: Mapping[str, str] = {},
         *,
         is_launch: bool = False,
-        source: str = "",
     ) -> None:
         pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
-        super().__init__(command, title, log, bufsize=0, pass_fds=locks, **pipes)
+        super().__init__(command, title, log, variables, bufsize=0, pass_fds=locks, **pipes)
         self.is_launch, self._is_interrupted = is_launch, False
         self._status: int | None = None
-        self.source = source  # its Python file, if that is known
         assert self._child.stdout
         self.supervisor_pid = self._child.pid
         self._reports = self._child.stdout

@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Pose, wrapped_pose
+from robo_sim.core.geometry import Floats, Pose
 from robo_sim.core.parameters import RULES
 from robo_sim.files.parameter_stack import read_sources
 from robo_sim.files.tables import write_csv
@@ -20,17 +20,18 @@ from robo_sim.simulation.resolve import resolve
 from robo_sim.simulation.result import MissionResult
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
+from robo_sim.simulation.verdict import Verdict
 from robo_sim.simulation.world import Robot, World
 from robo_sim.testing.bench import Bench
 from robo_sim.testing.commands import Command, NodeSpec, parse_command
 from robo_sim.testing.network import Domain
+from robo_sim.testing.options import BenchOptions
+from robo_sim.testing.process_clock import ProcessClock
 from robo_sim.testing.processes import BusyError, NodeError, NodeProcess
-from robo_sim.testing.user_nodes import BenchOptions
 from robo_sim.view.replay import ReplayPage
 
 _LOCKSTEP_RATE = 20.0  # Hz
 _WARMUP_PERIODS = 4  # enough for a filter before a controller that skips its first reading
-_REAL_TIME_WARNING = "this run goes in real time and may not repeat: {}"
 
 
 class SimHandle:
@@ -49,6 +50,8 @@ class SimHandle:
         self._preloaded: dict[int, NodeProcess] = {}
         self._start_lock = contextlib.ExitStack()
         self._preload_count = 0
+        self._next_clock: ProcessClock | None = None
+        self._judges, self._warning = True, ""  # the last that was given, on why it may not repeat
 
     @property
     def patience(self) -> float:
@@ -59,15 +62,22 @@ class SimHandle:
     def patience(self, seconds: float) -> None:
         self._options.patience = seconds
 
-    def start(self, *files: str | Path, **values: Any) -> None:
-        """Start the simulator. Like `load_parameters`, it takes files, `robot` and parameters."""
+    def start(self, *files: str | Path, judge: bool = True, **values: Any) -> None:
+        """Start the simulator. Like `load_parameters`, it takes files, `robot` and parameters.
+
+        A collision or a broken expectation fails the test at once, unless `judge` is false.
+        """
         if self._started:
             raise InputError("the simulator has been started already; use reset")
         sources, options = read_sources(files, [values]), self._options
         # Only the keyword counts: a parameter file may hold a mere copy of the default.
-        options.is_real_time = not RULES["lockstep"].check("lockstep", values.get("lockstep", True))
-        rate = {} if options.is_real_time else {"control_rate": _LOCKSTEP_RATE}
+        if "lockstep" in values:
+            options.lockstep = RULES["lockstep"].check("lockstep", values["lockstep"])
+        rate = {} if options.lockstep is False else {"control_rate": _LOCKSTEP_RATE}
         scenario = resolve(replace(sources, defaults={**sources.defaults, **rate}))
+        self._judges = options.sends_goals = judge
+        if judge:
+            scenario.require_judgeable(has_ros=True)
         timeout = scenario.parameters.lockstep_timeout
         options.max_sleep = options.command_timeout = timeout or options.command_timeout
         options.warmup_periods = max(self.patience / timeout if timeout else 0, _WARMUP_PERIODS)
@@ -128,6 +138,20 @@ class SimHandle:
             if not isinstance(seeds, Sized) or count < len(seeds):
                 self._preload_classes()
             yield seed
+            self.finish()
+
+    def verdict(self) -> Verdict:
+        """Judge the run so far. A `reach` that is still to come is unmet."""
+        return self.world.verdict()
+
+    def finish(self) -> None:
+        """Fail for what has broken since the last wait, as it can in real time; give warnings."""
+        __tracebackhide__ = True
+        if self._started and self._judges and not self._failure:
+            with self._fail_on_node_error():
+                self._raise_if_broken()
+            for text in self.verdict().warnings if self.time else ():
+                warnings.warn(text, stacklevel=2)
 
     def messages(self, topic: str) -> list[Any]:
         """Return the topic's messages since the start or the last reset, oldest first."""
@@ -148,8 +172,8 @@ class SimHandle:
 
     @property
     def repeatable(self) -> bool:
-        """False once the run has switched to real time."""
-        return not self._bench.pacer.real_time_reason
+        """False once the run has switched to real time, or if the bench can't see all nodes."""
+        return not self._bench.pacer.why_unrepeatable
 
     @property
     def time(self) -> float:
@@ -197,22 +221,26 @@ class SimHandle:
             return "the simulator did not start"
         self._stop_thread()
         bench, simulation = self._bench, self.simulation
-        lines = [str(self._failure)] if self._failure else list(bench.diagnosis.causes())
+        causes = [str(self._failure)] if self._failure else list(bench.diagnosis.causes())
         recording, seed = simulation.finish_recording(), simulation.scenario.parameters.seed
+        verdict = self.verdict()
+        verdict = replace(verdict, warnings=[*verdict.warnings, *bench.diagnosis.warnings()])
+        findings = map(verdict.describe, verdict.findings)
+        lines = [*causes, *(text for text in findings if text not in "".join(causes))]
+        if not (self._judges and verdict.broken):
+            verdict = verdict.with_failure("; ".join(causes) or "the test failed")
         table, plot, page = (self._folder / f"seed{seed}.{end}" for end in ("csv", "png", "html"))
-        write_csv(table, MissionResult(recording, simulation.judge.verdict()).columns())
-        plot_mission(recording, f"seed {seed}", plot)
-        body = next(iter(simulation.robots.values())).body
-        x, y, yaw = wrapped_pose(body.pose)
+        write_csv(table, (result := MissionResult(recording, verdict)).columns())
+        plot_mission(result, f"seed {seed}", plot)
+        ReplayPage(recording, title, f"seed {seed}", verdict).save(page)
+        x, y, yaw = self.true_pose
         lines.append(
             f"seed {seed}, after {self.time:g} s: truly at x {x:.3f}, y {y:.3f}, yaw {yaw:.3f}; "
-            f"{len(body.collisions)} collision(s)"
+            f"{self.collisions} collision(s)"
         )
-        if not self.repeatable:
-            lines.append(_REAL_TIME_WARNING.format(bench.pacer.real_time_reason))
-        ReplayPage(recording, title, "; ".join(lines)).save(page)
+        lines += [f"warning: {text}" for text in verdict.warnings]
         was_busy = isinstance(self._failure, BusyError)
-        outputs = [item.output(with_shutdown=was_busy) for item in bench.user_nodes.processes]
+        outputs = [item.output(with_traceback=was_busy) for item in bench.user_nodes.processes]
         return "\n".join([*lines, str(table), str(plot), str(page), *outputs])
 
     def close(self) -> None:
@@ -220,6 +248,8 @@ class SimHandle:
         with self._start_lock, contextlib.ExitStack() as cleanup:
             for process in self._preloaded.values():
                 cleanup.callback(process.stop)
+            if self._next_clock:
+                cleanup.callback(self._next_clock.close)
             self._close_bench()
 
     @property
@@ -246,13 +276,14 @@ class SimHandle:
         """Create a bench, start all the nodes so far on it, and in real time a stepping thread."""
         self._started, self._thread, self._failure = None, None, None
         self._start_lock.close()
-        self._started = bench = Bench(scenario, self._folder, self._domain, self._options)
+        clock, self._next_clock = self._next_clock, None
+        self._started = bench = Bench(scenario, self._folder, self._domain, self._options, clock)
         for index, command in enumerate(self._commands):
             process = self._preloaded.pop(index, None) or bench.spawn(command, index)
             bench.user_nodes.processes.append(process)
         if self._options.requested_topics:
             bench.user_nodes.update_graph()
-        if self._options.is_real_time:
+        if self._options.lockstep is False:
             self._thread = _StepThread(self._run_period)
 
     def _preload_classes(self) -> None:
@@ -262,10 +293,11 @@ class SimHandle:
         file = self._start_lock.enter_context(path.open("w"))
         fcntl.flock(file, fcntl.LOCK_EX)
         self._start_lock.callback(fcntl.flock, file, fcntl.LOCK_UN)  # a fork may hold it open
+        self._next_clock = ProcessClock(self._folder)
         for index, command in enumerate(self._commands):
             if command.is_class:
                 waiting = command._replace(argv=[*command.argv, str(path)])
-                self._preloaded[index] = self._bench.spawn(waiting, index)
+                self._preloaded[index] = self._bench.spawn(waiting, index, clock=self._next_clock)
 
     def _close_bench(self) -> None:
         if self._started:
@@ -273,18 +305,20 @@ class SimHandle:
             self._started.close()
 
     def _next_period(self) -> None:
-        """Run a period, or await the thread's. On a switch to real time, start that and warn."""
+        """Run a period, or await the thread's. Start that for real time, and warn once."""
         if self._thread:
             self._thread.wait_for_step()
             return
         self._run_period()
-        if reason := self._bench.pacer.real_time_reason:
+        if self._bench.pacer.real_time_reason:
             # The nodes keep running between the test's waits, so the world must too.
             self._thread = _StepThread(self._run_period)
-            warnings.warn(_REAL_TIME_WARNING.format(reason), stacklevel=3)
+        if (text := self._bench.pacer.why_unrepeatable) not in ("", self._warning):
+            self._warning = text
+            warnings.warn(text, stacklevel=3)
 
     def _run_period(self) -> None:
-        """Run a period when it is due. Raise NodeError for a refused event or a lost odometry."""
+        """Run a period when it is due. Raise NodeError for whatever fails the run."""
         bench = self._bench
         bench.pacer.wait_for_deadline()
         with bench.lock:
@@ -294,6 +328,13 @@ class SimHandle:
                 raise NodeError(entry.text)
         if bench.simulator.exit_status:
             raise NodeError("the odometry's error is past max_odometry_error")
+        self._raise_if_broken()
+
+    def _raise_if_broken(self) -> None:
+        with self.lock:
+            if self._judges and (verdict := self.simulation.judge.verdict()).broken:
+                reasons = map(verdict.describe, verdict.broken)
+                raise NodeError("; ".join([*reasons, *self._bench.diagnosis.causes()]))
 
     def _stop_thread(self) -> None:
         if self._thread:

@@ -1,8 +1,8 @@
 """The user's topics: a snapshot of the ROS graph, and subscriptions to what the nodes publish."""
 
-import importlib
+import itertools
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -15,12 +15,13 @@ from robo_sim.core.geometry import Twist
 from robo_sim.files.access import MEGABYTE
 from robo_sim.nodes.lockstep.protocol import ANSWER_TOPIC
 from robo_sim.nodes.support.messages import read_twist
-from robo_sim.nodes.support.topics import PolledSubscription, best_effort
+from robo_sim.nodes.support.topics import PolledSubscription, best_effort, message_class
 from robo_sim.testing.commands import BUILTIN_CONTROLLER, CLOCK_TOPIC
 
 COMMAND_TYPES = ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped")
 _MAX_BUFFER = 50 * MEGABYTE  # for each topic
 _QUEUE_DEPTH = 1000
+_MAX_COMMANDS = 10  # of those that come at once; the last replaces the others anyway
 
 
 class Endpoints(NamedTuple):
@@ -90,9 +91,7 @@ class MessageBuffer:
     """A topic's latest messages, which stay serialized until they are asked for."""
 
     def __init__(self, node: Node, name: str, type_name: str, qos: QoSProfile) -> None:
-        package, _, kind = type_name.rpartition("/")
-        self.type_name = type_name
-        self.type = getattr(importlib.import_module(package.replace("/", ".")), kind)
+        self.type = message_class(type_name)
         self.subscription = PolledSubscription(node, self.type, name, qos, raw=True)
         self.count = 0  # of all messages ever
         self.clear()
@@ -123,13 +122,11 @@ class MessageBuffer:
 class TopicListener:
     """Collects the velocity commands and the other messages that the nodes publish.
 
-    `robots` maps each cmd_vel topic to its robot's name. The `builtin_robots` accept only the
-    built-in controller, and the other robots are the `user_robots`.
+    `robots` maps the cmd_vel topic of each robot that the nodes may drive to its name.
     """
 
-    def __init__(self, node: Node, robots: Mapping[str, str], builtin_robots: Collection[str]):
+    def __init__(self, node: Node, robots: Mapping[str, str]) -> None:
         self._node, self.robots = node, robots
-        self.user_robots = {k: name for k, name in robots.items() if name not in builtin_robots}
         self.buffers: dict[str, MessageBuffer] = {}
         self.errors: dict[str, str] = {}  # why a topic can't be read
         self.commands: dict[str, list[Twist]] = {name: [] for name in robots.values()}
@@ -148,15 +145,13 @@ class TopicListener:
 
     @property
     def connected_robots(self) -> list[str]:
-        """The `user_robots` whose cmd_vel a node has advertised."""
-        return [robot for topic, robot in self.user_robots.items() if topic in self.buffers]
+        """The `robots` whose cmd_vel a node has advertised."""
+        return [robot for topic, robot in self.robots.items() if topic in self.buffers]
 
     def subscribe(self, topic: str, publishers: Sequence[Any]) -> None:
         """Subscribe once, with the publishers' type and a QoS that matches them all."""
         if topic in self.robots:
             publishers = [item for item in publishers if item.topic_type in COMMAND_TYPES]
-            if topic not in self.user_robots:
-                publishers = [item for item in publishers if item.node_name == BUILTIN_CONTROLLER]
         if topic in self.buffers or topic in self.errors or not publishers:
             return
         offers, qos = [item.qos_profile for item in publishers], best_effort(_QUEUE_DEPTH)
@@ -166,10 +161,11 @@ class TopicListener:
         if all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers):
             qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
         type_name = publishers[0].topic_type
+        if not message_class(type_name):
+            self.errors[topic] = f"{topic} is a {type_name}, which Python can't import here"
+            return
         try:
             self.buffers[topic] = MessageBuffer(self._node, topic, type_name, qos)
-        except (ImportError, AttributeError):
-            self.errors[topic] = f"{topic} is a {type_name}, which Python can't import here"
         except RuntimeError:  # DDS allows one process only one type for a topic
             self.errors[topic] = f"{topic} is a {type_name}, unlike the simulator's own"
 
@@ -177,18 +173,18 @@ class TopicListener:
         """Buffer all messages that have arrived, queue the commands, and note the active topics."""
         for topic, buffer in self.buffers.items():
             for answer in self._answers.get(topic, ()):
-                command = self._last_answers[topic] = Twist(*answer.data[1:])
-                if topic not in self.user_robots:
-                    self._add_command(self.robots[topic], command)
-            for raw in buffer.subscription:
+                self._last_answers[topic] = Twist(*answer.data[1:])
+            # A node that publishes in a tight loop must not keep the bench from its own work.
+            taken = list(itertools.islice(buffer.subscription, _QUEUE_DEPTH))
+            for raw in taken:
                 buffer.append(raw)
-                if topic not in self.robots:
+            if taken and topic not in self.robots:
+                self.active_topics.add(topic)
+            for raw in taken[-_MAX_COMMANDS:] if topic in self.robots else ():
+                command = read_twist(deserialize_message(raw, buffer.type))
+                self._add_command(self.robots[topic], command)
+                if command != self._last_answers.get(topic):
                     self.active_topics.add(topic)
-                elif topic in self.user_robots:
-                    command = read_twist(deserialize_message(raw, buffer.type))
-                    self._add_command(self.robots[topic], command)
-                    if command != self._last_answers.get(topic):
-                        self.active_topics.add(topic)
 
     def take_commands(self) -> dict[str, list[Twist]]:
         """Return each robot's commands since the last call, oldest first."""

@@ -1,14 +1,14 @@
 """Synchronizes the bench with the user's nodes: at their start-up, and after each message.
 
 Normally the bench waits until their processes are idle. If it can't tell, it counts commands. If
-a node depends on the wall clock, the run switches to real time. Durations are in wall seconds.
+a node depends on the wall clock, the run switches to real time; if a node may, the run goes no
+faster than that. Durations are in wall seconds.
 """
 
 import math
 import os
 import time
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 
 from robo_sim.core.geometry import Twist
 from robo_sim.core.timing import MAX_LAG, Deadlines
@@ -16,7 +16,9 @@ from robo_sim.nodes.lockstep.wall_timers import WallTimerDetector
 from robo_sim.testing.activity import Activity, ActivityMonitor, can_detect_idle
 from robo_sim.testing.commands import CLOCK_TOPIC
 from robo_sim.testing.local_nodes import LocalNodes
-from robo_sim.testing.processes import DEFAULT_PATIENCE, BusyError, NodeError, NodeProcess
+from robo_sim.testing.options import BenchOptions
+from robo_sim.testing.process_clock import ProcessClock
+from robo_sim.testing.processes import BusyError, NodeError, NodeProcess
 from robo_sim.testing.topics import GraphSnapshot, TopicListener
 
 # How long the graph must be idle and unchanged before time starts. DDS retries missed discovery
@@ -32,35 +34,29 @@ _IDLE_POLLS = 10  # in a row, after which commands need not be counted
 _MAX_SLEEP_DEBT = 0.25  # by which a node's sleeps after its commands may outlast simulated time
 _MAX_COMMAND_BURST = 2.0  # of commands without an idle moment
 _SLEEP_REASON = "a node times its commands by sleeping"
+_COMPILED_REASON = (
+    "a program that is not Python may read the wall clock, so time passed no faster than that; if "
+    "yours keeps to ROS time, set lockstep to true"
+)
 _PID_RANGE = 2**22
-
-
-@dataclass
-class BenchOptions:
-    """What differs between a test and `robo_sim check`."""
-
-    patience: float = DEFAULT_PATIENCE  # which a test may change at any time
-    command_timeout: float = 1.0  # where commands are counted
-    is_real_time: bool = False
-    warmup_periods: float = 0  # for which the world waits for a first command
-    max_sleep: float = 0.25  # after a command, before the run switches to real time
-    clock_rate: float = 0.0  # Hz, if the clock is to tick between readings too
-    requested_topics: set[str] = field(default_factory=set)  # buffered even if they are local
-    is_restricted: bool = False  # nodes neither get the ground truth nor change the world
-    builtin_robots: Collection[str] = ()  # which accept only the built-in controller
-    scored_topics: Collection[str] = ()  # which decide the result, beside cmd_vel
 
 
 class UserNodes:
     """The user's processes, and the bench's connections to their topics."""
 
-    def __init__(self, local: LocalNodes, options: BenchOptions) -> None:
-        self._local, self._options = local, options
+    def __init__(self, local: LocalNodes, clock: ProcessClock, options: BenchOptions) -> None:
+        self._local, self.clock, self._options = local, clock, options
+        self.estimates = local.simulator.reporter.estimates
+        self.scored_topics = list(self.estimates.topics.values())
         self.processes: list[NodeProcess] = []
         self.graph = GraphSnapshot(local.nodes)
         self.is_cancelled = False  # set from another thread, to abort any wait
-        robots = {r.scope.full_name("cmd_vel"): name for name, r in local.simulator.robots.items()}
-        self.listener = TopicListener(local.simulator, robots, options.builtin_robots)
+        robots = {
+            robot.scope.full_name("cmd_vel"): name
+            for name, robot in local.simulator.robots.items()
+            if name not in options.builtin_robots
+        }
+        self.listener = TopicListener(local.simulator, robots)
         self.pacer = Pacer(self, 1.0 / local.simulator.params.control_rate, options)
         self._known_count, self._is_starting = 0, False
 
@@ -73,7 +69,9 @@ class UserNodes:
         return self._known_count < len(self.processes)
 
     def raise_if_failed(self) -> None:
-        """Raise NodeError if a process has crashed or floods its log, or the run is cancelled."""
+        """Raise NodeError for a crash, a flooded log or a cancelled run. Note a wall clock."""
+        if use := self.clock.shared.wall_clock_use:
+            self.pacer.switch_to_real_time(f"a node {use.decode()}")
         if self.is_cancelled:
             raise NodeError("the run is over")
         for process in self.processes:
@@ -117,7 +115,7 @@ class UserNodes:
                 self.update_graph()
                 if self.graph.fingerprint != fingerprint:
                     settled, changed_at = 0.0, now
-            can_drive = listener.connected_robots or not listener.user_robots or self.graph.has_nav2
+            can_drive = listener.connected_robots or not listener.robots or self.graph.has_nav2
             if pacer.real_time_reason and can_drive and self.graph.node_count >= len(self.running):
                 break
             if is_idle and settled >= self._settling_time():
@@ -127,6 +125,8 @@ class UserNodes:
                 break
         self._set_watched_processes(is_starting=False)
         listener.active_topics.clear()
+        if pacer.activity and self.graph.node_count and self.running and not self._options.lockstep:
+            pacer.may_read_wall_clock |= not self.clock.is_followed_by(pacer.activity.pids)
 
     def discover_cmd_vel_publishers(self) -> None:
         """Connect to a node that creates its publisher only once it has a command."""
@@ -157,7 +157,7 @@ class UserNodes:
         self.graph, remote = graph, graph.remote
         self._local.set_clock_topics(sorted(graph.clocks, key=self._clock_order))
         # These can change the run, so a wall timer behind them matters.
-        inputs = (*listener.robots, *options.scored_topics)
+        inputs = (*listener.robots, *self.scored_topics)
         watched = [t for t in graph.user_topics if t in inputs or remote.subscriptions.get(t)]
         if not (options.is_restricted or listener.robots.keys() & graph.user_topics):
             watched = graph.user_topics  # what a filter publishes is all that it does
@@ -165,6 +165,7 @@ class UserNodes:
             listener.subscribe(topic, remote.publishers.get(topic, []))
         for topic in options.requested_topics:
             listener.subscribe(topic, graph.local.publishers.get(topic, []))
+        self.estimates.connect()
         self._local.count_local_subscriptions()
         self.pacer.watch_for_wall_timers(watched, self._local.simulator.stamp * 1e-9)
         if graph.has_nav2:
@@ -173,6 +174,7 @@ class UserNodes:
     def interrupt(self) -> None:
         for process in self.processes:
             process.interrupt()
+        self.clock.close()
 
     def stop(self) -> None:
         self.interrupt()
@@ -183,7 +185,7 @@ class UserNodes:
 
     def _set_watched_processes(self, *, is_starting: bool) -> None:
         """Give the idle detector the current processes, and enter or leave start-up mode."""
-        self._is_starting = is_starting
+        self._is_starting = self.clock.shared.is_starting = is_starting
         if self.pacer.activity:
             roots = [process.supervisor_pid for process in self.processes]
             self.pacer.activity.watch(roots, is_starting=is_starting)
@@ -196,7 +198,9 @@ class UserNodes:
             return math.inf  # until the timeout, since not every process is a node
         # A launch file may delay a node.
         is_observable = self.pacer.activity and not any(process.is_launch for process in running)
-        if self.listener.user_robots and not self.listener.connected_robots:
+        listener, is_restricted = self.listener, self._options.is_restricted
+        is_unscored = is_restricted and set(self.scored_topics) - set(listener.buffers)
+        if is_unscored or (listener.robots and not listener.connected_robots):
             return _SETTLE_INCOMPLETE if is_observable else math.inf
         if self.graph.lacks_subscriptions:  # DDS announces those apart, and may have to again
             return _SETTLE_INCOMPLETE
@@ -222,7 +226,8 @@ class Pacer:
     """
 
     def __init__(self, nodes: UserNodes, period: float, options: BenchOptions) -> None:
-        self.real_time_reason = "lockstep is false" if options.is_real_time else ""
+        self.real_time_reason = "lockstep is false" if options.lockstep is False else ""
+        self.may_read_wall_clock = self._has_counted_commands = False
         self.activity = ActivityMonitor() if can_detect_idle() else None
         self.counts_commands = not self.activity
         self.timeouts = 0
@@ -236,6 +241,18 @@ class Pacer:
     @property
     def waits_for_idle(self) -> bool:
         return not (self.counts_commands or self.real_time_reason)
+
+    @property
+    def why_unrepeatable(self) -> str:
+        """A sentence on why the run may not repeat; empty only if the bench could see all."""
+        if self.real_time_reason:
+            return f"this run went in real time, and may not repeat: {self.real_time_reason}"
+        if self.may_read_wall_clock:
+            return f"this run may not repeat: {_COMPILED_REASON}"
+        if self._has_counted_commands:
+            cause = "a node is never idle" if self.activity else "this system hides who is idle"
+            return f"this run may not repeat: {cause}, so each period ended with a command"
+        return ""
 
     def watch_for_wall_timers(self, topics: Iterable[str], sim_time: float) -> None:
         """Set the topics that are probed for wall timers. Those already probed keep their state."""
@@ -301,6 +318,7 @@ class Pacer:
                 self.activity.treat_sleepers_as_idle()
                 self.counts_commands = False
             elif is_answered:
+                self._has_counted_commands = True
                 break
             elif time.monotonic() > end:
                 return False
@@ -337,8 +355,8 @@ class Pacer:
                 watch.restart_wait(sim_time)
 
     def wait_for_deadline(self) -> None:
-        """In real time, sleep until the next period is due."""
-        if not self.real_time_reason:
+        """Sleep until the next period is due, if the run must keep to the wall clock."""
+        if not (self.real_time_reason or self.may_read_wall_clock):
             return
         self._deadlines = self._deadlines or Deadlines(self._period, time.monotonic(), MAX_LAG)
         while not self._periods_due:

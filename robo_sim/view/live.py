@@ -15,11 +15,13 @@ from robo_sim.core.geometry import Pose, Twist, Waypoint
 from robo_sim.core.parameters import Parameters, has_lidar
 from robo_sim.core.timing import MAX_LAG, Deadlines, RecentJitter, steps_per_period
 from robo_sim.physics.surroundings import Scene
+from robo_sim.simulation.entities import Editor
 from robo_sim.simulation.events import Event, Move
 from robo_sim.simulation.recording import Record, frame_index
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import RunState, Simulation
 from robo_sim.view.server import PageCommand, Server
+from robo_sim.view.terminal import print_warnings
 from robo_sim.view.timeline import Timeline, describe_scene, to_json
 
 MAX_QUEUED_COMMANDS = 100
@@ -162,6 +164,7 @@ class LiveView:
             raise InputError("only obstacles can be moved")
         elif kind == "move":
             self._simulation.apply_event(Event(Move(name, goal)))
+            Editor(self._simulation).note_intervention(name, "moved")
         elif name not in self._teleops:
             raise InputError(f"there is no robot {name}")
         elif kind == "goal" and backend.send_goal(name, goal):  # a node has precedence
@@ -206,7 +209,7 @@ class LiveView:
                 timeline, cursor, scene = self._timeline, {}, self._scene_json
             status = {
                 "paused": simulation.run_state is not RunState.PLAYING,
-                "verdict": str(simulation.verdict or "") if simulation.scenario.is_judged else "",
+                "verdict": "" if simulation.verdict is None else str(simulation.verdict),
                 "notice": self._notice,
                 "ended": has_ended,
             }
@@ -269,6 +272,8 @@ class Standalone:
 
     def __init__(self, scenario: Scenario) -> None:
         steps_per_period(scenario.parameters, "control_rate")
+        if scenario.is_judged:
+            scenario.require_judgeable(has_ros=False)
         self.simulation = Simulation(scenario, Record.CLEARANCE, with_covariance=True)
         self.simulation.enable_lidars(scenario.robots if has_lidar(scenario.parameters) else ())
         self.simulation.read_sensors()
@@ -291,7 +296,8 @@ class Standalone:
                     view.on_reading()
                     simulation.step()
                     simulation.observe()
-                    awaits_verdict = simulation.scenario.is_judged and not simulation.verdict
-                    if awaits_verdict and simulation.update_verdict():
-                        print(simulation.verdict)
-        return int(simulation.has_stopped and bool(simulation.judge.verdict().failures))
+                    awaits_verdict = simulation.scenario.is_judged and simulation.verdict is None
+                    if awaits_verdict and (verdict := simulation.update_verdict()) is not None:
+                        print(*verdict.met_lines, verdict, sep="\n")
+                        print_warnings(verdict.warnings)
+        return int(simulation.has_stopped and not simulation.judge.verdict().passed)

@@ -3,8 +3,10 @@
 import json
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+from robo_sim.simulation.verdict import Verdict
 
 WIDTH = 100  # columns of a terminal
 
@@ -29,6 +31,15 @@ def print_warnings(warnings: Iterable[str]) -> None:
     """Print warnings to standard error, which keeps them apart from JSON output."""
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
+
+
+def verdict_rows(verdict: Verdict) -> Iterator[tuple[str, str]]:
+    """Yield a table's row for each finding, failures last, and one for the verdict."""
+    for line in verdict.met_lines:
+        yield "met", line.removeprefix("met ")
+    for reason in verdict.reasons:
+        yield "failed", reason
+    yield "verdict", "passed" if verdict.passed else "failed"
 
 
 def format_cm(meters: float) -> str:

@@ -236,6 +236,10 @@ def _rounded(numbers: Iterable[float]) -> list[float | None]:
 
 def _encode_robot_state(state: RobotState) -> dict[str, Any]:
     encoded: dict[str, Any] = {"truth": _rounded(state.truth), "belief": _rounded(state.belief)}
+    if state.command:
+        encoded["command"] = _rounded(state.command)
+    if state.gap < math.inf:
+        encoded["gap"] = round(state.gap, 4)
     if state.teleports:
         encoded["teleports"] = state.teleports
     if state.estimate:

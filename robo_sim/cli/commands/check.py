@@ -27,8 +27,8 @@ from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.studies.workers import available_cores, parallel_map
 from robo_sim.testing import check_reports as reports
-from robo_sim.testing.check_run import CheckRun, RunResult, printable, run_function
-from robo_sim.view.terminal import print_json, print_table, print_warnings
+from robo_sim.testing.check_run import CheckRun, RunResult, does_node_drive, printable, run_function
+from robo_sim.view.terminal import print_json, print_table, print_warnings, verdict_rows
 
 MAX_RUNS = 10_000
 _FUNCTION = re.compile(r".+\.py:\w+", re.IGNORECASE | re.DOTALL)  # FILE:FUNCTION
@@ -64,12 +64,11 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("SCENARIO is empty")
     scenario = options.load_scenario(args)
     _validate(scenario, args)
-    print_warnings(scenario.warnings)
     # As in a test, only a value that is given here counts, and not a file's copy of the default.
     is_given = any("lockstep" in layer for layer in options.given_values(args))
-    is_real_time = is_given and not scenario.parameters.lockstep
+    lockstep = scenario.parameters.lockstep if is_given else None
     with tempfile.TemporaryDirectory(prefix="robo_sim-", ignore_cleanup_errors=True) as scratch:
-        template = CheckRun("", scenario, Path(scratch), tuple(args.companions), is_real_time)
+        template = CheckRun("", scenario, Path(scratch), tuple(args.companions), lockstep)
         results = _run_all(template, args)
     runs = list(itertools.chain(*results))
 
@@ -77,15 +76,23 @@ def execute(args: argparse.Namespace) -> int:
         print_json({"results": [run.to_json() for run in runs]})
     else:
         print_table(list(_summary_rows(results)))
+        if len(runs) == 1 and runs[0].verdict.findings:
+            print_table([(key, printable(text)) for key, text in verdict_rows(runs[0].verdict)])
         link = f"; see {args.output / reports.INDEX_FILE}" if args.output else ""
         print(reports.headline(results) + link)
-    warnings = []
-    for run in runs:
-        warnings += [f"{run.node}: {warning}" for warning in run.warnings if run.passed]
-        if not run.repeatable:
-            warnings.append(f"{run.node} {reports.REAL_TIME_NOTE.format(run.real_time_reason)}")
-    print_warnings(dict.fromkeys(map(printable, warnings)))
+    print_warnings(_warnings(scenario, runs))
     return int(not all(run.passed for run in runs))
+
+
+def _warnings(scenario: Scenario, runs: Sequence[RunResult]) -> Iterator[str]:
+    """Yield each warning once, with the nodes that it concerns unless those are all."""
+    nodes: dict[str, dict[str, None]] = {text: {} for text in scenario.warnings}
+    for run in runs:
+        for text in run.verdict.warnings:
+            nodes.setdefault(text, {})[run.node] = None
+    for text, names in nodes.items():
+        is_of_all = len(names) in (0, len({run.node for run in runs}))
+        yield printable(text if is_of_all else f"{', '.join(names)}: {text}")
 
 
 def _validate(scenario: Scenario, args: argparse.Namespace) -> None:
@@ -105,6 +112,7 @@ def _validate(scenario: Scenario, args: argparse.Namespace) -> None:
         raise InputError("map_to_odom is truth, which tells the nodes the pose that track scores")
     if tracked and any(is_function):
         raise InputError("track scores a published pose, which a FILE:FUNCTION has not")
+    does_node_drive(scenario)
     Mission(scenario, read_routes(scenario))
     if not all(is_function):
         require_ros()
@@ -159,7 +167,10 @@ def _run_one(template: CheckRun, output: Path | None, stem: str, node: str, seed
                 draft.write_bytes(bytes(MEGABYTE))
         result.last_lines = "\n".join(process.output() for process in processes)
         if output:
-            logs = [f"$ {process.title}\n{process.tail(MEGABYTE)}" for process in processes]
+            logs = ["passed" if result.passed else "failed", *result.lines]
+            for process in processes:
+                text = process.text(MEGABYTE, with_traceback=result.was_busy)
+                logs.append(f"\n$ {process.title}\n{text}")
             with atomic_write(output / f"{stem}.txt") as draft:
                 # The byte order mark tells a browser the encoding.
                 draft.write_text("\n".join(logs), encoding="utf-8-sig", errors="replace")
@@ -181,7 +192,7 @@ def _summary_rows(results: reports.ResultsByNode) -> Iterator[Sequence[str]]:
     for runs in results:
         failed = [run for run in runs if not run.passed]
         notes = [f"seed {run.seed}: " * (len(runs) > 1) + run.reason for run in failed[:1]]
-        notes += ["(real time: may not repeat)"] * any(run.real_time_reason for run in runs)
+        notes += ["(may not repeat)"] * (not all(run.repeatable for run in runs))
         passed = f"{len(runs) - len(failed)} of {len(runs)}"
         figures = reports.format_worst_figures(runs, has_track)
         yield (printable(runs[0].node), passed, *figures, printable(" ".join(notes)))

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     mission = missions.load_mission(args)
+    mission.scenario.require_judgeable(has_ros=False)
     print_warnings(dict.fromkeys(missions.warnings_without_ros(mission.scenario, mission.routes)))
     if args.bag:
         check_new_bag(args.bag, [*args.plots, args.log, *args.tum])

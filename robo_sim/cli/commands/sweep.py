@@ -41,6 +41,7 @@ def execute(args: argparse.Namespace) -> int:
     scenarios = [options.load_scenario(args, setting) for setting in settings]
     missions = [Mission(scenario, read_routes(scenario)) for scenario in scenarios]
     for scenario in scenarios:
+        scenario.require_judgeable(has_ros=False)
         RULES["seed"].check("the last seed", scenario.parameters.seed + seeds - 1)
     options.check_files(args)
 
@@ -102,9 +103,9 @@ def _sweep_warnings(
     args: argparse.Namespace, missions: list[Mission], results: list[sweep.Metrics]
 ) -> Iterator[str]:
     for mission in missions:
-        yield from mission.scenario.warnings
         yield from warnings_without_ros(mission.scenario, mission.routes)
     for mission, result in zip(missions, results, strict=True):
+        yield from result["warnings"]
         if mission.scenario.files and result["failed"] and not result["unmet"]:
             yield "a run failed with nothing unmet; 'robo_sim run' with the same values says why"
     if len(set(args.values)) > 1 and len({str(item | {"value": 0}) for item in results}) == 1:

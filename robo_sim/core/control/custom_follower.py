@@ -32,6 +32,9 @@ class CustomFollower:
     def __init__(
         self, waypoints: Sequence[Waypoint], parameters: Parameters, controller: Controller
     ) -> None:
+        self.stuck_timeout = parameters.stuck_timeout
+        # Whether to go on calling the controller after the odometry has reached the last waypoint.
+        self.must_continue: Callable[[], bool] = lambda: False
         self.progress = RouteProgress(waypoints)
         self.heading_error = 0.0
         self._parameters, self._controller = parameters, controller
@@ -56,17 +59,19 @@ class CustomFollower:
                 bearing = math.atan2(goal.y - pose.y, goal.x - pose.x)
                 self.heading_error = wrap_angle(bearing - pose.yaw)
                 distance = distance_between(pose, goal)
-                progress.check_stall(distance, self.heading_error, dt, parameters.stuck_timeout)
+                progress.check_stall(distance, self.heading_error, dt, self.stuck_timeout)
                 return self._call_controller(pose, goal, dt)
             self.heading_error = 0.0 if goal.yaw is None else wrap_angle(goal.yaw - pose.yaw)
             if not progress.dwell_time and abs(self.heading_error) > parameters.yaw_tolerance:
                 # The remaining turn stands in for the distance, offset to be below any real one.
                 remaining = abs(self.heading_error) - math.pi
-                progress.check_stall(remaining, math.inf, dt, parameters.stuck_timeout)
+                progress.check_stall(remaining, math.inf, dt, self.stuck_timeout)
                 return self._call_controller(pose, goal, dt)
             if progress.dwell(dt):
                 return Twist()
             progress.arrive()
+        if self.must_continue():
+            return self._call_controller(pose, progress.waypoints[-1], dt)
         progress.settle(pose, dt)
         return Twist()
 

@@ -53,8 +53,8 @@ class PeriodSimNode(SimNode):
         return self.simulation.clock.steps + self.simulation.control_periods.next_steps()
 
     def apply_commands(self, commands: Commands) -> None:
-        for name in self.robots:
-            for command in commands[name]:
+        for name, queue in commands.items():
+            for command in queue:
                 self.on_cmd_vel(name, command)
 
     def skip_period(self) -> None:
@@ -238,6 +238,7 @@ class LockstepSimNode(LockstepNode, PeriodSimNode):
 
     def run_period(self, commands: Commands, *, is_first: bool) -> None:
         """Update the verdict and, unless the run has stopped, simulate one control period."""
+        self.reporter.estimates.score(self.stamp)
         self.reporter.update_verdict()  # a route may have ended with this answer
         if not self.simulation.has_stopped:
             self.simulation.advance_to(self.begin_period(commands, is_first=is_first))

@@ -24,6 +24,7 @@ from robo_sim.core.geometry import (
 )
 from robo_sim.core.odometry.odometry import OdometryEstimate
 from robo_sim.core.timing import SimClock
+from robo_sim.nodes.sim.estimates import EstimateListener
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode
 from robo_sim.nodes.support.topics import (
@@ -245,12 +246,17 @@ class ScenarioReporter:
         self, node: BaseNode, simulation: Simulation, monitors: Mapping[str, OdometryMonitor]
     ) -> None:
         self._node, self._simulation, self._monitors = node, simulation, monitors
-        self._route_ends = {
-            name: PolledSubscription(node, Int64MultiArray, item.scope.topic(ROUTE_ENDED), LATCHED)
-            for name, item in monitors.items()
-            if simulation.scenario.is_judged
-        }
+        self._route_ends: dict[str, PolledSubscription] = {}
+        scenario = simulation.scenario
+        self._must_exit_on_collision = scenario.parameters.exit_when_done and not scenario.is_judged
+        self.estimates = EstimateListener(node, simulation)
         self.on_reset(-1)
+
+    def subscribe_to_route_ends(self) -> None:
+        """Let the controllers say when their routes have ended, if the run is judged."""
+        for name, monitor in self._monitors.items() if self._simulation.scenario.is_judged else ():
+            topic = monitor.scope.topic(ROUTE_ENDED)
+            self._route_ends[name] = PolledSubscription(self._node, Int64MultiArray, topic, LATCHED)
 
     def on_reset(self, stamp: int) -> None:
         """Ignore route ends up to this stamp, and clear the odometries' largest errors."""
@@ -268,6 +274,10 @@ class ScenarioReporter:
         for name, record in self._simulation.recording.robots.items():
             if record.parameters.max_odometry_error:
                 self._check_odometry(name)
+            # Without a scenario the controller ends the run, and it knows of no collision.
+            if record.collisions and self._must_exit_on_collision and not self._node.exit_status:
+                self._node.get_logger().error("; ".join(self._simulation.judge.verdict().reasons))
+                self._node.exit_status = 1
         if self._simulation.scenario.is_judged:
             for time, text, _, was_refused in self._simulation.event_log[self._events_logged :]:
                 if was_refused:
@@ -280,36 +290,40 @@ class ScenarioReporter:
     def update_verdict(self) -> None:
         """Note the routes that have ended, and log the verdict if the run is over with that."""
         simulation, logger = self._simulation, self._node.get_logger()
-        if simulation.verdict or not simulation.scenario.is_judged:
+        if simulation.verdict is not None or not simulation.scenario.is_judged:
             return
         for name, subscription in self._route_ends.items():
             for stamp, first_missed in (message.data for message in subscription):
                 if stamp > self.reset_at:
                     simulation.recording.robots[name].first_missed = first_missed
-        if verdict := simulation.update_verdict():
-            for warning in verdict.warnings:
+        if (verdict := simulation.update_verdict()) is not None:
+            for warning in verdict.warnings[len(simulation.scenario.warnings) :]:  # those are out
                 logger.warning(warning)
-            if verdict.failures:
-                logger.error(str(verdict))
-            else:
+            for line in verdict.met_lines:
+                logger.info(line)
+            if verdict.passed:
                 logger.info(str(verdict))
+            else:
+                logger.error(str(verdict))
 
     def update(self) -> None:
-        """Check the odometries' errors, and set the exit status if the run is over."""
+        """Check the odometries' errors, look for tracked topics, and exit if the run is over."""
+        self.estimates.connect()
         for name in self._monitors:
             self._check_odometry(name)
         if self._is_exit_due and self._node.exit_status is None:
-            self._node.exit_status = int(bool(self._simulation.judge.verdict().failures))
+            self._node.exit_status = int(not self._simulation.judge.verdict().passed)
         # One call later, so that the last reading reaches the other nodes.
         self._is_exit_due = self._simulation.has_stopped
 
     def _check_odometry(self, name: str) -> None:
         """Record the odometry's largest error, and fail the node if it is past the limit."""
-        self._monitors[name].poll()
-        error = self._monitors[name].max_error
-        self._simulation.recording.robots[name].odometry_error = error
-        if self._simulation.judge.is_lost(name) and not self._node.exit_status:
+        record, monitor = self._simulation.recording.robots[name], self._monitors[name]
+        if self._simulation.onboard[name].external_odometry:
+            monitor.poll()
+            record.set_odometry_error(self._simulation.clock.time, monitor.max_error)
+        if record.lost_at < math.inf and not self._node.exit_status:
             label = f"{name}: " if len(self._monitors) > 1 else ""
-            problem = f"the odometry is {error:.3g} m off, past max_odometry_error"
+            problem = f"the odometry is {record.odometry_error:.3g} m off, past max_odometry_error"
             self._node.get_logger().error(label + problem)
             self._node.exit_status = 1

@@ -111,6 +111,9 @@ class WorldPublisher:
     def __init__(self, node: BaseNode, simulation: Simulation) -> None:
         self._node, self._simulation, self._clock = node, simulation, simulation.clock
         self._publishers: dict[str, Any] = {}
+        self._map: OccupancyGrid | None = None
+        self._map_readers: set[bytes] = set()  # volatile ones that have had it
+        self._new_map_readers: set[bytes] = set()
         if (floor := simulation.scenario.scene.floor) and node.publishes_truth:
             # RViz gives 99 and 100 colors of their own.
             self._publish_grid("floor", floor, (floor.cells * (98 / 255)).round())
@@ -134,6 +137,22 @@ class WorldPublisher:
             return [f"map is not published: {error}"]
         self._publish_grid("map", grid, grid.cells)
         return list(resolution_warnings(grid, self._simulation.scenario.scene))
+
+    def update(self) -> None:
+        """Publish rearranged obstacles, and the map again for new readers of the last call."""
+        self.publish_obstacles()
+        self.resend_map(only_to=self._new_map_readers)  # the others may not have found us yet
+
+    def resend_map(self, only_to: set[bytes] | None = None) -> None:
+        """Publish the map again if it has a new volatile subscriber, which latching passes over."""
+        if not (self._map and self._publishers["map"].get_subscription_count()):
+            return
+        readers = self._node.get_subscriptions_info_by_topic(self._publishers["map"].topic_name)
+        volatile = (r for r in readers if r.qos_profile.durability != LATCHED.durability)
+        self._new_map_readers = {bytes(r.endpoint_gid) for r in volatile} - self._map_readers
+        if due := self._new_map_readers & (self._new_map_readers if only_to is None else only_to):
+            self._map_readers |= due
+            self._publish("map", self._map)
 
     def animate_movers(self) -> None:
         """Republish the obstacles at a limited rate while they move, if there is a subscriber."""
@@ -173,6 +192,7 @@ class WorldPublisher:
         message.info.height, message.info.width = cells.shape
         messages.fill_pose(message.info.origin, grid.origin)
         self._publish(topic, message)
+        self._map = message if topic == "map" else self._map
 
     def _publish(self, topic: str, message: Any) -> None:
         if topic not in self._publishers:

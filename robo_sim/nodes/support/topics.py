@@ -3,6 +3,7 @@
 TF is sent and read as plain TFMessage. Without tf2_msgs the nodes warn once and run without it.
 """
 
+import importlib
 import posixpath
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -41,6 +42,15 @@ _STRAIGHT_SPACING, _CURVE_SPACING, _CURVE_ANGLE = 0.1, 0.01, 0.05  # m, m, rad
 
 def best_effort(depth: int = 10) -> QoSProfile:
     return QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
+
+
+def message_class(type_name: str) -> Any:
+    """Return the class of a type such as nav_msgs/msg/Odometry; None if it can't be imported."""
+    package, _, name = type_name.rpartition("/")
+    try:
+        return getattr(importlib.import_module(package.replace("/", ".")), name, None)
+    except ImportError:
+        return None
 
 
 class Scope:

@@ -1,5 +1,6 @@
 """One run of a drift study, step by step: a straight by odometry, or a route."""
 
+import math
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,7 +19,6 @@ from robo_sim.physics.slip import Traction
 from robo_sim.simulation.controller_file import load_controller
 from robo_sim.simulation.mission import Mission, Routes
 from robo_sim.simulation.onboard import Onboard
-from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.studies.drift.slip_ensemble import WheelSteps
@@ -108,9 +108,11 @@ class Experiment:
         if self.routes is not None:
             mission = Mission(simulation.scenario, self.routes, MAX_STEPS)
             mission.drive(simulation, lambda: load_controller(self.controller), on_period)
+            # The odometry's error is what a study measures, and so no failure.
             for record in simulation.recording.robots.values():
-                record.odometry_error = 0.0  # which is what a study measures, and so no failure
-            return not simulation.judge.verdict().failures
+                record.lost_at = math.inf
+            ignored = ("track",) if self.scenario.files else ("track", "collisions")
+            return all(item.key in ignored for item in simulation.judge.verdict().failures)
 
         def run_while(condition: Callable[[], bool]) -> None:
             while condition():
@@ -178,7 +180,4 @@ class Experiment:
         return simulation.first, self.drive(simulation)
 
     def _new_simulation(self, scenario: Scenario) -> Simulation:
-        """Create a simulation with covariances, which records only a clearance that is judged."""
-        is_needed = self.routes and any(item.clearance for item in scenario.expectations)
-        record = Record.CLEARANCE if is_needed else Record.NOTHING
-        return Simulation(scenario, record, with_covariance=True)
+        return Simulation(scenario, with_covariance=True)

@@ -3,6 +3,7 @@
 import bisect
 import copy
 import math
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -12,42 +13,91 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from PIL import Image
 
-from robo_sim.core.geometry import Z_95, Floats, Pose, wrap_angles
+from robo_sim.core.geometry import Z_95, Floats, Pose, Twist, wrap_angles
 from robo_sim.files.access import atomic_write
 from robo_sim.physics.models import select_models, select_shapes
 from robo_sim.physics.shapes import PosedShape, robot_shape
 from robo_sim.simulation.recording import Recording, RobotRecord
+from robo_sim.simulation.restaging import restaged_frames
+from robo_sim.simulation.result import MissionResult
+from robo_sim.simulation.verdict import Verdict
 from robo_sim.view.figures import maps, style
-from robo_sim.view.figures.style import ACCENT, BELIEF, TRUTH
+from robo_sim.view.figures.style import ACCENT, BELIEF, FAILURE, TRUTH
 
 _FRAMES, _FRAME_MILLISECONDS = 90, 80
-_MAX_COLLISIONS, _MAX_TRACK_POINTS = 200, 400
+_MAX_COLLISIONS, _MAX_TRACK_POINTS, _MAX_REASONS = 200, 400, 4
 
 
-def plot_mission(recording: Recording, title: str, path: Path) -> None:
+def plot_mission(result: MissionResult, title: str, path: Path) -> None:
     """Save the mission's figure. A .gif plays the run."""
     if path.suffix.lower() == ".gif":
-        _save_gif(recording, title, path)
+        _save_gif(result.recording, title, path)
     else:
-        style.save(mission_figure(recording, title), path)
+        style.save(mission_figure(result, title), path)
 
 
-def mission_figure(recording: Recording, title: str, robot: str = "") -> Figure:
-    """Draw the route, both paths and the error over time: of the first robot, or of one alone."""
-    if robot:
-        recording = copy.copy(recording)
-        recording.robots = {robot: recording.robots[robot]}
+def mission_figure(result: MissionResult, title: str) -> Figure:
+    """Draw the route, both paths and the errors over time; and for a failure, what decided it."""
+    recording, decisive = copy.copy(result.recording), result.verdict.decisive
+    names = sorted(result.robots, key=lambda name: not decisive or name != decisive.robot)
+    recording.robots = {name: recording.robots[name] for name in names}  # the one to follow first
     record = recording.first
     time = record.samples[:, 0] - record.samples[0, 0]
-    return compare_paths(time, record.true_path, record.odom_path, title, recording)
+    if not decisive:
+        return compare_paths(time, record.true_path, record.odom_path, title, recording)
+    reasons = (textwrap.shorten(reason, 170) for reason in result.verdict.reasons[:_MAX_REASONS])
+    # The obstacles are drawn where they were at the decisive moment.
+    count = bisect.bisect_left(recording.frames, decisive.time, key=lambda frame: frame.time) + 1
+    recording.frames, title = recording.frames[:count], "\n".join([title, *reasons])
+    figure = compare_paths(time, record.true_path, record.odom_path, title, recording, columns=3)
+    top_view, pose = figure.axes[0], recording.frames[-1].robots[names[0]].truth
+    body = PosedShape(robot_shape(record.parameters), pose)
+    maps.fill_shape(top_view, body, color=FAILURE, alpha=0.6, linewidth=0, zorder=4)
+    top_view.set_title(f"Robot and obstacles at {decisive.time:g} s", fontsize="medium")
+    _draw_failure_charts(figure, result.recording, names[0], result.verdict.for_robot(names[0]))
+    return figure
+
+
+def _draw_failure_charts(figure: Any, recording: Recording, robot: str, verdict: Verdict) -> None:
+    """Chart the commanded and the true speed and the gap, and mark the time of each failure."""
+    grid, record = figure.axes[0].get_gridspec(), recording.robots[robot]
+    speed = figure.add_subplot(grid[0, 1])
+    gap = figure.add_subplot(grid[1, 1], sharex=speed)
+    states = [(frame.time, frame.robots[robot]) for frame in restaged_frames(recording)]
+    times, x, y, yaw, teleports, commanded, gaps = np.array(
+        [(time, *s.truth, s.teleports, (s.command or Twist()).speed, s.gap) for time, s in states]
+    ).T
+    ahead = np.diff(x) * np.cos(yaw[1:]) + np.diff(y) * np.sin(yaw[1:])
+    is_driven = (np.diff(times) > 0.0) & (np.diff(teleports) == 0)
+    true_speeds = ahead[is_driven] / np.diff(times)[is_driven]
+    speed.plot(times, commanded, "--", color="black", drawstyle="steps-post", label="commanded")
+    speed.plot(times[1:][is_driven], true_speeds, color=TRUTH, linewidth=1, label="true")
+    speed.legend(fontsize="small")
+    gap.plot(times, gaps, color=ACCENT)
+    for item in verdict.expectations:
+        if item.key == "clearance":
+            gap.axhline(item.limit, color=style.GRAY, linestyle=":")
+    gap.set_ylim(bottom=0.0)
+    style.label(speed, "time (s)", "speed (m/s)")
+    style.label(gap, "time (s)", "gap to the nearest thing (m)")
+    for number, item in enumerate(verdict.failures[:_MAX_REASONS]):
+        for axes in (speed, gap):
+            axes.axvline(min(item.time, record.samples[-1, 0]), color=FAILURE, linewidth=1)
+        label, at = f"{item.key or 'failed'} ", (item.time, 0.92 - 0.1 * number)
+        gap.text(*at, label, transform=gap.get_xaxis_transform(), color=FAILURE, ha="right")
 
 
 def compare_paths(
-    time: Floats, truth: Floats, belief: Floats, title: str, recording: Recording | None = None
+    time: Floats,
+    truth: Floats,
+    belief: Floats,
+    title: str,
+    recording: Recording | None = None,
+    columns: int = 2,
 ) -> Figure:
-    """Draw truth and odometry from above, beside the errors in position and heading."""
-    figure = style.new_figure(10, 5.2, title)
-    grid = figure.add_gridspec(2, 2, width_ratios=(1.15, 1))
+    """Draw truth and odometry from above and, in the last column, the odometry's errors."""
+    figure = style.new_figure(2 + 4 * columns, 3.6 + 0.8 * columns, title)
+    grid = figure.add_gridspec(2, columns, width_ratios=(1.15, *[1] * (columns - 1)))
     top_view = figure.add_subplot(grid[:, 0])
     if recording:
         draw_mission_context(top_view, recording)
@@ -58,7 +108,7 @@ def compare_paths(
     errors = truth - belief
     rows = style.decimate(np.column_stack((time, errors)))
     dots = "." if np.isfinite(rows[:, 1]).mean() < 0.9 else None
-    position, heading = figure.add_subplot(grid[0, 1]), figure.add_subplot(grid[1, 1])
+    position, heading = figure.add_subplot(grid[0, -1]), figure.add_subplot(grid[1, -1])
     position.plot(rows[:, 0], 100 * np.hypot(rows[:, 1], rows[:, 2]), color=ACCENT, marker=dots)
     heading.plot(rows[:, 0], np.degrees(wrap_angles(rows[:, 3])), color=ACCENT, marker=dots)
     style.label(position, "time (s)", "position error (cm)", "Truth minus odometry")
@@ -85,14 +135,14 @@ def draw_mission_context(axes: Any, recording: Recording, *, with_final_poses: b
             label = "other robots" if number == 1 else None
             style.draw_path(axes, record.true_path, ACCENT, label, linewidth=1)
         if len(robots) > 1 and with_final_poses:
-            end = PosedShape(body, record.true_pose)
+            end = PosedShape(body, recording.frames[-1].robots[name].truth)
             maps.fill_shape(axes, end, color=ACCENT if number else TRUTH, alpha=0.35, linewidth=0)
         if 1 < len(robots) <= style.MAX_LABELS:
-            style.label_point(axes, name, record.true_path[-1 if with_final_poses else 0])
+            style.label_point(axes, name, recording.frames[-with_final_poses].robots[name].truth)
     contacts = [
-        PosedShape(robot_shape(record.parameters), pose)
+        PosedShape(robot_shape(record.parameters), collision.pose)
         for record in robots.values()
-        for pose in record.collisions[:_MAX_COLLISIONS]
+        for collision in record.collisions[:_MAX_COLLISIONS]
     ]
     for number, placed in enumerate(contacts[:_MAX_COLLISIONS]):
         label = None if number else "collision"

@@ -14,7 +14,7 @@ from robo_sim.files.access import atomic_write
 
 # From Okabe and Ito's palette. Odometry and ground truth have the same colors in RViz.
 BELIEF, TRUTH, ACCENT, AMBER, GRAY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#666666"
-ALARM, OBSTACLE = "#CC79A7", "#999999"
+ALARM, OBSTACLE, FAILURE = "#CC79A7", "#999999", "#B3261E"
 MAX_POINTS = 20_000
 MAX_LABELS = 30  # more labels would hide what they name
 

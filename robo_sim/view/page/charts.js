@@ -1,4 +1,4 @@
-// The small charts: one robot's error and speeds, and the loops' jitter.
+// The small charts: one robot's error, speeds and gap, and the loops' jitter.
 
 import { roundBelow, hiDpiContext } from "camera.js";
 import { distance, hasDriven, indexAt, isKnown, getOwn, wrap } from "timeline.js";
@@ -31,7 +31,8 @@ const robotValue =
   };
 const error = ({ truth, belief }) =>
   isKnown(truth) && isKnown(belief) ? distance(truth, belief) : NaN;
-const bothRates = (change) => [
+const bothRates = (change, axis) => [
+  { label: "command", color: "ink", value: robotValue((robot) => robot.command?.[axis] ?? NaN), dashes: [1.5, 2.5] },
   { label: "truth", color: "truth", value: rateOfChange("truth", change) },
   { label: "belief", color: "belief", value: rateOfChange("belief", change), dashes: [4, 3] },
 ];
@@ -67,7 +68,7 @@ const CHARTS = [
     digits: 2,
     least: 0.1,
     track: "poses",
-    lines: bothRates(ahead),
+    lines: bothRates(ahead, 0),
   },
   {
     title: "Turn",
@@ -76,7 +77,19 @@ const CHARTS = [
     digits: 0,
     least: 30,
     track: "poses",
-    lines: bothRates(turn),
+    lines: bothRates(turn, 1),
+  },
+  {
+    title: "Gap",
+    unit: "m",
+    factor: 1,
+    digits: 2,
+    least: 0.2,
+    longest: Infinity,
+    track: "poses",
+    className: "gap",
+    limitedBy: "clearance",
+    lines: [{ label: "nearest", color: "ink", value: robotValue((robot) => robot.gap ?? NaN) }],
   },
   {
     title: "Jitter",
@@ -85,7 +98,7 @@ const CHARTS = [
     digits: 1,
     least: 1,
     track: "jitter",
-    isLive: true,
+    className: "live",
     lines: [
       { label: "simulator", color: "ink", value: loopJitter("simulator") },
       {
@@ -111,7 +124,7 @@ export function element(tag, parent, properties = {}) {
 class Chart {
   constructor(parent, kind) {
     this.kind = kind;
-    const figure = element("figure", parent, { className: kind.isLive ? "live" : "" });
+    const figure = element("figure", parent, { className: kind.className ?? "" });
     const caption = element("figcaption", figure);
     this.title = element("b", caption);
     this.readouts = kind.lines.map((line) => {
@@ -128,7 +141,8 @@ class Chart {
   }
 
   /** Live, it shows the last seconds. Of a long replay it shows the part that holds the time. */
-  show({ timeline, selected, time, chartSpan }, hasChanged) {
+  show({ timeline, selected, time, chartSpan, findings }, hasChanged) {
+    this.findings = findings.filter(({ robot }) => !robot || robot === selected);
     const span = chartSpan ?? Math.min(timeline.end, this.kind.longest ?? LONGEST_SPAN);
     const wanted = chartSpan ? timeline.end : span * Math.floor(time / (span || 1));
     const start = Math.max(Math.min(wanted, timeline.end - span), 0);
@@ -186,6 +200,11 @@ class Chart {
     const ticks = [0, tick, -tick].filter((value) => value >= low && value <= high);
     context.fillStyle = color("rule");
     for (const value of ticks) context.fillRect(gutter, Math.round(toTop(value)), width, 1);
+    context.fillStyle = color("failed");
+    for (const { key, met, time, limit } of this.findings) {
+      if (key === this.kind.limitedBy) context.fillRect(gutter, Math.round(toTop(limit)), width, 1);
+      if (!met && time >= start && time <= end + 1e-3) context.fillRect(Math.min(toLeft(time), width) - 2, 0, 2, height);
+    }
     lines.forEach((line, number) => drawLine(context, line, traces[number], toTop));
     Object.assign(context, {
       font: `${textSize}px system-ui, sans-serif`,

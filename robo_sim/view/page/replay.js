@@ -43,15 +43,41 @@ export class Replay {
   /** Load a recording from base64 of gzipped JSON. */
   async load(packed) {
     const { body } = await fetch(`data:;base64,${packed}`);
-    const { scene, verdict, tracks } = await new Response(
+    const { scene, note, verdict, tracks } = await new Response(
       body.pipeThrough(new DecompressionStream("gzip")),
     ).json();
     await this.view.open(scene);
     this.view.add(tracks);
-    byId("verdict").textContent = verdict;
+    byId("verdict").textContent = note;
     byId("time").max = this.view.timeline.end;
     this.#addEventButtons();
-    this.#play(!matchMedia("(prefers-reduced-motion: reduce)").matches);
+    if (verdict) this.#showVerdict(verdict);
+    if (verdict && !verdict.passed) this.#showFinding(verdict.findings[0]);
+    else this.#play(!matchMedia("(prefers-reduced-motion: reduce)").matches);
+  }
+
+  /** List the findings and warnings, and mark each failure on the time bar. */
+  #showVerdict({ passed, findings, warnings }) {
+    const result = passed ? "passed" : "failed";
+    Object.assign(byId("result"), { textContent: result, className: result, hidden: false });
+    document.title = `${result}: ${document.title}`;
+    this.view.findings = findings;
+    const addLine = (finding) => {
+      const look = { className: finding.met ? "" : "unmet", onclick: () => this.#showFinding(finding) };
+      element("button", element("li", byId("findings")), { ...look, textContent: finding.text });
+      const style = `left: ${100 * Math.min(finding.time / (this.view.timeline.end || 1), 1)}%`;
+      if (!finding.met) element("button", byId("events"), { ...look, style, title: finding.text, tabIndex: -1 });
+    };
+    findings.filter(({ met }) => !met).forEach(addLine);
+    for (const text of warnings) element("li", byId("findings"), { textContent: `warning: ${text}` });
+    findings.filter(({ met }) => met).forEach(addLine);
+  }
+
+  /** Stop at the first frame that has this finding, with its robot selected. */
+  #showFinding({ time, robot }) {
+    const { end, tracks } = this.view.timeline;
+    if (robot) this.view.select(robot);
+    this.#stopAt(tracks.poses[indexAt(tracks.poses, time - 1e-3) + 1]?.[0] ?? end);
   }
 
   /** Advance by this much wall time. */

@@ -58,6 +58,9 @@ export class Timeline {
   /** The layers that have anything in them. */
   layers = new Set(["belief", "paths"]);
 
+  /** Whether any robot has had a gap to the nearest thing. */
+  hasGaps = false;
+
   /** A Gazebo world's initial models, to which `entities` refers by index. */
   #models = [];
 
@@ -132,6 +135,7 @@ export class Timeline {
     for (const place of Object.values(movers)) this.#include(place);
     for (const [name, robot] of Object.entries(robots)) {
       if (isKnown(robot.truth)) this.layers.add("truth");
+      this.hasGaps ||= "gap" in robot;
       if (robot.ellipse) this.layers.add("ellipse");
       const before = getOwn(earlier?.[1].robots, name);
       for (const [kind, trail] of Object.entries(this.trails.get(name))) {

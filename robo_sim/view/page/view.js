@@ -43,6 +43,8 @@ export class View {
   minSpan = 0.5;
   /** A message to show in place of the latest event. */
   notice = "";
+  /** The verdict's findings, in a replay. */
+  findings = [];
   /** The obstacle that is being dragged. */
   dragged;
   #stale = { picture: true, charts: true, fit: true };
@@ -118,6 +120,7 @@ export class View {
 
   add(tracks) {
     this.timeline.add(tracks);
+    document.body.classList.toggle("has-gaps", this.timeline.hasGaps);
     for (const layer of [
       ...this.timeline.layers,
       ...this.pictures.map((picture) => picture.layer),
