@@ -35,7 +35,7 @@ events:
   - {at: 4, add: {wedge: {polygon: [0, 0, 0.2, 0.3, 0.2, -0.3], pose: [0.7, 0.02]}}}
   - {at: 5, move: second, to: [0.5, -1, 3]}
   - {at: 7, move: wedge, to: [-1, 1]}
-expect: {within: 12}
+expect: {within: 12, collisions: 1}
 """
 
 

@@ -135,7 +135,8 @@ class Bumper:
     def reset(self) -> None:
         """Forget the collisions and the minimum clearance."""
         self.collisions: list[Collision] = []
-        self.touches, self.min_clearance = 0, Clearance()
+        self.touches, self.min_gap = 0, math.inf
+        self.min_clearance = Clearance()  # as `min_gap`, but without movers while the body stands
         self.cut_off: set[str] = set()  # waiting movers whose collision is counted already
         self._last_move = (-math.inf, 0.0, 0.0)  # the step, distance and turn before it stood
 
@@ -183,11 +184,11 @@ class Bumper:
         sweep = abs(distance) + self._corner_radius * abs(turn)
         max_approach = sweep + self._others_step
         self._step += 1
-        if sweep > self._standing_sweep:
-            self._last_move = (self._step, distance, turn)
         self._gap_bound -= max_approach
         self._free_distance -= max_approach
         if self._free_distance >= 0.0:
+            if sweep > self._standing_sweep:
+                self._last_move = (self._step, distance, turn)
             return 1.0
         reached = pose = self._body.pose
         last, fraction = self._last_gap, 0.0
@@ -202,6 +203,8 @@ class Bumper:
                     self._begin_contact(reached, distance, turn)
                 break
             fraction, gap, reached = next_fraction, next_gap, trial
+        if fraction * sweep > self._standing_sweep:
+            self._last_move = (self._step, distance, turn)
         self.touching &= gap < _RELEASE_GAP
         self._free_distance = max(gap - SKIN - self._others_step, 0.0)
         # While it pushes, it tries the smallest move next, and that is safe whatever else moves.
@@ -215,14 +218,13 @@ class Bumper:
         return gap if gap < MAX_CLEARANCE else math.inf
 
     def update_min_clearance(self, below: float = MAX_CLEARANCE) -> None:
-        """Keep the gap if it is the least so far and under `below`.
-
-        While the body stands, movers don't count: it is they who come near.
-        """
+        """Measure the gap, if it may be the least so far and under `below`."""
         if (threshold := min(self.min_clearance.gap, below)) <= max(self._gap_bound, 0.0):
             return
         pose = self._body.pose
         gap = self._gap_bound = self._gap(pose, threshold + _LOOK_AHEAD)
+        if gap < min(threshold, self.min_gap):
+            self.min_gap = gap
         if gap < threshold and self._surroundings.obstacles.max_step and self.is_standing:
             gap = self._gap(pose, threshold, self._without_movers())
         if gap < threshold:
@@ -254,7 +256,7 @@ class Bumper:
             self.collisions.append(Collision(time, pose, other, self._speed(distance, turn)))
         self.cut_off.discard(other)
         if self.min_clearance.gap:
-            self.min_clearance = Clearance(0.0, time, other)
+            self.min_gap, self.min_clearance = 0.0, Clearance(0.0, time, other)
 
     def _speed(self, distance: float, turn: float) -> float:
         return max(abs(distance), self._corner_radius * abs(turn)) * self._clock.rate

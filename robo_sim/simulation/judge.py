@@ -134,16 +134,19 @@ class Judge:
         """Yield the outcome of each key of `expect` for one robot."""
         expected, record = self._scenario.expected_of(name), self._recording.robots[name]
         now = self._recording.time
-        for goal in self.goals:
-            yield from goal.findings(now) if goal.expected.robot == name else ()
-        limits = [item.collisions for item in expected if item.collisions is not None]
-        if limits or record.collisions or has_lidar(record.parameters):
-            yield _judge_collisions(name, record, min(limits, default=0), now)
-        if limit := max((item.clearance or 0.0 for item in expected), default=0.0):
-            yield _judge_clearance(name, record, limit)
+        goals = (goal for goal in self.goals if goal.expected.robot == name)
         for item in expected:
+            if item.reach or item.within:
+                yield from next(goals).findings(now)
+            if item.collisions is not None:
+                yield _judge_collisions(name, record, item.collisions, now)
+            if item.clearance:
+                yield _judge_clearance(name, record, item.clearance)
             if item.track:
                 yield _judge_tracking(name, record, item.track, now)
+        can_collide = record.collisions or has_lidar(record.parameters)
+        if can_collide and all(item.collisions is None for item in expected):
+            yield _judge_collisions(name, record, 0, now)
 
     def _route_failures(self, name: str) -> Iterator[Finding]:
         """Yield a failure for a lost odometry, and one for a route that can't be finished."""
@@ -196,8 +199,9 @@ def _judge_clearance(name: str, record: RobotRecord, limit: float) -> Finding:
     gap, time, other = record.clearance
     is_met = gap >= limit - _EPSILON
     text = f"had a clearance of {gap:.3f} m from {other} at {time:g} s"
-    text = text if other else "came near nothing"
+    text = text if other else "drove near nothing"
     text += f", {'with' if is_met else 'under the'} {limit:g} m expected"
+    text += "; movers don't count while it stands" if record.min_gap < gap else ""
     return Finding("clearance", name, is_met, time, text, _finite(gap), limit, other)
 
 

@@ -106,7 +106,7 @@ class RobotRecord:
         self.parameters = parameters
         self.true_pose = Pose(*parameters.initial_pose)
         self.collisions: list[Collision] = []
-        self.clearance = Clearance()  # the least
+        self.min_gap, self.clearance = math.inf, Clearance()  # to anything; as `expect` counts it
         self.odometry_error, self.lost_at = 0.0, math.inf  # the largest; when it passed its limit
         self.trackings: defaultdict[str, TrackingError] = defaultdict(TrackingError)  # by topic
         self.progress = RouteProgress([])
@@ -131,7 +131,8 @@ class RobotRecord:
     def update_summary(self, time: float, onboard: Onboard) -> None:
         """Note the present pose, and any new collision, clearance or odometry error."""
         body = onboard.robot.body
-        self.true_pose, self.clearance = body.pose, body.bumper.min_clearance
+        self.true_pose, bumper = body.pose, body.bumper
+        self.min_gap, self.clearance = bumper.min_gap, bumper.min_clearance
         if len(self.collisions) < len(body.collisions):
             self.collisions += body.collisions[len(self.collisions) :]
         if not onboard.external_odometry:  # which lags, so its listener measures the error

@@ -49,7 +49,7 @@ class MissionResult:
     @property
     def clearance(self) -> float:
         """The least gap from the body to anything; inf if nothing came within 10 m."""
-        return min(self.recording.robots[name].clearance.gap for name in self.robots)
+        return min(self.recording.robots[name].min_gap for name in self.robots)
 
     @property
     def unmet(self) -> list[str]:

@@ -100,7 +100,7 @@ class CheckRun:
             time=round(verdict.time, 9),
             true_pose=list(wrapped_pose(record.true_pose)),
             collisions=len(record.collisions),
-            clearance=record.clearance.gap if math.isfinite(record.clearance.gap) else None,
+            clearance=record.min_gap if math.isfinite(record.min_gap) else None,
             track_error=max(errors) if errors and errors == tracks else None,
         )
 

@@ -53,9 +53,10 @@ def test_a_function_ends_as_in_run_with_each_seed(cli, tmp_path):
             "node": "laws.py:ahead", "seed": seed, "passed": True, "unmet": [], "reason": "",
             "time": approx(run["duration"]), "true_pose": run["true_pose"], "collisions": 0,
             "clearance": run["clearance"], "track_error": None, "repeatable": True,
+            "expectations": run["expectations"], "warnings": [],
         }  # fmt: skip
     replay = replay_in(tmp_path / "a/b/001-laws_py_ahead-seed1.html")
-    assert (replay["verdict"], bool(replay["tracks"]["scans"][-1][1])) == ("passed", True)
+    assert (replay["verdict"]["passed"], bool(replay["tracks"]["scans"][-1][1])) == (True, True)
 
 
 def test_each_bad_function_gets_its_reason_and_the_others_go_on(cli, tmp_path):
@@ -180,6 +181,8 @@ def test_a_hostile_file_name_runs_and_stays_inside_the_folder(cli, write, tmp_pa
             [],
             "robot: a",
         ),
+        (f"driver: robo_sim\n{LAB}", [], "any node would pass"),
+        (f"driver: me\n{LAB}", [], "line 1: driver is"),
         (LAB, ["--with", "true"], "--with is for nodes"),
         (LAB, ["--output", "laws.py"], "can't be a folder"),
         (LAB, ["--seeds", 10_000, "laws.py:left"], "past the limit of 10,000 runs"),
@@ -190,9 +193,43 @@ def test_bad_input_is_refused_before_any_run(cli, write, scenario, arguments, me
     assert message in cli.refusal("check", write("bad.yaml", scenario), "laws.py:ahead", *arguments)
 
 
-def test_run_says_that_it_doesnt_score_track(cli, write):
-    outcome = cli("run", "--scenario", write("a.yaml", "expect: {Track: {Topic: my_pose}}"))
-    assert (outcome.status, "track was not scored" in outcome.err) == (0, True)
+@pytest.mark.parametrize("command", ["run", "sweep kp 4"])
+@pytest.mark.parametrize("more", ["", ", reach: [1, 0]"])
+def test_no_command_passes_a_track_that_it_cant_score(cli, write, command, more):
+    scenario = write("a.yaml", f"expect: {{Track: {{Topic: my_pose}}{more}}}")
+    assert "track scores a node's topic" in cli.refusal(*command.split(), "--scenario", scenario)
+
+
+def test_every_report_has_the_findings_and_the_warnings(cli, write, tmp_path):
+    write("lab.yaml", f"{LAB}\nevents: [{{at: 500, fail: scan}}]")
+    outcome = cli("check", "lab.yaml", "laws.py:ahead", "laws.py:left", "--output", "out")
+    (hit,) = (
+        item
+        for item in json.loads(cli("check", "lab.yaml", "laws.py:left", "--json").out)["results"][
+            0
+        ]["expectations"]
+        if item["key"] == "collisions"
+    )
+    assert (hit["value"], hit["limit"], hit["subject"], hit["met"]) == (1, 0, "post", False)
+    assert hit["speed"] == approx(0.2, abs=0.01)
+    names = ("results.csv", "junit.xml", "index.html", "002-laws_py_left-seed0.txt")
+    reports = [(tmp_path / "out" / name).read_text(encoding="utf-8") for name in names]
+    reports += [
+        outcome.out + outcome.err,
+        str(replay_in(tmp_path / "out/002-laws_py_left-seed0.html")),
+    ]
+    for report in reports:
+        assert f"it hit post at {hit['time']:g} s, at 0.20 m/s" in report
+        assert "line 3: this event never fired" in report
+    assert all("met reach: robot came 0.1" in report for report in reports[:3])
+
+
+def test_a_function_in_a_package_imports_its_siblings(cli, write, tmp_path):
+    (tmp_path / "hand_in/steering").mkdir(parents=True)
+    write("hand_in/package.xml", ""), write("hand_in/steering/gains.py", "SPEED = 0.2")
+    imports = "from .gains import SPEED\nfrom steering import gains\n"
+    write("hand_in/steering/steering.py", imports + "def go(pose, goal, dt): return SPEED, 0")
+    assert cli("check", "lab.yaml", "hand_in/steering/steering.py:go").status == 0
 
 
 def test_a_function_that_gets_lost_fails_as_it_does_in_run(cli):

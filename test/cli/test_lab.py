@@ -136,7 +136,7 @@ def test_a_collision_ranks_below_a_larger_miss(cli):
     """The wide body is stopped just short of the goal; the narrow one slips, and strays further."""
     values = sets(map="room", waypoints="3.75,0", slip_probability=0)
     words = ("sweep", "robot_radius", 0.26, 0.1, "--by", "right_wheel_scale", 1, 1.002)
-    figures = cli.json(*words, "--seeds", 5, *values)
+    figures = json.loads(cli(*words, "--seeds", 5, *values, "--json").out)
     wide, _, _, narrow = figures["results"]
     assert (wide["collisions"], narrow["collisions"]) == (1, 0)
     assert wide["true_miss_max"] < narrow["true_miss_max"]

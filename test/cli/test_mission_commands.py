@@ -175,7 +175,7 @@ def test_the_line_that_says_reached_also_says_that_a_wall_stopped_it(cli):
     values = sets(waypoints="4.5,0", robot_radius=0.1, slip_probability=0)
     outcome = cli("run", "--map", "room", *values)
     line = outcome.out.splitlines()[1]
-    assert outcome.status == 0
+    assert outcome.status == 1
     assert line.startswith("reached        1 of 1")
     assert line.endswith("but a wall stopped it: up to 60.0 cm short")
     assert "wall" not in cli("run", "--map", "room").out
@@ -191,7 +191,7 @@ def test_a_mission_never_ignores_autostart_in_silence(cli):
 def test_a_robot_that_stands_is_shown_with_no_route(cli, write):
     robots = "{rover: {waypoints: [0.1, 0]}, parked: {initial_pose: [1, 1, 0], autostart: false}}"
     shown = cli("run", "--scenario", write("pair.yaml", f"robots: {robots}")).out
-    assert "robot parked route none reached 0 of 0" in " ".join(shown.split())
+    assert "robot parked route none time 2.5 s" in " ".join(shown.split())
 
 
 def test_the_parameters_are_listed_and_found_by_a_word(cli):

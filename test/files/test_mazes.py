@@ -73,6 +73,9 @@ def test_the_maze_goal_is_the_default_route_and_is_judged_by_ground_truth(cli, w
     assert (outcome.status, outcome.err) == (0, "")  # no warning that it is mostly wall
     assert json.loads(outcome.out)["true_pose"][:2] == approx((1.8, 0), abs=0.1)
     write("maze.txt", MAZE)
-    assert json.loads(cli("run", "--map", "maze.txt", "--json").out)["unmet"] == ["reach"]
+    assert json.loads(cli("run", "--map", "maze.txt", "--json").out)["unmet"] == [
+        "reach",
+        "collisions",
+    ]
     assert cli.json("run", "--map", "maze.txt", *sets(waypoints="0.5,0"))["reached"] == 1
     assert cli.json("map", "maze.txt", *sets(maze_cell=0.2))["resolution"] == 0.2

@@ -211,13 +211,26 @@ def test_a_bad_action_or_option_is_refused_and_changes_nothing():
     assert env.step([0, 0])[4]["time"] == 0.1
 
 
-def test_missing_models_of_a_world_are_warned_of(tmp_path):
+def test_missing_models_of_a_world_are_refused_unless_allowed(tmp_path):
     path = tmp_path / "a.world"
     write_world(path, crate=(1, 1, 0.5, 1, 1, 1))
     missing = "<include><uri>model://shelf</uri></include></world>"
     path.write_text(path.read_text().replace("</world>", missing))
-    with pytest.warns(UserWarning, match="shelf"):
+    with pytest.raises(InputError, match="shelf"):
         make(map=path)
+    with pytest.warns(UserWarning, match="shelf"):
+        make(map=path, allow_missing_models=True)
+
+
+@pytest.mark.parametrize(("clearance", "is_success"), [(0.1, True), (0.3, False)])
+def test_success_needs_the_scenarios_clearance_too(write, clearance, is_success):
+    post = "obstacles: {post: {circle: 0.1, pose: [0.5, 0.4]}}"  # 0.21 m from the body
+    env = make(scenario=write("a.yaml", f"{post}\nexpect: {{clearance: {clearance}}}"))
+    env.reset(seed=0, options={"start": (0, 0, 0), "goal": (1.2, 0)})
+    while not (outcome := env.step((1, 0)))[2]:
+        assert not outcome[3]
+    assert (outcome[4]["is_success"], outcome[1] > 4) == (is_success, is_success)
+    assert env.unwrapped.verdict().unmet == ["clearance"] * (not is_success)
 
 
 def test_a_rendered_frame_has_the_robot_and_the_goal_where_they_are():

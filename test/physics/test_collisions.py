@@ -138,4 +138,6 @@ def test_a_mission_into_a_wall_counts_and_draws_its_collision(cli):
     )
     in_the_room, on_the_plane = cli.json("run", "--map", "room"), cli.json("run")
     assert (figures["clearance"], on_the_plane["clearance"]) == (0, None)
+    assert [item["key"] for item in in_the_room["expectations"]] == ["collisions"]
+    in_the_room["expectations"] = []
     assert in_the_room == on_the_plane | {"clearance": approx(0.93, abs=0.01)}

@@ -149,7 +149,7 @@ def test_no_body_ever_overlaps_anything_and_the_clearance_is_true(seed, speed, m
     world = random_world(draw, 2, mover_speed, **values)
     least = dict.fromkeys(world.robots, math.inf)
     for robot in world.robots.values():  # they have been elsewhere while the world was set up
-        robot.body.bumper.min_clearance = robot.body.bumper.clearance()
+        robot.body.bumper.reset()
     for _ in range(12):
         things = outlines(world)
         for name, robot in world.robots.items():
@@ -157,7 +157,8 @@ def test_no_body_ever_overlaps_anything_and_the_clearance_is_true(seed, speed, m
             bumper, least[name] = robot.body.bumper, min(least[name], gap)
             assert gap > 0
             assert bumper.clearance() == (approx(gap, abs=1e-9) if gap < 10 else math.inf)
-            assert bumper.min_clearance == approx(0 if bumper.collisions else least[name])
+            bumper.update_min_clearance()
+            assert bumper.min_gap == approx(0 if bumper.touches else least[name])
             robot.set_duty(*draw.uniform(0.3, 1, 2) * draw.choice([-1, 1], 2, p=(0.2, 0.8)))
         world.advance_to(world.clock.steps + math.ceil(10 / speed))
 

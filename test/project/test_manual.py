@@ -44,7 +44,7 @@ def test_commands_print_what_is_shown(text, cli, write):
     for example in sessions.split("$ robo_sim ")[1:]:
         line, _, shown = example.partition("\n")
         outcome = cli(*shlex.split(line))
-        assert outcome.status == 0, outcome.err
+        assert outcome.status == bool(re.search(r"verdict +failed", shown)), outcome.err
         if not doctest.OutputChecker().check_output(shown, outcome.out, doctest.ELLIPSIS):
             assert outcome.out == shown, line
 

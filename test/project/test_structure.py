@@ -23,7 +23,8 @@ IMPORT_BY_NAME = {
     "robo_sim.__init__",
     "robo_sim.cli.main",
     "robo_sim.nodes.main",
-    "robo_sim.testing.topics",
+    "robo_sim.nodes.support.topics",
+    "robo_sim.testing.node_site.sitecustomize",
     "robo_sim.testing.host",
 }
 

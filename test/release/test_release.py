@@ -64,7 +64,12 @@ def test_a_calibration_keeps_its_keys_and_stays_within_the_released_intervals(cl
 
 @pytest.mark.parametrize(("release", "line"), each("COMMANDS"))
 def test_a_command_gives_the_released_result(cli, pinned, line):
-    assert_keeps(figures(cli, line), pinned[line])
+    if pinned[line].get("collisions"):  # the same run, which a collision now fails
+        outcome = cli(*line.split(), "--json")
+        assert outcome.status == 1
+        assert_keeps(json.loads(outcome.out), pinned[line] | {"failed": True})
+    else:
+        assert_keeps(figures(cli, line), pinned[line])
 
 
 @pytest.mark.parametrize(("release", "call"), each("CALLS"))

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from robo_sim.core.geometry import Pose
-from robo_sim.simulation.judge import PublishedPosition, TrackingError
+from robo_sim.simulation.tracking import PublishedPosition, TrackingError
 
 from helpers import ns
 

@@ -11,6 +11,7 @@ from helpers import sets
 from worlds import EVENTFUL, write_scenario
 
 POST = {"post": {"circle": 0.1, "pose": [0.5, 0.4]}}  # 0.21 m from the body
+BOTH = ["reach", "collisions"]
 
 
 @pytest.mark.parametrize(
@@ -25,10 +26,13 @@ POST = {"post": {"circle": 0.1, "pose": [0.5, 0.4]}}  # 0.21 m from the body
         ({"waypoints": [1, 0, 0, 0], "expect": {"reach": [0, 0]}}, [], 12),
         ({"waypoints": [1, 0], "expect": {"reach": [0, 0], "within": 8}}, ["reach"], 8),
         ({"autostart": False, "expect": {"reach": [0, 0], "within": 3}}, [], 3),
+        ({"expect": {"reach": [0, 0], "within": 3}}, ["reach"], 3),
+        ({"waypoints": [0.3, 0, 0, 0], "expect": {"reach": [0, 0], "within": 9}}, [], 9),
         ({"expect": {"within": 1}}, [], 1),
+        ({"waypoints": [0.5, 0.4]}, ["collisions"], 5.9),
         ({"waypoints": [0.2, 0], "expect": {"reach": [1, 0], "within": 9}}, ["reach"], 9),
         ({"waypoints": [0.2, 0], "expect": {"reach": [1, 0]}}, ["reach"], 3.1),
-        ({"left_wheel_scale": 0.8, "expect": {"reach": [1, 0], "within": 7}}, ["reach"], 7),
+        ({"left_wheel_scale": 0.8, "expect": {"reach": [1, 0], "within": 7}}, BOTH, 7),
         ({"waypoints": [0.5, 0.4], "expect": {"collisions": 1}}, [], 5.9),
         ({"waypoints": [0.5, 0.4], "expect": {"collisions": 0}}, ["collisions"], 5.9),
     ],
@@ -90,7 +94,7 @@ def test_sweep_and_drift_drive_the_runs_that_run_does(cli):
     worst = cli.json("drift", "--runs", 2, *words, *sets(seed=1))["worst"]
     assert cli.json(*worst["command"].split()[1:])["end_error"] == approx(worst["end_error"])
 
-    outcome = cli("sweep", "max_linear_speed", 0.2, 0.3, "--scenario", "crossing", "--jobs", 1)
+    outcome = cli("sweep", "max_linear_speed", 0.2, 0.4, "--scenario", "crossing", "--jobs", 1)
     assert outcome.status == 1
     assert outcome.out.count("failed: reach, collisions") == outcome.out.count("passed") == 1
     outcome = cli("drift", "--runs", 2, "--scenario", "kidnapping", "--jobs", 1)

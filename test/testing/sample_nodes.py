@@ -67,8 +67,7 @@ class Erratic(Weaver):
     def on_timer(self):
         self.ticks += 1
         if random.SystemRandom().random() < 0.3:
-            time.sleep(0.06)
-            sum(range(500_000))
+            sum(range(2_000_000))
         for count in range(self.ticks % 3):
             self.send(0.1 * (count + 1))
 

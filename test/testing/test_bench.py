@@ -19,7 +19,7 @@ from helpers import ROOT, until
 NODES = ROOT / "test/testing/sample_nodes.py"
 long = pytest.mark.long
 needs_ros2 = pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
-in_real_time = pytest.mark.filterwarnings("ignore:this run goes in real time")
+in_real_time = pytest.mark.filterwarnings("ignore:this run went in real time")
 pytestmark = pytest.mark.skipif(
     not user_nodes.can_detect_idle(), reason="only Linux tells who is idle"
 )
@@ -69,6 +69,8 @@ def wait_for_failure(bench, seconds=1):
         pytest.param(["OnRate"], marks=long),
         pytest.param(["AdvertisesLate"], marks=long),
         pytest.param(["StopsFirst"], marks=long),
+        pytest.param(["Script"], marks=long),
+        pytest.param(["Sleeper"], marks=long),
     ],
     ids=", ".join,
 )
@@ -112,10 +114,27 @@ def test_a_first_command_acts_from_time_zero_though_a_reading_was_skipped(bench)
 
 
 @long
-def test_a_short_sleep_after_each_command_stays_in_lockstep(bench):
-    start(bench, "SleepsBriefly")
-    bench.wait(1)
-    assert (bench.repeatable, len(bench.messages("cmd_vel"))) == (True, 21)
+def test_a_sleep_in_a_callback_takes_simulated_time(bench):
+    start(bench, "SleepsBriefly")  # for 0.08 s, on a timer of 0.05 s
+    bench.wait(2)
+    assert (bench.repeatable, len(bench.messages("cmd_vel"))) == (True, approx(2 / 0.08, abs=1))
+
+
+@long
+@in_real_time
+def test_a_program_without_our_clock_is_paced_and_not_called_repeatable(bench):
+    """With -E, Python ignores the PYTHONPATH that brings the clock, as a compiled program does."""
+    program = f"import sys, runpy; sys.path[:] = {sys.path}\n"
+    program += f"runpy.run_path({str(NODES)!r}, run_name='__main__')"
+    bench.run([sys.executable, "-E", "-c", program, "OnOdometry"])
+    with pytest.warns(UserWarning, match="may read the wall clock"):
+        bench.wait(0.1)
+    began = time.monotonic()
+    bench.wait(2)
+    assert (bench.repeatable, time.monotonic() - began > 1) == (False, True)
+    bench.run([sys.executable, "-E", "-c", program, "Sleeper"])
+    with pytest.warns(UserWarning, match="times its commands by sleeping"):
+        bench.wait(1)
 
 
 @needs_ros2
@@ -191,6 +210,7 @@ def test_a_cpp_node_repeats_through_ros2_run_unless_on_a_wall_timer(
     (index := tmp_path / "share/ament_index/resource_index/packages").mkdir(parents=True)
     (index / "weaver").touch()
     monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path), prepend=os.pathsep)
+    bench.start(lockstep=True)
     bench.run("ros2 run weaver weaver simulated")
     assert_repeats(bench)
     bench.run([tmp_path / "lib/weaver/weaver", "wall"])
@@ -206,10 +226,8 @@ def test_a_cpp_node_repeats_through_ros2_run_unless_on_a_wall_timer(
         ),
         pytest.param(["AlsoOnWallTimer"], "sends /?cmd_vel on a wall timer", marks=long),
         pytest.param(["CountsDown"], "sends /?cmd_vel on a wall timer", marks=long),
-        pytest.param(["Script"], "times its commands by sleeping", marks=long),
-        pytest.param(["Sleeper"], "times its commands by sleeping", marks=long),
     ],
-    ids=["a wall timer", "behind one", "beside answers", "silent at first", "a script", "sleeps"],
+    ids=["a wall timer", "behind one", "beside answers", "silent at first"],
 )
 def test_a_node_on_the_wall_clock_runs_in_real_time_with_a_warning(bench, processes, why):
     start(bench, *processes)
@@ -244,8 +262,9 @@ def test_commands_are_counted_where_idle_nodes_cant_be_detected(bench, monkeypat
     bench.start(lockstep_timeout=3)
     bench.patience = 15
     start(bench, node)
-    bench.wait(2)
-    assert (bench.repeatable, bench.timeouts, bench.true_pose.x > 0.3) == (True, 0, True)
+    with pytest.warns(UserWarning, match="so each period ended with a command"):
+        bench.wait(2)
+    assert (bench.repeatable, bench.timeouts, bench.true_pose.x > 0.3) == (False, 0, True)
     bench.world.robots["robot"].fail("encoders")
     with pytest.warns(UserWarning, match="a period had no command"):
         bench.wait(0.2)
@@ -259,16 +278,19 @@ def test_a_crash_comes_first_with_the_last_lines(bench):
     assert any("in on_timer" in line for line in lines)
 
 
-@pytest.mark.parametrize(
-    ("node", "how"),
-    [("Spinning", "never became idle"), pytest.param("SleepsForever", "sleeps", marks=long)],
-)
-def test_a_busy_node_fails_with_its_traceback(bench, node, how):
-    start(bench, node)
+def test_a_busy_node_fails_with_its_traceback(bench):
+    start(bench, "Spinning")
     bench.wait(0.05)
     bench.patience = 1
-    assert wait_for_failure(bench).startswith(f"seed 0: the node is still busy after 1 s: it {how}")
+    assert wait_for_failure(bench).startswith("seed 0: the node is still busy after 1 s: it never")
     assert "in on_timer" in bench.describe_failure("busy")
+
+
+@long
+def test_a_long_sleep_is_named(bench):
+    start(bench, "SleepsForever")
+    with pytest.raises(pytest.fail.Exception, match=r"it is in time\.sleep, with 99"):
+        bench.wait_until(lambda: False, timeout=2)
 
 
 @long

@@ -1,12 +1,9 @@
 """`robo_sim check` with nodes. test/cli/test_check_command.py has what needs no ROS."""
 
 import doctest
-import json
 import shlex
 import shutil
 import signal
-import subprocess
-import sys
 
 import pytest
 from pytest import approx
@@ -21,29 +18,6 @@ NODES = shlex.quote(str(ROOT / "test/testing/sample_nodes.py"))
 long = pytest.mark.long
 
 
-@pytest.fixture
-def check(tmp_path):
-    """In a process of its own, since its workers are forked."""
-
-    def start(*words):
-        return subprocess.Popen(
-            [sys.executable, "-m", "robo_sim", "check", *map(str, words)],
-            cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
-        )  # fmt: skip
-
-    def run(*words):
-        with start(*words) as process:
-            try:
-                out, err = process.communicate(timeout=300)
-            finally:
-                process.kill()
-        return subprocess.CompletedProcess(words, process.returncode, out, err)
-
-    run.start = start
-    run.results = lambda *words: json.loads(run(*words, "--json").stdout)["results"]
-    return run
-
-
 @long
 def test_the_teachers_how_to_prints_its_table(check, write, tmp_path):
     text = manual.text_of("marking.md")
@@ -55,6 +29,7 @@ def test_the_teachers_how_to_prints_its_table(check, write, tmp_path):
     if not doctest.OutputChecker().check_output(shown, done.stdout, doctest.ELLIPSIS):
         assert done.stdout == shown, done.stderr
     assert (done.returncode, "6 of 6: crashing.py, seed 1: failed" in done.stderr) == (1, True)
+    assert "KeyboardInterrupt" not in (tmp_path / "marks/001-good_py-seed1.txt").read_text()
     assert "Traceback" in (tmp_path / "marks/003-crashing_py-seed1.txt").read_text()
     replay = replay_in(tmp_path / "marks/001-good_py-seed1.html")
     assert replay["tracks"]["poses"][-1][1]["robots"]["robot"]["truth"][:2] == approx(
@@ -85,7 +60,7 @@ def test_track_scores_a_pose_while_our_controller_drives_and_the_truth_is_hidden
     for result in (honest, cheat, braking):
         assert result["true_pose"] == approx(expected.true_pose, abs=1e-9)
     assert (cheat["unmet"], cheat["track_error"]) == (["track"], None)
-    assert "/ground_truth (Odometry), which nobody sends" in cheat["reason"]
+    assert "subscribes to /ground_truth, but check hides the truth" in cheat["reason"]
     assert (braking["unmet"], braking["track_error"]) == (["track"], approx(0.39, abs=0.03))
 
 
@@ -144,16 +119,14 @@ def test_the_builtin_controller_on_another_robot_hides_no_fault(check, write, tm
     write("lab.yaml", "robots: {a: {}, b: {initial_pose: [0, 2, 0]}}\nexpect: {within: 1}")
     write(
         "timed.py",
-        "import time, sample_nodes\nclass A(sample_nodes.Weaver):\n  period = time.time() * 0",
+        "import sample_nodes\nclass A(sample_nodes.Weaver):\n  period = 0",
     )
     shutil.copy(ROOT / "test/testing/sample_nodes.py", tmp_path)
     reasons = [
         item["reason"] for item in check.results("lab.yaml", f"{NODES} Counter", "timed.py", ".")
     ]
     assert reasons[0].startswith("the node never advertised /a/cmd_vel: it publishes /a/count")
-    assert reasons[1].startswith(
-        "the node advertises cmd_vel, but no command has come; timed.py reads time.time"
-    )
+    assert reasons[1].startswith("the node advertises cmd_vel, but no command has come")
     assert reasons[2] == ". is a folder: name the node's file in it"
 
 

@@ -69,7 +69,7 @@ def test_the_safety_stop_fails_a_lidar_dropout_until_it_has_a_timeout(run_pytest
     write("safety_stop.py", EXAMPLES["safety_stop.py"])
     output = run_pytest(EXAMPLES["test_safety_stop.py"]).stdout
     assert "1 failed, 1 passed" in output, output
-    assert "test_it_lets_the_person_pass[4] - assert 1 == 0" in output
+    assert "seed 0: unmet collisions: robot had 1 collision(s)" in output
     write("safety_stop.py", EXAMPLES["safety_stop.py"].replace("= math.inf", "= 0.32"))
     output = run_pytest(EXAMPLES["test_safety_stop.py"]).stdout
     assert "2 passed" in output, output
@@ -238,7 +238,7 @@ def test_collisions_are_counted_and_max_odometry_error_fails_the_test(run_pytest
 import pytest
 
 def test_wall(sim):
-    sim.start(map="room", initial_pose=[0, 0, 0], robot_radius=0.1, slip_probability=0)
+    sim.start(map="room", initial_pose=[0, 0, 0], robot_radius=0.1, slip_probability=0, judge=False)
     sim.run(Ahead), sim.wait(1)
     assert sim.collisions == 0
     sim.wait(11)
@@ -349,7 +349,7 @@ from worlds import EVENTFUL
 def test_it(sim, tmp_path):
     (path := tmp_path / "a.yaml").write_text(EVENTFUL)
     expected = run_mission(None, load_parameters(scenario_file=path)).robots
-    sim.start(scenario_file=path)
+    sim.start(scenario_file=path, judge=False)
     program = "from robo_sim.nodes.main import *; waypoint_controller_node()"
     for name in expected:
         words = f"--ros-args -r __ns:=/{name} -p lockstep:=true -p scenario_file:={path}"

@@ -35,7 +35,7 @@ def test_the_keys_drive_only_while_they_are_held(simulator, viewer, tab):
     tab.page.keyboard.down("ArrowUp")
     tab.until(lambda: viewer.robot()["truth"][0] > 0.25)
     tab.page.keyboard.up("ArrowUp")
-    tab.until(lambda: commands[-1]["x"] == 0 and tab.chart("Speed") == [0, 0])
+    tab.until(lambda: commands[-1]["x"] == 0 and tab.chart("Speed") == [0, 0, 0])
     sent, (x, y, _) = len(commands), viewer.robot()["truth"]
     assert y == 0
     assert "truth" in tab.shows(x - 0.05, 0)

@@ -1,5 +1,6 @@
 """A replay in Chromium: what is drawn where, and its controls."""
 
+import json
 import math
 
 import numpy as np
@@ -66,7 +67,7 @@ def test_the_square_is_drawn_where_it_was_driven_and_believed(tab, tmp_path):
     error, bound = tab.chart("Error")
     assert error == approx(100 * math.hypot(x - believed_x, y - believed_y), abs=0.06)
     assert bound == approx(100 * confidence_ellipse(covariance_at(result, row))[0], abs=0.06)
-    assert tab.chart("Speed") == approx([0.2, 0.2], abs=0.02)
+    assert tab.chart("Speed") == approx([0.2, 0.2, 0.2], abs=0.02)
     width = tab.page.locator("#scale").bounding_box()["width"]
     assert tab.text("scale").endswith(" cm")
     assert width / tab.scale == approx(tab.numbers("#scale")[0] / 100, rel=0.01)
@@ -113,7 +114,7 @@ def test_a_sweep_in_a_fast_turn_is_drawn_on_the_wall_and_zeros_are_no_hits(tab, 
 
 def test_the_time_bar_marks_what_happened_and_the_keys_step_and_play(eventful):
     tab, page = eventful, eventful.page
-    events = page.locator("#events button")
+    events = page.locator("#events button:not(.unmet)")
     titles = [event.get_attribute("title") for event in events.all()]
     assert titles == [
         "3.0 s: robot: scan failed",
@@ -271,3 +272,44 @@ def test_a_log_without_a_truth_or_without_its_heading_is_shown(cli, write, tab, 
     assert "belief" in tab.shows(x + 1.44, y + 0.09, radius=6)
     assert ("truth" in tab.shows(x + 100 / 60, y)) == bool(truth)
     assert tab.page.get_by_label("Truth").is_visible() == bool(truth)
+
+
+def test_a_failure_opens_at_its_first_moment_with_its_robot_marks_and_charts(cli, write, tab):
+    write(
+        "a.yaml",
+        """
+slip_probability: 0
+robots: {parked: {autostart: false}, rover: {initial_pose: [0, 2, 0], waypoints: [2, 2]}}
+obstacles: {post: {circle: 0.1, pose: [0.5, 2.29]}, crate: {box: [0.2, 0.6], pose: [1.3, 2]}}
+events: [{at: 99, fail: scan}]
+expect: {robot: rover, reach: [2, 2], within: 9}
+""",
+    )
+    figures = json.loads(cli("run", "--scenario", "a.yaml", "--plot", "a.html", "--json").out)
+    times = [item["time"] for item in figures["expectations"] if not item["met"]]
+    tab.open("a.html")
+    assert (tab.text("result"), tab.page.title()) == ("failed", "failed: a.yaml")
+    assert (tab.time, tab.page.input_value("#robot")) == (approx(min(times), abs=0.06), "rover")
+    assert ("it hit crate" in tab.text("findings"), "never fired" in tab.text("findings")) == (
+        True,
+        True,
+    )
+    bar = tab.page.locator("#events").bounding_box()
+    boxes = [mark.bounding_box() for mark in tab.page.locator("#events .unmet").all()]
+    marked = [9 * (box["x"] + box["width"] / 2 - bar["x"]) / bar["width"] for box in boxes]
+    assert marked == approx(sorted(times), abs=0.1)
+    tab.scrub(7)
+    assert (tab.chart("Speed")[:2], tab.chart("Gap")) == ([0.2, 0], [0])
+    tab.scrub(2.8)
+    assert tab.chart("Gap") == approx([0.1], abs=0.011)
+
+
+def test_the_figure_of_a_failure_charts_speed_and_gap_and_marks_the_moment():
+    result = run_mission(None, load_parameters(map="room", waypoints=[4.5, 0], slip_probability=0))
+    charts = {axes.get_ylabel(): axes.lines for axes in result.plot().axes}
+    commanded, true, mark = charts["speed (m/s)"]
+    (time,) = (item.time for item in result.verdict.failures)
+    assert mark.get_xdata()[0] == time
+    assert [np.interp(time + 1, *line.get_data()) for line in (commanded, true)] == approx([0.2, 0])
+    gap = charts["gap to the nearest thing (m)"][0]
+    assert np.interp(time - 1, *gap.get_data()) == approx(0.2, abs=0.01)

@@ -170,4 +170,5 @@ def test_sim_runs_without_ros_opens_a_browser_and_gives_the_verdict(write, tmp_p
             process.send_signal(signal.SIGINT)
         out, err = process.communicate(timeout=90)
     assert (process.returncode, err) == (0, "warning: no ROS 2 here, so no topics\n")
-    assert out.startswith("Ctrl-C ends the simulator.\nthe scenario passed at ")
+    assert out.startswith("Ctrl-C ends the simulator.\nmet reach: robot came 0.")
+    assert out.splitlines()[-1].startswith("the scenario passed at ")

@@ -72,7 +72,7 @@ def test_a_long_run_is_thinned_to_its_size_and_says_so(tmp_path, monkeypatch):
     result = run_mission("square", load_parameters(map="room"))
     result.show().save(tmp_path / "run.html")
     replay = replay_in(tmp_path / "run.html")
-    assert replay["verdict"].endswith(" · thinned to poses every 0.4 s, scans every 1.6 s")
+    assert replay["note"].endswith(" · thinned to poses every 0.4 s, scans every 1.6 s")
     assert len(json.dumps(replay["tracks"], separators=",:")) < 50_000
     assert replay["tracks"]["poses"][-1][0] == approx(result.duration)
 
@@ -89,7 +89,7 @@ def test_a_long_recording_keeps_fewer_frames_but_every_sample(monkeypatch, tmp_p
     assert times[-1] == whole.duration
     assert np.array_equal(thinned.true_path, whole.true_path)
     thinned.show().save(tmp_path / "run.html")
-    assert "poses every 0.8 s" in replay_in(tmp_path / "run.html")["verdict"]
+    assert "poses every 0.8 s" in replay_in(tmp_path / "run.html")["note"]
 
 
 def test_scans_and_ellipses_made_from_a_recording_are_those_that_the_run_saw(cli, write, tracks_of):

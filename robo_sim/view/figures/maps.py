@@ -176,7 +176,7 @@ def _draw_grid(axes: Any, grid: Grid, *, is_floor: bool, around: Floats | None =
 
 def render_frame(snapshot: Snapshot, scenario: Scenario) -> NDArray[np.uint8]:
     """Render an RGB frame of the scene with the first robot's two poses, scan and goal."""
-    (expected,), parameters = scenario.expectations, scenario.parameters
+    expected, parameters = scenario.expectations[0], scenario.parameters
     assert expected.reach
     figure = Figure(figsize=(4, 4), dpi=128)  # video encoders want a multiple of 16 pixels
     axes = figure.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[])

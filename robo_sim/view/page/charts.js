@@ -32,7 +32,12 @@ const robotValue =
 const error = ({ truth, belief }) =>
   isKnown(truth) && isKnown(belief) ? distance(truth, belief) : NaN;
 const bothRates = (change, axis) => [
-  { label: "command", color: "ink", value: robotValue((robot) => robot.command?.[axis] ?? NaN), dashes: [1.5, 2.5] },
+  {
+    label: "command",
+    color: "ink",
+    value: robotValue((robot) => robot.command?.[axis] ?? NaN),
+    isWide: true,
+  },
   { label: "truth", color: "truth", value: rateOfChange("truth", change) },
   { label: "belief", color: "belief", value: rateOfChange("belief", change), dashes: [4, 3] },
 ];
@@ -68,6 +73,7 @@ const CHARTS = [
     digits: 2,
     least: 0.1,
     track: "poses",
+    className: "rates",
     lines: bothRates(ahead, 0),
   },
   {
@@ -77,6 +83,7 @@ const CHARTS = [
     digits: 0,
     least: 30,
     track: "poses",
+    className: "rates",
     lines: bothRates(turn, 1),
   },
   {
@@ -203,7 +210,8 @@ class Chart {
     context.fillStyle = color("failed");
     for (const { key, met, time, limit } of this.findings) {
       if (key === this.kind.limitedBy) context.fillRect(gutter, Math.round(toTop(limit)), width, 1);
-      if (!met && time >= start && time <= end + 1e-3) context.fillRect(Math.min(toLeft(time), width) - 2, 0, 2, height);
+      if (!met && time >= start && time <= end + 1e-3)
+        context.fillRect(Math.min(toLeft(time), width) - 2, 0, 2, height);
     }
     lines.forEach((line, number) => drawLine(context, line, traces[number], toTop));
     Object.assign(context, {
@@ -244,9 +252,9 @@ function drawLine(context, line, columns, toTop) {
   close();
   context.setLineDash(line.dashes ?? []);
   Object.assign(context, {
-    strokeStyle: color(line.color),
+    strokeStyle: color(line.color) + (line.isWide ? "48" : ""),
     fillStyle: `${color(line.color)}26`,
-    lineWidth: fontSize() / 10,
+    lineWidth: fontSize() / (line.isWide ? 3 : 10),
   });
   if (line.isBand) context.fill();
   else context.stroke();

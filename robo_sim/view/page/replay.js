@@ -63,13 +63,18 @@ export class Replay {
     document.title = `${result}: ${document.title}`;
     this.view.findings = findings;
     const addLine = (finding) => {
-      const look = { className: finding.met ? "" : "unmet", onclick: () => this.#showFinding(finding) };
+      const look = {
+        className: finding.met ? "" : "unmet",
+        onclick: () => this.#showFinding(finding),
+      };
       element("button", element("li", byId("findings")), { ...look, textContent: finding.text });
       const style = `left: ${100 * Math.min(finding.time / (this.view.timeline.end || 1), 1)}%`;
-      if (!finding.met) element("button", byId("events"), { ...look, style, title: finding.text, tabIndex: -1 });
+      if (!finding.met)
+        element("button", byId("events"), { ...look, style, title: finding.text, tabIndex: -1 });
     };
     findings.filter(({ met }) => !met).forEach(addLine);
-    for (const text of warnings) element("li", byId("findings"), { textContent: `warning: ${text}` });
+    for (const text of warnings)
+      element("li", byId("findings"), { textContent: `warning: ${text}` });
     findings.filter(({ met }) => met).forEach(addLine);
   }
 

@@ -108,6 +108,13 @@ def test_the_simulator_exits_with_the_verdict(graph, write):
         assert (graph.exit_status(sim), said in sim.log) == (status, True)
 
 
+@pytest.mark.long
+def test_a_collision_ends_a_run_without_a_scenario_with_status_1(graph):
+    values = {"map": "room", "initial_pose": [3.7, 0.0, 0.0], "waypoints": [5.0, 0.0]}
+    sim, *_ = graph.start_all(**values, lockstep=True, exit_when_done=True)
+    assert (graph.exit_status(sim), "it hit a wall" in sim.log) == (1, True)
+
+
 @pytest.mark.parametrize("text", [EVENTFUL, WITHOUT_A_GOAL], ids=["eventful", "without a goal"])
 def test_live_ends_as_run_does(cli, write, text):
     words = ["--scenario", str(write("a.yaml", text)), "--set", "lockstep=true"]

@@ -222,7 +222,7 @@ def test_a_replay_takes_the_bags_lidar_and_explains_turning_walls(cli):
     cli("replay", "bag", "--plot", "other.html", *sets(scan_pose="0,0,0"))
     page, stated, other = (replay_in(Path(f"{name}.html")) for name in ("bag", "stated", "other"))
     assert page["tracks"]["scans"] == stated["tracks"]["scans"] != other["tracks"]["scans"]
-    assert "walls that turn or slide show the odometry's drift" in page["verdict"]
+    assert "walls that turn or slide show the odometry's drift" in page["note"]
 
 
 def test_a_bag_that_is_named_twice_is_refused(cli):
