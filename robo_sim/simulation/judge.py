@@ -77,6 +77,7 @@ class Judge:
     def __init__(self, recording: Recording) -> None:
         self._recording, self._scenario = recording, recording.scenario
         # For robots that a user's code drives, which never says that it is done: when to stop.
+        # It is infinite in a test, which stops by itself.
         self.deadlines: dict[str, float] = {}
         # These end the run by themselves, whether or not the routes have ended.
         self.goals = [
@@ -107,7 +108,7 @@ class Judge:
         self._open = [goal for goal in self._open if goal.decided_at is None]
         if self._open:
             return False
-        without_goal = self.deadlines.keys() - {goal.expected.robot for goal in self.goals}
+        without_goal = self._timed_robots() - {goal.expected.robot for goal in self.goals}
         return all(map(self.has_route_ended, without_goal))
 
     def has_route_ended(self, robot: str) -> bool:
@@ -169,10 +170,13 @@ class Judge:
         for item in (item for item in findings if item.key == "track" and item.met):
             if self._recording.robots[item.robot].odometry_error <= (item.limit or 0.0):
                 yield "the odometry itself is within track's tolerance, so a copy of odom passes"
-        for name in self.deadlines if all(item.met for item in findings) else ():
+        for name in sorted(self._timed_robots()) if all(item.met for item in findings) else ():
             record = self._recording.robots[name]
             if record.parameters.autostart and record.true_pose == record.parameters.initial_pose:
                 yield f"{name} passed without moving; to rule that out, expect a reach"
+
+    def _timed_robots(self) -> set[str]:
+        return {name for name, deadline in self.deadlines.items() if deadline < math.inf}
 
     def _note_encoder_failures(self) -> None:
         """Note the robots whose encoders have failed for good in newly logged events."""

@@ -206,6 +206,8 @@ class Bench:
         """Tick the clock without physics, so that a node's first command acts from time zero."""
         self.simulator.restart_lidars()  # the test may have changed the world since
         self.simulator.world_publisher.resend_map()
+        for robot in self.listener.robots.values():
+            self.simulation.judge.deadlines.setdefault(robot, math.inf)
         earlier, self._is_warmed_up = self.listener.take_commands(), True
         end = time.monotonic() + self._options.patience
         for periods in itertools.count():

@@ -6,6 +6,7 @@ from typing import Any
 
 from rclpy.qos import QoSCompatibility, qos_check_compatible
 
+from robo_sim.core.geometry import distance_between
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.testing.commands import BUILTIN_CONTROLLER
 from robo_sim.testing.processes import NodeError, last_error
@@ -63,6 +64,7 @@ class Diagnosis:
             yield "its first command was lost, since it was sent as soon as its publisher existed"
         if (seconds := self._nodes.clock.sleep_left) > _LONG_SLEEP:
             yield f"it is in time.sleep, with {seconds:.0f} s to go"
+        yield from self._false_arrivals()
 
     def warnings(self) -> Iterator[str]:
         """Yield what a node does in vain under `check`, and why the run may not repeat."""
@@ -110,6 +112,16 @@ class Diagnosis:
     def _launch_crash(self) -> NodeError | None:
         launches = (process for process in self._nodes.processes if process.is_launch)
         return next(filter(None, (process.crash_under_launch() for process in launches)), None)
+
+    def _false_arrivals(self) -> Iterator[str]:
+        """Yield a sentence on each goal that a robot has reached only by its odometry."""
+        for goal in self._simulation.judge.goals:
+            robot, reach, tolerance, *_ = goal.expected
+            if reach and not goal.is_reached and robot in self._listener.robots.values():
+                belief = self._simulation.onboard[robot].belief
+                if distance_between(belief, reach) <= tolerance < goal.distance:
+                    drift = distance_between(belief, self._simulation.pose_of(robot))
+                    yield f"it is at its goal by odom, which has drifted by {drift:.2f} m"
 
     def _hidden_subscriptions(self) -> Iterator[str]:
         if hidden := [topic for topic in self._without_publisher() if self._is_hidden(topic)]:

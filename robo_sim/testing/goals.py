@@ -44,3 +44,5 @@ class GoalSender:
             if not is_taken and all(item.node_name != BUILTIN_CONTROLLER for item in readers):
                 pose = Pose(goal.reach.x, goal.reach.y)
                 publisher.publish(pose_stamped(MAP_FRAME, self._simulator.stamp, pose))
+                if readers:  # some plan only on a map that follows the goal, as SLAM's would
+                    self._simulator.world_publisher.resend_map()

@@ -52,11 +52,17 @@ class Stamped(Weaver):
 
 
 class Filter(Node):
+    period = 1 / 33
+
     def __init__(self):
         super().__init__("filter")
         self.latest, out = None, self.create_publisher(Odometry, "filtered", 10)
         self.create_subscription(Odometry, "odom", lambda m: setattr(self, "latest", m), 10)
-        self.create_timer(1 / 33, lambda: self.latest and out.publish(self.latest))
+        self.create_timer(self.period, lambda: self.latest and out.publish(self.latest))
+
+
+class SlowFilter(Filter):
+    period = 0.05
 
 
 class Erratic(Weaver):
@@ -175,7 +181,7 @@ class Script(Weaver):
         while not self.commands.get_subscription_count():
             time.sleep(0.1)
         self.x = 0
-        time.sleep(0.3), self.send(), time.sleep(5), self.send(0.0)
+        time.sleep(0.3), self.send(0.3), time.sleep(5), self.send(0.0)
 
 
 class CountsDown(Weaver):

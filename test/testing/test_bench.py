@@ -90,7 +90,7 @@ def test_a_run_repeats_with_scan_distortion_and_dropout(bench):
 
 @long
 def test_timers_in_a_row_fire_in_the_order_of_their_processes(bench):
-    start(bench, "Filter", "Filtered")
+    start(bench, "SlowFilter", "Filtered")
     bench.wait(1)
     sent = [message.pose.pose.position.x for message in bench.messages("filtered")]
     turns = [command.angular.z for command in bench.messages("cmd_vel")]

@@ -51,8 +51,8 @@ def test_a_node_passes_and_a_missing_file_doesnt_stop_it(check, write):
 @long
 def test_track_scores_a_pose_while_our_controller_drives_and_the_truth_is_hidden(check, write):
     values = "waypoints: [0.4, 0]\nright_wheel_scale: 1.02\n"
-    lab = write("lab.yaml", values + "expect: {track: {topic: my_pose, tolerance: 0.1}}")
-    expected = run_mission(None, load_parameters(scenario_file=lab))
+    write("lab.yaml", values + "expect: {track: {topic: my_pose, tolerance: 0.1}}")
+    expected = run_mission(None, load_parameters(scenario_file=write("alone.yaml", values)))
     nodes = [f"{NODES} {name}" for name in ("Estimator", "Cheat", "Braking")]
     honest, cheat, braking = check.results("lab.yaml", *nodes)
     errors = abs((expected.true_path - expected.odom_path)[:, :2] @ [1, 1j])

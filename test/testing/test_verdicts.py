@@ -252,7 +252,7 @@ def test_idle_detection_is_not_trusted_where_a_sleep_goes_unseen(monkeypatch):
 
 PLANNER = """
 inputs = {}
-on(OccupancyGrid, "map", lambda message: inputs.update(map=message))
+on(OccupancyGrid, "map", lambda message: inputs and inputs.update(map=message))
 on(PoseStamped, "goal_pose", lambda message: inputs.update(goal=message.pose.position.x))
 way = lambda odom: math.copysign(0.2, inputs["goal"] - odom.pose.pose.position.x)
 on(Odometry, "odom", lambda odom: drive(way(odom) if len(inputs) == 2 else 0))
@@ -266,6 +266,14 @@ def test_a_node_in_a_package_gets_the_map_and_each_goal(check, write, node, tmp_
     node("lab/lab/lab.py", f"from . import gains\nimport lab.gains\n{DRIVES}{PLANNER}")
     (result,) = check.results("lab.yaml", "lab/lab/lab.py")
     assert (result["reason"], result["true_pose"][0]) == ("", approx(-0.1, abs=0.01))
+
+
+@long
+def test_a_node_that_arrives_only_by_its_odometry_is_told_so(check, write, node):
+    write("lab.yaml", "slip_probability: 0.7\nexpect: {reach: [1, 0], tolerance: 0.1, within: 7}")
+    body = 'on(Odometry, "odom", lambda odom: drive(0.3 * (odom.pose.pose.position.x < 0.95)))'
+    (result,) = check.results("lab.yaml", node("n.py", DRIVES + body))
+    assert result["reason"].startswith("it is at its goal by odom, which has drifted by 0.3")
 
 
 AHEAD = DRIVES + "node.create_timer(0.05, lambda: drive(0.4))"

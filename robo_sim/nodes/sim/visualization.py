@@ -112,8 +112,7 @@ class WorldPublisher:
         self._node, self._simulation, self._clock = node, simulation, simulation.clock
         self._publishers: dict[str, Any] = {}
         self._map: OccupancyGrid | None = None
-        self._map_readers: set[bytes] = set()  # volatile ones that have had it
-        self._new_map_readers: set[bytes] = set()
+        self._found_map_readers, self._served_map_readers = set[bytes](), set[bytes]()
         if (floor := simulation.scenario.scene.floor) and node.publishes_truth:
             # RViz gives 99 and 100 colors of their own.
             self._publish_grid("floor", floor, (floor.cells * (98 / 255)).round())
@@ -139,20 +138,28 @@ class WorldPublisher:
         return list(resolution_warnings(grid, self._simulation.scenario.scene))
 
     def update(self) -> None:
-        """Publish rearranged obstacles, and the map again for new readers of the last call."""
+        """Publish rearranged obstacles, and the map again for a new volatile subscriber."""
         self.publish_obstacles()
-        self.resend_map(only_to=self._new_map_readers)  # the others may not have found us yet
-
-    def resend_map(self, only_to: set[bytes] | None = None) -> None:
-        """Publish the map again if it has a new volatile subscriber, which latching passes over."""
-        if not (self._map and self._publishers["map"].get_subscription_count()):
-            return
-        readers = self._node.get_subscriptions_info_by_topic(self._publishers["map"].topic_name)
-        volatile = (r for r in readers if r.qos_profile.durability != LATCHED.durability)
-        self._new_map_readers = {bytes(r.endpoint_gid) for r in volatile} - self._map_readers
-        if due := self._new_map_readers & (self._new_map_readers if only_to is None else only_to):
-            self._map_readers |= due
+        readers = self._volatile_map_readers()
+        # One that is new since the last call may not have found us yet.
+        if (readers & self._found_map_readers) - self._served_map_readers:
+            self._served_map_readers = readers & self._found_map_readers
             self._publish("map", self._map)
+        self._found_map_readers = readers
+
+    def resend_map(self) -> None:
+        """Publish the map again at once, if it has a volatile subscriber."""
+        if readers := self._volatile_map_readers():
+            self._served_map_readers = readers
+            self._publish("map", self._map)
+
+    def _volatile_map_readers(self) -> set[bytes]:
+        """Return the ids of the subscribers to which latching delivers nothing."""
+        if not (self._map and self._publishers["map"].get_subscription_count()):
+            return set()
+        readers = self._node.get_subscriptions_info_by_topic(self._publishers["map"].topic_name)
+        volatile = (item for item in readers if item.qos_profile.durability != LATCHED.durability)
+        return {bytes(item.endpoint_gid) for item in volatile}
 
     def animate_movers(self) -> None:
         """Republish the obstacles at a limited rate while they move, if there is a subscriber."""
