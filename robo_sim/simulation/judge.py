@@ -62,7 +62,7 @@ class GoalProgress:
         else:
             text = f"did not reach {goal} {when}, and ends {self.distance:.2f} m from it"
             if self.nearest < self.distance - 0.05:
-                text += f" after coming {self.nearest:.2f} m near"
+                text += f" after coming {self.nearest:.3f} m near"
         text += f" (tolerance {tolerance:g} m)"
         value = _finite(self.nearest)
         yield Finding("reach", robot, is_met, time, text, value, tolerance, goal, None, is_pending)
@@ -219,13 +219,14 @@ def _judge_tracking(name: str, record: RobotRecord, tracked: TrackedTopic, now: 
         return Finding("track", name, False, now, text, None, limit, topic, None, is_pending)
     if math.isinf(error):
         text = f"had a pose on {topic} that is not finite, at {time:g} s"
-    elif error and not tracking.had_published:
+        return Finding("track", name, False, time, text, None, limit, topic)
+    if error and not tracking.had_published:
         text = f"was {error:.3f} m from its start at {time:g} s, before the first pose on {topic}"
     else:
         silent = ", which had fallen silent," if tracking.was_stale else ""
         text = f"was {error:.3f} m from the pose on {topic}{silent} at {time:g} s"
     text += f", {'within' if is_met else 'over'} the {limit:g} m allowed"
-    return Finding("track", name, is_met, time, text, _finite(error), limit, topic)
+    return Finding("track", name, is_met, time, text, error, limit, topic)
 
 
 def _finite(value: float) -> float | None:

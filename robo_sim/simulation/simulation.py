@@ -114,8 +114,7 @@ class Simulation:
 
     def observe(self) -> None:
         """Measure the clearances, and add the moment of the latest reading to the recording."""
-        for robot in self.robots.values() if self._measures_clearance else ():
-            robot.body.bumper.update_min_clearance()
+        self._measure_clearances()
         self.recording.add(self.clock.time, self.onboard, self.snapshot)
 
     def update_verdict(self) -> Verdict | None:
@@ -263,7 +262,7 @@ class Simulation:
         self._events.recheck_triggers()
 
     def _fire_due_events(self) -> None:
-        """Start or end the events that are due, and log any refusal."""
+        """Start or end the events that are due, log any refusal, and measure the clearances."""
         self.surroundings.bodies.invalidate_poses()
         for event, is_end in self._events.pop_due():
             try:
@@ -271,6 +270,11 @@ class Simulation:
             except InputError as error:
                 text = f"{event.location}: the event at {self.clock.time:g} s can't happen: {error}"
                 self.log(text.lstrip(": "), event, was_refused=True)
+        self._measure_clearances()
+
+    def _measure_clearances(self) -> None:
+        for robot in self.robots.values() if self._measures_clearance else ():
+            robot.body.bumper.update_min_clearance()
 
     def _start_event(self, event: Event) -> None:
         match event.action:

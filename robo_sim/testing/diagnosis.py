@@ -38,7 +38,8 @@ class Diagnosis:
             return
         for process in processes:
             if process.poll() == 0:
-                yield f"{process.title} has ended: {last_error(process.tail())}"
+                last_line = f": {last_error(output)}" if (output := process.tail().strip()) else ""
+                yield f"{process.title} has ended{last_line}"
             elif error := process.last_exception():  # as from a thread
                 yield f"{process.title} has raised {error}"
         yield from self._hidden_subscriptions()
@@ -60,7 +61,7 @@ class Diagnosis:
             yield "its last command was not finite, and so was dropped"
         elif self._timeout_cause:
             yield self._timeout_cause
-        if listener.robots and self._nodes.clock.shared.has_lost_command:
+        if self._nodes.clock.shared.lost_command_topic.decode() in listener.robots:
             yield "its first command was lost, since it was sent as soon as its publisher existed"
         if (seconds := self._nodes.clock.sleep_left) > _LONG_SLEEP:
             yield f"it is in time.sleep, with {seconds:.0f} s to go"
@@ -73,6 +74,9 @@ class Diagnosis:
         for topic in graph.user_topics if self._is_restricted else ():
             if topic.endswith("/cmd_vel") and topic in graph.local.publishers:
                 yield f"the node's {topic} is ignored, since robo_sim drives that robot"
+        inputs = graph.remote.subscriptions.keys() & graph.local.publishers.keys()
+        if self._is_restricted and graph.node_count and not any(map(_is_sensor, inputs)):
+            yield "the node subscribes to no sensor"
         yield from filter(None, [self._nodes.pacer.why_unrepeatable])
 
     def raise_if_broken(self) -> None:
@@ -162,6 +166,10 @@ class Diagnosis:
         """Whether the user has robots to steer, and none of them has moved."""
         robots = [self._simulation.robots[name] for name in self._listener.robots.values()]
         return bool(robots) and not any(robot.body.travelled for robot in robots)
+
+
+def _is_sensor(topic: str) -> bool:
+    return topic.endswith((*_SENSOR_TOPICS, "/joint_states", "/bumper", "/tf"))
 
 
 def _describe_missing_publishers(

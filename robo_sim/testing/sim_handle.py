@@ -341,18 +341,29 @@ class SimHandle:
             self._bench.user_nodes.is_cancelled = True  # which makes the thread's step raise
             self._thread.join()
 
-    @contextlib.contextmanager
-    def _fail_on_node_error(self) -> Iterator[None]:
-        """Turn a NodeError into a pytest failure, after stopping the stepping and the nodes."""
+    def _fail_on_node_error(self) -> "_OnNodeError":
+        return _OnNodeError(self._fail)
+
+    def _fail(self, error: NodeError) -> None:
+        """Fail the test, after stopping the stepping and the nodes."""
         __tracebackhide__ = True
-        try:
-            yield
-        except NodeError as error:
-            self._failure = error
-            self._stop_thread()
-            self._bench.user_nodes.stop()
-            message = f"seed {self.simulation.scenario.parameters.seed}: {error}"
-            raise pytest.fail.Exception(f"{message}\n{error.last_lines}".rstrip()) from None
+        self._failure = error
+        self._stop_thread()
+        self._bench.user_nodes.stop()
+        message = f"seed {self.simulation.scenario.parameters.seed}: {error}"
+        raise pytest.fail.Exception(f"{message}\n{error.last_lines}".rstrip()) from None
+
+
+class _OnNodeError(contextlib.AbstractContextManager[None]):
+    """Passes a NodeError to `handle`. Unlike contextlib's decorator, it hides its frame."""
+
+    def __init__(self, handle: Callable[[NodeError], None]) -> None:
+        self._handle = handle
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        __tracebackhide__ = True
+        if isinstance(error, NodeError):
+            self._handle(error)
 
 
 class _StepThread(threading.Thread):

@@ -90,7 +90,7 @@ def test_an_empty_world_and_a_vast_one_say_so(cli, tmp_path):
 
 @pytest.mark.long
 def test_a_drive_through_a_world_is_stopped_by_a_step_and_warned_of_what_is_missing(cli, world):
-    words = ["--map", world, *sets(waypoints="0,2", robot_radius=0.2)]
+    words = ["--map", world, *sets(waypoints="0,2", robot_radius=0.2, allow_missing_models=True)]
     outcome = cli("run", *words, "--plot", "run.png")
     assert ("collisions     1" in outcome.out, "sofa" in outcome.err) == (True, True)
     colours = np.array(Image.open("run.png").convert("RGB")).reshape(-1, 3)
@@ -100,7 +100,7 @@ def test_a_drive_through_a_world_is_stopped_by_a_step_and_warned_of_what_is_miss
 @pytest.mark.long
 def test_a_gif_shows_a_model_until_it_is_removed(cli, write, world):
     write("s.yaml", f"map: {world}\nwaypoints: [1, 0]\nevents: [{{at: 2, remove: step}}]")
-    cli("run", "--scenario", "s.yaml", "--plot", "run.gif")
+    cli("run", "--scenario", "s.yaml", "--plot", "run.gif", *sets(allow_missing_models=True))
     areas = []
     for frame in ImageSequence.Iterator(Image.open("run.gif")):
         red, green, blue = np.array(frame.convert("RGB"), int).T
@@ -112,7 +112,7 @@ def test_a_gif_shows_a_model_until_it_is_removed(cli, write, world):
 @pytest.mark.long
 @pytest.mark.parametrize("words", [("drift", "--runs", 2), ("sweep", "seed", 1, 2)])
 def test_the_studies_take_a_world(cli, world, words):
-    values = sets(waypoints="0.3,0")
+    values = sets(waypoints="0.3,0", allow_missing_models=words[0] == "sweep")
     outcome = cli(*words, "--map", world, *values, "--jobs", 1, "--plot", "study.png")
     assert (outcome.status, outcome.err.count("sofa")) == (0, 1)
 

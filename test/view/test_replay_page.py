@@ -213,7 +213,7 @@ def test_a_robot_that_is_teleported_leaves_no_path_on_the_way(cli, tmp_path, tab
     cli("replay", "log.csv", "--plot", "log.html")
     tab.open(page)
     tab.scrub(2)
-    assert tab.chart("Speed")[0] is None
+    assert tab.chart("Speed")[1] is None
     tab.press("End")
     assert (tab.shows(0.36, 0.3, radius=25), tab.shows(0.6, 0.6, radius=8)) == (set(), {"truth"})
 

@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from robo_sim.cli import options
@@ -46,6 +47,8 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError(
             "--distance and --duty are for the straight, and can't go with --route or --controller"
         )
+    if not scenario.is_judged:  # then a study gives no verdict
+        scenario = replace(scenario, missing_models="")
     routes = read_routes(scenario) if on_route else {}
     experiment = Experiment(scenario, routes or None, controller=args.controller, **straight)
     options.check_files(args, [args.output])

@@ -25,8 +25,9 @@ from typing import Any
 
 CLOCK_VARIABLE = "ROBO_SIM_CLOCK"  # names the shared file
 
+_STANDARD_LIBRARY = getattr(sys, "stdlib_module_names", ())  # an older Python runs no ROS node
 _ROS_LIBRARIES = "rclpy launch launch_ros ros2cli ros2launch ros2run tf2_ros robo_sim".split()
-_KEEP_REAL_TIME = {*getattr(sys, "stdlib_module_names", ()), *_ROS_LIBRARIES} - {"sched"}
+_KEEP_REAL_TIME = {*_STANDARD_LIBRARY, *_ROS_LIBRARIES} - {"sched"}
 # A date that is only formatted steers nothing, and ROS's own now() follows a call or a clock.
 _READS_DATE = re.compile(r"(?<!\))(?<![cC]lock)\.(utc)?now\([\w.=]*\)(?!\.(strftime|isoformat))")
 _BUSY_READS, _BUSY_NS = 200, 100_000_000  # of a frozen clock, after which a loop waits for it
@@ -43,7 +44,7 @@ class Shared(ctypes.Structure):
         ("is_starting", ctypes.c_bool),
         ("last_wake_up", ctypes.c_int64),
         ("shortest_timer", ctypes.c_int64),
-        ("has_lost_command", ctypes.c_bool),
+        ("lost_command_topic", ctypes.c_char * 256),
         ("wall_clock_use", ctypes.c_char * 200),  # why the run must go on in real time
     )
 
@@ -54,7 +55,7 @@ class NodeClock:
     def __init__(self, path: str) -> None:
         self._file = os.open(path, os.O_RDWR)
         self.shared = Shared.from_buffer(mmap.mmap(self._file, ctypes.sizeof(Shared)))
-        self.is_up = False  # it has spun or driven, so a sleep is no longer part of its set-up
+        self.has_node = self.has_spun_or_driven = False
         self._set_up_ns = self._last = self._tick = self._reads = self._first_read = 0
         self._skew: int | None = None  # from the wall clock, once it follows that
         self._thread = threading.local()
@@ -74,7 +75,7 @@ class NodeClock:
         shared = self.shared
         if self._skew is not None or not seconds > 0 or not _is_simulated(sys._getframe(2)):
             return _sleep(seconds)
-        if shared.is_starting and not self.is_up and threading.active_count() == 1:
+        if self._is_setting_up():
             self._set_up_ns += round(seconds * 1e9)
             return _sleep(seconds)
         # A thread wakes at the first tick after its time, and makes up for that in its next sleep.
@@ -87,6 +88,12 @@ class NodeClock:
         if shared.now // 1000 < due // 1000:  # the run is over
             self.use_wall_clock("")
         return None
+
+    def _is_setting_up(self) -> bool:
+        """Whether the caller is the main thread, and no thread may be running a node yet."""
+        may_spin = self.has_spun_or_driven or (self.has_node and threading.active_count() > 1)
+        is_main = threading.current_thread() is threading.main_thread()
+        return bool(self.shared.is_starting) and is_main and not may_spin
 
     def use_wall_clock(self, why: str) -> None:
         if self._skew is None:
@@ -104,6 +111,9 @@ class _TimeFunction:
     def __call__(self, *arguments: Any) -> Any:
         return self._call(*arguments)
 
+    def __reduce__(self) -> str:
+        return str(vars(self)["__name__"])
+
 
 def _is_simulated(frame: Any) -> bool:
     return frame.f_globals.get("__name__", "").partition(".")[0] not in _KEEP_REAL_TIME
@@ -111,8 +121,7 @@ def _is_simulated(frame: Any) -> bool:
 
 def _is_users_own(frame: Any) -> bool:
     """Whether the nearest caller outside the standard library is not an installed library."""
-    standard = getattr(sys, "stdlib_module_names", ())
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in standard:
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _STANDARD_LIBRARY:
         frame = frame.f_back
     libraries = (*site.getsitepackages(), site.getusersitepackages(), "/opt/ros")
     is_simulated = frame and _is_simulated(frame)
@@ -192,7 +201,7 @@ def _patch_rclpy(clock: NodeClock) -> None:
 
     @_wrap(Executor, "add_node")
     def add_node(real: Any, *arguments: Any, **options: Any) -> Any:
-        clock.is_up = True
+        clock.has_spun_or_driven = True
         return real(*arguments, **options)
 
     @_wrap(Node, "create_timer")
@@ -204,7 +213,7 @@ def _patch_rclpy(clock: NodeClock) -> None:
 
     @_wrap(Node, "create_publisher")
     def create_publisher(real: Any, *arguments: Any, **options: Any) -> Any:
-        publisher = real(*arguments, **options)
+        publisher, clock.has_node = real(*arguments, **options), True  # each node has some
         if publisher.topic_name.endswith("/cmd_vel") and _is_simulated(sys._getframe(2)):
             publisher.publish = functools.partial(publish_first, publisher, publisher.publish)
         return publisher
@@ -218,8 +227,9 @@ def _patch_rclpy(clock: NodeClock) -> None:
                 if publisher.get_subscription_count():
                     break
                 _sleep(0.005)
-            clock.is_up = True
-            shared.has_lost_command |= not publisher.get_subscription_count()
+            clock.has_spun_or_driven = True
+            if not publisher.get_subscription_count():
+                shared.lost_command_topic = publisher.topic_name.encode()
         publish(message)
 
 
@@ -248,7 +258,7 @@ def _install() -> None:
         importlib.import_module(__name__)
     except ImportError:
         sys.modules[__name__] = ours
-    if os.path.exists(path := os.environ.get(CLOCK_VARIABLE, "")):
+    if _STANDARD_LIBRARY and os.path.exists(path := os.environ.get(CLOCK_VARIABLE, "")):
         _patch_time(clock := NodeClock(path))
         sys.meta_path.insert(0, _PatchingFinder(clock))
 

@@ -12,7 +12,8 @@ from sensor_msgs.msg import LaserScan
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import Marker, MarkerArray
 
-from robo_sim import load_parameters, run_mission
+from robo_sim import Pose, load_parameters, run_mission
+from robo_sim.nodes.support.messages import pose_with_covariance
 
 from graph import CONTROLLER, LATCHED, ODOMETRY, SIM, seconds_of
 from helpers import ROOT
@@ -106,6 +107,24 @@ def test_the_simulator_exits_with_the_verdict(graph, write):
     ):
         sim = graph.start(SIM, scenario_file=str(write("a.yaml", text)), exit_when_done=True)
         assert (graph.exit_status(sim), said in sim.log) == (status, True)
+
+
+def test_a_robot_that_is_teleported_to_its_goal_fails(graph, write):
+    sim = graph.start(
+        SIM, scenario_file=str(write("a.yaml", "expect: {reach: [2, 0]}")), exit_when_done=True
+    )
+    pose = pose_with_covariance("map", 0, Pose(2.0))
+    talker = graph.talker(type(pose), "initialpose")
+    graph.repeat_until(lambda: talker.publish(pose), lambda: "the scenario" in sim.log)
+    assert (graph.exit_status(sim), "robot was moved from outside" in sim.log) == (1, True)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("topic", "status"), [("odom", 0), ("nothing", 1)])
+def test_the_simulator_scores_a_track(graph, write, topic, status):
+    path = write("a.yaml", f"waypoints: [0.6, 0]\nexpect: {{track: {{topic: {topic}}}}}")
+    sim, *_ = graph.start_all(scenario_file=str(path), exit_when_done=True)
+    assert (graph.exit_status(sim), "met track: robot" in sim.log) == (status, True)
 
 
 @pytest.mark.long

@@ -195,3 +195,9 @@ def test_the_urdf_has_the_frames_that_tf_has(graph):
     assert described == {child: parent for child, (parent, _) in tree.items() if parent != "map"}
     assert tree["a/rplidar_link"] == ("a/base_link", approx((-0.04, 0, math.pi / 2)))
     assert "a/base_footprint" in described
+
+
+def test_a_late_subscriber_with_the_default_qos_gets_the_map(graph):
+    graph.start(SIM, map="room")
+    graph.until(graph.listen(OccupancyGrid, "map", LATCHED).__len__)
+    assert graph.until(graph.listen(OccupancyGrid, "map").copy)[0].info.width
