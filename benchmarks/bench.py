@@ -1,4 +1,4 @@
-"""The test bench: the fixture beside release 2's, a class's nodes, and a sweep on two cores.
+"""The test bench: the fixture and `check` beside release 3's, a class's nodes, and a sweep on two cores.
 
 scripts/env python benchmarks/bench.py
 """
@@ -9,14 +9,14 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lab import as_command, best_times
 
 from robo_sim.view.terminal import print_table
 
-ROOT, RELEASE = Path(__file__).resolve().parents[1], "e3ea0a1"
+ROOT, RELEASE = Path(__file__).resolve().parents[1], "bfaf5e1"
 MANUAL = "".join(page.read_text(encoding="utf-8") for page in sorted(ROOT.glob("docs/*.md")))
 STUDENTS = 30
 TEST = """
@@ -29,26 +29,43 @@ def test_square(sim):
         sim.wait(27)
         assert sim.timeouts == 0 and sim.true_path[:, 1].max() > 0.8
 """
+LAW = "def steer(pose, goal, dt, scan): return 0.2 * (min(*scan[:90], *scan[-90:]) > 0.5), 0.0"
+BESIDE_RELEASE = {
+    "fixture, 20 squares": "pytest -qq --disable-warnings test_it.py",
+    "check, a maze": "robo_sim check lab.yaml good.py colliding.py --seeds 3 --output",
+    "check, an estimator": "robo_sim check reckoning.yaml reckoner.py --seeds 6 --output",
+    "check, a function": "robo_sim check crossing law.py:steer --seeds 20 --output",
+}
 
 
 def example(name: str) -> str:
     return re.search(rf"# {name}\n.*?(?=```)", MANUAL, re.DOTALL)[0]
 
 
-def twenty_squares(package: Path) -> Callable[[], object]:
-    words = [sys.executable, "-m", "pytest", "-qq", "--disable-warnings", "test_it.py"]
+def run_module(line: str, package: Path) -> Callable[[], object]:
+    words = [sys.executable, "-m", *line.split()]
+    words += [f"marks-{package.name}"] * line.endswith("--output")
     env = os.environ | {"PYTHONPATH": os.pathsep.join([str(package), *sys.path[1:]])}
-    return lambda: subprocess.run(words, env=env, check=True, timeout=600)
+
+    def run() -> None:
+        done = subprocess.run(words, env=env, capture_output=True, text=True, timeout=600)
+        assert done.returncode == ("colliding.py" in line), done
+
+    return run
 
 
-def fixture() -> tuple[str, ...]:
-    Path("square.py").write_text(example("square.py"))
-    Path("test_it.py").write_text(TEST)
+def beside_release() -> Iterator[tuple[str, ...]]:
+    for (
+        name
+    ) in "square.py maze.txt lab.yaml good.py colliding.py reckoning.yaml reckoner.py".split():
+        Path(name).write_text(example(name))
+    Path("test_it.py").write_text(TEST), Path("law.py").write_text(LAW)
     (earlier := Path("earlier").resolve()).mkdir()
     archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
     subprocess.run(["tar", "-xC", earlier], input=archive, check=True)
-    now, then = best_times(twenty_squares(ROOT), twenty_squares(earlier))
-    return "fixture, 20 squares", f"{now:.1f} s", f"{RELEASE} {then:.1f} s", f"{now / then:.2f}"
+    for title, line in BESIDE_RELEASE.items():
+        now, then = best_times(run_module(line, ROOT), run_module(line, earlier))
+        yield title, f"{now:.1f} s", f"{RELEASE} {then:.1f} s", f"{now / then:.2f}"
 
 
 def whole_class() -> tuple[str, ...]:
@@ -78,5 +95,5 @@ def sweep() -> tuple[str, ...]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        rows = [("", "robo_sim", "baseline", "ratio"), fixture(), whole_class(), sweep()]
+        rows = [("", "robo_sim", "baseline", "ratio"), *beside_release(), whole_class(), sweep()]
     print_table(rows, numbers_right=True)
