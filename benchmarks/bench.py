@@ -1,4 +1,4 @@
-"""The test bench: the fixture and `check` beside release 3's, a class's nodes, and a sweep on two cores.
+"""The fixture and `check` beside release 3's, a class's nodes, and a sweep on two cores.
 
 scripts/env python benchmarks/bench.py
 """
@@ -29,12 +29,12 @@ def test_square(sim):
         sim.wait(27)
         assert sim.timeouts == 0 and sim.true_path[:, 1].max() > 0.8
 """
-LAW = "def steer(pose, goal, dt, scan): return 0.2 * (min(*scan[:90], *scan[-90:]) > 0.5), 0.0"
+LAW = "def steer(pose, goal, dt, scan): return 0.2 * (scan[-90:].min() > 0.5), -pose.yaw"
 BESIDE_RELEASE = {
     "fixture, 20 squares": "pytest -qq --disable-warnings test_it.py",
     "check, a maze": "robo_sim check lab.yaml good.py colliding.py --seeds 3 --output",
     "check, an estimator": "robo_sim check reckoning.yaml reckoner.py --seeds 6 --output",
-    "check, a function": "robo_sim check crossing law.py:steer --seeds 20 --output",
+    "check, a function": "robo_sim check crossing law.py:steer --seeds 10 --output",
 }
 
 
