@@ -82,7 +82,7 @@ def report_mission(
             from robo_sim.view.figures.mission import plot_mission
 
             heading = f"{title}: the odometry ends {format_cm(result.end_error)} off"
-            plot_mission(result, heading, path)
+            plot_mission(result, title if result.failed else heading, path)
 
     if args.json:
         print_json(summarize(result) | (extra_json or {}))

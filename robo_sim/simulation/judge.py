@@ -173,7 +173,7 @@ class Judge:
         for name in sorted(self._timed_robots()) if all(item.met for item in findings) else ():
             record = self._recording.robots[name]
             if record.parameters.autostart and record.true_pose == record.parameters.initial_pose:
-                yield f"{name} passed without moving; to rule that out, expect a reach"
+                yield f"{name} never moved, and no reach asks it to"
 
     def _timed_robots(self) -> set[str]:
         return {name for name, deadline in self.deadlines.items() if deadline < math.inf}

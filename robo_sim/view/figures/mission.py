@@ -72,7 +72,7 @@ def _draw_failure_charts(figure: Any, recording: Recording, robot: str, verdict:
     true_speeds = ahead[is_driven] / np.diff(times)[is_driven]
     speed.plot(times, commanded, "--", color="black", drawstyle="steps-post", label="commanded")
     speed.plot(times[1:][is_driven], true_speeds, color=TRUTH, linewidth=1, label="true")
-    speed.legend(fontsize="small")
+    speed.legend(loc="lower center", bbox_to_anchor=(0.5, 0.97), ncol=2, frameon=False)
     gap.plot(times, gaps, color=ACCENT)
     for item in verdict.expectations:
         if item.key == "clearance":

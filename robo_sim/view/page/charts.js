@@ -33,7 +33,7 @@ const error = ({ truth, belief }) =>
   isKnown(truth) && isKnown(belief) ? distance(truth, belief) : NaN;
 const bothRates = (change, axis) => [
   {
-    label: "command",
+    label: "cmd",
     color: "ink",
     value: robotValue((robot) => robot.command?.[axis] ?? NaN),
     isWide: true,
