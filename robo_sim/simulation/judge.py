@@ -61,10 +61,9 @@ class GoalProgress:
             text = f"did not leave {goal} and return {when}"
         else:
             text = f"did not reach {goal} {when}, and ends {self.distance:.2f} m from it"
-            if self.nearest < self.distance - 0.05:
-                text += f" after coming {self.nearest:.3f} m near"
-        text += f" (tolerance {tolerance:g} m)"
         value = _finite(self.nearest)
+        nearest = "" if is_met or value is None else f"nearest {value:.3f} m, "
+        text += f" ({nearest}tolerance {tolerance:g} m)"
         yield Finding("reach", robot, is_met, time, text, value, tolerance, goal, None, is_pending)
         if is_met and within:
             text = f"took {time:g} of the {within:g} s allowed"
