@@ -53,8 +53,13 @@ def import_path(file: str | Path) -> tuple[list[str], str]:
         root = folder.parent
     # A script of a ROS package imports the package as if it were installed.
     packages = [path for path in folder.parents if (path / "package.xml").exists()][:1]
-    folders = dict.fromkeys([root, folder, *packages, *(path / "src" for path in packages)])
-    return list(map(str, folders)), ".".join(folder.relative_to(root).parts)
+    package = ".".join(folder.relative_to(root).parts)
+    # A module beside the file may have its package's name, and goes first unless that is meant.
+    name, source = re.escape(package.partition(".")[0]), Path(file).read_text(errors="replace")
+    is_meant = Path(file).stem == package or re.search(rf"(from|import) +({name})?\.", source)
+    first = [root, folder] if is_meant else [folder, root]
+    folders = dict.fromkeys([*first, *packages, *(path / "src" for path in packages)])
+    return list(map(str, folders)), package
 
 
 def expand_user(name: str | Path) -> Path:

@@ -129,6 +129,7 @@ class Bumper:
     def __init__(self, body: SolidWithHeight, surroundings: Surroundings) -> None:
         self._body, self._surroundings, self._clock = body, surroundings, surroundings.clock
         self.touching = False
+        self.motors: Any = None  # whose speeds tell turning on the spot from driving
         self.reset()
         self.invalidate_cache()
 
@@ -137,7 +138,7 @@ class Bumper:
         self.collisions: list[Collision] = []
         self.touches, self.min_gap = 0, math.inf
         self.min_clearance = Clearance()  # as `min_gap`, but without movers while the body stands
-        self.cut_off: set[str] = set()  # waiting movers whose collision is counted already
+        self.cut_off: set[Any] = set()  # waiting movers whose collision is counted already
         self._last_move = (-math.inf, 0.0, 0.0)  # the step, distance and turn before it stood
 
     def invalidate_cache(self) -> None:
@@ -159,7 +160,11 @@ class Bumper:
 
     @property
     def is_standing(self) -> bool:
-        return self._step - self._last_move[0] >= self._clock.steps_in(STANDING_TIME)
+        """Whether it is at rest; or is round and turns on the spot, which only slip shifts."""
+        left, right = self.motors.left_speed, self.motors.right_speed
+        is_spinning = 0.5 * abs(left + right) <= STANDING_SPEED < abs(left)
+        is_at_rest = self._step - self._last_move[0] >= self._clock.steps_in(STANDING_TIME)
+        return is_at_rest or (is_spinning and not self._corner_radius)
 
     def blocker_at(self, pose: Pose) -> str:
         """Return the name of what the body would overlap at `pose`, or an empty string."""
@@ -245,18 +250,20 @@ class Bumper:
         if not (offset.real < 0.0 and is_faster):
             speed = self._speed(distance, turn)
             self.collisions.append(Collision(self._clock.time, pose, mover.name, speed, False))
-            self.cut_off.add(mover.name)
+            self.cut_off.add(mover)
 
     def _begin_contact(self, pose: Pose, distance: float, turn: float) -> None:
         """Record a touch, which is a new collision unless it is with a mover that was cut off."""
         assert self._contact
         time = (self._step - self._clock.first_step) / self._clock.rate
-        self.touching, self.touches, other = True, self.touches + 1, _name_of(self._contact[1])
+        self.touching, self.touches, other = True, self.touches + 1, self._contact[1]
         if other not in self.cut_off:
-            self.collisions.append(Collision(time, pose, other, self._speed(distance, turn)))
+            self.collisions.append(
+                Collision(time, pose, _name_of(other), self._speed(distance, turn))
+            )
         self.cut_off.discard(other)
         if self.min_clearance.gap:
-            self.min_gap, self.min_clearance = 0.0, Clearance(0.0, time, other)
+            self.min_gap, self.min_clearance = 0.0, Clearance(0.0, time, _name_of(other))
 
     def _speed(self, distance: float, turn: float) -> float:
         return max(abs(distance), self._corner_radius * abs(turn)) * self._clock.rate

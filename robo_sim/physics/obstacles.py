@@ -115,7 +115,7 @@ class Obstacle:
         distance = self._distance + (steps - 1 - self._distance_step) * self.max_step
         remaining, gap, self._blocked_by = self.max_step, self._gap_at(distance), None
         while gap > _RELEASE_GAP and self._stopped_by:
-            self._stopped_by.pop().bumper.cut_off.discard(self.name)
+            self._stopped_by.pop().bumper.cut_off.discard(self)
         while remaining > 0.0:
             creep = clamp(0.5 * gap, 0.01 * _MIN_ADVANCE, _MIN_ADVANCE)
             advance = min(max(gap - ROBOT_STANDOFF, creep), remaining)

@@ -22,6 +22,7 @@ class SimulatedRobot:
     def __init__(self, name: str, parameters: Parameters, surroundings: Surroundings) -> None:
         self.name, self.parameters = name, parameters
         self.motors, self.body = Motors(parameters), Body(name, parameters, surroundings)
+        self.body.bumper.motors = self.motors
         self.traction = Traction(parameters, self.body, surroundings.floor)
         self.failed: Counter[str] = Counter()  # faults may overlap
         self.is_scanning = False  # rays are cast only if the scans are used

@@ -51,7 +51,9 @@ class GoalProgress:
         time = now if self.decided_at is None else self.decided_at
         if not reach:
             text = f"ran for {time:g} of {within:g} s"
-            yield Finding("within", robot, True, time, text, time, within)
+            yield Finding(
+                "within", robot, not is_pending, time, text, time, within, is_pending=is_pending
+            )
             return
         goal, is_met = f"x {reach.x:g}, y {reach.y:g}", self.is_reached
         when = f"within {within:g} s" if within and not is_pending else f"by {time:g} s"

@@ -128,8 +128,11 @@ class Bench:
             if time.monotonic() > end:
                 raise NodeError("a node serves restart_route, but doesn't answer it")
             self.user_nodes.raise_if_failed()
+            self.pacer.wait_for_idle()
             time.sleep(0.001)
             self._local.spin_some()
+            if not all(reply.done() for reply in replies):
+                self._clock.skip_sleeps()  # it may answer only between two of them
         self.pacer.wait_for_idle()
         self.listener.clear()
         self.simulator.reset_world()
@@ -185,6 +188,7 @@ class Bench:
         """Let the nodes' timers fire, and then their sleepers wake."""
         self._clock.set(stamp)
         self._local.publish_clocks(stamp)
+        self._clock.shared.ros_time = stamp
         if self._clock.wake_sleepers():
             self.pacer.wait_for_idle()
 

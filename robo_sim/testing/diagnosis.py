@@ -14,6 +14,7 @@ from robo_sim.testing.topics import COMMAND_TYPES, GraphSnapshot
 from robo_sim.testing.user_nodes import UserNodes
 
 _MAX_LISTED = 8
+_FEW_COMMANDS = 10  # a node that sends more repeats them, and can afford to lose one
 _LONG_SLEEP = 5.0  # simulated seconds
 _HIDDEN_TOPICS = ("/ground_truth", "/true_path", "/obstacles", "/floor", "/model_states")
 _SENSOR_TOPICS = ("/odom", "/scan", "/imu", "/encoder_ticks")
@@ -61,7 +62,8 @@ class Diagnosis:
             yield "its last command was not finite, and so was dropped"
         elif self._timeout_cause:
             yield self._timeout_cause
-        if self._nodes.clock.shared.lost_command_topic.decode() in listener.robots:
+        is_lost = self._nodes.clock.shared.lost_command_topic.decode() in listener.robots
+        if is_lost and self._output_count <= _FEW_COMMANDS:
             yield "its first command was lost, since it was sent as soon as its publisher existed"
         if (seconds := self._nodes.clock.sleep_left) > _LONG_SLEEP:
             yield f"it is in time.sleep, with {seconds:.0f} s to go"

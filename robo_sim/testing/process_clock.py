@@ -44,6 +44,13 @@ class ProcessClock:
         self._offset = self._offset or self.shared.now - stamp
         self.shared.now = stamp + self._offset
 
+    def skip_sleeps(self) -> None:
+        """Let the sleepers' time pass, but not that of ROS."""
+        skipped = max(self.shared.last_wake_up - self.shared.now, 0)
+        self._offset += skipped if self._offset else 0
+        self.shared.now += skipped
+        self.wake_sleepers()
+
     def wake_sleepers(self) -> bool:
         """Release those whose time has come, and return whether there may be any."""
         before, self._woken_until = self._woken_until, self.shared.now

@@ -222,6 +222,8 @@ class SimHandle:
         self._stop_thread()
         bench, simulation = self._bench, self.simulation
         causes = [str(self._failure)] if self._failure else list(bench.diagnosis.causes())
+        if not len(simulation.recording.first.samples):  # a reset has failed
+            simulation.observe()
         recording, seed = simulation.finish_recording(), simulation.scenario.parameters.seed
         verdict = self.verdict()
         verdict = replace(verdict, warnings=[*verdict.warnings, *bench.diagnosis.warnings()])

@@ -230,6 +230,9 @@ def test_a_function_in_a_package_imports_its_siblings(cli, write, tmp_path):
     imports = "from .gains import SPEED\nfrom steering import gains\n"
     write("hand_in/steering/law.py", imports + "def go(pose, goal, dt): return SPEED, 0")
     assert cli("check", "lab.yaml", "hand_in/steering/law.py:go").status == 0
+    write("hand_in/steering/__init__.py", ""), write("hand_in/steering/steering.py", "SPEED = 0.2")
+    write("hand_in/steering/law.py", "from steering import SPEED\ngo = lambda *_: (SPEED, 0)")
+    assert cli("check", "lab.yaml", "hand_in/steering/law.py:go").status == 0
 
 
 def test_a_function_that_gets_lost_fails_as_it_does_in_run(cli):

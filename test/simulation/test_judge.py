@@ -155,14 +155,40 @@ def test_a_moving_robot_is_at_fault_unless_caught_from_behind(
 ):
     world = meet(tmp_path, path, speed, commands)
     assert world.robots["robot"].collisions == collisions
-    assert world.verdict().unmet == ["collisions"] * collisions
+    assert [item.key for item in world.verdict().broken] == ["collisions"] * collisions
+
+
+@pytest.mark.parametrize(
+    ("body", "collisions"), [({}, 0), ({"footprint": [0.1, 0.1, -0.1, 0.1, 0, -0.1]}, 1)]
+)
+def test_only_a_round_robot_stands_while_it_spins_whatever_its_slips(write, body, collisions):
+    path = write("a.yaml", "obstacles: {p: {circle: 0.2, path: [[0, -1], [0, 2]], speed: 0.5}}")
+    for seed in range(10):
+        robot = World(path, {"seed": seed, "slip_probability": 0.3, **body}).robots["robot"]
+        robot.drive(-0.5, 0.5, 1.5)
+        assert robot.collisions == collisions
+
+
+def test_a_mover_that_was_cut_off_excuses_no_hit_on_its_namesake(tmp_path):
+    world = meet(tmp_path, [[3, 0], [-3, 0]], 0.3, [(0.2, 0, 5.4), (0, 0, 1)])
+    assert (world.robots["robot"].collisions, world.robots["robot"].clearance > 0.01) == (1, True)
+    world.remove("person"), world.add("person", circle=0.2, pose=[2, 0])
+    world.robots["robot"].drive(1, 1, 4)
+    assert world.robots["robot"].collisions == 2
+
+
+def test_a_time_to_last_is_unmet_until_it_is_over(write):
+    world = World(write("a.yaml", "expect: {within: 2}"))
+    assert (world.verdict().unmet, world.verdict().broken) == (["within"], [])
+    world.step(2)
+    assert world.verdict()
 
 
 @pytest.mark.parametrize(("speed", "unmet"), [(0, []), (0.02, ["clearance", "collisions"])])
 def test_movers_count_against_the_clearance_only_of_a_moving_robot(tmp_path, speed, unmet):
     world = meet(tmp_path, [[0, -2], [0, 2]], 0.5, [(speed, 0, 5)], clearance=0.1)
     assert world.robots["robot"].clearance == approx(0.05, abs=0.005)
-    assert world.verdict().unmet == unmet
+    assert [item.key for item in world.verdict().broken] == unmet
 
 
 def test_a_clearance_counts_between_two_readings(tmp_path):
@@ -235,9 +261,9 @@ def test_a_change_from_outside_fails_the_run_until_a_reset(write, change, reason
     simulation = Simulation(resolve_arguments({}, write("a.yaml", text)))
     change(Editor(simulation))
     expected = [f"{reason} from outside the scenario at 0 s"] if reason else []
-    assert simulation.judge.verdict().reasons == expected
+    assert [item.text for item in simulation.judge.verdict().broken] == expected
     simulation.reset()
-    assert simulation.judge.verdict().passed
+    assert not simulation.judge.verdict().broken
 
 
 def test_a_start_that_was_moved_from_outside_fails_after_a_reset_too(write):
@@ -245,7 +271,7 @@ def test_a_start_that_was_moved_from_outside_fails_after_a_reset_too(write):
     Editor(simulation).set_state("robot", pose_to_transform(Pose(1)))
     Editor(simulation).set_initial_pose("robot", Pose(1))
     simulation.reset()
-    assert not simulation.judge.verdict().passed
+    assert simulation.judge.verdict().broken
 
 
 def test_run_mission_refuses_a_track(write):

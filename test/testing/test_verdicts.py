@@ -36,7 +36,7 @@ yaw = lambda q: 2 * math.atan2(q.z, q.w)
 def drive(speed, turn_rate=0.0):
     command = Twist()
     command.linear.x, command.angular.z = float(speed), float(turn_rate)
-    commands.publish(command)
+    commands.publish(msg=command)
 """
 DRIVES = 'commands = publisher(Twist, "cmd_vel")\n'
 
@@ -195,9 +195,9 @@ def with_a_thread(wait):
     threading.Thread(target=poll, daemon=True).start()
     node.create_timer(0.1, lambda: drive(0.2 * (not is_over)))
 
-def as_a_script(pause):
-    end = time.monotonic() + 2
-    while time.monotonic() < end:
+def as_a_script(pause, now=time.monotonic):
+    end = now() + 2
+    while now() < end:
         drive(0.2), pause()
     drive(0)
 
@@ -214,6 +214,8 @@ SIMULATED = [
     "as_a_script(lambda:time.sleep(0.03))",
     "(drive(0.2),time.sleep(2),drive(0))",
     "by_counting()",
+    "for_two_seconds(lambda:time.clock_gettime(time.CLOCK_MONOTONIC))",
+    "as_a_script(lambda:time.sleep(0.03),lambda:node.get_clock().now().nanoseconds/1e9)",
 ]
 REAL = [
     "with_a_thread(threading.Event().wait)",
@@ -237,7 +239,7 @@ def test_a_wait_that_cant_be_simulated_switches_to_real_time(check, write, node)
     write("lab.yaml", "expect: {within: 1}")
     node("n.py", DRIVES + TIMED)
     dated = "from datetime import datetime\n"
-    dated += "how = 'for_two_seconds(lambda: datetime.now().timestamp())'\n"
+    dated += "how = 'for_two_seconds(lambda: datetime.now(tz=(None)).timestamp())'\n"
     nodes = [*(f"n.py {way}" for way in REAL), node("dated.py", DRIVES + dated + TIMED)]
     for result in check.results("lab.yaml", *nodes):
         assert (result["repeatable"], "in real time" in result["warnings"][-1]) == (False, True), (
@@ -290,6 +292,21 @@ def test_a_broken_expectation_fails_a_test_at_once(sim, write, node, tmp_path): 
     assert sim.time < 1.5
     assert "unmet reach" in sim.describe_failure("a test")
     assert replay_in(tmp_path / "seed0.html")["verdict"]["findings"][0]["key"] == "collisions"
+
+
+@long
+def test_a_node_that_sleeps_between_its_spins_can_be_reset(sim, node, tmp_path):  # noqa: F811
+    body = """
+from std_srvs.srv import Trigger
+node.create_service(Trigger, "restart_route", lambda request, response: response)
+while True:
+    rclpy.spin_once(node), drive(0.2), time.sleep(0.1)
+"""
+    sim.run(tmp_path / node("n.py", DRIVES + body))
+    for _ in range(2):
+        sim.wait(1)
+        assert sim.true_pose.x == approx(0.17, abs=0.03)
+        sim.reset()
 
 
 @long

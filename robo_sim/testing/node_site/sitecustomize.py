@@ -29,18 +29,21 @@ _STANDARD_LIBRARY = getattr(sys, "stdlib_module_names", ())  # an older Python r
 _ROS_LIBRARIES = "rclpy launch launch_ros ros2cli ros2launch ros2run tf2_ros robo_sim".split()
 _KEEP_REAL_TIME = {*_STANDARD_LIBRARY, *_ROS_LIBRARIES} - {"sched"}
 # A date that is only formatted steers nothing, and ROS's own now() follows a call or a clock.
-_READS_DATE = re.compile(r"(?<!\))(?<![cC]lock)\.(utc)?now\([\w.=]*\)(?!\.(strftime|isoformat))")
-_BUSY_READS, _BUSY_NS = 200, 100_000_000  # of a frozen clock, after which a loop waits for it
+_READS_DATE = re.compile(r"(?<!\))(?<![cC]lock)\.(utc)?now\((?!.*\)\.(strftime|isoformat))")
+# A loop waits for a frozen clock if it reads that over so many times, for over so many seconds.
+_BUSY_LOOPS = ((200, 0.1), (8, 3.0))
+_CPU_CLOCKS = {time.CLOCK_PROCESS_CPUTIME_ID, time.CLOCK_THREAD_CPUTIME_ID}
 _READ_NS = 1000  # that each read takes, so that no difference of two is zero
 _CONNECT_TIME = 2.0  # s for which a first command waits for the bench's subscription
 _sleep, _monotonic_ns = time.sleep, time.monotonic_ns
 
 
 class Shared(ctypes.Structure):
-    """The bench writes the first two fields, and the nodes the others. Times are in nanoseconds."""
+    """The bench writes the first three fields, and the nodes the rest. Times are in ns."""
 
     _fields_ = (
         ("now", ctypes.c_int64),
+        ("ros_time", ctypes.c_int64),  # of the last tick that has been sent to all nodes
         ("is_starting", ctypes.c_bool),
         ("last_wake_up", ctypes.c_int64),
         ("shortest_timer", ctypes.c_int64),
@@ -66,7 +69,8 @@ class NodeClock:
         if (tick := self.shared.now + self._set_up_ns) != self._tick:
             self._tick, self._reads, self._first_read = tick, 0, _monotonic_ns()
         self._last, self._reads = max(tick, self._last + _READ_NS), self._reads + 1
-        if self._reads > _BUSY_READS and _monotonic_ns() > self._first_read + _BUSY_NS:
+        frozen = (_monotonic_ns() - self._first_read) * 1e-9
+        if any(self._reads > reads and frozen > seconds for reads, seconds in _BUSY_LOOPS):
             self.use_wall_clock("waits for the time in a loop")
         return self._last
 
@@ -123,9 +127,13 @@ def _is_users_own(frame: Any) -> bool:
     """Whether the nearest caller outside the standard library is not an installed library."""
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _STANDARD_LIBRARY:
         frame = frame.f_back
-    libraries = (*site.getsitepackages(), site.getusersitepackages(), "/opt/ros")
-    is_simulated = frame and _is_simulated(frame)
-    return bool(is_simulated) and not frame.f_code.co_filename.startswith(libraries)
+    if not (frame and _is_simulated(frame)):
+        return False
+    file, libraries = (
+        frame.f_code.co_filename,
+        (*site.getsitepackages(), site.getusersitepackages()),
+    )
+    return not (file.startswith(libraries) or re.match(r"/opt/ros/\w+/(local/)?lib/", file))
 
 
 def _wrap(owner: Any, name: str) -> Callable[[Any], None]:
@@ -139,12 +147,12 @@ def _wrap(owner: Any, name: str) -> Callable[[Any], None]:
 
 
 def _patch_time(clock: NodeClock) -> None:
-    def read(real: Callable[[], float], is_ns: bool) -> float:
-        if not _is_simulated(sys._getframe(2)):
-            return real()
+    def read(real: Callable[..., float], is_ns: bool, *clock_id: int) -> float:
+        if not _is_simulated(sys._getframe(2)) or set(clock_id) & _CPU_CLOCKS:
+            return real(*clock_id)
         return clock.now() if is_ns else clock.now() / 1e9
 
-    for name in ("time", "monotonic", "perf_counter"):
+    for name in ("time", "monotonic", "perf_counter", "clock_gettime"):
         for suffix in ("", "_ns"):
             real = getattr(time, name + suffix)
             simulated = functools.partial(read, real, bool(suffix))
@@ -195,9 +203,12 @@ def _patch_rclpy(clock: NodeClock) -> None:
     def now(real: Any, self: Any) -> Any:
         stamp = real(self)
         is_ros_time = self.clock_type == ClockType.ROS_TIME and self.ros_time_is_active
-        if is_ros_time or not _is_simulated(sys._getframe(2)):
+        # ROS time stands still in a node that doesn't spin, which on a real robot it wouldn't.
+        is_current = is_ros_time and stamp.nanoseconds >= shared.ros_time
+        if is_current or not _is_simulated(sys._getframe(2)):
             return stamp
-        return type(stamp)(nanoseconds=clock.now(), clock_type=self.clock_type)
+        nanoseconds = shared.ros_time if is_ros_time else clock.now()
+        return type(stamp)(nanoseconds=nanoseconds, clock_type=self.clock_type)
 
     @_wrap(Executor, "add_node")
     def add_node(real: Any, *arguments: Any, **options: Any) -> Any:
@@ -218,9 +229,9 @@ def _patch_rclpy(clock: NodeClock) -> None:
             publisher.publish = functools.partial(publish_first, publisher, publisher.publish)
         return publisher
 
-    def publish_first(publisher: Any, publish: Any, message: Any) -> None:
+    def publish_first(publisher: Any, publish: Any, msg: Any) -> None:
         """Hold the first command that would move the robot until DDS can deliver it."""
-        twist = getattr(message, "twist", message)
+        twist = getattr(msg, "twist", msg)
         if hasattr(twist, "linear") and (twist.linear.x or twist.angular.z):
             publisher.publish, end = publish, _monotonic_ns() + _CONNECT_TIME * 1e9
             while shared.is_starting and _monotonic_ns() < end:
@@ -230,7 +241,7 @@ def _patch_rclpy(clock: NodeClock) -> None:
             clock.has_spun_or_driven = True
             if not publisher.get_subscription_count():
                 shared.lost_command_topic = publisher.topic_name.encode()
-        publish(message)
+        publish(msg)
 
 
 class _PatchingFinder:
