@@ -127,7 +127,7 @@ class Diagnosis:
                 belief = self._simulation.onboard[robot].belief
                 if distance_between(belief, reach) <= tolerance < goal.distance:
                     drift = distance_between(belief, self._simulation.pose_of(robot))
-                    yield f"it is at its goal by odom, which has drifted by {drift:.2f} m"
+                    yield f"it is at its goal by odom, which is {drift:.2f} m off"
 
     def _hidden_subscriptions(self) -> Iterator[str]:
         if hidden := [topic for topic in self._without_publisher() if self._is_hidden(topic)]:

@@ -275,7 +275,7 @@ def test_a_node_that_arrives_only_by_its_odometry_is_told_so(check, write, node)
     write("lab.yaml", "slip_probability: 0.7\nexpect: {reach: [1, 0], tolerance: 0.1, within: 7}")
     body = 'on(Odometry, "odom", lambda odom: drive(0.3 * (odom.pose.pose.position.x < 0.95)))'
     (result,) = check.results("lab.yaml", node("n.py", DRIVES + body))
-    assert result["reason"].startswith("it is at its goal by odom, which has drifted by 0.3")
+    assert result["reason"].startswith("it is at its goal by odom, which is 0.3")
 
 
 AHEAD = DRIVES + "node.create_timer(0.05, lambda: drive(0.4))"
