@@ -106,7 +106,9 @@ class Navigate(gymnasium.Env[Observation, NDArray[np.float32]]):
 
         episode = self._current_episode()
         note = f"{episode.distance:.2f} m from its goal"
-        return ReplayPage(episode.simulation.finish_recording(), "", note, episode.verdict())
+        return ReplayPage(
+            episode.simulation.finish_recording(), "", note, episode.verdict().if_decided
+        )
 
     def verdict(self) -> Verdict:
         """Judge the episode so far, as `World.verdict` does."""

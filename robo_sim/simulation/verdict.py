@@ -62,6 +62,11 @@ class Verdict:
         return [item for item in self.failures if not item.is_pending]
 
     @property
+    def if_decided(self) -> "Verdict | None":
+        """The verdict, or None while the run may still go either way."""
+        return self if self.is_over or self.broken else None
+
+    @property
     def decisive(self) -> Finding | None:
         """The failure that came first."""
         return min(self.broken or self.failures, key=lambda item: item.time, default=None)

@@ -119,7 +119,7 @@ class World:
                     "nothing was recorded: make the World or the Robot with record=True"
                 )
             recording = self._runner.simulation.finish_recording()
-        verdict = self.verdict() if recording.scenario.is_judged else None
+        verdict = self.verdict().if_decided if recording.scenario.is_judged else None
         return ReplayPage(recording, verdict=verdict, exact_scans=True)
 
     def _check_seconds(self, seconds: float) -> None:
