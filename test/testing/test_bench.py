@@ -160,6 +160,24 @@ def generate_launch_description():
     )
 
 
+@needs_ros2
+@pytest.mark.parametrize("viewer", ["rviz2", "rqt_graph", "joint_state_publisher_gui"])
+def test_a_launched_viewer_may_die(bench, write, viewer):
+    program = write(viewer, "#!/bin/sh\nexit 1\n")
+    os.chmod(program, 0o755)
+    launch = f"""
+from launch import LaunchDescription
+from launch_ros.actions import Node
+
+def generate_launch_description():
+    driver = Node(executable={sys.executable!r}, arguments=[{str(NODES)!r}, "Erratic"])
+    return LaunchDescription([Node(executable={str(program)!r}), driver])
+"""
+    bench.run(["ros2", "launch", write("viewed.launch.py", launch)])
+    bench.wait(1)
+    assert bench.time == approx(1)
+
+
 CPP = """
 #include <cmath>
 #include <geometry_msgs/msg/twist.hpp>
