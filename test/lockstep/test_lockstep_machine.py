@@ -140,6 +140,18 @@ def test_the_clock_is_held_back_while_a_node_connects():
     assert (host.machine.phase, host.take_calls()) == (Phase.CLOCK_ONLY, ["readings a", "clock"])
 
 
+def test_a_late_odom_does_not_release_the_clock_before_a_new_node_has_its_readings():
+    host = FakeHost("a", timeout=60)
+    host.counts = PeerCounts(clock=1, cmd_vel_publishers=1, odometry=1, scan=1)
+    host.wait(0.1)
+    host.take_calls()
+    host.seconds += lockstep.CONNECT_TIME  # a stall, with no poll
+    host.machine.on_odom("a", is_current=True, subscribers=1)
+    host.wait(0.01)
+    host.machine.on_odom("a", is_current=True, subscribers=1)
+    assert host.take_calls() == ["readings a", "clock"]
+
+
 def test_a_period_without_an_answer_is_counted():
     host = FakeHost("a", timeout=1).running()
     host.machine.on_odom("a", is_current=True)

@@ -339,7 +339,8 @@ class LockstepMachine:
         """Mark this period's clock as sent, and publish it unless nodes are still connecting."""
         if not self._is_clock_sent:
             self._is_clock_sent, self._waiting_since = True, self._now()
-        if not self._are_peers_connecting():
+        # CONNECTING ends only in a poll, which first resends the readings for the new node.
+        if not self._are_peers_connecting() and self.phase is not Phase.CONNECTING:
             self._host.publish_clock()
 
     def _are_peers_connecting(self) -> bool:

@@ -12,6 +12,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState, LaserScan
 
 from robo_sim import Parameters, run_mission
+from robo_sim.nodes.support.topics import PolledSubscription
 
 import manual
 from graph import CONTROLLER, ODOMETRY, RELIABLE, SIM, pose_of, seconds_of
@@ -156,15 +157,16 @@ def test_the_first_tick_waits_for_a_node_that_is_slow_to_set_itself_up(graph):
     values = TIMED | {"map": "room", "lockstep_timeout": 60.0}
     graph.start(SIM, **values)
     graph.start(ODOMETRY, **values)
-    odometry, heard = graph.listen(Odometry, "odom"), []
-    graph.until(lambda: odometry)
-    graph.node.create_subscription(Clock, "/clock", lambda _: heard.append("tick"), RELIABLE)
-    graph.until_more(odometry, 12)  # the reading is repeated a few times a second
-    assert heard == []
-    graph.node.create_subscription(LaserScan, "scan", lambda _: heard.append("scan"), RELIABLE)
+    odometry, truth = graph.listen(Odometry, "odom"), graph.listen(Odometry, "ground_truth")
+    graph.until(lambda: odometry and truth)  # DDS may find one node seconds after the other
+    ticks = PolledSubscription(graph.node, Clock, "/clock", RELIABLE)
+    graph.until_more(odometry, 6)  # the reading is repeated a few times a second
+    scans = PolledSubscription(graph.node, LaserScan, "scan", RELIABLE)
     graph.talker(Twist, "cmd_vel", RELIABLE)
-    graph.until(lambda: "tick" in heard)
-    assert heard[0] == "scan"
+    # By the sender's stamps: a busy executor delivers two topics in the order of subscribing.
+    graph.until(lambda: next(iter(ticks), None) is not None)
+    graph.until(lambda: next(iter(scans), None) is not None)
+    assert scans.sent_at < ticks.sent_at
 
 
 def test_a_slow_node_on_a_timer_gets_no_copies_of_odom_to_fall_behind_on(graph):
