@@ -10,6 +10,11 @@
   <maintainer email="maintainers@robo-sim.example">robo_sim maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <!-- To compile the physics. Without these it runs all the same, but more slowly. -->
+  <buildtool_depend>cython3</buildtool_depend>
+  <buildtool_depend>g++-static</buildtool_depend>  <!-- rosdep's key for plain g++ and gcc -->
+  <buildtool_depend>python3-dev</buildtool_depend>
+
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>

@@ -1,8 +1,65 @@
-"""Packaging, for colcon and for pip."""
+"""Packaging, for colcon and for pip. If compiling fails, the package runs uncompiled."""
 
+import os
+import runpy
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from glob import glob
+from importlib import metadata
+from pathlib import Path
 
-from setuptools import find_packages, setup
+from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
+
+COMPILED = runpy.run_path("robo_sim/compiled.py")
+# No fused multiply-add, so that the results are those of Python to the last bit.
+UNIX_FLAGS = ["-O3", "-g0", "-w", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
+
+
+class OptionalBuild(build_ext):
+    """Compiles each module that has a .pxd, and links them into one library."""
+
+    def run(self):
+        try:
+            library = Path(self.get_ext_fullpath(self.extensions[0].name))
+            for old in library.parent.glob(f"_robo_sim_*{''.join(library.suffixes)}"):
+                old.unlink()
+            super().run()
+        except Exception as error:
+            if os.environ.get("ROBO_SIM_NEEDS_COMPILER"):
+                raise
+            self.warn(f"robo_sim will run uncompiled: {error}")
+            self.extensions.clear()
+
+    def build_extension(self, extension):
+        is_unix = self.compiler.compiler_type == "unix"
+        self.flags = UNIX_FLAGS if is_unix else []
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8) if is_unix else 1) as pool:
+            extension.extra_objects = list(pool.map(self.compile_module, COMPILED["modules"]()))
+        self.force = True
+        super().build_extension(extension)
+
+    def compile_module(self, source):
+        """Return a module's object file. That of an earlier build serves if nothing has changed."""
+        inputs = [source, Path(COMPILED["__file__"]), Path(__file__), *COMPILED["declarations"]()]
+        key = f"{source.stem}-{COMPILED['digest'](inputs)}-{metadata.version('Cython')}"
+        c_file, done = (Path(self.build_temp, f"{key}.{end}") for end in ("c", "obj"))
+        if not done.exists():
+            c_file.parent.mkdir(parents=True, exist_ok=True)
+            options = [f"-X{name}={value}" for name, value in COMPILED["DIRECTIVES"].items()]
+            command = [sys.executable, "-m", "cython", *options, source, "-o", c_file]
+            subprocess.run(command, check=True)
+            (built,) = self.compiler.compile(
+                [str(c_file)], self.build_temp, extra_postargs=self.flags
+            )
+            c_file.unlink()
+            os.replace(built, done)
+        return str(done)
+
+    def get_export_symbols(self, _extension):
+        return []  # the library is no module itself, and each of its modules exports its own
+
 
 # A community build of ROS 2 Kilted, for Linux on x86-64.
 ROS_WHEELS = [
@@ -24,7 +81,10 @@ setup(
     maintainer="robo_sim maintainers",
     python_requires=">=3.10",
     packages=find_packages(include=["robo_sim", "robo_sim.*"]),
+    ext_modules=[Extension(COMPILED["library_name"](), [])],
+    cmdclass={"build_ext": OptionalBuild},
     package_data={
+        "": ["*.pxd"],
         "robo_sim": ["py.typed"],
         "robo_sim.view": ["page/*"],
         "robo_sim.testing": ["check_index.html"],

@@ -4,7 +4,10 @@ The names in `__all__` are the public Python interface. Everything in the submod
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
+
+from robo_sim.compiled import CompiledFinder
 
 if TYPE_CHECKING:
     from robo_sim.core.errors import InputError
@@ -26,6 +29,8 @@ __all__ = [
     "load_parameters",
     "run_mission",
 ]
+
+sys.meta_path.insert(0, CompiledFinder)
 
 # Loaded on first use, so that --help answers at once and a node catches Ctrl-C from its start.
 _HOMES = {

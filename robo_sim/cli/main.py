@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from robo_sim.compiled import library
 from robo_sim.core.errors import ControllerError, InputError, JobError
 from robo_sim.files.access import protect_inputs, version
 
@@ -116,5 +117,6 @@ def _parse_command_name(argv: list[str]) -> str:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="each has a --help")
-    parser.add_argument("--version", action="version", version=f"robo_sim {version()}")
+    mode = "compiled" if library() else "uncompiled"
+    parser.add_argument("--version", action="version", version=f"robo_sim {version()}, {mode}")
     return str(parser.parse_args(argv or ["--help"]).command)

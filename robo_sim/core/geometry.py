@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robo_sim.core.planar import clamp, wrap_angle
+
 Floats = NDArray[np.float64]
 Complexes = NDArray[np.complex128]  # points or vectors in the plane, as x + iy
 Bools = NDArray[np.bool_]
@@ -57,9 +59,12 @@ class Twist(NamedTuple):
     turn_rate: float = 0.0
 
 
-def wrap_angle(angle: float) -> float:
-    """Normalize an angle to between -pi and pi."""
-    return math.remainder(angle, math.tau)
+class OdometryEstimate(NamedTuple):
+    """The fields of an odometry message other than the pose."""
+
+    covariance: Floats
+    twist: Twist
+    twist_variances: tuple[float, float, float]
 
 
 def wrap_angles(angles: Floats) -> Floats:
@@ -69,18 +74,6 @@ def wrap_angles(angles: Floats) -> Floats:
 
 def wrapped_pose(pose: Pose) -> Pose:
     return Pose(pose.x, pose.y, wrap_angle(pose.yaw))
-
-
-def clamp(value: float, lowest: float, highest: float) -> float:
-    """Limit a value to a range. This is several times as fast as min and max."""
-    return lowest if value < lowest else highest if value > highest else value
-
-
-def arc_displacement(yaw: float, distance: float, turn: float) -> tuple[float, float]:
-    """Return the change in x and y from driving `distance` along an arc that turns by `turn`."""
-    half = 0.5 * turn
-    chord = distance * math.sin(half) / half if half else distance
-    return chord * math.cos(yaw + half), chord * math.sin(yaw + half)
 
 
 def integrate_arcs(start: Pose, distances: Floats, turns: Floats) -> Floats:

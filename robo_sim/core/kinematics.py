@@ -1,12 +1,10 @@
 """Differential-drive kinematics, and the wheel encoders' geometry and resolution."""
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import Parameters
-
-Quantity = TypeVar("Quantity", float, Floats)
 
 NOMINAL_SIZES = ("wheel_radius", "wheel_separation")
 MULTIPLIERS = (  # in WheelGeometry's order
@@ -17,15 +15,13 @@ MULTIPLIERS = (  # in WheelGeometry's order
 _ASSUMED_TICKS = 1440.0  # per revolution, for encoders that report radians
 
 
-def forward_kinematics(left: Quantity, right: Quantity, track: float) -> tuple[Quantity, Quantity]:
-    """Convert the wheels' distances to the body's distance and turn. It also converts speeds."""
+def forward_kinematics(left: Floats, right: Floats, track: float) -> tuple[Floats, Floats]:
+    """Convert arrays of the wheels' distances or speeds to the body's, as `body_motion` does."""
     return 0.5 * (left + right), (right - left) / track
 
 
-def inverse_kinematics(
-    distance: Quantity, turn: Quantity, track: float
-) -> tuple[Quantity, Quantity]:
-    """Convert the body's distance and turn to the left and the right wheel's distances."""
+def inverse_kinematics(distance: Floats, turn: Floats, track: float) -> tuple[Floats, Floats]:
+    """Convert arrays of the body's distances and turns to the wheels', as `wheel_motion` does."""
     offset = turn * 0.5 * track
     return distance - offset, distance + offset
 

@@ -1,7 +1,6 @@
-"""Simulated time and control periods, and a loop's statistics, budget and deadlines."""
+"""A loop's rate, statistics, budget and deadlines."""
 
 import math
-import random
 import statistics
 from collections import deque
 from collections.abc import Iterator
@@ -18,54 +17,6 @@ _BINS_PER_E = 500
 _BINS = 25 * _BINS_PER_E
 _SMALLEST_JITTER = 1e-9
 _PAUSE = 1.0  # s; a longer gap is a pause and not a period
-
-
-class SimClock:
-    """Simulated time. `steps` never decreases; a reset moves `first_step` up to it."""
-
-    def __init__(self, rate: float) -> None:
-        self.rate = rate
-        self.steps = self.first_step = 0
-
-    @property
-    def time(self) -> float:
-        """Seconds since the start or the last reset."""
-        return (self.steps - self.first_step) / self.rate
-
-    @property
-    def stamp(self) -> int:
-        """Nanoseconds since the start."""
-        return round(self.steps * 1e9 / self.rate)
-
-    def steps_in(self, seconds: float) -> int:
-        """Return the fewest physics steps that last at least this long."""
-        return math.ceil(seconds * self.rate - 1e-6)
-
-
-class ControlPeriods:
-    """Generates successive control periods. control_jitter has a random stream of its own."""
-
-    def __init__(self, parameters: Parameters) -> None:
-        self._random = random.Random(f"jitter {parameters.seed}")
-        self._period, self._jitter = 1.0 / parameters.control_rate, parameters.control_jitter
-        self._rate = parameters.physics_rate
-        self._steps = parameters.physics_rate / parameters.control_rate
-        self._count, self._time, self._end = 0, 0.0, 0
-
-    def next_seconds(self) -> float:
-        """Draw the next period in seconds, with jitter; at least a tenth of the nominal one."""
-        return max(self._random.gauss(self._period, self._jitter), 0.1 * self._period)
-
-    def next_steps(self) -> int:
-        """Advance by one period, and return its physics steps, for headless runs and lock-step."""
-        start = self._end
-        if self._jitter:
-            self._time += self.next_seconds()
-            self._end = round(self._time * self._rate)
-            return max(self._end - start, 1)
-        self._count += 1
-        self._end = int(self._count * self._steps + 1e-6)
-        return self._end - start
 
 
 def steps_per_period(parameters: Parameters, rate_name: str, *, whole: bool = False) -> float:

@@ -32,9 +32,9 @@ from robo_sim.files.model_errors import OmissionCode
 from robo_sim.files.packages import FileStamp, file_stamp
 from robo_sim.files.sdf.worlds import is_world_file, load_world
 from robo_sim.files.yaml_tree import read_yaml
-from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid, Walls
-from robo_sim.physics.obstacles import MAX_POINTS
-from robo_sim.physics.surroundings import Scene
+from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
+from robo_sim.physics.surroundings import MAX_POINTS, Scene
+from robo_sim.physics.walls import Walls
 
 MAX_CELLS = 200_000_000
 MAX_MAZE_SIDE = 1000  # characters

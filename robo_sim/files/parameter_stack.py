@@ -24,7 +24,7 @@ from robo_sim.files.parameter_files import read_defaults, read_parameter_file
 from robo_sim.files.yaml_entry import YamlEntry, suggest_name
 from robo_sim.files.yaml_tree import read_yaml
 
-MAX_ROBOTS = 200
+MAX_ROBOTS = 1000
 SEED_SPACING = 10**9  # between robots, so that the runs of a study share no seed
 # These belong to the world, so all robots must agree on them.
 SHARED = (

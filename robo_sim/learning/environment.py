@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import ActiveRoute
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Twist, clamp, wrap_angle
+from robo_sim.core.geometry import Twist
 from robo_sim.core.parameter_rules import abbreviate
+from robo_sim.core.planar import clamp, wrap_angle
 from robo_sim.files.routes import to_waypoint
 from robo_sim.learning.observation import Observation, observation_lower_bound, observe
 from robo_sim.learning.task import STEP_RATE, Task
@@ -149,7 +150,7 @@ class Episode:
 
     def step(self, command: Twist) -> float:
         """Hold a command for a control period, and return the meters of progress to the goal."""
-        self.onboard.send_command(command)
+        self.onboard.send_command(*command)
         for other in self._others:
             other.run_controller()
         body = self.onboard.robot.body

@@ -13,10 +13,12 @@ from scipy import ndimage
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Bools, Complexes, Pose, Waypoint
 from robo_sim.core.parameters import Parameters
+from robo_sim.physics.distance import DistanceQuery
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.motors import top_speed
-from robo_sim.physics.shapes import Shape, circle, closer_than, robot_shape
+from robo_sim.physics.shapes import Shape, circle, robot_shape
+from robo_sim.physics.solids import Group, fixed_solid
 from robo_sim.simulation import events
 from robo_sim.simulation.scenario import Expectation, Scenario, occupancy_grid
 
@@ -51,7 +53,8 @@ class StartGoalSampler:
         speed = min(min(item.max_linear_speed, top_speed(item)) for item in extremes)
         self._shortest = max(MIN_DISTANCE, 2.0 * expected.tolerance)
         self._longest = _DRIVING_SHARE * expected.within * speed
-        self._movers = list(_movers_at_start(scenario))
+        movers = [fixed_solid("", shape) for shape in _movers_at_start(scenario)]
+        self._to_movers = DistanceQuery(self._body, Group(movers))
 
     def sample(
         self, random: np.random.Generator, start: Waypoint | None, goal: Waypoint | None
@@ -62,8 +65,7 @@ class StartGoalSampler:
         starts = self.reachable_endpoints(goal) if goal else self._start_points
         for _ in range(_MAX_ATTEMPTS):
             start = _choose_point(starts, random)
-            body = self._body.at((start.x, start.y, 0.0))
-            if any(closer_than(body, mover, _GAP_TO_MOVERS) for mover in self._movers):
+            if self._to_movers.find_overlap(start.x, start.y, 0.0, _GAP_TO_MOVERS):
                 continue
             if goal:
                 return start, goal
@@ -124,7 +126,7 @@ class StartGoalSampler:
                 "initial_pose, or give both a start and a goal"
             )
         # A start inside a wall or a pillar says nothing of the area that was meant.
-        is_on_floor = grid.value_at(*grid.to_local(center.x, center.y)) == 0
+        is_on_floor = grid.value_at(center.x, center.y) == 0
         away = np.abs(area - complex(center.x, center.y)).min()
         if is_on_floor and away > 2.0 * self._free_space.min_clearance:
             text = f"within {away:.2g} m {no_room} {self._shortest:g} m, so it starts further off"

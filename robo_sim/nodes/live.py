@@ -4,7 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from robo_sim.core.geometry import Pose, Twist, wrap_angle
+from robo_sim.core.geometry import Pose, Twist
+from robo_sim.core.planar import wrap_angle
 from robo_sim.core.timing import TimingSummary
 from robo_sim.nodes import main
 from robo_sim.nodes.sim_node import SimNode

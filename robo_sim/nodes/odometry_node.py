@@ -12,11 +12,12 @@ from sensor_msgs.msg import Imu, JointState
 from std_srvs.srv import Trigger
 
 from robo_sim.core.frames import MAP_FRAME
-from robo_sim.core.geometry import Pose, compose, inverse, wrap_angle, wrapped_pose
+from robo_sim.core.geometry import Pose, compose, inverse, wrapped_pose
 from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.odometry.readings import GyroSynchronizer, JointStateReader
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.planar import wrap_angle
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode, Diagnostics
 from robo_sim.nodes.support.topics import (

@@ -24,8 +24,8 @@ from std_srvs.srv import Trigger
 
 from robo_sim.core.frames import MAP_FRAME, TRUTH_FRAME
 from robo_sim.core.geometry import Pose, Twist
-from robo_sim.core.kinematics import inverse_kinematics
 from robo_sim.core.parameters import Values, has_lidar
+from robo_sim.core.planar import wheel_motion
 from robo_sim.core.timing import MAX_LAG, Deadlines, LoopStatistics, steps_per_period
 from robo_sim.files.urdf import wheel_links
 from robo_sim.nodes.sim.monitors import Now, OdometryMonitor, ScenarioReporter
@@ -33,8 +33,7 @@ from robo_sim.nodes.sim.visualization import RobotStatePublisher, WorldPublisher
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode, Diagnostics
 from robo_sim.nodes.support.topics import RELIABLE, PolledSubscription, Scope, best_effort
-from robo_sim.physics.lidar import LidarScan, ScanLayout
-from robo_sim.physics.sensors import NOISELESS_VARIANCE, imu_covariances
+from robo_sim.physics.readings import NOISELESS_VARIANCE, LidarScan, ScanLayout, imu_covariances
 from robo_sim.simulation.entities import Editor
 from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
@@ -137,7 +136,7 @@ class RobotTopics:
 
     def warn_if_too_fast(self, command: Twist) -> None:
         params = self.scope.params
-        fastest = max(map(abs, inverse_kinematics(*command, params.wheel_separation)))
+        fastest = max(map(abs, wheel_motion(*command, params.wheel_separation)))
         if fastest > 1.001 * params.max_wheel_speed and not self._has_warned_of_speed:
             self._has_warned_of_speed = True
             self._node.warn(
@@ -300,7 +299,7 @@ class SimNode(BaseNode):
         """Send a command to the robot. Warn if it is too fast, and drop it if not finite."""
         speed, turn_rate = command
         if math.isfinite(speed) and math.isfinite(turn_rate):
-            self.robots[name].onboard.send_command(command)
+            self.robots[name].onboard.send_command(speed, turn_rate)
             self.robots[name].warn_if_too_fast(command)
         else:
             self.warn(f"dropped a command that is not finite (speed {speed}, turn {turn_rate})")

@@ -12,11 +12,11 @@ from nav_msgs.msg import Odometry
 from rclpy.duration import Duration
 from std_msgs.msg import Int64MultiArray, String
 
+from robo_sim.core.clock import ControlPeriods
 from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import RouteProgress
 from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.parameters import Parameters, Values
-from robo_sim.core.timing import ControlPeriods
 from robo_sim.files.access import check_outputs, expand_user
 from robo_sim.files.routes import load_route
 from robo_sim.nodes.support import messages

@@ -1,252 +1,146 @@
-"""Exact ray casting against walls, circles and polygons, without marching through the grid."""
+"""Exact ray casting for a fan of beams, without following any ray through a grid.
 
-import cmath
+Each edge that faces the lidar covers a span of beams, and is painted over them as in a depth
+buffer. The buffer holds nearness, 1 / range, which along an edge is linear in the beam's direction.
+The tree is walked from near to far, and a node that lies behind what is painted is skipped.
+"""
+
+import functools
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from array import array
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from robo_sim.core.geometry import Complexes, Floats, wrap_angle
-from robo_sim.physics.grid import HIGH_X, HIGH_Y, LOW_X, LOW_Y, SIDE, TileCache, Walls
-from robo_sim.physics.surroundings import Solid, Solids, Surroundings
+from robo_sim.physics.solids import Edge, Node
 
-_TILE = 1.0  # m; the edges in range are selected once for each such tile
-_NO_HIT = 1e-9  # 1/m; the inverse range of a beam that hits nothing
-_SPAN_OVERLAP = 1e-11  # rad; spans reach this much further, so no beam slips through a corner
-_END_OVERLAP = 1e-9  # of a side's length at each end, so that no ray slips through a corner
+_OVERLAP = 1e-11  # about rad; spans reach this much further, so no beam slips through a corner
 _EDGE_ON = 1e-9  # m; from nearer to its line than this, an edge covers nothing
-_EDGE_ON_AREA = 1e-12  # m^2; a side that makes no larger triangle with the lidar covers nothing
-MAX_PAIRS = 1_000_000  # of a shape and a beam, in memory at once
+_BUCKETS_PER_BEAM = 4
 
 
-class Beams(NamedTuple):
-    """A lidar's fan of beams: their number, the angle between them, and their maximum range."""
+class RayCaster:
+    """Casts `count` beams that are `spacing` apart. In its own frame the first points along x."""
 
-    count: int  # type: ignore[assignment]
-    spacing: float
-    reach: float
+    def __init__(self, count: int, spacing: float) -> None:
+        self.count, self.spacing = count, spacing
+        self._beam_x, self._beam_y, self._angles, self._first_in_bucket = _fan(count, spacing)
+        self._last_angle = self._angles[self.count - 1]
+        self._buckets_per_angle = _BUCKETS_PER_BEAM * count / (self._last_angle or 1.0)
+        self._nearness = array("d", bytes(8 * count))
 
-
-class WallCaster:
-    """Casts a fan of beams against the walls of a map.
-
-    Each edge that faces the lidar covers a span of beams. A beam at an angle to the edge's normal
-    meets it at the perpendicular distance over that angle's cosine. There are only four normals, so
-    for each the edges are painted over the beams from far to near, and the nearest wins.
-    """
-
-    def __init__(self, walls: Walls, beams: Beams) -> None:
-        count, spacing, self._reach = beams
-        # NumPy is twice as quick with a 0-d array as with a Python number.
-        self._walls, self._count, self._spacing = walls, count, np.array(spacing)
-        angles = np.arange(count) * spacing
-        # Three turns of beams for each normal, so that no span has to wrap.
-        self._angles = np.concatenate([angles + turn * math.tau for turn in range(12)])
-        self._slots = np.tile(np.arange(4 * count).reshape(4, 1, count), (1, 3, 1)).ravel()
-        self._is_full_circle = math.isclose(count * spacing, math.tau, rel_tol=1e-14)
-        incidence = (angles - 0.5 * math.pi * np.arange(4)[:, None]).ravel()
-        self._directions = np.array((np.cos(incidence), -np.sin(incidence)))
-        self._tile = TileCache(self._tile_matrix)
-
-    def __deepcopy__(self, _memo: Any) -> "WallCaster":
-        return self  # it never changes
-
-    def cast(self, x: float, y: float, first_beam: float) -> Floats:
-        """Return the ranges from a point in the map frame: huge for a miss, -inf in a wall."""
-        count, grid = self._count, self._walls.grid
-        x, y = grid.to_local(x, y)
-        if self._walls.contains(x, y):
-            return np.full(count, -math.inf)
-        first_beam = wrap_angle(first_beam - grid.origin.yaw)
-        table = self._tile(math.floor(x / _TILE), math.floor(y / _TILE))
-        # For each edge: its perpendicular distance; its two ends to the left of that; and for each
-        # end the normal's angle from the first beam. NumPy's call overhead dominates here.
-        relative = np.array((1.0, x, y, first_beam)).dot(table).reshape(5, -1)
-        relative = relative.compress(relative[0] > _EDGE_ON, axis=1)
-        inverse_range = np.reciprocal(relative[0])
-        ends = np.arctan(relative[1:3] * inverse_range)
-        ends += relative[3:]
-        if self._is_full_circle:
-            beams = np.ceil(ends / self._spacing).astype(np.intp)
-        else:
-            beams = self._angles.searchsorted(ends)
-
-        # One entry for each pair of an edge and a beam in its span. A slot's last entry wins.
-        end = beams[1]
-        counts = end - beams[0]
-        end -= np.add.accumulate(counts)
-        hits = end.repeat(counts)
-        hits += np.arange(len(hits))
-        nearest = np.zeros(4 * count)
-        nearest[self._slots.take(hits)] = inverse_range.repeat(counts)
-        nearest *= np.array((math.cos(first_beam), math.sin(first_beam))).dot(self._directions)
-        best: Floats = np.maximum.reduce(nearest.reshape(4, count), initial=_NO_HIT)
-        return np.reciprocal(best)
-
-    def _tile_matrix(self, column: int, row: int) -> Floats:
-        """Return the matrix that maps (1, x, y, first beam's angle) to a tile's edge geometry."""
-        x, y = (column + 0.5) * _TILE, (row + 0.5) * _TILE
-        edges = self._walls.near(x, y, self._reach + _TILE * math.sqrt(0.5))
-        side = edges[SIDE].astype(int)
-        cos, sin = np.array((1, 0, -1, 0))[side], np.array((0, 1, 0, -1))[side]
-        ahead = cos * edges[LOW_X] + sin * edges[LOW_Y]
-        ends = np.sort(cos * edges[[LOW_Y, HIGH_Y]] - sin * edges[[LOW_X, HIGH_X]], axis=0)
-        table = np.zeros((4, 5, len(side)))
-        table[:3, 0] = ahead, -cos, -sin
-        table[0, 1:3], table[1, 1:3], table[2, 1:3] = ends, sin, -cos
-        normals = side * (0.5 * math.pi + 3.0 * math.tau) + math.tau
-        table[0, 3:], table[3, 3:] = (normals - _SPAN_OVERLAP, normals + _SPAN_OVERLAP), -1.0
-        distances = ahead - cos * x - sin * y
-        far_to_near = np.argsort(-distances)[: np.count_nonzero(distances > -0.5 * _TILE)]
-        return table.take(far_to_near, axis=2).reshape(4, -1)
-
-
-class ShapeCaster:
-    """Casts a fan of beams against solids, in a frame whose x axis is the first beam."""
-
-    def __init__(self, beams: Beams) -> None:
-        self._beams = beams
-        angles = np.arange(beams.count) * beams.spacing
-        # Three turns of beams, so that no span has to wrap.
-        self._angles = np.concatenate([angles + turn * math.tau for turn in (-1, 0, 1)])
-        self._slots = np.tile(np.arange(beams.count), 3)
-        self._onto_x: Complexes = np.exp(-1j * self._angles)  # turns a beam onto the x axis
-        self._batch = max(MAX_PAIRS // beams.count, 1)
-
-    def cast_into(
-        self, ranges: Floats, solids: Solids, exclude: Solid, origin: complex, first_beam: float
-    ) -> None:
-        """Shorten `ranges` where beams hit these solids. From inside one, all become -inf."""
-        in_reach = solids.distances(origin, exclude) < self._beams.reach
-        turn = cmath.rect(1.0, -first_beam)
-        owners, ends = solids.sides(in_reach)
-        if len(owners):
-            self._shorten_to_sides(ranges, (ends - origin) * turn, owners)
-        centers, radii = solids.circles(in_reach)
-        if len(radii):
-            self._shorten_to_circles(ranges, (centers - origin) * turn, radii)
-
-    def _shorten_to_circles(self, ranges: Floats, centers: Complexes, radii: Floats) -> None:
-        """Shorten `ranges` where beams hit circles. From inside one, all become -inf."""
-        sines = radii / np.maximum(np.abs(centers), 1e-300)
-        if sines.max() >= 1.0:
-            ranges.fill(-math.inf)
-            return
-        bearings, half = np.arctan2(centers.imag, centers.real), np.arcsin(sines)
-        for first in range(0, len(radii), self._batch):
-            spans, beams = self._batch_pairs(bearings - half, bearings + half, first)
-            relative = centers[spans] * self._onto_x[beams]
-            depth = np.sqrt(np.maximum(radii[spans] ** 2 - relative.imag**2, 0.0))
-            np.minimum.at(ranges, self._slots[beams], relative.real - depth)
-
-    def _shorten_to_sides(self, ranges: Floats, ends: Complexes, owners: NDArray[np.intp]) -> None:
-        """Shorten `ranges` where beams hit polygons' sides. From inside one, all become -inf."""
-        start, end = ends
-        products = end * start.conj()
-        sweeps = np.arctan2(products.imag, products.real)
-        # Seen from inside, an outline goes all the way round.
-        if np.bincount(owners, sweeps).max() > math.pi:
-            ranges.fill(-math.inf)
-            return
-        # A side that faces the lidar runs clockwise round it, and hides those that don't.
-        facing = (products.imag < -_EDGE_ON_AREA).nonzero()[0]
-        end = end[facing]
-        low = np.arctan2(end.imag, end.real) - _SPAN_OVERLAP
-        high = low + (2.0 * _SPAN_OVERLAP - sweeps[facing])
-        # Turned by a beam's angle, the imaginary part of this is the inverse of the beam's range.
-        slopes = (end - start[facing]) / products.imag[facing]
-        inverse_range = np.full(len(ranges), _NO_HIT)
-        for first in range(0, len(low), self._batch):
-            spans, beams = self._batch_pairs(low, high, first)
-            hits = (slopes[spans] * self._onto_x[beams]).imag
-            np.maximum.at(inverse_range, self._slots[beams], hits)
-        np.minimum(ranges, 1.0 / inverse_range, out=ranges)
-
-    def _batch_pairs(
-        self, low: Floats, high: Floats, first: int
-    ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """Return the span and beam indices for the batch of spans that starts at `first`."""
-        batch = slice(first, first + self._batch)
-        spans, beams = beams_in_spans(self._angles, low[batch], high[batch])
-        return spans + first, beams
-
-
-def beams_in_spans(
-    angles: Floats, low: Floats, high: Floats
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Return a span index and an angle index for each of the sorted `angles` in each span."""
-    end = angles.searchsorted(high)
-    counts = end - angles.searchsorted(low)
-    spans = np.arange(len(counts)).repeat(counts)
-    return spans, (end - counts.cumsum())[spans] + np.arange(len(spans))
-
-
-class PerRayCaster:
-    """Casts rays that each have their own origin and angle, in the map frame.
-
-    The other casters are faster, but need one origin and a fixed fan of beams.
-    """
-
-    def __init__(self, origins: Complexes, angles: Floats) -> None:
-        self._origins, self._onto_x = origins, np.exp(-1j * angles)
-        self._center = complex(origins[len(origins) // 2])
-        self._origin_radius = float(np.abs(origins - self._center).max())
-        angles = (angles + math.pi) % math.tau - math.pi
-        order = np.argsort(angles)
-        # Three turns of rays, so that no span has to wrap.
-        self._angles = np.concatenate([angles[order] + turn * math.tau for turn in (-1, 0, 1)])
-        self._slots = np.tile(order, 3)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RayCaster, (self.count, self.spacing)
 
     def cast(
-        self, surroundings: Surroundings, exclude: Solid, height: float, reach: float
-    ) -> Floats:
-        """Return the exact ranges to the walls and to the solids as they are now. A miss is inf."""
-        ranges, reach = np.full(len(self._origins), math.inf), reach + self._origin_radius
-        if walls := surroundings.walls:
-            edges = walls.near(*walls.grid.to_local(self._center.real, self._center.imag), reach)
-            self._shorten_to_sides(ranges, *walls.ends_in_map(edges))
-        for solids in surroundings.visible_solids(height):
-            in_reach = solids.distances(self._center, exclude) < reach
-            self._shorten_to_sides(ranges, *solids.sides(in_reach)[1])
-            self._shorten_to_circles(ranges, *solids.circles(in_reach))
-        return ranges
+        self, tree: Node, owner: Node, x: float, y: float, first_beam: float, reach: float
+    ) -> None:
+        """Cast from a point at all in the tree except `owner`. Then `read` the ranges."""
+        self._owner, self._x, self._y, self._reach = owner, x, y, reach
+        self._cos, self._sin = math.cos(first_beam), math.sin(first_beam)
+        self.is_inside, self._no_hit = False, 1.0 / reach
+        for beam in range(self.count):
+            self._nearness[beam] = self._no_hit
+        self._visit(tree)
 
-    def _shorten_to_sides(self, ranges: Floats, starts: Complexes, ends: Complexes) -> None:
-        middles, half_lengths = 0.5 * (starts + ends), 0.5 * np.abs(ends - starts)
-        for shapes, rays in self._candidate_pairs(middles, half_lengths):
-            start = self._to_ray_frame(starts[shapes], rays)
-            end = self._to_ray_frame(ends[shapes], rays)
-            with np.errstate(divide="ignore", invalid="ignore"):  # a side along the ray
-                fraction = start.imag / (start.imag - end.imag)
-                distances = start.real + fraction * (end.real - start.real)
-                hits = (np.abs(fraction - 0.5) <= 0.5 + _END_OVERLAP) & (distances > 0.0)
-            np.minimum.at(ranges, rays[hits], distances[hits])
+    def read(self, ranges: Any, first: int) -> None:
+        """Write the ranges, from index `first` on: inf for no hit, -inf from inside a solid."""
+        for beam in range(self.count):
+            nearness = self._nearness[beam]
+            found = 1.0 / nearness if nearness > self._no_hit else math.inf
+            ranges[first + beam] = -math.inf if self.is_inside else found
 
-    def _shorten_to_circles(self, ranges: Floats, centers: Complexes, radii: Floats) -> None:
-        for shapes, rays in self._candidate_pairs(centers, radii):
-            local = self._to_ray_frame(centers[shapes], rays)
-            depths_squared = radii[shapes] ** 2 - local.imag**2
-            distances = local.real - np.sqrt(np.maximum(depths_squared, 0.0))
-            hits = (depths_squared >= 0.0) & (distances > 0.0)
-            np.minimum.at(ranges, rays[hits], distances[hits])
+    def _visit(self, node: Node) -> None:
+        """Paint all in this node that may be seen."""
+        x, y = self._to_own_frame(node.x, node.y)
+        distance, radius = math.sqrt(x * x + y * y), node.radius
+        if distance - radius > self._reach or node is self._owner or self.is_inside:
+            return
+        if distance > radius:
+            # The tangents from the lidar to the circle.
+            length = math.sqrt((distance - radius) * (distance + radius))
+            ahead_x, ahead_y, aside_x, aside_y = length * x, length * y, -radius * y, radius * x
+            first, last = self._span(
+                ahead_x - aside_x, ahead_y - aside_y, ahead_x + aside_x, ahead_y + aside_y
+            )
+            if self._is_hidden(first, last, distance - radius):
+                return
+            if node.is_disc:
+                self._paint_disc(first, last, x, y, radius)
+        elif node.is_disc or node.contains(self._x, self._y):
+            self.is_inside = True
+        if node.is_stale:
+            node.refresh()
+        for edge in node.edges:
+            self._paint_edge(edge)
+        start, step = node.visiting_order(self._x, self._y)
+        children = node.children
+        for index in range(len(children)):
+            self._visit(children[start + step * index])
 
-    def _to_ray_frame(self, points: Complexes, rays: NDArray[np.intp]) -> Complexes:
-        return np.asarray((points - self._origins[rays]) * self._onto_x[rays])
+    def _is_hidden(self, first: int, last: int, distance: float) -> bool:
+        """Whether each of these beams has already met something within this distance."""
+        for beam in range(first, last):  # noqa: SIM110
+            if self._nearness[beam] * distance < 1.0:
+                return False
+        return True
 
-    def _candidate_pairs(
-        self, centers: Complexes, radii: Floats
-    ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-        """Yield batches of disc and ray indices, for each ray that may hit each of these discs."""
-        # A ray that meets a disc would, from the middle origin, meet one `_origin_radius` wider.
-        radii = (radii + self._origin_radius) * (1.0 + 4.0 * _END_OVERLAP)
-        offsets = centers - self._center
-        sines = radii / np.maximum(np.abs(offsets), 1e-300)
-        halves = np.where(sines < 1.0, np.arcsin(np.minimum(sines, 1.0)), math.pi)
-        low, high = np.angle(offsets) - halves, np.angle(offsets) + halves + _END_OVERLAP
-        size = max(MAX_PAIRS // len(self._origins), 1)
-        for first in range(0, len(radii), size):
-            batch = slice(first, first + size)
-            shapes, rays = beams_in_spans(self._angles, low[batch], high[batch])
-            yield shapes + first, self._slots[rays]
+    def _paint_edge(self, edge: Edge) -> None:
+        depth = (edge.ax - self._x) * edge.normal_x + (edge.ay - self._y) * edge.normal_y
+        if not _EDGE_ON < depth < self._reach:  # it is seen from behind, edge on, or too far off
+            return
+        ax, ay = self._to_own_frame(edge.ax, edge.ay)
+        bx, by = self._to_own_frame(edge.bx, edge.by)
+        first, last = self._span(bx, by, ax, ay)
+        slope_x = (self._cos * edge.normal_x + self._sin * edge.normal_y) / depth
+        slope_y = (self._cos * edge.normal_y - self._sin * edge.normal_x) / depth
+        for beam in range(first, last):
+            nearness = slope_x * self._beam_x[beam] + slope_y * self._beam_y[beam]
+            self._nearness[beam] = max(self._nearness[beam], nearness)
+
+    def _paint_disc(self, first: int, last: int, x: float, y: float, radius: float) -> None:
+        for beam in range(first, last):
+            along = x * self._beam_x[beam] + y * self._beam_y[beam]
+            aside = y * self._beam_x[beam] - x * self._beam_y[beam]
+            half_chord = math.sqrt(max(radius * radius - aside * aside, 0.0))
+            nearness = 1.0 / max(along - half_chord, _EDGE_ON)
+            self._nearness[beam] = max(self._nearness[beam], nearness)
+
+    def _to_own_frame(self, x: float, y: float) -> tuple[float, float]:
+        x, y = x - self._x, y - self._y
+        return self._cos * x + self._sin * y, self._cos * y - self._sin * x
+
+    def _span(self, from_x: float, from_y: float, to_x: float, to_y: float) -> tuple[int, int]:
+        """Return the range of beams from one direction counter-clockwise to another.
+
+        If it holds the first beam's direction, it begins with negative indices.
+        """
+        start = _pseudo_angle(from_x, from_y) - _OVERLAP
+        end = _pseudo_angle(to_x, to_y) + _OVERLAP
+        start, end = start + 4.0 if start < 0.0 else start, end - 4.0 if end > 4.0 else end
+        first, last = self._first_beam_from(start), self._first_beam_from(end)
+        return first - self.count if start > end else first, last
+
+    def _first_beam_from(self, angle: float) -> int:
+        """Return the first beam at or after this pseudo-angle, or `count` if there is none."""
+        if not angle <= self._last_angle:
+            return self.count
+        bucket = int(angle * self._buckets_per_angle)
+        beam = self._first_in_bucket[bucket]
+        return beam + (self._angles[beam] < angle)  # no bucket holds two beams
+
+
+def _pseudo_angle(x: float, y: float) -> float:
+    """Return a number from 0 to 4 that rises with a vector's angle. It is far faster than atan2."""
+    ratio = x / (abs(x) + abs(y) + 1e-300)
+    return 1.0 - ratio if y >= 0.0 else 3.0 + ratio
+
+
+@functools.lru_cache(maxsize=64)
+def _fan(count: int, spacing: float) -> tuple["array[Any]", ...]:
+    """Return the beams' x, y and pseudo-angles, and the first beam in each bucket of those."""
+    xs = array("d", [math.cos(beam * spacing) for beam in range(count)])
+    ys = array("d", [math.sin(beam * spacing) for beam in range(count)])
+    angles = array("d", [_pseudo_angle(xs[beam], ys[beam]) for beam in range(count)])
+    buckets = np.linspace(0.0, angles[-1], _BUCKETS_PER_BEAM * count + 1)
+    return xs, ys, angles, array("i", np.searchsorted(angles, buckets).tolist())

@@ -1,38 +1,58 @@
-"""The simulated wheel encoders and IMU, with quantization, noise, latency and faults."""
+"""The simulated wheel encoders and IMU, with quantization, noise and latency."""
 
-import cmath
 import math
-import random
-from collections import deque
-from collections.abc import Container
-from dataclasses import dataclass
-from typing import NamedTuple
 
-import numpy as np
-
-from robo_sim.core.geometry import Floats, Pose
-from robo_sim.core.kinematics import EncoderReading, encoder_resolution
+from robo_sim.core.kinematics import encoder_resolution
 from robo_sim.core.parameters import Parameters
 from robo_sim.physics.body import Body
-from robo_sim.physics.lidar import LidarScan
 from robo_sim.physics.motors import Motors
+from robo_sim.physics.random_streams import NormalStream
+from robo_sim.physics.readings import ImuReading
 
-GRAVITY = 9.80665  # m/s^2
-NOISELESS_VARIANCE = 1e-9  # the variance of a noiseless value: filters treat zero as a fault
 _RESIDUAL_BIAS = 0.02  # the share of the gyro's bias that an IMU's own calibration leaves
 
 
-class ImuReading(NamedTuple):
-    """An IMU's yaw, in the map frame, and its noiseless accelerations, in the base frame."""
+class PastState:
+    """What the wheels had rolled and the body had turned, and its pose, after some step."""
 
-    yaw: float
-    forward: float = 0.0
-    leftward: float = 0.0
+    def __init__(self) -> None:
+        self.left = self.right = self.turned = self.x = self.y = self.yaw = 0.0
 
-    @property
-    def acceleration(self) -> tuple[float, float, float]:
-        """The acceleration in x, y and z. The floor pushes the robot up, so z reads +g."""
-        return self.forward, self.leftward, GRAVITY
+
+class DelayLine:
+    """A ring buffer of a robot's states, up to `steps` physics steps back."""
+
+    def __init__(self, motors: Motors, body: Body) -> None:
+        self._motors, self._body = motors, body
+        self._states, self.steps, self._newest = [PastState()], 0, 0
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all states but the present one."""
+        self._count = 0
+        self.record()
+
+    def resize(self, steps: int) -> None:
+        """Reach this many steps back from now on, keeping what is known."""
+        if not self.steps:
+            self.restart()
+        known = [self.ago(age) for age in reversed(range(min(self._count, steps + 1)))]
+        self._states = known + [PastState() for _ in range(steps + 1 - len(known))]
+        self.steps, self._count, self._newest = steps, len(known), len(known) - 1
+
+    def record(self) -> None:
+        """Store the present state. Call this after each physics step, unless `steps` is 0."""
+        self._newest = self._newest + 1 if self._newest < self.steps else 0
+        self._count = min(self._count + 1, self.steps + 1)
+        state, body = self._states[self._newest], self._body
+        state.left, state.right = self._motors.left_rolled, self._motors.right_rolled
+        state.turned, state.x, state.y, state.yaw = body.turned, body.x, body.y, body.yaw
+
+    def ago(self, steps: int) -> PastState:
+        """Return the state this many steps ago, or else the oldest that is known."""
+        if not self.steps:
+            self.record()
+        return self._states[self._newest - min(steps, self._count - 1)]
 
 
 class Accelerometer:
@@ -41,152 +61,94 @@ class Accelerometer:
     So a collision, which takes no time, gives a finite jolt that integrates to the speed lost.
     """
 
-    def __init__(self, pose: Pose) -> None:
-        self._pose, self._velocity, self._interval = pose, 0j, 0.0
-        self.reading = ImuReading(pose.yaw)
+    def __init__(self, body: Body) -> None:
+        self._x, self._y, self.yaw = body.x, body.y, body.yaw
+        self._speed_x = self._speed_y = self._interval = self.forward = self.leftward = 0.0
 
-    def update(self, pose: Pose, interval: float) -> None:
-        """Update `reading` for a robot that has reached `pose` after `interval` seconds."""
-        before = self._pose
-        velocity = complex(pose.x - before.x, pose.y - before.y) / interval
+    def update(self, state: PastState, interval: float) -> None:
+        """Take a robot that has reached this state after `interval` seconds."""
+        speed_x, speed_y = (state.x - self._x) / interval, (state.y - self._y) / interval
         dt = 0.5 * (interval + (self._interval or interval))
-        in_map = (velocity - self._velocity) / dt
-        in_base = in_map * cmath.rect(1.0, -before.yaw)  # `before` is where the two intervals meet
-        self._pose, self._velocity, self._interval = pose, velocity, interval
-        self.reading = ImuReading(pose.yaw, in_base.real, in_base.imag)
-
-
-def imu_covariances(parameters: Parameters, reading_rate: float) -> tuple[Floats, Floats, Floats]:
-    """Return an Imu message's orientation, angular velocity and acceleration covariances."""
-    unit, not_measured = np.eye(3).ravel(), np.array([-1.0, *[0.0] * 8])
-    gyro = max(parameters.gyro_noise_density**2 * reading_rate, NOISELESS_VARIANCE) * unit
-    others = NOISELESS_VARIANCE * unit if parameters.imu_orientation else not_measured
-    return others, gyro, others
+        x, y = (speed_x - self._speed_x) / dt, (speed_y - self._speed_y) / dt
+        cos, sin = math.cos(self.yaw), math.sin(self.yaw)  # where the two intervals meet
+        self.forward, self.leftward = cos * x + sin * y, cos * y - sin * x
+        self._x, self._y, self.yaw = state.x, state.y, state.yaw
+        self._speed_x, self._speed_y, self._interval = speed_x, speed_y, interval
 
 
 class Sensors:
     """The encoders and the IMU. The encoders count the wheels' rotation, so they never see slip."""
 
-    hides_true_yaw = False  # the IMU then integrates its gyro, and drifts as a real one does
-
     def __init__(self, motors: Motors, body: Body, parameters: Parameters) -> None:
-        self._motors, self._body, self._parameters = motors, body, parameters
+        self.hides_true_yaw = False  # the IMU then integrates its gyro, and drifts as a real one
+        self.left_count = self.right_count = self._unit_bias = 0.0
+        self.history, self._body = DelayLine(motors, body), body
         resolution = encoder_resolution(parameters)
         self._steps_per_meter = resolution / (math.tau * parameters.wheel_radius)
         self._counts_per_step = parameters.ticks_per_revolution / resolution
-        self.delay_steps = round(parameters.encoder_latency * parameters.physics_rate)
-        self._history = deque([(0.0, 0.0, 0.0, body.pose)], maxlen=self.delay_steps + 1)
-        self._origins = (0.0, 0.0)  # the distances at which the counts were `_bases`
-        self._bases = (0, 0)
-        self._start_gyro(parameters.seed)
-        self._last_stamp: int | None = 0
-        self._last_turned = 0.0
-        self._accelerometer = Accelerometer(body.pose)
-
-    @property
-    def inertial(self) -> ImuReading | None:
-        """The yaw and acceleration of the latest reading, or None without imu_orientation."""
-        reading = self._accelerometer.reading if self._parameters.imu_orientation else None
-        return reading._replace(yaw=self._gyro_yaw) if reading and self.hides_true_yaw else reading
+        # Each wheel's encoder steps, and the distance that it had rolled, at the last restart.
+        self._left_base = self._right_base = self._left_origin = self._right_origin = 0.0
+        self.reconfigure(parameters)
+        self.restart(parameters)
+        self._last_stamp = 0
 
     def reconfigure(self, parameters: Parameters) -> None:
         """Apply new parameters while running. The gyro's bias scales with gyro_bias_std."""
-        self._parameters, self._bias = parameters, self._unit_bias * parameters.gyro_bias_std
-        delay_steps = round(parameters.encoder_latency * parameters.physics_rate)
-        if delay_steps != self.delay_steps:
-            if not self.delay_steps:
-                self.record()
-            self.delay_steps = delay_steps
-            self._history = deque(self._history, maxlen=delay_steps + 1)
+        self._bias = self._unit_bias * parameters.gyro_bias_std
+        self._noise_density, self._modulus = (
+            parameters.gyro_noise_density,
+            parameters.encoder_modulus,
+        )
+        self._has_orientation = parameters.imu_orientation
+        self.history.resize(round(parameters.encoder_latency * parameters.physics_rate))
 
-    def restart(self, seed: int) -> None:
-        """Reseed the gyro and restart the quantization. The counts carry on."""
+    def restart(self, parameters: Parameters) -> None:
+        """Reseed the gyro, draw its bias, and restart the quantization. The counts carry on."""
         self.flush()
-        left, right, *_ = self._history[0]
-        self._bases = self._quantize(left, right)
-        self._origins, self._last_stamp = (left, right), None
-        self._start_gyro(seed)
-
-    def _start_gyro(self, seed: int) -> None:
-        """Seed the gyro's random stream, and draw its bias."""
+        now = self.history.ago(0)
+        self._left_base, self._right_base = self._encoder_steps(now)
+        self._left_origin, self._right_origin, self._last_stamp = now.left, now.right, -1
         # The gyro has a random stream of its own, so that using it leaves the slips unchanged.
-        self._random = random.Random(seed)
-        self._unit_bias = self._random.gauss(0.0, 1.0)
-        self._gyro_rate = self._bias = self._unit_bias * self._parameters.gyro_bias_std
-        self._gyro_yaw = self._parameters.initial_pose[2]
-
-    def record(self) -> None:
-        """Store the present state in the delay line. With latency, call this after every step."""
-        motors, body = self._motors, self._body
-        self._history.append((motors.left_rolled, motors.right_rolled, body.turned, body.pose))
+        self._noise = NormalStream(parameters.seed)
+        self._unit_bias = self._noise.draw()
+        self.gyro_rate = self._bias = self._unit_bias * parameters.gyro_bias_std
+        self._gyro_yaw = parameters.initial_pose[2]
 
     def flush(self) -> None:
         """Empty the delay line, and restart the IMU at rest so that it ignores a teleport."""
-        self._last_turned = self._body.turned
-        self._accelerometer = Accelerometer(self._body.pose)
-        self._history.clear()
-        self.record()
+        self._last_turned, self._accelerometer = self._body.turned, Accelerometer(self._body)
+        self.history.restart()
 
-    def read(self, stamp: int) -> EncoderReading:
-        """Sample the encoders and the IMU at `stamp`. A second call there gives the same values."""
-        if self.delay_steps:
-            left, right, turned, delayed_pose = self._history[0]
-        else:
-            motors, delayed_pose = self._motors, None
-            left, right, turned = motors.left_rolled, motors.right_rolled, self._body.turned
-        if self._last_stamp is not None and stamp > self._last_stamp:
+    def read(self, stamp: int) -> None:
+        """Update the counts and the IMU at `stamp`. A second call there changes nothing."""
+        state = self.history.ago(self.history.steps)
+        if 0 <= self._last_stamp < stamp:
             dt = (stamp - self._last_stamp) * 1e-9
-            noise = self._random.gauss(0.0, self._parameters.gyro_noise_density / math.sqrt(dt))
+            noise = self._noise.draw() * (self._noise_density / math.sqrt(dt))
             # The mean over the interval: a momentary sample would miss most slips.
-            self._gyro_rate = (turned - self._last_turned) / dt + self._bias + noise
-            if self._parameters.imu_orientation:
-                self._accelerometer.update(delayed_pose or self._body.pose, dt)
-                self._gyro_yaw += (self._gyro_rate - (1.0 - _RESIDUAL_BIAS) * self._bias) * dt
+            self.gyro_rate = (state.turned - self._last_turned) / dt + self._bias + noise
+            if self._has_orientation:
+                self._accelerometer.update(state, dt)
+                self._gyro_yaw += (self.gyro_rate - (1.0 - _RESIDUAL_BIAS) * self._bias) * dt
         if stamp != self._last_stamp:
-            self._last_stamp, self._last_turned = stamp, turned
-        left, right = self._quantize(left, right)
-        left, right = left * self._counts_per_step, right * self._counts_per_step
-        if modulus := self._parameters.encoder_modulus:
-            left, right = left % modulus, right % modulus
-        return EncoderReading(stamp, left, right, self._gyro_rate)
+            self._last_stamp, self._last_turned = stamp, state.turned
+        left, right = self._encoder_steps(state)
+        self.left_count = left * self._counts_per_step
+        self.right_count = right * self._counts_per_step
+        if self._modulus:
+            self.left_count %= self._modulus
+            self.right_count %= self._modulus
 
-    def _quantize(self, left: float, right: float) -> tuple[int, int]:
+    def inertial(self) -> ImuReading | None:
+        """Return the latest reading's yaw and acceleration, or None without imu_orientation."""
+        if not self._has_orientation:
+            return None
+        imu = self._accelerometer
+        yaw = self._gyro_yaw if self.hides_true_yaw else imu.yaw
+        return ImuReading(yaw, imu.forward, imu.leftward)
+
+    def _encoder_steps(self, state: PastState) -> tuple[float, float]:
         """Convert the distances that the wheels have rolled to whole encoder steps."""
-        bases, origins, per_meter = self._bases, self._origins, self._steps_per_meter
-        return (
-            bases[0] + math.floor((left - origins[0]) * per_meter + 0.5),
-            bases[1] + math.floor((right - origins[1]) * per_meter + 0.5),
-        )
-
-
-class SensorDropout:
-    """Removes the data of failed encoders and of a failed IMU from the readings."""
-
-    def __init__(self) -> None:
-        self._working_since: int | None = -1  # the stamp since which both work; None in a fault
-
-    def apply(
-        self, reading: EncoderReading, failed: Container[str]
-    ) -> tuple[EncoderReading | None, float | None]:
-        """Return the encoder reading and the gyro rate that are still sent."""
-        if not failed and self._working_since == -1:
-            return reading, reading.gyro_rate
-        has_ticks, has_gyro = "encoders" not in failed, "imu" not in failed
-        rate = reading.gyro_rate if has_gyro else None
-        if not (has_ticks and has_gyro):
-            self._working_since = None
-        elif self._working_since is None:
-            self._working_since = reading.stamp
-        if self._working_since is None or reading.stamp == self._working_since:
-            reading = reading._replace(gyro_rate=None)  # it didn't cover the whole interval
-        return reading if has_ticks else None, rate
-
-
-@dataclass(slots=True)
-class SensorData:
-    """The output of all sensors at one moment. A failed sensor gives None."""
-
-    reading: EncoderReading | None  # it has a gyro rate only if the gyro covered its whole interval
-    gyro_rate: float | None
-    scan: LidarScan | None  # if one is due
-    inertial: ImuReading | None = None  # with imu_orientation; it is sent with the gyro's rate
+        left = math.floor((state.left - self._left_origin) * self._steps_per_meter + 0.5)
+        right = math.floor((state.right - self._right_origin) * self._steps_per_meter + 0.5)
+        return self._left_base + left, self._right_base + right

@@ -1,4 +1,4 @@
-"""2D circles and polygons, their distances and overlaps. A point is a complex number, x + iy."""
+"""2D circles and polygons, as values. A point is a complex number, x + iy."""
 
 import cmath
 import itertools
@@ -31,11 +31,6 @@ class Shape(NamedTuple):
         """The radius of the circle about the origin that contains the shape."""
         return self.max_corner_distance + self.radius
 
-    @property
-    def world_shape(self) -> "Shape":
-        """The shape itself, so that a wall's edge can be queried like a Solid."""
-        return self
-
     def at(self, pose: tuple[float, float, float]) -> "Shape":
         """The same shape with its origin at `pose`."""
         x, y, yaw = pose
@@ -44,11 +39,6 @@ class Shape(NamedTuple):
             return Shape((origin,), self.radius)
         heading = cmath.rect(1.0, yaw)
         return Shape(tuple([origin + corner * heading for corner in self.corners]), self.radius)
-
-    def edges(self) -> list["Shape"]:
-        """Each edge as a shape of its own, or a circle whole."""
-        edges = [Shape(edge[::-1]) for edge in polygon_edges(self.corners)]
-        return [self] if self.radius else edges
 
     def outline(self) -> list[complex]:
         """The corners to draw it with, which for a circle are those of a regular polygon."""
@@ -106,47 +96,6 @@ def robot_shape(parameters: Parameters) -> Shape:
     return circle(parameters.robot_radius or 0.6 * parameters.wheel_separation)
 
 
-def shape_distance(one: Shape, other: Shape) -> float:
-    """The distance between two shapes that don't overlap."""
-    # Two outlines are closest at a corner of one of them.
-    first, second = one.corners, other.corners
-    if len(first) == 1 == len(second):
-        nearest = abs(first[0] - second[0])
-    elif len(second) == 1:
-        nearest = _distance_to_outline(second, first)
-    elif len(first) == 1:
-        nearest = _distance_to_outline(first, second)
-    elif len(second) == 2 and (beside := _distance_beside_segment(first, *second)):
-        nearest = beside
-    else:
-        nearest = min(_distance_to_outline(first, second), _distance_to_outline(second, first))
-    return nearest - one.radius - other.radius
-
-
-def shapes_overlap(one: Shape, other: Shape) -> bool:
-    """Whether two outlines cross or one lies inside the other, which `shape_distance` misses."""
-    return (
-        contains_point(one.corners, other.corners[0])
-        or contains_point(other.corners, one.corners[0])
-        or any(
-            _segments_cross(*a, *b)
-            for a in polygon_edges(one.corners)
-            for b in polygon_edges(other.corners)
-        )
-    )
-
-
-def closer_than(one: Shape, other: Shape, gap: float) -> bool:
-    """Whether two shapes overlap or are less than `gap` apart."""
-    return shape_distance(one, other) < gap or shapes_overlap(one, other)
-
-
-def is_self_intersecting(shape: Shape) -> bool:
-    """Whether two of a polygon's edges cross, as they do if its corners are out of order."""
-    edges = polygon_edges(shape.corners)
-    return any(_segments_cross(*a, *b) for index, a in enumerate(edges) for b in edges[:index])
-
-
 def polygon_edges(corners: Points) -> list[tuple[complex, complex]]:
     return list(zip(corners, (*corners[1:], corners[0]), strict=True))
 
@@ -158,49 +107,6 @@ def signed_area(corners: Points) -> float:
 
 def counter_clockwise(corners: Points) -> Points:
     return corners[::-1] if signed_area(corners) < 0.0 else corners
-
-
-def _distance_to_outline(points: Points, corners: Points) -> float:
-    """The least distance from any of the points to the outline through `corners`."""
-    nearest, start = math.inf, corners[-1]
-    for end in corners if len(corners) > 2 else corners[:1]:
-        edge = end - start
-        for point in points:
-            offset = point - start
-            along = (offset / edge).real if edge else 0.0
-            if along > 0.0:
-                offset -= edge if along > 1.0 else along * edge
-            if (distance := abs(offset)) < nearest:
-                nearest = distance
-        start = end
-    return nearest
-
-
-def _distance_beside_segment(points: Points, start: complex, end: complex) -> float | None:
-    """The least distance from points to a segment, or None if one lies beyond its ends.
-
-    This is the fast path for a robot beside a wall.
-    """
-    edge, nearest = end - start, math.inf
-    for point in points:
-        offset = (point - start) / edge
-        if not 0.0 <= offset.real <= 1.0:
-            return None
-        if -nearest < offset.imag < nearest:
-            nearest = abs(offset.imag)
-    return nearest * abs(edge)
-
-
-def contains_point(corners: Points, point: complex) -> bool:
-    if len(corners) < 3:
-        return False
-    turns = ((end - point) * (start - point).conjugate() for start, end in polygon_edges(corners))
-    return abs(sum(map(cmath.phase, turns))) > math.pi
-
-
-def _segments_cross(a: complex, b: complex, c: complex, d: complex) -> bool:
-    """Whether the segments ab and cd cross. Touching does not count."""
-    return _cross(a, b, c) * _cross(a, b, d) < 0.0 > _cross(c, d, a) * _cross(c, d, b)
 
 
 def _cross(start: complex, end: complex, point: complex) -> float:

@@ -15,8 +15,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robo_sim.core.geometry import Complexes, Floats, clamp
-from robo_sim.physics.shapes import Shape, Slice, contains_point, signed_area
+from robo_sim.core.geometry import Complexes, Floats
+from robo_sim.core.planar import clamp
+from robo_sim.physics.shapes import Shape, Slice, signed_area
+from robo_sim.physics.solids import Solid
 
 TOLERANCE = 5e-4  # m; the accuracy of a slice
 _WELD_DISTANCE = 1e-5  # m; vertices that round to the same multiple of this are merged
@@ -195,9 +197,10 @@ def unit_sphere(sides: int, phase: float = 0.0) -> Floats:
 
 def extrude_walls(outlines: Sequence[list[complex]], height: float) -> Floats:
     """The side walls of closed outlines, from z = 0 up. An outline inside another is a hole."""
-    walls = []
-    for outline in outlines:
-        depth = sum(contains_point(other, outline[0]) for other in outlines if other is not outline)
+    walls, solids = [], [Solid("", Shape(tuple(outline))) for outline in outlines]
+    for outline, own in zip(outlines, solids, strict=True):
+        x, y = outline[0].real, outline[0].imag
+        depth = sum(other.contains(x, y) for other in solids if other is not own)
         ring = outline if (signed_area(outline) > 0.0) == (depth % 2 == 0) else outline[::-1]
         low, high = (np.array([(p.real, p.imag, z) for p in ring]) for z in (0.0, height))
         walls.append(_join_rings(low, high))
@@ -359,4 +362,5 @@ def _is_small_loop(points: list[complex]) -> bool:
 def _contains_any(corners: list[complex], points: Complexes) -> bool:
     radius = max(abs(corner - corners[0]) for corner in corners)
     near = points[np.abs(points - corners[0]) < radius]
-    return any(contains_point(corners, point) for point in near.tolist())
+    solid = Solid("", Shape(tuple(corners)))
+    return any(solid.contains(point.real, point.imag) for point in near.tolist())

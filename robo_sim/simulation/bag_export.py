@@ -16,14 +16,13 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.frames import MAP_FRAME, PLANAR_DIAGONAL, PLANAR_INDICES
-from robo_sim.core.geometry import Twist, compose, inverse
+from robo_sim.core.geometry import OdometryEstimate, Twist, compose, inverse
 from robo_sim.core.kinematics import EncoderReading
-from robo_sim.core.odometry.odometry import OdometryEstimate
 from robo_sim.core.parameters import Parameters, frame_name
 from robo_sim.files.access import check_outputs
 from robo_sim.files.bags.reader import SqlitePath, require_rosbags
 from robo_sim.files.urdf import TfLink, ghost_urdf, robot_urdf, simulator_links, wheel_links
-from robo_sim.physics.sensors import NOISELESS_VARIANCE, ImuReading, imu_covariances
+from robo_sim.physics.readings import NOISELESS_VARIANCE, ImuReading, imu_covariances
 from robo_sim.simulation.recording import RobotState, Snapshot
 from robo_sim.simulation.scenario import Scenario
 

@@ -11,13 +11,14 @@ import numpy as np
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, Twist, Waypoint
-from robo_sim.core.kinematics import inverse_kinematics, true_track
+from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.planar import wheel_motion
 from robo_sim.files.parameter_stack import MAX_ROBOTS
 from robo_sim.physics import volumes
 from robo_sim.physics.models import Model, ObstacleSpec, pose_to_transform, split_transform
 from robo_sim.physics.motors import top_speed
-from robo_sim.physics.obstacles import Obstacle
+from robo_sim.physics.movers import Mover
 from robo_sim.physics.robot import SimulatedRobot
 from robo_sim.physics.shapes import Shape, robot_shape
 from robo_sim.physics.surroundings import Scene
@@ -129,7 +130,7 @@ class Editor:
             )
         obstacle = simulation.obstacles[name]
         shape = obstacle.spec.shape
-        if isinstance(obstacle, Obstacle) and obstacle.max_step:
+        if isinstance(obstacle, Mover):
             return Entity(
                 name, EntityKind.MOVING_OBSTACLE, frame, shape, _FLAT_HEIGHT, obstacle.velocity
             )
@@ -294,7 +295,7 @@ class Editor:
         if entity.kind is not EntityKind.MOVING_OBSTACLE or velocity is None:
             return False
         mover = self._simulation.obstacles[entity.name]
-        assert isinstance(mover, Obstacle)
+        assert isinstance(mover, Mover)
         is_unturned = np.allclose(frame[:, :3], entity.frame[:, :3])
         resumes = is_unturned and mover.resume_at(complex(*frame[:2, 3]), complex(*velocity[0, :2]))
         self._simulation.invalidate_caches()
@@ -321,7 +322,7 @@ class Editor:
     def _wheel_speeds(self, name: str, twist: Twist) -> tuple[float, float]:
         """Return the left and right motor speeds that give the true robot this twist."""
         parameters = self._simulation.robots[name].parameters
-        left, right = inverse_kinematics(*twist, true_track(parameters))
+        left, right = wheel_motion(*twist, true_track(parameters))
         return left / parameters.left_wheel_scale, right / parameters.right_wheel_scale
 
 
@@ -336,7 +337,7 @@ def _move_to_free_pose(simulation: Simulation, name: str) -> Pose:
     """Teleport the robot to the nearest pose that has some room round it, and return that."""
     body = simulation.robots[name].body
     margins = [0.5 * _SEARCH_STEP * direction for direction in (0, 1, 1j, -1, -1j)]
-    for point in _points_on_rings(body.origin):
+    for point in _points_on_rings(complex(body.x, body.y)):
         poses = [Pose(at.real, at.imag, body.yaw) for at in (point + step for step in margins)]
         if not any(simulation.describe_overlap(name, pose) for pose in poses):
             simulation.apply_event(Event(Move(name, Waypoint(*poses[0]))))

@@ -5,13 +5,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from robo_sim.core.clock import NEVER, SimClock
 from robo_sim.core.geometry import Waypoint
 from robo_sim.core.parameters import Values
-from robo_sim.core.timing import SimClock
 from robo_sim.physics.body import Body
 from robo_sim.physics.models import ObstacleSpec
-
-_NEVER = 2**62  # steps
 
 
 class Fail(NamedTuple):
@@ -88,14 +86,14 @@ class LoggedEvent(NamedTuple):
 
 
 class EventQueue:
-    """The pending starts and ends of events. Nothing can fire before the physics step `due`."""
+    """The pending starts and ends of events. It tells the clock when the next is due."""
 
     def __init__(
         self, events: Sequence[Event], bodies: Mapping[str, Body], clock: SimClock
     ) -> None:
         self._bodies, self._clock, self._count = bodies, clock, 0
         self._heap: list[tuple[int, int, Event, bool]] = []  # step, number, event, is its end
-        self.due = _NEVER
+        self._update_due()
         for event in events:
             self._schedule(event.at, event, is_end=False)
 
@@ -114,7 +112,7 @@ class EventQueue:
 
     def pop_due(self) -> Iterator[tuple[Event, bool]]:
         """Yield each event that fires or ends now, and whether it ends."""
-        while self.due <= self._clock.steps:
+        while self._clock.next_event_step <= self._clock.steps:
             _, number, event, is_end = heapq.heappop(self._heap)
             steps = 0 if is_end else self._min_steps_to_trigger(event)
             if steps:
@@ -130,7 +128,7 @@ class EventQueue:
         self._update_due()
 
     def _update_due(self) -> None:
-        self.due = self._heap[0][0] if self._heap else _NEVER
+        self._clock.next_event_step = min(self._heap[0][0], NEVER) if self._heap else NEVER
 
     def _min_steps_to_trigger(self, event: Event) -> int:
         """Return the fewest physics steps in which a robot could enter the radius; 0 if it has."""

@@ -199,7 +199,7 @@ class Followers:
         has_ended = False
         for onboard, progress, record in self._robots:
             onboard.run_controller()
-            if progress.finished and onboard.sensor_data.reading:
+            if progress.finished and onboard.has_reading:
                 record.first_missed, has_ended = progress.first_missed, True
         return has_ended
 

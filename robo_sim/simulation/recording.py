@@ -11,14 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from robo_sim.core.control.progress import ActiveRoute, RouteProgress
-from robo_sim.core.geometry import Floats, Pose, Twist
+from robo_sim.core.geometry import Floats, OdometryEstimate, Pose, Twist
 from robo_sim.core.kinematics import EncoderReading
-from robo_sim.core.odometry.odometry import Odometry, OdometryEstimate
+from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
-from robo_sim.physics.collisions import Clearance, Collision
-from robo_sim.physics.lidar import LidarScan
 from robo_sim.physics.models import ObstacleSpec
-from robo_sim.physics.sensors import SensorData
+from robo_sim.physics.readings import Clearance, Collision, LidarScan, SensorData
 from robo_sim.physics.shapes import PosedShape
 from robo_sim.simulation.events import LoggedEvent
 from robo_sim.simulation.onboard import Follower, Onboard

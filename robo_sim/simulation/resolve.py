@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from robo_sim.compiled import warn_if_uncompiled
 from robo_sim.core.frames import DEFAULT_ROBOT_NAME
 from robo_sim.core.geometry import Waypoint
 from robo_sim.core.parameters import Parameters, Sources, Values, override_parameters
@@ -46,6 +47,7 @@ def resolve_arguments(
 
 def _load_maps(scenario: Scenario) -> Scenario:
     """Return the scenario with its map and floor loaded, and their warnings."""
+    warn_if_uncompiled()
     parameters = scenario.parameters
     scene, warnings = load_scene(parameters), tuple(scene_warnings(parameters))
     missing = "" if parameters.allow_missing_models else missing_models(parameters)

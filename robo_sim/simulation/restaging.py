@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from robo_sim.core.parameters import has_lidar
 from robo_sim.physics.models import ObstacleSpec
+from robo_sim.physics.movers import Mover
+from robo_sim.physics.shapes import Shape
 from robo_sim.simulation.recording import Recording, Snapshot
 from robo_sim.simulation.simulation import Simulation
 
@@ -25,22 +27,29 @@ def restaged_frames(
     # It is never stepped: each frame's poses are copied into it.
     simulation, specs = Simulation(replace(scenario, events=()), allow_overlap=True), None
     for frame in frames:
-        simulation.clock.steps = round(frame.time * simulation.clock.rate)
+        is_changed = frame.specs is not specs or not frame.moving.keys() <= frame.specs.keys()
+        simulation.clock.set_steps(round(frame.time * simulation.clock.rate))
         for name, state in frame.robots.items():
             if state.parameters is not simulation.robots[name].parameters:
                 simulation.robots[name].reconfigure(state.parameters)
+                is_changed = True
             simulation.robots[name].place(state.truth)
         if frame.specs is not specs:
             simulation.obstacles.clear()
             simulation.obstacles.place(frame.specs)
-        if frame.specs is not specs or frame.moving:
-            movers = {n: ObstacleSpec(at.parts()[0], at.pose) for n, at in frame.moving.items()}
-            simulation.obstacles.place(movers)
+        for name, (shape, pose) in frame.moving.items():
+            if isinstance(mover := simulation.obstacles.get(name), Mover):
+                mover.move_to(*pose)
+            else:  # a robot that was spawned
+                assert isinstance(shape, Shape)
+                simulation.obstacles.place({name: ObstacleSpec(shape, pose)})
+        if is_changed:
             simulation.invalidate_caches()
+        simulation.surroundings.movers.is_stale = simulation.surroundings.bodies.is_stale = True
         specs, states = frame.specs, {}
         for name, state in frame.robots.items():
             robot, scan = simulation.robots[name], state.scan
             if name in unread and (exact or robot.lidar.is_due()) and "scan" not in state.faults:
-                scan = robot.lidar.sweep(noisy=not exact)
+                scan = robot.lidar.sweep(not exact)
             states[name] = replace(state, scan=scan, gap=robot.body.bumper.clearance())
         yield replace(frame, robots=states)

@@ -21,8 +21,9 @@ from robo_sim.files.sdf.worlds import is_world_file
 from robo_sim.files.yaml_entry import YamlEntry
 from robo_sim.physics import shapes
 from robo_sim.physics.models import ObstacleSpec
-from robo_sim.physics.obstacles import MAX_CORNERS, MAX_OBSTACLES, MAX_POINTS
 from robo_sim.physics.robot import FAULT_TARGETS
+from robo_sim.physics.solids import is_self_intersecting
+from robo_sim.physics.surroundings import MAX_CORNERS, MAX_OBSTACLES, MAX_POINTS
 from robo_sim.simulation import events
 from robo_sim.simulation.events import Action, Event
 from robo_sim.simulation.scenario import Expectation, Scenario, TrackedTopic
@@ -114,7 +115,7 @@ def _parse_shape(entry: YamlEntry) -> shapes.Shape:
     shape = shapes.polygon(entry.get(kind, COORDINATES))
     if not 3 <= len(shape.corners) <= MAX_CORNERS or _has_non_pairs(entry.values[kind]):
         raise entry.error(f"polygon must be 3 to {MAX_CORNERS} corners, each x, y", kind)
-    if shapes.is_self_intersecting(shape):
+    if is_self_intersecting(shape):
         raise entry.error("polygon crosses itself: give the corners in order round it", kind)
     return shape
 

@@ -3,16 +3,15 @@
 import enum
 from collections.abc import Iterable, Mapping
 
+from robo_sim.core.clock import ControlPeriods
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import Parameters, merge_layers, override_parameters
-from robo_sim.core.timing import ControlPeriods, SimClock
-from robo_sim.physics.collisions import WALL
 from robo_sim.physics.models import ObstacleSpec
-from robo_sim.physics.obstacles import MAX_OBSTACLES
 from robo_sim.physics.robot import SimulatedRobot
 from robo_sim.physics.shapes import PosedShape
-from robo_sim.physics.surroundings import Surroundings
+from robo_sim.physics.surroundings import MAX_OBSTACLES, Surroundings
+from robo_sim.physics.walls import WALL
 from robo_sim.simulation import events
 from robo_sim.simulation.events import Event, EventQueue, LoggedEvent
 from robo_sim.simulation.judge import Judge
@@ -20,6 +19,7 @@ from robo_sim.simulation.obstacles import ObstacleSet
 from robo_sim.simulation.onboard import Onboard
 from robo_sim.simulation.recording import Record, Recording, RobotState, Snapshot
 from robo_sim.simulation.scenario import Scenario
+from robo_sim.simulation.stepper import Stepper
 from robo_sim.simulation.verdict import Verdict
 
 MAX_STEPS = 20_000_000  # in one mission or one call: 27 hours at 200 Hz
@@ -35,7 +35,7 @@ class RunState(enum.Enum):
     QUITTING = "quitting"
 
 
-class Simulation:
+class Simulation(Stepper):
     """A Scenario as it runs. It is plain data, so a copy or a pickle runs on alike.
 
     One control cycle is: `read_sensors`, a command for each robot, `observe`, and `advance_to`.
@@ -53,7 +53,8 @@ class Simulation:
         with_covariance: bool = False,
         allow_overlap: bool = False,
     ) -> None:
-        self.scenario, self.clock = scenario, SimClock(scenario.parameters.physics_rate)
+        super().__init__(scenario.parameters)
+        self.scenario = scenario
         self.surroundings = Surroundings(scenario.scene, self.clock)
         self.obstacles = ObstacleSet(self.surroundings)
         self.robots = {
@@ -78,35 +79,6 @@ class Simulation:
 
     # The control cycle
 
-    def step(self) -> None:
-        """Run the physics for one control period, and read the sensors."""
-        self.advance_to(self.clock.steps + self.control_periods.next_steps())
-        self.read_sensors()
-
-    def advance_to(self, last_step: int) -> None:
-        """Run physics steps up to `last_step`, firing events. Movers go first, then robots."""
-        clock = self.clock
-        while (first := clock.steps) < last_step:
-            # If only one robot moves, it can take all its steps up to the next event at once.
-            until = self._events.due if self._only_one_moves else first + 1
-            clock.steps = until if until < last_step else last_step
-            if first >= self.obstacles.movers_free_until:
-                self.obstacles.step_movers()
-            for robot in self.robots.values():
-                robot.run(first, clock.steps)
-            for bumper, limit in self._clearance_limits:  # even between two readings
-                self.surroundings.bodies.invalidate_poses()
-                bumper.update_min_clearance(limit)
-            if clock.steps >= self._events.due:
-                self._fire_due_events()
-        self.surroundings.bodies.invalidate_poses()
-
-    def read_sensors(self) -> None:
-        """Read each robot's sensors, and update its odometry."""
-        stamp = self.clock.stamp
-        for onboard in self.onboard.values():
-            onboard.read_sensors(stamp)
-
     def enable_lidars(self, robots: Iterable[str]) -> None:
         """Scan with these robots' readings from now on. Until then no rays are cast."""
         for name in robots:
@@ -114,7 +86,7 @@ class Simulation:
 
     def observe(self) -> None:
         """Measure the clearances, and add the moment of the latest reading to the recording."""
-        self._measure_clearances()
+        self.measure_clearances()
         self.recording.add(self.clock.time, self.onboard, self.snapshot)
 
     def update_verdict(self) -> Verdict | None:
@@ -166,7 +138,8 @@ class Simulation:
 
     def reset(self) -> None:
         """Begin the scenario again, with a new recording. Stamps and encoder counts carry on."""
-        self.clock.first_step = self.clock.steps
+        self.clock.restart()
+        self.control_periods = ControlPeriods(self.scenario.parameters)
         self.surroundings.set_scene(self.scenario.scene)
         for name, parameters in self.initial_robots().items():
             self.robots[name].reset(parameters)
@@ -186,7 +159,6 @@ class Simulation:
         """Set up obstacles, events, recording and judge, and fire the events of time zero."""
         self.recording = Recording(self.scenario, self._record)
         self.event_log = self.recording.event_log
-        self.control_periods = ControlPeriods(self.scenario.parameters)
         self._shared_log = ()
         self._overrides: list[Event] = []  # the Set events that hold now, oldest first
         bodies = {name: robot.body for name, robot in self.robots.items()}
@@ -196,7 +168,7 @@ class Simulation:
         self.invalidate_caches()
         for name in self.robots if check_overlap else ():
             self._refuse_blocked_start(name)
-        self._fire_due_events()
+        self.fire_due_events()
         for name, record in self.recording.robots.items():
             record.true_pose = self.robots[name].body.pose  # an event may have moved it already
         self.judge = Judge(self.recording)
@@ -233,7 +205,7 @@ class Simulation:
     def apply_event(self, event: Event) -> None:
         """Fire an event now, then any others due. If impossible, raise and change nothing."""
         self._start_event(event)
-        self._fire_due_events()
+        self.fire_due_events()
 
     def set_scenario_parameters(self, scenario: Scenario) -> None:
         """Give the robots this scenario's parameters. Those that events have set stay on top."""
@@ -250,31 +222,32 @@ class Simulation:
 
     def invalidate_caches(self) -> None:
         """Rebuild the collision caches, after something has come, gone, jumped or changed shape."""
-        self.surroundings.bodies.set_members(robot.body for robot in self.robots.values())
-        self.obstacles.invalidate_caches(self.scenario.parameters.scan_height)
-        limits = [(e.robot, e.clearance) for e in self.scenario.expectations if e.clearance]
-        self._clearance_limits = [(self.robots[name].body.bumper, limit) for name, limit in limits]
-        is_alone = not (self.surroundings.walls or self.obstacles or len(self.robots) > 1)
-        self._measures_clearance = not is_alone and bool(limits or Record.CLEARANCE in self._record)
-        self._only_one_moves = len(self.robots) + len(self.obstacles.movers) == 1 and not limits
+        bodies, expected = (
+            [robot.body for robot in self.robots.values()],
+            self.scenario.expectations,
+        )
+        self.obstacles.invalidate_caches(bodies, self.scenario.parameters.scan_height)
+        self.set_members(self.obstacles.movers, list(self.onboard.values()), self.surroundings)
         for robot in self.robots.values():
-            robot.body.bumper.invalidate_cache()
+            robot.invalidate_cache()
+        self.limits_clearance = any(item.clearance for item in expected)
+        for item in expected:
+            bumper = self.robots[item.robot].body.bumper
+            bumper.clearance_limit = max(bumper.clearance_limit, item.clearance or 0.0)
+        is_alone = not (self.surroundings.walls or self.obstacles or len(self.robots) > 1)
+        is_wanted = self.limits_clearance or Record.CLEARANCE in self._record
+        self.measures_clearance = is_wanted and not is_alone
         self._events.recheck_triggers()
 
-    def _fire_due_events(self) -> None:
+    def fire_due_events(self) -> None:
         """Start or end the events that are due, log any refusal, and measure the clearances."""
-        self.surroundings.bodies.invalidate_poses()
         for event, is_end in self._events.pop_due():
             try:
                 self._end_event(event) if is_end else self._start_event(event)
             except InputError as error:
                 text = f"{event.location}: the event at {self.clock.time:g} s can't happen: {error}"
                 self.log(text.lstrip(": "), event, was_refused=True)
-        self._measure_clearances()
-
-    def _measure_clearances(self) -> None:
-        for robot in self.robots.values() if self._measures_clearance else ():
-            robot.body.bumper.update_min_clearance()
+        self.measure_clearances()
 
     def _start_event(self, event: Event) -> None:
         match event.action:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Pose, Twist, wrapped_pose
+from robo_sim.core.geometry import Floats, Pose, wrapped_pose
 from robo_sim.core.parameters import Parameters, has_lidar
 from robo_sim.core.timing import steps_per_period
 from robo_sim.files.routes import to_waypoint
@@ -22,6 +22,8 @@ from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.scenario_file import SECONDS, parse_fail, parse_obstacle, parse_set
 from robo_sim.simulation.simulation import MAX_STEPS, Simulation
 from robo_sim.simulation.verdict import Verdict
+
+_READINGS_PER_CALL = 20  # into compiled code, which Ctrl-C can't interrupt
 
 
 class Runner(Protocol):
@@ -172,8 +174,7 @@ class Robot:
     @property
     def ticks(self) -> tuple[int, int]:
         """The left and right encoder counts; while the encoders have failed, the last ones."""
-        reading = self._onboard.reading
-        return int(reading.left), int(reading.right)
+        return int(self._onboard.left_count), int(self._onboard.right_count)
 
     @property
     def gyro(self) -> float | None:
@@ -202,7 +203,7 @@ class Robot:
         """Ask for a twist, as on cmd_vel: it holds until the next one or cmd_vel_timeout."""
         if not (math.isfinite(speed) and math.isfinite(turn_rate)):
             raise InputError(f"speed is {speed} and turn rate {turn_rate}, but both must be finite")
-        self._onboard.send_command(Twist(float(speed), float(turn_rate)))
+        self._onboard.send_command(float(speed), float(turn_rate))
 
     def fail(self, part: str, seconds: float | None = None) -> None:
         """Let a part fail, for this long or for good."""
@@ -226,8 +227,8 @@ class Robot:
             raise InputError("there is nothing to scan: set the parameter map, or add an obstacle")
         if pose is not None:
             x, y, yaw = to_waypoint(pose, "pose")
-            return robot.lidar.scan(Pose(x, y, yaw or 0.0), noisy=False)
-        return None if "scan" in robot.failed else robot.lidar.sweep().ranges
+            return robot.lidar.scan(x, y, yaw or 0.0)
+        return robot.lidar.measure() if robot.has_scan else None
 
     def show(self) -> Any:
         """Return its world's replay."""
@@ -263,8 +264,8 @@ class _LocalRunner:
         self._time_asked += seconds
         last_step = round(self._time_asked * clock.rate)
         while clock.steps < last_step:
-            simulation.advance_to(min(clock.steps + self._steps_per_reading, last_step))
-            simulation.read_sensors()
+            period = self._steps_per_reading * (1 if self._observes else _READINGS_PER_CALL)
+            simulation.run_until(min(clock.steps + period, last_step), self._steps_per_reading)
             if self._observes:
                 simulation.observe()
                 simulation.judge.is_over()  # which notes the goals that are reached

@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Floats, Pose, compose, integrate_arcs, inverse, wrap_angle
+from robo_sim.core.geometry import Floats, Pose, compose, integrate_arcs, inverse
 from robo_sim.core.kinematics import WheelGeometry, forward_kinematics
 from robo_sim.core.odometry.gyro_fusion import GyroFault
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.odometry.readings import MAX_GYRO_RATE
 from robo_sim.core.parameters import RULES, Parameters
+from robo_sim.core.planar import wrap_angle
 from robo_sim.files.bags.encoder_log import Topics, read_wheels_and_odom
 from robo_sim.files.encoder_log import EncoderLog
 from robo_sim.studies.calibration.model import (
@@ -115,7 +116,7 @@ def iterate_odometry(
     for row in np.column_stack((*increments[:3], rates)):
         dt, left, right, rate = row.tolist()
         if math.isfinite(dt):
-            odometry.move(dt, left, right, rate if abs(rate) <= MAX_GYRO_RATE else None)
+            odometry.move(dt, left, right, rate if abs(rate) <= MAX_GYRO_RATE else math.nan)
         yield odometry
 
 

@@ -168,7 +168,7 @@ class LocalNodes:
         """Publish what the `builtin_robots` were told, which an estimator may use."""
         for name, (publisher, message) in self._commands.items():
             robot = self.simulator.robots[name]
-            if robot.onboard.sensor_data.reading and publisher.get_subscription_count():
+            if robot.onboard.has_reading and publisher.get_subscription_count():
                 command, frame = robot.onboard.command, robot.scope.base_frame
                 fill_cmd_vel(message, command, self.simulator.stamp, frame)
                 publisher.publish(message)
@@ -237,9 +237,7 @@ class LocalNodes:
             dispatch_inputs(odometry.inputs)
             odometry.after_inputs()
             has_answered = odometry.reading_count > 0 and odometry.stamp == stamp
-            are_current &= (
-                has_answered or not self.simulator.simulation.onboard[name].sensor_data.reading
-            )
+            are_current &= has_answered or not self.simulator.simulation.onboard[name].has_reading
         return are_current
 
     def _send(self, publisher: Any, publish: Callable[[Any], None], message: Any) -> None:

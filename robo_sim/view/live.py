@@ -46,7 +46,7 @@ class Backend:
         self.simulation.read_sensors()
 
     def send_twist(self, robot: str, twist: Twist) -> None:
-        self.simulation.onboard[robot].send_command(twist)
+        self.simulation.onboard[robot].send_command(*twist)
 
     def send_goal(self, robot: str, goal: Waypoint) -> bool:
         """Return False. sim_node's override publishes the goal if subscribed to, and says so."""
@@ -109,7 +109,7 @@ class LiveView:
                     teleop.stop()
                     self._show_notice(f"A node has taken over {name}")
                 onboard = self._simulation.onboard[name]
-                pose = onboard.belief if onboard.sensor_data.reading else None
+                pose = onboard.belief if onboard.has_reading else None
                 self._backend.send_twist(name, teleop.update(pose, dt, time.monotonic()))
         if is_frame_due:
             jitter = {name: loop.pop_max() for name, loop in self._jitter.items()}

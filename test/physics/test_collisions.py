@@ -9,9 +9,10 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters, Pose, Robot, load_parameters
 from robo_sim.core.geometry import compose
-from robo_sim.physics.grid import OCCUPIED, Grid, Walls
+from robo_sim.physics.grid import OCCUPIED, Grid
 from robo_sim.physics.shapes import robot_shape
 from robo_sim.physics.surroundings import Scene
+from robo_sim.physics.walls import Walls
 
 from helpers import sets
 from maps import write_box, write_map

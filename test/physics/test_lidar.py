@@ -9,8 +9,9 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters, Pose, Robot
 from robo_sim.core.geometry import compose
-from robo_sim.physics.grid import OCCUPIED, Grid, Walls
+from robo_sim.physics.grid import OCCUPIED, Grid
 from robo_sim.physics.lidar import beam_spacing
+from robo_sim.physics.walls import Walls
 
 from maps import write_box
 from worlds import lidar_in

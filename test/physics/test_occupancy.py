@@ -10,7 +10,7 @@ from scipy import ndimage
 from robo_sim import InputError, Parameters
 from robo_sim.core.geometry import Pose, Waypoint
 from robo_sim.physics import volumes
-from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid, Walls
+from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.models import Model, ObstacleSpec, drawing_layers
 from robo_sim.physics.occupancy import MARGIN, MAX_CELLS, resolution_warnings
 from robo_sim.physics.shapes import (
@@ -24,6 +24,7 @@ from robo_sim.physics.shapes import (
     shapes_overlap,
 )
 from robo_sim.physics.surroundings import Scene
+from robo_sim.physics.walls import Walls
 from robo_sim.simulation.scenario import Expectation, Scenario, occupancy_grid
 
 HOOK = polygon((0, 0, 0.6, 0, 0.6, 0.1, 0.1, 0.1, 0.1, 0.4, 0.5, 0.4, 0.5, 0.6, 0, 0.6))

@@ -1,7 +1,8 @@
 import numpy as np
 
 from robo_sim import Parameters, Pose
-from robo_sim.physics.grid import MAX_CACHE_BYTES, OCCUPIED, Grid, TileCache, Walls
+from robo_sim.physics.grid import MAX_CACHE_BYTES, OCCUPIED, Grid, TileCache
+from robo_sim.physics.walls import Walls
 
 from worlds import lidar_in
 

@@ -9,7 +9,7 @@ from pytest import approx
 
 from robo_sim import InputError, Parameters, Pose, Robot, Waypoint, run_mission
 from robo_sim.core.control.follower import RouteFollower
-from robo_sim.core.geometry import wrap_angle
+from robo_sim.core.planar import wrap_angle
 from robo_sim.files.access import list_shipped
 from robo_sim.files.routes import Route
 from robo_sim.simulation.mission import Mission

@@ -17,11 +17,11 @@ from robo_sim.core.geometry import (
     Waypoint,
     closest_approach,
     distance_between,
-    wrap_angle,
     wrapped_pose,
 )
 from robo_sim.core.parameter_rules import abbreviate, require_sequence
 from robo_sim.core.parameters import Parameters, has_lidar
+from robo_sim.core.planar import wrap_angle
 
 Controller = Callable[..., tuple[float, float]]  # pose, goal, dt, and maybe scan
 

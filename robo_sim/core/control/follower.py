@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from robo_sim.core.control.pid import HeadingPid, heading_error
 from robo_sim.core.control.progress import GoalOutcome, RouteProgress, startup_delay
 from robo_sim.core.control.speed_profile import Leg, SpeedProfile, braking_speed
-from robo_sim.core.geometry import Pose, Twist, Waypoint, clamp, closest_approach, distance_between
+from robo_sim.core.geometry import Pose, Twist, Waypoint, closest_approach, distance_between
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.planar import clamp
 
 START_ROTATING, STOP_ROTATING = 1.0, 0.1  # rad of heading error, for turning on the spot
 SETTLED_TURN_RATE = 0.3  # rad/s; a goal yaw that is swept past faster is not yet reached

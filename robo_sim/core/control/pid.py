@@ -2,7 +2,7 @@
 
 import math
 
-from robo_sim.core.geometry import clamp, wrap_angle
+from robo_sim.core.planar import clamp, wrap_angle
 
 DERIVATIVE_FILTER = 0.04  # s; smooths the steps that whole encoder ticks put in the heading
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robo_sim.core.geometry import Floats, Pose, Waypoint, distance_between, wait_time, wrap_angle
+from robo_sim.core.geometry import Floats, Pose, Waypoint, distance_between, wait_time
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.planar import wrap_angle
 
 GYRO_CALIBRATION_TIME = 2.0  # s at the start, for the odometry to estimate the gyro's bias
 MAX_WAYPOINTS = 100_000  # in one lap

@@ -1,26 +1,23 @@
 """The odometry's output statistics: the pose covariance, and the twist with its variances."""
 
-import itertools
 import math
-import statistics
 from collections import deque
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
 from robo_sim.core.errors import Warn, ignore
-from robo_sim.core.geometry import Complexes, Floats, Pose, Twist
-from robo_sim.core.kinematics import WheelGeometry, forward_kinematics, quantization_variance
+from robo_sim.core.geometry import Floats, Twist
+from robo_sim.core.kinematics import WheelGeometry, quantization_variance
 from robo_sim.core.odometry.dead_reckoning import DeadReckoning
-from robo_sim.core.odometry.gyro_fusion import GyroFusion
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.planar import body_motion, norm
 
 MIN_VARIANCE = 1e-9  # a filter treats a variance of zero as absolute truth
 
 _SAMPLE_SPACING = 4.0  # track widths that both wheels together roll between two samples
 _QUANTILES = np.array([NormalDist().inv_cdf((n + 0.5) / 32) for n in range(32)])
-_SCALE_ERRORS = _QUANTILES / _QUANTILES.std()  # in standard deviations
+_SCALE_ERRORS = (_QUANTILES / _QUANTILES.std()).tolist()  # in standard deviations
 _BLEND_START, _BLEND_END = 0.35, 0.7  # rad of heading std, from first-order to exact moments
 _SAMPLING_MARGIN = 1.1  # times the first-order variance; a smaller excess is sampling error
 _UNIFORM_HEADING_VARIANCE = math.pi**2 / 3.0
@@ -32,121 +29,127 @@ _MAX_REPEATED_STAMPS = 20
 
 
 class PoseCovariance:
-    """An estimator's covariance, corrected for large heading errors and for quantization."""
+    """An estimator's covariance, corrected for large heading errors and for quantization.
 
-    def __init__(
-        self, estimator: DeadReckoning | GyroFusion, parameters: Parameters, *, sampled: bool
-    ) -> None:
+    A first-order covariance treats a heading error as a sideways shift that grows without bound. In
+    truth it rotates each later move, and a robot on laps stays near its laps. So the exact moments
+    of the position are carried along too, for each of some values of the wheels' scale error.
+    """
+
+    def __init__(self, estimator: DeadReckoning, parameters: Parameters, *, sampled: bool) -> None:
         self.next_sample = 0.0 if sampled else math.inf  # m rolled at which `sample` is due
-        self._estimator, self._parameters = estimator, parameters
+        self._estimator, self._scale_std = estimator, parameters.wheel_scale_std
         self._track = WheelGeometry.from_parameters(parameters).track
         self._floor = max(0.5 * quantization_variance(parameters), MIN_VARIANCE)
         wheels_yaw_floor = 4.0 * self._floor / self._track**2
         self._yaw_floor = MIN_VARIANCE if parameters.use_gyro else wheels_yaw_floor
-        self.restart(estimator.pose)
+        self.restart()
 
-    def restart(self, pose: Pose) -> None:
-        """Restart the exact moments from `pose`, with no error."""
-        self._moments = PositionMoments(pose, self._parameters.wheel_scale_std)
+    def restart(self) -> None:
+        """Restart the exact moments from the estimator's pose, with no error."""
+        self._moments = [_PositionMoments(self._scale_std * error) for error in _SCALE_ERRORS]
+        self._origin = self._last_position = self._estimator.x + 1j * self._estimator.y
+        self._last_variance = self._last_per_scale = 0.0  # of the heading, at the last sample
+        # What the first-order covariance clearly lacks: second-order errors that add up while the
+        # heading's errors cancel, as in figure eights.
+        self._excess_xx = self._excess_xy = self._excess_yy = 0.0
 
     def sample(self, rolled: float) -> None:
         """Advance the exact moments to the present pose, with the wheels at `rolled` metres."""
         self.next_sample = rolled + _SAMPLE_SPACING * self._track
-        now = PoseSample(self._estimator.pose, *self._estimator.heading_error())
-        self._moments.add(now, self._approximation())
+        exact_xx, exact_xy, exact_yy = self._mean_square_error(True)
+        xx, xy, yy, _, _, _ = self._approximation()
+        margin = _SAMPLING_MARGIN
+        self._excess_xx, self._excess_xy, self._excess_yy = _positive_part(
+            exact_xx - margin * xx, exact_xy - margin * xy, exact_yy - margin * yy
+        )
 
     def matrix(self) -> Floats:
         """Return the 3 x 3 covariance of x, y and yaw."""
-        approximate = self._approximation()
-        covariance: Floats = approximate + self._moments.excess
-        blend = (math.sqrt(approximate[2, 2]) - _BLEND_START) / (_BLEND_END - _BLEND_START)
-        if (weight := min(blend, 1.0)) > 0.0:
-            exact = np.diag((0.0, 0.0, min(approximate[2, 2], _UNIFORM_HEADING_VARIANCE)))
-            now = PoseSample(self._estimator.pose, *self._estimator.heading_error())
-            exact[:2, :2] = self._moments.mean_square_error(now)
-            covariance = (1.0 - weight) * covariance + weight * exact
-        covariance[0, 0] += self._floor
-        covariance[1, 1] += self._floor
-        covariance[2, 2] += self._yaw_floor
-        return covariance
+        xx, xy, yy, xt, yt, tt = self._approximation()
+        xx, xy, yy = xx + self._excess_xx, xy + self._excess_xy, yy + self._excess_yy
+        blend = (math.sqrt(tt) - _BLEND_START) / (_BLEND_END - _BLEND_START)
+        if blend > 0.0:
+            exact, rest = min(blend, 1.0), max(1.0 - blend, 0.0)
+            exact_xx, exact_xy, exact_yy = self._mean_square_error(False)
+            xx, yy = rest * xx + exact * exact_xx, rest * yy + exact * exact_yy
+            xy, xt, yt = rest * xy + exact * exact_xy, rest * xt, rest * yt
+            tt = rest * tt + exact * min(tt, _UNIFORM_HEADING_VARIANCE)
+        xx, yy, tt = xx + self._floor, yy + self._floor, tt + self._yaw_floor
+        return np.array((xx, xy, xt, xy, yy, yt, xt, yt, tt)).reshape(3, 3)
 
-    def _approximation(self) -> Floats:
+    def _approximation(self) -> tuple[float, float, float, float, float, float]:
         """Return the first-order covariance, widened along the path."""
-        covariance = self._estimator.covariance()
+        xx, xy, yy, xt, yt, tt = self._estimator.covariance()
         # Heading errors bend the distribution of positions into a banana, whose tips a first-order
         # ellipse misses. On a straight, their mean square lag is 7/12 of cov(sideways, yaw)
         # squared, and that covariance, turned by 90 degrees, gives the direction.
-        lag_x, lag_y = float(covariance[1, 2]), -float(covariance[0, 2])
-        covariance[0, 0] += 7 / 12 * lag_x * lag_x
-        covariance[1, 1] += 7 / 12 * lag_y * lag_y
-        covariance[0, 1] = covariance[1, 0] = covariance[0, 1] + 7 / 12 * lag_x * lag_y
-        return covariance
+        lag = 7.0 / 12.0
+        return xx + lag * yt * yt, xy - lag * yt * xt, yy + lag * xt * xt, xt, yt, tt
+
+    def _mean_square_error(self, is_stored: bool) -> tuple[float, float, float]:
+        """Return the present position's exact xx, xy and yy, averaged over the scale errors.
+
+        The last sample must be so near that the heading's error is about the same.
+        """
+        position = self._estimator.x + 1j * self._estimator.y
+        variance, per_scale = self._estimator.heading_error()
+        phasor = math.exp(-0.5 * self._last_variance)
+        decay = math.exp(-0.5 * max(variance - self._last_variance, 0.0))
+        move, mean_per_scale = (
+            position - self._last_position,
+            0.5 * (self._last_per_scale + per_scale),
+        )
+        estimated, total, skew = position - self._origin, 0.0, 0j
+        for moments in self._moments:
+            moments.propagate(move, mean_per_scale, phasor, decay, is_stored)
+            mean = moments.new_mean
+            total += (moments.new_power + (estimated - 2.0 * mean) * estimated.conjugate()).real
+            skew += moments.new_square + (estimated - 2.0 * mean) * estimated
+        if is_stored:
+            self._last_position, self._last_variance = position, variance
+            self._last_per_scale = per_scale
+        half = 0.5 / len(self._moments)
+        return half * (total + skew.real), half * skew.imag, half * (total - skew.real)
 
 
-class PoseSample(NamedTuple):
-    """An estimated pose, its heading's random variance, and its derivative by the scale error."""
+class _PositionMoments:
+    """The exact first and second moments of the true position t, for one scale error s.
 
-    pose: Pose
-    heading_variance: float = 0.0
-    heading_per_scale: float = 0.0
-
-
-class PositionMoments:
-    """The exact first and second moments of the true position t, for any heading error.
-
-    A first-order covariance treats a heading error as a sideways shift that grows without bound. In
-    truth it rotates each later move, and a robot on laps stays near its laps. With positions as
-    complex numbers, a true move is the estimated one times (1 + s) exp(i k s) u: s is the wheels'
-    scale error, k the heading's derivative by it, and u the phasor of the heading's random error.
-    For a normal error of variance v, E[u] = exp(-v / 2), so the moments follow exactly for each s.
+    With positions as complex numbers, a true move is the estimated one times (1 + s) exp(i k s) u:
+    k is the heading's derivative by s, and u the phasor of the heading's random error. For a normal
+    error of variance v, E[u] = exp(-v / 2), so the moments follow exactly.
     """
 
-    def __init__(self, start: Pose, scale_std: float) -> None:
-        self._origin, self._scale_errors = complex(start.x, start.y), scale_std * _SCALE_ERRORS
-        self._last = PoseSample(start)
-        # What the first-order covariance clearly lacks: second-order errors that add up while the
-        # heading's errors cancel, as in figure eights.
-        self.excess = np.zeros((3, 3))
-        # Rows: E[t], E[t u*], E[t u], E[t^2] and E[|t|^2]. Columns: the scale errors.
-        self._moments: Complexes = np.zeros((5, len(_SCALE_ERRORS)), complex)
+    def __init__(self, scale_error: float) -> None:
+        self._scale_error = scale_error
+        # E[t], E[t u*], E[t u], E[t^2] and E[|t|^2]
+        self._mean = self._conjugate_cross = self._cross = self._square = self._power = 0j
 
-    def add(self, sample: PoseSample, first_order: Floats) -> None:
-        """Advance to `sample`, which must be so near that the heading's error is about the same."""
-        self._moments, self._last = self._propagate(sample), sample
-        exact = self._error_matrix(self._moments, sample.pose)
-        eigenvalues, axes = np.linalg.eigh(exact - _SAMPLING_MARGIN * first_order[:2, :2])
-        self.excess[:2, :2] = (axes * eigenvalues.clip(min=0.0)) @ axes.T
+    def propagate(
+        self, move: complex, per_scale: float, phasor: float, decay: float, is_stored: bool
+    ) -> None:
+        """Compute the `new_` moments after a move, in which E[u] falls from `phasor` by `decay`."""
+        angle, fourth = per_scale * self._scale_error, phasor * phasor * phasor * phasor
+        move = move * (1.0 + self._scale_error) * (math.cos(angle) + 1j * math.sin(angle))
+        self.new_mean = self._mean + move * phasor
+        self.new_square = self._square + move * (move * fourth + 2.0 * self._cross)
+        self.new_power = self._power + move.conjugate() * (move + 2.0 * self._conjugate_cross)
+        if is_stored:
+            self._mean, self._square, self._power = self.new_mean, self.new_square, self.new_power
+            self._conjugate_cross = (self._conjugate_cross + move) * decay
+            self._cross = (self._cross + move * fourth) * decay
 
-    def mean_square_error(self, sample: PoseSample) -> Floats:
-        """Return the 2 x 2 mean square error of the position at `sample`, without storing it."""
-        return self._error_matrix(self._propagate(sample), sample.pose)
 
-    def _error_matrix(self, moments: Complexes, pose: Pose) -> Floats:
-        """Return the 2 x 2 mean square error of `pose`, averaged over the scale errors."""
-        mean, _, _, square, power = moments.mean(axis=1).tolist()
-        estimated = complex(pose.x, pose.y) - self._origin
-        total = (power - 2.0 * mean * estimated.conjugate()).real + abs(estimated) ** 2
-        skew = square - 2.0 * mean * estimated + estimated**2
-        xx, xy, yy = 0.5 * (total + skew.real), 0.5 * skew.imag, 0.5 * (total - skew.real)
-        return np.array(((xx, xy), (xy, yy)))
-
-    def _propagate(self, sample: PoseSample) -> Complexes:
-        """Return the moments after the move from the last sample to this one."""
-        last, (mean, conjugate_cross, cross, square, power) = self._last, self._moments
-        per_scale = 0.5 * (last.heading_per_scale + sample.heading_per_scale)
-        move = complex(sample.pose.x - last.pose.x, sample.pose.y - last.pose.y)
-        moves = move * (1.0 + self._scale_errors) * np.exp(1j * per_scale * self._scale_errors)
-        phasor = math.exp(-0.5 * last.heading_variance)
-        decay = math.exp(-0.5 * max(sample.heading_variance - last.heading_variance, 0.0))
-        return np.array(
-            (
-                mean + moves * phasor,
-                (conjugate_cross + moves) * decay,
-                (cross + moves * phasor**4) * decay,
-                square + moves * (moves * phasor**4 + 2.0 * cross),
-                power + moves.conj() * (moves + 2.0 * conjugate_cross),
-            )
-        )
+def _positive_part(xx: float, xy: float, yy: float) -> tuple[float, float, float]:
+    """Return a symmetric 2 x 2 matrix with its negative eigenvalues replaced by zero."""
+    mean, spread = 0.5 * (xx + yy), norm(0.5 * (xx - yy), xy)
+    if mean >= spread:
+        return xx, xy, yy
+    if mean <= -spread:
+        return 0.0, 0.0, 0.0
+    scale, lower = 0.5 * (mean + spread) / spread, mean - spread
+    return scale * (xx - lower), scale * xy, scale * (yy - lower)
 
 
 class TwistEstimator:
@@ -179,13 +182,13 @@ class TwistEstimator:
 
     def twist(self) -> Twist:
         left, right, turn_rate = self._rates()
-        return Twist(forward_kinematics(left, right, self._track)[0], turn_rate)
+        return Twist(body_motion(left, right, self._track)[0], turn_rate)
 
     def timing(self) -> tuple[float, float]:
         """Return the median interval and the jitter, by which the shortest one falls below it."""
-        lengths = [interval[0] for interval in self.intervals] or [_DEFAULT_INTERVAL]
-        median = statistics.median_low(lengths)
-        return median, median - min(lengths)
+        lengths = sorted([interval[0] for interval in self.intervals]) or [_DEFAULT_INTERVAL]
+        median = lengths[(len(lengths) - 1) // 2]
+        return median, median - lengths[0]
 
     def variances(self) -> tuple[float, float, float]:
         """Update the top speed so far; return the variances of forward, sideways and turning speed.
@@ -210,9 +213,12 @@ class TwistEstimator:
         if not self.intervals:
             return 0.0, 0.0, 0.0
         window = _smoothing_window(self.timing()[1])
-        ends = itertools.accumulate(interval[0] for interval in self.intervals)
-        used = itertools.islice(self.intervals, 1 + sum(end < window for end in ends))
-        dt, left, right, turn = map(sum, zip(*used, strict=True))
+        dt = left = right = turn = 0.0
+        for interval in self.intervals:
+            dt, left, right = dt + interval[0], left + interval[1], right + interval[2]
+            turn += interval[3]
+            if dt >= window:
+                break
         return left / dt, right / dt, turn / dt
 
 

@@ -5,19 +5,10 @@ covariance P propagates as F P F' + Q, written out below for speed. Both wheels 
 constant, unknown scale error, for which it is enough to carry the pose's derivative.
 """
 
-import numpy as np
-
-from robo_sim.core.geometry import Floats, Pose, arc_displacement
-from robo_sim.core.kinematics import WheelGeometry, forward_kinematics
+from robo_sim.core.geometry import Pose
+from robo_sim.core.kinematics import WheelGeometry
 from robo_sim.core.parameters import Parameters
-
-
-def next_pose(pose: Pose, left: float, right: float, track: float) -> Pose:
-    """Return the pose after the wheels have rolled these distances along one arc."""
-    x, y, yaw = pose
-    distance, turn = forward_kinematics(left, right, track)
-    dx, dy = arc_displacement(yaw, distance, turn)
-    return Pose(x + dx, y + dy, yaw + turn)
+from robo_sim.core.planar import arc_displacement, body_motion
 
 
 class DeadReckoning:
@@ -32,61 +23,62 @@ class DeadReckoning:
 
     def restart(self, pose: Pose) -> None:
         """Continue from `pose`, with zero covariance."""
-        self.pose = pose
-        self._p = (0.0,) * 6  # P's upper triangle; t stands for the heading, theta
-        self._scale_jacobian = (0.0, 0.0, 0.0)
+        self.x, self.y, self.yaw = pose
+        # P's upper triangle, and the pose's derivative by the scale; t stands for the heading.
+        self._xx = self._xy = self._yy = self._xt = self._yt = self._tt = 0.0
+        self._scale_x = self._scale_y = self._scale_t = 0.0
 
     def move(self, left: float, right: float) -> float:
-        """Advance by these wheel distances, and return the turn."""
-        before = self.pose
-        after = self.pose = next_pose(before, left, right, self._track)
-        turn = after.yaw - before.yaw
+        """Advance along the one arc that these wheel distances make, and return the turn."""
+        distance, turn = body_motion(left, right, self._track)
+        dx, dy = arc_displacement(self.yaw, distance, turn)
         if self._with_covariance:
-            dx, dy = after.x - before.x, after.y - before.y
-            self._propagate_covariance(left, right, before.yaw, dx, dy, turn)
+            self._propagate_covariance(left, right, dx, dy, turn)
+        self.x += dx
+        self.y += dy
+        self.yaw += turn
         return turn
 
     def _propagate_covariance(
-        self, left: float, right: float, yaw: float, dx: float, dy: float, turn: float
+        self, left: float, right: float, dx: float, dy: float, turn: float
     ) -> None:
-        """Update P and the Jacobian for wheel scale, for a move of (dx, dy, turn) from `yaw`."""
-        track = self._track
+        """Update P and the derivative by the wheels' scale, for a move of (dx, dy, turn)."""
         # F: an error in heading swings this move sideways, by (-dy, dx) for each radian.
-        xx, xy, yy, xt, yt, tt = self._p
-        xx += dy * (dy * tt - 2.0 * xt)
-        yy += dx * (dx * tt + 2.0 * yt)
-        xy += dx * xt - dy * yt - dx * dy * tt
-        xt -= dy * tt
-        yt += dx * tt
+        self._xx += dy * (dy * self._tt - 2.0 * self._xt)
+        self._yy += dx * (dx * self._tt + 2.0 * self._yt)
+        self._xy += dx * self._xt - dy * self._yt - dx * dy * self._tt
+        self._xt -= dy * self._tt
+        self._yt += dx * self._tt
 
         # Q: an error in one wheel moves the robot half as far ahead, and turns it.
-        ahead_x, ahead_y = arc_displacement(yaw, 0.5, turn)
-        for rolled, jacobian_t in ((left, -1.0 / track), (right, 1.0 / track)):
-            variance = self._wheel_variance * abs(rolled)
-            jacobian_x = ahead_x - 0.5 * dy * jacobian_t
-            jacobian_y = ahead_y + 0.5 * dx * jacobian_t
-            xx += variance * jacobian_x * jacobian_x
-            xy += variance * jacobian_x * jacobian_y
-            yy += variance * jacobian_y * jacobian_y
-            xt += variance * jacobian_x * jacobian_t
-            yt += variance * jacobian_y * jacobian_t
-            tt += variance * jacobian_t * jacobian_t
-        self._p = (xx, xy, yy, xt, yt, tt)
+        ahead_x, ahead_y = arc_displacement(self.yaw, 0.5, turn)
+        t = 1.0 / self._track
+        self._add_wheel_error(left, ahead_x + 0.5 * dy * t, ahead_y - 0.5 * dx * t, -t)
+        self._add_wheel_error(right, ahead_x - 0.5 * dy * t, ahead_y + 0.5 * dx * t, t)
 
         # A scale error stretches this move, and has already turned it by the mean heading's error.
-        scale_x, scale_y, scale_t = self._scale_jacobian
-        mean_t = scale_t + 0.5 * turn
-        scale_x, scale_y = scale_x + dx - dy * mean_t, scale_y + dy + dx * mean_t
-        self._scale_jacobian = (scale_x, scale_y, scale_t + turn)
+        mean_t = self._scale_t + 0.5 * turn
+        self._scale_x += dx - dy * mean_t
+        self._scale_y += dy + dx * mean_t
+        self._scale_t += turn
+
+    def _add_wheel_error(self, rolled: float, x: float, y: float, t: float) -> None:
+        """Add the variance of a wheel whose error moves the pose by (x, y, t) for each metre."""
+        variance = self._wheel_variance * abs(rolled)
+        self._xx += variance * x * x
+        self._xy += variance * x * y
+        self._yy += variance * y * y
+        self._xt += variance * x * t
+        self._yt += variance * y * t
+        self._tt += variance * t * t
 
     def heading_error(self) -> tuple[float, float]:
         """Return the heading's random variance, and its derivative by the scale error."""
-        return self._p[5], self._scale_jacobian[2]
+        return self._tt, self._scale_t
 
-    def covariance(self) -> Floats:
-        """Return the first-order 3 x 3 covariance of x, y and yaw."""
-        xx, xy, yy, xt, yt, tt = self._p
-        scale_error = self._scale_std * np.array(self._scale_jacobian)
-        covariance: Floats = np.array(((xx, xy, xt), (xy, yy, yt), (xt, yt, tt)))
-        covariance += scale_error[:, None] * scale_error
-        return covariance
+    def covariance(self) -> tuple[float, float, float, float, float, float]:
+        """Return the first-order covariance: xx, xy, yy, x with yaw, y with yaw, and yaw's own."""
+        std = self._scale_std
+        x, y, t = std * self._scale_x, std * self._scale_y, std * self._scale_t
+        xx, xy, yy = self._xx + x * x, self._xy + x * y, self._yy + y * y
+        return xx, xy, yy, self._xt + x * t, self._yt + y * t, self._tt + t * t

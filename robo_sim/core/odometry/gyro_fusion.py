@@ -10,18 +10,17 @@ The filter makes no correction until it is over, and rolls back those made just 
 
 import enum
 import math
-from collections import deque
-from dataclasses import dataclass, field
 
 import numpy as np
 
-from robo_sim.core.geometry import Floats, Pose, arc_displacement
-from robo_sim.core.kinematics import WheelGeometry, forward_kinematics, quantization_variance
-from robo_sim.core.odometry.readings import is_outage
+from robo_sim.core.geometry import Floats, Pose
+from robo_sim.core.kinematics import quantization_variance
+from robo_sim.core.odometry.dead_reckoning import DeadReckoning
+from robo_sim.core.odometry.wheel_counter import is_outage
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.planar import arc_displacement, body_motion
 
 X, Y, SCALE, YAW, BIAS, WHEEL_YAW = range(6)  # the filter's states
-POSE = [X, Y, YAW]
 
 BIAS_DRIFT = 1e-5  # rad/s per sqrt(s): real biases wander, so the estimate never freezes
 
@@ -29,11 +28,6 @@ _GATE_AT_REST, _GATE_MOVING, _AGREEMENT = 6.0, 10.0, 3.0  # standard deviations
 _LIKELY_BIAS, _MAX_BIAS = 4.0, 0.4  # times gyro_bias_std; and rad/s, for any gyro
 _MIN_STEADY_TIME = 0.9  # s of a constant rate at rest, before it may be taken as the bias
 _GYRO_SCALE_STD = 0.03  # applies in a conflict, when the wheels can't confirm the gyro
-
-# The measurement corrects neither the position, which must not jump, nor the scale, which a turn
-# can't separate from an error in the track. Their block of the covariance is kept (Schmidt filter).
-_CORRECTED = np.ones((6, 6))
-_CORRECTED[:YAW, :YAW] = 0.0
 
 WINDOW = 0.5  # s over which gyro and wheels are compared
 _MIN_TURN = 0.12  # rad in a window; enough for a ratio to mean something
@@ -46,15 +40,12 @@ _SETUP_ERRORS = {
 }
 
 
-@dataclass
 class Window:
     """Sums of the motion over about half a second. The gyro's turn includes its bias."""
 
-    seconds: float = 0.0
-    rolled: float = 0.0
-    wheel_turn: float = 0.0
-    gyro_turn: float = 0.0
-    corrected: float = 0.0  # what the filter added to the heading
+    def __init__(self) -> None:
+        self.seconds = self.rolled = self.wheel_turn = self.gyro_turn = 0.0
+        self.corrected = 0.0  # what the filter added to the heading
 
     def mismatch(self, bias: float) -> float:
         """Return how much further the gyro turned than the wheels."""
@@ -126,149 +117,178 @@ class GyroMonitor:
                 )
 
 
-@dataclass
 class _Conflict:
-    gyro_lead: float = 0.0  # rad by which the heading is ahead of the wheels' heading
-    yaw_std: float = 0.0  # the uncertainty that the conflict has added so far
-    position_std: float = 0.0
-    steady: Window = field(default_factory=Window)  # the latest rest with a constant rate
+    def __init__(self) -> None:
+        self.gyro_lead = 0.0  # rad by which the heading is ahead of the wheels' heading
+        self.yaw_std = self.position_std = 0.0  # the uncertainty that it has added so far
+        self.steady = Window()  # the latest rest with a constant rate
 
 
-class GyroFusion:
+class GyroFusion(DeadReckoning):
     """Estimates the pose and the gyro's bias. Without gyro data it equals DeadReckoning."""
 
     def __init__(self, parameters: Parameters) -> None:
-        self._parameters = parameters
-        self._track = WheelGeometry.from_parameters(parameters).track
+        self._p = [[0.0] * 6 for _ in range(6)]  # the covariance
+        super().__init__(parameters)
+        self._parameters, self._noise_density = parameters, parameters.gyro_noise_density
         self._quantization = 2.0 * quantization_variance(parameters) / self._track**2
-        self.bias = 0.0
-        self._interval = math.inf
-        self.monitor = GyroMonitor(parameters.gyro_scale)
+        self.bias, self._interval = 0.0, math.inf
+        self.monitor, self.is_misconfigured = GyroMonitor(parameters.gyro_scale), False
         self._window = Window()
         self._conflict: _Conflict | None = None
         self._rest_time = 0.0  # s at rest that support the bias estimate
-        # The bias and its variance after each of the last two windows, for a rollback.
-        self._bias_history = deque([(0.0, parameters.gyro_bias_std**2)], maxlen=2)
+        # The bias and its variance after the last window, and after the one before, for a rollback.
+        self._checkpoint = (0.0, parameters.gyro_bias_std**2)
+        self._earlier_bias, self._earlier_variance = self._checkpoint
         self._residual = 0.0  # the wheels' heading as predicted, minus as measured
-        self._covariance: Floats = np.zeros((6, 6))
-        self._covariance[SCALE, SCALE] = parameters.wheel_scale_std**2
-        self._covariance[BIAS, BIAS] = parameters.gyro_bias_std**2
-        self._covariance[WHEEL_YAW, WHEEL_YAW] = self._quantization
-        self._transition = np.eye(6)
-        self.restart(Pose(*parameters.initial_pose))
+        self._reset_state(SCALE, parameters.wheel_scale_std**2)
+        self._reset_state(BIAS, parameters.gyro_bias_std**2)
+        self._reset_state(WHEEL_YAW, self._quantization)
 
     def restart(self, pose: Pose) -> None:
         """Continue from `pose`, taken as exact, and keep the bias estimate."""
-        self.pose = pose
-        self._covariance[POSE, :] = self._covariance[:, POSE] = 0.0
+        self.x, self.y, self.yaw = pose
+        self._reset_state(X, 0.0)
+        self._reset_state(Y, 0.0)
+        self._reset_state(YAW, 0.0)
 
-    def move(
-        self, left: float, right: float, dt: float = 0.0, gyro_rate: float | None = None
-    ) -> float:
-        """Predict, correct and check for faults, by wheel distances and gyro. Return the turn."""
+    def move(self, left: float, right: float) -> float:
+        return self.fuse(left, right, 0.0, math.nan)
+
+    def fuse(self, left: float, right: float, dt: float, gyro_rate: float) -> float:
+        """Predict, correct and check for faults. Return the turn. A rate of NaN is none."""
         usual_dt, self._interval = self._interval, dt or self._interval
-        if is_outage(dt, usual_dt):
-            gyro_rate = None  # the counts add up what was missed, but the last rate doesn't
-        x, y, yaw = self.pose
-        distance, wheel_turn = forward_kinematics(left, right, self._track)
-        with_gyro, turn = False, wheel_turn
-        if gyro_rate is not None and not self.monitor.is_misconfigured:
-            with_gyro, turn = True, (gyro_rate - self.bias) * dt
-        dx, dy = arc_displacement(yaw, distance, turn)
-        self._predict(left, right, dt, (dx, dy, turn, wheel_turn), with_gyro=with_gyro)
+        # After an outage the counts add up what was missed, but the last rate doesn't.
+        has_rate = not (math.isnan(gyro_rate) or is_outage(dt, usual_dt))
+        with_gyro = has_rate and not self.is_misconfigured
+        distance, wheel_turn = body_motion(left, right, self._track)
+        turn = (gyro_rate - self.bias) * dt if with_gyro else wheel_turn
+        dx, dy = arc_displacement(self.yaw, distance, turn)
+        self._predict(dt, dx, dy, wheel_turn, with_gyro)
+        self._add_slip(left, -1.0, dx, dy, turn, with_gyro)
+        self._add_slip(right, 1.0, dx, dy, turn, with_gyro)
         if with_gyro:
-            self._residual += turn - wheel_turn
             gate = _GATE_MOVING if left or right else _GATE_AT_REST
-            variance = self._covariance.item(WHEEL_YAW, WHEEL_YAW) + self._quantization
-            if not self._conflict and self._residual**2 > gate**2 * variance:
-                self._begin_conflict()
-            if self._conflict:
-                self._conflict.gyro_lead += turn - wheel_turn
-            else:
-                bias, correction = self.bias, self._correct(variance)
-                self._window.corrected += correction + (self._bias_history[0][0] - bias) * dt
-                turn += correction
-        self.pose = Pose(x + dx, y + dy, yaw + turn)
-        if gyro_rate is not None:
+            turn += self._compare(turn - wheel_turn, gate, dt)
+        self.x, self.y, self.yaw = self.x + dx, self.y + dy, self.yaw + turn
+        if has_rate:
             window = self._window
             window.seconds += dt
             window.rolled += abs(left) + abs(right)
             window.wheel_turn += wheel_turn
             window.gyro_turn += gyro_rate * dt
             if window.seconds >= WINDOW - 1e-6:
-                self._window = Window()
                 self._evaluate_window(window)
         return turn
 
-    def covariance(self) -> Floats:
-        """Return the 3 x 3 covariance of x, y and yaw."""
-        pose: Floats = self._covariance[np.ix_(POSE, POSE)]
-        return 0.5 * (pose + pose.T)
+    def covariance(self) -> tuple[float, float, float, float, float, float]:
+        xx, xy, yy = self._p[X][X], self._p[X][Y], self._p[Y][Y]
+        return xx, xy, yy, self._p[X][YAW], self._p[Y][YAW], self._p[YAW][YAW]
 
     def random_covariance(self) -> Floats:
-        """Return the pose covariance that would remain if the wheels' scale were known."""
-        with_scale = self._covariance[POSE, SCALE]
-        variance = self._covariance[SCALE, SCALE] or 1.0
-        return np.asarray(self.covariance() - np.outer(with_scale, with_scale) / variance)
+        """Return the 3 x 3 pose covariance that would remain if the wheels' scale were known."""
+        p, pose = np.array(self._p), [X, Y, YAW]
+        known = np.outer(p[pose, SCALE], p[pose, SCALE]) / (p[SCALE, SCALE] or 1.0)
+        return np.asarray(p[np.ix_(pose, pose)] - known)
 
     def heading_error(self) -> tuple[float, float]:
-        """Return the heading's random variance, and its derivative by the scale error."""
-        per_scale = self._covariance[YAW, SCALE] / (self._covariance[SCALE, SCALE] or 1.0)
-        return float(self.random_covariance()[2, 2]), float(per_scale)
+        per_scale = self._p[YAW][SCALE] / (self._p[SCALE][SCALE] or 1.0)
+        return self._p[YAW][YAW] - per_scale * self._p[YAW][SCALE], per_scale
 
     @property
     def bias_variance(self) -> float:
-        return float(self._covariance[BIAS, BIAS])
+        return self._p[BIAS][BIAS]
 
-    def _predict(
-        self, left: float, right: float, dt: float, move: tuple[float, ...], *, with_gyro: bool
-    ) -> None:
-        """Propagate the covariance through a `move` of dx, dy, turn and the wheels' turn."""
-        dx, dy, turn, wheel_turn = move
+    def _predict(self, dt: float, dx: float, dy: float, wheel_turn: float, with_gyro: bool) -> None:
+        """Propagate the covariance through a move, as F P F', and add the gyro's noise."""
         # The wheels' errors go into the heading only if the gyro is not there to keep them out.
-        by_gyro, by_wheels = (1.0, 0.0) if with_gyro else (0.0, 1.0)
-        yaw_by_scale, yaw_by_bias = by_wheels * wheel_turn, -by_gyro * dt
+        yaw_by_scale = 0.0 if with_gyro else wheel_turn
+        self._couple(X, YAW, -dy)
+        self._couple(Y, YAW, dx)
+        self._couple(X, SCALE, dx - 0.5 * dy * yaw_by_scale)
+        self._couple(Y, SCALE, dy + 0.5 * dx * yaw_by_scale)
+        if with_gyro:
+            self._couple(WHEEL_YAW, SCALE, -wheel_turn)
+            self._couple(YAW, BIAS, -dt)
+            self._couple(WHEEL_YAW, BIAS, -dt)
+            self._add_noise(self._noise_density * self._noise_density * dt, 0.0, 0.0, 1.0, 1.0)
+        else:
+            self._couple(YAW, SCALE, yaw_by_scale)
+        self._p[BIAS][BIAS] += BIAS_DRIFT * BIAS_DRIFT * dt
 
-        f = self._transition
-        f[X, YAW], f[Y, YAW] = -dy, dx
-        f[X, SCALE], f[Y, SCALE] = dx - 0.5 * dy * yaw_by_scale, dy + 0.5 * dx * yaw_by_scale
-        f[YAW, SCALE], f[WHEEL_YAW, SCALE] = yaw_by_scale, -by_gyro * wheel_turn
-        f[YAW, BIAS] = f[WHEEL_YAW, BIAS] = yaw_by_bias
+    def _couple(self, state: int, source: int, gain: float) -> None:
+        """Apply one entry of F: the error of `state` grows by `gain` times that of `source`."""
+        for other in range(6):
+            self._p[state][other] += gain * self._p[source][other]
+        for other in range(6):
+            self._p[other][state] += gain * self._p[other][source]
 
-        # One row for each source of noise: what one standard deviation of it does to the states.
-        gyro = by_gyro * self._parameters.gyro_noise_density * dt**0.5
-        rows = [(0.0, 0.0, 0.0, gyro, 0.0, gyro), (0.0, 0.0, 0.0, 0.0, BIAS_DRIFT * dt**0.5, 0.0)]
-        for rolled, side in ((left, -1.0), (right, 1.0)):
-            error = (self._parameters.wheel_variance * abs(rolled)) ** 0.5
-            ahead_x, ahead_y = arc_displacement(self.pose.yaw, 0.5 * error, turn)
-            slip_turn = side * error / self._track
-            yaw = by_wheels * slip_turn
-            x, y = ahead_x - 0.5 * dy * yaw, ahead_y + 0.5 * dx * yaw
-            rows.append((x, y, 0.0, yaw, 0.0, -by_gyro * slip_turn))
-        noise = np.array(rows)
-        self._covariance = f.dot(self._covariance).dot(f.T) + noise.T.dot(noise)
+    def _add_slip(
+        self, rolled: float, side: float, dx: float, dy: float, turn: float, with_gyro: bool
+    ) -> None:
+        """Add the random error of the left (-1) or the right (1) wheel."""
+        x, y = arc_displacement(self.yaw, 0.5, turn)
+        variance, yaw = self._wheel_variance * abs(rolled), side / self._track
+        if with_gyro:
+            self._add_noise(variance, x, y, 0.0, -yaw)
+        else:
+            self._add_noise(variance, x - 0.5 * dy * yaw, y + 0.5 * dx * yaw, yaw, 0.0)
+
+    def _add_noise(self, variance: float, x: float, y: float, yaw: float, wheel_yaw: float) -> None:
+        """Add a source of noise, one unit of which changes these four states by so much."""
+        effect = [x, y, 0.0, yaw, 0.0, wheel_yaw]
+        for row in range(6):
+            for column in range(6 if effect[row] else 0):
+                self._p[row][column] += variance * effect[row] * effect[column]
+
+    def _compare(self, gyro_lead: float, gate: float, dt: float) -> float:
+        """Take the gyro's turn beyond the wheels' as a measurement. Return the yaw correction."""
+        self._residual += gyro_lead
+        variance = self._p[WHEEL_YAW][WHEEL_YAW] + self._quantization
+        if self._conflict is None and self._residual * self._residual > gate * gate * variance:
+            self._begin_conflict()
+        if self._conflict is not None:
+            self._conflict.gyro_lead += gyro_lead
+            return 0.0
+        bias, correction = self.bias, self._correct(variance)
+        self._window.corrected += correction + (self._earlier_bias - bias) * dt
+        return correction
 
     def _correct(self, residual_variance: float) -> float:
         """Run the measurement update with the wheels' heading. Return the yaw correction."""
-        row = self._covariance[WHEEL_YAW]
-        gain = row / residual_variance
-        self._covariance -= _CORRECTED * gain[:, None].dot(row[None])  # faster than np.outer
-        gains: list[float] = gain.tolist()
-        innovation = -self._residual
-        self.bias += gains[BIAS] * innovation
-        self._residual += gains[WHEEL_YAW] * innovation
-        return gains[YAW] * innovation
+        # It corrects neither the position, which must not jump, nor the scale, which a turn can't
+        # separate from an error in the track. Their covariances are kept (a Schmidt filter).
+        cross = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
+        for row in range(6):
+            cross[row] = self._p[WHEEL_YAW][row]
+        for row in range(6):
+            for column in range(YAW if row < YAW else 0, 6):
+                self._p[row][column] -= cross[row] / residual_variance * cross[column]
+        innovation = -self._residual / residual_variance
+        self.bias += cross[BIAS] * innovation
+        self._residual += cross[WHEEL_YAW] * innovation
+        return cross[YAW] * innovation
+
+    def _reset_state(self, state: int, variance: float) -> None:
+        """Give a state this variance, and no correlation with the others."""
+        for other in range(6):
+            self._p[state][other] = self._p[other][state] = 0.0
+        self._p[state][state] = variance
+
+    def _save_bias(self) -> None:
+        self._earlier_bias, self._earlier_variance = self._checkpoint
+        self._checkpoint = (self.bias, self.bias_variance)
 
     def _begin_conflict(self) -> _Conflict:
         """Start a conflict, and roll the bias back to its value before the last window."""
         self._conflict, self._window = _Conflict(), Window()
-        self.bias, earlier_variance = self._bias_history[0]
-        self._covariance[BIAS, BIAS] = max(earlier_variance, self.bias_variance)
+        self.bias = self._earlier_bias
+        self._p[BIAS][BIAS] = max(self._earlier_variance, self.bias_variance)
         return self._conflict
 
     def _bias_is_ambiguous(self, window: Window) -> bool:
         """Whether, before the first standstill, a turn with a wrong track could pass for a bias."""
-        bias, variance = self._bias_history[0]
+        bias, variance = self._earlier_bias, self._earlier_variance
         slip = math.sqrt(self._parameters.wheel_variance * window.rolled) / self._track
         mismatch, bias_std = abs(window.mismatch(bias)), math.sqrt(variance) * window.seconds
         beyond_bias = 2.0 * slip + _AGREEMENT * bias_std < mismatch < 0.3 * abs(window.wheel_turn)
@@ -276,21 +296,22 @@ class GyroFusion:
 
     def _evaluate_window(self, window: Window) -> None:
         """Evaluate a finished window: checkpoint the bias, or begin, continue or end a conflict."""
-        was_misconfigured = self.monitor.is_misconfigured
+        self._window, was_misconfigured = Window(), self.is_misconfigured
         self.monitor.update(window, self.bias)
+        self.is_misconfigured = self.monitor.is_misconfigured
         conflict, parameters = self._conflict, self._parameters
         ambiguous = self._bias_is_ambiguous(window)
         disagrees = ambiguous or window.has_large_mismatch(self.bias)
         if disagrees and not (conflict or was_misconfigured):
             conflict = self._begin_conflict()  # it grew too slowly for the gate
-            self._add_yaw(-window.corrected)
+            self.yaw -= window.corrected
             self._add_pose_variance(self.bias_variance * window.seconds**2, 0.0)
             conflict.gyro_lead = window.mismatch(self.bias)
         if ambiguous:
             return
         if conflict is None:
             self._rest_time += 0.0 if window.rolled or was_misconfigured else window.seconds
-            self._bias_history.append((self.bias, self.bias_variance))
+            self._save_bias()
             return
         variance = (
             2.0 * self._quantization
@@ -300,15 +321,14 @@ class GyroFusion:
         )
         allowed = _AGREEMENT * math.sqrt(variance) + 0.1 * abs(window.wheel_turn)
         if self.monitor.is_misconfigured:
-            self._add_yaw(-conflict.gyro_lead)
+            self.yaw -= conflict.gyro_lead
             self._add_pose_variance(0.0, (conflict.gyro_lead * window.rolled) ** 2)
         elif abs(window.mismatch(self.bias)) > allowed and not self._try_new_bias(conflict, window):
             if window.has_large_mismatch(self.bias):
                 self._inflate_for_conflict(conflict, window)
             return
         self._conflict, self._residual = None, 0.0
-        self._covariance[WHEEL_YAW, :] = self._covariance[:, WHEEL_YAW] = 0.0
-        self._covariance[WHEEL_YAW, WHEEL_YAW] = self._quantization
+        self._reset_state(WHEEL_YAW, self._quantization)
 
     def _try_new_bias(self, conflict: _Conflict, window: Window) -> bool:
         """Adopt a steady rate at rest as the bias, and fix the yaw, if plausible. Say if so."""
@@ -332,12 +352,12 @@ class GyroFusion:
 
         # At rest, the gyro's lead was all bias. The old bias also hid some turning.
         hidden = (self.bias - rate) * self._rest_time
-        self._add_yaw(-steady.mismatch(self.bias) + (hidden if abs(self.bias) > likely else 0.0))
+        self.yaw += (hidden if abs(self.bias) > likely else 0.0) - steady.mismatch(self.bias)
         self._add_pose_variance(hidden**2 + (0.5 * (self.bias - rate)) ** 2, 0.0)
         self.bias, self._rest_time = rate, steady.seconds
-        self._covariance[BIAS, :] = self._covariance[:, BIAS] = 0.0
-        self._covariance[BIAS, BIAS] = parameters.gyro_noise_density**2 / steady.seconds
-        self._bias_history.extend([(rate, self.bias_variance)] * 2)
+        self._reset_state(BIAS, parameters.gyro_noise_density**2 / steady.seconds)
+        self._checkpoint = (rate, self.bias_variance)
+        self._save_bias()
         self.monitor.fault = GyroFault.BIAS_CHANGED
         self.monitor.diagnosis = (
             f"at rest the gyro reads {rate:.3g} rad/s, now taken for its bias: the robot was moved "
@@ -355,7 +375,6 @@ class GyroFusion:
         self._add_pose_variance(*added)
 
     def _add_pose_variance(self, yaw_variance: float, position_variance: float) -> None:
-        self._covariance[POSE, POSE] += (position_variance, position_variance, yaw_variance)
-
-    def _add_yaw(self, angle: float) -> None:
-        self.pose = self.pose._replace(yaw=self.pose.yaw + angle)
+        self._p[X][X] += position_variance
+        self._p[Y][Y] += position_variance
+        self._p[YAW][YAW] += yaw_variance

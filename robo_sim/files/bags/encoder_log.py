@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError, Warn
-from robo_sim.core.geometry import Floats, Pose, compose, wrap_angle
+from robo_sim.core.geometry import Floats, Pose, compose
 from robo_sim.core.kinematics import EncoderReading, WheelGeometry
 from robo_sim.core.odometry.readings import GyroSynchronizer
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.planar import wrap_angle
 from robo_sim.files.bags.reader import TF_TYPES, Bag, open_bag, stamp_ns
 from robo_sim.files.bags.wheels import (
     WheelReader,

@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Pose, arc_displacement, wrap_angle, yaw_from_quaternion
-from robo_sim.core.kinematics import EncoderReading, WheelGeometry, inverse_kinematics
+from robo_sim.core.geometry import Pose, yaw_from_quaternion
+from robo_sim.core.kinematics import EncoderReading, WheelGeometry
 from robo_sim.core.odometry.readings import JointStateReader
 from robo_sim.core.parameters import Parameters, wheel_joints
+from robo_sim.core.planar import arc_displacement, wheel_motion, wrap_angle
 from robo_sim.files.bags.reader import (
     COUNTER_TYPES,
     HEAD_MESSAGES,
@@ -246,7 +247,7 @@ class WheelReader:
         chord_x, chord_y = arc_displacement(previous.yaw, 1.0, turn)
         projection = (pose.x - previous.x) * chord_x + (pose.y - previous.y) * chord_y
         left_radius, right_radius, track = self._geometry
-        left, right = inverse_kinematics(projection / (chord_x**2 + chord_y**2), turn, track)
+        left, right = wheel_motion(projection / (chord_x**2 + chord_y**2), turn, track)
         self._left_angle += left / left_radius
         self._right_angle += right / right_radius
         return EncoderReading(stamp, self._left_angle, self._right_angle)

@@ -39,7 +39,7 @@ from robo_sim.files.sdf.model import (
 )
 from robo_sim.files.urdf import Urdf
 from robo_sim.files.xml_text import needs_xacro, parse_xml, run_xacro
-from robo_sim.physics.obstacles import MAX_OBSTACLES
+from robo_sim.physics.surroundings import MAX_OBSTACLES
 from robo_sim.physics.volumes import translation
 
 MAX_BYTES = 20 * MEGABYTE  # of XML, in a world and all that it includes

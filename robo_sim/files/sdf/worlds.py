@@ -37,7 +37,7 @@ from robo_sim.files.sdf.floor import find_floor_height
 from robo_sim.files.sdf.model import ModelInstance
 from robo_sim.files.sdf.parser import SdfParser
 from robo_sim.physics.models import ObstacleSpec
-from robo_sim.physics.obstacles import MAX_OBSTACLES
+from robo_sim.physics.surroundings import MAX_OBSTACLES
 from robo_sim.physics.volumes import MAX_STEP_HEIGHT
 
 # Templates are among these so that they get an error message of their own.

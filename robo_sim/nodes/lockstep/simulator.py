@@ -48,7 +48,7 @@ class PeriodSimNode(SimNode):
         """Apply the commands and return the period's last step. `is_first` reseeds the noise."""
         for robot in self.simulation.robots.values() if is_first else ():
             robot.restart_noise()  # the lead-in must leave no trace
-            robot.read_sensors(self.stamp)
+            robot.sensors.read(self.stamp)
         self.apply_commands(commands)
         return self.simulation.clock.steps + self.simulation.control_periods.next_steps()
 
@@ -81,7 +81,7 @@ class PeriodSimNode(SimNode):
 def _publish_gyro_notice(publisher: Any, robot: RobotTopics, stamp: int) -> None:
     """Tell the odometry whether to wait for a gyro sample for the reading at this stamp."""
     if publisher.get_subscription_count():
-        has_gyro = robot.onboard.reading.gyro_rate is not None
+        has_gyro = robot.onboard.is_synchronized
         publisher.publish(Int64MultiArray(data=[stamp, int(has_gyro)]))
 
 

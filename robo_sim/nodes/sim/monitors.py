@@ -12,18 +12,11 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
 from std_msgs.msg import Int64MultiArray
 
+from robo_sim.core.clock import SimClock
 from robo_sim.core.errors import Warn
 from robo_sim.core.frames import MAP_FRAME, PLANAR_DIAGONAL
-from robo_sim.core.geometry import (
-    Pose,
-    arc_displacement,
-    compose,
-    distance_between,
-    inverse,
-    wrap_angle,
-)
-from robo_sim.core.odometry.odometry import OdometryEstimate
-from robo_sim.core.timing import SimClock
+from robo_sim.core.geometry import OdometryEstimate, Pose, compose, distance_between, inverse
+from robo_sim.core.planar import arc_displacement, wrap_angle
 from robo_sim.nodes.sim.estimates import EstimateListener
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode
@@ -36,7 +29,7 @@ from robo_sim.nodes.support.topics import (
     TfListener,
     best_effort,
 )
-from robo_sim.physics.sensors import SensorData
+from robo_sim.physics.readings import SensorData
 from robo_sim.simulation.onboard import Onboard
 from robo_sim.simulation.simulation import Simulation
 
@@ -94,7 +87,7 @@ class OdometryMonitor:
         """The believed pose, extrapolated by its twist to the latest reading, which it lags."""
         self.poll()
         lag = (next(reversed(self.history), 0) - (self.odom_stamp or 0)) * 1e-9
-        if not (self._estimate and self._onboard.sensor_data.reading and 0.0 < lag < _MAX_LAG):
+        if not (self._estimate and self._onboard.has_reading and 0.0 < lag < _MAX_LAG):
             return self._belief
         distance, turn = (lag * rate for rate in self._estimate.twist)
         return compose(self._belief, Pose(*arc_displacement(0.0, distance, turn), turn))

@@ -15,8 +15,7 @@ from sensor_msgs.msg import Imu
 from std_srvs.srv import Trigger
 
 from robo_sim.core.frames import PLANAR_DIAGONAL, PLANAR_INDICES
-from robo_sim.core.geometry import Floats, Pose, Twist, yaw_from_quaternion
-from robo_sim.core.odometry.odometry import OdometryEstimate
+from robo_sim.core.geometry import Floats, OdometryEstimate, Pose, Twist, yaw_from_quaternion
 from robo_sim.core.parameters import MAX_COORDINATE, Parameters
 
 

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Bools, Floats, wrap_angle
+from robo_sim.core.geometry import Bools, Floats
 from robo_sim.core.kinematics import MULTIPLIERS, WheelGeometry
 from robo_sim.core.odometry.covariance import TwistEstimator
 from robo_sim.core.parameters import Parameters, override_parameters
+from robo_sim.core.planar import wrap_angle
 from robo_sim.files.bags.encoder_log import ClockError
 from robo_sim.files.encoder_log import EncoderLog, RecordedScan
 from robo_sim.studies.calibration import estimators, model

@@ -16,7 +16,8 @@ from scipy.optimize import OptimizeResult, least_squares
 from scipy.special import chdtri, stdtrit
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import Bools, Floats, wrap_angle
+from robo_sim.core.geometry import Bools, Floats
+from robo_sim.core.planar import wrap_angle
 from robo_sim.studies.calibration import model
 from robo_sim.studies.calibration.model import IMBALANCE, LAG, MOUNT, NOMINAL, TRACK, DriveData
 from robo_sim.studies.calibration.solver import HEADING, POSITION, MotionFit, with_values

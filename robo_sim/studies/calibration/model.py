@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Bools, Complexes, Floats, Pose, integrate_arcs
 from robo_sim.core.kinematics import WheelGeometry, forward_kinematics
-from robo_sim.core.odometry.readings import WheelCounter
+from robo_sim.core.odometry.wheel_counter import WheelCounter
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.encoder_log import GAP_FACTOR, EncoderLog, monotonic_time
 
@@ -273,10 +273,11 @@ def read_increments(log: EncoderLog, parameters: Parameters) -> WheelIncrements:
     counter = WheelCounter(parameters, on_fault)
     for start in range(0, len(log.time), _CHUNK_SIZE):
         rows = slice(start, start + _CHUNK_SIZE)
-        stamps = np.rint(log.time[rows] * 1e9).tolist()
+        stamps = np.rint(log.time[rows] * 1e9).astype(np.int64).tolist()
         left_counts, right_counts = log.left[rows].tolist(), log.right[rows].tolist()
-        for increment in map(counter.update, stamps, left_counts, right_counts):
-            increments.fromlist([*increment] if increment else [math.inf, 0.0, 0.0])
+        for is_valid in map(counter.update, stamps, left_counts, right_counts):
+            increment = [counter.dt, counter.left, counter.right]
+            increments.fromlist(increment if is_valid else [math.inf, 0.0, 0.0])
 
     if fault_count > max(0.05 * len(log.time), _MAX_LISTED_FAULTS):
         raise InputError(

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from robo_sim.core.geometry import wrap_angle
 from robo_sim.core.kinematics import MULTIPLIERS, NOMINAL_SIZES, WheelGeometry
+from robo_sim.core.planar import wrap_angle
 from robo_sim.studies.calibration.calibration import Calibration, mean_end_errors
 from robo_sim.studies.calibration.model import is_gross_error, round_significant
 from robo_sim.studies.calibration.references import REFERENCES

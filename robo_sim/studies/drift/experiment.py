@@ -149,15 +149,9 @@ class Experiment:
         simulation = self._new_simulation(self.scenario)
         onboard, ground = simulation.first, array("d")
 
-        class RecordingTraction(Traction):
-            def ground_distances(self, left: float, right: float) -> tuple[float, float]:
-                covered = super().ground_distances(left, right)
-                if ground or any(covered):
-                    ground.extend(covered)
-                return covered
-
         no_slip = replace(self.parameters, slip_probability=0.0)
-        onboard.robot.traction = RecordingTraction(no_slip, onboard.robot.body)
+        onboard.robot.traction = Traction(no_slip, onboard.robot.body)
+        onboard.robot.traction.log = ground
         finished = self.drive(simulation)
         left, right = np.frombuffer(ground).reshape(-1, 2).T
         return onboard, WheelSteps(left, right, true_track(self.parameters)), finished

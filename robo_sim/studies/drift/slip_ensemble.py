@@ -6,17 +6,24 @@ motion, z -> rotation * z + shift in the complex plane, depends only on the step
 is tabulated once, and a run's end pose is the chain of its slips' motions. Nothing is approximated.
 """
 
+import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robo_sim.core.geometry import Complexes, Floats, Pose, integrate_arcs
 from robo_sim.core.kinematics import forward_kinematics
 from robo_sim.core.parameters import RULES, Parameters
-from robo_sim.physics.slip import can_slip, slip_gaps, slip_keys
+from robo_sim.physics.random_streams import SPLITMIX
+from robo_sim.physics.slip import MIN_PROBABILITY
 
 BATCH = 8192  # values worked on at once: they then stay in the processor's cache
 
+Uint64s = NDArray[np.uint64]
+_INCREMENT, *_FACTORS = map(np.uint64, SPLITMIX)
+_LOW_BITS = np.uint64(50)
 
 # Under these, nothing on board sees slip and the ground is the same everywhere.
 _ENSEMBLE_SAFE = frozenset(
@@ -95,14 +102,14 @@ class SlipEnsemble:
         """Return rows of x, y, yaw (up to whole turns) and, if asked for, path length."""
         # NumPy rounds a product differently in an array of one, and a run must not depend on that.
         count = max(runs, 2)
-        keys = slip_keys(first_seed, count)
+        keys = _hash((np.arange(count, dtype=np.uint64) + np.uint64(first_seed + 1)) * _INCREMENT)
         rotation, shift = np.ones(count, dtype=complex), np.zeros(count, dtype=complex)
         length = np.full(count, self._length)
         last_trial = np.full(count, -1)
         numbers = np.arange(max(BATCH // count, 1), dtype=np.uint64)[:, None]
 
-        while can_slip(self._probability) and last_trial.min() < self._trials:
-            clean = slip_gaps(keys, numbers, self._probability)
+        while self._probability > MIN_PROBABILITY and last_trial.min() < self._trials:
+            clean = _slip_gaps(keys, numbers, self._probability)
             numbers += np.uint64(len(numbers))
             for gaps in clean:
                 last_trial += gaps
@@ -119,3 +126,36 @@ class SlipEnsemble:
         end = self._origin + rotation * self._end + shift
         yaw = self._end_yaw + np.angle(rotation)
         return np.column_stack((end.real, end.imag, yaw, length))[:runs]
+
+
+def _hash(words: Uint64s) -> Uint64s:
+    """Hash each word in place, as a UniformStream does."""
+    for shift, factor in zip((30, 27), _FACTORS, strict=True):
+        words ^= words >> np.uint64(shift)
+        words *= factor
+    return words
+
+
+def _slip_gaps(keys: Uint64s, slip_numbers: Uint64s, probability: float) -> NDArray[np.int64]:
+    """Return the number of trials without a slip before each of these slips. Arrays broadcast."""
+    bits = _hash(keys + slip_numbers * _INCREMENT)
+    # A logarithm is slow, and the high bits nearly always settle the answer.
+    gaps = _gap_table(probability).take((bits >> _LOW_BITS).view(np.int64))
+    unsettled = np.flatnonzero(gaps < 0)
+    gaps.put(unsettled, _geometric(bits.take(unsettled), probability))
+    return gaps
+
+
+def _geometric(bits: Uint64s, probability: float) -> NDArray[np.int64]:
+    """Convert random bits to samples of a geometric distribution."""
+    uniform = 1.0 - (bits >> np.uint64(11)) * 2.0**-53
+    per_trial = math.log1p(-probability) if probability < 1.0 else -math.inf
+    return (np.log(uniform) / per_trial).astype(np.int64)
+
+
+@functools.lru_cache(maxsize=4)
+def _gap_table(probability: float) -> NDArray[np.int64]:
+    """Return a table of the gap for each value of the high bits; -1 where the low ones matter."""
+    lowest = np.arange(2 ** (64 - int(_LOW_BITS)), dtype=np.uint64) << _LOW_BITS
+    gaps = _geometric(lowest, probability)
+    return np.where(gaps == np.append(gaps[1:], -1), gaps, -1)

@@ -24,14 +24,13 @@ from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
 from robo_sim.simulation.onboard import Onboard
 from robo_sim.studies.drift.experiment import Experiment
-from robo_sim.studies.drift.length_ensemble import LengthEnsemble
 from robo_sim.studies.drift.slip_ensemble import BATCH, SlipEnsemble, WheelSteps, only_slip_varies
 from robo_sim.studies.workers import available_cores, parallel_map
 
 SMALL_ANGLE = math.radians(10)  # the theory holds while the heading's deviation is below this
 
 MAX_RUNS = 10_000_000
-_STEPWISE_BATCH = 4
+_STEPWISE_BATCH = 16
 
 # A batch's true and believed ends (x, y, yaw, distance), and five counts of its runs: those inside
 # each of the three 95% bounds, those that collided, and those that failed.
@@ -92,24 +91,25 @@ def study_drift(
     """Simulate seeded runs in parallel, and compute the theory. No run depends on the others."""
     parameters = experiment.parameters
     job: Callable[[int, int], Outcome] = functools.partial(stepwise_runs, experiment)
-    # A user's controller may keep to the theory, but it may also be random or have state.
-    fast = only_slip_varies(parameters) and not experiment.controller
+    distribution: PoseDistribution | None = None
+    fast = False
     if only_slip_varies(parameters):
         onboard, steps, finished = experiment.run_without_slip()
-        distribution: PoseDistribution | None = propagate_slip(steps, parameters)
-        ensemble = (
-            LengthEnsemble(steps, parameters)
-            if parameters.slip_length
-            else SlipEnsemble(steps, parameters, with_length=experiment.routes is not None)
-        )
-        belief = np.array([[*onboard.odometry.pose, onboard.odometry.travelled]])
-        covariance = onboard.odometry.pose_covariance()
+        distribution = propagate_slip(steps, parameters)
+        # A user's controller may keep to the theory, but it may also be random or have state.
+        if not (parameters.slip_length or experiment.controller):
+            ensemble = SlipEnsemble(steps, parameters, with_length=experiment.routes is not None)
+            # Neither the ensemble nor the theory knows of a change to physics/slip.py.
+            stepped = job(parameters.seed, 1)[0]
+            fast = np.allclose(ensemble.ends(parameters.seed, 1)[:, :2], stepped[:, :2], 0.0, 1e-6)
+            distribution = distribution if fast else None
         if fast:
+            belief = np.array([[*onboard.odometry.pose, onboard.odometry.travelled]])
+            covariance = onboard.odometry.pose_covariance()
             job = functools.partial(_ensemble_runs, experiment, ensemble, belief, covariance)
     else:
         onboard, finished = experiment.run_with_mean_slip()
         body, fusion = onboard.robot.body, onboard.odometry.fusion
-        distribution = None
         if fusion and only_slip_varies(replace(parameters, use_gyro=False)):
             distribution = PoseDistribution(body.pose, fusion.random_covariance(), body.travelled)
     if not onboard.odometry.travelled:
@@ -148,7 +148,7 @@ def stepwise_runs(experiment: Experiment, first_seed: int, runs: int) -> Outcome
 
 def _ensemble_runs(
     experiment: Experiment,
-    ensemble: SlipEnsemble | LengthEnsemble,
+    ensemble: SlipEnsemble,
     belief: Floats,
     covariance: Floats,
     first_seed: int,

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from robo_sim.core.geometry import Floats, clamp
+from robo_sim.core.geometry import Floats
 from robo_sim.core.kinematics import inverse_kinematics
 from robo_sim.core.parameters import Parameters, override_parameters
-from robo_sim.physics.motors import Motors, twist_to_duty
+from robo_sim.core.planar import clamp
+from robo_sim.physics.motors import Motors
 from robo_sim.studies.calibration.model import UnreliableError, round_significant
 from robo_sim.studies.twin.drive import WINDOW, Drive, Windows
 from robo_sim.studies.twin.sources import Estimate
@@ -137,10 +138,10 @@ class MotorModel:
 
     def _simulate_travel(self, parameters: Parameters) -> Floats:
         """Return the distance that each wheel has rolled at the start of each step."""
-        duties = [twist_to_duty(speed, turn_rate, parameters) for speed, turn_rate in self._twists]
+        motors, steps, previous = Motors(parameters), [0.0, 0.0], None
+        duties = [motors.twist_to_duty(speed, turn_rate) for speed, turn_rate in self._twists]
         has_expired = self._command_ages > (parameters.cmd_vel_timeout or np.inf)
         active = np.where(has_expired, len(duties) - 1, self._twist_of_step)
-        motors, steps, previous = Motors(parameters), [0.0, 0.0], None
         for twist in active[:-1].tolist():
             if twist != previous:
                 motors.set_duty(*duties[twist])

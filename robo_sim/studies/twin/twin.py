@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robo_sim.core.errors import InputError
-from robo_sim.core.geometry import wrap_angle
 from robo_sim.core.kinematics import MULTIPLIERS, NOMINAL_SIZES, WheelGeometry
 from robo_sim.core.parameters import RULES, Parameters, override_parameters
+from robo_sim.core.planar import wrap_angle
 from robo_sim.files.bags.encoder_log import Topics, read_bag
 from robo_sim.files.bags.reader import is_bag
 from robo_sim.files.encoder_log import EncoderLog

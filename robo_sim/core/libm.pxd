@@ -1,0 +1,17 @@
+# Stands in for `math` in compiled modules. What is not listed still comes from Python's module.
+cdef extern from "<math.h>" nogil:
+    const double inf "((double)INFINITY)"
+    const double nan "((double)NAN)"
+    const double pi "3.141592653589793"
+    const double tau "6.283185307179586"
+    double atan2(double, double)
+    double cos(double)
+    double exp(double)
+    double floor(double)  # a double, which can't overflow
+    bint isfinite(double)
+    bint isnan(double)
+    double log(double)
+    double remainder(double, double)
+    long long round "llrint"(double)  # the built-in, for `from ... cimport round`
+    double sin(double)
+    double sqrt(double)
