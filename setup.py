@@ -1,6 +1,7 @@
 """Packaging, for colcon and for pip. If compiling fails, the package runs uncompiled."""
 
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -42,7 +43,11 @@ class OptionalBuild(build_ext):
 
     def compile_module(self, source):
         """Return a module's object file. That of an earlier build serves if nothing has changed."""
-        inputs = [source, Path(COMPILED["__file__"]), Path(__file__), *COMPILED["declarations"]()]
+        inputs = [Path(__file__), Path(COMPILED["__file__"]), source, source.with_suffix(".pxd")]
+        for file in inputs:  # which grows by each .pxd that one of them imports
+            names = re.findall(r"(?:from|cimport) robo_sim\.([\w.]+) (?:cimport|as)", file.read_text("utf-8"))
+            imported = (COMPILED["PACKAGE"] / f"{name.replace('.', '/')}.pxd" for name in names)
+            inputs += [pxd for pxd in dict.fromkeys(imported) if pxd not in inputs]
         key = f"{source.stem}-{COMPILED['digest'](inputs)}-{metadata.version('Cython')}"
         c_file, done = (Path(self.build_temp, f"{key}.{end}") for end in ("c", "obj"))
         if not done.exists():

@@ -12,5 +12,5 @@ cdef class ControlPeriods:
     cdef double _period, _jitter, _rate, _steps, _time
     cdef long long _count, _end
 
-    cpdef double next_seconds(self) except? -1
+    cpdef double next_seconds(self) except? -1  # uses objects
     cpdef long long next_steps(self) except? -1

@@ -1,7 +1,7 @@
 """The names of the robot's TF frames and joints, and their validation."""
 
+import functools
 from collections import Counter
-from collections.abc import Mapping, Sequence
 
 from robo_sim.core.errors import InputError
 
@@ -25,14 +25,15 @@ def mount_joint(frame: str) -> str:
     return f"{frame}_mount"
 
 
+@functools.lru_cache(maxsize=16)  # each seed and each episode asks again
 def validate_frame_names(
-    frames: Mapping[str, str], prefix: str, left: Sequence[str], right: Sequence[str]
+    named: tuple[tuple[str, str], ...], prefix: str, left: tuple[str, ...], right: tuple[str, ...]
 ) -> None:
     """Raise InputError if the frame and joint names can't form a TF tree.
 
-    `frames` maps parameter names to frame names. `left` and `right` are the wheels' joint names.
+    `named` pairs parameter names with frame names. `left` and `right` are the wheels' joint names.
     """
-    joints = [*left, *right]
+    frames, joints = dict(named), [*left, *right]
     texts = [*frames.items(), ("frame_prefix", prefix), *(("a joint", name) for name in joints)]
     for label, text in texts:
         if not text.isprintable():

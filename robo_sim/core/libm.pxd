@@ -1,9 +1,9 @@
 # Stands in for `math` in compiled modules. What is not listed still comes from Python's module.
 cdef extern from "<math.h>" nogil:
-    const double inf "((double)INFINITY)"
-    const double nan "((double)NAN)"
-    const double pi "3.141592653589793"
-    const double tau "6.283185307179586"
+    double inf "((double)INFINITY)"
+    double nan "((double)NAN)"
+    double pi "3.141592653589793"
+    double tau "6.283185307179586"
     double atan2(double, double)
     double cos(double)
     double exp(double)

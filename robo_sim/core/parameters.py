@@ -340,7 +340,7 @@ def _check_consistency(parameters: Parameters) -> None:
             )
     keys = ["odom_frame_id", "base_frame_id", "scan_frame_id"]
     keys += ["imu_frame_id"] if parameters.imu_frame_id else []
-    frames = {key: getattr(parameters, key) for key in keys}
+    frames = tuple([(key, getattr(parameters, key)) for key in keys])
     validate_frame_names(frames, parameters.frame_prefix, *wheel_joints(parameters))
     corners = list(zip(parameters.footprint[::2], parameters.footprint[1::2], strict=True))
     if corners and not 3 <= len(set(corners)) <= len(corners) <= 200:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import Parameters
+from robo_sim.core.planar import norm
 from robo_sim.physics.lidar import beam_spacing
 
 Observation = NDArray[np.float32]
@@ -15,10 +17,8 @@ Numbers = Sequence[float] | Floats | Observation
 
 # A distance is given as its nearness, which is 1 at no distance, a half at this one, and 0 at
 # infinity. Unlike a share of the lidar's range, it is finest where a collision threatens.
-HALF_NEAR = 0.5  # m
+_HALF_NEAR = 0.5  # m
 _EXTRA_VALUES = 5
-# NumPy is twice as quick with these as with Python's own numbers.
-_ZERO, _HALF_NEAR = np.array(0.0, np.float32), np.array(HALF_NEAR, np.float32)
 
 
 def observe(
@@ -29,34 +29,54 @@ def observe(
     `ranges` are the latest scan's, or None before the first. `pose` is the odometry's x, y and yaw,
     and `goal` an x and a y in the same frame.
     """
-    observation = np.zeros(parameters.scan_beams + _EXTRA_VALUES, np.float32)
-    if ranges is not None:
-        # As coarse as in a LaserScan, so that a node gets the very same numbers.
-        beams = _resample_scan(np.asarray(ranges, np.float32), parameters)
-        # A beam with no return reads inf, NaN or 0, depending on the lidar. Too near reads -inf.
-        has_return = (beams != _ZERO) & (beams <= parameters.scan_range_max)
-        denominator = np.maximum(beams, _ZERO)
-        denominator += _HALF_NEAR
-        np.divide(_HALF_NEAR, denominator, out=observation[:-_EXTRA_VALUES], where=has_return)
-    x, y = goal[0] - pose[0], goal[1] - pose[1]
-    bearing = math.atan2(y, x) - pose[2]
-    goal_nearness = HALF_NEAR / (HALF_NEAR + math.hypot(x, y))
-    cos, sin = math.cos(bearing), math.sin(bearing)
-    observation[-_EXTRA_VALUES:] = goal_nearness, cos, sin, action[0], action[1]
-    return observation
+    observer = Observer(parameters)
+    observer.set_ranges(None if ranges is None else np.array(ranges, float))
+    return observer.observe(goal[0] - pose[0], goal[1] - pose[1], pose[2], action[0], action[1])
 
 
 def observation_lower_bound(parameters: Parameters) -> Observation:
     return np.array([0.0] * (parameters.scan_beams + 1) + [-1.0] * (_EXTRA_VALUES - 1), np.float32)
 
 
-def _resample_scan(ranges: Observation, parameters: Parameters) -> Observation:
-    """Take the beams nearest in angle from a scan with another count over the same view."""
-    count, view = parameters.scan_beams, parameters.scan_field_of_view
-    if len(ranges) == count:
-        return ranges
-    if not len(ranges):
-        return np.full(count, math.inf, np.float32)
-    stride = beam_spacing(view, count) / beam_spacing(view, len(ranges))
-    nearest: NDArray[np.intp] = np.rint(stride * np.arange(count)).astype(np.intp)
-    return ranges[nearest % len(ranges)]
+class Observer:
+    """Makes observations for one lidar's layout."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self._parameters, self._count = parameters, parameters.scan_beams
+        self._range_max = float(np.float32(parameters.scan_range_max))
+        self._array = np.zeros(self._count + _EXTRA_VALUES, np.float32)
+        self._values: Any = self._array.data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Observer, (self._parameters,)
+
+    def set_ranges(self, ranges: Floats | None) -> None:
+        """Take the latest scan, or None if there is none yet."""
+        if ranges is None or not len(ranges):
+            self._array.fill(0.0)
+            return
+        if len(ranges) != self._count:  # take the beams that are nearest in angle
+            view = self._parameters.scan_field_of_view
+            stride = beam_spacing(view, self._count) / beam_spacing(view, len(ranges))
+            ranges = ranges[np.rint(stride * np.arange(self._count)).astype(np.intp) % len(ranges)]
+        self._set_nearness(ranges.data)
+
+    def _set_nearness(self, ranges: Any) -> None:
+        """Fill in the beams. Storing a value rounds it, just as a LaserScan does for a node."""
+        values, range_max = self._values, self._range_max
+        for beam in range(self._count):
+            values[beam] = ranges[beam]
+            # A beam with no return reads inf, NaN or 0, depending on the lidar. Too near is -inf.
+            has_return = values[beam] != 0.0 and values[beam] <= range_max
+            values[beam] = max(values[beam], 0.0) + _HALF_NEAR
+            values[beam] = _HALF_NEAR / values[beam] if has_return else 0.0
+
+    def observe(
+        self, x: float, y: float, yaw: float, forward: float, turning: float
+    ) -> Observation:
+        """Return the observation for a goal that lies at (x, y) from a robot with this yaw."""
+        bearing, first = math.atan2(y, x) - yaw, self._count
+        self._values[first] = _HALF_NEAR / (_HALF_NEAR + norm(x, y))
+        self._values[first + 1], self._values[first + 2] = math.cos(bearing), math.sin(bearing)
+        self._values[first + 3], self._values[first + 4] = forward, turning
+        return self._array.copy()

@@ -180,19 +180,38 @@ class FreeSpace:
         left, bottom = (max(round(along) - moves, 0) for along in (at.real, at.imag))
         right, top = (max(round(along) + moves + 1, 0) for along in (at.real, at.imag))
         window, corner = np.s_[bottom:top, left:right], complex(left, bottom)
-        is_free = self._is_free[window]
+        is_free, at = self._is_free[window], at - corner
+        height, width = is_free.shape
         # No wall can lie between the point and a place that is nearer to it than to any wall.
-        rows, columns = np.nonzero(is_free)
-        is_beside = np.abs(corner + columns + 1j * rows - at) * self._spacing <= self.min_clearance
-        reached = np.zeros_like(is_free)
-        reached[rows[is_beside], columns[is_beside]] = True
-        if is_beside.any():
-            reached = ndimage.binary_dilation(reached, _NEIGHBORS, moves, is_free)
-        rows, columns = np.nonzero(reached & self._is_endpoint[window])
+        reach = self.min_clearance / self._spacing
+        ys, xs = (
+            range(max(math.floor(middle - reach), 0), min(math.ceil(middle + reach) + 1, size))
+            for middle, size in ((at.imag, height), (at.real, width))
+        )
+        seeds = [(x, y) for y in ys for x in xs if abs(complex(x, y) - at) <= reach]
+        reached = _flood(is_free, seeds, moves) & self._is_endpoint[window]
+        rows, columns = np.divmod(np.flatnonzero(reached), width or 1)
         return self._to_map_frame(corner + columns + 1j * rows)
 
     def _to_map_frame(self, columns_and_rows: Complexes) -> Complexes:
         return self._origin + columns_and_rows * (self._heading * self._spacing)
+
+
+def _flood(is_free: Bools, seeds: list[tuple[int, int]], moves: int) -> Bools:
+    """Return the free cells within so many moves, also diagonal ones, of a free seed (x, y).
+
+    The cells are the bits of one integer, so a move of all at once is a few shifts.
+    """
+    bits = np.packbits(np.column_stack((is_free, np.zeros(len(is_free), bool))), 1, "little")
+    free, stride = int.from_bytes(bits.tobytes(), "little"), 8 * bits.shape[1]
+    reached = free & sum(1 << y * stride + x for x, y in seeds)
+    for _ in range(moves):
+        wider = reached | reached << 1 | reached >> 1
+        reached, before = (wider | wider << stride | wider >> stride) & free, reached
+        if reached == before:
+            break
+    bits = np.frombuffer(reached.to_bytes(bits.size, "little"), np.uint8).reshape(bits.shape)
+    return np.unpackbits(bits, 1, is_free.shape[1], "little").view(bool)
 
 
 def _format_xy(point: Waypoint) -> str:

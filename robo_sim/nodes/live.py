@@ -11,7 +11,7 @@ from robo_sim.nodes import main
 from robo_sim.nodes.sim_node import SimNode
 from robo_sim.nodes.waypoint_controller_node import WaypointControllerNode
 from robo_sim.simulation.mission import conclude_mission
-from robo_sim.simulation.recording import Record
+from robo_sim.simulation.recording import Record, RobotState
 from robo_sim.simulation.result import MissionResult
 from robo_sim.simulation.scenario import Scenario
 
@@ -94,7 +94,8 @@ class _PassSampler:
             # A quaternion has lost count of the whole turns; the truth still has it.
             belief = belief._replace(yaw=truth.yaw + wrap_angle(belief.yaw - truth.yaw))
             time = history.get(stamp, latest).time
-            record.add_sample(time, sensor_data, truth, belief, command, onboard.follower)
+            state = RobotState(onboard.robot.parameters, sensor_data)
+            record.add_sample(time, state.set_motion(truth, belief, command), onboard.follower)
 
     def _on_pass(self, name: str, stamp: int, belief: Pose, command: Twist) -> None:
         """Keep a controller's latest pass, and add samples once all have made a new one."""

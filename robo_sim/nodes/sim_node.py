@@ -33,7 +33,8 @@ from robo_sim.nodes.sim.visualization import RobotStatePublisher, WorldPublisher
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode, Diagnostics
 from robo_sim.nodes.support.topics import RELIABLE, PolledSubscription, Scope, best_effort
-from robo_sim.physics.readings import NOISELESS_VARIANCE, LidarScan, ScanLayout, imu_covariances
+from robo_sim.physics.lidar import LidarScan
+from robo_sim.physics.readings import NOISELESS_VARIANCE, ScanLayout, imu_covariances
 from robo_sim.simulation.entities import Editor
 from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario
@@ -93,7 +94,7 @@ class RobotTopics:
     def publish(self, stamp: int) -> None:
         """Read the sensors, and publish them and the truth."""
         self.onboard.read_sensors(stamp)
-        sensor_data, robot = self.onboard.sensor_data, self.onboard.robot
+        sensor_data, robot = self.onboard.sensor_data(), self.onboard.robot
         motors, body = robot.motors, robot.body
         time, pose, radius = messages.time_message(stamp), body.pose, self.scope.params.wheel_radius
         angles = self._per_wheel_joint(motors.left_rolled / radius, motors.right_rolled / radius)

@@ -11,7 +11,7 @@ from robo_sim.core.geometry import Pose
 from robo_sim.core.planar import arc_displacement
 from robo_sim.physics.distance import DistanceQuery
 from robo_sim.physics.motors import Motors
-from robo_sim.physics.readings import Clearance, Collision
+from robo_sim.physics.readings import Collision
 from robo_sim.physics.solids import Node, Solid
 from robo_sim.physics.surroundings import Surroundings
 
@@ -39,7 +39,7 @@ class Bumper:
         self.touches, self.min_gap = 0, math.inf
         self.clearance_limit = 0.0  # the least gap that a scenario expects
         # As `min_gap`, but without movers while the body stands.
-        self._clearance, self._clearance_time, self._clearance_other = math.inf, 0.0, ""
+        self.min_clearance, self.min_clearance_time, self.min_clearance_other = math.inf, 0.0, ""
         self.cut_off: set[Node] = set()  # waiting movers whose collision is counted already
         self._moved_at, self._last_distance, self._last_turn = -math.inf, 0.0, 0.0
 
@@ -104,9 +104,9 @@ class Bumper:
             pose = Pose(body.x + dx, body.y + dy, body.yaw + fraction * turn)
             self.collisions.append(Collision(time, pose, other.name, self._speed(distance, turn)))
         self.cut_off.discard(other)
-        if self._clearance:
-            self.min_gap = self._clearance = 0.0
-            self._clearance_time, self._clearance_other = time, other.name
+        if self.min_clearance:
+            self.min_gap = self.min_clearance = 0.0
+            self.min_clearance_time, self.min_clearance_other = time, other.name
 
     def on_mover_stopped(self, mover: Solid, velocity: complex) -> None:
         """Count a collision for a mover that must stop for this body, if that is the body's fault.
@@ -146,16 +146,12 @@ class Bumper:
         gap = self._query.gap(self._body.x, self._body.y, self._body.yaw, _MAX_CLEARANCE)
         return gap if gap < _MAX_CLEARANCE else math.inf
 
-    @property
-    def min_clearance(self) -> Clearance:
-        return Clearance(self._clearance, self._clearance_time, self._clearance_other)
-
     def update_min_clearance(self, below: float) -> None:
         """Measure the gap, if it may be the least so far and under `below`."""
         body, query, threshold = (
             self._body,
             self._query,
-            min(self._clearance, below, _MAX_CLEARANCE),
+            min(self.min_clearance, below, _MAX_CLEARANCE),
         )
         if threshold <= max(self._gap_bound, 0.0):
             return
@@ -166,5 +162,5 @@ class Bumper:
             query = self._query_without_movers
             gap = query.gap(body.x, body.y, body.yaw, threshold)
         if gap < threshold and query.nearest is not None:
-            self._clearance, self._clearance_time = gap, self._clock.time
-            self._clearance_other = query.nearest.name
+            self.min_clearance, self.min_clearance_time = gap, self._clock.time
+            self.min_clearance_other = query.nearest.name

@@ -6,6 +6,10 @@ from robo_sim.physics.raycast cimport RayCaster
 from robo_sim.physics.sensors cimport DelayLine
 from robo_sim.physics.solids cimport Node
 
+cdef class LidarScan:
+    cdef public object layout, ranges, moved
+    cdef double _x, _y, _yaw
+
 cdef class Lidar:
     cdef readonly object layout
     cdef DelayLine history
@@ -20,14 +24,16 @@ cdef class Lidar:
     cdef double _range_min, _range_max, _reach, _too_far, _too_near, _noise_std, _dropout
 
     cpdef bint is_due(self) except -1
-    @cython.locals(view='double[::1]')
     cpdef measure(self)
-    cpdef sweep(self, bint noisy=*)
-    @cython.locals(view='double[::1]')
+    cpdef LidarScan sweep(self, bint noisy=*)
     cpdef scan(self, double x, double y, double yaw)
-    cdef void _cast(self, RayCaster caster, double x, double y, double yaw, double[::1] ranges) except *
-    cdef void _cast_while_moving(self, RayCaster ray, double spacing, double[::1] ranges) except *
+    @cython.locals(rows='double[:, ::1]')
+    cpdef scan_each(self, poses)
+    cdef void _scan_into(self, double[:, ::1] rows, Py_ssize_t row, double x, double y, double yaw) except *
+    cdef void _cast(self, RayCaster caster, double x, double y, double yaw) except *
+    cdef void _cast_while_moving(self, RayCaster fan, RayCaster ray) except *
     cdef (double, double, double) _origin(self, double x, double y, double yaw) except *
     @cython.locals(whole=Py_ssize_t)
     cdef (double, double, double) _past_origin(self, double steps) except *
-    cdef void _apply_limits(self, double[::1] ranges) except *
+    @cython.locals(found=double)
+    cdef void _apply_limits(self, RayCaster caster) except *

@@ -10,18 +10,36 @@ from robo_sim.core.parameters import Parameters
 from robo_sim.physics.body import Body
 from robo_sim.physics.motors import Motors
 from robo_sim.physics.raycast import RayCaster
-from robo_sim.physics.readings import LidarScan, ScanLayout
+from robo_sim.physics.readings import ScanLayout
 from robo_sim.physics.sensors import DelayLine
 from robo_sim.physics.surroundings import Surroundings
 
 # Random streams. With two, drop-outs leave the other beams' noise as it was.
 _NOISE_STREAM, _DROPOUT_STREAM = 1, 2
+_NO_MOTION = Pose()
 _NO_RETURN = {"inf": (math.inf, -math.inf), "nan": (math.nan, math.nan), "zero": (0.0, 0.0)}
 
 
 def beam_spacing(field_of_view: float, beams: int) -> float:
     """Return the angle between beams. Over a full turn, the last stops short of the first."""
     return min(field_of_view / max(beams - 1, 1), math.tau / beams)
+
+
+class LidarScan:
+    """One lidar scan. Each has its own layout, since events and scan_beams_spread change it."""
+
+    def __init__(self, layout: ScanLayout, ranges: Floats, x: float, y: float, yaw: float) -> None:
+        self.layout, self.ranges, self._x, self._y, self._yaw = layout, ranges, x, y, yaw
+        self.moved = _NO_MOTION  # by how much the origin's x, y and yaw changed during the sweep
+
+    @property
+    def origin(self) -> Pose:
+        """The lidar's pose in the map frame, at the end of the sweep."""
+        return Pose(self._x, self._y, self._yaw)
+
+    def stamp(self, end_stamp: int) -> int:
+        """Return the first beam's stamp, given that of the sweep's end, in nanoseconds."""
+        return max(end_stamp - round(1e9 * self.layout.time_increment * len(self.ranges)), 0)
 
 
 class Lidar:
@@ -72,17 +90,16 @@ class Lidar:
             spread = self._generator(_DROPOUT_STREAM).integers(-self._spread, self._spread + 1)
             count = caster.count + int(spread)
             caster = RayCaster(count, self._layout_of(count).angle_increment)
-        ranges = np.empty(caster.count)
-        view = ranges.data
-        self._cast(caster, body.x, body.y, body.yaw, view)
+        self._cast(caster, body.x, body.y, body.yaw)
         if self._sweep_steps and not caster.is_inside:
-            self._cast_while_moving(RayCaster(1, math.tau), caster.spacing, view)
+            self._cast_while_moving(caster, RayCaster(1, math.tau))
+        count = caster.count
         if self._noise_std:
-            ranges += self._generator(_NOISE_STREAM).normal(0.0, self._noise_std, len(ranges))
+            caster.array += self._generator(_NOISE_STREAM).normal(0.0, self._noise_std, count)
         if self._dropout:
-            ranges[self._generator(_DROPOUT_STREAM).random(len(ranges)) < self._dropout] = math.inf
-        self._apply_limits(view)
-        return ranges
+            caster.array[self._generator(_DROPOUT_STREAM).random(count) < self._dropout] = math.inf
+        self._apply_limits(caster)
+        return caster.array.copy()
 
     def sweep(self, noisy: bool = True) -> LidarScan:
         """Return the scan that ends now. Unless `noisy`, it has no noise and no distortion."""
@@ -90,41 +107,45 @@ class Lidar:
         ranges = self.measure() if noisy else self.scan(body.x, body.y, body.yaw)
         layout = self._layout_of(len(ranges)) if self._spread else self.layout
         x, y, yaw = self._origin(body.x, body.y, body.yaw)
-        if not (noisy and self._sweep_steps):
-            return LidarScan(layout, ranges, Pose(x, y, yaw))
-        first_x, first_y, first_yaw = self._past_origin(self._sweep_steps)
-        moved = Pose(x - first_x, y - first_y, yaw - first_yaw)
-        return LidarScan(layout, ranges, Pose(x, y, yaw), moved)
+        scan = LidarScan(layout, ranges, x, y, yaw)
+        if noisy and self._sweep_steps:
+            first_x, first_y, first_yaw = self._past_origin(self._sweep_steps)
+            scan.moved = Pose(x - first_x, y - first_y, yaw - first_yaw)
+        return scan
 
     def scan(self, x: float, y: float, yaw: float) -> Floats:
         """Return the noise-free ranges of an instantaneous scan, with the robot at this pose."""
-        ranges = np.empty(self._caster.count)
-        view = ranges.data
-        self._cast(self._caster, x, y, yaw, view)
-        self._apply_limits(view)
-        return ranges
+        self._cast(self._caster, x, y, yaw)
+        self._apply_limits(self._caster)
+        return self._caster.array.copy()
 
     def scan_each(self, poses: Floats) -> Floats:
         """Return a row of `scan` for each row of x, y and yaw."""
         ranges = np.empty((len(poses), self._caster.count))
+        rows: Any = ranges.data
         for row, (x, y, yaw) in enumerate(poses.tolist()):
-            ranges[row] = self.scan(x, y, yaw)
+            self._scan_into(rows, row, x, y, yaw)
         return ranges
 
-    def _cast(self, caster: RayCaster, x: float, y: float, yaw: float, ranges: Any) -> None:
-        """Fill in the exact ranges with the robot at this pose."""
+    def _scan_into(self, rows: Any, row: int, x: float, y: float, yaw: float) -> None:
+        caster = self._caster
+        self._cast(caster, x, y, yaw)
+        self._apply_limits(caster)
+        for beam in range(caster.count):
+            rows[row, beam] = caster.ranges[beam]
+
+    def _cast(self, caster: RayCaster, x: float, y: float, yaw: float) -> None:
+        """Cast all beams with the robot at this pose."""
         x, y, yaw = self._origin(x, y, yaw)
         caster.cast(self._tree, self._body, x, y, yaw + self._angle_min, self._reach)
-        caster.read(ranges, 0)
 
-    def _cast_while_moving(self, ray: RayCaster, spacing: float, ranges: Any) -> None:
-        """Cast each beam by itself, from the lidar's pose at its own time."""
-        count = len(ranges)
-        for beam in range(count):
-            x, y, yaw = self._past_origin(self._sweep_steps * (count - beam) / count)
-            angle = yaw + self._angle_min + beam * spacing
+    def _cast_while_moving(self, fan: RayCaster, ray: RayCaster) -> None:
+        """Cast each beam of the fan by itself, from the lidar's pose at its own time."""
+        for beam in range(fan.count):
+            x, y, yaw = self._past_origin(self._sweep_steps * (fan.count - beam) / fan.count)
+            angle = yaw + self._angle_min + beam * fan.spacing
             ray.cast(self._tree, self._body, x, y, angle, self._reach)
-            ray.read(ranges, beam)
+            fan.ranges[beam] = ray.ranges[0]
 
     def _origin(self, x: float, y: float, yaw: float) -> tuple[float, float, float]:
         """Return the lidar's pose with the robot at this one."""
@@ -139,12 +160,12 @@ class Lidar:
         x, y = late.x + part * (early.x - late.x), late.y + part * (early.y - late.y)
         return self._origin(x, y, late.yaw + part * (early.yaw - late.yaw))
 
-    def _apply_limits(self, ranges: Any) -> None:
+    def _apply_limits(self, caster: RayCaster) -> None:
         """Replace each range outside the lidar's limits with what scan_no_return asks for."""
         lowest, highest, near, far = self._range_min, self._range_max, self._too_near, self._too_far
-        for beam in range(len(ranges)):
-            found = ranges[beam]
-            ranges[beam] = far if found > highest else found if found > lowest else near
+        for beam in range(caster.count):
+            found = caster.ranges[beam]
+            caster.ranges[beam] = far if found > highest else found if found > lowest else near
 
     def _generator(self, stream: int) -> np.random.Generator:
         """Return a random stream, which is seeded on first use since that is slow."""

@@ -27,7 +27,8 @@ class RayCaster:
         self._beam_x, self._beam_y, self._angles, self._first_in_bucket = _fan(count, spacing)
         self._last_angle = self._angles[self.count - 1]
         self._buckets_per_angle = _BUCKETS_PER_BEAM * count / (self._last_angle or 1.0)
-        self._nearness = array("d", bytes(8 * count))
+        self._nearness, self.ranges = array("d", bytes(8 * count)), array("d", bytes(8 * count))
+        self.array = np.frombuffer(self.ranges)  # the same memory, for NumPy
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RayCaster, (self.count, self.spacing)
@@ -35,20 +36,20 @@ class RayCaster:
     def cast(
         self, tree: Node, owner: Node, x: float, y: float, first_beam: float, reach: float
     ) -> None:
-        """Cast from a point at all in the tree except `owner`. Then `read` the ranges."""
+        """Cast from a point at all in the tree except `owner`, and update `ranges`.
+
+        A beam that hits nothing within `reach` reads inf. From inside a solid, all read -inf.
+        """
         self._owner, self._x, self._y, self._reach = owner, x, y, reach
         self._cos, self._sin = math.cos(first_beam), math.sin(first_beam)
-        self.is_inside, self._no_hit = False, 1.0 / reach
+        self.is_inside, no_hit = False, 1.0 / reach
         for beam in range(self.count):
-            self._nearness[beam] = self._no_hit
+            self._nearness[beam] = no_hit
         self._visit(tree)
-
-    def read(self, ranges: Any, first: int) -> None:
-        """Write the ranges, from index `first` on: inf for no hit, -inf from inside a solid."""
         for beam in range(self.count):
             nearness = self._nearness[beam]
-            found = 1.0 / nearness if nearness > self._no_hit else math.inf
-            ranges[first + beam] = -math.inf if self.is_inside else found
+            found = 1.0 / nearness if nearness > no_hit else math.inf
+            self.ranges[beam] = -math.inf if self.is_inside else found
 
     def _visit(self, node: Node) -> None:
         """Paint all in this node that may be seen."""

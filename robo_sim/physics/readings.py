@@ -1,18 +1,15 @@
 """What the simulated sensors report, as plain values."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from robo_sim.core.geometry import Floats, Pose
-from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.parameters import Parameters
 
 GRAVITY = 9.80665  # m/s^2
 NOISELESS_VARIANCE = 1e-9  # the variance of a noiseless value: filters treat zero as a fault
-_NO_MOTION = Pose()
 
 
 class ImuReading(NamedTuple):
@@ -46,29 +43,6 @@ class ScanLayout(NamedTuple):
     scan_time: float
     range_min: float
     range_max: float
-
-
-class LidarScan(NamedTuple):
-    """One lidar scan. Each has its own layout, since events and scan_beams_spread change it."""
-
-    layout: ScanLayout
-    ranges: Floats
-    origin: Pose  # the lidar's pose in the map frame, at the end of the sweep
-    moved: Pose = _NO_MOTION  # by how much its x, y and yaw changed during the sweep
-
-    def stamp(self, end_stamp: int) -> int:
-        """Return the first beam's stamp, given that of the sweep's end, in nanoseconds."""
-        return max(end_stamp - round(1e9 * self.layout.time_increment * len(self.ranges)), 0)
-
-
-@dataclass(slots=True)
-class SensorData:
-    """The output of all sensors at one moment. A failed sensor gives None."""
-
-    reading: EncoderReading | None  # it has a gyro rate only if the gyro covered its whole interval
-    gyro_rate: float | None
-    scan: LidarScan | None  # if one is due
-    inertial: ImuReading | None = None  # with imu_orientation; it is sent with the gyro's rate
 
 
 class Collision(NamedTuple):

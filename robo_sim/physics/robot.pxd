@@ -14,6 +14,7 @@ cdef class SimulatedRobot:
     cdef readonly Lidar lidar
     cdef public Traction traction
     cdef public bint is_scanning
+    cdef public list command_log
     cdef readonly dict failed
     cdef readonly bint has_scan, has_imu, has_encoders
     cdef readonly long long teleports
@@ -23,5 +24,6 @@ cdef class SimulatedRobot:
 
     cpdef void command(self, double speed, double turn_rate) except *
     cpdef set_duty(self, double left, double right, double timeout=*)
+    cpdef queue(self, tuple command)
     cdef void step(self) except *
     cdef _take_command(self, long long step)

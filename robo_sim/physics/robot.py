@@ -15,6 +15,8 @@ from robo_sim.physics.surroundings import Surroundings
 SENSORS = ("scan", "imu", "encoders")
 FAULT_TARGETS = (*SENSORS, "cmd_vel", "left_motor", "right_motor")  # each of these can fail
 
+Command = tuple[float, float, float, float]  # its physics step, two duties, and steps to hold
+
 
 class SimulatedRobot:
     """Motors, traction, body and sensors, behind a command latency and a command timeout."""
@@ -28,7 +30,8 @@ class SimulatedRobot:
         self.sensors = Sensors(self.motors, self.body, parameters)
         self.lidar = Lidar(parameters, self.motors, self.body, surroundings)
         self.is_scanning = False  # rays are cast only if the scans are used
-        self._commands: deque[tuple[float, float, float, float]] = deque()  # delayed by latency
+        self._commands: deque[Command] = deque()  # delayed by latency
+        self.command_log: list[Command] | None = None  # if given, it gets each of them
         self._command_step = self._timeout_step = math.inf  # of the next command; of the last's end
         self.teleports = 0
         self._set_faults({})
@@ -42,8 +45,14 @@ class SimulatedRobot:
     def set_duty(self, left: float, right: float, timeout: float = math.inf) -> None:
         """Queue duties from -1 to 1, to hold for `timeout` steps. A cmd_vel fault drops them."""
         if "cmd_vel" not in self.failed:
-            self._commands.append((self._clock.steps + self._command_delay, left, right, timeout))
-            self._command_step = self._commands[0][0]
+            self.queue((self._clock.steps + self._command_delay, left, right, timeout))
+
+    def queue(self, command: Command) -> None:
+        """Add a command after those that are waiting."""
+        self._commands.append(command)
+        self._command_step = self._commands[0][0]
+        if self.command_log is not None:
+            self.command_log.append(command)
 
     def step(self) -> None:
         """Take the physics step that the clock has just counted."""

@@ -2,7 +2,7 @@ cimport cython
 cimport robo_sim.core.libm as math
 from robo_sim.core.planar cimport clamp, norm
 
-cdef Py_ssize_t _LEAF_SIZE, _REBUILD_STEPS
+cdef Py_ssize_t _LEAF_SIZE, _MARGIN_STEPS
 
 cdef class Circle:
     cdef readonly double x, y, radius
@@ -40,9 +40,7 @@ cdef class Solid(Node):
 
 cdef class Group(Node):
     cdef readonly list members
-    cdef long long _age
 
-    cdef void on_step(self) except *
     cdef void refresh(self) except *  # uses objects
 
 @cython.locals(node=Node, item=Circle, size=double)

@@ -12,7 +12,8 @@ from robo_sim.core.planar import clamp, norm
 from robo_sim.physics.shapes import Shape, counter_clockwise, polygon_edges
 
 _LEAF_SIZE = 24  # items
-_REBUILD_STEPS = 100  # physics steps for which a tree's circles hold its moving members
+REBUILD_STEPS = 100  # physics steps after which a tree of moving members is stale
+_MARGIN_STEPS = REBUILD_STEPS + 1  # for which its circles hold them
 
 
 class Circle:
@@ -129,17 +130,11 @@ class Group(Node):
 
     def __init__(self, members: Sequence[Circle]) -> None:
         super().__init__("", 0.0, 0.0, math.inf)
-        self.members, self.is_stale, self._age = list(members), True, 0
-
-    def on_step(self) -> None:
-        """Count a physics step, in which the members may move."""
-        self._age += 1
-        if self._age >= _REBUILD_STEPS - 1:
-            self.is_stale = True
+        self.members, self.is_stale = list(members), True
 
     def refresh(self) -> None:
         self.children = [build_tree(self.members, "")] if self.members else []
-        self.is_stale, self._age = False, 0
+        self.is_stale = False
 
 
 def fixed_solid(name: str, shape: Shape) -> Solid:
@@ -180,6 +175,6 @@ def _enclose(node: Node, items: list[Circle]) -> None:
         bottom, top = min(bottom, item.y), max(top, item.y)
     node.x, node.y = 0.5 * (left + right), 0.5 * (bottom + top)
     for item in items:
-        reach = item.radius + _REBUILD_STEPS * item.max_step + 1e-9
+        reach = item.radius + _MARGIN_STEPS * item.max_step + 1e-9
         node.radius = max(node.radius, norm(item.x - node.x, item.y - node.y) + reach)
     node.is_wide = right - left > top - bottom

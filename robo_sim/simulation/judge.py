@@ -3,73 +3,14 @@
 import math
 from collections.abc import Iterator
 
-from robo_sim.core.geometry import distance_between
 from robo_sim.core.parameters import has_lidar
 from robo_sim.simulation.events import Fail
+from robo_sim.simulation.goals import GoalProgress
 from robo_sim.simulation.recording import Recording, RobotRecord
 from robo_sim.simulation.scenario import Expectation, TrackedTopic
 from robo_sim.simulation.verdict import Finding, Verdict
 
 _EPSILON = 1e-9
-
-
-class GoalProgress:
-    """The progress of one `reach`, one `within`, or both."""
-
-    def __init__(self, expected: Expectation, record: RobotRecord) -> None:
-        self.expected, self._record = expected, record
-        self.nearest = math.inf  # the least distance that counts
-        self.decided_at: float | None = None
-        # A goal at the start is that of a round trip, so it counts only after leaving.
-        self._farthest = self.distance if self.distance <= expected.tolerance else math.inf
-
-    @property
-    def distance(self) -> float:
-        reach = self.expected.reach
-        return distance_between(self._record.true_pose, reach) if reach else math.inf
-
-    @property
-    def is_reached(self) -> bool:
-        return self.nearest <= self.expected.tolerance
-
-    def update(self, time: float, *, is_last: bool) -> float:
-        """Note the robot's `distance`, and return it. `is_last` decides the goal either way."""
-        distance, tolerance = self.distance, self.expected.tolerance
-        self._farthest = max(self._farthest, distance)
-        has_left = self._farthest > (tolerance if is_last else 2.0 * tolerance)
-        is_holding_station = is_last and not self._record.parameters.autostart
-        if (has_left or is_holding_station) and time <= (self.expected.within or time) + _EPSILON:
-            self.nearest = min(self.nearest, distance)
-        if (is_last or self.nearest <= tolerance) and self.decided_at is None:
-            self.decided_at = time
-        return distance
-
-    def findings(self, now: float) -> Iterator[Finding]:
-        """Yield the outcome of `reach`, and of `within` unless `reach` fails with it."""
-        robot, reach, tolerance, within, *_ = self.expected
-        is_pending = self.decided_at is None
-        time = now if self.decided_at is None else self.decided_at
-        if not reach:
-            text = f"ran for {time:g} of {within:g} s"
-            yield Finding(
-                "within", robot, not is_pending, time, text, time, within, is_pending=is_pending
-            )
-            return
-        goal, is_met = f"x {reach.x:g}, y {reach.y:g}", self.is_reached
-        when = f"within {within:g} s" if within and not is_pending else f"by {time:g} s"
-        if is_met:
-            text = f"came {self.nearest:.3f} m from {goal} at {time:g} s"
-        elif math.isinf(self.nearest) and self._farthest < math.inf:
-            text = f"did not leave {goal} and return {when}"
-        else:
-            text = f"did not reach {goal} {when}, and ends {self.distance:.2f} m from it"
-        value = _finite(self.nearest)
-        nearest = "" if is_met or value is None else f"nearest {value:.3f} m, "
-        text += f" ({nearest}tolerance {tolerance:g} m)"
-        yield Finding("reach", robot, is_met, time, text, value, tolerance, goal, None, is_pending)
-        if is_met and within:
-            text = f"took {time:g} of the {within:g} s allowed"
-            yield Finding("within", robot, True, time, text, time, within, goal)
 
 
 class Judge:
@@ -105,8 +46,8 @@ class Judge:
         for goal in self._open:
             robot, _, _, within, *_ = goal.expected
             is_last = time >= within - _EPSILON if within else self.has_route_ended(robot)
-            goal.update(time, is_last=is_last)
-        self._open = [goal for goal in self._open if goal.decided_at is None]
+            goal.update(time, is_last)
+        self._open = [goal for goal in self._open if goal.decided_at == math.inf]
         if self._open:
             return False
         without_goal = self._timed_robots() - {goal.expected.robot for goal in self.goals}

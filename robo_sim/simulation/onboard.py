@@ -11,10 +11,33 @@ from robo_sim.core.geometry import Pose, Twist
 from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
-from robo_sim.physics.readings import LidarScan, SensorData
+from robo_sim.physics.lidar import LidarScan
+from robo_sim.physics.readings import ImuReading
 from robo_sim.physics.robot import SimulatedRobot
 
 Follower = RouteFollower | CustomFollower
+
+
+class SensorData:
+    """The output of all sensors at one moment. A failed sensor gives NaN, or None as an object."""
+
+    def __init__(self) -> None:
+        self.stamp, self.left, self.right, self.rate = 0, math.nan, math.nan, math.nan
+        self.is_synchronized = False  # the gyro has covered the whole time since the last counts
+        self.scan: LidarScan | None = None  # if one is due
+        self.inertial: ImuReading | None = None  # with imu_orientation
+
+    @property
+    def gyro_rate(self) -> float | None:
+        return None if math.isnan(self.rate) else self.rate
+
+    @property
+    def reading(self) -> EncoderReading | None:
+        """What the odometry gets."""
+        if math.isnan(self.left):
+            return None
+        rate = self.rate if self.is_synchronized else None
+        return EncoderReading(self.stamp, self.left, self.right, rate)
 
 
 class Onboard:
@@ -51,16 +74,16 @@ class Onboard:
     def command(self) -> Twist:
         return Twist(self.speed, self.turn_rate)
 
-    @property
     def sensor_data(self) -> SensorData:
-        """What the working sensors sent at the latest reading."""
-        sensors = self.robot.sensors
-        rate, reading = sensors.gyro_rate if self.has_gyro else None, None
+        """Return what the working sensors sent at the latest reading."""
+        data, sensors = SensorData(), self.robot.sensors
+        data.stamp, data.is_synchronized = self._stamp, self.is_synchronized
         if self.has_reading:
-            covering = rate if self.is_synchronized else None
-            reading = EncoderReading(self._stamp, sensors.left_count, sensors.right_count, covering)
-        scan = self.scan if self._has_new_scan else None
-        return SensorData(reading, rate, scan, sensors.inertial())
+            data.left, data.right = sensors.left_count, sensors.right_count
+        if self.has_gyro:
+            data.rate, data.inertial = sensors.gyro_rate, sensors.inertial()
+        data.scan = self.scan if self._has_new_scan else None
+        return data
 
     def read_sensors(self, stamp: int) -> None:
         """Read the sensors, with any scan that is due, and pass the counts to the odometry."""
@@ -95,7 +118,7 @@ class Onboard:
         """Let the follower answer the latest reading. Without a reading it stays silent."""
         follower = self.follower
         if follower and self.has_reading:
-            if self.scan and isinstance(follower, CustomFollower):
+            if self.scan is not None and isinstance(follower, CustomFollower):
                 follower.scan = self.scan.ranges
             speed, turn_rate = follower.update(self.odometry.pose, self.dt)
             self.send_command(speed, turn_rate)

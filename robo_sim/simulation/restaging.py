@@ -51,5 +51,5 @@ def restaged_frames(
             robot, scan = simulation.robots[name], state.scan
             if name in unread and (exact or robot.lidar.is_due()) and "scan" not in state.faults:
                 scan = robot.lidar.sweep(not exact)
-            states[name] = replace(state, scan=scan, gap=robot.body.bumper.clearance())
-        yield replace(frame, robots=states)
+            states[name] = state.replace(scan=scan, gap=robot.body.bumper.clearance())
+        yield frame.with_robots(states)

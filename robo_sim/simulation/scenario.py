@@ -98,7 +98,7 @@ class Scenario:
         """Return a copy in which the first robot has this seed, and the others' shift alike."""
         shift = RULES["seed"].check("seed", seed) - self.parameters.seed
         robots = {
-            name: replace(parameters, seed=shift_seed(parameters.seed, shift))
+            name: override_parameters(parameters, {"seed": shift_seed(parameters.seed, shift)})
             for name, parameters in self.robots.items()
         }
         return replace(self, robots=robots)

@@ -1,15 +1,17 @@
 """The Simulation: all the state of a run, and its step. Every command, node and API drives it."""
 
 import enum
+import math
 from collections.abc import Iterable, Mapping
 
-from robo_sim.core.clock import ControlPeriods
+from robo_sim.core.clock import ControlPeriods, SimClock
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import Parameters, merge_layers, override_parameters
 from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.robot import SimulatedRobot
 from robo_sim.physics.shapes import PosedShape
+from robo_sim.physics.solids import REBUILD_STEPS
 from robo_sim.physics.surroundings import MAX_OBSTACLES, Surroundings
 from robo_sim.physics.walls import WALL
 from robo_sim.simulation import events
@@ -17,11 +19,11 @@ from robo_sim.simulation.events import Event, EventQueue, LoggedEvent
 from robo_sim.simulation.judge import Judge
 from robo_sim.simulation.obstacles import ObstacleSet
 from robo_sim.simulation.onboard import Onboard
-from robo_sim.simulation.recording import Record, Recording, RobotState, Snapshot
+from robo_sim.simulation.recording import Record, Recording, Snapshot, state_of
 from robo_sim.simulation.scenario import Scenario
-from robo_sim.simulation.stepper import Stepper
 from robo_sim.simulation.verdict import Verdict
 
+_REBUILD_STEPS = REBUILD_STEPS  # as a C constant
 MAX_STEPS = 20_000_000  # in one mission or one call: 27 hours at 200 Hz
 
 
@@ -35,15 +37,11 @@ class RunState(enum.Enum):
     QUITTING = "quitting"
 
 
-class Simulation(Stepper):
+class Simulation:
     """A Scenario as it runs. It is plain data, so a copy or a pickle runs on alike.
 
     One control cycle is: `read_sensors`, a command for each robot, `observe`, and `advance_to`.
     """
-
-    judge: Judge
-    verdict: Verdict | None  # once the run is over
-    _shared_log: tuple[LoggedEvent, ...]  # `event_log`, for snapshots to share
 
     def __init__(
         self,
@@ -53,8 +51,7 @@ class Simulation(Stepper):
         with_covariance: bool = False,
         allow_overlap: bool = False,
     ) -> None:
-        super().__init__(scenario.parameters)
-        self.scenario = scenario
+        self.scenario, self.clock = scenario, SimClock(scenario.parameters.physics_rate)
         self.surroundings = Surroundings(scenario.scene, self.clock)
         self.obstacles = ObstacleSet(self.surroundings)
         self.robots = {
@@ -79,6 +76,40 @@ class Simulation(Stepper):
 
     # The control cycle
 
+    def step(self) -> None:
+        """Run the physics for one control period, and read the sensors."""
+        self.advance_to(self.clock.steps + self.control_periods.next_steps())
+        self.read_sensors()
+
+    def run_until(self, last_step: int, steps_per_reading: int) -> None:
+        """Run the physics up to `last_step`, and read the sensors regularly and at the end."""
+        while self.clock.steps < last_step:
+            self.advance_to(min(self.clock.steps + steps_per_reading, last_step))
+            self.read_sensors()
+
+    def advance_to(self, last_step: int) -> None:
+        """Run physics steps up to `last_step`, firing events. Movers go first, then robots."""
+        clock = self.clock
+        while clock.steps < last_step:
+            clock.set_steps(clock.steps + 1)
+            if not clock.steps % _REBUILD_STEPS:
+                self._mover_tree.is_stale = self._body_tree.is_stale = True
+            for mover in self._movers:
+                mover.step()
+            for onboard in self._onboards:
+                onboard.robot.step()
+            if self._limits_clearance:  # even between two readings
+                for onboard in self._onboards:
+                    bumper = onboard.robot.body.bumper
+                    bumper.update_min_clearance(bumper.clearance_limit)
+            if clock.steps >= clock.next_event_step:
+                self._fire_due_events()
+
+    def read_sensors(self) -> None:
+        """Read each robot's sensors, and update its odometry."""
+        for onboard in self._onboards:
+            onboard.read_sensors(self.clock.stamp)
+
     def enable_lidars(self, robots: Iterable[str]) -> None:
         """Scan with these robots' readings from now on. Until then no rays are cast."""
         for name in robots:
@@ -86,8 +117,9 @@ class Simulation(Stepper):
 
     def observe(self) -> None:
         """Measure the clearances, and add the moment of the latest reading to the recording."""
-        self.measure_clearances()
-        self.recording.add(self.clock.time, self.onboard, self.snapshot)
+        self._measure_clearances()
+        if self.recording.add(self.clock.time, self.onboard):
+            self.recording.add_frame(self.snapshot())
 
     def update_verdict(self) -> Verdict | None:
         """Ask the judge whether the run is over, and return the verdict once it is."""
@@ -98,7 +130,7 @@ class Simulation(Stepper):
     def movers(self) -> dict[str, PosedShape]:
         """Return what moves beside the scenario's robots: obstacles with a path, spawned robots."""
         movers = {}
-        for mover in self.obstacles.movers:
+        for mover in self._movers:
             movers[mover.name] = PosedShape(mover.shape, mover.pose)
         for name in self.spawned_robots:
             movers[name] = PosedShape(self.robots[name].body.shape, self.robots[name].body.pose)
@@ -107,10 +139,10 @@ class Simulation(Stepper):
     def snapshot(self) -> Snapshot:
         """Copy the present state of the robots, the obstacles and the event log."""
         obstacles, moving, robots = self.obstacles, self.movers(), {}
-        if len(self._shared_log) < len(self.event_log):
+        if len(self._shared_log) < len(self.recording.event_log):
             self._shared_log = tuple(self.event_log)
-        for name in self.scenario.robots:
-            robots[name] = RobotState.of(self.onboard[name])
+        for name in self.recording.robots:
+            robots[name] = state_of(self.onboard[name])
         return Snapshot(
             self.clock.time, robots, obstacles.static, moving, obstacles.specs, self._shared_log
         )
@@ -139,7 +171,6 @@ class Simulation(Stepper):
     def reset(self) -> None:
         """Begin the scenario again, with a new recording. Stamps and encoder counts carry on."""
         self.clock.restart()
-        self.control_periods = ControlPeriods(self.scenario.parameters)
         self.surroundings.set_scene(self.scenario.scene)
         for name, parameters in self.initial_robots().items():
             self.robots[name].reset(parameters)
@@ -159,7 +190,8 @@ class Simulation(Stepper):
         """Set up obstacles, events, recording and judge, and fire the events of time zero."""
         self.recording = Recording(self.scenario, self._record)
         self.event_log = self.recording.event_log
-        self._shared_log = ()
+        self.control_periods = ControlPeriods(self.scenario.parameters)
+        self._shared_log: tuple[LoggedEvent, ...] = ()  # `event_log`, for snapshots to share
         self._overrides: list[Event] = []  # the Set events that hold now, oldest first
         bodies = {name: robot.body for name, robot in self.robots.items()}
         self._events = EventQueue(self.scenario.events, bodies, self.clock)
@@ -168,14 +200,15 @@ class Simulation(Stepper):
         self.invalidate_caches()
         for name in self.robots if check_overlap else ():
             self._refuse_blocked_start(name)
-        self.fire_due_events()
+        self._fire_due_events()
         for name, record in self.recording.robots.items():
-            record.true_pose = self.robots[name].body.pose  # an event may have moved it already
-        self.judge = Judge(self.recording)
-        self.verdict = None
+            record.x, record.y, record.yaw = self.pose_of(name)  # an event may have moved it
+        self.judge: Judge = Judge(self.recording)
+        self.verdict: Verdict | None = None  # once the run is over
 
     def _refuse_blocked_start(self, name: str) -> None:
-        if overlap := self.describe_overlap(name, name_the_map=True):
+        overlap = self.describe_overlap(name, name_the_map=True)
+        if overlap:
             location = self.scenario.start_locations.get(name)
             raise InputError(
                 f"{location + ': ' if location else ''}{overlap}: choose another initial_pose"
@@ -195,7 +228,8 @@ class Simulation(Stepper):
     ) -> str:
         """Say what the robot would be inside, at this pose or its own; empty if it is free."""
         robot, pose = self.robots[name], pose or self.pose_of(name)
-        if not (obstacle := robot.body.bumper.blocker_at(pose)):
+        obstacle = robot.body.bumper.blocker_at(pose)
+        if not obstacle:
             return ""
         if name_the_map and (obstacle == WALL or obstacle in self.scenario.scene.models):
             obstacle += f" of {robot.parameters.map}"
@@ -205,7 +239,7 @@ class Simulation(Stepper):
     def apply_event(self, event: Event) -> None:
         """Fire an event now, then any others due. If impossible, raise and change nothing."""
         self._start_event(event)
-        self.fire_due_events()
+        self._fire_due_events()
 
     def set_scenario_parameters(self, scenario: Scenario) -> None:
         """Give the robots this scenario's parameters. Those that events have set stay on top."""
@@ -227,19 +261,20 @@ class Simulation(Stepper):
             self.scenario.expectations,
         )
         self.obstacles.invalidate_caches(bodies, self.scenario.parameters.scan_height)
-        self.set_members(self.obstacles.movers, list(self.onboard.values()), self.surroundings)
+        self._movers, self._onboards = self.obstacles.movers, list(self.onboard.values())
+        self._mover_tree, self._body_tree = self.surroundings.movers, self.surroundings.bodies
         for robot in self.robots.values():
             robot.invalidate_cache()
-        self.limits_clearance = any(item.clearance for item in expected)
+        self._limits_clearance = any(item.clearance for item in expected)
         for item in expected:
             bumper = self.robots[item.robot].body.bumper
             bumper.clearance_limit = max(bumper.clearance_limit, item.clearance or 0.0)
         is_alone = not (self.surroundings.walls or self.obstacles or len(self.robots) > 1)
-        is_wanted = self.limits_clearance or Record.CLEARANCE in self._record
-        self.measures_clearance = is_wanted and not is_alone
+        is_wanted = self._limits_clearance or Record.CLEARANCE in self._record
+        self._measures_clearance = is_wanted and not is_alone
         self._events.recheck_triggers()
 
-    def fire_due_events(self) -> None:
+    def _fire_due_events(self) -> None:
         """Start or end the events that are due, log any refusal, and measure the clearances."""
         for event, is_end in self._events.pop_due():
             try:
@@ -247,28 +282,35 @@ class Simulation(Stepper):
             except InputError as error:
                 text = f"{event.location}: the event at {self.clock.time:g} s can't happen: {error}"
                 self.log(text.lstrip(": "), event, was_refused=True)
-        self.measure_clearances()
+        self._measure_clearances()
+
+    def _measure_clearances(self) -> None:
+        if self._measures_clearance:
+            for onboard in self._onboards:
+                onboard.robot.body.bumper.update_min_clearance(math.inf)
 
     def _start_event(self, event: Event) -> None:
-        match event.action:
-            case events.Fail(parts):
-                self._set_faults(event.robots, parts, is_over=False)
-            case events.Set():
-                earlier = [item for item in self._overrides if not event.supersedes(item)]
-                self._apply_overrides(event.robots, [*earlier, event])
-            case events.Add(specs):
-                if taken := [name for name in specs if name in self]:
-                    raise InputError(f"{taken[0]} is there already")
-                if len(self.obstacles) + len(specs) > MAX_OBSTACLES:
-                    raise InputError(
-                        f"there would be more than the limit of {MAX_OBSTACLES:,} obstacles"
-                    )
-                self.place_obstacles(specs)
-            case events.Remove(name):
-                del self.obstacles[self.obstacles[name].name]
-                self.invalidate_caches()
-            case events.Move(name, (x, y, yaw)):
-                self._teleport(name, Pose(x, y, self.pose_of(name).yaw if yaw is None else yaw))
+        action = event.action
+        if isinstance(action, events.Fail):
+            self._set_faults(event.robots, action.parts, is_over=False)
+        elif isinstance(action, events.Set):
+            earlier = [item for item in self._overrides if not event.supersedes(item)]
+            self._apply_overrides(event.robots, [*earlier, event])
+        elif isinstance(action, events.Add):
+            for name in filter(self.__contains__, action.obstacles):
+                raise InputError(f"{name} is there already")
+            if len(self.obstacles) + len(action.obstacles) > MAX_OBSTACLES:
+                limit = f"the limit of {MAX_OBSTACLES:,} obstacles"
+                raise InputError(f"there would be more than {limit}")
+            self.place_obstacles(action.obstacles)
+        elif isinstance(action, events.Remove):
+            del self.obstacles[self.obstacles[action.name].name]
+            self.invalidate_caches()
+        else:
+            x, y, yaw = action.to
+            self._teleport(
+                action.name, Pose(x, y, self.pose_of(action.name).yaw if yaw is None else yaw)
+            )
         self._events.schedule_end(event)
         self.log(event.describe(), event)
 
@@ -287,8 +329,8 @@ class Simulation(Stepper):
     def _teleport(self, name: str, pose: Pose) -> None:
         if name not in self.robots:
             self.place_obstacles({name: ObstacleSpec(self.obstacles[name].spec.shape, pose)})
-        elif overlap := self.describe_overlap(name, pose):
-            raise InputError(overlap)
+        elif self.describe_overlap(name, pose):
+            raise InputError(self.describe_overlap(name, pose))
         else:
             self.robots[name].place(pose)
             self.invalidate_caches()
@@ -303,7 +345,7 @@ class Simulation(Stepper):
             )
             after[name] = override_parameters(self.scenario.robots[name], values)
         self._set_body_shapes(after)
-        if overlap := next(filter(None, map(self.describe_overlap, before)), ""):
+        for overlap in filter(None, map(self.describe_overlap, before)):
             self._set_body_shapes(before)
             raise InputError(overlap)
         for name, parameters in after.items():

@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
+
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats, Pose, wrapped_pose
-from robo_sim.core.parameters import Parameters, has_lidar
+from robo_sim.core.parameters import MAX_COORDINATE, Parameters, has_lidar
 from robo_sim.core.timing import steps_per_period
 from robo_sim.files.routes import to_waypoint
 from robo_sim.files.yaml_entry import YamlEntry
@@ -23,6 +25,7 @@ from robo_sim.simulation.scenario_file import SECONDS, parse_fail, parse_obstacl
 from robo_sim.simulation.simulation import MAX_STEPS, Simulation
 from robo_sim.simulation.verdict import Verdict
 
+MAX_RANGES = 250_000_000  # from one call of `scan`: 2 GB
 _READINGS_PER_CALL = 20  # into compiled code, which Ctrl-C can't interrupt
 
 
@@ -62,6 +65,7 @@ class World:
         if isinstance(scenario, Parameters | Mapping):
             raise InputError("the first argument is the scenario: write World(parameters=...)")
         self._runner = _runner or _LocalRunner(resolve_arguments(parameters, scenario), record)
+        self._longest_step = MAX_STEPS / self._runner.simulation.clock.rate
         self._has_had_obstacles = False
         self.robots = {
             name: Robot(_part_of=(self, name)) for name in self._runner.simulation.robots
@@ -125,9 +129,8 @@ class World:
         return ReplayPage(recording, verdict=verdict, exact_scans=True)
 
     def _check_seconds(self, seconds: float) -> None:
-        longest = MAX_STEPS / self._runner.simulation.clock.rate
-        if not 0.0 <= seconds <= longest:
-            raise InputError(f"seconds is {seconds}, but must be from 0 to {longest:g}")
+        if not 0.0 <= seconds <= self._longest_step:
+            raise InputError(f"seconds is {seconds}, but must be from 0 to {self._longest_step:g}")
 
     def _apply(self, event: Event) -> None:
         """Fire an event under the lock, and add a frame if the run is being recorded."""
@@ -179,7 +182,7 @@ class Robot:
     @property
     def gyro(self) -> float | None:
         """The turn rate that the gyro read last; None while it has failed."""
-        return None if "imu" in self._robot.failed else self._onboard.sensor_data.gyro_rate
+        return None if "imu" in self._robot.failed else self._onboard.sensor_data().gyro_rate
 
     @property
     def collisions(self) -> int:
@@ -216,19 +219,21 @@ class Robot:
         """Change physical parameters of the true robot. Its odometry isn't told."""
         self.world._apply(Event(parse_set(YamlEntry(values, "set")), (self._name,)))
 
-    def scan(self, pose: Sequence[float] | None = None) -> Floats | None:
+    def scan(self, pose: Any = None) -> Floats | None:
         """Return the ranges of a scan that ends now, or None during a lidar fault.
 
         By default a beam that hits nothing reads inf. With `pose`, return a noise-free scan from
-        that pose, even during a fault.
+        that pose, even during a fault. With an N x 3 array of poses, return a row for each.
         """
-        robot = self._robot
+        robot = self.world._runner.simulation.robots[self._name]
         if not (has_lidar(robot.parameters) or self.world._has_had_obstacles):
             raise InputError("there is nothing to scan: set the parameter map, or add an obstacle")
-        if pose is not None:
-            x, y, yaw = to_waypoint(pose, "pose")
-            return robot.lidar.scan(x, y, yaw or 0.0)
-        return robot.lidar.measure() if robot.has_scan else None
+        if pose is None:
+            return robot.lidar.measure() if robot.has_scan else None
+        if _has_rows(pose):
+            return robot.lidar.scan_each(_to_poses(pose, robot.parameters.scan_beams))
+        x, y, yaw = to_waypoint(pose, "pose")
+        return robot.lidar.scan(x, y, yaw or 0.0)
 
     def show(self) -> Any:
         """Return its world's replay."""
@@ -244,6 +249,30 @@ class Robot:
         return self.world._runner.simulation.onboard[self._name]
 
 
+def _has_rows(pose: Any) -> bool:
+    """Whether this is meant as several poses, and not as one."""
+    if isinstance(pose, list | tuple):
+        return bool(pose) and isinstance(pose[0], list | tuple | np.ndarray)
+    return np.ndim(pose) > 1
+
+
+def _to_poses(rows: Any, beams: int) -> Floats:
+    """Return an N x 3 array, or raise InputError."""
+    try:
+        poses = np.asarray(rows, float)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("poses must be rows of three numbers: x, y and yaw") from None
+    if poses.shape[1:] != (3,):
+        raise InputError(f"poses have the shape {poses.shape}, but must be N x 3: x, y and yaw")
+    if len(poses) * beams > MAX_RANGES:
+        raise InputError(
+            f"{len(poses):,} scans are past the limit of {MAX_RANGES:,} ranges at once"
+        )
+    for row in np.flatnonzero(~(np.abs(poses) <= MAX_COORDINATE).all(axis=1)).tolist():
+        to_waypoint(poses[row].tolist(), f"pose {row}")  # which says what is wrong
+    return poses
+
+
 class _LocalRunner:
     """Steps a simulation in the caller's thread, as fast as it can."""
 
@@ -254,22 +283,26 @@ class _LocalRunner:
         is_limited = any(robot.max_odometry_error for robot in scenario.robots.values())
         self._observes = record or is_limited or bool(scenario.expectations)
         self._steps_per_reading = round(steps_per_period(scenario.parameters, "control_rate"))
+        self._steps_per_call = self._steps_per_reading * (
+            1 if self._observes else _READINGS_PER_CALL
+        )
         self._start(scenario)
 
     def wait(self, seconds: float) -> None:
         """Simulate this long, reading the sensors each period; then raise for any refused event."""
-        simulation, clock = self.simulation, self.simulation.clock
-        logged = len(simulation.event_log) if self._time_asked else 0
+        simulation = self.simulation
+        clock, log = simulation.clock, simulation.event_log
+        logged = len(log) if self._time_asked else 0
         # Rounding the total keeps many short steps from losing or gaining time.
         self._time_asked += seconds
         last_step = round(self._time_asked * clock.rate)
-        while clock.steps < last_step:
-            period = self._steps_per_reading * (1 if self._observes else _READINGS_PER_CALL)
-            simulation.run_until(min(clock.steps + period, last_step), self._steps_per_reading)
+        while (step := clock.steps) < last_step:
+            step += self._steps_per_call
+            simulation.run_until(step if step < last_step else last_step, self._steps_per_reading)
             if self._observes:
                 simulation.observe()
                 simulation.judge.is_over()  # which notes the goals that are reached
-        for entry in simulation.event_log[logged:]:
+        for entry in log[logged:]:
             if entry.was_refused:
                 raise InputError(entry.text)
 

@@ -10,8 +10,10 @@ from robo_sim.core.geometry import Pose, compose
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.encoder_log import monotonic_time
 from robo_sim.files.maps import load_scene
+from robo_sim.physics.lidar import LidarScan
 from robo_sim.physics.models import initial_static_obstacles
-from robo_sim.physics.readings import LidarScan, ScanLayout, SensorData
+from robo_sim.physics.readings import ScanLayout
+from robo_sim.simulation.onboard import SensorData
 from robo_sim.simulation.recording import FRAME_PERIOD, Recording, RobotState, Snapshot
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.studies.log_replay import SCAN_DRIFT_HINT, Replay, iterate_odometry
@@ -55,9 +57,8 @@ def _frames(replay: Replay, scenario: Scenario) -> Iterator[Snapshot]:
             cos, sin = math.cos(angle), math.sin(angle)
             rotation = np.array(((cos, -sin, 0.0), (sin, cos, 0.0), (0.0, 0.0, 1.0)))
             estimate = estimate._replace(covariance=rotation @ estimate.covariance @ rotation.T)
-            sensor_data = SensorData(None, None, None)
-            state = RobotState(truth, belief, parameters, sensor_data, scan, estimate=estimate)
-            state.teleports = int(teleports[row])
+            state = RobotState(parameters, SensorData()).set_motion(truth, belief)
+            state.scan, state.estimate, state.teleports = scan, estimate, int(teleports[row])
             yield Snapshot(float(time[row]), {DEFAULT_ROBOT_NAME: state}, models, {}, specs)
 
 
@@ -75,6 +76,6 @@ def _scans_by_row(replay: Replay, parameters: Parameters) -> dict[int, LidarScan
             step = scan.angle_increment
             layout = ScanLayout(scan.angle_min, 0.0, step, 0.0, period, 0.0, math.inf)
             start, end = (compose(Pose(*poses[row].tolist()), mount) for row in rows)
-            moved = Pose(*np.subtract(end, start).tolist())
-            scans[rows[1]] = LidarScan(layout, scan.ranges, end, moved)  # type: ignore[arg-type]
+            placed = scans[rows[1]] = LidarScan(layout, scan.ranges, *end)  # type: ignore[arg-type]
+            placed.moved = Pose(*np.subtract(end, start).tolist())
     return scans

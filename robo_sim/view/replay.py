@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -77,8 +76,8 @@ def _with_estimates(frames: Iterable[Snapshot], recording: Recording) -> Iterato
     last = recording.frames[-1].robots
     estimates = {name: recording.estimates(name) for name in last if not last[name].estimate}
     for frame in frames:
-        filled = {n: replace(frame.robots[n], estimate=next(e)) for n, e in estimates.items()}
-        yield replace(frame, robots={**frame.robots, **filled})
+        filled = {n: frame.robots[n].replace(estimate=next(e)) for n, e in estimates.items()}
+        yield frame.with_robots(filled)
 
 
 def _encode_verdict(verdict: Verdict | None) -> dict[str, Any] | None:

@@ -1,3 +1,4 @@
+cimport cython
 cimport robo_sim.core.libm as math
 from robo_sim.core.planar cimport body_motion, norm
 
@@ -21,6 +22,7 @@ cdef class WheelCounter:
     cdef double _left_count, _right_count, _left_change, _right_change, _interval, _max_count_rate
 
     cpdef bint update(self, long long stamp, double left, double right) except -1
+    @cython.locals(is_angle=bint, is_wrap=bint, is_restart=bint)
     cdef bint _accept_change(self, double last_left, double last_right) except -1
     cdef _take_baseline(self, long long stamp, double dt)
     cdef _warn_not_finite(self, double left, double right)

@@ -29,8 +29,7 @@ from robo_sim.nodes.support.topics import (
     TfListener,
     best_effort,
 )
-from robo_sim.physics.readings import SensorData
-from robo_sim.simulation.onboard import Onboard
+from robo_sim.simulation.onboard import Onboard, SensorData
 from robo_sim.simulation.simulation import Simulation
 
 RESET_GRACE_NS = 500_000_000  # after a teleport, in which the odometry's error doesn't count
@@ -98,7 +97,7 @@ class OdometryMonitor:
 
     def on_reading(self, stamp: int, truth: Pose) -> None:
         """Remember the truth at a reading, and send any pending set_pose and map -> odom."""
-        self.history[stamp] = PastReading(self._clock.time, self._onboard.sensor_data, truth)
+        self.history[stamp] = PastReading(self._clock.time, self._onboard.sensor_data(), truth)
         if len(self.history) > _HISTORY:
             self.history.popitem(last=False)
         if self._no_subscriber_at is not None:

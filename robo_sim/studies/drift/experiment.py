@@ -21,7 +21,7 @@ from robo_sim.simulation.mission import Mission, Routes
 from robo_sim.simulation.onboard import Onboard
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
-from robo_sim.studies.drift.slip_ensemble import WheelSteps
+from robo_sim.studies.drift.slip_ensemble import WheelSteps, only_slip_varies
 
 MAX_STEPS = 2_000_000  # in one run: nearly three hours at 200 Hz
 COAST_TIME = 1.0  # s
@@ -114,28 +114,33 @@ class Experiment:
             ignored = ("track",) if self.scenario.files else ("track", "collisions")
             return all(item.key in ignored for item in simulation.judge.verdict().failures)
 
-        def run_while(condition: Callable[[], bool]) -> None:
-            while condition():
+        onboard, clock = simulation.first, simulation.clock
+
+        def run(seconds: float = math.inf, distance: float = math.inf) -> None:
+            end, odometry = clock.stamp + seconds * 1e9, onboard.odometry
+            while clock.stamp < end and odometry.travelled < distance:
                 simulation.step()
                 if on_period:
                     on_period()
-                if simulation.clock.steps > MAX_STEPS:
+                if clock.steps > MAX_STEPS:
                     raise InputError(f"the run is past the limit of {MAX_STEPS:,} physics steps")
 
-        def wait(seconds: float) -> None:
-            end = simulation.clock.stamp + round(seconds * 1e9)
-            run_while(lambda: simulation.clock.stamp < end)
-
-        onboard = simulation.first
         simulation.read_sensors()
         if on_period:
             on_period()
-        wait(startup_delay(self.parameters))
+        run(seconds=startup_delay(self.parameters))
         onboard.robot.set_duty(self.duty, self.duty)
-        run_while(lambda: onboard.odometry.travelled < self.distance)
+        run(distance=self.distance)
         onboard.robot.set_duty(0.0, 0.0)
-        wait(COAST_TIME)
+        run(seconds=COAST_TIME)
         return True
+
+    @property
+    def wheels_turn_alike(self) -> bool:
+        """Whether all runs get the same commands, since nothing on board sees slip or walls."""
+        # A user's controller may be random, or have state.
+        is_blind = only_slip_varies(replace(self.parameters, map="", floor=""))
+        return is_blind and not (self.controller or self.scenario.expectations)
 
     def paths(self, seed: int) -> tuple[Floats, Floats]:
         """Simulate the run with this seed, and return its true and its odometry's path."""

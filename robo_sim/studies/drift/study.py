@@ -22,6 +22,7 @@ from robo_sim.core.geometry import (
 )
 from robo_sim.core.kinematics import true_track
 from robo_sim.core.parameters import Parameters
+from robo_sim.physics.robot import Command
 from robo_sim.simulation.onboard import Onboard
 from robo_sim.studies.drift.experiment import Experiment
 from robo_sim.studies.drift.slip_ensemble import BATCH, SlipEnsemble, WheelSteps, only_slip_varies
@@ -30,7 +31,7 @@ from robo_sim.studies.workers import available_cores, parallel_map
 SMALL_ANGLE = math.radians(10)  # the theory holds while the heading's deviation is below this
 
 MAX_RUNS = 10_000_000
-_STEPWISE_BATCH = 16
+_STEPWISE_BATCH, _REPLAY_BATCH = 8, 64  # runs
 
 # A batch's true and believed ends (x, y, yaw, distance), and five counts of its runs: those inside
 # each of the three 95% bounds, those that collided, and those that failed.
@@ -92,21 +93,21 @@ def study_drift(
     parameters = experiment.parameters
     job: Callable[[int, int], Outcome] = functools.partial(stepwise_runs, experiment)
     distribution: PoseDistribution | None = None
-    fast = False
+    size = _STEPWISE_BATCH
+    if experiment.wheels_turn_alike:
+        job, size = _replayer(experiment), _REPLAY_BATCH
     if only_slip_varies(parameters):
         onboard, steps, finished = experiment.run_without_slip()
         distribution = propagate_slip(steps, parameters)
-        # A user's controller may keep to the theory, but it may also be random or have state.
-        if not (parameters.slip_length or experiment.controller):
+        if experiment.wheels_turn_alike and not parameters.slip_length:
             ensemble = SlipEnsemble(steps, parameters, with_length=experiment.routes is not None)
-            # Neither the ensemble nor the theory knows of a change to physics/slip.py.
+            # Neither the ensemble nor the theory would know of a change to physics/slip.py.
             stepped = job(parameters.seed, 1)[0]
-            fast = np.allclose(ensemble.ends(parameters.seed, 1)[:, :2], stepped[:, :2], 0.0, 1e-6)
-            distribution = distribution if fast else None
-        if fast:
-            belief = np.array([[*onboard.odometry.pose, onboard.odometry.travelled]])
-            covariance = onboard.odometry.pose_covariance()
-            job = functools.partial(_ensemble_runs, experiment, ensemble, belief, covariance)
+            if np.allclose(ensemble.ends(parameters.seed, 1)[:, :2], stepped[:, :2], 0.0, 1e-6):
+                job = functools.partial(_ensemble_runs, experiment, ensemble, *_belief_of(onboard))
+                size = BATCH
+            else:
+                distribution = None
     else:
         onboard, finished = experiment.run_with_mean_slip()
         body, fusion = onboard.robot.body, onboard.odometry.fusion
@@ -116,7 +117,6 @@ def study_drift(
         raise InputError("the robot doesn't move on this route, so there is no drift to study")
     theory = _predict(experiment, onboard, distribution) if distribution else None
 
-    size = BATCH if fast else _STEPWISE_BATCH
     batches = [(parameters.seed + first, min(size, runs - first)) for first in range(0, runs, size)]
     truth, beliefs, totals, done = np.empty((runs, 4)), [], np.zeros(5), 0
     with contextlib.closing(parallel_map(job, batches, workers or available_cores())) as outcomes:
@@ -126,7 +126,9 @@ def study_drift(
             totals += counts
             done += len(true_ends)
             on_progress(len(true_ends))
-    belief = np.broadcast_to(beliefs[0], truth.shape) if fast else np.vstack(beliefs)
+    belief = np.broadcast_to(
+        np.vstack(beliefs[:1] if experiment.wheels_turn_alike else beliefs), truth.shape
+    )
     coverage, failures, rolled = totals[:3] / runs, map(int, totals[3:]), onboard.odometry.rolled
     return DriftStudy(experiment, truth, belief, coverage, theory, finished, rolled, *failures)
 
@@ -144,6 +146,43 @@ def stepwise_runs(experiment: Experiment, first_seed: int, runs: int) -> Outcome
         collided += bool(onboard.robot.body.collisions)
     ends = np.array(truth), np.array(belief)
     return _score_batch(experiment, *ends, np.array(covariances), (collided, failed))
+
+
+def _replayer(experiment: Experiment) -> Callable[[int, int], Outcome]:
+    """Drive one run, and return a job that gives its commands to the physics of any other."""
+    simulation = experiment.simulation(experiment.parameters.seed)
+    commands = simulation.first.robot.command_log = list[Command]()
+    experiment.drive(simulation)
+    belief = _belief_of(simulation.first)
+    return functools.partial(_replayed_runs, experiment, commands, simulation.clock.steps, *belief)
+
+
+def _belief_of(onboard: Onboard) -> tuple[Floats, Floats]:
+    """Return the odometry's end as a row of x, y, yaw and distance, and its covariance."""
+    odometry = onboard.odometry
+    return np.array([[*odometry.pose, odometry.travelled]]), odometry.pose_covariance()
+
+
+def _replayed_runs(
+    experiment: Experiment,
+    commands: list[Command],
+    steps: int,
+    belief: Floats,
+    covariance: Floats,
+    first_seed: int,
+    runs: int,
+) -> Outcome:
+    """Step each run's physics alone, without its sensors, odometry and controller."""
+    truth, collided = [], 0
+    for seed in range(first_seed, first_seed + runs):
+        simulation = experiment.simulation(seed)
+        robot = simulation.first.robot
+        for command in commands:
+            robot.queue(command)
+        simulation.advance_to(steps)
+        truth.append((*robot.body.pose, robot.body.travelled))
+        collided += bool(robot.body.collisions)
+    return _score_batch(experiment, np.array(truth), belief.copy(), covariance, (collided, 0))
 
 
 def _ensemble_runs(
