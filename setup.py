@@ -12,10 +12,12 @@ from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 COMPILED = runpy.run_path("robo_sim/compiled.py")
 # No fused multiply-add, so that the results are those of Python to the last bit.
-UNIX_FLAGS = ["-O3", "-g0", "-w", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
+UNIX_FLAGS = ["-ffp-contract=off", "-O3", "-fno-math-errno", "-fno-trapping-math", "-fno-plt"]
+UNIX_FLAGS += ["-g0", "-w", "-DCYTHON_CLINE_IN_TRACEBACK=0"]  # for a quicker build
 
 
 class OptionalBuild(build_ext):
@@ -45,7 +47,9 @@ class OptionalBuild(build_ext):
         """Return a module's object file. That of an earlier build serves if nothing has changed."""
         inputs = [Path(__file__), Path(COMPILED["__file__"]), source, source.with_suffix(".pxd")]
         for file in inputs:  # which grows by each .pxd that one of them imports
-            names = re.findall(r"(?:from|cimport) robo_sim\.([\w.]+) (?:cimport|as)", file.read_text("utf-8"))
+            names = re.findall(
+                r"(?:from|cimport) robo_sim\.([\w.]+) (?:cimport|as)", file.read_text("utf-8")
+            )
             imported = (COMPILED["PACKAGE"] / f"{name.replace('.', '/')}.pxd" for name in names)
             inputs += [pxd for pxd in dict.fromkeys(imported) if pxd not in inputs]
         key = f"{source.stem}-{COMPILED['digest'](inputs)}-{metadata.version('Cython')}"
@@ -54,7 +58,9 @@ class OptionalBuild(build_ext):
             c_file.parent.mkdir(parents=True, exist_ok=True)
             options = [f"-X{name}={value}" for name, value in COMPILED["DIRECTIVES"].items()]
             command = [sys.executable, "-m", "cython", *options, source, "-o", c_file]
-            subprocess.run(command, check=True)
+            translation = subprocess.run(command, capture_output=True, text=True)
+            if translation.returncode:
+                raise CompileError(translation.stderr)
             (built,) = self.compiler.compile(
                 [str(c_file)], self.build_temp, extra_postargs=self.flags
             )

@@ -45,6 +45,7 @@ class Observer:
         self._parameters, self._count = parameters, parameters.scan_beams
         self._range_max = float(np.float32(parameters.scan_range_max))
         self._array = np.zeros(self._count + _EXTRA_VALUES, np.float32)
+        self._beams = self._array[: self._count]
         self._values: Any = self._array.data
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -59,17 +60,16 @@ class Observer:
             view = self._parameters.scan_field_of_view
             stride = beam_spacing(view, self._count) / beam_spacing(view, len(ranges))
             ranges = ranges[np.rint(stride * np.arange(self._count)).astype(np.intp) % len(ranges)]
-        self._set_nearness(ranges.data)
+        self._beams[:] = ranges  # as coarse as in a LaserScan, so a node gets the very same numbers
+        self._convert_to_nearness()
 
-    def _set_nearness(self, ranges: Any) -> None:
-        """Fill in the beams. Storing a value rounds it, just as a LaserScan does for a node."""
-        values, range_max = self._values, self._range_max
-        for beam in range(self._count):
-            values[beam] = ranges[beam]
+    def _convert_to_nearness(self) -> None:
+        values, range_max = self._values[: self._count], self._range_max
+        for beam in range(len(values)):
+            found = values[beam]
+            values[beam] = max(found, 0.0) + _HALF_NEAR  # storing rounds it, compiled or not
             # A beam with no return reads inf, NaN or 0, depending on the lidar. Too near is -inf.
-            has_return = values[beam] != 0.0 and values[beam] <= range_max
-            values[beam] = max(values[beam], 0.0) + _HALF_NEAR
-            values[beam] = _HALF_NEAR / values[beam] if has_return else 0.0
+            values[beam] = _HALF_NEAR / values[beam] if found and found <= range_max else 0.0
 
     def observe(
         self, x: float, y: float, yaw: float, forward: float, turning: float

@@ -202,7 +202,7 @@ def _flood(is_free: Bools, seeds: list[tuple[int, int]], moves: int) -> Bools:
 
     The cells are the bits of one integer, so a move of all at once is a few shifts.
     """
-    bits = np.packbits(np.column_stack((is_free, np.zeros(len(is_free), bool))), 1, "little")
+    bits = np.packbits(np.concatenate((is_free, np.zeros((len(is_free), 1), bool)), 1), 1, "little")
     free, stride = int.from_bytes(bits.tobytes(), "little"), 8 * bits.shape[1]
     reached = free & sum(1 << y * stride + x for x, y in seeds)
     for _ in range(moves):

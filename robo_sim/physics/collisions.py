@@ -69,7 +69,7 @@ class Bumper:
         fraction = 1.0
         if self._free_distance < 0.0:
             fraction = self._advance(distance, turn, sweep, known_gap)
-        if fraction * sweep > _STANDING_SPEED / self._clock.rate:
+        if fraction * sweep * self._clock.rate > _STANDING_SPEED:
             self._moved_at, self._last_distance, self._last_turn = self._step, distance, turn
         return fraction
 

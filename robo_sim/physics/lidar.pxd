@@ -6,6 +6,7 @@ from robo_sim.physics.raycast cimport RayCaster
 from robo_sim.physics.sensors cimport DelayLine
 from robo_sim.physics.solids cimport Node
 
+@cython.no_gc
 cdef class LidarScan:
     cdef public object layout, ranges, moved
     cdef double _x, _y, _yaw
@@ -35,5 +36,5 @@ cdef class Lidar:
     cdef (double, double, double) _origin(self, double x, double y, double yaw) except *
     @cython.locals(whole=Py_ssize_t)
     cdef (double, double, double) _past_origin(self, double steps) except *
-    @cython.locals(found=double)
+    @cython.locals(ranges='double[::1]', beam=Py_ssize_t, found=double)
     cdef void _apply_limits(self, RayCaster caster) except *

@@ -163,9 +163,10 @@ class Lidar:
     def _apply_limits(self, caster: RayCaster) -> None:
         """Replace each range outside the lidar's limits with what scan_no_return asks for."""
         lowest, highest, near, far = self._range_min, self._range_max, self._too_near, self._too_far
-        for beam in range(caster.count):
-            found = caster.ranges[beam]
-            caster.ranges[beam] = far if found > highest else found if found > lowest else near
+        ranges = caster.ranges
+        for beam in range(len(ranges)):
+            found = ranges[beam]
+            ranges[beam] = far if found > highest else found if found > lowest else near
 
     def _generator(self, stream: int) -> np.random.Generator:
         """Return a random stream, which is seeded on first use since that is slow."""

@@ -14,18 +14,18 @@ cdef class RayCaster:
     cdef double[::1] _beam_x, _beam_y, _angles, _nearness, ranges
     cdef int[::1] _first_in_bucket
 
-    @cython.locals(nearness=double)
+    @cython.locals(buffer='double[::1]', beam=Py_ssize_t)
     cdef void cast(self, Node tree, Node owner, double x, double y, double first_beam, double reach) except *
     @cython.locals(edge=Edge)
     cdef void _visit(self, Node node) except *
-    cdef bint _is_hidden(self, Py_ssize_t first, Py_ssize_t last, double distance) except -1
+    cdef inline bint _is_hidden(self, Py_ssize_t first, Py_ssize_t last, double distance) except -1
     @cython.locals(nearness=double)
-    cdef void _paint_edge(self, Edge edge) except *
+    cdef inline void _paint_edge(self, Edge edge) except *
     @cython.locals(along=double, aside=double)
     cdef void _paint_disc(self, Py_ssize_t first, Py_ssize_t last, double x, double y, double radius) except *
-    cdef (double, double) _to_own_frame(self, double x, double y) except *
-    cdef (Py_ssize_t, Py_ssize_t) _span(self, double from_x, double from_y, double to_x, double to_y) except *
+    cdef inline (double, double) _to_own_frame(self, double x, double y) except *
+    cdef inline (Py_ssize_t, Py_ssize_t) _span(self, double from_x, double from_y, double to_x, double to_y) except *
     @cython.locals(bucket=Py_ssize_t, beam=Py_ssize_t)
-    cdef Py_ssize_t _first_beam_from(self, double angle) except -1
+    cdef inline Py_ssize_t _first_beam_from(self, double angle) except -1
 
-cdef double _pseudo_angle(double x, double y) except -1
+cdef inline double _pseudo_angle(double x, double y) except -1

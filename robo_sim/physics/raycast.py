@@ -27,8 +27,9 @@ class RayCaster:
         self._beam_x, self._beam_y, self._angles, self._first_in_bucket = _fan(count, spacing)
         self._last_angle = self._angles[self.count - 1]
         self._buckets_per_angle = _BUCKETS_PER_BEAM * count / (self._last_angle or 1.0)
-        self._nearness, self.ranges = array("d", bytes(8 * count)), array("d", bytes(8 * count))
-        self.array = np.frombuffer(self.ranges)  # the same memory, for NumPy
+        # One buffer under three names: during a cast, after it, and for NumPy.
+        buffer = array("d", bytes(8 * count))
+        self._nearness, self.ranges, self.array = buffer, buffer, np.frombuffer(buffer)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RayCaster, (self.count, self.spacing)
@@ -42,34 +43,35 @@ class RayCaster:
         """
         self._owner, self._x, self._y, self._reach = owner, x, y, reach
         self._cos, self._sin = math.cos(first_beam), math.sin(first_beam)
-        self.is_inside, no_hit = False, 1.0 / reach
-        for beam in range(self.count):
-            self._nearness[beam] = no_hit
+        self.is_inside, no_hit, buffer = False, 1.0 / reach, self._nearness
+        for beam in range(len(buffer)):
+            buffer[beam] = no_hit
         self._visit(tree)
-        for beam in range(self.count):
-            nearness = self._nearness[beam]
-            found = 1.0 / nearness if nearness > no_hit else math.inf
-            self.ranges[beam] = -math.inf if self.is_inside else found
+        otherwise = math.inf
+        if self.is_inside:
+            no_hit, otherwise = math.inf, -math.inf
+        for beam in range(len(buffer)):
+            buffer[beam] = 1.0 / buffer[beam] if buffer[beam] > no_hit else otherwise
 
     def _visit(self, node: Node) -> None:
         """Paint all in this node that may be seen."""
         x, y = self._to_own_frame(node.x, node.y)
-        distance, radius = math.sqrt(x * x + y * y), node.radius
-        if distance - radius > self._reach or node is self._owner or self.is_inside:
+        square, radius = x * x + y * y, node.radius
+        if square > (self._reach + radius) * (self._reach + radius) or node is self._owner:
             return
-        if distance > radius:
-            # The tangents from the lidar to the circle.
-            length = math.sqrt((distance - radius) * (distance + radius))
+        if square > radius * radius:
+            length = math.sqrt(square - radius * radius)  # of the tangents from the lidar
             ahead_x, ahead_y, aside_x, aside_y = length * x, length * y, -radius * y, radius * x
             first, last = self._span(
                 ahead_x - aside_x, ahead_y - aside_y, ahead_x + aside_x, ahead_y + aside_y
             )
-            if self._is_hidden(first, last, distance - radius):
-                return
             if node.is_disc:
                 self._paint_disc(first, last, x, y, radius)
-        elif node.is_disc or node.contains(self._x, self._y):
+            if node.is_disc or self._is_hidden(first, last, math.sqrt(square) - radius):
+                return
+        elif self.is_inside or node.is_disc or node.contains(self._x, self._y):
             self.is_inside = True
+            return
         if node.is_stale:
             node.refresh()
         for edge in node.edges:

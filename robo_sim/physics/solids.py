@@ -11,7 +11,7 @@ from robo_sim.core.geometry import Pose
 from robo_sim.core.planar import clamp, norm
 from robo_sim.physics.shapes import Shape, counter_clockwise, polygon_edges
 
-_LEAF_SIZE = 24  # items
+_LEAF_SIZE = 48  # items
 REBUILD_STEPS = 100  # physics steps after which a tree of moving members is stale
 _MARGIN_STEPS = REBUILD_STEPS + 1  # for which its circles hold them
 
@@ -160,6 +160,7 @@ def build_tree(items: list[Circle], name: str) -> Node:
     small.sort(key=attrgetter("x" if node.is_wide else "y"))
     middle = len(small) // 2
     node.edges = [item for item in large if isinstance(item, Edge)]
+    node.edges.sort(key=attrgetter("normal_x", "normal_y"))  # so that branches are predictable
     node.children = [item for item in large if isinstance(item, Node)]
     node.children += [build_tree(half, name) for half in (small[:middle], small[middle:]) if half]
     node.children.sort(key=attrgetter("x" if node.is_wide else "y"))

@@ -3,6 +3,7 @@ cimport robo_sim.core.libm as math
 from robo_sim.core.planar cimport norm
 from robo_sim.simulation.onboard cimport Onboard, SensorData
 
+@cython.no_gc
 cdef class RobotState:
     cdef public object parameters, scan, estimate, active_route, faults, twist
     cdef public SensorData sensor_data
@@ -11,6 +12,7 @@ cdef class RobotState:
     cdef (double, double, double) _truth, _belief
     cdef double _speed, _turn_rate
 
+@cython.no_gc
 cdef class Snapshot:
     cdef readonly double time
     cdef readonly object robots, static, moving, specs, event_log

@@ -2,11 +2,8 @@ cimport cython
 cimport robo_sim.core.libm as math
 from robo_sim.core.clock cimport ControlPeriods, SimClock
 from robo_sim.physics.movers cimport Mover
-from robo_sim.physics.solids cimport Group
 from robo_sim.simulation.onboard cimport Onboard
 from robo_sim.simulation.recording cimport Recording, Snapshot, state_of
-
-cdef long long _REBUILD_STEPS
 
 @cython.final
 cdef class Simulation:
@@ -16,7 +13,7 @@ cdef class Simulation:
     cdef readonly Recording recording
     cdef readonly object obstacles
     cdef readonly dict onboard, spawned_robots
-    cdef Group _mover_tree, _body_tree
+    cdef long long _rebuild_step
     cdef list _movers, _onboards
     cdef tuple _shared_log
     cdef bint _measures_clearance, _limits_clearance
@@ -31,6 +28,7 @@ cdef class Simulation:
     @cython.locals(mover=Mover)
     cpdef dict movers(self)
     cpdef Snapshot snapshot(self)
+    cdef _expire_trees(self)
     cdef _fire_due_events(self)
     @cython.locals(onboard=Onboard)
     cdef void _measure_clearances(self) except *

@@ -23,8 +23,9 @@ from robo_sim.simulation.recording import Record, Recording, Snapshot, state_of
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.verdict import Verdict
 
-_REBUILD_STEPS = REBUILD_STEPS  # as a C constant
 MAX_STEPS = 20_000_000  # in one mission or one call: 27 hours at 200 Hz
+
+_NO_MOVERS: dict[str, PosedShape] = {}  # shared by all snapshots
 
 
 class RunState(enum.Enum):
@@ -92,8 +93,8 @@ class Simulation:
         clock = self.clock
         while clock.steps < last_step:
             clock.set_steps(clock.steps + 1)
-            if not clock.steps % _REBUILD_STEPS:
-                self._mover_tree.is_stale = self._body_tree.is_stale = True
+            if clock.steps >= self._rebuild_step:
+                self._expire_trees()
             for mover in self._movers:
                 mover.step()
             for onboard in self._onboards:
@@ -104,6 +105,11 @@ class Simulation:
                     bumper.update_min_clearance(bumper.clearance_limit)
             if clock.steps >= clock.next_event_step:
                 self._fire_due_events()
+
+    def _expire_trees(self) -> None:
+        """Have the trees of all that moves rebuilt, before anything can leave its circle."""
+        self.surroundings.movers.is_stale = self.surroundings.bodies.is_stale = True
+        self._rebuild_step = self.clock.steps + REBUILD_STEPS
 
     def read_sensors(self) -> None:
         """Read each robot's sensors, and update its odometry."""
@@ -129,6 +135,8 @@ class Simulation:
 
     def movers(self) -> dict[str, PosedShape]:
         """Return what moves beside the scenario's robots: obstacles with a path, spawned robots."""
+        if not (self._movers or self.spawned_robots):
+            return _NO_MOVERS
         movers = {}
         for mover in self._movers:
             movers[mover.name] = PosedShape(mover.shape, mover.pose)
@@ -262,7 +270,7 @@ class Simulation:
         )
         self.obstacles.invalidate_caches(bodies, self.scenario.parameters.scan_height)
         self._movers, self._onboards = self.obstacles.movers, list(self.onboard.values())
-        self._mover_tree, self._body_tree = self.surroundings.movers, self.surroundings.bodies
+        self._expire_trees()
         for robot in self.robots.values():
             robot.invalidate_cache()
         self._limits_clearance = any(item.clearance for item in expected)

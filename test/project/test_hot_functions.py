@@ -11,7 +11,9 @@ pytest.importorskip("Cython")
 
 # A declared function is hot if it returns a C type, unless its line says that it uses objects.
 DECLARATION = re.compile(r"^ *cp?def (?P<type>.*?) ?(?P<name>\w+)\(.*\)(?P<rest>.*)$", re.MULTILINE)
-C_TYPE = re.compile(r"void|double|bint|long long|u?int\w*|Py_ssize_t|\(.*\)|Covariance|HeadingError")
+C_TYPE = re.compile(
+    r"void|double|bint|long long|u?int\w*|Py_ssize_t|\(.*\)|Covariance|HeadingError"
+)
 OBJECT_WORK = re.compile(
     r"Py(Float|Long|Int|Bool|Complex)_From\w*\(|PyNumber_|Py(Tuple|List)_New|GetModuleGlobalName"
     r"|[GS]etItemInt\(|PyObject_(GetAttr|SetAttr|\w*Call|RichCompare|[GS]etItem|GetIter|IsTrue)"
@@ -45,7 +47,9 @@ def slow_lines(source, folder):
 
     hot = set(hot_lines(source))
     c_file = folder / "module.c"
-    result = translate(str(source), output_file=str(c_file), compiler_directives=compiled.DIRECTIVES)
+    result = translate(
+        str(source), output_file=str(c_file), compiler_directives=compiled.DIRECTIVES
+    )
     assert not result.num_errors
     c_code = c_file.read_text()
     assert '__Pyx_WriteUnraisable("robo_sim' not in c_code
