@@ -3,6 +3,7 @@
 import os
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -37,7 +38,7 @@ class OptionalBuild(build_ext):
 
     def build_extension(self, extension):
         is_unix = self.compiler.compiler_type == "unix"
-        self.flags = UNIX_FLAGS if is_unix else []
+        self.flags = [*UNIX_FLAGS, *shlex.split(os.environ.get("CFLAGS", ""))] if is_unix else []
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8) if is_unix else 1) as pool:
             extension.extra_objects = list(pool.map(self.compile_module, COMPILED["modules"]()))
         self.force = True

@@ -20,6 +20,7 @@ DIRECTIVES = {
     "binding": False,  # faster calls, and Cython 0.29 needs it
 }
 SWITCH = "ROBO_SIM_UNCOMPILED"  # this environment variable forces the sources, as for a debugger
+NOTICE_GIVEN = "_ROBO_SIM_NOTICE_GIVEN"  # and this one keeps child processes from repeating it
 
 
 def declarations() -> list[Path]:
@@ -47,13 +48,13 @@ def library() -> str | None:
     return spec.origin if spec else None
 
 
-@functools.cache
 def warn_if_uncompiled() -> None:
     """Say once that the physics is slow, and how to mend that, unless it was asked for."""
-    if not (library() or os.environ.get(SWITCH)):
+    if not (library() or os.environ.get(SWITCH) or os.environ.get(NOTICE_GIVEN)):
+        os.environ[NOTICE_GIVEN] = "1"
         print(
             "robo_sim: running uncompiled, with the same results but more slowly. For full speed, "
-            "run colcon build or pip install again, with a C compiler and Python's headers.",
+            "build or install it again with a C compiler, Cython and Python's headers at hand.",
             file=sys.stderr,
         )
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pytest
 from hypothesis import HealthCheck, settings
 
+from robo_sim import compiled
 from robo_sim.cli.main import main
 from robo_sim.testing.network import localhost_environment
 
@@ -25,8 +26,7 @@ os.environ["ROS_DOMAIN_ID"] = str(int(FIRST_DOMAIN) + int(WORKER))
 
 ROS = os.environ.get("ROBO_SIM_ROS") or ("sourced" if importlib.util.find_spec("rclpy") else "none")
 collect_ignore = ["nodes", "testing"] if ROS == "none" else []
-if ROS != "kilted":  # only there are the wheels known to be at hand
-    collect_ignore.append("project/test_installation.py")
+os.environ[compiled.NOTICE_GIVEN] = "1"  # the header says whether it is compiled
 
 # Neither a deadline nor a check of speed, since a busy machine would fail them.
 settings.register_profile(
@@ -41,7 +41,8 @@ settings.load_profile("seeded")
 
 
 def pytest_report_header():
-    return f"ROS 2: {ROS}; left out: {', '.join(collect_ignore) or 'nothing'}"
+    mode = "compiled" if compiled.library() else "uncompiled"
+    return f"robo_sim: {mode}; ROS 2: {ROS}; left out: {', '.join(collect_ignore) or 'nothing'}"
 
 
 @dataclass

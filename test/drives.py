@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from robo_sim import Parameters, Pose, run_mission
+from robo_sim import Parameters, run_mission
 from robo_sim.files.encoder_log import EncoderLog, RecordedScan
 from robo_sim.files.maps import load_scene
 from robo_sim.studies.calibration.calibration import calibrate
 
-from worlds import lidar_in
+from worlds import noisy_scanner
 
 RATE = 100
 BOTH_WAYS = ((1, 0), (1, 1), (0, 1), (0, 0), (0, 1), (1, 1), (1, 0), (0, 0))
@@ -36,10 +36,8 @@ def log_of(result, reference, *, wheel_rate=20, seed=0, late=0.0, noise=0.002, *
     if reference == "scan":
         settings = {"map": "room", "scan_noise_std": 0.01, "scan_pose": MOUNT, "seed": seed}
         parameters = Parameters(**settings | lidar, scan_angle_min=0, scan_range_max=12)
-        scanner = lidar_in(load_scene(parameters).walls, parameters)
-        views = (
-            np.nan_to_num(scanner.scan(Pose(*pose)), posinf=math.nan) for pose in truth[samples]
-        )
+        scanner = noisy_scanner(load_scene(parameters).walls, parameters)
+        views = (np.nan_to_num(scanner(*pose), posinf=math.nan) for pose in truth[samples])
         pairs = zip(stamps, views, strict=True)
         data = {
             "scans": [

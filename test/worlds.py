@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import yaml
 
-from robo_sim import Parameters
+from robo_sim import Parameters, Pose
 from robo_sim.physics.surroundings import EMPTY_PLANE, Scene
 from robo_sim.simulation.events import Event, Move
 from robo_sim.simulation.resolve import resolve_arguments
@@ -55,8 +55,12 @@ class Alone:
     def __getattr__(self, name):
         return getattr(self.robot, name)
 
+    def sense(self, stamp=None):
+        self.world.first.read_sensors(self.clock.stamp if stamp is None else stamp)
+        return self.world.first.sensor_data()
+
     def read(self, stamp=None):
-        return self.robot.read_sensors(self.clock.stamp if stamp is None else stamp).reading
+        return self.sense(stamp).reading
 
     def place(self, pose):
         self.world.apply_event(Event(Move("robot", pose)))
@@ -67,10 +71,20 @@ class Alone:
         )
 
 
-def lidar_in(walls, parameters):
-    """Its robot stands far outside the map."""
+def robot_beside(walls, parameters):
+    """It stands far outside the map."""
     far_away = Scenario.of(parameters).with_values({"initial_pose": (-900, -900, 0)})
-    return Alone(far_away.parameters, Scene(walls)).lidar
+    return Alone(far_away.parameters, Scene(walls))
+
+
+def lidar_in(walls, parameters):
+    return robot_beside(walls, parameters).lidar
+
+
+def noisy_scanner(walls, parameters):
+    """A function from x, y and yaw to the ranges there."""
+    robot = robot_beside(walls, parameters)
+    return lambda *pose: robot.body.place(Pose(*pose)) or robot.lidar.measure()
 
 
 def headless(parameters):

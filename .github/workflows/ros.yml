@@ -23,6 +23,7 @@ jobs:
         shell: bash
     env:
       DEBIAN_FRONTEND: noninteractive
+      ROBO_SIM_NEEDS_COMPILER: "1"
     steps:
       - uses: actions/checkout@v5
         with:

@@ -53,7 +53,7 @@ class StartGoalSampler:
         speed = min(min(item.max_linear_speed, top_speed(item)) for item in extremes)
         self._shortest = max(MIN_DISTANCE, 2.0 * expected.tolerance)
         self._longest = _DRIVING_SHARE * expected.within * speed
-        movers = [fixed_solid("", shape) for shape in _movers_at_start(scenario)]
+        movers = [fixed_solid("mover", shape) for shape in _movers_at_start(scenario)]
         self._to_movers = DistanceQuery(self._body, Group(movers))
 
     def sample(

@@ -46,6 +46,7 @@ class Bumper:
     def invalidate_cache(self, surroundings: Surroundings, height: float) -> None:
         """Rebuild the distance queries, after anything was added, removed, moved or changed."""
         body = self._body
+        self.cut_off.intersection_update(surroundings.movers.members)
         self._query = DistanceQuery(body.shape, surroundings.collidable(height), body)
         self._query_without_movers: DistanceQuery | None = None
         if surroundings.movers.members:
@@ -97,16 +98,16 @@ class Bumper:
     def _begin_contact(self, distance: float, turn: float, fraction: float) -> None:
         """Record a touch, which is a new collision unless it is with a mover that was cut off."""
         body, other, time = self._body, self._query.nearest, self._clock.time
-        assert other
         self.touching, self.touches = True, self.touches + 1
-        if other not in self.cut_off:
+        waiting = {mover for mover in self.cut_off if mover.name == other}
+        if not waiting:
             dx, dy = arc_displacement(body.yaw, fraction * distance, fraction * turn)
             pose = Pose(body.x + dx, body.y + dy, body.yaw + fraction * turn)
-            self.collisions.append(Collision(time, pose, other.name, self._speed(distance, turn)))
-        self.cut_off.discard(other)
+            self.collisions.append(Collision(time, pose, other, self._speed(distance, turn)))
+        self.cut_off -= waiting
         if self.min_clearance:
             self.min_gap = self.min_clearance = 0.0
-            self.min_clearance_time, self.min_clearance_other = time, other.name
+            self.min_clearance_time, self.min_clearance_other = time, other
 
     def on_mover_stopped(self, mover: Solid, velocity: complex) -> None:
         """Count a collision for a mover that must stop for this body, if that is the body's fault.
@@ -138,8 +139,7 @@ class Bumper:
     def blocker_at(self, pose: Pose, others: Node | None = None) -> str:
         """Name what the body would overlap at `pose`, of `others` or of all; or return ""."""
         query = self._query if others is None else DistanceQuery(self._body.shape, others)
-        other = query.find_overlap(*pose, _MIN_PLACEMENT_GAP)
-        return other.name if other else ""
+        return query.find_overlap(*pose, _MIN_PLACEMENT_GAP)
 
     def clearance(self) -> float:
         """Return the gap to the nearest wall, obstacle or robot; inf beyond 10 m."""
@@ -161,6 +161,6 @@ class Bumper:
         if gap < threshold and self._query_without_movers is not None and self.is_standing():
             query = self._query_without_movers
             gap = query.gap(body.x, body.y, body.yaw, threshold)
-        if gap < threshold and query.nearest is not None:
+        if gap < threshold:
             self.min_clearance, self.min_clearance_time = gap, self._clock.time
-            self.min_clearance_other = query.nearest.name
+            self.min_clearance_other = query.nearest

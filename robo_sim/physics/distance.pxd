@@ -4,7 +4,8 @@ from robo_sim.core.planar cimport norm
 from robo_sim.physics.solids cimport Edge, Node, Solid
 
 cdef class DistanceQuery:
-    cdef readonly Node others, nearest
+    cdef readonly Node others
+    cdef readonly object nearest
     cdef Node _owner
     cdef Solid _probe
     cdef double _gap

@@ -12,7 +12,7 @@ class DistanceQuery:
 
     def __init__(self, shape: Shape, others: Node, owner: Node | None = None) -> None:
         self.others, self._owner, self._probe = others, owner, Solid("", shape)
-        self.nearest: Node | None = None  # at the latest gap under its limit
+        self.nearest = ""  # the name of what had the latest gap under its limit
         self._gap, self._checks_overlap = 0.0, False
 
     def gap(self, x: float, y: float, yaw: float, limit: float) -> float:
@@ -22,12 +22,12 @@ class DistanceQuery:
         self._search(self.others)
         return self._gap
 
-    def find_overlap(self, x: float, y: float, yaw: float, min_gap: float) -> Node | None:
-        """Return what the shape would overlap, or be within `min_gap` of; or None."""
+    def find_overlap(self, x: float, y: float, yaw: float, min_gap: float) -> str:
+        """Name what the shape would overlap, or be within `min_gap` of; or return ""."""
         self._checks_overlap = True
         gap = self.gap(x, y, yaw, min_gap)
         self._checks_overlap = False
-        return self.nearest if gap < min_gap else None
+        return self.nearest if gap < min_gap else ""
 
     def _search(self, node: Node) -> None:
         """Lower `_gap` to that of anything nearer in this node."""
@@ -47,7 +47,7 @@ class DistanceQuery:
         if self._checks_overlap and self._overlaps(node):
             gap = -math.inf
         if gap < self._gap:
-            self._gap, self.nearest = gap, node
+            self._gap, self.nearest = gap, node.name
         first, step = node.visiting_order(probe.x, probe.y)
         children = node.children
         for index in range(len(children)):

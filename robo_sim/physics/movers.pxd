@@ -14,6 +14,9 @@ cdef class Mover(Solid):
     cdef readonly object spec
     cdef SimClock _clock
     cdef DistanceQuery _query
+    cdef Solid _blocker
+    cdef (double, double, double) _blocking_pose
+    cdef dict _bodies
     cdef list _legs, _stopped_by
     cdef bint _repeats
     cdef long long _distance_step
@@ -21,6 +24,7 @@ cdef class Mover(Solid):
 
     cdef void step(self) except *
     cdef void _avoid_robots(self) except *
+    cdef bint _is_at_blocking_pose(self, Solid body) except -1
     cdef _wait_at(self, double distance)
     cdef _end_encounters(self)
     cdef double _distance_at(self, long long step) except? -1

@@ -54,6 +54,8 @@ class Mover(Solid):
     def invalidate_cache(self, surroundings: Surroundings) -> None:
         """Rebuild the distance query, after a robot was teleported or changed."""
         self._query = DistanceQuery(self.shape, surroundings.bodies)
+        self._bodies = surroundings.bodies_by_name
+        self._blocker: Solid | None = None  # the robot that it waits for
         self._closing_step = self.max_step + surroundings.max_body_step
         self._free_until: float = self._clock.steps  # the last step in which no robot is in its way
 
@@ -66,7 +68,11 @@ class Mover(Solid):
 
     def _avoid_robots(self) -> None:
         """Hold the mover back if a robot is in the way of this step."""
-        steps = self._clock.steps
+        steps, blocker = self._clock.steps, self._blocker
+        if blocker is not None and self._is_at_blocking_pose(blocker):
+            self._distance_step = steps
+            return
+        self._blocker = None
         distance, remaining = self._distance_at(steps - 1), self.max_step
         gap = self._gap_at(distance, _LOOK_AHEAD)
         if gap > _RELEASE_GAP and len(self._stopped_by):
@@ -81,10 +87,15 @@ class Mover(Solid):
             distance, remaining, gap = distance + advance, remaining - advance, next_gap
         self._free_until = steps + math.floor((gap - _STANDOFF) / self._closing_step)
 
+    def _is_at_blocking_pose(self, body: Solid) -> bool:
+        x, y, yaw = self._blocking_pose
+        return body.x == x and body.y == y and body.yaw == yaw
+
     def _wait_at(self, distance: float) -> None:
         """Stop for the nearest robot, and tell its bumper the first time."""
         self._distance, self._distance_step = distance, self._clock.steps
-        body: Any = self._query.nearest
+        body: Any = self._bodies[self._query.nearest]
+        self._blocker, self._blocking_pose = body, (body.x, body.y, body.yaw)
         if body not in self._stopped_by:
             self._stopped_by.append(body)
             x, y = self._point_at(distance)

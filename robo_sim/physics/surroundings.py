@@ -79,6 +79,7 @@ class Surroundings:
     ) -> None:
         """Set the members. Call it whenever one is added, removed, teleported or changed."""
         self._static, self.movers, self.bodies = static, Group(movers), Group(bodies)
+        self.bodies_by_name = {body.name: body for body in bodies}
         self._static_groups: dict[tuple[float, bool], Group] = {}
         self.max_body_step = max((body.max_step for body in bodies), default=0.0)
         # The most that anything but a robot itself moves in a step.

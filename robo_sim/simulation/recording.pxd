@@ -32,8 +32,8 @@ cdef class RobotRecord:
 cdef class Recording:
     cdef public object scenario, interventions
     cdef public double time, frame_period
-    cdef readonly dict robots
-    cdef readonly list event_log, frames
+    cdef public dict robots
+    cdef public list event_log, frames
     cdef bint _keeps_samples, _keeps_frames
     cdef double _next_frame_time
     cdef long long _incidents, _frame_bytes

@@ -119,7 +119,7 @@ def test_map_server_gets_the_static_obstacles(bringup, write, tmp_path, walls, a
     text = "obstacles: {crate: {box: [0.4, 0.4], pose: [1, 0]}}"
     bringup(map=walls, scenario_file=str(write("s.yaml", text)))
     grid = load_walls(read_map(str(tmp_path / "made/map.yaml"))).grid
-    values = [grid.value_at(*grid.to_local(x, 0.01)) for x in (0.79, 0.81, -2.02)]
+    values = [grid.value_at(x, 0.01) for x in (0.79, 0.81, -2.02)]
     assert values == [0, 100, at_the_wall]
 
 

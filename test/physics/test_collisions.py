@@ -85,10 +85,11 @@ def test_no_drive_ends_in_a_wall_or_beyond_one_and_it_can_always_back_off(seed, 
         duties = draw.uniform(0.3, 1, 2) * draw.choice([-1, 1], 2, p=(0.2, 0.8))
         moved = drive(duties, int(150 / speed))
         for point in points:
-            x, y = grid.to_local(*compose(simulator.body.pose, Pose(*point))[:2])
+            place = compose(simulator.body.pose, Pose(*point))[:2]
+            x, y = grid.to_local(*place)
             assert 0 < x < 2.08
             assert 0 < y < 2.08
-            assert grid.value_at(x, y) == 0
+            assert grid.value_at(*place) == 0
         if simulator.body.bumper.touching and moved > 0.01:
             assert drive(-0.1 * duties / speed, 1) > 0
     # No straight line in the box is as long as this.

@@ -28,7 +28,7 @@ def sense(robot, seconds, steps=(4,)):
     for _ in range(round(seconds * 200 / sum(steps))):
         for count in steps:
             robot.advance_to(robot.clock.steps + count)
-            readings.append(robot.read_sensors(robot.clock.stamp))
+            readings.append(robot.sense())
     return readings
 
 
@@ -38,7 +38,7 @@ def imu_rows(*arguments):
 
 
 def test_at_rest_it_reads_the_yaw_in_the_map_and_gravity_alone():
-    inertial = robot_with(initial_pose=(1, 2, 2.5)).read_sensors(0).inertial
+    inertial = robot_with(initial_pose=(1, 2, 2.5)).sense().inertial
     assert (inertial.yaw, inertial.acceleration) == (2.5, (0, 0, 9.80665))
 
 
@@ -77,7 +77,7 @@ def test_a_teleported_robot_reads_its_new_yaw_and_no_jolt(move, yaw, latency):
     robot.command(0.2, 1)
     sense(robot, 1)
     move(robot)
-    rows = [robot.read_sensors(robot.clock.stamp).inertial, *imu_rows(robot, 0.2)]
+    rows = [robot.sense().inertial, *imu_rows(robot, 0.2)]
     assert np.array(rows) == approx(np.tile((yaw, 0, 0), (11, 1)))
 
 

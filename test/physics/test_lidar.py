@@ -56,7 +56,7 @@ def test_ranges_equal_brute_force_over_every_cell(seed):
             expected = brute_force(walls.grid, compose(robot, Pose(*parameters.scan_pose)), angles)
             expected[expected > parameters.scan_range_max] = np.inf
             expected[expected < 0] = -np.inf
-            assert lidar.scan(robot) == approx(expected, abs=1e-7)
+            assert lidar.scan(*robot) == approx(expected, abs=1e-7)
 
 
 @pytest.mark.parametrize("flip", [1, -1])
@@ -67,7 +67,22 @@ def test_no_beam_leaks_between_cells_that_touch_at_a_corner(flip):
         walls_from(np.abs(rows) + np.abs(columns) == 9, 0.25), Parameters(**EXACT, scan_beams=8)
     )
     for x, y in itertools.product(np.arange(1.75, 3.6, 0.125), repeat=2):
-        assert np.isfinite(lidar.scan(Pose(x, y, flip * math.pi / 4))).all()
+        assert np.isfinite(lidar.scan(x, y, flip * math.pi / 4)).all()
+
+
+def test_a_speckled_map_keeps_few_edges_and_gives_the_same_scan_again(monkeypatch):
+    flags = np.random.default_rng(0).random((100, 1200)) < 0.2
+    flags[48:52] = False
+    monkeypatch.setattr(f"{Walls.__module__}.MAX_EDGES", 20_000)
+    monkeypatch.setattr(f"{Walls.__module__}.BLOCK", 64)
+    walls = walls_from(flags, 0.05)
+    lidar, counts = lidar_in(walls, Parameters(scan_range_max=2, scan_beams=30)), []
+    first = lidar.scan(0.5, 2.5, 0)
+    for x in range(60):
+        lidar.scan(x + 0.5, 2.5, 0)
+        counts.append(walls.edge_count)
+    assert 10_000 < max(counts) <= 20_000
+    assert lidar.scan(0.5, 2.5, 0).tolist() == first.tolist()
 
 
 def test_a_robot_scans_a_box_from_its_lidar_and_not_its_own_body(tmp_path):

@@ -4,13 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pytest import approx
 
-from robo_sim import InputError, Parameters, Robot, World
+from robo_sim import InputError, Parameters, Robot
 from robo_sim.core.geometry import Pose
-from robo_sim.physics.raycast import PerRayCaster
 
 from maps import write_box
 from worlds import headless
@@ -61,7 +58,8 @@ def test_a_changing_count_comes_with_the_angles_that_fit_it(view):
     _, robot = headless(Parameters(**values, scan_beams=40, scan_beams_spread=2))
     scans = {len(scan.ranges): scan for scan in (robot.robot.lidar.sweep() for _ in range(50))}
     assert sorted(scans) == [38, 39, 40, 41, 42]
-    for count, (layout, ranges, *_) in scans.items():
+    for count, scan in scans.items():
+        layout, ranges = scan.layout, scan.ranges
         assert layout.angle_increment == approx(view / (count - (view < 6)))
         assert layout.angle_max == approx(-1.0 + (count - 1) * layout.angle_increment)
         assert ranges == approx(Robot(Parameters(**values, scan_beams=count)).scan())
@@ -72,6 +70,8 @@ def test_a_changing_count_comes_with_the_angles_that_fit_it(view):
 def test_each_beam_is_cast_from_the_pose_at_its_own_time():
     values = {"map": "room", "scan_beams": 20, "scan_pose": (-0.05, 0.02, 0.4)}
     robot = Robot(Parameters(**values, scan_sweep_time=0.1))
+    robot.world.add("ball", circle=0.2, pose=(0.7, 0.3))
+    robot.world.add("crate", box=(0.3, 0.5), pose=(-0.6, -0.2, 1.0))
     robot.drive(0.2, 1.0, 0.15)
     expected = []
     for beam in range(20):  # one for each physics step
@@ -79,22 +79,6 @@ def test_each_beam_is_cast_from_the_pose_at_its_own_time():
         robot.world.step(0.005)
     assert robot.scan() == approx(expected, abs=1e-9)
     assert robot.scan() != approx(robot.scan(robot.true_pose), abs=0.05)
-
-
-@settings(max_examples=15)
-@given(st.integers(0, 10**6))
-def test_rays_from_many_places_equal_a_scan_from_each(seed):
-    draw = np.random.default_rng(seed)
-    world = World(parameters={"map": "office", "scan_beams": 1, "scan_range_min": 0})
-    world.add("ball", circle=0.2, pose=(0.7, 0.3))
-    world.add("crate", box=(0.3, 0.5), pose=(-0.6, -0.2, 1.0))
-    robot = world.robots["robot"]
-    places, angles = draw.uniform(-0.2, 0.2, (2, 100)), draw.uniform(-20, 20, 100)
-    expected = [robot.scan(pose)[0] for pose in zip(*places, angles, strict=True)]
-    rays = PerRayCaster(places[0] + 1j * places[1], angles)
-    assert rays.cast(world._runner.simulation.surroundings, robot._robot.body, 0.1, 12.0) == approx(
-        expected
-    )
 
 
 def test_a_sweep_is_blind_inside_a_wall_and_restarts_after_a_teleport():

@@ -51,7 +51,7 @@ def world_with(robots=None, **models):
 
 def scan(world, name="robot"):
     robot = world.robots[name]
-    return robot.lidar.scan(robot.body.pose, noisy=False)
+    return robot.lidar.scan(*robot.body.pose)
 
 
 def drive_ahead(world):

@@ -10,6 +10,7 @@ from scipy import ndimage
 from robo_sim import InputError, Parameters
 from robo_sim.core.geometry import Pose, Waypoint
 from robo_sim.physics import volumes
+from robo_sim.physics.distance import DistanceQuery
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.models import Model, ObstacleSpec, drawing_layers
 from robo_sim.physics.occupancy import MARGIN, MAX_CELLS, resolution_warnings
@@ -20,9 +21,8 @@ from robo_sim.physics.shapes import (
     circle,
     polygon,
     polygon_edges,
-    shape_distance,
-    shapes_overlap,
 )
+from robo_sim.physics.solids import fixed_solid
 from robo_sim.physics.surroundings import Scene
 from robo_sim.physics.walls import Walls
 from robo_sim.simulation.scenario import Expectation, Scenario, occupancy_grid
@@ -37,7 +37,7 @@ def grid_of(*specs, walls=None, expectations=(), **values):
 
 
 def value_at(grid, x, y):
-    return grid.value_at(*grid.to_local(x, y))
+    return np.uint8(grid.value_at(x, y)).view(np.int8)
 
 
 def extent_of(grid):
@@ -46,8 +46,8 @@ def extent_of(grid):
 
 def touches(shape, grid, row, column, shrunk_by):
     x, y = grid.origin[:2] + grid.resolution * np.array((column + 0.5, row + 0.5))
-    cell = box(*[grid.resolution - 2 * shrunk_by] * 2).at(Pose(x, y))
-    return shapes_overlap(cell, shape) or shape_distance(cell, shape) <= 0
+    cell = box(*[grid.resolution - 2 * shrunk_by] * 2)
+    return DistanceQuery(cell, fixed_solid("it", shape)).find_overlap(x, y, 0, 1e-12) == "it"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from robo_sim import Parameters, Pose, Robot
-from robo_sim.physics.motors import twist_to_duty
+from robo_sim.physics.motors import Motors
 from robo_sim.physics.slip import SlipSequence
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.studies.drift.experiment import Experiment
@@ -17,12 +17,12 @@ from worlds import Alone
 
 @pytest.mark.long
 def test_the_published_slip_table():
-    class Drawn:
+    class Drawn(SlipSequence):
         def __init__(self, seed):
             self.draw = random.Random(seed).random
 
-        def next_steps(self):
-            return [(self.draw() < 0.05, self.draw() < 0.05)]
+        def next_trial(self):
+            return self.draw() < 0.05
 
     experiment, truths, beliefs = Experiment(Scenario.of(Parameters())), [], []
     for run in range(200):
@@ -56,11 +56,12 @@ def test_a_wheel_one_percent_larger_gives_the_published_curve():
 
 
 def test_saturation_keeps_the_curvature():
-    left, right = twist_to_duty(1.0, 4.0, Parameters())
+    twist_to_duty = Motors(Parameters()).twist_to_duty
+    left, right = twist_to_duty(1.0, 4.0)
     assert right == approx(1.0)
     assert (right - left) / 0.15 / (0.5 * (left + right)) == approx(4.0)
-    assert twist_to_duty(0.2, 0.0, Parameters()) == approx((0.5, 0.5))
-    assert twist_to_duty(1.7e308, 0.0, Parameters()) == approx((1.0, 1.0))
+    assert twist_to_duty(0.2, 0.0) == approx((0.5, 0.5))
+    assert twist_to_duty(1.7e308, 0.0) == approx((1.0, 1.0))
 
 
 def test_a_motor_makes_63_percent_of_a_change_in_one_time_constant():
@@ -88,7 +89,7 @@ def test_a_wider_track_turns_less():
 @pytest.mark.parametrize("probability", [0.0, 0.05, 0.5, 1.0])
 def test_wheels_slip_independently_with_their_probability(probability):
     source = SlipSequence(3, probability)
-    slips = np.concatenate([source.next_steps()[::-1] for _ in range(100)])
+    slips = np.reshape([source.next_trial() for _ in range(200_000)], (-1, 2))
     assert slips.mean(axis=0) == approx(probability, abs=0.005)
     assert slips.all(axis=1).mean() == approx(probability**2, abs=0.005)
     assert (slips[1:, 0] & slips[:-1, 0]).mean() == approx(probability**2, abs=0.005)

@@ -138,7 +138,7 @@ def test_ranges_among_shapes_and_robots_equal_brute_force(seed):
             expected[expected > layout.range_max] = np.inf
             if any(signed_distances(origin[None], *thing)[0] < 0 for thing in others):
                 expected[:] = -np.inf
-            assert robot.lidar.scan(robot.body.pose) == approx(expected, abs=1e-7)
+            assert robot.lidar.scan(*robot.body.pose) == approx(expected, abs=1e-7)
 
 
 @settings(max_examples=15)
@@ -157,10 +157,31 @@ def test_no_body_ever_overlaps_anything_and_the_clearance_is_true(seed, speed, m
             bumper, least[name] = robot.body.bumper, min(least[name], gap)
             assert gap > 0
             assert bumper.clearance() == (approx(gap, abs=1e-9) if gap < 10 else math.inf)
-            bumper.update_min_clearance()
+            bumper.update_min_clearance(math.inf)
             assert bumper.min_gap == approx(0 if bumper.touches else least[name])
             robot.set_duty(*draw.uniform(0.3, 1, 2) * draw.choice([-1, 1], 2, p=(0.2, 0.8)))
         world.advance_to(world.clock.steps + math.ceil(10 / speed))
+
+
+def test_a_crowd_that_has_mixed_still_sees_and_feels_each_other():
+    """So many that their tree has several levels, whose circles they must not leave."""
+    draw, values = np.random.default_rng(0), {"max_wheel_speed": 2, "physics_rate": 50}
+    starts = [(0.9 * (n % 11), 0.9 * (n // 11), draw.uniform(-3, 3)) for n in range(110)]
+    robots = {f"r{n}": Parameters(**values, initial_pose=at) for n, at in enumerate(starts)}
+    world = Simulation(Scenario(robots))
+    for robot in world.robots.values():
+        robot.set_duty(1, 1)
+    for steps in (60, 99, 260):
+        world.advance_to(steps)
+        points = np.array([robot.body.pose[:2] for robot in world.robots.values()])
+        gaps = np.sort(np.linalg.norm(points - points[:, None], axis=2))[:, 1] - 0.18
+        found = [robot.body.bumper.clearance() for robot in world.robots.values()]
+        assert (gaps.min() > 0, np.minimum(found, 10)) == (True, approx(np.minimum(gaps, 10)))
+        robot = world.robots["r60"]
+        angles, origin = robot.body.yaw + np.radians(np.arange(360)), points[60]
+        others = np.delete(points, 60, axis=0)[:, None]
+        expected = np.min([slow_ranges(origin, angles, at, 0.09) for at in others], axis=0)
+        assert robot.lidar.measure() == approx(np.where(expected > 12, np.inf, expected))
 
 
 @pytest.mark.parametrize("speed", [0.4, 90])

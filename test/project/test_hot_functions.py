@@ -1,4 +1,4 @@
-"""The compiled code stays fast and safe. This reads the C that Cython writes, and needs no compiler."""
+"""The compiled code stays fast and safe. This reads the C that Cython writes."""
 
 import ast
 import re
@@ -75,7 +75,8 @@ def test_both_checks_find_their_fault(tmp_path):
     pxd = "cdef class Wheel:\n    cdef double roll(self, double speed) except? -1\n"
     (tmp_path / "wheel.pxd").write_text(pxd)
     (tmp_path / "wheel.py").write_text(
-        "GAIN = 2.0\nclass Wheel:\n    def roll(self, speed):\n        speed += 1\n        return GAIN * speed\n"
+        "GAIN = 2.0\nclass Wheel:\n    def roll(self, speed):\n"
+        "        speed += 1\n        return GAIN * speed\n"
     )
     assert slow_lines(tmp_path / "wheel.py", tmp_path) == ["wheel.py:5: return GAIN * speed"]
     assert swallowing(pxd.replace(" except? -1", "")) == ["roll"]

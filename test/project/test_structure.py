@@ -8,10 +8,11 @@ from xml.etree import ElementTree
 import pytest
 
 from robo_sim.cli.main import main
+from robo_sim.compiled import library
 
 from helpers import ROOT
 
-ROOMS = "core physics files simulation view studies nodes learning testing cli".split()
+ROOMS = "compiled core physics files simulation view studies nodes learning testing cli".split()
 # The imports against the layers, inside the methods plot and show.
 UPWARD = {
     ("robo_sim.simulation.result", "robo_sim.view.figures.mission"),
@@ -21,6 +22,7 @@ UPWARD = {
 # These pick a module by its name at run time, within their own layer or from the top.
 IMPORT_BY_NAME = {
     "robo_sim.__init__",
+    "robo_sim.compiled",
     "robo_sim.cli.main",
     "robo_sim.nodes.main",
     "robo_sim.nodes.support.topics",
@@ -98,9 +100,10 @@ def test_the_version_is_new_and_the_same_everywhere(capsys):
     assert re.findall(r'version="(.*)"', (ROOT / "setup.py").read_text()) == [declared]
     # The minor version counts the releases, and each earlier one has its folder of pinned results.
     assert int(declared.split(".")[1]) == len(list(ROOT.glob("test/release/*/results.json"))) + 1
+    mode = "compiled" if library() else "uncompiled"
     with pytest.raises(SystemExit):
         main(["--version"])
-    assert capsys.readouterr().out == f"robo_sim {declared}\n"
+    assert capsys.readouterr().out == f"robo_sim {declared}, {mode}\n"
 
 
 def test_help_loads_no_heavy_library():

@@ -60,7 +60,7 @@ def world_with(*events, **obstacles):
 
 def range_ahead(world):
     robot = world.robots["robot"]
-    ranges = robot.lidar.scan(robot.body.pose, noisy=False)
+    ranges = robot.lidar.scan(*robot.body.pose)
     return ranges[round(-ROBOT.scan_angle_min / robot.lidar.layout.angle_increment)]
 
 

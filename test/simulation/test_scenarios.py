@@ -61,7 +61,7 @@ def test_a_mistake_is_named_with_its_line(cli, write, text, line, said):
 @pytest.mark.parametrize(
     ("key", "line", "count"),
     [
-        ("robots", "  r{0}: {{initial_pose: [{0}, 0, 0]}}", 200),
+        ("robots", "  r{0}: {{initial_pose: [{0}, 0, 0]}}", 1000),
         ("obstacles", "  o{0}: {{circle: 0.1, pose: [{0}, 3]}}", 2000),
         ("events", "  - {{at: {0}, fail: imu, for: 0.5}}", 1000),
     ],

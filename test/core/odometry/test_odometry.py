@@ -80,8 +80,8 @@ def test_without_a_gyro_the_filter_is_dead_reckoning(changes):
     plain, fusion = DeadReckoning(Parameters()), GyroFusion(Parameters())
     for left, right in changes:
         plain.move(left * TICK, right * TICK)
-        fusion.move(left * TICK, right * TICK, 0.02)
-    assert fusion.pose == approx(plain.pose, abs=1e-12)
+        fusion.fuse(left * TICK, right * TICK, 0.02, math.nan)
+    assert (fusion.x, fusion.y, fusion.yaw) == approx((plain.x, plain.y, plain.yaw), abs=1e-12)
     assert fusion.covariance() == approx(plain.covariance(), abs=1e-12)
 
 
@@ -92,7 +92,8 @@ def test_the_variance_on_a_straight_has_its_closed_form_at_any_reading_rate():
             reckoning.move(3 / readings, 3 / readings)
         heading = 2 * 1.19e-5 * 3 / 0.15**2
         along = 1.19e-5 * 3 / 2 + (0.025 * 3) ** 2
-        assert np.diag(reckoning.covariance()) == approx((along, heading * 3, heading), rel=1e-3)
+        xx, _, yy, _, _, tt = reckoning.covariance()
+        assert (xx, yy, tt) == approx((along, heading * 3, heading), rel=1e-3)
 
 
 def test_set_pose_keeps_the_baseline_and_clears_the_covariance():
@@ -238,7 +239,7 @@ def test_the_bound_is_tight_and_true_at_any_length(legs, laps):
     scales, places, yaws = draw(1, 0.025, 500), np.zeros(500, complex), np.zeros((1, 500))
     for _ in range(laps):
         for left, right in wheels.tolist():
-            odometry.move(0.02, left, right, None)
+            odometry.move(0.02, left, right, math.nan)
         true = draw(wheels[..., None] * scales, np.sqrt(1.19e-5 * np.abs(wheels))[..., None])
         turns = (true[:, 1] - true[:, 0]) / 0.15
         yaws = yaws[-1] + turns.cumsum(axis=0)

@@ -18,7 +18,7 @@ from robo_sim.studies.calibration.estimators import Jackknife
 
 from bag_writing import BagWriter
 from helpers import sets
-from worlds import lidar_in, write_scenario
+from worlds import noisy_scanner, write_scenario
 
 FLAWED = {"right_wheel_scale": 1.01, "separation_scale": 1.02, "slip_probability": 0}
 TRUE = {"left_wheel_radius": 0.033, "right_wheel_radius": 0.03333, "wheel_separation": 0.153}
@@ -56,7 +56,7 @@ def scan_bag(cli, name="bag", route=BOTH_WAYS, **values):
 def skewed_scan_bag(order, name="bag", *, has_time_increment=True, mirrored=False, static=False):
     """Write a bag whose lidar measures its beams as listed (1), backwards (-1) or at once (0)."""
     result, parameters = drive(), Parameters(**LIDAR, scan_angle_min=0, scan_range_max=12)
-    lidar, columns = lidar_in(load_scene(parameters).walls, parameters), result.columns()
+    lidar, columns = noisy_scanner(load_scene(parameters).walls, parameters), result.columns()
     beams = np.arange(360)
     periods = (beams // 36)[:: order or 1] * abs(order)  # a sweep takes ten of them
     with BagWriter(Path(name)) as bag:
@@ -65,7 +65,7 @@ def skewed_scan_bag(order, name="bag", *, has_time_increment=True, mirrored=Fals
         for row, time in enumerate(result.time[:-10]):
             bag.joints(time, [columns[wheel][row] * math.tau / 1440 for wheel in WHEELS[1:]])
             if row % 10 == 0:
-                views = np.array([lidar.scan(Pose(*pose)) for pose in result.true_path[row:][:10]])
+                views = np.array([lidar(*pose) for pose in result.true_path[row:][:10]])
                 bag.scan(
                     time,
                     views[periods, -beams if mirrored else beams],
