@@ -52,6 +52,7 @@ def plain_node(seconds: float) -> list[float]:
     """sim_node as a tutorial would write it: the same physics at 200 Hz and messages at 50 Hz."""
     rclpy.init()
     node, world = rclpy.create_node("plain"), Simulation(Scenario.of(Parameters()))
+    world.first.external_odometry = node  # the odometry is another node's job
     robot, clock = world.robots["robot"], world.clock
     kinds = {"encoder_ticks": JointState, "joint_states": JointState, "ground_truth": Odometry}
     kinds |= {"imu": Imu, "/tf": TFMessage}
@@ -66,11 +67,8 @@ def plain_node(seconds: float) -> list[float]:
         world.advance_to(clock.steps + 1)
         if clock.steps % 4:
             return
-        reading, pose, names = (
-            robot.read_sensors(clock.stamp).reading,
-            robot.body.pose,
-            ["left", "right"],
-        )
+        world.read_sensors()
+        reading, pose, names = world.first.sensor_data().reading, robot.body.pose, ["left", "right"]
         names = [f"{side}_wheel_joint" for side in names]
         ticks = JointState(name=names, position=[reading.left, reading.right])
         joints = JointState(name=names, position=[count / 229.18 for count in ticks.position])

@@ -20,8 +20,10 @@ from world import POSES, each, free_poses, true_robot
 
 from robo_sim import Parameters, Pose, load_parameters
 from robo_sim.files.maps import load_scene, scene_warnings
+from robo_sim.physics.distance import DistanceQuery
 from robo_sim.physics.grid import OCCUPIED
-from robo_sim.physics.shapes import Shape, shape_distance
+from robo_sim.physics.shapes import circle
+from robo_sim.physics.solids import Group, fixed_solid
 from robo_sim.physics.volumes import Mesh, Volume
 from robo_sim.view.terminal import print_table
 
@@ -80,7 +82,7 @@ def run_checks(folder: Path, sandbox: Path) -> Iterator[tuple[str, object, objec
         yield f"{name}, seen", dict(sorted(kinds.items())), expected
         if name in RANGES:
             position, ranges = RANGES[name]
-            actual = true_robot(parameters).lidar.scan(Pose(*position)).round(3)
+            actual = true_robot(parameters).lidar.scan(*Pose(*position)).round(3)
             yield f"{name}, from {position}", tuple(actual.tolist()), ranges
     warnings = " ".join(scene_warnings(world_parameters(folder, "turtlebot3_house")))
     reported = tuple(mesh for mesh in HOUSE_MESHES if mesh in warnings)
@@ -99,9 +101,8 @@ def map_to_slice_distances(map_file: Path, world: Parameters) -> list[float]:
     shapes = [
         shape.at(plan.pose) for plan in plans for shape in plan.shape.slice_at(HEIGHT).visible
     ]
-    return [
-        min(abs(shape_distance(Shape((at,)), shape)) for shape in shapes) for at in cells.tolist()
-    ]
+    query = DistanceQuery(circle(0.0), Group([fixed_solid("", shape) for shape in shapes]))
+    return [abs(query.gap(at.real, at.imag, 0.0, math.inf)) for at in cells.tolist()]
 
 
 def load_time(folder: Path, name: str) -> Row:

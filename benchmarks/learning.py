@@ -1,9 +1,10 @@
-"""The Gymnasium environment in `room`, beside the bare robot and two other simulators. Linux.
+"""`Robot` and the Gymnasium environment in `room`, beside three other simulators. Linux.
 
 scripts/env pip install -r benchmarks/requirements.txt
-scripts/env python benchmarks/learning.py [FOLDER]
+scripts/env python benchmarks/learning.py [FOLDER...]
 
-FOLDER holds f1tenth_gym's package `f110_gym`, which needs Numba. Without it, that row is left out.
+A FOLDER holds f1tenth_gym's package `f110_gym`, which needs Numba, or the built package `cpp`
+of irsim-x. Without it, that peer's rows are left out.
 """
 
 import math
@@ -22,6 +23,8 @@ from world import in_ir_sim
 
 from robo_sim import Parameters, Pose, Robot
 from robo_sim.files.access import find_shipped
+from robo_sim.files.maps import load_scene
+from robo_sim.physics.grid import OCCUPIED
 from robo_sim.view.terminal import print_table
 
 NAME = "robo_sim.learning:RoboSim/Navigate-v0"
@@ -65,8 +68,8 @@ def environment(**values: object) -> Job:
 
 
 def bare_robot(beams: int) -> Job:
-    """With the environment's parameters. It drives round a circle."""
-    robot = Robot(Parameters(map="room", scan_beams=beams, control_rate=10))
+    """A command, 0.1 s of default physics and odometry, and a scan. It drives round a circle."""
+    robot = Robot(Parameters(map="room", scan_beams=beams))
 
     def job() -> None:
         robot.world.move("robot", (0, 0, 0))  # or it would drift into a wall
@@ -101,20 +104,52 @@ def f1tenth_core(folder: Path, beams: int) -> Job:
     return job
 
 
-def speed(beams: int, folder: Path | None) -> list[tuple[str, ...]]:
-    world = in_ir_sim(Parameters(map="room", scan_beams=beams), Pose())
-    few = 5
-    others = {
-        "bare robot": (bare_robot(beams), STEPS),
-        "ir-sim": (lambda: [world.step(np.array([[0.04], [0.53]])) for _ in range(few)], few),
-    }
-    if folder:
-        others["f1tenth_gym"] = (f1tenth_core(folder, beams), STEPS)
-    jobs = [environment(scan_beams=beams, physics_rate=rate) for rate in (200, 10)]
-    ours, coarse, *theirs = mean_times(*jobs, *(job for job, _ in others.values()))
-    rates = {name: others[name][1] / took for name, took in zip(others, theirs, strict=True)}
-    rows = [row(f"{beams} beams", STEPS / ours, *baseline) for baseline in rates.items()]
-    return [*rows, row(f"{beams} beams, one physics step", STEPS / coarse, *rates.popitem())]
+def irsim_x_core(folder: Path, beams: int) -> Job:
+    """One kinematic step and a scan in its C++ core, with the room's walls as 19 rectangles."""
+    sys.path.append(str(folder))
+    from cpp import SimWorld
+
+    world, grid = SimWorld(), load_scene(Parameters(map="room")).walls.grid
+    world.set_step_time(0.1)
+    world.add_robot(0, 0.0, 0.0, 0.0)
+    walls = np.pad(grid.cells == OCCUPIED, (0, 1))
+    while walls.any():
+        row, column = np.argwhere(walls)[0]
+        width = walls[row, column:].argmin()
+        height = walls[row:, column : column + width].all(axis=1).argmin()
+        walls[row : row + height, column : column + width] = False
+        x, y = grid.to_map(column + width / 2, row + height / 2)
+        sizes = {"half_w": width * grid.resolution / 2, "half_h": height * grid.resolution / 2}
+        world.add_obstacle({"type": "rect", "x": x, "y": y, **sizes})
+    world.rebuild_lidar_grid()
+    twist = np.array((0.15, 1.0), np.float32)
+    angles = np.linspace(0, math.tau, beams, endpoint=False, dtype=np.float32)
+    ours = Robot(Parameters(map="room", scan_beams=beams)).scan()
+    assert np.median(np.abs(world.raycast(0, angles, 12.0) - ours)) < 1e-5
+
+    def job() -> None:
+        for _ in range(STEPS):
+            world.step(twist, 2)
+            world.raycast(0, angles, 12.0)
+
+    return job
+
+
+def speed(beams: int, folders: list[Path]) -> list[tuple[str, ...]]:
+    world, few = in_ir_sim(Parameters(map="room", scan_beams=beams), Pose()), 5
+    peers = {"ir-sim": (lambda: [world.step(np.array([[0.04], [0.53]])) for _ in range(few)], few)}
+    for folder in folders:
+        if (folder / "f110_gym").is_dir():
+            peers["f1tenth_gym"] = (f1tenth_core(folder, beams), STEPS)
+        else:
+            peers["irsim-x"] = (irsim_x_core(folder, beams), STEPS)
+    ours = {"Robot": bare_robot(beams), "environment": environment(scan_beams=beams)}
+    times = mean_times(*ours.values(), *(job for job, _ in peers.values()))
+    return [
+        row(f"{name}, {beams} beams", STEPS / took, peer, peers[peer][1] / its_time)
+        for name, took in zip(ours, times[:2], strict=True)
+        for peer, its_time in zip(peers, times[2:], strict=True)
+    ]
 
 
 def row(name: str, rate: float, baseline: str, its_rate: float) -> tuple[str, ...]:
@@ -158,10 +193,10 @@ def memory() -> tuple[str, ...]:
 
 
 if __name__ == "__main__":
-    f1tenth = Path(sys.argv[1]).resolve() if sys.argv[1:] else None
+    given = [Path(word).resolve() for word in sys.argv[1:]]
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         # First, or the other simulators' memory and threads would count too.
         rows = [memory(), two_processes(), vector_wrappers()]
-        rows = [*speed(360, f1tenth), *speed(64, f1tenth), *rows]
+        rows = [*speed(360, given), *speed(64, given), *speed(1080, given), *rows]
     print_table([("", "robo_sim", "baseline", "ratio"), *rows], numbers_right=True)

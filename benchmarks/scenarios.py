@@ -104,20 +104,25 @@ def benchmark_static_obstacles() -> Row:
 
 
 def write_fleet(count: int) -> str:
-    """Write a scenario with rows of ten robots, 1.5 m apart so that their circles don't cross."""
+    """Write a scenario with rows of robots, 1.5 m apart so that their circles don't cross."""
+    row = max(math.isqrt(count), 10)
     robots = {
-        f"robot{n}": {"initial_pose": [1.5 * (n % 10), 1.5 * (n // 10), 0]} for n in range(count)
+        f"robot{n}": {"initial_pose": [1.5 * (n % row), 1.5 * (n // row), 0]} for n in range(count)
     }
     return write_yaml(f"fleet{count}.yaml", {"robots": robots, "scan_rate": 10})
 
 
 def benchmark_fleets() -> list[Row]:
-    # Both take about as long, so that a busy moment hits them alike.
-    jobs = (circling_job(World(write_fleet(100)), 20), circling_job(World(write_fleet(10)), 200))
-    many, few = np.divide(best_times(*jobs, rounds=15), (1, 10))
+    # All take about as long, so that a busy moment hits them alike.
+    counts = (10, 100, 1000)
+    jobs = (circling_job(World(write_fleet(count)), 10_000 // count) for count in counts)
+    paces = [
+        1000 / count / took
+        for count, took in zip(counts, best_times(*jobs, rounds=15), strict=True)
+    ]
     return [
-        ("100 robots, 2 s", f"{many:.2f} s", "real time", f"{2 / many:.1f}"),
-        ("", "", f"10 robots {few:.3f} s", f"{many / few:.1f}"),
+        (f"{count:,} robots, 1 s", f"{1e3 / pace:.1f} ms", "real time", f"{pace:.1f}")
+        for count, pace in zip(counts, paces, strict=True)
     ]
 
 

@@ -64,23 +64,23 @@ def free_poses(parameters: Parameters) -> list[Pose]:
     return poses
 
 
-def sampling(grid: Grid, reach: float) -> Callable[[Pose], np.ndarray]:
+def sampling(grid: Grid, reach: float) -> Callable[..., np.ndarray]:
     """The baseline: look at the grid every half cell along each beam."""
     steps = np.arange(1, 2 * reach / grid.resolution) / 2
     walls, beams = np.pad(grid.cells == OCCUPIED, 1), np.arange(360)[:, None] * math.tau / 360
 
-    def scan(pose: Pose) -> np.ndarray:
-        x, y = np.array(grid.to_local(pose.x, pose.y)) / grid.resolution + 1
-        rows = np.clip((y + np.sin(beams + pose.yaw) * steps).astype(int), 0, len(walls) - 1)
-        columns = np.clip((x + np.cos(beams + pose.yaw) * steps).astype(int), 0, walls.shape[1] - 1)
+    def scan(x: float, y: float, yaw: float) -> np.ndarray:
+        x, y = np.array(grid.to_local(x, y)) / grid.resolution + 1
+        rows = np.clip((y + np.sin(beams + yaw) * steps).astype(int), 0, len(walls) - 1)
+        columns = np.clip((x + np.cos(beams + yaw) * steps).astype(int), 0, walls.shape[1] - 1)
         hits = walls[rows, columns]
         return np.where(hits.any(axis=1), steps[hits.argmax(axis=1)] * grid.resolution, np.inf)
 
     return scan
 
 
-def each(scan: Callable[[Pose], object], poses: list[Pose]) -> Callable[[], object]:
-    return lambda: [scan(pose) for pose in poses]
+def each(scan: Callable[..., object], poses: list[Pose]) -> Callable[[], object]:
+    return lambda: [scan(*pose) for pose in poses]
 
 
 def scan_speed(name: str, parameters: Parameters) -> tuple[str, ...]:

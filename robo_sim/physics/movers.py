@@ -56,6 +56,7 @@ class Mover(Solid):
         self._query = DistanceQuery(self.shape, surroundings.bodies)
         self._bodies = surroundings.bodies_by_name
         self._blocker: Solid | None = None  # the robot that it waits for
+        self._blocking_pose = (0.0, 0.0, 0.0)
         self._closing_step = self.max_step + surroundings.max_body_step
         self._free_until: float = self._clock.steps  # the last step in which no robot is in its way
 

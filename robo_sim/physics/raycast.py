@@ -129,8 +129,8 @@ class RayCaster:
         if not angle <= self._last_angle:
             return self.count
         bucket = int(angle * self._buckets_per_angle)
-        beam = self._first_in_bucket[bucket]
-        return beam + (self._angles[beam] < angle)  # no bucket holds two beams
+        beam: int = self._first_in_bucket[bucket]
+        return beam + (1 if self._angles[beam] < angle else 0)  # no bucket holds two beams
 
 
 def _pseudo_angle(x: float, y: float) -> float:

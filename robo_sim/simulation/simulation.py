@@ -68,6 +68,8 @@ class Simulation:
         self.spawned_obstacles: dict[str, ObstacleSpec] = {}
         self.run_state, self.steps_left = RunState.PLAYING, 0  # to be taken although it is paused
         self._record = record
+        self._shared_log: tuple[LoggedEvent, ...] = ()  # `event_log`, for snapshots to share
+        self.verdict: Verdict | None = None  # once the run is over
         self._start(check_overlap=not allow_overlap)
 
     @property
@@ -199,7 +201,7 @@ class Simulation:
         self.recording = Recording(self.scenario, self._record)
         self.event_log = self.recording.event_log
         self.control_periods = ControlPeriods(self.scenario.parameters)
-        self._shared_log: tuple[LoggedEvent, ...] = ()  # `event_log`, for snapshots to share
+        self._shared_log = ()
         self._overrides: list[Event] = []  # the Set events that hold now, oldest first
         bodies = {name: robot.body for name, robot in self.robots.items()}
         self._events = EventQueue(self.scenario.events, bodies, self.clock)
@@ -212,7 +214,7 @@ class Simulation:
         for name, record in self.recording.robots.items():
             record.x, record.y, record.yaw = self.pose_of(name)  # an event may have moved it
         self.judge: Judge = Judge(self.recording)
-        self.verdict: Verdict | None = None  # once the run is over
+        self.verdict = None
 
     def _refuse_blocked_start(self, name: str) -> None:
         overlap = self.describe_overlap(name, name_the_map=True)

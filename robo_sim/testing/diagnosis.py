@@ -123,9 +123,9 @@ class Diagnosis:
         """Yield a sentence on each goal that a robot has reached only by its odometry."""
         for goal in self._simulation.judge.goals:
             robot, reach, tolerance, *_ = goal.expected
-            if reach and not goal.is_reached and robot in self._listener.robots.values():
+            if reach and not goal.is_reached() and robot in self._listener.robots.values():
                 belief = self._simulation.onboard[robot].belief
-                if distance_between(belief, reach) <= tolerance < goal.distance:
+                if distance_between(belief, reach) <= tolerance < goal.distance():
                     drift = distance_between(belief, self._simulation.pose_of(robot))
                     yield f"it is at its goal by odom, which is {drift:.2f} m off"
 
