@@ -17,7 +17,7 @@ from setuptools.errors import CompileError
 
 COMPILED = runpy.run_path("robo_sim/compiled.py")
 # No fused multiply-add, so that the results are those of Python to the last bit.
-UNIX_FLAGS = ["-ffp-contract=off", "-O3", "-fno-math-errno", "-fno-trapping-math", "-fno-plt"]
+UNIX_FLAGS = ["-ffp-contract=off", "-O3", "-fno-math-errno", "-fno-trapping-math"]
 UNIX_FLAGS += ["-g0", "-w", "-DCYTHON_CLINE_IN_TRACEBACK=0"]  # for a quicker build
 
 

@@ -38,7 +38,7 @@ from robo_sim.physics.walls import Walls
 
 MAX_CELLS = 200_000_000
 MAX_MAZE_SIDE = 1000  # characters
-_STRIP_CELLS = 4_000_000  # converted at once, so that memory stays near the image's own size
+_STRIP_CELLS = 100_000  # converted at once, so that memory stays near the image's own size
 # A PGM or PPM begins with its kind, width, height and white level. Comments may lie between.
 _NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*[\r\n])+(\d+)" * 3 + rb"\s")
 _IMAGE_SUFFIXES = (".pgm", ".png", ".bmp", ".jpg")

@@ -203,6 +203,8 @@ def _run(executable: str) -> int:
                 raise InputError(f"unknown argument {stray[0]}; {usage}")
             print(usage)
             return 0
+        # Messages would load ROS's code generator, 8 MB that its package is made to do without.
+        sys.modules.setdefault("rosidl_generator_py.generate_py_impl", None)  # type: ignore[arg-type]
         require_ros()
         from rclpy.logging import get_logger
 

@@ -68,7 +68,6 @@ class Surroundings:
     def __init__(self, scene: Scene, clock: SimClock) -> None:
         self.clock = clock
         self.set_scene(scene)
-        self.set_members([], [], [])
 
     def set_scene(self, scene: Scene) -> None:
         """Take a scene's walls and floor, but not its models."""

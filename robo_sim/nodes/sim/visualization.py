@@ -2,7 +2,6 @@
 
 import functools
 import math
-from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -111,7 +110,7 @@ class WorldPublisher:
     def __init__(self, node: BaseNode, simulation: Simulation) -> None:
         self._node, self._simulation, self._clock = node, simulation, simulation.clock
         self._publishers: dict[str, Any] = {}
-        self._map: OccupancyGrid | None = None
+        self._map: Grid | None = None  # as last published
         self._found_map_readers, self._served_map_readers = set[bytes](), set[bytes]()
         if (floor := simulation.scenario.scene.floor) and node.publishes_truth:
             # RViz gives 99 and 100 colors of their own.
@@ -143,15 +142,18 @@ class WorldPublisher:
         readers = self._volatile_map_readers()
         # One that is new since the last call may not have found us yet.
         if (readers & self._found_map_readers) - self._served_map_readers:
-            self._served_map_readers = readers & self._found_map_readers
-            self._publish("map", self._map)
+            self._publish_map_again(readers & self._found_map_readers)
         self._found_map_readers = readers
 
     def resend_map(self) -> None:
         """Publish the map again at once, if it has a volatile subscriber."""
         if readers := self._volatile_map_readers():
-            self._served_map_readers = readers
-            self._publish("map", self._map)
+            self._publish_map_again(readers)
+
+    def _publish_map_again(self, readers: set[bytes]) -> None:
+        assert self._map
+        self._served_map_readers = readers
+        self._publish_grid("map", self._map, self._map.cells)
 
     def _volatile_map_readers(self) -> set[bytes]:
         """Return the ids of the subscribers to which latching delivers nothing."""
@@ -194,12 +196,13 @@ class WorldPublisher:
         if cells.size > MAX_PUBLISHED_CELLS:
             self._node.warn(f"{topic} is not published: it has over {MAX_PUBLISHED_CELLS:,} cells")
             return
-        message = OccupancyGrid(data=array("b", cells.astype(np.int8).tobytes()))
+        message = OccupancyGrid()
+        message.data.frombytes(np.ascontiguousarray(cells, np.int8).view(np.uint8).data)
         message.header.frame_id, message.info.resolution = MAP_FRAME, grid.resolution
         message.info.height, message.info.width = cells.shape
         messages.fill_pose(message.info.origin, grid.origin)
         self._publish(topic, message)
-        self._map = message if topic == "map" else self._map
+        self._map = grid if topic == "map" else self._map
 
     def _publish(self, topic: str, message: Any) -> None:
         if topic not in self._publishers:
