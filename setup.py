@@ -6,6 +6,7 @@ import runpy
 import shlex
 import subprocess
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from glob import glob
 from importlib import metadata
@@ -16,6 +17,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
 COMPILED = runpy.run_path("robo_sim/compiled.py")
+CIMPORT = re.compile(r"(?:from|cimport) robo_sim\.([\w.]+) (?:cimport|as)")
 # No fused multiply-add, so that the results are those of Python to the last bit.
 UNIX_FLAGS = ["-ffp-contract=off", "-O3", "-fno-math-errno", "-fno-trapping-math"]
 UNIX_FLAGS += ["-g0", "-w", "-DCYTHON_CLINE_IN_TRACEBACK=0"]  # for a quicker build
@@ -48,12 +50,11 @@ class OptionalBuild(build_ext):
         """Return a module's object file. That of an earlier build serves if nothing has changed."""
         inputs = [Path(__file__), Path(COMPILED["__file__"]), source, source.with_suffix(".pxd")]
         for file in inputs:  # which grows by each .pxd that one of them imports
-            names = re.findall(
-                r"(?:from|cimport) robo_sim\.([\w.]+) (?:cimport|as)", file.read_text("utf-8")
-            )
+            names = CIMPORT.findall(file.read_text("utf-8"))
             imported = (COMPILED["PACKAGE"] / f"{name.replace('.', '/')}.pxd" for name in names)
             inputs += [pxd for pxd in dict.fromkeys(imported) if pxd not in inputs]
-        key = f"{source.stem}-{COMPILED['digest'](inputs)}-{metadata.version('Cython')}"
+        tools = zlib.crc32(repr((metadata.version("Cython"), self.flags)).encode())
+        key = f"{source.stem}-{COMPILED['digest'](inputs)}-{tools:x}"
         c_file, done = (Path(self.build_temp, f"{key}.{end}") for end in ("c", "obj"))
         if not done.exists():
             c_file.parent.mkdir(parents=True, exist_ok=True)

@@ -38,7 +38,7 @@ def digest(files: list[Path]) -> str:
 
 
 def library_name() -> str:
-    return f"_robo_sim_{digest([*declarations(), *modules()])}"
+    return f"_robo_sim_{digest([Path(__file__), *declarations(), *modules()])}"
 
 
 @functools.cache

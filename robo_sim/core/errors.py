@@ -21,6 +21,10 @@ def ignore(_message: str) -> None:
     """Discard a warning."""
 
 
+def allow_interrupt() -> None:
+    """Let Python act on Ctrl-C, which it can't while only compiled code runs."""
+
+
 def one_line(text: str) -> str:
     """Replace each line break or control character with a space."""
     return "".join(character if character.isprintable() else " " for character in text)

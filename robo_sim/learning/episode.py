@@ -118,11 +118,9 @@ class _PoseBuffer:
 
 def _clip_action(action: Any) -> tuple[float, float]:
     try:
-        forward, turning = (
-            action if type(action) is np.ndarray else np.array(action, float)
-        ).tolist()
+        forward, turning = np.asarray(action, float).tolist()
         if math.isfinite(forward + turning):  # exploration overshoots, so large is no error
             return clamp(forward, -1.0, 1.0), clamp(turning, -1.0, 1.0)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise InputError(f"the action is {abbreviate(action)}, but must be two finite numbers")

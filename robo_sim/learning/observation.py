@@ -31,7 +31,8 @@ def observe(
     """
     observer = Observer(parameters)
     observer.set_ranges(None if ranges is None else np.array(ranges, float))
-    return observer.observe(goal[0] - pose[0], goal[1] - pose[1], pose[2], action[0], action[1])
+    x, y, yaw, goal_x, goal_y, forward, turning = map(float, (*pose[:3], *goal[:2], *action[:2]))
+    return observer.observe(goal_x - x, goal_y - y, yaw, forward, turning)
 
 
 def observation_lower_bound(parameters: Parameters) -> Observation:

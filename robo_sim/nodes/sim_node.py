@@ -33,8 +33,8 @@ from robo_sim.nodes.sim.visualization import RobotStatePublisher, WorldPublisher
 from robo_sim.nodes.support import messages
 from robo_sim.nodes.support.base import BaseNode, Diagnostics
 from robo_sim.nodes.support.topics import RELIABLE, PolledSubscription, Scope, best_effort
-from robo_sim.physics.lidar import LidarScan
 from robo_sim.physics.readings import NOISELESS_VARIANCE, ScanLayout, imu_covariances
+from robo_sim.physics.sensor_data import LidarScan
 from robo_sim.simulation.entities import Editor
 from robo_sim.simulation.recording import Record
 from robo_sim.simulation.scenario import Scenario

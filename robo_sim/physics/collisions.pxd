@@ -31,3 +31,5 @@ cdef class Bumper:
     cpdef bint is_standing(self) except -1
     cdef double _speed(self, double distance, double turn) except? -1
     cpdef void update_min_clearance(self, double below) except *
+
+cdef _allow_interrupt()

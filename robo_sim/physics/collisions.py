@@ -7,6 +7,7 @@ between the two. So a move is taken in parts no longer than the gap, and never t
 import cmath
 import math
 
+from robo_sim.core.errors import allow_interrupt
 from robo_sim.core.geometry import Pose
 from robo_sim.core.planar import arc_displacement
 from robo_sim.physics.distance import DistanceQuery
@@ -76,7 +77,7 @@ class Bumper:
 
     def _advance(self, distance: float, turn: float, sweep: float, gap: float) -> float:
         """Follow the arc in safe parts, and return the fraction. A `gap` of NaN is measured."""
-        body, query, fraction = self._body, self._query, 0.0
+        body, query, fraction, parts = self._body, self._query, 0.0, 0
         if math.isnan(gap):
             gap = query.gap(body.x, body.y, body.yaw, _LOOK_AHEAD)
         while sweep and fraction < 1.0:
@@ -87,7 +88,9 @@ class Bumper:
                 if not self.touching:
                     self._begin_contact(distance, turn, fraction)
                 break
-            fraction, gap = further, next_gap
+            fraction, gap, parts = further, next_gap, parts + 1
+            if parts % 1000 == 0:  # at an absurd speed, one step can take hours
+                _allow_interrupt()
         self.touching = self.touching and gap < _RELEASE_GAP
         self._free_distance = max(gap - _SKIN - self._others_step, 0.0)
         # While it pushes, it tries the smallest move next, and that is safe whatever else moves.
@@ -164,3 +167,7 @@ class Bumper:
         if gap < threshold:
             self.min_clearance, self.min_clearance_time = gap, self._clock.time
             self.min_clearance_other = query.nearest
+
+
+def _allow_interrupt() -> None:
+    allow_interrupt()

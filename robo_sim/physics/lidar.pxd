@@ -3,13 +3,9 @@ cimport robo_sim.core.libm as math
 from robo_sim.core.clock cimport SimClock
 from robo_sim.physics.body cimport Body
 from robo_sim.physics.raycast cimport RayCaster
+from robo_sim.physics.sensor_data cimport LidarScan
 from robo_sim.physics.sensors cimport DelayLine
 from robo_sim.physics.solids cimport Node
-
-@cython.no_gc
-cdef class LidarScan:
-    cdef public object layout, ranges, moved
-    cdef double _x, _y, _yaw
 
 cdef class Lidar:
     cdef readonly object layout

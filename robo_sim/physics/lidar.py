@@ -11,35 +11,18 @@ from robo_sim.physics.body import Body
 from robo_sim.physics.motors import Motors
 from robo_sim.physics.raycast import RayCaster
 from robo_sim.physics.readings import ScanLayout
+from robo_sim.physics.sensor_data import LidarScan
 from robo_sim.physics.sensors import DelayLine
 from robo_sim.physics.surroundings import Surroundings
 
 # Random streams. With two, drop-outs leave the other beams' noise as it was.
 _NOISE_STREAM, _DROPOUT_STREAM = 1, 2
-_NO_MOTION = Pose()
 _NO_RETURN = {"inf": (math.inf, -math.inf), "nan": (math.nan, math.nan), "zero": (0.0, 0.0)}
 
 
 def beam_spacing(field_of_view: float, beams: int) -> float:
     """Return the angle between beams. Over a full turn, the last stops short of the first."""
     return min(field_of_view / max(beams - 1, 1), math.tau / beams)
-
-
-class LidarScan:
-    """One lidar scan. Each has its own layout, since events and scan_beams_spread change it."""
-
-    def __init__(self, layout: ScanLayout, ranges: Floats, x: float, y: float, yaw: float) -> None:
-        self.layout, self.ranges, self._x, self._y, self._yaw = layout, ranges, x, y, yaw
-        self.moved = _NO_MOTION  # by how much the origin's x, y and yaw changed during the sweep
-
-    @property
-    def origin(self) -> Pose:
-        """The lidar's pose in the map frame, at the end of the sweep."""
-        return Pose(self._x, self._y, self._yaw)
-
-    def stamp(self, end_stamp: int) -> int:
-        """Return the first beam's stamp, given that of the sweep's end, in nanoseconds."""
-        return max(end_stamp - round(1e9 * self.layout.time_increment * len(self.ranges)), 0)
 
 
 class Lidar:

@@ -1,4 +1,4 @@
-"""What the simulated sensors report, as plain values."""
+"""Plain values that the simulated sensors and the bumper report."""
 
 import math
 from typing import NamedTuple

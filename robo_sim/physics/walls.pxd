@@ -3,7 +3,8 @@ from robo_sim.physics.solids cimport Circle, Edge, Node, build_tree
 
 cdef class Walls(Node):
     cdef readonly Grid grid
-    cdef public Py_ssize_t edge_count
+    cdef readonly Py_ssize_t edge_count
+    cdef set _blocks_seen
     cdef int _occupied
 
     cpdef bint contains(self, double x, double y) except -1

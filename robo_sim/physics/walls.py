@@ -14,7 +14,7 @@ from robo_sim.physics.solids import Circle, Edge, Node, build_tree
 
 WALL = "a wall"
 BLOCK = 256  # cells a side, whose edges are extracted together
-MAX_EDGES = 400_000  # about 50 MB; past this, which takes a speckled map, the tree starts anew
+MAX_EDGES = 400_000  # 50 MB; after so many new ones, as in a speckled map, the tree starts anew
 
 
 class Walls(Node):
@@ -23,6 +23,7 @@ class Walls(Node):
     def __init__(self, grid: Grid) -> None:
         super().__init__(WALL, 0.0, 0.0, math.inf)
         self.grid, self._occupied = grid, OCCUPIED
+        self._blocks_seen: set[tuple[int, ...]] = set()
         self.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -35,6 +36,14 @@ class Walls(Node):
         """Drop all edges that were extracted."""
         height, width = self.grid.cells.shape
         self.children, self.edge_count = [_Region(self, 0, 0, width, height)], 0
+
+    def count_edges(self, block: tuple[int, ...], count: int) -> None:
+        """Count a block's edges the first time only, so that those in constant use can stay."""
+        if block not in self._blocks_seen:
+            self._blocks_seen.add(block)
+            self.edge_count += count
+            if self.edge_count > MAX_EDGES:
+                self.clear()
 
     def contains(self, x: float, y: float) -> bool:
         return self.grid.value_at(x, y) == self._occupied
@@ -54,9 +63,7 @@ class _Region(Node):
         if max(right - left, top - bottom) <= BLOCK:
             edges = _extract_edges(walls.grid, left, bottom, right, top)
             self.children = [build_tree(edges, WALL)] if edges else []
-            walls.edge_count += len(edges)
-            if walls.edge_count > MAX_EDGES:
-                walls.clear()
+            walls.count_edges(self._bounds, len(edges))
         else:
             self.is_wide = right - left > top - bottom
             if self.is_wide:

@@ -1,15 +1,7 @@
-cimport cython
 cimport robo_sim.core.libm as math
 from robo_sim.core.odometry.odometry cimport Odometry
-from robo_sim.physics.lidar cimport LidarScan
 from robo_sim.physics.robot cimport SimulatedRobot
-
-@cython.no_gc
-cdef class SensorData:
-    cdef readonly long long stamp
-    cdef readonly double left, right, rate
-    cdef readonly bint is_synchronized
-    cdef readonly object scan, inertial
+from robo_sim.physics.sensor_data cimport LidarScan, SensorData
 
 cdef class Onboard:
     cdef readonly SimulatedRobot robot

@@ -8,36 +8,12 @@ from robo_sim.core.control.follower import RouteFollower
 from robo_sim.core.control.progress import ActiveRoute
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Pose, Twist
-from robo_sim.core.kinematics import EncoderReading
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
-from robo_sim.physics.lidar import LidarScan
-from robo_sim.physics.readings import ImuReading
 from robo_sim.physics.robot import SimulatedRobot
+from robo_sim.physics.sensor_data import LidarScan, SensorData
 
 Follower = RouteFollower | CustomFollower
-
-
-class SensorData:
-    """The output of all sensors at one moment. A failed sensor gives NaN, or None as an object."""
-
-    def __init__(self) -> None:
-        self.stamp, self.left, self.right, self.rate = 0, math.nan, math.nan, math.nan
-        self.is_synchronized = False  # the gyro has covered the whole time since the last counts
-        self.scan: LidarScan | None = None  # if one is due
-        self.inertial: ImuReading | None = None  # with imu_orientation
-
-    @property
-    def gyro_rate(self) -> float | None:
-        return None if math.isnan(self.rate) else self.rate
-
-    @property
-    def reading(self) -> EncoderReading | None:
-        """What the odometry gets."""
-        if math.isnan(self.left):
-            return None
-        rate = self.rate if self.is_synchronized else None
-        return EncoderReading(self.stamp, self.left, self.right, rate)
 
 
 class Onboard:

@@ -1,7 +1,8 @@
 cimport cython
 cimport robo_sim.core.libm as math
 from robo_sim.core.planar cimport norm
-from robo_sim.simulation.onboard cimport Onboard, SensorData
+from robo_sim.physics.sensor_data cimport SensorData
+from robo_sim.simulation.onboard cimport Onboard
 
 @cython.no_gc
 cdef class RobotState:

@@ -16,12 +16,12 @@ from robo_sim.core.geometry import Floats, OdometryEstimate, Pose, Twist
 from robo_sim.core.odometry.odometry import Odometry
 from robo_sim.core.parameters import Parameters
 from robo_sim.core.planar import norm
-from robo_sim.physics.lidar import LidarScan
 from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.readings import Clearance, Collision
+from robo_sim.physics.sensor_data import LidarScan, SensorData
 from robo_sim.physics.shapes import PosedShape
 from robo_sim.simulation.events import LoggedEvent
-from robo_sim.simulation.onboard import Follower, Onboard, SensorData
+from robo_sim.simulation.onboard import Follower, Onboard
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.tracking import TrackingError
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping
 
 from robo_sim.core.clock import ControlPeriods, SimClock
-from robo_sim.core.errors import InputError
+from robo_sim.core.errors import InputError, allow_interrupt
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import Parameters, merge_layers, override_parameters
 from robo_sim.physics.models import ObstacleSpec
@@ -112,6 +112,7 @@ class Simulation:
         """Have the trees of all that moves rebuilt, before anything can leave its circle."""
         self.surroundings.movers.is_stale = self.surroundings.bodies.is_stale = True
         self._rebuild_step = self.clock.steps + REBUILD_STEPS
+        allow_interrupt()
 
     def read_sensors(self) -> None:
         """Read each robot's sensors, and update its odometry."""

@@ -26,7 +26,6 @@ from robo_sim.simulation.simulation import MAX_STEPS, Simulation
 from robo_sim.simulation.verdict import Verdict
 
 MAX_RANGES = 250_000_000  # from one call of `scan`: 2 GB
-_READINGS_PER_CALL = 20  # into compiled code, which Ctrl-C can't interrupt
 
 
 class Runner(Protocol):
@@ -199,7 +198,7 @@ class Robot:
         if not (abs(left_duty) <= 1.0 and abs(right_duty) <= 1.0):
             raise InputError(f"duties are {left_duty} and {right_duty}, but must be from -1 to 1")
         self.world._check_seconds(seconds)
-        self._robot.set_duty(left_duty, right_duty)
+        self._robot.set_duty(float(left_duty), float(right_duty))
         self.world.step(seconds)
 
     def command(self, speed: float, turn_rate: float) -> None:
@@ -283,9 +282,6 @@ class _LocalRunner:
         is_limited = any(robot.max_odometry_error for robot in scenario.robots.values())
         self._observes = record or is_limited or bool(scenario.expectations)
         self._steps_per_reading = round(steps_per_period(scenario.parameters, "control_rate"))
-        self._steps_per_call = self._steps_per_reading * (
-            1 if self._observes else _READINGS_PER_CALL
-        )
         self._start(scenario)
 
     def wait(self, seconds: float) -> None:
@@ -296,12 +292,12 @@ class _LocalRunner:
         # Rounding the total keeps many short steps from losing or gaining time.
         self._time_asked += seconds
         last_step = round(self._time_asked * clock.rate)
-        while (step := clock.steps) < last_step:
-            step += self._steps_per_call
-            simulation.run_until(step if step < last_step else last_step, self._steps_per_reading)
-            if self._observes:
-                simulation.observe()
-                simulation.judge.is_over()  # which notes the goals that are reached
+        while self._observes and clock.steps < last_step:
+            simulation.advance_to(min(clock.steps + self._steps_per_reading, last_step))
+            simulation.read_sensors()
+            simulation.observe()
+            simulation.judge.is_over()  # which notes the goals that are reached
+        simulation.run_until(last_step, self._steps_per_reading)
         for entry in log[logged:]:
             if entry.was_refused:
                 raise InputError(entry.text)

@@ -10,10 +10,9 @@ from robo_sim.core.geometry import Pose, compose
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.encoder_log import monotonic_time
 from robo_sim.files.maps import load_scene
-from robo_sim.physics.lidar import LidarScan
 from robo_sim.physics.models import initial_static_obstacles
 from robo_sim.physics.readings import ScanLayout
-from robo_sim.simulation.onboard import SensorData
+from robo_sim.physics.sensor_data import LidarScan, SensorData
 from robo_sim.simulation.recording import FRAME_PERIOD, Recording, RobotState, Snapshot
 from robo_sim.simulation.scenario import Scenario
 from robo_sim.studies.log_replay import SCAN_DRIFT_HINT, Replay, iterate_odometry

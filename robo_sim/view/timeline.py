@@ -20,7 +20,7 @@ from robo_sim.files.access import expand_user
 from robo_sim.files.urdf import WHEEL_WIDTH, wheel_links
 from robo_sim.physics import models as drawing
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
-from robo_sim.physics.lidar import LidarScan
+from robo_sim.physics.sensor_data import LidarScan
 from robo_sim.physics.shapes import PosedShape, Shape, Slice, robot_shape
 from robo_sim.simulation.recording import RobotState, Snapshot
 from robo_sim.simulation.scenario import Scenario

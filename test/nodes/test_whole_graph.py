@@ -136,7 +136,7 @@ def test_the_odometry_loads_none_of_the_simulator(graph, monkeypatch, lockstep):
     node = graph.start(ODOMETRY, scenario_file="crossing", lockstep=lockstep)
     graph.until(lambda: reports[ODOMETRY])
     modules = set(re.findall(r"\| +robo_sim\.([\w.]+)", node.log))
-    assert {name.split(".")[0] for name in modules} == {"core", "files", "nodes"}
+    assert {name.split(".")[0] for name in modules} == {"compiled", "core", "files", "nodes"}
     assert not [name for name in modules if re.search("sim|sdf|urdf|maps|routes|bags", name)]
     files = [ROOT / "robo_sim" / f"{name.replace('.', '/')}.py" for name in modules]
     assert sum(file.read_text().count("\n") for file in files if file.exists()) < 4700

@@ -126,3 +126,31 @@ def test_a_missing_part_or_a_bad_index_raises_an_exception():
     solid.edges = [*solid.edges, None]
     with pytest.raises(IndexError):
         solid.contains(0, 0)
+
+
+def test_numpys_narrow_floats_drive_as_plain_ones_do():
+    narrow, plain = Robot(), Robot()
+    narrow.drive(np.float16(0.25), np.float32(0.75), 2)
+    plain.drive(0.25, 0.75, 2)
+    assert narrow.true_pose == plain.true_pose
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a timer signal")
+@pytest.mark.parametrize("is_one_step", [False, True])
+def test_a_signal_interrupts_a_drive_that_would_take_hours(is_one_step):
+    values = {"physics_rate": 1, "control_rate": 1, "max_wheel_speed": 100, "motor_gain": 10}
+    values |= {"wheel_separation": 0.001, "footprint": [20, 20, -20, 20, -20, -20, 20, -20]}
+    values |= {"max_plausible_wheel_speed": 1e9, "slip_length": 1e-4}
+    program = f"""
+import signal
+from robo_sim import Parameters, Robot
+robot = Robot(Parameters(**{values}))
+if {is_one_step}:
+    robot.world.add("post", circle=0.1, pose=(30, 0))
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_REAL, 0.2)
+robot.drive(*({is_one_step} and (-1, 1) or (0.01, 0.01)), 2e7)
+"""
+    words = [sys.executable, "-c", program]
+    done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True, timeout=60)
+    assert done.stderr.endswith("KeyboardInterrupt\n")

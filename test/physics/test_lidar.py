@@ -83,6 +83,14 @@ def test_a_speckled_map_keeps_few_edges_and_gives_the_same_scan_again(monkeypatc
         counts.append(walls.edge_count)
     assert 10_000 < max(counts) <= 20_000
     assert lidar.scan(0.5, 2.5, 0).tolist() == first.tolist()
+    # A view that needs more than the limit is not extracted again and again.
+    monkeypatch.setattr(f"{Walls.__module__}.MAX_EDGES", 100)
+    walls = walls_from(flags, 0.05)
+    lidar, roots = lidar_in(walls, Parameters(scan_beams=30)), []
+    for _ in range(3):
+        lidar.scan(30, 2.5, 0)
+        roots.append(walls.children[0])
+    assert roots[1] is roots[2]
 
 
 def test_a_robot_scans_a_box_from_its_lidar_and_not_its_own_body(tmp_path):

@@ -29,7 +29,8 @@ from robo_sim.nodes.support.topics import (
     TfListener,
     best_effort,
 )
-from robo_sim.simulation.onboard import Onboard, SensorData
+from robo_sim.physics.sensor_data import SensorData
+from robo_sim.simulation.onboard import Onboard
 from robo_sim.simulation.simulation import Simulation
 
 RESET_GRACE_NS = 500_000_000  # after a teleport, in which the odometry's error doesn't count

@@ -271,9 +271,14 @@ def read_increments(log: EncoderLog, parameters: Parameters) -> WheelIncrements:
             faults.append(f"{log.name}, at {log.time[len(increments) // 3]:.2f} s: {warning}")
 
     counter = WheelCounter(parameters, on_fault)
+    # A gap of years is an outage like any other, and the stamps must fit into 64 bits.
+    gaps = np.diff(np.rint(log.time * 1e9), prepend=0.0).clip(-1e17, 1e17)
+    if not abs(gaps).sum() < 4e18:
+        raise InputError(f"{log.name}: its time jumps by centuries; check the unit of time")
+    all_stamps = gaps.astype(np.int64).cumsum()
     for start in range(0, len(log.time), _CHUNK_SIZE):
         rows = slice(start, start + _CHUNK_SIZE)
-        stamps = np.rint(log.time[rows] * 1e9).astype(np.int64).tolist()
+        stamps = all_stamps[rows].tolist()
         left_counts, right_counts = log.left[rows].tolist(), log.right[rows].tolist()
         for is_valid in map(counter.update, stamps, left_counts, right_counts):
             increment = [counter.dt, counter.left, counter.right]

@@ -103,7 +103,7 @@ def study_drift(
             ensemble = SlipEnsemble(steps, parameters, with_length=experiment.routes is not None)
             # Neither the ensemble nor the theory would know of a change to physics/slip.py.
             stepped = job(parameters.seed, 1)[0]
-            if np.allclose(ensemble.ends(parameters.seed, 1)[:, :2], stepped[:, :2], 0.0, 1e-6):
+            if np.allclose(ensemble.ends(parameters.seed, 1)[:, :2], stepped[:, :2], 1e-9, 1e-6):
                 job = functools.partial(_ensemble_runs, experiment, ensemble, *_belief_of(onboard))
                 size = BATCH
             else:
@@ -126,9 +126,8 @@ def study_drift(
             totals += counts
             done += len(true_ends)
             on_progress(len(true_ends))
-    belief = np.broadcast_to(
-        np.vstack(beliefs[:1] if experiment.wheels_turn_alike else beliefs), truth.shape
-    )
+    alike = experiment.wheels_turn_alike
+    belief = np.broadcast_to(beliefs[0], truth.shape) if alike else np.vstack(beliefs)
     coverage, failures, rolled = totals[:3] / runs, map(int, totals[3:]), onboard.odometry.rolled
     return DriftStudy(experiment, truth, belief, coverage, theory, finished, rolled, *failures)
 
@@ -152,9 +151,9 @@ def _replayer(experiment: Experiment) -> Callable[[int, int], Outcome]:
     """Drive one run, and return a job that gives its commands to the physics of any other."""
     simulation = experiment.simulation(experiment.parameters.seed)
     commands = simulation.first.robot.command_log = list[Command]()
-    experiment.drive(simulation)
-    belief = _belief_of(simulation.first)
-    return functools.partial(_replayed_runs, experiment, commands, simulation.clock.steps, *belief)
+    has_failed = not experiment.drive(simulation)
+    ending = simulation.clock.steps, has_failed, *_belief_of(simulation.first)
+    return functools.partial(_replayed_runs, experiment, commands, *ending)
 
 
 def _belief_of(onboard: Onboard) -> tuple[Floats, Floats]:
@@ -167,6 +166,7 @@ def _replayed_runs(
     experiment: Experiment,
     commands: list[Command],
     steps: int,
+    has_failed: bool,
     belief: Floats,
     covariance: Floats,
     first_seed: int,
@@ -182,7 +182,8 @@ def _replayed_runs(
         simulation.advance_to(steps)
         truth.append((*robot.body.pose, robot.body.travelled))
         collided += bool(robot.body.collisions)
-    return _score_batch(experiment, np.array(truth), belief.copy(), covariance, (collided, 0))
+    failures = collided, has_failed * runs
+    return _score_batch(experiment, np.array(truth), belief.copy(), covariance, failures)
 
 
 def _ensemble_runs(

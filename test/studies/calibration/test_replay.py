@@ -199,3 +199,13 @@ def test_a_bag_replays_to_the_same_pose_in_each_storage_and_unit(
 def test_a_bags_truth_on_another_clock_is_refused(cli, tmp_path):
     write_bag(tmp_path / "bag", "MCAP", "/encoder_ticks", TICKS, truth_ahead=3600)
     assert "3600 s from those on /encoder_ticks" in cli.refusal("replay", "bag")
+
+
+def test_a_jump_of_centuries_in_time_is_an_outage_and_many_are_refused(cli, write):
+    def log(*jumps):
+        times = [0.02 * n + 1e10 * sum(n > jump for jump in jumps) for n in range(300)]
+        rows = [f"{time:.2f},{10 * n + 5},{10 * n + 5}" for n, time in enumerate(times)]
+        return write("log.csv", "\n".join(["time_s,left_ticks,right_ticks", *rows]))
+
+    assert cli.json("replay", log(150))["odom_pose"] == cli.json("replay", log())["odom_pose"]
+    assert "check the unit of time" in cli.refusal("replay", log(*range(0, 300, 5)))

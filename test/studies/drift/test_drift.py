@@ -1,5 +1,6 @@
 import math
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,6 +42,20 @@ def test_the_fast_path_equals_the_stepwise_drivetrain(route, values):
     difference[:, 2] = wrap_angles(difference[:, 2])
     assert np.abs(difference).max() < 1e-9
     assert np.array_equal(fast.belief, belief)
+
+
+@pytest.mark.parametrize("words", [["--distance", 4.2], ["--route", "zigzag"]])
+def test_replayed_commands_give_the_stepwise_runs_in_a_map_with_a_floor(cli, monkeypatch, words):
+    words = ["drift", "--runs", 12, "--map", "room", *sets(floor="puddle"), *words]
+    replayed = cli.json(*words, "--output", "replayed.csv")
+    monkeypatch.setattr(Experiment, "wheels_turn_alike", False)
+    assert cli.json(*words, "--output", "stepwise.csv")["coverage"] == replayed["coverage"]
+    assert Path("replayed.csv").read_text() == Path("stepwise.csv").read_text()
+
+
+def test_the_theory_holds_far_from_the_origin(cli):
+    figures = cli.json("drift", "--distance", 10, "--runs", 2, *sets(initial_pose="5e5,5e6,0"))
+    assert figures["theory"]["method"] == "closed form"
 
 
 def test_a_run_is_the_same_whatever_the_number_of_runs_and_workers():
