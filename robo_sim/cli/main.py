@@ -117,6 +117,7 @@ def _parse_command_name(argv: list[str]) -> str:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="each has a --help")
-    mode = "compiled" if library() else "uncompiled"
+    is_asked = any(word.startswith("--v") for word in argv)  # finding out would slow --help
+    mode = "compiled" if is_asked and library() else "uncompiled"
     parser.add_argument("--version", action="version", version=f"robo_sim {version()}, {mode}")
     return str(parser.parse_args(argv or ["--help"]).command)

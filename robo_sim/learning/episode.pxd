@@ -7,6 +7,7 @@ from robo_sim.simulation.onboard cimport Onboard
 from robo_sim.simulation.simulation cimport Simulation
 
 cdef double _SUCCESS_REWARD, _COLLISION_REWARD, _REWARD_PER_SECOND
+cdef object _ARRAY
 
 cdef class _PoseBuffer:
     cdef object _array

@@ -19,6 +19,7 @@ from robo_sim.simulation.simulation import Simulation
 from robo_sim.simulation.verdict import Verdict
 
 Info = dict[str, Any]
+_ARRAY = np.ndarray
 
 # The reward is the meters by which the robot truly came nearer to its goal, plus these.
 _SUCCESS_REWARD, _COLLISION_REWARD, _REWARD_PER_SECOND = 5.0, -5.0, -0.05
@@ -118,7 +119,8 @@ class _PoseBuffer:
 
 def _clip_action(action: Any) -> tuple[float, float]:
     try:
-        forward, turning = np.asarray(action, float).tolist()
+        first, second = (action if isinstance(action, _ARRAY) else np.array(action, float)).tolist()
+        forward, turning = float(first), float(second)
         if math.isfinite(forward + turning):  # exploration overshoots, so large is no error
             return clamp(forward, -1.0, 1.0), clamp(turning, -1.0, 1.0)
     except (TypeError, ValueError, OverflowError):

@@ -11,6 +11,6 @@ cdef class Observer:
     cdef double _range_max
 
     cdef set_ranges(self, ranges)
-    @cython.locals(values='float[::1]', beam=Py_ssize_t, found=double)
+    @cython.locals(values='float[::1]', beam=Py_ssize_t, found=float, range_max=float, half=float, nearness=float)
     cdef void _convert_to_nearness(self) except *
     cdef observe(self, double x, double y, double yaw, double forward, double turning)

@@ -1,3 +1,5 @@
+# No divisor here can be zero, and checking that would keep the loops from being vectorized.
+# cython: cdivision=True
 """A policy's observation. All of it is known on board, so a real robot can make it too."""
 
 import math
@@ -65,12 +67,13 @@ class Observer:
         self._convert_to_nearness()
 
     def _convert_to_nearness(self) -> None:
-        values, range_max = self._values[: self._count], self._range_max
+        values, range_max, half = self._values[: self._count], self._range_max, _HALF_NEAR
         for beam in range(len(values)):
             found = values[beam]
-            values[beam] = max(found, 0.0) + _HALF_NEAR  # storing rounds it, compiled or not
+            values[beam] = max(found, 0.0) + half  # storing rounds it, compiled or not
+            nearness = half / values[beam]
             # A beam with no return reads inf, NaN or 0, depending on the lidar. Too near is -inf.
-            values[beam] = _HALF_NEAR / values[beam] if found and found <= range_max else 0.0
+            values[beam] = nearness if (found != 0.0) & (found <= range_max) else 0.0
 
     def observe(
         self, x: float, y: float, yaw: float, forward: float, turning: float

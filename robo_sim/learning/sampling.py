@@ -157,6 +157,8 @@ class FreeSpace:
         self.min_clearance = math.hypot(radius, math.sqrt(0.5) * self._spacing)
         self._is_free: Bools = (gaps >= self.min_clearance) & ~is_unknown
         self._is_endpoint: Bools = self._is_free & (gaps >= _ENDPOINT_CLEARANCE * radius)
+        lattice = np.arange(gaps.shape[1]) + 1j * np.arange(len(gaps))[:, None]
+        self._points: Complexes = self._origin + lattice * (self._heading * self._spacing)
 
     def nearest_component(self, point: complex, min_width: float) -> Complexes:
         """Return the nearest connected area. Small ones, such as a hollow pillar, don't count."""
@@ -167,8 +169,7 @@ class FreeSpace:
         for number, box in enumerate(ndimage.find_objects(areas), 1):
             width = max(side.stop - side.start - 1 for side in box) if box else 0
             is_wide[number] = width * self._spacing >= min_width
-        rows, columns = np.nonzero(is_wide[areas])
-        points, numbers = self._to_map_frame(columns + 1j * rows), areas[rows, columns]
+        points, numbers = self._points[is_wide[areas]], areas[is_wide[areas]]
         if len(points):
             points = points[numbers == numbers[np.abs(points - point).argmin()]]
         return points
@@ -189,12 +190,7 @@ class FreeSpace:
             for middle, size in ((at.imag, height), (at.real, width))
         )
         seeds = [(x, y) for y in ys for x in xs if abs(complex(x, y) - at) <= reach]
-        reached = _flood(is_free, seeds, moves) & self._is_endpoint[window]
-        rows, columns = np.divmod(np.flatnonzero(reached), width or 1)
-        return self._to_map_frame(corner + columns + 1j * rows)
-
-    def _to_map_frame(self, columns_and_rows: Complexes) -> Complexes:
-        return self._origin + columns_and_rows * (self._heading * self._spacing)
+        return self._points[window][_flood(is_free, seeds, moves) & self._is_endpoint[window]]
 
 
 def _flood(is_free: Bools, seeds: list[tuple[int, int]], moves: int) -> Bools:

@@ -1,3 +1,5 @@
+# No divisor here can be zero, and checking that would keep the loops from being vectorized.
+# cython: cdivision=True
 """Exact ray casting for a fan of beams, without following any ray through a grid.
 
 Each edge that faces the lidar covers a span of beams, and is painted over them as in a depth
