@@ -107,9 +107,10 @@ class RayCaster:
         for beam in range(first, last):
             along = x * self._beam_x[beam] + y * self._beam_y[beam]
             aside = y * self._beam_x[beam] - x * self._beam_y[beam]
-            half_chord = math.sqrt(max(radius * radius - aside * aside, 0.0))
-            nearness = 1.0 / max(along - half_chord, _EDGE_ON)
-            self._nearness[beam] = max(self._nearness[beam], nearness)
+            if abs(aside) <= radius:  # the span is a hair wider than the disc
+                half_chord = math.sqrt(radius * radius - aside * aside)
+                nearness = 1.0 / max(along - half_chord, _EDGE_ON)
+                self._nearness[beam] = max(self._nearness[beam], nearness)
 
     def _to_own_frame(self, x: float, y: float) -> tuple[float, float]:
         x, y = x - self._x, y - self._y
