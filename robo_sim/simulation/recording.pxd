@@ -16,7 +16,8 @@ cdef class RobotState:
 @cython.no_gc
 cdef class Snapshot:
     cdef readonly double time
-    cdef readonly object robots, static, moving, specs, event_log
+    cdef readonly object robots, moving, specs, event_log
+    cdef readonly object static "static_"  # in C it is a keyword
 
 cdef class RobotRecord:
     cdef public object parameters, trackings, progress, first_missed
