@@ -1,7 +1,7 @@
 """One episode of the Gymnasium environment: a Simulation whose first robot drives to a goal."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from robo_sim.simulation.scenario import Scenario
 from robo_sim.simulation.simulation import Simulation
 from robo_sim.simulation.verdict import Verdict
 
-Info = dict[str, Any]
+Info: TypeAlias = "dict[str, Any]"
 _ARRAY = np.ndarray
 
 # The reward is the meters by which the robot truly came nearer to its goal, plus these.

@@ -4,7 +4,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,7 +15,7 @@ from robo_sim.core.planar import norm
 from robo_sim.physics.lidar import beam_spacing
 
 Observation = NDArray[np.float32]
-Numbers = Sequence[float] | Floats | Observation
+Numbers: TypeAlias = "Sequence[float] | Floats | Observation"
 
 # A distance is given as its nearness, which is 1 at no distance, a half at this one, and 0 at
 # infinity. Unlike a share of the lidar's range, it is finest where a collision threatens.

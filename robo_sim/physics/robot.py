@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, deque
+from typing import TypeAlias
 
 from robo_sim.core.geometry import Pose
 from robo_sim.core.parameters import Parameters
@@ -15,7 +16,7 @@ from robo_sim.physics.surroundings import Surroundings
 SENSORS = ("scan", "imu", "encoders")
 FAULT_TARGETS = (*SENSORS, "cmd_vel", "left_motor", "right_motor")  # each of these can fail
 
-Command = tuple[float, float, float, float]  # its physics step, two duties, and steps to hold
+Command: TypeAlias = "tuple[float, float, float, float]"  # a step, two duties, and steps to hold
 
 
 class SimulatedRobot:
