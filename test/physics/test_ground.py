@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 
 from robo_sim import Parameters, Pose, Robot, load_parameters, run_mission
+from robo_sim.compiled import library
 from robo_sim.core.geometry import compose
 from robo_sim.core.kinematics import inverse_kinematics
 from robo_sim.files.access import list_shipped
@@ -19,6 +20,7 @@ from worlds import Alone
 
 @pytest.mark.parametrize("robot", list_shipped("robots"))
 @pytest.mark.parametrize(("duty", "rate"), [(0.3, 50), (0.3, 500), (1, 50), (1, 500)])
+@pytest.mark.skipif(not library(), reason="uncompiled, so many stepped runs take minutes")
 def test_a_presets_bounds_hold_at_any_speed_and_rate(cli, robot, duty, rate):
     figures = cli.json(
         "drift",
