@@ -267,10 +267,8 @@ class Simulation:
 
     def invalidate_caches(self) -> None:
         """Rebuild the collision caches, after something has come, gone, jumped or changed shape."""
-        bodies, expected = (
-            [robot.body for robot in self.robots.values()],
-            self.scenario.expectations,
-        )
+        bodies = [robot.body for robot in self.robots.values()]
+        expected = self.scenario.expectations
         self.obstacles.invalidate_caches(bodies, self.scenario.parameters.scan_height)
         self._movers, self._onboards = self.obstacles.movers, list(self.onboard.values())
         self._expire_trees()
@@ -318,10 +316,8 @@ class Simulation:
             del self.obstacles[self.obstacles[action.name].name]
             self.invalidate_caches()
         else:
-            x, y, yaw = action.to
-            self._teleport(
-                action.name, Pose(x, y, self.pose_of(action.name).yaw if yaw is None else yaw)
-            )
+            name, (x, y, yaw) = action
+            self._teleport(name, Pose(x, y, self.pose_of(name).yaw if yaw is None else yaw))
         self._events.schedule_end(event)
         self.log(event.describe(), event)
 
@@ -340,11 +336,12 @@ class Simulation:
     def _teleport(self, name: str, pose: Pose) -> None:
         if name not in self.robots:
             self.place_obstacles({name: ObstacleSpec(self.obstacles[name].spec.shape, pose)})
-        elif self.describe_overlap(name, pose):
-            raise InputError(self.describe_overlap(name, pose))
-        else:
-            self.robots[name].place(pose)
-            self.invalidate_caches()
+            return
+        overlap = self.describe_overlap(name, pose)
+        if overlap:
+            raise InputError(overlap)
+        self.robots[name].place(pose)
+        self.invalidate_caches()
 
     def _apply_overrides(self, names: Iterable[str], overrides: list[Event]) -> None:
         """Lay these Set events over the robots' parameters; raise if a body would not fit."""

@@ -191,7 +191,8 @@ class Robot:
     @property
     def clearance(self) -> float:
         """The gap now from its body to the nearest thing; inf if that is over 10 m."""
-        return self._robot.body.bumper.clearance()
+        with self.world._runner.lock:
+            return self._robot.body.bumper.clearance()
 
     def drive(self, left_duty: float, right_duty: float, seconds: float) -> None:
         """Hold these duties, each from -1 to 1, and let the world run for this long."""
@@ -224,15 +225,17 @@ class Robot:
         By default a beam that hits nothing reads inf. With `pose`, return a noise-free scan from
         that pose, even during a fault. With an N x 3 array of poses, return a row for each.
         """
-        robot = self.world._runner.simulation.robots[self._name]
+        runner = self.world._runner
+        robot = runner.simulation.robots[self._name]
         if not (has_lidar(robot.parameters) or self.world._has_had_obstacles):
             raise InputError("there is nothing to scan: set the parameter map, or add an obstacle")
-        if pose is None:
-            return robot.lidar.measure() if robot.has_scan else None
-        if _has_rows(pose):
-            return robot.lidar.scan_each(_to_poses(pose, robot.parameters.scan_beams))
-        x, y, yaw = to_waypoint(pose, "pose")
-        return robot.lidar.scan(x, y, yaw or 0.0)
+        with runner.lock:  # the lidar has one buffer, which its own scans use too
+            if pose is None:
+                return robot.lidar.measure() if robot.has_scan else None
+            if _has_rows(pose):
+                return robot.lidar.scan_each(_to_poses(pose, robot.parameters.scan_beams))
+            x, y, yaw = to_waypoint(pose, "pose")
+            return robot.lidar.scan(x, y, yaw or 0.0)
 
     def show(self) -> Any:
         """Return its world's replay."""
