@@ -1,3 +1,4 @@
+cimport cython
 cimport robo_sim.core.libm as math
 from robo_sim.core.planar cimport clamp
 from robo_sim.physics.body cimport Body
@@ -30,5 +31,6 @@ cdef class Traction:
 
     cdef (double, double) ground_distances(self, double left, double right) except *
     cdef double _ground_distance(self, _Wheel wheel, double rolled) except? -1
+    @cython.locals(probability=double)
     cdef double _slipping_fraction(self, _Wheel wheel, double distance) except? -1
     cdef _add_to_log(self, double left, double right)

@@ -45,5 +45,5 @@ cdef class Group(Node):
 
 @cython.locals(node=Node, item=Circle, size=double)
 cpdef Node build_tree(list items, name)
-@cython.locals(item=Circle)
+@cython.locals(item=Circle, left=double, right=double, bottom=double, top=double)
 cdef void _enclose(Node node, list items) except *
