@@ -172,7 +172,7 @@ class FreeSpace:
         points, numbers = self._points[is_wide[areas]], areas[is_wide[areas]]
         if len(points):
             points = points[numbers == numbers[np.abs(points - point).argmin()]]
-        return points
+        return np.asarray(points)
 
     def reachable_from(self, point: complex, distance: float) -> Complexes:
         """Return the points to which a path leads that is no longer than about `distance`."""
