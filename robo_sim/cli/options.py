@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from tqdm import tqdm
-
 from robo_sim.core.errors import InputError
 from robo_sim.core.parameter_rules import Rule
 from robo_sim.core.parameters import Parameters, Sources
@@ -142,8 +140,10 @@ def check_files(
     check_derived_outputs(tum)
 
 
-def progress_bar(total: int | None, unit: str) -> "tqdm[Any]":
+def progress_bar(total: int | None, unit: str) -> Any:
     """Make a progress bar on standard error, shown only on a terminal and until the end."""
+    from tqdm import tqdm  # which would slow the start of every command
+
     return tqdm(total=total, unit=unit, leave=False, disable=not sys.stderr.isatty())
 
 

@@ -8,7 +8,7 @@ import os
 import re
 import unicodedata
 from pathlib import Path, PureWindowsPath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import yaml
@@ -30,11 +30,13 @@ from robo_sim.files.access import (
 )
 from robo_sim.files.model_errors import OmissionCode
 from robo_sim.files.packages import FileStamp, file_stamp
-from robo_sim.files.sdf.worlds import is_world_file, load_world
 from robo_sim.files.yaml_tree import read_yaml
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.surroundings import MAX_POINTS, Scene
 from robo_sim.physics.walls import Walls
+
+if TYPE_CHECKING:
+    from robo_sim.files.sdf.worlds import WorldFile
 
 MAX_CELLS = 200_000_000
 MAX_MAZE_SIDE = 1000  # characters
@@ -42,6 +44,8 @@ _STRIP_CELLS = 100_000  # converted at once, so that memory stays near the image
 # A PGM or PPM begins with its kind, width, height and white level. Comments may lie between.
 _NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*[\r\n])+(\d+)" * 3 + rb"\s")
 _IMAGE_SUFFIXES = (".pgm", ".png", ".bmp", ".jpg")
+# Templates are among these so that they get an error message of their own.
+_WORLD_SUFFIXES = (".world", ".sdf", ".model", ".xacro", ".erb", ".jinja")
 _SCENARIO_KEYS = {"map", "params", "robots", "obstacles", "events", "expect", "driver"}
 _BLACK, _GRAY, _WHITE = 0, 205, 254  # wall, unknown and free, as map_saver writes them
 _NOT_MAZE_CHARACTER = re.compile(r"[^#SG. ]", re.IGNORECASE | re.ASCII)
@@ -68,8 +72,21 @@ def load_scene(parameters: Parameters) -> Scene:
     elif _is_image_map(name):
         walls = load_walls(read_map(name))
     floor = load_walls(read_map(parameters.floor, "floor")).grid if parameters.floor else None
-    world = load_world(find_file_or_shipped("map", name)) if is_world_file(name) else None
+    world = read_world(name)
     return Scene(walls, floor, world.models, world.floor) if world else Scene(walls, floor)
+
+
+def is_world_file(name: str) -> bool:
+    return name.lower().endswith(_WORLD_SUFFIXES)
+
+
+def read_world(name: str) -> "WorldFile | None":
+    """Load the Gazebo world that `map` names, or return None if it names none."""
+    if not is_world_file(name):
+        return None
+    from robo_sim.files.sdf.worlds import load_world  # which most runs can do without
+
+    return load_world(find_file_or_shipped("map", name))
 
 
 def is_scenario(name: str) -> bool:
@@ -92,8 +109,8 @@ def read_maze_goal(parameters: Parameters) -> Waypoint | None:
 def scene_warnings(parameters: Parameters) -> list[str]:
     """Read the map or world and the floor that the parameters name, and return their warnings."""
     name, warnings = parameters.map, list[str]()
-    if is_world_file(name):
-        warnings += load_world(find_file_or_shipped("map", name)).warnings
+    if world := read_world(name):
+        warnings += world.warnings
     elif _is_image_map(name):
         warnings += read_map(name).warnings
     if parameters.floor:
@@ -103,9 +120,7 @@ def scene_warnings(parameters: Parameters) -> list[str]:
 
 def missing_models(parameters: Parameters) -> str:
     """Return the warning on a world's models or meshes that are missing or unreadable, or ""."""
-    if not is_world_file(parameters.map):
-        return ""
-    omissions = load_world(find_file_or_shipped("map", parameters.map)).omissions
+    omissions = world.omissions if (world := read_world(parameters.map)) else {}
     codes = (OmissionCode.MISSING_ASSETS, OmissionCode.UNSUPPORTED_ASSETS)
     return next(filter(None, map(omissions.get, codes)), "")
 

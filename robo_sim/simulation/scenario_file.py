@@ -15,9 +15,8 @@ from robo_sim.core.parameters import (
     Parameters,
     describe_unknown_parameter,
 )
-from robo_sim.files.maps import load_scene
+from robo_sim.files.maps import is_world_file, load_scene
 from robo_sim.files.parameter_stack import MAX_ROBOTS
-from robo_sim.files.sdf.worlds import is_world_file
 from robo_sim.files.yaml_entry import YamlEntry
 from robo_sim.physics import shapes
 from robo_sim.physics.models import ObstacleSpec

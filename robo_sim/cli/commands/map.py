@@ -10,7 +10,6 @@ import numpy as np
 from robo_sim.cli import options
 from robo_sim.files import maps
 from robo_sim.files.access import check_derived_outputs, expand_user, find_file_or_shipped
-from robo_sim.files.sdf.worlds import is_world_file
 from robo_sim.physics.grid import OCCUPIED, UNKNOWN, Grid
 from robo_sim.physics.models import drawing_layers, initial_static_obstacles, select_models
 from robo_sim.physics.occupancy import resolution_warnings
@@ -54,7 +53,7 @@ def execute(args: argparse.Namespace) -> int:
     height, width = grid.cells.shape
     if args.json:
         size = {"width": width, "height": height, "resolution": grid.resolution}
-        listed = {"models": _describe_models(models)} if is_world_file(parameters.map) else {}
+        listed = {"models": _describe_models(models)} if maps.is_world_file(parameters.map) else {}
         print_json({**size, "origin": list(grid.origin), **counts, **listed, "warnings": warnings})
     else:
         meters = f"{width * grid.resolution:g} x {height * grid.resolution:g} m"
@@ -115,7 +114,7 @@ def _source_rows(scenario: Scenario) -> Iterator[tuple[str, str]]:
         yield "scenario", f"{_file_name(scenario)}: {counts}"
     if maps.is_maze(parameters.map):
         yield "maze", expand_user(parameters.map).name
-    elif is_world_file(parameters.map):
+    elif maps.is_world_file(parameters.map):
         height = parameters.scan_height
         yield "world", f"{expand_user(parameters.map).name}, for a lidar at {height:g} m"
     elif parameters.map:

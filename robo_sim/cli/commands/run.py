@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from robo_sim.cli import missions, options
-from robo_sim.simulation.bag_export import check_new_bag, open_bag
 from robo_sim.simulation.controller_file import load_controller
 from robo_sim.simulation.recording import Record
 from robo_sim.view.terminal import print_warnings
@@ -24,6 +23,8 @@ def execute(args: argparse.Namespace) -> int:
     mission.scenario.require_judgeable(has_ros=False)
     print_warnings(dict.fromkeys(missions.warnings_without_ros(mission.scenario, mission.routes)))
     if args.bag:
+        from robo_sim.simulation.bag_export import check_new_bag, open_bag  # it loads SQLite
+
         check_new_bag(args.bag, [*args.plots, args.log, *args.tum])
     with open_bag(args.bag, mission.scenario) if args.bag else nullcontext() as write_reading:
         result = mission.run(

@@ -40,8 +40,6 @@ from robo_sim.physics.models import ObstacleSpec
 from robo_sim.physics.surroundings import MAX_OBSTACLES
 from robo_sim.physics.volumes import MAX_STEP_HEIGHT
 
-# Templates are among these so that they get an error message of their own.
-_EXTENSIONS = (".world", ".sdf", ".model", ".xacro", ".erb", ".jinja")
 _TEXT_SOURCE = "the SDF text"
 _CACHE_SIZE = 4
 _SYSTEM_PLUGIN = re.compile(r"gz-sim|ignition-gazebo|gazebo_ros")  # physics, sensors, ROS's API
@@ -67,10 +65,6 @@ class SpawnedModel(NamedTuple):
 
 
 _cache: dict[tuple[Path, tuple[str, ...]], tuple[WorldFile, dict[Path, FileStamp]]] = {}
-
-
-def is_world_file(name: str) -> bool:
-    return name.lower().endswith(_EXTENSIONS)
 
 
 def load_world(path: Path) -> WorldFile:

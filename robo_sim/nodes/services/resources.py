@@ -5,26 +5,21 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
 from robo_sim.core.errors import InputError
 from robo_sim.core.geometry import Floats
 from robo_sim.core.parameters import Parameters
 from robo_sim.files.access import find_file_or_shipped, is_file_or_shipped, list_shipped
-from robo_sim.files.maps import is_maze, load_scene, scene_warnings
+from robo_sim.files.maps import is_maze, is_world_file, load_scene, read_world, scene_warnings
 from robo_sim.files.model_errors import NotFoundError, NotSdfError, OmissionCode
 from robo_sim.files.parameter_stack import load_parameters
-from robo_sim.files.sdf.worlds import (
-    SpawnedModel,
-    is_world_file,
-    load_model,
-    load_world,
-    parse_model,
-    parse_world,
-)
 from robo_sim.nodes.services.operations import ServiceError
 from robo_sim.physics.surroundings import Scene
+
+if TYPE_CHECKING:  # the SDF reader is loaded only for a request that needs it
+    from robo_sim.files.sdf.worlds import SpawnedModel
 
 FROM_TEXT = "resource_string"  # the name of a world that has no file
 _MAX_URI_LENGTH = 4096  # characters, as Linux's longest path
@@ -45,6 +40,8 @@ def load_world_resource(resource: Any, parameters: Parameters) -> LoadedWorld:
     """Load anything that `map` takes, or SDF text. The parameters give floor and maze_cell."""
     name = _resource_path(resource)
     if not name:
+        from robo_sim.files.sdf.worlds import parse_world
+
         with _as_service_errors():
             world = parse_world(resource.resource_string)
         scene = load_scene(replace(parameters, map=""))
@@ -59,12 +56,14 @@ def load_world_resource(resource: Any, parameters: Parameters) -> LoadedWorld:
         raise ServiceError("UNSUPPORTED_FORMAT", problem)
     with _as_service_errors():
         parameters = replace(parameters, map=name)
-        omissions = load_world(path).omissions if is_world_file(name) else {}
+        omissions = found.omissions if (found := read_world(name)) else {}
         return LoadedWorld(name, load_scene(parameters), scene_warnings(parameters), omissions)
 
 
-def load_spawnable(resource: Any, frame: Floats) -> tuple[str, Parameters | SpawnedModel]:
+def load_spawnable(resource: Any, frame: Floats) -> "tuple[str, Parameters | SpawnedModel]":
     """Return the resource's name, and a robot's parameters or a model placed at `frame`."""
+    from robo_sim.files.sdf.worlds import load_model, parse_model
+
     name = _resource_path(resource)
     is_known_format = is_world_file(name) or name.lower().endswith(_OTHER_SPAWNABLE)
     if os.path.isfile(name) and not is_known_format:

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from robo_sim.files.maps import is_world_file
 from robo_sim.files.model_errors import NotFoundError, NotSdfError, ParseError
 from robo_sim.files.robots.frames import transform_from_rpy
 from robo_sim.files.sdf import bodies
 from robo_sim.files.sdf.worlds import (
-    is_world_file,
     load_model,
     load_world,
     parse_model,
