@@ -35,10 +35,8 @@ class Episode:
         self.simulation = simulation = Simulation(scenario, record)
         self._onboard, expected = simulation.first, scenario.expectations[0]
         assert expected.reach
-        self._progress, self._observer = (
-            simulation.judge.goals[0],
-            Observer(task.scenario.parameters),
-        )
+        self._progress = simulation.judge.goals[0]
+        self._observer = Observer(task.scenario.parameters)
         self._max_speed, self._max_turn = parameters.max_linear_speed, parameters.max_angular_speed
         self._time_limit = (expected.within or math.inf) - 1e-9
         self._goal_x, self._goal_y, _ = expected.reach
@@ -67,10 +65,8 @@ class Episode:
         driven = body.travelled - travelled  # being teleported by an event is no progress
         reward = clamp(before - self.distance, -driven, driven)
         reward += _REWARD_PER_SECOND * (clock.steps - steps) / clock.rate
-        collided, has_arrived = (
-            len(body.bumper.collisions) > collisions,
-            self._progress.is_reached(),
-        )
+        collided = len(body.bumper.collisions) > collisions
+        has_arrived = self._progress.is_reached()
         is_success = has_arrived and self.verdict().passed
         reward += _COLLISION_REWARD if collided else _SUCCESS_REWARD if is_success else 0.0
         terminated = collided or has_arrived

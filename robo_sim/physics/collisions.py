@@ -53,10 +53,8 @@ class Bumper:
         if surroundings.movers.members:
             others = surroundings.collidable(height, with_movers=False)
             self._query_without_movers = DistanceQuery(body.shape, others, body)
-        self._corner_radius, self._others_step = (
-            body.shape.max_corner_distance,
-            surroundings.max_step,
-        )
+        self._corner_radius = body.shape.max_corner_distance
+        self._others_step = surroundings.max_step
         # What may be driven without another query; and a lower bound on the gap.
         self._free_distance, self._gap_bound = 0.0 if self._query.others.children else math.inf, 0.0
         self._step, self._known_gap = self._clock.steps, math.nan
@@ -151,11 +149,8 @@ class Bumper:
 
     def update_min_clearance(self, below: float) -> None:
         """Measure the gap, if it may be the least so far and under `below`."""
-        body, query, threshold = (
-            self._body,
-            self._query,
-            min(self.min_clearance, below, _MAX_CLEARANCE),
-        )
+        body, query = self._body, self._query
+        threshold = min(self.min_clearance, below, _MAX_CLEARANCE)
         if threshold <= max(self._gap_bound, 0.0):
             return
         gap = self._gap_bound = query.gap(body.x, body.y, body.yaw, threshold + _LOOK_AHEAD)
@@ -170,4 +165,5 @@ class Bumper:
 
 
 def _allow_interrupt() -> None:
+    """Call `allow_interrupt` for a hot function, which must itself look up no Python name."""
     allow_interrupt()

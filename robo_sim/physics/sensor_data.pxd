@@ -1,11 +1,7 @@
-cimport cython
-
-@cython.no_gc
 cdef class LidarScan:
     cdef public object layout, ranges, moved
     cdef double _x, _y, _yaw
 
-@cython.no_gc
 cdef class SensorData:
     cdef readonly long long stamp
     cdef readonly double left, right, rate

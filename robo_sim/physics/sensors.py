@@ -95,10 +95,8 @@ class Sensors:
     def reconfigure(self, parameters: Parameters) -> None:
         """Apply new parameters while running. The gyro's bias scales with gyro_bias_std."""
         self._bias = self._unit_bias * parameters.gyro_bias_std
-        self._noise_density, self._modulus = (
-            parameters.gyro_noise_density,
-            parameters.encoder_modulus,
-        )
+        self._noise_density = parameters.gyro_noise_density
+        self._modulus = parameters.encoder_modulus
         self._has_orientation = parameters.imu_orientation
         self.history.resize(round(parameters.encoder_latency * parameters.physics_rate))
 

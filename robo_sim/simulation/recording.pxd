@@ -4,7 +4,6 @@ from robo_sim.core.planar cimport norm
 from robo_sim.physics.sensor_data cimport SensorData
 from robo_sim.simulation.onboard cimport Onboard
 
-@cython.no_gc
 cdef class RobotState:
     cdef public object parameters, scan, estimate, active_route, faults, twist
     cdef public SensorData sensor_data
@@ -13,7 +12,6 @@ cdef class RobotState:
     cdef (double, double, double) _truth, _belief
     cdef double _speed, _turn_rate
 
-@cython.no_gc
 cdef class Snapshot:
     cdef readonly double time
     cdef readonly object robots, moving, specs, event_log

@@ -96,10 +96,8 @@ class PoseCovariance:
         variance, per_scale = self._estimator.heading_error()
         phasor = math.exp(-0.5 * self._last_variance)
         decay = math.exp(-0.5 * max(variance - self._last_variance, 0.0))
-        move, mean_per_scale = (
-            position - self._last_position,
-            0.5 * (self._last_per_scale + per_scale),
-        )
+        move = position - self._last_position
+        mean_per_scale = 0.5 * (self._last_per_scale + per_scale)
         estimated, total, skew = position - self._origin, 0.0, 0j
         for moments in self._moments:
             moments.propagate(move, mean_per_scale, phasor, decay, is_stored)

@@ -24,10 +24,8 @@ class WheelCounter:
         geometry = WheelGeometry.from_parameters(parameters)
         self._left_per_tick = math.tau * geometry.left_radius / parameters.ticks_per_revolution
         self._right_per_tick = math.tau * geometry.right_radius / parameters.ticks_per_revolution
-        self._modulus, self._revolution = (
-            parameters.encoder_modulus,
-            parameters.ticks_per_revolution,
-        )
+        self._modulus = parameters.encoder_modulus
+        self._revolution = parameters.ticks_per_revolution
         self._max_speed = parameters.max_plausible_wheel_speed
         self._warn, self._monitor = warn, EncoderMonitor(parameters)
         self._has_baseline = self._ignores_zeros = self._two_publishers = False
