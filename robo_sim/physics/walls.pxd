@@ -4,7 +4,6 @@ from robo_sim.physics.solids cimport Circle, Edge, Node, build_tree
 cdef class Walls(Node):
     cdef readonly Grid grid
     cdef readonly Py_ssize_t edge_count
-    cdef set _blocks_seen
     cdef int _occupied
 
     cpdef bint contains(self, double x, double y) except -1

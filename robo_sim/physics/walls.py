@@ -7,14 +7,15 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from robo_sim.core.geometry import Bools
 from robo_sim.physics.grid import OCCUPIED, Grid
 from robo_sim.physics.solids import Circle, Edge, Node, build_tree
 
 WALL = "a wall"
-BLOCK = 256  # cells a side, whose edges are extracted together
-MAX_EDGES = 400_000  # 50 MB; after so many new ones, as in a speckled map, the tree starts anew
+BLOCK = 256  # cells a side, at most, whose edges are extracted together
+BLOCK_CORNERS = 250  # a block with more is halved, since in clutter most of it is never seen
+MAX_EDGES = 1_000_000  # 130 MB; with more, as in a speckled map, the tree starts anew
 
 
 class Walls(Node):
@@ -23,7 +24,6 @@ class Walls(Node):
     def __init__(self, grid: Grid) -> None:
         super().__init__(WALL, 0.0, 0.0, math.inf)
         self.grid, self._occupied = grid, OCCUPIED
-        self._blocks_seen: set[tuple[int, ...]] = set()
         self.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -37,20 +37,18 @@ class Walls(Node):
         height, width = self.grid.cells.shape
         self.children, self.edge_count = [_Region(self, 0, 0, width, height)], 0
 
-    def count_edges(self, block: tuple[int, ...], count: int) -> None:
-        """Count a block's edges the first time only, so that those in constant use can stay."""
-        if block not in self._blocks_seen:
-            self._blocks_seen.add(block)
-            self.edge_count += count
-            if self.edge_count > MAX_EDGES:
-                self.clear()
+    def count_edges(self, count: int) -> None:
+        """Note that so many more edges were extracted."""
+        self.edge_count += count
+        if self.edge_count > MAX_EDGES:
+            self.clear()
 
     def contains(self, x: float, y: float) -> bool:
         return self.grid.value_at(x, y) == self._occupied
 
 
 class _Region(Node):
-    """A rectangle of cells. On the first visit it is halved or, if it is small, gets its edges."""
+    """A rectangle of cells. On the first visit it is halved or, if simple, gets its edges."""
 
     def __init__(self, walls: Walls, left: int, bottom: int, right: int, top: int) -> None:
         x, y = walls.grid.to_map(0.5 * (left + right), 0.5 * (bottom + top))
@@ -60,10 +58,12 @@ class _Region(Node):
 
     def refresh(self) -> None:
         walls, (left, bottom, right, top) = self._walls, self._bounds
-        if max(right - left, top - bottom) <= BLOCK:
-            edges = _extract_edges(walls.grid, left, bottom, right, top)
+        is_small = max(right - left, top - bottom) <= BLOCK
+        wall = _occupied_cells(walls.grid, left, bottom, right, top) if is_small else None
+        if wall is not None and _count_corners(wall) <= BLOCK_CORNERS:
+            edges = _extract_edges(walls.grid, wall, left, bottom)
             self.children = [build_tree(edges, WALL)] if edges else []
-            walls.count_edges(self._bounds, len(edges))
+            walls.count_edges(len(edges))
         else:
             self.is_wide = right - left > top - bottom
             if self.is_wide:
@@ -76,12 +76,22 @@ class _Region(Node):
         self.is_stale = False
 
 
-def _extract_edges(grid: Grid, left: int, bottom: int, right: int, top: int) -> list[Circle]:
-    """Return the outline of the occupied cells in a rectangle, with straight runs whole."""
-    # With one more cell all round, to see where a wall goes on.
+def _occupied_cells(grid: Grid, left: int, bottom: int, right: int, top: int) -> Bools:
+    """Return a rectangle's mask, with one more cell all round to see where a wall goes on."""
     wall = np.zeros((top - bottom + 2, right - left + 2), bool)
     cells = grid.cells[max(bottom - 1, 0) : top + 1, max(left - 1, 0) : right + 1]
     wall[int(not bottom) :, int(not left) :][: len(cells), : cells.shape[1]] = cells == OCCUPIED
+    return wall
+
+
+def _count_corners(wall: Bools) -> int:
+    """Count an outline's corners, which are about as many as its edges."""
+    steps = wall[1:].view(np.int8) - wall[:-1]
+    return int(np.count_nonzero(steps[:, 1:] != steps[:, :-1]))
+
+
+def _extract_edges(grid: Grid, wall: Bools, left: int, bottom: int) -> list[Circle]:
+    """Return the outline of these `_occupied_cells`, with straight runs whole."""
     inner, edges = wall[1:-1, 1:-1], []
 
     def add(a_column: int, a_row: int, b_column: int, b_row: int) -> None:
@@ -101,8 +111,10 @@ def _extract_edges(grid: Grid, left: int, bottom: int, right: int, top: int) -> 
     return list(edges)
 
 
-def _find_runs(mask: NDArray[np.bool_]) -> Any:
+def _find_runs(mask: Bools) -> Any:
     """Run-length encode a mask: return each run's row, first column and end column (exclusive)."""
-    changes = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    padded = np.zeros((len(mask), mask.shape[1] + 2), bool)
+    padded[:, 1:-1] = mask
+    changes = np.flatnonzero(padded[:, 1:] != padded[:, :-1])
     rows, columns = np.divmod(changes, mask.shape[1] + 1)
     return np.column_stack((rows[::2], columns[::2], columns[1::2])).tolist()

@@ -48,6 +48,7 @@ def test_ranges_equal_brute_force_over_every_cell(seed):
     )  # fmt: skip
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(f"{Walls.__module__}.BLOCK", int(draw.choice([7, 512])))
+        patch.setattr(f"{Walls.__module__}.BLOCK_CORNERS", int(draw.choice([20, 10_000])))
         lidar = lidar_in(walls, parameters)
         for _ in range(5):
             place = Pose(*resolution * draw.uniform(-3, 30, 2), draw.uniform(-20, 20))
@@ -70,27 +71,30 @@ def test_no_beam_leaks_between_cells_that_touch_at_a_corner(flip):
         assert np.isfinite(lidar.scan(x, y, flip * math.pi / 4)).all()
 
 
+def count_edges(node):
+    return len(node.edges) + sum(map(count_edges, node.children))
+
+
 def test_a_speckled_map_keeps_few_edges_and_gives_the_same_scan_again(monkeypatch):
     flags = np.random.default_rng(0).random((100, 1200)) < 0.2
     flags[48:52] = False
-    monkeypatch.setattr(f"{Walls.__module__}.MAX_EDGES", 20_000)
-    monkeypatch.setattr(f"{Walls.__module__}.BLOCK", 64)
+    monkeypatch.setattr(f"{Walls.__module__}.MAX_EDGES", 10_000)
     walls = walls_from(flags, 0.05)
     lidar, counts = lidar_in(walls, Parameters(scan_range_max=2, scan_beams=30)), []
     first = lidar.scan(0.5, 2.5, 0)
-    for x in range(60):
+    for x in [*range(60)] * 2:  # the second time, all of it has been seen before
         lidar.scan(x + 0.5, 2.5, 0)
-        counts.append(walls.edge_count)
-    assert 10_000 < max(counts) <= 20_000
+        counts.append(count_edges(walls))
+    assert 5000 < max(counts) <= 10_000
     assert lidar.scan(0.5, 2.5, 0).tolist() == first.tolist()
-    # A view that needs more than the limit is not extracted again and again.
-    monkeypatch.setattr(f"{Walls.__module__}.MAX_EDGES", 100)
+
+
+def test_in_clutter_only_the_edges_near_the_lidar_are_extracted():
+    flags = np.random.default_rng(0).random((500, 500)) < 0.3
+    flags[245:255, 245:255] = False
     walls = walls_from(flags, 0.05)
-    lidar, roots = lidar_in(walls, Parameters(scan_beams=30)), []
-    for _ in range(3):
-        lidar.scan(30, 2.5, 0)
-        roots.append(walls.children[0])
-    assert roots[1] is roots[2]
+    assert np.isfinite(lidar_in(walls, Parameters(**EXACT)).scan(12.5, 12.5, 0)).all()
+    assert 100 < count_edges(walls) < 20_000  # of 200,000
 
 
 def test_a_robot_scans_a_box_from_its_lidar_and_not_its_own_body(tmp_path):
