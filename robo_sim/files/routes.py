@@ -107,7 +107,8 @@ def to_waypoint(item: Any, what: str) -> Waypoint:
             return item._replace(**point._asdict()) if isinstance(item, Stop) else point
     except (TypeError, ValueError, OverflowError):
         pass
-    raise InputError(f"{what} is {abbreviate(item)}, but must be (x, y) or (x, y, yaw), all finite")
+    form = f"(x, y) or (x, y, yaw), all finite and within {MAX_COORDINATE:,.0f} of 0"
+    raise InputError(f"{what} is {abbreviate(item)}, but must be {form}")
 
 
 def check_route_size(waypoints: Sequence[Waypoint], laps: int) -> None:

@@ -117,7 +117,7 @@ def _clip_action(action: Any) -> tuple[float, float]:
     try:
         first, second = (action if isinstance(action, _ARRAY) else np.array(action, float)).tolist()
         forward, turning = float(first), float(second)
-        if math.isfinite(forward + turning):  # exploration overshoots, so large is no error
+        if math.isfinite(forward) and math.isfinite(turning):  # exploration overshoots
             return clamp(forward, -1.0, 1.0), clamp(turning, -1.0, 1.0)
     except (TypeError, ValueError, OverflowError):
         pass

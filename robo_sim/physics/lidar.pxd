@@ -24,7 +24,7 @@ cdef class Lidar:
     cpdef measure(self)
     cpdef LidarScan sweep(self, bint noisy=*)
     cpdef scan(self, double x, double y, double yaw)
-    @cython.locals(rows='double[:, ::1]')
+    @cython.locals(rows='double[:, ::1]', given='double[:, ::1]', row=Py_ssize_t)
     cpdef scan_each(self, poses)
     cdef void _scan_into(self, double[:, ::1] rows, Py_ssize_t row, double x, double y, double yaw) except *
     cdef void _cast(self, RayCaster caster, double x, double y, double yaw) except *

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from robo_sim.core.errors import allow_interrupt
 from robo_sim.core.geometry import Floats, Pose
 from robo_sim.core.parameters import Parameters
 from robo_sim.physics.body import Body
@@ -106,8 +107,10 @@ class Lidar:
         """Return a row of `scan` for each row of x, y and yaw."""
         ranges = np.empty((len(poses), self._caster.count))
         rows: Any = ranges.data
-        for row, (x, y, yaw) in enumerate(poses.tolist()):
-            self._scan_into(rows, row, x, y, yaw)
+        given: Any = poses.copy().data
+        for row in range(len(poses)):
+            self._scan_into(rows, row, given[row, 0], given[row, 1], given[row, 2])
+            allow_interrupt()
         return ranges
 
     def _scan_into(self, rows: Any, row: int, x: float, y: float, yaw: float) -> None:

@@ -111,7 +111,8 @@ class Simulation:
     def _expire_trees(self) -> None:
         """Have the trees of all that moves rebuilt, before anything can leave its circle."""
         self.surroundings.movers.is_stale = self.surroundings.bodies.is_stale = True
-        self._rebuild_step = self.clock.steps + REBUILD_STEPS
+        # A slow physics_rate has long steps, and Ctrl-C can't wait for so many of them.
+        self._rebuild_step = self.clock.steps + min(REBUILD_STEPS, self.clock.steps_in(1.0))
         allow_interrupt()
 
     def read_sensors(self) -> None:

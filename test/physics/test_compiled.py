@@ -135,22 +135,37 @@ def test_numpys_narrow_floats_drive_as_plain_ones_do():
     assert narrow.true_pose == plain.true_pose
 
 
+LONG_STEPS = {"physics_rate": 1, "control_rate": 1, "max_wheel_speed": 100, "motor_gain": 10}
+LONG_STEPS |= {"max_plausible_wheel_speed": 1e9, "slip_length": 1e-4, "left_wheel_scale": 10}
+GIANT = {"wheel_separation": 0.001, "footprint": [20, 20, -20, 20, -20, -20, 20, -20]}
+
+
 @pytest.mark.skipif(os.name == "nt", reason="needs a timer signal")
-@pytest.mark.parametrize("is_one_step", [False, True])
-def test_a_signal_interrupts_a_drive_that_would_take_hours(is_one_step):
-    values = {"physics_rate": 1, "control_rate": 1, "max_wheel_speed": 100, "motor_gain": 10}
-    values |= {"wheel_separation": 0.001, "footprint": [20, 20, -20, 20, -20, -20, 20, -20]}
-    values |= {"max_plausible_wheel_speed": 1e9, "slip_length": 1e-4}
+@pytest.mark.parametrize(
+    ("values", "call"),
+    [
+        (LONG_STEPS, "drive(1, 1, 2e7)"),
+        (LONG_STEPS | GIANT, "drive(-1, 1, 2e7)"),
+        ({"scan_beams": 200, "scan_range_max": 99}, "scan(numpy.full((10**6, 3), 28.0))"),
+    ],
+    ids=["between steps", "within a step", "between scans"],
+)
+def test_a_signal_soon_interrupts_a_call_that_would_take_many_minutes(values, call):
     program = f"""
-import signal
+import cmath, numpy, signal
 from robo_sim import Parameters, Robot
 robot = Robot(Parameters(**{values}))
-if {is_one_step}:
-    robot.world.add("post", circle=0.1, pose=(30, 0))
+corners = [xy for n in range(200) for xy in (cmath.cos(n / 32).real, cmath.sin(n / 32).real)]
+for n in range(99 if "scan" in {call!r} else 1):
+    robot.world.add(f"post{{n}}", polygon=corners, pose=(30, 30))
 signal.signal(signal.SIGALRM, signal.default_int_handler)
-signal.setitimer(signal.ITIMER_REAL, 0.2)
-robot.drive(*({is_one_step} and (-1, 1) or (0.01, 0.01)), 2e7)
+signal.setitimer(signal.ITIMER_REAL, 0.5)
+try:
+    robot.{call}
+finally:
+    print(robot.time)
 """
     words = [sys.executable, "-c", program]
     done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True, timeout=60)
     assert done.stderr.endswith("KeyboardInterrupt\n")
+    assert float(done.stdout) < 50  # steps
