@@ -5,6 +5,7 @@ cdef extern from "<math.h>" nogil:
     double pi "3.141592653589793"
     double tau "6.283185307179586"
     double atan2(double, double)
+    double copysign(double, double)
     double cos(double)
     double exp(double)
     double floor(double)  # a double, which can't overflow

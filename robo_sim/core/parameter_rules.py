@@ -10,6 +10,7 @@ from robo_sim.core.errors import InputError
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SHOWN_CHARACTERS = 60
+_NOT_SEQUENCES = (str, bytes, bytearray, Mapping, Set)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Rule:
 
 def require_sequence(values: Any) -> Any:
     """Return the values, but raise TypeError for text, a mapping or a set."""
-    if type(values) is not tuple and isinstance(values, str | bytes | bytearray | Mapping | Set):
+    if type(values) not in (tuple, list) and isinstance(values, _NOT_SEQUENCES):
         raise TypeError
     return values
 

@@ -48,10 +48,9 @@ class DistanceQuery:
             gap = -math.inf
         if gap < self._gap:
             self._gap, self.nearest = gap, node.name
-        first, step = node.visiting_order(probe.x, probe.y)
-        children = node.children
+        children, is_reversed = node.children, node.is_last_nearer(probe.x, probe.y)
         for index in range(len(children)):
-            self._search(children[first + step * index])
+            self._search(children[-1 - index if is_reversed else index])
 
     def _distance_to_point(self, x: float, y: float) -> float:
         probe, distance = self._probe, math.inf

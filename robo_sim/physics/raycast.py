@@ -32,6 +32,7 @@ class RayCaster:
         # One buffer under three names: during a cast, after it, and for NumPy.
         buffer = array("d", bytes(8 * count))
         self._nearness, self.ranges, self.array = buffer, buffer, np.frombuffer(buffer)
+        self._reserve_spans(100)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RayCaster, (self.count, self.spacing)
@@ -57,54 +58,68 @@ class RayCaster:
 
     def _visit(self, node: Node) -> None:
         """Paint all in this node that may be seen."""
-        x, y = self._to_own_frame(node.x, node.y)
-        square, radius = x * x + y * y, node.radius
+        x, y, radius = node.x - self._x, node.y - self._y, node.radius
+        square = x * x + y * y
         if square > (self._reach + radius) * (self._reach + radius) or node is self._owner:
             return
         if square > radius * radius:
             length = math.sqrt(square - radius * radius)  # of the tangents from the lidar
             ahead_x, ahead_y, aside_x, aside_y = length * x, length * y, -radius * y, radius * x
-            first, last = self._span(
+            if not self._find_span(
                 ahead_x - aside_x, ahead_y - aside_y, ahead_x + aside_x, ahead_y + aside_y
-            )
+            ):
+                return
             if node.is_disc:
-                self._paint_disc(first, last, x, y, radius)
-            if node.is_disc or self._is_hidden(first, last, math.sqrt(square) - radius):
+                self._paint_disc(x, y, radius)
+            if node.is_disc or self._is_hidden(math.sqrt(square) - radius):
                 return
         elif self.is_inside or node.is_disc or node.contains(self._x, self._y):
             self.is_inside = True
             return
         if node.is_stale:
             node.refresh()
-        for edge in node.edges:
-            self._paint_edge(edge)
-        start, step = node.visiting_order(self._x, self._y)
-        children = node.children
+        if node.edges:
+            self._paint_edges(node.edges)
+        children, is_reversed = node.children, node.is_last_nearer(self._x, self._y)
         for index in range(len(children)):
-            self._visit(children[start + step * index])
+            self._visit(children[-1 - index if is_reversed else index])
 
-    def _is_hidden(self, first: int, last: int, distance: float) -> bool:
-        """Whether each of these beams has already met something within this distance."""
-        for beam in range(first, last):  # noqa: SIM110
+    def _is_hidden(self, distance: float) -> bool:
+        """Whether each beam of the span has already met something within this distance."""
+        for beam in range(self._first, self._last):
             if self._nearness[beam] * distance < 1.0:
                 return False
         return True
 
-    def _paint_edge(self, edge: Edge) -> None:
-        depth = (edge.ax - self._x) * edge.normal_x + (edge.ay - self._y) * edge.normal_y
-        if not _EDGE_ON < depth < self._reach:  # it is seen from behind, edge on, or too far off
-            return
-        ax, ay = self._to_own_frame(edge.ax, edge.ay)
-        bx, by = self._to_own_frame(edge.bx, edge.by)
-        first, last = self._span(bx, by, ax, ay)
-        slope_x = (self._cos * edge.normal_x + self._sin * edge.normal_y) / depth
-        slope_y = (self._cos * edge.normal_y - self._sin * edge.normal_x) / depth
-        for beam in range(first, last):
-            nearness = slope_x * self._beam_x[beam] + slope_y * self._beam_y[beam]
-            self._nearness[beam] = max(self._nearness[beam], nearness)
+    def _paint_edges(self, edges: list[Edge]) -> None:
+        """List the edges that face a beam, and then paint those."""
+        if 3 * len(edges) > len(self._spans):
+            self._reserve_spans(len(edges))
+        x, y, end = self._x, self._y, 0
+        for index in range(len(edges)):
+            edge = edges[index]
+            depth = (edge.ax - x) * edge.normal_x + (edge.ay - y) * edge.normal_y
+            if _EDGE_ON < depth < self._reach:  # or it is seen from behind, edge on, or too far off
+                has_beams = self._find_span(edge.bx - x, edge.by - y, edge.ax - x, edge.ay - y)
+                self._spans[end], self._spans[end + 1] = self._first, self._last
+                self._spans[end + 2] = index
+                end += 3 * has_beams  # a branch here could not be predicted, and would be slow
+        for at in range(0, end, 3):
+            edge = edges[self._spans[at + 2]]
+            depth = (edge.ax - x) * edge.normal_x + (edge.ay - y) * edge.normal_y
+            slope_x = (self._cos * edge.normal_x + self._sin * edge.normal_y) / depth
+            slope_y = (self._cos * edge.normal_y - self._sin * edge.normal_x) / depth
+            for beam in range(self._spans[at], self._spans[at + 1]):
+                nearness = slope_x * self._beam_x[beam] + slope_y * self._beam_y[beam]
+                self._nearness[beam] = max(self._nearness[beam], nearness)
 
-    def _paint_disc(self, first: int, last: int, x: float, y: float, radius: float) -> None:
-        for beam in range(first, last):
+    def _reserve_spans(self, count: int) -> None:
+        """Make room for the first beam, the last beam and the index of so many edges."""
+        self._spans = array("q", bytes(24 * count))
+
+    def _paint_disc(self, x: float, y: float, radius: float) -> None:
+        x, y = self._cos * x + self._sin * y, self._cos * y - self._sin * x
+        for beam in range(self._first, self._last):
             along = x * self._beam_x[beam] + y * self._beam_y[beam]
             aside = y * self._beam_x[beam] - x * self._beam_y[beam]
             if abs(aside) <= radius:  # the span is a hair wider than the disc
@@ -112,20 +127,18 @@ class RayCaster:
                 nearness = 1.0 / max(along - half_chord, _EDGE_ON)
                 self._nearness[beam] = max(self._nearness[beam], nearness)
 
-    def _to_own_frame(self, x: float, y: float) -> tuple[float, float]:
-        x, y = x - self._x, y - self._y
-        return self._cos * x + self._sin * y, self._cos * y - self._sin * x
+    def _find_span(self, from_x: float, from_y: float, to_x: float, to_y: float) -> bool:
+        """Find the beams from one direction counter-clockwise to another; say if there are any.
 
-    def _span(self, from_x: float, from_y: float, to_x: float, to_y: float) -> tuple[int, int]:
-        """Return the range of beams from one direction counter-clockwise to another.
-
-        If it holds the first beam's direction, it begins with negative indices.
+        If the span holds the first beam's direction, it begins with negative indices.
         """
-        start = _pseudo_angle(from_x, from_y) - _OVERLAP
-        end = _pseudo_angle(to_x, to_y) + _OVERLAP
+        cos, sin = self._cos, self._sin
+        start = _pseudo_angle(cos * from_x + sin * from_y, cos * from_y - sin * from_x) - _OVERLAP
+        end = _pseudo_angle(cos * to_x + sin * to_y, cos * to_y - sin * to_x) + _OVERLAP
         start, end = start + 4.0 if start < 0.0 else start, end - 4.0 if end > 4.0 else end
-        first, last = self._first_beam_from(start), self._first_beam_from(end)
-        return first - self.count if start > end else first, last
+        self._first = self._first_beam_from(start) - (self.count if start > end else 0)
+        self._last = self._first_beam_from(end)
+        return self._first < self._last
 
     def _first_beam_from(self, angle: float) -> int:
         """Return the first beam at or after this pseudo-angle, or `count` if there is none."""
@@ -138,8 +151,7 @@ class RayCaster:
 
 def _pseudo_angle(x: float, y: float) -> float:
     """Return a number from 0 to 4 that rises with a vector's angle. It is far faster than atan2."""
-    ratio = x / (abs(x) + abs(y) + 1e-300)
-    return 1.0 - ratio if y >= 0.0 else 3.0 + ratio
+    return 2.0 - math.copysign(1.0 + x / (abs(x) + abs(y) + 1e-300), y)
 
 
 @functools.lru_cache(maxsize=64)

@@ -23,7 +23,7 @@ cdef class Node(Circle):
     cdef public list edges, children
     cdef public bint is_disc, is_stale, is_wide
 
-    cdef (Py_ssize_t, Py_ssize_t) visiting_order(self, double x, double y) except *
+    cdef bint is_last_nearer(self, double x, double y) except -1
     cdef void refresh(self) except *
     cpdef bint contains(self, double x, double y) except -1
 

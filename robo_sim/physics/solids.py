@@ -11,7 +11,7 @@ from robo_sim.core.geometry import Pose
 from robo_sim.core.planar import clamp, norm
 from robo_sim.physics.shapes import Shape, counter_clockwise, polygon_edges
 
-_LEAF_SIZE = 48  # items
+_LEAF_SIZE = 64  # items
 REBUILD_STEPS = 100  # physics steps after which a tree of moving members is stale
 _MARGIN_STEPS = REBUILD_STEPS + 1  # for which its circles hold them
 
@@ -66,9 +66,9 @@ class Node(Circle):
         self.is_disc = self.is_stale = False  # a disc fills its circle
         self.is_wide = True  # the children then go by rising x, and else by rising y
 
-    def visiting_order(self, x: float, y: float) -> tuple[int, int]:
-        """Return the index of the child at the end nearer to a point, and the step to the next."""
-        return (-1, -1) if (x > self.x if self.is_wide else y > self.y) else (0, 1)
+    def is_last_nearer(self, x: float, y: float) -> bool:
+        """Whether a point is nearer to the last child's end of the node than to the first's."""
+        return x > self.x if self.is_wide else y > self.y
 
     def refresh(self) -> None:
         """Bring the edges and the children up to date."""

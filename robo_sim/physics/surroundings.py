@@ -59,6 +59,8 @@ class StaticObstacle:
                 items += Edge(a.real, a.imag, b.real, b.imag), Edge(b.real, b.imag, a.real, a.imag)
             else:
                 items.append(fixed_solid(self.name, part))
+        if len(items) == 1 and isinstance(items[0], Node):
+            return items[0]
         return build_tree(items, self.name) if items else Node(self.name, *self.pose[:2], 0.0)
 
 

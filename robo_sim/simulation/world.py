@@ -253,8 +253,8 @@ class Robot:
 
 def _has_rows(pose: Any) -> bool:
     """Whether this is meant as several poses, and not as one."""
-    if isinstance(pose, list | tuple):
-        return bool(pose) and isinstance(pose[0], list | tuple | np.ndarray)
+    if isinstance(pose, (list, tuple)):
+        return bool(pose) and isinstance(pose[0], (list, tuple, np.ndarray))
     return np.ndim(pose) > 1
 
 

@@ -4,6 +4,7 @@ from robo_sim.core.odometry.dead_reckoning cimport DeadReckoning
 from robo_sim.core.planar cimport body_motion, norm
 
 cdef double _SAMPLE_SPACING, _SAMPLING_MARGIN, _BLEND_START, _BLEND_END, _UNIFORM_HEADING_VARIANCE
+cdef Py_ssize_t _KEPT_INTERVALS
 
 cdef class _PositionMoments:
     cdef double complex new_mean, new_square, new_power
@@ -25,12 +26,17 @@ cdef class PoseCovariance:
     @cython.locals(estimated='double complex', skew='double complex', mean='double complex')
     cdef (double, double, double) _mean_square_error(self, bint is_stored) except *
 
+cdef class _Interval:
+    cdef readonly double dt, left, right, turn
+
 cdef class TwistEstimator:
-    cdef readonly object intervals
+    cdef list _intervals
+    cdef Py_ssize_t _newest
     cdef object _parameters, _warn, _pending
     cdef double _track, _quantization, _top_speed
     cdef long long _repeated_stamps
 
+    @cython.locals(interval=_Interval)
     cpdef add(self, double dt, double left, double right, double turn)
 
 cdef (double, double, double) _positive_part(double xx, double xy, double yy) except *

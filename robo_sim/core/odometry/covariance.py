@@ -1,7 +1,6 @@
 """The odometry's output statistics: the pose covariance, and the twist with its variances."""
 
 import math
-from collections import deque
 from statistics import NormalDist
 
 import numpy as np
@@ -26,6 +25,7 @@ _INITIAL_TOP_SPEED = 0.25  # m/s; most robots drive this fast, so their variance
 _DEFAULT_INTERVAL = 0.02  # s; used until two readings have arrived
 _SMOOTHING, _MAX_SMOOTHING = 10.0, 0.3  # times the stamps' jitter; and s
 _MAX_REPEATED_STAMPS = 20
+_KEPT_INTERVALS = 64
 
 
 class PoseCovariance:
@@ -150,12 +150,19 @@ def _positive_part(xx: float, xy: float, yy: float) -> tuple[float, float, float
     return scale * (xx - lower), scale * xy, scale * (yy - lower)
 
 
+class _Interval:
+    """The seconds between two readings, each wheel's distance in them, and the turn."""
+
+    def __init__(self) -> None:
+        self.dt = self.left = self.right = self.turn = 0.0
+
+
 class TwistEstimator:
     """Estimates the velocity over the last interval, or over several if the stamps jitter."""
 
     def __init__(self, parameters: Parameters, warn: Warn = ignore) -> None:
-        # Newest first: dt, the left and the right wheel's distance, and the turn.
-        self.intervals: deque[tuple[float, float, float, float]] = deque(maxlen=64)
+        self._intervals: list[_Interval] = []  # a ring buffer
+        self._newest = -1
         self._parameters = parameters
         self._track = WheelGeometry.from_parameters(parameters).track
         self._quantization = quantization_variance(parameters)
@@ -170,7 +177,11 @@ class TwistEstimator:
             pending = self._pending
             left, right, turn = left + pending[0], right + pending[1], turn + pending[2]
         if dt > 0.0:
-            self.intervals.appendleft((dt, left, right, turn))
+            self._newest = (self._newest + 1) % _KEPT_INTERVALS
+            if self._newest == len(self._intervals):
+                self._intervals.append(_Interval())
+            interval = self._intervals[self._newest]
+            interval.dt, interval.left, interval.right, interval.turn = dt, left, right, turn
             self._repeated_stamps = 0
         else:
             self._pending = (left, right, turn)
@@ -184,7 +195,7 @@ class TwistEstimator:
 
     def timing(self) -> tuple[float, float]:
         """Return the median interval and the jitter, by which the shortest one falls below it."""
-        lengths = sorted([interval[0] for interval in self.intervals]) or [_DEFAULT_INTERVAL]
+        lengths = sorted([interval.dt for interval in self._intervals]) or [_DEFAULT_INTERVAL]
         median = lengths[(len(lengths) - 1) // 2]
         return median, median - lengths[0]
 
@@ -196,7 +207,7 @@ class TwistEstimator:
         """
         left, right, _ = self._rates()
         dt, jitter = self.timing()
-        latest = self.intervals[0][0] if self.intervals else dt
+        latest = self._intervals[self._newest].dt if self._intervals else dt
         speed = self._top_speed = max(self._top_speed, 0.5 * (abs(left) + abs(right)))
         # A long interval may be a lost reading, or the first late stamp.
         timing_error = max(jitter, min(latest - dt, dt)) / max(latest, _smoothing_window(jitter))
@@ -208,13 +219,14 @@ class TwistEstimator:
 
     def _rates(self) -> tuple[float, float, float]:
         """Return the left speed, right speed and turn rate, averaged over the smoothing window."""
-        if not self.intervals:
+        if not self._intervals:
             return 0.0, 0.0, 0.0
         window = _smoothing_window(self.timing()[1])
         dt = left = right = turn = 0.0
-        for interval in self.intervals:
-            dt, left, right = dt + interval[0], left + interval[1], right + interval[2]
-            turn += interval[3]
+        for age in range(len(self._intervals)):
+            interval = self._intervals[self._newest - age]
+            dt, left, right = dt + interval.dt, left + interval.left, right + interval.right
+            turn += interval.turn
             if dt >= window:
                 break
         return left / dt, right / dt, turn / dt

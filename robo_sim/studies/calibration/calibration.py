@@ -175,7 +175,7 @@ class Calibration:
         std = min(self.relative_stds()[0] or parameters.wheel_scale_std, 1.0)
         variance = min(self.wheel_variance, 1.0)
         twist = TwistEstimator(replace(parameters, wheel_variance=variance, wheel_scale_std=std))
-        twist.intervals.append((self.reading_interval, 0.0, 0.0, 0.0))
+        twist.add(self.reading_interval, 0.0, 0.0, 0.0)
         forward, sideways, turning = (round_significant(value, 2) for value in twist.variances())
         return [forward, sideways, 0.0, 0.0, 0.0, turning]
 

@@ -106,7 +106,7 @@ class SlipEnsemble:
         rotation, shift = np.ones(count, dtype=complex), np.zeros(count, dtype=complex)
         length = np.full(count, self._length)
         last_trial = np.full(count, -1)
-        numbers = np.arange(max(BATCH // count, 1), dtype=np.uint64)[:, None]
+        numbers = np.arange(min(BATCH // count, 64) or 1, dtype=np.uint64)[:, None]
 
         while self._probability > MIN_PROBABILITY and last_trial.min() < self._trials:
             clean = _slip_gaps(keys, numbers, self._probability)
