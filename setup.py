@@ -20,6 +20,7 @@ COMPILED = runpy.run_path("robo_sim/compiled.py")
 CIMPORT = re.compile(r"(?:from|cimport) robo_sim\.([\w.]+) (?:cimport|as)")
 # No fused multiply-add, so that the results are those of Python to the last bit.
 UNIX_FLAGS = ["-ffp-contract=off", "-O3", "-fno-math-errno", "-fno-trapping-math"]
+UNIX_FLAGS += ["-fno-tree-slp-vectorize"]  # packing a returned pair into a vector stalls each step
 UNIX_FLAGS += ["-g0", "-w", "-DCYTHON_CLINE_IN_TRACEBACK=0"]  # for a quicker build
 
 

@@ -1,6 +1,7 @@
 """Reads input files, writes output files atomically, and finds robo_sim's shipped files."""
 
 import contextlib
+import functools
 import math
 import os
 import re
@@ -187,6 +188,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
         raise InputError(f"{path}: can't be written: {error.strerror}") from None
 
 
+@functools.cache
 def config_folder() -> Path:
     """Find robo_sim's own config folder, in the checkout or else in the installed share."""
     parents = Path(__file__).resolve().parents
