@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -278,7 +279,7 @@ def _to_poses(rows: Any, beams: int) -> Floats:
 class _LocalRunner:
     """Steps a simulation in the caller's thread, as fast as it can."""
 
-    lock = contextlib.nullcontext()
+    lock = threading.RLock()  # one for all, since worlds share maps, and a lock has no copy
 
     def __init__(self, scenario: Scenario, record: bool) -> None:
         self._records = record

@@ -7,6 +7,7 @@ import os
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -90,6 +91,12 @@ def test_a_scan_for_each_of_many_poses_equals_one_at_a_time():
         assert robot.scan(given).tolist() == expected
     assert robot.scan(np.zeros((2, 3), np.int32)).tolist() == [robot.scan((0, 0)).tolist()] * 2
     assert robot.scan(np.empty((0, 3))).shape == (0, 50)
+
+
+def test_threads_that_share_a_robot_each_get_their_own_scan():
+    robot, poses = Robot(Parameters(map="office")), np.random.default_rng(0).uniform(-3, 3, (99, 3))
+    with ThreadPoolExecutor(4) as pool:
+        assert np.array_equal(list(pool.map(robot.scan, poses)), robot.scan(poses))
 
 
 @pytest.mark.parametrize(
